@@ -1,0 +1,18 @@
+/* Canonical JSON: the one spelling of a config, whoever wrote it. See docs/storage.md. */
+#pragma once
+
+#include <jansson.h>
+
+#include "bytes.h"
+
+/* The config of a dataset that was given none. */
+#define NO_CONFIG "null"
+
+/* Parses any JSON value within the config limits. The caller releases `*value`. */
+MUST_CHECK status_t canonical_parse(struct slice json, json_t **value);
+
+/* Appends `value` with sorted keys and no spaces. Control characters are escaped, so it is safe to print. */
+void canonical_append(struct buffer *out, const json_t *value);
+
+/* canonical_parse(), then canonical_append(). */
+MUST_CHECK status_t canonical_rewrite(struct slice json, struct buffer *out);

@@ -1,0 +1,11 @@
+/* XXH3, on the widest vector path that this CPU has. Every path gives the same results. */
+#pragma once
+
+#include "bytes.h"
+
+enum { DIGEST_SIZE = 16 };
+
+uint64_t checksum_64(struct slice bytes, uint64_t seed);
+
+/* XXH3-128 in its canonical, big-endian form. */
+void checksum_128(struct slice bytes, uint64_t seed, uint8_t digest[DIGEST_SIZE]);

@@ -1,0 +1,75 @@
+#include "config_diff.h"
+
+#include "canonical.h"
+#include "text.h"
+
+enum { MAX_FIELDS_SHOWN = 6, MAX_VALUE_SHOWN = 40 };
+
+struct diff {
+    struct buffer *out;
+    struct buffer path;
+    size_t count;
+};
+
+static void append_value(struct buffer *out, const json_t *value) {
+    struct buffer text = {0};
+    if (value)
+        canonical_append(&text, value);
+    else
+        buffer_append_text(&text, "unset");
+    size_t shown = smaller(text.size, MAX_VALUE_SHOWN);
+    while (!utf8_valid(slice_of(text.data, shown)))
+        shown--;
+    text_append_printable(out, slice_of(text.data, shown));
+    buffer_append_text(out, shown < text.size ? "..." : "");
+    buffer_fini(&text);
+}
+
+static void compare(struct diff *diff, json_t *first, json_t *second);
+
+static void compare_field(struct diff *diff, const char *key, json_t *first, json_t *second) {
+    size_t parent = diff->path.size;
+    buffer_append_text(&diff->path, parent ? "." : "");
+    text_append_printable(&diff->path, slice_of(key, strnlen(key, MAX_VALUE_SHOWN)));
+    compare(diff, json_object_get(first, key), json_object_get(second, key));
+    diff->path.size = parent;
+}
+
+static void compare(struct diff *diff, json_t *first, json_t *second) {
+    if (json_equal(first, second))
+        return;
+    if (json_is_object(first) && json_is_object(second)) {
+        for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at))
+            compare_field(diff, json_object_iter_key(at), first, second);
+        for (void *at = json_object_iter(second); at; at = json_object_iter_next(second, at))
+            if (!json_object_get(first, json_object_iter_key(at)))
+                compare_field(diff, json_object_iter_key(at), first, second);
+    } else if (json_array_size(first) && json_array_size(first) == json_array_size(second)) {
+        size_t parent = diff->path.size;
+        for (size_t i = 0; i < json_array_size(first); i++) {
+            buffer_printf(&diff->path, "[%zu]", i);
+            compare(diff, json_array_get(first, i), json_array_get(second, i));
+            diff->path.size = parent;
+        }
+    } else if (diff->count++ < MAX_FIELDS_SHOWN) {
+        buffer_printf(diff->out, "%s%s: ", diff->count > 1 ? ", " : "",
+                      diff->path.size ? buffer_text(&diff->path) : "config");
+        append_value(diff->out, first);
+        buffer_append_text(diff->out, " vs ");
+        append_value(diff->out, second);
+    }
+}
+
+void config_diff(struct buffer *out, const char *first, const char *second) {
+    struct diff diff = {.out = out};
+    json_t *a = NULL;
+    json_t *b = NULL;
+    if (canonical_parse(slice_of_text(first), &a) == ST_OK &&
+        canonical_parse(slice_of_text(second), &b) == ST_OK)
+        compare(&diff, a, b);
+    if (diff.count > MAX_FIELDS_SHOWN)
+        buffer_printf(out, " and %zu more", diff.count - MAX_FIELDS_SHOWN);
+    json_decref(a);
+    json_decref(b);
+    buffer_fini(&diff.path);
+}

@@ -1,0 +1,35 @@
+/* Paths and whole-file I/O, for the daemon and its clients alike. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "bytes.h"
+
+struct path {
+    char text[PATH_MAX];
+};
+
+/* A path that does not fit comes back empty, so that using it fails. */
+struct path path_format(const char *format, ...) PRINTF_LIKE(1, 2);
+#define PATH(...) (path_format(__VA_ARGS__).text)
+
+/* Puts the working directory before a relative path. The file need not exist. */
+MUST_CHECK status_t path_absolute(const char *path, struct path *absolute);
+struct path path_parent(const char *path);
+
+/* Creates the directory with `mode`, and any missing parents as mkdir -p does. */
+MUST_CHECK status_t directory_create(const char *path, mode_t mode);
+
+/* The name of the network filesystem that holds `path`, or would hold it; NULL for a local one. */
+const char *directory_network_kind(const char *path);
+
+/* Appends a file's contents, refusing more than `limit` bytes. */
+MUST_CHECK status_t file_read(const char *path, size_t limit, struct buffer *contents);
+
+/* As write(2) and pread(2), but whole or not at all. False with errno set; ENODATA for a file cut short. */
+bool file_write_all(int fd, struct slice bytes);
+bool file_read_at(int fd, void *to, size_t size, uint64_t offset);
+
+/* One of this project's programs: beside the running one, else where it is installed, else its bare name. */
+struct path program_find(const char *name);

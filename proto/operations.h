@@ -1,0 +1,65 @@
+/* The wire protocol's vocabulary, declared once for the codec, the daemon's dispatch and the client.
+ * docs/protocol.md gives the meanings, and a test holds it to these tables. */
+#pragma once
+
+enum { PROTOCOL_VERSION = 1 };
+
+/* Constant, code, handler. Codes are permanent. */
+#define OPERATIONS(X) \
+    X(HELLO, 1, hello) \
+    X(OPEN, 2, open) \
+    X(GET, 3, get) \
+    X(PUT, 4, put) \
+    X(DELETE, 5, delete) \
+    X(KEYS, 6, keys) \
+    X(FLUSH, 7, flush) \
+    X(STATUS, 8, status) \
+    X(STOP, 9, stop) \
+    X(REPORT, 10, report)
+
+enum operation {
+#define X(constant, code, handler) OP_##constant = (code),
+    OPERATIONS(X)
+#undef X
+};
+
+/* Every field that a message can have. One that is absent is zero, false or empty; an unknown one is
+ * ignored, which is how later versions add to a message. */
+#define MESSAGE_FIELDS(X) \
+    X(id, UINT) \
+    X(op, UINT) \
+    X(status, UINT) \
+    X(error, TEXT) \
+    X(version, UINT) \
+    X(software, TEXT) \
+    X(pid, UINT) \
+    X(max_value, UINT) \
+    X(name, TEXT) \
+    X(fingerprint, TEXT) \
+    X(config, TEXT) \
+    X(shared, BOOL) \
+    X(direct, BOOL) \
+    X(all, BOOL) \
+    X(generation, UINT) \
+    X(count, UINT) \
+    X(keys, TEXTS) \
+    X(sources, BINARIES) \
+    X(part, UINT) \
+    X(blocks, BINARY) \
+    X(outcomes, BINARY) \
+    X(cursor, BINARY)
+
+/* How much of each record a read returns. */
+enum part {
+    PART_WHOLE = 0,
+    PART_HEAD = 1, /* the head, then the blocks that `blocks` names */
+    PART_NONE = 2,
+};
+
+/* One byte per key in a reply's `outcomes`. */
+enum outcome {
+    OUTCOME_HIT = 0,
+    OUTCOME_MISS = 1,
+    OUTCOME_STALE = 2, /* there is a record, from another source */
+    OUTCOME_CORRUPT = 3,
+};

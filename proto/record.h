@@ -1,0 +1,68 @@
+/* The record: one key's value, in the same bytes on disk and on the wire. See docs/storage.md. */
+#pragma once
+
+#include "bounds.h"
+#include "checksum.h"
+
+enum {
+    RECORD_VERSION = 1,
+    RECORD_PREFIX_SIZE = 32,
+    RECORD_BLOCK_SIZE = 65536,
+};
+
+/* Where the parts of a record lie. The head is everything before the payload. */
+struct record {
+    const uint8_t *start;
+    uint64_t checksum;
+    struct slice key;
+    struct slice source; /* empty, or DIGEST_SIZE bytes */
+    struct slice description;
+    size_t head_size;
+    size_t payload_size;
+};
+
+static inline size_t record_size(const struct record *record) {
+    return record->head_size + record->payload_size;
+}
+
+static inline struct slice record_bytes(const struct record *record) {
+    return slice_of(record->start, record_size(record));
+}
+
+static inline size_t record_block_count(const struct record *record) {
+    return (record->payload_size + RECORD_BLOCK_SIZE - 1) / RECORD_BLOCK_SIZE;
+}
+
+static inline size_t record_block_size(const struct record *record, size_t block) {
+    return smaller(RECORD_BLOCK_SIZE, record->payload_size - block * RECORD_BLOCK_SIZE);
+}
+
+/* A read that names no source takes any record. */
+static inline bool record_has_source(const struct record *record, struct slice source) {
+    return source.size == 0 || slice_equal(record->source, source);
+}
+
+/* Bit i of a block set, counted from the low bit of byte 0, stands for block i. */
+static inline bool block_set_has(struct slice set, size_t block) {
+    return block / 8 < set.size && (set.data[block / 8] >> (block % 8) & 1);
+}
+
+MUST_CHECK status_t record_check_key(struct slice key);
+
+/* Appends a record with the key, source, description and payload size of `parts`, and returns its payload
+ * for the caller to fill before record_seal(). NULL without memory. */
+uint8_t *record_begin(struct buffer *out, const struct record *parts);
+/* Writes the checksums of the record at `start`. `seed` is its dataset's. */
+void record_seal(uint8_t *start, uint64_t seed);
+
+/* Reads the prefix alone and checks no checksum: the parts may lie beyond `bytes`. */
+bool record_locate(struct slice bytes, struct record *record);
+/* Locates the record, and checks that its head is within `bytes` and is intact. */
+bool record_open_head(struct slice bytes, uint64_t seed, struct record *record);
+bool record_block_intact(const struct record *record, size_t block, const uint8_t *bytes);
+/* As record_open_head(), for the payload too. More bytes may follow the record. */
+bool record_open(struct slice bytes, uint64_t seed, struct record *record);
+
+/* A part of a record is its head followed by the blocks in a set. */
+size_t record_part_size(const struct record *record, struct slice blocks);
+bool record_open_part(struct slice bytes, uint64_t seed, struct slice blocks, struct record *record);

@@ -1,0 +1,13 @@
+/* Unix sockets at paths of any length: sun_path alone holds 107 bytes. */
+#pragma once
+
+/* The socket's name inside a data directory. */
+#define DIRECTORY_SOCKET "phonocache.sock"
+
+/* How a daemon says that it lost the race for a directory. The client that started it then waits for the
+ * winner. */
+#define DIRECTORY_TAKEN "another phonocached serves"
+
+/* As bind(2) and connect(2): 0, or -1 with errno set. */
+int socket_path_bind(int fd, const char *path);
+int socket_path_connect(int fd, const char *path);

@@ -1,0 +1,139 @@
+#include "text.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+size_t utf8_decode(struct slice text, uint32_t *code_point) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (text.size == 0)
+        return 0;
+    uint8_t lead = text.data[0];
+    if (lead < 0x80) {
+        *code_point = lead;
+        return 1;
+    }
+    size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
+    if (lead < 0xc2 || lead > 0xf4 || length > text.size)
+        return 0;
+    uint32_t value = lead & (0xffU >> (length + 1));
+    for (size_t i = 1; i < length; i++) {
+        if ((text.data[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (text.data[i] & 0x3fU);
+    }
+    if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *code_point = value;
+    return length;
+}
+
+void utf8_append(struct buffer *out, uint32_t code_point) {
+    static const uint8_t lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    size_t length = 1 + (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    uint8_t bytes[4];
+    for (size_t i = length - 1; i > 0; i--, code_point >>= 6)
+        bytes[i] = 0x80 | (code_point & 0x3f);
+    bytes[0] = (uint8_t)(lead[length] | code_point);
+    buffer_append(out, bytes, length);
+}
+
+bool utf8_valid(struct slice text) {
+    while (text.size) {
+        uint32_t code_point;
+        size_t length = utf8_decode(text, &code_point);
+        if (length == 0)
+            return false;
+        text = slice_after(text, length);
+    }
+    return true;
+}
+
+/* C0 and C1 controls, line separators, and the overrides that reorder what follows them. */
+static bool is_control(uint32_t c) {
+    return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+void text_append_printable(struct buffer *out, struct slice text) {
+    while (text.size) {
+        uint32_t c = 0;
+        size_t length = utf8_decode(text, &c);
+        if (length && !is_control(c))
+            buffer_append(out, text.data, length);
+        else if (c == '\n')
+            buffer_append_text(out, "\\n");
+        else if (c == '\t')
+            buffer_append_text(out, "\\t");
+        else if (length > 1)
+            buffer_printf(out, "\\u%04x", c);
+        else
+            buffer_printf(out, "\\x%02x", text.data[0]);
+        text = slice_after(text, larger(length, 1));
+    }
+}
+
+static size_t character_start(const struct buffer *text, size_t at) {
+    while (at > 0 && (text->data[at] & 0xc0) == 0x80)
+        at--;
+    return at;
+}
+
+struct quoted text_quote(struct slice text) {
+    struct quoted quoted;
+    const size_t kept = (sizeof quoted.text - 8) / 2;
+    struct buffer shown = {0};
+    size_t start = text.size > 4 * kept ? 2 * kept : 0;
+    text_append_printable(&shown, slice_of(text.data, start));
+    text_append_printable(&shown, slice_after(text, start ? text.size - start : 0));
+    const char *all = buffer_text(&shown);
+    if (shown.size <= 2 * kept)
+        snprintf(quoted.text, sizeof quoted.text, "\"%s\"", all);
+    else
+        snprintf(quoted.text, sizeof quoted.text, "\"%.*s...%s\"", (int)character_start(&shown, kept), all,
+                 all + character_start(&shown, shown.size - kept + 3));
+    buffer_fini(&shown);
+    return quoted;
+}
+
+static const char *parse_leading_number(const char *text, double *number) {
+    char *end;
+    *number = strtod(text, &end);
+    return end != text && isfinite(*number) && *number >= 0 ? end : NULL;
+}
+
+bool text_parse_number(const char *text, double *number) {
+    const char *end = parse_leading_number(text, number);
+    return end && *end == '\0';
+}
+
+bool text_parse_size(const char *text, uint64_t *size) {
+    static const char units[] = "KMGT";
+    double number;
+    const char *rest = parse_leading_number(text, &number);
+    if (!rest)
+        return false;
+    rest += strspn(rest, " ");
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) {
+        number *= (double)(1ULL << (10 * (unit - units + 1)));
+        rest += rest[1] == 'i' ? 2 : 1;
+    }
+    if ((*rest && strcasecmp(rest, "B") != 0) || number > 0x1p62)
+        return false;
+    *size = (uint64_t)number;
+    return true;
+}
+
+struct size_text text_format_size(uint64_t size) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double number = (double)size;
+    size_t unit = 0;
+    for (; number >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        number /= 1024;
+    struct size_text shown;
+    snprintf(shown.text, sizeof shown.text, "%.*f %s", unit ? 1 : 0, number, units[unit]);
+    return shown;
+}

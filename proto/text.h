@@ -1,0 +1,35 @@
+/* UTF-8, and showing users' text without letting it control a terminal or a log. */
+#pragma once
+
+#include "bytes.h"
+
+/* Reads one code point. Returns its length in bytes, or 0 where `text` is empty or not UTF-8. */
+size_t utf8_decode(struct slice text, uint32_t *code_point);
+void utf8_append(struct buffer *out, uint32_t code_point);
+bool utf8_valid(struct slice text);
+
+/* Appends `text` with control characters and invalid bytes written as escapes such as \n and \x1b. */
+void text_append_printable(struct buffer *out, struct slice text);
+
+struct quoted {
+    char text[400];
+};
+
+/* Printable text in double quotes, with the middle of a long one left out. */
+struct quoted text_quote(struct slice text);
+
+/* For printf arguments: the text lasts until the end of the statement. */
+#define QUOTE(slice) (text_quote(slice).text)
+#define QUOTE_TEXT(string) QUOTE(slice_of_text(string))
+
+/* Reads a whole string as a size such as 512, 64K or 1.5GiB. Units are powers of 1,024. */
+bool text_parse_size(const char *text, uint64_t *size);
+/* Reads a whole string as a finite number that is not negative. */
+bool text_parse_number(const char *text, double *number);
+
+struct size_text {
+    char text[24];
+};
+
+struct size_text text_format_size(uint64_t size);
+#define SIZE_TEXT(size) (text_format_size(size).text)
