@@ -1,0 +1,152 @@
+#include "catalog.h"
+
+#include "canonical.h"
+#include "config_diff.h"
+#include "log.h"
+#include "snapshot.h"
+#include "text.h"
+#include "variant_files.h"
+#include "variant_json.h"
+
+enum { MAX_VARIANTS_SHOWN = 5 };
+
+/* Sorted by name and then by age, the order in which `status` lists them. */
+static void insert(struct variant *variant) {
+    struct core *core = variant->core;
+    core->variant_count++;
+    struct variant *other;
+    TAILQ_FOREACH (other, &core->variants, link) {
+        int order = strcmp(variant->identity.name, other->identity.name);
+        if (order < 0 || (order == 0 && variant->current->id < other->current->id)) {
+            TAILQ_INSERT_BEFORE(other, variant, link);
+            return;
+        }
+    }
+    TAILQ_INSERT_TAIL(&core->variants, variant, link);
+}
+
+static status_t read_totals(struct generation *generation) {
+    struct snapshot snapshot;
+    TRY(snapshot_init(&snapshot, generation->environment));
+    generation->totals = snapshot.totals;
+    snapshot_fini(&snapshot);
+    return ST_OK;
+}
+
+static void load_variant(void *core, const char *directory) {
+    struct buffer description = {0};
+    struct variant *variant = NULL;
+    status_t status = variant_files_read(directory, &description);
+    if (status == ST_OK)
+        status = variant_from_description(core, buffer_slice(&description), &variant);
+    if (status == ST_OK) {
+        insert(variant);
+        status = read_totals(variant->current);
+    }
+    if (status != ST_OK)
+        log_line(LOG_ERR, "cannot load %s: %s", QUOTE_TEXT(directory), failure_text());
+    buffer_fini(&description);
+}
+
+status_t catalog_load(struct core *core) {
+    return variant_files_scan(core->options.directory, load_variant, core);
+}
+
+bool catalog_matches(const struct variant *variant, struct slice name, struct slice prefix) {
+    return slice_starts_with(slice_of(variant->identity.fingerprint, FINGERPRINT_LENGTH), prefix) &&
+           slice_is(name, variant->identity.name);
+}
+
+static struct variant *next_existing(struct variant *from, struct slice name, struct slice prefix) {
+    while (from && !(catalog_matches(from, name, prefix) && variant_exists(from)))
+        from = TAILQ_NEXT(from, link);
+    return from;
+}
+
+static status_t no_such_variant(struct core *core, struct slice name) {
+    if (next_existing(TAILQ_FIRST(&core->variants), name, NO_SLICE))
+        return fail(ST_NO_DATASET,
+                    "nothing is stored under this config, only under others; `phonocache status` lists them");
+    return fail(ST_NO_DATASET, "the dataset's name is unknown; `phonocache ls` lists the known ones");
+}
+
+status_t catalog_find(struct core *core, struct slice name, struct slice fingerprint,
+                      struct variant **variant) {
+    if (fingerprint.size != FINGERPRINT_LENGTH)
+        return fail(ST_BAD_ARGUMENT, "this request needs a fingerprint of %d digits", FINGERPRINT_LENGTH);
+    TAILQ_FOREACH (*variant, &core->variants, link)
+        if (catalog_matches(*variant, name, fingerprint))
+            return ST_OK;
+    return no_such_variant(core, name);
+}
+
+static status_t ambiguous(struct variant *first, struct slice name, struct slice prefix) {
+    struct buffer text = {0};
+    size_t count = 1;
+    for (struct variant *other = first; (other = next_existing(TAILQ_NEXT(other, link), name, prefix));) {
+        if (count++ >= MAX_VARIANTS_SHOWN)
+            continue;
+        buffer_printf(&text, "; @%.*s and @%.*s differ in ", SHORT_FINGERPRINT_LENGTH,
+                      first->identity.fingerprint, SHORT_FINGERPRINT_LENGTH, other->identity.fingerprint);
+        config_diff(&text, first->config, other->config);
+    }
+    failure_set("the name has %zu variants, so give the config or add @FINGERPRINT to the name%s", count,
+                buffer_text(&text));
+    buffer_fini(&text);
+    return ST_AMBIGUOUS;
+}
+
+status_t catalog_resolve(struct core *core, struct slice name, struct slice prefix,
+                         struct variant **variant) {
+    *variant = next_existing(TAILQ_FIRST(&core->variants), name, prefix);
+    if (!*variant)
+        return no_such_variant(core, name);
+    return next_existing(TAILQ_NEXT(*variant, link), name, prefix) ? ambiguous(*variant, name, prefix)
+                                                                   : ST_OK;
+}
+
+static status_t check_identity(const struct message *request) {
+    TRY(identity_check_name(request->name));
+    struct buffer canonical = {0};
+    status_t status = canonical_rewrite(request->config, &canonical);
+    if (status == ST_OK && !slice_equal(buffer_slice(&canonical), request->config))
+        status = fail(ST_BAD_ARGUMENT, "the config is not in canonical form");
+    buffer_fini(&canonical);
+    TRY(status);
+    struct identity identity;
+    identity_init(&identity, request->name, request->config);
+    if (!slice_is(request->fingerprint, identity.fingerprint))
+        return fail(ST_BAD_ARGUMENT, "the fingerprint is not that of the config");
+    return ST_OK;
+}
+
+status_t catalog_create(struct core *core, const struct message *request, uid_t owner,
+                        struct variant **variant) {
+    TRY(check_identity(request));
+    if (core->variant_count >= MAX_DATASETS)
+        return fail(ST_FULL, "the cache holds %d datasets, which is the limit; flush some", MAX_DATASETS);
+    struct variant *made = variant_new(core, request->name, request->config);
+    if (!made || !(made->current = generation_new(made, 0))) {
+        variant_release(made);
+        return fail_memory();
+    }
+    made->owner = owner;
+    made->shared = request->shared;
+    insert(made);
+    *variant = made;
+    return ST_OK;
+}
+
+void catalog_remove(struct variant *variant) {
+    TAILQ_REMOVE(&variant->core->variants, variant, link);
+    variant->core->variant_count--;
+    struct generation *current = variant->current;
+    variant->current = NULL;
+    generation_retire(current);
+    variant_release(variant);
+}
+
+void catalog_forget_if_unused(struct variant *variant) {
+    if (variant->current && !variant->on_disk && variant->current->references == 1)
+        catalog_remove(variant);
+}

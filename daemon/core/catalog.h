@@ -1,0 +1,28 @@
+/* The variants that the daemon knows, and how a request's name finds one. */
+#pragma once
+
+#include "variant.h"
+
+/* Reads every variant from disk. Only for start-up. */
+MUST_CHECK status_t catalog_load(struct core *core);
+
+/* Whether the variant has this name, and a fingerprint that starts with `prefix`. */
+bool catalog_matches(const struct variant *variant, struct slice name, struct slice prefix);
+
+/* The variant with exactly this name and fingerprint, or ST_NO_DATASET. */
+MUST_CHECK status_t catalog_find(struct core *core, struct slice name, struct slice fingerprint,
+                                 struct variant **variant);
+
+/* The one existing variant that matches, or ST_NO_DATASET, or ST_AMBIGUOUS with their differences. */
+MUST_CHECK status_t catalog_resolve(struct core *core, struct slice name, struct slice prefix,
+                                    struct variant **variant);
+
+/* Adds the variant that a writing request describes. Nothing reaches the disk until its first commit. */
+MUST_CHECK status_t catalog_create(struct core *core, const struct message *request, uid_t owner,
+                                   struct variant **variant);
+
+/* Takes the variant out of service. Its files are the caller's business. */
+void catalog_remove(struct variant *variant);
+
+/* Removes the variant if it was created for a write that never happened. */
+void catalog_forget_if_unused(struct variant *variant);

@@ -1,0 +1,67 @@
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "catalog.h"
+#include "clock.h"
+#include "hint_fill.h"
+#include "log.h"
+#include "variant_tasks.h"
+#include "writer.h"
+
+enum { COUNTER_SAVE_MS = 60000 };
+
+status_t core_new(const struct core_options *options, struct runtime *runtime, struct core **core) {
+    struct core *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory();
+    made->options = *options;
+    made->runtime = runtime;
+    made->uid = geteuid();
+    made->started_ms = made->counters_saved_ms = clock_ms();
+    TAILQ_INIT(&made->variants);
+    made->writer = writer_new(made);
+    status_t status = made->writer ? catalog_load(made) : fail_memory();
+    if (status == ST_OK)
+        *core = made;
+    else
+        core_free(made);
+    return status;
+}
+
+static void save_counters(struct core *core) {
+    core->counters_saved_ms = clock_ms();
+    struct variant *variant;
+    TAILQ_FOREACH (variant, &core->variants, link)
+        if (variant->unsaved && variant_exists(variant))
+            variant_save_later(variant);
+}
+
+void core_tick(struct core *core) {
+    if (core->stopping)
+        return;
+    if (data_directory_removed(core->options.directory)) {
+        log_line(LOG_WARNING, "the data directory was removed; stopping");
+        core->runtime->stop(core->runtime);
+        return;
+    }
+    struct variant *variant;
+    TAILQ_FOREACH (variant, &core->variants, link)
+        hint_fill_if_due(variant->current);
+    if (clock_ms() - core->counters_saved_ms >= COUNTER_SAVE_MS)
+        save_counters(core);
+}
+
+void core_stop(struct core *core) {
+    core->stopping = true;
+    if (!data_directory_removed(core->options.directory))
+        save_counters(core);
+}
+
+void core_free(struct core *core) {
+    if (!core)
+        return;
+    while (!TAILQ_EMPTY(&core->variants))
+        catalog_remove(TAILQ_FIRST(&core->variants));
+    writer_free(core->writer);
+    free(core);
+}

@@ -1,0 +1,71 @@
+/* The daemon without its sockets and threads: it turns requests into replies.
+ *
+ * Everything in this layer runs on one thread, the loop, and never waits for the disk. The exception is
+ * a job's `run`, which touches only what its job owns or what cannot change. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "data_directory.h"
+#include "message.h"
+
+struct job {
+    void (*run)(struct job *job);  /* on another thread */
+    void (*done)(struct job *job); /* afterwards, on the loop, exactly once */
+    struct job *next;              /* for the runtime's use */
+};
+
+/* Jobs in the write lane run on one thread. */
+enum lane { LANE_READ, LANE_WRITE };
+
+/* What the core needs from the program around it. None of these calls back before it returns. */
+struct runtime {
+    void (*submit)(struct runtime *runtime, enum lane lane, struct job *job);
+    /* Asks for a core_tick() in at most `ms`. One comes every second anyway. */
+    void (*tick_within)(struct runtime *runtime, uint64_t ms);
+    void (*stop)(struct runtime *runtime);
+};
+
+struct core_options {
+    const struct data_directory *directory;
+    const char *socket; /* for status */
+    size_t max_value_size;
+    bool private;   /* admit the daemon's own user only */
+    bool activated; /* systemd owns the socket */
+};
+
+struct core;
+
+/* Loads the catalog, and may wait for the disk. */
+MUST_CHECK status_t core_new(const struct core_options *options, struct runtime *runtime, struct core **core);
+void core_tick(struct core *core);
+/* Queues the last writes. The core may be freed once no job is outstanding and no session is left. */
+void core_stop(struct core *core);
+void core_free(struct core *core);
+
+struct reply {
+    struct buffer frame; /* prefix and message; empty if there was no memory for them */
+    struct buffer attachment;
+    int fds[2]; /* borrowed until send() returns */
+    size_t fd_count;
+    bool hang_up;
+};
+
+/* A client, as the core sees it. */
+struct peer {
+    uid_t uid;
+    pid_t pid;
+    /* Takes over the reply's buffers, and does not call into the core before it returns. */
+    void (*send)(struct peer *peer, struct reply *reply);
+};
+
+/* A connection's state. It handles one request at a time. */
+struct session;
+
+struct session *session_new(struct core *core, struct peer *peer);
+/* Takes over a received frame. True if exactly one reply has been or will be sent for it. */
+bool session_handle(struct session *session, struct frame *frame);
+/* Sends this thread's failure as a last reply, when no request is in progress. */
+void session_refuse(struct session *session, status_t status);
+/* For when the client is gone and no request is in progress. */
+void session_free(struct session *session);

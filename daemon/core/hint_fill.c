@@ -1,0 +1,122 @@
+#include "hint_fill.h"
+
+#include <stdlib.h>
+
+#include "clock.h"
+#include "hints.h"
+#include "log.h"
+
+enum {
+    CHUNK_RECORDS = 4096,
+    CHUNK_MS = 20, /* a cold disk must not keep a snapshot open for long */
+    QUIET_MS = 20,
+    QUIET_RECORDS_PER_MS = 2000, /* a large table waits for a longer pause, as its fill costs more */
+};
+
+struct fill {
+    struct job job;
+    struct generation *generation;
+    struct buffer position;
+    uint64_t transaction;
+    bool finished;
+    size_t count;
+    struct {
+        uint64_t key_hash;
+        struct hint hint;
+    } found[CHUNK_RECORDS];
+};
+
+struct hint hint_of(struct snapshot *snapshot, const struct stored *stored, const struct record *record) {
+    struct hint hint = {.size = (uint32_t)stored->record.size};
+    if (snapshot_offset(snapshot, stored, &hint.offset))
+        hint.checksum = record->checksum;
+    return hint;
+}
+
+void hint_offer(struct generation *generation, uint64_t key_hash, const struct hint *hint,
+                uint64_t transaction) {
+    if (generation->hints && hint->checksum)
+        hints_publish(generation->hints, key_hash, hint, transaction);
+}
+
+static void read_chunk(struct job *job) {
+    struct fill *fill = CONTAINER_OF(job, struct fill, job);
+    const struct identity *identity = &fill->generation->variant->identity;
+    fill->count = 0;
+    fill->finished = true;
+    struct snapshot snapshot;
+    if (snapshot_init(&snapshot, fill->generation->environment) != ST_OK)
+        return;
+    fill->transaction = snapshot.totals.transaction;
+    uint64_t deadline = clock_coarse_ms() + CHUNK_MS;
+    struct stored stored;
+    while (fill->finished && snapshot_next(&snapshot, buffer_slice(&fill->position), &stored) == ST_OK) {
+        struct record record;
+        if (record_open_head(stored.record, identity->seed, &record)) {
+            fill->found[fill->count].key_hash = identity_hash_key(identity, record.key);
+            fill->found[fill->count++].hint = hint_of(&snapshot, &stored, &record);
+        }
+        if (fill->count == CHUNK_RECORDS || clock_coarse_ms() > deadline) {
+            fill->position.size = 0;
+            buffer_append(&fill->position, stored.position.data, stored.position.size);
+            fill->finished = false;
+        }
+    }
+    snapshot_fini(&snapshot);
+}
+
+static void publish_chunk(struct job *job) {
+    struct fill *fill = CONTAINER_OF(job, struct fill, job);
+    struct generation *generation = fill->generation;
+    struct core *core = generation->variant->core;
+    for (size_t i = 0; i < fill->count; i++)
+        hint_offer(generation, fill->found[i].key_hash, &fill->found[i].hint, fill->transaction);
+    if (!fill->finished && !fill->position.failed && generation->hints && !core->stopping) {
+        core_submit(core, LANE_READ, job);
+        return;
+    }
+    generation->filling = false;
+    hint_fill_if_due(generation);
+    generation_release(generation);
+    buffer_fini(&fill->position);
+    free(fill);
+}
+
+static void begin_fill(struct generation *generation) {
+    const struct totals *totals = &generation->totals;
+    if (totals->records > hints_slot_count(generation->hints) * 2 / 3 &&
+        hints_resize(generation->hints, totals->records, totals->transaction) != ST_OK)
+        log_line(LOG_WARNING, "%s", failure_text());
+    struct fill *fill = calloc(1, sizeof *fill);
+    if (!fill)
+        return;
+    fill->job = (struct job){.run = read_chunk, .done = publish_chunk};
+    fill->generation = generation_retain(generation);
+    generation->filling = true;
+    generation->fill_due_ms = 0;
+    core_submit(generation->variant->core, LANE_READ, &fill->job);
+}
+
+void hint_fill_if_due(struct generation *generation) {
+    struct core *core = generation->variant->core;
+    if (!generation->hints || generation->filling || !generation->fill_due_ms || core->stopping)
+        return;
+    uint64_t now = clock_ms();
+    /* Writes may never go quiet, and a table that they have outgrown cannot wait for that. */
+    if (now >= generation->fill_due_ms || generation->totals.records > hints_slot_count(generation->hints))
+        begin_fill(generation);
+    else
+        core_tick_within(core, generation->fill_due_ms - now);
+}
+
+void hint_fill_after_commit(struct generation *generation) {
+    generation->fill_due_ms = clock_ms() + QUIET_MS + generation->totals.records / QUIET_RECORDS_PER_MS;
+    hint_fill_if_due(generation);
+}
+
+status_t hint_fill_start(struct generation *generation, int data_fd) {
+    TRY(hints_new(generation->totals.records, generation->totals.transaction, data_fd, &generation->hints));
+    generation->fill_due_ms = clock_ms();
+    hint_fill_if_due(generation);
+    return ST_OK;
+}

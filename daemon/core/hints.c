@@ -1,0 +1,141 @@
+#include "hints.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+_Static_assert(offsetof(pthread_mutex_t, __data.__lock) == 0 && sizeof(pthread_mutex_t) <= 64,
+               "clients read the mutex's futex word as hint_table.owner");
+
+enum { MIN_SLOTS = 4096, RETRACTION_BUCKETS = 1024 };
+
+struct hints {
+    int data_fd;
+    int table_fd;
+    struct hint_table *table;
+    /* The last transaction that changed any key of each bucket. */
+    uint64_t retracted[RETRACTION_BUCKETS];
+};
+
+static pthread_mutex_t *owner_mutex(struct hint_table *table) {
+    return (pthread_mutex_t *)table->mutex;
+}
+
+static void take_ownership(struct hint_table *table) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(owner_mutex(table), &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    pthread_mutex_lock(owner_mutex(table));
+}
+
+static void drop_table(struct hints *hints) {
+    if (!hints->table)
+        return;
+    size_t size = hint_table_size(hints->table->slot_count);
+    pthread_mutex_unlock(owner_mutex(hints->table));
+    pthread_mutex_destroy(owner_mutex(hints->table));
+    munmap(hints->table, size);
+    close(hints->table_fd);
+}
+
+status_t hints_resize(struct hints *hints, uint64_t records, uint64_t transaction) {
+    uint64_t slot_count = smaller(larger(2 * records, MIN_SLOTS), UINT32_MAX);
+    size_t size = hint_table_size(slot_count);
+    int fd = memfd_create("phonocache-hints", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct hint_table *table = MAP_FAILED;
+    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
+        table = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    /* Sealed, this mapping stays the only way to write, and nobody can shrink the table under a reader. */
+    if (table == MAP_FAILED ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+        status_t status = fail_errno("cannot make a sealed hint table");
+        if (table != MAP_FAILED)
+            munmap(table, size);
+        if (fd >= 0)
+            close(fd);
+        return status;
+    }
+    table->version = HINT_LAYOUT_VERSION;
+    table->slot_count = slot_count;
+    take_ownership(table);
+    drop_table(hints);
+    hints->table = table;
+    hints->table_fd = fd;
+    for (size_t i = 0; i < RETRACTION_BUCKETS; i++)
+        hints->retracted[i] = transaction;
+    return ST_OK;
+}
+
+status_t hints_new(uint64_t records, uint64_t transaction, int data_fd, struct hints **hints) {
+    struct hints *made = calloc(1, sizeof *made);
+    if (!made) {
+        close(data_fd);
+        return fail_memory();
+    }
+    made->data_fd = data_fd;
+    status_t status = hints_resize(made, records, transaction);
+    if (status == ST_OK)
+        *hints = made;
+    else
+        hints_free(made);
+    return status;
+}
+
+void hints_free(struct hints *hints) {
+    if (!hints)
+        return;
+    drop_table(hints);
+    close(hints->data_fd);
+    free(hints);
+}
+
+void hints_descriptors(const struct hints *hints, int fds[2]) {
+    fds[0] = hints->data_fd;
+    fds[1] = hints->table_fd;
+}
+
+uint64_t hints_slot_count(const struct hints *hints) {
+    return hints->table->slot_count;
+}
+
+/* The slot that a search for the key would stop at, or else the first free one on its way. */
+static struct hint_slot *slot_for(struct hint_table *table, uint64_t key_hash) {
+    struct hint_slot *slot = &table->slots[hint_home(table, key_hash)];
+    struct hint_slot *vacant = NULL;
+    for (size_t probe = 0; probe < HINT_MAX_PROBES; probe++, slot++) {
+        if (slot->tag == hint_tag(key_hash))
+            return slot;
+        if (!vacant && slot->checksum == 0)
+            vacant = slot;
+        if (slot->tag == 0)
+            break;
+    }
+    return vacant;
+}
+
+void hints_publish(struct hints *hints, uint64_t key_hash, const struct hint *hint, uint64_t transaction) {
+    if (transaction < hints->retracted[key_hash % RETRACTION_BUCKETS])
+        return;
+    struct hint_slot *slot = slot_for(hints->table, key_hash);
+    /* Rewriting an equal slot would only take its cache line from the readers. */
+    if (!slot || (slot->checksum == hint->checksum && slot->offset == hint->offset))
+        return;
+    atomic_store_explicit(&slot->tag, hint_tag(key_hash), memory_order_release);
+    atomic_store_explicit(&slot->size, hint->size, memory_order_release);
+    atomic_store_explicit(&slot->offset, hint->offset, memory_order_release);
+    atomic_store_explicit(&slot->checksum, hint->checksum, memory_order_release);
+}
+
+void hints_retract(struct hints *hints, uint64_t key_hash, uint64_t transaction) {
+    uint64_t *retracted = &hints->retracted[key_hash % RETRACTION_BUCKETS];
+    *retracted = larger(*retracted, transaction);
+    struct hint_slot *slot = &hints->table->slots[hint_home(hints->table, key_hash)];
+    for (size_t probe = 0; probe < HINT_MAX_PROBES && slot->tag; probe++, slot++)
+        if (slot->tag == hint_tag(key_hash))
+            atomic_store(&slot->checksum, 0);
+}

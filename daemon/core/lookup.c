@@ -1,0 +1,109 @@
+#include "lookup.h"
+
+#include "hint_fill.h"
+
+status_t lookup_prepare(struct request *request) {
+    const struct slices *keys = &request->message->keys;
+    TRY(request_check_keys(request));
+    if (request->message->part > PART_NONE)
+        return fail(ST_UNSUPPORTED, "this daemon does not know that part of a record; upgrade it");
+    struct lookup *lookup =
+        request_state(request, sizeof *lookup + keys->count * (sizeof *lookup->items + 1), NULL);
+    if (!lookup)
+        return fail_memory();
+    const struct variant *variant = request->generation->variant;
+    lookup->outcomes = (uint8_t *)(lookup->items + keys->count);
+    lookup->on_disk = variant->on_disk;
+    for (size_t i = 0; i < keys->count; i++)
+        lookup->items[i].key_hash = identity_hash_key(&variant->identity, keys->items[i]);
+    return ST_OK;
+}
+
+/* Checks the blocks that the request wants, and adds them to the reply behind the head. */
+static bool append_record(struct request *request, const struct record *record) {
+    const struct message *message = request->message;
+    struct buffer *out = &request->reply.attachment;
+    size_t start = out->size;
+    if (message->part == PART_NONE)
+        return true;
+    buffer_append(out, record->start, record->head_size);
+    for (size_t block = 0; block < record_block_count(record); block++) {
+        if (message->part == PART_HEAD && !block_set_has(message->blocks, block))
+            continue;
+        const uint8_t *bytes = record->start + record->head_size + block * RECORD_BLOCK_SIZE;
+        if (!record_block_intact(record, block, bytes)) {
+            out->size = start;
+            return false;
+        }
+        buffer_append(out, bytes, record_block_size(record, block));
+    }
+    return true;
+}
+
+static enum outcome judge(struct request *request, size_t index, struct slice bytes, struct record *record) {
+    const struct message *message = request->message;
+    if (!record_open_head(bytes, request->generation->variant->identity.seed, record) ||
+        record_size(record) != bytes.size || !slice_equal(record->key, message->keys.items[index]))
+        return OUTCOME_CORRUPT;
+    if (!record_has_source(record, message_source(message, index)))
+        return OUTCOME_STALE;
+    return append_record(request, record) ? OUTCOME_HIT : OUTCOME_CORRUPT;
+}
+
+static status_t read_key(struct request *request, struct snapshot *snapshot, size_t index) {
+    struct lookup *lookup = request->state;
+    struct stored stored;
+    status_t status =
+        snapshot ? snapshot_get(snapshot, request->message->keys.items[index], &stored) : ST_MISS;
+    lookup->outcomes[index] = OUTCOME_MISS;
+    if (status != ST_OK)
+        return status == ST_MISS ? ST_OK : status;
+    if (request->message->part == PART_WHOLE)
+        snapshot_prefetch(&stored);
+    struct record record;
+    lookup->outcomes[index] = judge(request, index, stored.record, &record);
+    if (lookup->outcomes[index] == OUTCOME_HIT)
+        lookup->items[index].hint = hint_of(snapshot, &stored, &record);
+    return buffer_status(&request->reply.attachment);
+}
+
+static status_t read_keys(struct request *request, struct snapshot *snapshot) {
+    struct lookup *lookup = request->state;
+    while (lookup->answered < request->message->keys.count && request->reply.attachment.size < BATCH_BYTES)
+        TRY(read_key(request, snapshot, lookup->answered++));
+    return ST_OK;
+}
+
+status_t lookup_run(struct request *request) {
+    struct lookup *lookup = request->state;
+    if (!lookup->on_disk)
+        return read_keys(request, NULL);
+    struct snapshot snapshot;
+    TRY(snapshot_init(&snapshot, request->generation->environment));
+    lookup->transaction = snapshot.totals.transaction;
+    status_t status = read_keys(request, &snapshot);
+    snapshot_fini(&snapshot);
+    return status;
+}
+
+static void count_outcome(struct counters *counters, enum outcome outcome) {
+    counters->hits += outcome == OUTCOME_HIT;
+    counters->socket_hits += outcome == OUTCOME_HIT;
+    counters->misses += outcome == OUTCOME_MISS;
+    counters->stale += outcome == OUTCOME_STALE;
+    counters->corrupt += outcome == OUTCOME_CORRUPT;
+}
+
+status_t lookup_reply(struct request *request) {
+    const struct lookup *lookup = request->state;
+    struct generation *generation = request->generation;
+    for (size_t i = 0; i < lookup->answered; i++) {
+        hint_offer(generation, lookup->items[i].key_hash, &lookup->items[i].hint, lookup->transaction);
+        /* Asking whether a key is there, or for its shape, is no use of its value. */
+        if (request->message->part == PART_WHOLE || request->message->blocks.size)
+            count_outcome(&generation->variant->counters, lookup->outcomes[i]);
+    }
+    return request_reply(request,
+                         &(struct message){.generation = generation->id,
+                                           .outcomes = slice_of(lookup->outcomes, lookup->answered)});
+}

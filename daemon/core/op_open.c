@@ -1,0 +1,58 @@
+/* OPEN: finds a variant by name, and hands out what direct reads need. */
+#include <unistd.h>
+
+#include "catalog.h"
+#include "hint_fill.h"
+#include "hints.h"
+#include "log.h"
+#include "request.h"
+
+static status_t describe(struct request *request) {
+    const struct generation *generation = request->generation;
+    const struct variant *variant = generation->variant;
+    bool direct = request->message->direct && generation->hints;
+    if (direct) {
+        hints_descriptors(generation->hints, request->reply.fds);
+        request->reply.fd_count = 2;
+    }
+    return request_reply(request, &(struct message){
+                                      .fingerprint = slice_of_text(variant->identity.fingerprint),
+                                      .config = slice_of_text(variant->config),
+                                      .generation = generation->id,
+                                      .count = generation->totals.records,
+                                      .direct = direct,
+                                  });
+}
+
+static void close_unused(void *data_fd) {
+    if (*(int *)data_fd >= 0)
+        close(*(int *)data_fd);
+}
+
+static status_t open_data_file(struct request *request) {
+    return environment_share(request->generation->environment, request->state);
+}
+
+static status_t make_table(struct request *request, status_t status) {
+    int *data_fd = request->state;
+    if (status == ST_OK && !request->generation->hints) {
+        status = hint_fill_start(request->generation, *data_fd);
+        *data_fd = -1;
+    }
+    if (status != ST_OK)
+        log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
+    return describe(request);
+}
+
+status_t handle_open(struct request *request) {
+    struct variant *variant;
+    TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
+    request->generation = generation_retain(variant->current);
+    if (!request->message->direct || !variant->on_disk || request->generation->hints)
+        return describe(request);
+    int *data_fd = request_state(request, sizeof *data_fd, close_unused);
+    if (!data_fd)
+        return fail_memory();
+    *data_fd = -1;
+    return request_offload(request, open_data_file, make_table);
+}

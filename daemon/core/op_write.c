@@ -1,0 +1,70 @@
+/* PUT and DELETE, acknowledged once they are synced. */
+#include "incoming.h"
+#include "writer.h"
+
+struct write {
+    struct change change;
+    struct request *request;
+    struct buffer edits;
+};
+
+static void write_fini(void *state) {
+    buffer_fini(&((struct write *)state)->edits);
+}
+
+static void acknowledge(struct change *change, status_t status) {
+    struct request *request = CONTAINER_OF(change, struct write, change)->request;
+    if (status != ST_OK) {
+        request_fail(request, status);
+        return;
+    }
+    uint8_t outcomes[MAX_BATCH];
+    size_t count = request->message->op == OP_DELETE ? change->edits.count : 0;
+    for (size_t i = 0; i < count; i++)
+        outcomes[i] = change->edits.edits[i].missing ? OUTCOME_MISS : OUTCOME_HIT;
+    request_reply(request, &(struct message){.generation = request->generation->id,
+                                             .outcomes = slice_of(outcomes, count)});
+}
+
+static status_t queue_edits(struct request *request, status_t status) {
+    TRY(status);
+    struct write *write = request->state;
+    write->request = request;
+    write->change = (struct change){
+        .generation = request->generation,
+        .edits = {.edits = (struct edit *)write->edits.data,
+                  .count = write->edits.size / sizeof(struct edit)},
+        .bytes = frame_body_size(&request->frame),
+        .done = acknowledge,
+    };
+    if (write->change.edits.count)
+        writer_submit(request->core->writer, &write->change);
+    else
+        acknowledge(&write->change, ST_OK);
+    return ST_OK;
+}
+
+static status_t check_records(struct request *request) {
+    return incoming_check(request, &((struct write *)request->state)->edits);
+}
+
+status_t handle_put(struct request *request) {
+    TRY(request_open_to_store(request));
+    if (!request_state(request, sizeof(struct write), write_fini))
+        return fail_memory();
+    if (incoming_is_small(request))
+        return queue_edits(request, check_records(request));
+    return request_offload(request, check_records, queue_edits);
+}
+
+status_t handle_delete(struct request *request) {
+    TRY(request_open_to_change(request));
+    TRY(request_check_keys(request));
+    struct write *write = request_state(request, sizeof *write, write_fini);
+    if (!write)
+        return fail_memory();
+    const struct slices *keys = &request->message->keys;
+    for (size_t i = 0; i < keys->count; i++)
+        buffer_append(&write->edits, &(struct edit){.key = keys->items[i]}, sizeof(struct edit));
+    return queue_edits(request, buffer_status(&write->edits));
+}

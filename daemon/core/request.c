@@ -1,0 +1,144 @@
+#include "request.h"
+
+#include <stdlib.h>
+
+#include "catalog.h"
+#include "record.h"
+#include "text.h"
+
+static void drop_state(struct request *request) {
+    if (request->state && request->free_state)
+        request->free_state(request->state);
+    free(request->state);
+    request->state = NULL;
+    if (request->generation) {
+        struct variant *variant = variant_retain(request->generation->variant);
+        generation_release(request->generation);
+        request->generation = NULL;
+        catalog_forget_if_unused(variant);
+        variant_release(variant);
+    }
+}
+
+status_t request_reply(struct request *request, const struct message *reply) {
+    struct message message = *reply;
+    message.id = request->message->id;
+    message.attachment = buffer_slice(&request->reply.attachment);
+    if (frame_encode(&request->reply.frame, &message) != ST_OK)
+        buffer_fini(&request->reply.frame);
+    request->peer->send(request->peer, &request->reply);
+    request->reply = (struct reply){0};
+    drop_state(request);
+    frame_fini(&request->frame);
+    return ST_OK;
+}
+
+status_t request_fail(struct request *request, status_t status) {
+    buffer_fini(&request->reply.attachment);
+    request->reply.hang_up |= status == ST_PROTOCOL;
+    /* A long message may have been cut inside a character. */
+    struct slice text = slice_of_text(failure_text());
+    while (!utf8_valid(text))
+        text.size--;
+    return request_reply(request, &(struct message){.status = (uint64_t)status, .error = text});
+}
+
+void *request_state(struct request *request, size_t size, void (*fini)(void *state)) {
+    request->free_state = fini;
+    return request->state = calloc(1, larger(size, 1));
+}
+
+static status_t dispatch(struct request *request) {
+    switch (request->message->op) {
+#define X(constant, code, handler) \
+    case OP_##constant: \
+        return handle_##handler(request);
+        OPERATIONS(X)
+#undef X
+    default:
+        return fail(ST_UNSUPPORTED,
+                    "this daemon, version " PHONOCACHE_VERSION ", has no operation %ju; upgrade it",
+                    (uintmax_t)request->message->op);
+    }
+}
+
+void request_restart(struct request *request) {
+    drop_state(request);
+    buffer_fini(&request->reply.attachment);
+    status_t status = dispatch(request);
+    if (status != ST_OK)
+        request_fail(request, status);
+}
+
+static void run_work(struct job *job) {
+    struct request *request = CONTAINER_OF(job, struct request, job);
+    failure_save(&request->result, request->work(request));
+}
+
+static void finish_work(struct job *job) {
+    struct request *request = CONTAINER_OF(job, struct request, job);
+    if (request->generation && request->generation->retired) {
+        request_restart(request);
+        return;
+    }
+    status_t status = request->then(request, failure_restore(&request->result));
+    if (status != ST_OK)
+        request_fail(request, status);
+}
+
+status_t request_offload(struct request *request, status_t (*work)(struct request *request),
+                         status_t (*then)(struct request *request, status_t status)) {
+    request->work = work;
+    request->then = then;
+    request->job = (struct job){.run = run_work, .done = finish_work};
+    core_submit(request->core, LANE_READ, &request->job);
+    return ST_OK;
+}
+
+static void hold(struct request *request, struct variant *variant) {
+    variant_touch(variant);
+    request->generation = generation_retain(variant->current);
+}
+
+status_t request_open_to_read(struct request *request) {
+    struct variant *variant;
+    TRY(catalog_find(request->core, request->message->name, request->message->fingerprint, &variant));
+    hold(request, variant);
+    return ST_OK;
+}
+
+status_t request_open_to_store(struct request *request) {
+    const struct message *message = request->message;
+    struct variant *variant;
+    status_t status = catalog_find(request->core, message->name, message->fingerprint, &variant);
+    if (status == ST_NO_DATASET && message->config.size)
+        status = catalog_create(request->core, message, request->peer->uid, &variant);
+    TRY(status);
+    if (!variant_may_store(variant, request->peer->uid))
+        return fail(ST_DENIED,
+                    "it belongs to uid %u, who did not create it with shared=True; use a name of your own",
+                    variant->owner);
+    hold(request, variant);
+    return ST_OK;
+}
+
+status_t request_open_to_change(struct request *request) {
+    TRY(request_open_to_read(request));
+    const struct variant *variant = request->generation->variant;
+    if (!variant_may_change(variant, request->peer->uid))
+        return fail(ST_DENIED, "it belongs to uid %u; ask that user or root", variant->owner);
+    return ST_OK;
+}
+
+status_t request_check_keys(const struct request *request) {
+    const struct message *message = request->message;
+    if (message->sources.count && message->sources.count != message->keys.count)
+        return fail(ST_BAD_ARGUMENT, "%zu keys but %zu sources", message->keys.count, message->sources.count);
+    for (size_t i = 0; i < message->keys.count; i++) {
+        TRY(record_check_key(message->keys.items[i]));
+        size_t source_size = message_source(message, i).size;
+        if (source_size != 0 && source_size != DIGEST_SIZE)
+            return fail(ST_BAD_ARGUMENT, "a source has %d bytes, or none", DIGEST_SIZE);
+    }
+    return ST_OK;
+}

@@ -1,0 +1,48 @@
+/* A request in progress, and what its handler may do with it. */
+#pragma once
+
+#include "variant.h"
+
+struct request {
+    struct core *core;
+    struct peer *peer;
+    struct frame frame;
+    const struct message *message;
+    struct generation *generation; /* held until the reply */
+    struct reply reply;            /* a handler may add an attachment and descriptors */
+
+    struct job job;
+    status_t (*work)(struct request *request);
+    status_t (*then)(struct request *request, status_t status);
+    struct failure result;
+    void *state; /* the handler's, freed with the request */
+    void (*free_state)(void *state);
+};
+
+/* A handler returns ST_OK once it has replied or has arranged to. Anything else is sent as the reply. */
+#define X(constant, code, handler) MUST_CHECK status_t handle_##handler(struct request *request);
+OPERATIONS(X)
+#undef X
+
+/* Each ends the request. They return ST_OK, for a handler to pass on. */
+status_t request_reply(struct request *request, const struct message *reply);
+status_t request_fail(struct request *request, status_t status);
+
+/* Zeroed memory that lasts until the reply. `fini`, which may be NULL, is called before it is freed. */
+void *request_state(struct request *request, size_t size, void (*fini)(void *state));
+
+/* Runs `work` in the read lane, then `then`, which returns as a handler does. If the request's generation was
+ * retired meanwhile, the request starts over instead. */
+status_t request_offload(struct request *request, status_t (*work)(struct request *request),
+                         status_t (*then)(struct request *request, status_t status));
+
+/* Each sets request->generation to that of the variant which the request names. */
+MUST_CHECK status_t request_open_to_read(struct request *request);
+/* Creates the variant if the request has its config. */
+MUST_CHECK status_t request_open_to_store(struct request *request);
+MUST_CHECK status_t request_open_to_change(struct request *request);
+
+MUST_CHECK status_t request_check_keys(const struct request *request);
+
+/* Drops the handler's state and runs it again. */
+void request_restart(struct request *request);

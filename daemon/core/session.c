@@ -1,0 +1,59 @@
+#include <stdlib.h>
+
+#include "request.h"
+
+struct session {
+    struct request request;
+    bool greeted;
+};
+
+struct session *session_new(struct core *core, struct peer *peer) {
+    struct session *session = calloc(1, sizeof *session);
+    if (!session)
+        return NULL;
+    session->request.core = core;
+    session->request.peer = peer;
+    session->request.message = &session->request.frame.message;
+    core->session_count++;
+    return session;
+}
+
+static status_t admit(struct session *session) {
+    struct request *request = &session->request;
+    TRY(frame_decode(&request->frame));
+    if (session->greeted)
+        return ST_OK;
+    if (request->core->options.private && request->peer->uid != request->core->uid)
+        return fail(ST_DENIED, "this daemon is private to uid %u; use a directory of your own",
+                    request->core->uid);
+    if (request->message->op != OP_HELLO || request->message->version == 0)
+        return fail(ST_PROTOCOL, "the first request must be HELLO, with a version");
+    session->greeted = true;
+    return ST_OK;
+}
+
+bool session_handle(struct session *session, struct frame *frame) {
+    struct request *request = &session->request;
+    request->frame = *frame;
+    *frame = (struct frame){0};
+    status_t status = admit(session);
+    if (status != ST_OK) {
+        session_refuse(session, status);
+        return true;
+    }
+    bool answered = request->message->op != OP_REPORT;
+    request_restart(request);
+    return answered;
+}
+
+void session_refuse(struct session *session, status_t status) {
+    session->request.reply.hang_up = true;
+    request_fail(&session->request, status);
+}
+
+void session_free(struct session *session) {
+    if (!session)
+        return;
+    session->request.core->session_count--;
+    free(session);
+}

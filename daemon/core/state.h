@@ -1,0 +1,28 @@
+/* The core's own state, shared by its files. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "core.h"
+
+struct core {
+    struct core_options options;
+    struct runtime *runtime;
+    uid_t uid;
+    TAILQ_HEAD(, variant) variants;
+    size_t variant_count;
+    uint64_t last_generation;
+    struct writer *writer;
+    size_t session_count;
+    uint64_t started_ms;
+    uint64_t counters_saved_ms;
+    bool stopping;
+};
+
+static inline void core_submit(struct core *core, enum lane lane, struct job *job) {
+    core->runtime->submit(core->runtime, lane, job);
+}
+
+static inline void core_tick_within(struct core *core, uint64_t ms) {
+    core->runtime->tick_within(core->runtime, ms);
+}

@@ -1,0 +1,89 @@
+#include "variant.h"
+
+#include <stdlib.h>
+
+#include "clock.h"
+#include "hints.h"
+#include "variant_files.h"
+
+struct variant *variant_new(struct core *core, struct slice name, struct slice config) {
+    struct variant *variant = calloc(1, sizeof *variant);
+    if (!variant)
+        return NULL;
+    variant->core = core;
+    variant->references = 1;
+    identity_init(&variant->identity, name, config);
+    char directory[DIRECTORY_NAME_LENGTH + 1];
+    identity_directory(&variant->identity, directory);
+    variant->directory = strdup(PATH("%s/%s", core->options.directory->variants.text, directory));
+    variant->config = slice_duplicate(config);
+    if (variant->directory && variant->config)
+        return variant;
+    variant_release(variant);
+    return NULL;
+}
+
+struct variant *variant_retain(struct variant *variant) {
+    variant->references++;
+    return variant;
+}
+
+void variant_release(struct variant *variant) {
+    if (!variant || --variant->references)
+        return;
+    free(variant->config);
+    free(variant->directory);
+    free(variant);
+}
+
+void variant_touch(struct variant *variant) {
+    variant->last_used = (uint64_t)time(NULL);
+    variant->unsaved = true;
+}
+
+bool variant_may_change(const struct variant *variant, uid_t uid) {
+    return uid == variant->owner || uid == variant->core->uid || uid == 0;
+}
+
+bool variant_may_store(const struct variant *variant, uid_t uid) {
+    return variant->shared || variant_may_change(variant, uid);
+}
+
+struct generation *generation_new(struct variant *variant, uint64_t id) {
+    /* Taken from the clock, so that a client never sees one id twice, even across a flush and a restart. */
+    struct core *core = variant->core;
+    if (id == 0)
+        id = larger(core->last_generation + 1, clock_ns(CLOCK_REALTIME) / 1000);
+    core->last_generation = larger(core->last_generation, id);
+
+    struct generation *generation = calloc(1, sizeof *generation);
+    struct path directory = variant_files_generation(variant->directory, id);
+    if (!generation || !(generation->environment = environment_new(directory.text))) {
+        free(generation);
+        return NULL;
+    }
+    generation->variant = variant_retain(variant);
+    generation->references = 1;
+    generation->id = id;
+    return generation;
+}
+
+struct generation *generation_retain(struct generation *generation) {
+    generation->references++;
+    return generation;
+}
+
+void generation_release(struct generation *generation) {
+    if (!generation || --generation->references)
+        return;
+    environment_free(generation->environment);
+    variant_release(generation->variant);
+    free(generation);
+}
+
+void generation_retire(struct generation *generation) {
+    generation->retired = true;
+    hints_free(generation->hints);
+    generation->hints = NULL;
+    generation_release(generation);
+}

@@ -1,0 +1,60 @@
+/* A variant is one name under one config. A generation is one LMDB environment of its records.
+ * Both are counted references, since jobs and queued writes outlive a flush. */
+#pragma once
+
+#include "counters.h"
+#include "environment.h"
+#include "identity.h"
+#include "state.h"
+
+struct variant {
+    TAILQ_ENTRY(variant) link;
+    struct core *core;
+    size_t references;
+    struct identity identity;
+    char *config;
+    char *directory;
+    uid_t owner;
+    bool shared;
+    struct generation *current; /* NULL once it has left the catalog */
+    struct counters counters;
+    uint64_t last_used; /* Unix time */
+    bool on_disk;       /* its first commit creates the files */
+    bool unsaved;       /* its description on disk is behind */
+};
+
+struct generation {
+    struct variant *variant;
+    size_t references;
+    uint64_t id;
+    struct environment *environment;
+    struct totals totals;
+    struct hints *hints;  /* NULL until a client asks for direct reads */
+    uint64_t fill_due_ms; /* 0 while the hints are up to date */
+    bool filling;
+    size_t queued_changes;
+    bool retired;
+};
+
+/* Each starts with one reference, or is NULL without memory. `config` is canonical. */
+struct variant *variant_new(struct core *core, struct slice name, struct slice config);
+/* An `id` of 0 picks a new one. */
+struct generation *generation_new(struct variant *variant, uint64_t id);
+
+struct variant *variant_retain(struct variant *variant);
+void variant_release(struct variant *variant);
+struct generation *generation_retain(struct generation *generation);
+void generation_release(struct generation *generation);
+
+/* Takes the generation out of service, and releases its variant's reference to it. */
+void generation_retire(struct generation *generation);
+
+/* A variant that nothing was ever written to is not listed, and no name resolves to it. */
+static inline bool variant_exists(const struct variant *variant) {
+    return variant->on_disk || variant->current->queued_changes;
+}
+
+void variant_touch(struct variant *variant);
+
+bool variant_may_change(const struct variant *variant, uid_t uid);
+bool variant_may_store(const struct variant *variant, uid_t uid);

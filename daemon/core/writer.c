@@ -1,0 +1,170 @@
+#include "writer.h"
+
+#include <stdlib.h>
+
+#include "catalog.h"
+#include "hint_fill.h"
+#include "hints.h"
+#include "log.h"
+#include "variant_files.h"
+#include "variant_json.h"
+
+/* A transaction's pages stay on the heap until it commits. */
+#define GROUP_BYTES (16 * MIB)
+
+TAILQ_HEAD(changes, change);
+
+struct writer {
+    struct core *core;
+    struct changes queued;
+    struct job job;
+    bool busy;
+
+    /* The job's own. */
+    struct changes group;
+    struct buffer new_variant; /* the description, if the variant's files have to be created first */
+    bool created;
+    struct totals totals;
+    struct failure result;
+
+    status_t last_logged;
+};
+
+static status_t commit_group(struct writer *writer, struct change *first) {
+    const struct generation *generation = first->generation;
+    if (writer->new_variant.size) {
+        TRY(variant_files_create(generation->variant->directory, buffer_slice(&writer->new_variant),
+                                 generation->id));
+        writer->created = true;
+    }
+    return environment_commit(generation->environment, &first->edits, &writer->totals);
+}
+
+static void run_group(struct job *job) {
+    struct writer *writer = CONTAINER_OF(job, struct writer, job);
+    struct change *first = TAILQ_FIRST(&writer->group);
+    if (writer->result.code != ST_OK)
+        return;
+    if (first->generation)
+        failure_save(&writer->result, commit_group(writer, first));
+    else if (first->task)
+        failure_save(&writer->result, first->task(first));
+}
+
+static void move_to_group(struct writer *writer, struct change *change) {
+    TAILQ_REMOVE(&writer->queued, change, link);
+    TAILQ_INSERT_TAIL(&writer->group, change, link);
+}
+
+static status_t gather_edits(struct writer *writer, struct change *first) {
+    struct change *last = first;
+    size_t bytes = first->bytes;
+    for (struct change *change = TAILQ_FIRST(&writer->queued), *next;
+         change && change->generation && bytes < GROUP_BYTES; change = next) {
+        next = TAILQ_NEXT(change, link);
+        if (change->generation != first->generation)
+            continue;
+        move_to_group(writer, change);
+        last->edits.next = &change->edits;
+        last = change;
+        bytes += change->bytes;
+    }
+    last->edits.next = NULL;
+    return first->generation->variant->on_disk ? ST_OK
+                                               : variant_describe(first->generation, &writer->new_variant);
+}
+
+static void start_group(struct writer *writer) {
+    struct change *first = TAILQ_FIRST(&writer->queued);
+    if (writer->busy || !first)
+        return;
+    writer->busy = true;
+    writer->created = false;
+    buffer_fini(&writer->new_variant);
+    move_to_group(writer, first);
+    status_t status = ST_OK;
+    if (first->generation)
+        status = gather_edits(writer, first);
+    else if (first->prepare)
+        status = first->prepare(first);
+    failure_save(&writer->result, status);
+    core_submit(writer->core, LANE_WRITE, &writer->job);
+}
+
+static void apply_commit(struct writer *writer, struct generation *generation) {
+    struct variant *variant = generation->variant;
+    bool committed = writer->result.code == ST_OK;
+    variant->on_disk |= writer->created;
+    if (committed)
+        generation->totals = writer->totals;
+    variant_touch(variant);
+    /* A commit that reports failure may have taken effect all the same. */
+    uint64_t transaction = generation->totals.transaction + !committed;
+    for (const struct edit_list *list = &TAILQ_FIRST(&writer->group)->edits; list; list = list->next) {
+        for (const struct edit *edit = list->edits; edit < list->edits + list->count; edit++) {
+            if (generation->hints)
+                hints_retract(generation->hints, identity_hash_key(&variant->identity, edit->key),
+                              transaction);
+            if (committed && edit->record.size)
+                variant->counters.writes++;
+            else if (committed && !edit->missing)
+                variant->counters.deletes++;
+        }
+    }
+    hint_fill_after_commit(generation);
+}
+
+static void finish_change(struct writer *writer, struct change *change) {
+    struct generation *generation = change->generation;
+    if (generation)
+        generation->queued_changes--;
+    change->done(change, failure_restore(&writer->result));
+    if (generation) {
+        struct variant *variant = variant_retain(generation->variant);
+        generation_release(generation);
+        catalog_forget_if_unused(variant);
+        variant_release(variant);
+    }
+}
+
+static void finish_group(struct job *job) {
+    struct writer *writer = CONTAINER_OF(job, struct writer, job);
+    struct change *change = TAILQ_FIRST(&writer->group);
+    if (change->generation)
+        apply_commit(writer, change->generation);
+    /* A full disk fails every commit, and one line says as much as a thousand. */
+    if (writer->result.code != ST_OK && writer->result.code != writer->last_logged)
+        log_line(LOG_ERR, "%s", writer->result.text);
+    writer->last_logged = writer->result.code;
+    for (struct change *next; change; change = next) {
+        next = TAILQ_NEXT(change, link);
+        finish_change(writer, change);
+    }
+    TAILQ_INIT(&writer->group);
+    writer->busy = false;
+    start_group(writer);
+}
+
+struct writer *writer_new(struct core *core) {
+    struct writer *writer = calloc(1, sizeof *writer);
+    if (!writer)
+        return NULL;
+    writer->core = core;
+    writer->job = (struct job){.run = run_group, .done = finish_group};
+    TAILQ_INIT(&writer->queued);
+    TAILQ_INIT(&writer->group);
+    return writer;
+}
+
+void writer_free(struct writer *writer) {
+    if (writer)
+        buffer_fini(&writer->new_variant);
+    free(writer);
+}
+
+void writer_submit(struct writer *writer, struct change *change) {
+    if (change->generation)
+        generation_retain(change->generation)->queued_changes++;
+    TAILQ_INSERT_TAIL(&writer->queued, change, link);
+    start_group(writer);
+}

@@ -1,0 +1,88 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "detach.h"
+#include "log.h"
+#include "options.h"
+#include "server.h"
+#include "systemd.h"
+#include "text.h"
+
+static void prepare_process(void) {
+    /* A data file must never end up as descriptor 2, where the log goes. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = smaller(files.rlim_max, 65536);
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    log_init();
+}
+
+static void on_ready(void *context) {
+    const struct core_options *core = context;
+    log_line(LOG_INFO, "phonocached " PHONOCACHE_VERSION " serves %s on %s",
+             QUOTE_TEXT(core->directory->root.text), QUOTE_TEXT(core->socket));
+    systemd_notify("READY=1");
+    detach_report(0, "");
+}
+
+static void on_stopping(void *context) {
+    (void)context;
+    systemd_notify("STOPPING=1");
+}
+
+static status_t serve(const struct options *options, const struct data_directory *directory) {
+    int inherited = systemd_listener();
+    bool private = !options->socket && inherited < 0;
+    struct listener listener;
+    struct server_options server = {
+        .core = {.directory = directory,
+                 .socket = listener.path.text,
+                 .max_value_size = options->max_value_size,
+                 .private = private,
+                 .activated = inherited >= 0},
+        .listener = &listener,
+        .idle_exit_ms = options->idle_exit_ms,
+        .on_ready = on_ready,
+        .on_stopping = on_stopping,
+        .context = &server.core,
+    };
+    status_t status =
+        listener_init(&listener, directory->root.text, options->socket, inherited, private ? 0600 : 0660);
+    if (status == ST_OK && options->detach)
+        status = detach_settle(directory->root.text);
+    if (status == ST_OK)
+        status = server_run(&server);
+    listener_unlink(&listener);
+    return status;
+}
+
+static status_t run(const struct options *options) {
+    if (options->detach)
+        TRY(detach_begin());
+    struct data_directory directory;
+    TRY(data_directory_init(&directory, options->directory));
+    status_t status = serve(options, &directory);
+    data_directory_fini(&directory);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    struct options options;
+    options_parse(&options, argc, argv);
+    prepare_process();
+    status_t status = run(&options);
+    if (status == ST_OK)
+        return 0;
+    if (!detach_report(1, failure_text()))
+        fprintf(stderr, "phonocached: %s\n", failure_text());
+    return 1;
+}

@@ -1,0 +1,24 @@
+/* Client connections: bytes to frames, and replies to bytes. Each has one request in progress, and is not
+ * read past a small buffer until its reply is written, so a client that never reads cannot grow a queue. */
+#pragma once
+
+#include <sys/queue.h>
+#include <uv.h>
+
+#include "core.h"
+
+struct connections {
+    struct core *core;
+    size_t max_attachment;
+    LIST_HEAD(, connection) all;
+    size_t count;
+    uint64_t idle_since_ms; /* when the last one closed */
+    bool draining;
+};
+
+void connections_accept(struct connections *connections, uv_stream_t *listener);
+
+/* Closes each connection once its request in progress is answered. */
+void connections_drain(struct connections *connections);
+/* Closes those that only wait for their clients to read. */
+void connections_abort(struct connections *connections);

@@ -1,0 +1,17 @@
+/* The event loop: it joins the listener, the connections and the threads to the core. */
+#pragma once
+
+#include "core.h"
+#include "listener.h"
+
+struct server_options {
+    struct core_options core;
+    struct listener *listener;
+    uint64_t idle_exit_ms; /* 0 to stay */
+    void (*on_ready)(void *context);
+    void (*on_stopping)(void *context);
+    void *context;
+};
+
+/* Serves until a signal, a client or idleness stops it, and every accepted write is on disk. */
+MUST_CHECK status_t server_run(const struct server_options *options);

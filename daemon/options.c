@@ -1,0 +1,79 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bounds.h"
+#include "text.h"
+
+static const char help[] =
+    "Usage: phonocached --dir DIR [OPTION...]\n"
+    "\n"
+    "Serves the cache in DIR over a Unix socket, in the foreground.\n"
+    "\n"
+    "  --dir DIR            where the data is kept; created if missing\n"
+    "  --socket PATH        listen here, for whoever may open PATH (mode 0660). Without\n"
+    "                       it the socket is in DIR and admits this user only\n"
+    "  --max-value SIZE     the largest value, up to 2G (default 256M)\n"
+    "  --idle-exit SECONDS  stop after this long without clients\n"
+    "  --detach             go into the background, and log to DIR/phonocache.log\n"
+    "  --help, --version\n"
+    "\n"
+    "Example: phonocached --dir /scratch/cache --idle-exit 600\n";
+
+static _Noreturn void usage_error(const char *problem, const char *value) {
+    fprintf(stderr, "phonocached: %s%s; see phonocached --help\n", problem, value ? QUOTE_TEXT(value) : "");
+    exit(2);
+}
+
+static void apply(struct options *options, int code, const char *word) {
+    double seconds;
+    switch (code) {
+    case 'd':
+        options->directory = optarg;
+        break;
+    case 's':
+        options->socket = optarg;
+        break;
+    case 'v':
+        if (!text_parse_size(optarg, &options->max_value_size) || !options->max_value_size ||
+            options->max_value_size > CEILING_VALUE_SIZE)
+            usage_error("--max-value takes a size up to 2G, not ", optarg);
+        break;
+    case 'i':
+        if (!text_parse_number(optarg, &seconds) || seconds > 1e9)
+            usage_error("--idle-exit takes a number of seconds, not ", optarg);
+        options->idle_exit_ms = (uint64_t)(seconds * 1000);
+        break;
+    case 'D':
+        options->detach = true;
+        break;
+    case 'h':
+        fputs(help, stdout);
+        exit(0);
+    case 'V':
+        puts("phonocached " PHONOCACHE_VERSION);
+        exit(0);
+    case ':':
+        usage_error("a value has to follow ", word);
+    default:
+        usage_error("there is no option ", word);
+    }
+}
+
+void options_parse(struct options *options, int argc, char **argv) {
+    static const struct option known[] = {
+        {"dir", required_argument, NULL, 'd'},       {"socket", required_argument, NULL, 's'},
+        {"max-value", required_argument, NULL, 'v'}, {"idle-exit", required_argument, NULL, 'i'},
+        {"detach", no_argument, NULL, 'D'},          {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},         {0},
+    };
+    *options = (struct options){.max_value_size = DEFAULT_MAX_VALUE_SIZE};
+    for (int code; (code = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
+        apply(options, code, argv[optind - 1]);
+    if (optind < argc)
+        usage_error("unexpected argument ", argv[optind]);
+    if (!options->directory)
+        usage_error("--dir is required", NULL);
+}

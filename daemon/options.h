@@ -1,0 +1,15 @@
+/* The daemon's command line. */
+#pragma once
+
+#include "bytes.h"
+
+struct options {
+    const char *directory;
+    const char *socket;
+    uint64_t idle_exit_ms;
+    uint64_t max_value_size;
+    bool detach;
+};
+
+/* Exits after --help, --version or a mistake. */
+void options_parse(struct options *options, int argc, char **argv);

@@ -1,0 +1,82 @@
+#include "data_directory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <lmdb.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "durable.h"
+#include "socket_path.h"
+#include "text.h"
+
+enum { DIRECTORY_FORMAT = 1 };
+
+static status_t take_lock(struct data_directory *directory) {
+    const char *root = directory->root.text;
+    directory->lock = open(PATH("%s/phonocache.lock", root), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (directory->lock < 0)
+        return fail_errno("cannot use the directory %s", QUOTE_TEXT(root));
+    if (flock(directory->lock, LOCK_EX | LOCK_NB) == 0)
+        return ST_OK;
+    if (errno == EWOULDBLOCK)
+        return fail(ST_BUSY, DIRECTORY_TAKEN " %s", QUOTE_TEXT(root));
+    return fail_errno("cannot lock %s", QUOTE_TEXT(root));
+}
+
+static status_t check_format(const struct data_directory *directory) {
+    /* LMDB 1.0 cannot read the files of 0.9, and that must not pass for damage. */
+    char ours[64];
+    snprintf(ours, sizeof ours, "phonocache format %d, lmdb %d.%d\n", DIRECTORY_FORMAT, MDB_VERSION_MAJOR,
+             MDB_VERSION_MINOR);
+    struct path path = path_format("%s/phonocache.format", directory->root.text);
+    if (access(path.text, F_OK) != 0)
+        return durable_replace(path.text, slice_of_text(ours));
+    struct buffer found = {0};
+    status_t status = file_read(path.text, 4096, &found);
+    if (status == ST_OK && !slice_is(buffer_slice(&found), ours))
+        status = fail(
+            ST_UNSUPPORTED,
+            "%s holds %s, and this version reads %s; use the version that wrote it, or another directory",
+            QUOTE_TEXT(directory->root.text), QUOTE(buffer_slice(&found)), QUOTE_TEXT(ours));
+    buffer_fini(&found);
+    return status;
+}
+
+static status_t prepare(struct data_directory *directory, const char *path) {
+    TRY(path_absolute(path, &directory->root));
+    const char *root = directory->root.text;
+    const char *network = directory_network_kind(root);
+    if (network)
+        return fail(ST_UNSUPPORTED,
+                    "%s is on %s, where LMDB is not safe; choose a directory on a local disk, such as one "
+                    "under /var/tmp",
+                    QUOTE_TEXT(root), network);
+    TRY(directory_create(root, 0700));
+    TRY(take_lock(directory));
+    TRY(check_format(directory));
+    directory->variants = path_format("%s/phonocache.data", root);
+    TRY(directory_create(directory->variants.text, 0700));
+    return durable_sync(root);
+}
+
+status_t data_directory_init(struct data_directory *directory, const char *path) {
+    directory->lock = -1;
+    status_t status = prepare(directory, path);
+    if (status != ST_OK)
+        data_directory_fini(directory);
+    return status;
+}
+
+void data_directory_fini(struct data_directory *directory) {
+    if (directory->lock >= 0)
+        close(directory->lock);
+    directory->lock = -1;
+}
+
+bool data_directory_removed(const struct data_directory *directory) {
+    struct stat lock;
+    return fstat(directory->lock, &lock) == 0 && lock.st_nlink == 0;
+}

@@ -1,0 +1,165 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bounds.h"
+#include "durable.h"
+#include "environment_private.h"
+#include "text.h"
+
+#define DATA_FILE "%s/data.mdb"
+#define MAP_STEP (4 * MIB)
+
+struct environment *environment_new(const char *directory) {
+    struct environment *environment = calloc(1, sizeof *environment);
+    if (!environment || !(environment->directory = strdup(directory))) {
+        free(environment);
+        return NULL;
+    }
+    /* By default a stream of readers would keep the map from ever growing. */
+    pthread_rwlockattr_t attributes;
+    pthread_rwlockattr_init(&attributes);
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&environment->lock, &attributes);
+    pthread_rwlockattr_destroy(&attributes);
+    return environment;
+}
+
+static void close_lmdb(struct environment *environment) {
+    if (environment->lmdb)
+        mdb_env_close(environment->lmdb);
+    environment->lmdb = NULL;
+    environment->map_start = 0;
+}
+
+void environment_free(struct environment *environment) {
+    if (!environment)
+        return;
+    close_lmdb(environment);
+    pthread_rwlock_destroy(&environment->lock);
+    free(environment->directory);
+    free(environment);
+}
+
+void environment_end(struct environment *environment) {
+    pthread_rwlock_wrlock(&environment->lock);
+    close_lmdb(environment);
+    environment->ended = true;
+    pthread_rwlock_unlock(&environment->lock);
+}
+
+status_t environment_result(const struct environment *environment, int result, const char *action) {
+    if (result == MDB_SUCCESS)
+        return ST_OK;
+    if (result > 0) {
+        errno = result;
+        return fail_errno("cannot %s %s", action, QUOTE_TEXT(environment->directory));
+    }
+    bool damaged = result == MDB_CORRUPTED || result == MDB_PAGE_NOTFOUND || result == MDB_INVALID;
+    return fail(damaged ? ST_CORRUPT : ST_IO, "cannot %s %s: %s", action, QUOTE_TEXT(environment->directory),
+                mdb_strerror(result));
+}
+
+/* Address space is scarce under `ulimit -v`, so a map is only a quarter larger than it has to be. */
+static size_t map_size_for(size_t bytes) {
+    return round_up(bytes + bytes / 4 + 1, MAP_STEP);
+}
+
+static int open_lmdb(struct environment *environment, size_t file_size) {
+    int result = mdb_env_create(&environment->lmdb);
+    if (result == MDB_SUCCESS)
+        result = mdb_env_set_mapsize(environment->lmdb, map_size_for(file_size));
+    /* Readahead would fetch 500 KB for a cold record of 400 bytes; readers advise the kernel themselves. */
+    if (result == MDB_SUCCESS)
+        result = mdb_env_open(environment->lmdb, environment->directory, MDB_NOTLS | MDB_NORDAHEAD, 0600);
+    MDB_txn *transaction = NULL;
+    if (result == MDB_SUCCESS)
+        result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &transaction);
+    if (result == MDB_SUCCESS) {
+        result = mdb_dbi_open(transaction, NULL, 0, &environment->table);
+        mdb_txn_abort(transaction);
+    }
+    if (result != MDB_SUCCESS)
+        close_lmdb(environment);
+    return result;
+}
+
+static status_t ensure_open(struct environment *environment) {
+    if (environment->ended)
+        return fail(ST_NO_DATASET, "the dataset was flushed");
+    if (environment->lmdb)
+        return ST_OK;
+    struct stat file;
+    if (stat(PATH(DATA_FILE, environment->directory), &file) != 0)
+        return environment_result(environment, errno, "open");
+    return environment_result(environment, open_lmdb(environment, (size_t)file.st_size), "open");
+}
+
+status_t environment_create(const char *directory) {
+    TRY(directory_create(directory, 0700));
+    struct environment *environment = environment_new(directory);
+    if (!environment)
+        return fail_memory();
+    status_t status = environment_result(environment, open_lmdb(environment, 0), "create");
+    environment_free(environment);
+    TRY(status);
+    TRY(durable_sync(PATH(DATA_FILE, directory)));
+    return durable_sync(directory);
+}
+
+status_t environment_enter(struct environment *environment) {
+    for (;;) {
+        pthread_rwlock_rdlock(&environment->lock);
+        if (environment->lmdb)
+            return ST_OK;
+        pthread_rwlock_unlock(&environment->lock);
+        pthread_rwlock_wrlock(&environment->lock);
+        status_t status = ensure_open(environment);
+        pthread_rwlock_unlock(&environment->lock);
+        TRY(status);
+    }
+}
+
+void environment_leave(struct environment *environment) {
+    pthread_rwlock_unlock(&environment->lock);
+}
+
+status_t environment_grow(struct environment *environment, size_t extra) {
+    pthread_rwlock_wrlock(&environment->lock);
+    status_t status = ensure_open(environment);
+    if (status == ST_OK) {
+        MDB_envinfo info;
+        mdb_env_info(environment->lmdb, &info);
+        int result = mdb_env_set_mapsize(environment->lmdb, map_size_for(info.me_mapsize + extra));
+        environment->map_start = 0;
+        status = environment_result(environment, result, "grow the map of");
+        /* A failed remap leaves LMDB with no map at all. The next use reopens it at its old size. */
+        if (status != ST_OK)
+            close_lmdb(environment);
+    }
+    pthread_rwlock_unlock(&environment->lock);
+    return status;
+}
+
+status_t environment_share(const struct environment *environment, int *fd) {
+    *fd = open(PATH(DATA_FILE, environment->directory), O_RDONLY | O_CLOEXEC);
+    if (*fd < 0)
+        return environment_result(environment, errno, "open");
+    posix_fadvise(*fd, 0, 0, POSIX_FADV_RANDOM);
+    return ST_OK;
+}
+
+void environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals) {
+    MDB_stat table = {0};
+    MDB_envinfo info = {0};
+    mdb_stat(transaction, environment->table, &table);
+    mdb_env_info(environment->lmdb, &info);
+    *totals = (struct totals){
+        .transaction = mdb_txn_id(transaction),
+        .records = table.ms_entries,
+        .bytes = (table.ms_branch_pages + table.ms_leaf_pages + table.ms_overflow_pages) * table.ms_psize,
+        .file_bytes = (info.me_last_pgno + 1) * table.ms_psize,
+    };
+}

@@ -1,0 +1,42 @@
+/* One generation's LMDB environment. It opens on first use.
+ * Any thread may read it; one thread at a time may commit. Everything here may wait for the disk. */
+#pragma once
+
+#include "bytes.h"
+
+struct environment;
+
+/* Creates an empty environment in a new directory, and syncs it. */
+MUST_CHECK status_t environment_create(const char *directory);
+
+struct environment *environment_new(const char *directory);
+void environment_free(struct environment *environment);
+
+/* Waits for readers and closes the files, ahead of their removal. Later use gives ST_NO_DATASET. */
+void environment_end(struct environment *environment);
+
+/* Opens a read-only descriptor of the data file, for clients' direct reads. */
+MUST_CHECK status_t environment_share(const struct environment *environment, int *fd);
+
+struct totals {
+    uint64_t transaction; /* grows with every commit that changes something */
+    uint64_t records;
+    uint64_t bytes;      /* in pages that hold records */
+    uint64_t file_bytes; /* free pages included */
+};
+
+struct edit {
+    struct slice key;
+    struct slice record; /* empty to delete the key */
+    bool missing;        /* set by the commit: there was nothing to delete */
+};
+
+struct edit_list {
+    struct edit *edits;
+    size_t count;
+    struct edit_list *next;
+};
+
+/* Applies the lists in order, in one synced transaction. The map grows as needed. */
+MUST_CHECK status_t environment_commit(struct environment *environment, struct edit_list *lists,
+                                       struct totals *totals);

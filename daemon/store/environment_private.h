@@ -1,0 +1,41 @@
+/* Shared by the files of this layer that call LMDB. */
+#pragma once
+
+#include <lmdb.h>
+#include <pthread.h>
+
+#include "checksum.h"
+#include "environment.h"
+
+struct environment {
+    char *directory;
+    /* Shared by every transaction; exclusive to open, close or remap. */
+    pthread_rwlock_t lock;
+    MDB_env *lmdb;
+    MDB_dbi table;
+    bool ended;
+    _Atomic uintptr_t map_start; /* 0 until a reader has looked it up */
+};
+
+/* Takes the shared lock on an open environment. */
+MUST_CHECK status_t environment_enter(struct environment *environment);
+void environment_leave(struct environment *environment);
+
+/* Turns an LMDB result into a status and a message. */
+MUST_CHECK status_t environment_result(const struct environment *environment, int result, const char *action);
+
+/* Makes room for `extra` more bytes. The caller holds no lock. */
+MUST_CHECK status_t environment_grow(struct environment *environment, size_t extra);
+
+void environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals);
+
+/* LMDB keys hold 511 bytes, so a longer key is cut and a digest of all of it added. */
+enum { PLAIN_KEY_SIZE = 400, STORED_KEY_SIZE = PLAIN_KEY_SIZE + DIGEST_SIZE };
+
+static inline MDB_val stored_key(struct slice key, uint8_t room[STORED_KEY_SIZE]) {
+    if (key.size <= PLAIN_KEY_SIZE)
+        return (MDB_val){key.size, (void *)key.data};
+    memcpy(room, key.data, PLAIN_KEY_SIZE);
+    checksum_128(key, 0, room + PLAIN_KEY_SIZE);
+    return (MDB_val){STORED_KEY_SIZE, room};
+}

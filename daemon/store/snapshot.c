@@ -1,0 +1,104 @@
+#include "snapshot.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "environment_private.h"
+
+status_t snapshot_init(struct snapshot *snapshot, struct environment *environment) {
+    *snapshot = (struct snapshot){.environment = environment};
+    TRY(environment_enter(environment));
+    int result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &snapshot->transaction);
+    if (result != MDB_SUCCESS) {
+        environment_leave(environment);
+        return environment_result(environment, result, "read");
+    }
+    environment_totals(environment, snapshot->transaction, &snapshot->totals);
+    return ST_OK;
+}
+
+void snapshot_fini(struct snapshot *snapshot) {
+    if (snapshot->cursor)
+        mdb_cursor_close(snapshot->cursor);
+    mdb_txn_abort(snapshot->transaction);
+    environment_leave(snapshot->environment);
+}
+
+static struct slice slice_of_val(MDB_val val) {
+    return slice_of(val.mv_data, val.mv_size);
+}
+
+static status_t read_result(const struct snapshot *snapshot, int result) {
+    return result == MDB_NOTFOUND ? ST_MISS : environment_result(snapshot->environment, result, "read");
+}
+
+status_t snapshot_get(struct snapshot *snapshot, struct slice key, struct stored *stored) {
+    uint8_t room[STORED_KEY_SIZE];
+    MDB_val position = stored_key(key, room);
+    MDB_val value;
+    TRY(read_result(snapshot,
+                    mdb_get(snapshot->transaction, snapshot->environment->table, &position, &value)));
+    *stored = (struct stored){.record = slice_of_val(value)};
+    return ST_OK;
+}
+
+static int start_walk(struct snapshot *snapshot, struct slice after, MDB_val *position, MDB_val *value) {
+    int result = mdb_cursor_open(snapshot->transaction, snapshot->environment->table, &snapshot->cursor);
+    if (result != MDB_SUCCESS)
+        return result;
+    *position = (MDB_val){smaller(after.size, STORED_KEY_SIZE), (void *)after.data};
+    result = mdb_cursor_get(snapshot->cursor, position, value, after.size ? MDB_SET_RANGE : MDB_FIRST);
+    if (result == MDB_SUCCESS && slice_equal(slice_of_val(*position), after))
+        result = mdb_cursor_get(snapshot->cursor, position, value, MDB_NEXT);
+    return result;
+}
+
+status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored) {
+    MDB_val position = {0};
+    MDB_val value = {0};
+    TRY(read_result(snapshot, snapshot->cursor ? mdb_cursor_get(snapshot->cursor, &position, &value, MDB_NEXT)
+                                               : start_walk(snapshot, after, &position, &value)));
+    *stored = (struct stored){.record = slice_of_val(value), .position = slice_of_val(position)};
+    if (position.mv_size <= PLAIN_KEY_SIZE)
+        stored->key = stored->position;
+    return ST_OK;
+}
+
+void snapshot_prefetch(const struct stored *stored) {
+    size_t page = (size_t)getpagesize();
+    size_t lead = (uintptr_t)stored->record.data % page;
+    if (stored->record.size > page)
+        madvise((void *)(stored->record.data - lead), lead + stored->record.size, MADV_WILLNEED);
+}
+
+/* LMDB does not tell where its map starts, so ask the kernel about an address inside it. */
+static uintptr_t find_map_start(uintptr_t inside) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return 0;
+    uintptr_t found = 0;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (!found && getline(&line, &capacity, maps) > 0) {
+        /* start-end permissions offset ... */
+        char *rest;
+        uintptr_t start = strtoull(line, &rest, 16);
+        uintptr_t end = strtoull(rest + 1, &rest, 16);
+        if (start <= inside && inside < end)
+            found = start - strtoull(rest + strlen(" r--s"), NULL, 16);
+    }
+    free(line);
+    fclose(maps);
+    return found;
+}
+
+bool snapshot_offset(struct snapshot *snapshot, const struct stored *stored, uint64_t *offset) {
+    uintptr_t address = (uintptr_t)stored->record.data;
+    uintptr_t start = snapshot->environment->map_start;
+    if (!start)
+        snapshot->environment->map_start = start = find_map_start(address);
+    *offset = address - start;
+    return start != 0;
+}

@@ -1,0 +1,32 @@
+/* A consistent view of one environment, for one thread. End it soon: while it lasts, the file cannot reuse
+ * its free pages. The bytes it gives are borrowed, and nothing has checked them. */
+#pragma once
+
+#include "environment.h"
+
+struct snapshot {
+    struct environment *environment;
+    struct MDB_txn *transaction;
+    struct MDB_cursor *cursor;
+    struct totals totals;
+};
+
+struct stored {
+    struct slice record;
+    struct slice position; /* from a walk: where a later one can resume */
+    struct slice key;      /* from a walk: the key, unless it is so long that only the record holds it */
+};
+
+MUST_CHECK status_t snapshot_init(struct snapshot *snapshot, struct environment *environment);
+void snapshot_fini(struct snapshot *snapshot);
+
+/* These give ST_MISS, without a message, where there is no such record. */
+MUST_CHECK status_t snapshot_get(struct snapshot *snapshot, struct slice key, struct stored *stored);
+/* Walks in key order. The first call starts behind `after`, or at the beginning if that is empty. */
+MUST_CHECK status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored);
+
+/* Starts reading a record that will be wanted whole. */
+void snapshot_prefetch(const struct stored *stored);
+
+/* Where the record lies in the data file. False if that cannot be found out. */
+bool snapshot_offset(struct snapshot *snapshot, const struct stored *stored, uint64_t *offset);

@@ -1,0 +1,95 @@
+#include "variant_files.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "durable.h"
+#include "environment.h"
+#include "identity.h"
+#include "text.h"
+
+#define DESCRIPTION_FILE "%s/variant"
+
+enum { CHECKSUM_LINE_SIZE = 17, MAX_DESCRIPTION_SIZE = 16 << 20 };
+
+struct path variant_files_generation(const char *variant, uint64_t generation) {
+    return path_format("%s/%016" PRIx64, variant, generation);
+}
+
+static void append_checksummed(struct buffer *out, struct slice description) {
+    buffer_printf(out, "%016" PRIx64 "\n", checksum_64(description, 0));
+    buffer_append(out, description.data, description.size);
+}
+
+status_t variant_files_write(const char *variant, struct slice description) {
+    struct buffer contents = {0};
+    append_checksummed(&contents, description);
+    status_t status = buffer_status(&contents);
+    if (status == ST_OK)
+        status = durable_replace(PATH(DESCRIPTION_FILE, variant), buffer_slice(&contents));
+    buffer_fini(&contents);
+    return status;
+}
+
+status_t variant_files_read(const char *variant, struct buffer *description) {
+    struct path path = path_format(DESCRIPTION_FILE, variant);
+    TRY(file_read(path.text, MAX_DESCRIPTION_SIZE, description));
+    size_t line = smaller(CHECKSUM_LINE_SIZE, description->size);
+    struct buffer expected = {0};
+    append_checksummed(&expected, slice_after(buffer_slice(description), line));
+    status_t status = buffer_status(&expected);
+    if (status == ST_OK && !slice_equal(buffer_slice(&expected), buffer_slice(description)))
+        status = fail(ST_CORRUPT, "%s fails its checksum", QUOTE_TEXT(path.text));
+    buffer_fini(&expected);
+    buffer_consume(description, line);
+    return status;
+}
+
+static status_t fill_directory(const char *directory, struct slice description, uint64_t generation) {
+    TRY(directory_create(directory, 0700));
+    struct path first = variant_files_generation(directory, generation);
+    TRY(environment_create(first.text));
+    return variant_files_write(directory, description);
+}
+
+status_t variant_files_create(const char *variant, struct slice description, uint64_t generation) {
+    struct path unfinished = path_format("%s.new", variant);
+    durable_remove_tree(unfinished.text);
+    status_t status = fill_directory(unfinished.text, description, generation);
+    if (status == ST_OK)
+        status = durable_rename(unfinished.text, variant);
+    if (status != ST_OK)
+        durable_remove_tree(unfinished.text);
+    return status;
+}
+
+status_t variant_files_destroy(const char *variant) {
+    if (access(variant, F_OK) != 0)
+        return ST_OK;
+    struct path doomed = path_format("%s.old", variant);
+    durable_remove_tree(doomed.text);
+    TRY(durable_rename(variant, doomed.text));
+    durable_remove_tree(doomed.text);
+    return ST_OK;
+}
+
+status_t variant_files_scan(const struct data_directory *directory,
+                            void (*found)(void *context, const char *variant), void *context) {
+    DIR *listing = opendir(directory->variants.text);
+    if (!listing)
+        return fail_errno("cannot list %s", QUOTE_TEXT(directory->variants.text));
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (strspn(entry->d_name, "0123456789abcdef") != DIRECTORY_NAME_LENGTH)
+            continue;
+        const char *suffix = entry->d_name + DIRECTORY_NAME_LENGTH;
+        struct path path = path_format("%s/%s", directory->variants.text, entry->d_name);
+        if (*suffix == '\0')
+            found(context, path.text);
+        else if (strcmp(suffix, ".new") == 0 || strcmp(suffix, ".old") == 0)
+            durable_remove_tree(path.text);
+    }
+    closedir(listing);
+    return ST_OK;
+}

@@ -1,0 +1,19 @@
+/* A variant's directory: one checksummed description, and a subdirectory per generation.
+ * It appears and disappears by a rename, so a crash leaves it whole or absent. */
+#pragma once
+
+#include "data_directory.h"
+
+struct path variant_files_generation(const char *variant, uint64_t generation);
+
+/* Creates the directory with its description and an empty first generation. */
+MUST_CHECK status_t variant_files_create(const char *variant, struct slice description, uint64_t generation);
+MUST_CHECK status_t variant_files_destroy(const char *variant);
+
+MUST_CHECK status_t variant_files_write(const char *variant, struct slice description);
+/* ST_CORRUPT if the description fails its checksum. */
+MUST_CHECK status_t variant_files_read(const char *variant, struct buffer *description);
+
+/* Calls `found` with each variant's path, and removes what an interrupted create or destroy left. */
+MUST_CHECK status_t variant_files_scan(const struct data_directory *directory,
+                                       void (*found)(void *context, const char *variant), void *context);
