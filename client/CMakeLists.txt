@@ -1,0 +1,8 @@
+add_subdirectory(lib)
+add_subdirectory(cli)
+if(ESPEAK_FOUND)
+  add_subdirectory(espeak)
+endif()
+if(SKBUILD)
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,137 @@
+#include "arguments.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include "text.h"
+
+static const struct command *const commands[] = {
+#define X(name) &command_##name,
+    COMMANDS(X)
+#undef X
+};
+
+static const struct option_spec global_options[] = {
+    {"dir", 0, "DIR", "use this directory's private daemon, and start it if need be"},
+    {"socket", 0, "PATH", "use the daemon at this socket"},
+    {"timeout", 0, "SECONDS", "how long to wait for a silent daemon (default 30)"},
+    {"help", 'h', NULL, "show this text"},
+    {"version", 0, NULL, "show the version"},
+    {0},
+};
+
+const char *option_value(const struct invocation *invocation, const char *name) {
+    for (size_t i = 0; i < invocation->option_count; i++)
+        if (strcmp(invocation->options[i]->name, name) == 0)
+            return invocation->values[i];
+    return NULL;
+}
+
+status_t option_number(const struct invocation *invocation, const char *name, double least, double most,
+                       double *number) {
+    const char *text = option_value(invocation, name);
+    if (text && (!text_parse_number(text, number) || *number < least || *number > most))
+        return fail(ST_BAD_ARGUMENT, "--%s takes a number from %g to %g, not %s", name, least, most,
+                    QUOTE_TEXT(text));
+    return ST_OK;
+}
+
+struct getopt_tables {
+    struct option long_options[MAX_OPTIONS + 1];
+    char letters[2 * MAX_OPTIONS + 3];
+};
+
+enum { FIRST_OPTION_CODE = 256 };
+
+static void add_options(struct invocation *invocation, struct getopt_tables *tables,
+                        const struct option_spec *specs) {
+    for (; specs && specs->name; specs++) {
+        size_t index = invocation->option_count++;
+        invocation->options[index] = specs;
+        tables->long_options[index] =
+            (struct option){specs->name, specs->value != NULL, NULL, FIRST_OPTION_CODE + (int)index};
+        if (specs->letter)
+            sprintf(tables->letters + strlen(tables->letters), "%c%s", specs->letter,
+                    specs->value ? ":" : "");
+    }
+}
+
+/* Reads options and arguments in order, by the options of `command` and the global ones. */
+static status_t scan(struct invocation *invocation, const struct command *command, int argc, char **argv,
+                     char **arguments) {
+    *invocation = (struct invocation){.command = command, .arguments = arguments};
+    struct getopt_tables tables = {.letters = "-:"};
+    add_options(invocation, &tables, global_options);
+    add_options(invocation, &tables, command ? command->options : NULL);
+    optind = 0;
+    for (int code, at = 1; (code = getopt_long(argc, argv, tables.letters, tables.long_options, NULL)) != -1;
+         at = optind) {
+        if (code == ':')
+            return fail(ST_BAD_ARGUMENT, "a value has to follow %s", QUOTE_TEXT(argv[at]));
+        if (code == '?')
+            return fail(ST_BAD_ARGUMENT,
+                        "there is no option %s; put -- before an argument that starts with a dash",
+                        QUOTE_TEXT(argv[at]));
+        if (code == 1)
+            arguments[invocation->argument_count++] = optarg;
+        for (size_t i = 0; i < invocation->option_count; i++)
+            if (code == FIRST_OPTION_CODE + (int)i || code == invocation->options[i]->letter)
+                invocation->values[i] = invocation->options[i]->value ? optarg : "";
+    }
+    while (optind < argc)
+        arguments[invocation->argument_count++] = argv[optind++];
+    return ST_OK;
+}
+
+static bool names(const struct invocation *invocation, const struct command *command) {
+    return invocation->argument_count && strcmp(invocation->arguments[0], command->name) == 0;
+}
+
+static status_t check_count(struct invocation *invocation) {
+    const struct command *command = invocation->command;
+    invocation->arguments++;
+    invocation->argument_count--;
+    bool fits = invocation->argument_count >= command->min_arguments &&
+                invocation->argument_count <= command->max_arguments;
+    if (fits || option_given(invocation, "help") || option_given(invocation, "version"))
+        return ST_OK;
+    return fail(ST_BAD_ARGUMENT, "usage: phonocache %s %s", command->name, command->usage);
+}
+
+status_t arguments_parse(struct invocation *invocation, int argc, char **argv, char **room) {
+    /* Which word is the command depends on which options take values, so each command gets a try. */
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        status_t status = scan(invocation, commands[i], argc, argv, room);
+        if (names(invocation, commands[i]))
+            return status == ST_OK ? check_count(invocation) : status;
+    }
+    status_t status = scan(invocation, NULL, argc, argv, room);
+    if (invocation->argument_count)
+        return fail(ST_BAD_ARGUMENT, "there is no command %s; see phonocache --help", QUOTE_TEXT(room[0]));
+    return status;
+}
+
+static void print_options(const struct option_spec *specs) {
+    for (; specs && specs->name; specs++) {
+        char letter[8] = "";
+        char form[48];
+        if (specs->letter)
+            snprintf(letter, sizeof letter, "-%c, ", specs->letter);
+        snprintf(form, sizeof form, "%s--%s %s", letter, specs->name, specs->value ? specs->value : "");
+        printf("  %-26s%s\n", form, specs->help);
+    }
+}
+
+void arguments_print_help(const struct command *command) {
+    if (command) {
+        printf("Usage: phonocache %s %s\n\n%s.\n\n", command->name, command->usage, command->summary);
+        print_options(command->options);
+    } else {
+        puts("Usage: phonocache [--dir DIR | --socket PATH] COMMAND\n");
+        for (size_t i = 0; i < COUNT_OF(commands); i++)
+            printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
+        puts("");
+    }
+    print_options(global_options);
+    printf("\nExample: phonocache %s\n", command ? command->example : "build --help");
+}

@@ -1,0 +1,54 @@
+/* What a command declares, and what it is given. */
+#pragma once
+
+#include "bytes.h"
+#include "phonocache.h"
+
+enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_NO_DAEMON = 3 };
+
+struct option_spec {
+    const char *name;
+    char letter;       /* 0 if there is no short form */
+    const char *value; /* its placeholder in the help; NULL for a flag */
+    const char *help;
+};
+
+enum { MAX_OPTIONS = 32 };
+
+struct invocation {
+    const struct command *command;
+    char **arguments;
+    size_t argument_count;
+    const struct option_spec *options[MAX_OPTIONS];
+    const char *values[MAX_OPTIONS];
+    size_t option_count;
+    pc_cache *cache;
+};
+
+struct command {
+    const char *name;
+    const char *usage;
+    const char *summary;
+    const char *example;
+    size_t min_arguments, max_arguments;
+    const struct option_spec *options; /* ends with a zeroed entry; may be NULL */
+    /* A failure's message is printed by the caller. ST_BAD_ARGUMENT counts as a mistake in usage. */
+    status_t (*run)(struct invocation *invocation);
+};
+
+#define COMMANDS(X) X(status) X(ls) X(get) X(put) X(build) X(flush) X(stop)
+
+#define X(name) extern const struct command command_##name;
+COMMANDS(X)
+#undef X
+
+/* The option's value, "" for a flag, or NULL if it was not given. */
+const char *option_value(const struct invocation *invocation, const char *name);
+
+static inline bool option_given(const struct invocation *invocation, const char *name) {
+    return option_value(invocation, name) != NULL;
+}
+
+/* Leaves `number` alone if the option was not given. */
+MUST_CHECK status_t option_number(const struct invocation *invocation, const char *name, double least,
+                                  double most, double *number);

@@ -1,0 +1,21 @@
+/* How commands reach the daemon and its datasets. Each fails at once if there is no daemon. */
+#pragma once
+
+#include <jansson.h>
+
+#include "command.h"
+
+/* The daemon's status. The caller releases it. */
+MUST_CHECK status_t view_status(pc_cache *cache, json_t **status);
+
+/* A handle on an existing dataset, by "name" or "name@3fa2". */
+MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset);
+
+static inline const char *field_text(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static inline uint64_t field_number(const json_t *object, const char *key) {
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}

@@ -1,0 +1,201 @@
+#include "npy.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "element.h"
+#include "files.h"
+#include "text.h"
+
+#define MAGIC "\x93NUMPY"
+
+enum { MAGIC_SIZE = 6, MAX_HEADER_SIZE = 65536, HEADER_ALIGNMENT = 64 };
+
+static const char *const type_codes[] = {
+    [DTYPE_BOOL] = "b1",      [DTYPE_INT8] = "i1",        [DTYPE_INT16] = "i2",   [DTYPE_INT32] = "i4",
+    [DTYPE_INT64] = "i8",     [DTYPE_UINT8] = "u1",       [DTYPE_UINT16] = "u2",  [DTYPE_UINT32] = "u4",
+    [DTYPE_UINT64] = "u8",    [DTYPE_FLOAT16] = "f2",     [DTYPE_FLOAT32] = "f4", [DTYPE_FLOAT64] = "f8",
+    [DTYPE_COMPLEX64] = "c8", [DTYPE_COMPLEX128] = "c16",
+};
+
+struct header {
+    struct node node;
+    bool big_endian;
+    bool fortran_order;
+};
+
+static status_t cut_short(size_t size, size_t wanted) {
+    return fail(ST_BAD_VALUE, "cut short: %zu of %zu bytes", size, wanted);
+}
+
+static status_t bad_header(void) {
+    return fail(ST_BAD_VALUE, "its header is damaged");
+}
+
+/* The text after `'key':` in the header's Python dict, or "". */
+static const char *find_value(const char *header, const char *key) {
+    const char *at = strstr(header, key);
+    return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
+}
+
+static status_t parse_dtype(const char *text, struct header *header) {
+    if (text[0] == '[')
+        return fail(ST_BAD_VALUE, "it holds a structured array; store its fields as a dict from Python");
+    if (text[0] == '\0' || !strchr("<>|=", text[0]))
+        return bad_header();
+    struct slice code = slice_of(text + 1, strcspn(text + 1, "'\""));
+    if (slice_starts_with(code, slice_of_text("O")))
+        return fail(ST_BAD_VALUE,
+                    "it holds pickled objects, which are never loaded; save a numeric array instead");
+    header->big_endian = text[0] == '>';
+    for (size_t dtype = 0; dtype < COUNT_OF(type_codes); dtype++)
+        if (type_codes[dtype] && slice_is(code, type_codes[dtype]))
+            header->node.dtype = (uint8_t)dtype;
+    return header->node.dtype ? ST_OK : fail(ST_BAD_VALUE, "its dtype %s is not supported", QUOTE(code));
+}
+
+static status_t parse_shape(const char *text, struct node *node) {
+    if (*text++ != '(')
+        return bad_header();
+    while (*(text += strspn(text, " ,L")) != ')') {
+        if (*text < '0' || *text > '9')
+            return bad_header();
+        if (node->ndim == MAX_DIMENSIONS)
+            return fail(ST_BAD_VALUE, "it has more than %d dimensions", MAX_DIMENSIONS);
+        char *end;
+        node->shape[node->ndim++] = strtoull(text, &end, 10);
+        text = end;
+    }
+    return description_place_array(node, &(uint64_t){0}) ? ST_OK : bad_header();
+}
+
+static status_t parse_header(const char *text, struct header *header) {
+    TRY(parse_dtype(find_value(text, "descr"), header));
+    const char *order = find_value(text, "fortran_order");
+    header->fortran_order = strncmp(order, "True", 4) == 0;
+    if (!header->fortran_order && strncmp(order, "False", 5) != 0)
+        return bad_header();
+    return parse_shape(find_value(text, "shape"), &header->node);
+}
+
+static status_t find_header(struct slice file, struct slice *header) {
+    if (file.size == 0)
+        return fail(ST_BAD_VALUE, "it is empty (0 bytes)");
+    if (slice_starts_with(file, slice_of_text("PK\x03\x04")))
+        return fail(ST_BAD_VALUE, "it is a zip archive (.npz or .pt), not a .npy file");
+    if (memcmp(file.data, MAGIC, smaller(file.size, MAGIC_SIZE)) != 0)
+        return fail(ST_BAD_VALUE,
+                    file.data[0] == 0x80 ? "it is a pickle, which is never loaded" : "it is not a .npy file");
+    uint8_t version = file.size > MAGIC_SIZE ? file.data[MAGIC_SIZE] : 1;
+    if (version < 1 || version > 3)
+        return fail(ST_BAD_VALUE, "its .npy version, %u, is unknown", version);
+    size_t width = version == 1 ? 2 : 4;
+    size_t start = MAGIC_SIZE + 2 + width;
+    size_t size = file.size >= start ? load_le(file.data + start - width, width) : 0;
+    if (size > MAX_HEADER_SIZE)
+        return bad_header();
+    if (file.size < start + size)
+        return fail(ST_BAD_VALUE, "cut short: %zu bytes, which end inside the header", file.size);
+    *header = slice_of(file.data + start, size);
+    return ST_OK;
+}
+
+static void swap_bytes(uint8_t *data, size_t size, size_t width) {
+    for (uint8_t *element = data; element < data + size; element += width) {
+        for (size_t i = 0; i < width / 2; i++) {
+            uint8_t byte = element[i];
+            element[i] = element[width - 1 - i];
+            element[width - 1 - i] = byte;
+        }
+    }
+}
+
+static void from_fortran_order(const struct node *node, const uint8_t *from, uint8_t *to) {
+    size_t width = dtype_size(node->dtype);
+    for (size_t index = 0; index < node->size / width; index++) {
+        size_t rest = index;
+        size_t source = 0;
+        for (size_t axis = node->ndim; axis-- > 0; rest /= node->shape[axis])
+            source = source * node->shape[axis] + rest % node->shape[axis];
+        memcpy(to + index * width, from + source * width, width);
+    }
+}
+
+status_t npy_parse(struct npy *npy) {
+    struct slice text;
+    TRY(find_header(buffer_slice(&npy->storage), &text));
+    char *copy = slice_duplicate(text);
+    struct header header = {0};
+    status_t status = copy ? parse_header(copy, &header) : fail_memory();
+    free(copy);
+    TRY(status);
+    const struct node *node = &header.node;
+    size_t start = (size_t)(text.data + text.size - npy->storage.data);
+    size_t end = start + node->size;
+    if (npy->storage.size < end)
+        return cut_short(npy->storage.size, end);
+    if (npy->storage.size > end)
+        return fail(ST_BAD_VALUE, "%zu more bytes follow its array, as when several were saved to one file",
+                    npy->storage.size - end);
+    if (header.big_endian)
+        swap_bytes(npy->storage.data + start, node->size, dtype_size(dtype_part(node->dtype)));
+    if (header.fortran_order) {
+        if (!buffer_extend(&npy->storage, node->size))
+            return fail_memory();
+        from_fortran_order(node, npy->storage.data + start, npy->storage.data + end);
+        start = end;
+    }
+    memcpy(npy->shape, node->shape, sizeof npy->shape);
+    npy->array = (pc_array){
+        .dtype = node->dtype, .ndim = node->ndim, .shape = npy->shape, .data = npy->storage.data + start};
+    return ST_OK;
+}
+
+status_t npy_read(struct npy *npy, const char *path) {
+    *npy = (struct npy){0};
+    TRY(file_read(path, CEILING_VALUE_SIZE + MAX_HEADER_SIZE, &npy->storage));
+    status_t status = npy_parse(npy);
+    return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(path), failure_text());
+}
+
+void npy_fini(struct npy *npy) {
+    buffer_fini(&npy->storage);
+}
+
+static void append_header(struct buffer *out, const pc_array *array) {
+    buffer_append(out, MAGIC "\x01\0\0", MAGIC_SIZE + 4);
+    buffer_printf(out, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                  dtype_size(array->dtype) == 1 ? '|' : '<', type_codes[array->dtype]);
+    for (size_t i = 0; i < array->ndim; i++)
+        buffer_printf(out, "%s%" PRIu64, i ? ", " : "", array->shape[i]);
+    buffer_append_text(out, array->ndim == 1 ? ",), }" : "), }");
+    buffer_printf(out, "%*s\n", (int)(round_up(out->size + 1, HEADER_ALIGNMENT) - out->size - 1), "");
+    if (!out->failed)
+        store_le(out->data + MAGIC_SIZE + 2, out->size - MAGIC_SIZE - 4, 2);
+}
+
+status_t npy_write(const char *path, const pc_array *array) {
+    if (!type_codes[array->dtype])
+        return fail(ST_BAD_VALUE, ".npy has no %s; read this record from Python",
+                    pc_dtype_name(array->dtype));
+    struct buffer header = {0};
+    append_header(&header, array);
+    /* A device, a pipe or a link is written through, not replaced. */
+    struct stat found;
+    bool in_place = lstat(path, &found) == 0 && !S_ISREG(found.st_mode);
+    struct path target = in_place ? path_format("%s", path) : path_format("%s.%d.tmp", path, (int)getpid());
+    int fd = open(target.text, O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL), 0666);
+    bool written =
+        fd >= 0 && !header.failed && file_write_all(fd, buffer_slice(&header)) &&
+        file_write_all(fd, slice_of(array->data, pc_array_count(array) * dtype_size(array->dtype)));
+    written = fd >= 0 && close(fd) == 0 && written && (in_place || rename(target.text, path) == 0);
+    status_t status = written ? ST_OK : fail_errno("cannot write %s", QUOTE_TEXT(path));
+    if (!written && !in_place && fd >= 0)
+        unlink(target.text);
+    buffer_fini(&header);
+    return status;
+}

@@ -1,0 +1,129 @@
+#include "value_text.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "canonical.h"
+#include "element.h"
+
+/* With the fewest digits that read back the same. */
+static void print_real(double real, bool wide, const char *sign) {
+    char text[40];
+    for (int digits = wide ? 15 : 6; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, real);
+        if (wide ? strtod(text, NULL) == real : strtof(text, NULL) == (float)real)
+            break;
+    }
+    printf("%s%s", text[0] == '-' ? "" : sign, text);
+}
+
+static void print_element(unsigned dtype, const void *data, size_t index) {
+    unsigned part = dtype_part(dtype);
+    if (dtype_is_signed(dtype)) {
+        printf("%" PRId64, (int64_t)element_integer(dtype, data, index));
+    } else if (dtype < DTYPE_FLOAT16) {
+        printf("%" PRIu64, element_integer(dtype, data, index));
+    } else if (dtype_is_complex(dtype)) {
+        print_real(element_real(part, data, 2 * index), part == DTYPE_FLOAT64, "");
+        print_real(element_real(part, data, 2 * index + 1), part == DTYPE_FLOAT64, "+");
+        putchar('j');
+    } else {
+        print_real(element_real(dtype, data, index), dtype == DTYPE_FLOAT64, "");
+    }
+}
+
+static void print_nested(const pc_array *array, size_t axis, size_t *index) {
+    if (axis == array->ndim) {
+        print_element(array->dtype, array->data, (*index)++);
+        return;
+    }
+    putchar('[');
+    for (size_t i = 0; pc_array_count(array) && i < array->shape[axis]; i++) {
+        fputs(i ? ", " : "", stdout);
+        print_nested(array, axis + 1, index);
+    }
+    putchar(']');
+}
+
+static void print_string(pc_bytes text) {
+    json_t *string = json_stringn_nocheck(text.data, text.size);
+    struct buffer quoted = {0};
+    if (string)
+        canonical_append(&quoted, string);
+    fputs(buffer_text(&quoted), stdout);
+    buffer_fini(&quoted);
+    json_decref(string);
+}
+
+static void print_hex(pc_bytes bytes, bool reversed) {
+    fputs("\"0x", stdout);
+    for (size_t i = 0; i < bytes.size; i++)
+        printf("%02x", ((const uint8_t *)bytes.data)[reversed ? bytes.size - 1 - i : i]);
+    putchar('"');
+}
+
+static void print_tree(const pc_value *value) {
+    bool is_dict = value->kind == PC_DICT;
+    switch (value->kind) {
+    case PC_NULL:
+        fputs("null", stdout);
+        break;
+    case PC_BOOL:
+        fputs(value->as.integer ? "true" : "false", stdout);
+        break;
+    case PC_INT:
+        print_element(DTYPE_INT64, &value->as.integer, 0);
+        break;
+    case PC_FLOAT:
+    case PC_COMPLEX:
+        print_element(value->kind == PC_FLOAT ? DTYPE_FLOAT64 : DTYPE_COMPLEX128, value->as.real, 0);
+        break;
+    case PC_STRING:
+        print_string(value->as.bytes);
+        break;
+    case PC_BIG_INT:
+    case PC_BYTES:
+        print_hex(value->as.bytes, value->kind == PC_BIG_INT);
+        break;
+    case PC_ARRAY:
+        print_nested(&value->as.array, 0, &(size_t){0});
+        break;
+    default:
+        putchar(is_dict ? '{' : '[');
+        for (size_t i = 0; i < value->as.children.count; i++) {
+            if (i)
+                fputs(is_dict && i % 2 ? ": " : ", ", stdout);
+            print_tree(&value->as.children.items[i]);
+        }
+        putchar(is_dict ? '}' : ']');
+    }
+}
+
+static bool is_number_list(const pc_value *value) {
+    bool numbers = value->kind == PC_LIST;
+    for (size_t i = 0; numbers && i < value->as.children.count; i++)
+        numbers = value->as.children.items[i].kind == PC_INT || value->as.children.items[i].kind == PC_FLOAT;
+    return numbers;
+}
+
+void value_print(const pc_value *value) {
+    if (value->kind == PC_ARRAY) {
+        const pc_array *array = &value->as.array;
+        size_t row = array->ndim ? array->shape[array->ndim - 1] : 1;
+        for (size_t i = 0, count = pc_array_count(array); i < count; i++) {
+            if (i)
+                putchar(i % row ? ' ' : '\n');
+            print_element(array->dtype, array->data, i);
+        }
+    } else if (is_number_list(value)) {
+        for (size_t i = 0; i < value->as.children.count; i++) {
+            fputs(i ? " " : "", stdout);
+            print_tree(&value->as.children.items[i]);
+        }
+    } else {
+        print_tree(value);
+    }
+    putchar('\n');
+}

@@ -1,0 +1,8 @@
+/* Values as text on stdout. */
+#pragma once
+
+#include "phonocache.h"
+
+/* An array, or a list of numbers, prints as one line of numbers per row. Any other value prints as one line
+ * in the manner of JSON. */
+void value_print(const pc_value *value);

@@ -1,0 +1,42 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "arguments.h"
+#include "console.h"
+
+static status_t run_command(struct invocation *invocation) {
+    pc_options options = {.size = sizeof options,
+                          .socket_path = option_value(invocation, "socket"),
+                          .directory = option_value(invocation, "dir")};
+    TRY(option_number(invocation, "timeout", 0.001, 1e6, &options.timeout));
+    TRY(pc_cache_new(&options, &invocation->cache));
+    status_t status = invocation->command->run(invocation);
+    pc_cache_free(invocation->cache);
+    return status;
+}
+
+static status_t run(int argc, char **argv, char **room) {
+    struct invocation invocation;
+    TRY(arguments_parse(&invocation, argc, argv, room));
+    if (option_given(&invocation, "version"))
+        printf("phonocache %s\n", pc_version());
+    else if (option_given(&invocation, "help"))
+        arguments_print_help(invocation.command);
+    else if (!invocation.command)
+        return fail(ST_BAD_ARGUMENT, "name a command; see phonocache --help");
+    else
+        TRY(run_command(&invocation));
+    return fflush(stdout) == 0 && !ferror(stdout) ? ST_OK : fail_errno("cannot write the output");
+}
+
+int main(int argc, char **argv) {
+    char **room = (char **)calloc((size_t)argc + 1, sizeof *room);
+    status_t status = room ? run(argc, argv, room) : fail_memory();
+    free((void *)room);
+    if (status == ST_OK)
+        return EXIT_DONE;
+    console_say("phonocache: %s", failure_text());
+    if (status == ST_BAD_ARGUMENT)
+        return EXIT_USAGE;
+    return status == ST_UNAVAILABLE ? EXIT_NO_DAEMON : EXIT_FAILED;
+}

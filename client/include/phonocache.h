@@ -1,0 +1,282 @@
+/* libphonocache: the C client of the phonocache daemon.
+ *
+ * Errors. A function that can fail returns a pc_status, and leaves a message for pc_last_error().
+ * The library never prints, exits or installs a signal handler.
+ *
+ * Threads and fork. A pc_cache and a pc_dataset may be used by many threads at once, and in a forked
+ * child. Every other handle belongs to one thread at a time.
+ *
+ * Ownership. Arguments are borrowed for the call. What comes back through a pointer to a pointer is the
+ * caller's, to be freed with the matching function, which accepts NULL. Free a handle after those that
+ * were made from it; records stand alone.
+ *
+ * Option structs start with their own size, so that later versions can add fields. Zero means the default:
+ *
+ *     pc_options options = {.size = sizeof options, .directory = "./cache"};
+ */
+#ifndef PHONOCACHE_H
+#define PHONOCACHE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PC_API __attribute__((visibility("default")))
+#define PC_CHECKED PC_API __attribute__((warn_unused_result))
+
+/* ---- Results ---- */
+
+typedef int pc_status;
+
+enum {
+    PC_OK = 0,
+    PC_MISS = 1,         /* an outcome, not an error: no such record, or one from another source */
+    PC_BAD_ARGUMENT = 2, /* a key, name, config or option is unfit */
+    PC_BAD_VALUE = 3,    /* the value cannot be stored */
+    PC_CORRUPT = 4,      /* a record failed its checksum */
+    PC_UNAVAILABLE = 5,  /* no daemon answered in time */
+    PC_FULL = 6,         /* the disk, or one of the daemon's limits */
+    PC_DENIED = 7,
+    PC_AMBIGUOUS = 8, /* the name alone does not say which variant is meant */
+    PC_BUSY = 9,
+    PC_NO_DATASET = 10,
+    PC_PROTOCOL = 11,
+    PC_UNSUPPORTED = 12, /* by this version of the daemon */
+    PC_IO = 13,
+    PC_NO_MEMORY = 14,
+    PC_INTERRUPTED = 15 /* by pc_options.interrupted */
+};
+
+/* Why this thread's last call did not give PC_OK. Control characters in it are escaped. */
+PC_API const char *pc_last_error(void);
+PC_API const char *pc_version(void);
+
+/* ---- Values ---- */
+
+typedef struct pc_bytes {
+    const void *data;
+    size_t size;
+} pc_bytes;
+
+static inline pc_bytes pc_text(const char *text) {
+    pc_bytes bytes = {text, strlen(text)};
+    return bytes;
+}
+
+typedef enum pc_dtype {
+    PC_DTYPE_BOOL = 1,
+    PC_DTYPE_INT8,
+    PC_DTYPE_INT16,
+    PC_DTYPE_INT32,
+    PC_DTYPE_INT64,
+    PC_DTYPE_UINT8,
+    PC_DTYPE_UINT16,
+    PC_DTYPE_UINT32,
+    PC_DTYPE_UINT64,
+    PC_DTYPE_FLOAT16,
+    PC_DTYPE_BFLOAT16,
+    PC_DTYPE_FLOAT32,
+    PC_DTYPE_FLOAT64,
+    PC_DTYPE_COMPLEX64,
+    PC_DTYPE_COMPLEX128
+} pc_dtype;
+
+/* Bytes per element, and NumPy's name. 0 and NULL for an unknown type. */
+PC_API size_t pc_dtype_size(pc_dtype dtype);
+PC_API const char *pc_dtype_name(pc_dtype dtype);
+
+/* What Python makes of an array: a NumPy array, a torch tensor, or a NumPy scalar (0 dimensions). */
+typedef enum pc_flavor { PC_FLAVOR_ARRAY, PC_FLAVOR_TENSOR, PC_FLAVOR_SCALAR } pc_flavor;
+
+enum { PC_MAX_DIMENSIONS = 8, PC_MAX_DEPTH = 32 };
+
+typedef struct pc_array {
+    uint8_t dtype;  /* a pc_dtype */
+    uint8_t flavor; /* a pc_flavor */
+    uint8_t ndim;
+    const uint64_t *shape;
+    const void *data; /* in C order; 16-byte aligned in a record */
+} pc_array;
+
+/* The number of elements. */
+PC_API size_t pc_array_count(const pc_array *array);
+
+typedef enum pc_kind {
+    PC_NULL, /* only inside a list, tuple or dict */
+    PC_BOOL,
+    PC_INT,
+    PC_BIG_INT, /* outside int64: `bytes` in little-endian two's complement */
+    PC_FLOAT,
+    PC_COMPLEX,
+    PC_STRING, /* `bytes` in UTF-8, without a closing NUL */
+    PC_BYTES,
+    PC_ARRAY,
+    PC_LIST,
+    PC_TUPLE,
+    PC_DICT /* `items` alternate key and value, and `count` counts both; keys are strings or integers */
+} pc_kind;
+
+typedef struct pc_value {
+    pc_kind kind;
+    union {
+        int64_t integer; /* PC_BOOL and PC_INT */
+        double real[2];  /* PC_FLOAT uses the first; PC_COMPLEX has its imaginary part in the second */
+        pc_bytes bytes;
+        pc_array array;
+        struct {
+            const struct pc_value *items;
+            size_t count;
+        } children;
+    } as;
+} pc_value;
+
+/* A digest of what a value was computed from. */
+typedef struct pc_source {
+    uint8_t digest[16];
+} pc_source;
+
+/* The source for a text in UTF-8, or for any other bytes. */
+PC_API pc_source pc_source_of(pc_bytes input);
+
+/* One record, read and checked. */
+typedef struct pc_record pc_record;
+
+/* Lasts until the record is freed. The caller may write to its arrays' data. */
+PC_API const pc_value *pc_record_value(const pc_record *record);
+PC_API void pc_record_free(pc_record *record);
+
+/* ---- The cache ---- */
+
+typedef struct pc_cache pc_cache;
+
+typedef struct pc_options {
+    size_t size;
+    /* At most one of these two. With neither, the default daemon is used: $PHONOCACHE_SOCKET, else the
+     * private one in $PHONOCACHE_DIR, else the system service, else a private one in a per-user directory. */
+    const char *socket_path;
+    const char *directory; /* its private daemon, which is started whenever none runs */
+    const char
+        *daemon_program; /* default: phonocached beside this program, else as installed, else on $PATH */
+    double timeout;      /* seconds that a call waits for a silent or absent daemon; default 30 */
+    /* Asked several times a second during a wait. True ends the call with PC_INTERRUPTED. */
+    bool (*interrupted)(void *context);
+    void *context;
+    bool no_direct; /* read through the socket only */
+} pc_options;
+
+/* Does not contact the daemon. `options` may be NULL. */
+PC_CHECKED pc_status pc_cache_new(const pc_options *options, pc_cache **cache);
+PC_API void pc_cache_free(pc_cache *cache);
+
+/* Absolute paths. The directory is NULL unless the daemon is a private one. */
+PC_API const char *pc_cache_socket(const pc_cache *cache);
+PC_API const char *pc_cache_directory(const pc_cache *cache);
+
+/* Reaches the daemon now, starting a private one if need be. Unlike other calls, it does not wait for an
+ * absent daemon to appear, and waits at most 5 seconds for a silent one. */
+PC_CHECKED pc_status pc_cache_ping(pc_cache *cache);
+
+/* The daemon and its datasets, as JSON for the caller to free(). */
+PC_CHECKED pc_status pc_cache_status(pc_cache *cache, char **json);
+
+/* Drops every variant of "name", the one variant "name@3fa2", or with NULL all that this user may drop.
+ * `dropped`, which may be NULL, gets their number. */
+PC_CHECKED pc_status pc_cache_flush(pc_cache *cache, const char *name, size_t *dropped);
+
+/* Stops the daemon and waits until it has exited. PC_UNAVAILABLE if none runs. */
+PC_CHECKED pc_status pc_cache_stop(pc_cache *cache);
+
+/* Direct hits reach the daemon's counters in batches. This sends the rest, for every dataset of this process,
+ * without waiting. Freeing a dataset does so too. */
+PC_API void pc_report_hits(void);
+
+/* ---- Datasets ---- */
+
+typedef struct pc_dataset pc_dataset;
+
+typedef struct pc_dataset_options {
+    size_t size;
+    /* JSON. Spacing and the order of keys do not matter. Without it the handle attaches to the name's one
+     * variant, and may store only if that has no config or the name ends in "@" and its fingerprint. */
+    const char *config;
+    bool shared;    /* if this handle creates the variant, other users may store in it */
+    bool read_only; /* refuse to store, as a handle does that found a configured variant by its bare name */
+} pc_dataset_options;
+
+/* Does not contact the daemon, and nothing is created before the first write. `options` may be NULL. */
+PC_CHECKED pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_options *options,
+                                    pc_dataset **dataset);
+PC_API void pc_dataset_free(pc_dataset *dataset);
+
+/* Finds the variant of a handle without a config now, instead of at its first use. Waits as pc_cache_ping()
+ * does. */
+PC_CHECKED pc_status pc_dataset_attach(pc_dataset *dataset);
+
+/* Without any "@3fa2". */
+PC_API const char *pc_dataset_name(const pc_dataset *dataset);
+/* These two are NULL until the handle is attached, and never change afterwards. The config is canonical JSON,
+ * "null" for a variant without one. */
+PC_API const char *pc_dataset_fingerprint(const pc_dataset *dataset);
+PC_API const char *pc_dataset_config(const pc_dataset *dataset);
+PC_API bool pc_dataset_read_only(const pc_dataset *dataset);
+
+PC_CHECKED pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records);
+/* Drops this variant. */
+PC_CHECKED pc_status pc_dataset_flush(pc_dataset *dataset);
+
+/* ---- Reading ---- */
+
+/* A key is UTF-8 of 1 to 4,096 bytes. With a source, a record from another source or from none is a miss. */
+typedef struct pc_query {
+    pc_bytes key;
+    const pc_source *source; /* may be NULL */
+} pc_query;
+
+/* PC_MISS if there is no such record. */
+PC_CHECKED pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record);
+
+/* A miss leaves NULL. All records come from one generation. On failure all are NULL. */
+PC_CHECKED pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                 pc_record **records);
+
+/* Whether each would be found, without reading its arrays. */
+PC_CHECKED pc_status pc_contains(pc_dataset *dataset, const pc_query *queries, size_t count, bool *found);
+
+/* Lists keys, in byte order as far as their first 400 bytes go. Keys written meanwhile may or may not appear.
+ */
+typedef struct pc_keys pc_keys;
+
+PC_CHECKED pc_status pc_keys_new(pc_dataset *dataset, pc_keys **keys);
+/* PC_MISS at the end. The key lasts until the next call. */
+PC_CHECKED pc_status pc_keys_next(pc_keys *keys, pc_bytes *key);
+PC_API void pc_keys_free(pc_keys *keys);
+
+/* ---- Writing. PC_OK means that the change is synced to disk, and that no later read misses it. ---- */
+
+PC_CHECKED pc_status pc_put(pc_dataset *dataset, pc_query query, const pc_value *value);
+
+/* `found`, which may be NULL, says for each key whether it had a record. */
+PC_CHECKED pc_status pc_delete(pc_dataset *dataset, const pc_bytes *keys, size_t count, bool *found);
+
+/* Many records for the price of one sync. Each is stored whole or not at all. */
+typedef struct pc_batch pc_batch;
+
+PC_CHECKED pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch);
+/* Copies the value. A refused one leaves the batch as it was. */
+PC_CHECKED pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value);
+/* Whether adding more before a commit would only use more memory. */
+PC_API bool pc_batch_full(const pc_batch *batch);
+/* Stores what was added and empties the batch. After a failure it holds what may not be stored. */
+PC_CHECKED pc_status pc_batch_commit(pc_batch *batch);
+PC_API void pc_batch_free(pc_batch *batch);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,67 @@
+/* Calls that concern the daemon as a whole. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "cache.h"
+#include "files.h"
+#include "identity.h"
+#include "text.h"
+
+pc_status pc_cache_ping(pc_cache *cache) {
+    struct call call = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION}, .effort = EFFORT_BRIEF};
+    status_t status = cache_call(cache, &call);
+    answer_fini(&call.answer);
+    return status;
+}
+
+pc_status pc_cache_status(pc_cache *cache, char **json) {
+    *json = NULL;
+    pc_report_hits();
+    struct call call = {.request.op = OP_STATUS};
+    TRY(cache_call(cache, &call));
+    *json = slice_duplicate(call_reply(&call)->attachment);
+    answer_fini(&call.answer);
+    return *json ? ST_OK : fail_memory();
+}
+
+pc_status pc_cache_flush(pc_cache *cache, const char *name, size_t *dropped) {
+    struct call call = {.request = {.op = OP_FLUSH, .all = !name}};
+    if (name)
+        TRY(identity_split(slice_of_text(name), &call.request.name, &call.request.fingerprint));
+    status_t status = cache_call(cache, &call);
+    if (dropped)
+        *dropped = call_reply(&call)->count;
+    answer_fini(&call.answer);
+    return status != ST_OK && name ? fail(status, "dataset %s: %s", QUOTE_TEXT(name), failure_text())
+                                   : status;
+}
+
+/* A daemon whose parent never reaps it stays a zombie, which has exited all the same. */
+static bool has_exited(pid_t pid) {
+    if (kill(pid, 0) != 0 && errno == ESRCH)
+        return true;
+    struct buffer stat = {0};
+    const char *state = file_read(PATH("/proc/%d/stat", (int)pid), 4096, &stat) == ST_OK
+                            ? strrchr(buffer_text(&stat), ')')
+                            : NULL;
+    bool zombie = state && strncmp(state, ") Z", 3) == 0;
+    buffer_fini(&stat);
+    return zombie;
+}
+
+pc_status pc_cache_stop(pc_cache *cache) {
+    struct channel *channel;
+    TRY(channel_new(&cache->endpoint, &channel));
+    struct patience patience = cache_patience(cache, EFFORT_PERSIST);
+    struct answer answer;
+    status_t status = channel_exchange(channel, &(struct message){.op = OP_STOP}, &patience, &answer);
+    pid_t pid = channel->daemon_pid;
+    answer_fini(&answer);
+    channel_free(channel);
+    while (status == ST_OK && pid && !has_exited(pid)) {
+        failure_set("the daemon, process %d, is still finishing its writes", (int)pid);
+        status = patience_pause(&patience, 2);
+    }
+    return status == ST_UNAVAILABLE ? ST_BUSY : status;
+}

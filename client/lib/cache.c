@@ -1,0 +1,148 @@
+#include "cache.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "launch.h"
+#include "text.h"
+
+enum { DEFAULT_TIMEOUT_MS = 30000, BRIEF_TIMEOUT_MS = 5000 };
+
+pc_status pc_cache_new(const pc_options *options, pc_cache **cache) {
+    *cache = NULL;
+    pc_options ours;
+    TRY(options_copy(&ours, sizeof ours, options));
+    if (!(ours.timeout >= 0))
+        return fail(ST_BAD_ARGUMENT, "the timeout must be a positive number of seconds");
+    pc_cache *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory();
+    uint64_t timeout_ms = ours.timeout > 1e9 ? 1000000000000 : larger((uint64_t)(ours.timeout * 1000), 1);
+    made->patience = (struct patience){.limit_ms = ours.timeout ? timeout_ms : DEFAULT_TIMEOUT_MS,
+                                       .interrupted = ours.interrupted,
+                                       .context = ours.context};
+    made->direct = !ours.no_direct;
+    status_t status = endpoint_init(&made->endpoint, &ours);
+    if (status == ST_OK)
+        *cache = made;
+    else
+        pc_cache_free(made);
+    return status;
+}
+
+static struct channel *take_idle(pc_cache *cache) {
+    for (;;) {
+        process_lock();
+        struct channel *channel = cache->idle;
+        if (channel)
+            cache->idle = channel->next_idle;
+        process_unlock();
+        if (!channel || channel->fd >= 0)
+            return channel;
+        channel_free(channel);
+    }
+}
+
+static void give_back(pc_cache *cache, struct channel *channel) {
+    if (!channel || channel->fd < 0) {
+        channel_free(channel);
+        return;
+    }
+    process_lock();
+    channel->next_idle = cache->idle;
+    cache->idle = channel;
+    process_unlock();
+}
+
+void pc_cache_free(pc_cache *cache) {
+    if (!cache)
+        return;
+    for (struct channel *channel; (channel = take_idle(cache));)
+        channel_free(channel);
+    endpoint_fini(&cache->endpoint);
+    free(cache);
+}
+
+const char *pc_cache_socket(const pc_cache *cache) {
+    return cache->endpoint.socket;
+}
+
+const char *pc_cache_directory(const pc_cache *cache) {
+    return cache->endpoint.directory;
+}
+
+struct patience cache_patience(const pc_cache *cache, enum effort effort) {
+    struct patience patience = cache->patience;
+    if (effort == EFFORT_BRIEF)
+        patience.limit_ms = smaller(patience.limit_ms, BRIEF_TIMEOUT_MS);
+    patience_renew(&patience);
+    return patience;
+}
+
+/* Connects, starting a private daemon if need be. Whatever it returns is final for this call. */
+static status_t connect_anew(pc_cache *cache, enum effort effort, const struct patience *patience,
+                             struct channel **channel) {
+    const struct endpoint *endpoint = &cache->endpoint;
+    for (uint64_t pause_ms = 1;; pause_ms = smaller(2 * pause_ms, 100)) {
+        status_t status = channel_new(endpoint, channel);
+        if (status != ST_UNAVAILABLE)
+            return status;
+        if (errno == EAGAIN) {
+            failure_set("the daemon at %s accepts no connections", QUOTE_TEXT(endpoint->socket));
+        } else if (endpoint->directory) {
+            status = launch_daemon(endpoint, patience);
+            if (status == ST_INTERRUPTED)
+                return status;
+            if (status != ST_OK && status != ST_BUSY)
+                return fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s",
+                            QUOTE_TEXT(endpoint->directory), failure_text());
+        } else {
+            failure_set(
+                "%s; start phonocached there, or use a private daemon with --dir or phonocache.open()",
+                failure_text());
+            if (effort == EFFORT_BRIEF)
+                return ST_UNAVAILABLE;
+        }
+        TRY(patience_pause(patience, pause_ms));
+    }
+}
+
+status_t cache_call(pc_cache *cache, struct call *call) {
+    struct patience patience = cache_patience(cache, call->effort);
+    for (uint64_t pause_ms = 0;; pause_ms = smaller(2 * pause_ms + 1, 100)) {
+        struct channel *channel = take_idle(cache);
+        if (!channel)
+            TRY(connect_anew(cache, call->effort, &patience, &channel));
+        /* Bytes that move extend this attempt alone, or a daemon that dies at each request would hold us for
+         * ever. */
+        struct patience attempt = patience;
+        uint64_t sent_before = channel->requests_sent;
+        answer_fini(&call->answer);
+        status_t status = channel_exchange(channel, &call->request, &attempt, &call->answer);
+        if (channel->greeted)
+            cache->max_value_size = channel->max_value_size;
+        call->repeated |= status == ST_UNAVAILABLE && channel->requests_sent != sent_before;
+        give_back(cache, channel);
+        if (status != ST_UNAVAILABLE)
+            return status;
+        failure_set("the daemon at %s is unavailable: %s; check that it runs, and its log",
+                    QUOTE_TEXT(cache->endpoint.socket), failure_text());
+        TRY(patience_pause(&patience, pause_ms));
+    }
+}
+
+bool cache_post(pc_cache *cache, const struct message *request) {
+    /* An idle channel may have outlived its daemon, and then a new one gets a try. */
+    for (bool fresh = false; !fresh;) {
+        struct channel *channel = take_idle(cache);
+        fresh = !channel;
+        if (fresh && channel_new(&cache->endpoint, &channel) != ST_OK)
+            return false;
+        bool sent = channel_post(channel, request);
+        bool alive = channel->fd >= 0;
+        give_back(cache, channel);
+        if (alive)
+            return sent;
+    }
+    return false;
+}

@@ -1,0 +1,38 @@
+/* A cache: an endpoint and a pool of channels to it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "channel.h"
+
+struct pc_cache {
+    struct endpoint endpoint;
+    struct patience patience; /* the pattern for each call's own */
+    bool direct;
+    struct channel *idle;          /* under the process lock */
+    _Atomic size_t max_value_size; /* 0 until a daemon has said */
+};
+
+enum effort {
+    EFFORT_PERSIST, /* ride out a restart, until the timeout */
+    EFFORT_BRIEF,   /* give up on an absent daemon at once, and on a silent one within seconds */
+};
+
+/* One request and its reply. Start it zeroed, and end it with answer_fini(&call.answer). */
+struct call {
+    struct message request;
+    enum effort effort;
+    struct answer answer;
+    bool repeated; /* the daemon may have seen the request twice */
+};
+
+static inline const struct message *call_reply(const struct call *call) {
+    return &call->answer.frame.message;
+}
+
+MUST_CHECK status_t cache_call(pc_cache *cache, struct call *call);
+
+/* Sends a request that has no reply, if that takes no waiting and no new daemon. */
+bool cache_post(pc_cache *cache, const struct message *request);
+
+struct patience cache_patience(const pc_cache *cache, enum effort effort);

@@ -1,0 +1,237 @@
+#include "channel.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "socket_path.h"
+#include "text.h"
+
+void answer_fini(struct answer *answer) {
+    frame_fini(&answer->frame);
+    while (answer->fd_count)
+        close(answer->fds[--answer->fd_count]);
+}
+
+/* In a forked child: the daemon must see the connection end when its real owner dies. */
+static void close_socket(struct resource *resource) {
+    struct channel *channel = CONTAINER_OF(resource, struct channel, resource);
+    if (channel->fd >= 0)
+        close(channel->fd);
+    channel->fd = -1;
+}
+
+static status_t kill_channel(struct channel *channel, status_t status) {
+    process_lock();
+    close_socket(&channel->resource);
+    process_unlock();
+    return status;
+}
+
+void channel_free(struct channel *channel) {
+    if (!channel)
+        return;
+    int cause = errno;
+    process_lock();
+    close_socket(&channel->resource);
+    process_remove(&channel->resource);
+    process_unlock();
+    free(channel);
+    errno = cause;
+}
+
+static status_t connect_socket(struct channel *channel, const struct endpoint *endpoint) {
+    if (channel->fd < 0)
+        return fail_errno("cannot make a socket");
+    if (socket_path_connect(channel->fd, endpoint->socket) != 0) {
+        status_t status = fail_errno("cannot connect to %s", QUOTE_TEXT(endpoint->socket));
+        if (status == ST_DENIED)
+            return fail(status, "%s; join the socket's group (see `ls -l`), or use a directory of your own",
+                        failure_text());
+        return ST_UNAVAILABLE;
+    }
+    struct ucred daemon;
+    socklen_t size = sizeof daemon;
+    if (getsockopt(channel->fd, SOL_SOCKET, SO_PEERCRED, &daemon, &size) != 0)
+        return fail_errno("cannot tell who listens on %s", QUOTE_TEXT(endpoint->socket));
+    if (endpoint->directory && daemon.uid != geteuid())
+        return fail(ST_DENIED,
+                    "the daemon in %s runs as uid %u, not as you; use a directory of your own, or connect to "
+                    "its socket",
+                    QUOTE_TEXT(endpoint->directory), daemon.uid);
+    channel->daemon_pid = daemon.pid;
+    return ST_OK;
+}
+
+status_t channel_new(const struct endpoint *endpoint, struct channel **channel) {
+    struct channel *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory();
+    made->resource.after_fork = close_socket;
+    process_lock();
+    made->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    process_add(&made->resource);
+    process_unlock();
+    status_t status = connect_socket(made, endpoint);
+    if (status != ST_OK) {
+        channel_free(made);
+        return status;
+    }
+    /* If this fails, the wait for its reply says why. */
+    made->last_id = 1;
+    channel_post(made, &(struct message){.id = 1, .op = OP_HELLO, .version = PROTOCOL_VERSION});
+    *channel = made;
+    return ST_OK;
+}
+
+bool channel_post(struct channel *channel, const struct message *request) {
+    struct buffer frame = {0};
+    bool sent = false;
+    if (frame_encode(&frame, request) == ST_OK) {
+        ssize_t size = send(channel->fd, frame.data, frame.size, MSG_NOSIGNAL);
+        sent = size == (ssize_t)frame.size;
+        if (!sent && (size >= 0 || (errno != EAGAIN && request->op != OP_HELLO)))
+            kill_channel(channel, ST_OK);
+    }
+    buffer_fini(&frame);
+    return sent;
+}
+
+static status_t hung_up(void) {
+    return fail(ST_UNAVAILABLE, "it closed the connection");
+}
+
+/* ST_MISS if the daemon stopped reading, in which case it may have left a reply that says why. */
+static status_t send_all(const struct channel *channel, struct slice head, struct slice tail,
+                         struct patience *patience) {
+    while (head.size + tail.size) {
+        struct iovec parts[] = {{(void *)head.data, head.size}, {(void *)tail.data, tail.size}};
+        ssize_t sent =
+            sendmsg(channel->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EAGAIN && errno != EINTR)
+            return ST_MISS;
+        if (sent < 0) {
+            TRY(patience_poll(patience, channel->fd, POLLOUT));
+            continue;
+        }
+        size_t of_head = smaller((size_t)sent, head.size);
+        head = slice_after(head, of_head);
+        tail = slice_after(tail, (size_t)sent - of_head);
+        patience_renew(patience);
+    }
+    return ST_OK;
+}
+
+static void keep_descriptors(struct msghdr *message, struct answer *answer) {
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header; header = CMSG_NXTHDR(message, header)) {
+        for (size_t at = 0; header->cmsg_type == SCM_RIGHTS && CMSG_LEN(at) < header->cmsg_len;
+             at += sizeof(int)) {
+            int fd;
+            memcpy(&fd, CMSG_DATA(header) + at, sizeof fd);
+            if (answer->fd_count < COUNT_OF(answer->fds))
+                answer->fds[answer->fd_count++] = fd;
+            else
+                close(fd);
+        }
+    }
+}
+
+static status_t receive_all(const struct channel *channel, uint8_t *to, size_t size,
+                            struct patience *patience, struct answer *answer) {
+    for (size_t done = 0; done < size;) {
+        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof answer->fds)];
+        struct iovec room = {to + done, size - done};
+        struct msghdr message = {
+            .msg_iov = &room, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+        ssize_t got = recvmsg(channel->fd, &message, MSG_CMSG_CLOEXEC);
+        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+            return hung_up();
+        if (got < 0) {
+            TRY(patience_poll(patience, channel->fd, POLLIN));
+            continue;
+        }
+        keep_descriptors(&message, answer);
+        done += (size_t)got;
+        patience_renew(patience);
+    }
+    return ST_OK;
+}
+
+static status_t receive_frame(const struct channel *channel, struct patience *patience,
+                              struct answer *answer) {
+    if (channel->fd < 0)
+        return hung_up();
+    uint8_t prefix[FRAME_PREFIX_SIZE];
+    TRY(patience_poll(patience, channel->fd, POLLIN));
+    TRY(receive_all(channel, prefix, sizeof prefix, patience, answer));
+    struct frame *frame = &answer->frame;
+    TRY(frame_init(frame, prefix, CEILING_VALUE_SIZE + BATCH_BYTES + MAX_RECORD_OVERHEAD));
+    frame->body = malloc(frame_body_size(frame));
+    if (!frame->body)
+        return fail_memory();
+    TRY(receive_all(channel, frame->body, frame_body_size(frame), patience, answer));
+    TRY(frame_decode(frame));
+    /* A refusal of a frame that the daemon could not read has no id. */
+    if (frame->message.id != channel->last_id && (frame->message.id || !frame->message.status))
+        return fail(ST_PROTOCOL, "the daemon answered a different request");
+    return ST_OK;
+}
+
+static status_t receive_answer(struct channel *channel, struct patience *patience, struct answer *answer) {
+    *answer = (struct answer){0};
+    status_t status = receive_frame(channel, patience, answer);
+    const struct message *reply = &answer->frame.message;
+    if (status != ST_OK || reply->status == ST_PROTOCOL || (reply->status && !channel->greeted))
+        kill_channel(channel, status);
+    if (status == ST_OK && reply->status) {
+        struct buffer text = {0};
+        text_append_printable(&text, reply->error);
+        status =
+            fail(reply->status > ST_MISS && reply->status < ST_INTERRUPTED ? (status_t)reply->status : ST_IO,
+                 "%s", buffer_text(&text));
+        buffer_fini(&text);
+    }
+    if (status != ST_OK)
+        answer_fini(answer);
+    return status;
+}
+
+status_t channel_greet(struct channel *channel, struct patience *patience) {
+    if (channel->greeted)
+        return ST_OK;
+    struct answer answer;
+    TRY(receive_answer(channel, patience, &answer));
+    uint64_t version = answer.frame.message.version;
+    channel->max_value_size = answer.frame.message.max_value;
+    answer_fini(&answer);
+    if (version != PROTOCOL_VERSION)
+        return kill_channel(
+            channel, fail(ST_UNSUPPORTED,
+                          "the daemon speaks protocol %ju and this client %d; install matching versions",
+                          (uintmax_t)version, PROTOCOL_VERSION));
+    channel->greeted = true;
+    return ST_OK;
+}
+
+status_t channel_exchange(struct channel *channel, const struct message *request, struct patience *patience,
+                          struct answer *answer) {
+    *answer = (struct answer){0};
+    TRY(channel_greet(channel, patience));
+    if (request->attachment.size > channel->max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD)
+        return fail(ST_BAD_VALUE,
+                    "a value is larger than the limit of %s; split it, or raise the daemon's --max-value",
+                    SIZE_TEXT(channel->max_value_size));
+    struct message numbered = *request;
+    numbered.id = ++channel->last_id;
+    struct buffer frame = {0};
+    status_t status = frame_encode(&frame, &numbered);
+    if (status == ST_OK)
+        status = send_all(channel, buffer_slice(&frame), request->attachment, patience);
+    buffer_fini(&frame);
+    channel->requests_sent += status == ST_OK;
+    if (status != ST_OK && status != ST_MISS)
+        return kill_channel(channel, status);
+    return receive_answer(channel, patience, answer);
+}

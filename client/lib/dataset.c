@@ -1,0 +1,166 @@
+#include "dataset.h"
+
+#include <stdlib.h>
+
+#include "canonical.h"
+#include "direct.h"
+#include "files.h"
+#include "text.h"
+
+status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t status) {
+    if (status == ST_OK)
+        return status;
+    if (key.size)
+        return fail(status, "dataset %s, key %s: %s", QUOTE_TEXT(dataset->name), QUOTE(key), failure_text());
+    return fail(status, "dataset %s: %s", QUOTE_TEXT(dataset->name), failure_text());
+}
+
+static status_t adopt_config(pc_dataset *dataset, struct slice config, bool read_only) {
+    char *copy = slice_duplicate(config);
+    if (!copy)
+        return fail_memory();
+    process_lock();
+    if (!dataset->attached) {
+        identity_init(&dataset->identity, slice_of_text(dataset->name), config);
+        dataset->config = copy;
+        dataset->read_only |= read_only;
+        dataset->attached = true;
+        copy = NULL;
+    }
+    process_unlock();
+    free(copy);
+    return ST_OK;
+}
+
+static status_t configure(pc_dataset *dataset, const char *json) {
+    struct buffer config = {0};
+    status_t status = canonical_rewrite(slice_of_text(json), &config);
+    if (status == ST_OK)
+        status = adopt_config(dataset, buffer_slice(&config), false);
+    buffer_fini(&config);
+    if (status == ST_OK &&
+        strncmp(dataset->identity.fingerprint, dataset->prefix, strlen(dataset->prefix)) != 0)
+        return fail(ST_BAD_ARGUMENT,
+                    "the name asks for the variant @%s, but the config gives @%s; drop one of the two",
+                    dataset->prefix, dataset->identity.fingerprint);
+    return status;
+}
+
+pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_options *options,
+                         pc_dataset **dataset) {
+    *dataset = NULL;
+    pc_dataset_options ours;
+    TRY(options_copy(&ours, sizeof ours, options));
+    struct slice bare;
+    struct slice prefix;
+    TRY(identity_split(slice_of_text(name), &bare, &prefix));
+    pc_dataset *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory();
+    made->cache = cache;
+    made->options = ours;
+    made->options.config = NULL;
+    made->read_only = ours.read_only;
+    made->direct_worth_asking = cache->direct;
+    slice_copy((uint8_t *)made->name, bare);
+    slice_copy((uint8_t *)made->prefix, prefix);
+    hit_tally_init(&made->hits, cache, &made->identity);
+    status_t status = dataset_blame(made, NO_SLICE, ours.config ? configure(made, ours.config) : ST_OK);
+    if (status == ST_OK)
+        *dataset = made;
+    else
+        pc_dataset_free(made);
+    return status;
+}
+
+void pc_dataset_free(pc_dataset *dataset) {
+    if (!dataset)
+        return;
+    hit_tally_fini(&dataset->hits);
+    direct_release(dataset->direct);
+    free(dataset->config);
+    free(dataset);
+}
+
+status_t dataset_call(pc_dataset *dataset, struct call *call) {
+    call->request.name = slice_of_text(dataset->name);
+    call->request.fingerprint =
+        slice_of_text(dataset->attached ? dataset->identity.fingerprint : dataset->prefix);
+    return cache_call(dataset->cache, call);
+}
+
+status_t dataset_call_to_store(pc_dataset *dataset, struct call *call) {
+    /* A config can be long, and a batch is too large to send twice for want of it. */
+    struct slice config = slice_of_text(dataset->config);
+    call->request.shared = dataset->options.shared;
+    call->request.config = call->request.attachment.size > config.size ? config : NO_SLICE;
+    status_t status = dataset_call(dataset, call);
+    if (status != ST_NO_DATASET || call->request.config.size)
+        return status;
+    call->request.config = config;
+    return dataset_call(dataset, call);
+}
+
+status_t dataset_attach(pc_dataset *dataset, enum effort effort) {
+    if (dataset->attached)
+        return ST_OK;
+    struct call call = {.request.op = OP_OPEN, .effort = effort};
+    TRY(dataset_call(dataset, &call));
+    struct slice config = call_reply(&call)->config;
+    status_t status = adopt_config(dataset, config, !dataset->prefix[0] && !slice_is(config, NO_CONFIG));
+    answer_fini(&call.answer);
+    return status;
+}
+
+status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort) {
+    status_t status = dataset_attach(dataset, effort);
+    if (status == ST_NO_DATASET && !dataset->prefix[0])
+        status = adopt_config(dataset, slice_of_text(NO_CONFIG), false);
+    if (status == ST_OK && dataset->read_only)
+        return fail(ST_AMBIGUOUS,
+                    "it has a config, and these values may come from another; to store, give the config or "
+                    "the name %s",
+                    QUOTE_TEXT(PATH("%s@%.*s", dataset->name, SHORT_FINGERPRINT_LENGTH,
+                                    dataset->identity.fingerprint)));
+    return status;
+}
+
+pc_status pc_dataset_attach(pc_dataset *dataset) {
+    return dataset_blame(dataset, NO_SLICE, dataset_attach(dataset, EFFORT_BRIEF));
+}
+
+const char *pc_dataset_name(const pc_dataset *dataset) {
+    return dataset->name;
+}
+
+const char *pc_dataset_fingerprint(const pc_dataset *dataset) {
+    return dataset->attached ? dataset->identity.fingerprint : NULL;
+}
+
+const char *pc_dataset_config(const pc_dataset *dataset) {
+    return dataset->attached ? dataset->config : NULL;
+}
+
+bool pc_dataset_read_only(const pc_dataset *dataset) {
+    return dataset->attached ? dataset->read_only : dataset->options.read_only;
+}
+
+/* A dataset that does not exist has no records to count or to drop. */
+static status_t call_if_exists(pc_dataset *dataset, enum operation operation, uint64_t *count) {
+    struct call call = {.request.op = operation};
+    status_t status = dataset_attach(dataset, EFFORT_PERSIST);
+    if (status == ST_OK)
+        status = dataset_call(dataset, &call);
+    *count = call_reply(&call)->count;
+    answer_fini(&call.answer);
+    return dataset_blame(dataset, NO_SLICE, status == ST_NO_DATASET ? ST_OK : status);
+}
+
+pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records) {
+    return call_if_exists(dataset, OP_OPEN, records);
+}
+
+pc_status pc_dataset_flush(pc_dataset *dataset) {
+    uint64_t dropped;
+    return call_if_exists(dataset, OP_FLUSH, &dropped);
+}

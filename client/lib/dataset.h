@@ -1,0 +1,36 @@
+/* A handle on one variant. */
+#pragma once
+
+#include "cache.h"
+#include "hit_tally.h"
+
+struct pc_dataset {
+    pc_cache *cache;
+    pc_dataset_options options;
+    char name[MAX_NAME_SIZE + 1];
+    char prefix[FINGERPRINT_LENGTH + 1]; /* from "name@3fa2" */
+
+    /* These three are set once, before `attached`. */
+    _Atomic bool attached;
+    struct identity identity;
+    char *config;
+    bool read_only;
+
+    struct direct *direct; /* under the process lock */
+    _Atomic bool direct_worth_asking;
+    struct hit_tally hits;
+};
+
+/* Makes sure that the handle has its identity. ST_NO_DATASET if the name has no variant yet. */
+MUST_CHECK status_t dataset_attach(pc_dataset *dataset, enum effort effort);
+/* As dataset_attach(), but a new name gets the variant without a config, and a read-only handle is refused.
+ */
+MUST_CHECK status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort);
+
+/* Sends a request about the attached variant. */
+MUST_CHECK status_t dataset_call(pc_dataset *dataset, struct call *call);
+/* As dataset_call(), creating the variant if it does not exist. */
+MUST_CHECK status_t dataset_call_to_store(pc_dataset *dataset, struct call *call);
+
+/* Puts the dataset, and the key unless it is empty, before this thread's message. Returns `status`. */
+status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t status);

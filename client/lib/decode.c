@@ -1,0 +1,90 @@
+#include "decode.h"
+
+#include <stdlib.h>
+
+#include "description.h"
+
+struct decoder {
+    struct description_reader reader;
+    const uint8_t *payload;
+    pc_value *free_nodes;
+    uint64_t *free_dimensions;
+};
+
+pc_record *record_new(size_t size) {
+    pc_record *record = malloc(sizeof *record + size);
+    if (record)
+        record->tree = NULL;
+    return record;
+}
+
+void pc_record_free(pc_record *record) {
+    if (record)
+        free(record->tree);
+    free(record);
+}
+
+const pc_value *pc_record_value(const pc_record *record) {
+    return &record->value;
+}
+
+static void decode_array(struct decoder *decoder, const struct node *node, pc_value *value) {
+    value->kind = PC_ARRAY;
+    value->as.array = (pc_array){.dtype = node->dtype,
+                                 .flavor = node->flavor,
+                                 .ndim = node->ndim,
+                                 .shape = decoder->free_dimensions,
+                                 .data = decoder->payload ? decoder->payload + node->offset : NULL};
+    for (size_t i = 0; i < node->ndim; i++)
+        *decoder->free_dimensions++ = node->shape[i];
+}
+
+/* The description has been validated, and there is room for all of it. */
+static void decode_tree(struct decoder *decoder, pc_value *value) {
+    struct node node = {0};
+    description_next(&decoder->reader, &node);
+    value->kind = (pc_kind)node.kind;
+    if (node.kind == NODE_ARRAY) {
+        decode_array(decoder, &node, value);
+    } else if (node.kind >= NODE_LIST) {
+        pc_value *items = decoder->free_nodes;
+        value->as.children.items = items;
+        value->as.children.count = node_children(&node);
+        decoder->free_nodes += value->as.children.count;
+        for (size_t i = 0; i < value->as.children.count; i++)
+            decode_tree(decoder, &items[i]);
+    } else if (node.kind == NODE_FLOAT || node.kind == NODE_COMPLEX) {
+        value->as.real[0] = node.real;
+        value->as.real[1] = node.imaginary;
+    } else if (node.kind <= NODE_INT) {
+        value->as.integer = node.integer;
+    } else {
+        value->as.bytes = bytes_of_slice(node.bytes);
+    }
+}
+
+status_t record_decode(pc_record *record, bool has_payload) {
+    const struct record *layout = &record->layout;
+    struct decoder decoder = {
+        .reader = {layout->description, 0},
+        .payload = has_payload ? layout->start + layout->head_size : NULL,
+        .free_dimensions = record->shape,
+    };
+    struct description_reader peek = decoder.reader;
+    struct node node;
+    if (description_next(&peek, &node) && node.kind == NODE_ARRAY && peek.rest.size == 0 &&
+        peek.payload_size == layout->payload_size) {
+        decode_array(&decoder, &node, &record->value);
+        return ST_OK;
+    }
+    struct description_extent extent;
+    if (!description_valid(layout->description, layout->payload_size, &extent))
+        return fail(ST_UNSUPPORTED, "this version cannot read the record's value; upgrade phonocache");
+    record->tree = malloc(extent.nodes * sizeof(pc_value) + extent.dimensions * sizeof(uint64_t));
+    if (!record->tree)
+        return fail_memory();
+    decoder.free_nodes = record->tree;
+    decoder.free_dimensions = (uint64_t *)(decoder.free_nodes + extent.nodes);
+    decode_tree(&decoder, &record->value);
+    return ST_OK;
+}

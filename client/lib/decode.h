@@ -1,0 +1,19 @@
+/* Turns a record's checked bytes into the value that a caller sees. */
+#pragma once
+
+#include "public.h"
+#include "record.h"
+
+struct pc_record {
+    struct record layout;
+    pc_value value;
+    uint64_t shape[MAX_DIMENSIONS]; /* of a value that is one array */
+    void *tree;                     /* the nodes and shapes of any other */
+    _Alignas(16) uint8_t bytes[];
+};
+
+/* Room for `size` bytes. NULL without memory. */
+pc_record *record_new(size_t size);
+
+/* Builds `value` from the description in `layout`. Arrays get their data only if `has_payload`. */
+MUST_CHECK status_t record_decode(pc_record *record, bool has_payload);

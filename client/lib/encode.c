@@ -1,0 +1,129 @@
+#include "encode.h"
+
+#include "description.h"
+#include "record.h"
+#include "text.h"
+
+struct encoder {
+    struct buffer description;
+    uint64_t payload_size;
+    size_t max_size;
+};
+
+static bool node_of_array(const pc_array *array, uint64_t *payload_size, struct node *node) {
+    if (array->ndim > MAX_DIMENSIONS)
+        return false;
+    node->dtype = array->dtype;
+    node->flavor = array->flavor;
+    node->ndim = array->ndim;
+    for (size_t i = 0; i < array->ndim; i++)
+        node->shape[i] = array->shape[i];
+    return description_place_array(node, payload_size);
+}
+
+static bool is_key_kind(pc_kind kind) {
+    return kind == PC_STRING || kind == PC_INT || kind == PC_BIG_INT;
+}
+
+static status_t describe(struct encoder *encoder, const pc_value *value, unsigned depth);
+
+static status_t describe_children(struct encoder *encoder, const pc_value *value, unsigned depth) {
+    bool is_dict = value->kind == PC_DICT;
+    size_t count = value->as.children.count;
+    if (depth == MAX_DEPTH)
+        return fail(ST_BAD_VALUE, "the value is nested more than %d levels deep", MAX_DEPTH);
+    if (is_dict && count % 2)
+        return fail(ST_BAD_VALUE, "a dict has a key without a value");
+    description_append(&encoder->description, &(struct node){.kind = (enum node_kind)value->kind,
+                                                             .count = is_dict ? count / 2 : count});
+    for (size_t i = 0; i < count; i++) {
+        if (is_dict && i % 2 == 0 && !is_key_kind(value->as.children.items[i].kind))
+            return fail(ST_BAD_VALUE, "a dict's keys must be strings or integers");
+        TRY(describe(encoder, &value->as.children.items[i], depth + 1));
+    }
+    return ST_OK;
+}
+
+static status_t check_size(const struct encoder *encoder, size_t more) {
+    size_t size = encoder->description.size + encoder->payload_size + more;
+    if (size > encoder->max_size)
+        return fail(ST_BAD_VALUE,
+                    "the value has %zu bytes or more, and the limit is %s; split it, or raise the daemon's "
+                    "--max-value",
+                    size, SIZE_TEXT(encoder->max_size));
+    return ST_OK;
+}
+
+static status_t describe(struct encoder *encoder, const pc_value *value, unsigned depth) {
+    struct node node = {.kind = (enum node_kind)value->kind};
+    switch (value->kind) {
+    case PC_NULL:
+        if (depth == 0)
+            return fail(ST_BAD_VALUE,
+                        "a bare null (None) cannot be told from a miss; store it inside a list or dict");
+        break;
+    case PC_BOOL:
+    case PC_INT:
+        node.integer = value->as.integer;
+        break;
+    case PC_FLOAT:
+    case PC_COMPLEX:
+        node.real = value->as.real[0];
+        node.imaginary = value->kind == PC_COMPLEX ? value->as.real[1] : 0;
+        break;
+    case PC_BIG_INT:
+    case PC_STRING:
+    case PC_BYTES:
+        node.bytes = slice_of_bytes(value->as.bytes);
+        TRY(check_size(encoder, node.bytes.size));
+        if (value->kind == PC_STRING && !utf8_valid(node.bytes))
+            return fail(ST_BAD_VALUE, "the string %s is not UTF-8", QUOTE(node.bytes));
+        break;
+    case PC_ARRAY:
+        if (!node_of_array(&value->as.array, &encoder->payload_size, &node))
+            return fail(ST_BAD_VALUE, "an array needs a known dtype and flavor, and at most %d dimensions",
+                        MAX_DIMENSIONS);
+        break;
+    case PC_LIST:
+    case PC_TUPLE:
+    case PC_DICT:
+        return describe_children(encoder, value, depth);
+    default:
+        return fail(ST_BAD_VALUE, "unknown kind of value, %d", (int)value->kind);
+    }
+    description_append(&encoder->description, &node);
+    return check_size(encoder, 0);
+}
+
+static void copy_arrays(const pc_value *value, uint8_t *payload, uint64_t *payload_size) {
+    if (value->kind == PC_ARRAY) {
+        struct node node = {0};
+        uint64_t end_of_last = *payload_size;
+        node_of_array(&value->as.array, payload_size, &node);
+        memset(payload + end_of_last, 0, node.offset - end_of_last);
+        slice_copy(payload + node.offset, slice_of(value->as.array.data, node.size));
+    }
+    for (size_t i = 0; value->kind >= PC_LIST && i < value->as.children.count; i++)
+        copy_arrays(&value->as.children.items[i], payload, payload_size);
+}
+
+status_t record_encode(struct buffer *out, pc_query query, const pc_value *value, size_t max_size) {
+    TRY(record_check_key(slice_of_bytes(query.key)));
+    struct encoder encoder = {.max_size = max_size};
+    status_t status = describe(&encoder, value, 0);
+    if (status == ST_OK)
+        status = buffer_status(&encoder.description);
+    if (status == ST_OK) {
+        uint8_t *payload =
+            record_begin(out, &(struct record){.key = slice_of_bytes(query.key),
+                                               .source = slice_of_source(query.source),
+                                               .description = buffer_slice(&encoder.description),
+                                               .payload_size = encoder.payload_size});
+        if (payload)
+            copy_arrays(value, payload, &(uint64_t){0});
+        status = buffer_status(out);
+        out->failed = false;
+    }
+    buffer_fini(&encoder.description);
+    return status;
+}

@@ -1,0 +1,85 @@
+#include "endpoint.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "socket_path.h"
+#include "text.h"
+
+#define SYSTEM_SOCKET "/run/phonocache.sock"
+
+static const char *variable(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static status_t user_directory(struct path *directory) {
+    const char *cache_home = variable("XDG_CACHE_HOME");
+    const char *home = variable("HOME");
+    *directory = path_format("%s", "");
+    if (cache_home && cache_home[0] == '/')
+        *directory = path_format("%s/phonocache", cache_home);
+    else if (home && access(home, W_OK) == 0)
+        *directory = path_format("%s/.cache/phonocache", home);
+    if (directory->text[0] && !directory_network_kind(directory->text))
+        return ST_OK;
+    /* Anyone can create this name, so it counts only if it is really this user's. */
+    *directory = path_format("/var/tmp/phonocache-%u", geteuid());
+    struct stat found;
+    mkdir(directory->text, 0700);
+    if (lstat(directory->text, &found) == 0 && (!S_ISDIR(found.st_mode) || found.st_uid != geteuid()))
+        return fail(ST_DENIED,
+                    "%s belongs to another user; set PHONOCACHE_DIR to a directory on a local disk",
+                    QUOTE_TEXT(directory->text));
+    return ST_OK;
+}
+
+static status_t copy_absolute(const char *path, char **copy) {
+    struct path absolute;
+    TRY(path_absolute(path, &absolute));
+    *copy = strdup(absolute.text);
+    return *copy ? ST_OK : fail_memory();
+}
+
+static status_t use_directory(struct endpoint *endpoint, const char *directory) {
+    TRY(copy_absolute(directory, &endpoint->directory));
+    return copy_absolute(PATH("%s/" DIRECTORY_SOCKET, endpoint->directory), &endpoint->socket);
+}
+
+static status_t use_default(struct endpoint *endpoint) {
+    const char *socket = variable("PHONOCACHE_SOCKET");
+    const char *directory = variable("PHONOCACHE_DIR");
+    if (directory) {
+        TRY(use_directory(endpoint, directory));
+        /* Where both name the same daemon, the directory lets a worker start it again. */
+        if (!socket || strcmp(socket, endpoint->socket) == 0)
+            return ST_OK;
+        endpoint_fini(endpoint);
+    }
+    if (socket || access(SYSTEM_SOCKET, F_OK) == 0)
+        return copy_absolute(socket ? socket : SYSTEM_SOCKET, &endpoint->socket);
+    struct path own;
+    TRY(user_directory(&own));
+    return use_directory(endpoint, own.text);
+}
+
+status_t endpoint_init(struct endpoint *endpoint, const pc_options *options) {
+    *endpoint = (struct endpoint){0};
+    if (options->socket_path && options->directory)
+        return fail(ST_BAD_ARGUMENT, "give a socket or a directory, not both");
+    if (options->socket_path)
+        TRY(copy_absolute(options->socket_path, &endpoint->socket));
+    else
+        TRY(options->directory ? use_directory(endpoint, options->directory) : use_default(endpoint));
+    return options->daemon_program ? copy_absolute(options->daemon_program, &endpoint->daemon_program)
+                                   : ST_OK;
+}
+
+void endpoint_fini(struct endpoint *endpoint) {
+    free(endpoint->socket);
+    free(endpoint->directory);
+    free(endpoint->daemon_program);
+    *endpoint = (struct endpoint){0};
+}

@@ -1,0 +1,14 @@
+/* Which daemon a cache talks to. */
+#pragma once
+
+#include "public.h"
+
+struct endpoint {
+    char *socket;
+    char *directory;      /* NULL unless the daemon is a private one, which may be started */
+    char *daemon_program; /* NULL to search for it */
+};
+
+/* Call endpoint_fini() even if this fails. */
+MUST_CHECK status_t endpoint_init(struct endpoint *endpoint, const pc_options *options);
+void endpoint_fini(struct endpoint *endpoint);

@@ -1,0 +1,68 @@
+#include "hit_tally.h"
+
+#include "clock.h"
+
+enum { REPORT_HITS = 1024, REPORT_MS = 1000 };
+
+static struct hit_tally *tally_of(struct resource *resource) {
+    return CONTAINER_OF(resource, struct hit_tally, resource);
+}
+
+static void forget_parents_hits(struct resource *resource) {
+    tally_of(resource)->unreported = 0;
+    tally_of(resource)->in_use = false;
+}
+
+void hit_tally_init(struct hit_tally *tally, pc_cache *cache, const struct identity *identity) {
+    tally->resource.after_fork = forget_parents_hits;
+    tally->cache = cache;
+    tally->identity = identity;
+    tally->reported_ms = clock_coarse_ms();
+    process_lock();
+    process_add(&tally->resource);
+    process_unlock();
+}
+
+static void report(struct hit_tally *tally) {
+    uint64_t count = atomic_exchange(&tally->unreported, 0);
+    tally->reported_ms = clock_coarse_ms();
+    if (count)
+        cache_post(tally->cache, &(struct message){.op = OP_REPORT,
+                                                   .name = slice_of_text(tally->identity->name),
+                                                   .fingerprint = slice_of_text(tally->identity->fingerprint),
+                                                   .count = count});
+}
+
+void hit_tally_fini(struct hit_tally *tally) {
+    process_lock();
+    process_remove(&tally->resource);
+    process_unlock();
+    while (tally->in_use)
+        clock_sleep_ms(1);
+    report(tally);
+}
+
+void hit_tally_add(struct hit_tally *tally, size_t hits) {
+    if ((tally->unreported += hits) >= REPORT_HITS || clock_coarse_ms() - tally->reported_ms >= REPORT_MS)
+        report(tally);
+}
+
+void pc_report_hits(void) {
+    process_lock();
+    struct hit_tally *due[64];
+    size_t count;
+    do {
+        count = 0;
+        for (struct resource *at = process_first(); at && count < COUNT_OF(due); at = LIST_NEXT(at, entry))
+            if (at->after_fork == forget_parents_hits && tally_of(at)->unreported &&
+                !atomic_exchange(&tally_of(at)->in_use, true))
+                due[count++] = tally_of(at);
+        process_unlock();
+        for (size_t i = 0; i < count; i++) {
+            report(due[i]);
+            due[i]->in_use = false;
+        }
+        process_lock();
+    } while (count == COUNT_OF(due));
+    process_unlock();
+}

@@ -1,0 +1,48 @@
+/* Lists a dataset's keys, a page at a time. */
+#include <stdlib.h>
+
+#include "dataset.h"
+
+struct pc_keys {
+    pc_dataset *dataset;
+    struct call page;
+    size_t next;
+    bool finished;
+};
+
+pc_status pc_keys_new(pc_dataset *dataset, pc_keys **keys) {
+    *keys = calloc(1, sizeof **keys);
+    if (!*keys)
+        return fail_memory();
+    (*keys)->dataset = dataset;
+    return ST_OK;
+}
+
+static status_t turn_page(pc_keys *keys) {
+    TRY(dataset_attach(keys->dataset, EFFORT_PERSIST));
+    struct call call = {.request = {.op = OP_KEYS, .cursor = call_reply(&keys->page)->cursor}};
+    TRY(dataset_call(keys->dataset, &call));
+    answer_fini(&keys->page.answer);
+    keys->page.answer = call.answer;
+    keys->next = 0;
+    keys->finished = call_reply(&call)->cursor.size == 0;
+    return ST_OK;
+}
+
+pc_status pc_keys_next(pc_keys *keys, pc_bytes *key) {
+    const struct slices *page = &call_reply(&keys->page)->keys;
+    while (keys->next == page->count) {
+        status_t status = keys->finished ? ST_MISS : turn_page(keys);
+        if (status == ST_MISS || status == ST_NO_DATASET)
+            return fail(ST_MISS, "there are no more keys");
+        TRY(dataset_blame(keys->dataset, NO_SLICE, status));
+    }
+    *key = bytes_of_slice(page->items[keys->next++]);
+    return ST_OK;
+}
+
+void pc_keys_free(pc_keys *keys) {
+    if (keys)
+        answer_fini(&keys->page.answer);
+    free(keys);
+}

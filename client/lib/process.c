@@ -1,0 +1,37 @@
+#include "process.h"
+
+#include <pthread.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, resource) resources;
+
+void process_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void process_unlock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+static void in_child(void) {
+    struct resource *resource;
+    LIST_FOREACH (resource, &resources, entry)
+        resource->after_fork(resource);
+    process_unlock();
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(process_lock, process_unlock, in_child);
+}
+
+void process_add(struct resource *resource) {
+    LIST_INSERT_HEAD(&resources, resource, entry);
+}
+
+void process_remove(struct resource *resource) {
+    LIST_REMOVE(resource, entry);
+}
+
+struct resource *process_first(void) {
+    return LIST_FIRST(&resources);
+}

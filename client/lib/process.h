@@ -1,0 +1,19 @@
+/* What the library keeps per process, so that fork() is safe from any thread at any time. */
+#pragma once
+
+#include <sys/queue.h>
+
+/* The library's one lock. It guards pointers and lists, is never held across a wait, and fork() takes it. */
+void process_lock(void);
+void process_unlock(void);
+
+/* Something that a forked child has to put right at once. */
+struct resource {
+    LIST_ENTRY(resource) entry;
+    void (*after_fork)(struct resource *resource);
+};
+
+/* These need the lock. */
+void process_add(struct resource *resource);
+void process_remove(struct resource *resource);
+struct resource *process_first(void);

@@ -1,0 +1,45 @@
+/* The public calls that read whole records. */
+#include <stdlib.h>
+
+#include "fetch.h"
+
+pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record) {
+    uint8_t outcome;
+    struct fetch fetch = {
+        .dataset = dataset, .queries = &query, .count = 1, .records = record, .outcomes = &outcome};
+    TRY(fetch_run(&fetch));
+    return fetch_explain(&fetch, 0);
+}
+
+pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {
+    struct fetch fetch = {.dataset = dataset,
+                          .queries = queries,
+                          .count = count,
+                          .records = records,
+                          .outcomes = malloc(count + 1)};
+    if (!fetch.outcomes) {
+        memset((void *)records, 0, count * sizeof(pc_record *));
+        return fail_memory();
+    }
+    status_t status = fetch_run(&fetch);
+    const uint8_t *corrupt = status == ST_OK ? memchr(fetch.outcomes, OUTCOME_CORRUPT, count) : NULL;
+    if (corrupt) {
+        status = fetch_explain(&fetch, (size_t)(corrupt - fetch.outcomes));
+        fetch_discard(&fetch);
+    }
+    free(fetch.outcomes);
+    return status;
+}
+
+pc_status pc_contains(pc_dataset *dataset, const pc_query *queries, size_t count, bool *found) {
+    struct fetch fetch = {.dataset = dataset,
+                          .queries = queries,
+                          .count = count,
+                          .part = PART_NONE,
+                          .outcomes = malloc(count + 1)};
+    status_t status = fetch.outcomes ? fetch_run(&fetch) : fail_memory();
+    for (size_t i = 0; i < count; i++)
+        found[i] = status == ST_OK && fetch.outcomes[i] == OUTCOME_HIT;
+    free(fetch.outcomes);
+    return status;
+}

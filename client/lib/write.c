@@ -1,0 +1,108 @@
+/* The public calls that store and delete. */
+#include <stdlib.h>
+
+#include "dataset.h"
+#include "encode.h"
+#include "record.h"
+
+/* The longest keys still fit one message. */
+enum { KEYS_PER_DELETE = 512 };
+
+struct pc_batch {
+    pc_dataset *dataset;
+    struct buffer records;
+    size_t count;
+};
+
+pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch) {
+    *batch = calloc(1, sizeof **batch);
+    if (!*batch)
+        return fail_memory();
+    (*batch)->dataset = dataset;
+    return ST_OK;
+}
+
+void pc_batch_free(pc_batch *batch) {
+    if (batch)
+        buffer_fini(&batch->records);
+    free(batch);
+}
+
+pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
+    size_t limit = batch->dataset->cache->max_value_size;
+    status_t status = record_encode(&batch->records, query, value, limit ? limit : CEILING_VALUE_SIZE);
+    batch->count += status == ST_OK;
+    return dataset_blame(batch->dataset, status == ST_BAD_ARGUMENT ? NO_SLICE : slice_of_bytes(query.key),
+                         status);
+}
+
+bool pc_batch_full(const pc_batch *batch) {
+    return batch->count >= MAX_BATCH || batch->records.size >= BATCH_BYTES;
+}
+
+/* Seals and sends as many of the first records as make one request. */
+static status_t commit_some(pc_batch *batch) {
+    pc_dataset *dataset = batch->dataset;
+    size_t size = 0;
+    size_t count = 0;
+    struct record record = {0};
+    for (; count < smaller(batch->count, MAX_BATCH) && size < BATCH_BYTES;
+         count++, size += record_size(&record)) {
+        record_seal(batch->records.data + size, dataset->identity.seed);
+        record_locate(slice_after(buffer_slice(&batch->records), size), &record);
+    }
+    struct call call = {.request = {.op = OP_PUT, .attachment = slice_of(batch->records.data, size)}};
+    status_t status = dataset_call_to_store(dataset, &call);
+    answer_fini(&call.answer);
+    TRY(status);
+    buffer_consume(&batch->records, size);
+    batch->count -= count;
+    return ST_OK;
+}
+
+pc_status pc_batch_commit(pc_batch *batch) {
+    status_t status = batch->count ? dataset_attach_to_store(batch->dataset, EFFORT_PERSIST) : ST_OK;
+    while (status == ST_OK && batch->count)
+        status = commit_some(batch);
+    struct record only = {0};
+    if (batch->count == 1)
+        record_locate(buffer_slice(&batch->records), &only);
+    return dataset_blame(batch->dataset, only.key, status);
+}
+
+pc_status pc_put(pc_dataset *dataset, pc_query query, const pc_value *value) {
+    pc_batch batch = {.dataset = dataset};
+    status_t status = pc_batch_add(&batch, query, value);
+    if (status == ST_OK)
+        status = pc_batch_commit(&batch);
+    buffer_fini(&batch.records);
+    return status;
+}
+
+static status_t delete_some(pc_dataset *dataset, const pc_bytes *keys, size_t count, bool *found) {
+    struct slice slices[KEYS_PER_DELETE];
+    for (size_t i = 0; i < count; i++)
+        slices[i] = slice_of_bytes(keys[i]);
+    struct call call = {.request = {.op = OP_DELETE, .keys = {slices, count}}};
+    TRY(dataset_call(dataset, &call));
+    struct slice outcomes = call_reply(&call)->outcomes;
+    /* After a lost reply, the first attempt may be why the key is gone. */
+    for (size_t i = 0; found && i < smaller(count, outcomes.size); i++)
+        found[i] = outcomes.data[i] == OUTCOME_HIT || call.repeated;
+    answer_fini(&call.answer);
+    return ST_OK;
+}
+
+pc_status pc_delete(pc_dataset *dataset, const pc_bytes *keys, size_t count, bool *found) {
+    for (size_t i = 0; i < count; i++) {
+        TRY(dataset_blame(dataset, NO_SLICE, record_check_key(slice_of_bytes(keys[i]))));
+        if (found)
+            found[i] = false;
+    }
+    status_t status = dataset_attach(dataset, EFFORT_PERSIST);
+    for (size_t done = 0; status == ST_OK && done < count; done += KEYS_PER_DELETE)
+        status = delete_some(dataset, keys + done, smaller(count - done, KEYS_PER_DELETE),
+                             found ? found + done : NULL);
+    return dataset_blame(dataset, count == 1 ? slice_of_bytes(keys[0]) : NO_SLICE,
+                         status == ST_NO_DATASET ? ST_OK : status);
+}

@@ -1,0 +1,11 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+Python_add_library(_native MODULE ${sources})
+set_target_properties(_native PROPERTIES SUFFIX .abi3.so)
+target_link_libraries(_native PRIVATE client Python::NumPy)
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+install(TARGETS _native DESTINATION phonocache)
+
+# The package starts this copy, wherever pip has put the commands and whatever is on $PATH.
+install(PROGRAMS $<TARGET_FILE:phonocached> DESTINATION phonocache/libexec)

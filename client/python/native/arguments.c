@@ -1,0 +1,113 @@
+#include "arguments.h"
+
+bool parse_arguments(const char *function, const char *const *names, size_t required,
+                     PyObject *const *arguments, Py_ssize_t count, PyObject *keywords, PyObject **values) {
+    Py_ssize_t known = 0;
+    while (names[known])
+        known++;
+    if (count > known) {
+        PyErr_Format(PyExc_TypeError, "%s() takes at most %zd arguments, not %zd", function, known, count);
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < count; i++)
+        values[i] = arguments[i];
+    for (Py_ssize_t k = 0; keywords && k < PyTuple_Size(keywords); k++) {
+        PyObject *keyword = PyTuple_GetItem(keywords, k);
+        Py_ssize_t i = count;
+        while (i < known && PyUnicode_CompareWithASCIIString(keyword, names[i]) != 0)
+            i++;
+        if (i == known) {
+            PyErr_Format(PyExc_TypeError, "%s() got an unexpected or repeated argument %R", function,
+                         keyword);
+            return false;
+        }
+        values[i] = arguments[count + k];
+    }
+    for (size_t i = 0; i < required; i++) {
+        if (!values[i]) {
+            PyErr_Format(PyExc_TypeError, "%s() needs the argument '%s'", function, names[i]);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool borrow_key(PyObject *key, pc_bytes *bytes) {
+    if (!PyUnicode_CheckExact(key) && !PyUnicode_Check(key)) {
+        PyErr_Format(PyExc_TypeError, "a key must be a string, not %S", (PyObject *)Py_TYPE(key));
+        return false;
+    }
+    Py_ssize_t size;
+    bytes->data = PyUnicode_AsUTF8AndSize(key, &size);
+    bytes->size = (size_t)size;
+    if (!bytes->data) {
+        PyErr_Clear();
+        raise_message(PC_BAD_ARGUMENT,
+                      PyUnicode_FromFormat("key %.200A has a lone surrogate, which UTF-8 cannot hold", key));
+    }
+    return bytes->data != NULL;
+}
+
+static bool digest_source(PyObject *source, pc_source *digest) {
+    Py_ssize_t size;
+    const char *text = PyUnicode_CheckExact(source) ? PyUnicode_AsUTF8AndSize(source, &size) : NULL;
+    if (text) {
+        *digest = pc_source_of((pc_bytes){text, (size_t)size});
+        return true;
+    }
+    PyErr_Clear();
+    PyObject *bytes = PyObject_CallFunctionObjArgs(hooks.source_bytes, source, NULL);
+    char *data;
+    bool made = bytes && PyBytes_AsStringAndSize(bytes, &data, &size) == 0;
+    if (made)
+        *digest = pc_source_of((pc_bytes){data, (size_t)size});
+    Py_XDECREF(bytes);
+    return made;
+}
+
+bool make_query(PyObject *key, PyObject *source, pc_source *room, pc_query *query) {
+    query->source = source == Py_None ? NULL : room;
+    return borrow_key(key, &query->key) && (source == Py_None || digest_source(source, room));
+}
+
+static PyObject *as_tuple(PyObject *items, const char *what) {
+    if (PyUnicode_Check(items) || PyBytes_Check(items))
+        return PyErr_Format(PyExc_TypeError, "%s must be a list, not one string", what);
+    return PySequence_Tuple(items);
+}
+
+static bool fill_queries(struct query_list *list, PyObject *sources) {
+    if (sources && (size_t)PyTuple_Size(sources) != list->count) {
+        raise_message(PC_BAD_ARGUMENT,
+                      PyUnicode_FromFormat("%zu keys but %zd sources; give one source for each key",
+                                           list->count, PyTuple_Size(sources)));
+        return false;
+    }
+    list->queries = PyMem_Calloc(list->count + 1, sizeof *list->queries + sizeof *list->sources);
+    if (!list->queries)
+        return PyErr_NoMemory() != NULL;
+    list->sources = (pc_source *)(list->queries + list->count);
+    for (Py_ssize_t i = 0; i < (Py_ssize_t)list->count; i++)
+        if (!make_query(PyTuple_GetItem(list->keys, i), sources ? PyTuple_GetItem(sources, i) : Py_None,
+                        &list->sources[i], &list->queries[i]))
+            return false;
+    return true;
+}
+
+bool query_list_init(struct query_list *list, PyObject *keys, PyObject *sources) {
+    *list = (struct query_list){.keys = as_tuple(keys, "keys")};
+    if (!list->keys)
+        return false;
+    list->count = (size_t)PyTuple_Size(list->keys);
+    if (sources == Py_None)
+        return fill_queries(list, NULL);
+    PyObject *tuple = as_tuple(sources, "sources");
+    bool filled = tuple && fill_queries(list, tuple);
+    Py_XDECREF(tuple);
+    return filled;
+}
+
+void query_list_fini(struct query_list *list) {
+    Py_XDECREF(list->keys);
+    PyMem_Free(list->queries);
+}

@@ -1,0 +1,23 @@
+/* Python arguments to the library's queries. Each of these is false, with an exception set, on failure. */
+#pragma once
+
+#include "native.h"
+
+/* Fills `values`, which hold their defaults, from a METH_FASTCALL | METH_KEYWORDS call. `names` ends in NULL.
+ */
+bool parse_arguments(const char *function, const char *const *names, size_t required,
+                     PyObject *const *arguments, Py_ssize_t count, PyObject *keywords, PyObject **values);
+
+/* The query borrows from `key` and points to `room`. `source` may be None. */
+bool make_query(PyObject *key, PyObject *source, pc_source *room, pc_query *query);
+
+struct query_list {
+    PyObject *keys; /* a tuple, from which the queries borrow */
+    size_t count;
+    pc_query *queries;
+    pc_source *sources;
+};
+
+/* `sources` is None, or one source for each key. Call query_list_fini() even if this fails. */
+bool query_list_init(struct query_list *list, PyObject *keys, PyObject *sources);
+void query_list_fini(struct query_list *list);

@@ -1,0 +1,78 @@
+/* _native.Cache, the base of phonocache.Cache. */
+#include "native.h"
+
+/* Lets Python's signal handlers run during a wait. An exception stays set for raise_status() to find. */
+static bool interrupted(void *unused) {
+    (void)unused;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    PyGILState_Release(gil);
+    return raised;
+}
+
+static bool optional_path(PyObject *bytes, const char **path) {
+    char *text = NULL;
+    bool fine = bytes == Py_None || PyBytes_AsStringAndSize(bytes, &text, NULL) == 0;
+    *path = text;
+    return fine;
+}
+
+static PyObject *cache_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    (void)keywords;
+    pc_options options = {.size = sizeof options, .interrupted = interrupted};
+    PyObject *paths[3];
+    int direct;
+    if (!PyArg_ParseTuple(arguments, "OOOdp", &paths[0], &paths[1], &paths[2], &options.timeout, &direct) ||
+        !optional_path(paths[0], &options.socket_path) || !optional_path(paths[1], &options.directory) ||
+        !optional_path(paths[2], &options.daemon_program))
+        return NULL;
+    options.no_direct = !direct;
+    CacheObject *self = (CacheObject *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    pc_status status = pc_cache_new(&options, &self->cache);
+    if (status == PC_OK)
+        return (PyObject *)self;
+    Py_DECREF(self);
+    return raise_status(status);
+}
+
+static void cache_dealloc(CacheObject *self) {
+    pc_cache_free(self->cache);
+    release_object((PyObject *)self);
+}
+
+static PyObject *cache_ping(CacheObject *self, PyObject *unused) {
+    (void)unused;
+    pc_status status;
+    WITHOUT_GIL(status = pc_cache_ping(self->cache));
+    return none_or_raise(status);
+}
+
+static PyObject *cache_status(CacheObject *self, PyObject *unused) {
+    (void)unused;
+    pc_status status;
+    char *json;
+    WITHOUT_GIL(status = pc_cache_status(self->cache, &json));
+    PyObject *text = status == PC_OK ? PyUnicode_FromString(json) : raise_status(status);
+    free(json);
+    return text;
+}
+
+static PyObject *cache_paths(CacheObject *self, PyObject *unused) {
+    (void)unused;
+    return Py_BuildValue("yy", pc_cache_socket(self->cache), pc_cache_directory(self->cache));
+}
+
+static PyMethodDef methods[] = {
+    {"_ping", METHOD(cache_ping), METH_NOARGS, NULL},
+    {"_status", METHOD(cache_status), METH_NOARGS, NULL},
+    {"_paths", METHOD(cache_paths), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, cache_new}, {Py_tp_dealloc, cache_dealloc}, {Py_tp_methods, methods}, {0}};
+
+PyType_Spec cache_spec = {"phonocache._native.Cache", sizeof(CacheObject), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

@@ -1,0 +1,75 @@
+#include "arguments.h"
+#include "dataset_methods.h"
+#include "from_record.h"
+
+/* With a `fallback`, a miss gives that instead of MissingError. */
+static PyObject *read_one(DatasetObject *self, PyObject *key, PyObject *source, PyObject *fallback) {
+    pc_source digest;
+    pc_query query;
+    if (!make_query(key, source, &digest, &query))
+        return NULL;
+    pc_record *record;
+    pc_status status;
+    WITHOUT_GIL(status = pc_get(self->dataset, query, &record));
+    if (status == PC_OK)
+        return object_from_record(record);
+    return status == PC_MISS && fallback ? Py_NewRef(fallback) : raise_status(status);
+}
+
+PyObject *dataset_subscript(DatasetObject *self, PyObject *key) {
+    return read_one(self, key, Py_None, NULL);
+}
+
+PyObject *dataset_get(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
+    static const char *const names[] = {"key", "default", "source", NULL};
+    PyObject *values[] = {NULL, Py_None, Py_None};
+    if (!parse_arguments("get", names, 1, arguments, count, keywords, values))
+        return NULL;
+    return read_one(self, values[0], values[2], values[1]);
+}
+
+static PyObject *read_many(DatasetObject *self, const struct query_list *list) {
+    pc_record **records = (pc_record **)PyMem_Calloc(list->count + 1, sizeof(pc_record *));
+    if (!records)
+        return PyErr_NoMemory();
+    pc_status status;
+    WITHOUT_GIL(status = pc_get_many(self->dataset, list->queries, list->count, records));
+    PyObject *result = status == PC_OK ? list_from_records(records, list->count) : raise_status(status);
+    PyMem_Free((void *)records);
+    return result;
+}
+
+PyObject *dataset_get_many(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,
+                           PyObject *keywords) {
+    static const char *const names[] = {"keys", "sources", NULL};
+    PyObject *values[] = {NULL, Py_None};
+    if (!parse_arguments("get_many", names, 1, arguments, count, keywords, values))
+        return NULL;
+    struct query_list list;
+    PyObject *result = query_list_init(&list, values[0], values[1]) ? read_many(self, &list) : NULL;
+    query_list_fini(&list);
+    return result;
+}
+
+int dataset_contains(DatasetObject *self, PyObject *key) {
+    pc_query query;
+    if (!make_query(key, Py_None, NULL, &query))
+        return -1;
+    bool found;
+    pc_status status;
+    WITHOUT_GIL(status = pc_contains(self->dataset, &query, 1, &found));
+    if (status == PC_OK)
+        return found;
+    raise_status(status);
+    return -1;
+}
+
+Py_ssize_t dataset_length(DatasetObject *self) {
+    uint64_t count;
+    pc_status status;
+    WITHOUT_GIL(status = pc_dataset_count(self->dataset, &count));
+    if (status == PC_OK)
+        return (Py_ssize_t)count;
+    raise_status(status);
+    return -1;
+}

@@ -1,0 +1,104 @@
+#include "arguments.h"
+#include "dataset_methods.h"
+#include "text.h"
+#include "to_value.h"
+
+static bool succeeded(pc_status status) {
+    return status == PC_OK || raise_status(status);
+}
+
+static bool add_record(DatasetObject *self, pc_batch *batch, PyObject *key, PyObject *value,
+                       PyObject *source) {
+    pc_source digest;
+    pc_query query;
+    if (!make_query(key, source, &digest, &query))
+        return false;
+    struct lent_value lent;
+    bool added = lent_value_init(&lent, value, self->dataset, query.key) &&
+                 succeeded(pc_batch_add(batch, query, &lent.value));
+    lent_value_fini(&lent);
+    return added;
+}
+
+static bool commit(pc_batch *batch) {
+    pc_status status;
+    WITHOUT_GIL(status = pc_batch_commit(batch));
+    return succeeded(status);
+}
+
+static bool put_one(DatasetObject *self, PyObject *key, PyObject *value, PyObject *source) {
+    pc_batch *batch;
+    bool stored = succeeded(pc_batch_new(self->dataset, &batch)) &&
+                  add_record(self, batch, key, value, source) && commit(batch);
+    pc_batch_free(batch);
+    return stored;
+}
+
+static bool delete_one(DatasetObject *self, PyObject *key) {
+    pc_query query;
+    if (!make_query(key, Py_None, NULL, &query))
+        return false;
+    bool found;
+    pc_status status;
+    WITHOUT_GIL(status = pc_delete(self->dataset, &query.key, 1, &found));
+    if (status != PC_OK || found)
+        return succeeded(status);
+    raise_message(PC_MISS, PyUnicode_FromFormat("dataset %s, key %s: there is no such record to delete",
+                                                QUOTE_TEXT(pc_dataset_name(self->dataset)),
+                                                QUOTE(slice_of(query.key.data, query.key.size))));
+    return false;
+}
+
+int dataset_assign(DatasetObject *self, PyObject *key, PyObject *value) {
+    return (value ? put_one(self, key, value, Py_None) : delete_one(self, key)) ? 0 : -1;
+}
+
+PyObject *dataset_put(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
+    static const char *const names[] = {"key", "value", "source", NULL};
+    PyObject *values[] = {NULL, NULL, Py_None};
+    if (!parse_arguments("put", names, 2, arguments, count, keywords, values) ||
+        !put_one(self, values[0], values[1], values[2]))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+/* Whatever ended the stream early, the records before it are not lost. */
+static void commit_despite_error(pc_batch *batch) {
+    PyObject *error[3];
+    PyErr_Fetch(&error[0], &error[1], &error[2]);
+    commit(batch);
+    PyErr_Restore(error[0], error[1], error[2]);
+}
+
+static bool stream(DatasetObject *self, pc_batch *batch, PyObject *triples) {
+    for (PyObject *triple; (triple = PyIter_Next(triples));) {
+        PyObject *parts[3];
+        bool added = PyArg_UnpackTuple(triple, "put_many", 3, 3, &parts[0], &parts[1], &parts[2]) &&
+                     add_record(self, batch, parts[0], parts[1], parts[2]);
+        Py_DECREF(triple);
+        if (!added)
+            break;
+        if (pc_batch_full(batch) && !commit(batch))
+            return false;
+    }
+    if (!PyErr_Occurred())
+        return commit(batch);
+    commit_despite_error(batch);
+    return false;
+}
+
+PyObject *dataset_put_all(DatasetObject *self, PyObject *triples) {
+    pc_batch *batch = NULL;
+    PyObject *iterator = PyObject_GetIter(triples);
+    bool stored = iterator && succeeded(pc_batch_new(self->dataset, &batch)) && stream(self, batch, iterator);
+    pc_batch_free(batch);
+    Py_XDECREF(iterator);
+    return stored ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *dataset_clear(DatasetObject *self, PyObject *unused) {
+    (void)unused;
+    pc_status status;
+    WITHOUT_GIL(status = pc_dataset_flush(self->dataset));
+    return none_or_raise(status);
+}

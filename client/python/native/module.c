@@ -1,0 +1,67 @@
+#define NATIVE_IMPORTS_NUMPY
+#include "native.h"
+
+struct hooks hooks;
+PyTypeObject *cache_type, *keys_type;
+
+PyObject *raise_message(pc_status status, PyObject *message) {
+    PyObject *error = message ? PyObject_CallFunction(hooks.error_for, "iN", status, message) : NULL;
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    return NULL;
+}
+
+PyObject *raise_status(pc_status status) {
+    const char *text = pc_last_error();
+    return PyErr_Occurred()
+               ? NULL
+               : raise_message(status, PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace"));
+}
+
+void release_object(PyObject *object) {
+    PyTypeObject *type = Py_TYPE(object);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+    Py_DECREF(type);
+}
+
+static PyObject *report_hits(PyObject *module, PyObject *unused) {
+    (void)module;
+    (void)unused;
+    pc_report_hits();
+    Py_RETURN_NONE;
+}
+
+static bool load_hooks(void) {
+    PyObject *module = PyImport_ImportModule("phonocache._hooks");
+    bool loaded = module != NULL;
+#define X(name) loaded = loaded && (hooks.name = PyObject_GetAttrString(module, #name));
+    HOOKS(X)
+#undef X
+    Py_XDECREF(module);
+    return loaded;
+}
+
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+    return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._native", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    import_array();
+    PyObject *module = load_hooks() ? PyModule_Create(&definition) : NULL;
+    if (module && (cache_type = add_type(module, &cache_spec)) && add_type(module, &dataset_spec) &&
+        (keys_type = add_type(module, &keys_spec)) &&
+        PyModule_AddStringConstant(module, "version", pc_version()) == 0)
+        return module;
+    Py_XDECREF(module);
+    return NULL;
+}

@@ -1,0 +1,66 @@
+/* What the extension's files share. It keeps to the limited API, so one build serves Python 3.10 and later.
+ */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030A0000
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL phonocache_numpy_api
+#ifndef NATIVE_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "phonocache.h"
+
+/* Runs a library call that may block, without the GIL. */
+#define WITHOUT_GIL(statement) \
+    do { \
+        PyThreadState *saved_thread = PyEval_SaveThread(); \
+        statement; \
+        PyEval_RestoreThread(saved_thread); \
+    } while (0)
+
+/* Methods take their arguments in several ways, and the table of methods has one type for all. */
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* The package's Python half: functions of phonocache._hooks. */
+#define HOOKS(X) \
+    X(error_for) X(as_array) X(restore_array) X(integer_to_bytes) X(integer_from_bytes) X(source_bytes)
+
+struct hooks {
+#define X(name) PyObject *name;
+    HOOKS(X)
+#undef X
+};
+
+extern struct hooks hooks;
+
+/* Raises the exception for a failed library call, unless one is set already, as after Ctrl-C. Returns NULL.
+ */
+PyObject *raise_status(pc_status status);
+/* Raises the exception for `status` with `message`, which it releases. Returns NULL. */
+PyObject *raise_message(pc_status status, PyObject *message);
+
+static inline PyObject *none_or_raise(pc_status status) {
+    return status == PC_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
+/* The end of every tp_dealloc. */
+void release_object(PyObject *object);
+
+typedef struct {
+    PyObject_HEAD
+    pc_cache *cache;
+} CacheObject;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *cache; /* keeps the pc_cache alive */
+    pc_dataset *dataset;
+} DatasetObject;
+
+extern PyType_Spec cache_spec, dataset_spec, keys_spec;
+extern PyTypeObject *cache_type, *keys_type;

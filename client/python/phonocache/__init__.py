@@ -1,0 +1,33 @@
+"""A checksummed, pickle-free cache for speech training, shared by all workers on a machine."""
+
+from ._cache import Cache, connect, open  # noqa: A004
+from ._dataset import Dataset
+from ._errors import (
+    AmbiguousError,
+    BusyError,
+    CacheError,
+    CorruptError,
+    DeniedError,
+    FullError,
+    InvalidValueError,
+    MissingError,
+    UnavailableError,
+)
+from ._native import version as __version__
+
+__all__ = [
+    "AmbiguousError",
+    "BusyError",
+    "Cache",
+    "CacheError",
+    "CorruptError",
+    "Dataset",
+    "DeniedError",
+    "FullError",
+    "InvalidValueError",
+    "MissingError",
+    "UnavailableError",
+    "__version__",
+    "connect",
+    "open",
+]

@@ -1,0 +1,104 @@
+"""Reaching a daemon."""
+
+import contextlib
+import json
+import multiprocessing.util
+import os
+from pathlib import Path
+from typing import Any
+
+from . import _native
+from ._dataset import Dataset
+from ._errors import CacheError, InvalidValueError, MissingError, UnavailableError
+
+StrPath = str | os.PathLike[str]
+
+DEFAULT_TIMEOUT = 30.0
+_DAEMON = os.fsencode(Path(__file__).with_name("libexec") / "phonocached")
+
+
+class Cache(_native.Cache):
+    """A daemon's address, and this process's connections to it. Made by `open` and `connect`."""
+
+    __module__ = "phonocache"
+    _timeout: float
+    _direct: bool
+
+    def __new__(
+        cls, socket: StrPath | None, directory: StrPath | None, timeout: float, direct: bool
+    ) -> "Cache":
+        if not timeout > 0:
+            raise InvalidValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        socket_bytes, directory_bytes = (
+            None if path is None else os.fsencode(os.path.expanduser(path)) for path in (socket, directory)
+        )
+        self = super().__new__(cls, socket_bytes, directory_bytes, _DAEMON, timeout, direct)
+        self._timeout, self._direct = timeout, direct
+        return self
+
+    @property
+    def socket(self) -> str:
+        """The socket's absolute path."""
+        return os.fsdecode(self._paths()[0])
+
+    @property
+    def directory(self) -> str | None:
+        """The data directory of a private daemon, which this cache starts whenever none runs."""
+        directory = self._paths()[1]
+        return None if directory is None else os.fsdecode(directory)
+
+    def dataset(self, name: str, config: object = None, *, shared: bool = False) -> Dataset:
+        """Give the variant of `name` that has `config`; without a config, the name's one variant."""
+        dataset = Dataset(self, name, None if config is None else json.dumps(config), shared, False)
+        with contextlib.suppress(MissingError, UnavailableError):
+            dataset._attach()
+        return dataset
+
+    def status(self) -> dict[str, Any]:
+        """Give what `phonocache status --json` prints."""
+        status: dict[str, Any] = json.loads(self._status())
+        return status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, (None if self.directory else self.socket, self.directory, self._timeout, self._direct)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cache) and self.socket == other.socket
+
+    def __hash__(self) -> int:
+        return hash(self.socket)
+
+    def __repr__(self) -> str:
+        return (
+            f"phonocache.open({self.directory!r})"
+            if self.directory
+            else f"phonocache.connect({self.socket!r})"
+        )
+
+
+def connect(
+    socket_path: StrPath | None = None, *, timeout: float = DEFAULT_TIMEOUT, direct: bool = True
+) -> Cache:
+    """Use the daemon at `socket_path`, or the default one.
+
+    A call waits `timeout` seconds for a silent or absent daemon. `direct=False` reads through the socket only.
+    """
+    return Cache(socket_path, None, timeout, direct)
+
+
+def open(directory: StrPath, *, timeout: float = DEFAULT_TIMEOUT, direct: bool = True) -> Cache:  # noqa: A001
+    """Join the private daemon of `directory`, and start one if none runs. The options are those of `connect`."""
+    cache = Cache(None, os.fspath(directory), timeout, direct)
+    # Whatever is wrong will be reported by the first call that needs the daemon.
+    with contextlib.suppress(CacheError):
+        cache._ping()
+    return cache
+
+
+def _report_hits_at_exit(_: object = None) -> None:
+    multiprocessing.util.Finalize(None, _native.report_hits, exitpriority=0)
+
+
+# Workers leave through os._exit, which skips atexit but not these; and each worker starts with none.
+_report_hits_at_exit()
+multiprocessing.util.register_after_fork(_native, _report_hits_at_exit)

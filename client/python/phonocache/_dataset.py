@@ -1,0 +1,100 @@
+"""A dataset as a mapping. Reads and single writes are the extension's own methods."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._errors import InvalidValueError
+
+if TYPE_CHECKING:
+    from ._cache import Cache
+
+_END = object()
+
+
+class Dataset(_native.Dataset, MutableMapping[str, Any]):
+    """One name under one config. Made by `Cache.dataset`."""
+
+    __module__ = "phonocache"
+    cache: "Cache"
+    _address: str
+    _options: tuple[Any, ...]
+
+    def __new__(
+        cls, cache: "Cache", address: str, config: str | None, shared: bool, read_only: bool
+    ) -> "Dataset":
+        self = super().__new__(cls, cache, address, config, shared, read_only)
+        self.cache, self._address, self._options = cache, address, (shared,)
+        return self
+
+    @property
+    def name(self) -> str:
+        """The name, without any "@3fa2"."""
+        return self._identity()[0]
+
+    @property
+    def fingerprint(self) -> str | None:
+        """The hash of the config. None until a handle without a config has found its variant."""
+        return self._identity()[1]
+
+    @property
+    def config(self) -> Any:
+        """The config as JSON data, or None."""
+        return json.loads(self._identity()[2] or "null")
+
+    def put_many(
+        self,
+        pairs: Mapping[str, Any] | Iterable[tuple[str, Any]],
+        sources: Mapping[str, Any] | Iterable[Any] | None = None,
+    ) -> None:
+        """Store many values with few syncs. If one is refused, those before it are stored.
+
+        `sources` has one source for each pair, in order or by key.
+        """
+        self._put_all(_with_sources(pairs.items() if isinstance(pairs, Mapping) else pairs, sources))
+
+    def update(self, other: Any = (), /, **more: Any) -> None:
+        """As `dict.update`, in batches."""
+        pairs = ((key, other[key]) for key in other.keys()) if hasattr(other, "keys") else other  # noqa: SIM118
+        self.put_many(itertools.chain(pairs, more.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _, _, config, read_only = self._identity()
+        return Dataset, (self.cache, self._address, config, *self._options, read_only)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Dataset) and (self.cache, self._variant()) == (other.cache, other._variant())
+
+    def __hash__(self) -> int:
+        # Without the fingerprint, which a handle may learn after it has gone into a set.
+        return hash((self.cache, self.name))
+
+    def __repr__(self) -> str:
+        return f"<phonocache.Dataset {self._variant()!r} of {self.cache!r}>"
+
+    def _variant(self) -> str:
+        return f"{self.name}@{self.fingerprint}" if self.fingerprint else self._address
+
+
+def _with_sources(
+    pairs: Iterable[tuple[str, Any]], sources: Mapping[str, Any] | Iterable[Any] | None
+) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(sources, str | bytes):
+        raise TypeError("sources must be a list, not one string")
+    if sources is None or isinstance(sources, Mapping):
+        for key, value in pairs:
+            yield key, value, None if sources is None else sources[key]
+        return
+    remaining = iter(sources)
+    for key, value in pairs:
+        source = next(remaining, _END)
+        if source is _END:
+            raise InvalidValueError(f"the sources end before key {key!r}; give one source for each pair")
+        yield key, value, source
+    if next(remaining, _END) is not _END:
+        raise InvalidValueError("there are more sources than pairs; give one source for each pair")

@@ -1,0 +1,46 @@
+"""The errors. Each takes its message alone, so that it survives pickling and a DataLoader's re-raise."""
+
+
+class CacheError(Exception):
+    """The base of every error that phonocache raises."""
+
+    __module__ = "phonocache"
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.__module__ = "phonocache"
+
+
+class MissingError(CacheError, KeyError):
+    """The key has no record, or one from another source."""
+
+    # KeyError would show the message's repr, with its quotes and line breaks escaped.
+    __str__ = Exception.__str__
+
+
+class CorruptError(CacheError):
+    """A record failed its checksum."""
+
+
+class InvalidValueError(CacheError, ValueError):
+    """A value, key, name, config or source cannot be used."""
+
+
+class UnavailableError(CacheError):
+    """No daemon answered in time."""
+
+
+class FullError(CacheError):
+    """The disk is full, or the daemon has reached one of its limits."""
+
+
+class DeniedError(CacheError):
+    """This user may not connect, or may not change the dataset."""
+
+
+class AmbiguousError(CacheError):
+    """The name alone does not say which variant is meant."""
+
+
+class BusyError(CacheError):
+    """Someone else is doing the same to the dataset."""

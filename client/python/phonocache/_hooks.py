@@ -1,0 +1,88 @@
+"""What the extension leaves to Python: errors, and values that are rare or belong to other packages."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _errors
+
+_ARRAY, _TENSOR, _SCALAR = range(3)
+
+# By the library's status codes.
+_ERRORS: dict[int, type[Exception]] = {
+    1: _errors.MissingError,
+    2: _errors.InvalidValueError,
+    3: _errors.InvalidValueError,
+    4: _errors.CorruptError,
+    5: _errors.UnavailableError,
+    6: _errors.FullError,
+    7: _errors.DeniedError,
+    8: _errors.AmbiguousError,
+    9: _errors.BusyError,
+    10: _errors.MissingError,
+}
+
+
+def error_for(status: int, message: str) -> Exception:
+    return _ERRORS.get(status, _errors.CacheError)(message)
+
+
+def as_array(value: Any) -> tuple[NDArray[Any], int, bool]:
+    """Give a value's array, its flavor, and whether the array holds the bits of bfloat16."""
+    kind = type(value)
+    # A tensor can exist only if torch is loaded already.
+    torch = sys.modules.get("torch")
+    if torch and kind is torch.Tensor:
+        if value.layout != torch.strided or value.is_meta or value.is_quantized or value.is_nested:
+            raise TypeError("only dense tensors that hold their data can be stored")
+        tensor = value.detach().cpu().resolve_conj().resolve_neg()
+        is_bfloat16 = tensor.dtype == torch.bfloat16
+        return (tensor.view(torch.int16) if is_bfloat16 else tensor).numpy(), _TENSOR, is_bfloat16
+    if kind is np.ndarray or (isinstance(value, np.generic) and kind is value.dtype.type):
+        array = np.asarray(value)
+        is_bfloat16 = array.dtype.name == "bfloat16"
+        return (
+            array.view(np.int16) if is_bfloat16 else array,
+            _ARRAY if kind is np.ndarray else _SCALAR,
+            is_bfloat16,
+        )
+    raise TypeError(
+        f"{kind.__module__}.{kind.__qualname__} cannot be stored; convert it to a plain array, tensor, "
+        "dict, list, tuple, str, bytes or number (a subclass would not come back as itself)"
+    )
+
+
+def restore_array(array: NDArray[Any], flavor: int, is_bfloat16: bool) -> Any:
+    if flavor != _TENSOR:
+        try:
+            if is_bfloat16:
+                import ml_dtypes
+
+                array = array.view(ml_dtypes.bfloat16)
+        except ImportError:
+            pass  # Without ml_dtypes only torch has the type.
+        else:
+            return array[()] if flavor == _SCALAR else array
+
+    import torch
+
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
+
+
+def integer_to_bytes(number: int) -> bytes:
+    return number.to_bytes(number.bit_length() // 8 + 1, "little", signed=True)
+
+
+def integer_from_bytes(data: bytes) -> int:
+    return int.from_bytes(data, "little", signed=True)
+
+
+def source_bytes(source: object) -> bytes:
+    if isinstance(source, str):
+        return source.encode(errors="surrogatepass")
+    if isinstance(source, bytes):
+        return source
+    raise TypeError(f"a source must be str or bytes, not {type(source).__name__}")
