@@ -81,13 +81,13 @@ def connect(
 ) -> Cache:
     """Use the daemon at `socket_path`, or the default one.
 
-    A call waits `timeout` seconds for a silent or absent daemon. `direct=False` reads through the socket only.
+    A call waits `timeout` seconds for a silent or absent daemon. `direct=False` turns direct reads off.
     """
     return Cache(socket_path, None, timeout, direct)
 
 
 def open(directory: StrPath, *, timeout: float = DEFAULT_TIMEOUT, direct: bool = True) -> Cache:  # noqa: A001
-    """Join the private daemon of `directory`, and start one if none runs. The options are those of `connect`."""
+    """Join the private daemon of `directory`, starting one if none runs. Options are as for `connect`."""
     cache = Cache(None, os.fspath(directory), timeout, direct)
     # Whatever is wrong will be reported by the first call that needs the daemon.
     with contextlib.suppress(CacheError):

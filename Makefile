@@ -1,0 +1,76 @@
+# Each target installs what it needs: Debian packages, and a virtual environment in .venv.
+PYTHON ?= python3
+MANIFEST ?= examples/sentences.csv
+JOBS ?= $(shell nproc)
+
+BIN := $(CURDIR)/.venv/bin
+PIP := $(BIN)/python -m pip install -q
+BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
+	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libespeak-ng-dev
+TEST_PACKAGES := libcmocka-dev systemd
+C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
+
+.PHONY: demo test test-c test-sanitized test-python mutations lint format bench clean package tools
+.NOTPARALLEL:
+
+demo: package
+	$(BIN)/python examples/demo.py "$(MANIFEST)"
+
+test: test-c test-sanitized test-python
+
+# $(call configure,DIRECTORY,OPTIONS)
+configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_TESTS=ON -DPHONOCACHE_WERROR=ON $(2)
+build = cmake --build build/$(1) -j $(JOBS) -- --quiet
+
+test-c: tools
+	$(call configure,release)
+	$(call build,release)
+	ctest --test-dir build/release --output-on-failure
+
+test-sanitized: tools
+	$(call configure,asan,-DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug)
+	$(call build,asan)
+	ctest --test-dir build/asan --output-on-failure
+	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin $(BIN)/pytest -q tests/integration -m "not slow"
+
+test-python: tools
+	$(BIN)/pytest -q
+
+mutations: tools
+	$(BIN)/python tests/faults/mutations.py
+
+lint: tools
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(call configure,release)
+	scripts/run-clang-tidy $(BIN) $(JOBS) $(filter %.c,$(C_FILES))
+
+format: tools
+	$(BIN)/clang-format -i $(C_FILES)
+	$(BIN)/ruff format
+
+bench: tools
+	$(BIN)/python tests/bench/run.py
+
+clean:
+	rm -rf build .venv
+
+package:
+	@scripts/install-packages $(BUILD_PACKAGES)
+	@$(MAKE) -s .venv/ready
+	$(PIP) --no-build-isolation -Cbuild-dir=build/python -Ccmake.define.PHONOCACHE_WERROR=$(if $(WERROR),ON,OFF) .
+
+tools: WERROR := 1
+tools: package
+	@scripts/install-packages $(TEST_PACKAGES)
+	$(PIP) -r tests/requirements.txt
+
+.venv/ready: scripts/install-torch
+	$(PYTHON) -m venv .venv
+	$(PIP) "pip>=23.1" "scikit-build-core>=0.10" "numpy>=2"
+	scripts/install-torch $(BIN)/python
+	touch $@
+
+COMMA := ,

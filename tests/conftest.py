@@ -1,0 +1,74 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import phonocache
+from support.programs import Daemon, run
+
+
+@pytest.fixture(autouse=True)
+def no_default_daemon(monkeypatch, scratch):
+    """No test may reach the developer's own cache."""
+    monkeypatch.setenv("PHONOCACHE_SOCKET", str(scratch / "no-default.sock"))
+    monkeypatch.delenv("PHONOCACHE_DIR", raising=False)
+
+
+@pytest.fixture
+def scratch():
+    """As tmp_path, but short enough for a socket and open to other users."""
+    path = Path(tempfile.mkdtemp(prefix="phonocache-"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def start_daemon(scratch):
+    daemons = []
+
+    def start(*options, directory=None, **how):
+        daemons.append(Daemon(directory or scratch / f"cache{len(daemons)}", *options))
+        return daemons[-1].start(**how)
+
+    yield start
+    for daemon in daemons:
+        daemon.stop()
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()
+
+
+@pytest.fixture
+def cache(daemon):
+    return phonocache.connect(daemon.socket)
+
+
+@pytest.fixture(params=["direct", "socket"])
+def either_path(request, daemon):
+    return phonocache.connect(daemon.socket, direct=request.param == "direct")
+
+
+@pytest.fixture
+def private_directory(scratch):
+    yield scratch / "private"
+    run("phonocache", "--dir", scratch / "private", "stop", status=None)
+
+
+@pytest.fixture
+def data():
+    if not os.environ.get("PHONOCACHE_TEST_DATA"):
+        pytest.skip("needs the public data in PHONOCACHE_TEST_DATA")
+    return Path(os.environ["PHONOCACHE_TEST_DATA"])
+
+
+@pytest.fixture
+def ljspeech(data, scratch):
+    """All 13,100 transcripts as one manifest."""
+    path = scratch / "ljspeech.txt"
+    path.write_bytes(b"".join(part.read_bytes() for part in sorted(data.glob("ljspeech/ljs_audio_text_*"))))
+    return path

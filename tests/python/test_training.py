@@ -1,0 +1,35 @@
+"""The main job, with real torch."""
+
+import json
+import os
+import subprocess
+import sys
+
+from support.programs import ROOT, run
+
+
+def test_ljspeech_reaches_two_ranks_of_four_workers_under_every_start_method(daemon, ljspeech, scratch):
+    daemon.cli("build", "lj/tokens", ljspeech, "--espeak", "en-us")
+    assert daemon.restart().dataset("lj/tokens")["records"] == 13_100
+
+    rows = dict(line.split("|") for line in ljspeech.read_text().splitlines())
+    lines = run("phonocache-espeak", "--voice", "en-us", input="\n".join(rows.values())).stdout.splitlines()
+    expected = {key: list(map(int, line.split())) for key, line in zip(rows, lines, strict=True)}
+    (scratch / "expected").write_text(json.dumps(expected))
+
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", ROOT / "tests/support/train_ranks.py"]
+    words = [*torchrun, daemon.socket, scratch / "expected", scratch / "report"]
+    subprocess.run(words, check=True, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+
+    report = json.loads((scratch / "report").read_text())
+    assert [epoch["equal"] for epoch in report.values()] == [13_100] * 6
+    for method in ("fork", "spawn", "forkserver"):
+        assert report[f"{method} 2"] == {"equal": 13_100, "direct": 13_100, "socket": 0}
+
+
+def test_the_demo_runs():
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples/demo.py"], capture_output=True, text=True, check=True
+    )
+    assert "epoch 2: 12 utterances" in done.stdout

@@ -1,0 +1,106 @@
+"""A second client, written from docs/protocol.md and docs/storage.md. It shares no code with the product."""
+
+import json
+import socket
+import struct
+
+import msgpack
+import xxhash
+
+HELLO, OPEN, GET, PUT, DELETE, KEYS, FLUSH, STATUS, STOP, REPORT = range(1, 11)
+BAD_ARGUMENT, BAD_VALUE, CORRUPT, UNAVAILABLE, FULL, DENIED = range(2, 8)
+NO_DATASET, PROTOCOL, UNSUPPORTED = range(10, 13)
+BLOCK = 65536
+
+
+def frame(message, attachment=b""):
+    packed = message if isinstance(message, bytes) else msgpack.packb(message)
+    return struct.pack("<4sIQ", b"PHCF", len(packed), len(attachment)) + packed + attachment
+
+
+class Variant:
+    def __init__(self, name, config=None):
+        self.config = json.dumps(config, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        self.address = {"name": name, "fingerprint": xxhash.xxh3_64_hexdigest(self.config.encode())}
+        text = f"{name}@{self.address['fingerprint']}".encode()
+        self.seed = xxhash.xxh3_64_intdigest(text)
+        self.directory = xxhash.xxh3_128_hexdigest(text)
+
+    def record(self, key, description, payload=b"", source=None):
+        key = key.encode()
+        source = b"" if source is None else xxhash.xxh3_128_digest(source.encode())
+        head = struct.pack("<QIHH", len(payload), len(description), len(key), len(source))
+        head += key + source + description
+        blocks = [payload[at : at + BLOCK] for at in range(0, len(payload), BLOCK)]
+        sums = b"".join(struct.pack("<Q", xxhash.xxh3_64_intdigest(block)) for block in blocks)
+        head += bytes(-(len(head) + len(sums)) % 16) + sums
+        return struct.pack("<4sIQ", b"PHCR", 1, xxhash.xxh3_64_intdigest(head, self.seed)) + head + payload
+
+    def int32_record(self, key, numbers, source=None):
+        description = msgpack.packb(msgpack.ExtType(1, struct.pack("<BBQ", 4, 0, len(numbers))))
+        return self.record(key, description, struct.pack(f"<{len(numbers)}i", *numbers), source)
+
+    def hint(self, table, key):
+        """Offset, size and checksum, or None."""
+        (slots,) = struct.unpack_from("<Q", table, 8)
+        digest = xxhash.xxh3_64_intdigest(key.encode(), self.seed)
+        home = (digest >> 32) * slots >> 32
+        for slot in range(home, home + 64):
+            tag, size, offset, checksum = struct.unpack_from("<IIQQ", table, 128 + 24 * slot)
+            if tag in (0, digest & 0xFFFFFFFF | 1):
+                return (offset, size, checksum) if checksum else None
+        return None
+
+
+def table_is_live(table):
+    return struct.unpack_from("<I", table, 64)[0] & 0x3FFFFFFF != 0
+
+
+class Connection:
+    def __init__(self, path, greet=True):
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.connect(str(path))
+        self.socket.settimeout(60)
+        self.fds = []
+        if greet:
+            self.greeting = self.call(HELLO, version=1)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.socket.close()
+
+    def _read(self, size):
+        data = b""
+        while len(data) < size:
+            try:
+                more, fds, _, _ = socket.recv_fds(self.socket, size - len(data), 2)
+            except ConnectionResetError:
+                more, fds = b"", []
+            if not more:
+                raise EOFError
+            self.fds += fds
+            data += more
+        return data
+
+    def receive(self):
+        magic, message_size, attachment_size = struct.unpack("<4sIQ", self._read(16))
+        assert magic == b"PHCF"
+        return {**msgpack.unpackb(self._read(message_size)), "attachment": self._read(attachment_size)}
+
+    def call(self, op, attachment=b"", **fields):
+        self.socket.sendall(frame({"id": 5, "op": op, **fields}, attachment))
+        reply = self.receive()
+        assert reply["id"] == 5
+        return reply
+
+    def put(self, variant, *records):
+        return self.call(PUT, b"".join(records), config=variant.config, **variant.address)
+
+    def is_closed(self):
+        try:
+            self._read(1)
+        except EOFError:
+            return True
+        return False
