@@ -148,7 +148,7 @@ bool description_next(struct description_reader *reader, struct node *node) {
 
 static bool subtree_valid(struct description_reader *reader, unsigned depth, bool is_key,
                           struct description_extent *extent) {
-    struct node node;
+    struct node node = {0};
     if (!description_next(reader, &node) || (depth == 0 && node.kind == NODE_NULL))
         return false;
     if (is_key && node.kind != NODE_STRING && node.kind != NODE_INT && node.kind != NODE_BIG_INT)

@@ -37,7 +37,7 @@ static bool take_sized(struct slice *rest, enum packed_type type, size_t width, 
 static bool take_signed(struct slice *rest, size_t width, struct packed_item *item) {
     if (!take_number(rest, width, &item->number))
         return false;
-    uint64_t sign = 1ULL << (8 * width - 1);
+    uint64_t sign = 1ULL << (8 * width - 1) % 64;
     item->type = item->number & sign ? PACKED_NEGATIVE : PACKED_UNSIGNED;
     item->number = (item->number ^ sign) - sign;
     return true;

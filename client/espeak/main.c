@@ -67,7 +67,8 @@ static void send_json(FILE *out, json_t *message) {
 
 static int serve_build(const struct producer *producer, status_t started) {
     FILE *in = fdopen(WORKER_FD, "r");
-    FILE *out = fdopen(dup(WORKER_FD), "w");
+    int copy = dup(WORKER_FD);
+    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
     if (!in || !out) {
         fputs("phonocache-espeak: --worker is for `phonocache build`\n", stderr);
         exit(2);

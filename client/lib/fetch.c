@@ -19,7 +19,7 @@ void fetch_discard(struct fetch *fetch) {
 
 static status_t accept_record(struct fetch *fetch, size_t index, pc_record *record) {
     fetch->outcomes[index] = OUTCOME_HIT;
-    if (fetch->part == PART_NONE) {
+    if (!fetch->records) {
         pc_record_free(record);
         return ST_OK;
     }
@@ -49,7 +49,7 @@ static status_t read_directly(struct fetch *fetch, size_t *hits) {
 
 /* Takes one record off the reply's attachment, and checks this process's own copy of it. */
 static status_t take_record(struct fetch *fetch, size_t index, struct slice *rest) {
-    if (fetch->part == PART_NONE)
+    if (!fetch->records)
         return accept_record(fetch, index, NULL);
     bool whole = fetch->part == PART_WHOLE;
     struct record layout;

@@ -14,7 +14,7 @@ struct fetch {
     struct slice blocks;
     enum effort effort;
 
-    pc_record **records; /* decoded, and NULL except for a hit; unused with PART_NONE */
+    pc_record **records; /* decoded, and NULL except for a hit; NULL with PART_NONE */
     uint8_t *outcomes;
     uint64_t generation; /* that all the hits came from; 0 while there are none */
     bool no_dataset;     /* all are misses, and this thread's message says why */

@@ -35,8 +35,8 @@ struct buffer documented_vector(const char *page, const char *name) {
     const char *at = strstr(buffer_text(&text), PATH("<!-- vector: %s -->\n```\n", name));
     at = at ? strstr(at, "```\n") : NULL;
     /* A line has its bytes first, and a remark after two spaces. */
-    while (at && (at = strchr(at, '\n')) && *++at != '`')
-        for (; isxdigit((unsigned char)*at); at += at[2] == ' ' ? 3 : 2)
+    while (at && (at = strchr(at, '\n')) && at[1] != '`')
+        for (at++; isxdigit((unsigned char)*at); at += at[2] == ' ' ? 3 : 2)
             buffer_append(&bytes, &(uint8_t){(uint8_t)strtoul((char[]){at[0], at[1], 0}, NULL, 16)}, 1);
     buffer_fini(&text);
     assert_true(bytes.size > 0);

@@ -45,7 +45,7 @@ status_t manifest_next(struct manifest *manifest, struct manifest_row *row) {
         return ST_OK;
     row->key = trim(slice_of(line.data, (size_t)(bar - line.data)));
     row->text = trim(slice_after(line, (size_t)(bar - line.data) + 1));
-    if (!memchr(row->text.data, '|', row->text.size))
+    if (!row->text.size || !memchr(row->text.data, '|', row->text.size))
         row->problem = utf8_valid(line) ? NULL : "the row is not UTF-8";
     return ST_OK;
 }
