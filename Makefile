@@ -40,12 +40,12 @@ mutations: tools
 	$(BIN)/python tests/faults/mutations.py
 
 lint: tools
-	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(call configure,release)
-	scripts/run-clang-tidy $(BIN) $(JOBS) $(filter %.c,$(C_FILES))
+	@scripts/run-clang-tidy $(BIN) $(JOBS) $(filter %.c,$(C_FILES))
 
 format: tools
 	$(BIN)/clang-format -i $(C_FILES)

@@ -19,3 +19,7 @@ uint64_t checksum_64(struct slice bytes, uint64_t seed) {
 void checksum_128(struct slice bytes, uint64_t seed, uint8_t digest[DIGEST_SIZE]) {
     widest->hash_128(bytes, seed, digest);
 }
+
+bool checksum_file(int fd, uint8_t digest[DIGEST_SIZE]) {
+    return widest->hash_file(fd, digest);
+}

@@ -6,6 +6,7 @@
 struct checksum_path {
     uint64_t (*hash_64)(struct slice bytes, uint64_t seed);
     void (*hash_128)(struct slice bytes, uint64_t seed, uint8_t digest[DIGEST_SIZE]);
+    bool (*hash_file)(int fd, uint8_t digest[DIGEST_SIZE]);
 };
 
 extern const struct checksum_path checksum_path_baseline;

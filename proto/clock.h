@@ -19,6 +19,11 @@ static inline uint64_t clock_coarse_ms(void) {
     return clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000;
 }
 
+/* At least 1, and small enough to add to a clock. */
+static inline uint64_t milliseconds(double seconds) {
+    return seconds > 1e9 ? 1000000000000 : (uint64_t)(seconds * 1000) + (seconds < 0.001);
+}
+
 static inline void clock_sleep_ms(uint64_t ms) {
     struct timespec pause = {(time_t)(ms / 1000), (long)(ms % 1000) * 1000000};
     nanosleep(&pause, NULL);

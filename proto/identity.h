@@ -6,6 +6,9 @@
 
 enum { FINGERPRINT_LENGTH = 16, SHORT_FINGERPRINT_LENGTH = 8, DIRECTORY_NAME_LENGTH = 2 * DIGEST_SIZE };
 
+/* With a uid after it, the dataset in which that user's clients remember files' digests. */
+#define FILE_DIGESTS_NAME ".phonocache/files/"
+
 struct identity {
     char name[MAX_NAME_SIZE + 1];
     char fingerprint[FINGERPRINT_LENGTH + 1];

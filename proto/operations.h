@@ -15,7 +15,9 @@ enum { PROTOCOL_VERSION = 1 };
     X(FLUSH, 7, flush) \
     X(STATUS, 8, status) \
     X(STOP, 9, stop) \
-    X(REPORT, 10, report)
+    X(REPORT, 10, report) \
+    X(ACQUIRE, 11, acquire) \
+    X(FILL, 12, fill)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),
@@ -47,7 +49,12 @@ enum operation {
     X(part, UINT) \
     X(blocks, BINARY) \
     X(outcomes, BINARY) \
-    X(cursor, BINARY)
+    X(cursor, BINARY) \
+    X(thread, UINT) \
+    X(wait_ms, UINT) \
+    X(lease_ms, UINT) \
+    X(micros, UINT) \
+    X(notice, TEXT)
 
 /* How much of each record a read returns. */
 enum part {
@@ -62,4 +69,5 @@ enum outcome {
     OUTCOME_MISS = 1,
     OUTCOME_STALE = 2, /* there is a record, from another source */
     OUTCOME_CORRUPT = 3,
+    OUTCOME_BUSY = 4, /* someone else has the lease */
 };

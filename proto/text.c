@@ -127,13 +127,27 @@ bool text_parse_size(const char *text, uint64_t *size) {
     return true;
 }
 
-struct size_text text_format_size(uint64_t size) {
+struct short_text text_format_size(uint64_t size) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     double number = (double)size;
     size_t unit = 0;
     for (; number >= 1024 && unit + 1 < COUNT_OF(units); unit++)
         number /= 1024;
-    struct size_text shown;
+    struct short_text shown;
     snprintf(shown.text, sizeof shown.text, "%.*f %s", unit ? 1 : 0, number, units[unit]);
+    return shown;
+}
+
+struct short_text text_format_duration(double seconds) {
+    static const struct {
+        double seconds;
+        const char *name;
+    } units[] = {{1, "s"}, {60, "min"}, {3600, "h"}, {86400, "d"}};
+    size_t unit = 0;
+    while (unit + 1 < COUNT_OF(units) && seconds >= 2 * units[unit + 1].seconds)
+        unit++;
+    double number = seconds / units[unit].seconds;
+    struct short_text shown;
+    snprintf(shown.text, sizeof shown.text, "%.*f %s", number < 10 ? 1 : 0, number, units[unit].name);
     return shown;
 }

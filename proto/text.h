@@ -27,9 +27,12 @@ bool text_parse_size(const char *text, uint64_t *size);
 /* Reads a whole string as a finite number that is not negative. */
 bool text_parse_number(const char *text, double *number);
 
-struct size_text {
+struct short_text {
     char text[24];
 };
 
-struct size_text text_format_size(uint64_t size);
+struct short_text text_format_size(uint64_t size);
 #define SIZE_TEXT(size) (text_format_size(size).text)
+
+struct short_text text_format_duration(double seconds);
+#define DURATION_TEXT(seconds) (text_format_duration(seconds).text)

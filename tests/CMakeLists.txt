@@ -1,5 +1,6 @@
 add_layer(test_support support PUBLIC proto PkgConfig::CMOCKA)
 target_compile_definitions(test_support PUBLIC PHONOCACHED="$<TARGET_FILE:phonocached>"
+                                               $<$<BOOL:${PHONOCACHE_SANITIZE}>:SANITIZED>
                                                DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 function(add_c_test source)

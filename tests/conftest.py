@@ -7,6 +7,7 @@ import pytest
 
 import phonocache
 from support.programs import Daemon, run
+from support.tally import Tally
 
 
 @pytest.fixture(autouse=True)
@@ -72,3 +73,8 @@ def ljspeech(data, scratch):
     path = scratch / "ljspeech.txt"
     path.write_bytes(b"".join(part.read_bytes() for part in sorted(data.glob("ljspeech/ljs_audio_text_*"))))
     return path
+
+
+@pytest.fixture
+def tally(scratch):
+    return Tally(scratch / "tally")

@@ -36,6 +36,17 @@ status_t option_number(const struct invocation *invocation, const char *name, do
     return ST_OK;
 }
 
+status_t option_dataset(const struct invocation *invocation, pc_dataset_options *options) {
+    double vocab_size = 0;
+    TRY(option_number(invocation, "vocab-size", 1, 1e15, &vocab_size));
+    *options = (pc_dataset_options){.size = sizeof *options,
+                                    .vocab_size = (uint64_t)vocab_size,
+                                    .allow_empty = option_given(invocation, "allow-empty"),
+                                    .allow_nonfinite = option_given(invocation, "allow-nonfinite"),
+                                    .shared = option_given(invocation, "shared")};
+    return ST_OK;
+}
+
 struct getopt_tables {
     struct option long_options[MAX_OPTIONS + 1];
     char letters[2 * MAX_OPTIONS + 3];

@@ -36,6 +36,13 @@ struct command {
     status_t (*run)(struct invocation *invocation);
 };
 
+/* For commands that store. */
+#define VALUE_OPTIONS \
+    {"allow-empty", 0, NULL, "store empty arrays and lists"}, \
+        {"allow-nonfinite", 0, NULL, "store NaN and infinity"}, \
+        {"vocab-size", 0, "N", "refuse IDs outside 0 to N-1"}, \
+        {"shared", 0, NULL, "let other users store in a new dataset"}
+
 #define COMMANDS(X) X(status) X(ls) X(get) X(put) X(build) X(flush) X(stop)
 
 #define X(name) extern const struct command command_##name;
@@ -52,3 +59,6 @@ static inline bool option_given(const struct invocation *invocation, const char 
 /* Leaves `number` alone if the option was not given. */
 MUST_CHECK status_t option_number(const struct invocation *invocation, const char *name, double least,
                                   double most, double *number);
+
+/* Reads VALUE_OPTIONS. */
+MUST_CHECK status_t option_dataset(const struct invocation *invocation, pc_dataset_options *options);

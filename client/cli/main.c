@@ -4,8 +4,14 @@
 #include "arguments.h"
 #include "console.h"
 
+static void say(void *unused, const char *message) {
+    (void)unused;
+    console_say("%s", message);
+}
+
 static status_t run_command(struct invocation *invocation) {
     pc_options options = {.size = sizeof options,
+                          .log = say,
                           .socket_path = option_value(invocation, "socket"),
                           .directory = option_value(invocation, "dir")};
     TRY(option_number(invocation, "timeout", 0.001, 1e6, &options.timeout));

@@ -165,6 +165,9 @@ typedef struct pc_options {
     double timeout;      /* seconds that a call waits for a silent or absent daemon; default 30 */
     /* Asked several times a second during a wait. True ends the call with PC_INTERRUPTED. */
     bool (*interrupted)(void *context);
+    /* Gets warnings: that values are being computed without the cache, or that a config starts a new variant.
+     */
+    void (*log)(void *context, const char *message);
     void *context;
     bool no_direct; /* read through the socket only */
 } pc_options;
@@ -191,6 +194,10 @@ PC_CHECKED pc_status pc_cache_flush(pc_cache *cache, const char *name, size_t *d
 /* Stops the daemon and waits until it has exited. PC_UNAVAILABLE if none runs. */
 PC_CHECKED pc_status pc_cache_stop(pc_cache *cache);
 
+/* The source for a file: the same as for its contents. The digest is remembered, so while the file is
+ * unchanged this costs one stat(). If the file cannot be read, errno says why. */
+PC_CHECKED pc_status pc_source_of_file(pc_cache *cache, const char *path, pc_source *source);
+
 /* Direct hits reach the daemon's counters in batches. This sends the rest, for every dataset of this process,
  * without waiting. Freeing a dataset does so too. */
 PC_API void pc_report_hits(void);
@@ -204,7 +211,11 @@ typedef struct pc_dataset_options {
     /* JSON. Spacing and the order of keys do not matter. Without it the handle attaches to the name's one
      * variant, and may store only if that has no config or the name ends in "@" and its fingerprint. */
     const char *config;
-    bool shared;    /* if this handle creates the variant, other users may store in it */
+    uint64_t vocab_size;  /* refuse integer arrays and lists with an ID outside 0 to this less one */
+    double lease_timeout; /* seconds to wait for someone else's computation; default 600 */
+    bool allow_empty;     /* store empty arrays and lists */
+    bool allow_nonfinite; /* store NaN and infinity */
+    bool shared;          /* if this handle creates the variant, other users may store in it */
     bool read_only; /* refuse to store, as a handle does that found a configured variant by its bare name */
 } pc_dataset_options;
 
@@ -247,6 +258,23 @@ PC_CHECKED pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, s
 /* Whether each would be found, without reading its arrays. */
 PC_CHECKED pc_status pc_contains(pc_dataset *dataset, const pc_query *queries, size_t count, bool *found);
 
+/* As pc_get_many(), but arrays have only their dtype and shape: their data is not read, and is NULL. */
+PC_CHECKED pc_status pc_get_shapes(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                   pc_record **records);
+
+/* Part of a value that is one array, read from only the blocks that hold it. As in Python, negative numbers
+ * count from the end, and the range is clipped to the array. */
+PC_CHECKED pc_status pc_get_slice(pc_dataset *dataset, pc_query query, int64_t start, int64_t stop, int axis,
+                                  pc_record **record);
+
+/* Each array's length along `axis`. If one differs from the first in anything else, `*unfit` is its index. */
+PC_CHECKED pc_status pc_pad_lengths(const pc_array *arrays, size_t count, int axis, int64_t *lengths,
+                                    size_t *unfit);
+/* Writes the arrays to `batch` one after another, each padded to `length` along `axis`. `padding` points to
+ * one element, or is NULL for zero. */
+PC_CHECKED pc_status pc_pad(const pc_array *arrays, size_t count, int axis, size_t length,
+                            const void *padding, void *batch);
+
 /* Lists keys, in byte order as far as their first 400 bytes go. Keys written meanwhile may or may not appear.
  */
 typedef struct pc_keys pc_keys;
@@ -274,6 +302,30 @@ PC_API bool pc_batch_full(const pc_batch *batch);
 /* Stores what was added and empties the batch. After a failure it holds what may not be stored. */
 PC_CHECKED pc_status pc_batch_commit(pc_batch *batch);
 PC_API void pc_batch_free(pc_batch *batch);
+
+/* ---- Computing each value once ---- */
+
+typedef struct pc_results pc_results;
+
+/* Calls pc_results_set() for each of `indices`, which point into the queries. It may use the library, this
+ * very dataset included. Any result but PC_OK ends the call with that status, and frees the keys for others.
+ */
+typedef pc_status (*pc_compute)(void *context, const size_t *indices, size_t count, pc_results *results);
+
+enum { PC_RESULT_NO_STORE = 1 }; /* for the caller alone, as when its input changed meanwhile */
+
+/* Copies the value. */
+PC_CHECKED pc_status pc_results_set(pc_results *results, size_t index, const pc_value *value, unsigned flags);
+
+/* Of all callers on the machine that miss a key, one computes it and the others get its result. The daemon
+ * has the results when this returns, though it may not have synced them.
+ *
+ * Trouble in the cache is logged once and is no failure: the values are then computed here. These fail only
+ * for an unfit key or value, an interruption, or when `compute` does, and then leave no records. */
+PC_CHECKED pc_status pc_get_or_compute(pc_dataset *dataset, pc_query query, pc_compute compute, void *context,
+                                       pc_record **record);
+PC_CHECKED pc_status pc_get_or_compute_many(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                            pc_compute compute, void *context, pc_record **records);
 
 #ifdef __cplusplus
 }

@@ -1,8 +1,11 @@
 #include "cache.h"
 
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "clock.h"
 #include "launch.h"
 #include "text.h"
 
@@ -17,10 +20,11 @@ pc_status pc_cache_new(const pc_options *options, pc_cache **cache) {
     pc_cache *made = calloc(1, sizeof *made);
     if (!made)
         return fail_memory();
-    uint64_t timeout_ms = ours.timeout > 1e9 ? 1000000000000 : larger((uint64_t)(ours.timeout * 1000), 1);
-    made->patience = (struct patience){.limit_ms = ours.timeout ? timeout_ms : DEFAULT_TIMEOUT_MS,
-                                       .interrupted = ours.interrupted,
-                                       .context = ours.context};
+    made->log = ours.log;
+    made->patience =
+        (struct patience){.limit_ms = ours.timeout ? milliseconds(ours.timeout) : DEFAULT_TIMEOUT_MS,
+                          .interrupted = ours.interrupted,
+                          .context = ours.context};
     made->direct = !ours.no_direct;
     status_t status = endpoint_init(&made->endpoint, &ours);
     if (status == ST_OK)
@@ -43,7 +47,7 @@ static struct channel *take_idle(pc_cache *cache) {
     }
 }
 
-static void give_back(pc_cache *cache, struct channel *channel) {
+void cache_give_back(pc_cache *cache, struct channel *channel) {
     if (!channel || channel->fd < 0) {
         channel_free(channel);
         return;
@@ -57,6 +61,8 @@ static void give_back(pc_cache *cache, struct channel *channel) {
 void pc_cache_free(pc_cache *cache) {
     if (!cache)
         return;
+    pc_dataset_free(cache->file_digests);
+    outage_fini(&cache->outage);
     for (struct channel *channel; (channel = take_idle(cache));)
         channel_free(channel);
     endpoint_fini(&cache->endpoint);
@@ -73,7 +79,7 @@ const char *pc_cache_directory(const pc_cache *cache) {
 
 struct patience cache_patience(const pc_cache *cache, enum effort effort) {
     struct patience patience = cache->patience;
-    if (effort == EFFORT_BRIEF)
+    if (effort != EFFORT_PERSIST)
         patience.limit_ms = smaller(patience.limit_ms, BRIEF_TIMEOUT_MS);
     patience_renew(&patience);
     return patience;
@@ -100,35 +106,82 @@ static status_t connect_anew(pc_cache *cache, enum effort effort, const struct p
             failure_set(
                 "%s; start phonocached there, or use a private daemon with --dir or phonocache.open()",
                 failure_text());
-            if (effort == EFFORT_BRIEF)
+            if (effort != EFFORT_PERSIST)
                 return ST_UNAVAILABLE;
         }
         TRY(patience_pause(patience, pause_ms));
     }
 }
 
-status_t cache_call(pc_cache *cache, struct call *call) {
-    struct patience patience = cache_patience(cache, call->effort);
+void cache_log(const pc_cache *cache, const char *format, ...) {
+    char text[FAILURE_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    struct buffer printable = {0};
+    text_append_printable(&printable, slice_of_text(text));
+    if (cache->log)
+        cache->log(cache->patience.context, buffer_text(&printable));
+    buffer_fini(&printable);
+}
+
+/* `patience` is a copy: bytes that move extend this attempt alone, or a daemon that dies at each request
+ * would hold the caller for ever. */
+static status_t attempt(pc_cache *cache, struct channel *channel, struct patience patience,
+                        struct call *call) {
+    uint64_t sent_before = channel->requests_sent;
+    answer_fini(&call->answer);
+    status_t status = channel_exchange(channel, &call->request, &patience, &call->answer);
+    if (channel->greeted)
+        cache->max_value_size = channel->max_value_size;
+    struct slice notice = call_reply(call)->notice;
+    if (notice.size)
+        cache_log(cache, "%.*s", (int)notice.size, (const char *)notice.data);
+    if (status != ST_UNAVAILABLE)
+        return status;
+    call->repeated |= channel->requests_sent != sent_before;
+    return fail(status, "the daemon at %s is unavailable: %s; check that it runs, and its log",
+                QUOTE_TEXT(cache->endpoint.socket), failure_text());
+}
+
+static status_t keep_trying(pc_cache *cache, const struct patience *patience, struct call *call) {
     for (uint64_t pause_ms = 0;; pause_ms = smaller(2 * pause_ms + 1, 100)) {
         struct channel *channel = take_idle(cache);
         if (!channel)
-            TRY(connect_anew(cache, call->effort, &patience, &channel));
-        /* Bytes that move extend this attempt alone, or a daemon that dies at each request would hold us for
-         * ever. */
-        struct patience attempt = patience;
-        uint64_t sent_before = channel->requests_sent;
-        answer_fini(&call->answer);
-        status_t status = channel_exchange(channel, &call->request, &attempt, &call->answer);
-        if (channel->greeted)
-            cache->max_value_size = channel->max_value_size;
-        call->repeated |= status == ST_UNAVAILABLE && channel->requests_sent != sent_before;
-        give_back(cache, channel);
+            TRY(connect_anew(cache, call->effort, patience, &channel));
+        status_t status = attempt(cache, channel, *patience, call);
+        if (status == ST_OK && call->keep_channel)
+            *call->keep_channel = channel;
+        else
+            cache_give_back(cache, channel);
         if (status != ST_UNAVAILABLE)
             return status;
-        failure_set("the daemon at %s is unavailable: %s; check that it runs, and its log",
-                    QUOTE_TEXT(cache->endpoint.socket), failure_text());
-        TRY(patience_pause(&patience, pause_ms));
+        TRY(patience_pause(patience, pause_ms));
     }
+}
+
+/* An absent daemon costs nothing to try again. A silent one costs the timeout, and one that cannot start a
+ * process. */
+static status_t note_outcome(pc_cache *cache, const struct patience *patience, status_t status) {
+    if (status == ST_OK)
+        outage_forget(&cache->outage);
+    else if (status == ST_UNAVAILABLE && (clock_ms() >= patience->deadline_ms || cache->endpoint.directory))
+        outage_begin(&cache->outage);
+    return status;
+}
+
+status_t cache_call(pc_cache *cache, struct call *call) {
+    if (call->effort == EFFORT_OPTIONAL && outage_goes_on(&cache->outage, &cache->endpoint))
+        return outage_explain(&cache->outage);
+    struct patience patience = cache_patience(cache, call->effort);
+    return note_outcome(cache, &patience, keep_trying(cache, &patience, call));
+}
+
+status_t cache_call_on(pc_cache *cache, struct channel *channel, struct call *call) {
+    struct patience patience = cache_patience(cache, call->effort);
+    status_t status = attempt(cache, channel, patience, call);
+    return clock_ms() >= patience.deadline_ms ? note_outcome(cache, &patience, status) : status;
 }
 
 bool cache_post(pc_cache *cache, const struct message *request) {
@@ -140,7 +193,7 @@ bool cache_post(pc_cache *cache, const struct message *request) {
             return false;
         bool sent = channel_post(channel, request);
         bool alive = channel->fd >= 0;
-        give_back(cache, channel);
+        cache_give_back(cache, channel);
         if (alive)
             return sent;
     }

@@ -1,27 +1,31 @@
 /* A cache: an endpoint and a pool of channels to it. */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "channel.h"
+#include "outage.h"
 
 struct pc_cache {
     struct endpoint endpoint;
     struct patience patience; /* the pattern for each call's own */
+    void (*log)(void *context, const char *message);
     bool direct;
-    struct channel *idle;          /* under the process lock */
-    _Atomic size_t max_value_size; /* 0 until a daemon has said */
+    struct outage outage;
+    _Atomic bool warned;                /* that the daemon is unavailable */
+    _Atomic(pc_dataset *) file_digests; /* made on first use */
+    struct channel *idle;               /* under the process lock */
+    _Atomic size_t max_value_size;      /* 0 until a daemon has said */
 };
 
 enum effort {
-    EFFORT_PERSIST, /* ride out a restart, until the timeout */
-    EFFORT_BRIEF,   /* give up on an absent daemon at once, and on a silent one within seconds */
+    EFFORT_PERSIST,  /* ride out a restart, until the timeout */
+    EFFORT_BRIEF,    /* give up on an absent daemon at once, and on a silent one within seconds */
+    EFFORT_OPTIONAL, /* as brief, and do not even try during an outage */
 };
 
 /* One request and its reply. Start it zeroed, and end it with answer_fini(&call.answer). */
 struct call {
     struct message request;
     enum effort effort;
+    struct channel **keep_channel; /* if set, gets the channel after a success */
     struct answer answer;
     bool repeated; /* the daemon may have seen the request twice */
 };
@@ -31,6 +35,12 @@ static inline const struct message *call_reply(const struct call *call) {
 }
 
 MUST_CHECK status_t cache_call(pc_cache *cache, struct call *call);
+
+/* One attempt on a channel that an earlier call kept. */
+MUST_CHECK status_t cache_call_on(pc_cache *cache, struct channel *channel, struct call *call);
+void cache_give_back(pc_cache *cache, struct channel *channel);
+
+void cache_log(const pc_cache *cache, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Sends a request that has no reply, if that takes no waiting and no new daemon. */
 bool cache_post(pc_cache *cache, const struct message *request);

@@ -4,8 +4,10 @@
 
 #include "canonical.h"
 #include "direct.h"
+#include "encode.h"
 #include "files.h"
 #include "text.h"
+#include "usefulness.h"
 
 status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t status) {
     if (status == ST_OK)
@@ -51,6 +53,8 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     *dataset = NULL;
     pc_dataset_options ours;
     TRY(options_copy(&ours, sizeof ours, options));
+    if (!(ours.lease_timeout >= 0))
+        return fail(ST_BAD_ARGUMENT, "lease_timeout must be a positive number of seconds");
     struct slice bare;
     struct slice prefix;
     TRY(identity_split(slice_of_text(name), &bare, &prefix));
@@ -82,10 +86,23 @@ void pc_dataset_free(pc_dataset *dataset) {
     free(dataset);
 }
 
+status_t dataset_encode(const pc_dataset *dataset, struct buffer *out, pc_query query,
+                        const pc_value *value) {
+    size_t start = out->size;
+    size_t limit = dataset->cache->max_value_size;
+    status_t status = record_encode(out, query, value, limit ? limit : CEILING_VALUE_SIZE);
+    if (status == ST_OK && (status = usefulness_check(value, &dataset->options)) != ST_OK)
+        out->size = start;
+    return dataset_blame(dataset, status == ST_BAD_ARGUMENT ? NO_SLICE : slice_of_bytes(query.key), status);
+}
+
+void dataset_address(const pc_dataset *dataset, struct message *request) {
+    request->name = slice_of_text(dataset->name);
+    request->fingerprint = slice_of_text(dataset->attached ? dataset->identity.fingerprint : dataset->prefix);
+}
+
 status_t dataset_call(pc_dataset *dataset, struct call *call) {
-    call->request.name = slice_of_text(dataset->name);
-    call->request.fingerprint =
-        slice_of_text(dataset->attached ? dataset->identity.fingerprint : dataset->prefix);
+    dataset_address(dataset, &call->request);
     return cache_call(dataset->cache, call);
 }
 
@@ -126,7 +143,7 @@ status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort) {
 }
 
 pc_status pc_dataset_attach(pc_dataset *dataset) {
-    return dataset_blame(dataset, NO_SLICE, dataset_attach(dataset, EFFORT_BRIEF));
+    return dataset_blame(dataset, NO_SLICE, dataset_attach(dataset, EFFORT_OPTIONAL));
 }
 
 const char *pc_dataset_name(const pc_dataset *dataset) {

@@ -19,6 +19,8 @@ struct pc_dataset {
     struct direct *direct; /* under the process lock */
     _Atomic bool direct_worth_asking;
     struct hit_tally hits;
+    _Atomic bool warned; /* that its values are computed but not stored */
+    bool is_internal;
 };
 
 /* Makes sure that the handle has its identity. ST_NO_DATASET if the name has no variant yet. */
@@ -27,6 +29,7 @@ MUST_CHECK status_t dataset_attach(pc_dataset *dataset, enum effort effort);
  */
 MUST_CHECK status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort);
 
+void dataset_address(const pc_dataset *dataset, struct message *request);
 /* Sends a request about the attached variant. */
 MUST_CHECK status_t dataset_call(pc_dataset *dataset, struct call *call);
 /* As dataset_call(), creating the variant if it does not exist. */
@@ -34,3 +37,7 @@ MUST_CHECK status_t dataset_call_to_store(pc_dataset *dataset, struct call *call
 
 /* Puts the dataset, and the key unless it is empty, before this thread's message. Returns `status`. */
 status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t status);
+
+/* Appends a record without checksums, if the value is fit for this dataset. On failure `out` is as it was. */
+MUST_CHECK status_t dataset_encode(const pc_dataset *dataset, struct buffer *out, pc_query query,
+                                   const pc_value *value);

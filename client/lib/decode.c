@@ -88,3 +88,17 @@ status_t record_decode(pc_record *record, bool has_payload) {
     decode_tree(&decoder, &record->value);
     return ST_OK;
 }
+
+status_t record_copy(struct slice bytes, pc_record **record) {
+    pc_record *copy = record_new(bytes.size);
+    if (!copy)
+        return fail_memory();
+    slice_copy(copy->bytes, bytes);
+    record_locate(slice_of(copy->bytes, bytes.size), &copy->layout);
+    status_t status = record_decode(copy, true);
+    if (status == ST_OK)
+        *record = copy;
+    else
+        pc_record_free(copy);
+    return status;
+}

@@ -8,28 +8,51 @@
 /* Keys per request, by size: well below MAX_MESSAGE_SIZE, with room for a config. */
 #define REQUEST_KEY_BYTES MIB
 
-void fetch_discard(struct fetch *fetch) {
-    for (size_t i = 0; fetch->records && i < fetch->count; i++) {
-        pc_record_free(fetch->records[i]);
-        fetch->records[i] = NULL;
+void fetch_begin(struct fetch *fetch) {
+    for (size_t i = 0; i < fetch->count; i++) {
+        fetch->outcomes[i] = OUTCOME_PENDING;
+        if (fetch->records)
+            fetch->records[i] = NULL;
     }
-    memset(fetch->outcomes, OUTCOME_PENDING, fetch->count);
-    fetch->generation = 0;
 }
 
+/* Makes keys pending again. What the caller has just computed belongs to no generation, and can stay. */
+static void start_over(struct fetch *fetch, bool keep_computed) {
+    for (size_t i = 0; i < fetch->count; i++) {
+        if (keep_computed && fetch->outcomes[i] == OUTCOME_COMPUTED)
+            continue;
+        fetch->outcomes[i] = OUTCOME_PENDING;
+        if (fetch->records) {
+            pc_record_free(fetch->records[i]);
+            fetch->records[i] = NULL;
+        }
+    }
+    fetch->generation = fetch->direct_hits = 0;
+}
+
+void fetch_end(struct fetch *fetch, status_t status) {
+    if (status != ST_OK)
+        start_over(fetch, false);
+    else if (fetch->direct_hits && (fetch->part == PART_WHOLE || fetch->blocks.size))
+        hit_tally_add(&fetch->dataset->hits, fetch->direct_hits);
+}
+
+/* Takes over the record, also on failure. */
 static status_t accept_record(struct fetch *fetch, size_t index, pc_record *record) {
-    fetch->outcomes[index] = OUTCOME_HIT;
-    if (!fetch->records) {
+    status_t status = fetch->records ? record_decode(record, fetch->part == PART_WHOLE) : ST_OK;
+    if (status == ST_OK && fetch->records)
+        fetch->records[index] = record;
+    else
         pc_record_free(record);
-        return ST_OK;
-    }
-    fetch->records[index] = record;
-    return record_decode(record, fetch->part == PART_WHOLE);
+    if (status == ST_OK)
+        fetch->outcomes[index] = OUTCOME_HIT;
+    return status;
 }
 
-static status_t read_directly(struct fetch *fetch, size_t *hits) {
+status_t fetch_directly(struct fetch *fetch) {
     pc_dataset *dataset = fetch->dataset;
     struct direct *direct;
+    TRY(dataset_attach(dataset, fetch->effort));
     TRY(direct_acquire(dataset, fetch->effort, &direct));
     if (!direct)
         return ST_OK;
@@ -40,7 +63,7 @@ static status_t read_directly(struct fetch *fetch, size_t *hits) {
         if (record) {
             status = accept_record(fetch, i, record);
             fetch->generation = direct->generation;
-            ++*hits;
+            fetch->direct_hits++;
         }
     }
     direct_release(direct);
@@ -76,101 +99,96 @@ static status_t take_record(struct fetch *fetch, size_t index, struct slice *res
     return ST_OK;
 }
 
-/* The reply answers the first pending keys from `*next` on. */
-static status_t take_reply(struct fetch *fetch, const struct call *call, size_t *next) {
-    const struct message *reply = call_reply(call);
-    if (reply->outcomes.size == 0 || reply->outcomes.size > call->request.keys.count)
-        return fail(ST_PROTOCOL, "the daemon answered the wrong number of keys");
-    struct slice rest = reply->attachment;
-    for (size_t i = 0; i < reply->outcomes.size; i++, ++*next) {
-        while (fetch->outcomes[*next] != OUTCOME_PENDING)
-            ++*next;
-        uint8_t outcome = reply->outcomes.data[i];
-        fetch->outcomes[*next] = outcome == OUTCOME_PENDING ? OUTCOME_MISS : outcome;
-        if (outcome == OUTCOME_HIT) {
-            TRY(take_record(fetch, *next, &rest));
-            fetch->generation = reply->generation;
-            fetch->dataset->direct_worth_asking = fetch->dataset->cache->direct;
-        }
-    }
-    return ST_OK;
-}
+/* The keys of one request, and where each belongs in the fetch. */
+struct asking {
+    size_t count;
+    size_t *indices;
+    struct slice *keys, *sources;
+};
 
-/* Puts up to `room` pending keys from `next` on into the request. `slices` has space for twice that. */
-static status_t gather_keys(const struct fetch *fetch, size_t next, struct slice *slices, size_t room,
-                            struct message *request) {
-    size_t count = 0;
+static status_t gather_keys(const struct fetch *fetch, struct asking *asking, struct message *request) {
     size_t bytes = 0;
     bool any_source = false;
-    for (; next < fetch->count && count < room && bytes < REQUEST_KEY_BYTES; next++) {
-        if (fetch->outcomes[next] != OUTCOME_PENDING)
+    for (size_t i = 0; i < fetch->count && asking->count < MAX_BATCH && bytes < REQUEST_KEY_BYTES; i++) {
+        if (fetch->outcomes[i] != OUTCOME_PENDING)
             continue;
-        const pc_query *query = &fetch->queries[next];
+        const pc_query *query = &fetch->queries[i];
         TRY(record_check_key(slice_of_bytes(query->key)));
-        slices[count] = slice_of_bytes(query->key);
-        slices[room + count++] = slice_of_source(query->source);
+        asking->indices[asking->count] = i;
+        asking->keys[asking->count] = slice_of_bytes(query->key);
+        asking->sources[asking->count++] = slice_of_source(query->source);
         bytes += query->key.size;
         any_source |= query->source != NULL;
     }
-    request->keys = (struct slices){slices, count};
-    request->sources = (struct slices){slices + room, any_source ? count : 0};
+    request->keys = (struct slices){asking->keys, asking->count};
+    request->sources = (struct slices){asking->sources, any_source ? asking->count : 0};
     return ST_OK;
 }
 
-static status_t ask_daemon(struct fetch *fetch, size_t *direct_hits) {
-    size_t room = smaller(fetch->count, MAX_BATCH);
-    struct slice *slices = malloc(2 * room * sizeof *slices);
-    if (!slices)
-        return fail_memory();
-    struct call call = {.request = {.op = OP_GET, .part = fetch->part, .blocks = fetch->blocks},
-                        .effort = fetch->effort};
-    status_t status = ST_OK;
-    for (size_t next = 0; status == ST_OK;) {
-        status = gather_keys(fetch, next, slices, room, &call.request);
-        if (status != ST_OK || call.request.keys.count == 0)
-            break;
-        status = dataset_call(fetch->dataset, &call);
-        if (status == ST_OK && fetch->generation && fetch->generation != call_reply(&call)->generation) {
-            /* The dataset was replaced in the middle of the batch, which must not mix old and new. */
-            fetch_discard(fetch);
-            *direct_hits = next = 0;
-        } else if (status == ST_OK) {
-            status = take_reply(fetch, &call, &next);
+static status_t take_reply(struct fetch *fetch, const struct asking *asking, const struct message *reply) {
+    if (reply->outcomes.size == 0 || reply->outcomes.size > asking->count)
+        return fail(ST_PROTOCOL, "the daemon answered the wrong number of keys");
+    /* The dataset was replaced in the middle of the batch, which must not mix old and new. */
+    if (fetch->generation && fetch->generation != reply->generation)
+        start_over(fetch, true);
+    struct slice rest = reply->attachment;
+    for (size_t i = 0; i < reply->outcomes.size; i++) {
+        uint8_t outcome = reply->outcomes.data[i];
+        if (outcome == OUTCOME_HIT) {
+            TRY(take_record(fetch, asking->indices[i], &rest));
+            fetch->generation = reply->generation;
+            fetch->dataset->direct_worth_asking = fetch->dataset->cache->direct;
+        } else if (outcome != OUTCOME_BUSY) {
+            fetch->outcomes[asking->indices[i]] = outcome_is_miss(outcome) ? outcome : OUTCOME_MISS;
         }
     }
-    answer_fini(&call.answer);
+    return ST_OK;
+}
+
+status_t fetch_request(struct fetch *fetch, struct call *call) {
+    size_t room = smaller(fetch->count, MAX_BATCH);
+    struct slice *slices = malloc(room * (2 * sizeof *slices + sizeof(size_t)));
+    if (!slices)
+        return fail_memory();
+    struct asking asking = {
+        .keys = slices, .sources = slices + room, .indices = (size_t *)(slices + 2 * room)};
+    status_t status = gather_keys(fetch, &asking, &call->request);
+    if (status == ST_OK)
+        status = (call->request.op == OP_GET ? dataset_call : dataset_call_to_store)(fetch->dataset, call);
+    if (status == ST_OK)
+        status = take_reply(fetch, &asking, call_reply(call));
+    answer_fini(&call->answer);
     free(slices);
     return status;
 }
 
-static status_t check_keys(const struct fetch *fetch) {
+status_t fetch_from_daemon(struct fetch *fetch) {
+    while (fetch_has_pending(fetch)) {
+        struct call call = {.request = {.op = OP_GET, .part = fetch->part, .blocks = fetch->blocks},
+                            .effort = fetch->effort};
+        TRY(fetch_request(fetch, &call));
+    }
+    return ST_OK;
+}
+
+status_t fetch_check_keys(const struct fetch *fetch) {
     for (size_t i = 0; i < fetch->count; i++)
         TRY(record_check_key(slice_of_bytes(fetch->queries[i].key)));
     return ST_OK;
 }
 
 status_t fetch_run(struct fetch *fetch) {
-    for (size_t i = 0; i < fetch->count; i++) {
-        fetch->outcomes[i] = OUTCOME_PENDING;
-        if (fetch->records)
-            fetch->records[i] = NULL;
-    }
-    size_t direct_hits = 0;
-    status_t status = dataset_attach(fetch->dataset, fetch->effort);
+    fetch_begin(fetch);
+    status_t status = fetch_directly(fetch);
     if (status == ST_OK)
-        status = read_directly(fetch, &direct_hits);
-    if (status == ST_OK && direct_hits < fetch->count)
-        status = ask_daemon(fetch, &direct_hits);
-    if (status == ST_OK) {
-        if (direct_hits && (fetch->part == PART_WHOLE || fetch->blocks.size))
-            hit_tally_add(&fetch->dataset->hits, direct_hits);
+        status = fetch_from_daemon(fetch);
+    fetch_end(fetch, status);
+    if (status == ST_OK)
         return ST_OK;
-    }
-    fetch_discard(fetch);
     if (status == ST_NO_DATASET) {
         memset(fetch->outcomes, OUTCOME_MISS, fetch->count);
         fetch->no_dataset = true;
-        status = check_keys(fetch);
+        status = fetch_check_keys(fetch);
     }
     bool one_key = fetch->count == 1 && status != ST_BAD_ARGUMENT;
     return dataset_blame(fetch->dataset, one_key ? slice_of_bytes(fetch->queries[0].key) : NO_SLICE, status);

@@ -1,4 +1,4 @@
-/* The public calls that read whole records. */
+/* The public calls that read records. */
 #include <stdlib.h>
 
 #include "fetch.h"
@@ -11,10 +11,12 @@ pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record) {
     return fetch_explain(&fetch, 0);
 }
 
-pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {
+static status_t get_parts(pc_dataset *dataset, const pc_query *queries, size_t count, enum part part,
+                          pc_record **records) {
     struct fetch fetch = {.dataset = dataset,
                           .queries = queries,
                           .count = count,
+                          .part = part,
                           .records = records,
                           .outcomes = malloc(count + 1)};
     if (!fetch.outcomes) {
@@ -25,10 +27,18 @@ pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count
     const uint8_t *corrupt = status == ST_OK ? memchr(fetch.outcomes, OUTCOME_CORRUPT, count) : NULL;
     if (corrupt) {
         status = fetch_explain(&fetch, (size_t)(corrupt - fetch.outcomes));
-        fetch_discard(&fetch);
+        fetch_end(&fetch, status);
     }
     free(fetch.outcomes);
     return status;
+}
+
+pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {
+    return get_parts(dataset, queries, count, PART_WHOLE, records);
+}
+
+pc_status pc_get_shapes(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {
+    return get_parts(dataset, queries, count, PART_HEAD, records);
 }
 
 pc_status pc_contains(pc_dataset *dataset, const pc_query *queries, size_t count, bool *found) {

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "dataset.h"
-#include "encode.h"
 #include "record.h"
 
 /* The longest keys still fit one message. */
@@ -29,11 +28,9 @@ void pc_batch_free(pc_batch *batch) {
 }
 
 pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
-    size_t limit = batch->dataset->cache->max_value_size;
-    status_t status = record_encode(&batch->records, query, value, limit ? limit : CEILING_VALUE_SIZE);
-    batch->count += status == ST_OK;
-    return dataset_blame(batch->dataset, status == ST_BAD_ARGUMENT ? NO_SLICE : slice_of_bytes(query.key),
-                         status);
+    TRY(dataset_encode(batch->dataset, &batch->records, query, value));
+    batch->count++;
+    return ST_OK;
 }
 
 bool pc_batch_full(const pc_batch *batch) {

@@ -146,7 +146,24 @@ void catalog_remove(struct variant *variant) {
     variant_release(variant);
 }
 
-void catalog_forget_if_unused(struct variant *variant) {
-    if (variant->current && !variant->on_disk && variant->current->references == 1)
+void catalog_release(struct generation *generation) {
+    struct variant *variant = generation->variant;
+    bool unused = generation == variant->current && !variant->on_disk && generation->references == 2;
+    generation_release(generation);
+    if (unused)
         catalog_remove(variant);
+}
+
+void catalog_describe_newcomer(const struct variant *variant, struct buffer *out) {
+    const struct variant *known = NULL;
+    struct slice name = slice_of_text(variant->identity.name);
+    for (struct variant *other = TAILQ_FIRST(&variant->core->variants);
+         (other = next_existing(other, name, NO_SLICE)); other = TAILQ_NEXT(other, link))
+        known = other;
+    if (!known)
+        return;
+    buffer_printf(out, "dataset %s: this config starts the new variant @%.*s; it differs from @%.*s in ",
+                  QUOTE(name), SHORT_FINGERPRINT_LENGTH, variant->identity.fingerprint,
+                  SHORT_FINGERPRINT_LENGTH, known->identity.fingerprint);
+    config_diff(out, variant->config, known->config);
 }

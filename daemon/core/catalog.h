@@ -24,5 +24,8 @@ MUST_CHECK status_t catalog_create(struct core *core, const struct message *requ
 /* Takes the variant out of service. Its files are the caller's business. */
 void catalog_remove(struct variant *variant);
 
-/* Removes the variant if it was created for a write that never happened. */
-void catalog_forget_if_unused(struct variant *variant);
+/* generation_release(), which also removes a variant that was created for a write that never happened. */
+void catalog_release(struct generation *generation);
+
+/* Says how a new variant differs from the newest other one of its name. Nothing if there is none. */
+void catalog_describe_newcomer(const struct variant *variant, struct buffer *out);

@@ -6,6 +6,7 @@
 #include "hint_fill.h"
 #include "log.h"
 #include "variant_tasks.h"
+#include "waiters.h"
 #include "writer.h"
 
 enum { COUNTER_SAVE_MS = 60000 };
@@ -19,6 +20,8 @@ status_t core_new(const struct core_options *options, struct runtime *runtime, s
     made->uid = geteuid();
     made->started_ms = made->counters_saved_ms = clock_ms();
     TAILQ_INIT(&made->variants);
+    TAILQ_INIT(&made->waiting);
+    TAILQ_INIT(&made->woken);
     made->writer = writer_new(made);
     status_t status = made->writer ? catalog_load(made) : fail_memory();
     if (status == ST_OK)
@@ -37,6 +40,7 @@ static void save_counters(struct core *core) {
 }
 
 void core_tick(struct core *core) {
+    waiters_tick(core);
     if (core->stopping)
         return;
     if (data_directory_removed(core->options.directory)) {

@@ -10,6 +10,9 @@
     X(misses) \
     X(stale) \
     X(corrupt) \
+    X(lease_waits) \
+    X(computed) \
+    X(compute_micros) \
     X(writes) \
     X(deletes)
 

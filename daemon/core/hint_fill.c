@@ -4,6 +4,7 @@
 
 #include "clock.h"
 #include "hints.h"
+#include "lease.h"
 #include "log.h"
 
 enum {
@@ -35,7 +36,8 @@ struct hint hint_of(struct snapshot *snapshot, const struct stored *stored, cons
 
 void hint_offer(struct generation *generation, uint64_t key_hash, const struct hint *hint,
                 uint64_t transaction) {
-    if (generation->hints && hint->checksum)
+    if (generation->hints && hint->checksum &&
+        !(generation->lease_count && lease_hides_hint(generation, key_hash)))
         hints_publish(generation->hints, key_hash, hint, transaction);
 }
 

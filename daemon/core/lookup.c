@@ -2,20 +2,44 @@
 
 #include "hint_fill.h"
 
+/* Results in memory up to this size are copied on the loop. */
+#define QUICK_BYTES (256 * KIB)
+
+static void lookup_fini(void *state) {
+    struct lookup *lookup = state;
+    for (struct lookup_item *item = lookup->items; item < lookup->items + lookup->count; item++) {
+        if (item->probe && item->probe->state == LEASE_PROBING)
+            lease_end(item->probe);
+        lease_release(item->probe);
+        lease_release(item->pending);
+    }
+}
+
+struct lease_subject lookup_subject(const struct request *request, size_t index) {
+    const struct lookup *lookup = request->state;
+    return (struct lease_subject){request->generation, lookup->items[index].key_hash,
+                                  request->message->keys.items[index],
+                                  message_source(request->message, index)};
+}
+
 status_t lookup_prepare(struct request *request) {
     const struct slices *keys = &request->message->keys;
     TRY(request_check_keys(request));
     if (request->message->part > PART_NONE)
         return fail(ST_UNSUPPORTED, "this daemon does not know that part of a record; upgrade it");
     struct lookup *lookup =
-        request_state(request, sizeof *lookup + keys->count * (sizeof *lookup->items + 1), NULL);
+        request_state(request, sizeof *lookup + keys->count * (sizeof *lookup->items + 1), lookup_fini);
     if (!lookup)
         return fail_memory();
     const struct variant *variant = request->generation->variant;
     lookup->outcomes = (uint8_t *)(lookup->items + keys->count);
-    lookup->on_disk = variant->on_disk;
-    for (size_t i = 0; i < keys->count; i++)
+    lookup->count = keys->count;
+    for (size_t i = 0; i < keys->count; i++) {
         lookup->items[i].key_hash = identity_hash_key(&variant->identity, keys->items[i]);
+        struct lease_subject subject = lookup_subject(request, i);
+        struct lease *pending = lease_find_filled(&subject);
+        lookup->items[i].pending = pending ? lease_retain(pending) : NULL;
+    }
     return ST_OK;
 }
 
@@ -50,12 +74,10 @@ static enum outcome judge(struct request *request, size_t index, struct slice by
     return append_record(request, record) ? OUTCOME_HIT : OUTCOME_CORRUPT;
 }
 
-static status_t read_key(struct request *request, struct snapshot *snapshot, size_t index) {
+static status_t read_stored(struct request *request, struct snapshot *snapshot, size_t index) {
     struct lookup *lookup = request->state;
     struct stored stored;
-    status_t status =
-        snapshot ? snapshot_get(snapshot, request->message->keys.items[index], &stored) : ST_MISS;
-    lookup->outcomes[index] = OUTCOME_MISS;
+    status_t status = snapshot_get(snapshot, request->message->keys.items[index], &stored);
     if (status != ST_OK)
         return status == ST_MISS ? ST_OK : status;
     if (request->message->part == PART_WHOLE)
@@ -64,6 +86,19 @@ static status_t read_key(struct request *request, struct snapshot *snapshot, siz
     lookup->outcomes[index] = judge(request, index, stored.record, &record);
     if (lookup->outcomes[index] == OUTCOME_HIT)
         lookup->items[index].hint = hint_of(snapshot, &stored, &record);
+    return ST_OK;
+}
+
+static status_t read_key(struct request *request, struct snapshot *snapshot, size_t index) {
+    struct lookup *lookup = request->state;
+    const struct lookup_item *item = &lookup->items[index];
+    lookup->outcomes[index] = OUTCOME_MISS;
+    if (item->busy)
+        lookup->outcomes[index] = OUTCOME_BUSY;
+    else if (item->pending)
+        lookup->outcomes[index] = judge(request, index, item->pending->edit.record, &(struct record){0});
+    else if (snapshot)
+        TRY(read_stored(request, snapshot, index));
     return buffer_status(&request->reply.attachment);
 }
 
@@ -74,9 +109,9 @@ static status_t read_keys(struct request *request, struct snapshot *snapshot) {
     return ST_OK;
 }
 
-status_t lookup_run(struct request *request) {
+static status_t read_all(struct request *request) {
     struct lookup *lookup = request->state;
-    if (!lookup->on_disk)
+    if (!lookup->needs_disk)
         return read_keys(request, NULL);
     struct snapshot snapshot;
     TRY(snapshot_init(&snapshot, request->generation->environment));
@@ -84,6 +119,16 @@ status_t lookup_run(struct request *request) {
     status_t status = read_keys(request, &snapshot);
     snapshot_fini(&snapshot);
     return status;
+}
+
+status_t lookup_start(struct request *request, status_t (*then)(struct request *request, status_t status)) {
+    struct lookup *lookup = request->state;
+    size_t bytes = 0;
+    for (const struct lookup_item *item = lookup->items; item < lookup->items + lookup->count; item++) {
+        bytes += item->pending ? item->pending->edit.record.size : 0;
+        lookup->needs_disk |= !item->pending && !item->busy && request->generation->variant->on_disk;
+    }
+    return request_offload_unless(!lookup->needs_disk && bytes <= QUICK_BYTES, request, read_all, then);
 }
 
 static void count_outcome(struct counters *counters, enum outcome outcome) {

@@ -7,12 +7,16 @@
 struct lookup_item {
     uint64_t key_hash;
     struct hint hint;
+    struct lease *pending; /* a result that is newer than the disk */
+    struct lease *probe;   /* the request's own; it ends with the request unless it has been granted */
+    bool busy;             /* not to be read */
 };
 
 struct lookup {
+    size_t count;
     size_t answered; /* the first keys; a reply ends once it is large */
     uint64_t transaction;
-    bool on_disk;
+    bool needs_disk;
     uint8_t *outcomes;
     struct lookup_item items[];
 };
@@ -20,8 +24,10 @@ struct lookup {
 /* Makes the request's state a lookup of its keys. */
 MUST_CHECK status_t lookup_prepare(struct request *request);
 
-/* The work for request_offload(). */
-MUST_CHECK status_t lookup_run(struct request *request);
+struct lease_subject lookup_subject(const struct request *request, size_t index);
+
+/* Reads the keys, and goes on as request_offload() does. */
+status_t lookup_start(struct request *request, status_t (*then)(struct request *request, status_t status));
 
 /* Mends the hints, counts the outcomes and sends them. */
 status_t lookup_reply(struct request *request);

@@ -29,12 +29,12 @@ static json_t *path_string(const char *path) {
     return string;
 }
 
-status_t handle_status(struct request *request) {
+static status_t send_status(struct request *request) {
     struct core *core = request->core;
     json_t *datasets = json_array();
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link)
-        if (variant_exists(variant))
+        if (variant_is_listed(variant))
             json_array_append_new(datasets, variant_status(variant));
     json_t *status =
         json_pack("{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:o}", "pid", (int)getpid(), "version",
@@ -48,6 +48,10 @@ status_t handle_status(struct request *request) {
     json_decref(status);
     TRY(buffer_status(&request->reply.attachment));
     return request_reply(request, &(struct message){0});
+}
+
+status_t handle_status(struct request *request) {
+    return request_after_fills(request, send_status);
 }
 
 status_t handle_stop(struct request *request) {

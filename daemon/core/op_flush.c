@@ -33,7 +33,7 @@ static status_t drop(struct request *request, struct variant *variant) {
                    : fail(ST_DENIED, "it belongs to uid %u; ask that user or root", variant->owner);
     log_line(LOG_INFO, "uid %u flushes %s@%s", uid, QUOTE_TEXT(variant->identity.name),
              variant->identity.fingerprint);
-    bool existed = variant_exists(variant);
+    bool existed = variant_is_listed(variant);
     TRY(variant_drop(variant, one_done, request));
     flush->pending++;
     flush->dropped += existed;

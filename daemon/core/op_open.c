@@ -44,7 +44,7 @@ static status_t make_table(struct request *request, status_t status) {
     return describe(request);
 }
 
-status_t handle_open(struct request *request) {
+static status_t open_variant(struct request *request) {
     struct variant *variant;
     TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
     request->generation = generation_retain(variant->current);
@@ -55,4 +55,10 @@ status_t handle_open(struct request *request) {
         return fail_memory();
     *data_fd = -1;
     return request_offload(request, open_data_file, make_table);
+}
+
+status_t handle_open(struct request *request) {
+    TRY(request_check_name(request));
+    /* Whoever asks for direct reads is in a hurry, and has no use for an exact count. */
+    return request->message->direct ? open_variant(request) : request_after_fills(request, open_variant);
 }

@@ -13,7 +13,7 @@ static status_t finish_get(struct request *request, status_t status) {
 status_t handle_get(struct request *request) {
     TRY(request_open_to_read(request));
     TRY(lookup_prepare(request));
-    return request_offload(request, lookup_run, finish_get);
+    return lookup_start(request, finish_get);
 }
 
 struct listing {
@@ -65,11 +65,15 @@ static status_t send_keys(struct request *request, status_t status) {
                                                     .cursor = buffer_slice(&listing->cursor)});
 }
 
-status_t handle_keys(struct request *request) {
+static status_t start_listing(struct request *request) {
     TRY(request_open_to_read(request));
     if (!request_state(request, sizeof(struct listing), listing_fini))
         return fail_memory();
     if (!request->generation->variant->on_disk)
         return send_keys(request, ST_OK);
     return request_offload(request, list_keys, send_keys);
+}
+
+status_t handle_keys(struct request *request) {
+    return request_after_fills(request, start_listing);
 }

@@ -1,6 +1,5 @@
 /* PUT and DELETE, acknowledged once they are synced. */
 #include "incoming.h"
-#include "writer.h"
 
 struct write {
     struct change change;
@@ -14,6 +13,7 @@ static void write_fini(void *state) {
 
 static void acknowledge(struct change *change, status_t status) {
     struct request *request = CONTAINER_OF(change, struct write, change)->request;
+    LIST_REMOVE(change, among_writes);
     if (status != ST_OK) {
         request_fail(request, status);
         return;
@@ -37,7 +37,11 @@ static status_t queue_edits(struct request *request, status_t status) {
         .bytes = frame_body_size(&request->frame),
         .done = acknowledge,
     };
-    if (write->change.edits.count)
+    const struct edit_list *list = &write->change.edits;
+    for (size_t i = 0; i < list->count; i++)
+        lease_void_key(request->generation, list->edits[i].key);
+    LIST_INSERT_HEAD(&request->generation->direct_writes, &write->change, among_writes);
+    if (list->count)
         writer_submit(request->core->writer, &write->change);
     else
         acknowledge(&write->change, ST_OK);
@@ -52,9 +56,7 @@ status_t handle_put(struct request *request) {
     TRY(request_open_to_store(request));
     if (!request_state(request, sizeof(struct write), write_fini))
         return fail_memory();
-    if (incoming_is_small(request))
-        return queue_edits(request, check_records(request));
-    return request_offload(request, check_records, queue_edits);
+    return request_offload_unless(incoming_is_small(request), request, check_records, queue_edits);
 }
 
 status_t handle_delete(struct request *request) {

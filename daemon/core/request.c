@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "catalog.h"
+#include "log.h"
 #include "record.h"
 #include "text.h"
 
@@ -11,23 +12,22 @@ static void drop_state(struct request *request) {
         request->free_state(request->state);
     free(request->state);
     request->state = NULL;
-    if (request->generation) {
-        struct variant *variant = variant_retain(request->generation->variant);
-        generation_release(request->generation);
-        request->generation = NULL;
-        catalog_forget_if_unused(variant);
-        variant_release(variant);
-    }
+    if (request->generation)
+        catalog_release(request->generation);
+    request->generation = NULL;
 }
 
 status_t request_reply(struct request *request, const struct message *reply) {
     struct message message = *reply;
     message.id = request->message->id;
     message.attachment = buffer_slice(&request->reply.attachment);
+    message.notice = buffer_slice(&request->notice);
     if (frame_encode(&request->reply.frame, &message) != ST_OK)
         buffer_fini(&request->reply.frame);
     request->peer->send(request->peer, &request->reply);
     request->reply = (struct reply){0};
+    request->waits_until_ms = 0;
+    buffer_fini(&request->notice);
     drop_state(request);
     frame_fini(&request->frame);
     return ST_OK;
@@ -62,12 +62,15 @@ static status_t dispatch(struct request *request) {
     }
 }
 
+static void conclude(struct request *request, status_t status) {
+    if (status != ST_OK)
+        request_fail(request, status);
+}
+
 void request_restart(struct request *request) {
     drop_state(request);
     buffer_fini(&request->reply.attachment);
-    status_t status = dispatch(request);
-    if (status != ST_OK)
-        request_fail(request, status);
+    conclude(request, dispatch(request));
 }
 
 static void run_work(struct job *job) {
@@ -77,13 +80,11 @@ static void run_work(struct job *job) {
 
 static void finish_work(struct job *job) {
     struct request *request = CONTAINER_OF(job, struct request, job);
-    if (request->generation && request->generation->retired) {
+    if (request->generation && request->generation->retired)
         request_restart(request);
-        return;
-    }
-    status_t status = request->then(request, failure_restore(&request->result));
-    if (status != ST_OK)
-        request_fail(request, status);
+    else
+        conclude(request, request->then(request, failure_restore(&request->result)));
+    waiters_resume(request->core);
 }
 
 status_t request_offload(struct request *request, status_t (*work)(struct request *request),
@@ -95,6 +96,42 @@ status_t request_offload(struct request *request, status_t (*work)(struct reques
     return ST_OK;
 }
 
+status_t request_offload_unless(bool quick, struct request *request,
+                                status_t (*work)(struct request *request),
+                                status_t (*then)(struct request *request, status_t status)) {
+    return quick ? then(request, work(request)) : request_offload(request, work, then);
+}
+
+static void pass_barrier(struct change *change, status_t status) {
+    (void)status;
+    struct request *request = CONTAINER_OF(change, struct request, barrier);
+    conclude(request, request->after_writes(request));
+}
+
+status_t request_after_writes(struct request *request, status_t (*then)(struct request *request)) {
+    request->after_writes = then;
+    request->barrier = (struct change){.done = pass_barrier};
+    writer_submit(request->core->writer, &request->barrier);
+    return ST_OK;
+}
+
+status_t request_check_name(const struct request *request) {
+    struct slice name = request->message->name;
+    if (slice_starts_with(name, slice_of_text(FILE_DIGESTS_NAME)) &&
+        !slice_is(name, PATH(FILE_DIGESTS_NAME "%u", request->peer->uid)))
+        return fail(ST_DENIED, "names that start with " FILE_DIGESTS_NAME " are reserved");
+    return ST_OK;
+}
+
+static status_t create_variant(struct request *request, struct variant **variant) {
+    TRY(catalog_create(request->core, request->message, request->peer->uid, variant));
+    request->notice.size = 0;
+    catalog_describe_newcomer(*variant, &request->notice);
+    if (request->notice.size)
+        log_line(LOG_INFO, "%s", buffer_text(&request->notice));
+    return ST_OK;
+}
+
 static void hold(struct request *request, struct variant *variant) {
     variant_touch(variant);
     request->generation = generation_retain(variant->current);
@@ -102,6 +139,7 @@ static void hold(struct request *request, struct variant *variant) {
 
 status_t request_open_to_read(struct request *request) {
     struct variant *variant;
+    TRY(request_check_name(request));
     TRY(catalog_find(request->core, request->message->name, request->message->fingerprint, &variant));
     hold(request, variant);
     return ST_OK;
@@ -110,9 +148,10 @@ status_t request_open_to_read(struct request *request) {
 status_t request_open_to_store(struct request *request) {
     const struct message *message = request->message;
     struct variant *variant;
+    TRY(request_check_name(request));
     status_t status = catalog_find(request->core, message->name, message->fingerprint, &variant);
     if (status == ST_NO_DATASET && message->config.size)
-        status = catalog_create(request->core, message, request->peer->uid, &variant);
+        status = create_variant(request, &variant);
     TRY(status);
     if (!variant_may_store(variant, request->peer->uid))
         return fail(ST_DENIED,

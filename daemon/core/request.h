@@ -1,7 +1,8 @@
 /* A request in progress, and what its handler may do with it. */
 #pragma once
 
-#include "variant.h"
+#include "lease.h"
+#include "waiters.h"
 
 struct request {
     struct core *core;
@@ -10,6 +11,15 @@ struct request {
     const struct message *message;
     struct generation *generation; /* held until the reply */
     struct reply reply;            /* a handler may add an attachment and descriptors */
+
+    struct buffer notice; /* something for the client to log */
+
+    struct claimant claimant; /* the connection's, which outlasts the request */
+    struct waiter waiter;
+    uint64_t waits_until_ms; /* 0 until it first waits */
+
+    struct change barrier;
+    status_t (*after_writes)(struct request *request);
 
     struct job job;
     status_t (*work)(struct request *request);
@@ -35,6 +45,24 @@ void *request_state(struct request *request, size_t size, void (*fini)(void *sta
  * retired meanwhile, the request starts over instead. */
 status_t request_offload(struct request *request, status_t (*work)(struct request *request),
                          status_t (*then)(struct request *request, status_t status));
+
+/* As request_offload(), but work that is `quick` and does not touch the disk is done on the spot. */
+status_t request_offload_unless(bool quick, struct request *request,
+                                status_t (*work)(struct request *request),
+                                status_t (*then)(struct request *request, status_t status));
+
+/* Goes on with `then` once the writes that are queued now are done. */
+status_t request_after_writes(struct request *request, status_t (*then)(struct request *request));
+
+/* Goes on with `then` once the leases' results that were acknowledged are committed, which is usually at
+ * once. For whatever counts or lists records. */
+static inline status_t request_after_fills(struct request *request,
+                                           status_t (*then)(struct request *request)) {
+    return request->core->unsynced_bytes ? request_after_writes(request, then) : then(request);
+}
+
+/* Refuses another user's remembered file digests. */
+MUST_CHECK status_t request_check_name(const struct request *request);
 
 /* Each sets request->generation to that of the variant which the request names. */
 MUST_CHECK status_t request_open_to_read(struct request *request);

@@ -43,6 +43,7 @@ bool session_handle(struct session *session, struct frame *frame) {
     }
     bool answered = request->message->op != OP_REPORT;
     request_restart(request);
+    waiters_resume(request->core);
     return answered;
 }
 
@@ -54,6 +55,9 @@ void session_refuse(struct session *session, status_t status) {
 void session_free(struct session *session) {
     if (!session)
         return;
-    session->request.core->session_count--;
+    struct core *core = session->request.core;
+    core->session_count--;
+    lease_void_claimant(&session->request.claimant);
+    waiters_resume(core);
     free(session);
 }

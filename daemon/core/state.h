@@ -5,6 +5,10 @@
 
 #include "core.h"
 
+enum { LEASE_BUCKETS = 16384 };
+
+LIST_HEAD(lease_bucket, lease);
+
 struct core {
     struct core_options options;
     struct runtime *runtime;
@@ -13,6 +17,9 @@ struct core {
     size_t variant_count;
     uint64_t last_generation;
     struct writer *writer;
+    struct lease_bucket leases[LEASE_BUCKETS];
+    size_t unsynced_bytes; /* in filled leases */
+    TAILQ_HEAD(, waiter) waiting, woken;
     size_t session_count;
     uint64_t started_ms;
     uint64_t counters_saved_ms;

@@ -4,6 +4,7 @@
 
 #include "clock.h"
 #include "hints.h"
+#include "lease.h"
 #include "variant_files.h"
 
 struct variant *variant_new(struct core *core, struct slice name, struct slice config) {
@@ -39,6 +40,11 @@ void variant_release(struct variant *variant) {
 void variant_touch(struct variant *variant) {
     variant->last_used = (uint64_t)time(NULL);
     variant->unsaved = true;
+}
+
+void variant_count_computed(struct variant *variant, size_t values, uint64_t micros) {
+    variant->counters.computed += values;
+    variant->counters.compute_micros += smaller(micros, 1ULL << 40);
 }
 
 bool variant_may_change(const struct variant *variant, uid_t uid) {
@@ -83,6 +89,7 @@ void generation_release(struct generation *generation) {
 
 void generation_retire(struct generation *generation) {
     generation->retired = true;
+    lease_void_generation(generation);
     hints_free(generation->hints);
     generation->hints = NULL;
     generation_release(generation);

@@ -33,6 +33,9 @@ struct generation {
     uint64_t fill_due_ms; /* 0 while the hints are up to date */
     bool filling;
     size_t queued_changes;
+    LIST_HEAD(, change) direct_writes; /* puts and deletes on their way, as against leases' results */
+    size_t lease_count;
+    struct failure last_fill; /* how the last commit of a lease's result went */
     bool retired;
 };
 
@@ -54,7 +57,14 @@ static inline bool variant_exists(const struct variant *variant) {
     return variant->on_disk || variant->current->queued_changes;
 }
 
+/* Remembered file digests are private to their user, and no dataset as far as people are concerned. */
+static inline bool variant_is_listed(const struct variant *variant) {
+    return variant_exists(variant) &&
+           strncmp(variant->identity.name, FILE_DIGESTS_NAME, strlen(FILE_DIGESTS_NAME)) != 0;
+}
+
 void variant_touch(struct variant *variant);
+void variant_count_computed(struct variant *variant, size_t values, uint64_t micros);
 
 bool variant_may_change(const struct variant *variant, uid_t uid);
 bool variant_may_store(const struct variant *variant, uid_t uid);

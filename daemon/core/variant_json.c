@@ -1,5 +1,7 @@
 #include "variant_json.h"
 
+#include <math.h>
+
 #include "canonical.h"
 #include "text.h"
 
@@ -71,6 +73,11 @@ json_t *variant_status(const struct variant *variant) {
         json_object_set_new(object, "config", config);
     json_object_set_new(object, "fingerprint", json_string(variant->identity.fingerprint));
     const struct totals *totals = &variant->current->totals;
+    const struct counters *counters = &variant->counters;
+    double mean_micros =
+        counters->computed ? (double)counters->compute_micros / (double)counters->computed : 0;
+    json_object_set_new(object, "seconds_saved",
+                        json_real(round((double)counters->hits * mean_micros) / 1e6));
     add_number(object, "records", totals->records);
     add_number(object, "bytes", totals->bytes);
     add_number(object, "file_bytes", totals->file_bytes);

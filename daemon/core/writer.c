@@ -119,12 +119,8 @@ static void finish_change(struct writer *writer, struct change *change) {
     if (generation)
         generation->queued_changes--;
     change->done(change, failure_restore(&writer->result));
-    if (generation) {
-        struct variant *variant = variant_retain(generation->variant);
-        generation_release(generation);
-        catalog_forget_if_unused(variant);
-        variant_release(variant);
-    }
+    if (generation)
+        catalog_release(generation);
 }
 
 static void finish_group(struct job *job) {

@@ -7,6 +7,7 @@
 
 struct change {
     TAILQ_ENTRY(change) link;
+    LIST_ENTRY(change) among_writes; /* for its submitter */
 
     /* Either edits to a generation, which the writer holds until `done` has returned, */
     struct generation *generation;

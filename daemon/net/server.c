@@ -105,6 +105,14 @@ static status_t start(struct server *server) {
     return ST_OK;
 }
 
+void server_hold_signals(bool held) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+        sigaddset(&signals, stop_signals[i]);
+    pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
 static void close_handle(uv_handle_t *handle, void *unused) {
     (void)unused;
     if (!uv_is_closing(handle))
@@ -120,7 +128,9 @@ status_t server_run(const struct server_options *options) {
     status_t status = start(&server);
     if (status == ST_OK) {
         options->on_ready(options->context);
+        server_hold_signals(false);
         uv_run(&server.loop, UV_RUN_DEFAULT);
+        server_hold_signals(true);
         core_stop(server.connections.core);
         uv_run(&server.loop, UV_RUN_DEFAULT);
     }

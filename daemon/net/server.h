@@ -13,5 +13,8 @@ struct server_options {
     void *context;
 };
 
+/* Held, a stop signal waits for the loop, so that start-up and the last writes are not cut short. */
+void server_hold_signals(bool held);
+
 /* Serves until a signal, a client or idleness stops it, and every accepted write is on disk. */
 MUST_CHECK status_t server_run(const struct server_options *options);

@@ -12,7 +12,13 @@
 
 #include "phonocache.h"
 
-enum { KEYS = 300, READERS = 8, WRITERS = 2, READS = 1000000, LEAST_WRITES = 2000, MAX_WORDS = 3000 };
+#ifdef SANITIZED
+#define READS 100000
+#else
+#define READS 1000000
+#endif
+
+enum { KEYS = 300, READERS = 8, WRITERS = 2, LEAST_WRITES = 2000, MAX_WORDS = 3000 };
 
 static struct shared {
     struct {

@@ -147,6 +147,58 @@ static void option_structs_of_other_sizes_are_understood(void **state) {
     assert_int_equal(pc_cache_new(&(pc_options){.socket_path = "/unsized"}, &other), PC_BAD_ARGUMENT);
 }
 
+/* Gives ten times the index, and fails once `*budget` values have been computed. */
+static pc_status compute_tens(void *budget, const size_t *indices, size_t count, pc_results *results) {
+    for (size_t i = 0; i < count; i++) {
+        if ((*(int *)budget)-- == 0)
+            return PC_IO;
+        assert_ok(pc_results_set(results, indices[i], INTEGER(10 * (int64_t)indices[i]), 0));
+    }
+    return PC_OK;
+}
+
+static void get_or_compute_keeps_what_a_failed_batch_had_computed(void **state) {
+    (void)state;
+    const pc_query queries[] = {key("a"), key("b"), key("c"), key("b")};
+    pc_record *records[COUNT_OF(queries)];
+    int budget = 2;
+    assert_int_equal(pc_get_or_compute_many(dataset, queries, 4, compute_tens, &budget, records), PC_IO);
+    assert_null(records[0]);
+    budget = 1;
+    assert_ok(pc_get_or_compute_many(dataset, queries, 4, compute_tens, &budget, records));
+    for (size_t i = 0; i < COUNT_OF(queries); i++) {
+        assert_int_equal(pc_record_value(records[i])->as.integer, ((int[]){0, 10, 20, 10})[i]);
+        pc_record_free(records[i]);
+    }
+    assert_ok(pc_get_or_compute(dataset, key("c"), compute_tens, &budget, records));
+    assert_int_equal(pc_record_value(records[0])->as.integer, 20);
+    pc_record_free(records[0]);
+}
+
+static void slices_and_padding_stay_within_their_memory(void **state) {
+    (void)state;
+    static int16_t grid[3][50000];
+    for (int i = 0; i < 150000; i++)
+        grid[i / 50000][i % 50000] = (int16_t)(i % 30011);
+    pc_value value = {
+        .kind = PC_ARRAY,
+        .as.array = {.dtype = PC_DTYPE_INT16, .ndim = 2, .shape = (uint64_t[]){3, 50000}, .data = grid}};
+    assert_ok(pc_put(dataset, key("k"), &value));
+    pc_record *parts[2];
+    assert_ok(pc_get_slice(dataset, key("k"), -2, INT64_MAX, 1, &parts[0]));
+    assert_ok(pc_get_slice(dataset, key("k"), 32767, 32770, -1, &parts[1]));
+    const pc_array arrays[] = {pc_record_value(parts[0])->as.array, pc_record_value(parts[1])->as.array};
+    int16_t batch[2][3][3];
+    assert_ok(pc_pad(arrays, 2, 1, 3, &(int16_t){-1}, batch));
+    for (int row = 0; row < 3; row++) {
+        assert_memory_equal(batch[0][row], ((int16_t[]){grid[row][49998], grid[row][49999], -1}), 6);
+        assert_memory_equal(batch[1][row], &grid[row][32767], 6);
+    }
+    assert_int_equal(pc_pad(arrays, 2, 1, 2, NULL, batch), PC_BAD_ARGUMENT);
+    pc_record_free(parts[0]);
+    pc_record_free(parts[1]);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -155,6 +207,8 @@ int main(void) {
         TEST(a_source_decides_between_hit_and_miss),
         TEST(a_batch_may_outgrow_one_request),
         TEST(threads_share_a_handle),
+        TEST(get_or_compute_keeps_what_a_failed_batch_had_computed),
+        TEST(slices_and_padding_stay_within_their_memory),
         TEST(option_structs_of_other_sizes_are_understood),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

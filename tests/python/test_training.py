@@ -33,3 +33,10 @@ def test_the_demo_runs():
         [sys.executable, ROOT / "examples/demo.py"], capture_output=True, text=True, check=True
     )
     assert "epoch 2: 12 utterances" in done.stdout
+
+
+def test_the_training_example_computes_each_value_once_across_runs(private_directory):
+    for hits in (24, 60):
+        words = [sys.executable, ROOT / "examples/train.py", private_directory]
+        last = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
+        assert last.endswith(f"example/f0 12/{hits}, example/mels 12/{hits}, example/tokens 12/{hits}")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(os.environ.get("PHONOCACHE_TEST_PROGRAMS") or Path(sys.executable).parent)
+TOOLS = Path(os.environ.get("PHONOCACHE_TEST_TOOLS") or ROOT / "build/release/bin")
 
 
 def wait_until(condition, seconds=60):

@@ -98,14 +98,20 @@ static void ask_about(struct client *client, enum operation operation, const cha
     ask(client, (struct message){.op = operation, .keys = {(struct slice[]){slice_of_text(key)}, 1}});
 }
 
-static void send_value(struct client *client, enum operation operation, const char *key,
-                       uint8_t small_number) {
+static void send_from(struct client *client, enum operation operation, const char *key, uint8_t small_number,
+                      struct slice source) {
     struct buffer record = {0};
-    record_begin(&record,
-                 &(struct record){.key = slice_of_text(key), .description = slice_of(&small_number, 1)});
+    record_begin(&record, &(struct record){.key = slice_of_text(key),
+                                           .source = source,
+                                           .description = slice_of(&small_number, 1)});
     record_seal(record.data, world.identity.seed);
     ask(client, (struct message){.op = operation, .attachment = buffer_slice(&record)});
     buffer_fini(&record);
+}
+
+static void send_value(struct client *client, enum operation operation, const char *key,
+                       uint8_t small_number) {
+    send_from(client, operation, key, small_number, NO_SLICE);
 }
 
 static int value_in_reply(const struct client *client) {
@@ -219,6 +225,52 @@ static void a_write_right_after_a_flush_survives_it(void **state) {
     assert_true(slice_is(reader->reply.message.keys.items[0], "after"));
 }
 
+static void acquire(struct client *client, const char *key) {
+    ask(client, (struct message){
+                    .op = OP_ACQUIRE, .keys = {(struct slice[]){slice_of_text(key)}, 1}, .wait_ms = 1000});
+}
+
+static void a_result_is_served_before_its_commit_and_is_computed_once(void **state) {
+    (void)state;
+    acquire(writer, "new");
+    acquire(reader, "new");
+    settle();
+    assert_int_equal(writer->reply.message.outcomes.data[0], OUTCOME_MISS);
+    assert_false(reader->answered);
+    send_value(writer, OP_FILL, "new", 5);
+    assert_true(writer->answered && reader->answered && world.lanes[LANE_WRITE]);
+    assert_int_equal(value_in_reply(reader), 5);
+}
+
+static void an_uncommitted_result_hides_the_record_that_it_replaces(void **state) {
+    (void)state;
+    static const uint8_t source[DIGEST_SIZE] = {1};
+    ask(writer, (struct message){.op = OP_ACQUIRE,
+                                 .keys = {(struct slice[]){slice_of_text("k")}, 1},
+                                 .sources = {(struct slice[]){slice_of(source, sizeof source)}, 1}});
+    settle();
+    ask_about(reader, OP_GET, "k");
+    struct job *slow_read = run_next(LANE_READ);
+    send_from(writer, OP_FILL, "k", 5, slice_of(source, sizeof source));
+    slow_read->done(slow_read);
+    assert_false(has_hint(reader, "k"));
+    ask_about(reader, OP_GET, "k");
+    assert_int_equal(value_in_reply(reader), 5);
+}
+
+static void a_put_on_its_way_beats_a_lease_taken_after_it(void **state) {
+    (void)state;
+    send_value(writer, OP_PUT, "new", 1);
+    acquire(reader, "new");
+    struct job *probe = run_next(LANE_READ);
+    probe->done(probe);
+    send_value(reader, OP_FILL, "new", 2);
+    settle();
+    ask_about(reader, OP_GET, "new");
+    settle();
+    assert_int_equal(value_in_reply(reader), 1);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -228,6 +280,9 @@ int main(void) {
         TEST(a_flush_kills_the_table_and_turns_a_waiting_read_into_a_miss),
         TEST(writes_that_queue_up_share_one_commit_and_keep_their_order),
         TEST(a_write_right_after_a_flush_survives_it),
+        TEST(a_result_is_served_before_its_commit_and_is_computed_once),
+        TEST(an_uncommitted_result_hides_the_record_that_it_replaces),
+        TEST(a_put_on_its_way_beats_a_lease_taken_after_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,8 +3,10 @@
 
 static status_t store(const struct invocation *invocation, const pc_array *array) {
     pc_dataset *dataset;
+    pc_dataset_options options;
+    TRY(option_dataset(invocation, &options));
     TRY(pc_cache_ping(invocation->cache));
-    TRY(pc_dataset_new(invocation->cache, invocation->arguments[0], NULL, &dataset));
+    TRY(pc_dataset_new(invocation->cache, invocation->arguments[0], &options, &dataset));
     status_t status = pc_put(dataset, (pc_query){.key = pc_text(invocation->arguments[1])},
                              &(pc_value){.kind = PC_ARRAY, .as.array = *array});
     pc_dataset_free(dataset);
@@ -27,5 +29,6 @@ const struct command command_put = {
     .example = "put lj/f0 LJ001-0001 LJ001-0001.npy",
     .min_arguments = 3,
     .max_arguments = 3,
+    .options = (const struct option_spec[]){VALUE_OPTIONS, {0}},
     .run = run,
 };

@@ -9,23 +9,26 @@
 #include "text.h"
 
 static void add_dataset(struct table *table, const json_t *dataset) {
-    static const char *const counters[] = {"hits", "direct_hits", "misses"};
+    static const char *const counters[] = {"hits",  "direct_hits", "misses",
+                                           "stale", "corrupt",     "lease_waits"};
     table_add(table, "%s@%.*s", field_text(dataset, "name"), SHORT_FINGERPRINT_LENGTH,
               field_text(dataset, "fingerprint"));
     table_add(table, "%" PRIu64, field_number(dataset, "records"));
     table_add(table, "%s", SIZE_TEXT(field_number(dataset, "bytes")));
     for (size_t i = 0; i < COUNT_OF(counters); i++)
         table_add(table, "%" PRIu64, field_number(dataset, counters[i]));
+    table_add(table, "%s", DURATION_TEXT(json_number_value(json_object_get(dataset, "seconds_saved"))));
 }
 
 static void print_for_people(const json_t *status) {
-    static const char *const headings[] = {"DATASET", "RECORDS", "SIZE", "HITS", "DIRECT", "MISSES"};
+    static const char *const headings[] = {"DATASET", "RECORDS", "SIZE",    "HITS",  "DIRECT",
+                                           "MISSES",  "STALE",   "CORRUPT", "WAITS", "SAVED"};
     printf("phonocached %s, process %" PRIu64 ", at ", field_text(status, "version"),
            field_number(status, "pid"));
     console_print(slice_of_text(field_text(status, "socket")));
     const json_t *datasets = json_object_get(status, "datasets");
     puts(json_array_size(datasets) ? "\n" : "\n\nNo datasets yet.");
-    struct table table = {.alignment = "lrrrrr"};
+    struct table table = {.alignment = "lrrrrrrrrr"};
     for (size_t i = 0; json_array_size(datasets) && i < COUNT_OF(headings); i++)
         table_add(&table, "%s", headings[i]);
     for (size_t i = 0; i < json_array_size(datasets); i++)

@@ -48,7 +48,7 @@ static bool borrow_key(PyObject *key, pc_bytes *bytes) {
     return bytes->data != NULL;
 }
 
-static bool digest_source(PyObject *source, pc_source *digest) {
+static bool digest_source(DatasetObject *self, PyObject *source, pc_source *digest, PyObject **files) {
     Py_ssize_t size;
     const char *text = PyUnicode_CheckExact(source) ? PyUnicode_AsUTF8AndSize(source, &size) : NULL;
     if (text) {
@@ -56,18 +56,22 @@ static bool digest_source(PyObject *source, pc_source *digest) {
         return true;
     }
     PyErr_Clear();
-    PyObject *bytes = PyObject_CallFunctionObjArgs(hooks.source_bytes, source, NULL);
-    char *data;
-    bool made = bytes && PyBytes_AsStringAndSize(bytes, &data, &size) == 0;
+    PyObject *resolved = PyObject_CallFunctionObjArgs(hooks.resolve_source, self->cache, source, NULL);
+    const char *bytes;
+    PyObject *named;
+    bool made = resolved && PyArg_ParseTuple(resolved, "y#O!", &bytes, &size, &PyList_Type, &named);
     if (made)
-        *digest = pc_source_of((pc_bytes){data, (size_t)size});
-    Py_XDECREF(bytes);
+        memcpy(digest->digest, bytes, sizeof digest->digest);
+    if (made && files && PyList_Size(named))
+        *files = Py_NewRef(named);
+    Py_XDECREF(resolved);
     return made;
 }
 
-bool make_query(PyObject *key, PyObject *source, pc_source *room, pc_query *query) {
+bool make_query(DatasetObject *self, PyObject *key, PyObject *source, pc_source *room, pc_query *query,
+                PyObject **files) {
     query->source = source == Py_None ? NULL : room;
-    return borrow_key(key, &query->key) && (source == Py_None || digest_source(source, room));
+    return borrow_key(key, &query->key) && (source == Py_None || digest_source(self, source, room, files));
 }
 
 static PyObject *as_tuple(PyObject *items, const char *what) {
@@ -76,38 +80,45 @@ static PyObject *as_tuple(PyObject *items, const char *what) {
     return PySequence_Tuple(items);
 }
 
-static bool fill_queries(struct query_list *list, PyObject *sources) {
+static bool fill_queries(struct query_list *list, DatasetObject *self, PyObject *sources) {
     if (sources && (size_t)PyTuple_Size(sources) != list->count) {
         raise_message(PC_BAD_ARGUMENT,
                       PyUnicode_FromFormat("%zu keys but %zd sources; give one source for each key",
                                            list->count, PyTuple_Size(sources)));
         return false;
     }
-    list->queries = PyMem_Calloc(list->count + 1, sizeof *list->queries + sizeof *list->sources);
+    list->queries =
+        PyMem_Calloc(list->count + 1, sizeof *list->queries + sizeof *list->sources + 2 * sizeof(void *));
     if (!list->queries)
         return PyErr_NoMemory() != NULL;
     list->sources = (pc_source *)(list->queries + list->count);
+    list->files = (PyObject **)(list->sources + list->count);
+    list->records = (pc_record **)(list->files + list->count);
     for (Py_ssize_t i = 0; i < (Py_ssize_t)list->count; i++)
-        if (!make_query(PyTuple_GetItem(list->keys, i), sources ? PyTuple_GetItem(sources, i) : Py_None,
-                        &list->sources[i], &list->queries[i]))
+        if (!make_query(self, PyTuple_GetItem(list->keys, i), sources ? PyTuple_GetItem(sources, i) : Py_None,
+                        &list->sources[i], &list->queries[i], &list->files[i]))
             return false;
     return true;
 }
 
-bool query_list_init(struct query_list *list, PyObject *keys, PyObject *sources) {
+bool query_list_init(struct query_list *list, DatasetObject *self, PyObject *keys, PyObject *sources) {
     *list = (struct query_list){.keys = as_tuple(keys, "keys")};
     if (!list->keys)
         return false;
     list->count = (size_t)PyTuple_Size(list->keys);
     if (sources == Py_None)
-        return fill_queries(list, NULL);
+        return fill_queries(list, self, NULL);
     PyObject *tuple = as_tuple(sources, "sources");
-    bool filled = tuple && fill_queries(list, tuple);
+    bool filled = tuple && fill_queries(list, self, tuple);
     Py_XDECREF(tuple);
     return filled;
 }
 
 void query_list_fini(struct query_list *list) {
+    for (size_t i = 0; list->queries && i < list->count; i++) {
+        Py_XDECREF(list->files[i]);
+        pc_record_free(list->records[i]);
+    }
     Py_XDECREF(list->keys);
     PyMem_Free(list->queries);
 }

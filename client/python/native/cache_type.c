@@ -10,6 +10,19 @@ static bool interrupted(void *unused) {
     return raised;
 }
 
+static void log_warning(void *unused, const char *message) {
+    (void)unused;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *pending[3];
+    PyErr_Fetch(&pending[0], &pending[1], &pending[2]);
+    Py_XDECREF(PyObject_CallFunction(hooks.log, "s", message));
+    /* Ctrl-C may have been noticed inside the logger, and must not be lost there. */
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
+        PyErr_SetInterrupt();
+    PyErr_Restore(pending[0], pending[1], pending[2]);
+    PyGILState_Release(gil);
+}
+
 static bool optional_path(PyObject *bytes, const char **path) {
     char *text = NULL;
     bool fine = bytes == Py_None || PyBytes_AsStringAndSize(bytes, &text, NULL) == 0;
@@ -19,7 +32,7 @@ static bool optional_path(PyObject *bytes, const char **path) {
 
 static PyObject *cache_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
-    pc_options options = {.size = sizeof options, .interrupted = interrupted};
+    pc_options options = {.size = sizeof options, .interrupted = interrupted, .log = log_warning};
     PyObject *paths[3];
     int direct;
     if (!PyArg_ParseTuple(arguments, "OOOdp", &paths[0], &paths[1], &paths[2], &options.timeout, &direct) ||
@@ -64,7 +77,25 @@ static PyObject *cache_paths(CacheObject *self, PyObject *unused) {
     return Py_BuildValue("yy", pc_cache_socket(self->cache), pc_cache_directory(self->cache));
 }
 
+static PyObject *cache_file_digest(CacheObject *self, PyObject *path) {
+    PyObject *bytes;
+    if (!PyUnicode_FSConverter(path, (void *)&bytes))
+        return NULL;
+    const char *text = PyBytes_AsString(bytes);
+    pc_source source;
+    pc_status status;
+    WITHOUT_GIL(errno = 0; status = pc_source_of_file(self->cache, text, &source));
+    int cause = errno;
+    Py_DECREF(bytes);
+    if (status == PC_OK)
+        return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
+    errno = cause;
+    bool unreadable = cause && cause != EINVAL && !PyErr_Occurred();
+    return unreadable ? PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path) : raise_status(status);
+}
+
 static PyMethodDef methods[] = {
+    {"_file_digest", METHOD(cache_file_digest), METH_O, NULL},
     {"_ping", METHOD(cache_ping), METH_NOARGS, NULL},
     {"_status", METHOD(cache_status), METH_NOARGS, NULL},
     {"_paths", METHOD(cache_paths), METH_NOARGS, NULL},

@@ -18,5 +18,13 @@ fast_method dataset_put;
 PyObject *dataset_put_all(DatasetObject *self, PyObject *triples);
 PyObject *dataset_clear(DatasetObject *self, PyObject *unused);
 
+/* dataset_compute.c */
+fast_method dataset_get_or_compute, dataset_get_or_compute_many;
+
+/* dataset_batch.c */
+PyObject *dataset_shapes(DatasetObject *self, PyObject *arguments);
+PyObject *dataset_get_slice(DatasetObject *self, PyObject *arguments, PyObject *keywords);
+PyObject *dataset_pad(DatasetObject *self, PyObject *arguments);
+
 /* keys_type.c */
 PyObject *dataset_iterate(DatasetObject *self);

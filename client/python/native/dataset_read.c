@@ -6,7 +6,7 @@
 static PyObject *read_one(DatasetObject *self, PyObject *key, PyObject *source, PyObject *fallback) {
     pc_source digest;
     pc_query query;
-    if (!make_query(key, source, &digest, &query))
+    if (!make_query(self, key, source, &digest, &query, NULL))
         return NULL;
     pc_record *record;
     pc_status status;
@@ -29,14 +29,9 @@ PyObject *dataset_get(DatasetObject *self, PyObject *const *arguments, Py_ssize_
 }
 
 static PyObject *read_many(DatasetObject *self, const struct query_list *list) {
-    pc_record **records = (pc_record **)PyMem_Calloc(list->count + 1, sizeof(pc_record *));
-    if (!records)
-        return PyErr_NoMemory();
     pc_status status;
-    WITHOUT_GIL(status = pc_get_many(self->dataset, list->queries, list->count, records));
-    PyObject *result = status == PC_OK ? list_from_records(records, list->count) : raise_status(status);
-    PyMem_Free((void *)records);
-    return result;
+    WITHOUT_GIL(status = pc_get_many(self->dataset, list->queries, list->count, list->records));
+    return status == PC_OK ? list_from_records(list->records, list->count) : raise_status(status);
 }
 
 PyObject *dataset_get_many(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,
@@ -46,14 +41,14 @@ PyObject *dataset_get_many(DatasetObject *self, PyObject *const *arguments, Py_s
     if (!parse_arguments("get_many", names, 1, arguments, count, keywords, values))
         return NULL;
     struct query_list list;
-    PyObject *result = query_list_init(&list, values[0], values[1]) ? read_many(self, &list) : NULL;
+    PyObject *result = query_list_init(&list, self, values[0], values[1]) ? read_many(self, &list) : NULL;
     query_list_fini(&list);
     return result;
 }
 
 int dataset_contains(DatasetObject *self, PyObject *key) {
     pc_query query;
-    if (!make_query(key, Py_None, NULL, &query))
+    if (!make_query(self, key, Py_None, NULL, &query, NULL))
         return -1;
     bool found;
     pc_status status;

@@ -6,13 +6,16 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     pc_dataset_options options = {.size = sizeof options};
     CacheObject *cache;
     const char *name;
-    int shared;
-    int read_only;
-    if (!PyArg_ParseTuple(arguments, "O!szpp", cache_type, &cache, &name, &options.config, &shared,
-                          &read_only))
+    int flags[4];
+    unsigned long long vocab_size;
+    if (!PyArg_ParseTuple(arguments, "O!sz(ppKpd)p", cache_type, &cache, &name, &options.config, &flags[0],
+                          &flags[1], &vocab_size, &flags[2], &options.lease_timeout, &flags[3]))
         return NULL;
-    options.shared = shared;
-    options.read_only = read_only;
+    options.allow_empty = flags[0];
+    options.allow_nonfinite = flags[1];
+    options.vocab_size = vocab_size;
+    options.shared = flags[2];
+    options.read_only = flags[3];
     DatasetObject *self = (DatasetObject *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
@@ -54,6 +57,18 @@ static PyMethodDef methods[] = {
      "get_many($self, keys, sources=None)\n--\n\nThe values in order, with None for each miss."},
     {"put", METHOD(dataset_put), FAST,
      "put($self, key, value, source=None)\n--\n\nStore a value, and return once it is synced to disk."},
+    {"get_or_compute", METHOD(dataset_get_or_compute), FAST,
+     "get_or_compute($self, key, compute, source=None)\n--\n\n"
+     "The key's value. On a miss one process on the machine calls `compute()`, and the others get its "
+     "result."},
+    {"get_or_compute_many", METHOD(dataset_get_or_compute_many), FAST,
+     "get_or_compute_many($self, keys, compute, sources=None)\n--\n\n"
+     "As get_or_compute. `compute(keys)` gets a list of keys, and returns or yields their values in order."},
+    {"get_slice", METHOD(dataset_get_slice), METH_VARARGS | METH_KEYWORDS,
+     "get_slice($self, key, start, stop, axis=0, source=None)\n--\n\n"
+     "The array's `start:stop` along `axis`, read from only the blocks that hold it."},
+    {"_shapes", METHOD(dataset_shapes), METH_VARARGS, NULL},
+    {"_pad", METHOD(dataset_pad), METH_VARARGS, NULL},
     {"clear", METHOD(dataset_clear), METH_NOARGS,
      "clear($self)\n--\n\nDrop this variant with all its records."},
     {"_put_all", METHOD(dataset_put_all), METH_O, NULL},

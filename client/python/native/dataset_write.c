@@ -11,7 +11,7 @@ static bool add_record(DatasetObject *self, pc_batch *batch, PyObject *key, PyOb
                        PyObject *source) {
     pc_source digest;
     pc_query query;
-    if (!make_query(key, source, &digest, &query))
+    if (!make_query(self, key, source, &digest, &query, NULL))
         return false;
     struct lent_value lent;
     bool added = lent_value_init(&lent, value, self->dataset, query.key) &&
@@ -36,7 +36,7 @@ static bool put_one(DatasetObject *self, PyObject *key, PyObject *value, PyObjec
 
 static bool delete_one(DatasetObject *self, PyObject *key) {
     pc_query query;
-    if (!make_query(key, Py_None, NULL, &query))
+    if (!make_query(self, key, Py_None, NULL, &query, NULL))
         return false;
     bool found;
     pc_status status;

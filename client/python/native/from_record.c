@@ -30,7 +30,7 @@ static PyObject *plain_array(struct origin *origin, const pc_array *array) {
     return result;
 }
 
-PyObject *restore_flavor(PyObject *plain, const pc_array *array) {
+static PyObject *restore_flavor(PyObject *plain, const pc_array *array) {
     bool is_bfloat16 = array->dtype == PC_DTYPE_BFLOAT16;
     if (!plain || (array->flavor == PC_FLAVOR_ARRAY && !is_bfloat16))
         return plain;
@@ -104,12 +104,9 @@ PyObject *object_from_record(pc_record *record) {
 
 PyObject *list_from_records(pc_record **records, size_t count) {
     PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; i < count; i++) {
-        if (!list) {
-            pc_record_free(records[i]);
-            continue;
-        }
+    for (size_t i = 0; list && i < count; i++) {
         PyObject *item = records[i] ? object_from_record(records[i]) : Py_NewRef(Py_None);
+        records[i] = NULL;
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) != 0)
             Py_CLEAR(list);
     }

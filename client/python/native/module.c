@@ -32,6 +32,16 @@ static PyObject *report_hits(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+static PyObject *digest(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *data;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "y#", &data, &size))
+        return NULL;
+    pc_source source = pc_source_of((pc_bytes){data, (size_t)size});
+    return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
+}
+
 static bool load_hooks(void) {
     PyObject *module = PyImport_ImportModule("phonocache._hooks");
     bool loaded = module != NULL;
@@ -48,6 +58,7 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
 }
 
 static PyMethodDef functions[] = {
+    {"digest", digest, METH_VARARGS, "The source digest of some bytes."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
     {0},
 };

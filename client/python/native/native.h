@@ -28,7 +28,10 @@
 
 /* The package's Python half: functions of phonocache._hooks. */
 #define HOOKS(X) \
-    X(error_for) X(as_array) X(restore_array) X(integer_to_bytes) X(integer_from_bytes) X(source_bytes)
+    X(error_for) \
+    X(as_array) \
+    X(restore_array) \
+    X(integer_to_bytes) X(integer_from_bytes) X(resolve_source) X(files_changed) X(values_for) X(log)
 
 struct hooks {
 #define X(name) PyObject *name;

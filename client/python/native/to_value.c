@@ -9,9 +9,14 @@ _Static_assert(sizeof(npy_intp) == sizeof(uint64_t), "shapes are shared with Num
 static PyObject *keep(struct lent_value *lent, PyObject *object) {
     if (!object)
         return NULL;
-    int result = PyList_Append(lent->kept, object);
+    int result = lent->kept || (lent->kept = PyList_New(0)) ? PyList_Append(lent->kept, object) : -1;
     Py_DECREF(object);
     return result == 0 ? object : NULL;
+}
+
+void *lent_value_room(struct lent_value *lent, size_t size) {
+    PyObject *room = keep(lent, PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size + 1));
+    return room ? PyByteArray_AsString(room) : NULL;
 }
 
 /* Inside this file a refusal is a TypeError, which gets its place and its final class on the way out. */
@@ -109,11 +114,9 @@ static bool lend_container(struct lent_value *lent, PyObject *object, pc_kind ki
         return false;
     Py_ssize_t length = PyList_Size(items);
     size_t count = (size_t)length * (kind == PC_DICT ? 2 : 1);
-    PyObject *room =
-        keep(lent, PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)((count + 1) * sizeof(pc_value))));
-    if (!room)
+    pc_value *children = lent_value_room(lent, count * sizeof *children);
+    if (!children)
         return false;
-    pc_value *children = (pc_value *)PyByteArray_AsString(room);
     *value = (pc_value){.kind = kind, .as.children = {children, count}};
     for (Py_ssize_t i = 0; i < length; i++) {
         PyObject *item = PyList_GetItem(items, i);
@@ -153,8 +156,8 @@ static bool lend(struct lent_value *lent, PyObject *object, unsigned depth, pc_v
 }
 
 bool lent_value_init(struct lent_value *lent, PyObject *object, const pc_dataset *dataset, pc_bytes key) {
-    *lent = (struct lent_value){.kept = PyList_New(0)};
-    if (lent->kept && lend(lent, object, 0, &lent->value))
+    *lent = (struct lent_value){0};
+    if (lend(lent, object, 0, &lent->value))
         return true;
     if (!PyErr_ExceptionMatches(PyExc_TypeError))
         return false;

@@ -13,6 +13,7 @@ from ._errors import (
     MissingError,
     UnavailableError,
 )
+from ._memoize import Memoized
 from ._native import version as __version__
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "DeniedError",
     "FullError",
     "InvalidValueError",
+    "Memoized",
     "MissingError",
     "UnavailableError",
     "__version__",

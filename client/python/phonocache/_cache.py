@@ -4,12 +4,15 @@ import contextlib
 import json
 import multiprocessing.util
 import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from . import _native
+from . import _canonical, _native, _sources
 from ._dataset import Dataset
 from ._errors import CacheError, InvalidValueError, MissingError, UnavailableError
+from ._memoize import Memoized, P, R, Settings
+from ._options import Options
 
 StrPath = str | os.PathLike[str]
 
@@ -47,12 +50,59 @@ class Cache(_native.Cache):
         directory = self._paths()[1]
         return None if directory is None else os.fsdecode(directory)
 
-    def dataset(self, name: str, config: object = None, *, shared: bool = False) -> Dataset:
-        """Give the variant of `name` that has `config`; without a config, the name's one variant."""
-        dataset = Dataset(self, name, None if config is None else json.dumps(config), shared, False)
+    def dataset(
+        self,
+        name: str,
+        config: object = None,
+        *,
+        allow_empty: bool = False,
+        allow_nonfinite: bool = False,
+        vocab_size: int | None = None,
+        shared: bool = False,
+        lease_timeout: float = 600,
+    ) -> Dataset:
+        """Give the variant of `name` that has `config`; without a config, the name's one variant.
+
+        Empty arrays and lists, NaN, infinity and IDs outside `vocab_size` are refused unless allowed. With
+        `shared`, other users may store too. A miss waits `lease_timeout` seconds for someone else's result.
+        """
+        options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout)
+        dataset = Dataset(
+            self, name, None if config is None else _canonical.config_json(name, config), options
+        )
         with contextlib.suppress(MissingError, UnavailableError):
             dataset._attach()
         return dataset
+
+    def memoize(
+        self,
+        name: str,
+        config: object = None,
+        *,
+        key: str | Callable[..., str] | None = None,
+        files: Iterable[str] = (),
+        ignore: Iterable[str] = (),
+        version: object = None,
+        allow_empty: bool = False,
+        allow_nonfinite: bool = False,
+        vocab_size: int | None = None,
+        shared: bool = False,
+        lease_timeout: float = 600,
+    ) -> Callable[[Callable[P, R]], Memoized[P, R]]:
+        """Cache a function's results in the dataset `name`, under a fingerprint of its code and settings.
+
+        The arguments are the key, and those named in `files` count by their contents. With `key`, a function of
+        the same arguments or one argument's name, they are the source instead. `ignore` names arguments and
+        globals that do not affect the result. Change `version` when a function that this one calls changes.
+        """
+        if not isinstance(name, str):
+            raise TypeError('memoize needs a dataset\'s name, as in @cache.memoize("lj/f0")')
+        options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout)
+        settings = Settings.checked(self, name, config, version, key, files, ignore, options)
+        return lambda function: Memoized(function, settings)
+
+    def _resolve_source(self, source: object) -> _sources.Resolved:
+        return _sources.resolve(self, source)
 
     def status(self) -> dict[str, Any]:
         """Give what `phonocache status --json` prints."""

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import InvalidValueError
+from ._options import Options
+from ._padding import Padding
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -20,13 +22,13 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
     __module__ = "phonocache"
     cache: "Cache"
     _address: str
-    _options: tuple[Any, ...]
+    _options: Options
 
     def __new__(
-        cls, cache: "Cache", address: str, config: str | None, shared: bool, read_only: bool
+        cls, cache: "Cache", address: str, config: str | None, options: Options, read_only: bool = False
     ) -> "Dataset":
-        self = super().__new__(cls, cache, address, config, shared, read_only)
-        self.cache, self._address, self._options = cache, address, (shared,)
+        self = super().__new__(cls, cache, address, config, options, read_only)
+        self.cache, self._address, self._options = cache, address, options
         return self
 
     @property
@@ -55,6 +57,34 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """
         self._put_all(_with_sources(pairs.items() if isinstance(pairs, Mapping) else pairs, sources))
 
+    def get_padded(
+        self,
+        keys: Iterable[str],
+        pad_value: complex = 0,
+        axis: int = 0,
+        *,
+        multiple_of: int = 1,
+        as_tensor: bool | None = None,
+        out: Any = None,
+        field: str | int | None = None,
+        sources: Iterable[object] | None = None,
+    ) -> tuple[Any, Any]:
+        """Give the arrays as one batch, padded along their `axis` to a common length, and their own lengths.
+
+        Both are tensors if the values are, unless `as_tensor` says otherwise. `out` is a contiguous array or
+        tensor to fill: one shaped like the batch sets the padded length, and of a flat one the start is used.
+        `field` picks the array out of a dict or tuple.
+        """
+        return self._pad(
+            keys, sources, field, axis, Padding(pad_value, axis, multiple_of, as_tensor, out).allocate
+        )
+
+    def shapes(
+        self, keys: Iterable[str], *, field: str | int | None = None, sources: Iterable[object] | None = None
+    ) -> list[tuple[int, ...]]:
+        """Give each array's shape without reading its data. A list counts as one dimension."""
+        return self._shapes(keys, sources, field)
+
     def update(self, other: Any = (), /, **more: Any) -> None:
         """As `dict.update`, in batches."""
         pairs = ((key, other[key]) for key in other.keys()) if hasattr(other, "keys") else other  # noqa: SIM118
@@ -62,7 +92,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         _, _, config, read_only = self._identity()
-        return Dataset, (self.cache, self._address, config, *self._options, read_only)
+        return Dataset, (self.cache, self._address, config, self._options, read_only)
 
     def __bool__(self) -> bool:
         return True

@@ -1,14 +1,20 @@
 """What the extension leaves to Python: errors, and values that are rare or belong to other packages."""
 
+import logging
 import sys
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _errors
 
-_ARRAY, _TENSOR, _SCALAR = range(3)
+if TYPE_CHECKING:
+    from . import _sources
+    from ._cache import Cache
+
+ARRAY, TENSOR, SCALAR = range(3)
 
 # By the library's status codes.
 _ERRORS: dict[int, type[Exception]] = {
@@ -39,13 +45,13 @@ def as_array(value: Any) -> tuple[NDArray[Any], int, bool]:
             raise TypeError("only dense tensors that hold their data can be stored")
         tensor = value.detach().cpu().resolve_conj().resolve_neg()
         is_bfloat16 = tensor.dtype == torch.bfloat16
-        return (tensor.view(torch.int16) if is_bfloat16 else tensor).numpy(), _TENSOR, is_bfloat16
+        return (tensor.view(torch.int16) if is_bfloat16 else tensor).numpy(), TENSOR, is_bfloat16
     if kind is np.ndarray or (isinstance(value, np.generic) and kind is value.dtype.type):
         array = np.asarray(value)
         is_bfloat16 = array.dtype.name == "bfloat16"
         return (
             array.view(np.int16) if is_bfloat16 else array,
-            _ARRAY if kind is np.ndarray else _SCALAR,
+            ARRAY if kind is np.ndarray else SCALAR,
             is_bfloat16,
         )
     raise TypeError(
@@ -55,7 +61,7 @@ def as_array(value: Any) -> tuple[NDArray[Any], int, bool]:
 
 
 def restore_array(array: NDArray[Any], flavor: int, is_bfloat16: bool) -> Any:
-    if flavor != _TENSOR:
+    if flavor != TENSOR:
         try:
             if is_bfloat16:
                 import ml_dtypes
@@ -64,7 +70,7 @@ def restore_array(array: NDArray[Any], flavor: int, is_bfloat16: bool) -> Any:
         except ImportError:
             pass  # Without ml_dtypes only torch has the type.
         else:
-            return array[()] if flavor == _SCALAR else array
+            return array[()] if flavor == SCALAR else array
 
     import torch
 
@@ -80,9 +86,38 @@ def integer_from_bytes(data: bytes) -> int:
     return int.from_bytes(data, "little", signed=True)
 
 
-def source_bytes(source: object) -> bytes:
-    if isinstance(source, str):
-        return source.encode(errors="surrogatepass")
-    if isinstance(source, bytes):
-        return source
-    raise TypeError(f"a source must be str or bytes, not {type(source).__name__}")
+def resolve_source(cache: "Cache", source: object) -> "_sources.Resolved":
+    return cache._resolve_source(source)
+
+
+def files_changed(cache: "Cache", files: list[tuple[Any, bytes]]) -> bool:
+    try:
+        return any(cache._file_digest(path) != digest for path, digest in files)
+    except OSError:
+        return True
+
+
+def values_for(compute: Callable[[list[str]], Iterable[Any]], keys: list[str]) -> Iterator[Any]:
+    """Give exactly one value for each key."""
+    wanted = keys.copy()
+    values = compute(keys)
+    if isinstance(values, Mapping):
+        values = [values[key] for key in wanted]
+    # A list that is one short may be shifted, and then none of it may be stored.
+    given = len(values) if isinstance(values, Sized) else len(wanted)
+    if given == len(wanted):
+        given = 0
+        for value in values:
+            given += 1
+            if given > len(wanted):
+                break
+            yield value
+    if given != len(wanted):
+        raise _errors.InvalidValueError(
+            f"the function gave {given} values for the {len(wanted)} keys from {wanted[0]!r} on; "
+            "it must give one for each"
+        )
+
+
+def log(message: str) -> None:
+    logging.getLogger("phonocache").warning("phonocache: %s", message)

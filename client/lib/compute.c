@@ -1,0 +1,230 @@
+/* get_or_compute: read what is there, compute what this thread has the lease for, and wait for the rest.
+ * Whatever goes wrong with the cache, the caller gets its values. */
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "decode.h"
+#include "fetch.h"
+
+enum { DEFAULT_LEASE_MS = 600000, SEND_AFTER_MICROS = 1000 };
+
+struct pc_results {
+    struct fetch fetch;
+    pc_compute compute;
+    void *context;
+
+    struct channel *channel; /* holds this round's leases; NULL if the results stay here */
+    bool leases_left;        /* some will get no result, so the channel has to be closed to free them */
+    struct buffer unsent;
+    uint64_t clock_micros; /* when the computing of `unsent` began */
+};
+
+static uint64_t now_micros(void) {
+    return clock_ns(CLOCK_MONOTONIC) / 1000;
+}
+
+/* Names this thread to the daemon, which looks for cycles among waiting threads. Process ids alone repeat
+ * across containers, and a forked child must not pass for its parent. */
+static uint64_t thread_name(void) {
+    static _Thread_local uint64_t name;
+    static _Thread_local pid_t named_in;
+    if (named_in != getpid()) {
+        named_in = getpid();
+        if (getrandom(&name, sizeof name, GRND_NONBLOCK) != sizeof name)
+            name = clock_ns(CLOCK_MONOTONIC) << 22 ^ (uint64_t)named_in;
+    }
+    return name | 1;
+}
+
+/* Turns a failure of the cache into a warning. Only the caller's own mistakes and wishes come back. */
+static status_t tolerate(pc_dataset *dataset, status_t status) {
+    if (status == ST_OK || status == ST_BAD_ARGUMENT || status == ST_INTERRUPTED)
+        return status;
+    bool whole_cache = status == ST_UNAVAILABLE;
+    if (!whole_cache && dataset->is_internal)
+        return ST_OK;
+    if (!whole_cache)
+        dataset_blame(dataset, NO_SLICE, status);
+    if (!atomic_exchange(whole_cache ? &dataset->cache->warned : &dataset->warned, true))
+        cache_log(dataset->cache, "computing without the cache for now: %s", failure_text());
+    return ST_OK;
+}
+
+static status_t send_results(pc_results *results) {
+    pc_dataset *dataset = results->fetch.dataset;
+    status_t status = ST_OK;
+    if (results->unsent.size && results->channel) {
+        struct call call = {.request = {.op = OP_FILL,
+                                        .micros = now_micros() - results->clock_micros,
+                                        .attachment = buffer_slice(&results->unsent)},
+                            .effort = EFFORT_OPTIONAL};
+        dataset_address(dataset, &call.request);
+        status = cache_call_on(dataset->cache, results->channel, &call);
+        answer_fini(&call.answer);
+    }
+    if (status == ST_OK && results->channel)
+        dataset->warned = false;
+    results->leases_left |= status != ST_OK;
+    results->unsent.size = 0;
+    results->clock_micros = now_micros();
+    /* A flush has voided the leases, which is no trouble. */
+    return status == ST_NO_DATASET ? ST_OK : tolerate(dataset, status);
+}
+
+pc_status pc_results_set(pc_results *results, size_t index, const pc_value *value, unsigned flags) {
+    struct fetch *fetch = &results->fetch;
+    if (index >= fetch->count || !outcome_is_miss(fetch->outcomes[index]))
+        return fail(ST_BAD_ARGUMENT, "result %zu was not asked for, or was given twice", index);
+    struct buffer *unsent = &results->unsent;
+    size_t start = unsent->size;
+    TRY(dataset_encode(fetch->dataset, unsent, fetch->queries[index], value));
+    bool stored = results->channel && !(flags & PC_RESULT_NO_STORE);
+    if (stored)
+        record_seal(unsent->data + start, fetch->dataset->identity.seed);
+    /* The caller gets what a later hit would give. */
+    status_t status = record_copy(slice_after(buffer_slice(unsent), start), &fetch->records[index]);
+    if (!stored || status != ST_OK) {
+        unsent->size = start;
+        results->leases_left = true;
+    }
+    TRY(status);
+    fetch->outcomes[index] = OUTCOME_COMPUTED;
+    /* Others may be waiting for a slow result, while quick ones are better sent together. */
+    bool due = unsent->size >= BATCH_BYTES || now_micros() - results->clock_micros >= SEND_AFTER_MICROS;
+    return due ? send_results(results) : ST_OK;
+}
+
+static status_t compute_misses(pc_results *results, size_t *indices) {
+    const struct fetch *fetch = &results->fetch;
+    size_t count = 0;
+    for (size_t i = 0; i < fetch->count; i++)
+        if (outcome_is_miss(fetch->outcomes[i]))
+            indices[count++] = i;
+    if (count == 0)
+        return ST_OK;
+    results->clock_micros = now_micros();
+    status_t status = results->compute(results->context, indices, count, results);
+    for (size_t i = 0; i < count && status == ST_OK; i++)
+        if (fetch->outcomes[indices[i]] != OUTCOME_COMPUTED)
+            status = dataset_blame(fetch->dataset, slice_of_bytes(fetch->queries[indices[i]].key),
+                                   fail(ST_BAD_VALUE, "the function gave no value for it"));
+    if (status == ST_OK)
+        return send_results(results);
+    /* What was computed before the failure is worth keeping. */
+    struct failure failure;
+    failure_save(&failure, status);
+    send_results(results);
+    results->leases_left = true;
+    return failure_restore(&failure);
+}
+
+static status_t acquire(pc_results *results, size_t round) {
+    pc_dataset *dataset = results->fetch.dataset;
+    double lease_seconds = dataset->options.lease_timeout;
+    struct call call = {
+        .request = {.op = OP_ACQUIRE,
+                    .thread = thread_name(),
+                    .count = round,
+                    .wait_ms = cache_patience(dataset->cache, EFFORT_OPTIONAL).limit_ms / 4,
+                    .lease_ms = lease_seconds ? milliseconds(lease_seconds) : DEFAULT_LEASE_MS},
+        .effort = EFFORT_OPTIONAL,
+        .keep_channel = &results->channel,
+    };
+    TRY(dataset_attach_to_store(dataset, EFFORT_OPTIONAL));
+    TRY(fetch_request(&results->fetch, &call));
+    dataset->cache->warned = false;
+    return ST_OK;
+}
+
+/* No leases are to be had. Someone who may not store can still read. */
+static status_t settle_without_leases(struct fetch *fetch, status_t cause) {
+    struct failure failure;
+    failure_save(&failure, cause);
+    status_t status = cause == ST_UNAVAILABLE || !fetch->dataset->attached ? cause : fetch_from_daemon(fetch);
+    if (status == ST_INTERRUPTED)
+        return status;
+    bool any_miss = false;
+    for (size_t i = 0; i < fetch->count; i++) {
+        if (fetch->outcomes[i] == OUTCOME_PENDING)
+            fetch->outcomes[i] = OUTCOME_MISS;
+        any_miss |= outcome_is_miss(fetch->outcomes[i]);
+    }
+    return any_miss ? tolerate(fetch->dataset, failure_restore(&failure)) : ST_OK;
+}
+
+static void end_round(pc_results *results) {
+    if (results->leases_left)
+        channel_free(results->channel);
+    else
+        cache_give_back(results->fetch.dataset->cache, results->channel);
+    results->channel = NULL;
+    results->leases_left = false;
+}
+
+/* Each round stores its own leases before the next one waits for others', so batches cannot block each other.
+ */
+static status_t run_rounds(pc_results *results, size_t *indices) {
+    struct fetch *fetch = &results->fetch;
+    status_t status = ST_OK;
+    for (size_t round = 0; status == ST_OK && fetch_has_pending(fetch); round++) {
+        status = acquire(results, round);
+        if (status != ST_OK) {
+            results->leases_left = true;
+            end_round(results);
+        }
+        if (status != ST_OK && status != ST_BAD_ARGUMENT && status != ST_INTERRUPTED)
+            status = settle_without_leases(fetch, status);
+        if (status == ST_OK)
+            status = compute_misses(results, indices);
+        end_round(results);
+    }
+    return status;
+}
+
+static status_t run(pc_results *results) {
+    struct fetch *fetch = &results->fetch;
+    fetch_begin(fetch);
+    /* Whatever else fails here will fail again when leases are asked for, and is dealt with there. */
+    if (fetch_directly(fetch) == ST_INTERRUPTED)
+        return ST_INTERRUPTED;
+    if (!fetch_has_pending(fetch))
+        return ST_OK;
+    TRY(dataset_blame(fetch->dataset, NO_SLICE, fetch_check_keys(fetch)));
+    size_t *indices = malloc(fetch->count * sizeof *indices);
+    status_t status = indices ? run_rounds(results, indices) : fail_memory();
+    free(indices);
+    buffer_fini(&results->unsent);
+    return status;
+}
+
+pc_status pc_get_or_compute_many(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                 pc_compute compute, void *context, pc_record **records) {
+    uint8_t few[64];
+    uint8_t *outcomes = count <= sizeof few ? few : malloc(count);
+    if (!outcomes) {
+        memset((void *)records, 0, count * sizeof(pc_record *));
+        return fail_memory();
+    }
+    pc_results results = {
+        .fetch = {.dataset = dataset,
+                  .queries = queries,
+                  .count = count,
+                  .effort = EFFORT_OPTIONAL,
+                  .records = records,
+                  .outcomes = outcomes},
+        .compute = compute,
+        .context = context,
+    };
+    status_t status = run(&results);
+    fetch_end(&results.fetch, status);
+    if (outcomes != few)
+        free(outcomes);
+    return status;
+}
+
+pc_status pc_get_or_compute(pc_dataset *dataset, pc_query query, pc_compute compute, void *context,
+                            pc_record **record) {
+    return pc_get_or_compute_many(dataset, &query, 1, compute, context, record);
+}

@@ -1,0 +1,161 @@
+"""A digest of a function's code that ignores comments, layout and the version of Python.
+
+It comes from the syntax tree. Where the source is missing, or is not what was compiled, it comes from the
+bytecode: that can cost a recomputation under another Python, but never gives a stale value.
+"""
+
+import ast
+import collections
+import dis
+import functools
+import hashlib
+import json
+import linecache
+import sys
+import types
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+_MEANINGLESS_FIELDS = {"annotation", "ctx", "kind", "returns", "type_comment", "type_params"}
+_COLLECTING_METHODS = {"add", "append", "extend", "insert", "update"}
+
+
+class CodeFacts(NamedTuple):
+    digest: str
+    # Each global or closure variable that it reads, with the attributes that it then takes: ("hp", "hop").
+    reads: frozenset[tuple[str, ...]]
+
+
+def examine(function: types.FunctionType) -> CodeFacts:
+    code = function.__code__
+    definition = _find_definition(code, function.__globals__)
+    if definition is None:
+        outline, only_written = [sys.implementation.cache_tag, _compiled(code)], set()
+    else:
+        body = definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
+        outline, only_written = [_outline(definition.args), _outline(body)], _only_written(body)
+    digest = hashlib.blake2b(json.dumps(outline, sort_keys=True).encode(), digest_size=8).hexdigest()
+    reads = _reads(code, frozenset(code.co_freevars))
+    return CodeFacts(digest, frozenset(chain for chain in reads if chain[0] not in only_written))
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    return (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+
+
+def _all_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for inner in _nested(code):
+        yield from _all_code(inner)
+
+
+@functools.lru_cache(maxsize=8)
+def _parse(source: str) -> tuple[ast.Module, types.CodeType]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The import has shown them.
+        return ast.parse(source), compile(source, "", "exec", dont_inherit=True)
+
+
+def _find_definition(code: types.CodeType, namespace: dict[str, Any]) -> _Definition | None:
+    linecache.checkcache(code.co_filename)
+    try:
+        tree, module = _parse("".join(linecache.getlines(code.co_filename, namespace)))
+    except (SyntaxError, ValueError):
+        return None
+    definitions = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, _Definition)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) == code.co_firstlineno
+    ]
+    # The file may have been edited since it was imported.
+    twins = (other for other in _all_code(module) if other.co_firstlineno == code.co_firstlineno)
+    is_current = any(_compiled(twin) == _compiled(code) for twin in twins if twin.co_name == code.co_name)
+    return definitions[0] if is_current and len(definitions) == 1 else None
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, types.CodeType):
+        return _compiled(value)
+    if isinstance(value, tuple):
+        return ["tuple", *map(_constant, value)]
+    if isinstance(value, frozenset):
+        return ["set", *sorted(map(_constant, value), key=json.dumps)]
+    # Only literals are left, which ascii() spells exactly, and alike in every version.
+    return hex(value) if type(value) is int else ascii(value)
+
+
+def _compiled(code: types.CodeType) -> list[Any]:
+    counts = [code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount]
+    names = [code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars]
+    handlers = getattr(code, "co_exceptiontable", b"")
+    return [code.co_code.hex(), handlers.hex(), counts, names, _constant(code.co_consts)]
+
+
+def _is_comment(node: object) -> bool:
+    """A docstring, or any other string that stands as a statement."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _outline(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_outline(item) for item in node if not _is_comment(item)]
+    if isinstance(node, ast.Constant):
+        return _constant(node.value)
+    if isinstance(node, ast.JoinedStr):
+        # Versions differ in how they split the text of an f-string.
+        parts = (
+            [*str(part.value)] if isinstance(part, ast.Constant) else [_outline(part)] for part in node.values
+        )
+        return ["JoinedStr", [piece for part in parts for piece in part]]
+    if isinstance(node, ast.AnnAssign) and node.value:
+        node = ast.Assign([node.target], node.value)
+    if not isinstance(node, ast.AST):
+        return node
+    # Later versions add fields, which stay empty unless new syntax is used.
+    fields = {
+        name: _outline(value) for name, value in ast.iter_fields(node) if name not in _MEANINGLESS_FIELDS
+    }
+    return [type(node).__name__, {name: value for name, value in fields.items() if value not in (None, [])}]
+
+
+def _only_written(body: Sequence[ast.stmt]) -> set[str]:
+    """Names that appear only as `calls.append(x)` or `counts[x] += 1`, and so cannot affect the result."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    uses = collections.Counter(node.id for node in nodes if isinstance(node, ast.Name))
+    for node in nodes:
+        target: ast.expr | None = None
+        if isinstance(node, ast.AugAssign):
+            target = node.target
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            method = node.value.func
+            target = (
+                method if isinstance(method, ast.Attribute) and method.attr in _COLLECTING_METHODS else None
+            )
+        while isinstance(target, ast.Attribute | ast.Subscript):
+            target = target.value
+        if isinstance(target, ast.Name):
+            uses[target.id] -= 1
+    return {name for name, count in uses.items() if count == 0}
+
+
+def _reads(code: types.CodeType, closure: frozenset[str]) -> set[tuple[str, ...]]:
+    chains: list[list[str]] = []
+    chain = None
+    for instruction in dis.get_instructions(code):
+        operation, name = instruction.opname, instruction.argval
+        if operation in ("LOAD_GLOBAL", "LOAD_NAME") or (
+            operation.startswith("LOAD") and operation.endswith("DEREF") and name in closure
+        ):
+            chains.append(chain := [name])
+        elif chain and operation in ("LOAD_ATTR", "LOAD_METHOD"):
+            chain.append(name)
+        elif operation != "EXTENDED_ARG":
+            chain = None
+    return set(map(tuple, chains)).union(
+        *(_reads(inner, closure & set(inner.co_freevars)) for inner in _nested(code))
+    )

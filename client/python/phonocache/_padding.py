@@ -1,0 +1,73 @@
+"""The memory that `get_padded` fills."""
+
+import functools
+import math
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidValueError
+from ._hooks import ARRAY, TENSOR, as_array, restore_array
+
+
+class Padding(NamedTuple):
+    pad_value: complex
+    axis: int
+    multiple_of: int
+    as_tensor: bool | None
+    out: Any
+
+    def allocate(
+        self, first: tuple[int, ...], dtype: str, flavor: int, lengths: NDArray[np.int64], longest: int
+    ) -> tuple[tuple[Any, Any], NDArray[Any], bytes | None]:
+        """Give the result, the array in it to fill, and one element of padding."""
+        if self.multiple_of < 1:
+            raise InvalidValueError(f"multiple_of must be at least 1, not {self.multiple_of}")
+        shape = [len(lengths), *first]
+        padded = 1 + self.axis % len(first)
+        shape[padded] = -(-longest // self.multiple_of) * self.multiple_of
+        if self.out is None:
+            is_bfloat16 = dtype == "bfloat16"
+            if self.as_tensor is not None:
+                flavor = TENSOR if self.as_tensor else ARRAY
+            array = np.empty(shape, np.int16 if is_bfloat16 else dtype)
+            batch = restore_array(array, flavor, is_bfloat16)
+        else:
+            batch = _part_to_fill(self.out, dtype, shape, padded)
+            array, flavor, _ = as_array(batch)
+        return (batch, restore_array(lengths, flavor, False)), array, _element(self.pad_value, dtype)
+
+
+def _part_to_fill(out: Any, dtype: str, shape: list[int], padded: int) -> Any:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(out, torch.Tensor):
+        usable = out.is_cpu and out.is_contiguous() and not (out.is_conj() or out.is_neg())
+    else:
+        usable = isinstance(out, np.ndarray) and out.flags.c_contiguous and out.flags.writeable
+        out = out.view(np.ndarray) if usable and type(out) is not np.ndarray else out
+    if not usable or str(out.dtype).removeprefix("torch.") != dtype:
+        raise InvalidValueError(f"out must be a contiguous, writable array or CPU tensor of {dtype}")
+    if out.ndim == 1 and len(out) >= math.prod(shape):
+        return out[: math.prod(shape)].reshape(shape)
+    if out.ndim == len(shape) and all(
+        have >= need if axis in (0, padded) else have == need
+        for axis, (have, need) in enumerate(zip(out.shape, shape, strict=True))
+    ):
+        return out if len(out) == shape[0] else out[: shape[0]]
+    raise InvalidValueError(f"out has the shape {tuple(out.shape)}, but this batch needs {tuple(shape)}")
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _element(value: Any, dtype: str) -> bytes | None:
+    if value == 0:
+        return None
+    if dtype == "bfloat16":
+        bits = int(np.float32(value).view(np.uint32))
+        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).to_bytes(2, "little")  # to the nearest even
+    with np.errstate(invalid="ignore"):
+        element = np.array(value).astype(dtype)
+    if element.dtype.kind in "biu" and element.item() != value:
+        raise InvalidValueError(f"pad_value {value} does not fit the arrays' dtype, {dtype}")
+    return element.tobytes()

@@ -1,0 +1,56 @@
+"""What a value was computed from, as a digest."""
+
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _native
+from ._canonical import Encoder, UnstableError, dumps
+
+if TYPE_CHECKING:
+    from ._cache import Cache
+
+
+class Resolved(NamedTuple):
+    digest: bytes
+    files: list[tuple[Any, bytes]]  # each path with its digest, to tell whether it changes meanwhile
+
+
+class InputEncoder(Encoder):
+    """For inputs, where a tuple may well give another result than a list."""
+
+    def __init__(self, cache: "Cache", paths_are_files: bool) -> None:
+        self.cache, self.paths_are_files = cache, paths_are_files
+        self.files: list[tuple[Any, bytes]] = []
+
+    def sequence(self, value: tuple[Any, ...], depth: int) -> Any:
+        return {"$tuple": self.items(value, depth + 1)}
+
+    def path(self, value: os.PathLike[Any]) -> Any:
+        return self.file(value) if self.paths_are_files else super().path(value)
+
+    def file(self, path: Any) -> dict[str, str]:
+        digest = self.cache._file_digest(path)
+        self.files.append((path, digest))
+        return {"$file": digest.hex()}
+
+    def resolved(self, data: Any) -> Resolved:
+        """One text or one file has the digest that the C library and `phonocache build` give it."""
+        if type(data) is str:
+            return Resolved(_native.digest(data.encode()), self.files)
+        if self.files and data == {"$file": self.files[0][1].hex()}:
+            return Resolved(self.files[0][1], self.files)
+        # No text starts with this byte.
+        return Resolved(_native.digest(b"\xff" + dumps(data).encode()), self.files)
+
+
+def resolve(cache: "Cache", source: object) -> Resolved:
+    """A text or bytes stand for themselves, a path object for its file's contents, and containers hold either."""
+    if type(source) is Resolved:
+        return source
+    if isinstance(source, bytes):
+        return Resolved(_native.digest(source), [])
+    encoder = InputEncoder(cache, paths_are_files=True)
+    try:
+        return encoder.resolved(encoder.encode(source, 1))
+    except UnstableError as error:
+        raise error.refusal(None, "source", "use texts, numbers, arrays and pathlib paths") from None

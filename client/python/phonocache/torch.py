@@ -1,0 +1,165 @@
+"""Pieces for `torch.utils.data.DataLoader`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch.distributed
+import torch.utils.data
+
+from ._dataset import Dataset
+from ._errors import InvalidValueError
+
+__all__ = ["BucketBatchSampler", "CachedDataset"]
+
+# Lengths are blurred by this much before they are sorted, so that batches differ between epochs.
+_LENGTH_JITTER = 0.05
+
+
+class CachedDataset(torch.utils.data.Dataset[Any]):
+    """Any map-style dataset, with each item computed once and a batch fetched in one call.
+
+    `keys` and `sources` are sequences, or functions of the index. Without `keys` the index is the key, so give
+    `sources` unless the order and the contents of `dataset` never change. Keep random augmentation outside.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        cached: Dataset,
+        *,
+        keys: Sequence[str] | Callable[[Any], str] = str,
+        sources: Sequence[object] | Callable[[Any], object] | None = None,
+    ) -> None:
+        for name, given in (("keys", keys), ("sources", sources)):
+            if isinstance(given, Sequence) and len(given) != len(dataset):
+                raise InvalidValueError(f"{len(given)} {name} for {len(dataset)} items; give one for each")
+        self.dataset, self.cached, self.keys, self.sources = dataset, cached, keys, sources
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Iterable[Any]) -> list[Any]:
+        plain = list(map(self._plain_index, indices))
+        keys = _for_each(self.keys, plain)
+        index_of = dict(zip(keys, plain, strict=True))
+        if len(index_of) != len(set(plain)):
+            twice = next(key for key, index in zip(keys, plain, strict=True) if index_of[key] != index)
+            raise InvalidValueError(f"two items have the key {twice!r}; give each its own")
+
+        def compute(missing: list[str]) -> Iterable[Any]:
+            wanted = [index_of[key] for key in missing]
+            fetch_many = getattr(self.dataset, "__getitems__", None)
+            return fetch_many(wanted) if fetch_many else map(self.dataset.__getitem__, wanted)
+
+        sources = None if self.sources is None else _for_each(self.sources, plain)
+        return self.cached.get_or_compute_many(keys, compute, sources)
+
+    def _plain_index(self, index: Any) -> Any:
+        """So that 3, np.int64(3), tensor(3) and 3 - len(self) are one key."""
+        if not hasattr(index, "__index__"):
+            return index
+        return int(index) + len(self) if -len(self) <= index < 0 else int(index)
+
+
+def _for_each(table: Sequence[Any] | Callable[[Any], Any], indices: list[Any]) -> list[Any]:
+    return list(map(table if callable(table) else table.__getitem__, indices))
+
+
+class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
+    """Batches of indices into `keys`, of similar length, for one rank. Use it as a DataLoader's `batch_sampler`.
+
+    A batch has up to `batch_size` items, and up to `max_tokens` steps once padded. The lengths are those of the
+    stored arrays along `axis`. All ranks get the same number of batches, and at each step batches of similar length;
+    a few batches are repeated for that, or with `drop_last` left out. Call `set_epoch` before each epoch.
+    """
+
+    def __init__(
+        self,
+        cached: Dataset,
+        keys: Iterable[str],
+        batch_size: int | None = None,
+        *,
+        max_tokens: int | None = None,
+        axis: int = 0,
+        field: str | int | None = None,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        seed: int = 0,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+    ) -> None:
+        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        if num_replicas is None:
+            num_replicas = torch.distributed.get_world_size() if distributed else 1
+        if rank is None:
+            rank = torch.distributed.get_rank() if distributed else 0
+        if not 0 <= rank < num_replicas:
+            raise InvalidValueError(f"rank {rank} is not one of {num_replicas} replicas")
+        if min((limit for limit in (batch_size, max_tokens) if limit is not None), default=0) < 1:
+            raise InvalidValueError("give a positive batch_size, max_tokens or both")
+        keys = list(keys)
+        self.lengths: list[int] = []
+        for start in range(0, len(keys), 4096):
+            self.lengths += (shape[axis] for shape in cached.shapes(keys[start : start + 4096], field=field))
+        if max_tokens and (longest := max(self.lengths, default=0)) > max_tokens:
+            key = keys[self.lengths.index(longest)]
+            raise InvalidValueError(
+                f"key {key!r} has length {longest}; raise max_tokens, or leave the key out"
+            )
+        self.batch_size, self.max_tokens, self.shuffle, self.drop_last = (
+            batch_size,
+            max_tokens,
+            shuffle,
+            drop_last,
+        )
+        self.seed, self.num_replicas, self.rank = seed, num_replicas, rank
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch: int) -> None:
+        generator = np.random.default_rng([self.seed, epoch])
+        batches = self._cut(self._order(generator))
+        surplus = len(batches) % self.num_replicas
+        if self.drop_last:
+            # At random, or the longest utterances would never be seen.
+            for _ in range(surplus):
+                del batches[generator.integers(len(batches))]
+        elif surplus:
+            batches[:0] = (batches[i % len(batches)] for i in range(self.num_replicas - surplus))
+        own = batches[self.rank :: self.num_replicas]
+        self._batches = [own[i] for i in generator.permutation(len(own))] if self.shuffle else own
+
+    def _order(self, generator: np.random.Generator) -> list[int]:
+        kept = np.arange(len(self.lengths))
+        if self.drop_last and self.batch_size and not self.max_tokens:
+            kept = np.sort(generator.permutation(kept)[len(kept) % self.batch_size :])
+        lengths = np.array(self.lengths, float)[kept]
+        if self.shuffle:
+            lengths *= generator.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(lengths))
+        order: list[int] = kept[np.argsort(lengths, kind="stable")].tolist()
+        return order
+
+    def _cut(self, order: list[int]) -> list[list[int]]:
+        batches: list[list[int]] = []
+        longest = 0
+        for index in order:
+            longest = max(longest, self.lengths[index])
+            size = len(batches[-1]) + 1 if batches else 0
+            if (
+                not size
+                or size > (self.batch_size or size)
+                or (self.max_tokens and size * longest > self.max_tokens)
+            ):
+                batches.append([])
+                longest = self.lengths[index]
+            batches[-1].append(index)
+        return batches
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (batch.copy() for batch in self._batches)
+
+    def __len__(self) -> int:
+        return len(self._batches)

@@ -1,0 +1,174 @@
+#include "lease.h"
+
+#include <stdlib.h>
+
+#include "catalog.h"
+#include "hints.h"
+#include "waiters.h"
+
+static struct lease_bucket *bucket_of(const struct generation *generation, uint64_t key_hash) {
+    return &generation->variant->core->leases[key_hash % LEASE_BUCKETS];
+}
+
+static bool is_on_key(const struct lease *lease, const struct lease_subject *subject) {
+    return lease->key_hash == subject->key_hash && lease->generation == subject->generation &&
+           slice_equal(lease->key, subject->key);
+}
+
+static bool is_on(const struct lease *lease, const struct lease_subject *subject) {
+    return is_on_key(lease, subject) && slice_equal(lease->source, subject->source);
+}
+
+struct lease *lease_new(const struct lease_subject *subject, struct claimant *claimant) {
+    struct lease *lease = calloc(1, sizeof *lease + subject->key.size + subject->source.size);
+    if (!lease)
+        return NULL;
+    lease->references = 1;
+    lease->generation = generation_retain(subject->generation);
+    lease->generation->lease_count++;
+    lease->claimant = claimant;
+    lease->key_hash = subject->key_hash;
+    lease->key = slice_of(lease->names, subject->key.size);
+    lease->source = slice_of(lease->names + subject->key.size, subject->source.size);
+    slice_copy(slice_copy(lease->names, subject->key), subject->source);
+    LIST_INSERT_HEAD(bucket_of(lease->generation, lease->key_hash), lease, in_bucket);
+    LIST_INSERT_HEAD(&claimant->leases, lease, in_claimant);
+    claimant->count++;
+    return lease;
+}
+
+struct lease *lease_retain(struct lease *lease) {
+    lease->references++;
+    return lease;
+}
+
+void lease_release(struct lease *lease) {
+    if (!lease || --lease->references)
+        return;
+    catalog_release(lease->generation);
+    free((void *)lease->edit.record.data);
+    free(lease);
+}
+
+struct lease *lease_find_blocking(const struct lease_subject *subject) {
+    struct lease *lease;
+    LIST_FOREACH (lease, bucket_of(subject->generation, subject->key_hash), in_bucket)
+        if (lease->state <= LEASE_HELD && is_on(lease, subject))
+            break;
+    return lease;
+}
+
+struct lease *lease_find_filled(const struct lease_subject *subject) {
+    struct lease *lease;
+    LIST_FOREACH (lease, bucket_of(subject->generation, subject->key_hash), in_bucket)
+        if (lease->state == LEASE_FILLED && is_on_key(lease, subject))
+            break;
+    return lease;
+}
+
+bool lease_hides_hint(const struct generation *generation, uint64_t key_hash) {
+    struct lease *lease;
+    LIST_FOREACH (lease, bucket_of(generation, key_hash), in_bucket)
+        if (lease->state == LEASE_FILLED && lease->key_hash == key_hash)
+            return true;
+    return false;
+}
+
+static void leave_claimant(struct lease *lease) {
+    LIST_REMOVE(lease, in_claimant);
+    lease->claimant->count--;
+    lease->claimant = NULL;
+    waiters_wake(lease->generation->variant->core, lease->key_hash);
+}
+
+static void leave_table(struct lease *lease) {
+    LIST_REMOVE(lease, in_bucket);
+    lease->state = LEASE_ENDED;
+    lease->generation->lease_count--;
+    lease_release(lease);
+}
+
+void lease_end(struct lease *lease) {
+    if (!lease->claimant)
+        return;
+    leave_claimant(lease);
+    leave_table(lease);
+}
+
+static void end_matching(const struct lease_subject *subject,
+                         bool (*matches)(const struct lease *, const struct lease_subject *)) {
+    for (struct lease *lease = LIST_FIRST(bucket_of(subject->generation, subject->key_hash)), *next; lease;
+         lease = next) {
+        next = LIST_NEXT(lease, in_bucket);
+        if (matches(lease, subject))
+            lease_end(lease);
+    }
+}
+
+void lease_void_key(struct generation *generation, struct slice key) {
+    if (generation->lease_count)
+        end_matching(&(struct lease_subject){generation,
+                                             identity_hash_key(&generation->variant->identity, key), key,
+                                             NO_SLICE},
+                     is_on_key);
+}
+
+static bool is_in_generation(const struct lease *lease, const struct lease_subject *subject) {
+    return lease->generation == subject->generation;
+}
+
+void lease_void_generation(struct generation *generation) {
+    for (uint64_t bucket = 0; bucket < LEASE_BUCKETS && generation->lease_count; bucket++)
+        end_matching(&(struct lease_subject){.generation = generation, .key_hash = bucket}, is_in_generation);
+}
+
+void lease_void_claimant(struct claimant *claimant) {
+    for (struct lease *lease = LIST_FIRST(&claimant->leases), *next; lease; lease = next) {
+        next = LIST_NEXT(lease, in_claimant);
+        lease_end(lease);
+    }
+}
+
+static void committed(struct change *change, status_t status) {
+    struct lease *lease = CONTAINER_OF(change, struct lease, change);
+    struct core *core = lease->generation->variant->core;
+    core->unsynced_bytes -= change->bytes;
+    if (status != ST_OK || lease->generation->last_fill.code != ST_OK)
+        failure_save(&lease->generation->last_fill, status);
+    leave_table(lease);
+}
+
+status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant,
+                    struct slice record) {
+    struct generation *generation = subject->generation;
+    struct lease_bucket *bucket = bucket_of(generation, subject->key_hash);
+    struct lease *lease;
+    LIST_FOREACH (lease, bucket, in_bucket)
+        if (lease->claimant == claimant && is_on(lease, subject))
+            break;
+    if (!lease)
+        return ST_MISS;
+    uint8_t *copy = malloc(record.size);
+    if (!copy)
+        return fail_memory();
+    slice_copy(copy, record);
+    leave_claimant(lease);
+    lease->state = LEASE_FILLED;
+    LIST_REMOVE(lease, in_bucket);
+    LIST_INSERT_HEAD(bucket, lease, in_bucket);
+    /* The first result wins, where an overdue lease was granted again. */
+    end_matching(subject, is_on);
+
+    /* The client is acknowledged before the commit, so rule 1 of the hints applies now. */
+    if (generation->hints)
+        hints_retract(generation->hints, lease->key_hash, generation->totals.transaction);
+    lease->edit = (struct edit){.key = lease->key, .record = slice_of(copy, record.size)};
+    lease->change = (struct change){.generation = generation,
+                                    .edits = {&lease->edit, 1, NULL},
+                                    .bytes = sizeof *lease + record.size,
+                                    .done = committed};
+    struct core *core = generation->variant->core;
+    core->unsynced_bytes += lease->change.bytes;
+    writer_submit(core->writer, &lease->change);
+    return ST_OK;
+}

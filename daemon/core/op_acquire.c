@@ -1,0 +1,111 @@
+/* ACQUIRE: a read in which each miss comes with the lease to compute it. */
+#include "clock.h"
+#include "lookup.h"
+
+/* A waiting client hears from the daemon this often, and so can tell a slow holder from a frozen daemon. */
+enum { MAX_WAIT_MS = 1000 };
+
+static bool is_being_written(const struct lease_subject *subject) {
+    const struct change *change;
+    LIST_FOREACH (change, &subject->generation->direct_writes, among_writes)
+        for (size_t i = 0; i < change->edits.count; i++)
+            if (slice_equal(change->edits.edits[i].key, subject->key))
+                return true;
+    return false;
+}
+
+static uint64_t overdue_at(const struct request *request, const struct lease *lease) {
+    return lease->claimant->progress_ms + smaller(request->message->lease_ms, 1ULL << 48);
+}
+
+/* The lease that this request has to wait for, if any. One held for too long no longer counts. */
+static struct lease *blocker(const struct request *request, const struct lease_subject *subject,
+                             uint64_t now) {
+    struct lease *lease = lease_find_blocking(subject);
+    if (!lease || lease->state != LEASE_HELD || !request->message->lease_ms ||
+        now < overdue_at(request, lease))
+        return lease;
+    lease->state = LEASE_OVERDUE;
+    return NULL;
+}
+
+/* Leaves the request waiting if it has nothing to do but wait. */
+static bool wait_if_blocked(struct request *request, uint64_t now) {
+    const struct message *message = request->message;
+    struct lease *first = NULL;
+    for (size_t i = message->keys.count; i-- > 0;) {
+        struct lease_subject subject = lookup_subject(request, i);
+        if (!(first = blocker(request, &subject, now)))
+            return false;
+    }
+    if (!first)
+        return false;
+    if (first->state == LEASE_HELD &&
+        waiters_would_deadlock(request->core, message->thread, first->claimant->thread)) {
+        first->state = LEASE_OVERDUE;
+        return false;
+    }
+    if (!request->waits_until_ms) {
+        request->waits_until_ms = now + smaller(message->wait_ms, MAX_WAIT_MS);
+        /* `count` is how often the client has been told to ask again. */
+        request->generation->variant->counters.lease_waits += message->count == 0;
+    }
+    if (now >= request->waits_until_ms)
+        return false;
+    request->waiter = (struct waiter){
+        .key_hash = first->key_hash,
+        .thread = message->thread,
+        .blocking_thread = first->claimant->thread,
+        .deadline_ms = message->lease_ms && first->state == LEASE_HELD
+                           ? smaller(request->waits_until_ms, overdue_at(request, first))
+                           : request->waits_until_ms,
+    };
+    waiters_add(request->core, &request->waiter);
+    return true;
+}
+
+static status_t take_leases(struct request *request, uint64_t now) {
+    struct lookup *lookup = request->state;
+    request->claimant.thread = request->message->thread;
+    for (size_t i = 0; i < lookup->count; i++) {
+        struct lease_subject subject = lookup_subject(request, i);
+        struct lookup_item *item = &lookup->items[i];
+        if (item->pending && (subject.source.size == 0 || slice_equal(item->pending->source, subject.source)))
+            continue;
+        item->busy = blocker(request, &subject, now) || request->claimant.count >= MAX_BATCH;
+        /* A write on its way would void the lease, so there is none to give. */
+        if (item->busy || is_being_written(&subject))
+            continue;
+        if (!(item->probe = lease_new(&subject, &request->claimant)))
+            return fail_memory();
+        lease_retain(item->probe);
+    }
+    return ST_OK;
+}
+
+static status_t grant_misses(struct request *request, status_t status) {
+    TRY(status);
+    struct lookup *lookup = request->state;
+    request->claimant.progress_ms = clock_ms();
+    for (size_t i = 0; i < lookup->answered; i++) {
+        struct lease *probe = lookup->items[i].probe;
+        if (!probe || lookup->outcomes[i] == OUTCOME_HIT)
+            continue;
+        /* An ended probe means that someone has written the key since, so the client should ask again. */
+        if (probe->state == LEASE_PROBING)
+            probe->state = LEASE_HELD;
+        else
+            lookup->outcomes[i] = OUTCOME_BUSY;
+    }
+    return lookup_reply(request);
+}
+
+status_t handle_acquire(struct request *request) {
+    TRY(request_open_to_store(request));
+    TRY(lookup_prepare(request));
+    uint64_t now = clock_ms();
+    if (wait_if_blocked(request, now))
+        return ST_OK;
+    TRY(take_leases(request, now));
+    return lookup_start(request, grant_misses);
+}

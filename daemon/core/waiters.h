@@ -1,0 +1,24 @@
+/* Requests that wait for someone else's lease. A woken one starts over, and then finds the result, takes the
+ * lease, or waits again. */
+#pragma once
+
+#include "state.h"
+
+struct waiter {
+    TAILQ_ENTRY(waiter) link;
+    uint64_t key_hash;
+    uint64_t thread, blocking_thread;
+    uint64_t deadline_ms;
+};
+
+void waiters_add(struct core *core, struct waiter *waiter);
+
+/* Only marks them, so it is safe in the middle of anything. */
+void waiters_wake(struct core *core, uint64_t key_hash);
+/* Restarts those that are woken. */
+void waiters_resume(struct core *core);
+/* Wakes and restarts those whose time is up. */
+void waiters_tick(struct core *core);
+
+/* Whether `blocking_thread` is `thread`, or waits for it through any chain of others. */
+bool waiters_would_deadlock(const struct core *core, uint64_t thread, uint64_t blocking_thread);
