@@ -152,6 +152,13 @@ status_t lease_fill(const struct lease_subject *subject, const struct claimant *
     if (!copy)
         return fail_memory();
     slice_copy(copy, record);
+    /* Leases lie newest first. An older one is for an older source, whose slow result must not replace this.
+     */
+    for (struct lease *older = LIST_NEXT(lease, in_bucket), *next; older; older = next) {
+        next = LIST_NEXT(older, in_bucket);
+        if (is_on_key(older, subject))
+            lease_end(older);
+    }
     leave_claimant(lease);
     lease->state = LEASE_FILLED;
     LIST_REMOVE(lease, in_bucket);

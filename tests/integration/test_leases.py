@@ -167,10 +167,10 @@ def test_a_delete_voids_the_lease(daemon, dataset, threads):
     assert (holder.end(lambda: 1).result(), dataset.get("k")) == (1, None)
 
 
-def test_another_source_does_not_wait(dataset, threads):
+def test_a_newer_source_neither_waits_nor_is_overwritten(dataset, threads):
     holder = Holder(threads, dataset)
     assert dataset.get_or_compute("k", lambda: 2, source="edited") == 2
-    assert holder.end(lambda: 1).result() == 1
+    assert (holder.end(lambda: 1).result(), dataset["k"]) == (1, 2)
 
 
 def test_nested_calls_cannot_deadlock(dataset, threads):
@@ -199,9 +199,10 @@ def test_a_batch_stores_its_own_keys_before_it_waits(dataset, threads):
 
 
 @pytest.mark.parametrize("values", [[1], [1, 2, 3]])
-def test_a_batch_of_the_wrong_length_stores_nothing(dataset, values):
+@pytest.mark.parametrize("kind", [list, iter])
+def test_a_batch_of_the_wrong_length_stores_nothing(dataset, values, kind):
     with pytest.raises(phonocache.InvalidValueError, match=f"{len(values)} values for the 2 keys"):
-        dataset.get_or_compute_many(["a", "b"], lambda keys: values)
+        dataset.get_or_compute_many(["a", "b"], lambda keys: kind(values))
     assert list(dataset) == ["listed"]
 
 

@@ -196,3 +196,13 @@ def test_a_value_from_a_file_that_changed_meanwhile_is_not_stored(cache, scratch
     clip.write_bytes(b"old")
     assert dataset.get_or_compute("k", lambda: clip.write_bytes(b"new") and b"new", source=clip) == b"new"
     assert "k" not in dataset
+
+
+def test_a_dataclass_counts_with_attributes_that_are_no_fields(fingerprint):
+    @dataclasses.dataclass
+    class Loose:
+        hop = 256
+
+    plain, edited = Loose(), Loose()
+    edited.hop = 512
+    assert [fingerprint(plain), fingerprint(edited)] == [fingerprint({"hop": 256}), fingerprint({"hop": 512})]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 
 import numpy as np
 import pytest
@@ -139,7 +140,21 @@ def test_arguments_are_the_key(cache, tally):
         tally.add()
         return repr((x, hop, rest, more))
 
-    distinct = [1, 1.0, True, "1", "", [1], (1,), None, "x" * 5000, np.ones(3), np.ones(4), torch.ones(3)]
+    distinct = [
+        1,
+        1.0,
+        np.float32(1),
+        True,
+        "1",
+        "",
+        [1],
+        (1,),
+        None,
+        "x" * 5000,
+        np.ones(3),
+        np.ones(4),
+        torch.ones(3),
+    ]
     for _ in range(2):
         assert [f(x) for x in distinct] == [repr((x, 256, (), {})) for x in distinct]
         assert f(1, 2, 3, a=4) == "(1, 2, (3,), {'a': 4})"
@@ -238,3 +253,60 @@ def test_precompute_fills_the_cache_and_shows_progress(cache, tally, capsys, job
     assert (len(add.dataset), add(98, 1), len(tally.events)) == (100, 1 / 99, 100)
     with pytest.raises(ZeroDivisionError):
         add.precompute(iter([(0, 0)]), jobs=jobs)
+
+
+def test_configs_defaults_and_bound_objects_that_are_edited_later(cache):
+    config, table = {"hop": 1}, {"hop": 1}
+
+    class Extractor:
+        hop = 1
+
+        def frames(self, x):
+            return x * self.hop
+
+    def helper(x):
+        return x * config["hop"]
+
+    extractor = Extractor()
+    functions = [
+        cache.memoize("config", config)(lambda x: helper(x)),
+        cache.memoize("default")(lambda x, table=table: x * table["hop"]),
+        cache.memoize("bound")(extractor.frames),
+    ]
+    assert [f(3) for f in functions] == [3, 3, 3]
+    config["hop"] = table["hop"] = extractor.hop = 2
+    assert [f(3) for f in functions] == [6, 6, 6]
+    assert cache.memoize("bound")(type("Other", (Extractor,), {"hop": 5})().frames)(3) == 15
+
+
+def test_a_partial_in_a_closure_counts_by_its_arguments(cache):
+    def make(power):
+        return cache.memoize("d")(lambda x: power(x))
+
+    assert [make(functools.partial(pow, exp=n))(2) for n in (2, 3)] == [4, 8]
+
+
+def test_a_variable_that_another_thread_sets_during_a_call_is_noticed(cache):
+    hop, inside, changed = 1, threading.Barrier(2), threading.Barrier(2)
+
+    @cache.memoize("d")
+    def f(x):
+        if x == 0:
+            inside.wait(60), changed.wait(60)
+        return x * hop
+
+    assert f(3) == 3
+    thread = threading.Thread(target=f, args=[0])
+    thread.start()
+    inside.wait(60)
+    hop = 2
+    changed.wait(60)
+    thread.join()
+    assert f(3) == 6
+
+
+def test_functions_that_share_a_memo_start_no_variants(cache):
+    memo = {}
+    pair = [cache.memoize(name)(lambda x: memo.setdefault(x, x + 1)) for name in "ab"]
+    assert [pair[x % 2](x) for x in range(20)] == list(range(1, 21))
+    assert len(cache.status()["datasets"]) == 2

@@ -46,6 +46,21 @@ def is_omegaconf(value: object) -> bool:
     return omegaconf is not None and isinstance(value, omegaconf.Container)
 
 
+def attributes(value: object) -> dict[str, Any]:
+    """An object's public data, whether it was set on the object or on its class. No property is run."""
+    inherited = {name: item for kind in type(value).__mro__[::-1] for name, item in vars(kind).items()}
+    found = {}
+    for name, item in {**inherited, **getattr(value, "__dict__", {})}.items():
+        on_class = inherited.get(name)
+        if isinstance(on_class, types.MemberDescriptorType):
+            item = getattr(value, name, None)
+        elif hasattr(type(on_class), "__get__") or (item is on_class and callable(item)):
+            continue
+        if not name.startswith("_"):
+            found[name] = item
+    return found
+
+
 class UnstableError(Exception):
     """Carries the path to the offending field, which grows as the error passes each container."""
 
@@ -85,7 +100,9 @@ class Encoder:
             return {"$enum": [f"{type_name(value)}.{value.name}", self.encode(value.value, depth + 2)]}
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
-            return self.record(value, {name: getattr(value, name) for name in names}, depth)
+            return self.record(
+                value, {**attributes(value), **{name: getattr(value, name) for name in names}}, depth
+            )
         if isinstance(value, tuple):
             if hasattr(value, "_asdict"):
                 return self.record(value, value._asdict(), depth)

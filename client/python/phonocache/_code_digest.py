@@ -27,6 +27,9 @@ class CodeFacts(NamedTuple):
     digest: str
     # Each global or closure variable that it reads, with the attributes that it then takes: ("hp", "hop").
     reads: frozenset[tuple[str, ...]]
+    # The variables that it assigns, and those whose containers it adds to, as to a memo.
+    assigns: frozenset[str]
+    extends: frozenset[str]
 
 
 def examine(function: types.FunctionType) -> CodeFacts:
@@ -34,12 +37,18 @@ def examine(function: types.FunctionType) -> CodeFacts:
     definition = _find_definition(code, function.__globals__)
     if definition is None:
         outline, only_written = [sys.implementation.cache_tag, _compiled(code)], set()
+        extends: frozenset[str] = frozenset()
     else:
         body = definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
         outline, only_written = [_outline(definition.args), _outline(body)], _only_written(body)
+        extends = _extended(body)
     digest = hashlib.blake2b(json.dumps(outline, sort_keys=True).encode(), digest_size=8).hexdigest()
     reads = _reads(code, frozenset(code.co_freevars))
-    return CodeFacts(digest, frozenset(chain for chain in reads if chain[0] not in only_written))
+    instructions = (instruction for part in _all_code(code) for instruction in dis.get_instructions(part))
+    assigns = frozenset(i.argval for i in instructions if i.opname in ("STORE_GLOBAL", "STORE_DEREF"))
+    return CodeFacts(
+        digest, frozenset(chain for chain in reads if chain[0] not in only_written), assigns, extends
+    )
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -141,6 +150,17 @@ def _only_written(body: Sequence[ast.stmt]) -> set[str]:
         if isinstance(target, ast.Name):
             uses[target.id] -= 1
     return {name for name, count in uses.items() if count == 0}
+
+
+def _extended(body: Sequence[ast.stmt]) -> frozenset[str]:
+    return frozenset(
+        node.value.id
+        for statement in body
+        for node in ast.walk(statement)
+        if (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
+        or (isinstance(node, ast.Attribute) and node.attr in {*_COLLECTING_METHODS, "setdefault"})
+        if isinstance(node.value, ast.Name)
+    )
 
 
 def _reads(code: types.CodeType, closure: frozenset[str]) -> set[tuple[str, ...]]:

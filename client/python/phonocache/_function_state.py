@@ -1,25 +1,19 @@
 """What a function's results depend on besides its arguments: its code, its defaults and the data it reads."""
 
-import argparse
-import dataclasses
 import functools
 import inspect
-import operator
-import sys
 import types
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from . import _native
-from ._canonical import Encoder, dumps, is_omegaconf, type_name
+from ._canonical import Encoder, attributes, dumps, type_name
 from ._code_digest import examine
 from ._errors import InvalidValueError
+from ._watch import Read, Watch
 
-# Edits in place are looked for on every call, among this many items. Beyond them only a length is watched.
-_WATCHED_ITEMS = 2000
 # A longer value stands in the config as its digest.
 _SHOWN_SIZE = 200
-_ABSENT = object()
 
 
 class _LenientEncoder(Encoder):
@@ -38,6 +32,8 @@ class _LenientEncoder(Encoder):
             self.open.remove(id(value))
 
     def unknown(self, value: object, reason: str) -> Any:
+        if isinstance(value, functools.partial) and len(self.open) < 8:
+            return {"$partial": self.items([value.func, value.args, value.keywords], len(self.open) + 6)}
         named = inspect.isroutine(value) or inspect.isclass(value)
         return {"$opaque": getattr(value, "__qualname__", "") if named else type_name(value)}
 
@@ -64,105 +60,6 @@ def _layers(function: Any) -> Iterator[Any]:
             )
 
 
-def _attribute(owner: Any, name: str) -> Any:
-    """Runs no property, and finds no method."""
-    if isinstance(owner, types.ModuleType):
-        is_standard = owner.__name__.partition(".")[0] in sys.stdlib_module_names
-        return _ABSENT if is_standard else vars(owner).get(name, _ABSENT)
-    found = inspect.getattr_static(owner, name, _ABSENT)
-    if isinstance(found, types.MemberDescriptorType) and not isinstance(owner, type):
-        return getattr(owner, name, _ABSENT)
-    return _ABSENT if hasattr(type(found), "__get__") else found
-
-
-class _Read:
-    """A variable that a function reads, down to the attribute that it takes: `HOP`, or `hparams.hop`."""
-
-    def __init__(self, function: types.FunctionType, chain: tuple[str, ...]) -> None:
-        self.name, *self.attributes = chain
-        self.namespace = function.__globals__
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        self.cell = cells.get(self.name)
-
-    def root(self) -> Any:
-        try:
-            return self.cell.cell_contents if self.cell else self.namespace.get(self.name, _ABSENT)
-        except ValueError:  # not assigned yet
-            return _ABSENT
-
-    def steps(self) -> list[Any]:
-        """The variable's value, then each attribute as far as they are plain ones."""
-        values = [self.root()]
-        for name in self.attributes:
-            if values[-1] is _ABSENT or (value := _attribute(values[-1], name)) is _ABSENT:
-                break
-            values.append(value)
-        return values
-
-
-class _Field:
-    """A live view of one attribute, for OmegaConf, whose nodes keep their data in one."""
-
-    def __init__(self, owner: object, name: str) -> None:
-        self.attributes, self.name = vars(owner), name
-
-    def __len__(self) -> int:
-        return 1
-
-    def __iter__(self) -> Iterator[Any]:
-        yield self.attributes.get(self.name)
-
-
-def _contents(value: Any) -> Collection[Any] | _Field | None:
-    """A live view of what a container holds."""
-    if isinstance(value, dict):
-        return value.values()
-    if isinstance(value, list | set | tuple):
-        return value
-    is_record = isinstance(value, argparse.Namespace | types.SimpleNamespace) or dataclasses.is_dataclass(
-        value
-    )
-    if is_record and not isinstance(value, type):
-        return getattr(value, "__dict__", {}).values()
-    if is_omegaconf(value):
-        return _Field(value, "_content")
-    return _Field(value, "_val") if type(value).__module__ == "omegaconf.nodes" else None
-
-
-class Watch:
-    """Tells quickly whether any data that a function reads has been replaced or edited."""
-
-    def __init__(self, reads: list[_Read]) -> None:
-        self.probes: list[tuple[Callable[[], Any], Any]] = []
-        self.views: list[tuple[Collection[Any] | _Field, int, tuple[Any, ...]]] = []
-        pending = []
-        for read in reads:
-            steps = read.steps()
-            self.probes.append((read.root, steps[0]))
-            for owner, name, value in zip(steps, read.attributes, steps[1:], strict=False):
-                if not callable(value) or isinstance(value, type):
-                    self.probes.append((functools.partial(getattr, owner, name, _ABSENT), value))
-            pending.append(steps[-1])
-        budget = _WATCHED_ITEMS
-        for value in pending:
-            if (view := _contents(value)) is not None:
-                items = tuple(view) if len(view) <= budget else ()
-                budget -= len(items)
-                pending += items
-                if not isinstance(view, tuple):
-                    self.views.append((view, len(view), items))
-                if isinstance(value, dict) and items:
-                    self.views.append((value.keys(), len(view), tuple(value)))
-
-    def changed(self) -> bool:
-        for probe, value in self.probes:
-            if probe() is not value:
-                return True
-        return any(
-            len(view) != size or not all(map(operator.is_, view, items)) for view, size, items in self.views
-        )
-
-
 class FunctionState:
     def __init__(self, function: Callable[..., Any], ignore: Collection[str]) -> None:
         self.layers = list(_layers(function))
@@ -173,7 +70,7 @@ class FunctionState:
                 "call it from a function, and give its settings as config="
             )
         self.code: list[str] = []
-        self.reads: list[_Read] = []
+        self.reads: list[Read] = []
         for layer in self.layers:
             if isinstance(layer, types.FunctionType):
                 facts = examine(layer)
@@ -184,12 +81,21 @@ class FunctionState:
                     for chain in sorted(facts.reads)
                     if chain[0] not in (*ignore, "__name__", "__file__")
                 )
-                self.reads += (_Read(layer, chain) for chain in wanted)
+                self.reads += (
+                    Read(layer, chain, chain[0] in facts.assigns, chain[0] in facts.extends)
+                    for chain in wanted
+                )
             elif layer is self.layers[-1]:
                 self.code.append(f"{getattr(layer, '__module__', None)}.{layer.__qualname__}")
 
-    def watch(self) -> Watch:
-        return Watch(self.reads)
+    def watch(self, *more: object) -> Watch:
+        values = [
+            value for group, name, value in self._settings() if group != "globals" and name not in self.ignore
+        ]
+        owners = [
+            getattr(layer.__self__, "__dict__", None) for layer in self.layers if inspect.ismethod(layer)
+        ]
+        return Watch(self.reads, [*more, *values, *owners])
 
     def _settings(self) -> Iterator[tuple[str, str, Any]]:
         for read in self.reads:
@@ -205,7 +111,11 @@ class FunctionState:
                 for name, value in [*enumerate(layer.args), *layer.keywords.items()]:  # type: ignore[assignment]
                     yield "bound", str(name), value
             elif inspect.ismethod(layer):
-                yield "bound", "self", getattr(layer.__self__, "__dict__", layer.__self__)
+                yield (
+                    "bound",
+                    "self",
+                    {**attributes(layer.__self__), **getattr(layer.__self__, "__dict__", {})},
+                )
 
     def describe(self) -> dict[str, Any]:
         """The part of a memoized function's config that comes from the function."""

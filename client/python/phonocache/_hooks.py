@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -97,26 +97,30 @@ def files_changed(cache: "Cache", files: list[tuple[Any, bytes]]) -> bool:
         return True
 
 
+class Aligned:
+    """Values that are known to be one for each key, and so can be stored as they come."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self.values = values
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+
 def values_for(compute: Callable[[list[str]], Iterable[Any]], keys: list[str]) -> Iterator[Any]:
     """Give exactly one value for each key."""
     wanted = keys.copy()
     values = compute(keys)
-    if isinstance(values, Mapping):
-        values = [values[key] for key in wanted]
-    # A list that is one short may be shifted, and then none of it may be stored.
-    given = len(values) if isinstance(values, Sized) else len(wanted)
-    if given == len(wanted):
-        given = 0
-        for value in values:
-            given += 1
-            if given > len(wanted):
-                break
-            yield value
-    if given != len(wanted):
+    if isinstance(values, Aligned):
+        return iter(values)
+    # Values that are one short may be shifted, so none is stored before all are there.
+    values = [values[key] for key in wanted] if isinstance(values, Mapping) else list(values)
+    if len(values) != len(wanted):
         raise _errors.InvalidValueError(
-            f"the function gave {given} values for the {len(wanted)} keys from {wanted[0]!r} on; "
+            f"the function gave {len(values)} values for the {len(wanted)} keys from {wanted[0]!r} on; "
             "it must give one for each"
         )
+    return iter(values)
 
 
 def log(message: str) -> None:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 from ._canonical import UnstableError, config_data, dumps
 from ._dataset import Dataset
 from ._errors import InvalidValueError
-from ._function_state import FunctionState, Watch
+from ._function_state import FunctionState
 from ._options import Options
 from ._sources import InputEncoder, Resolved
+from ._watch import Watch
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -47,9 +48,14 @@ class Settings(NamedTuple):
         options: Options,
     ) -> "Settings":
         given = {"config": config, "version": version}
-        data = {field: config_data(name, value, field) for field, value in given.items() if value is not None}
         files, ignore = (frozenset([names] if isinstance(names, str) else names) for names in (files, ignore))
-        return cls(cache, name, data, key, files, ignore, options)
+        settings = cls(cache, name, given, key, files, ignore, options)
+        settings.config_data()  # refuses an unfit one where it was written
+        return settings
+
+    def config_data(self) -> dict[str, Any]:
+        given = self.config.items()
+        return {field: config_data(self.name, value, field) for field, value in given if value is not None}
 
 
 class Memoized(Generic[P, R]):
@@ -83,13 +89,23 @@ class Memoized(Generic[P, R]):
     def dataset(self) -> Dataset:
         """The variant for the function as it is now. Globals count from the first call, and whenever they change."""
         bound = self._bound
-        # While the function runs, changes are its own doing.
-        if bound is None or (bound[1].changed() and os.getpid() not in self._running):
+        if bound is None or (bound[1].changed() and not self._is_own_doing()):
             settings = self._settings
-            watch, config = self._state.watch(), dumps({**settings.config, **self._state.describe()})
+            watch, config = (
+                self._state.watch(settings.config),
+                dumps({**settings.config_data(), **self._state.describe()}),
+            )
             dataset = Dataset(settings.cache, settings.name, config, settings.options)
             bound = self._bound = (bound[0] if bound and bound[0] == dataset else dataset), watch
         return bound[0]
+
+    def _is_own_doing(self) -> bool:
+        """While the function runs, as in recursion, what it may change itself does not count."""
+        return (
+            os.getpid() in self._running
+            and self._bound is not None
+            and not self._bound[1].after_call().changed()
+        )
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         def compute() -> R:
@@ -97,9 +113,8 @@ class Memoized(Generic[P, R]):
             try:
                 return self._function(*args, **kwargs)
             finally:
-                # What it does to a memo or a counter of its own must not start a variant on each call.
-                if self._bound and self._bound[1].changed():
-                    self._bound = self._bound[0], self._state.watch()
+                if self._bound:
+                    self._bound = self._bound[0], self._bound[1].after_call()
                 self._running.pop()
 
         key, source = self._identify(args, kwargs)

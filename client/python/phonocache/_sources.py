@@ -3,6 +3,8 @@
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from . import _native
 from ._canonical import Encoder, UnstableError, dumps
 
@@ -24,6 +26,12 @@ class InputEncoder(Encoder):
 
     def sequence(self, value: tuple[Any, ...], depth: int) -> Any:
         return {"$tuple": self.items(value, depth + 1)}
+
+    def leaf(self, value: Any, depth: int) -> Any:
+        # A narrow scalar gives a narrow result. The wide ones stand for Python's own numbers.
+        if isinstance(value, np.number) and value.dtype not in (np.int64, np.float64, np.complex128):
+            return {"$scalar": [value.dtype.name, super().leaf(value, depth)]}
+        return super().leaf(value, depth)
 
     def path(self, value: os.PathLike[Any]) -> Any:
         return self.file(value) if self.paths_are_files else super().path(value)

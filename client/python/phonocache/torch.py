@@ -9,6 +9,7 @@ import torch.utils.data
 
 from ._dataset import Dataset
 from ._errors import InvalidValueError
+from ._hooks import Aligned
 
 __all__ = ["BucketBatchSampler", "CachedDataset"]
 
@@ -53,7 +54,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         def compute(missing: list[str]) -> Iterable[Any]:
             wanted = [index_of[key] for key in missing]
             fetch_many = getattr(self.dataset, "__getitems__", None)
-            return fetch_many(wanted) if fetch_many else map(self.dataset.__getitem__, wanted)
+            return fetch_many(wanted) if fetch_many else Aligned(self.dataset[index] for index in wanted)
 
         sources = None if self.sources is None else _for_each(self.sources, plain)
         return self.cached.get_or_compute_many(keys, compute, sources)
