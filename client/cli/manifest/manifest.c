@@ -1,60 +1,152 @@
 #include "manifest.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "decoder.h"
+#include "json_rows.h"
+#include "table_rows.h"
 #include "text.h"
 
+/* A row of quoted lines may run to the limit before its last line is found to pass it. */
+enum { LOOKAHEAD = 2 * MAX_LINE_SIZE + 8 };
+
 struct manifest {
-    FILE *file;
-    char *line;
-    size_t capacity;
-    size_t line_number;
+    struct quoted path;
+    char *columns_option;
+    struct column_choice choice;
+    struct decoder decoder;
+    struct line_cursor cursor;
+    bool is_json;
+    struct json_rows json;
+    struct table_rows table;
+    struct buffer layout;
+    char undecodable[256];
 };
 
-status_t manifest_new(const char *path, struct manifest **manifest) {
+static status_t fail_at(const struct manifest *manifest, status_t status, size_t line) {
+    if (line)
+        return fail(status, "%s:%zu: %s", manifest->path.text, line, failure_text());
+    return fail(status, "%s: %s", manifest->path.text, failure_text());
+}
+
+static status_t describe(struct manifest *manifest) {
+    const struct decoder *decoder = &manifest->decoder;
+    if (manifest->is_json)
+        json_rows_describe(&manifest->json, &manifest->layout);
+    else
+        table_layout_describe(&manifest->table.layout, &manifest->layout);
+    if (decoder->converts)
+        buffer_printf(&manifest->layout, "; encoding %s", decoder->encoding);
+    buffer_append(&manifest->layout, "", 1);
+    snprintf(
+        manifest->undecodable, sizeof manifest->undecodable, "the row is not valid %s; %s", decoder->encoding,
+        decoder->has_mark ? "save all of the file in one encoding (its byte order mark overrides --encoding)"
+                          : "pass the file's --encoding, such as cp1252, or save it as UTF-8");
+    return buffer_status(&manifest->layout);
+}
+
+/* An endless line is refused as such, even after blank ones, and not as a file without a layout. */
+static status_t check_first_line(struct line_cursor ahead, size_t *failed_line) {
+    struct slice line = NO_SLICE;
+    status_t status = ST_OK;
+    while (status == ST_OK && !cell_trim(line).size)
+        status = splitter_line(&ahead, &line);
+    if (status == ST_OK || status == ST_MISS)
+        return ST_OK;
+    *failed_line = ahead.lines_read + 1;
+    return status;
+}
+
+static status_t start_reading(struct manifest *manifest, const char *path,
+                              const struct manifest_options *options, size_t *failed_line) {
+    manifest->choice.text_optional = options->text_optional;
+    if (options->columns) {
+        manifest->columns_option = strdup(options->columns);
+        if (!manifest->columns_option)
+            return fail_memory();
+        TRY(column_choice_parse(&manifest->choice, manifest->columns_option));
+    }
+    TRY(decoder_init(&manifest->decoder, path, options->encoding));
+    struct slice text = buffer_slice(&manifest->decoder.text);
+    TRY(decoder_fill(&manifest->decoder, &text, LOOKAHEAD));
+    manifest->cursor = splitter_start(text);
+    TRY(check_first_line(manifest->cursor, failed_line));
+    TRY(decoder_check_text(&manifest->decoder));
+    manifest->is_json = json_rows_detect(manifest->cursor);
+    TRY(manifest->is_json ? json_rows_init(&manifest->json, manifest->cursor, &manifest->choice)
+                          : table_rows_init(&manifest->table, manifest->cursor, &manifest->choice));
+    return describe(manifest);
+}
+
+status_t manifest_new(const char *path, const struct manifest_options *options, struct manifest **manifest) {
+    static const struct manifest_options defaults;
     *manifest = calloc(1, sizeof **manifest);
     if (!*manifest)
         return fail_memory();
-    (*manifest)->file = fopen(path, "re");
-    return (*manifest)->file ? ST_OK : fail_errno("cannot open %s", QUOTE_TEXT(path));
+    (*manifest)->decoder.fd = -1;
+    (*manifest)->path = text_quote(slice_of_text(path));
+    size_t line = 0;
+    status_t status = start_reading(*manifest, path, options ? options : &defaults, &line);
+    return status == ST_OK ? ST_OK : fail_at(*manifest, status, line);
 }
 
-static struct slice trim(struct slice text) {
-    while (text.size && isspace(text.data[0]))
-        text = slice_after(text, 1);
-    while (text.size && isspace(text.data[text.size - 1]))
-        text.size--;
-    return text;
+const char *manifest_layout(const struct manifest *manifest) {
+    return (const char *)manifest->layout.data;
+}
+
+bool manifest_has_text(const struct manifest *manifest) {
+    return manifest->is_json ? json_rows_have_text(&manifest->json)
+                             : manifest->table.layout.roles.text != NO_COLUMN;
+}
+
+static const char *check_value(const struct manifest *manifest, struct slice value) {
+    uint8_t all_bits = 0;
+    for (size_t i = 0; i < value.size; i++)
+        all_bits |= value.data[i];
+    if (all_bits >= 0x80 && !utf8_valid(value))
+        return manifest->undecodable;
+    if (value.size && memchr(value.data, 0, value.size))
+        return "the row holds a zero byte; remove it, or save all of the file in one encoding";
+    return NULL;
+}
+
+static void check_row(const struct manifest *manifest, struct manifest_row *row) {
+    for (size_t i = 0; !row->problem && i < row->column_count; i++)
+        row->problem = check_value(manifest, row->columns[i].value);
+    if (!row->problem && !row->key.size)
+        row->problem = "the key is empty or missing; fill it in, or remove the row";
+    if (!row->problem && !row->text.size && manifest_has_text(manifest) && !manifest->choice.text_optional)
+        row->problem = "the text is empty or missing; fill it in, or remove the row";
+    if (row->problem)
+        *row = (struct manifest_row){.line = row->line,
+                                     .key = check_value(manifest, row->key) ? NO_SLICE : row->key,
+                                     .problem = row->problem};
 }
 
 status_t manifest_next(struct manifest *manifest, struct manifest_row *row) {
-    struct slice line = NO_SLICE;
-    while (line.size == 0) {
-        ssize_t size = getline(&manifest->line, &manifest->capacity, manifest->file);
-        if (size < 0)
-            return ferror(manifest->file) ? fail_errno("cannot read the manifest") : ST_MISS;
-        manifest->line_number++;
-        line = slice_of(manifest->line, (size_t)size);
-        line = trim(slice_after(line, slice_starts_with(line, slice_of_text("\xef\xbb\xbf")) ? 3 : 0));
+    struct line_cursor *cursor = &manifest->cursor;
+    *row = (struct manifest_row){0};
+    while (!row->line) {
+        size_t line = cursor->lines_read + 1;
+        status_t status = decoder_fill(&manifest->decoder, &cursor->rest, LOOKAHEAD);
+        if (status == ST_OK)
+            status = manifest->is_json ? json_rows_next(&manifest->json, cursor, row)
+                                       : table_rows_next(&manifest->table, cursor, row);
+        if (status != ST_OK)
+            return status == ST_MISS ? status : fail_at(manifest, status, line);
     }
-    *row = (struct manifest_row){.line = manifest->line_number, .problem = "the row is not key|text"};
-    const uint8_t *bar = memchr(line.data, '|', line.size);
-    if (!bar)
-        return ST_OK;
-    row->key = trim(slice_of(line.data, (size_t)(bar - line.data)));
-    row->text = trim(slice_after(line, (size_t)(bar - line.data) + 1));
-    if (!row->text.size || !memchr(row->text.data, '|', row->text.size))
-        row->problem = utf8_valid(line) ? NULL : "the row is not UTF-8";
+    check_row(manifest, row);
     return ST_OK;
 }
 
 void manifest_free(struct manifest *manifest) {
     if (!manifest)
         return;
-    if (manifest->file)
-        fclose(manifest->file);
-    free(manifest->line);
+    decoder_fini(&manifest->decoder);
+    json_rows_fini(&manifest->json);
+    table_rows_fini(&manifest->table);
+    buffer_fini(&manifest->layout);
+    free(manifest->columns_option);
     free(manifest);
 }

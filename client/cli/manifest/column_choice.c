@@ -1,0 +1,120 @@
+#include "column_choice.h"
+
+#include "text.h"
+
+static size_t find_name(const struct slice *names, size_t count, struct slice name) {
+    for (size_t i = 0; i < count; i++)
+        if (slice_equal(names[i], name))
+            return i;
+    for (size_t i = 0; i < count; i++)
+        if (names[i].size && cell_same_name(names[i], name))
+            return i;
+    return NO_COLUMN;
+}
+
+static const char *add_item(struct column_choice *choice, struct slice item) {
+    const uint8_t *equals = memchr(item.data, '=', item.size);
+    if (!equals) {
+        item = slice_is(item, "_") ? NO_SLICE : item;
+        if (choice->listed_count == MAX_COLUMNS)
+            return "has more than 256 columns";
+        if (item.size && find_name(choice->listed, choice->listed_count, item) != NO_COLUMN)
+            return "has a name twice";
+        choice->listed[choice->listed_count++] = item;
+        return NULL;
+    }
+    struct slice role = slice_of(item.data, (size_t)(equals - item.data));
+    bool is_key = cell_same_name(role, slice_of_text("key"));
+    if (!is_key && !cell_same_name(role, slice_of_text("text")))
+        return "can assign only key and text";
+    struct slice *name = &choice->named[is_key ? ROLE_KEY : ROLE_TEXT];
+    if (name->size)
+        return "has a name twice";
+    *name = cell_trim(slice_after(item, role.size + 1));
+    return name->size ? NULL : "lacks a name after =";
+}
+
+static const char *parse_items(struct column_choice *choice, const char *option) {
+    if (!utf8_valid(slice_of_text(option)))
+        return "is not UTF-8";
+    for (bool more = true; more; option++) {
+        size_t size = strcspn(option, ",|");
+        const char *fault = add_item(choice, cell_trim(slice_of(option, size)));
+        if (fault)
+            return fault;
+        option += size;
+        more = *option != '\0';
+    }
+    if (column_choice_is_named(choice))
+        return choice->listed_count ? "mixes a list with assignments" : NULL;
+    struct column_roles roles = column_choice_listed_roles(choice);
+    return roles.key == NO_COLUMN ? "has no key" : column_choice_is_met(choice, roles) ? NULL : "has no text";
+}
+
+status_t column_choice_parse(struct column_choice *choice, const char *option) {
+    const char *fault = parse_items(choice, option);
+    if (!fault)
+        return ST_OK;
+    return fail(ST_BAD_ARGUMENT,
+                "--columns %s %s; list the columns, as in key,speaker,text, or pick from a header, as in "
+                "key=path,text=sentence",
+                QUOTE_TEXT(option), fault);
+}
+
+bool column_choice_is_named(const struct column_choice *choice) {
+    return choice->named[ROLE_KEY].size || choice->named[ROLE_TEXT].size;
+}
+
+struct column_roles column_choice_listed_roles(const struct column_choice *choice) {
+    return (struct column_roles){find_name(choice->listed, choice->listed_count, slice_of_text("key")),
+                                 find_name(choice->listed, choice->listed_count, slice_of_text("text")),
+                                 NO_COLUMN};
+}
+
+static size_t find_role(const struct column_choice *choice, enum column_role role, const struct slice *names,
+                        size_t count) {
+    if (choice->named[role].size)
+        return find_name(names, count, choice->named[role]);
+    size_t best = NO_COLUMN;
+    size_t best_rank = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t rank = cell_name_rank(names[i], role);
+        if (rank > best_rank) {
+            best = i;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+struct column_roles column_choice_find(const struct column_choice *choice, const struct slice *names,
+                                       size_t count) {
+    size_t key = find_role(choice, ROLE_KEY, names, count);
+    size_t text = find_role(choice, ROLE_TEXT, names, count);
+    size_t normalised = find_role(choice, ROLE_NORMALISED, names, count);
+    if (normalised == NO_COLUMN || choice->named[ROLE_TEXT].size)
+        return (struct column_roles){key, text, NO_COLUMN};
+    return (struct column_roles){key, normalised, text};
+}
+
+bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles) {
+    return roles.key != NO_COLUMN &&
+           (roles.text != NO_COLUMN || (choice->text_optional && !choice->named[ROLE_TEXT].size));
+}
+
+status_t column_choice_fail(const struct column_choice *choice, const char *place, const struct slice *names,
+                            size_t count) {
+    struct buffer list = {0};
+    for (size_t i = 0; i < count; i++) {
+        buffer_append_text(&list, i ? ", " : "");
+        buffer_append(&list, names[i].data, names[i].size);
+    }
+    struct quoted shown = text_quote(buffer_slice(&list));
+    buffer_fini(&list);
+    enum column_role role = column_choice_find(choice, names, count).key == NO_COLUMN ? ROLE_KEY : ROLE_TEXT;
+    if (choice->named[role].size)
+        return fail(ST_BAD_VALUE, "--columns asks for %s, but %s has %s", QUOTE(choice->named[role]), place,
+                    shown.text);
+    return fail(ST_BAD_VALUE, "cannot tell which is the %s: %s has %s; pass --columns key=NAME,text=NAME",
+                role == ROLE_KEY ? "key" : "text", place, shown.text);
+}

@@ -1,0 +1,33 @@
+/* What --columns asks for, and which of a row's names stand for key and text. */
+#pragma once
+
+#include "cells.h"
+#include "splitter.h"
+
+#define NO_COLUMN SIZE_MAX
+
+/* Starts zeroed. Its slices point into the option's text. */
+struct column_choice {
+    struct slice listed[MAX_COLUMNS]; /* from "key,_,text"; empty for a skipped column */
+    size_t listed_count;
+    struct slice named[ROLE_COUNT]; /* from "key=path,text=sentence" */
+    bool text_optional;
+};
+
+struct column_roles {
+    size_t key;
+    size_t text;
+    size_t fallback; /* the text where that column is empty */
+};
+
+MUST_CHECK status_t column_choice_parse(struct column_choice *choice, const char *option);
+bool column_choice_is_named(const struct column_choice *choice);
+struct column_roles column_choice_listed_roles(const struct column_choice *choice);
+/* Goes by the names in the option, and by known names for the rest. */
+struct column_roles column_choice_find(const struct column_choice *choice, const struct slice *names,
+                                       size_t count);
+/* Whether `roles` has all that the producer and the option ask for. */
+bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles);
+/* The failure for names that do not meet the choice. `place` says whose they are. */
+MUST_CHECK status_t column_choice_fail(const struct column_choice *choice, const char *place,
+                                       const struct slice *names, size_t count);

@@ -1,0 +1,230 @@
+#include "column_guess.h"
+
+#include <stdlib.h>
+
+#include "separator.h"
+#include "text.h"
+
+enum { SEEN_BITS = 8192 };
+
+enum trait {
+    FILLED,
+    NUMBER,
+    PATH,
+    IDENTIFIER,
+    LABEL,
+    ONE_WORD,
+    REPEATED,
+    LIKE_PREVIOUS,
+    HASH,
+    DIGITS,
+    TRAIT_COUNT
+};
+
+struct column_profile {
+    size_t counts[TRAIT_COUNT];
+    uint8_t seen[SEEN_BITS / 8]; /* hashes of its values */
+    bool may_be_text;
+};
+
+static bool mostly(const struct column_profile *column, enum trait trait) {
+    /* A first sighting is no repeat, so half is as much as two rows can show. */
+    size_t slack = trait == REPEATED || trait == LIKE_PREVIOUS;
+    return column->counts[trait] && column->counts[trait] * 2 + slack > column->counts[FILLED];
+}
+
+static void profile_cell(struct column_profile *column, struct slice cell, struct slice previous) {
+    uint32_t hash = 0;
+    for (size_t i = 0; i < cell.size; i++)
+        hash = (hash * 131 + cell.data[i]) % (SEEN_BITS - 1);
+    column->counts[FILLED]++;
+    column->counts[NUMBER] += cell_is_number(cell);
+    column->counts[PATH] += cell_is_audio_path(cell);
+    column->counts[IDENTIFIER] += cell_is_identifier(cell);
+    column->counts[LABEL] += cell_is_label(cell);
+    column->counts[ONE_WORD] += !cell_has_any(cell, " ");
+    column->counts[REPEATED] += (column->seen[hash / 8] >> (hash % 8)) & 1;
+    column->counts[LIKE_PREVIOUS] += cells_are_alike(previous, cell);
+    column->counts[DIGITS] += cell_has_any(cell, "0123456789");
+    column->counts[HASH] += cell.data[0] == '#';
+    column->seen[hash / 8] |= (uint8_t)(1U << (hash % 8));
+}
+
+/* On a tie the smaller count wins, so that the longer rows are reported instead of shortened. */
+static size_t usual_count(struct table_sample sample, struct dialect dialect) {
+    size_t rows_with[MAX_COLUMNS + 1] = {0};
+    for (size_t i = 0; i < SAMPLE_ROWS && table_sample_next(&sample, dialect); i++)
+        rows_with[sample.row->count]++;
+    size_t usual = 2;
+    for (size_t count = 3; count <= MAX_COLUMNS; count++)
+        if (rows_with[count] > rows_with[usual])
+            usual = count;
+    return rows_with[usual] ? usual : 1;
+}
+
+static void profile(struct table_sample sample, struct dialect dialect, size_t count,
+                    struct column_profile *columns) {
+    const struct split_row *row = sample.row;
+    for (size_t i = 0; i < SAMPLE_ROWS && table_sample_next(&sample, dialect); i++)
+        for (size_t at = 0; row->count >= count && row->used <= count && at < row->used; at++)
+            if (row->cells[at].size)
+                profile_cell(&columns[at], row->cells[at], at ? row->cells[at - 1] : NO_SLICE);
+}
+
+/* Whether the row is made of plain words where the rows below it have numbers or identifiers. */
+static bool looks_like_header(const struct split_row *row, const struct column_profile *columns,
+                              size_t width) {
+    bool stands_out = false;
+    for (size_t i = 0; i < row->used; i++) {
+        struct slice cell = row->cells[i];
+        if (i >= width || !cell_is_label(cell) || cell_is_number(cell) || cell_is_audio_path(cell) ||
+            (i == 0 && cell_has_any(cell, "0123456789/\\")))
+            return false;
+        size_t others = columns[i].counts[FILLED] - (columns[i].counts[FILLED] > 0);
+        size_t identifiers = columns[i].counts[IDENTIFIER];
+        identifiers -= identifiers && cell_is_identifier(cell);
+        bool below_differ = cell_is_identifier(cell)
+                                ? mostly(&columns[i], PATH) || columns[i].counts[LABEL] < others / 2
+                                : identifiers * 4 >= others * 3;
+        stands_out |= cell.size && others &&
+                      (below_differ || columns[i].counts[NUMBER] == others ||
+                       columns[i].counts[PATH] == others || cell_name_rank(cell, i ? ROLE_TEXT : ROLE_KEY));
+    }
+    return stands_out && row->used == width;
+}
+
+static status_t check_first_row(struct table_layout *layout, struct table_sample sample,
+                                const struct column_profile *columns) {
+    const struct split_row *row = sample.row;
+    for (size_t i = 0; i <= MAX_TITLE_ROWS && table_sample_next(&sample, layout->dialect); i++) {
+        if (row->used < smaller(layout->width, 2))
+            continue;
+        layout->doubtful_header = looks_like_header(row, columns, layout->width);
+        if (!layout->doubtful_header || sample.choice->listed_count)
+            break;
+        return fail(ST_BAD_VALUE,
+                    "line %zu, %s, looks like a header with unknown names; pass --columns key=NAME,text=NAME "
+                    "if it is one, or list the columns, as in --columns key,text, if it is a row",
+                    row->line, QUOTE(row->raw));
+    }
+    return ST_OK;
+}
+
+static size_t guess_key(const struct column_profile *columns, size_t width) {
+    const struct column_profile *first = &columns[0];
+    if (mostly(first, PATH) ||
+        (mostly(first, IDENTIFIER) && !mostly(first, NUMBER) && !mostly(first, REPEATED)))
+        return 0;
+    for (size_t i = 1; i < width; i++)
+        if (mostly(&columns[i], PATH))
+            return i;
+    for (size_t i = 0; i < width; i++) {
+        bool unusable = !first->counts[FILLED] || !(mostly(first, LABEL) || mostly(first, IDENTIFIER));
+        if (unusable && mostly(&columns[i], IDENTIFIER) && !mostly(&columns[i], REPEATED))
+            return i;
+    }
+    return 0;
+}
+
+/* Rules out the columns with a trait, unless that would leave none. Returns how many are left. */
+static size_t rule_out(struct column_profile *columns, size_t width, enum trait trait) {
+    size_t before = 0;
+    size_t after = 0;
+    for (size_t i = 0; i < width; i++) {
+        before += columns[i].may_be_text;
+        after += columns[i].may_be_text && !mostly(&columns[i], trait);
+    }
+    for (size_t i = 0; after && i < width; i++)
+        columns[i].may_be_text &= !mostly(&columns[i], trait);
+    return after ? after : before;
+}
+
+/* False where several columns could be the text. */
+static bool guess_text(struct table_layout *layout, struct column_profile *columns) {
+    struct column_roles *roles = &layout->roles;
+    size_t width = layout->width;
+    for (size_t i = 0; i < width; i++) {
+        columns[i].may_be_text = i != roles->key && columns[i].counts[FILLED] &&
+                                 !mostly(&columns[i], NUMBER) && !mostly(&columns[i], PATH);
+        if (i && columns[i].may_be_text && columns[i - 1].may_be_text && mostly(&columns[i], LIKE_PREVIOUS)) {
+            /* Normalising spells numbers out. */
+            bool raw_is_last = columns[i].counts[DIGITS] && !columns[i - 1].counts[DIGITS];
+            roles->text = raw_is_last ? i - 1 : i;
+            roles->fallback = raw_is_last ? i : i - 1;
+            return true;
+        }
+    }
+    /* Between commas, a few words may well be the start of a sentence that nobody quoted. */
+    bool in_prose = layout->dialect.separator == ',' || layout->dialect.separator == ';';
+    size_t left = rule_out(columns, width, IDENTIFIER);
+    if (!in_prose)
+        rule_out(columns, width, LABEL);
+    if (left > 1)
+        left = rule_out(columns, width, REPEATED);
+    if (left > 1 && !in_prose)
+        left = rule_out(columns, width, ONE_WORD);
+    for (size_t i = 0; i < width; i++)
+        if (columns[i].may_be_text)
+            roles->text = i;
+    return left <= 1;
+}
+
+static size_t guess_speaker(struct table_layout *layout, const struct column_profile *columns) {
+    struct column_roles roles = layout->roles;
+    for (size_t i = roles.key + 1; i < layout->width; i++) {
+        if (i == roles.text || i == roles.fallback || mostly(&columns[i], PATH) ||
+            !mostly(&columns[i], LABEL))
+            continue;
+        if (mostly(&columns[i], NUMBER))
+            layout->number_column = i;
+        return i;
+    }
+    return NO_COLUMN;
+}
+
+static status_t assign_roles(struct table_layout *layout, struct table_sample sample, size_t count,
+                             struct column_profile *columns, size_t *speaker) {
+    const struct column_choice *choice = sample.choice;
+    const char *separator = separator_name(layout->dialect.separator);
+    layout->width = count;
+    while (layout->width > 1 && !columns[layout->width - 1].counts[FILLED])
+        layout->width--;
+    TRY(check_first_row(layout, sample, columns));
+    if (choice->listed_count) {
+        if (choice->listed_count < layout->width || choice->listed_count > count)
+            return fail(ST_BAD_VALUE,
+                        "--columns lists %zu, but most rows have %zu (separator %s); list them all",
+                        choice->listed_count, layout->width, separator);
+        layout->width = choice->listed_count;
+        layout->roles = column_choice_listed_roles(choice);
+        return ST_OK;
+    }
+    layout->roles = (struct column_roles){guess_key(columns, layout->width), NO_COLUMN, NO_COLUMN};
+    const struct column_profile *key = &columns[layout->roles.key];
+    layout->identifier_keys = mostly(key, IDENTIFIER);
+    layout->hash_keys = mostly(key, HASH);
+    if (!guess_text(layout, columns))
+        return fail(ST_BAD_VALUE,
+                    "cannot tell which of its %zu columns (separator %s) is the text; list them, as in "
+                    "--columns key,speaker,text%s",
+                    layout->width, separator,
+                    layout->dialect.quoted ? ", or quote texts with a separator" : "");
+    if (!column_choice_is_met(choice, layout->roles))
+        return fail(ST_BAD_VALUE,
+                    "it has no column of text (separator %s), only keys, paths or numbers; write rows as "
+                    "key|text, or pass --columns key,text",
+                    separator);
+    *speaker = guess_speaker(layout, columns);
+    return ST_OK;
+}
+
+status_t column_guess(struct table_layout *layout, struct table_sample sample, size_t *speaker) {
+    size_t count = usual_count(sample, layout->dialect);
+    struct column_profile *columns = calloc(count, sizeof *columns);
+    if (!columns)
+        return fail_memory();
+    profile(sample, layout->dialect, count, columns);
+    status_t status = assign_roles(layout, sample, count, columns, speaker);
+    free(columns);
+    return status;
+}

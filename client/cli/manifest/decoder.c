@@ -1,0 +1,176 @@
+#include "decoder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "text.h"
+
+enum { READ_SIZE = 65536, SNIFF_SIZE = 4096, NEVER_IN_UTF8 = 0xff };
+
+struct signature {
+    const char *bytes;
+    size_t size;
+    const char *name;
+};
+
+static const struct signature marks[] = {
+    {"\xff\xfe\0\0", 4, "UTF-32LE"}, {"\0\0\xfe\xff", 4, "UTF-32BE"}, {"\xff\xfe", 2, "UTF-16LE"},
+    {"\xfe\xff", 2, "UTF-16BE"},     {"\xef\xbb\xbf", 3, "UTF-8"},
+};
+
+static const struct signature containers[] = {
+    {"PK\x03\x04", 4, "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
+    {"\xd0\xcf\x11\xe0", 4, "an Excel workbook; save the sheet as CSV"},
+    {"\x1f\x8b", 2, "compressed; pipe it through zcat and give - as the manifest"},
+    {"PAR1\x15", 5, "a Parquet file; export it as JSON Lines"},
+};
+
+static const char *find_signature(struct slice start, const struct signature *signatures, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (slice_starts_with(start, slice_of(signatures[i].bytes, signatures[i].size)))
+            return signatures[i].name;
+    return NULL;
+}
+
+/* Keys and separators are ASCII, so UTF-16 has many zeros, and nearly all on one side. */
+static const char *guess_encoding(struct slice start) {
+    size_t size = smaller(start.size, SNIFF_SIZE);
+    size_t zeros[2] = {0, 0};
+    for (size_t i = 0; i < size; i++)
+        zeros[i % 2] += start.data[i] == 0;
+    if (zeros[1] > size / 8 && zeros[1] > zeros[0] * 16)
+        return "UTF-16LE";
+    return zeros[0] > size / 8 && zeros[0] > zeros[1] * 16 ? "UTF-16BE" : "UTF-8";
+}
+
+static status_t read_more(struct decoder *decoder, struct buffer *into) {
+    uint8_t *space = buffer_extend(into, READ_SIZE);
+    if (!space)
+        return fail_memory();
+    ssize_t size;
+    do
+        size = read(decoder->fd, space, READ_SIZE);
+    while (size < 0 && errno == EINTR);
+    into->size -= READ_SIZE - (size > 0 ? (size_t)size : 0);
+    decoder->at_end = size == 0;
+    if (size < 0 && errno == EISDIR)
+        return fail(ST_BAD_VALUE, "it is a directory; name the manifest in it, such as metadata.csv");
+    return size < 0 ? fail_errno("cannot read it") : ST_OK;
+}
+
+static status_t convert(struct decoder *decoder) {
+    char *in = (char *)decoder->raw.data;
+    size_t in_left = decoder->raw.size;
+    char chunk[READ_SIZE];
+    bool waiting = false;
+    while (in_left && !waiting) {
+        char *out = chunk;
+        size_t out_left = sizeof chunk - 1;
+        int error = iconv(decoder->converter, &in, &in_left, &out, &out_left) == (size_t)-1 ? errno : 0;
+        waiting = error == EINVAL && !decoder->at_end;
+        if (error && error != E2BIG && !waiting) {
+            size_t skipped = smaller(decoder->unit, in_left);
+            in += skipped;
+            in_left -= skipped;
+            *out++ = (char)NEVER_IN_UTF8;
+        }
+        buffer_append(&decoder->text, chunk, (size_t)(out - chunk));
+    }
+    buffer_consume(&decoder->raw, decoder->raw.size - in_left);
+    if (decoder->at_end) {
+        /* Some converters hold a letter back in case an accent follows. */
+        char *out = chunk;
+        iconv(decoder->converter, NULL, NULL, &out, &(size_t){sizeof chunk});
+        buffer_append(&decoder->text, chunk, (size_t)(out - chunk));
+    }
+    return buffer_status(&decoder->text);
+}
+
+static bool open_converter(const char *to, const char *from, iconv_t *converter) {
+    *converter = iconv_open(to, from);
+    return (intptr_t)*converter != -1;
+}
+
+/* The size of a line break, or 0 for an unknown encoding. The first one may come with a mark. */
+static size_t unit_size(const char *encoding) {
+    iconv_t converter;
+    if (!encoding[0] || strchr(encoding, '/') || !open_converter(encoding, "UTF-8", &converter))
+        return 0;
+    char bytes[16];
+    size_t left = 0;
+    for (int i = 0; i < 2; i++) {
+        left = sizeof bytes;
+        iconv(converter, &(char *){(char[]){'\n'}}, &(size_t){1}, &(char *){bytes}, &left);
+    }
+    iconv_close(converter);
+    return larger(sizeof bytes - left, 1);
+}
+
+static status_t choose_encoding(struct decoder *decoder, const char *asked) {
+    struct slice start = buffer_slice(&decoder->raw);
+    const char *marked = find_signature(start, marks, COUNT_OF(marks));
+    const char *name = marked ? marked : asked ? asked : guess_encoding(start);
+    decoder->has_mark = marked != NULL;
+    snprintf(decoder->encoding, sizeof decoder->encoding, "%s", name);
+    if (strcasecmp(name, "UTF-8") == 0) {
+        buffer_append(&decoder->text, start.data, start.size);
+        return buffer_status(&decoder->text);
+    }
+    decoder->unit = larger(unit_size(name), 1);
+    decoder->converts = open_converter("UTF-8", name, &decoder->converter);
+    return decoder->converts ? convert(decoder) : fail_errno("cannot convert from %s", QUOTE_TEXT(name));
+}
+
+status_t decoder_init(struct decoder *decoder, const char *path, const char *encoding) {
+    *decoder = (struct decoder){.fd = -1};
+    if (encoding && !unit_size(encoding))
+        return fail(ST_BAD_ARGUMENT, "--encoding %s is unknown; `iconv -l` lists the names, such as cp1252",
+                    QUOTE_TEXT(encoding));
+    decoder->fd =
+        strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (decoder->fd < 0)
+        return fail_errno("cannot open it");
+    while (decoder->raw.size < SNIFF_SIZE && !decoder->at_end)
+        TRY(read_more(decoder, &decoder->raw));
+    const char *container = find_signature(buffer_slice(&decoder->raw), containers, COUNT_OF(containers));
+    return container ? fail(ST_BAD_VALUE, "it is %s", container) : choose_encoding(decoder, encoding);
+}
+
+status_t decoder_fill(struct decoder *decoder, struct slice *rest, size_t wanted) {
+    if (rest->size >= wanted || decoder->at_end)
+        return ST_OK;
+    buffer_consume(&decoder->text, decoder->text.size - rest->size);
+    *rest = NO_SLICE;
+    /* Twice as much, so that the window moves once for many rows. */
+    while (decoder->text.size < 2 * wanted && !decoder->at_end) {
+        TRY(read_more(decoder, decoder->converts ? &decoder->raw : &decoder->text));
+        if (decoder->converts)
+            TRY(convert(decoder));
+    }
+    *rest = buffer_slice(&decoder->text);
+    return ST_OK;
+}
+
+status_t decoder_check_text(const struct decoder *decoder) {
+    size_t size = smaller(decoder->text.size, SNIFF_SIZE);
+    size_t controls = 0;
+    for (size_t i = 0; i < size; i++) {
+        uint8_t byte = decoder->text.data[i];
+        controls += byte < '\t' || (byte > '\r' && byte < ' ');
+    }
+    if (controls > 2 && controls > size / 32)
+        return fail(ST_BAD_VALUE, "it is binary, not %s text; if it is a manifest, pass its --encoding",
+                    decoder->encoding);
+    return ST_OK;
+}
+
+void decoder_fini(struct decoder *decoder) {
+    if (decoder->fd >= 0)
+        close(decoder->fd);
+    if (decoder->converts)
+        iconv_close(decoder->converter);
+    buffer_fini(&decoder->raw);
+    buffer_fini(&decoder->text);
+}

@@ -1,0 +1,175 @@
+#include "table_layout.h"
+
+#include "column_guess.h"
+#include "separator.h"
+#include "text.h"
+
+bool table_sample_next(struct table_sample *sample, struct dialect dialect) {
+    while (splitter_row(&sample->start, dialect, sample->row) == ST_OK)
+        if (!splitter_is_blank(sample->row, dialect) &&
+            !(dialect.separator && separator_declared(sample->row->raw, &(char){0})))
+            return true;
+    return false;
+}
+
+static bool repeats_list(const struct column_choice *choice, const struct split_row *row) {
+    for (size_t i = 0; i < choice->listed_count && i < row->used; i++)
+        if (choice->listed[i].size && !cell_same_name(choice->listed[i], row->cells[i]))
+            return false;
+    return choice->listed_count && row->used == choice->listed_count;
+}
+
+bool table_layout_is_header(const struct column_choice *choice, const struct split_row *row) {
+    struct column_roles roles = column_choice_find(choice, row->cells, row->used);
+    if (repeats_list(choice, row) || (roles.key != NO_COLUMN && roles.text != NO_COLUMN))
+        return true;
+    return choice->named[ROLE_KEY].size && column_choice_is_met(choice, roles);
+}
+
+/* For a producer that needs no text, `path,speaker` is a header, as is `path` alone above a list. */
+static bool is_header_without_text(const struct table_sample *sample, struct dialect dialect) {
+    static const char *const others[] = {"speaker",  "speaker_id", "speaker_name", "spk_id",
+                                         "duration", "language",   "label"};
+    const struct split_row *row = sample->row;
+    struct column_roles roles = column_choice_find(sample->choice, row->cells, row->used);
+    if (!column_choice_is_met(sample->choice, roles))
+        return false;
+    size_t known = dialect.separator == SEPARATOR_NONE;
+    for (size_t i = 0; i < row->used; i++) {
+        known += cell_name_rank(row->cells[i], ROLE_KEY) > 0;
+        for (size_t other = 0; other < COUNT_OF(others); other++)
+            known += cell_same_name(row->cells[i], slice_of_text(others[other]));
+    }
+    return known > 1;
+}
+
+/* Leaves the header in the sample's row. */
+static bool find_header(struct table_sample sample, struct dialect dialect) {
+    for (size_t i = 0; i <= MAX_TITLE_ROWS && table_sample_next(&sample, dialect); i++)
+        if (table_layout_is_header(sample.choice, sample.row) ||
+            ((i == 0 || sample.row->used > 1) && is_header_without_text(&sample, dialect)))
+            return true;
+    return false;
+}
+
+static status_t use_header(struct table_layout *layout, const struct column_choice *choice,
+                           const struct split_row *row) {
+    layout->header_line = row->line;
+    layout->width = row->used;
+    for (size_t i = 0; i < row->used; i++)
+        if (!utf8_valid(row->cells[i]))
+            return fail(ST_BAD_VALUE, "the header on line %zu cannot be decoded; pass the file's --encoding",
+                        row->line);
+    if (choice->listed_count) {
+        layout->roles = column_choice_listed_roles(choice);
+        if (choice->listed_count == row->used)
+            return ST_OK;
+        return fail(ST_BAD_VALUE, "--columns lists %zu, but the header on line %zu has %zu; list them all",
+                    choice->listed_count, row->line, row->used);
+    }
+    struct column_roles roles = layout->roles = column_choice_find(choice, row->cells, row->used);
+    for (size_t i = 0; i < row->used; i++)
+        if ((i != roles.key && cell_same_name(row->cells[i], row->cells[roles.key])) ||
+            (roles.text != NO_COLUMN && i != roles.text &&
+             cell_same_name(row->cells[i], row->cells[roles.text])))
+            return fail(ST_BAD_VALUE,
+                        "the header on line %zu has %s twice; list the columns, as in --columns key,text,_",
+                        row->line, QUOTE(row->cells[i]));
+    return ST_OK;
+}
+
+static status_t fail_without_header(struct table_sample sample, struct dialect dialect) {
+    struct table_sample ahead = sample;
+    bool found = false;
+    for (size_t i = 0; !found && i <= MAX_TITLE_ROWS && table_sample_next(&ahead, dialect); i++)
+        found = sample.row->used > 1;
+    if (!found && !table_sample_next(&sample, dialect))
+        return fail(ST_BAD_VALUE, "it has no header for --columns to pick from");
+    return column_choice_fail(sample.choice, "its first row", sample.row->cells, sample.row->used);
+}
+
+static void append_name(struct table_layout *layout, struct table_sample sample, size_t column,
+                        size_t speaker) {
+    struct buffer *out = &layout->storage;
+    if (sample.choice->listed_count)
+        cell_append_name(out, sample.choice->listed[column]);
+    else if (layout->header_line && sample.row->cells[column].size)
+        cell_append_name(out, sample.row->cells[column]);
+    else if (column == layout->roles.key)
+        buffer_append_text(out, "key");
+    else if (column == layout->roles.text)
+        buffer_append_text(out, "text");
+    else if (column == layout->roles.fallback)
+        buffer_append_text(out, "raw_text");
+    else if (column == speaker)
+        buffer_append_text(out, "speaker");
+    else
+        buffer_printf(out, "column%zu", column + 1);
+}
+
+static status_t store_names(struct table_layout *layout, struct table_sample sample, size_t speaker) {
+    for (size_t i = 0; i < layout->width; i++) {
+        size_t start = layout->storage.size;
+        append_name(layout, sample, i, speaker);
+        layout->names[i].size = layout->storage.size - start;
+        if (layout->header_line) {
+            layout->header[i].size = sample.row->cells[i].size;
+            buffer_append(&layout->storage, sample.row->cells[i].data, sample.row->cells[i].size);
+        }
+    }
+    TRY(buffer_status(&layout->storage));
+    const uint8_t *at = layout->storage.data;
+    for (size_t i = 0; i < layout->width; i++) {
+        layout->names[i].data = at;
+        layout->header[i].data = at + layout->names[i].size;
+        at += layout->names[i].size + layout->header[i].size;
+    }
+    return ST_OK;
+}
+
+status_t table_layout_init(struct table_layout *layout, struct table_sample sample) {
+    size_t speaker = layout->number_column = NO_COLUMN;
+    TRY(separator_detect(sample, &layout->dialect));
+    struct table_sample ahead = sample;
+    if (!table_sample_next(&ahead, layout->dialect))
+        return fail(ST_BAD_VALUE, "it is empty but for separators; a manifest has rows such as key|text");
+    if (find_header(sample, layout->dialect))
+        TRY(use_header(layout, sample.choice, sample.row));
+    else if (column_choice_is_named(sample.choice))
+        return fail_without_header(sample, layout->dialect);
+    else
+        TRY(column_guess(layout, sample, &speaker));
+    layout->hash_keys |= sample.choice->listed_count || column_choice_is_named(sample.choice);
+    return store_names(layout, sample, speaker);
+}
+
+static void describe_column(const struct table_layout *layout, size_t column, struct buffer *out) {
+    if (layout->header_line && layout->header[column].size)
+        buffer_append_text(out, QUOTE(layout->header[column]));
+    else
+        buffer_printf(out, "column %zu", column + 1);
+}
+
+void table_layout_describe(const struct table_layout *layout, struct buffer *out) {
+    buffer_printf(out, "separator %s%s, ", separator_name(layout->dialect.separator),
+                  layout->dialect.quoted ? " with spreadsheet quoting" : "");
+    if (layout->header_line)
+        buffer_printf(out, "header on line %zu", layout->header_line);
+    else
+        buffer_printf(out, "no header%s",
+                      layout->doubtful_header ? " (but the first row looks like one)" : "");
+    buffer_append_text(out, "; key is ");
+    describe_column(layout, layout->roles.key, out);
+    buffer_append_text(out, layout->roles.text == NO_COLUMN ? ", no text" : ", text is ");
+    if (layout->roles.text != NO_COLUMN)
+        describe_column(layout, layout->roles.text, out);
+    if (layout->roles.fallback != NO_COLUMN) {
+        buffer_append_text(out, " (or ");
+        describe_column(layout, layout->roles.fallback, out);
+        buffer_append_text(out, " where that is empty)");
+    }
+}
+
+void table_layout_fini(struct table_layout *layout) {
+    buffer_fini(&layout->storage);
+}
