@@ -5,6 +5,7 @@ JOBS ?= $(shell nproc)
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libespeak-ng-dev
 TEST_PACKAGES := libcmocka-dev systemd
@@ -31,10 +32,11 @@ test-sanitized: tools
 	$(call configure,asan,-DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug)
 	$(call build,asan)
 	ctest --test-dir build/asan --output-on-failure
-	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin $(BIN)/pytest -q tests/integration -m "not slow"
+	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin PHONOCACHE_TEST_TOOLS=$(CURDIR)/build/asan/bin \
+		$(PYTEST) tests/integration -m "not slow"
 
-test-python: tools
-	$(BIN)/pytest -q
+test-python: test-c
+	$(PYTEST)
 
 mutations: tools
 	$(BIN)/python tests/faults/mutations.py

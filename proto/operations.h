@@ -17,7 +17,10 @@ enum { PROTOCOL_VERSION = 1 };
     X(STOP, 9, stop) \
     X(REPORT, 10, report) \
     X(ACQUIRE, 11, acquire) \
-    X(FILL, 12, fill)
+    X(FILL, 12, fill) \
+    X(DRAFT, 13, draft) \
+    X(SWAP, 14, swap) \
+    X(ANNOTATE, 15, annotate)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),
@@ -54,7 +57,10 @@ enum operation {
     X(wait_ms, UINT) \
     X(lease_ms, UINT) \
     X(micros, UINT) \
-    X(notice, TEXT)
+    X(notice, TEXT) \
+    X(resume, TEXT) \
+    X(discard, BOOL) \
+    X(note, TEXT)
 
 /* How much of each record a read returns. */
 enum part {

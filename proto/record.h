@@ -44,7 +44,7 @@ static inline bool record_has_source(const struct record *record, struct slice s
 
 /* Bit i of a block set, counted from the low bit of byte 0, stands for block i. */
 static inline bool block_set_has(struct slice set, size_t block) {
-    return block / 8 < set.size && (set.data[block / 8] >> (block % 8) & 1);
+    return set.data && block / 8 < set.size && (set.data[block / 8] >> (block % 8) & 1);
 }
 
 MUST_CHECK status_t record_check_key(struct slice key);

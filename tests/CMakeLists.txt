@@ -26,3 +26,6 @@ endforeach()
 
 add_executable(example_store ../examples/store.c)
 target_link_libraries(example_store PRIVATE phonocache_static)
+
+add_executable(print_manifest tools/print_manifest.c)
+target_link_libraries(print_manifest PRIVATE cli)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import phonocache
+from support.building import Corpus
 from support.programs import Daemon, run
 from support.tally import Tally
 
@@ -78,3 +79,8 @@ def ljspeech(data, scratch):
 @pytest.fixture
 def tally(scratch):
     return Tally(scratch / "tally")
+
+
+@pytest.fixture
+def corpus(daemon, scratch):
+    return Corpus(daemon, scratch / "corpus")

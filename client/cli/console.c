@@ -2,6 +2,10 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "text.h"
 
@@ -12,12 +16,47 @@ static void write_printable(FILE *stream, struct slice text, const char *end) {
     buffer_fini(&printable);
 }
 
+static bool showing_transient;
+
+bool console_is_terminal(void) {
+    static int known = -1;
+    if (known < 0) {
+        const char *kind = getenv("TERM");
+        known = isatty(STDERR_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
+    }
+    return known;
+}
+
+void console_transient(const char *line) {
+    /* A line that wraps could not be replaced. */
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    fprintf(stderr, "\r%.*s\x1b[K", window.ws_col ? window.ws_col - 1 : 79, line);
+    showing_transient = true;
+}
+
+void console_clear(void) {
+    if (showing_transient)
+        fputs("\r\x1b[K", stderr);
+    showing_transient = false;
+}
+
+bool console_confirm(const char *question) {
+    char answer[16] = "";
+    fprintf(stderr, "%s [y/N] ", question);
+    if (!fgets(answer, sizeof answer, stdin))
+        return false;
+    answer[strcspn(answer, " \r\n")] = '\0';
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+}
+
 void console_say(const char *format, ...) {
     char line[2 * FAILURE_TEXT_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    console_clear();
     write_printable(stderr, slice_of_text(line), "\n");
 }
 

@@ -1,6 +1,7 @@
 #include "daemon_view.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 status_t view_status(pc_cache *cache, json_t **status) {
     char *text;
@@ -19,4 +20,25 @@ status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset) {
         *dataset = NULL;
     }
     return status;
+}
+
+status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
+    json_t *status;
+    TRY(view_status(cache, &status));
+    const json_t *datasets = json_object_get(status, "datasets");
+    *entry = NULL;
+    for (size_t i = 0; i < json_array_size(datasets) && !*entry; i++) {
+        json_t *candidate = json_array_get(datasets, i);
+        if (strcmp(field_text(candidate, "name"), pc_dataset_name(dataset)) == 0 &&
+            strcmp(field_text(candidate, "fingerprint"), pc_dataset_fingerprint(dataset)) == 0)
+            *entry = json_incref(candidate);
+    }
+    json_decref(status);
+    return ST_OK;
+}
+
+const json_t *view_own_recipe(const json_t *entry) {
+    const json_t *note = json_object_get(entry, "build");
+    const json_t *recipe = json_object_get(note, "recipe");
+    return json_is_object(recipe) && field_number(note, "uid") == geteuid() ? recipe : NULL;
 }

@@ -11,6 +11,12 @@ MUST_CHECK status_t view_status(pc_cache *cache, json_t **status);
 /* A handle on an existing dataset, by "name" or "name@3fa2". */
 MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset);
 
+/* The dataset's entry in the status, for the caller to release; NULL if it has none. */
+MUST_CHECK status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry);
+
+/* The entry's recipe, if this user stored it. */
+const json_t *view_own_recipe(const json_t *entry);
+
 static inline const char *field_text(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";

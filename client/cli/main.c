@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "arguments.h"
+#include "build/exec_worker.h"
 #include "console.h"
 
 static void say(void *unused, const char *message) {
@@ -36,6 +37,8 @@ static status_t run(int argc, char **argv, char **room) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 4 && strcmp(argv[1], EXEC_WORKER_FLAG) == 0)
+        return exec_worker_main(argv[2], argv[3]);
     char **room = (char **)calloc((size_t)argc + 1, sizeof *room);
     status_t status = room ? run(argc, argv, room) : fail_memory();
     free((void *)room);

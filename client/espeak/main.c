@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "symbols.h"
 #include "text.h"
+#include "tokenizer.h"
 #include "transcribe.h"
 #include "voice.h"
 
@@ -18,6 +18,10 @@ static const char help[] = "Usage: phonocache-espeak --voice VOICE [OPTION...]\n
                            "Reads lines of text, and prints a line of token IDs for each.\n"
                            "\n"
                            "  --voice VOICE   an espeak-ng voice, such as en-us\n"
+                           "  --symbols FILE  the symbol table: a list, or a Piper voice's JSON\n"
+                           "  --blank SYMBOL  put this before, between and after the symbols\n"
+                           "  --bos SYMBOL    start with this\n"
+                           "  --eos SYMBOL    end with this\n"
                            "  --ipa           print the symbols instead of their IDs\n"
                            "  --config        print the settings and the symbol table as JSON\n"
                            "  --worker        serve `phonocache build` on descriptor 3\n"
@@ -28,12 +32,16 @@ static const char help[] = "Usage: phonocache-espeak --voice VOICE [OPTION...]\n
 struct producer {
     const char *voice;
     int mode;
-    struct symbols symbols;
+    const char *symbols_path;
+    struct tokenizer tokenizer;
 };
 
 static json_t *describe(const struct producer *producer) {
-    return json_pack("{s:s, s:i, s:s, s:s, s:O}", "producer", "espeak", "rules", RULES_VERSION, "espeak_ng",
-                     voice_engine_version(), "voice", producer->voice, "symbols", producer->symbols.table);
+    const struct tokenizer *tokenizer = &producer->tokenizer;
+    return json_pack("{s:s, s:i, s:s, s:s, s:O, s:s*, s:s*, s:s*, s:s*}", "producer", "espeak", "rules",
+                     RULES_VERSION, "espeak_ng", voice_engine_version(), "voice", producer->voice, "symbols",
+                     tokenizer->symbols.table, "blank", tokenizer->blank, "bos", tokenizer->bos, "eos",
+                     tokenizer->eos, "layout", tokenizer->symbols.is_piper ? "piper" : NULL);
 }
 
 static json_t *failure(void) {
@@ -50,9 +58,12 @@ static json_t *answer(const struct producer *producer, struct slice text) {
     } else if (producer->mode == 'i') {
         reply = json_pack("{s:s}", "ipa", buffer_text(&ipa));
     } else {
-        json_t *unknown = json_array();
-        json_t *ids = symbols_encode(&producer->symbols, buffer_slice(&ipa), unknown);
-        reply = json_pack("{s:o, s:o}", "ids", ids, "unknown", unknown);
+        reply = json_pack("{s:[], s:[]}", "ids", "unknown");
+        if (tokenizer_encode(&producer->tokenizer, buffer_slice(&ipa), json_object_get(reply, "ids"),
+                             json_object_get(reply, "unknown")) != ST_OK) {
+            json_object_set_new(reply, "error", json_string(failure_text()));
+            json_object_del(reply, "ids");
+        }
     }
     buffer_fini(&ipa);
     return reply;
@@ -73,7 +84,8 @@ static int serve_build(const struct producer *producer, status_t started) {
         fputs("phonocache-espeak: --worker is for `phonocache build`\n", stderr);
         exit(2);
     }
-    send_json(out, started == ST_OK ? json_pack("{s:o}", "config", describe(producer)) : failure());
+    send_json(out, started == ST_OK ? json_pack("{s:o, s:s}", "config", describe(producer), "dtype", "int32")
+                                    : failure());
     char *line = NULL;
     size_t capacity = 0;
     while (started == ST_OK && getline(&line, &capacity, in) > 0) {
@@ -122,7 +134,11 @@ static int filter_lines(const struct producer *producer) {
 
 static void parse_options(struct producer *producer, int argc, char **argv) {
     static const struct option known[] = {
-        {"voice", required_argument, NULL, 'v'},
+        {"voice", required_argument, NULL, 0},
+        {"symbols", required_argument, NULL, 1},
+        {"blank", required_argument, NULL, 2},
+        {"bos", required_argument, NULL, 3},
+        {"eos", required_argument, NULL, 4},
         {"ipa", no_argument, NULL, 'i'},
         {"config", no_argument, NULL, 'c'},
         {"worker", no_argument, NULL, 'w'},
@@ -130,6 +146,9 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
         {"version", no_argument, NULL, 'V'},
         {0},
     };
+    struct tokenizer *tokenizer = &producer->tokenizer;
+    const char **values[] = {&producer->voice, &producer->symbols_path, &tokenizer->blank, &tokenizer->bos,
+                             &tokenizer->eos};
     for (int code; (code = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         if (code == '?')
             exit(2);
@@ -137,8 +156,8 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
             fputs(code == 'h' ? help : "phonocache-espeak " PHONOCACHE_VERSION "\n", stdout);
             exit(0);
         }
-        if (code == 'v')
-            producer->voice = optarg;
+        if ((size_t)code < COUNT_OF(values))
+            *values[code] = optarg;
         else
             producer->mode = code;
     }
@@ -151,7 +170,7 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
 int main(int argc, char **argv) {
     struct producer producer = {0};
     parse_options(&producer, argc, argv);
-    status_t status = symbols_init(&producer.symbols);
+    status_t status = tokenizer_init(&producer.tokenizer, producer.symbols_path);
     if (status == ST_OK)
         status = voice_init(producer.voice);
     int exit_status = 0;
@@ -165,6 +184,6 @@ int main(int argc, char **argv) {
     } else {
         exit_status = filter_lines(&producer);
     }
-    symbols_fini(&producer.symbols);
+    symbols_fini(&producer.tokenizer.symbols);
     return exit_status;
 }

@@ -1,5 +1,9 @@
 #include "symbols.h"
 
+#include <stdlib.h>
+
+#include "bounds.h"
+#include "files.h"
 #include "text.h"
 
 /* Trained models depend on these positions: never reorder or insert. 0 to 2 are for padding, start and end.
@@ -16,21 +20,130 @@ static const char built_in[] =
     /* Tones, and what espeak-ng gives for the few phonemes that it has no IPA for. */
     "0123456789#[`ANSXZ";
 
-static void add_symbol(struct symbols *symbols, struct slice symbol, json_t *ids) {
-    json_object_setn_new(symbols->ids, (const char *)symbol.data, symbol.size, ids);
-    symbols->longest = larger(symbols->longest, symbol.size);
+static json_t *built_in_table(void) {
+    json_t *table = json_array();
+    for (struct slice rest = slice_of_text(built_in); rest.size;) {
+        size_t size = utf8_decode(rest, &(uint32_t){0});
+        json_array_append_new(table, json_stringn((const char *)rest.data, size));
+        rest = slice_after(rest, size);
+    }
+    return table;
 }
 
-status_t symbols_init(struct symbols *symbols) {
-    *symbols = (struct symbols){.ids = json_object(), .table = json_array()};
-    for (struct slice rest = slice_of_text(built_in); rest.size;) {
-        struct slice symbol = slice_of(rest.data, utf8_decode(rest, &(uint32_t){0}));
-        add_symbol(symbols, symbol, json_pack("[i]", (int)json_array_size(symbols->table)));
-        if (json_array_append_new(symbols->table, json_stringn((const char *)symbol.data, symbol.size)) != 0)
-            return fail_memory();
-        rest = slice_after(rest, symbol.size);
+static bool is_id(const json_t *id) {
+    return json_is_integer(id) && json_integer_value(id) >= 0 && json_integer_value(id) <= INT32_MAX;
+}
+
+/* A symbol that a list has twice gets its last place, as in the Python dict that the model was trained with.
+ */
+static status_t add_symbol(struct symbols *symbols, const char *symbol, json_t *ids) {
+    bool valid = json_array_size(ids) > 0;
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        valid &= is_id(json_array_get(ids, i));
+    if (!symbol || !valid) {
+        json_decref(ids);
+        return fail(ST_BAD_VALUE, "the entry %s is not a symbol with an ID of 0 or more", QUOTE_TEXT(symbol));
+    }
+    symbols->longest = larger(symbols->longest, strlen(symbol));
+    return json_object_set_new(symbols->ids, symbol, ids) == 0 ? ST_OK : fail_memory();
+}
+
+static status_t index_table(struct symbols *symbols) {
+    json_t *table = symbols->table;
+    for (size_t i = 0; i < json_array_size(table); i++)
+        TRY(add_symbol(symbols, json_string_value(json_array_get(table, i)), json_pack("[i]", (int)i)));
+    for (void *at = json_object_iter(table); at; at = json_object_iter_next(table, at))
+        TRY(add_symbol(
+            symbols, json_object_iter_key(at),
+            json_pack(json_is_array(json_object_iter_value(at)) ? "O" : "[O]", json_object_iter_value(at))));
+    return json_object_size(symbols->ids) ? ST_OK : fail(ST_BAD_VALUE, "it has no symbols");
+}
+
+/* Where the line's last word starts, if that is a number behind white space; else 0. */
+static size_t id_position(struct slice line) {
+    size_t start = line.size;
+    while (start && line.data[start - 1] >= '0' && line.data[start - 1] <= '9')
+        start--;
+    return start && start < line.size && (line.data[start - 1] == ' ' || line.data[start - 1] == '\t') ? start
+                                                                                                       : 0;
+}
+
+/* White space around a symbol is padding, unless there is nothing else. */
+static struct slice bare_symbol(struct slice line) {
+    while (line.size && (line.data[0] == ' ' || line.data[0] == '\t'))
+        line = slice_after(line, 1);
+    while (line.size && (line.data[line.size - 1] == ' ' || line.data[line.size - 1] == '\t'))
+        line.size--;
+    return line.size ? line : slice_of_text(" ");
+}
+
+static status_t read_lines(struct symbols *symbols, char *text) {
+    size_t end = strlen(text);
+    while (end && (text[end - 1] == '\n' || text[end - 1] == '\r'))
+        text[--end] = '\0';
+    for (size_t number = 1; *text; number++) {
+        struct slice line = slice_of(text, strcspn(text, "\r\n"));
+        text += line.size + (text[line.size] != '\0') + (strncmp(text + line.size, "\r\n", 2) == 0);
+        size_t id_at = id_position(line);
+        if (!symbols->table)
+            symbols->table = id_at ? json_object() : json_array();
+        if (line.size == 0 && json_is_object(symbols->table))
+            continue;
+        if (line.size == 0)
+            return fail(
+                ST_BAD_VALUE,
+                "line %zu is empty, so it is unclear whether it has an ID; remove it, or put a space on it",
+                number);
+        if (json_is_object(symbols->table) != (id_at != 0))
+            return fail(ST_BAD_VALUE, "line %zu: either every line has an ID after its symbol, or none has",
+                        number);
+        struct slice symbol = bare_symbol(slice_of(line.data, id_at ? id_at : line.size));
+        if (id_at)
+            json_object_setn_new(symbols->table, (const char *)symbol.data, symbol.size,
+                                 json_integer(strtoll((const char *)line.data + id_at, NULL, 10)));
+        else
+            json_array_append_new(symbols->table, json_stringn((const char *)symbol.data, symbol.size));
     }
     return ST_OK;
+}
+
+static status_t read_table(struct symbols *symbols, struct buffer *file) {
+    buffer_consume(file, slice_starts_with(buffer_slice(file), slice_of_text("\xef\xbb\xbf")) ? 3 : 0);
+    if (file->size == 0)
+        return ST_OK;
+    const char *text = buffer_text(file);
+    if (strlen(text) != file->size || !utf8_valid(buffer_slice(file)))
+        return fail(ST_BAD_VALUE, "it is not UTF-8 text; save it as UTF-8");
+    const char *first = text + strspn(text, " \t\r\n");
+    if ((*first != '[' && *first != '{') || first[1 + strspn(first + 1, " \t\r\n")] != '"')
+        return read_lines(symbols, (char *)file->data);
+    json_error_t error;
+    json_t *json = json_loads(text, 0, &error);
+    if (!json)
+        return fail(ST_BAD_VALUE, "line %d is not valid JSON: %s", error.line, QUOTE_TEXT(error.text));
+    json_t *piper = json_object_get(json, "phoneme_id_map");
+    const char *kind = json_string_value(json_object_get(json, "phoneme_type"));
+    bool plain = !piper || ((!kind || strcmp(kind, "espeak") == 0) &&
+                            json_object_size(json_object_get(json, "phoneme_map")) == 0);
+    symbols->is_piper = piper != NULL;
+    symbols->table = json_incref(piper ? piper : json);
+    json_decref(json);
+    return plain ? ST_OK
+                 : fail(ST_BAD_VALUE, "this voice does not take espeak-ng's phonemes as they are; use "
+                                      "Piper's own tokenizer with --python");
+}
+
+status_t symbols_init(struct symbols *symbols, const char *path) {
+    *symbols = (struct symbols){.ids = json_object(), .table = path ? NULL : built_in_table()};
+    if (!path)
+        return index_table(symbols);
+    struct buffer file = {0};
+    status_t status = file_read(path, MAX_CONFIG_SIZE / 2, &file);
+    if (status == ST_OK &&
+        ((status = read_table(symbols, &file)) != ST_OK || (status = index_table(symbols)) != ST_OK))
+        failure_set("%s: %s", QUOTE_TEXT(path), failure_text());
+    buffer_fini(&file);
+    return status;
 }
 
 void symbols_fini(struct symbols *symbols) {
@@ -38,21 +151,10 @@ void symbols_fini(struct symbols *symbols) {
     json_decref(symbols->table);
 }
 
-json_t *symbols_encode(const struct symbols *symbols, struct slice ipa, json_t *unknown) {
-    json_t *ids = json_array();
-    while (ipa.size) {
-        json_t *found = NULL;
-        size_t size = smaller(symbols->longest, ipa.size);
-        while (size && !(found = json_object_getn(symbols->ids, (const char *)ipa.data, size)))
-            size--;
-        uint32_t code_point = 0xfffd;
-        if (found) {
-            json_array_extend(ids, found);
-        } else {
-            size = larger(utf8_decode(ipa, &code_point), 1);
-            json_array_append_new(unknown, json_integer(code_point));
-        }
-        ipa = slice_after(ipa, size);
-    }
-    return ids;
+json_t *symbols_match(const struct symbols *symbols, struct slice ipa, size_t *size) {
+    json_t *found = NULL;
+    for (*size = smaller(symbols->longest, ipa.size); *size; --*size)
+        if ((found = json_object_getn(symbols->ids, (const char *)ipa.data, *size)))
+            break;
+    return found;
 }

@@ -7,13 +7,15 @@
 
 struct symbols {
     json_t *ids;    /* each symbol's list of IDs */
-    json_t *table;  /* as it goes into the config */
+    json_t *table;  /* as it goes into the config: a list, or a map where a list cannot say it */
     size_t longest; /* in bytes */
+    bool is_piper;
 };
 
-/* Call symbols_fini() even if this fails. */
-MUST_CHECK status_t symbols_init(struct symbols *symbols);
+/* The built-in table, or with a `path` a JSON list, a JSON map to IDs, a Piper voice's JSON, or a text file
+ * with a symbol and perhaps its ID on each line. Call symbols_fini() even if this fails. */
+MUST_CHECK status_t symbols_init(struct symbols *symbols, const char *path);
 void symbols_fini(struct symbols *symbols);
 
-/* The IDs for an IPA text. Each code point that the table lacks is left out and added to `unknown`. */
-json_t *symbols_encode(const struct symbols *symbols, struct slice ipa, json_t *unknown);
+/* The IDs of the longest symbol that `ipa` starts with, and its size. NULL if there is none. */
+json_t *symbols_match(const struct symbols *symbols, struct slice ipa, size_t *size);

@@ -150,6 +150,10 @@ typedef struct pc_record pc_record;
 PC_API const pc_value *pc_record_value(const pc_record *record);
 PC_API void pc_record_free(pc_record *record);
 
+/* A value as checksummed bytes, to pass it between processes. The caller frees `*bytes` with free(). */
+PC_CHECKED pc_status pc_value_pack(const pc_value *value, void **bytes, size_t *size);
+PC_CHECKED pc_status pc_value_unpack(pc_bytes bytes, pc_record **record);
+
 /* ---- The cache ---- */
 
 typedef struct pc_cache pc_cache;
@@ -213,6 +217,7 @@ typedef struct pc_dataset_options {
     const char *config;
     uint64_t vocab_size;  /* refuse integer arrays and lists with an ID outside 0 to this less one */
     double lease_timeout; /* seconds to wait for someone else's computation; default 600 */
+    uint64_t draft;       /* from pc_dataset_draft(), to help with a rebuild from another process */
     bool allow_empty;     /* store empty arrays and lists */
     bool allow_nonfinite; /* store NaN and infinity */
     bool shared;          /* if this handle creates the variant, other users may store in it */
@@ -297,11 +302,30 @@ typedef struct pc_batch pc_batch;
 PC_CHECKED pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch);
 /* Copies the value. A refused one leaves the batch as it was. */
 PC_CHECKED pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value);
+/* Notes what the values took to compute, from which `status` works out the time saved. */
+PC_API void pc_batch_add_time(pc_batch *batch, double seconds);
 /* Whether adding more before a commit would only use more memory. */
 PC_API bool pc_batch_full(const pc_batch *batch);
 /* Stores what was added and empties the batch. After a failure it holds what may not be stored. */
 PC_CHECKED pc_status pc_batch_commit(pc_batch *batch);
 PC_API void pc_batch_free(pc_batch *batch);
+
+/* ---- Replacing a dataset under its readers ---- */
+
+/* Gives a handle on a draft: an empty generation that no reader sees. PC_BUSY if another rebuild of this
+ * variant runs. If the handle is freed, or its process dies, before the rebuild ends, the draft is dropped;
+ * unless `resume` is a text, for then a later rebuild with the same text gets the draft as it was left. */
+PC_CHECKED pc_status pc_rebuild_begin(pc_dataset *dataset, const char *resume, pc_dataset **draft);
+/* Swaps the draft in. Readers see all old values, then all new ones. `note` is as for pc_dataset_annotate(),
+ * or NULL. */
+PC_CHECKED pc_status pc_rebuild_commit(pc_dataset *draft, const char *note);
+PC_CHECKED pc_status pc_rebuild_discard(pc_dataset *draft);
+/* 0 unless the handle is on a draft. */
+PC_API uint64_t pc_dataset_draft(const pc_dataset *dataset);
+
+/* Stores a JSON object that says how the records were made. `status` shows it as "build", with its author's
+ * "uid". PC_NO_DATASET while there are no records. */
+PC_CHECKED pc_status pc_dataset_annotate(pc_dataset *dataset, const char *note);
 
 /* ---- Computing each value once ---- */
 

@@ -65,7 +65,7 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     made->options = ours;
     made->options.config = NULL;
     made->read_only = ours.read_only;
-    made->direct_worth_asking = cache->direct;
+    made->direct_worth_asking = dataset_reads_directly(made);
     slice_copy((uint8_t *)made->name, bare);
     slice_copy((uint8_t *)made->prefix, prefix);
     hit_tally_init(&made->hits, cache, &made->identity);
@@ -81,6 +81,7 @@ void pc_dataset_free(pc_dataset *dataset) {
     if (!dataset)
         return;
     hit_tally_fini(&dataset->hits);
+    channel_free(dataset->rebuild_channel);
     direct_release(dataset->direct);
     free(dataset->config);
     free(dataset);
@@ -97,6 +98,7 @@ status_t dataset_encode(const pc_dataset *dataset, struct buffer *out, pc_query 
 }
 
 void dataset_address(const pc_dataset *dataset, struct message *request) {
+    request->generation = dataset->options.draft;
     request->name = slice_of_text(dataset->name);
     request->fingerprint = slice_of_text(dataset->attached ? dataset->identity.fingerprint : dataset->prefix);
 }
@@ -179,5 +181,8 @@ pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records) {
 
 pc_status pc_dataset_flush(pc_dataset *dataset) {
     uint64_t dropped;
+    if (dataset->options.draft)
+        return dataset_blame(dataset, NO_SLICE,
+                             fail(ST_BAD_ARGUMENT, "a draft cannot be flushed; end its rebuild instead"));
     return call_if_exists(dataset, OP_FLUSH, &dropped);
 }

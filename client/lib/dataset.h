@@ -21,7 +21,13 @@ struct pc_dataset {
     struct hit_tally hits;
     _Atomic bool warned; /* that its values are computed but not stored */
     bool is_internal;
+    struct channel *rebuild_channel; /* while it is open, no other rebuild can start */
 };
+
+/* A draft changes too fast for hints to be of use. */
+static inline bool dataset_reads_directly(const pc_dataset *dataset) {
+    return dataset->cache->direct && !dataset->options.draft;
+}
 
 /* Makes sure that the handle has its identity. ST_NO_DATASET if the name has no variant yet. */
 MUST_CHECK status_t dataset_attach(pc_dataset *dataset, enum effort effort);

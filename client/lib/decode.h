@@ -18,5 +18,5 @@ pc_record *record_new(size_t size);
 /* Builds `value` from the description in `layout`. Arrays get their data only if `has_payload`. */
 MUST_CHECK status_t record_decode(pc_record *record, bool has_payload);
 
-/* A decoded copy of a whole record that this process has just encoded. */
+/* A decoded copy of a whole record that has just been encoded or checked. */
 MUST_CHECK status_t record_copy(struct slice bytes, pc_record **record);

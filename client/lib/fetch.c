@@ -137,7 +137,7 @@ static status_t take_reply(struct fetch *fetch, const struct asking *asking, con
         if (outcome == OUTCOME_HIT) {
             TRY(take_record(fetch, asking->indices[i], &rest));
             fetch->generation = reply->generation;
-            fetch->dataset->direct_worth_asking = fetch->dataset->cache->direct;
+            fetch->dataset->direct_worth_asking = dataset_reads_directly(fetch->dataset);
         } else if (outcome != OUTCOME_BUSY) {
             fetch->outcomes[asking->indices[i]] = outcome_is_miss(outcome) ? outcome : OUTCOME_MISS;
         }

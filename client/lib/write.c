@@ -11,6 +11,7 @@ struct pc_batch {
     pc_dataset *dataset;
     struct buffer records;
     size_t count;
+    double seconds;
 };
 
 pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch) {
@@ -33,6 +34,10 @@ pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
     return ST_OK;
 }
 
+void pc_batch_add_time(pc_batch *batch, double seconds) {
+    batch->seconds += seconds > 0 && seconds < 1e6 ? seconds : 0;
+}
+
 bool pc_batch_full(const pc_batch *batch) {
     return batch->count >= MAX_BATCH || batch->records.size >= BATCH_BYTES;
 }
@@ -48,12 +53,15 @@ static status_t commit_some(pc_batch *batch) {
         record_seal(batch->records.data + size, dataset->identity.seed);
         record_locate(slice_after(buffer_slice(&batch->records), size), &record);
     }
-    struct call call = {.request = {.op = OP_PUT, .attachment = slice_of(batch->records.data, size)}};
+    struct call call = {.request = {.op = OP_PUT,
+                                    .micros = (uint64_t)(batch->seconds * 1e6),
+                                    .attachment = slice_of(batch->records.data, size)}};
     status_t status = dataset_call_to_store(dataset, &call);
     answer_fini(&call.answer);
     TRY(status);
     buffer_consume(&batch->records, size);
     batch->count -= count;
+    batch->seconds = 0;
     return ST_OK;
 }
 

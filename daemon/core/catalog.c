@@ -41,6 +41,9 @@ static void load_variant(void *core, const char *directory) {
         status = variant_from_description(core, buffer_slice(&description), &variant);
     if (status == ST_OK) {
         insert(variant);
+        variant_files_sweep(directory, variant->current->id, variant->draft ? variant->draft->id : 0);
+        if (variant->draft && read_totals(variant->draft) != ST_OK)
+            variant->draft_resume[0] = '\0';
         status = read_totals(variant->current);
     }
     if (status != ST_OK)
@@ -143,6 +146,9 @@ void catalog_remove(struct variant *variant) {
     struct generation *current = variant->current;
     variant->current = NULL;
     generation_retire(current);
+    if (variant->draft)
+        generation_retire(variant->draft);
+    variant->draft = NULL;
     variant_release(variant);
 }
 

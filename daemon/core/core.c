@@ -36,7 +36,7 @@ static void save_counters(struct core *core) {
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link)
         if (variant->unsaved && variant_exists(variant))
-            variant_save_later(variant);
+            variant_save(variant, NULL, NULL);
 }
 
 void core_tick(struct core *core) {
@@ -55,8 +55,11 @@ void core_tick(struct core *core) {
         save_counters(core);
 }
 
-void core_stop(struct core *core) {
+void core_begin_stop(struct core *core) {
     core->stopping = true;
+}
+
+void core_stop(struct core *core) {
     if (!data_directory_removed(core->options.directory))
         save_counters(core);
 }

@@ -39,6 +39,8 @@ struct core;
 /* Loads the catalog, and may wait for the disk. */
 MUST_CHECK status_t core_new(const struct core_options *options, struct runtime *runtime, struct core **core);
 void core_tick(struct core *core);
+/* The sessions are about to be ended by the daemon, not by their clients. Background work ceases. */
+void core_begin_stop(struct core *core);
 /* Queues the last writes. The core may be freed once no job is outstanding and no session is left. */
 void core_stop(struct core *core);
 void core_free(struct core *core);

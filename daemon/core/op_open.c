@@ -45,6 +45,10 @@ static status_t make_table(struct request *request, status_t status) {
 }
 
 static status_t open_variant(struct request *request) {
+    if (request->message->generation) {
+        TRY(request_open_to_read(request));
+        return describe(request);
+    }
     struct variant *variant;
     TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
     request->generation = generation_retain(variant->current);

@@ -18,6 +18,8 @@ static void acknowledge(struct change *change, status_t status) {
         request_fail(request, status);
         return;
     }
+    if (request->message->micros)
+        variant_count_computed(request->generation->variant, change->edits.count, request->message->micros);
     uint8_t outcomes[MAX_BATCH];
     size_t count = request->message->op == OP_DELETE ? change->edits.count : 0;
     for (size_t i = 0; i < count; i++)

@@ -132,17 +132,23 @@ static status_t create_variant(struct request *request, struct variant **variant
     return ST_OK;
 }
 
-static void hold(struct request *request, struct variant *variant) {
+/* A request that names a generation means the draft, which may have become the current one since. */
+static status_t hold(struct request *request, struct variant *variant) {
+    uint64_t wanted = request->message->generation;
+    struct generation *generation =
+        variant->draft && variant->draft->id == wanted ? variant->draft : variant->current;
+    if (wanted && generation->id != wanted)
+        return fail(ST_NO_DATASET, "its rebuild has been given up, replaced or flushed; start another");
     variant_touch(variant);
-    request->generation = generation_retain(variant->current);
+    request->generation = generation_retain(generation);
+    return ST_OK;
 }
 
 status_t request_open_to_read(struct request *request) {
     struct variant *variant;
     TRY(request_check_name(request));
     TRY(catalog_find(request->core, request->message->name, request->message->fingerprint, &variant));
-    hold(request, variant);
-    return ST_OK;
+    return hold(request, variant);
 }
 
 status_t request_open_to_store(struct request *request) {
@@ -150,15 +156,14 @@ status_t request_open_to_store(struct request *request) {
     struct variant *variant;
     TRY(request_check_name(request));
     status_t status = catalog_find(request->core, message->name, message->fingerprint, &variant);
-    if (status == ST_NO_DATASET && message->config.size)
+    if (status == ST_NO_DATASET && message->config.size && !message->generation)
         status = create_variant(request, &variant);
     TRY(status);
     if (!variant_may_store(variant, request->peer->uid))
         return fail(ST_DENIED,
                     "it belongs to uid %u, who did not create it with shared=True; use a name of your own",
                     variant->owner);
-    hold(request, variant);
-    return ST_OK;
+    return hold(request, variant);
 }
 
 status_t request_open_to_change(struct request *request) {

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "request.h"
+#include "variant_tasks.h"
 
 struct session {
     struct request request;
@@ -57,6 +58,7 @@ void session_free(struct session *session) {
         return;
     struct core *core = session->request.core;
     core->session_count--;
+    variant_forget_rebuilder(core, session->request.peer);
     lease_void_claimant(&session->request.claimant);
     waiters_resume(core);
     free(session);

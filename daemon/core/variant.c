@@ -32,9 +32,17 @@ struct variant *variant_retain(struct variant *variant) {
 void variant_release(struct variant *variant) {
     if (!variant || --variant->references)
         return;
+    free(variant->note);
+    free(variant->draft_resume);
     free(variant->config);
     free(variant->directory);
     free(variant);
+}
+
+void variant_set_note(struct variant *variant, char *note, uid_t author) {
+    free(variant->note);
+    variant->note = note;
+    variant->note_author = author;
 }
 
 void variant_touch(struct variant *variant) {

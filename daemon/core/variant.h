@@ -17,6 +17,15 @@ struct variant {
     uid_t owner;
     bool shared;
     struct generation *current; /* NULL once it has left the catalog */
+
+    struct generation *draft;     /* what a rebuild is filling, or was when it was interrupted */
+    char *draft_resume;           /* set with it */
+    const struct peer *rebuilder; /* NULL unless that client is still connected */
+    bool only_draft;              /* it was created by a rebuild that has yet to succeed */
+
+    char *note; /* JSON from `build`: its recipe, and how far it came */
+    uid_t note_author;
+
     struct counters counters;
     uint64_t last_used; /* Unix time */
     bool on_disk;       /* its first commit creates the files */
@@ -54,7 +63,7 @@ void generation_retire(struct generation *generation);
 
 /* A variant that nothing was ever written to is not listed, and no name resolves to it. */
 static inline bool variant_exists(const struct variant *variant) {
-    return variant->on_disk || variant->current->queued_changes;
+    return (variant->on_disk && !variant->only_draft) || variant->current->queued_changes;
 }
 
 /* Remembered file digests are private to their user, and no dataset as far as people are concerned. */
@@ -63,6 +72,8 @@ static inline bool variant_is_listed(const struct variant *variant) {
            strncmp(variant->identity.name, FILE_DIGESTS_NAME, strlen(FILE_DIGESTS_NAME)) != 0;
 }
 
+/* Takes over the note. */
+void variant_set_note(struct variant *variant, char *note, uid_t author);
 void variant_touch(struct variant *variant);
 void variant_count_computed(struct variant *variant, size_t values, uint64_t micros);
 

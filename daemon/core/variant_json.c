@@ -28,6 +28,15 @@ static json_t *common_fields(const struct generation *generation) {
 status_t variant_describe(const struct generation *generation, struct buffer *description) {
     const struct variant *variant = generation->variant;
     json_t *object = common_fields(generation);
+    if (variant->draft) {
+        add_number(object, "draft", variant->draft->id);
+        json_object_set_new(object, "draft_resume", json_string(variant->draft_resume));
+        json_object_set_new(object, "only_draft", json_boolean(variant->only_draft));
+    }
+    if (variant->note) {
+        json_object_set_new(object, "note", json_string(variant->note));
+        add_number(object, "note_author", variant->note_author);
+    }
     if (json_object_set_new(object, "config", json_string(variant->config)) == 0)
         canonical_append(description, object);
     else
@@ -37,9 +46,24 @@ status_t variant_describe(const struct generation *generation, struct buffer *de
     return buffer_status(description);
 }
 
+static struct slice get_text(const json_t *object, const char *key) {
+    return slice_of_text(json_string_value(json_object_get(object, key)));
+}
+
+/* A draft or a note that there is no memory for is as good as none. */
+static void restore_extras(struct variant *variant, const json_t *object) {
+    uint64_t draft = get_number(object, "draft");
+    if (draft && (variant->draft_resume = slice_duplicate(get_text(object, "draft_resume"))))
+        variant->draft = generation_new(variant, draft);
+    variant->only_draft = json_is_true(json_object_get(object, "only_draft"));
+    if (get_text(object, "note").size)
+        variant_set_note(variant, slice_duplicate(get_text(object, "note")),
+                         (uid_t)get_number(object, "note_author"));
+}
+
 static status_t from_object(struct core *core, const json_t *object, struct variant **result) {
-    struct slice name = slice_of_text(json_string_value(json_object_get(object, "name")));
-    struct slice config = slice_of_text(json_string_value(json_object_get(object, "config")));
+    struct slice name = get_text(object, "name");
+    struct slice config = get_text(object, "config");
     uint64_t generation = get_number(object, "generation");
     if (identity_check_name(name) != ST_OK || config.size == 0 || generation == 0)
         return fail(ST_CORRUPT, "its description lacks a name, a config or a generation");
@@ -48,6 +72,7 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
         variant_release(variant);
         return fail_memory();
     }
+    restore_extras(variant, object);
     variant->on_disk = true;
     variant->shared = json_is_true(json_object_get(object, "shared"));
     variant->owner = (uid_t)get_number(object, "owner");
@@ -66,12 +91,32 @@ status_t variant_from_description(struct core *core, struct slice description, s
     return status;
 }
 
+/* A build stays complete only while the records that it counted are there. */
+static json_t *build_status(const struct variant *variant) {
+    json_t *note = NULL;
+    if (!variant->note || canonical_parse(slice_of_text(variant->note), &note) != ST_OK)
+        return json_null();
+    add_number(note, "uid", variant->note_author);
+    if (variant->current->totals.records < get_number(note, "records"))
+        json_object_set_new(note, "complete", json_false());
+    return note;
+}
+
+static json_t *rebuild_status(const struct variant *variant) {
+    if (!variant->draft)
+        return json_null();
+    return json_pack("{s:b, s:I}", "running", variant->rebuilder != NULL, "records",
+                     (json_int_t)variant->draft->totals.records);
+}
+
 json_t *variant_status(const struct variant *variant) {
     json_t *object = common_fields(variant->current);
     json_t *config = NULL;
     if (canonical_parse(slice_of_text(variant->config), &config) == ST_OK)
         json_object_set_new(object, "config", config);
     json_object_set_new(object, "fingerprint", json_string(variant->identity.fingerprint));
+    json_object_set_new(object, "build", build_status(variant));
+    json_object_set_new(object, "rebuild", rebuild_status(variant));
     const struct totals *totals = &variant->current->totals;
     const struct counters *counters = &variant->counters;
     double mean_micros =

@@ -1,13 +1,27 @@
-/* Changes to a variant as a whole, which take their turn in the writer's queue. */
+/* Changes to a variant as a whole, which take their turn in the writer's queue. Unless one of these fails at
+ * once, `done` is called when its work is on disk. It may be NULL, and then a failure is only logged. */
 #pragma once
 
 #include "variant.h"
 
 typedef void task_done(void *context, status_t status);
 
-/* Writes the description as it stands when its turn comes. A failure is only logged. */
-void variant_save_later(struct variant *variant);
+/* Writes the description as it stands when its turn comes. */
+status_t variant_save(struct variant *variant, task_done *done, void *context);
 
-/* Takes the variant out of service now, and removes its files in their turn. Unless this fails, `done` is
- * called once they are gone. */
+/* Takes the variant out of service now, and removes its files in their turn. */
 MUST_CHECK status_t variant_drop(struct variant *variant, task_done *done, void *context);
+
+/* Starts an empty draft in place of any other. `resume` is what a later rebuild has to say to continue it. */
+MUST_CHECK status_t variant_begin_draft(struct variant *variant, struct slice resume, task_done *done,
+                                        void *context);
+/* A variant that has never been anything but a draft goes with it. */
+status_t variant_discard_draft(struct variant *variant, task_done *done, void *context);
+
+/* Makes the draft the current generation, once that is on disk. Takes over `note`, which may be NULL to keep
+ * the old. */
+MUST_CHECK status_t variant_swap(struct variant *variant, char *note, uid_t author, task_done *done,
+                                 void *context);
+
+/* Frees the variants that this client was rebuilding. */
+void variant_forget_rebuilder(struct core *core, const struct peer *peer);

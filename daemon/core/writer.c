@@ -22,8 +22,8 @@ struct writer {
 
     /* The job's own. */
     struct changes group;
-    struct buffer new_variant; /* the description, if the variant's files have to be created first */
-    bool created;
+    struct buffer description; /* the variant's, if it has to be written first */
+    bool creating, created;
     struct totals totals;
     struct failure result;
 
@@ -32,10 +32,12 @@ struct writer {
 
 static status_t commit_group(struct writer *writer, struct change *first) {
     const struct generation *generation = first->generation;
-    if (writer->new_variant.size) {
-        TRY(variant_files_create(generation->variant->directory, buffer_slice(&writer->new_variant),
+    if (writer->creating) {
+        TRY(variant_files_create(generation->variant->directory, buffer_slice(&writer->description),
                                  generation->id));
         writer->created = true;
+    } else if (writer->description.size) {
+        TRY(variant_files_write(generation->variant->directory, buffer_slice(&writer->description)));
     }
     return environment_commit(generation->environment, &first->edits, &writer->totals);
 }
@@ -70,8 +72,12 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
         bytes += change->bytes;
     }
     last->edits.next = NULL;
-    return first->generation->variant->on_disk ? ST_OK
-                                               : variant_describe(first->generation, &writer->new_variant);
+    struct variant *variant = first->generation->variant;
+    /* A write beside a first draft makes the variant one in its own right, which has to outlast a crash. */
+    bool revealed = variant->only_draft && first->generation != variant->draft && !first->generation->retired;
+    variant->only_draft &= !revealed;
+    writer->creating = !variant->on_disk;
+    return writer->creating || revealed ? variant_describe(first->generation, &writer->description) : ST_OK;
 }
 
 static void start_group(struct writer *writer) {
@@ -80,7 +86,7 @@ static void start_group(struct writer *writer) {
         return;
     writer->busy = true;
     writer->created = false;
-    buffer_fini(&writer->new_variant);
+    buffer_fini(&writer->description);
     move_to_group(writer, first);
     status_t status = ST_OK;
     if (first->generation)
@@ -154,7 +160,7 @@ struct writer *writer_new(struct core *core) {
 
 void writer_free(struct writer *writer) {
     if (writer)
-        buffer_fini(&writer->new_variant);
+        buffer_fini(&writer->description);
     free(writer);
 }
 

@@ -51,6 +51,7 @@ static void on_signal(uv_signal_t *signal, int number) {
 
 static void begin_stop(struct server *server) {
     server->options->on_stopping(server->options->context);
+    core_begin_stop(server->connections.core);
     listener_unlink(server->options->listener);
     uv_close((uv_handle_t *)&server->listener, NULL);
     connections_drain(&server->connections);

@@ -50,6 +50,11 @@ void environment_end(struct environment *environment) {
     pthread_rwlock_unlock(&environment->lock);
 }
 
+void environment_remove(struct environment *environment) {
+    environment_end(environment);
+    durable_remove_tree(environment->directory);
+}
+
 status_t environment_result(const struct environment *environment, int result, const char *action) {
     if (result == MDB_SUCCESS)
         return ST_OK;

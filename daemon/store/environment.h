@@ -15,6 +15,9 @@ void environment_free(struct environment *environment);
 /* Waits for readers and closes the files, ahead of their removal. Later use gives ST_NO_DATASET. */
 void environment_end(struct environment *environment);
 
+/* environment_end(), and then that removal. */
+void environment_remove(struct environment *environment);
+
 /* Opens a read-only descriptor of the data file, for clients' direct reads. */
 MUST_CHECK status_t environment_share(const struct environment *environment, int *fd);
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "durable.h"
@@ -92,4 +93,17 @@ status_t variant_files_scan(const struct data_directory *directory,
     }
     closedir(listing);
     return ST_OK;
+}
+
+void variant_files_sweep(const char *variant, uint64_t current, uint64_t draft) {
+    DIR *listing = opendir(variant);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        char *end;
+        uint64_t id = strtoull(entry->d_name, &end, 16);
+        if (end == entry->d_name + 16 && *end == '\0' && id != current && id != draft)
+            durable_remove_tree(PATH("%s/%s", variant, entry->d_name));
+    }
+    closedir(listing);
 }

@@ -17,3 +17,6 @@ MUST_CHECK status_t variant_files_read(const char *variant, struct buffer *descr
 /* Calls `found` with each variant's path, and removes what an interrupted create or destroy left. */
 MUST_CHECK status_t variant_files_scan(const struct data_directory *directory,
                                        void (*found)(void *context, const char *variant), void *context);
+
+/* Removes every generation but these two, as a crash during a rebuild can leave others. */
+void variant_files_sweep(const char *variant, uint64_t current, uint64_t draft);

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,52 +12,77 @@
 #include "clock.h"
 #include "text.h"
 
-enum { CHANNEL_FD = 3, GRACE_MS = 2000, READ_SIZE = 65536 };
+enum { GRACE_MS = 2000, READ_SIZE = 1 << 18 };
 
-status_t worker_start(struct worker *worker, char *const *argv) {
+static _Noreturn void become_worker(int channel, const char *const *argv) {
+    /* A killed build leaves no worker behind. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* What a producer prints goes to stderr, away from both the protocol and this command's results. */
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(channel, WORKER_FD) >= 0 &&
+        fcntl(WORKER_FD, F_SETFD, 0) == 0)
+        execvp(argv[0], (char *const *)argv);
+    fprintf(stderr, "phonocache: cannot run %s: %m\n", QUOTE_TEXT(argv[0]));
+    _exit(127);
+}
+
+status_t worker_start(struct worker *worker, const char *const *argv) {
     *worker = (struct worker){0};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return fail_errno("cannot start a producer");
-    /* What a producer prints goes to stderr, away from both the protocol and this command's results. */
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], CHANNEL_FD);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    int result = posix_spawnp(&worker->pid, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    pid_t pid = fork();
+    if (pid == 0)
+        become_worker(ends[1], argv);
+    status_t status = pid > 0 ? ST_OK : fail_errno("cannot start a producer");
     close(ends[1]);
-    worker->fd = ends[0];
-    if (result == 0)
-        return ST_OK;
-    close(ends[0]);
-    worker->pid = 0;
-    errno = result;
-    return fail_errno("cannot run %s", QUOTE_TEXT(argv[0]));
+    if (pid > 0)
+        *worker = (struct worker){.pid = pid, .fd = ends[0]};
+    else
+        close(ends[0]);
+    return status;
 }
 
-const char *worker_stop(struct worker *worker, bool at_once) {
+const char *worker_describe_exit(int status) {
     static char ending[80];
-    if (!worker->pid)
-        return "is not running";
-    close(worker->fd);
-    int status = 0;
-    uint64_t deadline = clock_ms() + (at_once ? 0 : GRACE_MS);
-    while (waitpid(worker->pid, &status, WNOHANG) == 0) {
-        if (clock_ms() >= deadline)
-            kill(worker->pid, SIGKILL);
-        clock_sleep_ms(1);
-    }
-    buffer_fini(&worker->outgoing);
-    buffer_fini(&worker->incoming);
-    *worker = (struct worker){0};
     if (WIFSIGNALED(status))
         snprintf(ending, sizeof ending, "was killed by signal %d (%s)", WTERMSIG(status),
                  strsignal(WTERMSIG(status)));
     else
         snprintf(ending, sizeof ending, "exited with status %d", WEXITSTATUS(status));
     return ending;
+}
+
+void worker_dismiss(struct worker *worker) {
+    if (worker->pid)
+        shutdown(worker->fd, SHUT_WR);
+}
+
+const char *worker_stop(struct worker *worker, bool at_once) {
+    if (!worker->pid)
+        return "is not running";
+    int status = 0;
+    uint64_t asked_ms = clock_ms() + (at_once ? 0 : GRACE_MS);
+    worker_dismiss(worker);
+    /* SIGTERM comes first, so that it can take its own children along. */
+    while (waitpid(worker->pid, &status, WNOHANG) == 0) {
+        if (clock_ms() >= asked_ms)
+            kill(worker->pid, clock_ms() < asked_ms + GRACE_MS / 10 ? SIGTERM : SIGKILL);
+        clock_sleep_ms(1);
+    }
+    close(worker->fd);
+    buffer_fini(&worker->outgoing);
+    buffer_fini(&worker->incoming);
+    *worker = (struct worker){0};
+    return worker_describe_exit(status);
+}
+
+/* Its children may keep the connection open. */
+static bool has_exited(const struct worker *worker) {
+    siginfo_t child = {0};
+    return waitid(P_PID, (id_t)worker->pid, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid &&
+           recv(worker->fd, &(char){0}, 1, MSG_DONTWAIT | MSG_PEEK) <= 0;
 }
 
 bool worker_transfer(struct worker *worker) {
@@ -72,18 +97,28 @@ bool worker_transfer(struct worker *worker) {
         return false;
     ssize_t got = recv(worker->fd, room, READ_SIZE, MSG_DONTWAIT);
     worker->incoming.size -= READ_SIZE - (got > 0 ? (size_t)got : 0);
-    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
+    worker->moved = got > 0;
+    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR) && !has_exited(worker));
 }
 
-status_t worker_reply(struct worker *worker, json_t **reply) {
+status_t worker_reply(struct worker *worker, json_t **reply, struct slice *packed) {
     struct slice rest = slice_after(buffer_slice(&worker->incoming), worker->consumed);
     const uint8_t *end = rest.size ? memchr(rest.data, '\n', rest.size) : NULL;
     if (!end)
         return ST_MISS;
     size_t size = (size_t)(end - rest.data);
     *reply = json_loadb((const char *)rest.data, size, JSON_ALLOW_NUL, NULL);
-    worker->consumed += size + 1;
-    return *reply ? ST_OK
-                  : fail(ST_PROTOCOL, "the producer sent %s where a reply was due",
-                         QUOTE(slice_of(rest.data, size)));
+    if (!*reply)
+        return fail(ST_PROTOCOL, "the producer sent %s where a reply was due",
+                    QUOTE(slice_of(rest.data, size)));
+    size_t more = (size_t)json_integer_value(json_object_get(*reply, "size"));
+    if (more > rest.size - size - 1) {
+        json_decref(*reply);
+        *reply = NULL;
+        return ST_MISS;
+    }
+    if (packed)
+        *packed = slice_of(end + 1, more);
+    worker->consumed += size + 1 + more;
+    return ST_OK;
 }

@@ -1,7 +1,13 @@
 /* One producer process, and the protocol on its descriptor 3.
  *
- * Each side sends lines of JSON. The worker starts with {"config": ...} or {"error": ...}. It then answers
- * each request in order with {"ids": [...]} or {"error": ...}. */
+ * Each side sends lines of JSON. The worker starts with {"config": ...} or {"error": ...}. A request is an
+ * object of arguments, and a blank line ends a chunk of them for --exec. Requests are answered in order, each
+ * with one of:
+ *
+ *   {"ids": [...]}     an array of the "dtype" in the first line, perhaps with "unknown" code points
+ *   {"size": N}        followed by N bytes from pc_value_pack()
+ *   {"error": ...}     this row is bad
+ *   {"fatal": ...}     the build has to end, perhaps because of the row that is "ahead" by so many */
 #pragma once
 
 #include <jansson.h>
@@ -9,22 +15,31 @@
 
 #include "bytes.h"
 
+enum { WORKER_FD = 3 };
+
 struct worker {
     pid_t pid; /* 0 unless it runs */
     int fd;
     struct buffer outgoing;
     struct buffer incoming;
     size_t consumed; /* of `incoming` */
+    bool moved;      /* the last transfer brought something */
 };
 
-MUST_CHECK status_t worker_start(struct worker *worker, char *const *argv);
+MUST_CHECK status_t worker_start(struct worker *worker, const char *const *argv);
+
+/* Tells it that no more requests will come. */
+void worker_dismiss(struct worker *worker);
 
 /* Ends the process, at once or after a moment to exit by itself. Says how it ended, as in "exited with status
  * 1". */
 const char *worker_stop(struct worker *worker, bool at_once);
+/* Says that of a status from waitpid(). */
+const char *worker_describe_exit(int status);
 
 /* Moves what can be moved without waiting. False once the worker has hung up. */
 bool worker_transfer(struct worker *worker);
 
-/* Takes the next whole reply, for the caller to release. ST_MISS if there is none yet. */
-MUST_CHECK status_t worker_reply(struct worker *worker, json_t **reply);
+/* Takes the next whole reply, for the caller to release. ST_MISS if there is none yet. `packed`, which
+ * may be NULL, gets the bytes that follow it, until the next transfer. */
+MUST_CHECK status_t worker_reply(struct worker *worker, json_t **reply, struct slice *packed);

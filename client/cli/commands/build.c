@@ -1,122 +1,66 @@
-#include <poll.h>
-#include <stdlib.h>
-
-#include "build/worker.h"
-#include "canonical.h"
-#include "console.h"
+#include "build/build.h"
 #include "daemon_view.h"
-#include "files.h"
-#include "manifest/manifest.h"
-#include "record.h"
-#include "text.h"
 
-struct build {
-    struct worker worker;
-    struct manifest *manifest;
-    pc_dataset *dataset;
-    pc_batch *batch;
-    struct buffer ids;
-};
+/* Records that this build's manifests do not account for may be those of an earlier one, which `rebuild` must
+ * not lose. */
+static status_t keep_earlier_manifests(struct build *build, const json_t *earlier) {
+    uint64_t records;
+    TRY(pc_dataset_count(build->dataset, &records));
+    if (records > build_records(build))
+        recipe_keep_manifests(build->recipe, earlier);
+    return ST_OK;
+}
 
-static status_t await_reply(struct worker *worker, json_t **reply) {
-    status_t status;
-    while ((status = worker_reply(worker, reply)) == ST_MISS) {
-        poll(&(struct pollfd){.fd = worker->fd, .events = worker->outgoing.size ? POLLOUT : POLLIN}, 1, -1);
-        if (!worker_transfer(worker))
-            return fail(ST_IO, "the producer %s", worker_stop(worker, false));
-    }
+static status_t fill(struct build *build, const struct invocation *invocation, const json_t *earlier) {
+    bool prune = option_given(invocation, "prune");
+    build->check_only = option_given(invocation, "check");
+    TRY(build_read(build));
+    TRY(build_skip_unchanged(build));
+    json_t *own_manifests = json_deep_copy(json_object_get(build->recipe, "manifests"));
+    /* Until the end it is not known which are needed, and an interrupted build must keep them all. */
+    recipe_keep_manifests(build->recipe, earlier);
+    status_t status = build_compute(build);
+    json_t *manifests = json_object_get(build->recipe, "manifests");
+    json_array_clear(manifests);
+    json_array_extend(manifests, own_manifests);
+    json_decref(own_manifests);
     TRY(status);
-    if (!json_object_get(*reply, "error"))
-        return ST_OK;
-    failure_set("%s", field_text(*reply, "error"));
-    json_decref(*reply);
-    return ST_BAD_VALUE;
-}
-
-static status_t store_row(struct build *build, const struct manifest_row *row) {
-    if (row->problem || record_check_key(row->key) != ST_OK)
-        return fail(ST_BAD_VALUE, "%s", row->problem ? row->problem : failure_text());
-    json_t *json = json_pack("{s:s%}", "text", row->text.data, row->text.size);
-    if (!json)
-        return fail_memory();
-    canonical_append(&build->worker.outgoing, json);
-    buffer_append_text(&build->worker.outgoing, "\n");
-    json_decref(json);
-    TRY(await_reply(&build->worker, &json));
-    const json_t *ids = json_object_get(json, "ids");
-    uint64_t count = json_array_size(ids);
-    build->ids.size = 0;
-    for (size_t i = 0; i < count; i++)
-        buffer_append(&build->ids, &(int32_t){(int32_t)json_integer_value(json_array_get(ids, i))},
-                      sizeof(int32_t));
-    json_decref(json);
-    TRY(buffer_status(&build->ids));
-    pc_source source = pc_source_of((pc_bytes){row->text.data, row->text.size});
-    pc_value value = {
-        .kind = PC_ARRAY,
-        .as.array = {.dtype = PC_DTYPE_INT32, .ndim = 1, .shape = &count, .data = build->ids.data}};
-    TRY(pc_batch_add(build->batch, (pc_query){{row->key.data, row->key.size}, &source}, &value));
-    return pc_batch_full(build->batch) ? pc_batch_commit(build->batch) : ST_OK;
-}
-
-static status_t open_dataset(struct build *build, const struct invocation *invocation) {
-    struct path program = program_find("phonocache-espeak");
-    TRY(worker_start(&build->worker, (char *[]){program.text, "--worker", "--voice",
-                                                (char *)option_value(invocation, "espeak"), NULL}));
-    json_t *hello;
-    TRY(await_reply(&build->worker, &hello));
-    char *config = json_dumps(json_object_get(hello, "config"), 0);
-    json_decref(hello);
-    pc_dataset_options options = {.size = sizeof options, .config = config};
-    status_t status =
-        config ? pc_dataset_new(invocation->cache, invocation->arguments[0], &options, &build->dataset)
-               : fail_memory();
-    free(config);
-    TRY(status);
-    return pc_batch_new(build->dataset, &build->batch);
-}
-
-static status_t build_rows(struct build *build, const struct invocation *invocation) {
-    const char *path = invocation->arguments[1];
-    TRY(manifest_new(path, &build->manifest));
-    TRY(pc_cache_ping(invocation->cache));
-    TRY(open_dataset(build, invocation));
-    size_t stored = 0;
-    size_t rejected = 0;
-    status_t status;
-    for (struct manifest_row row; (status = manifest_next(build->manifest, &row)) == ST_OK;) {
-        status = store_row(build, &row);
-        if (status == ST_BAD_VALUE)
-            console_say("%s:%zu: %s: %s", path, row.line, QUOTE(row.key), failure_text());
-        else
-            TRY(status);
-        ++*(status == ST_OK ? &stored : &rejected);
-    }
-    TRY(status == ST_MISS ? pc_batch_commit(build->batch) : status);
-    console_say("%zu rows: %zu stored, %zu rejected", stored + rejected, stored, rejected);
-    return rejected ? fail(ST_BAD_VALUE, "fix the rejected rows and build again") : ST_OK;
+    TRY(build_drop_old(build, prune));
+    TRY(keep_earlier_manifests(build, earlier));
+    TRY(build_annotate(build, true));
+    build_print_summary(build, option_given(invocation, "json"));
+    return build_verdict(build);
 }
 
 static status_t run(struct invocation *invocation) {
-    if (!option_given(invocation, "espeak"))
-        return fail(ST_BAD_ARGUMENT, "name a producer: --espeak VOICE");
+    json_t *recipe = NULL;
+    json_t *entry = NULL;
     struct build build = {0};
-    status_t status = build_rows(&build, invocation);
-    worker_stop(&build.worker, false);
-    manifest_free(build.manifest);
-    pc_batch_free(build.batch);
-    pc_dataset_free(build.dataset);
-    buffer_fini(&build.ids);
+    status_t status = recipe_new(invocation, NULL, &recipe);
+    if (status == ST_OK)
+        status = build_init(&build, invocation->cache, invocation->arguments[0], recipe);
+    if (status == ST_OK)
+        status = view_entry(invocation->cache, build.dataset, &entry);
+    if (status == ST_OK)
+        status = fill(&build, invocation, view_own_recipe(entry));
+    json_decref(entry);
+    build_fini(&build);
     return status;
 }
 
 const struct command command_build = {
     .name = "build",
-    .usage = "NAME MANIFEST --espeak VOICE",
-    .summary = "Compute a dataset from a manifest",
+    .usage = "NAME MANIFEST... PRODUCER [OPTION...]",
+    .summary = "Compute what is missing or stale from manifests (- is stdin)",
     .example = "build lj/tokens metadata.csv --espeak en-us",
     .min_arguments = 2,
-    .max_arguments = 2,
-    .options = (const struct option_spec[]){{"espeak", 0, "VOICE", "phonemize with espeak-ng"}, {0}},
+    .max_arguments = SIZE_MAX,
+    .options =
+        (const struct option_spec[]){RECIPE_OPTIONS,
+                                     RUN_OPTIONS,
+                                     {"prune", 0, NULL, "drop records whose rows have left the manifests"},
+                                     {"check", 0, NULL, "report, but change nothing"},
+                                     {"json", 0, NULL, "print the summary as JSON"},
+                                     {0}},
     .run = run,
 };

@@ -1,7 +1,9 @@
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "console.h"
 #include "daemon_view.h"
+#include "files.h"
 #include "text.h"
 
 static status_t delete_keys(pc_dataset *dataset, char **words, size_t count, pc_bytes *keys, bool *found) {
@@ -32,6 +34,20 @@ static status_t flush_keys(const struct invocation *invocation) {
     return status;
 }
 
+static status_t confirm_all(pc_cache *cache) {
+    json_t *status;
+    TRY(view_status(cache, &status));
+    const json_t *datasets = json_object_get(status, "datasets");
+    size_t count = json_array_size(datasets);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += field_number(json_array_get(datasets, i), "bytes");
+    json_decref(status);
+    bool confirmed = count == 0 || console_confirm(PATH("Drop all %zu dataset%s (%s)?", count, plural(count),
+                                                        SIZE_TEXT(bytes)));
+    return confirmed ? ST_OK : fail(ST_INTERRUPTED, "nothing was dropped");
+}
+
 static status_t run(struct invocation *invocation) {
     bool all = option_given(invocation, "all");
     if (all == (invocation->argument_count > 0))
@@ -41,6 +57,8 @@ static status_t run(struct invocation *invocation) {
     const char *name = all ? NULL : invocation->arguments[0];
     size_t dropped;
     TRY(pc_cache_ping(invocation->cache));
+    if (all && !option_given(invocation, "yes") && isatty(STDIN_FILENO))
+        TRY(confirm_all(invocation->cache));
     TRY(pc_cache_flush(invocation->cache, name, &dropped));
     if (name && dropped == 0)
         return fail(ST_NO_DATASET, "dataset %s is unknown; `phonocache ls` lists the known ones",
@@ -55,6 +73,8 @@ const struct command command_flush = {
     .summary = "Drop records, or whole datasets",
     .example = "flush lj/tokens LJ001-0001",
     .max_arguments = SIZE_MAX,
-    .options = (const struct option_spec[]){{"all", 0, NULL, "drop every dataset that you may drop"}, {0}},
+    .options = (const struct option_spec[]){{"all", 0, NULL, "drop every dataset that you may drop"},
+                                            {"yes", 'y', NULL, "do not ask first"},
+                                            {0}},
     .run = run,
 };

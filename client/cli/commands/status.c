@@ -8,6 +8,16 @@
 #include "table.h"
 #include "text.h"
 
+static const char *build_state(const json_t *dataset) {
+    const json_t *rebuild = json_object_get(dataset, "rebuild");
+    const json_t *build = json_object_get(dataset, "build");
+    if (json_is_object(rebuild))
+        return json_is_true(json_object_get(rebuild, "running")) ? "rebuilding" : "rebuild interrupted";
+    if (!json_is_object(build))
+        return "-";
+    return json_is_true(json_object_get(build, "complete")) ? "complete" : "incomplete";
+}
+
 static void add_dataset(struct table *table, const json_t *dataset) {
     static const char *const counters[] = {"hits",  "direct_hits", "misses",
                                            "stale", "corrupt",     "lease_waits"};
@@ -18,17 +28,18 @@ static void add_dataset(struct table *table, const json_t *dataset) {
     for (size_t i = 0; i < COUNT_OF(counters); i++)
         table_add(table, "%" PRIu64, field_number(dataset, counters[i]));
     table_add(table, "%s", DURATION_TEXT(json_number_value(json_object_get(dataset, "seconds_saved"))));
+    table_add(table, "%s", build_state(dataset));
 }
 
 static void print_for_people(const json_t *status) {
-    static const char *const headings[] = {"DATASET", "RECORDS", "SIZE",    "HITS",  "DIRECT",
-                                           "MISSES",  "STALE",   "CORRUPT", "WAITS", "SAVED"};
+    static const char *const headings[] = {"DATASET", "RECORDS", "SIZE",  "HITS",  "DIRECT", "MISSES",
+                                           "STALE",   "CORRUPT", "WAITS", "SAVED", "BUILD"};
     printf("phonocached %s, process %" PRIu64 ", at ", field_text(status, "version"),
            field_number(status, "pid"));
     console_print(slice_of_text(field_text(status, "socket")));
     const json_t *datasets = json_object_get(status, "datasets");
     puts(json_array_size(datasets) ? "\n" : "\n\nNo datasets yet.");
-    struct table table = {.alignment = "lrrrrrrrrr"};
+    struct table table = {.alignment = "lrrrrrrrrrl"};
     for (size_t i = 0; json_array_size(datasets) && i < COUNT_OF(headings); i++)
         table_add(&table, "%s", headings[i]);
     for (size_t i = 0; i < json_array_size(datasets); i++)

@@ -38,7 +38,7 @@ static const pc_value *select_field(DatasetObject *self, const struct query_list
                                     PyObject *field) {
     const pc_value *value = pc_record_value(list->records[index]);
     const pc_value *found = field == Py_None ? value : NULL;
-    for (size_t i = 0; !found && value->kind >= PC_LIST && i < value->as.children.count;
+    for (size_t i = 0; field != Py_None && !found && value->kind >= PC_LIST && i < value->as.children.count;
          i += value->kind == PC_DICT ? 2 : 1) {
         const pc_value *item = &value->as.children.items[i];
         if (names(field,

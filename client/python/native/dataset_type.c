@@ -7,13 +7,14 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     CacheObject *cache;
     const char *name;
     int flags[4];
-    unsigned long long vocab_size;
-    if (!PyArg_ParseTuple(arguments, "O!sz(ppKpd)p", cache_type, &cache, &name, &options.config, &flags[0],
-                          &flags[1], &vocab_size, &flags[2], &options.lease_timeout, &flags[3]))
+    unsigned long long vocab_size, draft;
+    if (!PyArg_ParseTuple(arguments, "O!sz(ppKpd)pK", cache_type, &cache, &name, &options.config, &flags[0],
+                          &flags[1], &vocab_size, &flags[2], &options.lease_timeout, &flags[3], &draft))
         return NULL;
     options.allow_empty = flags[0];
     options.allow_nonfinite = flags[1];
     options.vocab_size = vocab_size;
+    options.draft = draft;
     options.shared = flags[2];
     options.read_only = flags[3];
     DatasetObject *self = (DatasetObject *)PyType_GenericAlloc(type, 0);
@@ -43,8 +44,30 @@ static PyObject *dataset_attach(DatasetObject *self, PyObject *unused) {
 static PyObject *dataset_identity(DatasetObject *self, PyObject *unused) {
     (void)unused;
     const pc_dataset *dataset = self->dataset;
-    return Py_BuildValue("szzO", pc_dataset_name(dataset), pc_dataset_fingerprint(dataset),
-                         pc_dataset_config(dataset), pc_dataset_read_only(dataset) ? Py_True : Py_False);
+    return Py_BuildValue("szzOK", pc_dataset_name(dataset), pc_dataset_fingerprint(dataset),
+                         pc_dataset_config(dataset), pc_dataset_read_only(dataset) ? Py_True : Py_False,
+                         (unsigned long long)pc_dataset_draft(dataset));
+}
+
+static PyObject *dataset_begin_rebuild(DatasetObject *self, PyObject *unused) {
+    (void)unused;
+    DatasetObject *draft = (DatasetObject *)PyType_GenericAlloc(Py_TYPE((PyObject *)self), 0);
+    if (!draft)
+        return NULL;
+    draft->cache = Py_NewRef(self->cache);
+    pc_status status;
+    WITHOUT_GIL(status = pc_rebuild_begin(self->dataset, NULL, &draft->dataset));
+    if (status == PC_OK)
+        return (PyObject *)draft;
+    Py_DECREF(draft);
+    return raise_status(status);
+}
+
+static PyObject *dataset_end_rebuild(DatasetObject *self, PyObject *commit) {
+    pc_status status;
+    WITHOUT_GIL(status = commit == Py_True ? pc_rebuild_commit(self->dataset, NULL)
+                                           : pc_rebuild_discard(self->dataset));
+    return none_or_raise(status);
 }
 
 #define FAST (METH_FASTCALL | METH_KEYWORDS)
@@ -63,7 +86,7 @@ static PyMethodDef methods[] = {
      "result."},
     {"get_or_compute_many", METHOD(dataset_get_or_compute_many), FAST,
      "get_or_compute_many($self, keys, compute, sources=None)\n--\n\n"
-     "As get_or_compute. `compute(keys)` gets a list of keys, and returns or yields their values in order."},
+     "As get_or_compute. `compute(keys)` gets a list of keys, and returns their values in order."},
     {"get_slice", METHOD(dataset_get_slice), METH_VARARGS | METH_KEYWORDS,
      "get_slice($self, key, start, stop, axis=0, source=None)\n--\n\n"
      "The array's `start:stop` along `axis`, read from only the blocks that hold it."},
@@ -72,6 +95,8 @@ static PyMethodDef methods[] = {
     {"clear", METHOD(dataset_clear), METH_NOARGS,
      "clear($self)\n--\n\nDrop this variant with all its records."},
     {"_put_all", METHOD(dataset_put_all), METH_O, NULL},
+    {"_begin_rebuild", METHOD(dataset_begin_rebuild), METH_NOARGS, NULL},
+    {"_end_rebuild", METHOD(dataset_end_rebuild), METH_O, NULL},
     {"_attach", METHOD(dataset_attach), METH_NOARGS, NULL},
     {"_identity", METHOD(dataset_identity), METH_NOARGS, NULL},
     {0},

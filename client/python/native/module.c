@@ -1,5 +1,5 @@
 #define NATIVE_IMPORTS_NUMPY
-#include "native.h"
+#include "to_value.h"
 
 struct hooks hooks;
 PyTypeObject *cache_type, *keys_type;
@@ -42,6 +42,21 @@ static PyObject *digest(PyObject *module, PyObject *arguments) {
     return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
 }
 
+static PyObject *pack(PyObject *module, PyObject *value) {
+    (void)module;
+    struct lent_value lent;
+    PyObject *packed = NULL;
+    if (lent_value_init(&lent, value, NULL, pc_text(""))) {
+        void *bytes;
+        size_t size;
+        pc_status status = pc_value_pack(&lent.value, &bytes, &size);
+        packed = status == PC_OK ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : raise_status(status);
+        free(bytes);
+    }
+    lent_value_fini(&lent);
+    return packed;
+}
+
 static bool load_hooks(void) {
     PyObject *module = PyImport_ImportModule("phonocache._hooks");
     bool loaded = module != NULL;
@@ -58,6 +73,7 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
 }
 
 static PyMethodDef functions[] = {
+    {"pack", pack, METH_O, "A value as the bytes that `phonocache build` takes from a producer."},
     {"digest", digest, METH_VARARGS, "The source digest of some bytes."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
     {0},

@@ -163,9 +163,13 @@ bool lent_value_init(struct lent_value *lent, PyObject *object, const pc_dataset
         return false;
     PyObject *error[3];
     PyErr_Fetch(&error[0], &error[1], &error[2]);
-    raise_message(PC_BAD_VALUE, PyUnicode_FromFormat(
-                                    "dataset %s, key %s: value%V: %S", QUOTE_TEXT(pc_dataset_name(dataset)),
-                                    QUOTE(slice_of(key.data, key.size)), lent->path, "", error[1]));
+    struct buffer subject = {0};
+    if (dataset)
+        buffer_printf(&subject, "dataset %s, key %s: ", QUOTE_TEXT(pc_dataset_name(dataset)),
+                      QUOTE(slice_of(key.data, key.size)));
+    raise_message(PC_BAD_VALUE,
+                  PyUnicode_FromFormat("%svalue%V: %S", buffer_text(&subject), lent->path, "", error[1]));
+    buffer_fini(&subject);
     for (size_t i = 0; i < COUNT_OF(error); i++)
         Py_XDECREF(error[i]);
     return false;

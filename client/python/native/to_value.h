@@ -9,7 +9,7 @@ struct lent_value {
     PyObject *path; /* after a refusal: where in the object, as in "['ids'][2]" */
 };
 
-/* False, with InvalidValueError naming the dataset and key, if the object cannot be stored. Call
+/* False, with InvalidValueError naming the key and any dataset, if the object cannot be stored. Call
  * lent_value_fini() either way. */
 bool lent_value_init(struct lent_value *lent, PyObject *object, const pc_dataset *dataset, pc_bytes key);
 void lent_value_fini(struct lent_value *lent);

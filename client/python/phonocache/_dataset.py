@@ -1,12 +1,13 @@
 """A dataset as a mapping. Reads and single writes are the extension's own methods."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import InvalidValueError
+from ._errors import CacheError, InvalidValueError
 from ._options import Options
 from ._padding import Padding
 
@@ -25,9 +26,15 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
     _options: Options
 
     def __new__(
-        cls, cache: "Cache", address: str, config: str | None, options: Options, read_only: bool = False
+        cls,
+        cache: "Cache",
+        address: str,
+        config: str | None,
+        options: Options,
+        read_only: bool = False,
+        draft: int = 0,
     ) -> "Dataset":
-        self = super().__new__(cls, cache, address, config, options, read_only)
+        self = super().__new__(cls, cache, address, config, options, read_only, draft)
         self.cache, self._address, self._options = cache, address, options
         return self
 
@@ -85,14 +92,31 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """Give each array's shape without reading its data. A list counts as one dimension."""
         return self._shapes(keys, sources, field)
 
+    @contextlib.contextmanager
+    def rebuild(self) -> Iterator["Dataset"]:
+        """Give an empty dataset that replaces this one on a clean exit, and is dropped on an exception.
+
+        Readers see all the old values until then. Workers may fill it too: it survives a fork and pickling.
+        """
+        fresh = self._begin_rebuild()
+        fresh.cache, fresh._address, fresh._options = self.cache, self._address, self._options
+        try:
+            yield fresh
+        except BaseException:
+            # The daemon drops a draft by itself when its connection ends.
+            with contextlib.suppress(CacheError):
+                fresh._end_rebuild(False)
+            raise
+        fresh._end_rebuild(True)
+
     def update(self, other: Any = (), /, **more: Any) -> None:
         """As `dict.update`, in batches."""
         pairs = ((key, other[key]) for key in other.keys()) if hasattr(other, "keys") else other  # noqa: SIM118
         self.put_many(itertools.chain(pairs, more.items()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _, _, config, read_only = self._identity()
-        return Dataset, (self.cache, self._address, config, self._options, read_only)
+        _, _, config, read_only, draft = self._identity()
+        return Dataset, (self.cache, self._address, config, self._options, read_only, draft)
 
     def __bool__(self) -> bool:
         return True
@@ -108,7 +132,10 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         return f"<phonocache.Dataset {self._variant()!r} of {self.cache!r}>"
 
     def _variant(self) -> str:
-        return f"{self.name}@{self.fingerprint}" if self.fingerprint else self._address
+        name, fingerprint, _, _, draft = self._identity()
+        return (f"{name}@{fingerprint}" if fingerprint else self._address) + (
+            f" draft {draft}" if draft else ""
+        )
 
 
 def _with_sources(

@@ -1,0 +1,47 @@
+/* A build's state, and its steps. `build` and `rebuild` differ in where the records go, and in how they end.
+ */
+#pragma once
+
+#include "inputs.h"
+#include "plan.h"
+#include "recipe.h"
+
+struct build {
+    pc_cache *cache;
+    json_t *recipe;
+    struct invocation options; /* the recipe's */
+    struct producer producer;
+    struct inputs inputs;
+    struct plan plan;
+    pc_dataset *dataset; /* where the records go */
+    bool check_only;
+    size_t computed, pruned;
+};
+
+/* Takes over the recipe, starts its producer, and opens the variant that it gives. Call build_fini() even if
+ * this fails. */
+MUST_CHECK status_t build_init(struct build *build, pc_cache *cache, const char *name, json_t *recipe);
+void build_fini(struct build *build);
+
+/* Reads the manifests into the plan, and rejects the rows that are bad in themselves. */
+MUST_CHECK status_t build_read(struct build *build);
+/* Finds the rows whose records are up to date. */
+MUST_CHECK status_t build_skip_unchanged(struct build *build);
+/* Computes and stores the others. */
+MUST_CHECK status_t build_compute(struct build *build);
+/* Drops the records of rejected rows and, with `prune`, those of no row. */
+MUST_CHECK status_t build_drop_old(struct build *build, bool prune);
+
+static inline size_t build_records(const struct build *build) {
+    return build->plan.counts[ROW_STORED] + build->plan.counts[ROW_UNCHANGED];
+}
+
+/* The note for `status` and `rebuild`, for the caller to free. NULL without memory. */
+char *build_note(const struct build *build, bool finished);
+/* Stores that note, if there is a dataset that this user may change. */
+MUST_CHECK status_t build_annotate(const struct build *build, bool finished);
+
+/* Prints what became of the rows. */
+void build_print_summary(const struct build *build, bool as_json);
+/* Fails if rows were rejected, unless --skip-bad lets that pass. */
+MUST_CHECK status_t build_verdict(const struct build *build);

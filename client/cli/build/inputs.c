@@ -1,0 +1,228 @@
+#include "inputs.h"
+
+#include <stdio.h>
+
+#include "canonical.h"
+#include "daemon_view.h"
+#include "text.h"
+
+#define AUDIO "audio"
+
+static bool find_column(const struct manifest_row *row, struct slice name, struct manifest_column *column) {
+    *column = (struct manifest_column){.name = name, .value = slice_is(name, "key") ? row->key : row->text};
+    if (slice_is(name, "key") || slice_is(name, "text"))
+        return true;
+    for (size_t i = 0; i < row->column_count; i++) {
+        if (slice_equal(row->columns[i].name, name)) {
+            *column = row->columns[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_setting(const struct producer *producer, const char *name) {
+    return producer->settings && (json_object_get(producer->settings, name) || strcmp(name, "config") == 0);
+}
+
+static bool can_fill(const struct inputs *inputs, const struct manifest *manifest,
+                     const struct manifest_row *row, const char *name) {
+    if (strcmp(name, "text") == 0)
+        return manifest_has_text(manifest);
+    return (inputs->audio_pattern && strcmp(name, AUDIO) == 0) ||
+           find_column(row, slice_of_text(name), &(struct manifest_column){0});
+}
+
+static status_t no_such_column(const struct manifest *manifest, const struct manifest_row *row,
+                               const char *name) {
+    struct buffer names = {0};
+    buffer_append_text(&names, manifest_has_text(manifest) ? "key, text" : "key");
+    for (size_t i = 0; i < row->column_count; i++)
+        if (!slice_is(row->columns[i].name, "key") && !slice_is(row->columns[i].name, "text"))
+            buffer_printf(&names, ", %.*s", (int)row->columns[i].name.size,
+                          (const char *)row->columns[i].name.data);
+    failure_set("nothing fills the producer's %s: the manifest has %s; name its columns with --columns, or "
+                "see --audio and --config",
+                QUOTE_TEXT(name), buffer_text(&names));
+    buffer_fini(&names);
+    return ST_BAD_ARGUMENT;
+}
+
+static void bind_column(struct inputs *inputs, struct slice parameter, struct slice column) {
+    json_object_setn_new(inputs->bindings, (const char *)parameter.data, parameter.size,
+                         json_stringn((const char *)column.data, column.size));
+    inputs->uses_key |= slice_is(column, "key");
+}
+
+static void bind_everything(struct inputs *inputs, const struct manifest *manifest,
+                            const struct manifest_row *row) {
+    static const char *const usual[] = {"key", "text", AUDIO};
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (can_fill(inputs, manifest, row, usual[i]))
+            bind_column(inputs, slice_of_text(usual[i]), slice_of_text(usual[i]));
+    for (size_t i = 0; i < row->column_count; i++)
+        bind_column(inputs, row->columns[i].name, row->columns[i].name);
+}
+
+static status_t bind_parameters(struct inputs *inputs, const struct manifest *manifest,
+                                const struct manifest_row *row) {
+    const json_t *hello = inputs->producer->hello;
+    const json_t *parameters = json_object_get(hello, "parameters");
+    const char *unfilled = NULL;
+    size_t required = 0;
+    for (size_t i = 0; i < json_array_size(parameters); i++) {
+        const char *name = field_text(json_array_get(parameters, i), "name");
+        bool from_row = can_fill(inputs, manifest, row, name);
+        bool needed = json_is_true(json_object_get(json_array_get(parameters, i), "required")) ||
+                      json_array_size(parameters) == 1;
+        if (from_row)
+            bind_column(inputs, slice_of_text(name), slice_of_text(name));
+        else if (is_setting(inputs->producer, name))
+            continue;
+        required += needed;
+        unfilled = needed && !from_row ? name : unfilled;
+    }
+    if (unfilled && (required > 1 || !manifest_has_text(manifest) || strcmp(unfilled, AUDIO) == 0 ||
+                     json_object_get(inputs->bindings, "text")))
+        return no_such_column(manifest, row, unfilled);
+    if (unfilled)
+        bind_column(inputs, slice_of_text(unfilled), slice_of_text("text"));
+    if (json_is_true(json_object_get(hello, "takes_all")))
+        bind_everything(inputs, manifest, row);
+    if (inputs->audio_pattern && !json_object_get(inputs->bindings, AUDIO))
+        return fail(ST_BAD_ARGUMENT, "--audio fills a parameter named `audio`, and the function has none");
+    return json_object_size(inputs->bindings)
+               ? ST_OK
+               : fail(ST_BAD_ARGUMENT,
+                      "the function takes nothing from the manifest; give it a parameter such as `text`");
+}
+
+status_t inputs_bind(struct inputs *inputs, const struct manifest *manifest, const struct manifest_row *row) {
+    json_decref(inputs->bindings);
+    inputs->bindings = json_object();
+    if (inputs->producer->kind == PRODUCER_PYTHON)
+        return bind_parameters(inputs, manifest, row);
+    bind_column(inputs, slice_of_text("text"), slice_of_text("text"));
+    return ST_OK;
+}
+
+void inputs_fini(struct inputs *inputs) {
+    json_decref(inputs->bindings);
+}
+
+static status_t expand_pattern(const char *pattern, const struct manifest_row *row, struct buffer *path) {
+    for (const char *end; *pattern;) {
+        if (*pattern != '{' || !(end = strchr(pattern, '}'))) {
+            buffer_append(path, pattern++, 1);
+            continue;
+        }
+        struct slice name = slice_of(pattern + 1, (size_t)(end - pattern - 1));
+        struct manifest_column column;
+        if (!find_column(row, name, &column))
+            return fail(ST_BAD_VALUE, "--audio names the column %s, which the row lacks", QUOTE(name));
+        buffer_append(path, column.value.data, column.value.size);
+        pattern = end + 1;
+    }
+    TRY(buffer_status(path));
+    bool usable = strlen(buffer_text(path)) == path->size && utf8_valid(buffer_slice(path));
+    return usable ? ST_OK
+                  : fail(ST_BAD_VALUE, "the audio's path %s is not UTF-8 text", QUOTE(buffer_slice(path)));
+}
+
+/* What the function gets, and what of that decides its result: a file's contents in place of its path. */
+struct call_record {
+    json_t *arguments, *meaning;
+    pc_source audio;
+};
+
+static status_t add_audio(const struct inputs *inputs, const struct manifest_row *row,
+                          struct call_record *call) {
+    struct buffer path = {0};
+    status_t status = expand_pattern(inputs->audio_pattern, row, &path);
+    if (status == ST_OK && pc_source_of_file(inputs->cache, buffer_text(&path), &call->audio) != PC_OK)
+        status = ST_BAD_VALUE;
+    char hex[2 * sizeof call->audio.digest + 1];
+    for (size_t i = 0; i < sizeof call->audio.digest; i++)
+        snprintf(hex + 2 * i, 3, "%02x", call->audio.digest[i]);
+    json_object_set_new(call->arguments, AUDIO, json_string(buffer_text(&path)));
+    json_object_set_new(call->meaning, AUDIO, json_pack("{s:s}", "$file", hex));
+    buffer_fini(&path);
+    return status;
+}
+
+static status_t add_column(const struct manifest_row *row, const char *parameter, const char *name,
+                           struct call_record *call) {
+    struct manifest_column column;
+    /* A JSON line may lack a field. If the function needs it, it says so for that row. */
+    if (!find_column(row, slice_of_text(name), &column))
+        return ST_OK;
+    if (strcmp(name, "text") == 0 && column.value.size == 0)
+        return fail(ST_BAD_VALUE, "the text is empty");
+    const char *data = column.value.size ? (const char *)column.value.data : "";
+    json_t *value = column.is_json
+                        ? json_loadb(data, column.value.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
+                        : json_stringn(data, column.value.size);
+    if (strcmp(name, "key") != 0)
+        json_object_set(call->meaning, name, value);
+    return json_object_set_new(call->arguments, parameter, value) == 0 ? ST_OK : fail_memory();
+}
+
+/* As Python's `source=` makes it, from the text, from the audio's Path, or from a dict of several columns. */
+static pc_source source_of(const struct inputs *inputs, const struct manifest_row *row,
+                           const struct call_record *call) {
+    size_t count = json_object_size(call->meaning);
+    if (count == 1 && inputs->audio_pattern)
+        return call->audio;
+    if (count == 0 || (count == 1 && json_object_get(call->meaning, "text")))
+        return pc_source_of((pc_bytes){row->text.data, row->text.size});
+    struct buffer text = {0};
+    buffer_append_text(&text, "\xff");
+    canonical_append(&text, call->meaning);
+    pc_source source = pc_source_of((pc_bytes){text.data, text.size});
+    buffer_fini(&text);
+    return source;
+}
+
+status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row, struct buffer *request,
+                     pc_source *source) {
+    struct call_record call = {.arguments = json_object(), .meaning = json_object()};
+    status_t status = ST_OK;
+    for (void *at = json_object_iter(inputs->bindings); at && status == ST_OK;
+         at = json_object_iter_next(inputs->bindings, at)) {
+        const char *name = json_string_value(json_object_iter_value(at));
+        status = inputs->audio_pattern && strcmp(name, AUDIO) == 0
+                     ? add_audio(inputs, row, &call)
+                     : add_column(row, json_object_iter_key(at), name, &call);
+    }
+    if (status == ST_OK) {
+        canonical_append(request, call.arguments);
+        *source = source_of(inputs, row, &call);
+        status = buffer_status(request);
+    }
+    json_decref(call.arguments);
+    json_decref(call.meaning);
+    return status;
+}
+
+status_t inputs_add_settings(const struct producer *producer, struct slice request, struct buffer *out) {
+    if (!producer->settings || producer->kind != PRODUCER_PYTHON) {
+        buffer_append(out, request.data, request.size);
+    } else {
+        json_t *arguments = json_loadb((const char *)request.data, request.size, JSON_ALLOW_NUL, NULL);
+        if (!arguments)
+            return fail_memory();
+        const json_t *parameters = json_object_get(producer->hello, "parameters");
+        for (size_t i = 0; i < json_array_size(parameters); i++) {
+            const char *name = field_text(json_array_get(parameters, i), "name");
+            json_t *setting = json_object_get(producer->settings, name);
+            if (is_setting(producer, name) && !json_object_get(arguments, name))
+                json_object_set(arguments, name, setting ? setting : producer->settings);
+        }
+        if (json_is_true(json_object_get(producer->hello, "takes_all")))
+            json_object_update_missing(arguments, producer->settings);
+        canonical_append(out, arguments);
+        json_decref(arguments);
+    }
+    buffer_append_text(out, "\n");
+    return buffer_status(out);
+}

@@ -1,0 +1,205 @@
+#include "plan.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "console.h"
+#include "files.h"
+#include "text.h"
+
+status_t plan_init(struct plan *plan, const json_t *manifests) {
+    *plan = (struct plan){.manifests = manifests};
+    if (json_array_size(manifests) > PLAN_MAX_MANIFESTS)
+        return fail(ST_BAD_ARGUMENT, "a build takes at most %d manifests", PLAN_MAX_MANIFESTS);
+    /* /tmp is often memory, so /var/tmp comes first. */
+    const char *const directories[] = {getenv("TMPDIR"), "/var/tmp", "/tmp"};
+    int fd = -1;
+    for (size_t i = 0; i < COUNT_OF(directories) && fd < 0; i++) {
+        struct path name = path_format("%s/phonocache-XXXXXX", directories[i] ? directories[i] : "");
+        if (directories[i] && (fd = mkostemp(name.text, O_CLOEXEC)) >= 0)
+            unlink(name.text);
+    }
+    plan->file = fd < 0 ? NULL : fdopen(fd, "w");
+    return plan->file ? ST_OK
+                      : fail_errno("cannot make a temporary file; set TMPDIR to a writable directory");
+}
+
+void plan_fini(struct plan *plan) {
+    if (plan->file)
+        fclose(plan->file);
+    buffer_fini(&plan->rows);
+    buffer_fini(&plan->by_key);
+    buffer_fini(&plan->loaded);
+}
+
+static status_t no_room(void) {
+    return fail_errno("cannot use the build's temporary file (TMPDIR chooses its place)");
+}
+
+status_t plan_add(struct plan *plan, struct row row, struct slice key, struct slice request) {
+    if (plan_count(plan) == UINT32_MAX)
+        return fail(ST_BAD_VALUE, "a build takes at most %u rows", UINT32_MAX);
+    checksum_128(key, 0, row.key_digest);
+    row.offset = plan->file_size;
+    row.key_size = (uint16_t)key.size;
+    row.request_size = (uint32_t)request.size;
+    if ((key.size && !fwrite(key.data, key.size, 1, plan->file)) ||
+        (request.size && !fwrite(request.data, request.size, 1, plan->file)))
+        return no_room();
+    plan->file_size += key.size + request.size;
+    plan->counts[ROW_WANTED]++;
+    buffer_append(&plan->rows, &row, sizeof row);
+    return buffer_status(&plan->rows);
+}
+
+status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request) {
+    const struct row *row = plan_row(plan, index);
+    size_t size = row->key_size + (request ? row->request_size : 0);
+    plan->loaded.size = 0;
+    uint8_t *bytes = buffer_extend(&plan->loaded, size);
+    if (!bytes)
+        return fail_memory();
+    if (fflush(plan->file) != 0 || !file_read_at(fileno(plan->file), bytes, size, row->offset))
+        return no_room();
+    *key = slice_of(bytes, row->key_size);
+    if (request)
+        *request = slice_of(bytes + row->key_size, row->request_size);
+    return ST_OK;
+}
+
+void plan_mark(struct plan *plan, size_t index, enum row_state state) {
+    struct row *row = plan_row(plan, index);
+    plan->counts[row->state]--;
+    plan->counts[state]++;
+    row->state = state;
+}
+
+static const char *manifest_of(const struct plan *plan, const struct row *row) {
+    const char *path = json_string_value(json_array_get(plan->manifests, row->manifest));
+    return path && strcmp(path, "-") != 0 ? path : "stdin";
+}
+
+status_t plan_reject(struct plan *plan, size_t index, const char *cause) {
+    struct slice key;
+    TRY(plan_load(plan, index, &key, NULL));
+    const struct row *row = plan_row(plan, index);
+    struct buffer shown = {0};
+    text_append_printable(&shown, key);
+    console_say("%s:%u: %s%s%s", manifest_of(plan, row), row->line,
+                key.size > 200 ? QUOTE(key) : buffer_text(&shown), key.size ? ": " : "", cause);
+    buffer_fini(&shown);
+    plan_mark(plan, index, ROW_REJECTED);
+    return ST_OK;
+}
+
+/* Rows in the order of one of their digests, and then of the manifest. */
+struct ordering {
+    const struct plan *plan;
+    size_t digest_at;
+};
+
+static const uint8_t *digest_of(const struct ordering *ordering, uint32_t index) {
+    return (const uint8_t *)plan_row(ordering->plan, index) + ordering->digest_at;
+}
+
+static int compare_rows(const void *first, const void *second, void *ordering) {
+    uint32_t a = *(const uint32_t *)first;
+    uint32_t b = *(const uint32_t *)second;
+    int order = memcmp(digest_of(ordering, a), digest_of(ordering, b), DIGEST_SIZE);
+    return order ? order : (a > b) - (a < b);
+}
+
+static status_t sort_rows(struct ordering *ordering, bool (*takes_part)(const struct row *),
+                          struct buffer *order) {
+    for (uint32_t i = 0; i < plan_count(ordering->plan); i++)
+        if (takes_part(plan_row(ordering->plan, i)))
+            buffer_append(order, &i, sizeof i);
+    TRY(buffer_status(order));
+    if (order->size)
+        qsort_r(order->data, order->size / sizeof(uint32_t), sizeof(uint32_t), compare_rows, ordering);
+    return ST_OK;
+}
+
+static size_t group_size(const struct ordering *ordering, const uint32_t *order, size_t count) {
+    size_t size = 1;
+    while (size < count &&
+           memcmp(digest_of(ordering, order[0]), digest_of(ordering, order[size]), DIGEST_SIZE) == 0)
+        size++;
+    return size;
+}
+
+static bool differ(const struct row *a, const struct row *b) {
+    return a->state != b->state || memcmp(&a->source, &b->source, sizeof a->source) != 0;
+}
+
+static status_t settle_group(struct plan *plan, const uint32_t *group, size_t size) {
+    struct row first = *plan_row(plan, group[0]);
+    size_t odd = 1;
+    while (odd < size && !differ(&first, plan_row(plan, group[odd])))
+        odd++;
+    for (size_t i = 0; i < size; i++) {
+        const struct row *row = plan_row(plan, group[i]);
+        if (row->state == ROW_REJECTED)
+            continue;
+        const struct row *other = odd < size && !differ(&first, row) ? plan_row(plan, group[odd]) : &first;
+        if (odd < size)
+            TRY(plan_reject(plan, group[i],
+                            PATH("%s:%u has the same key and differs; keep one of them",
+                                 manifest_of(plan, other), other->line)));
+        else if (i)
+            plan_mark(plan, group[i], ROW_REPEATED);
+    }
+    return ST_OK;
+}
+
+static bool has_key(const struct row *row) {
+    return row->key_size > 0;
+}
+
+status_t plan_settle_duplicates(struct plan *plan) {
+    struct ordering ordering = {plan, offsetof(struct row, key_digest)};
+    TRY(sort_rows(&ordering, has_key, &plan->by_key));
+    const uint32_t *order = (const uint32_t *)plan->by_key.data;
+    for (size_t at = 0, size, count = plan->by_key.size / sizeof *order; at < count; at += size) {
+        size = group_size(&ordering, order + at, count - at);
+        TRY(settle_group(plan, order + at, size));
+    }
+    return ST_OK;
+}
+
+bool plan_has_key(const struct plan *plan, struct slice key) {
+    uint8_t digest[DIGEST_SIZE];
+    checksum_128(key, 0, digest);
+    const uint32_t *order = (const uint32_t *)plan->by_key.data;
+    for (size_t low = 0, high = plan->by_key.size / sizeof *order; low < high;) {
+        size_t middle = (low + high) / 2;
+        int side = memcmp(digest, plan_row(plan, order[middle])->key_digest, DIGEST_SIZE);
+        if (side == 0)
+            return true;
+        if (side < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return false;
+}
+
+static bool is_wanted(const struct row *row) {
+    return row->state == ROW_WANTED;
+}
+
+status_t plan_link_twins(struct plan *plan) {
+    struct ordering ordering = {plan, offsetof(struct row, source)};
+    struct buffer sorted = {0};
+    status_t status = sort_rows(&ordering, is_wanted, &sorted);
+    const uint32_t *order = (const uint32_t *)sorted.data;
+    for (size_t at = 1; status == ST_OK && at < sorted.size / sizeof *order; at++) {
+        if (group_size(&ordering, order + at - 1, 2) == 2) {
+            plan_row(plan, order[at - 1])->next_twin = order[at];
+            plan_mark(plan, order[at], ROW_TWIN);
+        }
+    }
+    buffer_fini(&sorted);
+    return status;
+}

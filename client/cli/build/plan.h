@@ -1,0 +1,73 @@
+/* Every row of a build, and what becomes of it. Memory holds 56 bytes a row; keys and requests wait in a
+ * temporary file, which also lets a manifest come from a pipe. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "checksum.h"
+#include "phonocache.h"
+
+/* Once a build has run to its end, each row is in one of the last four. */
+enum row_state {
+    ROW_WANTED,
+    ROW_TWIN, /* wanted, and computed by an earlier row with equal inputs */
+    ROW_STORED,
+    ROW_UNCHANGED,
+    ROW_REPEATED,
+    ROW_REJECTED,
+    ROW_STATES,
+};
+
+struct row {
+    uint8_t key_digest[DIGEST_SIZE];
+    pc_source source;
+    uint64_t offset; /* of its key, and then its request, in the file */
+    uint32_t request_size;
+    uint32_t line;
+    uint32_t next_twin; /* 0 for none, as the first row is nobody's twin */
+    uint16_t key_size;  /* 0 if it has no usable key */
+    uint16_t manifest : 13;
+    uint16_t state : 3;
+};
+
+enum { PLAN_MAX_MANIFESTS = 1 << 13 };
+
+struct plan {
+    const json_t *manifests; /* their paths */
+    FILE *file;
+    uint64_t file_size;
+    struct buffer rows;
+    size_t counts[ROW_STATES];
+    struct buffer by_key; /* uint32_t row numbers, once plan_settle_duplicates() has sorted them */
+    struct buffer loaded;
+};
+
+static inline size_t plan_count(const struct plan *plan) {
+    return plan->rows.size / sizeof(struct row);
+}
+
+static inline struct row *plan_row(const struct plan *plan, size_t index) {
+    return (struct row *)plan->rows.data + index;
+}
+
+/* Call plan_fini() even if this fails. */
+MUST_CHECK status_t plan_init(struct plan *plan, const json_t *manifests);
+void plan_fini(struct plan *plan);
+
+/* Adds a wanted row, with the manifest, line and source of `row`. */
+MUST_CHECK status_t plan_add(struct plan *plan, struct row row, struct slice key, struct slice request);
+
+/* Both last until the next load. `request` may be NULL. */
+MUST_CHECK status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request);
+
+void plan_mark(struct plan *plan, size_t index, enum row_state state);
+/* Marks the row rejected, and prints `file:line: key: cause`. */
+MUST_CHECK status_t plan_reject(struct plan *plan, size_t index, const char *cause);
+
+/* Of rows with one key, exact repeats are harmless; if any two differ, all are rejected. */
+MUST_CHECK status_t plan_settle_duplicates(struct plan *plan);
+bool plan_has_key(const struct plan *plan, struct slice key);
+
+/* Makes each wanted row whose source an earlier one has that row's twin. */
+MUST_CHECK status_t plan_link_twins(struct plan *plan);

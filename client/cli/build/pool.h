@@ -1,0 +1,28 @@
+/* Runs a producer's workers over a stream of tasks. One that crashes or hangs costs the task that it was on,
+ * and is started again for the others. */
+#pragma once
+
+#include "producer.h"
+
+struct task_result {
+    size_t task;
+    const json_t *reply;   /* NULL after a crash */
+    const pc_value *value; /* NULL if the task failed */
+    const char *error;
+    bool crashed;
+    double seconds;
+};
+
+struct feed {
+    size_t task_count;
+    /* False when there are no more. */
+    bool (*next)(void *context, size_t *task);
+    /* Appends the task's request line, perhaps more than once. */
+    status_t (*request)(void *context, size_t task, struct buffer *out);
+    status_t (*result)(void *context, const struct task_result *result);
+    /* Called at least ten times a second. */
+    status_t (*tick)(void *context);
+    void *context;
+};
+
+MUST_CHECK status_t pool_run(struct producer *producer, const struct feed *feed);

@@ -1,0 +1,71 @@
+/* From manifests to a plan. */
+#include "build.h"
+#include "console.h"
+#include "progress.h"
+#include "record.h"
+
+struct reading {
+    struct build *build;
+    struct manifest *manifest;
+    size_t number;
+    bool bound;
+    struct buffer request;
+    struct progress progress;
+};
+
+static status_t add_row(struct reading *reading, const struct manifest_row *found) {
+    struct build *build = reading->build;
+    struct row row = {.manifest = reading->number % PLAN_MAX_MANIFESTS, .line = (uint32_t)found->line};
+    bool has_key = record_check_key(found->key) == ST_OK;
+    status_t status = has_key ? ST_OK : ST_BAD_VALUE;
+    if (found->problem)
+        status = fail(ST_BAD_VALUE, "%s", found->problem);
+    if (status == ST_OK && !reading->bound) {
+        TRY(inputs_bind(&build->inputs, reading->manifest, found));
+        reading->bound = true;
+    }
+    reading->request.size = 0;
+    if (status == ST_OK)
+        status = inputs_make(&build->inputs, found, &reading->request, &row.source);
+    if (status != ST_BAD_VALUE)
+        TRY(status);
+    TRY(plan_add(&build->plan, row, has_key ? found->key : NO_SLICE, buffer_slice(&reading->request)));
+    return status == ST_OK ? ST_OK : plan_reject(&build->plan, plan_count(&build->plan) - 1, failure_text());
+}
+
+static status_t read_manifest(struct reading *reading, const char *path) {
+    const struct build *build = reading->build;
+    struct manifest_options options = {
+        .columns = option_value(&build->options, "columns"),
+        .encoding = option_value(&build->options, "encoding"),
+        .text_optional = build->producer.kind == PRODUCER_PYTHON,
+    };
+    TRY(manifest_new(path, &options, &reading->manifest));
+    console_say("%s: %s", strcmp(path, "-") == 0 ? "stdin" : path, manifest_layout(reading->manifest));
+    reading->bound = false;
+    status_t status;
+    for (struct manifest_row row; (status = manifest_next(reading->manifest, &row)) == ST_OK;) {
+        TRY(add_row(reading, &row));
+        reading->progress.done++;
+        progress_show(&reading->progress);
+    }
+    return status == ST_MISS ? ST_OK : status;
+}
+
+status_t build_read(struct build *build) {
+    struct reading reading = {.build = build};
+    progress_init(&reading.progress, "reading", 0);
+    status_t status = ST_OK;
+    for (; status == ST_OK && reading.number < json_array_size(build->plan.manifests); reading.number++) {
+        const char *path = json_string_value(json_array_get(build->plan.manifests, reading.number));
+        reading.manifest = NULL;
+        status = read_manifest(&reading, path ? path : "");
+        manifest_free(reading.manifest);
+    }
+    buffer_fini(&reading.request);
+    TRY(status);
+    /* With --prune or in a rebuild, an empty manifest would otherwise empty the dataset. */
+    if (plan_count(&build->plan) == 0)
+        return fail(ST_BAD_VALUE, "the manifest has no rows");
+    return plan_settle_duplicates(&build->plan);
+}

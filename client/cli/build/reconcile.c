@@ -1,0 +1,99 @@
+/* Holds a plan against the records that are stored already. */
+#include "build.h"
+#include "progress.h"
+
+enum { GROUP_SIZE = 1024 };
+
+/* Keys that go to the daemon together. */
+struct group {
+    struct buffer text;
+    size_t count;
+    pc_bytes keys[GROUP_SIZE];
+    size_t rows[GROUP_SIZE];
+};
+
+typedef status_t group_action(struct build *build, const struct group *group);
+
+static status_t finish_group(struct build *build, struct group *group, group_action *act) {
+    TRY(buffer_status(&group->text));
+    for (size_t i = 0, at = 0; i < group->count; at += group->keys[i++].size)
+        group->keys[i].data = group->text.data + at;
+    status_t status = group->count ? act(build, group) : ST_OK;
+    group->count = group->text.size = 0;
+    return status;
+}
+
+static status_t add_to_group(struct build *build, struct group *group, struct slice key, size_t row,
+                             group_action *act) {
+    buffer_append(&group->text, key.data, key.size);
+    group->rows[group->count] = row;
+    group->keys[group->count++].size = key.size;
+    return group->count == GROUP_SIZE ? finish_group(build, group, act) : ST_OK;
+}
+
+static status_t for_rows(struct build *build, enum row_state state, const char *activity, group_action *act) {
+    struct plan *plan = &build->plan;
+    struct group group = {0};
+    struct progress progress;
+    progress_init(&progress, activity, plan->counts[state]);
+    status_t status = ST_OK;
+    for (size_t i = 0; i < plan_count(plan) && status == ST_OK; i++) {
+        struct slice key;
+        if (plan_row(plan, i)->state == state && plan_row(plan, i)->key_size &&
+            (status = plan_load(plan, i, &key, NULL)) == ST_OK) {
+            status = add_to_group(build, &group, key, i, act);
+            progress.done++;
+            progress_show(&progress);
+        }
+    }
+    if (status == ST_OK)
+        status = finish_group(build, &group, act);
+    buffer_fini(&group.text);
+    return status;
+}
+
+static status_t mark_unchanged(struct build *build, const struct group *group) {
+    pc_query queries[GROUP_SIZE];
+    bool found[GROUP_SIZE];
+    for (size_t i = 0; i < group->count; i++)
+        queries[i] = (pc_query){group->keys[i], &plan_row(&build->plan, group->rows[i])->source};
+    TRY(pc_contains(build->dataset, queries, group->count, found));
+    for (size_t i = 0; i < group->count; i++)
+        if (found[i])
+            plan_mark(&build->plan, group->rows[i], ROW_UNCHANGED);
+    return ST_OK;
+}
+
+status_t build_skip_unchanged(struct build *build) {
+    uint64_t records;
+    TRY(pc_dataset_count(build->dataset, &records));
+    return records ? for_rows(build, ROW_WANTED, "comparing", mark_unchanged) : ST_OK;
+}
+
+static status_t drop(struct build *build, const struct group *group) {
+    return build->check_only ? ST_OK : pc_delete(build->dataset, group->keys, group->count, NULL);
+}
+
+static status_t prune_strangers(struct build *build) {
+    pc_keys *keys;
+    TRY(pc_keys_new(build->dataset, &keys));
+    struct group group = {0};
+    status_t status;
+    for (pc_bytes key; (status = pc_keys_next(keys, &key)) == ST_OK;) {
+        if (plan_has_key(&build->plan, slice_of(key.data, key.size)))
+            continue;
+        build->pruned++;
+        if ((status = add_to_group(build, &group, slice_of(key.data, key.size), 0, drop)) != ST_OK)
+            break;
+    }
+    if (status == ST_MISS)
+        status = finish_group(build, &group, drop);
+    buffer_fini(&group.text);
+    pc_keys_free(keys);
+    return status;
+}
+
+status_t build_drop_old(struct build *build, bool prune) {
+    TRY(for_rows(build, ROW_REJECTED, "dropping", drop));
+    return prune ? prune_strangers(build) : ST_OK;
+}

@@ -1,0 +1,160 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "build/build.h"
+#include "canonical.h"
+#include "config_diff.h"
+#include "console.h"
+#include "daemon_view.h"
+#include "identity.h"
+#include "text.h"
+
+/* A recipe names programs to run, so another user's would run their code as this one. */
+static status_t refuse_recipe(const json_t *entry) {
+    const char *name = field_text(entry, "name");
+    const json_t *note = json_object_get(entry, "build");
+    if (!json_is_object(json_object_get(note, "recipe")))
+        return fail(
+            ST_UNSUPPORTED,
+            "dataset %s was not made by `phonocache build`, so it has no recipe. If its code computes what "
+            "is missing, "
+            "`phonocache flush` it; to replace it under running jobs, use `with dataset.rebuild()` in Python",
+            QUOTE_TEXT(name));
+    struct buffer command = {0};
+    recipe_format(json_object_get(note, "recipe"), name, &command);
+    console_say("%s", buffer_text(&command));
+    buffer_fini(&command);
+    return fail(
+        ST_DENIED,
+        "that recipe for %s was stored by uid %ju, so it is not run; if you trust it, run it yourself",
+        QUOTE_TEXT(name), (uintmax_t)field_number(note, "uid"));
+}
+
+static status_t enter_recipe(const json_t *recipe, bool manifests_given) {
+    if (chdir(field_text(recipe, "directory")) != 0)
+        return fail_errno("the recipe needs its directory, so run `build` from the new one: %s",
+                          QUOTE_TEXT(field_text(recipe, "directory")));
+    setenv("PWD", field_text(recipe, "directory"), 1);
+    const char *now = getenv("PYTHONPATH");
+    if (field_text(recipe, "python_path")[0])
+        setenv("PYTHONPATH",
+               PATH("%s%s%s", field_text(recipe, "python_path"), now ? ":" : "", now ? now : ""), 1);
+    const json_t *manifests = json_object_get(recipe, "manifests");
+    for (size_t i = 0; !manifests_given && i < json_array_size(manifests); i++) {
+        const char *path = json_string_value(json_array_get(manifests, i));
+        if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0 ||
+            strncmp(path, "/dev/fd/", 8) == 0)
+            return fail(
+                ST_BAD_VALUE,
+                "it was built from a pipe; give the manifest again, as in `phonocache rebuild NAME -`");
+    }
+    return ST_OK;
+}
+
+/* Puts the build on a draft, which it continues only if the same script left it. */
+static status_t begin(struct build *build, bool restart) {
+    struct path resume = path_format("script %.64s", field_text(build->producer.hello, "stamp"));
+    pc_dataset *draft;
+    if (restart) {
+        TRY(pc_rebuild_begin(build->dataset, NULL, &draft));
+        status_t status = pc_rebuild_discard(draft);
+        pc_dataset_free(draft);
+        TRY(status);
+    }
+    TRY(pc_rebuild_begin(build->dataset, resume.text, &draft));
+    pc_dataset_free(build->dataset);
+    build->dataset = draft;
+    return ST_OK;
+}
+
+static void tell_what_changed(const struct build *build, const json_t *entry) {
+    const char *fingerprint = pc_dataset_fingerprint(build->dataset);
+    if (strcmp(fingerprint, field_text(entry, "fingerprint")) == 0) {
+        console_say("replaced %" PRIu64 " records with %zu", field_number(entry, "records"),
+                    build_records(build));
+        return;
+    }
+    struct buffer old = {0};
+    struct buffer differences = {0};
+    canonical_append(&old, json_object_get(entry, "config"));
+    config_diff(&differences, pc_dataset_config(build->dataset), buffer_text(&old));
+    console_say("the recipe now gives another config (%s), so the result is the new variant @%.*s; @%.*s "
+                "stays until you flush it",
+                buffer_text(&differences), SHORT_FINGERPRINT_LENGTH, fingerprint, SHORT_FINGERPRINT_LENGTH,
+                field_text(entry, "fingerprint"));
+    buffer_fini(&old);
+    buffer_fini(&differences);
+}
+
+static status_t replace(struct build *build, const struct invocation *invocation, const json_t *entry) {
+    TRY(build_read(build));
+    TRY(build_verdict(build));
+    TRY(begin(build, option_given(invocation, "restart")));
+    TRY(build_skip_unchanged(build));
+    status_t status = build_compute(build);
+    if (status == ST_OK) {
+        TRY(build_drop_old(build, true));
+        build_print_summary(build, option_given(invocation, "json"));
+        status = build_records(build) ? build_verdict(build) : fail(ST_BAD_VALUE, "every row is bad");
+    }
+    if (status == ST_BAD_VALUE || status == ST_IO) {
+        /* The producer is at fault, and its other values must not mix with those of its repaired self. */
+        struct failure failure;
+        failure_save(&failure, status);
+        TRY(pc_rebuild_discard(build->dataset));
+        return failure_restore(&failure);
+    }
+    TRY(status);
+    char *note = build_note(build, true);
+    status = pc_rebuild_commit(build->dataset, note);
+    free(note);
+    if (status == ST_OK)
+        tell_what_changed(build, entry);
+    return status;
+}
+
+static status_t rebuild(const struct invocation *invocation, const json_t *entry) {
+    const json_t *stored = view_own_recipe(entry);
+    if (!stored)
+        return refuse_recipe(entry);
+    json_t *recipe = NULL;
+    struct build build = {0};
+    status_t status = recipe_new(invocation, stored, &recipe);
+    if (status == ST_OK)
+        status = enter_recipe(recipe, invocation->argument_count > 1);
+    if (status == ST_OK)
+        status = build_init(&build, invocation->cache, field_text(entry, "name"), json_incref(recipe));
+    if (status == ST_OK)
+        status = replace(&build, invocation, entry);
+    build_fini(&build);
+    json_decref(recipe);
+    return status == ST_BAD_VALUE ? fail(status, "%s. The old records stay in service", failure_text())
+                                  : status;
+}
+
+static status_t run(struct invocation *invocation) {
+    pc_dataset *dataset;
+    TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
+    json_t *entry = NULL;
+    status_t status = view_entry(invocation->cache, dataset, &entry);
+    pc_dataset_free(dataset);
+    if (status == ST_OK)
+        status = rebuild(invocation, entry);
+    json_decref(entry);
+    return status;
+}
+
+const struct command command_rebuild = {
+    .name = "rebuild",
+    .usage = "NAME [MANIFEST...]",
+    .summary = "Compute everything again from the stored recipe, then swap it in",
+    .example = "rebuild lj/tokens -j 8",
+    .min_arguments = 1,
+    .max_arguments = SIZE_MAX,
+    .options = (const struct option_spec[]){RUN_OPTIONS,
+                                            {"restart", 0, NULL, "do not resume an interrupted rebuild"},
+                                            {"json", 0, NULL, "print the summary as JSON"},
+                                            {0}},
+    .run = run,
+};

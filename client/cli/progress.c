@@ -1,0 +1,42 @@
+#include "progress.h"
+
+#include <inttypes.h>
+
+#include "clock.h"
+#include "console.h"
+#include "text.h"
+
+enum { BAR_EVERY_MS = 100, LINE_EVERY_MS = 5000, BAR_WIDTH = 20 };
+
+void progress_init(struct progress *progress, const char *activity, uint64_t total) {
+    uint64_t now = clock_coarse_ms();
+    *progress = (struct progress){.activity = activity, .total = total, .started_ms = now, .shown_ms = now};
+}
+
+void progress_show(struct progress *progress) {
+    uint64_t now = clock_coarse_ms();
+    bool bar = console_is_terminal();
+    if (now - progress->shown_ms < (bar ? BAR_EVERY_MS : LINE_EVERY_MS))
+        return;
+    progress->shown_ms = now;
+    double rate = (double)progress->done * 1000 / (double)(now - progress->started_ms);
+    struct buffer line = {0};
+    buffer_printf(&line, "%s ", progress->activity);
+    if (bar && progress->total) {
+        int filled = (int)(smaller(progress->done, progress->total) * BAR_WIDTH / progress->total);
+        buffer_printf(&line, "[%.*s%*s] ", filled, "####################", BAR_WIDTH - filled, "");
+    }
+    buffer_printf(&line, "%" PRIu64, progress->done);
+    if (progress->total)
+        buffer_printf(&line, "/%" PRIu64, progress->total);
+    buffer_printf(&line, ", %.*f/s", rate < 10, rate);
+    if (progress->done && progress->done < progress->total)
+        buffer_printf(&line, ", %s left", DURATION_TEXT((double)(progress->total - progress->done) / rate));
+    if (progress->bytes)
+        buffer_printf(&line, ", %s", SIZE_TEXT(progress->bytes));
+    if (bar)
+        console_transient(buffer_text(&line));
+    else
+        console_say("%s", buffer_text(&line));
+    buffer_fini(&line);
+}

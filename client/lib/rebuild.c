@@ -1,0 +1,66 @@
+/* Drafts, swaps and notes. */
+#include "dataset.h"
+
+static status_t begin(pc_dataset *dataset, const char *resume, pc_dataset **draft) {
+    if (dataset->options.draft)
+        return fail(ST_BUSY, "this handle is on a rebuild already");
+    TRY(dataset_attach_to_store(dataset, EFFORT_PERSIST));
+    struct channel *channel = NULL;
+    struct call call = {.request = {.op = OP_DRAFT, .resume = slice_of_text(resume)},
+                        .keep_channel = &channel};
+    TRY(dataset_call_to_store(dataset, &call));
+    pc_dataset_options options = dataset->options;
+    options.size = sizeof options;
+    options.config = dataset->config;
+    options.draft = call_reply(&call)->generation;
+    answer_fini(&call.answer);
+    status_t status = pc_dataset_new(dataset->cache, dataset->name, &options, draft);
+    if (status == ST_OK)
+        (*draft)->rebuild_channel = channel;
+    else
+        channel_free(channel);
+    return status;
+}
+
+pc_status pc_rebuild_begin(pc_dataset *dataset, const char *resume, pc_dataset **draft) {
+    *draft = NULL;
+    return dataset_blame(dataset, NO_SLICE, begin(dataset, resume, draft));
+}
+
+static status_t end(pc_dataset *draft, struct call *call) {
+    if (!draft->rebuild_channel)
+        return fail(ST_BAD_ARGUMENT, "only the handle that began a rebuild can end it, and only once");
+    dataset_address(draft, &call->request);
+    status_t status = cache_call_on(draft->cache, draft->rebuild_channel, call);
+    /* The draft outlasts a restart of the daemon, though this connection does not. */
+    if (status == ST_UNAVAILABLE)
+        status = cache_call(draft->cache, call);
+    answer_fini(&call->answer);
+    channel_free(draft->rebuild_channel);
+    draft->rebuild_channel = NULL;
+    return status;
+}
+
+pc_status pc_rebuild_commit(pc_dataset *draft, const char *note) {
+    return dataset_blame(draft, NO_SLICE,
+                         end(draft, &(struct call){.request = {.op = OP_SWAP, .note = slice_of_text(note)}}));
+}
+
+pc_status pc_rebuild_discard(pc_dataset *draft) {
+    status_t status =
+        end(draft, &(struct call){.request = {.op = OP_SWAP, .discard = true}, .effort = EFFORT_BRIEF});
+    return status == ST_NO_DATASET ? ST_OK : dataset_blame(draft, NO_SLICE, status);
+}
+
+uint64_t pc_dataset_draft(const pc_dataset *dataset) {
+    return dataset->options.draft;
+}
+
+pc_status pc_dataset_annotate(pc_dataset *dataset, const char *note) {
+    struct call call = {.request = {.op = OP_ANNOTATE, .note = slice_of_text(note)}};
+    status_t status = dataset_attach(dataset, EFFORT_PERSIST);
+    if (status == ST_OK)
+        status = dataset_call(dataset, &call);
+    answer_fini(&call.answer);
+    return dataset_blame(dataset, NO_SLICE, status);
+}

@@ -1,0 +1,116 @@
+"""The worker behind `phonocache build --python MODULE:FUNCTION`. client/cli/build/worker.h has its protocol."""
+
+import importlib
+import inspect
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from . import _native
+from ._function_state import FunctionState
+from ._memoize import Memoized
+
+_CHANNEL_FD = 3
+_NUMBERS: dict[object, Callable[[str], Any]] = {int: int, "int": int, float: float, "float": float}
+
+
+def _load(target: str) -> tuple[Callable[..., Any], str]:
+    """Give the function, and a digest of its module's file."""
+    module_name, _, function_name = target.rpartition(":")
+    sys.path.insert(0, os.getcwd())
+    if module_name.endswith(".py"):
+        sys.path.insert(0, str(Path(module_name).absolute().parent))
+        module_name = Path(module_name).stem
+    module = importlib.import_module(module_name)
+    function: Any = module
+    for name in function_name.split("."):
+        function = getattr(function, name)
+    if isinstance(function, Memoized):
+        function = function._function
+    file = Path(getattr(module, "__file__", None) or "")
+    return function, _native.digest(file.read_bytes()).hex() if file.is_file() else ""
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # a compiled function that does not tell
+        return [inspect.Parameter("text", inspect.Parameter.POSITIONAL_ONLY)]
+
+
+def _introduce(function: Callable[..., Any], target: str, stamp: str) -> dict[str, Any]:
+    # A callable object counts by its __call__ and its attributes.
+    is_object = not inspect.isroutine(inspect.unwrap(function)) and inspect.ismethod(function.__call__)  # type: ignore[operator]
+    state = FunctionState(function.__call__ if is_object else function, ())  # type: ignore[operator]
+    named = [p for p in _parameters(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return {
+        "config": {"producer": "python", "function": target.rpartition(":")[2], **state.describe()},
+        "stamp": stamp,
+        "parameters": [{"name": p.name, "required": p.default is p.empty} for p in named],
+        "takes_all": any(p.kind is p.VAR_KEYWORD for p in _parameters(function)),
+    }
+
+
+def _call(
+    function: Callable[..., Any], parameters: list[inspect.Parameter], arguments: dict[str, Any]
+) -> Any:
+    positional = []
+    for parameter in parameters:
+        value = arguments.get(parameter.name)
+        if (
+            isinstance(value, str)
+            and isinstance(parameter.annotation, type | str)
+            and parameter.annotation in _NUMBERS
+        ):
+            arguments[parameter.name] = _NUMBERS[parameter.annotation](value)
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(arguments.pop(parameter.name, parameter.default))
+    return function(*positional, **arguments)
+
+
+def _explain(error: BaseException) -> dict[str, str]:
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if frame.filename != __file__ and "importlib" not in frame.filename]
+    place = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
+    return {
+        "error": f"{type(error).__name__}: {str(error)[:500]}{place}".encode(
+            errors="backslashreplace"
+        ).decode()
+    }
+
+
+def _send(channel: BinaryIO, message: dict[str, Any], value: bytes = b"") -> None:
+    channel.write(json.dumps(message).encode() + b"\n")
+    channel.write(value)
+    channel.flush()
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The function may close or reuse low descriptors, and its subprocesses must not inherit this one.
+    connection = socket.socket(fileno=os.dup(_CHANNEL_FD))
+    os.close(_CHANNEL_FD)
+    requests, replies = connection.makefile("rb"), connection.makefile("wb")
+    target = sys.argv.pop()  # A module that parses its arguments on import finds none.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    try:
+        function, stamp = _load(target)
+        _send(replies, _introduce(function, target, stamp))
+    except (Exception, SystemExit) as error:
+        _send(replies, _explain(error))
+        return
+    parameters = _parameters(function)
+    for line in requests:
+        try:
+            value = _native.pack(_call(function, parameters, json.loads(line)))
+        except Exception as error:
+            _send(replies, _explain(error))
+        else:
+            _send(replies, {"size": len(value)}, value)

@@ -1,0 +1,104 @@
+/* DRAFT, SWAP and ANNOTATE: replacing a variant's records as a whole, and saying how they were made. */
+#include <stdlib.h>
+
+#include "canonical.h"
+#include "log.h"
+#include "request.h"
+#include "text.h"
+#include "variant_tasks.h"
+
+enum { MAX_RESUME_SIZE = 256 };
+
+static void reply_with(struct request *request, const struct generation *generation, status_t status) {
+    if (status == ST_OK && !generation)
+        status = fail(ST_NO_DATASET, "it was flushed during the rebuild");
+    if (status == ST_OK)
+        request_reply(request,
+                      &(struct message){.generation = generation->id, .count = generation->totals.records});
+    else
+        request_fail(request, status);
+}
+
+static status_t claim_rebuild(struct request *request) {
+    struct variant *variant = request->generation->variant;
+    if (!variant_may_change(variant, request->peer->uid))
+        return fail(ST_DENIED, "it belongs to uid %u; ask that user or root", variant->owner);
+    if (variant->rebuilder && variant->rebuilder != request->peer)
+        return fail(ST_BUSY, "process %d is rebuilding it; wait for that to end",
+                    (int)variant->rebuilder->pid);
+    variant->rebuilder = request->peer;
+    return ST_OK;
+}
+
+static void draft_ready(void *context, status_t status) {
+    struct request *request = context;
+    struct variant *variant = request->generation->variant;
+    if (status != ST_OK) {
+        struct failure failure;
+        failure_save(&failure, status);
+        variant_discard_draft(variant, NULL, NULL);
+        failure_restore(&failure);
+    }
+    reply_with(request, variant->draft, status);
+}
+
+status_t handle_draft(struct request *request) {
+    struct slice resume = request->message->resume;
+    if (resume.size > MAX_RESUME_SIZE || (resume.size && memchr(resume.data, '\0', resume.size)))
+        return fail(ST_BAD_ARGUMENT, "`resume` is a text of at most %d bytes", MAX_RESUME_SIZE);
+    TRY(request_open_to_store(request));
+    TRY(claim_rebuild(request));
+    struct variant *variant = request->generation->variant;
+    if (variant->draft && resume.size && slice_is(resume, variant->draft_resume)) {
+        reply_with(request, variant->draft, ST_OK);
+        return ST_OK;
+    }
+    status_t status = variant_begin_draft(variant, resume, draft_ready, request);
+    if (status != ST_OK)
+        variant->rebuilder = NULL;
+    return status;
+}
+
+static status_t take_note(struct request *request, char **note) {
+    struct buffer canonical = {0};
+    status_t status = canonical_rewrite(request->message->note, &canonical);
+    if (status == ST_OK && !(*note = slice_duplicate(buffer_slice(&canonical))))
+        status = fail_memory();
+    buffer_fini(&canonical);
+    return status;
+}
+
+static void finished(void *context, status_t status) {
+    struct request *request = context;
+    reply_with(request, request->generation, status);
+}
+
+status_t handle_swap(struct request *request) {
+    if (!request->message->generation)
+        return fail(ST_BAD_ARGUMENT, "SWAP needs the draft's generation");
+    TRY(request_open_to_change(request));
+    struct variant *variant = request->generation->variant;
+    /* A client that lost the reply to its swap sends it again. */
+    if (request->generation == variant->current)
+        return request_reply(request, &(struct message){.generation = variant->current->id});
+    TRY(claim_rebuild(request));
+    if (request->message->discard)
+        return variant_discard_draft(variant, finished, request);
+    char *note = NULL;
+    if (request->message->note.size)
+        TRY(take_note(request, &note));
+    log_line(LOG_INFO, "uid %u replaces %s@%s", request->peer->uid, QUOTE_TEXT(variant->identity.name),
+             variant->identity.fingerprint);
+    return variant_swap(variant, note, request->peer->uid, finished, request);
+}
+
+status_t handle_annotate(struct request *request) {
+    TRY(request_open_to_change(request));
+    struct variant *variant = request->generation->variant;
+    if (!variant_exists(variant))
+        return fail(ST_NO_DATASET, "nothing is stored in it");
+    char *note;
+    TRY(take_note(request, &note));
+    variant_set_note(variant, note, request->peer->uid);
+    return variant_save(variant, finished, request);
+}
