@@ -1,7 +1,9 @@
 add_layer(test_support support PUBLIC proto PkgConfig::CMOCKA)
 target_compile_definitions(test_support PUBLIC PHONOCACHED="$<TARGET_FILE:phonocached>"
-                                               $<$<BOOL:${PHONOCACHE_SANITIZE}>:SANITIZED>
                                                DOCS="${PROJECT_SOURCE_DIR}/docs")
+if(PHONOCACHE_SANITIZE)
+  target_compile_definitions(test_support PUBLIC SANITIZED)
+endif()
 
 function(add_c_test source)
   get_filename_component(name ${source} NAME_WE)

@@ -199,3 +199,18 @@ def test_rows_survive_refills(encoding):
     _, rows = read(data.encode(encoding))
     assert good(rows) == expected
     assert rows[-1]["line"] == 17999
+
+
+@pytest.mark.parametrize(
+    ("row", "text"),
+    [
+        ("w{i}.wav|Speaker {s}|{text}", "今天是第{i}天，天气很好。"),
+        ("w{i}.wav|english|English|{text}", "This is sentence {i} of them."),
+        ("w{i}.wav|{text}|12 5 {i} 9", "Hello{i}."),
+    ],
+)
+@pytest.mark.parametrize("count", [3, 200])
+def test_speakers_languages_and_token_ids_are_not_the_text(row, text, count):
+    texts = [text.format(i=i) for i in range(count)]
+    _, rows = read("".join(row.format(i=i, s=i % 3, text=texts[i]) + "\n" for i in range(count)))
+    assert [found for _, found in good(rows)] == texts

@@ -196,3 +196,27 @@ def test_a_piper_voice_gives_pipers_layout(data):
     # Piper splits ç into c and a cedilla, which this voice lacks.
     assert "".join(names[int(i)] for i in done.stdout.split()).replace("ˈ_", "") == "^_ɪ_c_._$^_ɪ_c_!_$"
     assert "U+0327" in done.stderr
+
+
+def test_modules_are_told_apart_and_an_edited_helper_is_noticed(corpus):
+    corpus.manifest({"a": "one"})
+    for name in ("en", "de"):
+        corpus.write(f"{name}.py", f"from {name}_rules import g\ndef tok(text): return g(text)")
+        corpus.write(f"{name}_rules.py", f"def g(text): return {name!r}")
+    assert [corpus.build("--python", f"{name}:tok")["computed"] for name in ("en", "de")] == [1, 1]
+    corpus.write("de_rules.py", "def g(text): return 'mended'")
+    assert "phonocache rebuild" in corpus.build("--python", "de:tok")["stderr"]
+
+
+@pytest.mark.parametrize("function", ["lambda text, lang='en': lang", "lambda **row: row.get('lang', 'en')"])
+def test_a_field_that_the_first_json_line_lacks_still_arrives(corpus, function):
+    corpus.write("m.jsonl", '{"id": "a", "text": "Hi."}\n{"id": "b", "text": "Hi.", "lang": "de"}\n')
+    corpus.write("user.py", f"f = {function}")
+    corpus.build("--python", "user:f", manifest="m.jsonl")
+    assert dict(corpus.cache.dataset("d")) == {"a": "en", "b": "de"}
+
+
+def test_a_command_may_leave_something_running(corpus):
+    corpus.manifest({"a": "one two"})
+    corpus.build("--exec", "sleep 3 2>&- & awk '{print NF}'", "--row-timeout", "2")
+    assert corpus.records() == {"a": [2]}

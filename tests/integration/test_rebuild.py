@@ -60,6 +60,7 @@ def test_a_failed_rebuild_changes_nothing(corpus, bad):
     corpus.write("factor", "3")
     corpus.cli("rebuild", "d", "--skip-bad")
     assert corpus.records() == scaled(3)
+    corpus.cli("rebuild", "d", status=1)
 
 
 @pytest.mark.parametrize(("words", "computed"), [([], 50), (["--restart"], 100)])
@@ -219,3 +220,11 @@ def test_a_flush_frees_the_disk_though_an_idle_client_holds_the_file(daemon, cac
     assert held.stat().st_blocks * 512 > 8 << 20
     daemon.cli("flush", "d")
     assert held.stat().st_blocks == 0
+
+
+def test_records_that_the_recipe_cannot_account_for_are_not_lost(corpus):
+    corpus.build(*EXEC, manifest="-", input="a|one\n")
+    corpus.manifest({"b": "two"})
+    corpus.build(*EXEC)
+    assert "name all its manifests" in corpus.cli("rebuild", "d", status=1).stderr
+    assert corpus.texts() == {"a": "one", "b": "two"}

@@ -11,6 +11,7 @@
 status_t build_init(struct build *build, pc_cache *cache, const char *name, json_t *recipe) {
     *build = (struct build){.cache = cache, .recipe = recipe};
     recipe_options(recipe, &build->options);
+    build->skip_bad = option_given(&build->options, "skip-bad");
     pc_dataset_options options;
     TRY(option_dataset(&build->options, &options));
     TRY(producer_init(&build->producer, &build->options));
@@ -35,7 +36,7 @@ void build_fini(struct build *build) {
 }
 
 static bool is_complete(const struct build *build) {
-    return build->plan.counts[ROW_REJECTED] == 0 || option_given(&build->options, "skip-bad");
+    return build->plan.counts[ROW_REJECTED] == 0 || build->skip_bad;
 }
 
 char *build_note(const struct build *build, bool finished) {
@@ -43,6 +44,7 @@ char *build_note(const struct build *build, bool finished) {
         json_pack("{s:b, s:I, s:I, s:I, s:O}", "complete", finished && is_complete(build), "rows",
                   (json_int_t)plan_count(&build->plan), "records", (json_int_t)build_records(build),
                   "rejected", (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
+    json_object_set(note, "stamp", json_object_get(build->producer.hello, "stamp"));
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {
         if (finished)

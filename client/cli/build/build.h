@@ -14,7 +14,7 @@ struct build {
     struct inputs inputs;
     struct plan plan;
     pc_dataset *dataset; /* where the records go */
-    bool check_only;
+    bool check_only, skip_bad;
     size_t computed, pruned;
 };
 

@@ -119,7 +119,9 @@ void filter_run(struct filter_run *run, const char *command, struct slice input,
         size_t lines_before = run->lines;
         move_bytes(&pump);
         heard_ms = run->lines > lines_before ? clock_ms() : heard_ms;
-        if (pump.from.fd < 0 && (exited = waitpid(pid, &status, WNOHANG) == pid)) {
+        /* Something that it left running may hold the pipe open, so an empty pipe will do for the end. */
+        exited = exited || waitpid(pid, &status, WNOHANG) == pid;
+        if (exited && poll(&pump.from, 1, 0) == 0) {
             judge_exit(run, status, input_lines);
         } else if (run->lines > 2 * input_lines + 1000) {
             run->ending = FILTER_MISCOUNTED;

@@ -60,8 +60,6 @@ static void bind_everything(struct inputs *inputs, const struct manifest *manife
     for (size_t i = 0; i < COUNT_OF(usual); i++)
         if (can_fill(inputs, manifest, row, usual[i]))
             bind_column(inputs, slice_of_text(usual[i]), slice_of_text(usual[i]));
-    for (size_t i = 0; i < row->column_count; i++)
-        bind_column(inputs, row->columns[i].name, row->columns[i].name);
 }
 
 static status_t bind_parameters(struct inputs *inputs, const struct manifest *manifest,
@@ -75,9 +73,11 @@ static status_t bind_parameters(struct inputs *inputs, const struct manifest *ma
         bool from_row = can_fill(inputs, manifest, row, name);
         bool needed = json_is_true(json_object_get(json_array_get(parameters, i), "required")) ||
                       json_array_size(parameters) == 1;
-        if (from_row)
+        bool from_setting = !from_row && is_setting(inputs->producer, name);
+        /* A later JSON line may have a field that this one lacks. */
+        if (from_row || ((from_setting || !needed) && strcmp(name, "text") != 0))
             bind_column(inputs, slice_of_text(name), slice_of_text(name));
-        else if (is_setting(inputs->producer, name))
+        if (from_setting)
             continue;
         required += needed;
         unfilled = needed && !from_row ? name : unfilled;
@@ -193,6 +193,13 @@ status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row
         status = inputs->audio_pattern && strcmp(name, AUDIO) == 0
                      ? add_audio(inputs, row, &call)
                      : add_column(row, json_object_iter_key(at), name, &call);
+    }
+    bool takes_all = json_is_true(json_object_get(inputs->producer->hello, "takes_all"));
+    for (size_t i = 0; takes_all && i < row->column_count && status == ST_OK; i++) {
+        struct path name =
+            path_format("%.*s", (int)row->columns[i].name.size, (const char *)row->columns[i].name.data);
+        if (!json_object_get(call.arguments, name.text))
+            status = add_column(row, name.text, name.text, &call);
     }
     if (status == ST_OK) {
         canonical_append(request, call.arguments);

@@ -25,6 +25,7 @@ static status_t set_manifests(json_t *recipe, const struct invocation *invocatio
                          path_absolute(given, &absolute) == ST_OK;
         json_array_append_new(manifests, raw_string(elsewhere ? absolute.text : given));
     }
+    json_object_del(recipe, "partial");
     return json_object_set_new(recipe, "manifests", manifests) == 0 ? ST_OK : fail_memory();
 }
 
@@ -61,21 +62,31 @@ static bool same_field(const json_t *first, const json_t *second, const char *na
     return a == b || json_equal(a, b);
 }
 
-void recipe_keep_manifests(json_t *recipe, const json_t *earlier) {
-    bool alike = same_field(recipe, earlier, "directory");
-    for (size_t i = 0; i < COUNT_OF(deciding); i++)
-        alike &= same_field(json_object_get(recipe, "options"), json_object_get(earlier, "options"),
-                            deciding[i].name);
+bool recipe_keep_manifests(json_t *recipe, const json_t *earlier) {
+    bool kept_all = !json_is_true(json_object_get(earlier, "partial"));
+    for (size_t i = 0; earlier && i < COUNT_OF(deciding); i++)
+        if (!same_field(json_object_get(recipe, "options"), json_object_get(earlier, "options"),
+                        deciding[i].name))
+            return false;
     json_t *manifests = json_object_get(recipe, "manifests");
     const json_t *others = json_object_get(earlier, "manifests");
-    for (size_t i = 0; alike && i < json_array_size(others); i++) {
-        json_t *other = json_array_get(others, i);
-        bool wanted = json_is_string(other) && access(json_string_value(other), R_OK) == 0;
+    for (size_t i = 0; i < json_array_size(others); i++) {
+        const char *given = json_string_value(json_array_get(others, i));
+        if (!given || recipe_is_pipe(given)) {
+            kept_all = false;
+            continue;
+        }
+        bool as_given = given[0] == '/' || same_field(recipe, earlier, "directory");
+        json_t *other = raw_string(as_given ? given : PATH("%s/%s", field_text(earlier, "directory"), given));
+        bool wanted = other && access(json_string_value(other), R_OK) == 0;
+        kept_all &= wanted;
         for (size_t k = 0; k < json_array_size(manifests); k++)
             wanted &= !json_equal(other, json_array_get(manifests, k));
         if (wanted)
             json_array_append(manifests, other);
+        json_decref(other);
     }
+    return kept_all;
 }
 
 static void append_word(struct buffer *out, const char *word) {

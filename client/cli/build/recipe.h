@@ -1,7 +1,9 @@
 /* A recipe: what `build` was told, as the JSON that is stored for `rebuild`.
  *
  * {"directory": the working directory, "manifests": [...], "options": {"espeak": "en-us", ...},
- * "python_path": ...} */
+ * "python_path": ...}
+ *
+ * "partial" is true if the dataset also has records from manifests that it cannot name. */
 #pragma once
 
 #include <jansson.h>
@@ -35,9 +37,14 @@ MUST_CHECK status_t recipe_new(const struct invocation *invocation, const json_t
 /* The recipe's options, to be read with option_value() and its kin. It borrows from the recipe. */
 void recipe_options(const json_t *recipe, struct invocation *options);
 
-/* Also names the manifests of `earlier` that still exist, if the two differ in nothing else that decides
- * records. */
-void recipe_keep_manifests(json_t *recipe, const json_t *earlier);
+/* Also names the manifests of `earlier` that still exist, if the two have the same options. False if that
+ * leaves out any. */
+bool recipe_keep_manifests(json_t *recipe, const json_t *earlier);
+
+static inline bool recipe_is_pipe(const char *manifest) {
+    return strcmp(manifest, "-") == 0 || strcmp(manifest, "/dev/stdin") == 0 ||
+           strncmp(manifest, "/dev/fd/", 8) == 0;
+}
 
 /* As a command that a shell would take. */
 void recipe_format(const json_t *recipe, const char *name, struct buffer *out);

@@ -1,4 +1,5 @@
 #include "build/build.h"
+#include "console.h"
 #include "daemon_view.h"
 
 /* Records that this build's manifests do not account for may be those of an earlier one, which `rebuild` must
@@ -6,8 +7,8 @@
 static status_t keep_earlier_manifests(struct build *build, const json_t *earlier) {
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
-    if (records > build_records(build))
-        recipe_keep_manifests(build->recipe, earlier);
+    if (records > build_records(build) && !recipe_keep_manifests(build->recipe, earlier))
+        json_object_set_new(build->recipe, "partial", json_true());
     return ST_OK;
 }
 
@@ -24,12 +25,25 @@ static status_t fill(struct build *build, const struct invocation *invocation, c
     json_array_clear(manifests);
     json_array_extend(manifests, own_manifests);
     json_decref(own_manifests);
-    TRY(status);
-    TRY(build_drop_old(build, prune));
+    /* The rows that were found bad lose their records even if the producer has to be given up. */
+    struct failure failure;
+    failure_save(&failure, status);
+    if (status == ST_OK || status == ST_IO)
+        TRY(build_drop_old(build, prune && status == ST_OK));
+    TRY(failure_restore(&failure));
     TRY(keep_earlier_manifests(build, earlier));
     TRY(build_annotate(build, true));
     build_print_summary(build, option_given(invocation, "json"));
     return build_verdict(build);
+}
+
+/* The fingerprint cannot see into a script, or into the functions that a function calls. */
+static void warn_if_edited(const struct build *build, const json_t *entry) {
+    const char *then = field_text(json_object_get(entry, "build"), "stamp");
+    if (then[0] && strcmp(then, field_text(build->producer.hello, "stamp")) != 0 &&
+        build->plan.counts[ROW_UNCHANGED])
+        console_say("warning: the producer's files have changed since the unchanged rows were computed; if "
+                    "that affects values, run `phonocache rebuild`");
 }
 
 static status_t run(struct invocation *invocation) {
@@ -43,6 +57,8 @@ static status_t run(struct invocation *invocation) {
         status = view_entry(invocation->cache, build.dataset, &entry);
     if (status == ST_OK)
         status = fill(&build, invocation, view_own_recipe(entry));
+    if (status == ST_OK || status == ST_BAD_VALUE)
+        warn_if_edited(&build, entry);
     json_decref(entry);
     build_fini(&build);
     return status;

@@ -40,11 +40,13 @@ static status_t enter_recipe(const json_t *recipe, bool manifests_given) {
     if (field_text(recipe, "python_path")[0])
         setenv("PYTHONPATH",
                PATH("%s%s%s", field_text(recipe, "python_path"), now ? ":" : "", now ? now : ""), 1);
+    if (json_is_true(json_object_get(recipe, "partial")))
+        return fail(ST_BAD_VALUE, "some of its records came from an earlier build that cannot be repeated; "
+                                  "name all its manifests, as in `phonocache rebuild NAME MANIFEST...`");
     const json_t *manifests = json_object_get(recipe, "manifests");
     for (size_t i = 0; !manifests_given && i < json_array_size(manifests); i++) {
         const char *path = json_string_value(json_array_get(manifests, i));
-        if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0 ||
-            strncmp(path, "/dev/fd/", 8) == 0)
+        if (!path || recipe_is_pipe(path))
             return fail(
                 ST_BAD_VALUE,
                 "it was built from a pipe; give the manifest again, as in `phonocache rebuild NAME -`");
@@ -88,10 +90,18 @@ static void tell_what_changed(const struct build *build, const json_t *entry) {
 }
 
 static status_t replace(struct build *build, const struct invocation *invocation, const json_t *entry) {
+    /* Doing without bad rows once is no leave to lose others later. */
+    if (!json_object_get(json_object_get(view_own_recipe(entry), "options"), "skip-bad")) {
+        json_object_del(json_object_get(build->recipe, "options"), "skip-bad");
+        recipe_options(build->recipe, &build->options);
+    }
     TRY(build_read(build));
     TRY(build_verdict(build));
     TRY(begin(build, option_given(invocation, "restart")));
     TRY(build_skip_unchanged(build));
+    if (build_records(build))
+        console_say("resuming with %zu records of an interrupted rebuild; --restart would discard them",
+                    build_records(build));
     status_t status = build_compute(build);
     if (status == ST_OK) {
         TRY(build_drop_old(build, true));

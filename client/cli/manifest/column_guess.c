@@ -18,6 +18,7 @@ enum trait {
     LIKE_PREVIOUS,
     HASH,
     DIGITS,
+    NUMBER_LIST,
     TRAIT_COUNT
 };
 
@@ -33,6 +34,21 @@ static bool mostly(const struct column_profile *column, enum trait trait) {
     return column->counts[trait] && column->counts[trait] * 2 + slack > column->counts[FILLED];
 }
 
+/* Chinese or Japanese, which with a digit in it would pass for an identifier. */
+static bool is_unspaced_prose(struct slice cell) {
+    size_t wide = 0;
+    for (size_t i = 0; i < cell.size; i++)
+        wide += cell.data[i] >= 0xe0;
+    return wide >= 4 && !cell_has_any(cell, " /_");
+}
+
+static bool is_number_list(struct slice cell) {
+    for (size_t i = 0; i < cell.size; i++)
+        if (!strchr("0123456789 ,.-[]", cell.data[i]))
+            return false;
+    return true;
+}
+
 static void profile_cell(struct column_profile *column, struct slice cell, struct slice previous) {
     uint32_t hash = 0;
     for (size_t i = 0; i < cell.size; i++)
@@ -40,12 +56,13 @@ static void profile_cell(struct column_profile *column, struct slice cell, struc
     column->counts[FILLED]++;
     column->counts[NUMBER] += cell_is_number(cell);
     column->counts[PATH] += cell_is_audio_path(cell);
-    column->counts[IDENTIFIER] += cell_is_identifier(cell);
-    column->counts[LABEL] += cell_is_label(cell);
+    column->counts[IDENTIFIER] += cell_is_identifier(cell) && !is_unspaced_prose(cell);
+    column->counts[LABEL] += cell_is_label(cell) && !is_unspaced_prose(cell);
     column->counts[ONE_WORD] += !cell_has_any(cell, " ");
     column->counts[REPEATED] += (column->seen[hash / 8] >> (hash % 8)) & 1;
     column->counts[LIKE_PREVIOUS] += cells_are_alike(previous, cell);
     column->counts[DIGITS] += cell_has_any(cell, "0123456789");
+    column->counts[NUMBER_LIST] += is_number_list(cell);
     column->counts[HASH] += cell.data[0] == '#';
     column->seen[hash / 8] |= (uint8_t)(1U << (hash % 8));
 }
@@ -139,6 +156,21 @@ static size_t rule_out(struct column_profile *columns, size_t width, enum trait 
     return after ? after : before;
 }
 
+static bool reads_as_prose(const struct column_profile *column) {
+    return column->may_be_text && !mostly(column, REPEATED) && !mostly(column, LABEL) &&
+           !mostly(column, IDENTIFIER);
+}
+
+/* Beside a column of sentences, short names that recur are speakers or languages. */
+static void rule_out_names(struct column_profile *columns, size_t width) {
+    bool any_prose = false;
+    for (size_t i = 0; i < width; i++)
+        any_prose |= reads_as_prose(&columns[i]);
+    for (size_t i = 0; any_prose && i < width; i++)
+        if (mostly(&columns[i], LABEL) && mostly(&columns[i], REPEATED))
+            columns[i].may_be_text = false;
+}
+
 /* False where several columns could be the text. */
 static bool guess_text(struct table_layout *layout, struct column_profile *columns) {
     struct column_roles *roles = &layout->roles;
@@ -146,6 +178,10 @@ static bool guess_text(struct table_layout *layout, struct column_profile *colum
     for (size_t i = 0; i < width; i++) {
         columns[i].may_be_text = i != roles->key && columns[i].counts[FILLED] &&
                                  !mostly(&columns[i], NUMBER) && !mostly(&columns[i], PATH);
+    }
+    rule_out(columns, width, NUMBER_LIST);
+    rule_out_names(columns, width);
+    for (size_t i = 0; i < width; i++) {
         if (i && columns[i].may_be_text && columns[i - 1].may_be_text && mostly(&columns[i], LIKE_PREVIOUS)) {
             /* Normalising spells numbers out. */
             bool raw_is_last = columns[i].counts[DIGITS] && !columns[i - 1].counts[DIGITS];

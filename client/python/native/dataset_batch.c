@@ -33,19 +33,23 @@ static bool names(PyObject *field, const pc_value *key) {
     return key->kind == PC_INT && PyLong_Check(field) && PyLong_AsLongLong(field) == key->as.integer;
 }
 
+static const pc_value *find_field(const pc_value *value, PyObject *field) {
+    bool is_dict = value->kind == PC_DICT;
+    const pc_value *found = NULL;
+    for (size_t i = 0; !found && value->kind >= PC_LIST && i < value->as.children.count; i += 1 + is_dict) {
+        const pc_value *item = &value->as.children.items[i];
+        if (names(field, is_dict ? item : &(pc_value){.kind = PC_INT, .as.integer = (int64_t)i}))
+            found = item + is_dict;
+    }
+    PyErr_Clear();
+    return found;
+}
+
 /* The value itself, or its `field`: a dict's key or a tuple's index. It is an array or a list. */
 static const pc_value *select_field(DatasetObject *self, const struct query_list *list, size_t index,
                                     PyObject *field) {
     const pc_value *value = pc_record_value(list->records[index]);
-    const pc_value *found = field == Py_None ? value : NULL;
-    for (size_t i = 0; field != Py_None && !found && value->kind >= PC_LIST && i < value->as.children.count;
-         i += value->kind == PC_DICT ? 2 : 1) {
-        const pc_value *item = &value->as.children.items[i];
-        if (names(field,
-                  value->kind == PC_DICT ? item : &(pc_value){.kind = PC_INT, .as.integer = (int64_t)i}))
-            found = item + (value->kind == PC_DICT);
-    }
-    PyErr_Clear();
+    const pc_value *found = field == Py_None ? value : find_field(value, field);
     if (found && (found->kind == PC_ARRAY || found->kind == PC_LIST))
         return found;
     refuse(self, PC_BAD_VALUE, list->queries[index].key,

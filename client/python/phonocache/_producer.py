@@ -5,8 +5,10 @@ import inspect
 import json
 import os
 import signal
+import site
 import socket
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +23,7 @@ _NUMBERS: dict[object, Callable[[str], Any]] = {int: int, "int": int, float: flo
 
 
 def _load(target: str) -> tuple[Callable[..., Any], str]:
-    """Give the function, and a digest of its module's file."""
+    """Give the function, and its name with its module's."""
     module_name, _, function_name = target.rpartition(":")
     sys.path.insert(0, os.getcwd())
     if module_name.endswith(".py"):
@@ -33,8 +35,22 @@ def _load(target: str) -> tuple[Callable[..., Any], str]:
         function = getattr(function, name)
     if isinstance(function, Memoized):
         function = function._function
-    file = Path(getattr(module, "__file__", None) or "")
-    return function, _native.digest(file.read_bytes()).hex() if file.is_file() else ""
+    return function, f"{module_name}:{function_name}"
+
+
+def _stamp() -> str:
+    """A digest of the user's own modules that are loaded by now, helpers included."""
+    installed = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()})
+    files = {
+        vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)
+    }
+    own = sorted(file for file in files if isinstance(file, str) and not file.startswith(installed))
+    digests = (
+        _native.digest(Path(file).read_bytes())
+        for file in own
+        if file.endswith(".py") and os.path.isfile(file)
+    )
+    return _native.digest(b"".join(digests)).hex()
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -44,14 +60,14 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
         return [inspect.Parameter("text", inspect.Parameter.POSITIONAL_ONLY)]
 
 
-def _introduce(function: Callable[..., Any], target: str, stamp: str) -> dict[str, Any]:
+def _introduce(function: Callable[..., Any], name: str) -> dict[str, Any]:
     # A callable object counts by its __call__ and its attributes.
     is_object = not inspect.isroutine(inspect.unwrap(function)) and inspect.ismethod(function.__call__)  # type: ignore[operator]
     state = FunctionState(function.__call__ if is_object else function, ())  # type: ignore[operator]
     named = [p for p in _parameters(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     return {
-        "config": {"producer": "python", "function": target.rpartition(":")[2], **state.describe()},
-        "stamp": stamp,
+        "config": {"producer": "python", "function": name, **state.describe()},
+        "stamp": _stamp(),
         "parameters": [{"name": p.name, "required": p.default is p.empty} for p in named],
         "takes_all": any(p.kind is p.VAR_KEYWORD for p in _parameters(function)),
     }
@@ -101,8 +117,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     try:
-        function, stamp = _load(target)
-        _send(replies, _introduce(function, target, stamp))
+        function, name = _load(target)
+        _send(replies, _introduce(function, name))
     except (Exception, SystemExit) as error:
         _send(replies, _explain(error))
         return
