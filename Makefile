@@ -11,7 +11,7 @@ BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev pytho
 TEST_PACKAGES := libcmocka-dev systemd
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 
-.PHONY: demo test test-c test-sanitized test-python mutations lint format bench clean package tools
+.PHONY: demo test test-c test-sanitized test-python test-systemd mutations faults lint format bench clean package tools
 .NOTPARALLEL:
 
 demo: package
@@ -40,6 +40,13 @@ test-python: test-c
 
 mutations: tools
 	$(BIN)/python tests/faults/mutations.py
+
+faults: tools
+	PYTHONPATH=tests $(BIN)/python tests/faults/campaigns.py kills 1000
+	PYTHONPATH=tests $(BIN)/python tests/faults/campaigns.py damage 2000
+
+test-systemd:
+	tests/systemd/run
 
 lint: tools
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -24,6 +25,8 @@ static void prepare_process(void) {
         files.rlim_cur = smaller(files.rlim_max, 65536);
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    /* Each further arena would reserve 64 MiB of address space, which `ulimit -v` counts. */
+    mallopt(M_ARENA_MAX, 2);
     log_init();
 }
 
@@ -40,6 +43,15 @@ static void on_stopping(void *context) {
     systemd_notify("STOPPING=1");
 }
 
+/* A third of the descriptors go to open datasets, and the rest, less a reserve, to clients. */
+static void divide_descriptors(struct server_options *server) {
+    enum { RESERVE = 48, PER_GENERATION = 5, MAX_CONNECTIONS = 16384 };
+    size_t files = (size_t)sysconf(_SC_OPEN_MAX);
+    size_t spare = larger(files, 2 * RESERVE) - RESERVE;
+    server->core.max_open_generations = spare / 3 / PER_GENERATION;
+    server->max_connections = smaller(spare - spare / 3, MAX_CONNECTIONS);
+}
+
 static status_t serve(const struct options *options, const struct data_directory *directory) {
     int inherited = systemd_listener();
     bool private = !options->socket && inherited < 0;
@@ -48,14 +60,17 @@ static status_t serve(const struct options *options, const struct data_directory
         .core = {.directory = directory,
                  .socket = listener.path.text,
                  .max_value_size = options->max_value_size,
+                 .max_size = options->max_size,
                  .private = private,
                  .activated = inherited >= 0},
         .listener = &listener,
         .idle_exit_ms = options->idle_exit_ms,
+        .on_alive = systemd_alive,
         .on_ready = on_ready,
         .on_stopping = on_stopping,
         .context = &server.core,
     };
+    divide_descriptors(&server);
     status_t status =
         listener_init(&listener, directory->root.text, options->socket, inherited, private ? 0600 : 0660);
     if (status == ST_OK && options->detach)

@@ -15,6 +15,8 @@ static const char help[] =
     "  --dir DIR            where the data is kept; created if missing\n"
     "  --socket PATH        listen here, for whoever may open PATH (mode 0660). Without\n"
     "                       it the socket is in DIR and admits this user only\n"
+    "  --max-size SIZE      drop unused datasets that can be computed again to stay within\n"
+    "                       this, and then refuse writes\n"
     "  --max-value SIZE     the largest value, up to 2G (default 256M)\n"
     "  --idle-exit SECONDS  stop after this long without clients\n"
     "  --detach             go into the background, and log to DIR/phonocache.log\n"
@@ -41,6 +43,10 @@ static void apply(struct options *options, int code, const char *word) {
             options->max_value_size > CEILING_VALUE_SIZE)
             usage_error("--max-value takes a size up to 2G, not ", optarg);
         break;
+    case 'm':
+        if (!text_parse_size(optarg, &options->max_size))
+            usage_error("--max-size takes a size such as 200G, not ", optarg);
+        break;
     case 'i':
         if (!text_parse_number(optarg, &seconds) || seconds > 1e9)
             usage_error("--idle-exit takes a number of seconds, not ", optarg);
@@ -64,10 +70,15 @@ static void apply(struct options *options, int code, const char *word) {
 
 void options_parse(struct options *options, int argc, char **argv) {
     static const struct option known[] = {
-        {"dir", required_argument, NULL, 'd'},       {"socket", required_argument, NULL, 's'},
-        {"max-value", required_argument, NULL, 'v'}, {"idle-exit", required_argument, NULL, 'i'},
-        {"detach", no_argument, NULL, 'D'},          {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},         {0},
+        {"dir", required_argument, NULL, 'd'},
+        {"socket", required_argument, NULL, 's'},
+        {"max-size", required_argument, NULL, 'm'},
+        {"max-value", required_argument, NULL, 'v'},
+        {"idle-exit", required_argument, NULL, 'i'},
+        {"detach", no_argument, NULL, 'D'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
     };
     *options = (struct options){.max_value_size = DEFAULT_MAX_VALUE_SIZE};
     for (int code; (code = getopt_long(argc, argv, ":h", known, NULL)) != -1;)

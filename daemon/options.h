@@ -8,6 +8,7 @@ struct options {
     const char *socket;
     uint64_t idle_exit_ms;
     uint64_t max_value_size;
+    uint64_t max_size;
     bool detach;
 };
 

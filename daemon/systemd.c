@@ -37,3 +37,9 @@ void systemd_notify(const char *state) {
            (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length));
     close(fd);
 }
+
+void systemd_alive(uint64_t write_ms) {
+    long period_us = number_from_environment("WATCHDOG_USEC");
+    if (period_us > 0 && write_ms < (uint64_t)period_us / 1000)
+        systemd_notify("WATCHDOG=1");
+}

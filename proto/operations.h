@@ -20,7 +20,8 @@ enum { PROTOCOL_VERSION = 1 };
     X(FILL, 12, fill) \
     X(DRAFT, 13, draft) \
     X(SWAP, 14, swap) \
-    X(ANNOTATE, 15, annotate)
+    X(ANNOTATE, 15, annotate) \
+    X(VERIFY, 16, verify)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),

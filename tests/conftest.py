@@ -31,8 +31,8 @@ def scratch():
 def start_daemon(scratch):
     daemons = []
 
-    def start(*options, directory=None, **how):
-        daemons.append(Daemon(directory or scratch / f"cache{len(daemons)}", *options))
+    def start(*options, directory=None, socket=None, **how):
+        daemons.append(Daemon(directory or scratch / f"cache{len(daemons)}", *options, socket=socket))
         return daemons[-1].start(**how)
 
     yield start

@@ -43,7 +43,7 @@ struct command {
         {"vocab-size", 0, "N", "refuse IDs outside 0 to N-1"}, \
         {"shared", 0, NULL, "let other users store in a new dataset"}
 
-#define COMMANDS(X) X(status) X(ls) X(get) X(put) X(build) X(rebuild) X(flush) X(stop)
+#define COMMANDS(X) X(status) X(ls) X(get) X(put) X(build) X(rebuild) X(flush) X(verify) X(stop)
 
 #define X(name) extern const struct command command_##name;
 COMMANDS(X)

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "command.h"
+#include "files.h"
 
 /* The daemon's status. The caller releases it. */
 MUST_CHECK status_t view_status(pc_cache *cache, json_t **status);
@@ -24,4 +25,9 @@ static inline const char *field_text(const json_t *object, const char *key) {
 
 static inline uint64_t field_number(const json_t *object, const char *key) {
     return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+/* "name@fingerprint" for an entry of the status. */
+static inline struct path view_address(const json_t *entry) {
+    return path_format("%s@%s", field_text(entry, "name"), field_text(entry, "fingerprint"));
 }

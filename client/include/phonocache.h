@@ -289,6 +289,11 @@ PC_CHECKED pc_status pc_keys_new(pc_dataset *dataset, pc_keys **keys);
 PC_CHECKED pc_status pc_keys_next(pc_keys *keys, pc_bytes *key);
 PC_API void pc_keys_free(pc_keys *keys);
 
+/* Has the daemon check every byte of every record, and calls `bad` with the key of each that fails. `checked`
+ * gets their total number. Where the file itself is damaged, the daemon salvages it first. */
+PC_CHECKED pc_status pc_verify(pc_dataset *dataset, void (*bad)(void *context, pc_bytes key), void *context,
+                               uint64_t *checked);
+
 /* ---- Writing. PC_OK means that the change is synced to disk, and that no later read misses it. ---- */
 
 PC_CHECKED pc_status pc_put(pc_dataset *dataset, pc_query query, const pc_value *value);
@@ -302,7 +307,8 @@ typedef struct pc_batch pc_batch;
 PC_CHECKED pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch);
 /* Copies the value. A refused one leaves the batch as it was. */
 PC_CHECKED pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value);
-/* Notes what the values took to compute, from which `status` works out the time saved. */
+/* Notes what the values took to compute, from which `status` works out the time saved. It also tells
+ * the daemon that they can be computed again, and so may be evicted. */
 PC_API void pc_batch_add_time(pc_batch *batch, double seconds);
 /* Whether adding more before a commit would only use more memory. */
 PC_API bool pc_batch_full(const pc_batch *batch);

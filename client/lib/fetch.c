@@ -201,7 +201,7 @@ status_t fetch_explain(const struct fetch *fetch, size_t index) {
     if (fetch->outcomes[index] == OUTCOME_CORRUPT)
         status = fail(
             ST_CORRUPT,
-            "the record fails its checksum; store it again, or drop it with `phonocache flush NAME KEY`");
+            "the record fails its checksum; store it again, or drop it with `phonocache verify --repair`");
     else if (fetch->outcomes[index] == OUTCOME_STALE)
         failure_set("the record was computed from another source; compute it again");
     else if (!fetch->no_dataset)

@@ -54,7 +54,7 @@ static status_t commit_some(pc_batch *batch) {
         record_locate(slice_after(buffer_slice(&batch->records), size), &record);
     }
     struct call call = {.request = {.op = OP_PUT,
-                                    .micros = (uint64_t)(batch->seconds * 1e6),
+                                    .micros = (uint64_t)(batch->seconds * 1e6) + (batch->seconds > 0),
                                     .attachment = slice_of(batch->records.data, size)}};
     status_t status = dataset_call_to_store(dataset, &call);
     answer_fini(&call.answer);

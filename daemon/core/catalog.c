@@ -3,8 +3,8 @@
 #include "canonical.h"
 #include "config_diff.h"
 #include "log.h"
-#include "snapshot.h"
 #include "text.h"
+#include "variant_copy.h"
 #include "variant_files.h"
 #include "variant_json.h"
 
@@ -25,12 +25,12 @@ static void insert(struct variant *variant) {
     TAILQ_INSERT_TAIL(&core->variants, variant, link);
 }
 
-static status_t read_totals(struct generation *generation) {
-    struct snapshot snapshot;
-    TRY(snapshot_init(&snapshot, generation->environment));
-    generation->totals = snapshot.totals;
-    snapshot_fini(&snapshot);
-    return ST_OK;
+static status_t examine(struct generation *generation) {
+    status_t status = environment_examine(generation->environment, &generation->totals);
+    environment_close(generation->environment);
+    if (status == ST_CORRUPT)
+        variant_salvage(generation);
+    return status == ST_CORRUPT ? ST_OK : status;
 }
 
 static void load_variant(void *core, const char *directory) {
@@ -42,12 +42,14 @@ static void load_variant(void *core, const char *directory) {
     if (status == ST_OK) {
         insert(variant);
         variant_files_sweep(directory, variant->current->id, variant->draft ? variant->draft->id : 0);
-        if (variant->draft && read_totals(variant->draft) != ST_OK)
-            variant->draft_resume[0] = '\0';
-        status = read_totals(variant->current);
+        status = examine(variant->current);
     }
+    if (status == ST_OK && variant->draft)
+        status = examine(variant->draft);
     if (status != ST_OK)
         log_line(LOG_ERR, "cannot load %s: %s", QUOTE_TEXT(directory), failure_text());
+    if (status == ST_CORRUPT)
+        variant_files_set_aside(directory);
     buffer_fini(&description);
 }
 

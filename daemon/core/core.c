@@ -5,6 +5,7 @@
 #include "clock.h"
 #include "hint_fill.h"
 #include "log.h"
+#include "variant_copy.h"
 #include "variant_tasks.h"
 #include "waiters.h"
 #include "writer.h"
@@ -49,10 +50,16 @@ void core_tick(struct core *core) {
         return;
     }
     struct variant *variant;
-    TAILQ_FOREACH (variant, &core->variants, link)
+    TAILQ_FOREACH (variant, &core->variants, link) {
         hint_fill_if_due(variant->current);
+        variant_compact_if_due(variant);
+    }
     if (clock_ms() - core->counters_saved_ms >= COUNTER_SAVE_MS)
         save_counters(core);
+}
+
+uint64_t core_write_ms(const struct core *core) {
+    return writer_commit_ms(core->writer);
 }
 
 void core_begin_stop(struct core *core) {

@@ -30,8 +30,10 @@ struct core_options {
     const struct data_directory *directory;
     const char *socket; /* for status */
     size_t max_value_size;
-    bool private;   /* admit the daemon's own user only */
-    bool activated; /* systemd owns the socket */
+    uint64_t max_size;           /* of all data files; 0 for no limit */
+    size_t max_open_generations; /* 0 for no limit */
+    bool private;                /* admit the daemon's own user only */
+    bool activated;              /* systemd owns the socket */
 };
 
 struct core;
@@ -39,6 +41,8 @@ struct core;
 /* Loads the catalog, and may wait for the disk. */
 MUST_CHECK status_t core_new(const struct core_options *options, struct runtime *runtime, struct core **core);
 void core_tick(struct core *core);
+/* How long the write in progress has taken; 0 if there is none, or it is a copy, which may take long. */
+uint64_t core_write_ms(const struct core *core);
 /* The sessions are about to be ended by the daemon, not by their clients. Background work ceases. */
 void core_begin_stop(struct core *core);
 /* Queues the last writes. The core may be freed once no job is outstanding and no session is left. */

@@ -6,6 +6,7 @@
 #include "hints.h"
 #include "lease.h"
 #include "log.h"
+#include "variant_copy.h"
 
 enum {
     CHUNK_RECORDS = 4096,
@@ -19,7 +20,7 @@ struct fill {
     struct generation *generation;
     struct buffer position;
     uint64_t transaction;
-    bool finished;
+    struct failure result; /* ST_MISS at the end */
     size_t count;
     struct {
         uint64_t key_hash;
@@ -41,39 +42,41 @@ void hint_offer(struct generation *generation, uint64_t key_hash, const struct h
         hints_publish(generation->hints, key_hash, hint, transaction);
 }
 
-static void read_chunk(struct job *job) {
-    struct fill *fill = CONTAINER_OF(job, struct fill, job);
+static status_t collect_hints(struct snapshot *snapshot, void *context) {
+    struct fill *fill = context;
     const struct identity *identity = &fill->generation->variant->identity;
-    fill->count = 0;
-    fill->finished = true;
-    struct snapshot snapshot;
-    if (snapshot_init(&snapshot, fill->generation->environment) != ST_OK)
-        return;
-    fill->transaction = snapshot.totals.transaction;
+    fill->transaction = snapshot->totals.transaction;
     uint64_t deadline = clock_coarse_ms() + CHUNK_MS;
     struct stored stored;
-    while (fill->finished && snapshot_next(&snapshot, buffer_slice(&fill->position), &stored) == ST_OK) {
+    do {
+        TRY(snapshot_next(snapshot, buffer_slice(&fill->position), &stored));
         struct record record;
         if (record_open_head(stored.record, identity->seed, &record)) {
             fill->found[fill->count].key_hash = identity_hash_key(identity, record.key);
-            fill->found[fill->count++].hint = hint_of(&snapshot, &stored, &record);
+            fill->found[fill->count].hint = hint_of(snapshot, &stored, &record);
+            fill->count++;
         }
-        if (fill->count == CHUNK_RECORDS || clock_coarse_ms() > deadline) {
-            fill->position.size = 0;
-            buffer_append(&fill->position, stored.position.data, stored.position.size);
-            fill->finished = false;
-        }
-    }
-    snapshot_fini(&snapshot);
+    } while (fill->count < CHUNK_RECORDS && clock_coarse_ms() <= deadline);
+    fill->position.size = 0;
+    buffer_append(&fill->position, stored.position.data, stored.position.size);
+    return buffer_status(&fill->position);
+}
+
+static void read_chunk(struct job *job) {
+    struct fill *fill = CONTAINER_OF(job, struct fill, job);
+    fill->count = 0;
+    failure_save(&fill->result, snapshot_run(fill->generation->environment, collect_hints, fill));
 }
 
 static void publish_chunk(struct job *job) {
     struct fill *fill = CONTAINER_OF(job, struct fill, job);
     struct generation *generation = fill->generation;
     struct core *core = generation->variant->core;
+    if (failure_restore(&fill->result) == ST_CORRUPT)
+        variant_salvage(generation);
     for (size_t i = 0; i < fill->count; i++)
         hint_offer(generation, fill->found[i].key_hash, &fill->found[i].hint, fill->transaction);
-    if (!fill->finished && !fill->position.failed && generation->hints && !core->stopping) {
+    if (fill->result.code == ST_OK && generation->hints && !core->stopping) {
         core_submit(core, LANE_READ, job);
         return;
     }

@@ -102,23 +102,19 @@ static status_t read_key(struct request *request, struct snapshot *snapshot, siz
     return buffer_status(&request->reply.attachment);
 }
 
-static status_t read_keys(struct request *request, struct snapshot *snapshot) {
+static status_t read_keys(struct snapshot *snapshot, void *context) {
+    struct request *request = context;
     struct lookup *lookup = request->state;
+    lookup->transaction = snapshot ? snapshot->totals.transaction : 0;
     while (lookup->answered < request->message->keys.count && request->reply.attachment.size < BATCH_BYTES)
         TRY(read_key(request, snapshot, lookup->answered++));
     return ST_OK;
 }
 
 static status_t read_all(struct request *request) {
-    struct lookup *lookup = request->state;
-    if (!lookup->needs_disk)
-        return read_keys(request, NULL);
-    struct snapshot snapshot;
-    TRY(snapshot_init(&snapshot, request->generation->environment));
-    lookup->transaction = snapshot.totals.transaction;
-    status_t status = read_keys(request, &snapshot);
-    snapshot_fini(&snapshot);
-    return status;
+    const struct lookup *lookup = request->state;
+    return lookup->needs_disk ? snapshot_run(request->generation->environment, read_keys, request)
+                              : read_keys(NULL, request);
 }
 
 status_t lookup_start(struct request *request, status_t (*then)(struct request *request, status_t status)) {

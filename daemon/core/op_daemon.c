@@ -51,6 +51,11 @@ static status_t send_status(struct request *request) {
 }
 
 status_t handle_status(struct request *request) {
+    /* A salvage is about to change the counts. */
+    const struct variant *variant;
+    TAILQ_FOREACH (variant, &request->core->variants, link)
+        if (variant->copying && variant->current->damaged)
+            return request_after_writes(request, send_status);
     return request_after_fills(request, send_status);
 }
 
@@ -76,6 +81,7 @@ status_t handle_report(struct request *request) {
         variant->counters.hits += count;
         variant->counters.direct_hits += count;
         variant_touch(variant);
+        request_note_open(request, variant);
     }
     frame_fini(&request->frame);
     return ST_OK;

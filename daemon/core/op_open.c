@@ -6,6 +6,7 @@
 #include "hints.h"
 #include "log.h"
 #include "request.h"
+#include "space.h"
 
 static status_t describe(struct request *request) {
     const struct generation *generation = request->generation;
@@ -35,7 +36,7 @@ static status_t open_data_file(struct request *request) {
 
 static status_t make_table(struct request *request, status_t status) {
     int *data_fd = request->state;
-    if (status == ST_OK && !request->generation->hints) {
+    if (status == ST_OK && !request->generation->hints && !request->generation->damaged) {
         status = hint_fill_start(request->generation, *data_fd);
         *data_fd = -1;
     }
@@ -51,8 +52,11 @@ static status_t open_variant(struct request *request) {
     }
     struct variant *variant;
     TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
+    request_note_open(request, variant);
+    space_limit_open(request->core, variant->current);
     request->generation = generation_retain(variant->current);
-    if (!request->message->direct || !variant->on_disk || request->generation->hints)
+    if (!request->message->direct || !variant->on_disk || request->generation->hints ||
+        request->generation->damaged)
         return describe(request);
     int *data_fd = request_state(request, sizeof *data_fd, close_unused);
     if (!data_fd)

@@ -29,13 +29,12 @@ static void listing_fini(void *state) {
     buffer_fini(&listing->cursor);
 }
 
-static status_t list_keys(struct request *request) {
+static status_t walk_keys(struct snapshot *snapshot, void *context) {
+    struct request *request = context;
     struct listing *listing = request->state;
-    struct snapshot snapshot;
-    TRY(snapshot_init(&snapshot, request->generation->environment));
     status_t status;
     struct stored stored;
-    while ((status = snapshot_next(&snapshot, request->message->cursor, &stored)) == ST_OK) {
+    while ((status = snapshot_next(snapshot, request->message->cursor, &stored)) == ST_OK) {
         struct record record;
         if (stored.key.size == 0 &&
             record_open_head(stored.record, request->generation->variant->identity.seed, &record))
@@ -49,8 +48,11 @@ static status_t list_keys(struct request *request) {
             break;
         }
     }
-    snapshot_fini(&snapshot);
     return status == ST_MISS ? ST_OK : status;
+}
+
+static status_t list_keys(struct request *request) {
+    return snapshot_run(request->generation->environment, walk_keys, request);
 }
 
 static status_t send_keys(struct request *request, status_t status) {

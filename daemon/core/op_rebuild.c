@@ -84,6 +84,8 @@ status_t handle_swap(struct request *request) {
     TRY(claim_rebuild(request));
     if (request->message->discard)
         return variant_discard_draft(variant, finished, request);
+    if (request->generation->damaged)
+        return fail(ST_CORRUPT, "the new records were damaged on disk; rebuild it again");
     char *note = NULL;
     if (request->message->note.size)
         TRY(take_note(request, &note));

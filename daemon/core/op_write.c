@@ -14,6 +14,10 @@ static void write_fini(void *state) {
 static void acknowledge(struct change *change, status_t status) {
     struct request *request = CONTAINER_OF(change, struct write, change)->request;
     LIST_REMOVE(change, among_writes);
+    if (status == ST_CORRUPT && request->generation->variant->copying) {
+        request_retry_after_copy(request);
+        return;
+    }
     if (status != ST_OK) {
         request_fail(request, status);
         return;
@@ -39,6 +43,10 @@ static status_t queue_edits(struct request *request, status_t status) {
         .bytes = frame_body_size(&request->frame),
         .done = acknowledge,
     };
+    /* A write that says what it took to compute can be computed again. */
+    struct variant *variant = request->generation->variant;
+    if (request->message->op == OP_PUT && !request->message->micros && !variant->precious)
+        variant->precious = variant->newly_precious = true;
     const struct edit_list *list = &write->change.edits;
     for (size_t i = 0; i < list->count; i++)
         lease_void_key(request->generation, list->edits[i].key);

@@ -5,7 +5,12 @@
 #include "catalog.h"
 #include "log.h"
 #include "record.h"
+#include "space.h"
 #include "text.h"
+#include "variant_copy.h"
+
+/* Unwinds a handler whose request will be run again later. */
+enum { DEFERRED = -1 };
 
 static void drop_state(struct request *request) {
     if (request->state && request->free_state)
@@ -63,8 +68,41 @@ static status_t dispatch(struct request *request) {
 }
 
 static void conclude(struct request *request, status_t status) {
-    if (status != ST_OK)
+    if (status != ST_OK && status != DEFERRED)
         request_fail(request, status);
+}
+
+static bool changes_records(const struct request *request) {
+    uint64_t op = request->message->op;
+    return op != OP_GET && op != OP_KEYS && op != OP_OPEN && op != OP_VERIFY && op != OP_ACQUIRE;
+}
+
+static bool must_wait_for_copy(const struct request *request, const struct generation *generation) {
+    return generation->variant->copying && (generation->damaged || changes_records(request));
+}
+
+static status_t run_again(struct request *request) {
+    request_restart(request);
+    waiters_resume(request->core);
+    return ST_OK;
+}
+
+status_t request_retry_after_copy(struct request *request) {
+    return request_after_writes(request, run_again);
+}
+
+bool request_has_open(const struct request *request, uint64_t seed) {
+    for (size_t at = 0; at < request->opened.size; at += sizeof seed)
+        if (load_le(request->opened.data + at, sizeof seed) == seed)
+            return true;
+    return false;
+}
+
+void request_note_open(struct request *request, const struct variant *variant) {
+    uint64_t seed = variant->identity.seed;
+    if (request->core->options.max_size && request->opened.size < MAX_DATASETS * sizeof seed &&
+        !request_has_open(request, seed))
+        buffer_append(&request->opened, &seed, sizeof seed);
 }
 
 void request_restart(struct request *request) {
@@ -80,7 +118,11 @@ static void run_work(struct job *job) {
 
 static void finish_work(struct job *job) {
     struct request *request = CONTAINER_OF(job, struct request, job);
-    if (request->generation && request->generation->retired)
+    struct generation *generation = request->generation;
+    /* For a write, CORRUPT is about what the client sent. */
+    if (generation && !changes_records(request) && failure_restore(&request->result) == ST_CORRUPT)
+        variant_salvage(generation);
+    if (generation && (generation->retired || must_wait_for_copy(request, generation)))
         request_restart(request);
     else
         conclude(request, request->then(request, failure_restore(&request->result)));
@@ -139,7 +181,13 @@ static status_t hold(struct request *request, struct variant *variant) {
         variant->draft && variant->draft->id == wanted ? variant->draft : variant->current;
     if (wanted && generation->id != wanted)
         return fail(ST_NO_DATASET, "its rebuild has been given up, replaced or flushed; start another");
+    if (must_wait_for_copy(request, generation)) {
+        request_retry_after_copy(request);
+        return DEFERRED;
+    }
     variant_touch(variant);
+    request_note_open(request, variant);
+    space_limit_open(request->core, generation);
     request->generation = generation_retain(generation);
     return ST_OK;
 }
@@ -163,7 +211,9 @@ status_t request_open_to_store(struct request *request) {
         return fail(ST_DENIED,
                     "it belongs to uid %u, who did not create it with shared=True; use a name of your own",
                     variant->owner);
-    return hold(request, variant);
+    TRY(hold(request, variant));
+    size_t bytes = request->message->attachment.size;
+    return bytes ? space_admit(variant, bytes) : ST_OK;
 }
 
 status_t request_open_to_change(struct request *request) {

@@ -15,6 +15,7 @@ struct request {
     struct buffer notice; /* something for the client to log */
 
     struct claimant claimant; /* the connection's, which outlasts the request */
+    struct buffer opened;     /* likewise: the seeds of the variants that it has used */
     struct waiter waiter;
     uint64_t waits_until_ms; /* 0 until it first waits */
 
@@ -71,6 +72,14 @@ MUST_CHECK status_t request_open_to_store(struct request *request);
 MUST_CHECK status_t request_open_to_change(struct request *request);
 
 MUST_CHECK status_t request_check_keys(const struct request *request);
+
+/* Keeps the variant from being evicted while this connection lasts. */
+void request_note_open(struct request *request, const struct variant *variant);
+bool request_has_open(const struct request *request, uint64_t seed);
+bool session_any_has_open(const struct core *core, uint64_t seed);
+
+/* Runs the handler again once the variant's records have been copied. */
+status_t request_retry_after_copy(struct request *request);
 
 /* Drops the handler's state and runs it again. */
 void request_restart(struct request *request);

@@ -4,6 +4,7 @@
 #include "variant_tasks.h"
 
 struct session {
+    LIST_ENTRY(session) link;
     struct request request;
     bool greeted;
 };
@@ -16,6 +17,7 @@ struct session *session_new(struct core *core, struct peer *peer) {
     session->request.peer = peer;
     session->request.message = &session->request.frame.message;
     core->session_count++;
+    LIST_INSERT_HEAD(&core->sessions, session, link);
     return session;
 }
 
@@ -58,8 +60,18 @@ void session_free(struct session *session) {
         return;
     struct core *core = session->request.core;
     core->session_count--;
+    LIST_REMOVE(session, link);
+    buffer_fini(&session->request.opened);
     variant_forget_rebuilder(core, session->request.peer);
     lease_void_claimant(&session->request.claimant);
     waiters_resume(core);
     free(session);
+}
+
+bool session_any_has_open(const struct core *core, uint64_t seed) {
+    const struct session *session;
+    LIST_FOREACH (session, &core->sessions, link)
+        if (request_has_open(&session->request, seed))
+            return true;
+    return false;
 }

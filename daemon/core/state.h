@@ -20,6 +20,8 @@ struct core {
     struct lease_bucket leases[LEASE_BUCKETS];
     size_t unsynced_bytes; /* in filled leases */
     TAILQ_HEAD(, waiter) waiting, woken;
+    size_t queued_bytes; /* in all the writer's changes */
+    LIST_HEAD(, session) sessions;
     size_t session_count;
     uint64_t started_ms;
     uint64_t counters_saved_ms;

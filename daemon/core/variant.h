@@ -26,6 +26,15 @@ struct variant {
     char *note; /* JSON from `build`: its recipe, and how far it came */
     uid_t note_author;
 
+    bool precious; /* something was put in it that nobody could compute again */
+    bool newly_precious;
+    bool copying; /* see variant_copy.h */
+    uint64_t no_copy_before_ms;
+    struct {
+        uint64_t at; /* Unix time; 0 if there has been none */
+        uint64_t lost;
+    } damage;
+
     struct counters counters;
     uint64_t last_used; /* Unix time */
     bool on_disk;       /* its first commit creates the files */
@@ -45,6 +54,8 @@ struct generation {
     LIST_HEAD(, change) direct_writes; /* puts and deletes on their way, as against leases' results */
     size_t lease_count;
     struct failure last_fill; /* how the last commit of a lease's result went */
+    uint64_t committed_ms;
+    bool damaged;
     bool retired;
 };
 

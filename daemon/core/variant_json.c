@@ -16,6 +16,9 @@ static uint64_t get_number(const json_t *object, const char *key) {
 static json_t *common_fields(const struct generation *generation) {
     const struct variant *variant = generation->variant;
     json_t *object = json_pack("{s:s, s:b}", "name", variant->identity.name, "shared", variant->shared);
+    json_object_set_new(object, "precious", json_boolean(variant->precious));
+    add_number(object, "damaged_at", variant->damage.at);
+    add_number(object, "lost", variant->damage.lost);
     add_number(object, "owner", variant->owner);
     add_number(object, "generation", generation->id);
     add_number(object, "last_used", variant->last_used);
@@ -73,6 +76,9 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
         return fail_memory();
     }
     restore_extras(variant, object);
+    variant->precious = json_is_true(json_object_get(object, "precious"));
+    variant->damage.at = get_number(object, "damaged_at");
+    variant->damage.lost = get_number(object, "lost");
     variant->on_disk = true;
     variant->shared = json_is_true(json_object_get(object, "shared"));
     variant->owner = (uid_t)get_number(object, "owner");

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "catalog.h"
+#include "clock.h"
 #include "hint_fill.h"
 #include "hints.h"
 #include "log.h"
+#include "variant_copy.h"
 #include "variant_files.h"
 #include "variant_json.h"
 
@@ -19,6 +21,7 @@ struct writer {
     struct changes queued;
     struct job job;
     bool busy;
+    uint64_t started_ms;
 
     /* The job's own. */
     struct changes group;
@@ -76,8 +79,12 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
     /* A write beside a first draft makes the variant one in its own right, which has to outlast a crash. */
     bool revealed = variant->only_draft && first->generation != variant->draft && !first->generation->retired;
     variant->only_draft &= !revealed;
+    /* That it may not be evicted has to be on disk before the write is acknowledged. */
+    bool pinned = variant->newly_precious && first->generation == variant->current;
+    variant->newly_precious &= !pinned;
     writer->creating = !variant->on_disk;
-    return writer->creating || revealed ? variant_describe(first->generation, &writer->description) : ST_OK;
+    return writer->creating || revealed || pinned ? variant_describe(first->generation, &writer->description)
+                                                  : ST_OK;
 }
 
 static void start_group(struct writer *writer) {
@@ -85,6 +92,7 @@ static void start_group(struct writer *writer) {
     if (writer->busy || !first)
         return;
     writer->busy = true;
+    writer->started_ms = clock_ms();
     writer->created = false;
     buffer_fini(&writer->description);
     move_to_group(writer, first);
@@ -103,6 +111,7 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     variant->on_disk |= writer->created;
     if (committed)
         generation->totals = writer->totals;
+    generation->committed_ms = clock_ms();
     variant_touch(variant);
     /* A commit that reports failure may have taken effect all the same. */
     uint64_t transaction = generation->totals.transaction + !committed;
@@ -117,11 +126,14 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
                 variant->counters.deletes++;
         }
     }
+    if (failure_restore(&writer->result) == ST_CORRUPT)
+        variant_salvage(generation);
     hint_fill_after_commit(generation);
 }
 
 static void finish_change(struct writer *writer, struct change *change) {
     struct generation *generation = change->generation;
+    writer->core->queued_bytes -= change->bytes;
     if (generation)
         generation->queued_changes--;
     change->done(change, failure_restore(&writer->result));
@@ -167,6 +179,11 @@ void writer_free(struct writer *writer) {
 void writer_submit(struct writer *writer, struct change *change) {
     if (change->generation)
         generation_retain(change->generation)->queued_changes++;
+    writer->core->queued_bytes += change->bytes;
     TAILQ_INSERT_TAIL(&writer->queued, change, link);
     start_group(writer);
+}
+
+uint64_t writer_commit_ms(const struct writer *writer) {
+    return writer->busy && !TAILQ_FIRST(&writer->group)->takes_long ? clock_ms() - writer->started_ms : 0;
 }

@@ -5,7 +5,7 @@
 
 #include "clock.h"
 
-enum { INPUT_SIZE = 8192 };
+enum { INPUT_SIZE = 8192, STALL_MS = 30000 };
 
 struct connection {
     uv_pipe_t pipe;
@@ -13,6 +13,12 @@ struct connection {
     struct connections *owner;
     struct peer peer;
     struct session *session;
+    struct share *share;
+    size_t held;
+    TAILQ_ENTRY(connection) among_deferred;
+    bool deferred;
+    size_t last_position; /* for telling a stall */
+    uint64_t moved_ms;
 
     uint8_t input[INPUT_SIZE];
     size_t input_size;
@@ -40,6 +46,31 @@ static void drop_reply(struct reply *reply) {
     buffer_fini(&reply->attachment);
 }
 
+static void advance(struct connection *connection);
+
+static void hold(struct connection *connection, size_t size) {
+    if (connection->share)
+        shares_hold(&connection->owner->shares, connection->share, &connection->held, size);
+    connection->moved_ms = uv_now(connection->pipe.loop);
+}
+
+static void set_deferred(struct connection *connection, bool deferred) {
+    if (deferred && !connection->deferred)
+        TAILQ_INSERT_TAIL(&connection->share->deferred, connection, among_deferred);
+    else if (!deferred && connection->deferred)
+        TAILQ_REMOVE(&connection->share->deferred, connection, among_deferred);
+    connection->deferred = deferred;
+}
+
+/* In order, and no further than the first that still has to wait. */
+static void retry_deferred(struct share *share) {
+    for (struct connection *first; share && (first = TAILQ_FIRST(&share->deferred));) {
+        advance(first);
+        if (TAILQ_FIRST(&share->deferred) == first)
+            return;
+    }
+}
+
 static void on_closed(uv_handle_t *handle) {
     struct connection *connection = handle->data;
     struct connections *owner = connection->owner;
@@ -47,7 +78,11 @@ static void on_closed(uv_handle_t *handle) {
     if (--owner->count == 0)
         owner->idle_since_ms = clock_ms();
     frame_fini(&connection->frame);
+    hold(connection, 0);
+    set_deferred(connection, false);
     session_free(connection->session);
+    retry_deferred(connection->share);
+    shares_leave(connection->share);
     free(connection);
 }
 
@@ -57,8 +92,6 @@ static void close_connection(struct connection *connection) {
         uv_close((uv_handle_t *)&connection->pipe, on_closed);
 }
 
-static void advance(struct connection *connection);
-
 static void on_written(uv_write_t *write, int result) {
     struct connection *connection = write->data;
     /* A failed write closes nothing: a client may leave without reading, and what it sent still counts. */
@@ -66,6 +99,8 @@ static void on_written(uv_write_t *write, int result) {
     bool hang_up = connection->reply.hang_up;
     drop_reply(&connection->reply);
     connection->writing = false;
+    hold(connection, 0);
+    retry_deferred(connection->share);
     if (hang_up)
         close_connection(connection);
     else
@@ -94,6 +129,7 @@ static void send_reply(struct peer *peer, struct reply *reply) {
     struct connection *connection = CONTAINER_OF(peer, struct connection, peer);
     connection->awaiting_reply = false;
     connection->reply = *reply;
+    hold(connection, 1 + reply->frame.size + reply->attachment.size);
     if (reply->frame.size == 0) {
         buffer_fini(&connection->reply.attachment);
         connection->reply.hang_up = true;
@@ -122,6 +158,12 @@ static void take_input(struct connection *connection, size_t size) {
 static status_t begin_frame(struct connection *connection) {
     struct frame *frame = &connection->frame;
     TRY(frame_init(frame, connection->input, connection->owner->max_attachment));
+    const struct connections *owner = connection->owner;
+    set_deferred(connection, !shares_allow(&owner->shares, connection->share, frame_body_size(frame),
+                                           owner->max_attachment));
+    if (connection->deferred)
+        return ST_OK;
+    hold(connection, frame_body_size(frame));
     frame->body = malloc(frame_body_size(frame));
     if (!frame->body)
         return fail_memory();
@@ -150,11 +192,13 @@ static bool handle_next(struct connection *connection) {
             return false;
         }
     }
-    if (frame_incomplete(connection))
+    if (connection->deferred || frame_incomplete(connection))
         return false;
     connection->awaiting_reply = true;
-    if (!session_handle(connection->session, &connection->frame))
+    if (!session_handle(connection->session, &connection->frame)) {
         connection->awaiting_reply = false;
+        hold(connection, 0);
+    }
     return true;
 }
 
@@ -185,7 +229,7 @@ static void advance(struct connection *connection) {
     bool draining = connection->owner->draining;
     while (!draining && !is_busy(connection) && handle_next(connection))
         ;
-    if (!is_busy(connection) && (draining || connection->input_ended))
+    if (!is_busy(connection) && (draining || (connection->input_ended && !connection->deferred)))
         close_connection(connection);
     if (is_closing(connection))
         return;
@@ -217,11 +261,36 @@ void connections_accept(struct connections *connections, uv_stream_t *listener) 
     connection->owner = connections;
     LIST_INSERT_HEAD(&connections->all, connection, link);
     connections->count++;
-    if (uv_accept(listener, stream_of(connection)) == 0 && identify(connection) &&
-        (connection->session = session_new(connections->core, &connection->peer)))
-        advance(connection);
-    else
+    if (uv_accept(listener, stream_of(connection)) != 0 || !identify(connection) ||
+        !(connection->share = shares_join(&connections->shares, connection->peer.pid)) ||
+        !(connection->session = session_new(connections->core, &connection->peer)))
         close_connection(connection);
+    else if (connections->count > connections->max_count)
+        session_refuse(connection->session,
+                       fail(ST_UNAVAILABLE,
+                            "it has reached its limit of %zu connections; raise its `ulimit -n`",
+                            connections->max_count));
+    else
+        advance(connection);
+}
+
+void connections_end_stalled(struct connections *connections) {
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections->all, link) {
+        if (!connection->writing && !frame_incomplete(connection))
+            continue;
+        size_t position = connection->writing ? uv_stream_get_write_queue_size(stream_of(connection))
+                                              : connection->received;
+        if (position != connection->last_position)
+            connection->moved_ms = uv_now(connection->pipe.loop);
+        connection->last_position = position;
+        if (uv_now(connection->pipe.loop) - connection->moved_ms >= STALL_MS)
+            close_connection(connection);
+    }
+    /* Those that wait for other processes' large frames. */
+    struct share *share;
+    LIST_FOREACH (share, &connections->shares.all, link)
+        retry_deferred(share);
 }
 
 void connections_drain(struct connections *connections) {

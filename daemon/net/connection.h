@@ -6,17 +6,22 @@
 #include <uv.h>
 
 #include "core.h"
+#include "shares.h"
 
 struct connections {
     struct core *core;
     size_t max_attachment;
     LIST_HEAD(, connection) all;
-    size_t count;
+    struct shares shares;
+    size_t count, max_count;
     uint64_t idle_since_ms; /* when the last one closed */
     bool draining;
 };
 
 void connections_accept(struct connections *connections, uv_stream_t *listener);
+
+/* Closes those that have been in the middle of a frame, in either direction, with no progress for long. */
+void connections_end_stalled(struct connections *connections);
 
 /* Closes each connection once its request in progress is answered. */
 void connections_drain(struct connections *connections);

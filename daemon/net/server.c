@@ -20,6 +20,7 @@ struct server {
     uv_signal_t signals[COUNT_OF(stop_signals)];
     struct pool pools[2]; /* by lane */
     struct connections connections;
+    uint64_t looked_round_ms;
     bool stop_wanted;
 };
 
@@ -67,6 +68,11 @@ static bool idle_too_long(const struct server *server) {
 static void on_tick(uv_timer_t *timer) {
     struct server *server = timer->loop->data;
     core_tick(server->connections.core);
+    if (uv_now(timer->loop) - server->looked_round_ms >= TICK_MS / 2) {
+        server->looked_round_ms = uv_now(timer->loop);
+        connections_end_stalled(&server->connections);
+        server->options->on_alive(core_write_ms(server->connections.core));
+    }
     if (server->connections.draining) {
         connections_abort(&server->connections);
     } else if (server->stop_wanted) {
@@ -89,6 +95,7 @@ static status_t start(struct server *server) {
     TRY(core_new(&server->options->core, &server->runtime, &server->connections.core));
     server->connections.max_attachment =
         server->options->core.max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD;
+    server->connections.max_count = server->options->max_connections;
     server->connections.idle_since_ms = clock_ms();
     uv_pipe_init(&server->loop, &server->listener, 0);
     int result = uv_pipe_open(&server->listener, server->options->listener->fd);

@@ -8,6 +8,9 @@ struct server_options {
     struct core_options core;
     struct listener *listener;
     uint64_t idle_exit_ms; /* 0 to stay */
+    size_t max_connections;
+    /* At least every second, with how long the write in progress has taken. */
+    void (*on_alive)(uint64_t write_ms);
     void (*on_ready)(void *context);
     void (*on_stopping)(void *context);
     void *context;

@@ -1,4 +1,14 @@
 #include "environment_private.h"
+#include "files.h"
+#include "guard.h"
+
+struct commit {
+    struct environment *environment;
+    struct edit_list *lists;
+    struct totals *totals;
+    MDB_txn *transaction; /* while one is open */
+    int result;
+};
 
 static int apply(const struct environment *environment, MDB_txn *transaction, struct edit *edit) {
     uint8_t room[STORED_KEY_SIZE];
@@ -12,26 +22,35 @@ static int apply(const struct environment *environment, MDB_txn *transaction, st
     return edit->missing ? MDB_SUCCESS : result;
 }
 
-static int transact(const struct environment *environment, struct edit_list *lists, struct totals *totals) {
-    MDB_txn *transaction;
-    int result = mdb_txn_begin(environment->lmdb, NULL, 0, &transaction);
-    if (result != MDB_SUCCESS)
-        return result;
-    for (struct edit_list *list = lists; list; list = list->next)
+static status_t abandon(void *context) {
+    struct commit *commit = context;
+    MDB_txn *transaction = commit->transaction;
+    commit->transaction = NULL;
+    if (transaction)
+        mdb_txn_abort(transaction);
+    return ST_OK;
+}
+
+static status_t transact(void *context) {
+    struct commit *commit = context;
+    const struct environment *environment = commit->environment;
+    int result = mdb_txn_begin(environment->lmdb, NULL, 0, &commit->transaction);
+    for (struct edit_list *list = commit->lists; list; list = list->next)
         for (size_t i = 0; i < list->count && result == MDB_SUCCESS; i++)
-            result = apply(environment, transaction, &list->edits[i]);
-    if (result != MDB_SUCCESS) {
-        mdb_txn_abort(transaction);
-        return result;
-    }
-    result = mdb_txn_commit(transaction);
-    if (result == MDB_SUCCESS)
-        result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &transaction);
+            result = apply(environment, commit->transaction, &list->edits[i]);
     if (result == MDB_SUCCESS) {
-        environment_totals(environment, transaction, totals);
-        mdb_txn_abort(transaction);
+        result = mdb_txn_commit(commit->transaction);
+        commit->transaction = NULL;
     }
-    return result;
+    if (result == MDB_SUCCESS)
+        result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &commit->transaction);
+    if (result == MDB_SUCCESS) {
+        environment_totals(environment, commit->transaction, commit->totals);
+        struct stamp stamp = environment_stamp(environment, commit->totals);
+        stamp_write(environment->directory, &stamp);
+    }
+    commit->result = result;
+    return environment_result(environment, result, "write to");
 }
 
 status_t environment_commit(struct environment *environment, struct edit_list *lists, struct totals *totals) {
@@ -39,12 +58,20 @@ status_t environment_commit(struct environment *environment, struct edit_list *l
     for (const struct edit_list *list = lists; list; list = list->next)
         for (size_t i = 0; i < list->count; i++)
             bytes += list->edits[i].record.size;
+    guard_leave_on_crash(PATH(SUSPECT_FILE, environment->directory));
     for (;;) {
         TRY(environment_enter(environment));
-        int result = transact(environment, lists, totals);
+        struct commit commit = {.environment = environment, .lists = lists, .totals = totals};
+        status_t status = environment->damaged ? fail(ST_CORRUPT, "its data file is damaged")
+                                               : guard_run(transact, &commit);
+        if (guard_run(abandon, &commit) != ST_OK || status == ST_CORRUPT)
+            environment->damaged = true;
         environment_leave(environment);
-        if (result != MDB_MAP_FULL)
-            return environment_result(environment, result, "write to");
+        /* After a failed write of its meta page, LMDB refuses everything until it is opened again. */
+        if (status == ST_IO && commit.result != MDB_MAP_FULL)
+            environment_close(environment);
+        if (commit.result != MDB_MAP_FULL)
+            return status;
         TRY(environment_grow(environment, bytes));
     }
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "durable.h"
+#include "guard.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -32,15 +33,21 @@ static status_t check_format(const struct data_directory *directory) {
     snprintf(ours, sizeof ours, "phonocache format %d, lmdb %d.%d\n", DIRECTORY_FORMAT, MDB_VERSION_MAJOR,
              MDB_VERSION_MINOR);
     struct path path = path_format("%s/phonocache.format", directory->root.text);
-    if (access(path.text, F_OK) != 0)
-        return durable_replace(path.text, slice_of_text(ours));
+    /* The line stands twice, so that a flipped digit cannot pass for another format. */
+    struct path twice = path_format("%s%s", ours, ours);
     struct buffer found = {0};
-    status_t status = file_read(path.text, 4096, &found);
-    if (status == ST_OK && !slice_is(buffer_slice(&found), ours))
+    status_t status = access(path.text, F_OK) == 0 ? file_read(path.text, 4096, &found) : ST_OK;
+    struct slice text = slice_of_text(buffer_text(&found));
+    bool is_ours = slice_starts_with(slice_of_text(twice.text), text) ||
+                   (found.size && memmem(found.data, found.size, ours, strlen(ours)));
+    text.size = strcspn(buffer_text(&found), "\n");
+    if (status == ST_OK && !is_ours)
         status = fail(
             ST_UNSUPPORTED,
             "%s holds %s, and this version reads %s; use the version that wrote it, or another directory",
-            QUOTE_TEXT(directory->root.text), QUOTE(buffer_slice(&found)), QUOTE_TEXT(ours));
+            QUOTE_TEXT(directory->root.text), QUOTE(text), QUOTE(slice_of(ours, strlen(ours) - 1)));
+    if (status == ST_OK && !slice_is(buffer_slice(&found), twice.text))
+        status = durable_replace(path.text, slice_of_text(twice.text));
     buffer_fini(&found);
     return status;
 }
@@ -63,6 +70,7 @@ static status_t prepare(struct data_directory *directory, const char *path) {
 }
 
 status_t data_directory_init(struct data_directory *directory, const char *path) {
+    guard_init();
     directory->lock = -1;
     status_t status = prepare(directory, path);
     if (status != ST_OK)

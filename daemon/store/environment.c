@@ -1,12 +1,16 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "bounds.h"
 #include "durable.h"
 #include "environment_private.h"
+#include "guard.h"
+#include "snapshot.h"
 #include "text.h"
 
 #define DATA_FILE "%s/data.mdb"
@@ -31,6 +35,7 @@ static void close_lmdb(struct environment *environment) {
     if (environment->lmdb)
         mdb_env_close(environment->lmdb);
     environment->lmdb = NULL;
+    environment->is_open = false;
     environment->map_start = 0;
 }
 
@@ -41,6 +46,16 @@ void environment_free(struct environment *environment) {
     pthread_rwlock_destroy(&environment->lock);
     free(environment->directory);
     free(environment);
+}
+
+void environment_close(struct environment *environment) {
+    pthread_rwlock_wrlock(&environment->lock);
+    close_lmdb(environment);
+    pthread_rwlock_unlock(&environment->lock);
+}
+
+bool environment_is_open(const struct environment *environment) {
+    return environment->is_open;
 }
 
 void environment_end(struct environment *environment) {
@@ -55,16 +70,34 @@ void environment_remove(struct environment *environment) {
     durable_remove_tree(environment->directory);
 }
 
+void environment_set_aside(struct environment *environment) {
+    environment_end(environment);
+    struct path variant = path_parent(environment->directory);
+    struct path aside = path_format("%s/damaged", variant.text);
+    durable_remove_tree(aside.text);
+    rename(environment->directory, aside.text);
+}
+
+/* LMDB reports a short write as EIO, whatever its cause. */
+static bool is_out_of_space(const char *directory) {
+    struct statvfs disk;
+    return statvfs(directory, &disk) == 0 && disk.f_bavail * disk.f_frsize < MIB;
+}
+
 status_t environment_result(const struct environment *environment, int result, const char *action) {
     if (result == MDB_SUCCESS)
         return ST_OK;
-    if (result > 0) {
-        errno = result;
-        return fail_errno("cannot %s %s", action, QUOTE_TEXT(environment->directory));
+    if (result < 0) {
+        bool damaged = result != MDB_READERS_FULL && result != MDB_MAP_FULL && result != MDB_TXN_FULL &&
+                       result != MDB_PANIC;
+        return fail(damaged ? ST_CORRUPT : ST_IO, "cannot %s %s: %s", action,
+                    QUOTE_TEXT(environment->directory), mdb_strerror(result));
     }
-    bool damaged = result == MDB_CORRUPTED || result == MDB_PAGE_NOTFOUND || result == MDB_INVALID;
-    return fail(damaged ? ST_CORRUPT : ST_IO, "cannot %s %s: %s", action, QUOTE_TEXT(environment->directory),
-                mdb_strerror(result));
+    errno = result == EIO && is_out_of_space(environment->directory) ? ENOSPC : result;
+    status_t status = fail_errno("cannot %s %s", action, QUOTE_TEXT(environment->directory));
+    if (status == ST_FULL)
+        return fail(status, "%s; flush a dataset or free some space", failure_text());
+    return result == ENOENT || result == EINVAL ? ST_CORRUPT : status;
 }
 
 /* Address space is scarce under `ulimit -v`, so a map is only a quarter larger than it has to be. */
@@ -72,10 +105,29 @@ static size_t map_size_for(size_t bytes) {
     return round_up(bytes + bytes / 4 + 1, MAP_STEP);
 }
 
-static int open_lmdb(struct environment *environment, size_t file_size) {
-    int result = mdb_env_create(&environment->lmdb);
+static void on_assertion(MDB_env *lmdb, const char *message) {
+    (void)lmdb, (void)message;
+    guard_trip();
+}
+
+/* LMDB writes to its lock file through a map, which on a full disk is SIGBUS. */
+static int allocate_lock_file(const struct environment *environment) {
+    int fd = open(PATH("%s/lock.mdb", environment->directory), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno;
+    int result = posix_fallocate(fd, 0, 8192);
+    close(fd);
+    return result;
+}
+
+static int open_lmdb(struct environment *environment, size_t file_size, struct totals *totals) {
+    int result = allocate_lock_file(environment);
+    if (result == MDB_SUCCESS)
+        result = mdb_env_create(&environment->lmdb);
     if (result == MDB_SUCCESS)
         result = mdb_env_set_mapsize(environment->lmdb, map_size_for(file_size));
+    if (result == MDB_SUCCESS)
+        result = mdb_env_set_assert(environment->lmdb, on_assertion);
     /* Readahead would fetch 500 KB for a cold record of 400 bytes; readers advise the kernel themselves. */
     if (result == MDB_SUCCESS)
         result = mdb_env_open(environment->lmdb, environment->directory, MDB_NOTLS | MDB_NORDAHEAD, 0600);
@@ -84,11 +136,46 @@ static int open_lmdb(struct environment *environment, size_t file_size) {
         result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &transaction);
     if (result == MDB_SUCCESS) {
         result = mdb_dbi_open(transaction, NULL, 0, &environment->table);
+        environment_totals(environment, transaction, totals);
         mdb_txn_abort(transaction);
     }
-    if (result != MDB_SUCCESS)
-        close_lmdb(environment);
     return result;
+}
+
+struct stamp environment_stamp(const struct environment *environment, const struct totals *totals) {
+    struct stamp stamp = {.transaction = totals->transaction, .records = totals->records};
+    int fd = -1;
+    MDB_stat pages = {0};
+    mdb_env_get_fd(environment->lmdb, &fd);
+    mdb_env_stat(environment->lmdb, &pages);
+    stamp_measure(&stamp, fd, pages.ms_psize);
+    return stamp;
+}
+
+static status_t open_and_check(void *context) {
+    struct environment *environment = context;
+    struct stat file;
+    if (stat(PATH(DATA_FILE, environment->directory), &file) != 0)
+        return environment_result(environment, errno, "open");
+    if (file.st_size == 0)
+        return fail(ST_CORRUPT, "its data file is empty");
+    struct stamp known = {0};
+    bool stamped = stamp_read(environment->directory, &known);
+    struct totals totals = {0};
+    int result = open_lmdb(environment, (size_t)file.st_size, &totals);
+    /* A map that is too large for a file this small comes from a damaged meta page. */
+    if (result == ENOMEM && (size_t)file.st_size < MAP_STEP && stamped)
+        return fail(ST_CORRUPT, "its data file claims an impossible size");
+    TRY(environment_result(environment, result, "open"));
+    struct stamp found = environment_stamp(environment, &totals);
+    /* Such a file's records may be outdated with their checksums intact, so not even a salvage may read it.
+     */
+    if (stamped && (found.transaction < known.transaction ||
+                    (found.transaction == known.transaction && found.meta_checksum != known.meta_checksum)))
+        return fail(ST_CORRUPT, "its data file has lost its last commit");
+    if (found.file_size < known.file_size || access(PATH(SUSPECT_FILE, environment->directory), F_OK) == 0)
+        environment->damaged = true;
+    return ST_OK;
 }
 
 static status_t ensure_open(struct environment *environment) {
@@ -96,10 +183,26 @@ static status_t ensure_open(struct environment *environment) {
         return fail(ST_NO_DATASET, "the dataset was flushed");
     if (environment->lmdb)
         return ST_OK;
-    struct stat file;
-    if (stat(PATH(DATA_FILE, environment->directory), &file) != 0)
-        return environment_result(environment, errno, "open");
-    return environment_result(environment, open_lmdb(environment, (size_t)file.st_size), "open");
+    status_t status = guard_run(open_and_check, environment);
+    environment->is_open = status == ST_OK;
+    if (status != ST_OK)
+        close_lmdb(environment);
+    return status;
+}
+
+static status_t take_totals(struct snapshot *snapshot, void *totals) {
+    *(struct totals *)totals = snapshot->totals;
+    return ST_OK;
+}
+
+status_t environment_examine(struct environment *environment, struct totals *totals) {
+    struct stamp known = {0};
+    stamp_read(environment->directory, &known);
+    *totals = (struct totals){.records = known.records};
+    TRY(snapshot_run(environment, take_totals, totals));
+    return environment->damaged
+               ? fail(ST_CORRUPT, "its data file is cut short, or was being written when the daemon crashed")
+               : ST_OK;
 }
 
 status_t environment_create(const char *directory) {
@@ -107,7 +210,8 @@ status_t environment_create(const char *directory) {
     struct environment *environment = environment_new(directory);
     if (!environment)
         return fail_memory();
-    status_t status = environment_result(environment, open_lmdb(environment, 0), "create");
+    status_t status =
+        environment_result(environment, open_lmdb(environment, 0, &(struct totals){0}), "create");
     environment_free(environment);
     TRY(status);
     TRY(durable_sync(PATH(DATA_FILE, directory)));

@@ -1,5 +1,6 @@
 /* One generation's LMDB environment. It opens on first use.
- * Any thread may read it; one thread at a time may commit. Everything here may wait for the disk. */
+ * Any thread may read it; one thread at a time may commit. Everything here may wait for the disk.
+ * ST_CORRUPT means that the files are damaged, and after it nothing more is written to them. */
 #pragma once
 
 #include "bytes.h"
@@ -12,11 +13,18 @@ MUST_CHECK status_t environment_create(const char *directory);
 struct environment *environment_new(const char *directory);
 void environment_free(struct environment *environment);
 
+/* Waits for readers, and gives back the descriptors and the map until the next use. */
+void environment_close(struct environment *environment);
+bool environment_is_open(const struct environment *environment);
+
 /* Waits for readers and closes the files, ahead of their removal. Later use gives ST_NO_DATASET. */
 void environment_end(struct environment *environment);
 
 /* environment_end(), and then that removal. */
 void environment_remove(struct environment *environment);
+
+/* environment_end(), and then the files take the place of any earlier "damaged" beside them. */
+void environment_set_aside(struct environment *environment);
 
 /* Opens a read-only descriptor of the data file, for clients' direct reads. */
 MUST_CHECK status_t environment_share(const struct environment *environment, int *fd);
@@ -27,6 +35,9 @@ struct totals {
     uint64_t bytes;      /* in pages that hold records */
     uint64_t file_bytes; /* free pages included */
 };
+
+/* ST_CORRUPT if the files show damage; the totals are then the last known. */
+MUST_CHECK status_t environment_examine(struct environment *environment, struct totals *totals);
 
 struct edit {
     struct slice key;

@@ -6,6 +6,7 @@
 
 #include "checksum.h"
 #include "environment.h"
+#include "stamp.h"
 
 struct environment {
     char *directory;
@@ -14,6 +15,8 @@ struct environment {
     MDB_env *lmdb;
     MDB_dbi table;
     bool ended;
+    _Atomic bool is_open;
+    _Atomic bool damaged;
     _Atomic uintptr_t map_start; /* 0 until a reader has looked it up */
 };
 
@@ -26,6 +29,10 @@ MUST_CHECK status_t environment_result(const struct environment *environment, in
 
 /* Makes room for `extra` more bytes. The caller holds no lock. */
 MUST_CHECK status_t environment_grow(struct environment *environment, size_t extra);
+
+/* The stamp of the transaction that has just been committed, or opened. */
+struct stamp environment_stamp(const struct environment *environment, const struct totals *totals);
+#define SUSPECT_FILE "%s/suspect"
 
 void environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals);
 

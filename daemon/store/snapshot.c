@@ -6,24 +6,43 @@
 #include <unistd.h>
 
 #include "environment_private.h"
+#include "guard.h"
+#include "record.h"
 
-status_t snapshot_init(struct snapshot *snapshot, struct environment *environment) {
-    *snapshot = (struct snapshot){.environment = environment};
-    TRY(environment_enter(environment));
-    int result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &snapshot->transaction);
-    if (result != MDB_SUCCESS) {
-        environment_leave(environment);
-        return environment_result(environment, result, "read");
-    }
+struct visit {
+    struct snapshot snapshot;
+    status_t (*function)(struct snapshot *snapshot, void *context);
+    void *context;
+};
+
+static status_t begin_and_visit(void *context) {
+    struct visit *visit = context;
+    struct snapshot *snapshot = &visit->snapshot;
+    const struct environment *environment = snapshot->environment;
+    TRY(environment_result(
+        environment, mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &snapshot->transaction), "read"));
     environment_totals(environment, snapshot->transaction, &snapshot->totals);
+    return visit->function(snapshot, visit->context);
+}
+
+static status_t end_snapshot(void *context) {
+    struct snapshot *snapshot = context;
+    if (snapshot->cursor)
+        mdb_cursor_close(snapshot->cursor);
+    if (snapshot->transaction)
+        mdb_txn_abort(snapshot->transaction);
     return ST_OK;
 }
 
-void snapshot_fini(struct snapshot *snapshot) {
-    if (snapshot->cursor)
-        mdb_cursor_close(snapshot->cursor);
-    mdb_txn_abort(snapshot->transaction);
-    environment_leave(snapshot->environment);
+status_t snapshot_run(struct environment *environment,
+                      status_t (*visit)(struct snapshot *snapshot, void *context), void *context) {
+    TRY(environment_enter(environment));
+    struct visit run = {{.environment = environment}, visit, context};
+    status_t status = guard_run(begin_and_visit, &run);
+    if (guard_run(end_snapshot, &run.snapshot) != ST_OK || status == ST_CORRUPT)
+        environment->damaged = true;
+    environment_leave(environment);
+    return status;
 }
 
 static struct slice slice_of_val(MDB_val val) {
@@ -49,18 +68,35 @@ static int start_walk(struct snapshot *snapshot, struct slice after, MDB_val *po
     if (result != MDB_SUCCESS)
         return result;
     *position = (MDB_val){smaller(after.size, STORED_KEY_SIZE), (void *)after.data};
-    result = mdb_cursor_get(snapshot->cursor, position, value, after.size ? MDB_SET_RANGE : MDB_FIRST);
-    if (result == MDB_SUCCESS && slice_equal(slice_of_val(*position), after))
-        result = mdb_cursor_get(snapshot->cursor, position, value, MDB_NEXT);
+    result = mdb_cursor_get(snapshot->cursor, position, value,
+                            after.size           ? MDB_SET_RANGE
+                            : snapshot->backward ? MDB_LAST
+                                                 : MDB_FIRST);
+    if (result == MDB_SUCCESS && after.size &&
+        (snapshot->backward || slice_equal(slice_of_val(*position), after)))
+        result = mdb_cursor_get(snapshot->cursor, position, value, snapshot->backward ? MDB_PREV : MDB_NEXT);
     return result;
+}
+
+static bool precedes(struct slice a, struct slice b) {
+    int order = memcmp(a.data, b.data, smaller(a.size, b.size));
+    return order ? order < 0 : a.size < b.size;
 }
 
 status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored) {
     MDB_val position = {0};
     MDB_val value = {0};
-    TRY(read_result(snapshot, snapshot->cursor ? mdb_cursor_get(snapshot->cursor, &position, &value, MDB_NEXT)
+    struct slice last = snapshot->cursor ? snapshot->last : after;
+    TRY(read_result(snapshot, snapshot->cursor ? mdb_cursor_get(snapshot->cursor, &position, &value,
+                                                                snapshot->backward ? MDB_PREV : MDB_NEXT)
                                                : start_walk(snapshot, after, &position, &value)));
     *stored = (struct stored){.record = slice_of_val(value), .position = slice_of_val(position)};
+    /* This also ends a walk that a damaged page would send round in circles. */
+    if (!position.mv_data || position.mv_size == 0 || position.mv_size > STORED_KEY_SIZE ||
+        (last.size &&
+         !(snapshot->backward ? precedes(stored->position, last) : precedes(last, stored->position))))
+        return fail(ST_CORRUPT, "the keys in its data file are out of order");
+    snapshot->last = stored->position;
     if (position.mv_size <= PLAIN_KEY_SIZE)
         stored->key = stored->position;
     return ST_OK;
@@ -69,7 +105,9 @@ status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct sto
 void snapshot_prefetch(const struct stored *stored) {
     size_t page = (size_t)getpagesize();
     size_t lead = (uintptr_t)stored->record.data % page;
-    if (stored->record.size > page)
+    struct record record;
+    if (stored->record.size > page && record_locate(stored->record, &record) &&
+        record_size(&record) == stored->record.size)
         madvise((void *)(stored->record.data - lead), lead + stored->record.size, MADV_WILLNEED);
 }
 

@@ -9,6 +9,8 @@ struct snapshot {
     struct MDB_txn *transaction;
     struct MDB_cursor *cursor;
     struct totals totals;
+    bool backward;     /* set before a walk to go down from the last key */
+    struct slice last; /* the walk's position */
 };
 
 struct stored {
@@ -17,8 +19,10 @@ struct stored {
     struct slice key;      /* from a walk: the key, unless it is so long that only the record holds it */
 };
 
-MUST_CHECK status_t snapshot_init(struct snapshot *snapshot, struct environment *environment);
-void snapshot_fini(struct snapshot *snapshot);
+/* Calls `visit` with a snapshot. If it touches a damaged page it is cut off there, and the result is
+ * ST_CORRUPT; so it may hold nothing that only it could release. */
+MUST_CHECK status_t snapshot_run(struct environment *environment,
+                                 status_t (*visit)(struct snapshot *snapshot, void *context), void *context);
 
 /* These give ST_MISS, without a message, where there is no such record. */
 MUST_CHECK status_t snapshot_get(struct snapshot *snapshot, struct slice key, struct stored *stored);

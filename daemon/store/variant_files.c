@@ -1,6 +1,7 @@
 #include "variant_files.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,9 @@
 #include "identity.h"
 #include "text.h"
 
+/* Without its description a variant's records are of no use, so there are two. */
 #define DESCRIPTION_FILE "%s/variant"
+#define SPARE_FILE "%s/variant.spare"
 
 enum { CHECKSUM_LINE_SIZE = 17, MAX_DESCRIPTION_SIZE = 16 << 20 };
 
@@ -30,22 +33,36 @@ status_t variant_files_write(const char *variant, struct slice description) {
     status_t status = buffer_status(&contents);
     if (status == ST_OK)
         status = durable_replace(PATH(DESCRIPTION_FILE, variant), buffer_slice(&contents));
+    if (status == ST_OK)
+        status = durable_replace(PATH(SPARE_FILE, variant), buffer_slice(&contents));
     buffer_fini(&contents);
     return status;
 }
 
-status_t variant_files_read(const char *variant, struct buffer *description) {
-    struct path path = path_format(DESCRIPTION_FILE, variant);
-    TRY(file_read(path.text, MAX_DESCRIPTION_SIZE, description));
+static status_t read_checked(const char *path, struct buffer *description) {
+    description->size = 0;
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return fail(ST_CORRUPT, "%s is missing", QUOTE_TEXT(path));
+    TRY(file_read(path, MAX_DESCRIPTION_SIZE, description));
     size_t line = smaller(CHECKSUM_LINE_SIZE, description->size);
     struct buffer expected = {0};
     append_checksummed(&expected, slice_after(buffer_slice(description), line));
     status_t status = buffer_status(&expected);
     if (status == ST_OK && !slice_equal(buffer_slice(&expected), buffer_slice(description)))
-        status = fail(ST_CORRUPT, "%s fails its checksum", QUOTE_TEXT(path.text));
+        status = fail(ST_CORRUPT, "%s fails its checksum", QUOTE_TEXT(path));
     buffer_fini(&expected);
     buffer_consume(description, line);
     return status;
+}
+
+status_t variant_files_read(const char *variant, struct buffer *description) {
+    status_t status = read_checked(PATH(DESCRIPTION_FILE, variant), description);
+    return status == ST_CORRUPT ? read_checked(PATH(SPARE_FILE, variant), description) : status;
+}
+
+void variant_files_set_aside(const char *variant) {
+    durable_remove_tree(PATH("%s.damaged", variant));
+    rename(variant, PATH("%s.damaged", variant));
 }
 
 static status_t fill_directory(const char *directory, struct slice description, uint64_t generation) {

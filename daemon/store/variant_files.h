@@ -14,6 +14,9 @@ MUST_CHECK status_t variant_files_write(const char *variant, struct slice descri
 /* ST_CORRUPT if the description fails its checksum. */
 MUST_CHECK status_t variant_files_read(const char *variant, struct buffer *description);
 
+/* Renames a directory that has no readable description, so that its name can be used again. */
+void variant_files_set_aside(const char *variant);
+
 /* Calls `found` with each variant's path, and removes what an interrupted create or destroy left. */
 MUST_CHECK status_t variant_files_scan(const struct data_directory *directory,
                                        void (*found)(void *context, const char *variant), void *context);

@@ -46,14 +46,14 @@ def accepts(path):
 class Daemon:
     """A daemon in the foreground, which its clients cannot restart."""
 
-    def __init__(self, directory, *options):
+    def __init__(self, directory, *options, socket=None):
         self.directory = directory
-        self.socket = directory.with_suffix(".sock")
-        self.log = directory.with_suffix(".log")
+        self.socket = socket or directory.with_suffix(".sock")
+        self.log = self.socket.with_suffix(".log")
         self.options = options
         self.process = None
 
-    def start(self, wrapper=(), **popen):
+    def spawn(self, wrapper=(), **popen):
         words = [
             *wrapper,
             PROGRAMS / "phonocached",
@@ -65,6 +65,9 @@ class Daemon:
         ]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(words, stderr=log, **popen)
+
+    def start(self, **how):
+        self.spawn(**how)
         wait_until(lambda: self.process.poll() is not None or accepts(self.socket))
         assert self.process.poll() is None, self.log.read_text()
         return self
@@ -94,7 +97,7 @@ class Daemon:
         return found
 
     def data_file(self):
-        (found,) = self.directory.glob("phonocache.data/*/*/data.mdb")
+        (found,) = self.directory.glob("phonocache.data/*/0*/data.mdb")
         return found
 
 

@@ -1,5 +1,6 @@
 """A second client, written from docs/protocol.md and docs/storage.md. It shares no code with the product."""
 
+import contextlib
 import json
 import socket
 import struct
@@ -91,9 +92,10 @@ class Connection:
         return {**msgpack.unpackb(self._read(message_size)), "attachment": self._read(attachment_size)}
 
     def call(self, op, attachment=b"", **fields):
-        self.socket.sendall(frame({"id": 5, "op": op, **fields}, attachment))
+        with contextlib.suppress(BrokenPipeError):  # The daemon may have said why it hung up.
+            self.socket.sendall(frame({"id": 5, "op": op, **fields}, attachment))
         reply = self.receive()
-        assert reply["id"] == 5
+        assert reply.get("id") == 5 or "status" in reply
         return reply
 
     def put(self, variant, *records):

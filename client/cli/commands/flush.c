@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "console.h"
@@ -48,10 +49,42 @@ static status_t confirm_all(pc_cache *cache) {
     return confirmed ? ST_OK : fail(ST_INTERRUPTED, "nothing was dropped");
 }
 
+static status_t parse_age(const char *text, double *seconds) {
+    static const char units[] = "smhdw";
+    static const double lengths[] = {1, 60, 3600, 86400, 604800};
+    size_t size = strlen(text);
+    const char *unit = size ? strchr(units, text[size - 1]) : NULL;
+    if (!unit || !text_parse_number(PATH("%.*s", (int)size - 1, text), seconds))
+        return fail(ST_BAD_ARGUMENT, "--unused takes an age such as 30d or 12h, not %s", QUOTE_TEXT(text));
+    *seconds *= lengths[unit - units];
+    return ST_OK;
+}
+
+static status_t flush_unused(pc_cache *cache, const char *age) {
+    double seconds;
+    json_t *status;
+    TRY(parse_age(age, &seconds));
+    TRY(view_status(cache, &status));
+    const json_t *datasets = json_object_get(status, "datasets");
+    status_t result = ST_OK;
+    for (size_t i = 0; i < json_array_size(datasets) && (result == ST_OK || result == ST_DENIED); i++) {
+        const json_t *entry = json_array_get(datasets, i);
+        struct path address = view_address(entry);
+        if ((double)time(NULL) - (double)field_number(entry, "last_used") > seconds &&
+            (result = pc_cache_flush(cache, address.text, NULL)) == ST_OK)
+            console_say("dropped %s", address.text);
+    }
+    json_decref(status);
+    return result == ST_DENIED ? ST_OK : result;
+}
+
 static status_t run(struct invocation *invocation) {
     bool all = option_given(invocation, "all");
-    if (all == (invocation->argument_count > 0))
-        return fail(ST_BAD_ARGUMENT, "give either a dataset's name or --all");
+    const char *age = option_value(invocation, "unused");
+    if (all + (age != NULL) + (invocation->argument_count > 0) != 1)
+        return fail(ST_BAD_ARGUMENT, "give one of a dataset's name, --all and --unused");
+    if (age)
+        return flush_unused(invocation->cache, age);
     if (invocation->argument_count > 1)
         return flush_keys(invocation);
     const char *name = all ? NULL : invocation->arguments[0];
@@ -69,12 +102,15 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_flush = {
     .name = "flush",
-    .usage = "NAME [KEY...] | --all",
+    .usage = "NAME [KEY...] | --all | --unused AGE",
     .summary = "Drop records, or whole datasets",
     .example = "flush lj/tokens LJ001-0001",
     .max_arguments = SIZE_MAX,
-    .options = (const struct option_spec[]){{"all", 0, NULL, "drop every dataset that you may drop"},
-                                            {"yes", 'y', NULL, "do not ask first"},
-                                            {0}},
+    .options =
+        (const struct option_spec[]){
+            {"all", 0, NULL, "drop every dataset that you may drop"},
+            {"unused", 0, "AGE", "drop those of them that were not used for this long, as in 30d"},
+            {"yes", 'y', NULL, "do not ask first"},
+            {0}},
     .run = run,
 };

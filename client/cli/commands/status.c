@@ -45,6 +45,14 @@ static void print_for_people(const json_t *status) {
     for (size_t i = 0; i < json_array_size(datasets); i++)
         add_dataset(&table, json_array_get(datasets, i));
     table_finish(&table);
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        const json_t *dataset = json_array_get(datasets, i);
+        if (field_number(dataset, "damaged_at"))
+            printf("\n%s was damaged on disk and lost %" PRIu64
+                   " record%s; the daemon's log has the details.\n",
+                   QUOTE_TEXT(field_text(dataset, "name")), field_number(dataset, "lost"),
+                   plural(field_number(dataset, "lost")));
+    }
 }
 
 static status_t run(struct invocation *invocation) {

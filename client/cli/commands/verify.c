@@ -1,0 +1,91 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "console.h"
+#include "daemon_view.h"
+#include "identity.h"
+#include "text.h"
+
+struct check {
+    pc_dataset *dataset;
+    bool repair;
+    uint64_t bad;
+    struct failure dropping;
+};
+
+static void on_bad_key(void *context, pc_bytes key) {
+    struct check *check = context;
+    check->bad++;
+    console_print(slice_of_text(pc_dataset_name(check->dataset)));
+    fputs(": ", stdout);
+    console_print(slice_of(key.data, key.size));
+    if (check->repair && check->dropping.code == ST_OK)
+        failure_save(&check->dropping, pc_delete(check->dataset, &key, 1, NULL));
+    puts(check->repair && check->dropping.code == ST_OK ? ": fails its checksum; dropped"
+                                                        : ": fails its checksum");
+}
+
+static status_t check_variant(pc_cache *cache, const json_t *entry, struct check *check, uint64_t *findings) {
+    uint64_t checked;
+    json_t *after;
+    TRY(pc_verify(check->dataset, on_bad_key, check, &checked));
+    TRY(failure_restore(&check->dropping));
+    TRY(view_entry(cache, check->dataset, &after));
+    uint64_t lost = after ? field_number(after, "lost") - field_number(entry, "lost") : 0;
+    json_decref(after);
+    struct path address = view_address(entry);
+    console_say("%s: %" PRIu64 " record%s checked, %" PRIu64 " bad", address.text, checked, plural(checked),
+                check->bad);
+    if (lost)
+        console_say("its file was damaged, and %" PRIu64 " record%s could not be saved", lost, plural(lost));
+    *findings += check->bad + lost;
+    return ST_OK;
+}
+
+static status_t check_all(const struct invocation *invocation, const json_t *datasets, struct slice name,
+                          struct slice prefix) {
+    bool repair = option_given(invocation, "repair");
+    bool any = false;
+    uint64_t findings = 0;
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        const json_t *entry = json_array_get(datasets, i);
+        if (name.size && !(slice_is(name, field_text(entry, "name")) &&
+                           slice_starts_with(slice_of_text(field_text(entry, "fingerprint")), prefix)))
+            continue;
+        any = true;
+        struct check check = {.repair = repair};
+        TRY(view_dataset(invocation->cache, view_address(entry).text, &check.dataset));
+        status_t status = check_variant(invocation->cache, entry, &check, &findings);
+        pc_dataset_free(check.dataset);
+        TRY(status);
+    }
+    if (name.size && !any)
+        return fail(ST_NO_DATASET, "dataset %s is unknown; `phonocache ls` lists the known ones",
+                    QUOTE_TEXT(invocation->arguments[0]));
+    if (findings && !repair)
+        return fail(ST_CORRUPT, "found damage; `phonocache verify --repair` drops bad records, and `build` "
+                                "then computes what is missing");
+    return ST_OK;
+}
+
+static status_t run(struct invocation *invocation) {
+    struct slice name = NO_SLICE;
+    struct slice prefix = NO_SLICE;
+    if (invocation->argument_count)
+        TRY(identity_split(slice_of_text(invocation->arguments[0]), &name, &prefix));
+    json_t *status;
+    TRY(view_status(invocation->cache, &status));
+    status_t result = check_all(invocation, json_object_get(status, "datasets"), name, prefix);
+    json_decref(status);
+    return result;
+}
+
+const struct command command_verify = {
+    .name = "verify",
+    .usage = "[NAME] [--repair]",
+    .summary = "Check every record, and name each bad one",
+    .example = "verify lj/mels --repair",
+    .max_arguments = 1,
+    .options = (const struct option_spec[]){{"repair", 0, NULL, "drop the bad records"}, {0}},
+    .run = run,
+};

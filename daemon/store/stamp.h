@@ -1,0 +1,19 @@
+/* What a data file held after a commit, kept beside it. LMDB takes an emptied file for a new one, and answers
+ * a damaged meta page by going back one commit, which would revive old values. The stamp is not synced, so it
+ * may lag. */
+#pragma once
+
+#include "bytes.h"
+
+struct stamp {
+    uint64_t transaction, records;
+    uint64_t file_size;
+    uint64_t meta_checksum; /* of the meta page that the transaction wrote */
+};
+
+/* Fills in the last two fields from the data file. */
+void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size);
+
+/* A stamp that cannot be written or read only costs a check. */
+void stamp_write(const char *directory, const struct stamp *stamp);
+bool stamp_read(const char *directory, struct stamp *stamp);

@@ -1,0 +1,160 @@
+"""Kill the daemon under load, and damage its files. `make faults` runs these in full, and the tests a short form."""
+
+import collections
+import multiprocessing
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import phonocache
+from support import wire
+from support.programs import Daemon
+
+KEYS = [f"key{i:04}" for i in range(600)]
+PAGE = 4096
+
+
+def value(key, version):
+    number = int(key[3:])
+    return np.full(3000 if number % 50 == 0 else 60, number * 1_000_003 + version)
+
+
+def version_of(key, array):
+    """None if this is no whole value of the key."""
+    version = int(array[0] - value(key, 0)[0])
+    return version if np.array_equal(array, value(key, version)) else None
+
+
+def write_until_killed(socket, acknowledged, started, seed):
+    generator = random.Random(seed)
+    cache = phonocache.connect(socket, timeout=60)
+    dataset, swapped = cache.dataset("d", {}), cache.dataset("swapped", {})
+    while True:
+        indices = generator.sample(range(len(KEYS)), generator.choice([1, 1, 30]))
+        for index in indices:
+            started[index] += 1
+        dataset.put_many((KEYS[index], value(KEYS[index], started[index])) for index in indices)
+        for index in indices:
+            acknowledged[index] = started[index]
+        if generator.random() < 0.3:
+            with swapped.rebuild() as fresh:
+                for key in KEYS[:3]:
+                    fresh[key] = started[indices[0]]
+        elif generator.random() < 0.2:
+            swapped.clear()
+
+
+def kills(root, count, seed=0):
+    generator, totals = random.Random(seed), collections.Counter()
+    context = multiprocessing.get_context("fork")
+    acknowledged, started = (context.RawArray("q", len(KEYS)) for _ in range(2))
+    daemon = Daemon(root / "kills").start()
+    try:
+        for round_ in range(count):
+            before = sum(acknowledged)
+            writer = context.Process(
+                target=write_until_killed, args=(daemon.socket, acknowledged, started, round_)
+            )
+            writer.start()
+            time.sleep(0.02 + generator.random() * 0.05)
+            daemon.kill()
+            writer.kill()
+            writer.join()
+            if round_ % 4 == 0:
+                daemon.spawn()
+                time.sleep(generator.random() * 0.01)
+                daemon.kill()
+            cache = phonocache.connect(daemon.start().socket)
+            for index, array in enumerate(cache.dataset("d", {}).get_many(KEYS)):
+                version = 0 if array is None else version_of(KEYS[index], array)
+                totals["wrong"] += version is None or version > started[index]
+                totals["lost"] += version is not None and version < acknowledged[index]
+            totals["wrong"] += len(set(cache.dataset("swapped", {}).get_many(KEYS[:3]))) != 1
+            totals["taken for damage"] += any(entry["damaged_at"] for entry in cache.status()["datasets"])
+            totals["acknowledged"] += sum(acknowledged) - before
+    finally:
+        daemon.stop()
+    return totals
+
+
+def harm(generator, directory):
+    files = sorted(
+        path for path in directory.rglob("*") if path.is_file() and "phonocache.lock" not in path.name
+    )
+    data = max(files, key=lambda path: path.stat().st_size)
+    path = data if generator.random() < 0.8 else generator.choice(files)
+    size = path.stat().st_size
+    kind = generator.choice(
+        ["flip", "flip", "flip in a page's head", "flip in a page's head", "zero", "cut", "delete"]
+    )
+    page = generator.randrange(size // PAGE + (size < PAGE)) * PAGE
+    if generator.random() < 0.1:
+        page = generator.choice([0, PAGE]) % size
+    if kind == "delete":
+        path.unlink()
+    elif kind == "cut":
+        os.truncate(path, generator.choice([0, page, generator.randrange(size)]))
+    else:
+        at = page + generator.randrange(min(size - page, PAGE if kind == "flip" else 160))
+        with path.open("r+b") as file:
+            byte = os.pread(file.fileno(), 1, at)[0] ^ 1 << generator.randrange(8)
+            os.pwrite(
+                file.fileno(),
+                *((bytes(min(PAGE, size - page)), page) if kind == "zero" else (bytes([byte]), at)),
+            )
+    return path
+
+
+def read_all(dataset, totals):
+    for key in KEYS:
+        try:
+            array = dataset.get(key)
+        except phonocache.CorruptError:
+            array = None
+        totals["read"] += array is not None
+        totals["wrong"] += array is not None and version_of(key, array) != (3 if key in KEYS[::7] else 1)
+
+
+def damage(root, count, seed=0):
+    totals, template = collections.Counter(), Daemon(root / "template").start()
+    cache = phonocache.connect(template.socket)
+    cache.dataset("other", {})["k"] = 1
+    # Overwrites leave old versions in free pages, with valid checksums.
+    for version, keys in [(1, KEYS), (2, KEYS[::7]), (3, KEYS[::7])]:
+        cache.dataset("d", {}).put_many((key, value(key, version)) for key in keys)
+    template.stop()
+    for trial in range(count):
+        generator, daemon = random.Random(seed + trial), Daemon(root / "trial")
+        shutil.copytree(template.directory, daemon.directory)
+        harmed = harm(generator, daemon.directory)
+        began = time.monotonic()
+        try:
+            cache = phonocache.connect(daemon.start().socket, timeout=5)
+            dataset = cache.dataset("d", {})
+            read_all(dataset, totals)
+            totals["slowest ms"] = max(totals["slowest ms"], round((time.monotonic() - began) * 1000))
+            dataset.put_many((f"new{i}", value(key, 1)) for i, key in enumerate(KEYS[:50]))
+            read_all(dataset, totals)
+            assert len(dataset.get("new1")) == 60
+            assert wire.Variant("other", {}).directory in harmed.parts or cache.dataset("other", {})["k"] == 1
+            daemon.stop()
+        except (AssertionError, phonocache.CacheError) as error:
+            print(f"trial {seed + trial}, {harmed.name}: {error}", file=sys.stderr)
+            totals["failed"] += 1
+            daemon.kill()
+        shutil.rmtree(daemon.directory)
+    return totals
+
+
+if __name__ == "__main__":
+    campaign, count = {"kills": kills, "damage": damage}[sys.argv[1]], int(sys.argv[2])
+    with tempfile.TemporaryDirectory() as scratch:
+        results = campaign(Path(scratch), count)
+    print(f"{count} trials of {sys.argv[1]}: {dict(results)}")
+    sys.exit(any(results[name] for name in ("wrong", "lost", "failed", "taken for damage")))

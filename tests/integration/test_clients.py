@@ -1,0 +1,146 @@
+"""Bad clients, many clients, and other users."""
+
+import contextlib
+import mmap
+import multiprocessing
+import os
+import resource
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import phonocache
+from support import wire
+from support.programs import wait_until
+
+FORK = multiprocessing.get_context("fork")
+ALICE, BOB = 60001, 60002
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs other users")
+
+
+def heap_mib(daemon):
+    return int(Path(f"/proc/{daemon.process.pid}/status").read_text().split("RssAnon:")[1].split()[0]) / 1024
+
+
+def descriptors(daemon):
+    return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+
+
+def as_user(uid, function):
+    def run():
+        os.setgroups([])
+        os.setgid(uid)
+        os.setuid(uid)
+        function()
+
+    process = FORK.Process(target=run)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+
+
+@pytest.mark.slow
+def test_a_client_that_never_reads_holds_up_only_itself(daemon, cache):
+    cache.dataset("d")["k"] = np.ones(2 << 20, "u1")
+    request = wire.frame({"op": wire.GET, "keys": ["k"], **wire.Variant("d").address})
+    with contextlib.ExitStack() as stack:
+        for connection in [stack.enter_context(wire.Connection(daemon.socket)) for _ in range(300)]:
+            connection.socket.sendall(request * 20)
+        assert daemon.cli("get", "d", "k", "-o", "/dev/null").returncode == 0
+        assert heap_mib(daemon) < 150
+    wait_until(lambda: daemon.status()["connections"] == 2)
+
+
+@pytest.mark.slow
+def test_a_thousand_clients_and_ten_thousand_that_vanish_leave_nothing(daemon, cache):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    variant = wire.Variant("d")
+    cache.dataset("d")["k"] = 1
+    hello = wire.frame({"op": wire.HELLO, "version": 1})
+    farewell = hello + wire.frame({"op": wire.ACQUIRE, "keys": ["other"], **variant.address}) + hello[:20]
+
+    def crowd():
+        with contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(wire.Connection(daemon.socket)) for _ in range(1024)]
+            assert {
+                client.call(wire.GET, keys=["k"], **variant.address)["outcomes"] for client in clients
+            } == {b"\0"}
+        for _ in range(5000):
+            with socket.socket(socket.AF_UNIX) as client:
+                client.connect(str(daemon.socket))
+                client.sendall(farewell)
+        wait_until(lambda: cache.status()["connections"] == 1)
+        return descriptors(daemon), heap_mib(daemon)
+
+    (files, heap), (later_files, later_heap) = crowd(), crowd()
+    assert later_files == files
+    # The peak depends on how many of them the daemon had accepted at once.
+    assert max(heap, later_heap) < 100
+
+
+@needs_root
+def test_who_may_connect(daemon, private_directory):
+    def refused(cache):
+        with pytest.raises(phonocache.DeniedError):
+            cache.status()
+
+    as_user(ALICE, lambda: refused(phonocache.connect(daemon.socket)))
+    private = phonocache.open(private_directory)
+    private_directory.chmod(0o755)
+    os.chmod(private.socket, 0o666)
+    as_user(ALICE, lambda: refused(phonocache.connect(private.socket)))
+    as_user(ALICE, lambda: refused(phonocache.open(private_directory)))
+
+
+@needs_root
+def test_who_may_store_and_flush(daemon, cache):
+    daemon.socket.chmod(0o666)
+    own, shared = cache.dataset("own", {}), cache.dataset("shared", {}, shared=True)
+
+    def bob():
+        shared["b"] = own["a"]
+        assert own.get_or_compute("b", lambda: 2) == 2
+        for change in (
+            lambda: own.put("b", 2),
+            own.clear,
+            shared.clear,
+            lambda: shared.pop("a"),
+            shared.rebuild().__enter__,
+        ):
+            with pytest.raises(phonocache.DeniedError, match=str(ALICE)):
+                change()
+        with pytest.raises(phonocache.DeniedError):
+            cache.dataset(f".phonocache/files/{ALICE}", {}).get("k")
+        with wire.Connection(daemon.socket) as connection:
+            assert "count" not in connection.call(wire.FLUSH, all=True)
+            assert connection.call(wire.STOP)["status"] == wire.DENIED
+
+    as_user(ALICE, lambda: own.put("a", 1) or shared.put("a", 1))
+    as_user(BOB, bob)
+    assert (dict(own), dict(shared)) == ({"a": 1}, {"a": 1, "b": 1})
+    own.clear()
+
+
+@needs_root
+def test_no_descriptor_that_a_reader_gets_lets_it_write(daemon, cache):
+    daemon.socket.chmod(0o666)
+    cache.dataset("d")["k"] = 1
+
+    def reader():
+        with wire.Connection(daemon.socket) as connection:
+            connection.call(wire.OPEN, name="d", direct=True)
+        assert len(connection.fds) == 2
+        attempts = [
+            lambda fd: os.pwrite(fd, b"x", 0),
+            lambda fd: os.ftruncate(fd, 0),
+            lambda fd: mmap.mmap(fd, 0),
+        ]
+        attempts.append(lambda fd: os.write(os.open(f"/proc/self/fd/{fd}", os.O_RDWR), b"x"))
+        for fd in connection.fds:
+            for attempt in attempts:
+                with pytest.raises(OSError, match=r"denied|not permitted|Bad file|Invalid"):
+                    attempt(fd)
+
+    as_user(ALICE, reader)

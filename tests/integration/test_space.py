@@ -1,0 +1,105 @@
+"""Full disks, --max-size, compaction and scarce descriptors."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+import phonocache
+from support import wire
+from support.programs import wait_until
+
+MEGABYTE = np.ones(1 << 20, "u1")
+
+
+def names(daemon):
+    return [entry["name"] for entry in daemon.status()["datasets"]]
+
+
+def test_a_full_disk_fails_writes_only_and_they_resume(start_daemon, scratch):
+    (scratch / "small").mkdir()
+    mount = [
+        "unshare",
+        "-rm" if os.geteuid() else "-m",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=12m none "$0" && exec "$@"',
+    ]
+    if subprocess.run([*mount, scratch / "small", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    daemon = start_daemon(
+        directory=scratch / "small/cache", socket=scratch / "s", wrapper=[*mount, scratch / "small"]
+    )
+    cache = phonocache.connect(daemon.socket)
+    first, second = cache.dataset("first"), cache.dataset("second")
+    first.put_many((str(i), MEGABYTE) for i in range(5))
+    with pytest.raises(phonocache.FullError, match="flush a dataset"):
+        any(second.put(str(i), MEGABYTE) for i in range(20))
+    with pytest.raises(phonocache.FullError):
+        cache.dataset("third")["k"] = MEGABYTE
+    assert first["4"].all()
+    assert second.get_or_compute("k", lambda: MEGABYTE).all()
+    first.clear()
+    second["again"] = MEGABYTE
+    assert daemon.dataset("second")["lost"] == 0
+
+
+def test_at_max_size_only_closed_datasets_that_can_be_computed_again_go(start_daemon):
+    daemon = start_daemon("--max-size", "10M")
+
+    def computed(name):
+        dataset = phonocache.connect(daemon.socket).dataset(name)
+        dataset.get_or_compute("k", lambda: np.tile(MEGABYTE, 2))
+        assert len(dataset) == 1
+        return dataset
+
+    phonocache.connect(daemon.socket).dataset("put")["k"] = np.tile(MEGABYTE, 2)
+    daemon.kill()
+    daemon.start()
+    still_open = computed("open")
+    computed("closed")
+    wait_until(lambda: daemon.status()["connections"] == 2)
+    new = phonocache.connect(daemon.socket).dataset("new")
+    with pytest.raises(phonocache.FullError, match="--max-size of 10"):
+        new["k"] = np.tile(MEGABYTE, 7)
+    assert names(daemon) == ["closed", "open", "put"]
+    new["k"] = np.tile(MEGABYTE, 5)
+    assert (names(daemon), len(still_open)) == (["new", "open", "put"], 1)
+
+
+def test_flush_unused(daemon, cache):
+    cache.dataset("d")["k"] = 1
+    daemon.cli("flush", "--unused", "30d")
+    assert names(daemon) == ["d"]
+    wait_until(lambda: daemon.cli("flush", "--unused", "0.5s") and not names(daemon))
+    assert "30d" in daemon.cli("flush", "--unused", "30", status=2).stderr
+
+
+def test_freed_space_is_given_back_under_a_reader(daemon, cache):
+    dataset = cache.dataset("d")
+    dataset.update(big=np.tile(MEGABYTE, 80), small=7)
+    del dataset["big"]
+
+    def compacted():
+        assert dataset["small"] == 7
+        return cache.status()["datasets"][0]["file_bytes"] < 1 << 20
+
+    wait_until(compacted)
+    assert (daemon.restart().dataset("d")["damaged_at"], dataset["small"]) == (0, 7)
+
+
+@pytest.mark.slow
+def test_many_datasets_and_clients_under_tight_limits(start_daemon):
+    daemon = start_daemon(wrapper=["prlimit", "--nofile=256", f"--as={512 << 20}"])
+    cache = phonocache.connect(daemon.socket)
+    datasets = [cache.dataset(f"d{i}") for i in range(120)]
+    for i, dataset in enumerate(datasets):
+        dataset["k"] = i
+    clients = []
+    while "status" not in (client := wire.Connection(daemon.socket)).greeting:
+        clients.append(client)
+    assert "limit of" in client.greeting["error"]
+    assert [dataset["k"] + dataset["k"] for dataset in datasets] == list(range(0, 240, 2))
+    for each in [*clients, client]:
+        each.socket.close()
