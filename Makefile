@@ -8,16 +8,16 @@ PIP := $(BIN)/python -m pip install -q
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libespeak-ng-dev
-TEST_PACKAGES := libcmocka-dev systemd
+TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 
-.PHONY: demo test test-c test-sanitized test-python test-systemd mutations faults lint format bench clean package tools
+.PHONY: demo test test-c test-sanitized test-python test-fuzz test-systemd fuzzers fuzz mutations faults lint format bench clean package tools
 .NOTPARALLEL:
 
 demo: package
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
-test: test-c test-sanitized test-python
+test: test-c test-sanitized test-fuzz test-python
 
 # $(call configure,DIRECTORY,OPTIONS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_TESTS=ON -DPHONOCACHE_WERROR=ON $(2)
@@ -37,6 +37,16 @@ test-sanitized: tools
 
 test-python: test-c
 	$(PYTEST)
+
+fuzzers: tools
+	$(call configure,fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DPHONOCACHE_SANITIZE=fuzzer-no-link$(COMMA)address$(COMMA)undefined)
+	cmake --build build/fuzz -j $(JOBS) -t fuzzers -- --quiet
+
+test-fuzz: fuzzers
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/run.py build/fuzz/bin -runs=2000
+
+fuzz: fuzzers
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/run.py build/fuzz/bin -max_total_time=600
 
 mutations: tools
 	$(BIN)/python tests/faults/mutations.py

@@ -43,7 +43,8 @@ void hit_tally_fini(struct hit_tally *tally) {
 }
 
 void hit_tally_add(struct hit_tally *tally, size_t hits) {
-    if ((tally->unreported += hits) >= REPORT_HITS || clock_coarse_ms() - tally->reported_ms >= REPORT_MS)
+    if (atomic_fetch_add(&tally->unreported, hits) + hits >= REPORT_HITS ||
+        clock_coarse_ms() - tally->reported_ms >= REPORT_MS)
         report(tally);
 }
 

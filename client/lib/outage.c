@@ -43,14 +43,18 @@ bool outage_goes_on(struct outage *outage, const struct endpoint *endpoint) {
         probe = NULL;
     }
     /* A full backlog is a frozen daemon's. With none at all, an ordinary call fails fast or starts one. */
-    if (!probe && channel_new(endpoint, &probe) != ST_OK)
-        return outage->active = errno == EAGAIN;
+    if (!probe && channel_new(endpoint, &probe) != ST_OK) {
+        bool frozen = errno == EAGAIN;
+        outage->active = frozen;
+        return frozen;
+    }
     if (poll(&(struct pollfd){.fd = probe->fd, .events = POLLIN}, 1, 0) <= 0) {
         channel_free(atomic_exchange(&outage->probe, probe));
         return true;
     }
     channel_free(probe);
-    return outage->active = false;
+    outage->active = false;
+    return false;
 }
 
 void outage_fini(struct outage *outage) {
