@@ -170,8 +170,7 @@ static status_t open_and_check(void *context) {
     struct stamp found = environment_stamp(environment, &totals);
     /* Such a file's records may be outdated with their checksums intact, so not even a salvage may read it.
      */
-    if (stamped && (found.transaction < known.transaction ||
-                    (found.transaction == known.transaction && found.meta_checksum != known.meta_checksum)))
+    if (stamped && stamp_contradicts(&known, &found))
         return fail(ST_CORRUPT, "its data file has lost its last commit");
     if (found.file_size < known.file_size || access(PATH(SUSPECT_FILE, environment->directory), F_OK) == 0)
         environment->damaged = true;

@@ -9,9 +9,6 @@
 
 #define STAMP_FILE "%s/stamp"
 
-/* A meta page has its fields within this. */
-enum { META_SIZE = 256 };
-
 struct stamp_file {
     struct stamp stamp;
     uint64_t checksum;
@@ -19,10 +16,25 @@ struct stamp_file {
 
 void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size) {
     struct stat file;
-    uint8_t meta[META_SIZE];
     stamp->file_size = fstat(data_fd, &file) == 0 ? (uint64_t)file.st_size : 0;
-    bool readable = file_read_at(data_fd, meta, sizeof meta, stamp->transaction % 2 * page_size);
-    stamp->meta_checksum = readable ? checksum_64(slice_of(meta, sizeof meta), 0) : 0;
+    for (size_t page = 0; page < 2; page++)
+        file_read_at(data_fd, stamp->meta[page], sizeof stamp->meta[page], page * page_size);
+}
+
+static size_t words_changed(const struct stamp *known, const struct stamp *found, size_t page) {
+    size_t count = 0;
+    for (size_t i = 0; i < META_WORDS; i++)
+        count += known->meta[page][i] != found->meta[page][i];
+    return count;
+}
+
+bool stamp_contradicts(const struct stamp *known, const struct stamp *found) {
+    if (found->transaction == known->transaction)
+        return words_changed(known, found, known->transaction % 2) != 0;
+    /* A commit changes its page's roots along with its id. An id alone is the older page passing for the
+     * newer. */
+    return found->transaction < known->transaction || words_changed(known, found, 0) == 1 ||
+           words_changed(known, found, 1) == 1;
 }
 
 void stamp_write(const char *directory, const struct stamp *stamp) {

@@ -5,14 +5,20 @@
 
 #include "bytes.h"
 
+/* A meta page has its fields within this many words. */
+enum { META_WORDS = 32 };
+
 struct stamp {
     uint64_t transaction, records;
     uint64_t file_size;
-    uint64_t meta_checksum; /* of the meta page that the transaction wrote */
+    uint64_t meta[2][META_WORDS];
 };
 
 /* Fills in the last two fields from the data file. */
 void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size);
+
+/* Whether the file is in a state that no commits since `known` could have led to. */
+bool stamp_contradicts(const struct stamp *known, const struct stamp *found);
 
 /* A stamp that cannot be written or read only costs a check. */
 void stamp_write(const char *directory, const struct stamp *stamp);

@@ -78,6 +78,18 @@ def test_a_file_that_went_back_a_commit_revives_no_old_value(daemon, cache):
     assert (daemon.start().dataset("d")["lost"], dataset.get("k")) == (1, None)
 
 
+def test_an_older_meta_page_with_a_raised_id_revives_no_old_value(daemon, cache):
+    dataset = cache.dataset("d")
+    dataset["k"] = "old"
+    dataset["k"] = "new"
+    daemon.stop()
+    with daemon.data_file().open("r+b") as file:
+        at = os.sysconf("SC_PAGESIZE") + 144  # the first commit's id, in the second meta page
+        assert os.pread(file.fileno(), 1, at) == b"\1"
+        os.pwrite(file.fileno(), b"\3", at)
+    assert (daemon.start().dataset("d")["lost"], dataset.get("k")) == (1, None)
+
+
 @pytest.mark.parametrize(("names", "left"), [(["variant"], 1), (["variant", "variant.spare"], None)])
 def test_a_lost_description(daemon, cache, names, left):
     cache.dataset("d")["k"] = 1
