@@ -10,6 +10,10 @@ macro(require_library variable package)
   pkg_search_module(${variable} QUIET IMPORTED_TARGET GLOBAL ${ARGN})
   if(NOT ${variable}_FOUND)
     list(APPEND missing_packages ${package})
+  else()
+    # Debian 13's msgpack-c.pc names the relative directory "include", which CMake refuses.
+    list(FILTER ${variable}_INCLUDE_DIRS INCLUDE REGEX "^/")
+    set_property(TARGET PkgConfig::${variable} PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${${variable}_INCLUDE_DIRS})
   endif()
 endmacro()
 

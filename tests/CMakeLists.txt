@@ -45,3 +45,6 @@ foreach(source IN LISTS fuzz_targets)
   target_link_libraries(fuzz_${name} PRIVATE cli)
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
+
+add_library(failing_sync MODULE tools/failing_sync.c)
+set_target_properties(failing_sync PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -64,9 +64,8 @@ status_t handle_stop(struct request *request) {
     if (request->peer->uid != core->uid && request->peer->uid != 0)
         return fail(ST_DENIED, "only root and the daemon's own user, uid %u, may stop it", core->uid);
     if (core->options.activated)
-        return fail(
-            ST_DENIED,
-            "systemd would start it again; use `systemctl stop phonocache.socket phonocache.service`");
+        return fail(ST_DENIED, "systemd would start it again; use `systemctl stop phonocache.socket "
+                               "phonocache.service`, with --user for a user unit");
     log_line(LOG_INFO, "stopping, as process %d asked", (int)request->peer->pid);
     core->runtime->stop(core->runtime);
     return request_reply(request, &(struct message){0});

@@ -11,8 +11,9 @@ enum { PROCESS_REQUESTS = 32, LARGEST_FRAMES_IN_ALL = 4 };
 
 struct share *shares_join(struct shares *shares, pid_t pid) {
     struct share *share;
+    /* Every process outside the daemon's own namespace has the pid 0, and they are not one. */
     LIST_FOREACH (share, &shares->all, link)
-        if (share->pid == pid)
+        if (pid && share->pid == pid)
             break;
     if (!share && (share = calloc(1, sizeof *share))) {
         share->pid = pid;

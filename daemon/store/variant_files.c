@@ -76,8 +76,10 @@ status_t variant_files_create(const char *variant, struct slice description, uin
     struct path unfinished = path_format("%s.new", variant);
     durable_remove_tree(unfinished.text);
     status_t status = fill_directory(unfinished.text, description, generation);
-    if (status == ST_OK)
-        status = durable_rename(unfinished.text, variant);
+    /* Where only the sync after the rename failed, the next attempt needs the name free again. */
+    if (status == ST_OK && (status = durable_rename(unfinished.text, variant)) != ST_OK &&
+        access(unfinished.text, F_OK) != 0)
+        rename(variant, unfinished.text);
     if (status != ST_OK)
         durable_remove_tree(unfinished.text);
     return status;

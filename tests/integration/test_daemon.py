@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import phonocache
+from support import format_1
 from support.programs import PROGRAMS, run, wait_until
+from support.values import assert_same
 
 
 def test_a_second_daemon_leaves_the_directory_to_the_first(daemon, scratch):
@@ -106,3 +108,12 @@ def test_socket_activation_and_readiness(scratch):
                 process.terminate()
     assert process.returncode == 0
     assert (scratch / "s").exists()
+
+
+def test_a_directory_in_format_1_opens_whole(start_daemon, scratch):
+    format_1.write(scratch / "old")
+    daemon = start_daemon(directory=scratch / "old")
+    dataset = phonocache.connect(daemon.socket).dataset("format/1", {"gain": 0.5, "hop": 256})
+    assert_same({key: dataset[key] for key in format_1.EXPECTED}, format_1.EXPECTED)
+    assert (sorted(dataset), len(dataset.get("ids", source="Hi."))) == (sorted(format_1.EXPECTED), 3)
+    daemon.cli("verify")

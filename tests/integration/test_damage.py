@@ -10,6 +10,12 @@ from support.building import EXEC
 from support.programs import flip_bit
 
 
+@pytest.fixture(autouse=True)
+def allow_leaks(monkeypatch):
+    """A call into LMDB that faults is cut off, and what it had allocated is lost."""
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
+
+
 def test_no_acknowledged_write_is_lost_to_a_kill(scratch):
     totals = campaigns.kills(scratch, 20)
     assert (totals["lost"], totals["wrong"], totals["taken for damage"]) == (0, 0, 0)
