@@ -6,6 +6,7 @@ A corpus has a metadata.csv of `key|text` rows and 16-bit mono wavs/KEY.wav, as 
 loop makes a few clips of its own.
 """
 
+import array
 import math
 import sys
 import wave
@@ -76,10 +77,11 @@ def make_corpus(root: Path) -> Path:
     manifest = Path(__file__).with_name("sentences.csv").read_text()
     (root / "metadata.csv").write_text(manifest)
     for number, line in enumerate(manifest.splitlines()):
-        tone = torch.sin(torch.arange(RATE) * 2 * math.pi * (110 + 10 * number) / RATE)
+        # Not torch.sin: the clips have to be the same to the bit in every run, or they count as new recordings.
+        tone = (round(9000 * math.sin(2 * math.pi * (110 + 10 * number) * t / RATE)) for t in range(RATE))
         with wave.open(str(root / "wavs" / f"{line.split('|')[0]}.wav"), "wb") as file:
             file.setparams((1, 2, RATE, 0, "NONE", ""))
-            file.writeframes((tone * 9000).short().numpy().tobytes())
+            file.writeframes(array.array("h", tone).tobytes())
     return root
 
 
