@@ -198,7 +198,7 @@ static status_t receive_answer(struct channel *channel, struct patience *patienc
     return status;
 }
 
-status_t channel_greet(struct channel *channel, struct patience *patience) {
+static status_t await_greeting(struct channel *channel, struct patience *patience) {
     if (channel->greeted)
         return ST_OK;
     struct answer answer;
@@ -218,7 +218,7 @@ status_t channel_greet(struct channel *channel, struct patience *patience) {
 status_t channel_exchange(struct channel *channel, const struct message *request, struct patience *patience,
                           struct answer *answer) {
     *answer = (struct answer){0};
-    TRY(channel_greet(channel, patience));
+    TRY(await_greeting(channel, patience));
     if (request->attachment.size > channel->max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD)
         return fail(ST_BAD_VALUE,
                     "a value is larger than the limit of %s; split it, or raise the daemon's --max-value",

@@ -33,9 +33,6 @@ void answer_fini(struct answer *answer);
 MUST_CHECK status_t channel_new(const struct endpoint *endpoint, struct channel **channel);
 void channel_free(struct channel *channel);
 
-/* Waits for the reply to the greeting, unless it has come. */
-MUST_CHECK status_t channel_greet(struct channel *channel, struct patience *patience);
-
 /* Returns the reply's status. `answer` holds something only on ST_OK. */
 MUST_CHECK status_t channel_exchange(struct channel *channel, const struct message *request,
                                      struct patience *patience, struct answer *answer);

@@ -27,10 +27,9 @@ static void one_done(void *context, status_t status) {
 static status_t drop(struct request *request, struct variant *variant) {
     struct flush *flush = request->state;
     uid_t uid = request->peer->uid;
-    if (!variant_may_change(variant, uid))
-        return request->message->all
-                   ? ST_OK
-                   : fail(ST_DENIED, "it belongs to uid %u; ask that user or root", variant->owner);
+    if (request->message->all && !variant_may_change(variant, uid))
+        return ST_OK;
+    TRY(variant_check_change(variant, uid));
     log_line(LOG_INFO, "uid %u flushes %s@%s", uid, QUOTE_TEXT(variant->identity.name),
              variant->identity.fingerprint);
     bool existed = variant_is_listed(variant);

@@ -21,8 +21,7 @@ static void reply_with(struct request *request, const struct generation *generat
 
 static status_t claim_rebuild(struct request *request) {
     struct variant *variant = request->generation->variant;
-    if (!variant_may_change(variant, request->peer->uid))
-        return fail(ST_DENIED, "it belongs to uid %u; ask that user or root", variant->owner);
+    TRY(variant_check_change(variant, request->peer->uid));
     if (variant->rebuilder && variant->rebuilder != request->peer)
         return fail(ST_BUSY, "process %d is rebuilding it; wait for that to end",
                     (int)variant->rebuilder->pid);

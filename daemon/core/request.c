@@ -218,10 +218,7 @@ status_t request_open_to_store(struct request *request) {
 
 status_t request_open_to_change(struct request *request) {
     TRY(request_open_to_read(request));
-    const struct variant *variant = request->generation->variant;
-    if (!variant_may_change(variant, request->peer->uid))
-        return fail(ST_DENIED, "it belongs to uid %u; ask that user or root", variant->owner);
-    return ST_OK;
+    return variant_check_change(request->generation->variant, request->peer->uid);
 }
 
 status_t request_check_keys(const struct request *request) {

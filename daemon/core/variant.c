@@ -59,6 +59,12 @@ bool variant_may_change(const struct variant *variant, uid_t uid) {
     return uid == variant->owner || uid == variant->core->uid || uid == 0;
 }
 
+status_t variant_check_change(const struct variant *variant, uid_t uid) {
+    if (!variant_may_change(variant, uid))
+        return fail(ST_DENIED, "it belongs to uid %u; ask that user or root", variant->owner);
+    return ST_OK;
+}
+
 bool variant_may_store(const struct variant *variant, uid_t uid) {
     return variant->shared || variant_may_change(variant, uid);
 }

@@ -89,4 +89,6 @@ void variant_touch(struct variant *variant);
 void variant_count_computed(struct variant *variant, size_t values, uint64_t micros);
 
 bool variant_may_change(const struct variant *variant, uid_t uid);
+/* The same, as ST_DENIED with its message. */
+MUST_CHECK status_t variant_check_change(const struct variant *variant, uid_t uid);
 bool variant_may_store(const struct variant *variant, uid_t uid);

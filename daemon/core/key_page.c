@@ -1,0 +1,29 @@
+#include "key_page.h"
+
+static void page_fini(void *state) {
+    struct key_page *page = state;
+    buffer_fini(&page->text);
+    buffer_fini(&page->cursor);
+}
+
+static status_t send_page(struct request *request, status_t status) {
+    struct key_page *page = request->state;
+    TRY(status);
+    TRY(buffer_status(&page->text));
+    TRY(buffer_status(&page->cursor));
+    for (size_t i = 0, at = 0; i < page->count; at += page->keys[i++].size)
+        page->keys[i].data = page->text.data + at;
+    return request_reply(request, &(struct message){.generation = request->generation->id,
+                                                    .count = page->checked,
+                                                    .keys = {page->keys, page->count},
+                                                    .cursor = buffer_slice(&page->cursor)});
+}
+
+status_t key_page_serve(struct request *request, status_t (*walk)(struct request *request)) {
+    TRY(request_open_to_read(request));
+    if (!request_state(request, sizeof(struct key_page), page_fini))
+        return fail_memory();
+    if (!request->generation->variant->on_disk)
+        return send_page(request, ST_OK);
+    return request_offload(request, walk, send_page);
+}
