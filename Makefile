@@ -11,13 +11,13 @@ BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev pytho
 TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 
-.PHONY: demo test test-c test-sanitized test-python test-fuzz test-systemd fuzzers fuzz mutations faults lint format bench clean package tools
+.PHONY: demo test test-c test-sanitized test-threads test-python test-fuzz test-systemd fuzzers fuzz mutations faults lint format bench clean package tools
 .NOTPARALLEL:
 
 demo: package
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
-test: test-c test-sanitized test-fuzz test-python
+test: test-c test-sanitized test-threads test-fuzz test-python
 
 # $(call configure,DIRECTORY,OPTIONS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_TESTS=ON -DPHONOCACHE_WERROR=ON $(2)
@@ -35,11 +35,18 @@ test-sanitized: tools
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin PHONOCACHE_TEST_TOOLS=$(CURDIR)/build/asan/bin \
 		$(PYTEST) tests/integration -m "not slow"
 
+# Older ThreadSanitizers cannot start under a newer kernel's address randomisation.
+test-threads: tools
+	$(call configure,tsan,-DPHONOCACHE_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug)
+	cmake --build build/tsan -j $(JOBS) -t phonocached phonocache -- --quiet
+	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
+		$(PYTEST) -m "not slow" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
+
 test-python: test-c
 	$(PYTEST)
 
 fuzzers: tools
-	$(call configure,fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DPHONOCACHE_SANITIZE=fuzzer-no-link$(COMMA)address$(COMMA)undefined)
+	$(call configure,fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DPHONOCACHE_SANITIZE=fuzzer-no-link$(COMMA)address$(COMMA)undefined)
 	cmake --build build/fuzz -j $(JOBS) -t fuzzers -- --quiet
 
 test-fuzz: fuzzers

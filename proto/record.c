@@ -3,7 +3,7 @@
 #include "description.h"
 #include "text.h"
 
-static const uint8_t signature[8] = {'P', 'H', 'C', 'R', RECORD_VERSION, 0, 0, 0};
+static const uint8_t signature[8] = RECORD_MAGIC "\1\0\0\0"; /* and the version */
 
 enum {
     AT_CHECKSUM = 8,

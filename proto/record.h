@@ -4,8 +4,9 @@
 #include "bounds.h"
 #include "checksum.h"
 
+#define RECORD_MAGIC "PHCR"
+
 enum {
-    RECORD_VERSION = 1,
     RECORD_PREFIX_SIZE = 32,
     RECORD_BLOCK_SIZE = 65536,
 };

@@ -54,7 +54,9 @@ static void load_variant(void *core, const char *directory) {
 }
 
 status_t catalog_load(struct core *core) {
-    return variant_files_scan(core->options.directory, load_variant, core);
+    TRY(variant_files_scan(core->options.directory, load_variant, core));
+    core->unreadable_count = variant_files_count_set_aside(core->options.directory);
+    return ST_OK;
 }
 
 bool catalog_matches(const struct variant *variant, struct slice name, struct slice prefix) {

@@ -64,6 +64,9 @@ uint64_t core_write_ms(const struct core *core) {
 
 void core_begin_stop(struct core *core) {
     core->stopping = true;
+    struct variant *variant;
+    TAILQ_FOREACH (variant, &core->variants, link)
+        variant->copy_unwanted = true;
 }
 
 void core_stop(struct core *core) {

@@ -15,8 +15,8 @@ struct job {
     struct job *next;              /* for the runtime's use */
 };
 
-/* Jobs in the write lane run on one thread. */
-enum lane { LANE_READ, LANE_WRITE };
+/* The write lane and the copy lane have one thread each. */
+enum lane { LANE_READ, LANE_WRITE, LANE_COPY, LANE_COUNT };
 
 /* What the core needs from the program around it. None of these calls back before it returns. */
 struct runtime {
@@ -41,7 +41,7 @@ struct core;
 /* Loads the catalog, and may wait for the disk. */
 MUST_CHECK status_t core_new(const struct core_options *options, struct runtime *runtime, struct core **core);
 void core_tick(struct core *core);
-/* How long the write in progress has taken; 0 if there is none, or it is a copy, which may take long. */
+/* How long the write in progress has taken; 0 if there is none. */
 uint64_t core_write_ms(const struct core *core);
 /* The sessions are about to be ended by the daemon, not by their clients. Background work ceases. */
 void core_begin_stop(struct core *core);

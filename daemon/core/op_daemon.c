@@ -36,12 +36,12 @@ static status_t send_status(struct request *request) {
     TAILQ_FOREACH (variant, &core->variants, link)
         if (variant_is_listed(variant))
             json_array_append_new(datasets, variant_status(variant));
-    json_t *status =
-        json_pack("{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:o}", "pid", (int)getpid(), "version",
-                  PHONOCACHE_VERSION, "socket", path_string(core->options.socket), "dir",
-                  path_string(core->options.directory->root.text), "private", core->options.private,
-                  "uptime_seconds", (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections",
-                  (json_int_t)core->session_count, "datasets", datasets);
+    json_t *status = json_pack(
+        "{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:o}", "pid", (int)getpid(), "version", PHONOCACHE_VERSION,
+        "socket", path_string(core->options.socket), "dir", path_string(core->options.directory->root.text),
+        "private", core->options.private, "uptime_seconds",
+        (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections", (json_int_t)core->session_count,
+        "unreadable", (json_int_t)core->unreadable_count, "datasets", datasets);
     if (!status)
         return fail_memory();
     canonical_append(&request->reply.attachment, status);
@@ -51,11 +51,14 @@ static status_t send_status(struct request *request) {
 }
 
 status_t handle_status(struct request *request) {
-    /* A salvage is about to change the counts. */
-    const struct variant *variant;
+    /* A salvage is about to change the counts, and most take a moment. */
+    enum { SALVAGE_WAIT_MS = 2000 };
+    if (!request->waits_until_ms)
+        request->waits_until_ms = clock_ms() + SALVAGE_WAIT_MS;
+    struct variant *variant;
     TAILQ_FOREACH (variant, &request->core->variants, link)
-        if (variant->copying && variant->current->damaged)
-            return request_after_writes(request, send_status);
+        if (variant->copying && variant->current->damaged && clock_ms() < request->waits_until_ms)
+            return request_retry_after_copy(request, variant);
     return request_after_fills(request, send_status);
 }
 

@@ -25,20 +25,34 @@ static status_t check_record(struct request *request, struct snapshot *snapshot,
     return ST_OK;
 }
 
+/* The start of a cursor, before the position. */
+struct progress {
+    uint64_t transaction; /* of the first page */
+    uint64_t checked;
+};
+
 static status_t check_page(struct snapshot *snapshot, void *context) {
     struct request *request = context;
     struct key_page *page = request->state;
+    struct progress progress = {.transaction = snapshot->totals.transaction};
+    struct slice after = request->message->cursor;
+    if (after.size >= sizeof progress) {
+        memcpy(&progress, after.data, sizeof progress);
+        after = slice_after(after, sizeof progress);
+    }
     status_t status;
     size_t bytes = 0;
-    for (struct stored stored;
-         (status = snapshot_next(snapshot, request->message->cursor, &stored)) == ST_OK;) {
+    for (struct stored stored; (status = snapshot_next(snapshot, after, &stored)) == ST_OK;) {
         TRY(check_record(request, snapshot, &stored));
+        progress.checked++;
         if ((bytes += stored.record.size) >= PAGE_BYTES || page->count == MAX_BAD_KEYS) {
+            buffer_append(&page->cursor, &progress, sizeof progress);
             buffer_append(&page->cursor, stored.position.data, stored.position.size);
             return ST_OK;
         }
     }
-    if (status == ST_MISS && request->message->cursor.size == 0 && page->checked != snapshot->totals.records)
+    if (status == ST_MISS && progress.transaction == snapshot->totals.transaction &&
+        progress.checked != snapshot->totals.records)
         return fail(ST_CORRUPT, "its data file has lost track of records");
     return status == ST_MISS ? ST_OK : status;
 }

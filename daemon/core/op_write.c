@@ -15,7 +15,7 @@ static void acknowledge(struct change *change, status_t status) {
     struct request *request = CONTAINER_OF(change, struct write, change)->request;
     LIST_REMOVE(change, among_writes);
     if (status == ST_CORRUPT && request->generation->variant->copying) {
-        request_retry_after_copy(request);
+        request_retry_after_copy(request, request->generation->variant);
         return;
     }
     if (status != ST_OK) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "catalog.h"
+#include "clock.h"
 #include "log.h"
 #include "record.h"
 #include "space.h"
@@ -81,14 +82,14 @@ static bool must_wait_for_copy(const struct request *request, const struct gener
     return generation->variant->copying && (generation->damaged || changes_records(request));
 }
 
-static status_t run_again(struct request *request) {
-    request_restart(request);
-    waiters_resume(request->core);
+status_t request_retry_after_copy(struct request *request, struct variant *variant) {
+    enum { LOOK_AGAIN_MS = 1000 };
+    if (!variant->current || !variant->current->damaged)
+        variant->copy_unwanted = true;
+    request->waiter =
+        (struct waiter){.key_hash = variant->identity.seed, .deadline_ms = clock_ms() + LOOK_AGAIN_MS};
+    waiters_add(request->core, &request->waiter);
     return ST_OK;
-}
-
-status_t request_retry_after_copy(struct request *request) {
-    return request_after_writes(request, run_again);
 }
 
 bool request_has_open(const struct request *request, uint64_t seed) {
@@ -182,7 +183,7 @@ static status_t hold(struct request *request, struct variant *variant) {
     if (wanted && generation->id != wanted)
         return fail(ST_NO_DATASET, "its rebuild has been given up, replaced or flushed; start another");
     if (must_wait_for_copy(request, generation)) {
-        request_retry_after_copy(request);
+        request_retry_after_copy(request, variant);
         return DEFERRED;
     }
     variant_touch(variant);

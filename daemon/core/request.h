@@ -78,8 +78,8 @@ void request_note_open(struct request *request, const struct variant *variant);
 bool request_has_open(const struct request *request, uint64_t seed);
 bool session_any_has_open(const struct core *core, uint64_t seed);
 
-/* Runs the handler again once the variant's records have been copied. */
-status_t request_retry_after_copy(struct request *request);
+/* Runs the handler again once the variant's copy has ended, which a compaction now does early. */
+status_t request_retry_after_copy(struct request *request, struct variant *variant);
 
 /* Drops the handler's state and runs it again. */
 void request_restart(struct request *request);

@@ -15,6 +15,7 @@ struct core {
     uid_t uid;
     TAILQ_HEAD(, variant) variants;
     size_t variant_count;
+    size_t unreadable_count; /* directories that were set aside for want of a description */
     uint64_t last_generation;
     struct writer *writer;
     struct lease_bucket leases[LEASE_BUCKETS];

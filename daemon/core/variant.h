@@ -28,7 +28,8 @@ struct variant {
 
     bool precious; /* something was put in it that nobody could compute again */
     bool newly_precious;
-    bool copying; /* see variant_copy.h */
+    struct generation *copying; /* the one being filled; see variant_copy.h */
+    _Atomic bool copy_unwanted;
     uint64_t no_copy_before_ms;
     struct {
         uint64_t at; /* Unix time; 0 if there has been none */

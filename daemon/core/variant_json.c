@@ -122,6 +122,7 @@ json_t *variant_status(const struct variant *variant) {
         json_object_set_new(object, "config", config);
     json_object_set_new(object, "fingerprint", json_string(variant->identity.fingerprint));
     json_object_set_new(object, "build", build_status(variant));
+    json_object_set_new(object, "damaged", json_boolean(variant->current->damaged));
     json_object_set_new(object, "rebuild", rebuild_status(variant));
     const struct totals *totals = &variant->current->totals;
     const struct counters *counters = &variant->counters;

@@ -86,6 +86,8 @@ static status_t destroy_files(struct change *change) {
     environment_end(task->current->environment);
     if (task->draft)
         environment_end(task->draft->environment);
+    if (task->doomed)
+        environment_end(task->doomed->environment);
     return variant_files_destroy(task->variant->directory);
 }
 
@@ -93,6 +95,7 @@ status_t variant_drop(struct variant *variant, task_done *done, void *context) {
     struct task *task = task_new(variant, done, context);
     if (!task)
         return fail_memory();
+    task->doomed = variant->copying ? generation_retain(variant->copying) : NULL;
     catalog_remove(variant);
     return submit(task, NULL, destroy_files);
 }

@@ -1,12 +1,12 @@
-/* Requests that wait for someone else's lease. A woken one starts over, and then finds the result, takes the
- * lease, or waits again. */
+/* Requests that wait for someone else's lease, or for a variant's copy. A woken one starts over, and then
+ * finds the result, takes the lease, or waits again. */
 #pragma once
 
 #include "state.h"
 
 struct waiter {
     TAILQ_ENTRY(waiter) link;
-    uint64_t key_hash;
+    uint64_t key_hash; /* for a copy, the variant's seed */
     uint64_t thread, blocking_thread;
     uint64_t deadline_ms;
 };

@@ -185,5 +185,5 @@ void writer_submit(struct writer *writer, struct change *change) {
 }
 
 uint64_t writer_commit_ms(const struct writer *writer) {
-    return writer->busy && !TAILQ_FIRST(&writer->group)->takes_long ? clock_ms() - writer->started_ms : 0;
+    return writer->busy ? clock_ms() - writer->started_ms : 0;
 }

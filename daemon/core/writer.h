@@ -17,7 +17,6 @@ struct change {
     /* or a task that runs alone: `prepare` on the loop, then `task` in the write lane. Either may be NULL. */
     status_t (*prepare)(struct change *change);
     status_t (*task)(struct change *change);
-    bool takes_long;
 
     /* Called on the loop, never from writer_submit(). By then the edits' hints are retracted. */
     void (*done)(struct change *change, status_t status);
@@ -27,5 +26,5 @@ struct writer *writer_new(struct core *core);
 void writer_free(struct writer *writer);
 void writer_submit(struct writer *writer, struct change *change);
 
-/* How long the job in progress has taken, unless it is a task that `takes_long`. */
+/* How long the job in progress has taken. */
 uint64_t writer_commit_ms(const struct writer *writer);

@@ -75,6 +75,7 @@ static void on_closed(uv_handle_t *handle) {
     struct connection *connection = handle->data;
     struct connections *owner = connection->owner;
     LIST_REMOVE(connection, link);
+    owner->closed++;
     if (--owner->count == 0)
         owner->idle_since_ms = clock_ms();
     frame_fini(&connection->frame);

@@ -14,6 +14,7 @@ struct connections {
     LIST_HEAD(, connection) all;
     struct shares shares;
     size_t count, max_count;
+    uint64_t closed;
     uint64_t idle_since_ms; /* when the last one closed */
     bool draining;
 };

@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include <malloc.h>
 #include <signal.h>
 
 #include "clock.h"
@@ -18,9 +19,10 @@ struct server {
     uv_pipe_t listener;
     uv_timer_t timer;
     uv_signal_t signals[COUNT_OF(stop_signals)];
-    struct pool pools[2]; /* by lane */
+    struct pool pools[LANE_COUNT]; /* by lane */
     struct connections connections;
     uint64_t looked_round_ms;
+    uint64_t closed_at_last_trim;
     bool stop_wanted;
 };
 
@@ -65,12 +67,22 @@ static bool idle_too_long(const struct server *server) {
     return limit && server->connections.count == 0 && clock_ms() - server->connections.idle_since_ms >= limit;
 }
 
+/* malloc would keep what a crowd of clients has used. */
+static void give_back_memory(struct server *server) {
+    enum { CROWD = 64 };
+    if (server->connections.closed - server->closed_at_last_trim < CROWD)
+        return;
+    server->closed_at_last_trim = server->connections.closed;
+    malloc_trim(0);
+}
+
 static void on_tick(uv_timer_t *timer) {
     struct server *server = timer->loop->data;
     core_tick(server->connections.core);
     if (uv_now(timer->loop) - server->looked_round_ms >= TICK_MS / 2) {
         server->looked_round_ms = uv_now(timer->loop);
         connections_end_stalled(&server->connections);
+        give_back_memory(server);
         server->options->on_alive(core_write_ms(server->connections.core));
     }
     if (server->connections.draining) {
@@ -92,6 +104,7 @@ static void on_connection(uv_stream_t *listener, int result) {
 static status_t start(struct server *server) {
     TRY(pool_init(&server->pools[LANE_READ], &server->loop, READER_THREADS));
     TRY(pool_init(&server->pools[LANE_WRITE], &server->loop, 1));
+    TRY(pool_init(&server->pools[LANE_COPY], &server->loop, 1));
     TRY(core_new(&server->options->core, &server->runtime, &server->connections.core));
     server->connections.max_attachment =
         server->options->core.max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD;

@@ -120,6 +120,23 @@ static int allocate_lock_file(const struct environment *environment) {
     return result;
 }
 
+static int open_tables(struct environment *environment, bool creating, struct totals *totals) {
+    MDB_txn *transaction;
+    int result = mdb_txn_begin(environment->lmdb, NULL, creating ? 0 : MDB_RDONLY, &transaction);
+    if (result != MDB_SUCCESS)
+        return result;
+    result = mdb_dbi_open(transaction, "records", creating ? MDB_CREATE : 0, &environment->table);
+    if (result == MDB_SUCCESS)
+        result = mdb_dbi_open(transaction, "changes", creating ? MDB_CREATE : 0, &environment->changes);
+    if (result == MDB_SUCCESS)
+        result = environment_totals(environment, transaction, totals);
+    if (result == MDB_SUCCESS)
+        return mdb_txn_commit(transaction);
+    mdb_txn_abort(transaction);
+    return result;
+}
+
+/* A `file_size` of 0 creates the files. */
 static int open_lmdb(struct environment *environment, size_t file_size, struct totals *totals) {
     int result = allocate_lock_file(environment);
     if (result == MDB_SUCCESS)
@@ -127,23 +144,18 @@ static int open_lmdb(struct environment *environment, size_t file_size, struct t
     if (result == MDB_SUCCESS)
         result = mdb_env_set_mapsize(environment->lmdb, map_size_for(file_size));
     if (result == MDB_SUCCESS)
+        result = mdb_env_set_maxdbs(environment->lmdb, 2);
+    if (result == MDB_SUCCESS)
         result = mdb_env_set_assert(environment->lmdb, on_assertion);
     /* Readahead would fetch 500 KB for a cold record of 400 bytes; readers advise the kernel themselves. */
     if (result == MDB_SUCCESS)
         result = mdb_env_open(environment->lmdb, environment->directory, MDB_NOTLS | MDB_NORDAHEAD, 0600);
-    MDB_txn *transaction = NULL;
-    if (result == MDB_SUCCESS)
-        result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &transaction);
-    if (result == MDB_SUCCESS) {
-        result = mdb_dbi_open(transaction, NULL, 0, &environment->table);
-        environment_totals(environment, transaction, totals);
-        mdb_txn_abort(transaction);
-    }
-    return result;
+    return result == MDB_SUCCESS ? open_tables(environment, file_size == 0, totals) : result;
 }
 
 struct stamp environment_stamp(const struct environment *environment, const struct totals *totals) {
-    struct stamp stamp = {.transaction = totals->transaction, .records = totals->records};
+    struct stamp stamp = {
+        .transaction = totals->transaction, .records = totals->records, .changes = totals->changes};
     int fd = -1;
     MDB_stat pages = {0};
     mdb_env_get_fd(environment->lmdb, &fd);
@@ -161,6 +173,8 @@ static status_t open_and_check(void *context) {
         return fail(ST_CORRUPT, "its data file is empty");
     struct stamp known = {0};
     bool stamped = stamp_read(environment->directory, &known);
+    if (stamped && stamp_mend(&known, PATH(DATA_FILE, environment->directory)))
+        environment->damaged = true;
     struct totals totals = {0};
     int result = open_lmdb(environment, (size_t)file.st_size, &totals);
     /* A map that is too large for a file this small comes from a damaged meta page. */
@@ -168,11 +182,15 @@ static status_t open_and_check(void *context) {
         return fail(ST_CORRUPT, "its data file claims an impossible size");
     TRY(environment_result(environment, result, "open"));
     struct stamp found = environment_stamp(environment, &totals);
-    /* Such a file's records may be outdated with their checksums intact, so not even a salvage may read it.
-     */
+    /* Such a file's records may be outdated with their checksums intact, so its index may not be used. */
     if (stamped && stamp_contradicts(&known, &found))
         return fail(ST_CORRUPT, "its data file has lost its last commit");
-    if (found.file_size < known.file_size || access(PATH(SUSPECT_FILE, environment->directory), F_OK) == 0)
+    if (!stamped || found.transaction > known.transaction)
+        stamp_write(environment->directory, &found);
+    bool miscounted = found.transaction == known.transaction &&
+                      (found.records != known.records || found.changes != known.changes);
+    if (miscounted || found.file_size < known.file_size ||
+        access(PATH(SUSPECT_FILE, environment->directory), F_OK) == 0)
         environment->damaged = true;
     return ST_OK;
 }
@@ -199,9 +217,9 @@ status_t environment_examine(struct environment *environment, struct totals *tot
     stamp_read(environment->directory, &known);
     *totals = (struct totals){.records = known.records};
     TRY(snapshot_run(environment, take_totals, totals));
-    return environment->damaged
-               ? fail(ST_CORRUPT, "its data file is cut short, or was being written when the daemon crashed")
-               : ST_OK;
+    return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "
+                                                   "written when the daemon crashed")
+                                : ST_OK;
 }
 
 status_t environment_create(const char *directory) {
@@ -259,15 +277,20 @@ status_t environment_share(const struct environment *environment, int *fd) {
     return ST_OK;
 }
 
-void environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals) {
+int environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals) {
     MDB_stat table = {0};
+    MDB_stat changes = {0};
     MDB_envinfo info = {0};
-    mdb_stat(transaction, environment->table, &table);
+    int result = mdb_stat(transaction, environment->table, &table);
+    if (result == MDB_SUCCESS)
+        result = mdb_stat(transaction, environment->changes, &changes);
     mdb_env_info(environment->lmdb, &info);
     *totals = (struct totals){
         .transaction = mdb_txn_id(transaction),
         .records = table.ms_entries,
+        .changes = changes.ms_entries,
         .bytes = (table.ms_branch_pages + table.ms_leaf_pages + table.ms_overflow_pages) * table.ms_psize,
         .file_bytes = (info.me_last_pgno + 1) * table.ms_psize,
     };
+    return result;
 }

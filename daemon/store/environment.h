@@ -32,6 +32,7 @@ MUST_CHECK status_t environment_share(const struct environment *environment, int
 struct totals {
     uint64_t transaction; /* grows with every commit that changes something */
     uint64_t records;
+    uint64_t changes;    /* keys that were ever overwritten or deleted */
     uint64_t bytes;      /* in pages that hold records */
     uint64_t file_bytes; /* free pages included */
 };
@@ -42,7 +43,8 @@ MUST_CHECK status_t environment_examine(struct environment *environment, struct 
 struct edit {
     struct slice key;
     struct slice record; /* empty to delete the key */
-    bool missing;        /* set by the commit: there was nothing to delete */
+    bool unless_present;
+    bool missing; /* set by the commit: there was nothing to delete */
 };
 
 struct edit_list {

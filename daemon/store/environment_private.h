@@ -13,7 +13,7 @@ struct environment {
     /* Shared by every transaction; exclusive to open, close or remap. */
     pthread_rwlock_t lock;
     MDB_env *lmdb;
-    MDB_dbi table;
+    MDB_dbi table, changes;
     bool ended;
     _Atomic bool is_open;
     _Atomic bool damaged;
@@ -32,9 +32,14 @@ MUST_CHECK status_t environment_grow(struct environment *environment, size_t ext
 
 /* The stamp of the transaction that has just been committed, or opened. */
 struct stamp environment_stamp(const struct environment *environment, const struct totals *totals);
+/* environment_commit(), for an environment that nothing could have damaged yet. */
+MUST_CHECK status_t environment_write(struct environment *environment, struct edit_list *lists,
+                                      struct totals *totals);
+
 #define SUSPECT_FILE "%s/suspect"
 
-void environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals);
+/* Gives an LMDB result. */
+int environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals);
 
 /* LMDB keys hold 511 bytes, so a longer key is cut and a digest of all of it added. */
 enum { PLAIN_KEY_SIZE = 400, STORED_KEY_SIZE = PLAIN_KEY_SIZE + DIGEST_SIZE };
@@ -45,4 +50,8 @@ static inline MDB_val stored_key(struct slice key, uint8_t room[STORED_KEY_SIZE]
     memcpy(room, key.data, PLAIN_KEY_SIZE);
     checksum_128(key, 0, room + PLAIN_KEY_SIZE);
     return (MDB_val){STORED_KEY_SIZE, room};
+}
+
+static inline struct slice slice_of_val(MDB_val val) {
+    return slice_of(val.mv_data, val.mv_size);
 }

@@ -1,75 +1,134 @@
+/* The index is followed first. If that misses records, the file's bytes are searched for the rest, provided
+ * that outdated ones can be told. Otherwise the index is followed again, from its other end. */
 #include "salvage.h"
 
-#include "environment_private.h"
+#include <unistd.h>
+
+#include "carve.h"
+#include "changes.h"
 #include "record.h"
 #include "snapshot.h"
 
 struct salvage {
-    uint64_t seed;
+    struct salvage_order *order;
     bool backward;
+    bool changes_known; /* the table of changes is whole */
+    uint64_t expected;
     struct buffer position;
     struct buffer records;
     size_t intact_size; /* of `records`, as a fault may leave part of one more */
 };
 
+static status_t keep(struct salvage *salvage, const struct record *record) {
+    buffer_append(&salvage->records, record->start, record_size(record));
+    TRY(buffer_status(&salvage->records));
+    salvage->intact_size = salvage->records.size;
+    return ST_OK;
+}
+
+static status_t write_kept(struct salvage *salvage) {
+    struct salvage_order *order = salvage->order;
+    if (*order->unwanted)
+        return fail(ST_INTERRUPTED, "the copy was given up");
+    struct slice rest = slice_of(salvage->records.data, salvage->intact_size);
+    struct buffer edits = {0};
+    for (struct record record; record_locate(rest, &record); rest = slice_after(rest, record_size(&record)))
+        buffer_append(
+            &edits,
+            &(struct edit){.key = record.key, .record = record_bytes(&record), .unless_present = true},
+            sizeof(struct edit));
+    struct edit_list list = {(struct edit *)edits.data, edits.size / sizeof(struct edit), NULL};
+    status_t status = buffer_status(&edits);
+    if (status == ST_OK)
+        status = environment_write(order->to, &list, &order->totals);
+    buffer_fini(&edits);
+    salvage->records.size = salvage->intact_size = 0;
+    return status == ST_CORRUPT ? ST_IO : status;
+}
+
 static status_t read_chunk(struct snapshot *snapshot, void *context) {
     struct salvage *salvage = context;
     snapshot->backward = salvage->backward;
+    /* If the damage is in that table, it is not in the index. */
+    if (!salvage->changes_known)
+        snapshot->totals.changes = 0;
+    salvage->expected = larger(salvage->expected, snapshot->totals.records);
     while (salvage->intact_size < BATCH_BYTES) {
         struct stored stored;
         TRY(snapshot_next(snapshot, buffer_slice(&salvage->position), &stored));
         salvage->position.size = 0;
         buffer_append(&salvage->position, stored.position.data, stored.position.size);
+        TRY(buffer_status(&salvage->position));
         snapshot_prefetch(&stored);
         struct record record;
-        if (record_open(stored.record, salvage->seed, &record))
-            buffer_append(&salvage->records, record.start, record_size(&record));
-        TRY(buffer_status(&salvage->position));
-        TRY(buffer_status(&salvage->records));
-        salvage->intact_size = salvage->records.size;
+        uint8_t room[STORED_KEY_SIZE];
+        /* Under a damaged key it has not been vouched for. */
+        if (record_open(stored.record, salvage->order->seed, &record) &&
+            slice_equal(slice_of_val(stored_key(record.key, room)), stored.position))
+            TRY(keep(salvage, &record));
     }
     return ST_OK;
 }
 
-static status_t write_chunk(struct environment *to, struct slice records, struct totals *totals) {
-    struct buffer edits = {0};
-    for (struct record record; record_locate(records, &record);
-         records = slice_after(records, record_size(&record)))
-        buffer_append(&edits, &(struct edit){.key = record.key, .record = record_bytes(&record)},
-                      sizeof(struct edit));
-    status_t status = buffer_status(&edits);
-    if (status == ST_OK)
-        status = environment_commit(
-            to, &(struct edit_list){(struct edit *)edits.data, edits.size / sizeof(struct edit), NULL},
-            totals);
-    buffer_fini(&edits);
-    return status;
-}
-
-/* ST_MISS once it has reached the other end. */
-static status_t copy_run(struct environment *from, struct environment *to, struct salvage *salvage,
-                         struct totals *totals) {
+static status_t follow_index(struct salvage *salvage, bool backward) {
+    salvage->backward = backward;
     salvage->position.size = 0;
-    for (status_t walked = ST_OK;;) {
-        if (walked != ST_OK)
-            return walked;
-        salvage->records.size = salvage->intact_size = 0;
-        walked = snapshot_run(from, read_chunk, salvage);
-        status_t written = write_chunk(to, slice_of(salvage->records.data, salvage->intact_size), totals);
-        TRY(written == ST_CORRUPT ? ST_IO : written);
-    }
+    status_t walked;
+    do {
+        walked = snapshot_run(salvage->order->from, read_chunk, salvage);
+        TRY(write_kept(salvage));
+    } while (walked == ST_OK);
+    return walked == ST_MISS || walked == ST_CORRUPT ? ST_OK : walked;
 }
 
-status_t salvage_copy(struct environment *from, struct environment *to, uint64_t seed,
-                      struct totals *totals) {
-    struct salvage salvage = {.seed = seed};
+static status_t vouch(struct snapshot *snapshot, void *context) {
+    const struct record *record = context;
+    uint8_t room[STORED_KEY_SIZE];
+    return changes_vouch(snapshot, stored_key(record->key, room), record_bytes(record));
+}
+
+static status_t take_found(void *context, const struct record *record) {
+    struct salvage *salvage = context;
+    status_t status =
+        salvage->changes_known ? snapshot_run(salvage->order->from, vouch, (void *)record) : ST_OK;
+    if (status != ST_OK)
+        return status == ST_CORRUPT ? ST_OK : status;
+    TRY(keep(salvage, record));
+    return salvage->intact_size < BATCH_BYTES ? ST_OK : write_kept(salvage);
+}
+
+static status_t search_file(struct salvage *salvage) {
+    int fd;
+    status_t status = environment_share(salvage->order->from, &fd);
+    if (status != ST_OK)
+        return status == ST_CORRUPT ? ST_OK : status;
+    status = carve_records(fd, salvage->order->seed, take_found, salvage);
+    close(fd);
+    return status == ST_OK ? write_kept(salvage) : status;
+}
+
+static status_t copy(struct salvage *salvage) {
+    struct environment *from = salvage->order->from;
     /* The damage may have been to the lock file, or to a map that a new one will not have. */
     environment_close(from);
-    status_t status = copy_run(from, to, &salvage, totals);
-    salvage.backward = true;
-    if (status == ST_CORRUPT)
-        status = copy_run(from, to, &salvage, totals);
+    struct stamp stamp = {0};
+    bool stamped = stamp_read(from->directory, &stamp);
+    salvage->expected = stamp.records;
+    status_t status = snapshot_run(from, changes_check, NULL);
+    if (status != ST_OK && status != ST_CORRUPT)
+        return status;
+    salvage->changes_known = status == ST_OK;
+    TRY(follow_index(salvage, false));
+    if (salvage->order->totals.records >= salvage->expected)
+        return ST_OK;
+    bool can_tell_outdated = salvage->changes_known || (stamped && stamp.changes == 0);
+    return can_tell_outdated ? search_file(salvage) : follow_index(salvage, true);
+}
+
+status_t salvage_copy(struct salvage_order *order) {
+    struct salvage salvage = {.order = order};
+    status_t status = copy(&salvage);
     buffer_fini(&salvage.position);
     buffer_fini(&salvage.records);
-    return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
+    return status;
 }

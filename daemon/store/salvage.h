@@ -4,7 +4,12 @@
 
 #include "environment.h"
 
-/* Copies each record that is intact under `seed`. Damage in `from` is no failure: the walk goes up to it from
- * both ends. */
-MUST_CHECK status_t salvage_copy(struct environment *from, struct environment *to, uint64_t seed,
-                                 struct totals *totals);
+struct salvage_order {
+    struct environment *from, *to;
+    uint64_t seed;
+    const _Atomic bool *unwanted; /* ends the copy with ST_INTERRUPTED */
+    struct totals totals;         /* of `to`, afterwards */
+};
+
+/* Copies each record that is intact and current. Damage in `from` is no failure. */
+MUST_CHECK status_t salvage_copy(struct salvage_order *order);

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "environment_private.h"
+#include "changes.h"
 #include "guard.h"
 #include "record.h"
 
@@ -21,7 +21,8 @@ static status_t begin_and_visit(void *context) {
     const struct environment *environment = snapshot->environment;
     TRY(environment_result(
         environment, mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &snapshot->transaction), "read"));
-    environment_totals(environment, snapshot->transaction, &snapshot->totals);
+    TRY(environment_result(
+        environment, environment_totals(environment, snapshot->transaction, &snapshot->totals), "read"));
     return visit->function(snapshot, visit->context);
 }
 
@@ -45,10 +46,6 @@ status_t snapshot_run(struct environment *environment,
     return status;
 }
 
-static struct slice slice_of_val(MDB_val val) {
-    return slice_of(val.mv_data, val.mv_size);
-}
-
 static status_t read_result(const struct snapshot *snapshot, int result) {
     return result == MDB_NOTFOUND ? ST_MISS : environment_result(snapshot->environment, result, "read");
 }
@@ -60,7 +57,7 @@ status_t snapshot_get(struct snapshot *snapshot, struct slice key, struct stored
     TRY(read_result(snapshot,
                     mdb_get(snapshot->transaction, snapshot->environment->table, &position, &value)));
     *stored = (struct stored){.record = slice_of_val(value)};
-    return ST_OK;
+    return changes_vouch(snapshot, position, stored->record);
 }
 
 static int start_walk(struct snapshot *snapshot, struct slice after, MDB_val *position, MDB_val *value) {
@@ -99,7 +96,7 @@ status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct sto
     snapshot->last = stored->position;
     if (position.mv_size <= PLAIN_KEY_SIZE)
         stored->key = stored->position;
-    return ST_OK;
+    return changes_vouch(snapshot, position, stored->record);
 }
 
 void snapshot_prefetch(const struct stored *stored) {

@@ -1,5 +1,5 @@
 /* A consistent view of one environment, for one thread. End it soon: while it lasts, the file cannot reuse
- * its free pages. The bytes it gives are borrowed, and nothing has checked them. */
+ * its free pages. The bytes it gives are borrowed, and no checksum of theirs has been checked. */
 #pragma once
 
 #include "environment.h"

@@ -17,6 +17,7 @@ struct stamp_file {
 void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size) {
     struct stat file;
     stamp->file_size = fstat(data_fd, &file) == 0 ? (uint64_t)file.st_size : 0;
+    stamp->page_size = page_size;
     for (size_t page = 0; page < 2; page++)
         file_read_at(data_fd, stamp->meta[page], sizeof stamp->meta[page], page * page_size);
 }
@@ -35,6 +36,25 @@ bool stamp_contradicts(const struct stamp *known, const struct stamp *found) {
      * newer. */
     return found->transaction < known->transaction || words_changed(known, found, 0) == 1 ||
            words_changed(known, found, 1) == 1;
+}
+
+bool stamp_mend(const struct stamp *known, const char *data_file) {
+    enum { MAGIC_WORD = 2 };
+    int fd = open(data_file, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct stamp found = {0};
+    stamp_measure(&found, fd, known->page_size);
+    size_t page = words_changed(known, &found, 0) ? 0 : 1;
+    /* A whole page from another commit differs in more, and the pages that it names may be that commit's too.
+     */
+    bool broken = words_changed(known, &found, page) == 1 ||
+                  found.meta[page][MAGIC_WORD] != known->meta[page][MAGIC_WORD];
+    bool mended =
+        broken && words_changed(known, &found, !page) == 0 &&
+        pwrite(fd, known->meta[page], sizeof known->meta[page], (off_t)(page * known->page_size)) > 0;
+    close(fd);
+    return mended;
 }
 
 void stamp_write(const char *directory, const struct stamp *stamp) {

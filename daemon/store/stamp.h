@@ -9,16 +9,20 @@
 enum { META_WORDS = 32 };
 
 struct stamp {
-    uint64_t transaction, records;
-    uint64_t file_size;
+    uint64_t transaction, records, changes;
+    uint64_t file_size, page_size;
     uint64_t meta[2][META_WORDS];
 };
 
-/* Fills in the last two fields from the data file. */
+/* Fills in the last three fields from the data file. */
 void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size);
 
 /* Whether the file is in a state that no commits since `known` could have led to. */
 bool stamp_contradicts(const struct stamp *known, const struct stamp *found);
+
+/* Puts back a meta page that is wiped or has one word changed, if the other shows that no commit has
+ * followed. True if it did. */
+bool stamp_mend(const struct stamp *known, const char *data_file);
 
 /* A stamp that cannot be written or read only costs a check. */
 void stamp_write(const char *directory, const struct stamp *stamp);

@@ -65,6 +65,17 @@ void variant_files_set_aside(const char *variant) {
     rename(variant, PATH("%s.damaged", variant));
 }
 
+size_t variant_files_count_set_aside(const struct data_directory *directory) {
+    DIR *listing = opendir(directory->variants.text);
+    if (!listing)
+        return 0;
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        count += strstr(entry->d_name, ".damaged") != NULL;
+    closedir(listing);
+    return count;
+}
+
 static status_t fill_directory(const char *directory, struct slice description, uint64_t generation) {
     TRY(directory_create(directory, 0700));
     struct path first = variant_files_generation(directory, generation);

@@ -16,6 +16,7 @@ MUST_CHECK status_t variant_files_read(const char *variant, struct buffer *descr
 
 /* Renames a directory that has no readable description, so that its name can be used again. */
 void variant_files_set_aside(const char *variant);
+size_t variant_files_count_set_aside(const struct data_directory *directory);
 
 /* Calls `found` with each variant's path, and removes what an interrupted create or destroy left. */
 MUST_CHECK status_t variant_files_scan(const struct data_directory *directory,

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import shutil
+import struct
 import sys
 import tempfile
 import time
@@ -83,11 +84,24 @@ def kills(root, count, seed=0):
     return totals
 
 
+def misdirect(generator, data):
+    """Point one of the index's branches at a random leaf, which may be a freed one."""
+    pages = list(struct.iter_unpack(f"<10xH4xH{PAGE - 18}x", data.read_bytes()))
+    branch, leaf = (
+        generator.choice([i for i, (flags, _) in enumerate(pages) if flags == kind]) for kind in (1, 2)
+    )
+    with data.open("r+b") as file:
+        os.pwrite(file.fileno(), struct.pack("<I", leaf), branch * PAGE + pages[branch][1])
+    return data
+
+
 def harm(generator, directory):
     files = sorted(
         path for path in directory.rglob("*") if path.is_file() and "phonocache.lock" not in path.name
     )
     data = max(files, key=lambda path: path.stat().st_size)
+    if generator.random() < 0.1:
+        return misdirect(generator, data)
     path = data if generator.random() < 0.8 else generator.choice(files)
     size = path.stat().st_size
     kind = generator.choice(

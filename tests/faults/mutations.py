@@ -1,5 +1,6 @@
-"""Take each safeguard of direct reads out of a copy of the source, and require that a test notices."""
+"""Take each safeguard out of a copy of the source, and require that a test notices."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -23,7 +24,32 @@ MUTATIONS = {
         "test_core",
         [("daemon/core/hints.c", r"if \(transaction < hints", "if (0 && hints")],
     ),
+    "the table of changes": (
+        "test_damage.py::test_an_index_that_leads_to_a_freed_page_revives_no_old_value",
+        [("daemon/store/changes.c", r"if \(!snapshot->totals.changes", "if (1")],
+    ),
+    "the sync of a commit": (
+        "test_syncs.py::test_each_step_is_whole_or_absent_wherever_the_power_fails",
+        [("daemon/store/environment.c", "MDB_NOTLS", "MDB_NOTLS | MDB_NOSYNC")],
+    ),
+    "the sync of a directory": (
+        "test_syncs.py::test_each_step_is_whole_or_absent_wherever_the_power_fails",
+        [("daemon/store/durable.c", r"return durable_sync\(parent.text\)", "return ST_OK")],
+    ),
 }
+
+
+def run_test(build, test):
+    in_python = ".py" in test
+    targets = ["phonocached", "phonocache", "disk_faults"] if in_python else [test]
+    subprocess.run(["cmake", "--build", build, "-t", *targets], check=True, capture_output=True)
+    words = (
+        [sys.executable, "-m", "pytest", "-x", f"tests/integration/{test}"]
+        if in_python
+        else [build / "tests" / test]
+    )
+    programs = dict.fromkeys(["PHONOCACHE_TEST_PROGRAMS", "PHONOCACHE_TEST_TOOLS"], str(build / "bin"))
+    return subprocess.run(words, capture_output=True, text=True, cwd=ROOT, env={**os.environ, **programs})
 
 
 def main():
@@ -40,8 +66,7 @@ def main():
                 mutated, count = re.subn(pattern, replacement, (ROOT / file).read_text())
                 assert count, f"{file} no longer matches {pattern}"
                 (copy / file).write_text(mutated)
-            subprocess.run(["cmake", "--build", copy / "build", "-t", test], check=True, capture_output=True)
-            done = subprocess.run([copy / "build/tests" / test], capture_output=True, text=True)
+            done = run_test(copy / "build", test)
             figures = "".join(line for line in done.stdout.splitlines() if "stale" in line)
             print(f"without {name}: {test} {'fails' if done.returncode else 'STILL PASSES'}. {figures}")
             survivors += done.returncode == 0

@@ -1,11 +1,6 @@
 /* A row without a problem has a key, and is UTF-8 throughout. */
 #include "manifest/manifest.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "files.h"
 #include "fuzz.h"
 #include "text.h"
 
@@ -19,15 +14,11 @@ static bool is_fit(const struct manifest_row *row) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct manifest_options choices[] = {
         {0}, {.text_optional = true}, {.columns = "key,_,text"}, {.encoding = "latin1"}};
-    int fd = memfd_create("manifest", 0);
-    if (fd < 0 || !file_write_all(fd, slice_of(data, size)))
-        abort();
     struct manifest *manifest = NULL;
-    if (manifest_new(PATH("/proc/self/fd/%d", fd), &choices[size % COUNT_OF(choices)], &manifest) == ST_OK)
+    if (manifest_new(fuzz_file(data, size).text, &choices[size % COUNT_OF(choices)], &manifest) == ST_OK)
         for (struct manifest_row row; manifest_next(manifest, &row) == ST_OK;)
             if (!row.problem && !is_fit(&row))
                 abort();
     manifest_free(manifest);
-    close(fd);
     return 0;
 }

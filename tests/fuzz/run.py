@@ -35,6 +35,7 @@ def seeds():
         "frame": [wire.frame(request, b"attached")],
         "record": [variant.int32_record("k", [1, 2], "text"), variant.record("k", msgpack.packb(tree))],
         "npy": [npy(np.ones(3, "i2")), npy(np.ones((2, 3), ">c8", order="F"))],
+        "symbols": [b"_ 0\na 1\r\n", b"a\n \nb", b'["_", "a"]', b'{"phoneme_id_map": {"a": [1, 2]}}'],
         "manifest": [
             path.read_bytes() for path in (ROOT / "tests/inputs").iterdir() if path.suffix != ".json"
         ],

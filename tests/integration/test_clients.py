@@ -72,12 +72,19 @@ def test_a_thousand_clients_and_ten_thousand_that_vanish_leave_nothing(daemon, c
                 client.connect(str(daemon.socket))
                 client.sendall(farewell)
         wait_until(lambda: cache.status()["connections"] == 1)
-        return descriptors(daemon), heap_mib(daemon)
+        wait_until(lambda: heap_mib(daemon) < idle + 3)
+        return descriptors(daemon)
 
-    (files, heap), (later_files, later_heap) = crowd(), crowd()
-    assert later_files == files
-    # The peak depends on how many of them the daemon had accepted at once.
-    assert max(heap, later_heap) < 100
+    idle = heap_mib(daemon)
+    assert crowd() == crowd()
+
+
+@pytest.mark.slow
+def test_a_client_that_stalls_in_a_frame_is_dropped(daemon):
+    with wire.Connection(daemon.socket) as stalled, wire.Connection(daemon.socket) as idle:
+        stalled.socket.sendall(wire.frame({"op": wire.PUT}, bytes(1000))[:-1])
+        assert stalled.is_closed()
+        assert "status" not in idle.call(wire.STATUS)
 
 
 @needs_root

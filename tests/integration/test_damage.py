@@ -1,13 +1,22 @@
 """Crashes and damaged files."""
 
 import os
+import struct
 
+import numpy as np
 import pytest
 
 import phonocache
 from faults import campaigns
 from support.building import EXEC
 from support.programs import flip_bit
+
+PAGE = os.sysconf("SC_PAGESIZE")
+
+
+def overwrite(path, at, data):
+    with path.open("r+b") as file:
+        os.pwrite(file.fileno(), data, at)
 
 
 @pytest.fixture(autouse=True)
@@ -46,8 +55,7 @@ def test_a_lost_page_costs_its_own_records_and_status_says_so(daemon, cache, run
     data = daemon.data_file()
     if not running:
         daemon.stop()
-    with data.open("r+b") as file:
-        os.pwrite(file.fileno(), bytes(4096), file.read().index(b"value 0500") // 4096 * 4096)
+    overwrite(data, data.read_bytes().index(b"value 0500") // PAGE * PAGE, bytes(PAGE))
     if not running:
         daemon.start()
     assert "could not be saved" in daemon.cli("verify", status=1).stderr
@@ -84,16 +92,57 @@ def test_a_file_that_went_back_a_commit_revives_no_old_value(daemon, cache):
     assert (daemon.start().dataset("d")["lost"], dataset.get("k")) == (1, None)
 
 
-def test_an_older_meta_page_with_a_raised_id_revives_no_old_value(daemon, cache):
+@pytest.mark.parametrize("page", [0, 1])
+@pytest.mark.parametrize(
+    ("at", "damage"), [(144, b"\7"), (128, b"\2"), (0, bytes(PAGE))], ids=["id", "root", "wiped"]
+)
+def test_a_damaged_meta_page_loses_nothing(daemon, cache, page, at, damage):
     dataset = cache.dataset("d")
     dataset["k"] = "old"
     dataset["k"] = "new"
     daemon.stop()
-    with daemon.data_file().open("r+b") as file:
-        at = os.sysconf("SC_PAGESIZE") + 144  # the first commit's id, in the second meta page
-        assert os.pread(file.fileno(), 1, at) == b"\1"
-        os.pwrite(file.fileno(), b"\3", at)
-    assert (daemon.start().dataset("d")["lost"], dataset.get("k")) == (1, None)
+    overwrite(daemon.data_file(), page * PAGE + at, damage)
+    assert (daemon.start().dataset("d")["lost"], dataset.get("k")) == (0, "new")
+
+
+@pytest.mark.parametrize("left", ["new", None], ids=["overwritten", "deleted"])
+def test_an_index_that_leads_to_a_freed_page_revives_no_old_value(daemon, either_path, left):
+    dataset = either_path.dataset("d")
+    dataset.put_many((f"k{i:04}", f"value {i:04}" * 10) for i in range(1000))
+    dataset.put("k0500", left) if left else dataset.pop("k0500")
+    daemon.stop()
+    data = daemon.data_file().read_bytes()
+    old, new = data.index(b"value 0500") // PAGE, data.rindex(b"value 0501") // PAGE
+    # A branch's node starts with a page number, and ends with that page's first key.
+    overwrite(daemon.data_file(), data.rindex(struct.pack("<IHHc", new, 0, 5, b"k")), struct.pack("<I", old))
+    daemon.start()
+    assert [dataset.get("k0500") for _ in range(3)] == [left] * 3
+    assert (daemon.dataset("d")["damaged_at"] > 0, len(dataset)) == (True, 1000 - (left is None))
+
+
+def test_records_between_two_lost_pages_are_saved_in_their_current_version(daemon, cache):
+    dataset = cache.dataset("d")
+    dataset.put_many((f"k{i:04}", f"value {i:04}" * 10) for i in range(1000))
+    dataset["k0500"] = "new"
+    del dataset["k0501"]
+    daemon.stop()
+    for needle in (b"value 0200", b"value 0800"):
+        overwrite(
+            daemon.data_file(), daemon.data_file().read_bytes().index(needle) // PAGE * PAGE, bytes(PAGE)
+        )
+    daemon.start().cli("verify", status=1)
+    assert dataset.get_many(["k0499", "k0500", "k0501"]) == ["value 0499" * 10, "new", None]
+    assert daemon.dataset("d")["lost"] < 80
+
+
+def test_a_file_cut_in_half_keeps_the_first_half(daemon, cache):
+    dataset = cache.dataset("d")
+    for i in range(20):
+        dataset[f"k{i:02}"] = np.full(40_000, i)
+    daemon.stop()
+    os.truncate(daemon.data_file(), daemon.data_file().stat().st_size // 2)
+    assert daemon.start().dataset("d")["lost"] in (10, 11)
+    assert all((dataset[f"k{i:02}"] == i).all() for i in range(9))
 
 
 @pytest.mark.parametrize(("names", "left"), [(["variant"], 1), (["variant", "variant.spare"], None)])
@@ -104,4 +153,5 @@ def test_a_lost_description(daemon, cache, names, left):
         (daemon.data_file().parents[1] / name).write_text("x")
     dataset = phonocache.connect(daemon.start().socket).dataset("d")
     assert dataset.get("k") == left
+    assert ("Lost whole" in daemon.cli("status").stdout) == (left is None)
     dataset["again"] = 1

@@ -12,6 +12,7 @@ import xxhash
 from . import wire
 
 VARIANT = wire.Variant("format/1", {"hop": 256, "gain": 0.5})
+MDB_CREATE = 0x40000
 LONG_KEY = "語" * 200
 EXPECTED = {
     "ids": np.array([7, 8, 9], "i4"),
@@ -28,15 +29,19 @@ def write_lmdb(directory, records):
     lmdb = ctypes.CDLL("liblmdb.so.0")
     environment, transaction, table = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_uint()
     assert lmdb.mdb_env_create(ctypes.byref(environment)) == 0
+    assert lmdb.mdb_env_set_maxdbs(environment, 2) == 0
     assert lmdb.mdb_env_open(environment, os.fsencode(directory), 0, 0o600) == 0
     assert lmdb.mdb_txn_begin(environment, None, 0, ctypes.byref(transaction)) == 0
-    assert lmdb.mdb_dbi_open(transaction, None, 0, ctypes.byref(table)) == 0
-    for text, record in records.items():
-        key = text.encode()
-        key = key if len(key) <= 400 else key[:400] + xxhash.xxh3_128_digest(key)
-        assert (
-            lmdb.mdb_put(transaction, table, *(ctypes.byref(Value(len(b), b)) for b in (key, record)), 0) == 0
-        )
+    keys = {text.encode(): record for text, record in records.items()}
+    keys = {key if len(key) <= 400 else key[:400] + xxhash.xxh3_128_digest(key): keys[key] for key in keys}
+    checksums = {b"ids": int.from_bytes(keys[b"ids"][8:16], "little"), b"deleted": 0}
+    changes = {
+        key: struct.pack("<QQ", sum_, xxhash.xxh3_64_intdigest(key, sum_)) for key, sum_ in checksums.items()
+    }
+    for name, entries in {b"records": keys, b"changes": changes}.items():
+        assert lmdb.mdb_dbi_open(transaction, name, MDB_CREATE, ctypes.byref(table)) == 0
+        for entry in entries.items():
+            assert lmdb.mdb_put(transaction, table, *(ctypes.byref(Value(len(b), b)) for b in entry), 0) == 0
     assert lmdb.mdb_txn_commit(transaction) == 0
     lmdb.mdb_env_close(environment)
 

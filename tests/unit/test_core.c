@@ -25,7 +25,7 @@ static struct {
     struct path path;
     struct data_directory directory;
     struct core *core;
-    struct job *lanes[2];
+    struct job *lanes[LANE_COUNT];
     size_t commits;
     struct identity identity;
     struct client clients[4];

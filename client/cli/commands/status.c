@@ -47,12 +47,20 @@ static void print_for_people(const json_t *status) {
     table_finish(&table);
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const json_t *dataset = json_array_get(datasets, i);
-        if (field_number(dataset, "damaged_at"))
+        if (json_is_true(json_object_get(dataset, "damaged")))
+            printf("\n%s is damaged on disk, and is being salvaged.\n",
+                   QUOTE_TEXT(field_text(dataset, "name")));
+        else if (field_number(dataset, "damaged_at"))
             printf("\n%s was damaged on disk and lost %" PRIu64
                    " record%s; the daemon's log has the details.\n",
                    QUOTE_TEXT(field_text(dataset, "name")), field_number(dataset, "lost"),
                    plural(field_number(dataset, "lost")));
     }
+    uint64_t unreadable = field_number(status, "unreadable");
+    if (unreadable)
+        printf("\nLost whole, names included: %" PRIu64
+               " dataset%s. Removing phonocache.data/*.damaged in %s frees the space.\n",
+               unreadable, plural(unreadable), QUOTE_TEXT(field_text(status, "dir")));
 }
 
 static status_t run(struct invocation *invocation) {
