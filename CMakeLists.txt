@@ -31,6 +31,8 @@ if(PHONOCACHE_SANITIZE)
 endif()
 
 if(SKBUILD)
+  # A read crosses several small files, and takes about a microsecond.
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
   set(program_dir ${SKBUILD_SCRIPTS_DIR})
 else()
   set(program_dir ${CMAKE_INSTALL_BINDIR})

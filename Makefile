@@ -11,13 +11,13 @@ BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev pytho
 TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 
-.PHONY: demo test test-c test-sanitized test-threads test-python test-fuzz test-systemd fuzzers fuzz mutations faults lint format bench clean package tools
+.PHONY: demo test test-c test-sanitized test-threads test-python test-fuzz test-systemd fuzzers fuzz mutations faults lint format bench test-bench bench-tools clean package tools
 .NOTPARALLEL:
 
 demo: package
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
-test: test-c test-sanitized test-threads test-fuzz test-python
+test: test-c test-sanitized test-threads test-fuzz test-python test-bench
 
 # $(call configure,DIRECTORY,OPTIONS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_TESTS=ON -DPHONOCACHE_WERROR=ON $(2)
@@ -77,8 +77,16 @@ format: tools
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 
-bench: tools
-	$(BIN)/python tests/bench/run.py
+bench: bench-tools
+	PYTHONPATH=tests $(BIN)/python -m bench $(PARTS)
+
+test-bench: bench-tools
+	PYTHONPATH=tests $(BIN)/python -m bench --quick --chart build/chart.svg >/dev/null
+
+# The benchmark prefers a valkey-server on $PATH, which Debian 12 lacks.
+bench-tools: tools
+	@scripts/install-packages redis-server memcached espeak-ng
+	$(PIP) -r tests/bench/requirements.txt
 
 clean:
 	rm -rf build .venv

@@ -61,6 +61,7 @@ static status_t serve(const struct options *options, const struct data_directory
                  .socket = listener.path.text,
                  .max_value_size = options->max_value_size,
                  .max_size = options->max_size,
+                 .linger_ms = 20,
                  .private = private,
                  .activated = inherited >= 0},
         .listener = &listener,

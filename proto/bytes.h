@@ -42,6 +42,12 @@ static inline bool slice_equal(struct slice a, struct slice b) {
     return a.size == b.size && slice_starts_with(a, b);
 }
 
+/* In byte order, as memcmp() and LMDB have it. */
+static inline int slice_compare(struct slice a, struct slice b) {
+    int order = a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 static inline bool slice_is(struct slice slice, const char *text) {
     return slice_equal(slice, slice_of_text(text));
 }

@@ -2,7 +2,10 @@
  *
  * A reader takes no lock and may see a slot half-changed. That is harmless: it accepts only a record
  * whose key is its own and whose checksum it saw in the slot, and the daemon zeroes that checksum
- * before it acknowledges a change to the key. */
+ * before it acknowledges a change to the key.
+ *
+ * Behind its slots a table may hold copies of small records, which are read without a system call. Unlike the
+ * data file, a sealed table cannot shrink under a reader's map. */
 #pragma once
 
 #include <stdatomic.h>
@@ -14,6 +17,9 @@ enum { HINT_LAYOUT_VERSION = 1, HINT_MAX_PROBES = 64 };
 /* The bits of the owner word that hold a thread id. The kernel clears them when that thread dies. */
 #define HINT_OWNER_MASK 0x3fffffffU
 
+/* Set in an offset that counts from the start of the table, to a copy. */
+#define HINT_IN_TABLE (1ULL << 63)
+
 struct hint_slot {
     _Atomic uint32_t tag; /* 0 if the slot was never used, which ends a search */
     _Atomic uint32_t size;
@@ -24,7 +30,8 @@ struct hint_slot {
 struct hint_table {
     uint64_t version;
     uint64_t slot_count;
-    uint8_t reserved[48];
+    uint64_t copies_size; /* the room behind the slots */
+    uint8_t reserved[40];
     union {
         _Atomic uint32_t owner; /* the first word of a robust mutex that the daemon holds */
         uint8_t mutex[64];
@@ -50,8 +57,9 @@ static inline size_t hint_home(const struct hint_table *table, uint64_t key_hash
     return (key_hash >> 32) * table->slot_count >> 32;
 }
 
-static inline size_t hint_table_size(uint64_t slot_count) {
-    return sizeof(struct hint_table) + (slot_count + HINT_MAX_PROBES) * sizeof(struct hint_slot);
+static inline size_t hint_table_size(uint64_t slot_count, uint64_t copies_size) {
+    return sizeof(struct hint_table) + (slot_count + HINT_MAX_PROBES) * sizeof(struct hint_slot) +
+           copies_size;
 }
 
 /* False for good once the daemon has retired the table, or has died. */
@@ -73,4 +81,12 @@ static inline bool hint_find(const struct hint_table *table, uint64_t key_hash, 
         return hint->checksum != 0;
     }
     return false;
+}
+
+/* The copy that a hint points to; empty if it points into the data file. Nothing has checked these bytes. */
+static inline struct slice hint_copy(const struct hint_table *table, const struct hint *hint) {
+    uint64_t offset = hint->offset ^ HINT_IN_TABLE;
+    bool within = offset < HINT_IN_TABLE &&
+                  offset + hint->size <= hint_table_size(table->slot_count, table->copies_size);
+    return within ? slice_of((const uint8_t *)table + offset, hint->size) : NO_SLICE;
 }

@@ -256,6 +256,10 @@ typedef struct pc_query {
 /* PC_MISS if there is no such record. */
 PC_CHECKED pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record);
 
+/* The record, if it is to be had without any waiting, as small ones in a small dataset are once pc_get() has
+ * been used. NULL says nothing about the key. This is for callers that would have to release a lock around
+ * pc_get(). */
+PC_API pc_record *pc_peek(pc_dataset *dataset, pc_query query);
 /* A miss leaves NULL. All records come from one generation. On failure all are NULL. */
 PC_CHECKED pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count,
                                  pc_record **records);

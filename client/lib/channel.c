@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -159,12 +161,26 @@ static status_t receive_all(const struct channel *channel, uint8_t *to, size_t s
     return ST_OK;
 }
 
-static status_t receive_frame(const struct channel *channel, struct patience *patience,
-                              struct answer *answer) {
+/* Waking a sleeping CPU takes about as long as a reply from memory. So while replies come that fast, the next
+ * is awaited awake, giving way to whatever else wants the CPU. */
+static status_t await_reply(struct channel *channel, const struct patience *patience) {
+    enum { QUICK_NS = 150000 };
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + QUICK_NS;
+    for (bool awake = channel->answers_quickly; awake; awake = clock_ns(CLOCK_MONOTONIC) < deadline) {
+        if (poll(&(struct pollfd){.fd = channel->fd, .events = POLLIN}, 1, 0) > 0)
+            return ST_OK;
+        sched_yield();
+    }
+    TRY(patience_poll(patience, channel->fd, POLLIN));
+    channel->answers_quickly = clock_ns(CLOCK_MONOTONIC) < deadline;
+    return ST_OK;
+}
+
+static status_t receive_frame(struct channel *channel, struct patience *patience, struct answer *answer) {
     if (channel->fd < 0)
         return hung_up();
     uint8_t prefix[FRAME_PREFIX_SIZE];
-    TRY(patience_poll(patience, channel->fd, POLLIN));
+    TRY(await_reply(channel, patience));
     TRY(receive_all(channel, prefix, sizeof prefix, patience, answer));
     struct frame *frame = &answer->frame;
     TRY(frame_init(frame, prefix, CEILING_VALUE_SIZE + BATCH_BYTES + MAX_RECORD_OVERHEAD));

@@ -15,7 +15,7 @@ struct channel {
     int fd; /* -1 once dead */
     uint64_t last_id;
     uint64_t requests_sent; /* whole */
-    bool greeted;
+    bool greeted, answers_quickly;
     pid_t daemon_pid; /* in this process's namespace; 0 if it is outside */
     size_t max_value_size;
 };

@@ -2,7 +2,6 @@
  * Whatever goes wrong with the cache, the caller gets its values. */
 #include <stdlib.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "clock.h"
 #include "decode.h"
@@ -30,8 +29,8 @@ static uint64_t now_micros(void) {
 static uint64_t thread_name(void) {
     static _Thread_local uint64_t name;
     static _Thread_local pid_t named_in;
-    if (named_in != getpid()) {
-        named_in = getpid();
+    if (named_in != process_id()) {
+        named_in = process_id();
         if (getrandom(&name, sizeof name, GRND_NONBLOCK) != sizeof name)
             name = clock_ns(CLOCK_MONOTONIC) << 22 ^ (uint64_t)named_in;
     }

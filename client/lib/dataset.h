@@ -17,7 +17,7 @@ struct pc_dataset {
     bool read_only;
 
     struct direct *direct; /* under the process lock */
-    _Atomic bool direct_worth_asking;
+    _Atomic bool direct_worth_asking, direct_has_copies;
     struct hit_tally hits;
     _Atomic bool warned; /* that its values are computed but not stored */
     bool is_internal;

@@ -1,8 +1,11 @@
 #include "direct.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "decode.h"
@@ -28,7 +31,8 @@ static struct direct *map_table(struct answer *answer) {
     if (table == MAP_FAILED)
         return NULL;
     bool usable = table->version == HINT_LAYOUT_VERSION && table->slot_count <= UINT32_MAX &&
-                  hint_table_size(table->slot_count) <= size;
+                  table->copies_size <= size &&
+                  hint_table_size(table->slot_count, table->copies_size) <= size;
     struct direct *direct = usable ? malloc(sizeof *direct) : NULL;
     if (!direct) {
         munmap((void *)table, size);
@@ -54,6 +58,7 @@ static status_t ask_for_table(pc_dataset *dataset, enum effort effort, struct di
         process_lock();
         struct direct *replaced = dataset->direct;
         dataset->direct = *direct;
+        dataset->direct_has_copies = (*direct)->table->copies_size != 0;
         process_unlock();
         direct_release(replaced);
     }
@@ -85,11 +90,45 @@ static bool is_wanted(const struct record *layout, const struct hint *hint, pc_q
            record_has_source(layout, slice_of_source(query.source));
 }
 
-static bool read_whole(const struct direct *direct, const struct hint *hint, uint64_t seed,
-                       pc_record **record) {
-    *record = record_new(hint->size);
-    return *record && file_read_at(direct->data_fd, (*record)->bytes, hint->size, hint->offset) &&
-           record_open(slice_of((*record)->bytes, hint->size), seed, &(*record)->layout);
+static bool find_hint(const struct direct_reader *reader, pc_query query, struct hint *hint) {
+    const struct hint_table *table = reader->direct->table;
+    /* In this order: a table that is live now was live when it gave the hint. */
+    return hint_find(table, identity_hash_key(reader->identity, slice_of_bytes(query.key)), hint) &&
+           hint_table_live(table);
+}
+
+static void advise(const struct direct *direct, const struct hint *hint) {
+    posix_fadvise(direct->data_fd, (off_t)hint->offset, hint->size, POSIX_FADV_WILLNEED);
+}
+
+/* False if the bytes are not all in memory. The disk then gets the whole batch at once. */
+static bool read_if_warm(struct direct_reader *reader, const struct hint *hint, void *to) {
+    struct direct *direct = reader->direct;
+    ssize_t size =
+        preadv2(direct->data_fd, &(struct iovec){to, hint->size}, 1, (off_t)hint->offset, RWF_NOWAIT);
+    if (size == hint->size)
+        return true;
+    if (size < 0 && errno != EAGAIN) {
+        direct->always_waits = true;
+        return false;
+    }
+    reader->advised = true;
+    advise(direct, hint);
+    struct hint next;
+    for (size_t i = 0; i < reader->ahead_count; i++)
+        if (find_hint(reader, reader->ahead[i], &next) && !(next.offset & HINT_IN_TABLE))
+            advise(direct, &next);
+    return false;
+}
+
+static bool read_whole(struct direct_reader *reader, const struct hint *hint, pc_record **record) {
+    if (!(*record = record_new(hint->size)))
+        return false;
+    uint8_t *bytes = (*record)->bytes;
+    bool worth_asking = reader->ahead_count && !reader->advised && !reader->direct->always_waits;
+    return ((worth_asking && read_if_warm(reader, hint, bytes)) ||
+            file_read_at(reader->direct->data_fd, bytes, hint->size, hint->offset)) &&
+           record_open(slice_of(bytes, hint->size), reader->identity->seed, &(*record)->layout);
 }
 
 static bool read_part(const struct direct *direct, const struct hint *hint, uint64_t seed,
@@ -118,18 +157,51 @@ static bool read_part(const struct direct *direct, const struct hint *hint, uint
     return record_open_part(slice_of(bytes, size), seed, blocks, &(*record)->layout);
 }
 
-pc_record *direct_read(const struct direct *direct, const struct identity *identity, pc_query query,
-                       enum part part, struct slice blocks) {
-    struct hint hint;
-    /* In this order: a table that is live now was live when it gave the hint. */
-    if (!hint_find(direct->table, identity_hash_key(identity, slice_of_bytes(query.key)), &hint) ||
-        !hint_table_live(direct->table))
-        return NULL;
-    pc_record *record = NULL;
-    bool intact = part == PART_WHOLE ? read_whole(direct, &hint, identity->seed, &record)
-                                     : read_part(direct, &hint, identity->seed, blocks, &record);
-    if (intact && is_wanted(&record->layout, &hint, query))
+static pc_record *take_copy(struct slice copy) {
+    pc_record *record = copy.size ? record_new(copy.size) : NULL;
+    if (record)
+        slice_copy(record->bytes, copy);
+    return record;
+}
+
+static bool copy_intact(pc_record *record, const struct hint *hint, uint64_t seed) {
+    return record && record_open(slice_of(record->bytes, hint->size), seed, &record->layout);
+}
+
+static pc_record *keep_if_wanted(pc_record *record, bool intact, const struct hint *hint, pc_query query) {
+    if (intact && is_wanted(&record->layout, hint, query))
         return record;
     pc_record_free(record);
     return NULL;
+}
+
+pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part part, struct slice blocks) {
+    struct hint hint;
+    if (!find_hint(reader, query, &hint))
+        return NULL;
+    uint64_t seed = reader->identity->seed;
+    pc_record *record = NULL;
+    bool intact;
+    /* A copy has one block at most, so all of it serves for any part. */
+    if (hint.offset & HINT_IN_TABLE)
+        intact = copy_intact(record = take_copy(hint_copy(reader->direct->table, &hint)), &hint, seed);
+    else if (part == PART_WHOLE)
+        intact = read_whole(reader, &hint, &record);
+    else
+        intact = read_part(reader->direct, &hint, seed, blocks, &record);
+    return keep_if_wanted(record, intact, &hint, query);
+}
+
+pc_record *direct_read_copy(pc_dataset *dataset, pc_query query) {
+    if (!dataset->direct_has_copies)
+        return NULL;
+    struct hint hint = {0};
+    pc_record *record = NULL;
+    /* The lock keeps the table mapped, for less than a reference would cost. */
+    process_lock();
+    struct direct_reader reader = {.direct = dataset->direct, .identity = &dataset->identity};
+    if (reader.direct && find_hint(&reader, query, &hint))
+        record = take_copy(hint_copy(reader.direct->table, &hint));
+    process_unlock();
+    return keep_if_wanted(record, copy_intact(record, &hint, dataset->identity.seed), &hint, query);
 }

@@ -57,9 +57,11 @@ status_t fetch_directly(struct fetch *fetch) {
     if (!direct)
         return ST_OK;
     status_t status = ST_OK;
+    struct direct_reader reader = {.direct = direct, .identity = &dataset->identity};
     for (size_t i = 0; i < fetch->count && status == ST_OK; i++) {
-        pc_record *record =
-            direct_read(direct, &dataset->identity, fetch->queries[i], fetch->part, fetch->blocks);
+        reader.ahead = fetch->queries + i + 1;
+        reader.ahead_count = fetch->count - i - 1;
+        pc_record *record = direct_read(&reader, fetch->queries[i], fetch->part, fetch->blocks);
         if (record) {
             status = accept_record(fetch, i, record);
             fetch->generation = direct->generation;

@@ -2,7 +2,7 @@
 
 #include "clock.h"
 
-enum { REPORT_HITS = 1024, REPORT_MS = 1000 };
+enum { REPORT_HITS = 65536, REPORT_MS = 1000 };
 
 static struct hit_tally *tally_of(struct resource *resource) {
     return CONTAINER_OF(resource, struct hit_tally, resource);

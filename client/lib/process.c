@@ -1,9 +1,16 @@
 #include "process.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, resource) resources;
+
+static pid_t pid;
+
+pid_t process_id(void) {
+    return pid;
+}
 
 void process_lock(void) {
     pthread_mutex_lock(&lock);
@@ -14,6 +21,7 @@ void process_unlock(void) {
 }
 
 static void in_child(void) {
+    pid = getpid();
     struct resource *resource;
     LIST_FOREACH (resource, &resources, entry)
         resource->after_fork(resource);
@@ -21,6 +29,7 @@ static void in_child(void) {
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
+    pid = getpid();
     pthread_atfork(process_lock, process_unlock, in_child);
 }
 

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <sys/queue.h>
+#include <sys/types.h>
 
 /* The library's one lock. It guards pointers and lists, is never held across a wait, and fork() takes it. */
 void process_lock(void);
 void process_unlock(void);
+
+/* As getpid(), without the system call. */
+pid_t process_id(void);
 
 /* Something that a forked child has to put right at once. */
 struct resource {

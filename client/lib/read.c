@@ -1,7 +1,19 @@
 /* The public calls that read records. */
 #include <stdlib.h>
 
+#include "decode.h"
+#include "direct.h"
 #include "fetch.h"
+
+pc_record *pc_peek(pc_dataset *dataset, pc_query query) {
+    pc_record *record = direct_read_copy(dataset, query);
+    if (record && record_decode(record, true) == ST_OK) {
+        hit_tally_add(&dataset->hits, 1);
+        return record;
+    }
+    pc_record_free(record);
+    return NULL;
+}
 
 pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record) {
     uint8_t outcome;

@@ -7,6 +7,11 @@
 /* The longest keys still fit one message. */
 enum { KEYS_PER_DELETE = 512 };
 
+/* LMDB rewrites each page that a commit touches, so small records in random order cost a page each, in time
+ * and in free space. A batch therefore gathers several requests' worth of them, and sends them in the order
+ * of keys. */
+#define SORTED_BYTES (16 * MIB)
+
 struct pc_batch {
     pc_dataset *dataset;
     struct buffer records;
@@ -39,7 +44,40 @@ void pc_batch_add_time(pc_batch *batch, double seconds) {
 }
 
 bool pc_batch_full(const pc_batch *batch) {
-    return batch->count >= MAX_BATCH || batch->records.size >= BATCH_BYTES;
+    return batch->records.size >= (batch->count > MAX_BATCH ? SORTED_BYTES : BATCH_BYTES);
+}
+
+struct entry {
+    struct slice key, record;
+};
+
+/* Of two records with one key, the later stays later. */
+static int compare_entries(const void *first, const void *second) {
+    const struct entry *a = first;
+    const struct entry *b = second;
+    int order = slice_compare(a->key, b->key);
+    return order ? order : (a->record.data > b->record.data) - (a->record.data < b->record.data);
+}
+
+/* Without memory for that, the order stays. */
+static void sort_records(pc_batch *batch) {
+    struct entry *entries = malloc(batch->count * sizeof *entries);
+    if (!entries)
+        return;
+    struct slice rest = buffer_slice(&batch->records);
+    size_t count = 0;
+    for (struct record record; record_locate(rest, &record); rest = slice_after(rest, record_size(&record)))
+        entries[count++] = (struct entry){record.key, record_bytes(&record)};
+    qsort(entries, count, sizeof *entries, compare_entries);
+    struct buffer sorted = {0};
+    uint8_t *to = buffer_extend(&sorted, batch->records.size);
+    for (size_t i = 0; to && i < count; i++)
+        to = slice_copy(to, entries[i].record);
+    if (to) {
+        buffer_fini(&batch->records);
+        batch->records = sorted;
+    }
+    free(entries);
 }
 
 /* Seals and sends as many of the first records as make one request. */
@@ -53,20 +91,23 @@ static status_t commit_some(pc_batch *batch) {
         record_seal(batch->records.data + size, dataset->identity.seed);
         record_locate(slice_after(buffer_slice(&batch->records), size), &record);
     }
+    double seconds = batch->seconds * (double)count / (double)batch->count;
     struct call call = {.request = {.op = OP_PUT,
-                                    .micros = (uint64_t)(batch->seconds * 1e6) + (batch->seconds > 0),
+                                    .micros = (uint64_t)(seconds * 1e6) + (seconds > 0),
                                     .attachment = slice_of(batch->records.data, size)}};
     status_t status = dataset_call_to_store(dataset, &call);
     answer_fini(&call.answer);
     TRY(status);
     buffer_consume(&batch->records, size);
     batch->count -= count;
-    batch->seconds = 0;
+    batch->seconds = batch->count ? batch->seconds - seconds : 0;
     return ST_OK;
 }
 
 pc_status pc_batch_commit(pc_batch *batch) {
     status_t status = batch->count ? dataset_attach_to_store(batch->dataset, EFFORT_PERSIST) : ST_OK;
+    if (batch->count > MAX_BATCH)
+        sort_records(batch);
     while (status == ST_OK && batch->count)
         status = commit_some(batch);
     struct record only = {0};

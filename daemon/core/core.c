@@ -42,6 +42,7 @@ static void save_counters(struct core *core) {
 
 void core_tick(struct core *core) {
     waiters_tick(core);
+    writer_tick(core->writer);
     if (core->stopping)
         return;
     if (data_directory_removed(core->options.directory)) {
@@ -64,6 +65,7 @@ uint64_t core_write_ms(const struct core *core) {
 
 void core_begin_stop(struct core *core) {
     core->stopping = true;
+    writer_tick(core->writer);
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link)
         variant->copy_unwanted = true;

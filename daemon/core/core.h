@@ -32,6 +32,7 @@ struct core_options {
     size_t max_value_size;
     uint64_t max_size;           /* of all data files; 0 for no limit */
     size_t max_open_generations; /* 0 for no limit */
+    uint64_t linger_ms;          /* the least time between commits that nobody waits for */
     bool private;                /* admit the daemon's own user only */
     bool activated;              /* systemd owns the socket */
 };

@@ -1,6 +1,7 @@
 #include "hint_fill.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "clock.h"
 #include "hints.h"
@@ -21,10 +22,13 @@ struct fill {
     struct buffer position;
     uint64_t transaction;
     struct failure result; /* ST_MISS at the end */
+    bool copying, was_outgrown;
+    struct buffer copies;
     size_t count;
     struct {
         uint64_t key_hash;
         struct hint hint;
+        size_t copy_size;
     } found[CHUNK_RECORDS];
 };
 
@@ -36,26 +40,38 @@ struct hint hint_of(struct snapshot *snapshot, const struct stored *stored, cons
 }
 
 void hint_offer(struct generation *generation, uint64_t key_hash, const struct hint *hint,
-                uint64_t transaction) {
+                struct slice record, uint64_t transaction) {
     if (generation->hints && hint->checksum &&
         !(generation->lease_count && lease_hides_hint(generation, key_hash)))
-        hints_publish(generation->hints, key_hash, hint, transaction);
+        hints_publish(generation->hints, key_hash, *hint, record, transaction);
+}
+
+static void take_record(struct fill *fill, struct snapshot *snapshot, const struct stored *stored) {
+    const struct identity *identity = &fill->generation->variant->identity;
+    struct record record;
+    if (!record_open_head(stored->record, identity->seed, &record))
+        return;
+    size_t start = fill->copies.size;
+    if (fill->copying && stored->record.size <= HINT_MAX_COPY &&
+        record_size(&record) == stored->record.size) {
+        buffer_append(&fill->copies, stored->record.data, stored->record.size);
+        if (!record_open(slice_after(buffer_slice(&fill->copies), start), identity->seed,
+                         &(struct record){0}))
+            fill->copies.size = start;
+    }
+    fill->found[fill->count].key_hash = identity_hash_key(identity, record.key);
+    fill->found[fill->count].hint = hint_of(snapshot, stored, &record);
+    fill->found[fill->count++].copy_size = fill->copies.size - start;
 }
 
 static status_t collect_hints(struct snapshot *snapshot, void *context) {
     struct fill *fill = context;
-    const struct identity *identity = &fill->generation->variant->identity;
     fill->transaction = snapshot->totals.transaction;
     uint64_t deadline = clock_coarse_ms() + CHUNK_MS;
     struct stored stored;
     do {
         TRY(snapshot_next(snapshot, buffer_slice(&fill->position), &stored));
-        struct record record;
-        if (record_open_head(stored.record, identity->seed, &record)) {
-            fill->found[fill->count].key_hash = identity_hash_key(identity, record.key);
-            fill->found[fill->count].hint = hint_of(snapshot, &stored, &record);
-            fill->count++;
-        }
+        take_record(fill, snapshot, &stored);
     } while (fill->count < CHUNK_RECORDS && clock_coarse_ms() <= deadline);
     fill->position.size = 0;
     buffer_append(&fill->position, stored.position.data, stored.position.size);
@@ -64,7 +80,7 @@ static status_t collect_hints(struct snapshot *snapshot, void *context) {
 
 static void read_chunk(struct job *job) {
     struct fill *fill = CONTAINER_OF(job, struct fill, job);
-    fill->count = 0;
+    fill->count = fill->copies.size = 0;
     failure_save(&fill->result, snapshot_run(fill->generation->environment, collect_hints, fill));
 }
 
@@ -74,28 +90,38 @@ static void publish_chunk(struct job *job) {
     struct core *core = generation->variant->core;
     if (failure_restore(&fill->result) == ST_CORRUPT)
         variant_salvage(generation);
-    for (size_t i = 0; i < fill->count; i++)
-        hint_offer(generation, fill->found[i].key_hash, &fill->found[i].hint, fill->transaction);
+    for (size_t i = 0, at = 0; i < fill->count; at += fill->found[i++].copy_size) {
+        struct slice copy =
+            slice_of(slice_after(buffer_slice(&fill->copies), at).data, fill->found[i].copy_size);
+        hint_offer(generation, fill->found[i].key_hash, &fill->found[i].hint, copy, fill->transaction);
+    }
     if (fill->result.code == ST_OK && generation->hints && !core->stopping) {
         core_submit(core, LANE_READ, job);
         return;
     }
     generation->filling = false;
+    /* Room for copies runs out in the middle of a fill, and the next one makes more. */
+    if (generation->hints && !generation->fill_due_ms && !fill->was_outgrown &&
+        hints_outgrown(generation->hints, &generation->totals))
+        generation->fill_due_ms = clock_ms();
     hint_fill_if_due(generation);
     generation_release(generation);
     buffer_fini(&fill->position);
+    buffer_fini(&fill->copies);
     free(fill);
 }
 
 static void begin_fill(struct generation *generation) {
     const struct totals *totals = &generation->totals;
-    if (totals->records > hints_slot_count(generation->hints) * 2 / 3 &&
-        hints_resize(generation->hints, totals->records, totals->transaction) != ST_OK)
+    bool outgrown = hints_outgrown(generation->hints, totals);
+    if (outgrown && hints_resize(generation->hints, totals) != ST_OK)
         log_line(LOG_WARNING, "%s", failure_text());
     struct fill *fill = calloc(1, sizeof *fill);
     if (!fill)
         return;
     fill->job = (struct job){.run = read_chunk, .done = publish_chunk};
+    fill->copying = hints_have_copies(generation->hints);
+    fill->was_outgrown = outgrown;
     fill->generation = generation_retain(generation);
     generation->filling = true;
     generation->fill_due_ms = 0;
@@ -119,9 +145,13 @@ void hint_fill_after_commit(struct generation *generation) {
     hint_fill_if_due(generation);
 }
 
-status_t hint_fill_start(struct generation *generation, int data_fd) {
-    TRY(hints_new(generation->totals.records, generation->totals.transaction, data_fd, &generation->hints));
-    generation->fill_due_ms = clock_ms();
-    hint_fill_if_due(generation);
-    return ST_OK;
+void hint_fill_start(struct generation *generation, int data_fd) {
+    if (generation->hints || generation->damaged) {
+        close(data_fd);
+    } else if (hints_new(&generation->totals, data_fd, &generation->hints) == ST_OK) {
+        generation->fill_due_ms = clock_ms();
+        hint_fill_if_due(generation);
+    } else {
+        log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
+    }
 }

@@ -7,8 +7,8 @@
 #include "snapshot.h"
 #include "variant.h"
 
-/* Gives the generation a table, taking over `data_fd`, and starts to fill it. */
-MUST_CHECK status_t hint_fill_start(struct generation *generation, int data_fd);
+/* Gives the generation a table if it lacks one, and starts to fill it. Takes over `data_fd`. */
+void hint_fill_start(struct generation *generation, int data_fd);
 
 void hint_fill_after_commit(struct generation *generation);
 void hint_fill_if_due(struct generation *generation);
@@ -18,4 +18,4 @@ struct hint hint_of(struct snapshot *snapshot, const struct stored *stored, cons
 
 /* Publishes a hint that `transaction` read, if the generation has a table and the hint is still current. */
 void hint_offer(struct generation *generation, uint64_t key_hash, const struct hint *hint,
-                uint64_t transaction);
+                struct slice record, uint64_t transaction);

@@ -6,15 +6,25 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "bounds.h"
+
 _Static_assert(offsetof(pthread_mutex_t, __data.__lock) == 0 && sizeof(pthread_mutex_t) <= 64,
                "clients read the mutex's futex word as hint_table.owner");
 
 enum { MIN_SLOTS = 4096, RETRACTION_BUCKETS = 1024 };
 
+/* Copies are memory that the kernel cannot give back. */
+#define MAX_COPIED_GENERATION (64 * MIB)
+#define MAX_ROOM_FOR_ALL_COPIES (256 * MIB)
+
+static size_t room_for_all_copies;
+
 struct hints {
     int data_fd;
     int table_fd;
     struct hint_table *table;
+    size_t copies_used; /* A retracted copy stays, so that no reader sees another take its place. */
+    bool copies_full;
     /* The last transaction that changed any key of each bucket. */
     uint64_t retracted[RETRACTION_BUCKETS];
 };
@@ -36,16 +46,36 @@ static void take_ownership(struct hint_table *table) {
 static void drop_table(struct hints *hints) {
     if (!hints->table)
         return;
-    size_t size = hint_table_size(hints->table->slot_count);
+    size_t size = hint_table_size(hints->table->slot_count, hints->table->copies_size);
+    room_for_all_copies -= hints->table->copies_size;
     pthread_mutex_unlock(owner_mutex(hints->table));
     pthread_mutex_destroy(owner_mutex(hints->table));
     munmap(hints->table, size);
     close(hints->table_fd);
 }
 
-status_t hints_resize(struct hints *hints, uint64_t records, uint64_t transaction) {
-    uint64_t slot_count = smaller(larger(2 * records, MIN_SLOTS), UINT32_MAX);
-    size_t size = hint_table_size(slot_count);
+bool hints_suit_copies(const struct totals *totals) {
+    return totals->bytes <= MAX_COPIED_GENERATION && totals->bytes <= totals->records * HINT_MAX_COPY;
+}
+
+bool hints_have_copies(const struct hints *hints) {
+    return hints->table->copies_size != 0;
+}
+
+bool hints_outgrown(const struct hints *hints, const struct totals *totals) {
+    return totals->records > hints->table->slot_count * 2 / 3 || hints->copies_full;
+}
+
+static size_t room_for_copies(const struct hints *hints, const struct totals *totals) {
+    size_t wanted = hints_suit_copies(totals) ? totals->bytes + totals->bytes / 2 + 256 * KIB : 0;
+    size_t others = room_for_all_copies - (hints->table ? hints->table->copies_size : 0);
+    return others + wanted <= MAX_ROOM_FOR_ALL_COPIES ? wanted : 0;
+}
+
+status_t hints_resize(struct hints *hints, const struct totals *totals) {
+    uint64_t slot_count = smaller(larger(2 * totals->records, MIN_SLOTS), UINT32_MAX);
+    size_t copies_size = room_for_copies(hints, totals);
+    size_t size = hint_table_size(slot_count, copies_size);
     int fd = memfd_create("phonocache-hints", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     struct hint_table *table = MAP_FAILED;
     if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
@@ -62,23 +92,27 @@ status_t hints_resize(struct hints *hints, uint64_t records, uint64_t transactio
     }
     table->version = HINT_LAYOUT_VERSION;
     table->slot_count = slot_count;
+    table->copies_size = copies_size;
+    room_for_all_copies += copies_size;
     take_ownership(table);
     drop_table(hints);
     hints->table = table;
     hints->table_fd = fd;
+    hints->copies_used = 0;
+    hints->copies_full = false;
     for (size_t i = 0; i < RETRACTION_BUCKETS; i++)
-        hints->retracted[i] = transaction;
+        hints->retracted[i] = totals->transaction;
     return ST_OK;
 }
 
-status_t hints_new(uint64_t records, uint64_t transaction, int data_fd, struct hints **hints) {
+status_t hints_new(const struct totals *totals, int data_fd, struct hints **hints) {
     struct hints *made = calloc(1, sizeof *made);
     if (!made) {
         close(data_fd);
         return fail_memory();
     }
     made->data_fd = data_fd;
-    status_t status = hints_resize(made, records, transaction);
+    status_t status = hints_resize(made, totals);
     if (status == ST_OK)
         *hints = made;
     else
@@ -118,17 +152,42 @@ static struct hint_slot *slot_for(struct hint_table *table, uint64_t key_hash) {
     return vacant;
 }
 
-void hints_publish(struct hints *hints, uint64_t key_hash, const struct hint *hint, uint64_t transaction) {
+void hints_prefetch(const struct hints *hints, uint64_t key_hash) {
+    __builtin_prefetch(&hints->table->slots[hint_home(hints->table, key_hash)]);
+}
+
+struct slice hints_find_copy(const struct hints *hints, uint64_t key_hash) {
+    struct hint hint;
+    return hint_find(hints->table, key_hash, &hint) ? hint_copy(hints->table, &hint) : NO_SLICE;
+}
+
+static void keep_copy(struct hints *hints, struct slice record, struct hint *hint) {
+    if (hints->copies_used + record.size > hints->table->copies_size) {
+        hints->copies_full = hints_have_copies(hints);
+        return;
+    }
+    size_t offset = hint_table_size(hints->table->slot_count, hints->copies_used);
+    slice_copy((uint8_t *)hints->table + offset, record);
+    hints->copies_used += record.size;
+    hint->offset = offset | HINT_IN_TABLE;
+}
+
+void hints_publish(struct hints *hints, uint64_t key_hash, struct hint hint, struct slice record,
+                   uint64_t transaction) {
     if (transaction < hints->retracted[key_hash % RETRACTION_BUCKETS])
         return;
     struct hint_slot *slot = slot_for(hints->table, key_hash);
+    if (!slot || (slot->checksum == hint.checksum && slot->offset & HINT_IN_TABLE))
+        return;
+    if (record.size)
+        keep_copy(hints, record, &hint);
     /* Rewriting an equal slot would only take its cache line from the readers. */
-    if (!slot || (slot->checksum == hint->checksum && slot->offset == hint->offset))
+    if (slot->checksum == hint.checksum && slot->offset == hint.offset)
         return;
     atomic_store_explicit(&slot->tag, hint_tag(key_hash), memory_order_release);
-    atomic_store_explicit(&slot->size, hint->size, memory_order_release);
-    atomic_store_explicit(&slot->offset, hint->offset, memory_order_release);
-    atomic_store_explicit(&slot->checksum, hint->checksum, memory_order_release);
+    atomic_store_explicit(&slot->size, hint.size, memory_order_release);
+    atomic_store_explicit(&slot->offset, hint.offset, memory_order_release);
+    atomic_store_explicit(&slot->checksum, hint.checksum, memory_order_release);
 }
 
 void hints_retract(struct hints *hints, uint64_t key_hash, uint64_t transaction) {

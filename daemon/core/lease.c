@@ -173,6 +173,7 @@ status_t lease_fill(const struct lease_subject *subject, const struct claimant *
     lease->change = (struct change){.generation = generation,
                                     .edits = {&lease->edit, 1, NULL},
                                     .bytes = sizeof *lease + record.size,
+                                    .unhurried = true,
                                     .done = committed};
     struct core *core = generation->variant->core;
     core->unsynced_bytes += lease->change.bytes;

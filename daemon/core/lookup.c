@@ -1,12 +1,19 @@
 #include "lookup.h"
 
+#include <unistd.h>
+
 #include "hint_fill.h"
+#include "hints.h"
 
 /* Results in memory up to this size are copied on the loop. */
 #define QUICK_BYTES (256 * KIB)
 
+enum { CACHE_LINE = 64 };
+
 static void lookup_fini(void *state) {
     struct lookup *lookup = state;
+    if (lookup->data_fd >= 0)
+        close(lookup->data_fd);
     for (struct lookup_item *item = lookup->items; item < lookup->items + lookup->count; item++) {
         if (item->probe && item->probe->state == LEASE_PROBING)
             lease_end(item->probe);
@@ -34,10 +41,13 @@ status_t lookup_prepare(struct request *request) {
     const struct variant *variant = request->generation->variant;
     lookup->outcomes = (uint8_t *)(lookup->items + keys->count);
     lookup->count = keys->count;
+    lookup->data_fd = -1;
     for (size_t i = 0; i < keys->count; i++) {
         lookup->items[i].key_hash = identity_hash_key(&variant->identity, keys->items[i]);
+        if (request->generation->hints)
+            hints_prefetch(request->generation->hints, lookup->items[i].key_hash);
         struct lease_subject subject = lookup_subject(request, i);
-        struct lease *pending = lease_find_filled(&subject);
+        struct lease *pending = request->generation->lease_count ? lease_find_filled(&subject) : NULL;
         lookup->items[i].pending = pending ? lease_retain(pending) : NULL;
     }
     return ST_OK;
@@ -99,6 +109,8 @@ static status_t read_key(struct request *request, struct snapshot *snapshot, siz
         lookup->outcomes[index] = judge(request, index, item->pending->edit.record, &(struct record){0});
     else if (snapshot)
         TRY(read_stored(request, snapshot, index));
+    else if (item->copy.size)
+        lookup->outcomes[index] = judge(request, index, item->copy, &(struct record){0});
     return buffer_status(&request->reply.attachment);
 }
 
@@ -112,19 +124,48 @@ static status_t read_keys(struct snapshot *snapshot, void *context) {
 }
 
 static status_t read_all(struct request *request) {
+    struct lookup *lookup = request->state;
+    struct environment *environment = request->generation->environment;
+    if (lookup->wants_table && environment_share(environment, &lookup->data_fd) != ST_OK)
+        lookup->data_fd = -1;
+    return lookup->needs_disk ? snapshot_run(environment, read_keys, request) : read_keys(NULL, request);
+}
+
+static struct slice find_copy(const struct request *request, size_t index) {
     const struct lookup *lookup = request->state;
-    return lookup->needs_disk ? snapshot_run(request->generation->environment, read_keys, request)
-                              : read_keys(NULL, request);
+    const struct hints *hints = request->generation->hints;
+    struct slice copy = hints ? hints_find_copy(hints, lookup->items[index].key_hash) : NO_SLICE;
+    for (size_t at = 0; at < copy.size; at += CACHE_LINE)
+        __builtin_prefetch(copy.data + at);
+    struct record record;
+    return record_locate(copy, &record) && slice_equal(record.key, request->message->keys.items[index])
+               ? copy
+               : NO_SLICE;
 }
 
 status_t lookup_start(struct request *request, status_t (*then)(struct request *request, status_t status)) {
     struct lookup *lookup = request->state;
+    const struct generation *generation = request->generation;
     size_t bytes = 0;
-    for (const struct lookup_item *item = lookup->items; item < lookup->items + lookup->count; item++) {
-        bytes += item->pending ? item->pending->edit.record.size : 0;
-        lookup->needs_disk |= !item->pending && !item->busy && request->generation->variant->on_disk;
+    bool in_memory = true;
+    for (size_t i = 0; i < lookup->count; i++) {
+        struct lookup_item *item = &lookup->items[i];
+        bool stored = !item->pending && !item->busy && generation->variant->on_disk;
+        item->copy = stored && in_memory ? find_copy(request, i) : NO_SLICE;
+        bytes += item->pending ? item->pending->edit.record.size : item->copy.size;
+        in_memory &= !stored || item->copy.size;
+        lookup->needs_disk |= stored;
     }
-    return request_offload_unless(!lookup->needs_disk && bytes <= QUICK_BYTES, request, read_all, then);
+    bool quick = in_memory && bytes <= QUICK_BYTES;
+    lookup->needs_disk &= !quick;
+    if (quick && request->message->part == PART_WHOLE && buffer_extend(&request->reply.attachment, bytes))
+        request->reply.attachment.size = 0;
+    /* A table's copies spare those who read through the socket a trip to another thread. */
+    lookup->wants_table = lookup->needs_disk && !generation->hints && request->message->op == OP_GET &&
+                          request->message->part == PART_WHOLE &&
+                          generation == generation->variant->current &&
+                          hints_suit_copies(&generation->totals);
+    return request_offload_unless(quick, request, read_all, then);
 }
 
 static void count_outcome(struct counters *counters, enum outcome outcome) {
@@ -136,10 +177,14 @@ static void count_outcome(struct counters *counters, enum outcome outcome) {
 }
 
 status_t lookup_reply(struct request *request) {
-    const struct lookup *lookup = request->state;
+    struct lookup *lookup = request->state;
     struct generation *generation = request->generation;
+    if (lookup->data_fd >= 0)
+        hint_fill_start(generation, lookup->data_fd);
+    lookup->data_fd = -1;
     for (size_t i = 0; i < lookup->answered; i++) {
-        hint_offer(generation, lookup->items[i].key_hash, &lookup->items[i].hint, lookup->transaction);
+        hint_offer(generation, lookup->items[i].key_hash, &lookup->items[i].hint, NO_SLICE,
+                   lookup->transaction);
         /* Asking whether a key is there, or for its shape, is no use of its value. */
         if (request->message->part == PART_WHOLE || request->message->blocks.size)
             count_outcome(&generation->variant->counters, lookup->outcomes[i]);

@@ -9,6 +9,7 @@ struct lookup_item {
     struct hint hint;
     struct lease *pending; /* a result that is newer than the disk */
     struct lease *probe;   /* the request's own; it ends with the request unless it has been granted */
+    struct slice copy;     /* in the hint table, and so only for the loop */
     bool busy;             /* not to be read */
 };
 
@@ -17,6 +18,8 @@ struct lookup {
     size_t answered; /* the first keys; a reply ends once it is large */
     uint64_t transaction;
     bool needs_disk;
+    bool wants_table;
+    int data_fd; /* for that */
     uint8_t *outcomes;
     struct lookup_item items[];
 };

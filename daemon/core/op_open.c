@@ -36,12 +36,11 @@ static status_t open_data_file(struct request *request) {
 
 static status_t make_table(struct request *request, status_t status) {
     int *data_fd = request->state;
-    if (status == ST_OK && !request->generation->hints && !request->generation->damaged) {
-        status = hint_fill_start(request->generation, *data_fd);
-        *data_fd = -1;
-    }
-    if (status != ST_OK)
+    if (status == ST_OK)
+        hint_fill_start(request->generation, *data_fd);
+    else
         log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
+    *data_fd = -1;
     return describe(request);
 }
 

@@ -19,6 +19,7 @@ TAILQ_HEAD(changes, change);
 struct writer {
     struct core *core;
     struct changes queued;
+    size_t hurried; /* among those */
     struct job job;
     bool busy;
     uint64_t started_ms;
@@ -58,6 +59,7 @@ static void run_group(struct job *job) {
 
 static void move_to_group(struct writer *writer, struct change *change) {
     TAILQ_REMOVE(&writer->queued, change, link);
+    writer->hurried -= !change->unhurried;
     TAILQ_INSERT_TAIL(&writer->group, change, link);
 }
 
@@ -87,9 +89,21 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
                                                   : ST_OK;
 }
 
+/* Back-to-back commits of a few records each would take a CPU from the workers, and wear the disk. */
+static bool should_linger(const struct writer *writer) {
+    struct core *core = writer->core;
+    if (writer->hurried || core->stopping || core->queued_bytes >= BATCH_BYTES)
+        return false;
+    uint64_t waited = clock_ms() - writer->started_ms;
+    if (waited >= core->options.linger_ms)
+        return false;
+    core_tick_within(core, core->options.linger_ms - waited);
+    return true;
+}
+
 static void start_group(struct writer *writer) {
     struct change *first = TAILQ_FIRST(&writer->queued);
-    if (writer->busy || !first)
+    if (writer->busy || !first || should_linger(writer))
         return;
     writer->busy = true;
     writer->started_ms = clock_ms();
@@ -181,6 +195,11 @@ void writer_submit(struct writer *writer, struct change *change) {
         generation_retain(change->generation)->queued_changes++;
     writer->core->queued_bytes += change->bytes;
     TAILQ_INSERT_TAIL(&writer->queued, change, link);
+    writer->hurried += !change->unhurried;
+    start_group(writer);
+}
+
+void writer_tick(struct writer *writer) {
     start_group(writer);
 }
 

@@ -13,6 +13,7 @@ struct change {
     struct generation *generation;
     struct edit_list edits;
     size_t bytes;
+    bool unhurried; /* its client has been answered already */
 
     /* or a task that runs alone: `prepare` on the loop, then `task` in the write lane. Either may be NULL. */
     status_t (*prepare)(struct change *change);
@@ -25,6 +26,8 @@ struct change {
 struct writer *writer_new(struct core *core);
 void writer_free(struct writer *writer);
 void writer_submit(struct writer *writer, struct change *change);
+/* Starts the unhurried changes whose time has come. */
+void writer_tick(struct writer *writer);
 
 /* How long the job in progress has taken. */
 uint64_t writer_commit_ms(const struct writer *writer);

@@ -273,6 +273,7 @@ status_t environment_share(const struct environment *environment, int *fd) {
     *fd = open(PATH(DATA_FILE, environment->directory), O_RDONLY | O_CLOEXEC);
     if (*fd < 0)
         return environment_result(environment, errno, "open");
+    fcntl(*fd, F_SETFL, O_NOATIME);
     posix_fadvise(*fd, 0, 0, POSIX_FADV_RANDOM);
     return ST_OK;
 }

@@ -75,11 +75,6 @@ static int start_walk(struct snapshot *snapshot, struct slice after, MDB_val *po
     return result;
 }
 
-static bool precedes(struct slice a, struct slice b) {
-    int order = memcmp(a.data, b.data, smaller(a.size, b.size));
-    return order ? order < 0 : a.size < b.size;
-}
-
 status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored) {
     MDB_val position = {0};
     MDB_val value = {0};
@@ -90,8 +85,7 @@ status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct sto
     *stored = (struct stored){.record = slice_of_val(value), .position = slice_of_val(position)};
     /* This also ends a walk that a damaged page would send round in circles. */
     if (!position.mv_data || position.mv_size == 0 || position.mv_size > STORED_KEY_SIZE ||
-        (last.size &&
-         !(snapshot->backward ? precedes(stored->position, last) : precedes(last, stored->position))))
+        (last.size && slice_compare(last, stored->position) * (snapshot->backward ? -1 : 1) >= 0))
         return fail(ST_CORRUPT, "the keys in its data file are out of order");
     snapshot->last = stored->position;
     if (position.mv_size <= PLAIN_KEY_SIZE)

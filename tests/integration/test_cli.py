@@ -73,7 +73,7 @@ def test_get_prints_values(daemon, cache, value, printed):
 
 
 def test_get_says_what_is_missing_or_corrupt(daemon, cache):
-    cache.dataset("d")["k"] = np.frombuffer(b"some payload", "u1")
+    cache.dataset("d")["k"] = np.frombuffer(b"some payload" * 400, "u1")
     assert "no such record" in daemon.cli("get", "d", "x", status=1).stderr
     assert "unknown" in daemon.cli("get", "e", "k", status=1).stderr
     flip_bit(daemon.data_file(), b"some payload")

@@ -72,8 +72,8 @@ def test_a_lost_page_costs_its_own_records_and_status_says_so(daemon, cache, run
 
 def test_a_file_emptied_under_the_daemon_harms_no_other_dataset(daemon, either_path):
     dataset = either_path.dataset("d")
-    dataset["k"] = 1
-    assert dataset["k"] == dataset["k"] == 1
+    dataset["k"] = bytes(5000)
+    assert dataset["k"] == dataset["k"] == bytes(5000)
     data = daemon.data_file()
     either_path.dataset("other")["k"] = 2
     os.truncate(data, 0)

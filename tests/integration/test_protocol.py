@@ -32,15 +32,17 @@ def test_the_documented_bytes_are_what_the_daemon_takes_and_gives(daemon):
     assert (daemon.directory / "phonocache.data" / TOKENS.directory / "variant").exists()
 
 
-def test_a_direct_read_by_the_book_and_the_death_of_its_table(daemon):
-    record = TOKENS.int32_record("a1", [7, 8, 9])
+@pytest.mark.parametrize("length", [3, 3000], ids=["in the table", "in the file"])
+def test_a_direct_read_by_the_book_and_the_death_of_its_table(daemon, length):
+    record = TOKENS.int32_record("a1", range(length))
     with wire.Connection(daemon.socket) as connection:
         connection.put(TOKENS, record)
         assert connection.call(wire.OPEN, direct=True, **TOKENS.address)["direct"]
     data_fd, table_fd = connection.fds
     with mmap.mmap(table_fd, 0, prot=mmap.PROT_READ) as table:
         offset, size, checksum = wait_until(lambda: TOKENS.hint(table, "a1"))
-        assert os.pread(data_fd, size, offset) == record
+        assert offset >> 63 == (length == 3)
+        assert os.pread(table_fd if offset >> 63 else data_fd, size, offset % 2**63) == record
         assert struct.pack("<Q", checksum) == record[8:16]
         assert wire.table_is_live(table)
         daemon.kill()

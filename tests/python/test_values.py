@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import torch
 
 import phonocache
-from support.programs import flip_bit
+from support.programs import flip_bit, wait_until
 from support.values import assert_same
 
 DTYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
@@ -132,14 +133,41 @@ def test_a_value_past_the_limit_is_refused(start_daemon, size, config):
 @pytest.mark.parametrize("damaged", [b"some payload", b"PHCR"])
 def test_a_record_that_fails_its_checksum_is_never_data(daemon, either_path, damaged):
     dataset = either_path.dataset("d")
-    dataset["k"] = np.frombuffer(b"some payload", "u1")
-    assert dataset["k"].tobytes() == dataset["k"].tobytes() == b"some payload"
+    dataset["k"] = np.frombuffer(b"some payload" * 400, "u1")
+    assert dataset["k"].tobytes() == dataset["k"].tobytes() == b"some payload" * 400
     flip_bit(daemon.data_file(), damaged)
     for read in (lambda: dataset["k"], lambda: dataset.get("k"), lambda: dataset.get_many(["x", "k"])):
         with pytest.raises(phonocache.CorruptError, match='dataset "d", key "k"'):
             read()
     dataset["k"] = 1
     assert dataset["k"] == 1
+
+
+def test_a_small_record_is_copied_into_memory_only_if_it_is_intact(daemon, either_path):
+    dataset = either_path.dataset("d")
+    dataset.put_many(
+        {"bad": np.frombuffer(b"first payload", "u1"), "good": np.frombuffer(b"other payload", "u1")}
+    )
+    flip_bit(daemon.data_file(), b"first payload")
+    assert dataset["good"].tobytes() == b"other payload"
+    (table,) = (
+        fd for fd in Path(f"/proc/{daemon.process.pid}/fd").iterdir() if "hints" in str(fd.readlink())
+    )
+    wait_until(lambda: b"other payload" in table.read_bytes())
+    flip_bit(daemon.data_file(), b"other payload")
+    assert dataset["good"].tobytes() == b"other payload"
+    with pytest.raises(phonocache.CorruptError):
+        dataset["bad"]
+
+
+def test_many_small_records_in_any_order_keep_the_last_value_and_waste_no_disk(daemon, cache):
+    order = np.random.default_rng(0).permutation(13_000)
+    dataset = cache.dataset("d")
+    dataset.put_many(
+        (f"k{i}", np.full(100, i + turn, "i4")) for turn in range(2) for i in order[: 13_000 - turn * 12_900]
+    )
+    assert [dataset[f"k{i}"][0] - i for i in order[98:102]] == [1, 1, 0, 0]
+    assert daemon.data_file().stat().st_size < 13_000 * 800
 
 
 def test_no_reference_or_memory_is_leaked(cache):

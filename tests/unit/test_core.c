@@ -98,6 +98,12 @@ static void ask_about(struct client *client, enum operation operation, const cha
     ask(client, (struct message){.op = operation, .keys = {(struct slice[]){slice_of_text(key)}, 1}});
 }
 
+/* With a second key, of which the table has no copy. */
+static void ask_disk_about(struct client *client, const char *key) {
+    ask(client, (struct message){.op = OP_GET,
+                                 .keys = {(struct slice[]){slice_of_text(key), slice_of_text("absent")}, 2}});
+}
+
 static void send_from(struct client *client, enum operation operation, const char *key, uint8_t small_number,
                       struct slice source) {
     struct buffer record = {0};
@@ -181,7 +187,7 @@ static void a_write_is_acknowledged_after_its_commit_and_without_its_old_hint(vo
 
 static void a_read_that_a_write_overtook_publishes_no_hint(void **state) {
     (void)state;
-    ask_about(reader, OP_GET, "k");
+    ask_disk_about(reader, "k");
     struct job *slow_read = run_next(LANE_READ);
     ask_about(writer, OP_DELETE, "k");
     settle();
@@ -192,7 +198,7 @@ static void a_read_that_a_write_overtook_publishes_no_hint(void **state) {
 
 static void a_flush_kills_the_table_and_turns_a_waiting_read_into_a_miss(void **state) {
     (void)state;
-    ask_about(reader, OP_GET, "k");
+    ask_disk_about(reader, "k");
     ask(writer, (struct message){.op = OP_FLUSH});
     assert_false(hint_table_live(reader->table));
     struct job *removal = run_next(LANE_WRITE);

@@ -76,6 +76,8 @@ static bool run(struct computation *computation, size_t count, pc_record **recor
                      (PyObject *)Py_TYPE(computation->function));
         return false;
     }
+    if (count == 1 && (*records = pc_peek(computation->self->dataset, *computation->queries)))
+        return true;
     pc_status status;
     WITHOUT_GIL(status = pc_get_or_compute_many(computation->self->dataset, computation->queries, count,
                                                 compute, computation, records));

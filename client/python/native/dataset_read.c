@@ -8,9 +8,10 @@ static PyObject *read_one(DatasetObject *self, PyObject *key, PyObject *source, 
     pc_query query;
     if (!make_query(self, key, source, &digest, &query, NULL))
         return NULL;
-    pc_record *record;
-    pc_status status;
-    WITHOUT_GIL(status = pc_get(self->dataset, query, &record));
+    pc_record *record = pc_peek(self->dataset, query);
+    pc_status status = PC_OK;
+    if (!record)
+        WITHOUT_GIL(status = pc_get(self->dataset, query, &record));
     if (status == PC_OK)
         return object_from_record(record);
     return status == PC_MISS && fallback ? Py_NewRef(fallback) : raise_status(status);

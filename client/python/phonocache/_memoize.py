@@ -81,6 +81,13 @@ class Memoized(Generic[P, R]):
             for p in parameters.values()
         )
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+        # The commonest call, for which _identify() would give the text as both key and source.
+        self._takes_one_text = (
+            self._required == 1 <= len(self._plain)
+            and self._plain[0] not in {*settings.ignore, *self._defaults}
+            and not settings.files
+            and settings.key is None
+        )
         self._bound: tuple[Dataset, Watch] | None = None
         self._running: list[int] = []  # a process id for each computation in progress
         Dataset(settings.cache, settings.name, "{}", settings.options)  # refuses an unfit name now
@@ -108,18 +115,20 @@ class Memoized(Generic[P, R]):
         )
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        def compute() -> R:
-            self._running.append(os.getpid())
-            try:
-                return self._function(*args, **kwargs)
-            finally:
-                if self._bound:
-                    self._bound = self._bound[0], self._bound[1].after_call()
-                self._running.pop()
-
-        key, source = self._identify(args, kwargs)
-        result: R = self.dataset.get_or_compute(key, compute, source)
+        text: Any = args[0] if self._takes_one_text and len(args) == 1 and not kwargs else None
+        is_own_key = type(text) is str and 0 < len(text) <= _READABLE_KEY_LENGTH and text.isprintable()
+        key, source = (text, text) if is_own_key else self._identify(args, kwargs)
+        result: R = self.dataset.get_or_compute(key, lambda: self._compute(args, kwargs), source)
         return result
+
+    def _compute(self, args: Any, kwargs: Any) -> R:
+        self._running.append(os.getpid())
+        try:
+            return self._function(*args, **kwargs)
+        finally:
+            if self._bound:
+                self._bound = self._bound[0], self._bound[1].after_call()
+            self._running.pop()
 
     def _identify(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Resolved | str]:
         settings = self._settings

@@ -1,0 +1,45 @@
+"""Measure phonocache beside its peers, and print the tables of docs/performance.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from . import chart, peers, reads, scale, training, writes
+from .harness import spread
+from .setting import Setting
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
+        *(writes.puts, writes.fill, writes.builds),
+        *(scale.workers, scale.beside_writes, scale.millions, training.epochs),
+    )
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"only some of: {', '.join(PARTS)}")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--chart", type=Path, help="draw the single reads into this .svg")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory(prefix="bench-") as root, Setting(Path(root), options.quick) as setting:
+        print("| work | phonocache | against | its figure | ratio | target |", "| --- " * 6 + "|", sep="\n")
+        for name in options.parts or PARTS:
+            for row in PARTS[name](setting):
+                print(row.markdown(), flush=True)
+        if "singles" in (options.parts or PARTS):
+            workloads = {name: reads.single_reads(setting, name) for name in ("tokens", "mels")}
+            print("\n| store | tokens | mels |", "| --- " * 3 + "|", sep="\n")
+            for peer in peers.STORES:
+                print(f"| {peer} |", *(f"{spread(times[peer], 'µs')} |" for times in workloads.values()))
+            print(f"\nValkey's rows were served by {Path(peers.valkey_program()).name}.")
+            if options.chart:
+                chart.draw(workloads, options.chart)
+
+
+main()
