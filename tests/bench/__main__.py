@@ -28,7 +28,7 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory(prefix="bench-") as root, Setting(Path(root), options.quick) as setting:
-        print("| work | phonocache | against | its figure | ratio | target |", "| --- " * 6 + "|", sep="\n")
+        print("| work | phonocache | against | its figure | ratio | wanted |", "| --- " * 6 + "|", sep="\n")
         for name in options.parts or PARTS:
             for row in PARTS[name](setting):
                 print(row.markdown(), flush=True)

@@ -18,7 +18,7 @@ class Row(NamedTuple):
     ours: list
     peer_name: str
     peer: list
-    target: float  # the least that the peer's figure over ours should be
+    target: float  # the least that the peer's figure over ours should be; 0 for none
     unit: str = "µs"
 
     @property
@@ -28,7 +28,13 @@ class Row(NamedTuple):
     def markdown(self):
         cells = [self.work, spread(self.ours, self.unit), self.peer_name, spread(self.peer, self.unit)]
         verdict = "" if self.ratio >= self.target else ", **missed**"
-        return "| " + " | ".join([*cells, f"{short(self.ratio)}×", f"{short(self.target)}×{verdict}"]) + " |"
+        return (
+            "| "
+            + " | ".join(
+                [*cells, f"{short(self.ratio)}×", f"{short(self.target)}×{verdict}" if self.target else ""]
+            )
+            + " |"
+        )
 
 
 def short(number):

@@ -255,7 +255,7 @@ static void an_uncommitted_result_hides_the_record_that_it_replaces(void **state
                                  .keys = {(struct slice[]){slice_of_text("k")}, 1},
                                  .sources = {(struct slice[]){slice_of(source, sizeof source)}, 1}});
     settle();
-    ask_about(reader, OP_GET, "k");
+    ask_disk_about(reader, "k");
     struct job *slow_read = run_next(LANE_READ);
     send_from(writer, OP_FILL, "k", 5, slice_of(source, sizeof source));
     slow_read->done(slow_read);
