@@ -11,7 +11,7 @@ BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev pytho
 TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 
-.PHONY: demo test test-c test-sanitized test-threads test-python test-fuzz test-systemd fuzzers fuzz mutations faults lint format bench test-bench bench-tools clean package tools
+.PHONY: demo test test-c test-sanitized test-threads test-python test-fuzz test-systemd test-cluster fuzzers fuzz mutations faults lint format bench test-bench bench-tools clean package tools
 .NOTPARALLEL:
 
 demo: package
@@ -42,8 +42,16 @@ test-threads: tools
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
 		$(PYTEST) -m "not slow" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
-test-python: test-c
+test-python: test-c build/kaldi
 	$(PYTEST)
+
+# The reference for Kaldi's formats. Without micromamba those tests are skipped.
+build/kaldi:
+	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge 'kaldi=*=cpu*'; fi
+
+test-cluster: tools
+	@scripts/install-packages slurm-wlm munge iproute2
+	tests/cluster/run $(BIN)/pytest
 
 fuzzers: tools
 	$(call configure,fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DPHONOCACHE_SANITIZE=fuzzer-no-link$(COMMA)address$(COMMA)undefined)

@@ -43,7 +43,7 @@ status_t canonical_parse(struct slice json, json_t **value) {
     return ST_OK;
 }
 
-static void append_string(struct buffer *out, struct slice text) {
+void canonical_append_string(struct buffer *out, struct slice text) {
     buffer_append_text(out, "\"");
     while (text.size) {
         uint32_t c = 0;
@@ -103,7 +103,7 @@ static void append_object(struct buffer *out, json_t *object) {
     buffer_append_text(out, "{");
     for (size_t i = 0; i < count; i++) {
         buffer_append_text(out, i ? "," : "");
-        append_string(out, slice_of_text(keys[i]));
+        canonical_append_string(out, slice_of_text(keys[i]));
         buffer_append_text(out, ":");
         canonical_append(out, json_object_get(object, keys[i]));
     }
@@ -125,7 +125,7 @@ void canonical_append(struct buffer *out, const json_t *value) {
         buffer_append_text(out, "]");
         break;
     case JSON_STRING:
-        append_string(out, slice_of(json_string_value(value), json_string_length(value)));
+        canonical_append_string(out, slice_of(json_string_value(value), json_string_length(value)));
         break;
     case JSON_INTEGER:
         buffer_printf(out, "%lld", (long long)json_integer_value(value));

@@ -13,6 +13,7 @@ MUST_CHECK status_t canonical_parse(struct slice json, json_t **value);
 
 /* Appends `value` with sorted keys and no spaces. Control characters are escaped, so it is safe to print. */
 void canonical_append(struct buffer *out, const json_t *value);
+void canonical_append_string(struct buffer *out, struct slice text);
 
 /* canonical_parse(), then canonical_append(). */
 MUST_CHECK status_t canonical_rewrite(struct slice json, struct buffer *out);

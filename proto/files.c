@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -42,6 +43,15 @@ struct path path_parent(const char *path) {
     if (!slash)
         return path_format(".");
     return path_format("%.*s", slash == path ? 1 : (int)(slash - path), path);
+}
+
+const char *path_suffix(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strchr(dot, '/') ? dot : path + strlen(path);
+}
+
+bool path_has_suffix(const char *path, const char *suffix) {
+    return strlen(path) >= strlen(suffix) && strcasecmp(path + strlen(path) - strlen(suffix), suffix) == 0;
 }
 
 status_t directory_create(const char *path, mode_t mode) {

@@ -17,6 +17,10 @@ struct path path_format(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Puts the working directory before a relative path. The file need not exist. */
 MUST_CHECK status_t path_absolute(const char *path, struct path *absolute);
 struct path path_parent(const char *path);
+/* From the last dot of the last name on, or the empty end of the path. */
+const char *path_suffix(const char *path);
+/* In either case. */
+bool path_has_suffix(const char *path, const char *suffix);
 
 /* Creates the directory with `mode`, and any missing parents as mkdir -p does. */
 MUST_CHECK status_t directory_create(const char *path, mode_t mode);

@@ -21,7 +21,8 @@ enum { PROTOCOL_VERSION = 1 };
     X(DRAFT, 13, draft) \
     X(SWAP, 14, swap) \
     X(ANNOTATE, 15, annotate) \
-    X(VERIFY, 16, verify)
+    X(VERIFY, 16, verify) \
+    X(SNAPSHOT, 17, snapshot)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),

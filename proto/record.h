@@ -7,6 +7,7 @@
 #define RECORD_MAGIC "PHCR"
 
 enum {
+    RECORD_NO_SEED = 0, /* of a record that belongs to no dataset */
     RECORD_PREFIX_SIZE = 32,
     RECORD_BLOCK_SIZE = 65536,
 };

@@ -51,6 +51,10 @@ bool utf8_valid(struct slice text) {
     return true;
 }
 
+struct slice utf8_skip_mark(struct slice text) {
+    return slice_after(text, slice_starts_with(text, slice_of_text("\xef\xbb\xbf")) ? 3 : 0);
+}
+
 /* C0 and C1 controls, line separators, and the overrides that reorder what follows them. */
 static bool is_control(uint32_t c) {
     return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||

@@ -7,6 +7,8 @@
 size_t utf8_decode(struct slice text, uint32_t *code_point);
 void utf8_append(struct buffer *out, uint32_t code_point);
 bool utf8_valid(struct slice text);
+/* Without a byte order mark at its start. */
+struct slice utf8_skip_mark(struct slice text);
 
 /* Appends `text` with control characters and invalid bytes written as escapes such as \n and \x1b. */
 void text_append_printable(struct buffer *out, struct slice text);

@@ -27,6 +27,13 @@ const char *option_value(const struct invocation *invocation, const char *name) 
     return NULL;
 }
 
+const char *option_repeat(const struct invocation *invocation, const char *name, size_t index) {
+    for (const struct given_option *given = invocation->given; given->spec; given++)
+        if (strcmp(given->spec->name, name) == 0 && index-- == 0)
+            return given->value;
+    return NULL;
+}
+
 status_t option_number(const struct invocation *invocation, const char *name, double least, double most,
                        double *number) {
     const char *text = option_value(invocation, name);
@@ -69,8 +76,11 @@ static void add_options(struct invocation *invocation, struct getopt_tables *tab
 
 /* Reads options and arguments in order, by the options of `command` and the global ones. */
 static status_t scan(struct invocation *invocation, const struct command *command, int argc, char **argv,
-                     char **arguments) {
-    *invocation = (struct invocation){.command = command, .arguments = arguments};
+                     const struct argument_room *room) {
+    char **arguments = room->words;
+    struct given_option *given = room->options;
+    *given = (struct given_option){0};
+    *invocation = (struct invocation){.command = command, .arguments = arguments, .given = given};
     struct getopt_tables tables = {.letters = "-:"};
     add_options(invocation, &tables, global_options);
     add_options(invocation, &tables, command ? command->options : NULL);
@@ -85,10 +95,18 @@ static status_t scan(struct invocation *invocation, const struct command *comman
                         QUOTE_TEXT(argv[at]));
         if (code == 1)
             arguments[invocation->argument_count++] = optarg;
-        for (size_t i = 0; i < invocation->option_count; i++)
-            if (code == FIRST_OPTION_CODE + (int)i || code == invocation->options[i]->letter)
-                invocation->values[i] = invocation->options[i]->value ? optarg : "";
+        for (size_t i = 0; i < invocation->option_count; i++) {
+            if (code != FIRST_OPTION_CODE + (int)i && code != invocation->options[i]->letter)
+                continue;
+            invocation->values[i] = invocation->options[i]->value ? optarg : "";
+            if (invocation->options[i]->value) {
+                *given++ = (struct given_option){invocation->options[i], optarg};
+                *given = (struct given_option){0};
+            }
+        }
     }
+    if (strcmp(argv[optind - 1], "--") == 0 && invocation->argument_count)
+        invocation->before_dashes = invocation->argument_count - 1;
     while (optind < argc)
         arguments[invocation->argument_count++] = argv[optind++];
     return ST_OK;
@@ -109,7 +127,8 @@ static status_t check_count(struct invocation *invocation) {
     return fail(ST_BAD_ARGUMENT, "usage: phonocache %s %s", command->name, command->usage);
 }
 
-status_t arguments_parse(struct invocation *invocation, int argc, char **argv, char **room) {
+status_t arguments_parse(struct invocation *invocation, int argc, char **argv,
+                         const struct argument_room *room) {
     /* Which word is the command depends on which options take values, so each command gets a try. */
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         status_t status = scan(invocation, commands[i], argc, argv, room);
@@ -118,7 +137,8 @@ status_t arguments_parse(struct invocation *invocation, int argc, char **argv, c
     }
     status_t status = scan(invocation, NULL, argc, argv, room);
     if (invocation->argument_count)
-        return fail(ST_BAD_ARGUMENT, "there is no command %s; see phonocache --help", QUOTE_TEXT(room[0]));
+        return fail(ST_BAD_ARGUMENT, "there is no command %s; see phonocache --help",
+                    QUOTE_TEXT(room->words[0]));
     return status;
 }
 

@@ -3,8 +3,14 @@
 
 #include "command.h"
 
-/* `room` has space for `argc` arguments. `invocation->command` is NULL if none was named. */
-MUST_CHECK status_t arguments_parse(struct invocation *invocation, int argc, char **argv, char **room);
+/* Each for `argc` + 1 entries. */
+struct argument_room {
+    char **words;
+    struct given_option *options;
+};
 
-/* Prints the command's help, or with NULL the list of commands. */
+/* The invocation points into `room`. Its command is NULL if none was named. */
+MUST_CHECK status_t arguments_parse(struct invocation *invocation, int argc, char **argv,
+                                    const struct argument_room *room);
+/* For all commands if `command` is NULL. */
 void arguments_print_help(const struct command *command);

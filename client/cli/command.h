@@ -15,10 +15,17 @@ struct option_spec {
 
 enum { MAX_OPTIONS = 40 };
 
+struct given_option {
+    const struct option_spec *spec;
+    const char *value;
+};
+
 struct invocation {
     const struct command *command;
     char **arguments;
     size_t argument_count;
+    size_t before_dashes;       /* how many of them stood before a `--`; 0 without one */
+    struct given_option *given; /* in order, repeats included; ends with a zeroed entry */
     const struct option_spec *options[MAX_OPTIONS];
     const char *values[MAX_OPTIONS];
     size_t option_count;
@@ -43,7 +50,8 @@ struct command {
         {"vocab-size", 0, "N", "refuse IDs outside 0 to N-1"}, \
         {"shared", 0, NULL, "let other users store in a new dataset"}
 
-#define COMMANDS(X) X(status) X(ls) X(get) X(put) X(build) X(rebuild) X(flush) X(verify) X(stop)
+#define COMMANDS(X) \
+    X(status) X(ls) X(get) X(put) X(build) X(rebuild) X(flush) X(verify) X(import) X(export) X(run) X(stop)
 
 #define X(name) extern const struct command command_##name;
 COMMANDS(X)
@@ -51,6 +59,9 @@ COMMANDS(X)
 
 /* The option's value, "" for a flag, or NULL if it was not given. */
 const char *option_value(const struct invocation *invocation, const char *name);
+
+/* Its value when it was given for the `index`-th time, or NULL. */
+const char *option_repeat(const struct invocation *invocation, const char *name, size_t index);
 
 static inline bool option_given(const struct invocation *invocation, const char *name) {
     return option_value(invocation, name) != NULL;

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "canonical.h"
 #include "text.h"
 
 static void write_printable(FILE *stream, struct slice text, const char *end) {
@@ -62,4 +63,14 @@ void console_say(const char *format, ...) {
 
 void console_print(struct slice text) {
     write_printable(stdout, text, "");
+}
+
+void console_print_json(json_t *value) {
+    struct buffer text = {0};
+    if (value)
+        canonical_append(&text, value);
+    console_clear();
+    puts(buffer_text(&text));
+    buffer_fini(&text);
+    json_decref(value);
 }

@@ -1,6 +1,8 @@
 /* Writing for people. Users' text never reaches a terminal with its control characters. */
 #pragma once
 
+#include <jansson.h>
+
 #include "bytes.h"
 
 /* A line on stderr. */
@@ -16,6 +18,9 @@ bool console_confirm(const char *question);
 
 /* Users' text on stdout, without a newline. */
 void console_print(struct slice text);
+
+/* A line of JSON on stdout. Releases the value. */
+void console_print_json(json_t *value);
 
 /* "1 record", "2 records". */
 static inline const char *plural(uint64_t count) {

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "text.h"
+
 status_t view_status(pc_cache *cache, json_t **status) {
     char *text;
     TRY(pc_cache_ping(cache));
@@ -41,4 +43,9 @@ const json_t *view_own_recipe(const json_t *entry) {
     const json_t *note = json_object_get(entry, "build");
     const json_t *recipe = json_object_get(note, "recipe");
     return json_is_object(recipe) && field_number(note, "uid") == geteuid() ? recipe : NULL;
+}
+
+const char *view_bare_cause(const pc_dataset *dataset, struct slice key) {
+    size_t skipped = strlen(PATH("dataset %s, key %s: ", QUOTE_TEXT(pc_dataset_name(dataset)), QUOTE(key)));
+    return pc_last_error() + smaller(skipped, strlen(pc_last_error()));
 }

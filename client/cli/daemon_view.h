@@ -18,6 +18,9 @@ MUST_CHECK status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_
 /* The entry's recipe, if this user stored it. */
 const json_t *view_own_recipe(const json_t *entry);
 
+/* Why the library refused a value, without the dataset and the key that its message starts with. */
+const char *view_bare_cause(const pc_dataset *dataset, struct slice key);
+
 static inline const char *field_text(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";

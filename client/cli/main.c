@@ -22,7 +22,7 @@ static status_t run_command(struct invocation *invocation) {
     return status;
 }
 
-static status_t run(int argc, char **argv, char **room) {
+static status_t run(int argc, char **argv, const struct argument_room *room) {
     struct invocation invocation;
     TRY(arguments_parse(&invocation, argc, argv, room));
     if (option_given(&invocation, "version"))
@@ -39,9 +39,11 @@ static status_t run(int argc, char **argv, char **room) {
 int main(int argc, char **argv) {
     if (argc == 4 && strcmp(argv[1], EXEC_WORKER_FLAG) == 0)
         return exec_worker_main(argv[2], argv[3]);
-    char **room = (char **)calloc((size_t)argc + 1, sizeof *room);
-    status_t status = room ? run(argc, argv, room) : fail_memory();
-    free((void *)room);
+    struct argument_room room = {(char **)calloc((size_t)argc + 1, sizeof *room.words),
+                                 calloc((size_t)argc + 1, sizeof *room.options)};
+    status_t status = room.words && room.options ? run(argc, argv, &room) : fail_memory();
+    free((void *)room.words);
+    free(room.options);
     if (status == ST_OK)
         return EXIT_DONE;
     console_say("phonocache: %s", failure_text());

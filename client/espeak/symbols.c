@@ -108,7 +108,7 @@ static status_t read_lines(struct symbols *symbols, char *text) {
 }
 
 static status_t read_table(struct symbols *symbols, struct buffer *file) {
-    buffer_consume(file, slice_starts_with(buffer_slice(file), slice_of_text("\xef\xbb\xbf")) ? 3 : 0);
+    buffer_consume(file, file->size - utf8_skip_mark(buffer_slice(file)).size);
     if (file->size == 0)
         return ST_OK;
     const char *text = buffer_text(file);

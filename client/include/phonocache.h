@@ -253,6 +253,9 @@ typedef struct pc_query {
     const pc_source *source; /* may be NULL */
 } pc_query;
 
+/* As pc_value_pack(), with the key and the source. A pack file holds these entries. */
+PC_CHECKED pc_status pc_entry_pack(pc_query query, const pc_value *value, void **bytes, size_t *size);
+
 /* PC_MISS if there is no such record. */
 PC_CHECKED pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record);
 
@@ -293,6 +296,17 @@ PC_CHECKED pc_status pc_keys_new(pc_dataset *dataset, pc_keys **keys);
 PC_CHECKED pc_status pc_keys_next(pc_keys *keys, pc_bytes *key);
 PC_API void pc_keys_free(pc_keys *keys);
 
+/* All records as they were at one moment, in the order of pc_keys_next(). The daemon copies them to a
+ * temporary file beside its data, so this takes as long as that does and needs as much room. Writes go on
+ * meanwhile. */
+typedef struct pc_snapshot pc_snapshot;
+PC_CHECKED pc_status pc_snapshot_new(pc_dataset *dataset, pc_snapshot **snapshot);
+PC_API uint64_t pc_snapshot_count(const pc_snapshot *snapshot);
+/* PC_MISS at the end. The key, the source and the value last until the next call. */
+PC_CHECKED pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_value **value);
+PC_API void pc_snapshot_rewind(pc_snapshot *snapshot);
+PC_API void pc_snapshot_free(pc_snapshot *snapshot);
+
 /* Has the daemon check every byte of every record, and calls `bad` with the key of each that fails. `checked`
  * gets their total number. Where the file itself is damaged, the daemon salvages it first. */
 PC_CHECKED pc_status pc_verify(pc_dataset *dataset, void (*bad)(void *context, pc_bytes key), void *context,
@@ -311,6 +325,8 @@ typedef struct pc_batch pc_batch;
 PC_CHECKED pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch);
 /* Copies the value. A refused one leaves the batch as it was. */
 PC_CHECKED pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value);
+/* The same, from the bytes of pc_entry_pack(). */
+PC_CHECKED pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry);
 /* Notes what the values took to compute, from which `status` works out the time saved. It also tells
  * the daemon that they can be computed again, and so may be evicted. */
 PC_API void pc_batch_add_time(pc_batch *batch, double seconds);

@@ -2,13 +2,11 @@
 #include "decode.h"
 #include "encode.h"
 
-enum { NO_DATASET_SEED = 0 };
-
-pc_status pc_value_pack(const pc_value *value, void **bytes, size_t *size) {
+pc_status pc_entry_pack(pc_query query, const pc_value *value, void **bytes, size_t *size) {
     struct buffer record = {0};
-    status_t status = record_encode(&record, (pc_query){.key = pc_text("-")}, value, CEILING_VALUE_SIZE);
+    status_t status = record_encode(&record, query, value, CEILING_VALUE_SIZE);
     if (status == ST_OK)
-        record_seal(record.data, NO_DATASET_SEED);
+        record_seal(record.data, RECORD_NO_SEED);
     else
         buffer_fini(&record);
     *bytes = record.data;
@@ -16,10 +14,14 @@ pc_status pc_value_pack(const pc_value *value, void **bytes, size_t *size) {
     return status;
 }
 
+pc_status pc_value_pack(const pc_value *value, void **bytes, size_t *size) {
+    return pc_entry_pack((pc_query){.key = pc_text("-")}, value, bytes, size);
+}
+
 pc_status pc_value_unpack(pc_bytes bytes, pc_record **record) {
     *record = NULL;
     struct record layout;
-    if (!record_open(slice_of_bytes(bytes), NO_DATASET_SEED, &layout))
+    if (!record_open(slice_of_bytes(bytes), RECORD_NO_SEED, &layout))
         return fail(ST_CORRUPT, "the bytes are no packed value, or fail their checksum");
     return record_copy(record_bytes(&layout), record);
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "dataset.h"
-#include "record.h"
+#include "decode.h"
 
 /* The longest keys still fit one message. */
 enum { KEYS_PER_DELETE = 512 };
@@ -37,6 +37,24 @@ pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
     TRY(dataset_encode(batch->dataset, &batch->records, query, value));
     batch->count++;
     return ST_OK;
+}
+
+pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry) {
+    /* Its value points into the caller's bytes. */
+    pc_record *record = record_new(0);
+    if (!record)
+        return fail_memory();
+    const struct record *layout = &record->layout;
+    status_t status = record_open(slice_of_bytes(entry), RECORD_NO_SEED, &record->layout)
+                          ? record_decode(record, true)
+                          : fail(ST_CORRUPT, "the bytes are no packed entry, or fail their checksum");
+    if (status == ST_OK)
+        status = pc_batch_add(batch,
+                              (pc_query){bytes_of_slice(layout->key),
+                                         layout->source.size ? (const pc_source *)layout->source.data : NULL},
+                              &record->value);
+    pc_record_free(record);
+    return status;
 }
 
 void pc_batch_add_time(pc_batch *batch, double seconds) {

@@ -75,7 +75,8 @@ static void conclude(struct request *request, status_t status) {
 
 static bool changes_records(const struct request *request) {
     uint64_t op = request->message->op;
-    return op != OP_GET && op != OP_KEYS && op != OP_OPEN && op != OP_VERIFY && op != OP_ACQUIRE;
+    return op != OP_GET && op != OP_KEYS && op != OP_OPEN && op != OP_VERIFY && op != OP_ACQUIRE &&
+           op != OP_SNAPSHOT;
 }
 
 static bool must_wait_for_copy(const struct request *request, const struct generation *generation) {

@@ -16,6 +16,7 @@ struct request {
 
     struct claimant claimant; /* the connection's, which outlasts the request */
     struct buffer opened;     /* likewise: the seeds of the variants that it has used */
+    struct export *export;    /* likewise; see op_snapshot.c */
     struct waiter waiter;
     uint64_t waits_until_ms; /* 0 until it first waits */
 
@@ -83,3 +84,5 @@ status_t request_retry_after_copy(struct request *request, struct variant *varia
 
 /* Drops the handler's state and runs it again. */
 void request_restart(struct request *request);
+/* Ends the connection's snapshot, if it has one. */
+void request_abandon_export(struct request *request);

@@ -62,6 +62,7 @@ void session_free(struct session *session) {
     core->session_count--;
     LIST_REMOVE(session, link);
     buffer_fini(&session->request.opened);
+    request_abandon_export(&session->request);
     variant_forget_rebuilder(core, session->request.peer);
     lease_void_claimant(&session->request.claimant);
     waiters_resume(core);

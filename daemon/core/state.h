@@ -23,7 +23,7 @@ struct core {
     TAILQ_HEAD(, waiter) waiting, woken;
     size_t queued_bytes; /* in all the writer's changes */
     LIST_HEAD(, session) sessions;
-    size_t session_count;
+    size_t session_count, export_count;
     uint64_t started_ms;
     uint64_t counters_saved_ms;
     bool stopping;

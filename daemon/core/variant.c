@@ -85,6 +85,8 @@ struct generation *generation_new(struct variant *variant, uint64_t id) {
     generation->variant = variant_retain(variant);
     generation->references = 1;
     generation->id = id;
+    if (!variant->first_generation)
+        variant->first_generation = id;
     return generation;
 }
 

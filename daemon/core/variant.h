@@ -16,6 +16,7 @@ struct variant {
     char *directory;
     uid_t owner;
     bool shared;
+    uint64_t first_generation;  /* tells it from an earlier one that was flushed */
     struct generation *current; /* NULL once it has left the catalog */
 
     struct generation *draft;     /* what a rebuild is filling, or was when it was interrupted */
@@ -57,7 +58,7 @@ struct generation {
     struct failure last_fill; /* how the last commit of a lease's result went */
     uint64_t committed_ms;
     bool damaged;
-    bool retired;
+    _Atomic bool retired;
 };
 
 /* Each starts with one reference, or is NULL without memory. `config` is canonical. */

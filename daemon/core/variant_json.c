@@ -21,6 +21,7 @@ static json_t *common_fields(const struct generation *generation) {
     add_number(object, "lost", variant->damage.lost);
     add_number(object, "owner", variant->owner);
     add_number(object, "generation", generation->id);
+    add_number(object, "first_generation", variant->first_generation);
     add_number(object, "last_used", variant->last_used);
 #define X(name) add_number(object, #name, variant->counters.name);
     COUNTERS(X)
@@ -76,6 +77,8 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
         return fail_memory();
     }
     restore_extras(variant, object);
+    if (get_number(object, "first_generation"))
+        variant->first_generation = get_number(object, "first_generation");
     variant->precious = json_is_true(json_object_get(object, "precious"));
     variant->damage.at = get_number(object, "damaged_at");
     variant->damage.lost = get_number(object, "lost");

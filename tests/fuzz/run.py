@@ -1,7 +1,8 @@
 """Run each fuzz target from its seeds: run.py PROGRAMS LIBFUZZER_OPTION..."""
 
-import io
+import json
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -9,15 +10,9 @@ from pathlib import Path
 import msgpack
 import numpy as np
 
-from support import wire
+from support import samples, wire
 
 ROOT = Path(__file__).parents[2]
-
-
-def npy(array):
-    out = io.BytesIO()
-    np.save(out, array)
-    return out.getvalue()
 
 
 def seeds():
@@ -31,10 +26,33 @@ def seeds():
         "config": variant.config,
         **variant.address,
     }
+    ark = b"k " + samples.kaldi_matrix(np.ones((3, 2)))
+    compressed = struct.pack("<2f2i", 0, 1, 2, 1) + bytes(10)
+    fields = {
+        "input": [{"name": "i", "feat": "x.ark:2", "shape": [3, 2]}],
+        "output": [{"name": "o", "tokenid": "1 2"}],
+    }
+    legacy = b"TNTIDX\0\0" + struct.pack("<10Q", 1, 4, 4, 1, 1, 0, 1, 0, 2, 2) + b"----" + bytes(8)
     return {
+        "ark": [
+            ark + b"i \0B\4\1\0\0\0\4abcd",
+            b"m [\n1 2\n3 4 ]\ni 1 2\n",
+            b"c \0BCM " + compressed,
+            b"c \0BCM2 " + compressed,
+        ],
+        "scp": [b"a x.ark:2[0:1,1:1]\nb x.ark:2[:]\nc d |\n----" + ark],
+        "text_int": [b"a 1 -2\r\nb 3,4\n"],
+        "espnet": [json.dumps({"utts": {"a": fields}}).encode() + b"----" + ark],
+        "idx": [b"----".join(samples.fairseq_index([[1, 2], [3]])), legacy],
+        "labels": [b"a b\nc\n----a 1\nb 2\n"],
+        "safetensors": [
+            samples.safetensors({"a": {"dtype": "I16", "shape": [1, 2], "data_offsets": [0, 4]}}, bytes(4))
+        ],
+        "pack": [samples.pack("d", {}, {"a": ([1], "text"), "b": ([2], None)})],
+        "file_name": [b"ZCNh_pitch", b"../a"],
         "frame": [wire.frame(request, b"attached")],
         "record": [variant.int32_record("k", [1, 2], "text"), variant.record("k", msgpack.packb(tree))],
-        "npy": [npy(np.ones(3, "i2")), npy(np.ones((2, 3), ">c8", order="F"))],
+        "npy": [samples.npy(np.ones(3, "i2")), samples.npy(np.ones((2, 3), ">c8", order="F"))],
         "symbols": [b"_ 0\na 1\r\n", b"a\n \nb", b'["_", "a"]', b'{"phoneme_id_map": {"a": [1, 2]}}'],
         "manifest": [
             path.read_bytes() for path in (ROOT / "tests/inputs").iterdir() if path.suffix != ".json"
@@ -45,20 +63,21 @@ def seeds():
 def main(programs, *options):
     running = {}
     for name, inputs in seeds().items():
-        corpus = Path(programs, f"corpus-{name}")
+        corpus = Path(programs, f"corpus-{name}").absolute()
         shutil.rmtree(corpus, ignore_errors=True)
         corpus.mkdir()
         for number, data in enumerate(inputs):
             (corpus / str(number)).write_bytes(data)
         with corpus.with_suffix(".log").open("w") as log:
             words = [
-                Path(programs, f"fuzz_{name}"),
+                Path(programs, f"fuzz_{name}").absolute(),
                 corpus,
                 "-seed=1",
                 f"-artifact_prefix={corpus}-",
                 *options,
             ]
-            running[corpus] = subprocess.Popen(words, stderr=log)
+            corpus.with_suffix(".files").mkdir(exist_ok=True)
+            running[corpus] = subprocess.Popen(words, stderr=log, cwd=corpus.with_suffix(".files"))
     failed = False
     for corpus, process in running.items():
         failed |= process.wait() != 0

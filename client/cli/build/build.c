@@ -40,10 +40,10 @@ static bool is_complete(const struct build *build) {
 }
 
 char *build_note(const struct build *build, bool finished) {
-    json_t *note =
-        json_pack("{s:b, s:I, s:I, s:I, s:O}", "complete", finished && is_complete(build), "rows",
-                  (json_int_t)plan_count(&build->plan), "records", (json_int_t)build_records(build),
-                  "rejected", (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
+    json_t *note = json_pack(
+        "{s:b, s:I, s:I, s:I, s:O}", "complete", finished && is_complete(build) && build->shard.count <= 1,
+        "rows", (json_int_t)plan_count(&build->plan), "records", (json_int_t)build_records(build), "rejected",
+        (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
     json_object_set(note, "stamp", json_object_get(build->producer.hello, "stamp"));
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {

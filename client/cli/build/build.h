@@ -5,6 +5,7 @@
 #include "inputs.h"
 #include "plan.h"
 #include "recipe.h"
+#include "shard.h"
 
 struct build {
     pc_cache *cache;
@@ -14,6 +15,7 @@ struct build {
     struct inputs inputs;
     struct plan plan;
     pc_dataset *dataset; /* where the records go */
+    struct shard shard;
     bool check_only, skip_bad;
     size_t computed, pruned;
 };
@@ -31,6 +33,9 @@ MUST_CHECK status_t build_skip_unchanged(struct build *build);
 MUST_CHECK status_t build_compute(struct build *build);
 /* Drops the records of rejected rows and, with `prune`, those of no row. */
 MUST_CHECK status_t build_drop_old(struct build *build, bool prune);
+
+/* Writes the records of the shard's rows. */
+MUST_CHECK status_t build_write_pack(struct build *build, const char *path);
 
 static inline size_t build_records(const struct build *build) {
     return build->plan.counts[ROW_STORED] + build->plan.counts[ROW_UNCHANGED];

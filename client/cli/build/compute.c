@@ -82,13 +82,6 @@ static size_t weight(const pc_value *value) {
     return size;
 }
 
-/* The library's message starts with the dataset and the key, which the row's line says already. */
-static const char *bare_cause(const struct build *build, struct slice key) {
-    size_t skipped =
-        strlen(PATH("dataset %s, key %s: ", QUOTE_TEXT(pc_dataset_name(build->dataset)), QUOTE(key)));
-    return pc_last_error() + smaller(skipped, strlen(pc_last_error()));
-}
-
 static status_t settle_row(struct computing *computing, size_t row, const struct task_result *result) {
     struct build *build = computing->build;
     struct slice key;
@@ -101,7 +94,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
         pc_batch_add(computing->batch, (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
                      result->value);
     if (status == ST_BAD_VALUE)
-        return plan_reject(&build->plan, row, bare_cause(build, key));
+        return plan_reject(&build->plan, row, view_bare_cause(build->dataset, key));
     TRY(status);
     pc_batch_add_time(computing->batch, result->seconds);
     plan_mark(&build->plan, row, ROW_STORED);

@@ -6,23 +6,14 @@
 
 #include "console.h"
 #include "files.h"
+#include "scratch_file.h"
 #include "text.h"
 
 status_t plan_init(struct plan *plan, const json_t *manifests) {
     *plan = (struct plan){.manifests = manifests};
     if (json_array_size(manifests) > PLAN_MAX_MANIFESTS)
         return fail(ST_BAD_ARGUMENT, "a build takes at most %d manifests", PLAN_MAX_MANIFESTS);
-    /* /tmp is often memory, so /var/tmp comes first. */
-    const char *const directories[] = {getenv("TMPDIR"), "/var/tmp", "/tmp"};
-    int fd = -1;
-    for (size_t i = 0; i < COUNT_OF(directories) && fd < 0; i++) {
-        struct path name = path_format("%s/phonocache-XXXXXX", directories[i] ? directories[i] : "");
-        if (directories[i] && (fd = mkostemp(name.text, O_CLOEXEC)) >= 0)
-            unlink(name.text);
-    }
-    plan->file = fd < 0 ? NULL : fdopen(fd, "w");
-    return plan->file ? ST_OK
-                      : fail_errno("cannot make a temporary file; set TMPDIR to a writable directory");
+    return scratch_file_new(&plan->file);
 }
 
 void plan_fini(struct plan *plan) {

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bounds.h"
-#include "canonical.h"
 #include "clock.h"
 #include "daemon_view.h"
 #include "exec_worker.h"
+#include "python_program.h"
+#include "settings_file.h"
 #include "text.h"
 
 enum { MAX_JOBS = 1024 };
@@ -45,28 +45,13 @@ static status_t choose_kind(struct producer *producer, const struct invocation *
     return ST_OK;
 }
 
-/* The interpreter of the virtual environment that this program was installed into, if there is one. */
-static struct path find_python(void) {
-    const char *chosen = getenv("PHONOCACHE_PYTHON");
-    if (chosen && *chosen)
-        return path_format("%s", chosen);
-    struct path self = program_find("phonocache");
-    struct path directory = path_parent(self.text);
-    struct path beside = path_format("%s/python3", directory.text);
-    bool is_own = access(PATH("%s/../pyvenv.cfg", directory.text), F_OK) == 0 ||
-                  access(PATH("%s/../conda-meta", directory.text), F_OK) == 0;
-    return is_own && access(beside.text, X_OK) == 0 ? beside : path_format("python3");
-}
-
 static void compose_command(struct producer *producer, const struct invocation *options) {
     const char **word = producer->argv;
     *word++ = producer->program.text;
     if (producer->kind == PRODUCER_PYTHON) {
-        producer->program = find_python();
+        producer->program = python_find();
         *word++ = "-c";
-        /* The working directory joins the path only after the package has imported what it needs. */
-        *word++ = "import sys; sys.path = [p for p in sys.path if p]; from phonocache._producer import main; "
-                  "main()";
+        *word++ = PYTHON_RUN("_producer");
         *word = option_value(options, "python");
     } else if (producer->kind == PRODUCER_EXEC) {
         producer->program = path_format("/proc/self/exe");
@@ -98,22 +83,10 @@ static status_t read_numbers(struct producer *producer, const struct invocation 
     return ST_OK;
 }
 
-static status_t read_settings(struct producer *producer, const char *path) {
-    struct buffer text = {0};
-    status_t status = file_read(path, MAX_CONFIG_SIZE, &text);
-    buffer_consume(&text, slice_starts_with(buffer_slice(&text), slice_of_text("\xef\xbb\xbf")) ? 3 : 0);
-    if (status == ST_OK && (canonical_parse(buffer_slice(&text), &producer->settings) != ST_OK))
-        status = fail(ST_BAD_VALUE, "%s: %s; --config takes JSON in UTF-8", QUOTE_TEXT(path), failure_text());
-    if (status == ST_OK && !json_is_object(producer->settings))
-        status = fail(ST_BAD_VALUE, "%s: --config takes a JSON object", QUOTE_TEXT(path));
-    buffer_fini(&text);
-    return status;
-}
-
 static status_t await_hello(struct producer *producer) {
     static const char *const advice[] = {
         [PRODUCER_ESPEAK] = "--espeak needs phonocache built with libespeak-ng-dev",
-        [PRODUCER_PYTHON] = "its Python needs the phonocache package, and PHONOCACHE_PYTHON chooses another",
+        [PRODUCER_PYTHON] = PYTHON_ADVICE,
         [PRODUCER_EXEC] = "--exec needs /proc",
     };
     struct worker *worker = &producer->first;
@@ -136,7 +109,7 @@ status_t producer_init(struct producer *producer, const struct invocation *optio
     TRY(choose_kind(producer, options));
     TRY(read_numbers(producer, options));
     if (option_given(options, "config"))
-        TRY(read_settings(producer, option_value(options, "config")));
+        TRY(settings_file_read(option_value(options, "config"), &producer->settings));
     compose_command(producer, options);
     TRY(worker_start(&producer->first, producer->argv));
     return await_hello(producer);

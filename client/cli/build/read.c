@@ -45,7 +45,8 @@ static status_t read_manifest(struct reading *reading, const char *path) {
     reading->bound = false;
     status_t status;
     for (struct manifest_row row; (status = manifest_next(reading->manifest, &row)) == ST_OK;) {
-        TRY(add_row(reading, &row));
+        if (!build->shard.count || shard_admit(&reading->build->shard, row.key, row.text))
+            TRY(add_row(reading, &row));
         reading->progress.done++;
         progress_show(&reading->progress);
     }
@@ -65,7 +66,7 @@ status_t build_read(struct build *build) {
     buffer_fini(&reading.request);
     TRY(status);
     /* With --prune or in a rebuild, an empty manifest would otherwise empty the dataset. */
-    if (plan_count(&build->plan) == 0)
+    if (reading.progress.done == 0)
         return fail(ST_BAD_VALUE, "the manifest has no rows");
     return plan_settle_duplicates(&build->plan);
 }

@@ -7,8 +7,27 @@
 static status_t keep_earlier_manifests(struct build *build, const json_t *earlier) {
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
-    if (records > build_records(build) && !recipe_keep_manifests(build->recipe, earlier))
+    if (!build->shard.count && records > build_records(build) &&
+        !recipe_keep_manifests(build->recipe, earlier))
         json_object_set_new(build->recipe, "partial", json_true());
+    return ST_OK;
+}
+
+static status_t read_shard(const struct invocation *invocation, struct shard *shard) {
+    if (!option_given(invocation, "shard"))
+        return option_given(invocation, "output")
+                   ? fail(ST_BAD_ARGUMENT, "--output goes with --shard; for a whole dataset use `export`")
+                   : ST_OK;
+    if (option_given(invocation, "prune"))
+        return fail(ST_BAD_ARGUMENT, "--prune would drop the other shards' records");
+    return shard_parse(option_value(invocation, "shard"), shard);
+}
+
+static status_t deliver_shard(struct build *build, const char *output) {
+    struct path path;
+    TRY(shard_path(&build->shard, pc_dataset_name(build->dataset), output ? output : ".", &path));
+    TRY(build_write_pack(build, path.text));
+    console_say("wrote %s", path.text);
     return ST_OK;
 }
 
@@ -34,7 +53,9 @@ static status_t fill(struct build *build, const struct invocation *invocation, c
     TRY(keep_earlier_manifests(build, earlier));
     TRY(build_annotate(build, true));
     build_print_summary(build, option_given(invocation, "json"));
-    return build_verdict(build);
+    TRY(build_verdict(build));
+    return build->shard.count && !build->check_only ? deliver_shard(build, option_value(invocation, "output"))
+                                                    : ST_OK;
 }
 
 /* The fingerprint cannot see into a script, or into the functions that a function calls. */
@@ -47,12 +68,15 @@ static void warn_if_edited(const struct build *build, const json_t *entry) {
 }
 
 static status_t run(struct invocation *invocation) {
+    struct shard shard = {0};
+    TRY(read_shard(invocation, &shard));
     json_t *recipe = NULL;
     json_t *entry = NULL;
     struct build build = {0};
     status_t status = recipe_new(invocation, NULL, &recipe);
     if (status == ST_OK)
         status = build_init(&build, invocation->cache, invocation->arguments[0], recipe);
+    build.shard = shard;
     if (status == ST_OK)
         status = view_entry(invocation->cache, build.dataset, &entry);
     if (status == ST_OK)
@@ -72,11 +96,14 @@ const struct command command_build = {
     .min_arguments = 2,
     .max_arguments = SIZE_MAX,
     .options =
-        (const struct option_spec[]){RECIPE_OPTIONS,
-                                     RUN_OPTIONS,
-                                     {"prune", 0, NULL, "drop records whose rows have left the manifests"},
-                                     {"check", 0, NULL, "report, but change nothing"},
-                                     {"json", 0, NULL, "print the summary as JSON"},
-                                     {0}},
+        (const struct option_spec[]){
+            RECIPE_OPTIONS,
+            RUN_OPTIONS,
+            {"prune", 0, NULL, "drop records whose rows have left the manifests"},
+            {"shard", 0, "I/N", "do part I of N, from 0, or `auto`; and write it as a pack"},
+            {"output", 'o', "PATH", "with --shard: that pack, or its folder (default .)"},
+            {"check", 0, NULL, "report, but change nothing"},
+            {"json", 0, NULL, "print the summary as JSON"},
+            {0}},
     .run = run,
 };

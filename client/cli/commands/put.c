@@ -1,5 +1,6 @@
 #include "command.h"
 #include "formats/npy.h"
+#include "text.h"
 
 static status_t store(const struct invocation *invocation, const pc_array *array) {
     pc_dataset *dataset;
@@ -14,11 +15,13 @@ static status_t store(const struct invocation *invocation, const pc_array *array
 }
 
 static status_t run(struct invocation *invocation) {
-    struct npy file;
+    struct held_array file = {0};
     status_t status = npy_read(&file, invocation->arguments[2]);
     if (status == ST_OK)
         status = store(invocation, &file.array);
-    npy_fini(&file);
+    else
+        failure_set("%s: %s", QUOTE_TEXT(invocation->arguments[2]), failure_text());
+    held_array_fini(&file);
     return status;
 }
 

@@ -1,14 +1,12 @@
 #include "npy.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "element.h"
-#include "files.h"
+#include "output.h"
 #include "text.h"
 
 #define MAGIC "\x93NUMPY"
@@ -27,10 +25,6 @@ struct header {
     bool big_endian;
     bool fortran_order;
 };
-
-static status_t cut_short(size_t size, size_t wanted) {
-    return fail(ST_BAD_VALUE, "cut short: %zu of %zu bytes", size, wanted);
-}
 
 static status_t bad_header(void) {
     return fail(ST_BAD_VALUE, "its header is damaged");
@@ -125,7 +119,7 @@ static void from_fortran_order(const struct node *node, const uint8_t *from, uin
     }
 }
 
-status_t npy_parse(struct npy *npy) {
+static status_t parse(struct held_array *npy) {
     struct slice text;
     TRY(find_header(buffer_slice(&npy->storage), &text));
     char *copy = slice_duplicate(text);
@@ -149,24 +143,30 @@ status_t npy_parse(struct npy *npy) {
         from_fortran_order(node, npy->storage.data + start, npy->storage.data + end);
         start = end;
     }
-    memcpy(npy->shape, node->shape, sizeof npy->shape);
-    npy->array = (pc_array){
-        .dtype = node->dtype, .ndim = node->ndim, .shape = npy->shape, .data = npy->storage.data + start};
+    held_array_describe(npy, node->dtype, node->ndim, node->shape);
+    npy->array.data = npy->storage.data + start;
     return ST_OK;
 }
 
-status_t npy_read(struct npy *npy, const char *path) {
-    *npy = (struct npy){0};
-    TRY(file_read(path, CEILING_VALUE_SIZE + MAX_HEADER_SIZE, &npy->storage));
-    status_t status = npy_parse(npy);
-    return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(path), failure_text());
+status_t npy_read(struct held_array *held, const char *path) {
+    FILE *file;
+    TRY(stream_open(path, &file));
+    struct stat found = {0};
+    fstat(fileno(file), &found);
+    size_t limit = CEILING_VALUE_SIZE + MAX_HEADER_SIZE;
+    status_t status = (size_t)found.st_size > limit
+                          ? fail(ST_BAD_VALUE, "it is larger than the limit of %s", SIZE_TEXT(limit))
+                          : ST_OK;
+    held->storage.size = 0;
+    if (status == ST_OK)
+        status = stream_append_rest(file, &held->storage, limit);
+    fclose(file);
+    return status == ST_OK ? parse(held) : status;
 }
 
-void npy_fini(struct npy *npy) {
-    buffer_fini(&npy->storage);
-}
-
-static void append_header(struct buffer *out, const pc_array *array) {
+status_t npy_append_header(struct buffer *out, const pc_array *array) {
+    if (!type_codes[array->dtype])
+        return fail(ST_BAD_VALUE, ".npy has no %s, though safetensors does", pc_dtype_name(array->dtype));
     buffer_append(out, MAGIC "\x01\0\0", MAGIC_SIZE + 4);
     buffer_printf(out, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                   dtype_size(array->dtype) == 1 ? '|' : '<', type_codes[array->dtype]);
@@ -174,28 +174,21 @@ static void append_header(struct buffer *out, const pc_array *array) {
         buffer_printf(out, "%s%" PRIu64, i ? ", " : "", array->shape[i]);
     buffer_append_text(out, array->ndim == 1 ? ",), }" : "), }");
     buffer_printf(out, "%*s\n", (int)(round_up(out->size + 1, HEADER_ALIGNMENT) - out->size - 1), "");
-    if (!out->failed)
-        store_le(out->data + MAGIC_SIZE + 2, out->size - MAGIC_SIZE - 4, 2);
+    TRY(buffer_status(out));
+    store_le(out->data + MAGIC_SIZE + 2, out->size - MAGIC_SIZE - 4, 2);
+    return ST_OK;
 }
 
 status_t npy_write(const char *path, const pc_array *array) {
-    if (!type_codes[array->dtype])
-        return fail(ST_BAD_VALUE, ".npy has no %s; read this record from Python",
-                    pc_dtype_name(array->dtype));
     struct buffer header = {0};
-    append_header(&header, array);
-    /* A device, a pipe or a link is written through, not replaced. */
-    struct stat found;
-    bool in_place = lstat(path, &found) == 0 && !S_ISREG(found.st_mode);
-    struct path target = in_place ? path_format("%s", path) : path_format("%s.%d.tmp", path, (int)getpid());
-    int fd = open(target.text, O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL), 0666);
-    bool written =
-        fd >= 0 && !header.failed && file_write_all(fd, buffer_slice(&header)) &&
-        file_write_all(fd, slice_of(array->data, pc_array_count(array) * dtype_size(array->dtype)));
-    written = fd >= 0 && close(fd) == 0 && written && (in_place || rename(target.text, path) == 0);
-    status_t status = written ? ST_OK : fail_errno("cannot write %s", QUOTE_TEXT(path));
-    if (!written && !in_place && fd >= 0)
-        unlink(target.text);
+    struct output output = {0};
+    status_t status = npy_append_header(&header, array);
+    if (status == ST_OK)
+        status = output_begin(&output, path);
+    if (status == ST_OK)
+        status = output_write(&output, buffer_slice(&header));
+    if (status == ST_OK)
+        status = output_write(&output, array_bytes(array));
     buffer_fini(&header);
-    return status;
+    return output_end(&output, status);
 }

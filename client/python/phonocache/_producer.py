@@ -1,24 +1,22 @@
-"""The worker behind `phonocache build --python MODULE:FUNCTION`. client/cli/build/worker.h has its protocol."""
+"""The worker behind `phonocache build --python MODULE:FUNCTION`."""
 
 import importlib
 import inspect
 import json
 import os
-import signal
 import site
-import socket
 import sys
 import sysconfig
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from . import _native
+from ._channel import Channel
 from ._function_state import FunctionState
 from ._memoize import Memoized
 
-_CHANNEL_FD = 3
 _NUMBERS: dict[object, Callable[[str], Any]] = {int: int, "int": int, float: float, "float": float}
 
 
@@ -90,43 +88,29 @@ def _call(
     return function(*positional, **arguments)
 
 
-def _explain(error: BaseException) -> dict[str, str]:
+def _explain(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if frame.filename != __file__ and "importlib" not in frame.filename]
     place = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
-    return {
-        "error": f"{type(error).__name__}: {str(error)[:500]}{place}".encode(
-            errors="backslashreplace"
-        ).decode()
-    }
-
-
-def _send(channel: BinaryIO, message: dict[str, Any], value: bytes = b"") -> None:
-    channel.write(json.dumps(message).encode() + b"\n")
-    channel.write(value)
-    channel.flush()
+    return f"{type(error).__name__}: {str(error)[:500]}{place}"
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # The function may close or reuse low descriptors, and its subprocesses must not inherit this one.
-    connection = socket.socket(fileno=os.dup(_CHANNEL_FD))
-    os.close(_CHANNEL_FD)
-    requests, replies = connection.makefile("rb"), connection.makefile("wb")
+    channel = Channel()
     target = sys.argv.pop()  # A module that parses its arguments on import finds none.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     try:
         function, name = _load(target)
-        _send(replies, _introduce(function, name))
+        channel.send(_introduce(function, name))
     except (Exception, SystemExit) as error:
-        _send(replies, _explain(error))
+        channel.send_error(_explain(error))
         return
     parameters = _parameters(function)
-    for line in requests:
+    for line in channel:
         try:
             value = _native.pack(_call(function, parameters, json.loads(line)))
         except Exception as error:
-            _send(replies, _explain(error))
+            channel.send_error(_explain(error))
         else:
-            _send(replies, {"size": len(value)}, value)
+            channel.send_value(value)

@@ -1,0 +1,45 @@
+/* A shard's records, from the daemon into a pack. */
+#include "bounds.h"
+#include "build.h"
+#include "text.h"
+
+enum { GROUP_SIZE = 64 };
+
+static status_t write_group(struct build *build, struct pack_writer *writer, const size_t *rows,
+                            size_t count) {
+    uint8_t keys[GROUP_SIZE][MAX_KEY_SIZE];
+    pc_query queries[GROUP_SIZE] = {0};
+    pc_record *records[GROUP_SIZE];
+    for (size_t i = 0; i < count; i++) {
+        struct slice key;
+        TRY(plan_load(&build->plan, rows[i], &key, NULL));
+        slice_copy(keys[i], key);
+        queries[i] = (pc_query){{keys[i], key.size}, &plan_row(&build->plan, rows[i])->source};
+    }
+    status_t status = pc_get_many(build->dataset, queries, count, records);
+    for (size_t i = 0; i < count; i++) {
+        if (status == ST_OK)
+            status = records[i] ? pack_writer_add(writer, queries[i], pc_record_value(records[i]))
+                                : fail(ST_IO, "key %s was changed or dropped during the build; run it again",
+                                       QUOTE(slice_of(keys[i], queries[i].key.size)));
+        pc_record_free(records[i]);
+    }
+    return status;
+}
+
+status_t build_write_pack(struct build *build, const char *path) {
+    struct pack_writer writer;
+    status_t status = pack_writer_begin(&writer, path, build->dataset, &build->shard);
+    size_t rows[GROUP_SIZE];
+    size_t count = 0;
+    for (size_t row = 0, total = plan_count(&build->plan); row < total && status == ST_OK; row++) {
+        enum row_state state = plan_row(&build->plan, row)->state;
+        if (state == ROW_STORED || state == ROW_UNCHANGED)
+            rows[count++] = row;
+        if (count == GROUP_SIZE || (count && row + 1 == total)) {
+            status = write_group(build, &writer, rows, count);
+            count = 0;
+        }
+    }
+    return pack_writer_end(&writer, status);
+}

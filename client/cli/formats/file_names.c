@@ -1,0 +1,75 @@
+#include "file_names.h"
+
+#include "checksum.h"
+#include "text.h"
+
+static const char *const coqui_endings[] = {"", "_phoneme", "_pitch", "_energy"};
+
+static bool is_plain(uint8_t c) {
+    return c >= ' ' && c != 0x7f && c != '/' && c != '\\' && c != '~';
+}
+
+bool file_name_for_key(struct buffer *out, struct slice key) {
+    enum { LONGEST = 250, SHOWN = 100 };
+    /* Such a name would be read back as Coqui's, or be passed over as hidden. */
+    bool plain = key.size <= LONGEST && key.data[0] != '.' && !coqui_kind(key);
+    for (size_t i = 0; i < key.size; i++)
+        plain &= is_plain(key.data[i]);
+    if (plain) {
+        buffer_append(out, key.data, key.size);
+        return true;
+    }
+    size_t shown = smaller(key.size, SHOWN);
+    while (!utf8_valid(slice_of(key.data, shown)))
+        shown--;
+    for (size_t i = 0; i < shown; i++)
+        buffer_append(
+            out, is_plain(key.data[i]) && (i || key.data[i] != '.') ? &key.data[i] : (const uint8_t *)"_", 1);
+    buffer_printf(out, "~%016jx", (uintmax_t)checksum_64(key, 0));
+    return false;
+}
+
+int coqui_kind(struct slice stem) {
+    for (int kind = 1; kind < (int)COUNT_OF(coqui_endings); kind++) {
+        size_t size = strlen(coqui_endings[kind]);
+        if (stem.size > size && slice_is(slice_after(stem, stem.size - size), coqui_endings[kind]))
+            return kind;
+    }
+    return 0;
+}
+
+static bool append_base64url(struct buffer *out, struct slice text) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    if (text.size % 4)
+        return false;
+    for (int padding = 0; padding < 2 && text.size && text.data[text.size - 1] == '='; padding++)
+        text.size--;
+    uint32_t bits = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        const char *digit = memchr(digits, text.data[i], sizeof digits - 1);
+        if (!digit)
+            return false;
+        bits = (bits & 0xffff) << 6 | (uint32_t)(digit - digits);
+        if (i % 4)
+            buffer_append(out, &(uint8_t){(uint8_t)(bits >> (6 - 2 * (i % 4)))}, 1);
+    }
+    return true;
+}
+
+static bool is_coqui_key(struct slice text) {
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] < ' ')
+            return false;
+    return text.size && memchr(text.data, '#', text.size) && utf8_valid(text);
+}
+
+void coqui_append_key(struct buffer *out, struct slice stem, bool with_kind) {
+    const char *ending = coqui_endings[coqui_kind(stem)];
+    stem.size -= strlen(ending);
+    size_t start = out->size;
+    if (!append_base64url(out, stem) || !is_coqui_key(slice_after(buffer_slice(out), start))) {
+        out->size = start;
+        buffer_append(out, stem.data, stem.size);
+    }
+    buffer_append_text(out, with_kind ? ending : "");
+}

@@ -1,0 +1,135 @@
+/* A file for each record, whose key is its path below the folder, without the suffix. */
+#include <fts.h>
+#include <jansson.h>
+#include <unistd.h>
+
+#include "file_names.h"
+#include "files.h"
+#include "npy.h"
+#include "python_loader.h"
+#include "readers.h"
+#include "text.h"
+
+struct reading {
+    struct sink *sink;
+    size_t root_size;
+    json_t *exported_keys;
+    unsigned kinds; /* a bit for each coqui_kind() that was seen */
+    bool decodes;
+    size_t found;
+    struct buffer key;
+    struct held_array held;
+    struct python_loader python;
+};
+
+static struct slice stem_of(const FTSENT *entry) {
+    return slice_of(entry->fts_name, (size_t)(path_suffix(entry->fts_name) - entry->fts_name));
+}
+
+static bool is_npy(const FTSENT *entry) {
+    return path_has_suffix(entry->fts_name, ".npy");
+}
+
+static bool is_statistics(const FTSENT *entry) {
+    return strcmp(entry->fts_name, "pitch_stats.npy") == 0 ||
+           strcmp(entry->fts_name, "energy_stats.npy") == 0;
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b) {
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static status_t walk(struct reading *reading, const char *path,
+                     status_t (*visit)(struct reading *reading, const FTSENT *entry)) {
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
+    if (!tree)
+        return fail_errno("cannot list it");
+    status_t status = ST_OK;
+    for (FTSENT *entry; status == ST_OK && (entry = fts_read(tree));) {
+        bool is_directory =
+            entry->fts_info == FTS_D || entry->fts_info == FTS_DP || entry->fts_info == FTS_DC;
+        if (entry->fts_level && (entry->fts_name[0] == '.' || strcmp(entry->fts_name, "__MACOSX") == 0))
+            fts_set(tree, entry, FTS_SKIP);
+        else if (!is_directory && (entry->fts_level == 0 || entry->fts_info == FTS_DNR || is_npy(entry) ||
+                                   python_loader_takes(entry->fts_name)))
+            status = visit(reading, entry);
+    }
+    fts_close(tree);
+    return status;
+}
+
+static status_t note_kind(struct reading *reading, const FTSENT *entry) {
+    if (is_npy(entry) && !is_statistics(entry))
+        reading->kinds |= 1U << coqui_kind(stem_of(entry));
+    return ST_OK;
+}
+
+static struct slice key_of(struct reading *reading, const FTSENT *entry) {
+    const char *exported = json_string_value(json_object_get(reading->exported_keys, entry->fts_name));
+    if (exported && entry->fts_level == 1)
+        return slice_of(exported,
+                        json_string_length(json_object_get(reading->exported_keys, entry->fts_name)));
+    struct buffer *key = &reading->key;
+    key->size = 0;
+    if (entry->fts_level)
+        buffer_append(key, entry->fts_path + reading->root_size,
+                      entry->fts_pathlen - entry->fts_namelen - reading->root_size);
+    struct slice stem = stem_of(entry);
+    /* Where files of several kinds lie together, the kind is needed to tell their keys apart. */
+    if (reading->decodes && is_npy(entry) && coqui_kind(stem))
+        coqui_append_key(key, stem, reading->kinds & (reading->kinds - 1));
+    else
+        buffer_append(key, stem.data, stem.size);
+    return buffer_slice(key);
+}
+
+static status_t read_file(struct reading *reading, const FTSENT *entry) {
+    struct sink *sink = reading->sink;
+    reading->found++;
+    struct slice key = key_of(reading, entry);
+    status_t read = ST_BAD_VALUE;
+    if (entry->fts_info != FTS_F)
+        failure_set("%s", entry->fts_errno                ? strerror(entry->fts_errno)
+                          : entry->fts_info == FTS_SLNONE ? "it is a link to nothing"
+                                                          : "it is no regular file");
+    else if (python_loader_takes(entry->fts_name))
+        return python_loader_read(&reading->python, sink, entry->fts_path, key);
+    else if ((read = npy_read(&reading->held, entry->fts_path)) != ST_OK && is_statistics(entry))
+        failure_set("%s. These are Coqui's statistics, which are computed again from the values",
+                    failure_text());
+    return sink_settle(sink, entry->fts_path, key, read, &reading->held.array);
+}
+
+static status_t read_all(struct reading *reading, const char *path) {
+    reading->root_size = strlen(path) + !path_has_suffix(path, "/");
+    struct path keys = path_format("%s/" KEYS_FILE, path);
+    json_error_t error;
+    if (access(keys.text, F_OK) == 0 &&
+        !(reading->exported_keys = json_load_file(keys.text, JSON_ALLOW_NUL, &error)))
+        return fail(ST_BAD_VALUE, "its " KEYS_FILE " is damaged: %s", QUOTE_TEXT(error.text));
+    if (reading->decodes)
+        TRY(walk(reading, path, note_kind));
+    TRY(walk(reading, path, read_file));
+    return reading->found
+               ? ST_OK
+               : fail(ST_BAD_VALUE,
+                      "it holds no .npy, .npz, .pt or .pack files; for any other format, name the file");
+}
+
+static status_t read_folder(struct sink *sink, const char *path, bool decodes) {
+    struct reading reading = {.sink = sink, .decodes = decodes};
+    status_t status = read_all(&reading, path);
+    python_loader_fini(&reading.python);
+    held_array_fini(&reading.held);
+    buffer_fini(&reading.key);
+    json_decref(reading.exported_keys);
+    return status;
+}
+
+status_t folder_read(struct sink *sink, const char *path) {
+    return read_folder(sink, path, true);
+}
+
+status_t folder_read_plainly(struct sink *sink, const char *path) {
+    return read_folder(sink, path, false);
+}

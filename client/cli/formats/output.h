@@ -1,0 +1,24 @@
+/* A file that appears whole and synced, or not at all. */
+#pragma once
+
+#include <stdio.h>
+
+#include "files.h"
+
+/* Starts zeroed. */
+struct output {
+    FILE *file;
+    struct path path;
+    struct path temporary; /* empty where the path is written through */
+};
+
+/* "-" is stdout. That, a device or a pipe is written through, and not replaced. */
+MUST_CHECK status_t output_begin(struct output *output, const char *path);
+MUST_CHECK status_t output_write(struct output *output, struct slice bytes);
+/* Puts the file in its place if `status` is ST_OK, and else removes it. Gives the first failure. */
+MUST_CHECK status_t output_end(struct output *output, status_t status);
+
+/* A hidden name beside `path`, as a template for mkstemp() or mkdtemp(). */
+struct path output_template(const char *path);
+/* What a new file or directory gets of these permissions. */
+mode_t output_mode(mode_t wanted);

@@ -1,0 +1,175 @@
+#include "intake.h"
+
+#include <stdlib.h>
+
+#include "console.h"
+#include "daemon_view.h"
+#include "identity.h"
+#include "record.h"
+#include "text.h"
+
+enum { COMPARED_TOGETHER = 1024 };
+
+static struct intake *intake_of(struct sink *sink) {
+    return CONTAINER_OF(sink, struct intake, sink);
+}
+
+static void skip(struct sink *sink, const char *place, struct slice key) {
+    intake_of(sink)->counts.skipped++;
+    /* A file's name says its key already, unless that had to be decoded. */
+    if (key.size && !memmem(place, strlen(place), key.data, key.size))
+        console_say("%s: %s: %s", place, QUOTE(key), failure_text());
+    else
+        console_say("%s: %s", place, failure_text());
+}
+
+static void remark(struct sink *sink, const char *place, const char *text) {
+    (void)sink;
+    console_say("%s: %s", place, text);
+}
+
+static status_t store(struct intake *intake, const char *place, const struct record *entry) {
+    bool refused;
+    status_t status = committer_add(&intake->committer, record_bytes(entry), &refused);
+    intake->counts.stored += status == ST_OK;
+    if (!refused)
+        return status;
+    failure_set("%s", view_bare_cause(intake->committer.dataset, entry->key));
+    skip(&intake->sink, place, entry->key);
+    return ST_OK;
+}
+
+/* The head's checksum covers all else. A stored record keeps its source where the entry has none. */
+static bool is_same(const struct record *entry, pc_query query, const pc_record *stored) {
+    void *bytes = NULL;
+    size_t size = 0;
+    bool same = stored && pc_entry_pack(query, pc_record_value(stored), &bytes, &size) == PC_OK &&
+                slice_equal(slice_of(bytes, size), record_bytes(entry));
+    free(bytes);
+    return same;
+}
+
+static status_t compare_waiting(struct intake *intake) {
+    struct record entries[COMPARED_TOGETHER];
+    pc_query queries[COMPARED_TOGETHER];
+    pc_record *stored[COMPARED_TOGETHER];
+    size_t count = intake->waiting_count;
+    TRY(buffer_status(&intake->waiting));
+    TRY(buffer_status(&intake->places));
+    struct slice rest = buffer_slice(&intake->waiting);
+    for (size_t i = 0; i < count; rest = slice_after(rest, record_size(&entries[i++]))) {
+        record_locate(rest, &entries[i]);
+        queries[i] = (pc_query){{entries[i].key.data, entries[i].key.size},
+                                entries[i].source.size ? (const pc_source *)entries[i].source.data : NULL};
+    }
+    status_t status = count ? pc_get_many(intake->committer.dataset, queries, count, stored) : ST_OK;
+    /* Storing them all again mends a bad one. */
+    status = status == ST_CORRUPT ? ST_OK : status;
+    const char *place = (const char *)intake->places.data;
+    for (size_t i = 0; i < count; i++, place += strlen(place) + 1) {
+        if (is_same(&entries[i], queries[i], stored[i]))
+            intake->counts.unchanged++;
+        else if (status == ST_OK)
+            status = store(intake, place, &entries[i]);
+        pc_record_free(stored[i]);
+    }
+    intake->waiting.size = intake->places.size = intake->waiting_count = 0;
+    return status;
+}
+
+static status_t note_outcome(struct intake *intake, status_t status) {
+    intake->failed |= status != ST_OK;
+    return status;
+}
+
+status_t intake_add_entry(struct intake *intake, const char *place, struct slice entry) {
+    intake->progress.done++;
+    intake->progress.bytes += entry.size;
+    progress_show(&intake->progress);
+    struct record record = {0};
+    record_locate(entry, &record);
+    if (!intake->compares)
+        return note_outcome(intake, store(intake, place, &record));
+    buffer_append(&intake->waiting, entry.data, entry.size);
+    buffer_append(&intake->places, place, strlen(place) + 1);
+    bool full = ++intake->waiting_count == COMPARED_TOGETHER || intake->waiting.size >= BATCH_BYTES;
+    return note_outcome(intake, full ? compare_waiting(intake) : ST_OK);
+}
+
+static status_t take_entry(struct intake *intake, const char *place, struct slice entry) {
+    struct record record = {0};
+    record_locate(entry, &record);
+    bool is_new;
+    uint64_t first;
+    TRY(note_outcome(intake, seen_keys_add(&intake->seen, record.key, record.checksum, &is_new, &first)));
+    if (is_new)
+        return intake_add_entry(intake, place, entry);
+    intake->counts.repeated += first == record.checksum;
+    if (first != record.checksum) {
+        failure_set("this key came earlier with another value, which is kept");
+        skip(&intake->sink, place, record.key);
+    }
+    return ST_OK;
+}
+
+static status_t take(struct sink *sink, const char *place, struct slice key, const pc_value *value) {
+    void *bytes;
+    size_t size;
+    if (pc_entry_pack((pc_query){.key = {key.data, key.size}}, value, &bytes, &size) != PC_OK) {
+        skip(sink, place, NO_SLICE);
+        return ST_OK;
+    }
+    status_t status = take_entry(intake_of(sink), place, slice_of(bytes, size));
+    free(bytes);
+    return status;
+}
+
+status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only) {
+    *intake = (struct intake){.sink = {.take = take, .skip = skip, .remark = remark},
+                              .committer = {.dataset = dataset, .discards = check_only}};
+    progress_init(&intake->progress, check_only ? "checking" : "importing", 0);
+    uint64_t records = 0;
+    if (!check_only)
+        TRY(pc_dataset_count(dataset, &records));
+    intake->compares = records > 0;
+    return ST_OK;
+}
+
+status_t intake_flush(struct intake *intake) {
+    TRY(note_outcome(intake, compare_waiting(intake)));
+    return note_outcome(intake, committer_finish(&intake->committer));
+}
+
+void intake_fini(struct intake *intake) {
+    committer_fini(&intake->committer);
+    pc_dataset_free(intake->committer.dataset);
+    buffer_fini(&intake->waiting);
+    buffer_fini(&intake->places);
+    seen_keys_fini(&intake->seen);
+}
+
+void intake_print_summary(const struct intake *intake, FILE *stream, bool as_json) {
+    const struct intake_counts *counts = &intake->counts;
+    const pc_dataset *dataset = intake->committer.dataset;
+    const char *fingerprint = pc_dataset_fingerprint(dataset);
+    bool checked = intake->committer.discards;
+    console_clear();
+    if (as_json) {
+        console_print_json(json_pack("{s:s?, s:s?, s:I, s:I, s:I, s:I}", "name",
+                                     checked ? NULL : pc_dataset_name(dataset), "fingerprint", fingerprint,
+                                     "stored", (json_int_t)counts->stored, "unchanged",
+                                     (json_int_t)counts->unchanged, "repeated", (json_int_t)counts->repeated,
+                                     "skipped", (json_int_t)counts->skipped));
+        return;
+    }
+    struct buffer name = {0};
+    text_append_printable(&name, slice_of_text(pc_dataset_name(dataset)));
+    if (!checked)
+        fprintf(stream, "%s%s%.*s: ", buffer_text(&name), fingerprint ? "@" : "", SHORT_FINGERPRINT_LENGTH,
+                fingerprint ? fingerprint : "");
+    fprintf(stream, "%ju %s, %ju unchanged, %ju repeated, %ju skipped\n", (uintmax_t)counts->stored,
+            checked ? "good" : "stored", (uintmax_t)counts->unchanged, (uintmax_t)counts->repeated,
+            (uintmax_t)counts->skipped);
+    fflush(stream);
+    buffer_fini(&name);
+}

@@ -1,0 +1,203 @@
+#include "pack_set.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "config_diff.h"
+#include "console.h"
+#include "scratch_file.h"
+#include "text.h"
+
+static status_t blame(const struct pack_file *file, status_t status) {
+    return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(file->path), failure_text());
+}
+
+static status_t with_reader(const struct pack_file *file,
+                            status_t (*use)(struct pack_reader *reader, void *context), void *context) {
+    FILE *stream = file->spool;
+    TRY(blame(file, stream ? stream_seek(stream, 0) : stream_open(file->path, &stream)));
+    struct pack_reader reader;
+    status_t status = pack_reader_init(&reader, stream);
+    if (status == ST_OK)
+        status = use(&reader, context);
+    pack_reader_fini(&reader);
+    if (stream != file->spool)
+        fclose(stream);
+    return blame(file, status);
+}
+
+static status_t take_header(struct pack_reader *reader, void *context) {
+    struct pack_file *file = context;
+    file->name = strdup(reader->name);
+    file->config = strdup(reader->config);
+    file->shard = reader->shard;
+    return file->name && file->config ? pack_reader_identity(reader, &file->identity) : fail_memory();
+}
+
+static status_t spool(struct pack_file *file) {
+    FILE *stream;
+    TRY(scratch_file_new(&file->spool));
+    TRY(stream_open(file->path, &stream));
+    uint8_t chunk[65536];
+    for (size_t size; (size = fread(chunk, 1, sizeof chunk, stream)) && fwrite(chunk, size, 1, file->spool);)
+        ;
+    status_t status = ferror(stream) || fflush(file->spool) != 0 || ferror(file->spool)
+                          ? fail_errno("cannot copy it to $TMPDIR")
+                          : ST_OK;
+    fclose(stream);
+    return status;
+}
+
+static status_t add_file(struct pack_set *set, const char *path) {
+    buffer_append(&set->files, &(struct pack_file){0}, sizeof(struct pack_file));
+    TRY(buffer_status(&set->files));
+    struct pack_file *file = pack_set_file(set, pack_set_count(set) - 1);
+    if (!(file->path = strdup(path)))
+        return fail_memory();
+    struct stat found;
+    if (strcmp(path, "-") == 0 || (stat(path, &found) == 0 && !S_ISREG(found.st_mode)))
+        TRY(blame(file, spool(file)));
+    return with_reader(file, take_header, file);
+}
+
+static int is_pack(const struct dirent *entry) {
+    return pack_is_named(entry->d_name);
+}
+
+status_t pack_set_add(struct pack_set *set, const char *path) {
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_pack, versionsort);
+    if (count < 0)
+        return add_file(set, path);
+    status_t status = count ? ST_OK : fail(ST_BAD_VALUE, "%s holds no .pack files", QUOTE_TEXT(path));
+    for (int i = 0; i < count; i++) {
+        if (status == ST_OK)
+            status = add_file(set, PATH("%s/%s", path, entries[i]->d_name));
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return status;
+}
+
+void pack_set_fini(struct pack_set *set) {
+    for (size_t i = 0; i < pack_set_count(set); i++) {
+        struct pack_file *file = pack_set_file(set, i);
+        free(file->path);
+        free(file->name);
+        free(file->config);
+        if (file->spool)
+            fclose(file->spool);
+    }
+    buffer_fini(&set->files);
+}
+
+static status_t check_pair(const struct pack_file *a, const struct pack_file *b, bool by_name) {
+    bool shards = a->shard.count && b->shard.count;
+    if (by_name && !(shards && strcmp(a->name, b->name) == 0))
+        return ST_OK;
+    if (strcmp(a->config, b->config) != 0) {
+        struct buffer differences = {0};
+        config_diff(&differences, a->config, b->config);
+        failure_set("%s and %s have different configs (%s), so nothing was loaded", QUOTE_TEXT(a->path),
+                    QUOTE_TEXT(b->path), buffer_text(&differences));
+        buffer_fini(&differences);
+        return ST_BAD_VALUE;
+    }
+    if (shards && strcmp(a->name, b->name) == 0 &&
+        (a->shard.count != b->shard.count || a->shard.rows != b->shard.rows))
+        return fail(
+            ST_BAD_VALUE,
+            "%s and %s are shards of builds from different %s, so nothing was loaded; remove the older",
+            QUOTE_TEXT(a->path), QUOTE_TEXT(b->path),
+            a->shard.rows != b->shard.rows ? "rows" : "numbers of shards");
+    return ST_OK;
+}
+
+status_t pack_set_check_alike(const struct pack_set *set, bool by_name) {
+    for (size_t i = 0; i < pack_set_count(set); i++)
+        for (size_t k = 0; k < i; k++)
+            TRY(check_pair(pack_set_file(set, k), pack_set_file(set, i), by_name));
+    return ST_OK;
+}
+
+/* The first pack of this build that is a shard, or with `index` that shard. */
+static const struct pack_file *find_shard(const struct pack_set *set, const char *name,
+                                          const uint64_t *index) {
+    for (size_t i = 0; i < pack_set_count(set); i++) {
+        const struct pack_file *file = pack_set_file(set, i);
+        if (file->shard.count && (!index || file->shard.index == *index) && strcmp(file->name, name) == 0)
+            return file;
+    }
+    return NULL;
+}
+
+bool pack_set_report_missing(const struct pack_set *set) {
+    enum { SHOWN = 20 };
+    bool whole = true;
+    for (size_t i = 0; i < pack_set_count(set); i++) {
+        const struct pack_file *file = pack_set_file(set, i);
+        struct buffer list = {0};
+        size_t missing = 0;
+        for (uint64_t index = 0;
+             file == find_shard(set, file->name, NULL) && index < file->shard.count && missing <= SHOWN;
+             index++)
+            if (!find_shard(set, file->name, &index))
+                buffer_printf(&list, missing++ == SHOWN ? " ..." : " %ju/%ju", (uintmax_t)index,
+                              (uintmax_t)file->shard.count);
+        if (missing)
+            console_say("%s: missing shard%s%s; build each with --shard", file->name, plural(missing),
+                        buffer_text(&list));
+        whole &= missing == 0;
+        buffer_fini(&list);
+    }
+    return whole;
+}
+
+struct visit {
+    const struct pack_file *file;
+    struct intake *intake; /* NULL to check alone */
+    uint64_t count;
+};
+
+static status_t read_entries(struct pack_reader *reader, void *context) {
+    struct visit *visit = context;
+    struct progress progress;
+    progress_init(&progress, "checking", 0);
+    status_t status;
+    for (struct slice entry; (status = pack_reader_next(reader, &entry)) == ST_OK;) {
+        progress.done++;
+        progress.bytes += entry.size;
+        if (visit->intake)
+            TRY(intake_add_entry(visit->intake, visit->file->path, entry));
+        else
+            progress_show(&progress);
+    }
+    visit->count = reader->count;
+    if (status == ST_MISS && reader->chain != visit->file->identity)
+        return fail(ST_IO, "it was replaced while it was read");
+    return status == ST_MISS ? ST_OK : status;
+}
+
+status_t pack_file_check(struct pack_file *file) {
+    struct visit visit = {.file = file};
+    TRY(with_reader(file, read_entries, &visit));
+    file->count = visit.count;
+    return ST_OK;
+}
+
+status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name, bool shared,
+                           pc_dataset **dataset) {
+    /* Its values were let in once, under whatever options that took. */
+    pc_dataset_options options = {.size = sizeof options,
+                                  .config = file->config,
+                                  .allow_empty = true,
+                                  .allow_nonfinite = true,
+                                  .shared = shared};
+    return pc_dataset_new(cache, name, &options, dataset);
+}
+
+status_t pack_file_load(const struct pack_file *file, struct intake *intake) {
+    TRY(with_reader(file, read_entries, &(struct visit){.file = file, .intake = intake}));
+    return intake_flush(intake);
+}

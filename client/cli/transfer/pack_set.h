@@ -1,0 +1,44 @@
+/* Packs that are loaded together, such as the shards of one build. */
+#pragma once
+
+#include "formats/pack.h"
+#include "intake.h"
+
+struct pack_file {
+    char *path;
+    FILE *spool; /* what came through a pipe, so that it can be read twice */
+    char *name, *config;
+    struct shard shard;
+    uint64_t identity; /* differs if anything in it does */
+    uint64_t count;    /* once it is checked */
+};
+
+/* Starts zeroed. */
+struct pack_set {
+    struct buffer files;
+};
+
+static inline size_t pack_set_count(const struct pack_set *set) {
+    return set->files.size / sizeof(struct pack_file);
+}
+
+static inline struct pack_file *pack_set_file(const struct pack_set *set, size_t index) {
+    return (struct pack_file *)set->files.data + index;
+}
+
+/* Adds a pack, or those in a folder, and reads their headers. */
+MUST_CHECK status_t pack_set_add(struct pack_set *set, const char *path);
+void pack_set_fini(struct pack_set *set);
+
+/* Refuses packs with different configs, and shards of different builds. With `by_name`, a pack is only held
+ * against those of its own name, and whole variants may differ. */
+MUST_CHECK status_t pack_set_check_alike(const struct pack_set *set, bool by_name);
+/* Says which shards are missing. False if any is. */
+bool pack_set_report_missing(const struct pack_set *set);
+
+/* Reads every byte, so that nothing is stored of a pack that is cut or damaged. */
+MUST_CHECK status_t pack_file_check(struct pack_file *file);
+/* Opens the variant of `name` that the pack's records belong in. */
+MUST_CHECK status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name,
+                                      bool shared, pc_dataset **dataset);
+MUST_CHECK status_t pack_file_load(const struct pack_file *file, struct intake *intake);

@@ -1,0 +1,96 @@
+/* Reads the copy that the daemon makes of a whole variant. */
+#include <stdlib.h>
+
+#include "dataset.h"
+#include "decode.h"
+#include "files.h"
+
+struct pc_snapshot {
+    pc_dataset *dataset;
+    struct channel *channel; /* the copy lasts while this is open */
+    struct answer answer;
+    uint64_t offset, left;
+    pc_record *record;
+    pc_source source;
+};
+
+static status_t ask_until_ready(pc_snapshot *snapshot) {
+    pc_dataset *dataset = snapshot->dataset;
+    TRY(dataset_attach(dataset, EFFORT_PERSIST));
+    while (!snapshot->answer.frame.message.direct) {
+        struct call call = {.request = {.op = OP_SNAPSHOT, .wait_ms = dataset->cache->patience.limit_ms / 4},
+                            .keep_channel = &snapshot->channel};
+        dataset_address(dataset, &call.request);
+        TRY(snapshot->channel ? cache_call_on(dataset->cache, snapshot->channel, &call)
+                              : cache_call(dataset->cache, &call));
+        answer_fini(&snapshot->answer);
+        snapshot->answer = call.answer;
+    }
+    return snapshot->answer.fd_count ? ST_OK
+                                     : fail(ST_IO, "the copy's descriptor did not arrive; raise `ulimit -n`");
+}
+
+pc_status pc_snapshot_new(pc_dataset *dataset, pc_snapshot **snapshot) {
+    pc_snapshot *made = *snapshot = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory();
+    made->dataset = dataset;
+    status_t status = ask_until_ready(made);
+    pc_snapshot_rewind(made);
+    if (status != ST_OK) {
+        pc_snapshot_free(made);
+        *snapshot = NULL;
+    }
+    return dataset_blame(dataset, NO_SLICE, status);
+}
+
+uint64_t pc_snapshot_count(const pc_snapshot *snapshot) {
+    return snapshot->answer.frame.message.count;
+}
+
+void pc_snapshot_rewind(pc_snapshot *snapshot) {
+    snapshot->offset = 0;
+    snapshot->left = pc_snapshot_count(snapshot);
+}
+
+static status_t read_record(pc_snapshot *snapshot) {
+    int fd = snapshot->answer.fds[0];
+    uint8_t prefix[RECORD_PREFIX_SIZE];
+    struct record layout;
+    if (!file_read_at(fd, prefix, sizeof prefix, snapshot->offset) ||
+        !record_locate(slice_of(prefix, sizeof prefix), &layout))
+        return fail(ST_UNAVAILABLE,
+                    "the daemon's copy has gone, as it does when the daemon stops; try again");
+    size_t size = record_size(&layout);
+    pc_record *record = snapshot->record = record_new(size);
+    if (!record)
+        return fail_memory();
+    if (!file_read_at(fd, record->bytes, size, snapshot->offset) ||
+        !record_open(slice_of(record->bytes, size), snapshot->dataset->identity.seed, &record->layout))
+        return fail(ST_CORRUPT, "the daemon's copy is cut short or damaged; try again");
+    snapshot->offset += size;
+    snapshot->left--;
+    return record_decode(record, true);
+}
+
+pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_value **value) {
+    pc_record_free(snapshot->record);
+    snapshot->record = NULL;
+    if (snapshot->left == 0)
+        return fail(ST_MISS, "there are no more records");
+    TRY(dataset_blame(snapshot->dataset, NO_SLICE, read_record(snapshot)));
+    const struct record *layout = &snapshot->record->layout;
+    slice_copy(snapshot->source.digest, layout->source);
+    *query = (pc_query){bytes_of_slice(layout->key), layout->source.size ? &snapshot->source : NULL};
+    *value = &snapshot->record->value;
+    return ST_OK;
+}
+
+void pc_snapshot_free(pc_snapshot *snapshot) {
+    if (!snapshot)
+        return;
+    pc_record_free(snapshot->record);
+    answer_fini(&snapshot->answer);
+    channel_free(snapshot->channel);
+    free(snapshot);
+}

@@ -1,0 +1,96 @@
+"""The examples under a real SLURM with two nodes. `make test-cluster` runs this in a network of its own."""
+
+import contextlib
+import os
+import re
+import subprocess
+
+import pytest
+
+from support.programs import PROGRAMS, ROOT, run, wait_until
+
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+AuthInfo=socket={home}/munge.sock
+StateSaveLocation={home}/state
+SlurmdSpoolDir={home}/%n
+SlurmctldPidFile={home}/slurmctld.pid
+SlurmdPidFile={home}/%n.pid
+SlurmUser=root
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002
+PartitionName=all Nodes=n1,n2 Default=YES State=UP
+"""
+
+
+@pytest.fixture
+def slurm(scratch, monkeypatch):
+    home = scratch / "slurm"
+    home.mkdir()
+    (home / "slurm.conf").write_text(CONFIGURATION.format(home=home))
+    (home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    (home / "munge.key").write_bytes(os.urandom(128))
+    (home / "munge.key").chmod(0o600)
+    monkeypatch.setenv("SLURM_CONF", str(home / "slurm.conf"))
+    munge = {
+        "socket": "munge.sock",
+        "key-file": "munge.key",
+        "pid-file": "munge.pid",
+        "seed-file": "munge.seed",
+    }
+    with contextlib.ExitStack() as stack:
+
+        def start(*words):
+            process = stack.enter_context(subprocess.Popen(words))
+            stack.callback(process.terminate)
+
+        start(
+            "munged", "--foreground", "--force", *(f"--{name}={home / file}" for name, file in munge.items())
+        )
+        wait_until((home / "munge.sock").exists)
+        start("slurmctld", "-D")
+        for node in ("n1", "n2"):
+            start("slurmd", "-D", "-N", node)
+        wait_until(
+            lambda: subprocess.run(["sinfo", "-h", "-o", "%D %T"], capture_output=True).stdout == b"2 idle\n"
+        )
+        yield
+    for directory in scratch.glob("phonocache-*"):
+        run("phonocache", "--dir", directory, "stop", status=None)
+
+
+def test_four_shards_are_built_and_two_nodes_train_from_them(slurm, scratch, ljspeech, monkeypatch):
+    monkeypatch.delenv("PHONOCACHE_SOCKET")
+    monkeypatch.setenv("PATH", f"{PROGRAMS}:{os.environ['PATH']}")
+    for name, value in {
+        "LOCAL_SCRATCH": scratch,
+        "MASTER_ADDR": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+
+    def submit(script):
+        log = scratch / f"{script}.log"
+        words = [
+            "sbatch",
+            "--wait",
+            f"--output={log}",
+            "--open-mode=append",
+            script,
+            ljspeech,
+            scratch / "packs",
+        ]
+        assert subprocess.run(words, cwd=ROOT / "examples/slurm").returncode == 0, log.read_text()
+        return log.read_text()
+
+    assert sum(map(int, re.findall(r"(\d+) stored", submit("build.sbatch")))) == 13_100
+    assert len(list((scratch / "packs").iterdir())) == 4
+    nodes = re.findall(r"daemon (\d+): (\d+) hits, (\d+) computed", log := submit("train.sbatch"))
+    assert [node[1:] for node in nodes] == [("6550", "0")] * 2, log
+    assert nodes[0][0] != nodes[1][0]

@@ -1,0 +1,188 @@
+"""Packs, shards and `run`."""
+
+import os
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+import phonocache
+from support import samples
+from support.building import EXEC
+from support.programs import PROGRAMS, run, wait_until
+
+ROWS = {f"key{i}": f"text {i}" for i in range(40)}
+
+
+@pytest.fixture
+def other(start_daemon):
+    return start_daemon()
+
+
+def test_a_memoized_function_computes_nothing_on_a_second_machine(daemon, other, scratch, tally):
+    (scratch / "a.wav").write_text("audio")
+
+    def call_on(machine):
+        @phonocache.connect(machine.socket).memoize(
+            "f0", {"hop": 256}, files=["wav"], ignore=["tally"], allow_empty=True, allow_nonfinite=True
+        )
+        def f0(wav, gain):
+            tally.add(gain)
+            return {"f0": np.full(30_000, np.nan, "f4"), "rest": ([], "é", None, 2**70, np.int8(gain))}
+
+        return [repr(f0(scratch / "a.wav", gain)) for gain in range(3)], f0.dataset.fingerprint
+
+    first = call_on(daemon)
+    daemon.cli("export", "f0", scratch / "f0.pack")
+    other.cli("import", "f0", scratch / "f0.pack")
+    assert call_on(other) == first
+    assert (other.dataset("f0")["computed"], other.dataset("f0")["hits"]) == (0, 3)
+
+
+def test_a_pack_goes_through_a_pipe_and_under_another_name(daemon, cache, other):
+    cache.dataset("d", {"a": 1}).put("k", [1], source="text")
+    exporting = subprocess.Popen(
+        [PROGRAMS / "phonocache", "--socket", daemon.socket, "export", "d", "-"], stdout=subprocess.PIPE
+    )
+    with exporting:
+        other.cli("import", "e", "-", stdin=exporting.stdout)
+    loaded = phonocache.connect(other.socket).dataset("e", {"a": 1})
+    assert (loaded.get("k", source="text"), loaded.get("k", source="other")) == ([1], None)
+
+
+def test_a_pack_of_format_1_loads_and_any_cut_or_flip_of_it_changes_nothing(daemon, cache, scratch):
+    whole = samples.pack("d", {"hop": 256}, {"a": ([1, 2], "text"), "b": ([3], None)})
+    start = whole.index(b"PHCR")
+    second = whole.index(b"PHCR", start + 1)
+    spoilt = [whole[:size] for size in range(0, len(whole), 9)]
+    spoilt += [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), 3)]
+    spoilt += [
+        whole + whole,
+        whole[:start] + whole[second:],
+        whole[:start] + whole[second:-32] + whole[start:second] + whole[-32:],
+    ]
+    for data in spoilt:
+        (scratch / "d.pack").write_bytes(data)
+        assert "d.pack" in daemon.cli("import", "d", scratch / "d.pack", status=1).stderr
+    assert cache.status()["datasets"] == []
+    (scratch / "d.pack").write_bytes(whole)
+    daemon.cli("import", "d", scratch / "d.pack")
+    assert cache.dataset("d", {"hop": 256}).get("a", source="text").tolist() == [1, 2]
+
+
+def build_shards(corpus, indices, *words):
+    for index in indices:
+        corpus.build(*EXEC, "--shard", f"{index}/3", "-o", "packs", *words)
+
+
+def test_shards_cover_each_row_once_and_merge(corpus, other):
+    corpus.manifest(ROWS)
+    build_shards(corpus, [0, 2])
+    assert "missing shard 1/3" in other.cli("import", "d", corpus.root / "packs", status=1).stderr
+    build_shards(corpus, [1])
+    assert sorted(corpus.calls()) == sorted(ROWS.values())
+    other.cli("import", "d", *corpus.root.glob("packs/*.pack"))
+    merged = phonocache.connect(other.socket).dataset("d")
+    assert [bytes(list(ids)).decode() for ids in merged.get_many(ROWS, ROWS.values())] == list(ROWS.values())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [("config", "different configs (settings: unset vs {})"), ("text", "different rows")]
+)
+def test_shards_of_different_builds_are_refused(corpus, other, change, cause):
+    corpus.manifest(ROWS)
+    corpus.write("c.json", "{}")
+    build_shards(corpus, [0, 1])
+    corpus.manifest({**ROWS, "key0": "edited"} if change == "text" else ROWS)
+    build_shards(corpus, [2], *(["--config", "c.json"] if change == "config" else []))
+    assert cause in other.cli("import", "d", corpus.root / "packs", status=1).stderr
+    assert cause in other.cli("run", "--seed", corpus.root / "packs", "--", "true", status=1).stderr
+    assert other.status()["datasets"] == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "shard"),
+    [
+        ("RANK=1 WORLD_SIZE=4 SLURM_PROCID=0 SLURM_NTASKS=1", "1-of-4"),
+        ("SLURM_PROCID=2 SLURM_NTASKS=3", "2-of-3"),
+        (
+            "SLURM_PROCID=1 SLURM_NTASKS=2 SLURM_ARRAY_TASK_ID=3 "
+            "SLURM_ARRAY_TASK_MIN=1 SLURM_ARRAY_TASK_MAX=4 SLURM_ARRAY_TASK_COUNT=4",
+            "5-of-8",
+        ),
+        (
+            "SLURM_ARRAY_TASK_ID=3 SLURM_ARRAY_TASK_MIN=3 SLURM_ARRAY_TASK_MAX=3 SLURM_ARRAY_TASK_COUNT=1",
+            None,
+        ),
+        ("", None),
+    ],
+)
+def test_shard_auto(corpus, variables, shard):
+    corpus.manifest({"a": "one"})
+    environment = {
+        name: value for name, value in corpus.environment.items() if not name.startswith(("SLURM", "RANK"))
+    }
+    environment.update(pair.split("=") for pair in variables.split())
+    corpus.build(*EXEC, "--shard", "auto", env=environment, status=0 if shard else 2)
+    assert [path.name for path in corpus.root.glob("*.pack")] == ([f"d.{shard}.pack"] if shard else [])
+
+
+def test_a_shard_with_a_bad_row_writes_no_pack(corpus):
+    corpus.manifest({"a": "one", "b": "nothing"})
+    corpus.build(*EXEC, "--shard", "0/1", status=1)
+    assert not any(corpus.root.glob("*.pack"))
+
+
+def test_tasks_that_start_together_load_a_pack_once_and_again_after_a_flush(scratch, private_directory):
+    for name in "de":
+        (scratch / f"{name}.pack").write_bytes(
+            samples.pack(name, {}, {str(i): ([i], None) for i in range(3000)})
+        )
+    words = [
+        "--dir",
+        private_directory,
+        "run",
+        "--seed",
+        scratch / "d.pack",
+        scratch / "e.pack",
+        "--",
+        PROGRAMS / "phonocache",
+        "get",
+        "e",
+        "2999",
+    ]
+    tasks = [
+        subprocess.Popen(
+            [PROGRAMS / "phonocache", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
+        for _ in range(8)
+    ]
+    printed, said = zip(*(task.communicate() for task in tasks), strict=True)
+    assert (printed, "".join(said).count(" stored")) == (("2999\n",) * 8, 2)
+    run("phonocache", "--dir", private_directory, "stop")
+    assert run("phonocache", *words).stderr == ""
+    run("phonocache", "--dir", private_directory, "flush", "e")
+    assert run("phonocache", *words).stderr.count("3000 stored") == 1
+
+
+def test_run_points_the_command_at_the_daemon_and_gives_its_status(daemon, private_directory):
+    script = 'echo "$PHONOCACHE_SOCKET ${PHONOCACHE_DIR-none} $1"; exit 7'
+    words = ["run", "--", "sh", "-c", script, "sh", "--help"]
+    assert (
+        daemon.cli(*words, status=7, env={**os.environ, "PHONOCACHE_DIR": "/old"}).stdout
+        == f"{daemon.socket} none --help\n"
+    )
+    assert run("phonocache", "--dir", private_directory, *words, status=7).stdout.split()[1] == str(
+        private_directory
+    )
+    assert "no-such-program" in daemon.cli("run", "--", "no-such-program", status=127).stderr
+
+
+def test_run_passes_signals_on(daemon, scratch):
+    script = 'trap "exit 5" USR1; touch "$0"; while :; do sleep 0.1; done'
+    words = ["--socket", daemon.socket, "run", "--", "sh", "-c", script, scratch / "ready"]
+    with subprocess.Popen([PROGRAMS / "phonocache", *words]) as job:
+        wait_until((scratch / "ready").exists)
+        job.send_signal(signal.SIGUSR1)
+        assert job.wait() == 5
