@@ -34,8 +34,10 @@ if(SKBUILD)
   # A read crosses several small files, and takes about a microsecond.
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
   set(program_dir ${SKBUILD_SCRIPTS_DIR})
+  set(data_dir ${SKBUILD_DATA_DIR}/share)
 else()
   set(program_dir ${CMAKE_INSTALL_BINDIR})
+  set(data_dir share)
 endif()
 
 # One target per layer. A layer sees only the headers of those that it links, which keeps dependencies one-way.

@@ -6,3 +6,7 @@ endif()
 if(SKBUILD)
   add_subdirectory(python)
 endif()
+
+# `phonocache run --patch` finds this from its own place, in the build directory too.
+configure_file(startup/sitecustomize.py ${PROJECT_BINARY_DIR}/share/phonocache/startup/sitecustomize.py COPYONLY)
+install(FILES startup/sitecustomize.py DESTINATION ${data_dir}/phonocache/startup)

@@ -49,3 +49,10 @@ const char *view_bare_cause(const pc_dataset *dataset, struct slice key) {
     size_t skipped = strlen(PATH("dataset %s, key %s: ", QUOTE_TEXT(pc_dataset_name(dataset)), QUOTE(key)));
     return pc_last_error() + smaller(skipped, strlen(pc_last_error()));
 }
+
+status_t view_point_children(const pc_cache *cache) {
+    const char *directory = pc_cache_directory(cache);
+    bool set = setenv("PHONOCACHE_SOCKET", pc_cache_socket(cache), 1) == 0 &&
+               (directory ? setenv("PHONOCACHE_DIR", directory, 1) : unsetenv("PHONOCACHE_DIR")) == 0;
+    return set ? ST_OK : fail_memory();
+}

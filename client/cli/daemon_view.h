@@ -15,6 +15,9 @@ MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset *
 /* The dataset's entry in the status, for the caller to release; NULL if it has none. */
 MUST_CHECK status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry);
 
+/* Makes this cache the default one of the programs that this one starts. */
+MUST_CHECK status_t view_point_children(const pc_cache *cache);
+
 /* The entry's recipe, if this user stored it. */
 const json_t *view_own_recipe(const json_t *entry);
 

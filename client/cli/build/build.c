@@ -5,6 +5,7 @@
 
 #include "canonical.h"
 #include "console.h"
+#include "daemon_view.h"
 #include "identity.h"
 #include "text.h"
 
@@ -14,10 +15,22 @@ status_t build_init(struct build *build, pc_cache *cache, const char *name, json
     build->skip_bad = option_given(&build->options, "skip-bad");
     pc_dataset_options options;
     TRY(option_dataset(&build->options, &options));
+    if (option_given(&build->options, "coqui"))
+        TRY(view_point_children(cache));
     TRY(producer_init(&build->producer, &build->options));
     build->inputs = (struct inputs){.cache = cache,
                                     .producer = &build->producer,
                                     .audio_pattern = option_value(&build->options, "audio")};
+    const json_t *hello = build->producer.hello;
+    struct path coqui_name = path_format("coqui/%s", field_text(hello, "part"));
+    if (json_object_get(hello, "part")) {
+        name = coqui_name.text;
+        build->inputs.audio_pattern = json_string_value(json_object_get(hello, "audio"));
+        /* A rebuild does this part again, and computes it. */
+        json_object_set(json_object_get(recipe, "options"), "part", json_object_get(hello, "part"));
+        json_object_del(json_object_get(recipe, "options"), "adopt");
+        recipe_options(recipe, &build->options);
+    }
     char *config = producer_config(&build->producer);
     options.config = config;
     status_t status = config ? pc_dataset_new(cache, name, &options, &build->dataset) : fail_memory();

@@ -66,9 +66,10 @@ void plan_mark(struct plan *plan, size_t index, enum row_state state) {
     row->state = state;
 }
 
-static const char *manifest_of(const struct plan *plan, const struct row *row) {
+static struct path place_of(const struct plan *plan, const struct row *row) {
     const char *path = json_string_value(json_array_get(plan->manifests, row->manifest));
-    return path && strcmp(path, "-") != 0 ? path : "stdin";
+    path = path && strcmp(path, "-") != 0 ? path : "stdin";
+    return row->line ? path_format("%s:%u", path, row->line) : path_format("%s", path);
 }
 
 status_t plan_reject(struct plan *plan, size_t index, const char *cause) {
@@ -77,8 +78,8 @@ status_t plan_reject(struct plan *plan, size_t index, const char *cause) {
     const struct row *row = plan_row(plan, index);
     struct buffer shown = {0};
     text_append_printable(&shown, key);
-    console_say("%s:%u: %s%s%s", manifest_of(plan, row), row->line,
-                key.size > 200 ? QUOTE(key) : buffer_text(&shown), key.size ? ": " : "", cause);
+    console_say("%s: %s%s%s", place_of(plan, row).text, key.size > 200 ? QUOTE(key) : buffer_text(&shown),
+                key.size ? ": " : "", cause);
     buffer_fini(&shown);
     plan_mark(plan, index, ROW_REJECTED);
     return ST_OK;
@@ -135,9 +136,9 @@ static status_t settle_group(struct plan *plan, const uint32_t *group, size_t si
             continue;
         const struct row *other = odd < size && !differ(&first, row) ? plan_row(plan, group[odd]) : &first;
         if (odd < size)
-            TRY(plan_reject(plan, group[i],
-                            PATH("%s:%u has the same key and differs; keep one of them",
-                                 manifest_of(plan, other), other->line)));
+            TRY(plan_reject(
+                plan, group[i],
+                PATH("%s has the same key and differs; keep one of them", place_of(plan, other).text)));
         else if (i)
             plan_mark(plan, group[i], ROW_REPEATED);
     }

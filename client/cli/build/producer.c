@@ -23,7 +23,8 @@ static const char *const espeak_options[][2] = {{"espeak", "--voice"},
 static status_t choose_kind(struct producer *producer, const struct invocation *options) {
     static const char *const kinds[] = {
         [PRODUCER_ESPEAK] = "espeak", [PRODUCER_PYTHON] = "python", [PRODUCER_EXEC] = "exec"};
-    size_t given = 0;
+    size_t given = option_given(options, "coqui");
+    producer->kind = PRODUCER_PYTHON;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         if (option_given(options, kinds[kind])) {
             producer->kind = (enum producer_kind)kind;
@@ -31,8 +32,12 @@ static status_t choose_kind(struct producer *producer, const struct invocation *
         }
     }
     if (given != 1)
-        return fail(ST_BAD_ARGUMENT,
-                    "name one producer: --espeak VOICE, --python MODULE:FUNCTION or --exec COMMAND");
+        return fail(
+            ST_BAD_ARGUMENT,
+            "name one producer: --espeak VOICE, --python MODULE:FUNCTION, --exec COMMAND or --coqui CONFIG");
+    if (option_given(options, "coqui") ? option_given(options, "config") || option_given(options, "audio")
+                                       : option_given(options, "part") || option_given(options, "adopt"))
+        return fail(ST_BAD_ARGUMENT, "--part and --adopt go with --coqui, and --config and --audio do not");
     for (size_t i = 0; i < COUNT_OF(espeak_options); i++)
         if (producer->kind != PRODUCER_ESPEAK && option_given(options, espeak_options[i][0]))
             return fail(ST_BAD_ARGUMENT, "--%s goes with --espeak", espeak_options[i][0]);
@@ -52,7 +57,11 @@ static void compose_command(struct producer *producer, const struct invocation *
         producer->program = python_find();
         *word++ = "-c";
         *word++ = PYTHON_RUN("_producer");
-        *word = option_value(options, "python");
+        *word++ = option_value(options, option_given(options, "coqui") ? "coqui" : "python");
+        if (option_given(options, "coqui")) {
+            *word++ = option_given(options, "part") ? option_value(options, "part") : "";
+            *word = option_given(options, "adopt") ? "adopt" : "";
+        }
     } else if (producer->kind == PRODUCER_EXEC) {
         producer->program = path_format("/proc/self/exe");
         producer->timeout_word = path_format("%ju", (uintmax_t)producer->row_timeout_ms);

@@ -16,6 +16,8 @@ struct reading {
 static status_t add_row(struct reading *reading, const struct manifest_row *found) {
     struct build *build = reading->build;
     struct row row = {.manifest = reading->number % PLAN_MAX_MANIFESTS, .line = (uint32_t)found->line};
+    if (json_object_get(build->producer.hello, "manifest"))
+        row.line = 0;
     bool has_key = record_check_key(found->key) == ST_OK;
     status_t status = has_key ? ST_OK : ST_BAD_VALUE;
     if (found->problem)
@@ -40,8 +42,11 @@ static status_t read_manifest(struct reading *reading, const char *path) {
         .encoding = option_value(&build->options, "encoding"),
         .text_optional = build->producer.kind == PRODUCER_PYTHON,
     };
-    TRY(manifest_new(path, &options, &reading->manifest));
-    console_say("%s: %s", strcmp(path, "-") == 0 ? "stdin" : path, manifest_layout(reading->manifest));
+    /* A framework's producer has read the rows from its config itself. */
+    const char *listed = json_string_value(json_object_get(build->producer.hello, "manifest"));
+    TRY(manifest_new(listed ? listed : path, &options, &reading->manifest));
+    if (!listed)
+        console_say("%s: %s", strcmp(path, "-") == 0 ? "stdin" : path, manifest_layout(reading->manifest));
     reading->bound = false;
     status_t status;
     for (struct manifest_row row; (status = manifest_next(reading->manifest, &row)) == ST_OK;) {

@@ -42,8 +42,11 @@ status_t recipe_new(const struct invocation *invocation, const json_t *base, jso
             json_object_set_new(json_object_get(*recipe, "options"), kept[i].name,
                                 raw_string(option_value(invocation, kept[i].name)));
     const char *python_path = getenv("PYTHONPATH");
-    if (!base && python_path && option_given(invocation, "python"))
+    if (!base && python_path && (option_given(invocation, "python") || option_given(invocation, "coqui")))
         json_object_set_new(*recipe, "python_path", raw_string(python_path));
+    if (option_given(invocation, "coqui"))
+        json_object_set_new(*recipe, "manifests",
+                            json_pack("[o]", raw_string(option_value(invocation, "coqui"))));
     return invocation->argument_count > 1 ? set_manifests(*recipe, invocation) : ST_OK;
 }
 
@@ -103,8 +106,10 @@ void recipe_format(const json_t *recipe, const char *name, struct buffer *out) {
     buffer_append_text(out, "cd");
     append_word(out, field_text(recipe, "directory"));
     buffer_append_text(out, " && phonocache build");
-    append_word(out, name);
-    const json_t *manifests = json_object_get(recipe, "manifests");
+    bool is_coqui = json_object_get(json_object_get(recipe, "options"), "coqui");
+    if (!is_coqui)
+        append_word(out, name);
+    const json_t *manifests = is_coqui ? NULL : json_object_get(recipe, "manifests");
     for (size_t i = 0; i < json_array_size(manifests); i++)
         append_word(out, json_string_value(json_array_get(manifests, i)));
     struct invocation options;

@@ -15,6 +15,9 @@
     {"espeak", 0, "VOICE", "producer: phonemize the text with espeak-ng"}, \
         {"python", 0, "MODULE:FUNCTION", "producer: call this, with parameters named after columns"}, \
         {"exec", 0, "COMMAND", "producer: a line of text in, a line of integers out"}, \
+        {"coqui", 0, "CONFIG", "producer: Coqui TTS, for the rows and values of its config.json"}, \
+        {"part", 0, "PART", "with --coqui: only phonemes, pitch or energy"}, \
+        {"adopt", 0, NULL, "with --coqui: trust its cache folders for what is missing"}, \
         {"symbols", 0, "FILE", "with --espeak: a list of symbols, or a Piper voice's JSON"}, \
         {"blank", 0, "SYMBOL", "with --espeak: put this around every symbol, as in --blank _"}, \
         {"bos", 0, "SYMBOL", "with --espeak: start with this, as in --bos ^"}, \

@@ -67,15 +67,20 @@ static void warn_if_edited(const struct build *build, const json_t *entry) {
                     "that affects values, run `phonocache rebuild`");
 }
 
-static status_t run(struct invocation *invocation) {
+/* `part` may be NULL. `parts`, if it is NULL, gets those that the producer has. */
+static status_t build_part(const struct invocation *invocation, json_t *part, json_t **parts) {
     struct shard shard = {0};
     TRY(read_shard(invocation, &shard));
     json_t *recipe = NULL;
     json_t *entry = NULL;
     struct build build = {0};
     status_t status = recipe_new(invocation, NULL, &recipe);
+    if (status == ST_OK && part)
+        json_object_set(json_object_get(recipe, "options"), "part", part);
     if (status == ST_OK)
         status = build_init(&build, invocation->cache, invocation->arguments[0], recipe);
+    if (status == ST_OK && !*parts)
+        *parts = json_incref(json_object_get(build.producer.hello, "parts"));
     build.shard = shard;
     if (status == ST_OK)
         status = view_entry(invocation->cache, build.dataset, &entry);
@@ -88,12 +93,24 @@ static status_t run(struct invocation *invocation) {
     return status;
 }
 
+static status_t run(struct invocation *invocation) {
+    bool is_coqui = option_given(invocation, "coqui");
+    if (is_coqui ? invocation->argument_count : invocation->argument_count < 2)
+        return fail(ST_BAD_ARGUMENT, "usage: phonocache build %s", invocation->command->usage);
+    json_t *parts = NULL;
+    status_t status = build_part(invocation, NULL, &parts);
+    for (size_t i = 1; i < json_array_size(parts) && status == ST_OK && !option_given(invocation, "part");
+         i++)
+        status = build_part(invocation, json_array_get(parts, i), &parts);
+    json_decref(parts);
+    return status;
+}
+
 const struct command command_build = {
     .name = "build",
-    .usage = "NAME MANIFEST... PRODUCER [OPTION...]",
+    .usage = "NAME MANIFEST... PRODUCER | --coqui CONFIG",
     .summary = "Compute what is missing or stale from manifests (- is stdin)",
     .example = "build lj/tokens metadata.csv --espeak en-us",
-    .min_arguments = 2,
     .max_arguments = SIZE_MAX,
     .options =
         (const struct option_spec[]){

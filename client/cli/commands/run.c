@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "command.h"
 #include "console.h"
+#include "daemon_view.h"
 #include "text.h"
 #include "transfer/seed.h"
 
@@ -20,11 +20,48 @@ static status_t seed(const struct invocation *invocation, size_t more_packs, str
     return ST_OK;
 }
 
-static status_t point_at_daemon(const pc_cache *cache) {
-    const char *directory = pc_cache_directory(cache);
-    bool set = setenv("PHONOCACHE_SOCKET", pc_cache_socket(cache), 1) == 0 &&
-               (directory ? setenv("PHONOCACHE_DIR", directory, 1) : unsetenv("PHONOCACHE_DIR")) == 0;
+/* The names in client/startup/sitecustomize.py. */
+static const char *const patches[] = {"coqui", "espnet", "piper"};
+
+static status_t list_patches(const struct invocation *invocation, struct buffer *list) {
+    const char *name;
+    for (size_t i = 0; (name = option_repeat(invocation, "patch", i)); i++) {
+        bool known = false;
+        for (size_t k = 0; k < COUNT_OF(patches); k++)
+            known |= strcmp(name, patches[k]) == 0;
+        if (!known)
+            return fail(ST_BAD_ARGUMENT,
+                        "--patch takes coqui, espnet or piper, not %s; other frameworks need none",
+                        QUOTE_TEXT(name));
+        buffer_printf(list, "%s%s", i ? "," : "", name);
+    }
+    return buffer_status(list);
+}
+
+static status_t put_startup_on_path(void) {
+    struct path self = program_find("phonocache");
+    struct path programs = path_parent(self.text);
+    struct path startup;
+    if (!realpath(PATH("%s/../share/phonocache/startup", programs.text), startup.text) ||
+        strchr(startup.text, ':'))
+        return fail(ST_IO, "--patch needs share/phonocache/startup beside %s, on a path without a colon",
+                    QUOTE_TEXT(programs.text));
+    const char *old = getenv("PYTHONPATH");
+    struct buffer path = {0};
+    buffer_printf(&path, "%s%s%s", startup.text, old && *old ? ":" : "", old ? old : "");
+    bool set = !path.failed && setenv("PYTHONPATH", buffer_text(&path), 1) == 0;
+    buffer_fini(&path);
     return set ? ST_OK : fail_memory();
+}
+
+static status_t arrange_patches(const struct invocation *invocation) {
+    struct buffer list = {0};
+    status_t status = list_patches(invocation, &list);
+    if (status == ST_OK && list.size)
+        status =
+            setenv("PHONOCACHE_PATCH", buffer_text(&list), 1) == 0 ? put_startup_on_path() : fail_memory();
+    buffer_fini(&list);
+    return status;
 }
 
 static status_t run(struct invocation *invocation) {
@@ -33,12 +70,13 @@ static status_t run(struct invocation *invocation) {
     char **command = invocation->arguments + more_packs;
     if (more_packs == invocation->argument_count)
         return fail(ST_BAD_ARGUMENT, "name the command to run, after --");
+    TRY(arrange_patches(invocation));
     TRY(pc_cache_ping(invocation->cache));
     struct pack_set set = {0};
     status_t status = seed(invocation, more_packs, &set);
     pack_set_fini(&set);
     TRY(status);
-    TRY(point_at_daemon(invocation->cache));
+    TRY(view_point_children(invocation->cache));
     console_clear();
     invocation->arguments[invocation->argument_count] = NULL;
     execvp(command[0], command);
@@ -49,13 +87,15 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_run = {
     .name = "run",
-    .usage = "[--seed PACK...] -- COMMAND...",
+    .usage = "[--seed PACK...] [--patch FRAMEWORK] -- COMMAND...",
     .summary = "Run a job with this node's daemon, after loading packs into it",
     .example = "run --seed packs/*.pack -- torchrun train.py",
     .min_arguments = 1,
     .max_arguments = SIZE_MAX,
     .options =
         (const struct option_spec[]){
-            {"seed", 0, "PACK...", "load these packs or folders of packs, unless they are loaded"}, {0}},
+            {"seed", 0, "PACK...", "load these packs or folders of packs, unless they are loaded"},
+            {"patch", 0, "FRAMEWORK", "send the caches of coqui, espnet or piper through the daemon"},
+            {0}},
     .run = run,
 };

@@ -1,5 +1,4 @@
-/* The user's private dataset holds a mark for each loaded pack, and a lease on the mark's key makes tasks
- * take turns. */
+/* The user's private dataset holds a mark for each loaded pack, and a lease in it makes tasks take turns. */
 #include "seed.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-"""The worker behind `phonocache build --python MODULE:FUNCTION`."""
+"""The worker behind `phonocache build --python` and `--coqui`."""
 
 import importlib
 import inspect
@@ -71,6 +71,21 @@ def _introduce(function: Callable[..., Any], name: str) -> dict[str, Any]:
     }
 
 
+def _prepare(words: list[str]) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """From `MODULE:FUNCTION`, or from Coqui's config, the part and whether to adopt."""
+    if len(words) == 1:
+        function, name = _load(words[0])
+        return function, _introduce(function, name)
+    sys.path.insert(0, os.getcwd())
+    from .integrations.coqui._build import load
+
+    function, hello = load(words[0], words[1], bool(words[2]))
+    return function, {
+        "parameters": [{"name": p.name, "required": True} for p in _parameters(function)],
+        **hello,
+    }
+
+
 def _call(
     function: Callable[..., Any], parameters: list[inspect.Parameter], arguments: dict[str, Any]
 ) -> Any:
@@ -97,12 +112,12 @@ def _explain(error: BaseException) -> str:
 
 def main() -> None:
     channel = Channel()
-    target = sys.argv.pop()  # A module that parses its arguments on import finds none.
+    words, sys.argv[1:] = sys.argv[1:], []  # A module that parses its arguments on import finds none.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     try:
-        function, name = _load(target)
-        channel.send(_introduce(function, name))
+        function, hello = _prepare(words)
+        channel.send(hello)
     except (Exception, SystemExit) as error:
         channel.send_error(_explain(error))
         return

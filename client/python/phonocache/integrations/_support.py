@@ -1,0 +1,58 @@
+"""What the integrations share."""
+
+import inspect
+import os
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+from .._errors import CacheError
+from .._function_state import FunctionState
+
+
+def version_of(*distributions: str) -> str:
+    """The version of the first of these that is installed."""
+    for name in distributions:
+        try:
+            return metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return "unknown"
+
+
+def patch_requested(name: str) -> bool:
+    """Whether this process runs under `phonocache run --patch NAME`."""
+    return name in os.environ.get("PHONOCACHE_PATCH", "").split(",")
+
+
+class Framework:
+    """Refuses a release whose hooks have changed, where a patch might silently do nothing."""
+
+    def __init__(self, distribution: str, tested: str) -> None:
+        self.distribution, self.tested, self.version = distribution, tested, version_of(distribution)
+
+    def changed(self, what: str) -> CacheError:
+        return CacheError(
+            f"phonocache cannot hook into {self.distribution} {self.version}: {what}; "
+            f"install {self.distribution}=={self.tested}, or upgrade phonocache"
+        )
+
+    def require(self, owner: object, name: str, *parameters: str, uses: tuple[str, ...] = ()) -> Any:
+        """Give an attribute. If `parameters` are named it has just those, and its code mentions each of `uses`."""
+        label = f"{getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        if not hasattr(owner, name):
+            raise self.changed(f"{label} is gone")
+        found = getattr(owner, name)
+        if parameters and (actual := tuple(inspect.signature(found).parameters)) != parameters:
+            raise self.changed(f"{label} takes ({', '.join(actual)}), not ({', '.join(parameters)})")
+        for used in uses:
+            if used not in inspect.unwrap(found).__code__.co_names:
+                raise self.changed(f"{label} no longer uses {used}")
+        return found
+
+
+def describe_function(function: Callable[..., Any], package: str) -> Any:
+    """For a config. The package's own functions go by name, as its version stands for their code."""
+    if (getattr(function, "__module__", None) or "").partition(".")[0] == package:
+        return f"{function.__module__}.{function.__qualname__}"
+    return FunctionState(function, ()).describe()
