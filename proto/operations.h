@@ -62,7 +62,8 @@ enum operation {
     X(notice, TEXT) \
     X(resume, TEXT) \
     X(discard, BOOL) \
-    X(note, TEXT)
+    X(note, TEXT) \
+    X(if_empty, BOOL)
 
 /* How much of each record a read returns. */
 enum part {

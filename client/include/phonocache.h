@@ -345,6 +345,9 @@ PC_CHECKED pc_status pc_rebuild_begin(pc_dataset *dataset, const char *resume, p
 /* Swaps the draft in. Readers see all old values, then all new ones. `note` is as for pc_dataset_annotate(),
  * or NULL. */
 PC_CHECKED pc_status pc_rebuild_commit(pc_dataset *draft, const char *note);
+/* The same for a first load, which must replace nothing: PC_BUSY, and the draft is dropped, if there are
+ * records. */
+PC_CHECKED pc_status pc_rebuild_commit_if_empty(pc_dataset *draft);
 PC_CHECKED pc_status pc_rebuild_discard(pc_dataset *draft);
 /* 0 unless the handle is on a draft. */
 PC_API uint64_t pc_dataset_draft(const pc_dataset *dataset);

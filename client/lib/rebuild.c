@@ -46,6 +46,11 @@ pc_status pc_rebuild_commit(pc_dataset *draft, const char *note) {
                          end(draft, &(struct call){.request = {.op = OP_SWAP, .note = slice_of_text(note)}}));
 }
 
+pc_status pc_rebuild_commit_if_empty(pc_dataset *draft) {
+    return dataset_blame(draft, NO_SLICE,
+                         end(draft, &(struct call){.request = {.op = OP_SWAP, .if_empty = true}}));
+}
+
 pc_status pc_rebuild_discard(pc_dataset *draft) {
     status_t status =
         end(draft, &(struct call){.request = {.op = OP_SWAP, .discard = true}, .effort = EFFORT_BRIEF});

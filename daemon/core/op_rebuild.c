@@ -90,7 +90,7 @@ status_t handle_swap(struct request *request) {
         TRY(take_note(request, &note));
     log_line(LOG_INFO, "uid %u replaces %s@%s", request->peer->uid, QUOTE_TEXT(variant->identity.name),
              variant->identity.fingerprint);
-    return variant_swap(variant, note, request->peer->uid, finished, request);
+    return variant_swap(variant, note, request->peer->uid, request->message->if_empty, finished, request);
 }
 
 status_t handle_annotate(struct request *request) {

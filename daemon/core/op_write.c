@@ -14,6 +14,12 @@ static void write_fini(void *state) {
 static void acknowledge(struct change *change, status_t status) {
     struct request *request = CONTAINER_OF(change, struct write, change)->request;
     LIST_REMOVE(change, among_writes);
+    /* A swap came between this write's start and its commit, so it belongs in the new generation. */
+    if (request->generation->retired && request->generation->variant->current &&
+        !request->message->generation) {
+        request_restart(request);
+        return;
+    }
     if (status == ST_CORRUPT && request->generation->variant->copying) {
         request_retry_after_copy(request, request->generation->variant);
         return;

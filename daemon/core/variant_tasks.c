@@ -14,7 +14,7 @@ struct task {
     /* Each may be NULL. `current` is as it was when the task was made. */
     struct generation *current, *draft, *doomed;
     struct buffer description;
-    bool creates_variant, created;
+    bool creates_variant, created, if_empty;
     char *note;
     uid_t author;
     task_done *done;
@@ -164,6 +164,8 @@ static status_t describe_swapped(struct change *change) {
     struct task *task = task_of(change);
     if (task->variant->draft != task->draft)
         return fail(ST_NO_DATASET, "it was flushed during the rebuild");
+    if (task->if_empty && task->variant->current->totals.records)
+        return fail(ST_BUSY, "records have been stored in it meanwhile");
     struct variant swapped = *task->variant;
     swapped.draft = NULL;
     swapped.only_draft = false;
@@ -209,7 +211,8 @@ static void switch_generations(struct change *change, status_t status) {
     submit(task, NULL, remove_old_files);
 }
 
-status_t variant_swap(struct variant *variant, char *note, uid_t author, task_done *done, void *context) {
+status_t variant_swap(struct variant *variant, char *note, uid_t author, bool if_empty, task_done *done,
+                      void *context) {
     struct task *task = task_new(variant, done, context);
     if (!task) {
         free(note);
@@ -217,6 +220,7 @@ status_t variant_swap(struct variant *variant, char *note, uid_t author, task_do
     }
     task->note = note;
     task->author = author;
+    task->if_empty = if_empty;
     task->change.done = switch_generations;
     return submit(task, describe_swapped, write_description);
 }

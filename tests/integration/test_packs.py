@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import phonocache
-from support import samples
+from support import samples, wire
 from support.building import EXEC
 from support.programs import PROGRAMS, run, wait_until
 
@@ -51,7 +51,9 @@ def test_a_pack_goes_through_a_pipe_and_under_another_name(daemon, cache, other)
     assert (loaded.get("k", source="text"), loaded.get("k", source="other")) == ([1], None)
 
 
-def test_a_pack_of_format_1_loads_and_any_cut_or_flip_of_it_changes_nothing(daemon, cache, scratch):
+@pytest.mark.parametrize("before", [{}, {"b": 7}], ids=["empty", "filled"])
+def test_a_pack_of_format_1_loads_and_any_cut_or_flip_of_it_changes_nothing(daemon, cache, scratch, before):
+    cache.dataset("d", {"hop": 256}).put_many(before)
     whole = samples.pack("d", {"hop": 256}, {"a": ([1, 2], "text"), "b": ([3], None)})
     start = whole.index(b"PHCR")
     second = whole.index(b"PHCR", start + 1)
@@ -65,10 +67,21 @@ def test_a_pack_of_format_1_loads_and_any_cut_or_flip_of_it_changes_nothing(daem
     for data in spoilt:
         (scratch / "d.pack").write_bytes(data)
         assert "d.pack" in daemon.cli("import", "d", scratch / "d.pack", status=1).stderr
-    assert cache.status()["datasets"] == []
+    assert (dict(cache.dataset("d", {"hop": 256})), len(cache.status()["datasets"])) == (before, len(before))
     (scratch / "d.pack").write_bytes(whole)
     daemon.cli("import", "d", scratch / "d.pack")
     assert cache.dataset("d", {"hop": 256}).get("a", source="text").tolist() == [1, 2]
+
+
+def test_a_first_load_replaces_nothing_that_was_stored_meanwhile(daemon, cache):
+    variant = wire.Variant("d")
+    with wire.Connection(daemon.socket) as loader:
+        draft = loader.call(wire.DRAFT, config=variant.config, **variant.address)["generation"]
+        cache.dataset("d")["k"] = 1
+        assert (
+            "meanwhile" in loader.call(wire.SWAP, generation=draft, if_empty=True, **variant.address)["error"]
+        )
+    assert dict(cache.dataset("d")) == {"k": 1}
 
 
 def build_shards(corpus, indices, *words):

@@ -6,7 +6,7 @@
 #include "formats/detect.h"
 #include "settings_file.h"
 #include "text.h"
-#include "transfer/pack_set.h"
+#include "transfer/pack_load.h"
 
 struct import {
     const struct invocation *invocation;
@@ -14,6 +14,7 @@ struct import {
     char **paths;
     size_t path_count;
     bool check_only, incomplete;
+    pc_dataset *dataset;
     struct intake intake;
 };
 
@@ -52,9 +53,8 @@ static status_t read_path(struct import *import, const char *path) {
 }
 
 static status_t import_files(struct import *import) {
-    pc_dataset *dataset;
-    TRY(open_dataset(import, &dataset));
-    TRY(intake_init(&import->intake, dataset, import->check_only));
+    TRY(open_dataset(import, &import->dataset));
+    TRY(intake_init(&import->intake, import->dataset, import->check_only));
     struct sink *sink = &import->intake.sink;
     sink->root = option_value(import->invocation, "root");
     sink->tsv = option_value(import->invocation, "tsv");
@@ -70,19 +70,17 @@ static status_t import_packs(struct import *import, struct pack_set *set) {
     for (size_t i = 0; i < import->path_count; i++)
         TRY(pack_set_add(set, import->paths[i]));
     TRY(pack_set_check_alike(set, import->check_only));
-    uint64_t total = 0;
-    for (size_t i = 0; i < pack_set_count(set); i++) {
-        TRY(pack_file_check(pack_set_file(set, i)));
-        total += pack_set_file(set, i)->count;
+    const struct pack_file *files = pack_set_file(set, 0);
+    size_t count = pack_set_count(set);
+    if (import->check_only) {
+        TRY(pack_check(files, count));
+        for (size_t i = 0; i < count; i++)
+            import->intake.counts.stored += files[i].count;
+    } else {
+        TRY(pack_file_dataset(files, import->invocation->cache, import->name,
+                              option_given(import->invocation, "shared"), &import->dataset));
+        TRY(pack_load(files, count, import->dataset, &import->intake.counts));
     }
-    pc_dataset *dataset;
-    TRY(pack_file_dataset(pack_set_file(set, 0), import->invocation->cache, import->name,
-                          option_given(import->invocation, "shared"), &dataset));
-    TRY(intake_init(&import->intake, dataset, import->check_only));
-    import->intake.progress.total = total;
-    import->intake.counts.stored = import->check_only ? total : 0;
-    for (size_t i = 0; !import->check_only && i < pack_set_count(set); i++)
-        TRY(pack_file_load(pack_set_file(set, i), &import->intake));
     import->incomplete = !pack_set_report_missing(set);
     return ST_OK;
 }
@@ -99,7 +97,8 @@ static status_t import_all(struct import *import) {
     status = packs ? import_packs(import, &set) : import_files(import);
     pack_set_fini(&set);
     TRY(status);
-    intake_print_summary(&import->intake, stdout, option_given(import->invocation, "json"));
+    intake_print_summary(&import->intake.counts, import->check_only ? NULL : import->dataset, stdout,
+                         option_given(import->invocation, "json"));
     if (import->intake.counts.skipped)
         return fail(ST_BAD_VALUE, "%ju skipped, as listed above%s", (uintmax_t)import->intake.counts.skipped,
                     import->check_only || !import->intake.counts.stored ? "" : "; the rest is stored");
@@ -120,6 +119,7 @@ static status_t run(struct invocation *invocation) {
                             .check_only = check_only};
     status_t status = import_all(&import);
     intake_fini(&import.intake);
+    pc_dataset_free(import.dataset);
     return status;
 }
 

@@ -149,13 +149,14 @@ status_t pack_reader_next(struct pack_reader *reader, struct slice *entry) {
     return ST_OK;
 }
 
-status_t pack_reader_identity(const struct pack_reader *reader, uint64_t *chain) {
+status_t pack_reader_peek_end(const struct pack_reader *reader, uint64_t *count, uint64_t *chain) {
     struct stat file;
     struct end end;
     if (fstat(fileno(reader->file), &file) != 0 ||
         !file_read_at(fileno(reader->file), &end, sizeof end, (uint64_t)file.st_size - sizeof end) ||
         memcmp(end.magic, end_magic, sizeof end.magic) != 0)
         return fail(ST_BAD_VALUE, "cut short, or damaged: its end is missing");
+    *count = end.count;
     *chain = end.chain;
     return ST_OK;
 }

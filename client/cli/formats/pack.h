@@ -43,6 +43,6 @@ struct pack_reader {
 MUST_CHECK status_t pack_reader_init(struct pack_reader *reader, FILE *file);
 /* The next record, checked, as pc_entry_pack() gives it. ST_MISS at an end that vouches for all before it. */
 MUST_CHECK status_t pack_reader_next(struct pack_reader *reader, struct slice *entry);
-/* What the pack's end says its chain will come to, which names its contents. The file has to be seekable. */
-MUST_CHECK status_t pack_reader_identity(const struct pack_reader *reader, uint64_t *chain);
+/* What the pack's end says its count and chain will come to. The file has to be seekable. */
+MUST_CHECK status_t pack_reader_peek_end(const struct pack_reader *reader, uint64_t *count, uint64_t *chain);
 void pack_reader_fini(struct pack_reader *reader);

@@ -142,34 +142,30 @@ status_t intake_flush(struct intake *intake) {
 
 void intake_fini(struct intake *intake) {
     committer_fini(&intake->committer);
-    pc_dataset_free(intake->committer.dataset);
     buffer_fini(&intake->waiting);
     buffer_fini(&intake->places);
     seen_keys_fini(&intake->seen);
 }
 
-void intake_print_summary(const struct intake *intake, FILE *stream, bool as_json) {
-    const struct intake_counts *counts = &intake->counts;
-    const pc_dataset *dataset = intake->committer.dataset;
-    const char *fingerprint = pc_dataset_fingerprint(dataset);
-    bool checked = intake->committer.discards;
-    console_clear();
+void intake_print_summary(const struct intake_counts *counts, const pc_dataset *dataset, FILE *stream,
+                          bool as_json) {
+    const char *name = dataset ? pc_dataset_name(dataset) : NULL;
+    const char *fingerprint = dataset ? pc_dataset_fingerprint(dataset) : NULL;
     if (as_json) {
-        console_print_json(json_pack("{s:s?, s:s?, s:I, s:I, s:I, s:I}", "name",
-                                     checked ? NULL : pc_dataset_name(dataset), "fingerprint", fingerprint,
-                                     "stored", (json_int_t)counts->stored, "unchanged",
+        console_print_json(json_pack("{s:s?, s:s?, s:I, s:I, s:I, s:I}", "name", name, "fingerprint",
+                                     fingerprint, "stored", (json_int_t)counts->stored, "unchanged",
                                      (json_int_t)counts->unchanged, "repeated", (json_int_t)counts->repeated,
                                      "skipped", (json_int_t)counts->skipped));
         return;
     }
-    struct buffer name = {0};
-    text_append_printable(&name, slice_of_text(pc_dataset_name(dataset)));
-    if (!checked)
-        fprintf(stream, "%s%s%.*s: ", buffer_text(&name), fingerprint ? "@" : "", SHORT_FINGERPRINT_LENGTH,
-                fingerprint ? fingerprint : "");
-    fprintf(stream, "%ju %s, %ju unchanged, %ju repeated, %ju skipped\n", (uintmax_t)counts->stored,
-            checked ? "good" : "stored", (uintmax_t)counts->unchanged, (uintmax_t)counts->repeated,
-            (uintmax_t)counts->skipped);
+    struct buffer title = {0};
+    text_append_printable(&title, slice_of_text(name));
+    if (fingerprint)
+        buffer_printf(&title, "@%.*s", SHORT_FINGERPRINT_LENGTH, fingerprint);
+    console_clear();
+    fprintf(stream, "%s%s%ju %s, %ju unchanged, %ju repeated, %ju skipped\n", buffer_text(&title),
+            name ? ": " : "", (uintmax_t)counts->stored, name ? "stored" : "good",
+            (uintmax_t)counts->unchanged, (uintmax_t)counts->repeated, (uintmax_t)counts->skipped);
     fflush(stream);
-    buffer_fini(&name);
+    buffer_fini(&title);
 }

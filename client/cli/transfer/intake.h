@@ -26,7 +26,7 @@ struct intake {
     struct progress progress;
 };
 
-/* Takes over the dataset. With `check_only` the daemon is not needed. Call intake_fini() even if this fails.
+/* With `check_only` the daemon is not needed. Call intake_fini() even if this fails.
  */
 MUST_CHECK status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only);
 /* For a reader that has entries, and no key twice. */
@@ -35,4 +35,6 @@ MUST_CHECK status_t intake_add_entry(struct intake *intake, const char *place, s
 MUST_CHECK status_t intake_flush(struct intake *intake);
 void intake_fini(struct intake *intake);
 
-void intake_print_summary(const struct intake *intake, FILE *stream, bool as_json);
+/* `dataset` is NULL after a mere check. */
+void intake_print_summary(const struct intake_counts *counts, const pc_dataset *dataset, FILE *stream,
+                          bool as_json);

@@ -32,7 +32,8 @@ static status_t take_header(struct pack_reader *reader, void *context) {
     file->name = strdup(reader->name);
     file->config = strdup(reader->config);
     file->shard = reader->shard;
-    return file->name && file->config ? pack_reader_identity(reader, &file->identity) : fail_memory();
+    return file->name && file->config ? pack_reader_peek_end(reader, &file->count, &file->identity)
+                                      : fail_memory();
 }
 
 static status_t spool(struct pack_file *file) {
@@ -157,13 +158,12 @@ bool pack_set_report_missing(const struct pack_set *set) {
 struct visit {
     const struct pack_file *file;
     struct intake *intake; /* NULL to check alone */
-    uint64_t count;
 };
 
 static status_t read_entries(struct pack_reader *reader, void *context) {
     struct visit *visit = context;
     struct progress progress;
-    progress_init(&progress, "checking", 0);
+    progress_init(&progress, "checking", visit->file->count);
     status_t status;
     for (struct slice entry; (status = pack_reader_next(reader, &entry)) == ST_OK;) {
         progress.done++;
@@ -173,17 +173,9 @@ static status_t read_entries(struct pack_reader *reader, void *context) {
         else
             progress_show(&progress);
     }
-    visit->count = reader->count;
     if (status == ST_MISS && reader->chain != visit->file->identity)
         return fail(ST_IO, "it was replaced while it was read");
     return status == ST_MISS ? ST_OK : status;
-}
-
-status_t pack_file_check(struct pack_file *file) {
-    struct visit visit = {.file = file};
-    TRY(with_reader(file, read_entries, &visit));
-    file->count = visit.count;
-    return ST_OK;
 }
 
 status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name, bool shared,
@@ -197,7 +189,7 @@ status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const 
     return pc_dataset_new(cache, name, &options, dataset);
 }
 
-status_t pack_file_load(const struct pack_file *file, struct intake *intake) {
+status_t pack_file_read(const struct pack_file *file, struct intake *intake) {
     TRY(with_reader(file, read_entries, &(struct visit){.file = file, .intake = intake}));
-    return intake_flush(intake);
+    return intake ? intake_flush(intake) : ST_OK;
 }

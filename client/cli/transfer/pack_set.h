@@ -10,7 +10,7 @@ struct pack_file {
     char *name, *config;
     struct shard shard;
     uint64_t identity; /* differs if anything in it does */
-    uint64_t count;    /* once it is checked */
+    uint64_t count;
 };
 
 /* Starts zeroed. */
@@ -36,9 +36,8 @@ MUST_CHECK status_t pack_set_check_alike(const struct pack_set *set, bool by_nam
 /* Says which shards are missing. False if any is. */
 bool pack_set_report_missing(const struct pack_set *set);
 
-/* Reads every byte, so that nothing is stored of a pack that is cut or damaged. */
-MUST_CHECK status_t pack_file_check(struct pack_file *file);
 /* Opens the variant of `name` that the pack's records belong in. */
 MUST_CHECK status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name,
                                       bool shared, pc_dataset **dataset);
-MUST_CHECK status_t pack_file_load(const struct pack_file *file, struct intake *intake);
+/* Reads every byte. `intake` may be NULL. */
+MUST_CHECK status_t pack_file_read(const struct pack_file *file, struct intake *intake);

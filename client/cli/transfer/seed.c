@@ -5,6 +5,7 @@
 
 #include "daemon_view.h"
 #include "identity.h"
+#include "pack_load.h"
 
 struct seeding {
     pc_cache *cache;
@@ -30,21 +31,10 @@ static status_t is_loaded(const struct seeding *seeding, bool *loaded) {
 }
 
 static status_t load(const struct seeding *seeding) {
-    struct pack_file *file = seeding->file;
-    pc_dataset *dataset;
-    TRY(pack_file_check(file));
-    TRY(pack_file_dataset(file, seeding->cache, file->name, false, &dataset));
-    struct intake intake;
-    status_t status = intake_init(&intake, dataset, false);
-    intake.progress.total = file->count;
-    if (status == ST_OK)
-        status = pack_file_load(file, &intake);
-    if (status == ST_OK)
-        intake_print_summary(&intake, stderr, false);
-    if (status == ST_OK && intake.counts.skipped)
-        status = fail(ST_BAD_VALUE, "some records were refused");
-    intake_fini(&intake);
-    return status;
+    struct intake_counts counts;
+    TRY(pack_load(seeding->file, 1, seeding->dataset, &counts));
+    intake_print_summary(&counts, seeding->dataset, stderr, false);
+    return counts.skipped ? fail(ST_BAD_VALUE, "some records were refused") : ST_OK;
 }
 
 static pc_status load_in_turn(void *context, const size_t *indices, size_t count, pc_results *results) {

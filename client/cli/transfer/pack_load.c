@@ -1,0 +1,53 @@
+#include "pack_load.h"
+
+#include "clock.h"
+#include "console.h"
+
+status_t pack_check(const struct pack_file *files, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        TRY(pack_file_read(&files[i], NULL));
+    return ST_OK;
+}
+
+static status_t store(const struct pack_file *files, size_t count, pc_dataset *dataset,
+                      struct intake_counts *counts) {
+    struct intake intake;
+    status_t status = intake_init(&intake, dataset, false);
+    for (size_t i = 0; i < count; i++)
+        intake.progress.total += files[i].count;
+    for (size_t i = 0; i < count && status == ST_OK; i++)
+        status = pack_file_read(&files[i], &intake);
+    *counts = intake.counts;
+    intake_fini(&intake);
+    return status;
+}
+
+/* Gives no draft if the dataset has records, or is another user's. */
+static status_t begin_if_empty(pc_dataset *dataset, pc_dataset **draft) {
+    for (bool said = false;; said = true) {
+        uint64_t records;
+        TRY(pc_dataset_count(dataset, &records));
+        status_t status = records ? ST_OK : pc_rebuild_begin(dataset, NULL, draft);
+        if (status != ST_BUSY)
+            return status == ST_DENIED ? ST_OK : status;
+        if (!said)
+            console_say("%s", failure_text());
+        clock_sleep_ms(100);
+    }
+}
+
+status_t pack_load(const struct pack_file *files, size_t count, pc_dataset *dataset,
+                   struct intake_counts *counts) {
+    pc_dataset *draft = NULL;
+    TRY(begin_if_empty(dataset, &draft));
+    if (draft) {
+        status_t status = store(files, count, draft, counts);
+        if (status == ST_OK)
+            status = pc_rebuild_commit_if_empty(draft);
+        pc_dataset_free(draft);
+        if (status != ST_BUSY)
+            return status;
+    }
+    TRY(pack_check(files, count));
+    return store(files, count, dataset, counts);
+}
