@@ -1,0 +1,136 @@
+"""Lhotse's storage backend `phonocache`, at `phonocache://NAME`. Importing this module registers it."""
+
+import functools
+import os
+import re
+from typing import Any
+
+import numpy as np
+from lhotse.features import io
+from numpy.typing import NDArray
+
+from .. import _native
+from .._cache import Cache, StrPath, connect
+from .._dataset import Dataset
+from .._errors import AmbiguousError, InvalidValueError
+from ._support import Framework
+
+__all__ = ["PhonocacheReader", "PhonocacheWriter", "install"]
+
+_LHOTSE = Framework("lhotse", tested="1.33.0")
+# Lhotse may pass the URL through pathlib, which drops a slash, and with_path_prefix puts a folder before it.
+# Parallel extraction appends /feats-N.
+_URL = re.compile(r"(?:.*?/)??phonocache://?(?P<name>.+?)/*(?:/(?P<job>feats-\d+))?")
+_READABLE_KEY_LENGTH = 1000
+
+
+def _check_hooks() -> None:
+    require = _LHOTSE.require
+    require(io, "register_reader", "cls")
+    require(io, "register_writer", "cls")
+    require(require(io, "FeaturesReader"), "read", "self", "key", "left_offset_frames", "right_offset_frames")
+    require(require(io, "FeaturesWriter"), "write", "self", "key", "value")
+
+
+_check_hooks()
+
+
+class PhonocacheReader(io.FeaturesReader):
+    """Reads arrays, or just the frames that a cut needs."""
+
+    name = "phonocache"
+
+    def __init__(self, storage_path: StrPath, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self.dataset, _ = _locate(storage_path)
+
+    def read(
+        self, key: str, left_offset_frames: int = 0, right_offset_frames: int | None = None
+    ) -> NDArray[Any]:
+        if left_offset_frames == 0 and right_offset_frames is None:
+            return np.asarray(self.dataset[key])
+        return np.asarray(self.dataset.get_slice(key, left_offset_frames, right_offset_frames))
+
+
+class PhonocacheWriter(io.FeaturesWriter):
+    """Stores arrays without loss. Mode "a" keeps what the dataset holds, and "w" drops it first."""
+
+    name = "phonocache"
+
+    def __init__(self, storage_path: StrPath, mode: str = "a", *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        if mode not in ("a", "ab", "w", "wb"):
+            raise InvalidValueError(f'{storage_path}: no mode {mode!r}; use "a" to add, or "w" to start anew')
+        self.dataset, self._prefix = _locate(storage_path)
+        self._storage_path = os.fspath(storage_path)
+        if mode.startswith("w"):
+            self._drop_own_records()
+
+    @property
+    def storage_path(self) -> str:
+        return self._storage_path
+
+    def write(self, key: str, value: NDArray[Any]) -> str:
+        key = self._prefix + _fit_key(key)
+        # Not batched: Lhotse may flush a manifest that names the record as soon as this returns.
+        # A plain put also keeps the dataset from eviction, and nothing could compute a lost record again.
+        self.dataset.put(key, np.asarray(value))
+        return key
+
+    def close(self) -> None:
+        """Nothing is pending. Callers of Lhotse's archive writers expect this method."""
+
+    def _drop_own_records(self) -> None:
+        # The writes that follow would be refused, but only after the records were gone.
+        address = self.dataset._address
+        if address == self.dataset.name and self.dataset.cache.dataset(address).config:
+            raise AmbiguousError(
+                f"{self._storage_path}: the dataset was built with a config, and is not Lhotse's to overwrite; "
+                "choose another name"
+            )
+        if not self._prefix:
+            self.dataset.clear()
+            return
+        for key in [key for key in self.dataset if key.startswith(self._prefix)]:
+            del self.dataset[key]
+
+
+def install(worker_id: int | None = None) -> None:
+    """Register the backend. As a `worker_init_fn`, this brings it to spawned workers that never import it."""
+    io.register_reader(PhonocacheReader)
+    io.register_writer(PhonocacheWriter)
+    found = _LHOTSE.require(io, "get_reader")("phonocache"), _LHOTSE.require(io, "get_writer")("phonocache")
+    if found != (PhonocacheReader, PhonocacheWriter):
+        raise _LHOTSE.changed("a registered backend is not found by its name")
+
+
+def _locate(storage_path: StrPath) -> tuple[Dataset, str]:
+    """Give the dataset, which all jobs of an extraction share, and the prefix that keeps their keys apart."""
+    match = _URL.fullmatch(os.fspath(storage_path))
+    if not match:
+        raise InvalidValueError(
+            f"the storage path {str(storage_path)!r} names no dataset; use phonocache://NAME"
+        )
+    cache = _default_cache(os.environ.get("PHONOCACHE_SOCKET"), os.environ.get("PHONOCACHE_DIR"))
+    return _dataset(cache, match["name"]), f"{match['job']}/" if match["job"] else ""
+
+
+# Lhotse makes a reader for every load, so connections and handles are kept here.
+@functools.lru_cache(maxsize=8)
+def _default_cache(*environment: str | None) -> Cache:
+    return connect()
+
+
+@functools.lru_cache(maxsize=1024)
+def _dataset(cache: Cache, name: str) -> Dataset:
+    return cache.dataset(name, allow_empty=True, allow_nonfinite=True)
+
+
+def _fit_key(key: str | bytes) -> str:
+    """copy_feats passes on another backend's key, which may be a long list of offsets or the data itself."""
+    if isinstance(key, str) and 0 < len(key) <= _READABLE_KEY_LENGTH and key.isprintable():
+        return key
+    return _native.digest(key.encode(errors="surrogatepass") if isinstance(key, str) else key).hex()
+
+
+install()
