@@ -3,21 +3,26 @@ PYTHON ?= python3
 MANIFEST ?= examples/sentences.csv
 JOBS ?= $(shell nproc)
 
+# Without bytecode each start of torch or a framework takes several times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libespeak-ng-dev
 TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 
-.PHONY: demo test test-c test-sanitized test-threads test-python test-fuzz test-systemd test-cluster fuzzers fuzz mutations faults lint format bench test-bench bench-tools clean package tools
+.PHONY: demo dist test test-c test-sanitized test-threads test-fuzz test-python test-long test-bench test-frameworks \
+	test-main-frameworks test-cluster test-systemd test-dist fuzzers fuzz mutations faults bench bench-tools lint format \
+	clean package tools
 .NOTPARALLEL:
 
 demo: package
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
-test: test-c test-sanitized test-threads test-fuzz test-python test-bench
+test: test-c test-sanitized test-threads test-fuzz test-python
 
 # $(call configure,DIRECTORY,OPTIONS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_TESTS=ON -DPHONOCACHE_WERROR=ON $(2)
@@ -33,17 +38,47 @@ test-sanitized: tools
 	$(call build,asan)
 	ctest --test-dir build/asan --output-on-failure
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin PHONOCACHE_TEST_TOOLS=$(CURDIR)/build/asan/bin \
-		$(PYTEST) tests/integration -m "not slow"
+		$(PYTEST) tests/integration -m "not slow and not long"
 
 # Older ThreadSanitizers cannot start under a newer kernel's address randomisation.
 test-threads: tools
 	$(call configure,tsan,-DPHONOCACHE_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug)
 	cmake --build build/tsan -j $(JOBS) -t phonocached phonocache -- --quiet
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
-		$(PYTEST) -m "not slow" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
+		$(PYTEST) -m "not slow and not long" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
 test-python: test-c build/kaldi
-	$(PYTEST)
+	$(PYTEST) -m "not long"
+
+test-long: tools
+	$(PYTEST) -m long
+
+# $(call framework,ENVIRONMENT,PYTEST_ARGUMENTS)
+framework = PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/$(1)/bin/python -m pytest -q $(2)
+MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes,tests/frameworks/test_$(name).py)
+
+test-main-frameworks: tools build/frameworks/main/ready
+	@scripts/install-packages espeak-ng
+	$(call framework,main,-n 2 --dist loadfile -m "not long" $(MAIN_FRAMEWORKS))
+
+test-frameworks: test-main-frameworks $(foreach name,espnet fairseq piper,build/frameworks/$(name)/ready)
+	$(call framework,main,-m long $(MAIN_FRAMEWORKS))
+	$(call framework,espnet,tests/frameworks/test_espnet.py)
+	$(call framework,fairseq,tests/frameworks/test_fairseq.py)
+	$(call framework,piper,tests/frameworks/test_piper.py)
+
+build/frameworks/%/ready: tests/frameworks/%.txt scripts/make-environment
+	scripts/make-environment $*
+
+dist: package
+	@scripts/install-packages dpkg-dev
+	$(PIP) build auditwheel patchelf
+	packaging/make-wheel $(BIN)
+	packaging/make-deb $(BIN)
+
+test-dist: dist
+	@scripts/install-packages debootstrap git
+	tests/dist/run
 
 # The reference for Kaldi's formats. Without micromamba those tests are skipped.
 build/kaldi:
@@ -111,7 +146,7 @@ tools: package
 
 .venv/ready: scripts/install-torch
 	$(PYTHON) -m venv .venv
-	$(PIP) "pip>=23.1" "scikit-build-core>=0.10" "numpy>=2"
+	$(PIP) "pip>=23.1" "scikit-build-core>=0.11" "numpy>=2"
 	scripts/install-torch $(BIN)/python
 	touch $@
 

@@ -5,6 +5,8 @@ if(ESPEAK_FOUND)
 endif()
 if(SKBUILD)
   add_subdirectory(python)
+else()
+  add_subdirectory(reference)
 endif()
 
 # `phonocache run --patch` finds this from its own place, in the build directory too.

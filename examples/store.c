@@ -1,4 +1,3 @@
-/* cc store.c $(pkg-config --cflags --libs phonocache) */
 #include <phonocache.h>
 #include <stdio.h>
 
@@ -9,15 +8,12 @@ int main(void) {
     pc_cache *cache = NULL;
     pc_dataset *tokens = NULL;
     pc_record *record = NULL;
-    bool failed = pc_cache_new(NULL, &cache) || pc_dataset_new(cache, "example/tokens", NULL, &tokens) ||
-                  pc_put(tokens, query, &value) || pc_get(tokens, query, &record);
-    const pc_array *array = failed ? NULL : &pc_record_value(record)->as.array;
-    if (array)
-        printf("%zu IDs, the first is %d\n", pc_array_count(array), *(const int32_t *)array->data);
-    else
-        fprintf(stderr, "%s\n", pc_last_error());
+    if (pc_cache_new(NULL, &cache) || pc_dataset_new(cache, "example/tokens", NULL, &tokens) ||
+        pc_put(tokens, query, &value) || pc_get(tokens, query, &record))
+        return fprintf(stderr, "%s\n", pc_last_error()), 1;
+    const pc_array *array = &pc_record_value(record)->as.array;
+    printf("%zu IDs, the first is %d\n", pc_array_count(array), *(const int32_t *)array->data);
     pc_record_free(record);
     pc_dataset_free(tokens);
     pc_cache_free(cache);
-    return failed;
 }

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "checksum_path.h"
 
 static const struct checksum_path *widest = &checksum_path_baseline;
@@ -22,4 +24,11 @@ void checksum_128(struct slice bytes, uint64_t seed, uint8_t digest[DIGEST_SIZE]
 
 bool checksum_file(int fd, uint8_t digest[DIGEST_SIZE]) {
     return widest->hash_file(fd, digest);
+}
+
+struct digest_text checksum_text(const uint8_t digest[DIGEST_SIZE]) {
+    struct digest_text hex;
+    for (size_t i = 0; i < DIGEST_SIZE; i++)
+        snprintf(hex.text + 2 * i, 3, "%02x", digest[i]);
+    return hex;
 }

@@ -62,6 +62,5 @@ void identity_directory(const struct identity *identity, char directory[DIRECTOR
     struct address address = address_of(identity);
     uint8_t digest[DIGEST_SIZE];
     checksum_128(slice_of_text(address.text), 0, digest);
-    for (size_t i = 0; i < DIGEST_SIZE; i++)
-        snprintf(directory + 2 * i, 3, "%02x", digest[i]);
+    memcpy(directory, checksum_text(digest).text, DIRECTORY_NAME_LENGTH + 1);
 }

@@ -79,6 +79,51 @@ void text_append_printable(struct buffer *out, struct slice text) {
     }
 }
 
+size_t text_width(struct slice text) {
+    size_t width = 0;
+    for (uint32_t c = 0; text.size; text = slice_after(text, larger(utf8_decode(text, &c), 1))) {
+        utf8_decode(text, &c);
+        bool combining =
+            (c >= 0x300 && c <= 0x36f) || (c >= 0x1dc0 && c <= 0x1dff) || (c >= 0x200b && c <= 0x200f);
+        bool wide = (c >= 0x1100 && c <= 0x115f) || (c >= 0x2e80 && c <= 0xa4cf) ||
+                    (c >= 0xac00 && c <= 0xd7a3) || (c >= 0xf900 && c <= 0xfaff) ||
+                    (c >= 0xff00 && c <= 0xff60) || (c >= 0x1f300 && c <= 0x3ffff);
+        width += !combining + wide;
+    }
+    return width;
+}
+
+enum { LONGEST_SUGGESTION = 64 };
+
+/* Bytes added, dropped, changed or swapped with their neighbours, whatever their case. */
+static size_t edit_distance(struct slice a, struct slice b) {
+    uint8_t cost[LONGEST_SUGGESTION + 1][LONGEST_SUGGESTION + 1];
+    for (size_t i = 0; i <= a.size; i++) {
+        for (size_t k = 0; k <= b.size; k++) {
+            size_t best = i + k;
+            if (i && k)
+                best = smaller(smaller(cost[i - 1][k], cost[i][k - 1]) + 1,
+                               cost[i - 1][k - 1] + (tolower(a.data[i - 1]) != tolower(b.data[k - 1])));
+            if (i > 1 && k > 1 && a.data[i - 1] == b.data[k - 2] && a.data[i - 2] == b.data[k - 1])
+                best = smaller(best, cost[i - 2][k - 2] + 1);
+            cost[i][k] = (uint8_t)best;
+        }
+    }
+    return cost[a.size][b.size];
+}
+
+void suggestion_offer(struct suggestion *suggestion, const char *candidate) {
+    struct slice typed = suggestion->typed;
+    struct slice other = slice_of_text(candidate);
+    if (typed.size == 0 || larger(typed.size, other.size) > LONGEST_SUGGESTION)
+        return;
+    size_t distance = edit_distance(typed, other);
+    bool is_close = distance <= smaller(larger(typed.size / 3, 1), 3) ||
+                    (typed.size >= 3 && memmem(other.data, other.size, typed.data, typed.size));
+    if (is_close && (!suggestion->best || distance < suggestion->distance))
+        *suggestion = (struct suggestion){typed, candidate, distance};
+}
+
 static size_t character_start(const struct buffer *text, size_t at) {
     while (at > 0 && (text->data[at] & 0xc0) == 0x80)
         at--;

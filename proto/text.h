@@ -13,6 +13,19 @@ struct slice utf8_skip_mark(struct slice text);
 /* Appends `text` with control characters and invalid bytes written as escapes such as \n and \x1b. */
 void text_append_printable(struct buffer *out, struct slice text);
 
+/* Columns on a terminal: none for a combining mark, and two for an East Asian character. */
+size_t text_width(struct slice text);
+
+/* Finds what was meant by a mistyped word. Start it with `typed` alone. */
+struct suggestion {
+    struct slice typed;
+    const char *best; /* NULL unless one is close */
+    size_t distance;
+};
+
+/* The candidate has to outlast the suggestion. */
+void suggestion_offer(struct suggestion *suggestion, const char *candidate);
+
 struct quoted {
     char text[400];
 };

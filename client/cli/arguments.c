@@ -5,13 +5,13 @@
 
 #include "text.h"
 
-static const struct command *const commands[] = {
+const struct command *const commands[] = {
 #define X(name) &command_##name,
     COMMANDS(X)
 #undef X
-};
+        NULL};
 
-static const struct option_spec global_options[] = {
+const struct option_spec global_options[] = {
     {"dir", 0, "DIR", "use this directory's private daemon, and start it if need be"},
     {"socket", 0, "PATH", "use the daemon at this socket"},
     {"timeout", 0, "SECONDS", "how long to wait for a silent daemon (default 30)"},
@@ -74,6 +74,33 @@ static void add_options(struct invocation *invocation, struct getopt_tables *tab
     }
 }
 
+static status_t no_such_option(const struct invocation *invocation, const char *word) {
+    const char *name = word + strspn(word, "-");
+    struct suggestion suggestion = {.typed = slice_of(name, strcspn(name, "="))};
+    for (size_t i = 0; i < invocation->option_count; i++)
+        suggestion_offer(&suggestion, invocation->options[i]->name);
+    if (suggestion.best && !slice_is(suggestion.typed, suggestion.best))
+        return fail(ST_BAD_ARGUMENT, "there is no option %s; did you mean --%s?", QUOTE_TEXT(word),
+                    suggestion.best);
+    return fail(ST_BAD_ARGUMENT, "there is no option %s; put -- before an argument that starts with a dash",
+                QUOTE_TEXT(word));
+}
+
+static status_t no_such_command(const char *word) {
+    static const char *const other_names[][2] = {
+        {"list", "ls"},      {"rm", "flush"},    {"delete", "flush"},     {"clear", "flush"},
+        {"check", "verify"}, {"help", "--help"}, {"version", "--version"}};
+    struct suggestion suggestion = {.typed = slice_of_text(word)};
+    for (size_t i = 0; commands[i]; i++)
+        suggestion_offer(&suggestion, commands[i]->name);
+    for (size_t i = 0; i < COUNT_OF(other_names); i++)
+        suggestion.best = strcmp(word, other_names[i][0]) == 0 ? other_names[i][1] : suggestion.best;
+    if (suggestion.best)
+        return fail(ST_BAD_ARGUMENT, "there is no command %s; did you mean %s?", QUOTE_TEXT(word),
+                    suggestion.best);
+    return fail(ST_BAD_ARGUMENT, "there is no command %s; see phonocache --help", QUOTE_TEXT(word));
+}
+
 /* Reads options and arguments in order, by the options of `command` and the global ones. */
 static status_t scan(struct invocation *invocation, const struct command *command, int argc, char **argv,
                      const struct argument_room *room) {
@@ -90,9 +117,7 @@ static status_t scan(struct invocation *invocation, const struct command *comman
         if (code == ':')
             return fail(ST_BAD_ARGUMENT, "a value has to follow %s", QUOTE_TEXT(argv[at]));
         if (code == '?')
-            return fail(ST_BAD_ARGUMENT,
-                        "there is no option %s; put -- before an argument that starts with a dash",
-                        QUOTE_TEXT(argv[at]));
+            return no_such_option(invocation, argv[at]);
         if (code == 1)
             arguments[invocation->argument_count++] = optarg;
         for (size_t i = 0; i < invocation->option_count; i++) {
@@ -130,15 +155,14 @@ static status_t check_count(struct invocation *invocation) {
 status_t arguments_parse(struct invocation *invocation, int argc, char **argv,
                          const struct argument_room *room) {
     /* Which word is the command depends on which options take values, so each command gets a try. */
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         status_t status = scan(invocation, commands[i], argc, argv, room);
         if (names(invocation, commands[i]))
             return status == ST_OK ? check_count(invocation) : status;
     }
     status_t status = scan(invocation, NULL, argc, argv, room);
     if (invocation->argument_count)
-        return fail(ST_BAD_ARGUMENT, "there is no command %s; see phonocache --help",
-                    QUOTE_TEXT(room->words[0]));
+        return no_such_command(room->words[0]);
     return status;
 }
 
@@ -159,7 +183,7 @@ void arguments_print_help(const struct command *command) {
         print_options(command->options);
     } else {
         puts("Usage: phonocache [--dir DIR | --socket PATH] COMMAND\n");
-        for (size_t i = 0; i < COUNT_OF(commands); i++)
+        for (size_t i = 0; commands[i]; i++)
             printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
         puts("");
     }

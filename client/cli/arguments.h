@@ -3,6 +3,10 @@
 
 #include "command.h"
 
+/* Each ends with a zeroed entry. */
+extern const struct command *const commands[];
+extern const struct option_spec global_options[];
+
 /* Each for `argc` + 1 entries. */
 struct argument_room {
     char **words;

@@ -43,6 +43,8 @@ struct command {
     status_t (*run)(struct invocation *invocation);
 };
 
+#define JSON_OPTION {"json", 0, NULL, "print the result as JSON"}
+
 /* For commands that store. */
 #define VALUE_OPTIONS \
     {"allow-empty", 0, NULL, "store empty arrays and lists"}, \
@@ -51,7 +53,8 @@ struct command {
         {"shared", 0, NULL, "let other users store in a new dataset"}
 
 #define COMMANDS(X) \
-    X(status) X(ls) X(get) X(put) X(build) X(rebuild) X(flush) X(verify) X(import) X(export) X(run) X(stop)
+    X(status) \
+    X(ls) X(show) X(get) X(put) X(build) X(rebuild) X(flush) X(verify) X(import) X(export) X(run) X(stop)
 
 #define X(name) extern const struct command command_##name;
 COMMANDS(X)

@@ -71,6 +71,7 @@ void console_print_json(json_t *value) {
         canonical_append(&text, value);
     console_clear();
     puts(buffer_text(&text));
+    fflush(stdout);
     buffer_fini(&text);
     json_decref(value);
 }

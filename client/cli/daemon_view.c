@@ -6,8 +6,12 @@
 #include "text.h"
 
 status_t view_status(pc_cache *cache, json_t **status) {
-    char *text;
     TRY(pc_cache_ping(cache));
+    return view_status_patiently(cache, status);
+}
+
+status_t view_status_patiently(pc_cache *cache, json_t **status) {
+    char *text;
     TRY(pc_cache_status(cache, &text));
     *status = json_loads(text, JSON_ALLOW_NUL, NULL);
     free(text);
@@ -24,17 +28,29 @@ status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset) {
     return status;
 }
 
+status_t view_unknown(pc_cache *cache, const char *name) {
+    pc_dataset *dataset = NULL;
+    status_t status = view_dataset(cache, name, &dataset);
+    pc_dataset_free(dataset);
+    return status == ST_OK ? fail(ST_NO_DATASET, "dataset %s has only just been created", QUOTE_TEXT(name))
+                           : status;
+}
+
+json_t *view_find(const json_t *status, const char *name, const char *fingerprint) {
+    const json_t *datasets = json_object_get(status, "datasets");
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        json_t *entry = json_array_get(datasets, i);
+        if (strcmp(field_text(entry, "name"), name) == 0 &&
+            strcmp(field_text(entry, "fingerprint"), fingerprint) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
 status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
     json_t *status;
     TRY(view_status(cache, &status));
-    const json_t *datasets = json_object_get(status, "datasets");
-    *entry = NULL;
-    for (size_t i = 0; i < json_array_size(datasets) && !*entry; i++) {
-        json_t *candidate = json_array_get(datasets, i);
-        if (strcmp(field_text(candidate, "name"), pc_dataset_name(dataset)) == 0 &&
-            strcmp(field_text(candidate, "fingerprint"), pc_dataset_fingerprint(dataset)) == 0)
-            *entry = json_incref(candidate);
-    }
+    *entry = json_incref(view_find(status, pc_dataset_name(dataset), pc_dataset_fingerprint(dataset)));
     json_decref(status);
     return ST_OK;
 }

@@ -9,6 +9,14 @@
 /* The daemon's status. The caller releases it. */
 MUST_CHECK status_t view_status(pc_cache *cache, json_t **status);
 
+/* The same, but it waits for a daemon that is restarting. */
+MUST_CHECK status_t view_status_patiently(pc_cache *cache, json_t **status);
+/* A variant's entry in it, borrowed; or NULL. */
+json_t *view_find(const json_t *status, const char *name, const char *fingerprint);
+
+/* Fails as the daemon does for a name that it does not know, with its suggestion. */
+MUST_CHECK status_t view_unknown(pc_cache *cache, const char *name);
+
 /* A handle on an existing dataset, by "name" or "name@3fa2". */
 MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset);
 

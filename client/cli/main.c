@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -37,6 +38,8 @@ static status_t run(int argc, char **argv, const struct argument_room *room) {
 }
 
 int main(int argc, char **argv) {
+    /* A reader that has seen enough ends this program in silence, even if its parent ignores that signal. */
+    signal(SIGPIPE, SIG_DFL);
     if (argc == 4 && strcmp(argv[1], EXEC_WORKER_FLAG) == 0)
         return exec_worker_main(argv[2], argv[3]);
     struct argument_room room = {(char **)calloc((size_t)argc + 1, sizeof *room.words),

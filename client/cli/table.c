@@ -3,13 +3,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "pictures/terminal.h"
 #include "text.h"
 
-static size_t characters(const char *text) {
-    size_t count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
+static void add_cell(struct table *table, struct slice cell) {
+    size_t start = table->cells.size;
+    text_append_printable(&table->cells, cell);
+    size_t *width = &table->widths[table->count++ % strlen(table->alignment)];
+    *width = larger(*width, text_width(slice_after(buffer_slice(&table->cells), start)));
+    buffer_append(&table->cells, "", 1);
 }
 
 void table_add(struct table *table, const char *format, ...) {
@@ -18,11 +20,11 @@ void table_add(struct table *table, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(cell, sizeof cell, format, arguments);
     va_end(arguments);
-    size_t start = table->cells.size;
-    text_append_printable(&table->cells, slice_of_text(cell));
-    size_t *width = &table->widths[table->count++ % strlen(table->alignment)];
-    *width = larger(*width, characters(buffer_text(&table->cells) + start));
-    buffer_append(&table->cells, "", 1);
+    for (const char *heading = table->count ? "" : table->headings; *heading; heading += *heading == ',') {
+        add_cell(table, slice_of(heading, strcspn(heading, ",")));
+        heading += strcspn(heading, ",");
+    }
+    add_cell(table, slice_of_text(cell));
 }
 
 void table_finish(struct table *table) {
@@ -31,8 +33,10 @@ void table_finish(struct table *table) {
     int gap = 0;
     for (size_t i = 0; i < table->count && !table->cells.failed; i++, cell += strlen(cell) + 1) {
         size_t column = i % columns;
-        int padding = (int)(table->widths[column] - characters(cell));
+        int padding = (int)(table->widths[column] - text_width(slice_of_text(cell)));
         bool right = table->alignment[column] == 'r';
+        if (i == 0)
+            terminal_style(STYLE_BOLD);
         gap += right ? padding : 0;
         if (*cell) {
             printf("%*s%s", gap, "", cell);
@@ -40,6 +44,8 @@ void table_finish(struct table *table) {
         }
         gap += (right ? 0 : padding) + 2;
         if (column + 1 == columns) {
+            if (i == column)
+                terminal_style(STYLE_PLAIN);
             putchar('\n');
             gap = 0;
         }

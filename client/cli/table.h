@@ -5,10 +5,11 @@
 
 enum { TABLE_MAX_COLUMNS = 12 };
 
-/* Starts zeroed but for `alignment`, which has an 'l' or an 'r' for each column. */
+/* Starts zeroed but for its first two fields. */
 struct table {
-    const char *alignment;
-    struct buffer cells; /* each ends in NUL */
+    const char *alignment; /* an 'l' or an 'r' for each column */
+    const char *headings;  /* with commas between */
+    struct buffer cells;   /* each ends in NUL */
     size_t count;
     size_t widths[TABLE_MAX_COLUMNS];
 };
@@ -16,5 +17,5 @@ struct table {
 /* Adds the next cell, row by row. Control characters are escaped. */
 void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Prints the table and frees it. */
+/* Prints the table, unless it has no rows, and frees it. */
 void table_finish(struct table *table);

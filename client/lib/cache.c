@@ -103,9 +103,12 @@ static status_t connect_anew(pc_cache *cache, enum effort effort, const struct p
                 return fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s",
                             QUOTE_TEXT(endpoint->directory), failure_text());
         } else {
-            failure_set(
-                "%s; start phonocached there, or use a private daemon with --dir or phonocache.open()",
-                failure_text());
+            failure_set("%s; no daemon runs there: start one with `%s`, or use a private one with --dir or "
+                        "phonocache.open()",
+                        failure_text(),
+                        strcmp(endpoint->socket, SYSTEM_SOCKET) == 0
+                            ? "sudo systemctl start phonocache.socket"
+                            : "phonocached --dir DIR --socket PATH");
             if (effort != EFFORT_PERSIST)
                 return ST_UNAVAILABLE;
         }
@@ -138,6 +141,8 @@ static status_t attempt(pc_cache *cache, struct channel *channel, struct patienc
     struct slice notice = call_reply(call)->notice;
     if (notice.size)
         cache_log(cache, "%.*s", (int)notice.size, (const char *)notice.data);
+    if (status != ST_UNAVAILABLE && status != ST_OK && status != ST_INTERRUPTED && !channel->greeted)
+        return fail(status, "cannot connect to %s: %s", QUOTE_TEXT(cache->endpoint.socket), failure_text());
     if (status != ST_UNAVAILABLE)
         return status;
     call->repeated |= channel->requests_sent != sent_before;

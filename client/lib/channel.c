@@ -1,10 +1,12 @@
 #include "channel.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "clock.h"
@@ -44,14 +46,31 @@ void channel_free(struct channel *channel) {
     errno = cause;
 }
 
+static status_t explain_denial(const char *socket) {
+    struct stat file;
+    struct group group;
+    struct group *found = NULL;
+    char room[16384];
+    if (stat(socket, &file) == 0 && file.st_mode & S_IWGRP && file.st_gid != 0)
+        getgrgid_r(file.st_gid, &group, room, sizeof room, &found);
+    if (found)
+        return fail(ST_DENIED,
+                    "%s; you are not in its group: run `sudo usermod -aG %s $USER` and log in again, or set "
+                    "PHONOCACHE_DIR for a cache of your own",
+                    failure_text(), found->gr_name);
+    return fail(
+        ST_DENIED,
+        "%s; ask its owner to open it to a group of yours, or set PHONOCACHE_DIR for a cache of your own",
+        failure_text());
+}
+
 static status_t connect_socket(struct channel *channel, const struct endpoint *endpoint) {
     if (channel->fd < 0)
         return fail_errno("cannot make a socket");
     if (socket_path_connect(channel->fd, endpoint->socket) != 0) {
         status_t status = fail_errno("cannot connect to %s", QUOTE_TEXT(endpoint->socket));
         if (status == ST_DENIED)
-            return fail(status, "%s; join the socket's group (see `ls -l`), or use a directory of your own",
-                        failure_text());
+            return explain_denial(endpoint->socket);
         return ST_UNAVAILABLE;
     }
     struct ucred daemon;
@@ -225,7 +244,8 @@ static status_t await_greeting(struct channel *channel, struct patience *patienc
     if (version != PROTOCOL_VERSION)
         return kill_channel(
             channel, fail(ST_UNSUPPORTED,
-                          "the daemon speaks protocol %ju and this client %d; install matching versions",
+                          "the daemon speaks protocol %ju and this client %d; install matching versions, and "
+                          "restart it with `phonocache stop` or `systemctl restart phonocache`",
                           (uintmax_t)version, PROTOCOL_VERSION));
     channel->greeted = true;
     return ST_OK;

@@ -8,8 +8,6 @@
 #include "socket_path.h"
 #include "text.h"
 
-#define SYSTEM_SOCKET "/run/phonocache.sock"
-
 static const char *variable(const char *name) {
     const char *value = secure_getenv(name);
     return value && *value ? value : NULL;

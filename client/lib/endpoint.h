@@ -3,6 +3,8 @@
 
 #include "public.h"
 
+#define SYSTEM_SOCKET "/run/phonocache.sock"
+
 struct endpoint {
     char *socket;
     char *directory;      /* NULL unless the daemon is a private one, which may be started */

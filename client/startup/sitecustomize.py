@@ -15,7 +15,9 @@ from typing import Any
 # Each integration is imported as soon as its framework's module has run, and then installs itself.
 MODULES = {
     "coqui": "TTS.tts.datasets.dataset",
-    "espnet": "espnet2.train.dataset",
+    # The package, since one of the two modules that are patched imports the other.
+    "espnet": "espnet2.train",
+    "lhotse": "lhotse",
     "piper": "piper.train.vits.dataset",
 }
 

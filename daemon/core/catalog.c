@@ -74,6 +74,14 @@ static status_t no_such_variant(struct core *core, struct slice name) {
     if (next_existing(TAILQ_FIRST(&core->variants), name, NO_SLICE))
         return fail(ST_NO_DATASET,
                     "nothing is stored under this config, only under others; `phonocache status` lists them");
+    struct suggestion suggestion = {.typed = name};
+    const struct variant *variant;
+    TAILQ_FOREACH (variant, &core->variants, link)
+        if (variant_is_listed(variant))
+            suggestion_offer(&suggestion, variant->identity.name);
+    if (suggestion.best)
+        return fail(ST_NO_DATASET, "the dataset's name is unknown; did you mean %s?",
+                    QUOTE_TEXT(suggestion.best));
     return fail(ST_NO_DATASET, "the dataset's name is unknown; `phonocache ls` lists the known ones");
 }
 

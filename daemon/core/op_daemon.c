@@ -36,12 +36,13 @@ static status_t send_status(struct request *request) {
     TAILQ_FOREACH (variant, &core->variants, link)
         if (variant_is_listed(variant))
             json_array_append_new(datasets, variant_status(variant));
-    json_t *status = json_pack(
-        "{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:o}", "pid", (int)getpid(), "version", PHONOCACHE_VERSION,
-        "socket", path_string(core->options.socket), "dir", path_string(core->options.directory->root.text),
-        "private", core->options.private, "uptime_seconds",
-        (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections", (json_int_t)core->session_count,
-        "unreadable", (json_int_t)core->unreadable_count, "datasets", datasets);
+    json_t *status =
+        json_pack("{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:o, s:o}", "pid", (int)getpid(), "version",
+                  PHONOCACHE_VERSION, "socket", path_string(core->options.socket), "dir",
+                  path_string(core->options.directory->root.text), "private", core->options.private,
+                  "uptime_seconds", (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections",
+                  (json_int_t)core->session_count, "unreadable", (json_int_t)core->unreadable_count,
+                  "clients", session_list_clients(core), "datasets", datasets);
     if (!status)
         return fail_memory();
     canonical_append(&request->reply.attachment, status);

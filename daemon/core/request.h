@@ -77,6 +77,8 @@ MUST_CHECK status_t request_check_keys(const struct request *request);
 /* Keeps the variant from being evicted while this connection lasts. */
 void request_note_open(struct request *request, const struct variant *variant);
 bool request_has_open(const struct request *request, uint64_t seed);
+/* For the status: each client process, with its connections and leases. NULL without memory. */
+struct json_t *session_list_clients(const struct core *core);
 bool session_any_has_open(const struct core *core, uint64_t seed);
 
 /* Runs the handler again once the variant's copy has ended, which a compaction now does early. */

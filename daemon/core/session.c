@@ -1,3 +1,4 @@
+#include <jansson.h>
 #include <stdlib.h>
 
 #include "request.h"
@@ -75,4 +76,31 @@ bool session_any_has_open(const struct core *core, uint64_t seed) {
         if (request_has_open(&session->request, seed))
             return true;
     return false;
+}
+
+static void add_to(json_t *client, const char *field, size_t more) {
+    json_t *number = json_object_get(client, field);
+    json_integer_set(number, json_integer_value(number) + (json_int_t)more);
+}
+
+json_t *session_list_clients(const struct core *core) {
+    json_t *list = json_array();
+    json_t *by_process = json_object();
+    const struct session *session;
+    LIST_FOREACH (session, &core->sessions, link) {
+        const struct peer *peer = session->request.peer;
+        struct path name = path_format("%d %u", (int)peer->pid, peer->uid);
+        json_t *client = json_object_get(by_process, name.text);
+        if (!client) {
+            client = json_pack("{s:i, s:I, s:i, s:i}", "pid", (int)peer->pid, "uid", (json_int_t)peer->uid,
+                               "connections", 0, "leases", 0);
+            json_object_set(by_process, name.text, client);
+            if (json_array_append_new(list, client) != 0)
+                break;
+        }
+        add_to(client, "connections", 1);
+        add_to(client, "leases", session->request.claimant.count);
+    }
+    json_decref(by_process);
+    return list;
 }

@@ -138,6 +138,7 @@ def test_ljspeech(corpus, ljspeech):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_million_rows_fit_in_200_mb(corpus):
     with (corpus.root / "m.csv").open("w") as manifest:
         manifest.writelines(

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "canonical.h"
 #include "console.h"
 #include "daemon_view.h"
 #include "identity.h"
@@ -83,27 +82,24 @@ void build_print_summary(const struct build *build, bool as_json) {
     const char *name = pc_dataset_name(build->dataset);
     const char *fingerprint = pc_dataset_fingerprint(build->dataset);
     size_t rows = plan_count(&build->plan);
-    struct buffer line = {0};
     if (as_json) {
-        json_t *summary =
+        console_print_json(
             json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "name", name, "fingerprint",
                       fingerprint, "rows", (json_int_t)rows, "stored", (json_int_t)counts[ROW_STORED],
                       "unchanged", (json_int_t)counts[ROW_UNCHANGED], "repeated",
                       (json_int_t)counts[ROW_REPEATED], "rejected", (json_int_t)counts[ROW_REJECTED],
-                      "computed", (json_int_t)build->computed, "pruned", (json_int_t)build->pruned);
-        if (summary)
-            canonical_append(&line, summary);
-        json_decref(summary);
-    } else {
-        text_append_printable(&line, slice_of_text(name));
-        buffer_printf(&line,
-                      "@%.*s: %zu row%s = %zu %s + %zu unchanged + %zu repeated + %zu rejected; %zu computed",
-                      SHORT_FINGERPRINT_LENGTH, fingerprint, rows, plural(rows), counts[ROW_STORED],
-                      build->check_only ? "to store" : "stored", counts[ROW_UNCHANGED], counts[ROW_REPEATED],
-                      counts[ROW_REJECTED], build->computed);
-        if (build->pruned)
-            buffer_printf(&line, ", %zu %s", build->pruned, build->check_only ? "to prune" : "pruned");
+                      "computed", (json_int_t)build->computed, "pruned", (json_int_t)build->pruned));
+        return;
     }
+    struct buffer line = {0};
+    text_append_printable(&line, slice_of_text(name));
+    buffer_printf(&line,
+                  "@%.*s: %zu row%s = %zu %s + %zu unchanged + %zu repeated + %zu rejected; %zu computed",
+                  SHORT_FINGERPRINT_LENGTH, fingerprint, rows, plural(rows), counts[ROW_STORED],
+                  build->check_only ? "to store" : "stored", counts[ROW_UNCHANGED], counts[ROW_REPEATED],
+                  counts[ROW_REJECTED], build->computed);
+    if (build->pruned)
+        buffer_printf(&line, ", %zu %s", build->pruned, build->check_only ? "to prune" : "pruned");
     console_clear();
     puts(buffer_text(&line));
     fflush(stdout);

@@ -1,8 +1,7 @@
 #include "inputs.h"
 
-#include <stdio.h>
-
 #include "canonical.h"
+#include "checksum.h"
 #include "daemon_view.h"
 #include "text.h"
 
@@ -141,11 +140,9 @@ static status_t add_audio(const struct inputs *inputs, const struct manifest_row
     status_t status = expand_pattern(inputs->audio_pattern, row, &path);
     if (status == ST_OK && pc_source_of_file(inputs->cache, buffer_text(&path), &call->audio) != PC_OK)
         status = ST_BAD_VALUE;
-    char hex[2 * sizeof call->audio.digest + 1];
-    for (size_t i = 0; i < sizeof call->audio.digest; i++)
-        snprintf(hex + 2 * i, 3, "%02x", call->audio.digest[i]);
     json_object_set_new(call->arguments, AUDIO, json_string(buffer_text(&path)));
-    json_object_set_new(call->meaning, AUDIO, json_pack("{s:s}", "$file", hex));
+    json_object_set_new(call->meaning, AUDIO,
+                        json_pack("{s:s}", "$file", checksum_text(call->audio.digest).text));
     buffer_fini(&path);
     return status;
 }

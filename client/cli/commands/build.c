@@ -120,7 +120,7 @@ const struct command command_build = {
             {"shard", 0, "I/N", "do part I of N, from 0, or `auto`; and write it as a pack"},
             {"output", 'o', "PATH", "with --shard: that pack, or its folder (default .)"},
             {"check", 0, NULL, "report, but change nothing"},
-            {"json", 0, NULL, "print the summary as JSON"},
+            JSON_OPTION,
             {0}},
     .run = run,
 };

@@ -94,8 +94,7 @@ static status_t run(struct invocation *invocation) {
         TRY(confirm_all(invocation->cache));
     TRY(pc_cache_flush(invocation->cache, name, &dropped));
     if (name && dropped == 0)
-        return fail(ST_NO_DATASET, "dataset %s is unknown; `phonocache ls` lists the known ones",
-                    QUOTE_TEXT(name));
+        return view_unknown(invocation->cache, name);
     console_say("dropped %zu dataset%s", dropped, plural(dropped));
     return ST_OK;
 }

@@ -2,9 +2,9 @@
 #include "formats/npy.h"
 #include "formats/value_text.h"
 
-static status_t deliver(const pc_value *value, const char *output) {
+static status_t deliver(const pc_value *value, const char *output, bool as_json) {
     if (!output) {
-        value_print(value);
+        (as_json ? value_print_json : value_print)(value);
         return ST_OK;
     }
     if (value->kind != PC_ARRAY)
@@ -19,7 +19,8 @@ static status_t run(struct invocation *invocation) {
     pc_record *record;
     status_t status = pc_get(dataset, (pc_query){.key = pc_text(invocation->arguments[1])}, &record);
     if (status == ST_OK)
-        status = deliver(pc_record_value(record), option_value(invocation, "output"));
+        status = deliver(pc_record_value(record), option_value(invocation, "output"),
+                         option_given(invocation, "json"));
     pc_record_free(record);
     pc_dataset_free(dataset);
     return status;
@@ -33,7 +34,7 @@ const struct command command_get = {
     .min_arguments = 2,
     .max_arguments = 2,
     .options =
-        (const struct option_spec[]){{"output", 'o', "FILE.npy", "save the array instead of printing it"},
-                                     {0}},
+        (const struct option_spec[]){
+            {"output", 'o', "FILE.npy", "save the array instead of printing it"}, JSON_OPTION, {0}},
     .run = run,
 };

@@ -139,7 +139,7 @@ const struct command command_import = {
             {"tsv", 0, "FILE", "for fairseq: the list whose paths are the keys"},
             {"dict", 0, "FILE", "for fairseq: the dictionary that gives token IDs"},
             VALUE_OPTIONS,
-            {"json", 0, NULL, "print the summary as JSON"},
+            JSON_OPTION,
             {0}},
     .run = run,
 };

@@ -1,48 +1,73 @@
 #include <stdio.h>
 
-#include "console.h"
+#include "canonical.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "text.h"
 
 static bool same_name(const json_t *datasets, size_t first, size_t second) {
     return strcmp(field_text(json_array_get(datasets, first), "name"),
                   field_text(json_array_get(datasets, second), "name")) == 0;
 }
 
-/* Each line is a name that the other commands accept. */
-static status_t list_datasets(pc_cache *cache) {
+/* Streams, as there may be millions. */
+struct listing {
+    bool as_json;
+    size_t count;
+};
+
+static void list_item(struct listing *listing, struct slice item) {
+    struct buffer line = {0};
+    if (listing->as_json) {
+        buffer_append_text(&line, listing->count ? ",\n" : "[");
+        canonical_append_string(&line, item);
+    } else {
+        text_append_printable(&line, item);
+        buffer_append_text(&line, "\n");
+    }
+    listing->count++;
+    fputs(buffer_text(&line), stdout);
+    buffer_fini(&line);
+}
+
+static status_t end_list(const struct listing *listing) {
+    if (listing->as_json)
+        puts(listing->count ? "]" : "[]");
+    return ST_OK;
+}
+
+/* Each item is a name that the other commands accept. */
+static status_t list_datasets(pc_cache *cache, struct listing *listing) {
     json_t *status;
     TRY(view_status(cache, &status));
     const json_t *datasets = json_object_get(status, "datasets");
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const json_t *dataset = json_array_get(datasets, i);
-        console_print(slice_of_text(field_text(dataset, "name")));
-        if (same_name(datasets, i, i - 1) || same_name(datasets, i, i + 1))
-            printf("@%.*s", SHORT_FINGERPRINT_LENGTH, field_text(dataset, "fingerprint"));
-        putchar('\n');
+        bool has_twin = same_name(datasets, i, i - 1) || same_name(datasets, i, i + 1);
+        size_t size = strlen(field_text(dataset, "name")) + (has_twin ? 1 + SHORT_FINGERPRINT_LENGTH : 0);
+        list_item(listing, slice_of(view_address(dataset).text, size));
     }
     json_decref(status);
-    return ST_OK;
+    return end_list(listing);
 }
 
-static status_t list_keys(pc_dataset *dataset) {
+static status_t list_keys(pc_dataset *dataset, struct listing *listing) {
     pc_keys *keys;
     TRY(pc_keys_new(dataset, &keys));
     status_t status;
-    for (pc_bytes key; (status = pc_keys_next(keys, &key)) == PC_OK;) {
-        console_print(slice_of(key.data, key.size));
-        putchar('\n');
-    }
+    for (pc_bytes key; (status = pc_keys_next(keys, &key)) == PC_OK;)
+        list_item(listing, slice_of(key.data, key.size));
     pc_keys_free(keys);
-    return status == PC_MISS ? ST_OK : status;
+    return status == PC_MISS ? end_list(listing) : status;
 }
 
 static status_t run(struct invocation *invocation) {
+    struct listing listing = {.as_json = option_given(invocation, "json")};
     if (invocation->argument_count == 0)
-        return list_datasets(invocation->cache);
+        return list_datasets(invocation->cache, &listing);
     pc_dataset *dataset;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
-    status_t status = list_keys(dataset);
+    status_t status = list_keys(dataset, &listing);
     pc_dataset_free(dataset);
     return status;
 }
@@ -53,5 +78,6 @@ const struct command command_ls = {
     .summary = "List the datasets, or one dataset's keys",
     .example = "ls lj/tokens",
     .max_arguments = 1,
+    .options = (const struct option_spec[]){JSON_OPTION, {0}},
     .run = run,
 };

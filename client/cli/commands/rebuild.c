@@ -162,9 +162,8 @@ const struct command command_rebuild = {
     .example = "rebuild lj/tokens -j 8",
     .min_arguments = 1,
     .max_arguments = SIZE_MAX,
-    .options = (const struct option_spec[]){RUN_OPTIONS,
-                                            {"restart", 0, NULL, "do not resume an interrupted rebuild"},
-                                            {"json", 0, NULL, "print the summary as JSON"},
-                                            {0}},
+    .options =
+        (const struct option_spec[]){
+            RUN_OPTIONS, {"restart", 0, NULL, "do not resume an interrupted rebuild"}, JSON_OPTION, {0}},
     .run = run,
 };

@@ -21,7 +21,7 @@ static status_t seed(const struct invocation *invocation, size_t more_packs, str
 }
 
 /* The names in client/startup/sitecustomize.py. */
-static const char *const patches[] = {"coqui", "espnet", "piper"};
+static const char *const patches[] = {"coqui", "espnet", "lhotse", "piper"};
 
 static status_t list_patches(const struct invocation *invocation, struct buffer *list) {
     const char *name;
@@ -31,7 +31,7 @@ static status_t list_patches(const struct invocation *invocation, struct buffer 
             known |= strcmp(name, patches[k]) == 0;
         if (!known)
             return fail(ST_BAD_ARGUMENT,
-                        "--patch takes coqui, espnet or piper, not %s; other frameworks need none",
+                        "--patch takes coqui, espnet, lhotse or piper, not %s; other frameworks need none",
                         QUOTE_TEXT(name));
         buffer_printf(list, "%s%s", i ? "," : "", name);
     }
@@ -95,7 +95,7 @@ const struct command command_run = {
     .options =
         (const struct option_spec[]){
             {"seed", 0, "PACK...", "load these packs or folders of packs, unless they are loaded"},
-            {"patch", 0, "FRAMEWORK", "send the caches of coqui, espnet or piper through the daemon"},
+            {"patch", 0, "FRAMEWORK", "send the caches of coqui, espnet, lhotse or piper through the daemon"},
             {0}},
     .run = run,
 };

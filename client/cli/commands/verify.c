@@ -10,17 +10,22 @@ struct check {
     pc_dataset *dataset;
     bool repair;
     uint64_t bad;
+    json_t *bad_keys; /* for --json */
     struct failure dropping;
 };
 
 static void on_bad_key(void *context, pc_bytes key) {
     struct check *check = context;
     check->bad++;
+    if (check->repair && check->dropping.code == ST_OK)
+        failure_save(&check->dropping, pc_delete(check->dataset, &key, 1, NULL));
+    if (check->bad_keys) {
+        json_array_append_new(check->bad_keys, json_stringn(key.data, key.size));
+        return;
+    }
     console_print(slice_of_text(pc_dataset_name(check->dataset)));
     fputs(": ", stdout);
     console_print(slice_of(key.data, key.size));
-    if (check->repair && check->dropping.code == ST_OK)
-        failure_save(&check->dropping, pc_delete(check->dataset, &key, 1, NULL));
     puts(check->repair && check->dropping.code == ST_OK ? ": fails its checksum; dropped"
                                                         : ": fails its checksum");
 }
@@ -33,6 +38,10 @@ static status_t check_variant(pc_cache *cache, const json_t *entry, struct check
     TRY(view_entry(cache, check->dataset, &after));
     uint64_t lost = after ? field_number(after, "lost") - field_number(entry, "lost") : 0;
     json_decref(after);
+    if (check->bad_keys)
+        console_print_json(json_pack("{s:s, s:s, s:I, s:O, s:I}", "name", field_text(entry, "name"),
+                                     "fingerprint", field_text(entry, "fingerprint"), "checked",
+                                     (json_int_t)checked, "bad", check->bad_keys, "lost", (json_int_t)lost));
     struct path address = view_address(entry);
     console_say("%s: %" PRIu64 " record%s checked, %" PRIu64 " bad", address.text, checked, plural(checked),
                 check->bad);
@@ -55,13 +64,14 @@ static status_t check_all(const struct invocation *invocation, const json_t *dat
         any = true;
         struct check check = {.repair = repair};
         TRY(view_dataset(invocation->cache, view_address(entry).text, &check.dataset));
+        check.bad_keys = option_given(invocation, "json") ? json_array() : NULL;
         status_t status = check_variant(invocation->cache, entry, &check, &findings);
+        json_decref(check.bad_keys);
         pc_dataset_free(check.dataset);
         TRY(status);
     }
     if (name.size && !any)
-        return fail(ST_NO_DATASET, "dataset %s is unknown; `phonocache ls` lists the known ones",
-                    QUOTE_TEXT(invocation->arguments[0]));
+        return view_unknown(invocation->cache, invocation->arguments[0]);
     if (findings && !repair)
         return fail(ST_CORRUPT, "found damage; `phonocache verify --repair` drops bad records, and `build` "
                                 "then computes what is missing");
@@ -86,6 +96,8 @@ const struct command command_verify = {
     .summary = "Check every record, and name each bad one",
     .example = "verify lj/mels --repair",
     .max_arguments = 1,
-    .options = (const struct option_spec[]){{"repair", 0, NULL, "drop the bad records"}, {0}},
+    .options = (const struct option_spec[]){{"repair", 0, NULL, "drop the bad records"},
+                                            {"json", 0, NULL, "print a line of JSON for each dataset"},
+                                            {0}},
     .run = run,
 };

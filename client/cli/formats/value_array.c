@@ -1,22 +1,31 @@
 #include "value_array.h"
 
-#include "files.h"
 #include "text.h"
 
-static bool is_named(const pc_value *key, const char *field) {
-    if (key->kind == PC_STRING)
-        return slice_is(slice_of(key->as.bytes.data, key->as.bytes.size), field);
-    return key->kind == PC_INT && strcmp(PATH("%jd", (intmax_t)key->as.integer), field) == 0;
+size_t value_field_count(const pc_value *value) {
+    return value->kind < PC_LIST ? 0 : value->as.children.count / (value->kind == PC_DICT ? 2 : 1);
 }
 
-static const pc_value *find_field(const pc_value *value, const char *field) {
-    bool is_dict = value->kind == PC_DICT;
-    for (size_t i = 0; value->kind >= PC_LIST && i < value->as.children.count; i += 1 + is_dict) {
-        const pc_value *item = &value->as.children.items[i];
-        if (is_named(is_dict ? item : &(pc_value){.kind = PC_INT, .as.integer = (int64_t)i}, field))
-            return item + is_dict;
+const pc_value *value_field_at(const pc_value *value, size_t index, struct path *name) {
+    if (value->kind != PC_DICT) {
+        *name = path_format("%zu", index);
+        return &value->as.children.items[index];
     }
-    return NULL;
+    const pc_value *key = &value->as.children.items[2 * index];
+    *name = key->kind == PC_INT
+                ? path_format("%jd", (intmax_t)key->as.integer)
+                : path_format("%.*s", (int)key->as.bytes.size, (const char *)key->as.bytes.data);
+    return key + 1;
+}
+
+const pc_value *value_field(const pc_value *value, const char *field) {
+    for (size_t i = 0; field && i < value_field_count(value); i++) {
+        struct path name;
+        const pc_value *part = value_field_at(value, i, &name);
+        if (strcmp(name.text, field) == 0)
+            return part;
+    }
+    return field ? NULL : value;
 }
 
 static status_t refuse(const pc_value *value) {
@@ -30,7 +39,7 @@ static status_t refuse(const pc_value *value) {
 }
 
 status_t value_as_array(const pc_value *value, const char *field, struct held_array *held) {
-    if (field && !(value = find_field(value, field)))
+    if (!(value = value_field(value, field)))
         return fail(ST_BAD_VALUE, "the value has no field %s", QUOTE_TEXT(field));
     if (value->kind == PC_ARRAY) {
         held->array = value->as.array;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,9 +20,17 @@ static void print_real(double real, bool wide, const char *sign) {
     printf("%s%s", text[0] == '-' ? "" : sign, text);
 }
 
-static void print_element(unsigned dtype, const void *data, size_t index) {
+static void print_element(unsigned dtype, const void *data, size_t index, bool as_json) {
     unsigned part = dtype_part(dtype);
-    if (dtype_is_signed(dtype)) {
+    if (as_json && dtype_is_complex(dtype)) {
+        for (size_t i = 0; i < 2; i++) {
+            fputs(i ? ", " : "[", stdout);
+            print_element(part, data, 2 * index + i, true);
+        }
+        putchar(']');
+    } else if (as_json && dtype >= DTYPE_FLOAT16 && !isfinite(element_real(dtype, data, index))) {
+        fputs("null", stdout);
+    } else if (dtype_is_signed(dtype)) {
         printf("%" PRId64, (int64_t)element_integer(dtype, data, index));
     } else if (dtype < DTYPE_FLOAT16) {
         printf("%" PRIu64, element_integer(dtype, data, index));
@@ -34,15 +43,15 @@ static void print_element(unsigned dtype, const void *data, size_t index) {
     }
 }
 
-static void print_nested(const pc_array *array, size_t axis, size_t *index) {
+static void print_nested(const pc_array *array, size_t axis, size_t *index, bool as_json) {
     if (axis == array->ndim) {
-        print_element(array->dtype, array->data, (*index)++);
+        print_element(array->dtype, array->data, (*index)++, as_json);
         return;
     }
     putchar('[');
     for (size_t i = 0; pc_array_count(array) && i < array->shape[axis]; i++) {
         fputs(i ? ", " : "", stdout);
-        print_nested(array, axis + 1, index);
+        print_nested(array, axis + 1, index, as_json);
     }
     putchar(']');
 }
@@ -64,7 +73,7 @@ static void print_hex(pc_bytes bytes, bool reversed) {
     putchar('"');
 }
 
-static void print_tree(const pc_value *value) {
+static void print_tree(const pc_value *value, bool as_json) {
     bool is_dict = value->kind == PC_DICT;
     switch (value->kind) {
     case PC_NULL:
@@ -74,11 +83,11 @@ static void print_tree(const pc_value *value) {
         fputs(value->as.integer ? "true" : "false", stdout);
         break;
     case PC_INT:
-        print_element(DTYPE_INT64, &value->as.integer, 0);
+        print_element(DTYPE_INT64, &value->as.integer, 0, as_json);
         break;
     case PC_FLOAT:
     case PC_COMPLEX:
-        print_element(value->kind == PC_FLOAT ? DTYPE_FLOAT64 : DTYPE_COMPLEX128, value->as.real, 0);
+        print_element(value->kind == PC_FLOAT ? DTYPE_FLOAT64 : DTYPE_COMPLEX128, value->as.real, 0, as_json);
         break;
     case PC_STRING:
         print_string(value->as.bytes);
@@ -88,14 +97,18 @@ static void print_tree(const pc_value *value) {
         print_hex(value->as.bytes, value->kind == PC_BIG_INT);
         break;
     case PC_ARRAY:
-        print_nested(&value->as.array, 0, &(size_t){0});
+        print_nested(&value->as.array, 0, &(size_t){0}, as_json);
         break;
     default:
         putchar(is_dict ? '{' : '[');
         for (size_t i = 0; i < value->as.children.count; i++) {
             if (i)
                 fputs(is_dict && i % 2 ? ": " : ", ", stdout);
-            print_tree(&value->as.children.items[i]);
+            const pc_value *item = &value->as.children.items[i];
+            if (as_json && is_dict && i % 2 == 0 && item->kind == PC_INT)
+                printf("\"%" PRId64 "\"", item->as.integer);
+            else
+                print_tree(item, as_json);
         }
         putchar(is_dict ? '}' : ']');
     }
@@ -115,15 +128,20 @@ void value_print(const pc_value *value) {
         for (size_t i = 0, count = pc_array_count(array); i < count; i++) {
             if (i)
                 putchar(i % row ? ' ' : '\n');
-            print_element(array->dtype, array->data, i);
+            print_element(array->dtype, array->data, i, false);
         }
     } else if (is_number_list(value)) {
         for (size_t i = 0; i < value->as.children.count; i++) {
             fputs(i ? " " : "", stdout);
-            print_tree(&value->as.children.items[i]);
+            print_tree(&value->as.children.items[i], false);
         }
     } else {
-        print_tree(value);
+        print_tree(value, false);
     }
+    putchar('\n');
+}
+
+void value_print_json(const pc_value *value) {
+    print_tree(value, true);
     putchar('\n');
 }

@@ -67,6 +67,7 @@ def load(path: str, part: str, adopt: bool) -> tuple[Callable[..., Any], dict[st
 
     hello = {
         "config": dataset.values.config,
+        "stamp": dataset.values.fingerprint,
         "manifest": _manifest(training + evaluation),
         "part": part,
         "parts": parts,

@@ -1,0 +1,17 @@
+/* What stdout can show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* On a terminal, unless NO_COLOR is set. */
+bool terminal_has_colour(void);
+/* Whether it is a terminal whose screen can be redrawn. */
+bool terminal_is_screen(void);
+/* The terminal's, else $COLUMNS, else 80; and at least 40. */
+size_t terminal_width(void);
+
+enum style { STYLE_PLAIN = 0, STYLE_BOLD = 1, STYLE_DIM = 2, STYLE_RED = 31, STYLE_CYAN = 36 };
+
+/* For what is printed next, if there is colour. */
+void terminal_style(enum style style);

@@ -1,0 +1,170 @@
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "canonical.h"
+#include "config_diff.h"
+#include "console.h"
+#include "daemon_view.h"
+#include "identity.h"
+#include "pictures/terminal.h"
+#include "report.h"
+#include "table.h"
+#include "text.h"
+
+static const char *build_state(const json_t *dataset) {
+    const json_t *rebuild = json_object_get(dataset, "rebuild");
+    const json_t *build = json_object_get(dataset, "build");
+    if (json_is_object(rebuild))
+        return json_is_true(json_object_get(rebuild, "running")) ? "rebuilding" : "rebuild interrupted";
+    if (!json_is_object(build))
+        return "-";
+    return json_is_true(json_object_get(build, "complete")) ? "complete" : "incomplete";
+}
+
+static uint64_t misses_of(const json_t *dataset) {
+    return field_number(dataset, "misses") + field_number(dataset, "stale") +
+           field_number(dataset, "corrupt");
+}
+
+static void add_address(struct table *table, const json_t *dataset) {
+    table_add(table, "%s@%.*s", field_text(dataset, "name"), SHORT_FINGERPRINT_LENGTH,
+              field_text(dataset, "fingerprint"));
+}
+
+/* Rounded down, so that 100% means all. */
+static void add_share(struct table *table, uint64_t part, uint64_t whole) {
+    if (whole)
+        table_add(table, "%" PRIu64 "%%", (uint64_t)((double)part * 100 / (double)whole));
+    else
+        table_add(table, "-");
+}
+
+static void add_dataset(struct table *table, const json_t *dataset) {
+    uint64_t hits = field_number(dataset, "hits");
+    double saved = json_number_value(json_object_get(dataset, "seconds_saved"));
+    double idle = (double)time(NULL) - (double)field_number(dataset, "last_used");
+    add_address(table, dataset);
+    table_add(table, "%" PRIu64, field_number(dataset, "records"));
+    table_add(table, "%s", SIZE_TEXT(field_number(dataset, "bytes")));
+    table_add(table, "%" PRIu64, hits);
+    add_share(table, hits, hits + misses_of(dataset));
+    add_share(table, field_number(dataset, "direct_hits"), hits);
+    table_add(table, "%s", saved > 0 ? DURATION_TEXT(saved) : "-");
+    table_add(table, "%s", build_state(dataset));
+    table_add(table, "%s%s", idle < 10 ? "now" : DURATION_TEXT(idle), idle < 10 ? "" : " ago");
+}
+
+static void note_differences(struct buffer *notes, const json_t *dataset, const json_t *earlier) {
+    if (strcmp(field_text(dataset, "name"), field_text(earlier, "name")) != 0)
+        return;
+    struct buffer configs[2] = {{0}};
+    canonical_append(&configs[0], json_object_get(dataset, "config"));
+    canonical_append(&configs[1], json_object_get(earlier, "config"));
+    buffer_printf(notes, "; differs from @%.*s in ", SHORT_FINGERPRINT_LENGTH,
+                  field_text(earlier, "fingerprint"));
+    config_diff(notes, buffer_text(&configs[0]), buffer_text(&configs[1]));
+    buffer_fini(&configs[0]);
+    buffer_fini(&configs[1]);
+}
+
+static void print_notes(const json_t *dataset, const json_t *earlier) {
+    static const char *const rare[][2] = {
+        {"stale", "stale"}, {"corrupt", "corrupt"}, {"lease_waits", "waited for another's result"}};
+    struct buffer notes = {0};
+    uint64_t lost = field_number(dataset, "lost");
+    bool damaged = json_is_true(json_object_get(dataset, "damaged"));
+    if (damaged)
+        buffer_append_text(&notes, "; is damaged on disk, and is being salvaged");
+    else if (field_number(dataset, "damaged_at"))
+        buffer_printf(
+            &notes, "; was damaged on disk and lost %" PRIu64 " record%s (the daemon's log has the details)",
+            lost, plural(lost));
+    for (size_t i = 0; i < COUNT_OF(rare); i++) {
+        uint64_t count = field_number(dataset, rare[i][0]);
+        if (count)
+            buffer_printf(&notes, "; %" PRIu64 " read%s %s", count, plural(count), rare[i][1]);
+    }
+    note_differences(&notes, dataset, earlier);
+    if (notes.size) {
+        terminal_style(damaged || lost || field_number(dataset, "corrupt") ? STYLE_RED : STYLE_PLAIN);
+        console_print(slice_of_text(field_text(dataset, "name")));
+        printf("@%.*s:", SHORT_FINGERPRINT_LENGTH, field_text(dataset, "fingerprint"));
+        console_print(slice_after(buffer_slice(&notes), 1));
+        terminal_style(STYLE_PLAIN);
+        putchar('\n');
+    }
+    buffer_fini(&notes);
+}
+
+static void print_daemon(const json_t *status) {
+    printf("phonocached %s, process %" PRIu64 ", at ", field_text(status, "version"),
+           field_number(status, "pid"));
+    console_print(slice_of_text(field_text(status, "socket")));
+    puts("\n");
+}
+
+void report_status(const json_t *status) {
+    print_daemon(status);
+    const json_t *datasets = json_object_get(status, "datasets");
+    struct table table = {.alignment = "lrrrrrrll",
+                          .headings = "DATASET,RECORDS,SIZE,HITS,HIT RATE,DIRECT,SAVED,BUILD,LAST USE"};
+    for (size_t i = 0; i < json_array_size(datasets); i++)
+        add_dataset(&table, json_array_get(datasets, i));
+    table_finish(&table);
+    if (json_array_size(datasets) == 0)
+        puts("No datasets yet.");
+    for (size_t i = 0; i < json_array_size(datasets); i++)
+        print_notes(json_array_get(datasets, i), json_array_get(datasets, i - 1));
+    uint64_t unreadable = field_number(status, "unreadable");
+    if (unreadable)
+        printf("Lost whole, names included: %" PRIu64
+               " dataset%s. Removing phonocache.data/*.damaged in %s frees the space.\n",
+               unreadable, plural(unreadable), QUOTE_TEXT(field_text(status, "dir")));
+}
+
+static void add_rate(struct table *table, uint64_t now, uint64_t before, double seconds) {
+    table_add(table, "%.0f", now > before ? (double)(now - before) / seconds : 0);
+}
+
+static void add_client(struct table *table, const json_t *client) {
+    const struct passwd *user = getpwuid((uid_t)field_number(client, "uid"));
+    struct buffer command = {0};
+    bool known =
+        file_read(PATH("/proc/%" PRIu64 "/comm", field_number(client, "pid")), 256, &command) == ST_OK;
+    table_add(table, "%" PRIu64, field_number(client, "pid"));
+    table_add(table, "%s", user ? user->pw_name : PATH("%" PRIu64, field_number(client, "uid")));
+    table_add(table, "%.*s", (int)strcspn(buffer_text(&command), "\n"), known ? buffer_text(&command) : "");
+    table_add(table, "%" PRIu64, field_number(client, "connections"));
+    table_add(table, "%" PRIu64, field_number(client, "leases"));
+    buffer_fini(&command);
+}
+
+void report_activity(const json_t *status, const json_t *earlier, double seconds) {
+    enum { CLIENTS_SHOWN = 20 };
+    print_daemon(status);
+    const json_t *datasets = json_object_get(status, "datasets");
+    struct table table = {.alignment = "lrrrrrl",
+                          .headings = "DATASET,RECORDS,HITS/S,MISSES/S,COMPUTED/S,WRITES/S,BUILD"};
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        const json_t *now = json_array_get(datasets, i);
+        const json_t *before = view_find(earlier, field_text(now, "name"), field_text(now, "fingerprint"));
+        add_address(&table, now);
+        table_add(&table, "%" PRIu64, field_number(now, "records"));
+        add_rate(&table, field_number(now, "hits"), field_number(before, "hits"), seconds);
+        add_rate(&table, misses_of(now), misses_of(before), seconds);
+        add_rate(&table, field_number(now, "computed"), field_number(before, "computed"), seconds);
+        add_rate(&table, field_number(now, "writes"), field_number(before, "writes"), seconds);
+        table_add(&table, "%s", build_state(now));
+    }
+    table_finish(&table);
+    putchar('\n');
+    const json_t *clients = json_object_get(status, "clients");
+    table = (struct table){.alignment = "rllrr", .headings = "PROCESS,USER,COMMAND,CONNECTIONS,COMPUTING"};
+    for (size_t i = 0; i < smaller(json_array_size(clients), CLIENTS_SHOWN); i++)
+        add_client(&table, json_array_get(clients, i));
+    table_finish(&table);
+    if (json_array_size(clients) > CLIENTS_SHOWN)
+        printf("and %zu more\n", json_array_size(clients) - CLIENTS_SHOWN);
+}

@@ -1,0 +1,318 @@
+"""Coqui TTS's real classes and trainer. Whatever installs the patch does so in a process of its own."""
+
+import multiprocessing
+import os
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from TTS.config import BaseAudioConfig, BaseDatasetConfig
+from TTS.tts.configs.fastspeech2_config import Fastspeech2Config
+from TTS.tts.datasets import dataset as native
+from TTS.tts.datasets import load_tts_samples
+from TTS.tts.models import delightful_tts, setup_model
+from TTS.tts.utils.text.tokenizer import TTSTokenizer
+from TTS.utils.audio import AudioProcessor
+
+import phonocache
+from phonocache.integrations import coqui
+from support.programs import flip_bit
+
+FORK = multiprocessing.get_context("fork")
+SCRIPT = Path(__file__).with_name("coqui_train.py")
+AUDIO = {"pitch_fmin": 120.0, "pitch_fmax": 400.0, "do_trim_silence": False, "signal_norm": False}
+
+
+@pytest.fixture(autouse=True)
+def default_daemon(daemon, monkeypatch):
+    monkeypatch.setenv("PHONOCACHE_SOCKET", str(daemon.socket))
+    monkeypatch.setenv("PHONOCACHE_PYTHON", sys.executable)
+    monkeypatch.setenv("TRAINER_TELEMETRY", "0")
+    monkeypatch.setattr(coqui._datasets._Settings, "cache", None)
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def config(data, scratch):
+    shutil.copytree(data / "ljspeech/wavs", scratch / "lj/wavs", copy_function=shutil.copyfile)
+    shutil.copyfile(data / "ljspeech/metadata.csv", scratch / "lj/metadata.csv")
+    corpus = BaseDatasetConfig(
+        formatter="ljspeech", dataset_name="lj", path=str(scratch / "lj"), meta_file_train="metadata.csv"
+    )
+    folders = {f"{kind}_cache_path": str(scratch / "files" / kind) for kind in ("phoneme", "f0", "energy")}
+    config = Fastspeech2Config(
+        datasets=[corpus],
+        audio=BaseAudioConfig(**AUDIO),
+        output_path=str(scratch / "runs"),
+        use_phonemes=True,
+        phonemizer="espeak",
+        phoneme_language="en-us",
+        text_cleaner="english_cleaners",
+        batch_size=3,
+        eval_batch_size=2,
+        epochs=1,
+        num_loader_workers=2,
+        test_delay_epochs=9,
+        save_checkpoints=False,
+        **folders,
+    )
+    small = {"hidden_channels_ffn": 16, "num_heads": 1, "num_layers": 1, "dropout_p": 0.0}
+    config.model_args.update(
+        {"hidden_channels": 16, "encoder_params": small, "decoder_params": small, "use_energy": True}
+    )
+    return config
+
+
+def rows_of(config):
+    return load_tts_samples(config, eval_split=False)[0]
+
+
+def shortest(config):
+    return [row for row in rows_of(config) if row["audio_unique_name"][-1] in "28"]
+
+
+def in_own_processes(function, *arguments):
+    """One for each argument, forked."""
+    results = FORK.SimpleQueue()
+    processes = [FORK.Process(target=lambda each=each: results.put(function(each))) for each in arguments]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0] * len(processes)
+    return [results.get() for _ in processes]
+
+
+def computed(cache):
+    return {entry["name"]: entry["computed"] for entry in cache.status()["datasets"]}
+
+
+def test_coquis_failures_and_their_cure(config, daemon, cache, scratch, tally):
+    def both(text, add_blank=False):
+        """What Coqui's class and ours give, or raise, and then what is right."""
+        config.add_blank = add_blank
+        tokenizer, rows = (
+            TTSTokenizer.init_from_config(config)[0],
+            [{"audio_unique_name": f"lj#{text[0]}", "text": text, "language": "", "audio_file": "a.wav"}],
+        )
+        for kind in (native.PhonemeDataset, coqui.PhonemeDataset):
+            try:
+                yield list(kind(rows, tokenizer, config.phoneme_cache_path)[0]["token_ids"])
+            except (ValueError, EOFError) as error:
+                yield error
+        yield tokenizer.text_to_ids(text)
+
+    theirs, ours, first = both("A cat.")
+    assert theirs == ours == first
+    for change in ({"text": "A dog barks."}, {"text": "A cat.", "add_blank": True}):
+        theirs, ours, right = both(**change)
+        assert theirs == first != right == ours
+
+    theirs, ours, _ = both("…", add_blank=True)
+    assert (len(theirs), type(ours), "lj#…" in str(ours)) == (1, phonocache.InvalidValueError, True)
+
+    *_, right = both("Both are damaged.")
+    os.truncate(Path(config.phoneme_cache_path, native.string2filename("lj#B") + "_phoneme.npy"), 3)
+    daemon.stop()
+    for data_file in daemon.directory.glob("phonocache.data/*/0*/data.mdb"):
+        if np.int64(right).tobytes() in data_file.read_bytes():
+            flip_bit(data_file, np.int64(right).tobytes())
+    daemon.start()
+    theirs, ours, _ = both("Both are damaged.")
+    assert ("pickle" in str(theirs), ours) == (True, right)
+
+    tokenizer = TTSTokenizer.init_from_config(config)[0]
+    rows = [
+        {"audio_unique_name": f"lj#{i}", "text": f"row {i}", "language": "", "audio_file": "a.wav"}
+        for i in range(6)
+    ]
+    text_to_ids = tokenizer.text_to_ids
+    for kind in (native.PhonemeDataset, coqui.PhonemeDataset):
+        dataset, together = kind(rows, tokenizer, config.phoneme_cache_path), FORK.Barrier(8)
+
+        def counted(text, language, kind=kind, together=together):
+            tally.add(kind.__module__)
+            if kind is native.PhonemeDataset and text == "row 0":
+                together.wait()  # All eight have missed, as they do when they start together.
+            return text_to_ids(text, language)
+
+        def epoch(_, dataset=dataset):
+            try:
+                return [list(dataset[i]["token_ids"]) for i in range(6)]
+            except (ValueError, EOFError):
+                return None
+
+        tokenizer.text_to_ids = counted
+        epochs = in_own_processes(epoch, *range(8))
+    assert epochs == [[text_to_ids(row["text"]) for row in rows]] * 8
+    assert (
+        tally.events.count(coqui.PhonemeDataset.__module__) == 6 < 13 <= tally.events.count(native.__name__)
+    )
+
+
+def test_the_trainer_gets_the_same_batches_and_a_second_run_computes_nothing(config, daemon, cache, scratch):
+    config.shuffle = False
+    config.save_json(str(scratch / "config.json"))
+    words = [scratch / "config.json", scratch / "batches.pt"]
+
+    def train(patched):
+        if patched:
+            coqui.install()
+        runpy.run_path(str(SCRIPT))["main"](*map(str, words))
+
+    daemon.cli("run", "--patch", "coqui", "--", sys.executable, SCRIPT, *words, cwd=scratch)
+    runs, first = [torch.load(words[1])], computed(cache)
+    assert not list(scratch.rglob("*.npy"))
+    assert first["coqui/phonemes"] == first["coqui/pitch"] == 8
+    for patched in (True, False):
+        in_own_processes(train, patched)
+        runs.append(torch.load(words[1]))
+    assert computed(cache) == first
+    assert (scratch / "files/f0/pitch_stats.npy").exists()
+    assert len(runs[0]) == 3
+    for run in runs[:2]:
+        torch.testing.assert_close(run, runs[2], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("name", "field"), [("F0Dataset", "f0"), ("EnergyDataset", "energy")])
+def test_values_follow_the_audio_and_its_settings(config, cache, scratch, name, field):
+    rows = shortest(config)
+
+    def check(turn):
+        theirs, ours = (
+            getattr(module, name)(rows, AudioProcessor(config.audio), cache_path=str(scratch / f"{turn}"))
+            for module in (native, coqui)
+        )
+        for index in range(2):
+            np.testing.assert_array_equal(ours[index][field], theirs[index][field], strict=True)
+
+    check(0)
+    audio, rate = soundfile.read(rows[0]["audio_file"])
+    soundfile.write(rows[0]["audio_file"], audio[:20_000], rate)
+    check(1)
+    config.audio.hop_length = 200
+    check(2)
+
+
+def test_the_evaluation_set_gets_the_training_sets_statistics(config, scratch):
+    rows, ap = rows_of(config), AudioProcessor(config.audio)
+
+    def mean(rows):
+        return coqui.EnergyDataset(rows, ap, str(scratch / "energy")).mean
+
+    assert (
+        in_own_processes(mean, rows[:4])
+        == in_own_processes(mean, rows[4:])
+        != in_own_processes(mean, rows[2:])
+    )
+
+
+def test_two_ranks_share_the_work(config, cache, scratch):
+    rows = rows_of(config)
+
+    def rank(number):
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        torch.distributed.init_process_group("gloo", f"file://{scratch}/ranks", rank=number, world_size=2)
+        coqui.install()
+        loader = setup_model(config).get_data_loader(config, samples=rows)
+        return float(loader.dataset.f0_dataset.mean), sum(len(batch["pitch"]) for batch in loader)
+
+    first, second = in_own_processes(rank, 0, 1)
+    assert (first, first[1], computed(cache)["coqui/pitch"]) == (second, 4, 8)
+
+
+def test_delightful_tts(config, cache, scratch, monkeypatch):
+    def load_audio(path):
+        audio, rate = soundfile.read(path, dtype="float32")
+        return torch.from_numpy(audio)[None], rate
+
+    # PyPI's decoder for torchaudio needs CUDA.
+    monkeypatch.setattr(delightful_tts, "load_audio", load_audio)
+
+    def items(patched):
+        if patched:
+            coqui.install()
+        folders = {
+            f"{kind}_cache_path": str(scratch / str(patched) / kind)
+            for kind in ("phoneme", "f0", "attn_prior")
+        }
+        dataset = delightful_tts.ForwardTTSE2eDataset(
+            samples=shortest(config),
+            ap=AudioProcessor(config.audio),
+            tokenizer=TTSTokenizer.init_from_config(config)[0],
+            compute_f0=True,
+            precompute_num_workers=0,
+            **folders,
+        )
+        return [
+            (str(dataset[1][name].dtype), dataset[1][name].sum(), dataset[1][name].shape)
+            for name in ("token_ids", "pitch", "attn_prior")
+        ]
+
+    assert in_own_processes(items, True) == in_own_processes(items, False)
+    assert not list((scratch / "True").rglob("*.npy"))
+    assert computed(cache)["coqui/attention-priors"] == 1
+
+
+@pytest.mark.long
+def test_spawned_workers_keep_the_patch(config, cache, scratch):
+    def epoch(_):
+        coqui.install()
+        config.compute_f0 = False
+        dataset = setup_model(config).get_data_loader(config, samples=shortest(config)).dataset
+        return len(
+            list(
+                torch.utils.data.DataLoader(
+                    dataset, num_workers=1, collate_fn=dataset.collate_fn, multiprocessing_context="spawn"
+                )
+            )
+        )
+
+    assert (in_own_processes(epoch, None), computed(cache)["coqui/phonemes"]) == ([2], 2)
+    assert not list(scratch.rglob("*.npy"))
+
+
+def test_build_names_a_row_without_tokens_and_training_computes_no_other(config, daemon, cache, scratch):
+    config.compute_f0, config.add_blank = False, True
+    good = rows_of(config)
+    with (scratch / "lj/metadata.csv").open("a") as manifest:
+        manifest.write("LJ001-0009|…|…\n")
+    config.save_json(str(scratch / "config.json"))
+    done = daemon.cli("build", "--coqui", "config.json", "--part", "phonemes", cwd=scratch, status=1)
+    assert 'config.json: lj#wavs/LJ001-0009: InvalidValueError: "…" gives no tokens' in done.stderr
+    dataset = coqui.PhonemeDataset(good, TTSTokenizer.init_from_config(config)[0], None)
+    assert all(dataset[index]["token_ids_len"] for index in range(8))
+    assert (daemon.dataset("coqui/phonemes")["computed"], daemon.dataset("coqui/phonemes")["hits"]) == (8, 8)
+
+
+@pytest.mark.long
+def test_a_cache_folder_is_adopted_on_request_and_rebuild_computes_it(config, daemon, cache, scratch):
+    rows = rows_of(config)
+    Path(config.f0_cache_path).mkdir(parents=True)
+    for row in rows:
+        np.save(
+            f"{config.f0_cache_path}/{native.string2filename(row['audio_unique_name'])}_pitch.npy", [200.0]
+        )
+    os.truncate(
+        f"{config.f0_cache_path}/{native.string2filename(rows[1]['audio_unique_name'])}_pitch.npy", 130
+    )
+    config.save_json(str(scratch / "config.json"))
+    daemon.cli("build", "--coqui", "config.json", "--adopt", cwd=scratch)
+    dataset = coqui.F0Dataset(rows, AudioProcessor(config.audio), normalize_f0=False)
+    assert [len(dataset[index]["f0"]) == 1 for index in range(3)] == [True, False, True]
+    assert (computed(cache)["coqui/phonemes"], computed(cache)["coqui/pitch"]) == (8, 8)
+    daemon.cli("rebuild", "coqui/pitch")
+    assert (len(dataset[0]["f0"]) > 1, computed(cache)["coqui/pitch"]) == (True, 16)
+
+
+def test_a_changed_hook_is_an_error(monkeypatch):
+    monkeypatch.setattr(native.PhonemeDataset, "compute_or_load", lambda self, item: None)
+    with pytest.raises(
+        phonocache.CacheError, match=r"coqui-tts .* PhonemeDataset.compute_or_load takes \(self, item\)"
+    ):
+        coqui.install()
