@@ -20,6 +20,8 @@ def main(config_path, batches_path):
         return format_batch(batch)
 
     model.format_batch = recording
+    # Plots and Griffin-Lim would take longer than the training.
+    model.train_log = model.eval_log = lambda *_, **__: None
     options = {"train_samples": training, "eval_samples": evaluation, "parse_command_line_args": False}
     Trainer(TrainerArgs(), model.config, config.output_path, model=model, **options).fit()
     torch.save(batches, batches_path)

@@ -52,7 +52,7 @@ def config(data, scratch):
         use_phonemes=True,
         phonemizer="espeak",
         phoneme_language="en-us",
-        text_cleaner="english_cleaners",
+        text_cleaner="basic_cleaners",
         batch_size=3,
         eval_batch_size=2,
         epochs=1,
@@ -284,7 +284,7 @@ def test_build_names_a_row_without_tokens_and_training_computes_no_other(config,
         manifest.write("LJ001-0009|…|…\n")
     config.save_json(str(scratch / "config.json"))
     done = daemon.cli("build", "--coqui", "config.json", "--part", "phonemes", cwd=scratch, status=1)
-    assert 'config.json: lj#wavs/LJ001-0009: InvalidValueError: "…" gives no tokens' in done.stderr
+    assert 'config.json: lj#wavs/LJ001-0009: InvalidValueError: "…\\n" gives no tokens' in done.stderr
     dataset = coqui.PhonemeDataset(good, TTSTokenizer.init_from_config(config)[0], None)
     assert all(dataset[index]["token_ids_len"] for index in range(8))
     assert (daemon.dataset("coqui/phonemes")["computed"], daemon.dataset("coqui/phonemes")["hits"]) == (8, 8)
