@@ -67,7 +67,7 @@ test-frameworks: test-main-frameworks $(foreach name,espnet fairseq piper,build/
 	$(call framework,fairseq,tests/frameworks/test_fairseq.py)
 	$(call framework,piper,tests/frameworks/test_piper.py)
 
-build/frameworks/%/ready: tests/frameworks/%.txt scripts/make-environment
+build/frameworks/%/ready: tests/frameworks/%.txt $(wildcard tests/frameworks/*.conda.txt) scripts/make-environment
 	scripts/make-environment $*
 
 dist: package

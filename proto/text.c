@@ -115,7 +115,7 @@ static size_t edit_distance(struct slice a, struct slice b) {
 void suggestion_offer(struct suggestion *suggestion, const char *candidate) {
     struct slice typed = suggestion->typed;
     struct slice other = slice_of_text(candidate);
-    if (typed.size == 0 || larger(typed.size, other.size) > LONGEST_SUGGESTION)
+    if (typed.size == 0 || !other.data || larger(typed.size, other.size) > LONGEST_SUGGESTION)
         return;
     size_t distance = edit_distance(typed, other);
     bool is_close = distance <= smaller(larger(typed.size / 3, 1), 3) ||

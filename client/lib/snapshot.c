@@ -78,7 +78,9 @@ pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_valu
     snapshot->record = NULL;
     if (snapshot->left == 0)
         return fail(ST_MISS, "there are no more records");
-    TRY(dataset_blame(snapshot->dataset, NO_SLICE, read_record(snapshot)));
+    status_t status = read_record(snapshot);
+    if (status != ST_OK)
+        return dataset_blame(snapshot->dataset, NO_SLICE, status);
     const struct record *layout = &snapshot->record->layout;
     slice_copy(snapshot->source.digest, layout->source);
     *query = (pc_query){bytes_of_slice(layout->key), layout->source.size ? &snapshot->source : NULL};

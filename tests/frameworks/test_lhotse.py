@@ -163,3 +163,12 @@ def test_a_changed_hook_is_refused(monkeypatch, owner, name, message):
     monkeypatch.delitem(sys.modules, PhonocacheReader.__module__)
     with pytest.raises(phonocache.CacheError, match=f"{message}.* install lhotse=="):
         importlib.import_module(PhonocacheReader.__module__)
+
+
+@pytest.mark.long
+def test_run_registers_the_backend_in_a_program_that_never_imports_it(daemon):
+    program = "import lhotse; print(*lhotse.available_storage_backends())"
+    assert (
+        "phonocache"
+        in daemon.cli("run", "--patch", "lhotse", "--", sys.executable, "-c", program).stdout.split()
+    )

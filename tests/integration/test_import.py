@@ -200,8 +200,9 @@ def test_an_ark_that_is_cut_keeps_its_whole_entries(load):
     assert '"b": cut short: 40 of 48 bytes' in load.said
 
 
-def test_a_text_ark(load):
-    found = load("t", files={"t": "m  [\r\n 1 2 \r\n 3 4 ]\r\nv [ 1e-3 -2 ]\nrow [\n 5 ]\ni 7 8 \n"})
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_text_ark(load, newline):
+    found = load("t", files={"t": "m  [; 1 2 ; 3 4 ];v [ 1e-3 -2 ];i 7 8 ;row [; 5 ];".replace(";", newline)})
     assert_same(
         found,
         {

@@ -94,8 +94,7 @@ static status_t read_numbers(struct producer *producer, const struct invocation 
 
 static status_t await_hello(struct producer *producer) {
     static const char *const advice[] = {
-        [PRODUCER_ESPEAK] = "--espeak needs libespeak-ng (apt-get install libespeak-ng1), and a phonocache "
-                            "that was built with libespeak-ng-dev",
+        [PRODUCER_ESPEAK] = "--espeak needs libespeak-ng1, and a build with libespeak-ng-dev",
         [PRODUCER_PYTHON] = PYTHON_ADVICE,
         [PRODUCER_EXEC] = "--exec needs /proc",
     };

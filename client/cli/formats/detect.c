@@ -69,7 +69,7 @@ static const struct format *by_magic(struct slice start) {
 
 static status_t judge_line(void *context, const struct lines *lines, struct slice line) {
     (void)lines;
-    const struct format **format = context;
+    const struct format **format = (const struct format **)context;
     struct slice key = take_word(&line);
     struct buffer integers = {0};
     if (slice_starts_with(key, slice_of_text("{")))

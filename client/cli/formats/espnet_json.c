@@ -25,12 +25,12 @@ struct reading {
 static status_t check_shape(const json_t *field, const pc_array *array, size_t dimensions) {
     const json_t *shape = json_object_get(field, "shape");
     for (size_t i = 0; i < smaller(smaller(dimensions, array->ndim), json_array_size(shape)); i++) {
-        json_int_t said = json_integer_value(json_array_get(shape, i));
-        if ((uint64_t)said != array->shape[i])
+        double said = json_number_value(json_array_get(shape, i));
+        if (json_is_number(json_array_get(shape, i)) && said != (double)array->shape[i])
             return fail(
                 ST_BAD_VALUE,
-                "its axis %zu has length %ju, but \"shape\" says %jd; the files do not belong together", i,
-                (uintmax_t)array->shape[i], (intmax_t)said);
+                "its axis %zu has length %ju, but \"shape\" says %.15g; the files do not belong together", i,
+                (uintmax_t)array->shape[i], said);
     }
     return ST_OK;
 }

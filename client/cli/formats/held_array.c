@@ -1,5 +1,6 @@
 #include "held_array.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,7 +45,11 @@ void held_array_fini(struct held_array *held) {
 }
 
 status_t stream_open(const char *path, FILE **file) {
-    *file = strcmp(path, "-") == 0 ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re");
+    int fd =
+        strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    *file = fd < 0 ? NULL : fdopen(fd, "r");
+    if (fd >= 0 && !*file)
+        close(fd);
     if (!*file)
         return fail_errno("cannot open it");
     struct stat found;

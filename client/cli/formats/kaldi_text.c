@@ -15,7 +15,7 @@ struct scanner {
 
 /* Reads a word, a bracket or a line end into `word`, which is empty at the end of the file. */
 static status_t scan(struct scanner *scanner) {
-    while (scanner->next == ' ' || scanner->next == '\t' || scanner->next == '\r')
+    while (scanner->next == ' ' || scanner->next == '\t')
         scanner->next = getc(scanner->file);
     size_t size = 0;
     for (; scanner->next != EOF && !strchr(" \t\r\n[]", scanner->next); scanner->next = getc(scanner->file)) {
@@ -26,7 +26,7 @@ static status_t scan(struct scanner *scanner) {
     if (scanner->next == '\0')
         return fail(ST_BAD_VALUE, "a zero byte stands in its text");
     if (size == 0 && scanner->next != EOF) {
-        scanner->word[size++] = (char)scanner->next;
+        scanner->word[size++] = (char)(scanner->next == '\r' ? '\n' : scanner->next);
         scanner->next = ' ';
     }
     scanner->word[size] = '\0';

@@ -118,7 +118,7 @@ static int compare_lengths(const void *a, const void *b) {
 
 static void print_json(const struct survey *survey, const uint64_t *lengths) {
     json_t *counts = json_array();
-    for (size_t i = 0, next = 0; i < count_of(survey); i = next) {
+    for (size_t i = 0, next = 0; lengths && i < count_of(survey); i = next) {
         while (next < count_of(survey) && lengths[next] == lengths[i])
             next++;
         json_array_append_new(counts, json_pack("[II]", (json_int_t)lengths[i], (json_int_t)(next - i)));
@@ -142,7 +142,7 @@ static void print_for_people(const struct survey *survey, const pc_dataset *data
            (uintmax_t)(count + survey->others), plural(count + survey->others));
     if (survey->others)
         printf(", %ju of them without such an array or list", (uintmax_t)survey->others);
-    if (count == 0) {
+    if (!lengths) {
         putchar('\n');
         return;
     }

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import types
 from collections.abc import Callable
 from importlib import metadata
 from typing import Any
@@ -25,6 +26,12 @@ def patch_requested(name: str) -> bool:
     return name in os.environ.get("PHONOCACHE_PATCH", "").split(",")
 
 
+def _names(code: types.CodeType) -> set[str]:
+    """Before Python 3.12 a comprehension has code of its own."""
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return set(code.co_names).union(*inner)
+
+
 class Framework:
     """Refuses a release whose hooks have changed, where a patch might silently do nothing."""
 
@@ -46,7 +53,7 @@ class Framework:
         if parameters and (actual := tuple(inspect.signature(found).parameters)) != parameters:
             raise self.changed(f"{label} takes ({', '.join(actual)}), not ({', '.join(parameters)})")
         for used in uses:
-            if used not in inspect.unwrap(found).__code__.co_names:
+            if used not in _names(inspect.unwrap(found).__code__):
                 raise self.changed(f"{label} no longer uses {used}")
         return found
 

@@ -33,8 +33,7 @@ def _manifest(rows: list[_datasets.Row]) -> str:
         for row in rows:
             fields = {
                 "key": row["audio_unique_name"],
-                "text": row["text"],
-                "language": row["language"] or "",
+                "text": _datasets.text_source(row),
                 "clip": row["audio_file"],
             }
             print(json.dumps(fields), file=file)
@@ -59,7 +58,7 @@ def load(path: str, part: str, adopt: bool) -> tuple[Callable[..., Any], dict[st
     rows = {row["audio_unique_name"]: row for row in training + evaluation}
     dataset = _dataset(part, config, list(rows.values()))
 
-    def phonemes(key: str, text: str, language: str) -> Any:
+    def phonemes(key: str, text: str) -> Any:
         return dataset.compute(rows[key])
 
     def from_audio(key: str, audio: str) -> Any:

@@ -70,6 +70,11 @@ class _Cached:
         return None
 
 
+def text_source(row: Row) -> str:
+    """One text that a manifest carries unchanged, which Coqui's own, with its line end, would not be."""
+    return json.dumps([row["text"], row["language"] or ""])
+
+
 class PhonemeDataset(_Cached, _Phonemes):
     suffix = "_phoneme.npy"
 
@@ -96,7 +101,7 @@ class PhonemeDataset(_Cached, _Phonemes):
         known = self._keys.get(file_name) or {"audio_unique_name": file_name, "audio_file": ""}
         row = {**known, "text": text, "language": language}
         return self.values.get_or_compute(
-            row["audio_unique_name"], lambda: self.compute(row), {"text": text, "language": language or ""}
+            row["audio_unique_name"], lambda: self.compute(row), text_source(row)
         )
 
 
@@ -132,7 +137,6 @@ class _FromAudio(_Cached):
 
 class F0Dataset(_FromAudio, _F0):
     field, suffix = "f0", "_pitch.npy"
-    compute_statistics = staticmethod(COQUI.require(_F0, "compute_pitch_stats"))
 
     def __init__(
         self,
@@ -155,10 +159,12 @@ class F0Dataset(_FromAudio, _F0):
     def from_file(self, path: str) -> Any:
         return self._compute_and_save_pitch(path)
 
+    def compute_statistics(self, rows: list[Any]) -> Any:
+        return self.compute_pitch_stats(rows)
+
 
 class EnergyDataset(_FromAudio, _Energy):
     field, suffix = "energy", "_energy.npy"
-    compute_statistics = staticmethod(COQUI.require(_Energy, "compute_energy_stats"))
 
     def __init__(
         self,
@@ -180,6 +186,9 @@ class EnergyDataset(_FromAudio, _Energy):
 
     def from_file(self, path: str) -> Any:
         return self._compute_and_save_energy(self.ap, path)
+
+    def compute_statistics(self, rows: list[Any]) -> Any:
+        return self.compute_energy_stats(rows)
 
 
 def _attention_prior(self: Any, token_ids: Any, wav: Any, rel_wav_path: str) -> Any:
@@ -215,6 +224,8 @@ def _check_hooks() -> None:
     COQUI.require(_Phonemes, "compute_or_load", "self", "file_name", "text", "language")
     COQUI.require(_F0, "_compute_and_save_pitch", "self", "wav_file", "pitch_file")
     COQUI.require(_Energy, "_compute_and_save_energy", "ap", "wav_file", "energy_file")
+    COQUI.require(_F0, "compute_pitch_stats")
+    COQUI.require(_Energy, "compute_energy_stats")
     for name, original in _ORIGINALS.items():
         COQUI.require(original, "__init__", *inspect.signature(globals()[name].__init__).parameters)
         COQUI.require(original, "__getitem__", uses=("compute_or_load", "string2filename"))
