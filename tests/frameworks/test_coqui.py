@@ -287,6 +287,7 @@ def test_build_names_a_row_without_tokens_and_training_computes_no_other(config,
     assert 'config.json: lj#wavs/LJ001-0009: InvalidValueError: "…\\n" gives no tokens' in done.stderr
     dataset = coqui.PhonemeDataset(good, TTSTokenizer.init_from_config(config)[0], None)
     assert all(dataset[index]["token_ids_len"] for index in range(8))
+    dataset.values.cache.status()  # reports the hits
     assert (daemon.dataset("coqui/phonemes")["computed"], daemon.dataset("coqui/phonemes")["hits"]) == (8, 8)
 
 
