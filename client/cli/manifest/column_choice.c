@@ -118,3 +118,17 @@ status_t column_choice_fail(const struct column_choice *choice, const char *plac
     return fail(ST_BAD_VALUE, "cannot tell which is the %s: %s has %s; pass --columns key=NAME,text=NAME",
                 role == ROLE_KEY ? "key" : "text", place, shown.text);
 }
+
+static bool repeats_list(const struct column_choice *choice, const struct split_row *row) {
+    for (size_t i = 0; i < choice->listed_count && i < row->used; i++)
+        if (choice->listed[i].size && !cell_same_name(choice->listed[i], row->cells[i]))
+            return false;
+    return choice->listed_count && row->used == choice->listed_count;
+}
+
+bool column_choice_is_header(const struct column_choice *choice, const struct split_row *row) {
+    struct column_roles roles = column_choice_find(choice, row->cells, row->used);
+    if (repeats_list(choice, row) || (roles.key != NO_COLUMN && roles.text != NO_COLUMN))
+        return true;
+    return choice->named[ROLE_KEY].size && column_choice_is_met(choice, roles);
+}

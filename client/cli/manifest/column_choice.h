@@ -28,6 +28,8 @@ struct column_roles column_choice_find(const struct column_choice *choice, const
                                        size_t count);
 /* Whether `roles` has all that the producer and the option ask for. */
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles);
+/* Whether the names in the row make it a header beyond doubt. */
+bool column_choice_is_header(const struct column_choice *choice, const struct split_row *row);
 /* The failure for names that do not meet the choice. `place` says whose they are. */
 MUST_CHECK status_t column_choice_fail(const struct column_choice *choice, const char *place,
                                        const struct slice *names, size_t count);

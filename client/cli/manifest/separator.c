@@ -2,15 +2,12 @@
 
 #include "text.h"
 
-/* The rarer in prose, the earlier. */
-static const char candidates[] = {'|', '\t', ';', ','};
-
 /* Counts of sampled lines. */
 struct votes {
     size_t lines;
-    size_t holding[COUNT_OF(candidates)];
-    size_t after_key[COUNT_OF(candidates)]; /* it is the first, and follows something like a key */
-    size_t after_word[COUNT_OF(candidates)];
+    size_t holding[COUNT_OF(separators)];
+    size_t after_key[COUNT_OF(separators)]; /* it is the first, and follows something like a key */
+    size_t after_word[COUNT_OF(separators)];
     size_t spaced; /* an identifier, a space, and no separator next */
     size_t two_words;
     size_t lone_paths;
@@ -18,29 +15,19 @@ struct votes {
 
 static const struct dialect whole_lines = {SEPARATOR_NONE, false};
 
-bool separator_declared(struct slice line, char *separator) {
-    if (line.size >= 2 && line.data[0] == '"' && line.data[line.size - 1] == '"')
-        line = slice_of(line.data + 1, line.size - 2);
-    if (line.size < 4 || line.size > 5 || strncasecmp((const char *)line.data, "sep=", 4) != 0)
-        return false;
-    /* Trimming took the tab. */
-    *separator = (char)(line.size == 4 ? '\t' : line.data[4]);
-    return memchr(candidates, *separator, sizeof candidates) != NULL;
-}
-
 const char *separator_name(char separator) {
     static const char *const names[] = {"\"|\"", "tab", "\";\"", "\",\""};
-    const char *found = memchr(candidates, separator, sizeof candidates);
-    return found ? names[found - candidates] : separator == SEPARATOR_SPACE ? "space" : "none";
+    const char *found = memchr(separators, separator, sizeof separators);
+    return found ? names[found - separators] : separator == SEPARATOR_SPACE ? "space" : "none";
 }
 
 static void vote(struct votes *votes, struct slice line) {
     votes->lines++;
-    for (size_t i = 0; i < COUNT_OF(candidates); i++)
-        votes->holding[i] += memchr(line.data, candidates[i], line.size) != NULL;
+    for (size_t i = 0; i < COUNT_OF(separators); i++)
+        votes->holding[i] += memchr(line.data, separators[i], line.size) != NULL;
     const uint8_t *closing = line.data[0] == '"' ? memchr(line.data + 1, '"', line.size - 1) : NULL;
     size_t end = closing ? (size_t)(closing - line.data) : 0;
-    while (end < line.size && !memchr(candidates, line.data[end], sizeof candidates))
+    while (end < line.size && !memchr(separators, line.data[end], sizeof separators))
         end++;
     struct slice first = cell_trim(slice_of(line.data, end));
     struct slice word = cell_first_word(first);
@@ -55,7 +42,7 @@ static void vote(struct votes *votes, struct slice line) {
         votes->spaced += spaced && !lone;
         return;
     }
-    size_t i = (size_t)((const char *)memchr(candidates, line.data[end], sizeof candidates) - candidates);
+    size_t i = (size_t)((const char *)memchr(separators, line.data[end], sizeof separators) - separators);
     bool tight = end + 1 == line.size || line.data[end + 1] != ' ';
     if (is_path || (one_word && cell_is_identifier(first)) || (tight && !spaced))
         votes->after_key[i]++;
@@ -68,8 +55,8 @@ static void vote(struct votes *votes, struct slice line) {
 static bool elect(const struct votes *votes, const struct column_choice *choice, char *separator) {
     bool told = choice->listed_count > 1 || column_choice_is_named(choice);
     size_t best = 0;
-    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        bool rare = candidates[i] == '|' || candidates[i] == '\t';
+    for (size_t i = 0; i < COUNT_OF(separators); i++) {
+        bool rare = separators[i] == '|' || separators[i] == '\t';
         /* A rare separator on most lines settles it, unless another one comes between it and the key. */
         bool common = rare && votes->holding[i] * 2 > votes->lines;
         size_t count = votes->after_key[i] + (rare || told ? votes->after_word[i] : 0);
@@ -77,7 +64,7 @@ static bool elect(const struct votes *votes, const struct column_choice *choice,
             count = votes->holding[i];
         if (count > best) {
             best = count;
-            *separator = candidates[i];
+            *separator = separators[i];
         }
     }
     size_t spaced = told && best * 2 < votes->lines ? votes->two_words : votes->spaced;
@@ -94,7 +81,7 @@ static bool elect(const struct votes *votes, const struct column_choice *choice,
 
 static bool has_header(struct table_sample sample, struct dialect dialect) {
     for (size_t i = 0; i <= MAX_TITLE_ROWS && table_sample_next(&sample, dialect); i++)
-        if (sample.row->used > 1 && table_layout_is_header(sample.choice, sample.row))
+        if (sample.row->used > 1 && column_choice_is_header(sample.choice, sample.row))
             return true;
     return false;
 }
@@ -139,8 +126,8 @@ static status_t find_separator(struct table_sample sample, char *separator) {
     struct slice first_line = sample.row->raw;
     if (separator_declared(first_line, separator))
         return ST_OK;
-    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        *separator = candidates[i];
+    for (size_t i = 0; i < COUNT_OF(separators); i++) {
+        *separator = separators[i];
         if (has_header(sample, (struct dialect){*separator, true}))
             return ST_OK;
     }

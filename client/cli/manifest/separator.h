@@ -1,9 +1,7 @@
 /* Finds a manifest's separator, and whether its quotes are syntax or text. */
 #pragma once
 
-#include "table_layout.h"
+#include "table_sample.h"
 
-/* Reads Excel's `sep=;` line. */
-bool separator_declared(struct slice line, char *separator);
 MUST_CHECK status_t separator_detect(struct table_sample sample, struct dialect *dialect);
 const char *separator_name(char separator);

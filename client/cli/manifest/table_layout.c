@@ -4,28 +4,6 @@
 #include "separator.h"
 #include "text.h"
 
-bool table_sample_next(struct table_sample *sample, struct dialect dialect) {
-    while (splitter_row(&sample->start, dialect, sample->row) == ST_OK)
-        if (!splitter_is_blank(sample->row, dialect) &&
-            !(dialect.separator && separator_declared(sample->row->raw, &(char){0})))
-            return true;
-    return false;
-}
-
-static bool repeats_list(const struct column_choice *choice, const struct split_row *row) {
-    for (size_t i = 0; i < choice->listed_count && i < row->used; i++)
-        if (choice->listed[i].size && !cell_same_name(choice->listed[i], row->cells[i]))
-            return false;
-    return choice->listed_count && row->used == choice->listed_count;
-}
-
-bool table_layout_is_header(const struct column_choice *choice, const struct split_row *row) {
-    struct column_roles roles = column_choice_find(choice, row->cells, row->used);
-    if (repeats_list(choice, row) || (roles.key != NO_COLUMN && roles.text != NO_COLUMN))
-        return true;
-    return choice->named[ROLE_KEY].size && column_choice_is_met(choice, roles);
-}
-
 /* For a producer that needs no text, `path,speaker` is a header, as is `path` alone above a list. */
 static bool is_header_without_text(const struct table_sample *sample, struct dialect dialect) {
     static const char *const others[] = {"speaker",  "speaker_id", "speaker_name", "spk_id",
@@ -46,7 +24,7 @@ static bool is_header_without_text(const struct table_sample *sample, struct dia
 /* Leaves the header in the sample's row. */
 static bool find_header(struct table_sample sample, struct dialect dialect) {
     for (size_t i = 0; i <= MAX_TITLE_ROWS && table_sample_next(&sample, dialect); i++)
-        if (table_layout_is_header(sample.choice, sample.row) ||
+        if (column_choice_is_header(sample.choice, sample.row) ||
             ((i == 0 || sample.row->used > 1) && is_header_without_text(&sample, dialect)))
             return true;
     return false;

@@ -29,7 +29,7 @@ static bool is_other_header(const struct table_rows *table) {
         if (!cell_is_label(table->split.cells[i]))
             return false;
     return !cell_has_any(cell_at(&table->split, table->layout.roles.key), "0123456789/.") &&
-           table_layout_is_header(table->choice, &table->split);
+           column_choice_is_header(table->choice, &table->split);
 }
 
 /* A joined file may name its columns differently, but its rows would be misread if they lay differently. */
