@@ -2,6 +2,8 @@
 PYTHON ?= python3
 MANIFEST ?= examples/sentences.csv
 JOBS ?= $(shell nproc)
+# How far clang's analyzer explores each function. Its own default, 225000, takes several minutes more.
+ANALYZER_NODES ?= 20000
 
 # Without bytecode each start of torch or a framework takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
@@ -114,7 +116,7 @@ lint: tools
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(call configure,release)
-	@scripts/run-clang-tidy $(BIN) $(JOBS) $(filter %.c,$(C_FILES))
+	@scripts/run-clang-tidy $(BIN) $(JOBS) $(ANALYZER_NODES) $(filter %.c,$(C_FILES))
 
 format: tools
 	$(BIN)/clang-format -i $(C_FILES)
