@@ -57,8 +57,9 @@ static status_t read_header(FILE *file, uint64_t *size, json_t **header) {
     struct buffer text = {0};
     json_error_t error;
     status_t status = stream_append(file, &text, *size);
-    if (status == ST_OK && !json_is_object(*header = json_loadb((const char *)text.data, text.size,
-                                                                JSON_REJECT_DUPLICATES, &error)))
+    if (status == ST_OK)
+        *header = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, &error);
+    if (status == ST_OK && !json_is_object(*header))
         status =
             fail(ST_BAD_VALUE, "its header is damaged: %s", QUOTE_TEXT(*header ? "no object" : error.text));
     buffer_fini(&text);
