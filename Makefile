@@ -84,7 +84,7 @@ test-dist: dist
 
 # The reference for Kaldi's formats. Without micromamba those tests are skipped.
 build/kaldi:
-	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge 'kaldi=*=cpu*'; fi
+	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(CURDIR)/$@ --override-channels -c conda-forge 'kaldi=*=cpu*'; fi
 
 test-cluster: tools
 	@scripts/install-packages slurm-wlm munge iproute2
