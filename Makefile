@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
-PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libespeak-ng-dev
 TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev
@@ -33,12 +33,12 @@ build = cmake --build build/$(1) -j $(JOBS) -- --quiet
 test-c: tools
 	$(call configure,release)
 	$(call build,release)
-	ctest --test-dir build/release --output-on-failure
+	ctest --test-dir build/release -j $(JOBS) --output-on-failure
 
 test-sanitized: tools
 	$(call configure,asan,-DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug)
 	$(call build,asan)
-	ctest --test-dir build/asan --output-on-failure
+	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin PHONOCACHE_TEST_TOOLS=$(CURDIR)/build/asan/bin \
 		$(PYTEST) tests/integration -m "not slow and not long"
 

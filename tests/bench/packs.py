@@ -15,9 +15,9 @@ def heap_mb(pid):
         return int(status.read().split("RssAnon:")[1].split()[0]) / 1000
 
 
-def at_size(setting, size, rounds):
+def at_size(setting, part, size, rounds):
     daemon, folder, mels = (
-        setting.new_daemon(f"packs{size}"),
+        setting.new_daemon(part),
         setting.empty_directory("packs"),
         list(setting.mels.values()),
     )
@@ -56,8 +56,8 @@ def at_size(setting, size, rounds):
 
 
 def pack(setting):
-    yield from at_size(setting, setting.scaled(10**9, 10**7), setting.scaled(3, 1))
+    yield from at_size(setting, "pack", setting.scaled(10**9, 10**7), setting.scaled(3, 1))
 
 
 def large_pack(setting):
-    yield from at_size(setting, setting.scaled(10**10, 10**7), 1)
+    yield from at_size(setting, "large_pack", setting.scaled(10**10, 10**7), 1)

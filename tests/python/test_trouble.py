@@ -92,8 +92,10 @@ def test_a_handle_without_the_config_reads_but_does_not_store(cache, caplog):
     assert (list(by_name), len(caplog.messages)) == (["old"], 1)
 
 
-@pytest.mark.parametrize("persistent", [False, True])
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    ("method", "persistent"),
+    [("fork", False), ("fork", True), ("spawn", True), pytest.param("spawn", False, marks=pytest.mark.long)],
+)
 def test_a_dataloader_finishes_its_epochs_through_each_trouble(daemon, tally, method, persistent):
     cached = phonocache.connect(daemon.socket, timeout=1).dataset("d", {})
     data = Troubled(cached, tally)
