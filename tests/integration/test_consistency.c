@@ -46,6 +46,11 @@ static pc_query query_for(uint32_t key, char name[16]) {
     return (pc_query){.key = pc_text(name)};
 }
 
+static void count_error(const char *work) {
+    fprintf(stderr, "%s failed: %s\n", work, pc_last_error());
+    shared->errors++;
+}
+
 static void write_once(pc_dataset *dataset, uint32_t key) {
     if (atomic_exchange(&shared->keys[key].taken, true))
         return;
@@ -56,8 +61,9 @@ static void write_once(pc_dataset *dataset, uint32_t key) {
     pc_query query = query_for(key, name);
     pc_value value = {.kind = PC_ARRAY,
                       .as.array = {.dtype = PC_DTYPE_UINT32, .ndim = 1, .shape = &count, .data = words}};
-    shared->errors += (is_deletion(version) ? pc_delete(dataset, &query.key, 1, NULL)
-                                            : pc_put(dataset, query, &value)) != PC_OK;
+    if ((is_deletion(version) ? pc_delete(dataset, &query.key, 1, NULL) : pc_put(dataset, query, &value)) !=
+        PC_OK)
+        count_error("a write");
     shared->keys[key].acknowledged = version;
     shared->keys[key].taken = false;
     shared->writes++;
@@ -84,7 +90,7 @@ static void read_once(pc_dataset *dataset, uint32_t key) {
     else if (status == PC_MISS)
         shared->stale += !is_deletion(oldest) && oldest / 5 == newest / 5;
     else
-        shared->errors++;
+        count_error("a read");
     pc_record_free(record);
     shared->reads++;
 }

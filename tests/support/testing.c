@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,6 +45,19 @@ struct buffer documented_vector(const char *page, const char *name) {
     return bytes;
 }
 
+/* The socket's file appears before the daemon listens on it. */
+static bool listens(const char *directory) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int length = snprintf(address.sun_path, sizeof address.sun_path, "%s/" DIRECTORY_SOCKET, directory);
+    assert_in_range(length, 1, sizeof address.sun_path - 1);
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (fd < 0)
+        return false;
+    bool connected = connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
+    close(fd);
+    return connected;
+}
+
 pid_t daemon_start(const char *directory) {
     pid_t pid = fork();
     assert_true(pid >= 0);
@@ -51,8 +66,7 @@ pid_t daemon_start(const char *directory) {
         execl(PHONOCACHED, PHONOCACHED, "--dir", directory, NULL);
         _exit(127);
     }
-    for (uint64_t deadline = clock_ms() + 30000; access(PATH("%s/" DIRECTORY_SOCKET, directory), F_OK) != 0;
-         clock_sleep_ms(1))
+    for (uint64_t deadline = clock_ms() + 30000; !listens(directory); clock_sleep_ms(1))
         assert_true(clock_ms() < deadline);
     return pid;
 }

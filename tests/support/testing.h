@@ -22,7 +22,7 @@ void scratch_remove(const char *path);
 /* The bytes of the hex block that follows `<!-- vector: NAME -->` in a page of docs/. */
 struct buffer documented_vector(const char *page, const char *name);
 
-/* Starts the daemon under test in `directory`, and waits for its socket. */
+/* Starts the daemon under test in `directory`, and waits until it listens. */
 pid_t daemon_start(const char *directory);
 /* Asserts a clean exit, which under a sanitizer also means no finding. */
 void daemon_stop(pid_t pid);
