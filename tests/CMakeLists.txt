@@ -17,7 +17,7 @@ endfunction()
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.c)
 foreach(source IN LISTS unit_tests)
-  add_c_test(${source} daemon_core)
+  add_c_test(${source} daemon_operations)
 endforeach()
 
 # These use the shared library, as a user's program would.

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "cache.h"
+#include "call.h"
 #include "files.h"
 #include "identity.h"
 #include "text.h"

@@ -1,7 +1,7 @@
 /* A handle on one variant. */
 #pragma once
 
-#include "cache.h"
+#include "call.h"
 #include "hit_tally.h"
 
 struct pc_dataset {

@@ -21,7 +21,7 @@ void direct_release(struct direct *direct) {
     free(direct);
 }
 
-static struct direct *map_table(struct answer *answer) {
+struct direct *direct_new(struct answer *answer) {
     struct stat file;
     if (answer->fd_count != 2 || fstat(answer->fds[1], &file) != 0 ||
         (size_t)file.st_size < sizeof(struct hint_table))
@@ -46,42 +46,6 @@ static struct direct *map_table(struct answer *answer) {
     close(answer->fds[1]);
     answer->fd_count = 0;
     return direct;
-}
-
-static status_t ask_for_table(pc_dataset *dataset, enum effort effort, struct direct **direct) {
-    struct call call = {.request = {.op = OP_OPEN, .direct = true}, .effort = effort};
-    status_t status = dataset_call(dataset, &call);
-    *direct = status == ST_OK ? map_table(&call.answer) : NULL;
-    answer_fini(&call.answer);
-    if (*direct) {
-        (*direct)->references++;
-        process_lock();
-        struct direct *replaced = dataset->direct;
-        dataset->direct = *direct;
-        dataset->direct_has_copies = (*direct)->table->copies_size != 0;
-        process_unlock();
-        direct_release(replaced);
-    }
-    return status == ST_NO_DATASET ? ST_OK : status;
-}
-
-status_t direct_acquire(pc_dataset *dataset, enum effort effort, struct direct **direct) {
-    struct direct *dead = NULL;
-    process_lock();
-    if (dataset->direct && !hint_table_live(dataset->direct->table)) {
-        dead = dataset->direct;
-        dataset->direct = NULL;
-    }
-    *direct = dataset->direct;
-    if (*direct)
-        (*direct)->references++;
-    process_unlock();
-    if (*direct)
-        return ST_OK;
-    direct_release(dead);
-    return atomic_exchange(&dataset->direct_worth_asking, false) || dead
-               ? ask_for_table(dataset, effort, direct)
-               : ST_OK;
 }
 
 static bool is_wanted(const struct record *layout, const struct hint *hint, pc_query query) {
@@ -192,16 +156,14 @@ pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part p
     return keep_if_wanted(record, intact, &hint, query);
 }
 
-pc_record *direct_read_copy(pc_dataset *dataset, pc_query query) {
-    if (!dataset->direct_has_copies)
-        return NULL;
+pc_record *direct_read_copy(struct direct *const *current, const struct identity *identity, pc_query query) {
     struct hint hint = {0};
     pc_record *record = NULL;
     /* The lock keeps the table mapped, for less than a reference would cost. */
     process_lock();
-    struct direct_reader reader = {.direct = dataset->direct, .identity = &dataset->identity};
+    struct direct_reader reader = {.direct = *current, .identity = identity};
     if (reader.direct && find_hint(&reader, query, &hint))
         record = take_copy(hint_copy(reader.direct->table, &hint));
     process_unlock();
-    return keep_if_wanted(record, copy_intact(record, &hint, dataset->identity.seed), &hint, query);
+    return keep_if_wanted(record, copy_intact(record, &hint, identity->seed), &hint, query);
 }

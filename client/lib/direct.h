@@ -2,8 +2,9 @@
  * caller to the socket. */
 #pragma once
 
-#include "dataset.h"
+#include "channel.h"
 #include "hint_layout.h"
+#include "identity.h"
 
 /* One generation's data file and hint table, as a counted reference. */
 struct direct {
@@ -15,9 +16,8 @@ struct direct {
     size_t table_size;
 };
 
-/* The dataset's live table, asking the daemon for one if that is worth a try. `*direct` is NULL if there is
- * none. */
-MUST_CHECK status_t direct_acquire(pc_dataset *dataset, enum effort effort, struct direct **direct);
+/* Takes over the descriptors of an OPEN's answer. NULL if they are missing, or of no use to this version. */
+struct direct *direct_new(struct answer *answer);
 void direct_release(struct direct *direct);
 
 /* One fetch's reads. */
@@ -34,5 +34,6 @@ struct direct_reader {
 /* A checked record with the query's key and source, not yet decoded; or NULL. Unless `part` is PART_WHOLE, it
  * holds the head and then the `blocks`. */
 pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part part, struct slice blocks);
-/* As that for a whole record, if the table that the dataset has now holds a copy. Makes no system call. */
-pc_record *direct_read_copy(pc_dataset *dataset, pc_query query);
+/* As that for a whole record, if the table holds a copy. `*current` is guarded by the process lock, and may
+ * be NULL. Makes no system call. */
+pc_record *direct_read_copy(struct direct *const *current, const struct identity *identity, pc_query query);

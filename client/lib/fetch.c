@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "dataset_table.h"
 #include "decode.h"
-#include "direct.h"
 
 /* Keys per request, by size: well below MAX_MESSAGE_SIZE, with room for a config. */
 #define REQUEST_KEY_BYTES MIB
@@ -53,7 +53,7 @@ status_t fetch_directly(struct fetch *fetch) {
     pc_dataset *dataset = fetch->dataset;
     struct direct *direct;
     TRY(dataset_attach(dataset, fetch->effort));
-    TRY(direct_acquire(dataset, fetch->effort, &direct));
+    TRY(dataset_table_acquire(dataset, fetch->effort, &direct));
     if (!direct)
         return ST_OK;
     status_t status = ST_OK;

@@ -1,7 +1,7 @@
 /* Direct hits happen out of the daemon's sight, and are reported to it in batches. */
 #pragma once
 
-#include "cache.h"
+#include "call.h"
 #include "identity.h"
 
 struct hit_tally {

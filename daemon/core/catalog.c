@@ -2,16 +2,12 @@
 
 #include "canonical.h"
 #include "config_diff.h"
-#include "log.h"
 #include "text.h"
-#include "variant_copy.h"
-#include "variant_files.h"
-#include "variant_json.h"
 
 enum { MAX_VARIANTS_SHOWN = 5 };
 
 /* Sorted by name and then by age, the order in which `status` lists them. */
-static void insert(struct variant *variant) {
+void catalog_insert(struct variant *variant) {
     struct core *core = variant->core;
     core->variant_count++;
     struct variant *other;
@@ -23,40 +19,6 @@ static void insert(struct variant *variant) {
         }
     }
     TAILQ_INSERT_TAIL(&core->variants, variant, link);
-}
-
-static status_t examine(struct generation *generation) {
-    status_t status = environment_examine(generation->environment, &generation->totals);
-    environment_close(generation->environment);
-    if (status == ST_CORRUPT)
-        variant_salvage(generation);
-    return status == ST_CORRUPT ? ST_OK : status;
-}
-
-static void load_variant(void *core, const char *directory) {
-    struct buffer description = {0};
-    struct variant *variant = NULL;
-    status_t status = variant_files_read(directory, &description);
-    if (status == ST_OK)
-        status = variant_from_description(core, buffer_slice(&description), &variant);
-    if (status == ST_OK) {
-        insert(variant);
-        variant_files_sweep(directory, variant->current->id, variant->draft ? variant->draft->id : 0);
-        status = examine(variant->current);
-    }
-    if (status == ST_OK && variant->draft)
-        status = examine(variant->draft);
-    if (status != ST_OK)
-        log_line(LOG_ERR, "cannot load %s: %s", QUOTE_TEXT(directory), failure_text());
-    if (status == ST_CORRUPT)
-        variant_files_set_aside(directory);
-    buffer_fini(&description);
-}
-
-status_t catalog_load(struct core *core) {
-    TRY(variant_files_scan(core->options.directory, load_variant, core));
-    core->unreadable_count = variant_files_count_set_aside(core->options.directory);
-    return ST_OK;
 }
 
 bool catalog_matches(const struct variant *variant, struct slice name, struct slice prefix) {
@@ -147,7 +109,7 @@ status_t catalog_create(struct core *core, const struct message *request, uid_t 
     }
     made->owner = owner;
     made->shared = request->shared;
-    insert(made);
+    catalog_insert(made);
     *variant = made;
     return ST_OK;
 }

@@ -3,8 +3,8 @@
 
 #include "variant.h"
 
-/* Reads every variant from disk. Only for start-up. */
-MUST_CHECK status_t catalog_load(struct core *core);
+/* Takes over the reference to a variant that has its generation. */
+void catalog_insert(struct variant *variant);
 
 /* Whether the variant has this name, and a fingerprint that starts with `prefix`. */
 bool catalog_matches(const struct variant *variant, struct slice name, struct slice prefix);

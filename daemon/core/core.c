@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "catalog.h"
+#include "catalog_load.h"
 #include "clock.h"
 #include "hint_fill.h"
 #include "log.h"
@@ -11,6 +12,12 @@
 #include "writer.h"
 
 enum { COUNTER_SAVE_MS = 60000 };
+
+static void after_commit(struct generation *generation, status_t status) {
+    if (status == ST_CORRUPT)
+        variant_salvage(generation);
+    hint_fill_after_commit(generation);
+}
 
 status_t core_new(const struct core_options *options, struct runtime *runtime, struct core **core) {
     struct core *made = calloc(1, sizeof *made);
@@ -23,7 +30,7 @@ status_t core_new(const struct core_options *options, struct runtime *runtime, s
     TAILQ_INIT(&made->variants);
     TAILQ_INIT(&made->waiting);
     TAILQ_INIT(&made->woken);
-    made->writer = writer_new(made);
+    made->writer = writer_new(made, after_commit);
     status_t status = made->writer ? catalog_load(made) : fail_memory();
     if (status == ST_OK)
         *core = made;

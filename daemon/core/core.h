@@ -49,30 +49,3 @@ void core_begin_stop(struct core *core);
 /* Queues the last writes. The core may be freed once no job is outstanding and no session is left. */
 void core_stop(struct core *core);
 void core_free(struct core *core);
-
-struct reply {
-    struct buffer frame; /* prefix and message; empty if there was no memory for them */
-    struct buffer attachment;
-    int fds[2]; /* borrowed until send() returns */
-    size_t fd_count;
-    bool hang_up;
-};
-
-/* A client, as the core sees it. */
-struct peer {
-    uid_t uid;
-    pid_t pid;
-    /* Takes over the reply's buffers, and does not call into the core before it returns. */
-    void (*send)(struct peer *peer, struct reply *reply);
-};
-
-/* A connection's state. It handles one request at a time. */
-struct session;
-
-struct session *session_new(struct core *core, struct peer *peer);
-/* Takes over a received frame. True if exactly one reply has been or will be sent for it. */
-bool session_handle(struct session *session, struct frame *frame);
-/* Sends this thread's failure as a last reply, when no request is in progress. */
-void session_refuse(struct session *session, status_t status);
-/* For when the client is gone and no request is in progress. */
-void session_free(struct session *session);

@@ -1,8 +1,8 @@
 #include "space.h"
 
+#include "clients.h"
 #include "hints.h"
 #include "log.h"
-#include "request.h"
 #include "text.h"
 #include "variant_tasks.h"
 
@@ -12,7 +12,7 @@ static uint64_t size_of(const struct variant *variant) {
 
 static bool can_evict(const struct variant *variant, const struct variant *target) {
     return variant != target && variant->on_disk && !variant->precious && !variant->rebuilder &&
-           !variant->current->queued_changes && !session_any_has_open(variant->core, variant->identity.seed);
+           !variant->current->queued_changes && !clients_any_has_open(variant);
 }
 
 status_t space_admit(struct variant *target, size_t bytes) {

@@ -22,8 +22,8 @@ struct core {
     size_t unsynced_bytes; /* in filled leases */
     TAILQ_HEAD(, waiter) waiting, woken;
     size_t queued_bytes; /* in all the writer's changes */
-    LIST_HEAD(, session) sessions;
-    size_t session_count, export_count;
+    LIST_HEAD(, client) clients;
+    size_t client_count, export_count;
     uint64_t started_ms;
     uint64_t counters_saved_ms;
     bool stopping;

@@ -1,7 +1,6 @@
 #include "waiters.h"
 
 #include "clock.h"
-#include "request.h"
 
 static void tick_at(struct core *core, uint64_t deadline_ms, uint64_t now) {
     core_tick_within(core, deadline_ms > now ? deadline_ms - now : 0);
@@ -28,7 +27,7 @@ void waiters_wake(struct core *core, uint64_t key_hash) {
 void waiters_resume(struct core *core) {
     for (struct waiter *waiter; (waiter = TAILQ_FIRST(&core->woken));) {
         TAILQ_REMOVE(&core->woken, waiter, link);
-        request_restart(CONTAINER_OF(waiter, struct request, waiter));
+        waiter->resume(waiter);
     }
 }
 
@@ -46,7 +45,7 @@ void waiters_tick(struct core *core) {
 
 bool waiters_would_deadlock(const struct core *core, uint64_t thread, uint64_t blocking_thread) {
     /* The bound is for clients that give several waiters one name. */
-    for (size_t steps = 0; thread && blocking_thread && steps <= core->session_count; steps++) {
+    for (size_t steps = 0; thread && blocking_thread && steps <= core->client_count; steps++) {
         if (blocking_thread == thread)
             return true;
         const struct waiter *waiter = TAILQ_FIRST(&core->waiting);

@@ -4,11 +4,15 @@
 
 #include "state.h"
 
+/* A waiting client hears from the daemon this often, and so can tell slow work from a frozen daemon. */
+enum { MAX_WAIT_MS = 1000 };
+
 struct waiter {
     TAILQ_ENTRY(waiter) link;
     uint64_t key_hash; /* for a copy, the variant's seed */
     uint64_t thread, blocking_thread;
     uint64_t deadline_ms;
+    void (*resume)(struct waiter *waiter);
 };
 
 void waiters_add(struct core *core, struct waiter *waiter);

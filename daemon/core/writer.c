@@ -4,10 +4,8 @@
 
 #include "catalog.h"
 #include "clock.h"
-#include "hint_fill.h"
 #include "hints.h"
 #include "log.h"
-#include "variant_copy.h"
 #include "variant_files.h"
 #include "variant_json.h"
 
@@ -18,6 +16,7 @@ TAILQ_HEAD(changes, change);
 
 struct writer {
     struct core *core;
+    commit_observer *after_commit;
     struct changes queued;
     size_t hurried; /* among those */
     struct job job;
@@ -140,9 +139,7 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
                 variant->counters.deletes++;
         }
     }
-    if (failure_restore(&writer->result) == ST_CORRUPT)
-        variant_salvage(generation);
-    hint_fill_after_commit(generation);
+    writer->after_commit(generation, failure_restore(&writer->result));
 }
 
 static void finish_change(struct writer *writer, struct change *change) {
@@ -173,11 +170,12 @@ static void finish_group(struct job *job) {
     start_group(writer);
 }
 
-struct writer *writer_new(struct core *core) {
+struct writer *writer_new(struct core *core, commit_observer *after_commit) {
     struct writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return NULL;
     writer->core = core;
+    writer->after_commit = after_commit;
     writer->job = (struct job){.run = run_group, .done = finish_group};
     TAILQ_INIT(&writer->queued);
     TAILQ_INIT(&writer->group);

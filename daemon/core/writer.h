@@ -23,7 +23,10 @@ struct change {
     void (*done)(struct change *change, status_t status);
 };
 
-struct writer *writer_new(struct core *core);
+/* Called on the loop after each commit, before its changes' `done`. */
+typedef void commit_observer(struct generation *generation, status_t status);
+
+struct writer *writer_new(struct core *core, commit_observer *after_commit);
 void writer_free(struct writer *writer);
 void writer_submit(struct writer *writer, struct change *change);
 /* Starts the unhurried changes whose time has come. */

@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 #include <uv.h>
 
-#include "core.h"
+#include "session.h"
 #include "shares.h"
 
 struct connections {

@@ -10,7 +10,6 @@
 #include "durable.h"
 #include "environment_private.h"
 #include "guard.h"
-#include "snapshot.h"
 #include "text.h"
 
 #define DATA_FILE "%s/data.mdb"
@@ -205,21 +204,6 @@ static status_t ensure_open(struct environment *environment) {
     if (status != ST_OK)
         close_lmdb(environment);
     return status;
-}
-
-static status_t take_totals(struct snapshot *snapshot, void *totals) {
-    *(struct totals *)totals = snapshot->totals;
-    return ST_OK;
-}
-
-status_t environment_examine(struct environment *environment, struct totals *totals) {
-    struct stamp known = {0};
-    stamp_read(environment->directory, &known);
-    *totals = (struct totals){.records = known.records};
-    TRY(snapshot_run(environment, take_totals, totals));
-    return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "
-                                                   "written when the daemon crashed")
-                                : ST_OK;
 }
 
 status_t environment_create(const char *directory) {

@@ -11,6 +11,7 @@
 #include "hint_layout.h"
 #include "identity.h"
 #include "record.h"
+#include "session.h"
 
 struct client {
     struct peer peer;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "access.h"
 #include "hint_fill.h"
 #include "hints.h"
 
@@ -31,7 +32,7 @@ struct lease_subject lookup_subject(const struct request *request, size_t index)
 
 status_t lookup_prepare(struct request *request) {
     const struct slices *keys = &request->message->keys;
-    TRY(request_check_keys(request));
+    TRY(access_check_keys(request));
     if (request->message->part > PART_NONE)
         return fail(ST_UNSUPPORTED, "this daemon does not know that part of a record; upgrade it");
     struct lookup *lookup =

@@ -1,4 +1,5 @@
 /* VERIFY: checks every byte of the next few records, and that a search finds each. */
+#include "handlers.h"
 #include "key_page.h"
 #include "record.h"
 #include "snapshot.h"

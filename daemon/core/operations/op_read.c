@@ -1,4 +1,5 @@
 /* GET and KEYS. */
+#include "handlers.h"
 #include "key_page.h"
 #include "lookup.h"
 #include "record.h"
@@ -12,7 +13,7 @@ static status_t finish_get(struct request *request, status_t status) {
 }
 
 status_t handle_get(struct request *request) {
-    TRY(request_open_to_read(request));
+    TRY(access_to_read(request));
     TRY(lookup_prepare(request));
     return lookup_start(request, finish_get);
 }

@@ -1,4 +1,5 @@
 /* PUT and DELETE, acknowledged once they are synced. */
+#include "handlers.h"
 #include "incoming.h"
 
 struct write {
@@ -69,15 +70,15 @@ static status_t check_records(struct request *request) {
 }
 
 status_t handle_put(struct request *request) {
-    TRY(request_open_to_store(request));
+    TRY(access_to_store(request));
     if (!request_state(request, sizeof(struct write), write_fini))
         return fail_memory();
     return request_offload_unless(incoming_is_small(request), request, check_records, queue_edits);
 }
 
 status_t handle_delete(struct request *request) {
-    TRY(request_open_to_change(request));
-    TRY(request_check_keys(request));
+    TRY(access_to_change(request));
+    TRY(access_check_keys(request));
     struct write *write = request_state(request, sizeof *write, write_fini);
     if (!write)
         return fail_memory();

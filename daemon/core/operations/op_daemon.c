@@ -4,8 +4,8 @@
 #include "canonical.h"
 #include "catalog.h"
 #include "clock.h"
+#include "handlers.h"
 #include "log.h"
-#include "request.h"
 #include "text.h"
 #include "variant_json.h"
 
@@ -41,8 +41,8 @@ static status_t send_status(struct request *request) {
                   PHONOCACHE_VERSION, "socket", path_string(core->options.socket), "dir",
                   path_string(core->options.directory->root.text), "private", core->options.private,
                   "uptime_seconds", (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections",
-                  (json_int_t)core->session_count, "unreadable", (json_int_t)core->unreadable_count,
-                  "clients", session_list_clients(core), "datasets", datasets);
+                  (json_int_t)core->client_count, "unreadable", (json_int_t)core->unreadable_count, "clients",
+                  clients_status(core), "datasets", datasets);
     if (!status)
         return fail_memory();
     canonical_append(&request->reply.attachment, status);
@@ -54,11 +54,10 @@ static status_t send_status(struct request *request) {
 status_t handle_status(struct request *request) {
     /* A salvage is about to change the counts, and most take a moment. */
     enum { SALVAGE_WAIT_MS = 2000 };
-    if (!request->waits_until_ms)
-        request->waits_until_ms = clock_ms() + SALVAGE_WAIT_MS;
+    uint64_t deadline = request_deadline(request, SALVAGE_WAIT_MS);
     struct variant *variant;
     TAILQ_FOREACH (variant, &request->core->variants, link)
-        if (variant->copying && variant->current->damaged && clock_ms() < request->waits_until_ms)
+        if (variant->copying && variant->current->damaged && clock_ms() < deadline)
             return request_retry_after_copy(request, variant);
     return request_after_fills(request, send_status);
 }
@@ -84,7 +83,7 @@ status_t handle_report(struct request *request) {
         variant->counters.hits += count;
         variant->counters.direct_hits += count;
         variant_touch(variant);
-        request_note_open(request, variant);
+        client_note_open(request->client, variant);
     }
     frame_fini(&request->frame);
     return ST_OK;

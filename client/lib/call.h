@@ -1,4 +1,4 @@
-/* A cache: an endpoint and a pool of channels to it. */
+/* Calls to a cache's daemon over a pool of channels, with the retries that ride out a restart. */
 #pragma once
 
 #include "outage.h"
@@ -39,6 +39,7 @@ MUST_CHECK status_t cache_call(pc_cache *cache, struct call *call);
 /* One attempt on a channel that an earlier call kept. */
 MUST_CHECK status_t cache_call_on(pc_cache *cache, struct channel *channel, struct call *call);
 void cache_give_back(pc_cache *cache, struct channel *channel);
+void cache_close_idle(pc_cache *cache);
 
 void cache_log(const pc_cache *cache, const char *format, ...) PRINTF_LIKE(2, 3);
 

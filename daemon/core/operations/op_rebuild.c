@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "canonical.h"
+#include "handlers.h"
 #include "log.h"
-#include "request.h"
 #include "text.h"
 #include "variant_tasks.h"
 
@@ -45,7 +45,7 @@ status_t handle_draft(struct request *request) {
     struct slice resume = request->message->resume;
     if (resume.size > MAX_RESUME_SIZE || (resume.size && memchr(resume.data, '\0', resume.size)))
         return fail(ST_BAD_ARGUMENT, "`resume` is a text of at most %d bytes", MAX_RESUME_SIZE);
-    TRY(request_open_to_store(request));
+    TRY(access_to_store(request));
     TRY(claim_rebuild(request));
     struct variant *variant = request->generation->variant;
     if (variant->draft && resume.size && slice_is(resume, variant->draft_resume)) {
@@ -75,7 +75,7 @@ static void finished(void *context, status_t status) {
 status_t handle_swap(struct request *request) {
     if (!request->message->generation)
         return fail(ST_BAD_ARGUMENT, "SWAP needs the draft's generation");
-    TRY(request_open_to_change(request));
+    TRY(access_to_change(request));
     struct variant *variant = request->generation->variant;
     /* A client that lost the reply to its swap sends it again. */
     if (request->generation == variant->current)
@@ -94,7 +94,7 @@ status_t handle_swap(struct request *request) {
 }
 
 status_t handle_annotate(struct request *request) {
-    TRY(request_open_to_change(request));
+    TRY(access_to_change(request));
     struct variant *variant = request->generation->variant;
     if (!variant_exists(variant))
         return fail(ST_NO_DATASET, "nothing is stored in it");

@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "catalog.h"
+#include "handlers.h"
 #include "hint_fill.h"
 #include "hints.h"
 #include "log.h"
-#include "request.h"
 #include "space.h"
 
 static status_t describe(struct request *request) {
@@ -46,12 +46,12 @@ static status_t make_table(struct request *request, status_t status) {
 
 static status_t open_variant(struct request *request) {
     if (request->message->generation) {
-        TRY(request_open_to_read(request));
+        TRY(access_to_read(request));
         return describe(request);
     }
     struct variant *variant;
     TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
-    request_note_open(request, variant);
+    client_note_open(request->client, variant);
     space_limit_open(request->core, variant->current);
     request->generation = generation_retain(variant->current);
     if (!request->message->direct || !variant->on_disk || request->generation->hints ||
@@ -65,7 +65,7 @@ static status_t open_variant(struct request *request) {
 }
 
 status_t handle_open(struct request *request) {
-    TRY(request_check_name(request));
+    TRY(access_check_name(request));
     /* Whoever asks for direct reads is in a hurry, and has no use for an exact count. */
     return request->message->direct ? open_variant(request) : request_after_fills(request, open_variant);
 }

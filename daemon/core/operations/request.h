@@ -1,12 +1,23 @@
 /* A request in progress, and what its handler may do with it. */
 #pragma once
 
-#include "lease.h"
+#include "clients.h"
 #include "waiters.h"
+
+struct request;
+
+/* Returns ST_OK once it has replied or has arranged to, or passes on REQUEST_DEFERRED. Anything else is sent
+ * as the reply. */
+typedef status_t request_handler(struct request *request);
+
+/* Unwinds a handler whose request will be run again later. */
+enum { REQUEST_DEFERRED = -1 };
 
 struct request {
     struct core *core;
     struct peer *peer;
+    struct client *client;
+    request_handler *handler;
     struct frame frame;
     const struct message *message;
     struct generation *generation; /* held until the reply */
@@ -14,9 +25,6 @@ struct request {
 
     struct buffer notice; /* something for the client to log */
 
-    struct claimant claimant; /* the connection's, which outlasts the request */
-    struct buffer opened;     /* likewise: the seeds of the variants that it has used */
-    struct export *export;    /* likewise; see op_snapshot.c */
     struct waiter waiter;
     uint64_t waits_until_ms; /* 0 until it first waits */
 
@@ -30,11 +38,6 @@ struct request {
     void *state; /* the handler's, freed with the request */
     void (*free_state)(void *state);
 };
-
-/* A handler returns ST_OK once it has replied or has arranged to. Anything else is sent as the reply. */
-#define X(constant, code, handler) MUST_CHECK status_t handle_##handler(struct request *request);
-OPERATIONS(X)
-#undef X
 
 /* Each ends the request. They return ST_OK, for a handler to pass on. */
 status_t request_reply(struct request *request, const struct message *reply);
@@ -63,28 +66,15 @@ static inline status_t request_after_fills(struct request *request,
     return request->core->unsynced_bytes ? request_after_writes(request, then) : then(request);
 }
 
-/* Refuses another user's remembered file digests. */
-MUST_CHECK status_t request_check_name(const struct request *request);
+/* Runs the handler again once the waiter is woken, or its time is up. */
+status_t request_wait(struct request *request, struct waiter waiter);
 
-/* Each sets request->generation to that of the variant which the request names. */
-MUST_CHECK status_t request_open_to_read(struct request *request);
-/* Creates the variant if the request has its config. */
-MUST_CHECK status_t request_open_to_store(struct request *request);
-MUST_CHECK status_t request_open_to_change(struct request *request);
+/* When a request that may wait for `ms` in all has to stop; counted from its first wait. */
+uint64_t request_deadline(struct request *request, uint64_t ms);
 
-MUST_CHECK status_t request_check_keys(const struct request *request);
-
-/* Keeps the variant from being evicted while this connection lasts. */
-void request_note_open(struct request *request, const struct variant *variant);
-bool request_has_open(const struct request *request, uint64_t seed);
-/* For the status: each client process, with its connections and leases. NULL without memory. */
-struct json_t *session_list_clients(const struct core *core);
-bool session_any_has_open(const struct core *core, uint64_t seed);
-
+bool request_must_wait_for_copy(const struct request *request, const struct generation *generation);
 /* Runs the handler again once the variant's copy has ended, which a compaction now does early. */
 status_t request_retry_after_copy(struct request *request, struct variant *variant);
 
 /* Drops the handler's state and runs it again. */
 void request_restart(struct request *request);
-/* Ends the connection's snapshot, if it has one. */
-void request_abandon_export(struct request *request);

@@ -1,7 +1,7 @@
 /* FLUSH: drops whole variants. */
 #include "catalog.h"
+#include "handlers.h"
 #include "log.h"
-#include "request.h"
 #include "text.h"
 #include "variant_tasks.h"
 

@@ -1,5 +1,7 @@
 #include "key_page.h"
 
+#include "access.h"
+
 static void page_fini(void *state) {
     struct key_page *page = state;
     buffer_fini(&page->text);
@@ -20,7 +22,7 @@ static status_t send_page(struct request *request, status_t status) {
 }
 
 status_t key_page_serve(struct request *request, status_t (*walk)(struct request *request)) {
-    TRY(request_open_to_read(request));
+    TRY(access_to_read(request));
     if (!request_state(request, sizeof(struct key_page), page_fini))
         return fail_memory();
     if (!request->generation->variant->on_disk)

@@ -1,5 +1,6 @@
 /* FILL: the results for a connection's leases, acknowledged before they are synced. */
 #include "clock.h"
+#include "handlers.h"
 #include "incoming.h"
 #include "record.h"
 
@@ -32,18 +33,18 @@ static status_t fill_leases(struct request *request, status_t status) {
         struct lease_subject subject = {generation,
                                         identity_hash_key(&generation->variant->identity, edit->key),
                                         edit->key, record.source};
-        status = lease_fill(&subject, &request->claimant, edit->record);
+        status = lease_fill(&subject, &request->client->claimant, edit->record);
         if (status != ST_MISS)
             TRY(status);
     }
-    request->claimant.progress_ms = clock_ms();
+    request->client->claimant.progress_ms = clock_ms();
     variant_count_computed(generation->variant, count, request->message->micros);
     return request->core->unsynced_bytes > MAX_UNSYNCED_BYTES ? request_after_writes(request, acknowledge)
                                                               : acknowledge(request);
 }
 
 status_t handle_fill(struct request *request) {
-    TRY(request_open_to_store(request));
+    TRY(access_to_store(request));
     if (!request_state(request, sizeof(struct buffer), edits_fini))
         return fail_memory();
     return request_offload_unless(incoming_is_small(request), request, check_records, fill_leases);

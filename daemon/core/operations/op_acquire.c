@@ -1,9 +1,7 @@
 /* ACQUIRE: a read in which each miss comes with the lease to compute it. */
 #include "clock.h"
+#include "handlers.h"
 #include "lookup.h"
-
-/* A waiting client hears from the daemon this often, and so can tell a slow holder from a frozen daemon. */
-enum { MAX_WAIT_MS = 1000 };
 
 static bool is_being_written(const struct lease_subject *subject) {
     const struct change *change;
@@ -45,38 +43,35 @@ static bool wait_if_blocked(struct request *request, uint64_t now) {
         first->state = LEASE_OVERDUE;
         return false;
     }
-    if (!request->waits_until_ms) {
-        request->waits_until_ms = now + smaller(message->wait_ms, MAX_WAIT_MS);
-        /* `count` is how often the client has been told to ask again. */
-        request->generation->variant->counters.lease_waits += message->count == 0;
-    }
-    if (now >= request->waits_until_ms)
+    /* `count` is how often the client has been told to ask again. */
+    request->generation->variant->counters.lease_waits += !request->waits_until_ms && message->count == 0;
+    uint64_t deadline = request_deadline(request, smaller(message->wait_ms, MAX_WAIT_MS));
+    if (clock_ms() >= deadline)
         return false;
-    request->waiter = (struct waiter){
-        .key_hash = first->key_hash,
-        .thread = message->thread,
-        .blocking_thread = first->claimant->thread,
-        .deadline_ms = message->lease_ms && first->state == LEASE_HELD
-                           ? smaller(request->waits_until_ms, overdue_at(request, first))
-                           : request->waits_until_ms,
-    };
-    waiters_add(request->core, &request->waiter);
+    request_wait(request, (struct waiter){
+                              .key_hash = first->key_hash,
+                              .thread = message->thread,
+                              .blocking_thread = first->claimant->thread,
+                              .deadline_ms = message->lease_ms && first->state == LEASE_HELD
+                                                 ? smaller(deadline, overdue_at(request, first))
+                                                 : deadline,
+                          });
     return true;
 }
 
 static status_t take_leases(struct request *request, uint64_t now) {
     struct lookup *lookup = request->state;
-    request->claimant.thread = request->message->thread;
+    request->client->claimant.thread = request->message->thread;
     for (size_t i = 0; i < lookup->count; i++) {
         struct lease_subject subject = lookup_subject(request, i);
         struct lookup_item *item = &lookup->items[i];
         if (item->pending && (subject.source.size == 0 || slice_equal(item->pending->source, subject.source)))
             continue;
-        item->busy = blocker(request, &subject, now) || request->claimant.count >= MAX_BATCH;
+        item->busy = blocker(request, &subject, now) || request->client->claimant.count >= MAX_BATCH;
         /* A write on its way would void the lease, so there is none to give. */
         if (item->busy || is_being_written(&subject))
             continue;
-        if (!(item->probe = lease_new(&subject, &request->claimant)))
+        if (!(item->probe = lease_new(&subject, &request->client->claimant)))
             return fail_memory();
         lease_retain(item->probe);
     }
@@ -86,7 +81,7 @@ static status_t take_leases(struct request *request, uint64_t now) {
 static status_t grant_misses(struct request *request, status_t status) {
     TRY(status);
     struct lookup *lookup = request->state;
-    request->claimant.progress_ms = clock_ms();
+    request->client->claimant.progress_ms = clock_ms();
     for (size_t i = 0; i < lookup->answered; i++) {
         struct lease *probe = lookup->items[i].probe;
         if (!probe || lookup->outcomes[i] == OUTCOME_HIT)
@@ -101,7 +96,7 @@ static status_t grant_misses(struct request *request, status_t status) {
 }
 
 status_t handle_acquire(struct request *request) {
-    TRY(request_open_to_store(request));
+    TRY(access_to_store(request));
     TRY(lookup_prepare(request));
     uint64_t now = clock_ms();
     if (wait_if_blocked(request, now))

@@ -1,0 +1,168 @@
+#include "call.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "clock.h"
+#include "launch.h"
+#include "text.h"
+
+enum { BRIEF_TIMEOUT_MS = 5000 };
+
+static struct channel *take_idle(pc_cache *cache) {
+    for (;;) {
+        process_lock();
+        struct channel *channel = cache->idle;
+        if (channel)
+            cache->idle = channel->next_idle;
+        process_unlock();
+        if (!channel || channel->fd >= 0)
+            return channel;
+        channel_free(channel);
+    }
+}
+
+void cache_give_back(pc_cache *cache, struct channel *channel) {
+    if (!channel || channel->fd < 0) {
+        channel_free(channel);
+        return;
+    }
+    process_lock();
+    channel->next_idle = cache->idle;
+    cache->idle = channel;
+    process_unlock();
+}
+
+void cache_close_idle(pc_cache *cache) {
+    for (struct channel *channel; (channel = take_idle(cache));)
+        channel_free(channel);
+}
+
+struct patience cache_patience(const pc_cache *cache, enum effort effort) {
+    struct patience patience = cache->patience;
+    if (effort != EFFORT_PERSIST)
+        patience.limit_ms = smaller(patience.limit_ms, BRIEF_TIMEOUT_MS);
+    patience_renew(&patience);
+    return patience;
+}
+
+/* Connects, starting a private daemon if need be. Whatever it returns is final for this call. */
+static status_t connect_anew(pc_cache *cache, enum effort effort, const struct patience *patience,
+                             struct channel **channel) {
+    const struct endpoint *endpoint = &cache->endpoint;
+    for (uint64_t pause_ms = 1;; pause_ms = smaller(2 * pause_ms, 100)) {
+        status_t status = channel_new(endpoint, channel);
+        if (status != ST_UNAVAILABLE)
+            return status;
+        if (errno == EAGAIN) {
+            failure_set("the daemon at %s accepts no connections", QUOTE_TEXT(endpoint->socket));
+        } else if (endpoint->directory) {
+            status = launch_daemon(endpoint, patience);
+            if (status == ST_INTERRUPTED)
+                return status;
+            if (status != ST_OK && status != ST_BUSY)
+                return fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s",
+                            QUOTE_TEXT(endpoint->directory), failure_text());
+        } else {
+            failure_set("%s; no daemon runs there: start one with `%s`, or use a private one with --dir or "
+                        "phonocache.open()",
+                        failure_text(),
+                        strcmp(endpoint->socket, SYSTEM_SOCKET) == 0
+                            ? "sudo systemctl start phonocache.socket"
+                            : "phonocached --dir DIR --socket PATH");
+            if (effort != EFFORT_PERSIST)
+                return ST_UNAVAILABLE;
+        }
+        TRY(patience_pause(patience, pause_ms));
+    }
+}
+
+void cache_log(const pc_cache *cache, const char *format, ...) {
+    char text[FAILURE_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    struct buffer printable = {0};
+    text_append_printable(&printable, slice_of_text(text));
+    if (cache->log)
+        cache->log(cache->patience.context, buffer_text(&printable));
+    buffer_fini(&printable);
+}
+
+/* `patience` is a copy: bytes that move extend this attempt alone, or a daemon that dies at each request
+ * would hold the caller for ever. */
+static status_t attempt(pc_cache *cache, struct channel *channel, struct patience patience,
+                        struct call *call) {
+    uint64_t sent_before = channel->requests_sent;
+    answer_fini(&call->answer);
+    status_t status = channel_exchange(channel, &call->request, &patience, &call->answer);
+    if (channel->greeted)
+        cache->max_value_size = channel->max_value_size;
+    struct slice notice = call_reply(call)->notice;
+    if (notice.size)
+        cache_log(cache, "%.*s", (int)notice.size, (const char *)notice.data);
+    if (status != ST_UNAVAILABLE && status != ST_OK && status != ST_INTERRUPTED && !channel->greeted)
+        return fail(status, "cannot connect to %s: %s", QUOTE_TEXT(cache->endpoint.socket), failure_text());
+    if (status != ST_UNAVAILABLE)
+        return status;
+    call->repeated |= channel->requests_sent != sent_before;
+    return fail(status, "the daemon at %s is unavailable: %s; check that it runs, and its log",
+                QUOTE_TEXT(cache->endpoint.socket), failure_text());
+}
+
+static status_t keep_trying(pc_cache *cache, const struct patience *patience, struct call *call) {
+    for (uint64_t pause_ms = 0;; pause_ms = smaller(2 * pause_ms + 1, 100)) {
+        struct channel *channel = take_idle(cache);
+        if (!channel)
+            TRY(connect_anew(cache, call->effort, patience, &channel));
+        status_t status = attempt(cache, channel, *patience, call);
+        if (status == ST_OK && call->keep_channel)
+            *call->keep_channel = channel;
+        else
+            cache_give_back(cache, channel);
+        if (status != ST_UNAVAILABLE)
+            return status;
+        TRY(patience_pause(patience, pause_ms));
+    }
+}
+
+/* An absent daemon costs nothing to try again. A silent one costs the timeout, and one that cannot start a
+ * process. */
+static status_t note_outcome(pc_cache *cache, const struct patience *patience, status_t status) {
+    if (status == ST_OK)
+        outage_forget(&cache->outage);
+    else if (status == ST_UNAVAILABLE && (clock_ms() >= patience->deadline_ms || cache->endpoint.directory))
+        outage_begin(&cache->outage);
+    return status;
+}
+
+status_t cache_call(pc_cache *cache, struct call *call) {
+    if (call->effort == EFFORT_OPTIONAL && outage_goes_on(&cache->outage, &cache->endpoint))
+        return outage_explain(&cache->outage);
+    struct patience patience = cache_patience(cache, call->effort);
+    return note_outcome(cache, &patience, keep_trying(cache, &patience, call));
+}
+
+status_t cache_call_on(pc_cache *cache, struct channel *channel, struct call *call) {
+    struct patience patience = cache_patience(cache, call->effort);
+    status_t status = attempt(cache, channel, patience, call);
+    return clock_ms() >= patience.deadline_ms ? note_outcome(cache, &patience, status) : status;
+}
+
+bool cache_post(pc_cache *cache, const struct message *request) {
+    /* An idle channel may have outlived its daemon, and then a new one gets a try. */
+    for (bool fresh = false; !fresh;) {
+        struct channel *channel = take_idle(cache);
+        fresh = !channel;
+        if (fresh && channel_new(&cache->endpoint, &channel) != ST_OK)
+            return false;
+        bool sent = channel_post(channel, request);
+        bool alive = channel->fd >= 0;
+        cache_give_back(cache, channel);
+        if (alive)
+            return sent;
+    }
+    return false;
+}

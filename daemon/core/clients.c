@@ -1,0 +1,69 @@
+#include "clients.h"
+
+#include "export.h"
+#include "variant_tasks.h"
+
+void client_init(struct client *client, struct core *core, struct peer *peer) {
+    client->core = core;
+    client->peer = peer;
+    core->client_count++;
+    LIST_INSERT_HEAD(&core->clients, client, link);
+}
+
+void client_fini(struct client *client) {
+    client->core->client_count--;
+    LIST_REMOVE(client, link);
+    buffer_fini(&client->opened);
+    export_abandon(client->export);
+    variant_forget_rebuilder(client->core, client->peer);
+    lease_void_claimant(&client->claimant);
+}
+
+static bool has_open(const struct client *client, uint64_t seed) {
+    for (size_t at = 0; at < client->opened.size; at += sizeof seed)
+        if (load_le(client->opened.data + at, sizeof seed) == seed)
+            return true;
+    return false;
+}
+
+void client_note_open(struct client *client, const struct variant *variant) {
+    uint64_t seed = variant->identity.seed;
+    if (client->core->options.max_size && client->opened.size < MAX_DATASETS * sizeof seed &&
+        !has_open(client, seed))
+        buffer_append(&client->opened, &seed, sizeof seed);
+}
+
+bool clients_any_has_open(const struct variant *variant) {
+    const struct client *client;
+    LIST_FOREACH (client, &variant->core->clients, link)
+        if (has_open(client, variant->identity.seed))
+            return true;
+    return false;
+}
+
+static void add_to(json_t *process, const char *field, size_t more) {
+    json_t *number = json_object_get(process, field);
+    json_integer_set(number, json_integer_value(number) + (json_int_t)more);
+}
+
+json_t *clients_status(const struct core *core) {
+    json_t *list = json_array();
+    json_t *by_process = json_object();
+    const struct client *client;
+    LIST_FOREACH (client, &core->clients, link) {
+        const struct peer *peer = client->peer;
+        struct path name = path_format("%d %u", (int)peer->pid, peer->uid);
+        json_t *process = json_object_get(by_process, name.text);
+        if (!process) {
+            process = json_pack("{s:i, s:I, s:i, s:i}", "pid", (int)peer->pid, "uid", (json_int_t)peer->uid,
+                                "connections", 0, "leases", 0);
+            json_object_set(by_process, name.text, process);
+            if (json_array_append_new(list, process) != 0)
+                break;
+        }
+        add_to(process, "connections", 1);
+        add_to(process, "leases", client->claimant.count);
+    }
+    json_decref(by_process);
+    return list;
+}

@@ -1,0 +1,27 @@
+/* What the core remembers of each connection between its requests. */
+#pragma once
+
+#include <jansson.h>
+
+#include "lease.h"
+#include "peer.h"
+
+struct client {
+    LIST_ENTRY(client) link;
+    struct core *core;
+    struct peer *peer;
+    struct claimant claimant;
+    struct buffer opened;  /* the seeds of the variants that it has used */
+    struct export *export; /* its snapshot, if it has one */
+};
+
+/* `client` starts zeroed. */
+void client_init(struct client *client, struct core *core, struct peer *peer);
+void client_fini(struct client *client);
+
+/* Keeps the variant from being evicted while this connection lasts. */
+void client_note_open(struct client *client, const struct variant *variant);
+bool clients_any_has_open(const struct variant *variant);
+
+/* For the status: each client process, with its connections and leases. NULL without memory. */
+json_t *clients_status(const struct core *core);

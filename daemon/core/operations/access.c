@@ -1,0 +1,83 @@
+#include "access.h"
+
+#include "catalog.h"
+#include "log.h"
+#include "record.h"
+#include "space.h"
+
+status_t access_check_name(const struct request *request) {
+    struct slice name = request->message->name;
+    if (slice_starts_with(name, slice_of_text(FILE_DIGESTS_NAME)) &&
+        !slice_is(name, PATH(FILE_DIGESTS_NAME "%u", request->peer->uid)))
+        return fail(ST_DENIED, "names that start with " FILE_DIGESTS_NAME " are reserved");
+    return ST_OK;
+}
+
+static status_t create_variant(struct request *request, struct variant **variant) {
+    TRY(catalog_create(request->core, request->message, request->peer->uid, variant));
+    request->notice.size = 0;
+    catalog_describe_newcomer(*variant, &request->notice);
+    if (request->notice.size)
+        log_line(LOG_INFO, "%s", buffer_text(&request->notice));
+    return ST_OK;
+}
+
+/* A request that names a generation means the draft, which may have become the current one since. */
+static status_t hold(struct request *request, struct variant *variant) {
+    uint64_t wanted = request->message->generation;
+    struct generation *generation =
+        variant->draft && variant->draft->id == wanted ? variant->draft : variant->current;
+    if (wanted && generation->id != wanted)
+        return fail(ST_NO_DATASET, "its rebuild has been given up, replaced or flushed; start another");
+    if (request_must_wait_for_copy(request, generation)) {
+        request_retry_after_copy(request, variant);
+        return REQUEST_DEFERRED;
+    }
+    variant_touch(variant);
+    client_note_open(request->client, variant);
+    space_limit_open(request->core, generation);
+    request->generation = generation_retain(generation);
+    return ST_OK;
+}
+
+status_t access_to_read(struct request *request) {
+    struct variant *variant;
+    TRY(access_check_name(request));
+    TRY(catalog_find(request->core, request->message->name, request->message->fingerprint, &variant));
+    return hold(request, variant);
+}
+
+status_t access_to_store(struct request *request) {
+    const struct message *message = request->message;
+    struct variant *variant;
+    TRY(access_check_name(request));
+    status_t status = catalog_find(request->core, message->name, message->fingerprint, &variant);
+    if (status == ST_NO_DATASET && message->config.size && !message->generation)
+        status = create_variant(request, &variant);
+    TRY(status);
+    if (!variant_may_store(variant, request->peer->uid))
+        return fail(ST_DENIED,
+                    "it belongs to uid %u, who did not create it with shared=True; use a name of your own",
+                    variant->owner);
+    TRY(hold(request, variant));
+    size_t bytes = request->message->attachment.size;
+    return bytes ? space_admit(variant, bytes) : ST_OK;
+}
+
+status_t access_to_change(struct request *request) {
+    TRY(access_to_read(request));
+    return variant_check_change(request->generation->variant, request->peer->uid);
+}
+
+status_t access_check_keys(const struct request *request) {
+    const struct message *message = request->message;
+    if (message->sources.count && message->sources.count != message->keys.count)
+        return fail(ST_BAD_ARGUMENT, "%zu keys but %zu sources", message->keys.count, message->sources.count);
+    for (size_t i = 0; i < message->keys.count; i++) {
+        TRY(record_check_key(message->keys.items[i]));
+        size_t source_size = message_source(message, i).size;
+        if (source_size != 0 && source_size != DIGEST_SIZE)
+            return fail(ST_BAD_ARGUMENT, "a source has %d bytes, or none", DIGEST_SIZE);
+    }
+    return ST_OK;
+}

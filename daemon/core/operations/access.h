@@ -1,0 +1,15 @@
+/* From a request to the generation that it names, if its client may have it. */
+#pragma once
+
+#include "request.h"
+
+/* Refuses another user's remembered file digests. */
+MUST_CHECK status_t access_check_name(const struct request *request);
+
+/* Each sets request->generation to that of the variant which the request names. */
+MUST_CHECK status_t access_to_read(struct request *request);
+/* Creates the variant if the request has its config. */
+MUST_CHECK status_t access_to_store(struct request *request);
+MUST_CHECK status_t access_to_change(struct request *request);
+
+MUST_CHECK status_t access_check_keys(const struct request *request);

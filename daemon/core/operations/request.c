@@ -1,0 +1,141 @@
+#include "request.h"
+
+#include <stdlib.h>
+
+#include "catalog.h"
+#include "clock.h"
+#include "text.h"
+#include "variant_copy.h"
+
+static void drop_state(struct request *request) {
+    if (request->state && request->free_state)
+        request->free_state(request->state);
+    free(request->state);
+    request->state = NULL;
+    if (request->generation)
+        catalog_release(request->generation);
+    request->generation = NULL;
+}
+
+status_t request_reply(struct request *request, const struct message *reply) {
+    struct message message = *reply;
+    message.id = request->message->id;
+    message.attachment = buffer_slice(&request->reply.attachment);
+    message.notice = buffer_slice(&request->notice);
+    if (frame_encode(&request->reply.frame, &message) != ST_OK)
+        buffer_fini(&request->reply.frame);
+    request->peer->send(request->peer, &request->reply);
+    request->reply = (struct reply){0};
+    request->waits_until_ms = 0;
+    buffer_fini(&request->notice);
+    drop_state(request);
+    frame_fini(&request->frame);
+    return ST_OK;
+}
+
+status_t request_fail(struct request *request, status_t status) {
+    buffer_fini(&request->reply.attachment);
+    request->reply.hang_up |= status == ST_PROTOCOL;
+    /* A long message may have been cut inside a character. */
+    struct slice text = slice_of_text(failure_text());
+    while (!utf8_valid(text))
+        text.size--;
+    return request_reply(request, &(struct message){.status = (uint64_t)status, .error = text});
+}
+
+void *request_state(struct request *request, size_t size, void (*fini)(void *state)) {
+    request->free_state = fini;
+    return request->state = calloc(1, larger(size, 1));
+}
+
+static void conclude(struct request *request, status_t status) {
+    if (status != ST_OK && status != REQUEST_DEFERRED)
+        request_fail(request, status);
+}
+
+static bool changes_records(const struct request *request) {
+    uint64_t op = request->message->op;
+    return op != OP_GET && op != OP_KEYS && op != OP_OPEN && op != OP_VERIFY && op != OP_ACQUIRE &&
+           op != OP_SNAPSHOT;
+}
+
+bool request_must_wait_for_copy(const struct request *request, const struct generation *generation) {
+    return generation->variant->copying && (generation->damaged || changes_records(request));
+}
+
+static void resume(struct waiter *waiter) {
+    request_restart(CONTAINER_OF(waiter, struct request, waiter));
+}
+
+status_t request_wait(struct request *request, struct waiter waiter) {
+    request->waiter = waiter;
+    request->waiter.resume = resume;
+    waiters_add(request->core, &request->waiter);
+    return ST_OK;
+}
+
+uint64_t request_deadline(struct request *request, uint64_t ms) {
+    if (!request->waits_until_ms)
+        request->waits_until_ms = clock_ms() + ms;
+    return request->waits_until_ms;
+}
+
+status_t request_retry_after_copy(struct request *request, struct variant *variant) {
+    enum { LOOK_AGAIN_MS = 1000 };
+    if (!variant->current || !variant->current->damaged)
+        variant->copy_unwanted = true;
+    return request_wait(request, (struct waiter){.key_hash = variant->identity.seed,
+                                                 .deadline_ms = clock_ms() + LOOK_AGAIN_MS});
+}
+
+void request_restart(struct request *request) {
+    drop_state(request);
+    buffer_fini(&request->reply.attachment);
+    conclude(request, request->handler(request));
+}
+
+static void run_work(struct job *job) {
+    struct request *request = CONTAINER_OF(job, struct request, job);
+    failure_save(&request->result, request->work(request));
+}
+
+static void finish_work(struct job *job) {
+    struct request *request = CONTAINER_OF(job, struct request, job);
+    struct generation *generation = request->generation;
+    /* For a write, CORRUPT is about what the client sent. */
+    if (generation && !changes_records(request) && failure_restore(&request->result) == ST_CORRUPT)
+        variant_salvage(generation);
+    if (generation && (generation->retired || request_must_wait_for_copy(request, generation)))
+        request_restart(request);
+    else
+        conclude(request, request->then(request, failure_restore(&request->result)));
+    waiters_resume(request->core);
+}
+
+status_t request_offload(struct request *request, status_t (*work)(struct request *request),
+                         status_t (*then)(struct request *request, status_t status)) {
+    request->work = work;
+    request->then = then;
+    request->job = (struct job){.run = run_work, .done = finish_work};
+    core_submit(request->core, LANE_READ, &request->job);
+    return ST_OK;
+}
+
+status_t request_offload_unless(bool quick, struct request *request,
+                                status_t (*work)(struct request *request),
+                                status_t (*then)(struct request *request, status_t status)) {
+    return quick ? then(request, work(request)) : request_offload(request, work, then);
+}
+
+static void pass_barrier(struct change *change, status_t status) {
+    (void)status;
+    struct request *request = CONTAINER_OF(change, struct request, barrier);
+    conclude(request, request->after_writes(request));
+}
+
+status_t request_after_writes(struct request *request, status_t (*then)(struct request *request)) {
+    request->after_writes = then;
+    request->barrier = (struct change){.done = pass_barrier};
+    writer_submit(request->core->writer, &request->barrier);
+    return ST_OK;
+}

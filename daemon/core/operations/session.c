@@ -1,0 +1,84 @@
+#include "session.h"
+
+#include <stdlib.h>
+
+#include "handlers.h"
+
+struct session {
+    struct client client;
+    struct request request;
+    bool greeted;
+};
+
+struct session *session_new(struct core *core, struct peer *peer) {
+    struct session *session = calloc(1, sizeof *session);
+    if (!session)
+        return NULL;
+    client_init(&session->client, core, peer);
+    session->request.core = core;
+    session->request.peer = peer;
+    session->request.client = &session->client;
+    session->request.message = &session->request.frame.message;
+    return session;
+}
+
+static status_t refuse_unknown(struct request *request) {
+    return fail(ST_UNSUPPORTED,
+                "this daemon, version " PHONOCACHE_VERSION ", has no operation %ju; upgrade it",
+                (uintmax_t)request->message->op);
+}
+
+static request_handler *handler_for(uint64_t operation) {
+    switch (operation) {
+#define X(constant, code, name) \
+    case OP_##constant: \
+        return handle_##name;
+        OPERATIONS(X)
+#undef X
+    default:
+        return refuse_unknown;
+    }
+}
+
+static status_t admit(struct session *session) {
+    struct request *request = &session->request;
+    TRY(frame_decode(&request->frame));
+    if (session->greeted)
+        return ST_OK;
+    if (request->core->options.private && request->peer->uid != request->core->uid)
+        return fail(ST_DENIED, "this daemon is private to uid %u; use a directory of your own",
+                    request->core->uid);
+    if (request->message->op != OP_HELLO || request->message->version == 0)
+        return fail(ST_PROTOCOL, "the first request must be HELLO, with a version");
+    session->greeted = true;
+    return ST_OK;
+}
+
+bool session_handle(struct session *session, struct frame *frame) {
+    struct request *request = &session->request;
+    request->frame = *frame;
+    *frame = (struct frame){0};
+    status_t status = admit(session);
+    if (status != ST_OK) {
+        session_refuse(session, status);
+        return true;
+    }
+    bool answered = request->message->op != OP_REPORT;
+    request->handler = handler_for(request->message->op);
+    request_restart(request);
+    waiters_resume(request->core);
+    return answered;
+}
+
+void session_refuse(struct session *session, status_t status) {
+    session->request.reply.hang_up = true;
+    request_fail(&session->request, status);
+}
+
+void session_free(struct session *session) {
+    if (!session)
+        return;
+    client_fini(&session->client);
+    waiters_resume(session->client.core);
+    free(session);
+}

@@ -1,0 +1,18 @@
+/* The first look at an environment, when the daemon starts. */
+#include "environment_private.h"
+#include "snapshot.h"
+
+static status_t take_totals(struct snapshot *snapshot, void *totals) {
+    *(struct totals *)totals = snapshot->totals;
+    return ST_OK;
+}
+
+status_t environment_examine(struct environment *environment, struct totals *totals) {
+    struct stamp known = {0};
+    stamp_read(environment->directory, &known);
+    *totals = (struct totals){.records = known.records};
+    TRY(snapshot_run(environment, take_totals, totals));
+    return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "
+                                                   "written when the daemon crashed")
+                                : ST_OK;
+}
