@@ -100,7 +100,7 @@ static void publish_chunk(struct job *job) {
         return;
     }
     generation->filling = false;
-    /* Room for copies runs out in the middle of a fill, and the next one makes more. */
+    /* Room for keys or copies runs out in the middle of a fill, and the next one makes more. */
     if (generation->hints && !generation->fill_due_ms && !fill->was_outgrown &&
         hints_outgrown(generation->hints, &generation->totals))
         generation->fill_due_ms = clock_ms();

@@ -25,6 +25,7 @@ struct hints {
     struct hint_table *table;
     size_t copies_used; /* A retracted copy stays, so that no reader sees another take its place. */
     bool copies_full;
+    bool crowded; /* a key has found no slot */
     /* The last transaction that changed any key of each bucket. */
     uint64_t retracted[RETRACTION_BUCKETS];
 };
@@ -63,7 +64,9 @@ bool hints_have_copies(const struct hints *hints) {
 }
 
 bool hints_outgrown(const struct hints *hints, const struct totals *totals) {
-    return totals->records > hints->table->slot_count * 2 / 3 || hints->copies_full;
+    uint64_t slots = hints->table->slot_count;
+    /* A new table is half full, so it helps only a crowded one that is fuller. */
+    return totals->records > (hints->crowded ? slots / 2 : slots * 2 / 3) || hints->copies_full;
 }
 
 static size_t room_for_copies(const struct hints *hints, const struct totals *totals) {
@@ -99,7 +102,7 @@ status_t hints_resize(struct hints *hints, const struct totals *totals) {
     hints->table = table;
     hints->table_fd = fd;
     hints->copies_used = 0;
-    hints->copies_full = false;
+    hints->copies_full = hints->crowded = false;
     for (size_t i = 0; i < RETRACTION_BUCKETS; i++)
         hints->retracted[i] = totals->transaction;
     return ST_OK;
@@ -177,6 +180,7 @@ void hints_publish(struct hints *hints, uint64_t key_hash, struct hint hint, str
     if (transaction < hints->retracted[key_hash % RETRACTION_BUCKETS])
         return;
     struct hint_slot *slot = slot_for(hints->table, key_hash);
+    hints->crowded |= !slot;
     if (!slot || (slot->checksum == hint.checksum && slot->offset & HINT_IN_TABLE))
         return;
     if (record.size)

@@ -141,17 +141,16 @@ def test_threads_share_a_handle(cache):
         assert all(pool.map(write_and_read, range(400)))
 
 
-def test_direct_reads_go_on_when_the_table_is_outgrown(cache):
-    dataset = cache.dataset("d")
-    for start in range(0, 30_000, 3000):
-        keys = [str(i) for i in range(start, start + 3000)]
-        dataset.put_many((key, key) for key in keys)
-        assert dataset.get_many(keys) == keys
-    keys = list(dataset)
-
+# A table made for 24,000 of these keys has slots for 30,000, but three of them find none near their place.
+@pytest.mark.parametrize("sizes", [range(3000, 30_001, 3000), [24_000, 30_000]])
+def test_direct_reads_go_on_when_the_table_is_outgrown(cache, sizes):
     def socket_hits_of_an_epoch():
         before = cache.status()["datasets"][0]["socket_hits"]
         assert dataset.get_many(keys) == keys
         return cache.status()["datasets"][0]["socket_hits"] - before
 
-    wait_until(lambda: socket_hits_of_an_epoch() == 0)
+    dataset = cache.dataset("d")
+    for size in sizes:
+        keys = [str(i) for i in range(size)]
+        dataset.put_many((key, key) for key in keys[len(dataset) :])
+        wait_until(lambda: socket_hits_of_an_epoch() == 0)
