@@ -94,7 +94,10 @@ static status_t run(const struct options *options) {
 
 int main(int argc, char **argv) {
     struct options options;
-    options_parse(&options, argc, argv);
+    if (options_parse(&options, argc, argv) != ST_OK) {
+        fprintf(stderr, "phonocached: %s\nSee phonocached --help.\n", failure_text());
+        return 2;
+    }
     prepare_process();
     status_t status = run(&options);
     if (status == ST_OK)

@@ -1,10 +1,10 @@
 #include "options.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "bounds.h"
+#include "command_line.h"
 #include "text.h"
 
 static const char help[] =
@@ -24,12 +24,11 @@ static const char help[] =
     "\n"
     "Example: phonocached --dir /scratch/cache --idle-exit 600\n";
 
-static _Noreturn void usage_error(const char *problem, const char *value) {
-    fprintf(stderr, "phonocached: %s%s; see phonocached --help\n", problem, value ? QUOTE_TEXT(value) : "");
-    exit(2);
+static status_t unfit(const char *problem) {
+    return fail(ST_BAD_ARGUMENT, "%s %s", problem, QUOTE_TEXT(optarg));
 }
 
-static void apply(struct options *options, int code, const char *word) {
+static status_t apply(struct options *options, int code) {
     double seconds;
     switch (code) {
     case 'd':
@@ -41,15 +40,15 @@ static void apply(struct options *options, int code, const char *word) {
     case 'v':
         if (!text_parse_size(optarg, &options->max_value_size) || !options->max_value_size ||
             options->max_value_size > CEILING_VALUE_SIZE)
-            usage_error("--max-value takes a size up to 2G, not ", optarg);
+            return unfit("--max-value takes a size up to 2G, not");
         break;
     case 'm':
         if (!text_parse_size(optarg, &options->max_size))
-            usage_error("--max-size takes a size such as 200G, not ", optarg);
+            return unfit("--max-size takes a size such as 200G, not");
         break;
     case 'i':
         if (!text_parse_number(optarg, &seconds) || seconds > 1e9)
-            usage_error("--idle-exit takes a number of seconds, not ", optarg);
+            return unfit("--idle-exit takes a number of seconds, not");
         options->idle_exit_ms = (uint64_t)(seconds * 1000);
         break;
     case 'D':
@@ -61,14 +60,13 @@ static void apply(struct options *options, int code, const char *word) {
     case 'V':
         puts("phonocached " PHONOCACHE_VERSION);
         exit(0);
-    case ':':
-        usage_error("a value has to follow ", word);
     default:
-        usage_error("there is no option ", word);
+        return unfit("unexpected argument");
     }
+    return ST_OK;
 }
 
-void options_parse(struct options *options, int argc, char **argv) {
+status_t options_parse(struct options *options, int argc, char **argv) {
     static const struct option known[] = {
         {"dir", required_argument, NULL, 'd'},
         {"socket", required_argument, NULL, 's'},
@@ -81,10 +79,13 @@ void options_parse(struct options *options, int argc, char **argv) {
         {0},
     };
     *options = (struct options){.max_value_size = DEFAULT_MAX_VALUE_SIZE};
-    for (int code; (code = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
-        apply(options, code, argv[optind - 1]);
-    if (optind < argc)
-        usage_error("unexpected argument ", argv[optind]);
-    if (!options->directory)
-        usage_error("--dir is required", NULL);
+    for (int code;;) {
+        TRY(command_line_next(argc, argv, "h", known, &code));
+        if (code == COMMAND_LINE_END)
+            break;
+        TRY(apply(options, code));
+    }
+    if (optind < argc || !options->directory)
+        return fail(ST_BAD_ARGUMENT, "usage: phonocached --dir DIR [OPTION...]");
+    return ST_OK;
 }

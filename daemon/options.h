@@ -12,5 +12,5 @@ struct options {
     bool detach;
 };
 
-/* Exits after --help, --version or a mistake. */
-void options_parse(struct options *options, int argc, char **argv);
+/* Exits after --help or --version. */
+MUST_CHECK status_t options_parse(struct options *options, int argc, char **argv);

@@ -3,6 +3,8 @@
 
 /* The socket's name inside a data directory. */
 #define DIRECTORY_SOCKET "phonocache.sock"
+/* The file that makes a directory one. */
+#define DIRECTORY_FORMAT_FILE "phonocache.format"
 
 /* How a daemon says that it lost the race for a directory. The client that started it then waits for the
  * winner. */

@@ -1,8 +1,8 @@
 #include "arguments.h"
 
-#include <getopt.h>
 #include <stdio.h>
 
+#include "command_line.h"
 #include "text.h"
 
 const struct command *const commands[] = {
@@ -22,7 +22,7 @@ const struct option_spec global_options[] = {
 
 struct getopt_tables {
     struct option long_options[MAX_OPTIONS + 1];
-    char letters[2 * MAX_OPTIONS + 3];
+    char letters[2 * MAX_OPTIONS + 1];
 };
 
 enum { FIRST_OPTION_CODE = 256 };
@@ -38,18 +38,6 @@ static void add_options(struct invocation *invocation, struct getopt_tables *tab
             sprintf(tables->letters + strlen(tables->letters), "%c%s", specs->letter,
                     specs->value ? ":" : "");
     }
-}
-
-static status_t no_such_option(const struct invocation *invocation, const char *word) {
-    const char *name = word + strspn(word, "-");
-    struct suggestion suggestion = {.typed = slice_of(name, strcspn(name, "="))};
-    for (size_t i = 0; i < invocation->option_count; i++)
-        suggestion_offer(&suggestion, invocation->options[i]->name);
-    if (suggestion.best && !slice_is(suggestion.typed, suggestion.best))
-        return fail(ST_BAD_ARGUMENT, "there is no option %s; did you mean --%s?", QUOTE_TEXT(word),
-                    suggestion.best);
-    return fail(ST_BAD_ARGUMENT, "there is no option %s; put -- before an argument that starts with a dash",
-                QUOTE_TEXT(word));
 }
 
 static status_t no_such_command(const char *word) {
@@ -74,17 +62,14 @@ static status_t scan(struct invocation *invocation, const struct command *comman
     struct given_option *given = room->options;
     *given = (struct given_option){0};
     *invocation = (struct invocation){.command = command, .arguments = arguments, .given = given};
-    struct getopt_tables tables = {.letters = "-:"};
+    struct getopt_tables tables = {0};
     add_options(invocation, &tables, global_options);
     add_options(invocation, &tables, command ? command->options : NULL);
     optind = 0;
-    for (int code, at = 1; (code = getopt_long(argc, argv, tables.letters, tables.long_options, NULL)) != -1;
-         at = optind) {
-        if (code == ':')
-            return fail(ST_BAD_ARGUMENT, "a value has to follow %s", QUOTE_TEXT(argv[at]));
-        if (code == '?')
-            return no_such_option(invocation, argv[at]);
-        if (code == 1)
+    for (int code = 0, at = 1; code != COMMAND_LINE_END; at = optind) {
+        TRY(command_line_next(argc, argv, tables.letters, tables.long_options, &code));
+        invocation->has_dashes = code == COMMAND_LINE_END && at < argc;
+        if (code == COMMAND_LINE_ARGUMENT)
             arguments[invocation->argument_count++] = optarg;
         for (size_t i = 0; i < invocation->option_count; i++) {
             if (code != FIRST_OPTION_CODE + (int)i && code != invocation->options[i]->letter)
@@ -96,7 +81,7 @@ static status_t scan(struct invocation *invocation, const struct command *comman
             }
         }
     }
-    if (strcmp(argv[optind - 1], "--") == 0 && invocation->argument_count)
+    if (invocation->has_dashes && invocation->argument_count)
         invocation->before_dashes = invocation->argument_count - 1;
     while (optind < argc)
         arguments[invocation->argument_count++] = argv[optind++];
@@ -107,29 +92,19 @@ static bool names(const struct invocation *invocation, const struct command *com
     return invocation->argument_count && strcmp(invocation->arguments[0], command->name) == 0;
 }
 
-static status_t check_count(struct invocation *invocation) {
-    const struct command *command = invocation->command;
-    invocation->arguments++;
-    invocation->argument_count--;
-    bool fits = invocation->argument_count >= command->min_arguments &&
-                invocation->argument_count <= command->max_arguments;
-    if (fits || option_given(invocation, "help") || option_given(invocation, "version"))
-        return ST_OK;
-    return fail(ST_BAD_ARGUMENT, "usage: phonocache %s %s", command->name, command->usage);
-}
-
-status_t arguments_parse(struct invocation *invocation, int argc, char **argv,
-                         const struct argument_room *room) {
+status_t arguments_read(struct invocation *invocation, int argc, char **argv,
+                        const struct argument_room *room) {
     /* Which word is the command depends on which options take values, so each command gets a try. */
     for (size_t i = 0; commands[i]; i++) {
         status_t status = scan(invocation, commands[i], argc, argv, room);
-        if (names(invocation, commands[i]))
-            return status == ST_OK ? check_count(invocation) : status;
+        if (names(invocation, commands[i])) {
+            invocation->arguments++;
+            invocation->argument_count--;
+            return status;
+        }
     }
     status_t status = scan(invocation, NULL, argc, argv, room);
-    if (invocation->argument_count)
-        return no_such_command(room->words[0]);
-    return status;
+    return invocation->argument_count ? no_such_command(room->words[0]) : status;
 }
 
 static void print_options(const struct option_spec *specs) {

@@ -14,7 +14,7 @@ struct argument_room {
 };
 
 /* The invocation points into `room`. Its command is NULL if none was named. */
-MUST_CHECK status_t arguments_parse(struct invocation *invocation, int argc, char **argv,
-                                    const struct argument_room *room);
+MUST_CHECK status_t arguments_read(struct invocation *invocation, int argc, char **argv,
+                                   const struct argument_room *room);
 /* For all commands if `command` is NULL. */
 void arguments_print_help(const struct command *command);

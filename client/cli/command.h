@@ -24,6 +24,7 @@ struct invocation {
     const struct command *command;
     char **arguments;
     size_t argument_count;
+    bool has_dashes;
     size_t before_dashes;       /* how many of them stood before a `--`; 0 without one */
     struct given_option *given; /* in order, repeats included; ends with a zeroed entry */
     const struct option_spec *options[MAX_OPTIONS];

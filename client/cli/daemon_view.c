@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "identity.h"
 #include "text.h"
 
 status_t view_status(pc_cache *cache, json_t **status) {
@@ -71,4 +72,14 @@ status_t view_point_children(const pc_cache *cache) {
     bool set = setenv("PHONOCACHE_SOCKET", pc_cache_socket(cache), 1) == 0 &&
                (directory ? setenv("PHONOCACHE_DIR", directory, 1) : unsetenv("PHONOCACHE_DIR")) == 0;
     return set ? ST_OK : fail_memory();
+}
+
+struct path view_short_address(const json_t *datasets, size_t index) {
+    const json_t *entry = json_array_get(datasets, index);
+    const char *name = field_text(entry, "name");
+    /* They are sorted by name. */
+    bool has_twin = strcmp(name, field_text(json_array_get(datasets, index - 1), "name")) == 0 ||
+                    strcmp(name, field_text(json_array_get(datasets, index + 1), "name")) == 0;
+    return has_twin ? path_format("%s@%.*s", name, SHORT_FINGERPRINT_LENGTH, field_text(entry, "fingerprint"))
+                    : path_format("%s", name);
 }

@@ -45,3 +45,7 @@ static inline uint64_t field_number(const json_t *object, const char *key) {
 static inline struct path view_address(const json_t *entry) {
     return path_format("%s@%s", field_text(entry, "name"), field_text(entry, "fingerprint"));
 }
+
+/* What the other commands accept for that one of the datasets: its name, and "@3fa2..." if others share it.
+ */
+struct path view_short_address(const json_t *datasets, size_t index);

@@ -4,6 +4,7 @@
 
 #include "arguments.h"
 #include "build/exec_worker.h"
+#include "completion.h"
 #include "console.h"
 
 static void say(void *unused, const char *message) {
@@ -12,20 +13,28 @@ static void say(void *unused, const char *message) {
 }
 
 static status_t run_command(struct invocation *invocation) {
+    const struct command *command = invocation->command;
+    if (invocation->argument_count < command->min_arguments ||
+        invocation->argument_count > command->max_arguments)
+        return fail(ST_BAD_ARGUMENT, "usage: phonocache %s %s", command->name, command->usage);
     pc_options options = {.size = sizeof options,
                           .log = say,
                           .socket_path = option_value(invocation, "socket"),
                           .directory = option_value(invocation, "dir")};
     TRY(option_number(invocation, "timeout", 0.001, 1e6, &options.timeout));
     TRY(pc_cache_new(&options, &invocation->cache));
-    status_t status = invocation->command->run(invocation);
+    status_t status = command->run(invocation);
     pc_cache_free(invocation->cache);
     return status;
 }
 
 static status_t run(int argc, char **argv, const struct argument_room *room) {
+    if (argc > 2 && strcmp(argv[1], COMPLETION_FLAG) == 0) {
+        completion_print(argc - 1, argv + 1, room);
+        return ST_OK;
+    }
     struct invocation invocation;
-    TRY(arguments_parse(&invocation, argc, argv, room));
+    TRY(arguments_read(&invocation, argc, argv, room));
     if (option_given(&invocation, "version"))
         printf("phonocache %s\n", pc_version());
     else if (option_given(&invocation, "help"))

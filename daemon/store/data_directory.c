@@ -32,7 +32,7 @@ static status_t check_format(const struct data_directory *directory) {
     char ours[64];
     snprintf(ours, sizeof ours, "phonocache format %d, lmdb %d.%d\n", DIRECTORY_FORMAT, MDB_VERSION_MAJOR,
              MDB_VERSION_MINOR);
-    struct path path = path_format("%s/phonocache.format", directory->root.text);
+    struct path path = path_format("%s/" DIRECTORY_FORMAT_FILE, directory->root.text);
     /* The line stands twice, so that a flipped digit cannot pass for another format. */
     struct path twice = path_format("%s%s", ours, ours);
     struct buffer found = {0};

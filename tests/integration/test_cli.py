@@ -3,6 +3,7 @@
 import io
 import json
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -119,6 +120,28 @@ def test_status_for_programs_and_people(daemon, cache):
 )
 def test_mistakes_in_usage_exit_2(daemon, words):
     assert daemon.cli(*words, status=2).stderr.startswith("phonocache: ")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["phonocache", "status", "--prom"], "did you mean --prometheus?"),
+        (["phonocache", "ls", "--time=3"], "did you mean --timeout?"),
+        (["phonocache", "ls", "-json"], "did you mean --json?"),
+        (["phonocache", "ls", "--json=1"], "--json takes no value"),
+        (["phonocached", "--idle", "1"], "did you mean --idle-exit?"),
+    ],
+)
+def test_an_option_is_taken_only_by_its_whole_name(words, message):
+    assert message in run(*words, status=2).stderr
+
+
+def test_every_patch_that_run_accepts_has_its_module(daemon):
+    refusal = daemon.cli("run", "--patch", "none", "--", "true", status=2).stderr
+    script = "import sitecustomize; print(*sitecustomize.MODULES)"
+    *names, last = daemon.cli("run", "--patch", "coqui", "--", sys.executable, "-c", script).stdout.split()
+    assert f"takes {', '.join(names)} or {last}, not" in refusal
+    daemon.cli("run", *(f"--patch={name}" for name in [*names, last]), "--", "true")
 
 
 def test_no_daemon_exits_3_and_names_the_socket(scratch):

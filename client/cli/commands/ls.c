@@ -2,13 +2,7 @@
 
 #include "canonical.h"
 #include "daemon_view.h"
-#include "identity.h"
 #include "text.h"
-
-static bool same_name(const json_t *datasets, size_t first, size_t second) {
-    return strcmp(field_text(json_array_get(datasets, first), "name"),
-                  field_text(json_array_get(datasets, second), "name")) == 0;
-}
 
 /* Streams, as there may be millions. */
 struct listing {
@@ -36,17 +30,12 @@ static status_t end_list(const struct listing *listing) {
     return ST_OK;
 }
 
-/* Each item is a name that the other commands accept. */
 static status_t list_datasets(pc_cache *cache, struct listing *listing) {
     json_t *status;
     TRY(view_status(cache, &status));
     const json_t *datasets = json_object_get(status, "datasets");
-    for (size_t i = 0; i < json_array_size(datasets); i++) {
-        const json_t *dataset = json_array_get(datasets, i);
-        bool has_twin = same_name(datasets, i, i - 1) || same_name(datasets, i, i + 1);
-        size_t size = strlen(field_text(dataset, "name")) + (has_twin ? 1 + SHORT_FINGERPRINT_LENGTH : 0);
-        list_item(listing, slice_of(view_address(dataset).text, size));
-    }
+    for (size_t i = 0; i < json_array_size(datasets); i++)
+        list_item(listing, slice_of_text(view_short_address(datasets, i).text));
     json_decref(status);
     return end_list(listing);
 }
