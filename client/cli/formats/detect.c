@@ -4,10 +4,10 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "held_array.h"
 #include "lines.h"
 #include "pack.h"
 #include "readers.h"
+#include "stream.h"
 #include "text.h"
 
 enum { FOLDER, PLAIN_FOLDER, PACK, ARK, SCP, TEXT_INT, ESPNET, INDEX, LABELS, SAFETENSORS };

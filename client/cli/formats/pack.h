@@ -3,8 +3,9 @@
 
 #include <jansson.h>
 
-#include "held_array.h"
 #include "output.h"
+#include "phonocache.h"
+#include "stream.h"
 
 #define PACK_MAGIC "PHCPACK"
 
