@@ -107,6 +107,16 @@ static status_t read_lines(struct symbols *symbols, char *text) {
     return ST_OK;
 }
 
+/* Read as lines, a fence would take the first ID and shift all others. */
+static bool is_fenced(const char *first, const char *text) {
+    return strncmp(first, "```", 3) == 0 || strstr(text, "\n```");
+}
+
+/* The quote is not alone on its line, as it would be in a table that starts with a bracket and a quote. */
+static bool is_python(const char *inside) {
+    return inside[0] == '\'' && memchr(inside + 1, '\'', strcspn(inside + 1, "\r\n"));
+}
+
 static status_t read_table(struct symbols *symbols, struct buffer *file) {
     buffer_consume(file, file->size - utf8_skip_mark(buffer_slice(file)).size);
     if (file->size == 0)
@@ -115,7 +125,12 @@ static status_t read_table(struct symbols *symbols, struct buffer *file) {
     if (strlen(text) != file->size || !utf8_valid(buffer_slice(file)))
         return fail(ST_BAD_VALUE, "it is not UTF-8 text; save it as UTF-8");
     const char *first = text + strspn(text, " \t\r\n");
-    if ((*first != '[' && *first != '{') || first[1 + strspn(first + 1, " \t\r\n")] != '"')
+    if (is_fenced(first, text))
+        return fail(ST_BAD_VALUE, "it has a Markdown fence (```); keep only what stands between the fences");
+    const char *inside = *first == '[' || *first == '{' ? first + 1 + strspn(first + 1, " \t\r\n") : "";
+    if (is_python(inside))
+        return fail(ST_BAD_VALUE, "it is Python, not JSON; write it with json.dump()");
+    if (*inside != '"')
         return read_lines(symbols, (char *)file->data);
     json_error_t error;
     json_t *json = json_loads(text, 0, &error);

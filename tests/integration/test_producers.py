@@ -177,7 +177,15 @@ def test_symbol_tables_and_what_they_lack(corpus, table):
 
 
 @pytest.mark.parametrize(
-    ("table", "said"), [("a\n\nb\n", "line 2 is empty"), ("a 1\nb\n", "line 2"), ('{"a": -1}', '"a"')]
+    ("table", "said"),
+    [
+        ("a\n\nb\n", "line 2 is empty"),
+        ("a 1\nb\n", "line 2"),
+        ('{"a": -1}', '"a"'),
+        ('```json\n["a"]\n```\n', "Markdown"),
+        ("```\na\nb\n```\n", "Markdown"),
+        ("['a', 'b']", "Python"),
+    ],
 )
 def test_an_unclear_symbol_table_is_refused(scratch, table, said):
     (scratch / "symbols").write_text(table)
