@@ -71,6 +71,15 @@ def test_coquis_names_are_decoded(load):
     }
 
 
+@pytest.mark.parametrize("kind", ["pitch", "energy"])
+def test_coquis_statistics_are_left_out_and_are_no_fault(load, scratch, kind):
+    statistics = samples.npy(np.array({"mean": Bomb(scratch / "ran")}), allow_pickle=True)
+    files = {f"c/a_{kind}.npy": samples.npy([1.0]), f"c/{kind}_stats.npy": statistics}
+    assert list(load("c", files=files)) == ["a"]
+    assert (f"{kind}_stats.npy: left out" in load.said, (scratch / "ran").exists()) == (True, False)
+    assert list(load("n", files={f"n/{kind}_stats.npy": samples.npy([1.0])})) == [f"{kind}_stats"]
+
+
 def test_each_bad_file_is_named_with_its_cause_and_the_rest_is_stored(load, daemon, scratch):
     good = samples.npy(np.arange(102))
     causes = {

@@ -94,9 +94,13 @@ static status_t read_file(struct reading *reading, const FTSENT *entry) {
                                                           : "it is no regular file");
     else if (python_loader_takes(entry->fts_name))
         return python_loader_read(&reading->python, sink, entry->fts_path, key);
-    else if ((read = npy_read(&reading->held, entry->fts_path)) != ST_OK && is_statistics(entry))
-        failure_set("%s. These are Coqui's statistics, which are computed again from the values",
-                    failure_text());
+    else
+        read = npy_read(&reading->held, entry->fts_path);
+    /* Every pitch or energy cache of Coqui's has this pickle beside its records. */
+    if (read == ST_BAD_VALUE && is_statistics(entry) && reading->decodes && entry->fts_level) {
+        sink->remark(sink, entry->fts_path, "left out: Coqui computes its statistics again from the values");
+        return ST_OK;
+    }
     return sink_settle(sink, entry->fts_path, key, read, &reading->held.array);
 }
 
