@@ -10,7 +10,7 @@ import safetensors.numpy
 
 import phonocache
 from support import samples, wire
-from support.programs import ROOT, flip_bit, wait_until
+from support.programs import PROGRAMS, ROOT, flip_bit, wait_until
 
 KALDI = ROOT / "build/kaldi/bin"
 ARRAYS = {
@@ -107,6 +107,16 @@ def test_a_folder_with_files_in_it_is_left_alone(daemon, cache, out):
     cache.dataset("d")["k"] = 1
     (out / "mine").touch()
     assert "no empty folder" in daemon.cli("export", "d", out, status=1).stderr
+
+
+def test_an_export_that_is_ended_leaves_no_hidden_folder(daemon, cache, out):
+    cache.dataset("d").put_many((str(i), 1) for i in range(5000))
+    words = [PROGRAMS / "phonocache", "--socket", daemon.socket, "export", "d", out / "f"]
+    with subprocess.Popen(words) as process:
+        while process.poll() is None and not any(out.iterdir()):
+            pass
+        process.terminate()
+    assert [path.name for path in out.iterdir()] in ([], ["f"])
 
 
 def test_a_bad_record_is_not_left_out_in_silence(daemon, cache, out):

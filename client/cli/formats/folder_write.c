@@ -28,6 +28,7 @@ static status_t write_file(const struct writing *writing, const char *name, stru
 
 static status_t write_record(void *context, struct slice key, const pc_array *array) {
     struct writing *writing = context;
+    TRY(output_check_signals());
     writing->name.size = writing->header.size = 0;
     bool plain = file_name_for_key(&writing->name, key);
     buffer_append_text(&writing->name, ".npy");
@@ -68,19 +69,13 @@ static size_t sweep(const char *path, bool removing) {
     return count;
 }
 
-status_t folder_write(struct arrays *arrays, const char *path) {
-    struct path target;
-    if (!realpath(path, target.text))
-        TRY(path_absolute(path, &target));
-    if (sweep(target.text, false))
-        return fail(ST_IO, "%s exists and is no empty folder; choose a new name, or remove it",
-                    QUOTE_TEXT(path));
-    struct path temporary = output_template(target.text);
+static status_t write_beside(struct arrays *arrays, const char *target, const char *path) {
+    struct path temporary = output_template(target);
     if (!mkdtemp(temporary.text))
         return fail_errno("cannot write %s", QUOTE_TEXT(path));
     struct writing writing = {.directory = open(temporary.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     status_t status = fill(&writing, arrays, path);
-    if (status == ST_OK && rename(temporary.text, target.text) != 0)
+    if (status == ST_OK && rename(temporary.text, target) != 0)
         status = fail_errno("cannot write %s", QUOTE_TEXT(path));
     if (status != ST_OK) {
         sweep(temporary.text, true);
@@ -91,5 +86,18 @@ status_t folder_write(struct arrays *arrays, const char *path) {
     buffer_fini(&writing.name);
     buffer_fini(&writing.header);
     buffer_fini(&writing.keys);
+    return status;
+}
+
+status_t folder_write(struct arrays *arrays, const char *path) {
+    struct path target;
+    if (!realpath(path, target.text))
+        TRY(path_absolute(path, &target));
+    if (sweep(target.text, false))
+        return fail(ST_IO, "%s exists and is no empty folder; choose a new name, or remove it",
+                    QUOTE_TEXT(path));
+    output_hold_signals(true);
+    status_t status = write_beside(arrays, target.text, path);
+    output_hold_signals(false);
     return status;
 }

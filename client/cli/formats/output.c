@@ -8,6 +8,32 @@
 
 #include "text.h"
 
+static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+/* As SIGHUP is under nohup. */
+static bool is_ignored(int number) {
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+void output_hold_signals(bool held) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
+        if (!is_ignored(ending_signals[i]))
+            sigaddset(&signals, ending_signals[i]);
+    pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
+status_t output_check_signals(void) {
+    sigset_t waiting;
+    sigpending(&waiting);
+    for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
+        if (sigismember(&waiting, ending_signals[i]))
+            return fail(ST_INTERRUPTED, "interrupted");
+    return ST_OK;
+}
+
 /* An ark and its scp are written together. */
 static const char *volatile unfinished[2];
 
@@ -21,9 +47,9 @@ static void remove_unfinished(int number) {
 
 static void replace_unfinished(const char *old, const char *path) {
     unfinished[unfinished[0] == old ? 0 : 1] = path;
-    for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, 0}; path && *number; number++)
-        if (signal(*number, remove_unfinished) == SIG_IGN)
-            signal(*number, SIG_IGN);
+    for (size_t i = 0; path && i < COUNT_OF(ending_signals); i++)
+        if (!is_ignored(ending_signals[i]))
+            signal(ending_signals[i], remove_unfinished);
 }
 
 struct path output_template(const char *path) {

@@ -18,6 +18,11 @@ MUST_CHECK status_t output_write(struct output *output, struct slice bytes);
 /* Puts the file in its place if `status` is ST_OK, and else removes it. Gives the first failure. */
 MUST_CHECK status_t output_end(struct output *output, status_t status);
 
+/* For a writer with more to remove than a signal handler can: Ctrl-C and its kin wait until they are let go,
+ * and the check fails while one does. */
+void output_hold_signals(bool held);
+MUST_CHECK status_t output_check_signals(void);
+
 /* A hidden name beside `path`, as a template for mkstemp() or mkdtemp(). */
 struct path output_template(const char *path);
 /* What a new file or directory gets of these permissions. */
