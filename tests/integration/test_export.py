@@ -119,6 +119,12 @@ def test_an_export_that_is_ended_leaves_no_hidden_folder(daemon, cache, out):
     assert [path.name for path in out.iterdir()] in ([], ["f"])
 
 
+@pytest.mark.parametrize("name", ["pt", "npz"])
+def test_a_format_that_cannot_be_written_is_not_replaced_by_another(daemon, cache, out, name):
+    cache.dataset("d")["k"] = 1
+    assert "--format takes" in daemon.cli("export", "d", out / "x", "--format", name, status=2).stderr
+
+
 def test_a_bad_record_is_not_left_out_in_silence(daemon, cache, out):
     cache.dataset("d").put_many({"a": 1, "b": b"some payload"})
     flip_bit(daemon.data_file(), b"some payload")

@@ -36,9 +36,8 @@ static bool can_write(const struct format *format) {
     return format->write || format_is_pack(format);
 }
 
-/* A format also goes by its suffixes. */
 static status_t by_name(const char *name, bool writing, const struct format **format) {
-    *format = by_suffix(PATH(".%s", name));
+    *format = NULL;
     struct buffer known = {0};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (strcmp(formats[i].name, name) == 0)
