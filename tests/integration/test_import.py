@@ -346,3 +346,9 @@ def test_numpys_and_safetensors_files(load, data):
         key: (str(tensor.dtype).removeprefix("torch."), tensor.shape, tensor.tolist())
         for key, tensor in expected.items()
     }
+
+
+@pytest.mark.parametrize("name", ["npy", "idx", "labels", "safetensors"])
+def test_a_format_that_needs_a_file_says_so_of_a_pipe(load, name):
+    load("-", "--format", name, input="1 2\n", status=1)
+    assert "from a pipe" in load.said

@@ -103,6 +103,7 @@ static status_t open_part(const char *path, FILE **file) {
 }
 
 static status_t read_entries(struct reading *reading, struct sink *sink, const char *path) {
+    TRY(stream_refuse_pipe(path));
     int stem = (int)strlen(path) - (path_has_suffix(path, ".idx") || path_has_suffix(path, ".bin") ? 4 : 0);
     struct path data = path_format("%.*s.bin", stem, path);
     TRY(open_part(PATH("%.*s.idx", stem, path), &reading->index));

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "stream.h"
 #include "text.h"
 
 static status_t count_line(void *count, const struct lines *lines, struct slice line) {
@@ -12,6 +13,7 @@ static status_t count_line(void *count, const struct lines *lines, struct slice 
 
 status_t fairseq_count_lines(const char *path, size_t *count) {
     *count = 0;
+    TRY(stream_refuse_pipe(path));
     return lines_each(path, count_line, count);
 }
 

@@ -19,5 +19,5 @@ MUST_CHECK status_t fairseq_keys_init(struct fairseq_keys *keys, const char *tsv
 MUST_CHECK status_t fairseq_keys_next(struct fairseq_keys *keys, struct slice *key);
 void fairseq_keys_fini(struct fairseq_keys *keys);
 
-/* Counts up to the last line that is not blank. */
+/* Counts up to the last line that is not blank. A pipe is refused, as counting would use it up. */
 MUST_CHECK status_t fairseq_count_lines(const char *path, size_t *count);

@@ -105,6 +105,7 @@ static status_t read_file(struct reading *reading, const FTSENT *entry) {
 }
 
 static status_t read_all(struct reading *reading, const char *path) {
+    TRY(stream_refuse_pipe(path));
     reading->root_size = strlen(path) + !path_has_suffix(path, "/");
     struct path keys = path_format("%s/" KEYS_FILE, path);
     json_error_t error;

@@ -68,6 +68,7 @@ static status_t read_header(FILE *file, uint64_t *size, json_t **header) {
 
 status_t safetensors_read(struct sink *sink, const char *path) {
     FILE *file;
+    TRY(stream_refuse_pipe(path));
     TRY(stream_open(path, &file));
     uint64_t size = 0;
     json_t *header = NULL;

@@ -22,6 +22,13 @@ status_t stream_open(const char *path, FILE **file) {
     return fail(ST_BAD_VALUE, "it is empty (0 bytes)");
 }
 
+status_t stream_refuse_pipe(const char *path) {
+    struct stat found;
+    if (strcmp(path, "-") == 0 || (stat(path, &found) == 0 && S_ISFIFO(found.st_mode)))
+        return fail(ST_BAD_VALUE, "this format cannot be read from a pipe; save it as a file first");
+    return ST_OK;
+}
+
 static status_t read_failure(FILE *file, size_t size, size_t wanted) {
     return ferror(file) ? fail_errno("cannot read it") : status_failed(cut_short(size, wanted));
 }

@@ -7,6 +7,8 @@
 
 /* Opens a file to read, or with "-" stdin. A file of 0 bytes is refused. */
 MUST_CHECK status_t stream_open(const char *path, FILE **file);
+/* Refuses stdin and pipes, for a reader that seeks, reads twice, or needs the file's name. */
+MUST_CHECK status_t stream_refuse_pipe(const char *path);
 /* These give "cut short" at the end of the file. The second appends, and trusts no size before it has seen
  * the bytes. */
 MUST_CHECK status_t stream_read(FILE *file, void *to, size_t size);
