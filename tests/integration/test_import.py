@@ -264,11 +264,17 @@ def test_a_long_data_json_is_streamed_and_checked(load):
 
 
 @pytest.mark.parametrize(
-    ("contents", "cause"), [(b"", "empty"), (b"some words\n", "--format"), (b"\x1f\x8b\x08\0", "compressed")]
+    ("contents", "cause"),
+    [
+        (b"", "empty"),
+        (b"some words\n", "--format"),
+        (b"\x1f\x8b\x08\0", "compressed"),
+        (bytes(range(256)), "not recognised"),
+    ],
 )
 def test_a_file_of_no_known_format(load, contents, cause):
     assert load("x", files={"x": contents}, status=1) == {}
-    assert cause in load.said
+    assert (cause in load.said, "manifest" in load.said) == (True, False)
 
 
 @pytest.mark.parametrize("suffix", ["ark", "scp"])

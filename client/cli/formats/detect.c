@@ -91,8 +91,10 @@ static status_t by_contents(const char *path, const struct format **format) {
     uint8_t start[4096];
     size_t size = fread(start, 1, sizeof start, file);
     fclose(file);
-    if (!(*format = by_magic(slice_of(start, size))))
-        TRY(lines_each(path, judge_line, (void *)format));
+    *format = by_magic(slice_of(start, size));
+    status_t status = *format ? ST_OK : lines_each(path, judge_line, (void *)format);
+    if (status != ST_OK)
+        return fail(status, "its format is not recognised: %s", failure_text());
     return *format ? ST_OK : fail(ST_BAD_VALUE, "its format is not recognised; name it with --format");
 }
 

@@ -99,7 +99,7 @@ status_t pack_reader_init(struct pack_reader *reader, FILE *file) {
     struct start start;
     TRY(stream_read(file, &start, sizeof start));
     if (memcmp(start.magic, PACK_MAGIC, sizeof start.magic) != 0)
-        return fail(ST_BAD_VALUE, "it is no pack");
+        return fail(ST_BAD_VALUE, "it is no pack; if it has another format, name that with import --format");
     if (start.version != PACK_VERSION)
         return fail(ST_UNSUPPORTED,
                     "it is a pack of format %d, and this version reads %d; upgrade phonocache", start.version,

@@ -23,7 +23,7 @@ static const struct signature marks[] = {
 static const struct signature containers[] = {
     {"PK\x03\x04", 4, "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
     {"\xd0\xcf\x11\xe0", 4, "an Excel workbook; save the sheet as CSV"},
-    {"\x1f\x8b", 2, "compressed; pipe it through zcat and give - as the manifest"},
+    {"\x1f\x8b", 2, "compressed; unpack it, or pipe it through zcat and give - in its place"},
     {"PAR1\x15", 5, "a Parquet file; export it as JSON Lines"},
 };
 
@@ -161,8 +161,7 @@ status_t decoder_check_text(const struct decoder *decoder) {
         controls += byte < '\t' || (byte > '\r' && byte < ' ');
     }
     if (controls > 2 && controls > size / 32)
-        return fail(ST_BAD_VALUE, "it is binary, not %s text; if it is a manifest, pass its --encoding",
-                    decoder->encoding);
+        return fail(ST_BAD_VALUE, "it is binary, not %s text", decoder->encoding);
     return ST_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Turns a manifest's bytes into a sliding window of UTF-8. */
+/* Turns a text file's bytes into a sliding window of UTF-8. */
 #pragma once
 
 #include <iconv.h>

@@ -72,7 +72,8 @@ static status_t start_reading(struct manifest *manifest, const char *path,
     TRY(decoder_fill(&manifest->decoder, &text, LOOKAHEAD));
     manifest->cursor = splitter_start(text);
     TRY(check_first_line(manifest->cursor, failed_line));
-    TRY(decoder_check_text(&manifest->decoder));
+    if (decoder_check_text(&manifest->decoder) != ST_OK)
+        return fail(ST_BAD_VALUE, "%s; if it is a manifest, pass its --encoding", failure_text());
     manifest->is_json = json_rows_detect(manifest->cursor);
     TRY(manifest->is_json ? json_rows_init(&manifest->json, manifest->cursor, &manifest->choice)
                           : table_rows_init(&manifest->table, manifest->cursor, &manifest->choice));
