@@ -358,3 +358,8 @@ def test_numpys_and_safetensors_files(load, data):
 def test_a_format_that_needs_a_file_says_so_of_a_pipe(load, name):
     load("-", "--format", name, input="1 2\n", status=1)
     assert "from a pipe" in load.said
+
+
+def test_a_check_does_not_pass_over_a_mistyped_path_in_silence(daemon, scratch):
+    (scratch / "a.npy").write_bytes(samples.npy([1]))
+    assert 'no file "tpyo"' in daemon.cli("import", "--check", "tpyo", "a.npy", cwd=scratch).stderr
