@@ -73,6 +73,19 @@ def test_a_pack_of_format_1_loads_and_any_cut_or_flip_of_it_changes_nothing(daem
     assert cache.dataset("d", {"hop": 256}).get("a", source="text").tolist() == [1, 2]
 
 
+def test_of_two_packs_that_differ_in_a_key_the_first_is_kept(daemon, cache, scratch):
+    for name, last in (("a", 1), ("b", 2)):
+        (scratch / f"{name}.pack").write_bytes(
+            samples.pack("d", {}, {"same": ([7], None), "k": ([last], None)})
+        )
+    done = daemon.cli("import", "d", "a.pack", "b.pack", cwd=scratch, status=1)
+    assert ("2 stored, 0 unchanged, 1 repeated" in done.stdout, "another value" in done.stderr) == (
+        True,
+        True,
+    )
+    assert cache.dataset("d", {})["k"].tolist() == [1]
+
+
 def test_a_first_load_replaces_nothing_that_was_stored_meanwhile(daemon, cache):
     variant = wire.Variant("d")
     with wire.Connection(daemon.socket) as loader:

@@ -82,7 +82,7 @@ static status_t note_outcome(struct intake *intake, status_t status) {
     return status;
 }
 
-status_t intake_add_entry(struct intake *intake, const char *place, struct slice entry) {
+static status_t add_new(struct intake *intake, const char *place, struct slice entry) {
     intake->progress.done++;
     intake->progress.bytes += entry.size;
     progress_show(&intake->progress);
@@ -96,14 +96,16 @@ status_t intake_add_entry(struct intake *intake, const char *place, struct slice
     return note_outcome(intake, full ? compare_waiting(intake) : ST_OK);
 }
 
-static status_t take_entry(struct intake *intake, const char *place, struct slice entry) {
+status_t intake_add_entry(struct intake *intake, const char *place, struct slice entry) {
+    if (intake->keys_are_distinct)
+        return add_new(intake, place, entry);
     struct record record = {0};
     record_locate(entry, &record);
     bool is_new;
     uint64_t first;
     TRY(note_outcome(intake, seen_keys_add(&intake->seen, record.key, record.checksum, &is_new, &first)));
     if (is_new)
-        return intake_add_entry(intake, place, entry);
+        return add_new(intake, place, entry);
     intake->counts.repeated += first == record.checksum;
     if (first != record.checksum) {
         failure_set("this key came earlier with another value, which is kept");
@@ -119,7 +121,7 @@ static status_t take(struct sink *sink, const char *place, struct slice key, con
         skip(sink, place, NO_SLICE);
         return ST_OK;
     }
-    status_t status = take_entry(intake_of(sink), place, slice_of(bytes, size));
+    status_t status = intake_add_entry(intake_of(sink), place, slice_of(bytes, size));
     free(bytes);
     return status;
 }

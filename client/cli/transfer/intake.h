@@ -20,6 +20,7 @@ struct intake {
     bool compares;
     struct buffer waiting, places; /* entries to be compared, and where each came from */
     size_t waiting_count;
+    bool keys_are_distinct; /* the caller's promise, which spares remembering them */
     struct seen_keys seen;
     struct intake_counts counts;
     bool failed; /* in storing, which ends the import, as a bad file does not */
@@ -29,7 +30,7 @@ struct intake {
 /* With `check_only` the daemon is not needed. Call intake_fini() even if this fails.
  */
 MUST_CHECK status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only);
-/* For a reader that has entries, and no key twice. */
+/* For a reader that has entries, as pc_entry_pack() gives them. */
 MUST_CHECK status_t intake_add_entry(struct intake *intake, const char *place, struct slice entry);
 /* Returns once all that was added is stored. */
 MUST_CHECK status_t intake_flush(struct intake *intake);

@@ -13,6 +13,7 @@ static status_t store(const struct pack_file *files, size_t count, pc_dataset *d
                       struct intake_counts *counts) {
     struct intake intake;
     status_t status = intake_init(&intake, dataset, false);
+    intake.keys_are_distinct = count == 1;
     for (size_t i = 0; i < count; i++)
         intake.progress.total += files[i].count;
     for (size_t i = 0; i < count && status == ST_OK; i++)
