@@ -86,6 +86,13 @@ def test_of_two_packs_that_differ_in_a_key_the_first_is_kept(daemon, cache, scra
     assert cache.dataset("d", {})["k"].tolist() == [1]
 
 
+def test_a_check_that_a_pack_does_not_get_is_refused(daemon, scratch):
+    (scratch / "d.pack").write_bytes(samples.pack("d", {}, {"k": ([99], None)}))
+    assert (
+        "--vocab-size" in daemon.cli("import", "d", scratch / "d.pack", "--vocab-size", "9", status=2).stderr
+    )
+
+
 def test_a_first_load_replaces_nothing_that_was_stored_meanwhile(daemon, cache):
     variant = wire.Variant("d")
     with wire.Connection(daemon.socket) as loader:

@@ -67,6 +67,8 @@ static status_t import_files(struct import *import) {
 static status_t import_packs(struct import *import, struct pack_set *set) {
     if (option_given(import->invocation, "config"))
         return fail(ST_BAD_ARGUMENT, "a pack has its own config, so --config does not apply");
+    if (option_given(import->invocation, "vocab-size"))
+        return fail(ST_BAD_ARGUMENT, "a pack is loaded as it is, so --vocab-size does not apply");
     for (size_t i = 0; i < import->path_count; i++)
         TRY(pack_set_add(set, import->paths[i]));
     TRY(pack_set_check_alike(set, import->check_only));
