@@ -1,6 +1,7 @@
 """What `export` writes, read by the tools that own the formats."""
 
 import itertools
+import json
 import multiprocessing
 import subprocess
 
@@ -167,3 +168,8 @@ def test_a_snapshot_outlasts_a_flush_and_ends_with_its_connection(daemon, cache)
             assert copy.read() == record
             connection.socket.close()
             wait_until(lambda: copy.seek(0, 2) == 0)
+
+
+def test_integers_past_64_bits_are_printed_with_their_sign(daemon, cache):
+    cache.dataset("d")["k"] = numbers = [2**63, -(2**63) - 1, -(2**71), -(3**50) << 8]
+    assert [int(text, 16) for text in json.loads(daemon.cli("get", "d", "k", "--json").stdout)] == numbers

@@ -1,7 +1,6 @@
 #include "value_text.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,19 +56,29 @@ static void print_nested(const pc_array *array, size_t axis, size_t *index, bool
 }
 
 static void print_string(pc_bytes text) {
-    json_t *string = json_stringn_nocheck(text.data, text.size);
     struct buffer quoted = {0};
-    if (string)
-        canonical_append(&quoted, string);
+    canonical_append_string(&quoted, slice_of(text.data, text.size));
     fputs(buffer_text(&quoted), stdout);
     buffer_fini(&quoted);
-    json_decref(string);
 }
 
-static void print_hex(pc_bytes bytes, bool reversed) {
+static void print_bytes(pc_bytes bytes) {
     fputs("\"0x", stdout);
     for (size_t i = 0; i < bytes.size; i++)
-        printf("%02x", ((const uint8_t *)bytes.data)[reversed ? bytes.size - 1 - i : i]);
+        printf("%02x", ((const uint8_t *)bytes.data)[i]);
+    putchar('"');
+}
+
+/* In hex, as a sign and a magnitude. Negating carries up to the lowest byte that is not zero. */
+static void print_big_integer(pc_bytes integer) {
+    const uint8_t *bytes = integer.data;
+    bool negative = integer.size && bytes[integer.size - 1] >= 0x80;
+    size_t lowest = 0;
+    while (lowest < integer.size && !bytes[lowest])
+        lowest++;
+    fputs(negative ? "\"-0x" : "\"0x", stdout);
+    for (size_t i = integer.size; i-- > 0;)
+        printf("%02x", negative ? (uint8_t)(~bytes[i] + (i <= lowest)) : bytes[i]);
     putchar('"');
 }
 
@@ -93,8 +102,10 @@ static void print_tree(const pc_value *value, bool as_json) {
         print_string(value->as.bytes);
         break;
     case PC_BIG_INT:
+        print_big_integer(value->as.bytes);
+        break;
     case PC_BYTES:
-        print_hex(value->as.bytes, value->kind == PC_BIG_INT);
+        print_bytes(value->as.bytes);
         break;
     case PC_ARRAY:
         print_nested(&value->as.array, 0, &(size_t){0}, as_json);
