@@ -93,6 +93,11 @@ READABLE = {
         "",
         BOTH,
     ),
+    "normalised field far down": (
+        jsonl(*[{"id": "a1", "text": A}] * 999, {"id": "a2", "text": "x", "normalized_text": B}),
+        "",
+        [("a1", A)] * 999 + [("a2", B)],
+    ),
     "paths alone": ("my a.wav\nmy b.wav\n", "--no-text", [("my a.wav", ""), ("my b.wav", "")]),
     "paths under a header": ("path\na.wav\n", "--no-text", [("a.wav", "")]),
     "line at the limit": ("a1|" + "x" * (LIMIT - 3) + "\r\n", "", [("a1", "x" * (LIMIT - 3))]),

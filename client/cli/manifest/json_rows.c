@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 
+#include "table_sample.h"
 #include "text.h"
-
-enum { SAMPLE_LINES = 100 };
 
 static bool opens_json(struct slice line) {
     if (line.size && line.data[0] == '[')
@@ -19,7 +18,7 @@ bool json_rows_detect(struct line_cursor start) {
     size_t lines = 0;
     size_t objects = 0;
     struct slice line;
-    while (lines < SAMPLE_LINES && splitter_line(&start, &line) == ST_OK) {
+    while (lines < SAMPLE_ROWS && splitter_line(&start, &line) == ST_OK) {
         line = cell_trim(line);
         if (!line.size)
             continue;
@@ -108,7 +107,7 @@ status_t json_rows_init(struct json_rows *rows, struct line_cursor start,
                     "JSON fields have no order; name them, as in --columns key=path,text=sentence");
     struct failure first = {ST_OK, ""};
     struct slice line;
-    for (size_t i = 0; i < SAMPLE_LINES && splitter_line(&start, &line) == ST_OK;) {
+    for (size_t i = 0; i < SAMPLE_ROWS && splitter_line(&start, &line) == ST_OK;) {
         line = cell_trim(line);
         if (!line.size)
             continue;
