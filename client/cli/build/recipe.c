@@ -67,7 +67,7 @@ static bool same_field(const json_t *first, const json_t *second, const char *na
 
 bool recipe_keep_manifests(json_t *recipe, const json_t *earlier) {
     bool kept_all = !json_is_true(json_object_get(earlier, "partial"));
-    for (size_t i = 0; earlier && i < COUNT_OF(deciding); i++)
+    for (size_t i = 0; i < COUNT_OF(deciding); i++)
         if (!same_field(json_object_get(recipe, "options"), json_object_get(earlier, "options"),
                         deciding[i].name))
             return false;

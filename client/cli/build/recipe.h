@@ -3,7 +3,7 @@
  * {"directory": the working directory, "manifests": [...], "options": {"espeak": "en-us", ...},
  * "python_path": ...}
  *
- * "partial" is true if the dataset also has records from manifests that it cannot name. */
+ * "partial" is true if the dataset also has records that its manifests do not account for. */
 #pragma once
 
 #include <jansson.h>

@@ -2,13 +2,20 @@
 #include "console.h"
 #include "daemon_view.h"
 
-/* Records that this build's manifests do not account for may be those of an earlier one, which `rebuild` must
- * not lose. */
-static status_t keep_earlier_manifests(struct build *build, const json_t *earlier) {
+/* Records that this build's rows do not account for came from elsewhere, and `rebuild` must not lose them.
+ * Until the build has ended, stale records count among those, as it may be interrupted at any time. */
+static status_t account_for_records(struct build *build, json_t *own_manifests, const json_t *earlier) {
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
-    if (!build->shard.count && records > build_records(build) &&
-        !recipe_keep_manifests(build->recipe, earlier))
+    /* The plan has this very array. */
+    json_t *manifests = json_object_get(build->recipe, "manifests");
+    json_array_clear(manifests);
+    json_array_extend(manifests, own_manifests);
+    json_object_del(build->recipe, "partial");
+    /* Before any shard has left a recipe, the other shards' records are to be expected. */
+    bool accounted = records <= build_records(build) ||
+                     (earlier ? recipe_keep_manifests(build->recipe, earlier) : build->shard.count > 0);
+    if (!accounted)
         json_object_set_new(build->recipe, "partial", json_true());
     return ST_OK;
 }
@@ -31,26 +38,26 @@ static status_t deliver_shard(struct build *build, const char *output) {
     return ST_OK;
 }
 
+static status_t update_records(struct build *build, bool prune, json_t *own_manifests,
+                               const json_t *earlier) {
+    TRY(account_for_records(build, own_manifests, earlier));
+    struct failure computing;
+    failure_save(&computing, build_compute(build));
+    /* The rows that were found bad lose their records even if the producer has to be given up. */
+    if (computing.code == ST_OK || computing.code == ST_IO)
+        TRY(build_drop_old(build, prune && computing.code == ST_OK));
+    TRY(failure_restore(&computing));
+    return account_for_records(build, own_manifests, earlier);
+}
+
 static status_t fill(struct build *build, const struct invocation *invocation, const json_t *earlier) {
-    bool prune = option_given(invocation, "prune");
     build->check_only = option_given(invocation, "check");
     TRY(build_read(build));
     TRY(build_skip_unchanged(build));
-    json_t *own_manifests = json_deep_copy(json_object_get(build->recipe, "manifests"));
-    /* Until the end it is not known which are needed, and an interrupted build must keep them all. */
-    recipe_keep_manifests(build->recipe, earlier);
-    status_t status = build_compute(build);
-    json_t *manifests = json_object_get(build->recipe, "manifests");
-    json_array_clear(manifests);
-    json_array_extend(manifests, own_manifests);
+    json_t *own_manifests = json_copy(json_object_get(build->recipe, "manifests"));
+    status_t status = update_records(build, option_given(invocation, "prune"), own_manifests, earlier);
     json_decref(own_manifests);
-    /* The rows that were found bad lose their records even if the producer has to be given up. */
-    struct failure failure;
-    failure_save(&failure, status);
-    if (status == ST_OK || status == ST_IO)
-        TRY(build_drop_old(build, prune && status == ST_OK));
-    TRY(failure_restore(&failure));
-    TRY(keep_earlier_manifests(build, earlier));
+    TRY(status);
     TRY(build_annotate(build, true));
     build_print_summary(build, option_given(invocation, "json"));
     TRY(build_verdict(build));

@@ -41,8 +41,9 @@ static status_t enter_recipe(const json_t *recipe, bool manifests_given) {
         setenv("PYTHONPATH",
                PATH("%s%s%s", field_text(recipe, "python_path"), now ? ":" : "", now ? now : ""), 1);
     if (json_is_true(json_object_get(recipe, "partial")))
-        return fail(ST_BAD_VALUE, "some of its records came from an earlier build that cannot be repeated; "
-                                  "name all its manifests, as in `phonocache rebuild NAME MANIFEST...`");
+        return fail(ST_BAD_VALUE,
+                    "its recipe does not account for all of its records; name all its manifests, as in "
+                    "`phonocache rebuild NAME MANIFEST...`, or drop the others with `build --prune`");
     const json_t *manifests = json_object_get(recipe, "manifests");
     for (size_t i = 0; !manifests_given && i < json_array_size(manifests); i++) {
         const char *path = json_string_value(json_array_get(manifests, i));
