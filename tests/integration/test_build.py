@@ -69,6 +69,15 @@ def test_check_changes_nothing_and_prune_drops_what_left(corpus):
     assert (corpus.build(*PYTHON, "--prune")["pruned"], corpus.texts()) == (2, {"c": "three"})
 
 
+def test_a_mistyped_audio_path_does_not_empty_the_dataset(corpus):
+    corpus.manifest({"a": "one"})
+    corpus.write("user.py", "def read(audio): return [1]")
+    corpus.write("a.wav", "take 1")
+    corpus.build("--python", "user:read", "--audio", "{key}.wav")
+    stderr = corpus.build("--python", "user:read", "--audio", "{key}.wva", status=1)["stderr"]
+    assert (corpus.records(), "every row is bad" in stderr) == ({"a": [1]}, True)
+
+
 def test_several_manifests_and_stdin(corpus):
     corpus.manifest({"a": "one", "b": "two"})
     stderr = corpus.build("-", *EXEC, input="b\tother\nc\tthree\n", status=1)["stderr"]

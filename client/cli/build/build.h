@@ -25,7 +25,8 @@ struct build {
 MUST_CHECK status_t build_init(struct build *build, pc_cache *cache, const char *name, json_t *recipe);
 void build_fini(struct build *build);
 
-/* Reads the manifests into the plan, and rejects the rows that are bad in themselves. */
+/* Reads the manifests into the plan, and rejects the rows that are bad in themselves. Fails if that leaves
+ * none. */
 MUST_CHECK status_t build_read(struct build *build);
 /* Finds the rows whose records are up to date. */
 MUST_CHECK status_t build_skip_unchanged(struct build *build);

@@ -73,5 +73,10 @@ status_t build_read(struct build *build) {
     /* With --prune or in a rebuild, an empty manifest would otherwise empty the dataset. */
     if (reading.progress.done == 0)
         return fail(ST_BAD_VALUE, "the manifest has no rows");
-    return plan_settle_duplicates(&build->plan);
+    TRY(plan_settle_duplicates(&build->plan));
+    /* So would a mistyped --audio, as bad rows lose their records. A shard's few rows prove nothing. */
+    if (!build->shard.count && build->plan.counts[ROW_WANTED] == 0)
+        return fail(ST_BAD_VALUE,
+                    "every row is bad, so nothing was changed; check the manifest and the options");
+    return ST_OK;
 }
