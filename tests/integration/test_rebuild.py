@@ -40,6 +40,15 @@ def test_the_recipe_runs_again_from_any_directory(corpus, producer):
     assert corpus.records() == scaled(2, rows)
 
 
+def test_a_long_python_path_comes_back(corpus):
+    corpus.manifest({"a": "one"})
+    (corpus.root / "lib").mkdir()
+    (corpus.root / "producer.py").rename(corpus.root / "lib/producer.py")
+    paths = ["lib", *(f"/modules/{i:050}" for i in range(80)), os.environ.get("PYTHONPATH", "")]
+    corpus.build(*PYTHON, env={**corpus.environment, "PYTHONPATH": ":".join(paths)})
+    corpus.cli("rebuild", "d")
+
+
 def test_manifests_that_were_built_one_by_one_are_all_rebuilt(corpus):
     corpus.manifest({"a": "one"})
     corpus.manifest({"b": "two"}, "val.csv")

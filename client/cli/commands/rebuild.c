@@ -31,15 +31,23 @@ static status_t refuse_recipe(const json_t *entry) {
         QUOTE_TEXT(name), (uintmax_t)field_number(note, "uid"));
 }
 
+static status_t prepend_python_path(const char *stored) {
+    if (!stored[0])
+        return ST_OK;
+    const char *now = getenv("PYTHONPATH");
+    struct buffer joined = {0};
+    buffer_printf(&joined, "%s%s%s", stored, now ? ":" : "", now ? now : "");
+    bool set = setenv("PYTHONPATH", buffer_text(&joined), 1) == 0 && !joined.failed;
+    buffer_fini(&joined);
+    return set ? ST_OK : fail_memory();
+}
+
 static status_t enter_recipe(const json_t *recipe, bool manifests_given) {
     if (chdir(field_text(recipe, "directory")) != 0)
         return fail_errno("the recipe needs its directory, so run `build` from the new one: %s",
                           QUOTE_TEXT(field_text(recipe, "directory")));
     setenv("PWD", field_text(recipe, "directory"), 1);
-    const char *now = getenv("PYTHONPATH");
-    if (field_text(recipe, "python_path")[0])
-        setenv("PYTHONPATH",
-               PATH("%s%s%s", field_text(recipe, "python_path"), now ? ":" : "", now ? now : ""), 1);
+    TRY(prepend_python_path(field_text(recipe, "python_path")));
     if (json_is_true(json_object_get(recipe, "partial")))
         return fail(ST_BAD_VALUE,
                     "its recipe does not account for all of its records; name all its manifests, as in "
