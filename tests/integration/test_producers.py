@@ -36,6 +36,24 @@ def test_a_hang_costs_one_named_row(corpus, producer):
     assert ("m.csv:1: a: " in stderr, "--row-timeout" in stderr, corpus.texts()) == (True, True, {"b": "two"})
 
 
+def test_a_build_that_is_suspended_does_not_take_that_for_a_hang(corpus):
+    corpus.manifest({"a": "one"})
+    corpus.write(
+        "user.py",
+        """
+        import os, signal, time
+
+        def suspend(text):
+            os.kill(os.getppid(), signal.SIGSTOP)
+            time.sleep(0.9)
+            os.kill(os.getppid(), signal.SIGCONT)
+            time.sleep(0.05)
+            return [1]
+        """,
+    )
+    assert corpus.build("--python", "user:suspend", "--row-timeout", "0.8")["stored"] == 1
+
+
 @pytest.mark.parametrize(
     ("command", "said"),
     [

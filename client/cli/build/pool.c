@@ -14,6 +14,8 @@ enum {
     FIRST_CHUNK = 32,
     MAX_CHUNK = 8192,
     CHUNK_MS = 30000,
+    POLL_MS = 100,
+    MAX_ROUND_MS = 2 * POLL_MS,
 };
 
 struct lane {
@@ -23,6 +25,7 @@ struct lane {
     size_t answered;
     size_t window;
     uint64_t heard_ns;
+    uint64_t silent_ms; /* since then, as far as this process was there to listen */
     uint64_t chunk_started_ms;
 };
 
@@ -41,6 +44,11 @@ static size_t owed(const struct lane *lane) {
 
 static size_t owed_task(const struct lane *lane, size_t ahead) {
     return ((const size_t *)lane->tasks.data)[lane->answered + ahead];
+}
+
+static void start_waiting(struct lane *lane) {
+    lane->heard_ns = clock_ns(CLOCK_MONOTONIC);
+    lane->silent_ms = 0;
 }
 
 static bool in_chunks(const struct pool *pool) {
@@ -63,7 +71,7 @@ static status_t top_up(struct pool *pool, struct lane *lane) {
         lane->window = smaller(2 * lane->window, MAX_CHUNK);
     lane->chunk_started_ms = clock_ms();
     if (had == 0)
-        lane->heard_ns = clock_ns(CLOCK_MONOTONIC);
+        start_waiting(lane);
     buffer_consume(&lane->tasks, lane->answered * sizeof(size_t));
     lane->answered = 0;
     size_t share = (pool->unsent + pool->lane_count - 1) / pool->lane_count;
@@ -75,10 +83,9 @@ static status_t top_up(struct pool *pool, struct lane *lane) {
 }
 
 static status_t deliver(struct pool *pool, struct lane *lane, struct task_result result) {
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
     result.task = owed_task(lane, 0);
-    result.seconds = (double)(now - lane->heard_ns) / 1e9;
-    lane->heard_ns = now;
+    result.seconds = (double)(clock_ns(CLOCK_MONOTONIC) - lane->heard_ns) / 1e9;
+    start_waiting(lane);
     lane->answered++;
     if (!in_chunks(pool))
         lane->window = result.seconds * 1000 > QUEUED_MS ? 1 : smaller(lane->window + 1, MAX_QUEUED);
@@ -104,7 +111,7 @@ static status_t deliver_ids(struct pool *pool, struct lane *lane, const json_t *
 static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *reply, struct slice packed) {
     if (!lane->introduced) {
         lane->introduced = true;
-        lane->heard_ns = clock_ns(CLOCK_MONOTONIC);
+        start_waiting(lane);
         TRY(producer_check_hello(pool->producer, reply));
         return owed(lane) ? send_tasks(pool, lane, 0) : ST_OK;
     }
@@ -133,7 +140,7 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
 
 static status_t start_lane(struct pool *pool, struct lane *lane) {
     lane->introduced = false;
-    lane->heard_ns = clock_ns(CLOCK_MONOTONIC);
+    start_waiting(lane);
     return worker_start(&lane->worker, pool->producer->argv);
 }
 
@@ -163,19 +170,23 @@ static status_t serve_lane(struct pool *pool, struct lane *lane) {
         TRY(status);
     }
     TRY(status == ST_MISS ? ST_OK : status);
-    uint64_t silent_ms = (clock_ns(CLOCK_MONOTONIC) - lane->heard_ns) / 1000000;
     /* A command's own worker times it. A reply that is on its way is no silence. */
     bool hung = lane->introduced ? owed(lane) && !in_chunks(pool) && !lane->worker.moved &&
-                                       silent_ms > pool->producer->row_timeout_ms
-                                 : silent_ms > producer_start_ms(pool->producer);
+                                       lane->silent_ms > pool->producer->row_timeout_ms
+                                 : lane->silent_ms > producer_start_ms(pool->producer);
     return !connected || hung ? replace_worker(pool, lane, connected) : top_up(pool, lane);
 }
 
 static status_t serve(struct pool *pool, struct pollfd *ends) {
-    for (;;) {
+    for (uint64_t looked_ms = clock_ms();;) {
+        /* A longer round was spent suspended, as by Ctrl-Z, or on a commit. Neither is a worker's fault. */
+        uint64_t now_ms = clock_ms();
+        uint64_t round_ms = smaller(now_ms - looked_ms, MAX_ROUND_MS);
+        looked_ms = now_ms;
         size_t outstanding = 0;
         for (size_t i = 0; i < pool->lane_count; i++) {
             struct lane *lane = &pool->lanes[i];
+            lane->silent_ms += round_ms;
             TRY(serve_lane(pool, lane));
             outstanding += owed(lane);
             ends[i] = (struct pollfd){.fd = lane->worker.pid ? lane->worker.fd : -1,
@@ -184,7 +195,7 @@ static status_t serve(struct pool *pool, struct pollfd *ends) {
         if (outstanding + pool->unsent == 0)
             return ST_OK;
         TRY(pool->feed->tick(pool->feed->context));
-        poll(ends, pool->lane_count, 100);
+        poll(ends, pool->lane_count, POLL_MS);
     }
 }
 
