@@ -161,6 +161,25 @@ def test_shard_auto(corpus, variables, shard):
     assert [path.name for path in corpus.root.glob("*.pack")] == ([f"d.{shard}.pack"] if shard else [])
 
 
+def test_the_parts_of_a_framework_do_not_overwrite_one_pack(corpus):
+    corpus.manifest({"a": "one"})
+    corpus.write(
+        "python",
+        """\
+        #!/bin/sh
+        echo '{"config": {}, "manifest": "m.csv", "part": "'"${4:-pitch}"'", "parts": ["pitch", "energy"],' \\
+            '"stamp": "", "parameters": [{"name": "text"}]}' >&3
+        while read -r row <&3; do echo '{"ids": [1]}' >&3; done
+        """,
+    )
+    (corpus.root / "python").chmod(0o755)
+    corpus.environment["PHONOCACHE_PYTHON"] = "./python"
+    words = ["build", "--coqui", "c.json", "--shard", "0/1", "-o"]
+    assert "a pack of its own" in corpus.cli(*words, "one.pack", status=2).stderr
+    corpus.cli(*words, "packs")
+    assert len(list(corpus.root.glob("packs/*.pack"))) == 2
+
+
 def test_a_shard_with_a_bad_row_writes_no_pack(corpus):
     corpus.manifest({"a": "one", "b": "nothing"})
     corpus.build(*EXEC, "--shard", "0/1", status=1)

@@ -74,6 +74,17 @@ static void warn_if_edited(const struct build *build, const json_t *entry) {
                     "that affects values, run `phonocache rebuild`");
 }
 
+static status_t check_output(const struct invocation *invocation, const json_t *parts) {
+    const char *output = option_value(invocation, "output");
+    if (output && path_has_suffix(output, ".pack") && json_array_size(parts) > 1 &&
+        !option_given(invocation, "part"))
+        return fail(ST_BAD_ARGUMENT,
+                    "each of the config's %zu parts needs a pack of its own; give --output a folder, or "
+                    "choose a --part",
+                    json_array_size(parts));
+    return ST_OK;
+}
+
 /* `part` may be NULL. `parts`, if it is NULL, gets those that the producer has. */
 static status_t build_part(const struct invocation *invocation, json_t *part, json_t **parts) {
     struct shard shard = {0};
@@ -89,6 +100,8 @@ static status_t build_part(const struct invocation *invocation, json_t *part, js
     if (status == ST_OK && !*parts)
         *parts = json_incref(json_object_get(build.producer.hello, "parts"));
     build.shard = shard;
+    if (status == ST_OK)
+        status = check_output(invocation, *parts);
     if (status == ST_OK)
         status = view_entry(invocation->cache, build.dataset, &entry);
     if (status == ST_OK)
