@@ -108,11 +108,12 @@ def test_a_recipe_that_gives_another_config_makes_a_new_variant_at_its_end(corpu
     assert corpus.records() == scaled(2)
 
 
-def test_without_a_recipe_or_its_manifest_it_says_what_to_do(corpus):
+@pytest.mark.parametrize("pipe", ["-", "/proc/self/fd/0"])
+def test_without_a_recipe_or_its_manifest_it_says_what_to_do(corpus, pipe):
     corpus.cache.dataset("put")["k"] = 1
     assert "with dataset.rebuild()" in corpus.cli("rebuild", "put", status=1).stderr
-    corpus.build(*EXEC, manifest="-", input="a|one\n")
-    assert "give the manifest again" in corpus.cli("rebuild", "d", status=1).stderr
+    corpus.build(*EXEC, manifest=pipe, input="a|one\n")
+    assert "give the manifest again" in corpus.cli("rebuild", "d", input="", status=1).stderr
     corpus.cli("rebuild", "d", "-", input="b|two\n")
     assert corpus.texts() == {"b": "two"}
 

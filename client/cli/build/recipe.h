@@ -44,9 +44,10 @@ void recipe_options(const json_t *recipe, struct invocation *options);
  * leaves out any. */
 bool recipe_keep_manifests(json_t *recipe, const json_t *earlier);
 
+/* The last two are what bash and zsh make of `<(command)`. */
 static inline bool recipe_is_pipe(const char *manifest) {
     return strcmp(manifest, "-") == 0 || strcmp(manifest, "/dev/stdin") == 0 ||
-           strncmp(manifest, "/dev/fd/", 8) == 0;
+           strncmp(manifest, "/dev/fd/", 8) == 0 || strncmp(manifest, "/proc/self/fd/", 14) == 0;
 }
 
 /* As a command that a shell would take. */
