@@ -234,6 +234,15 @@ def test_modules_are_told_apart_and_an_edited_helper_is_noticed(corpus):
     assert "phonocache rebuild" in corpus.build("--python", "de:tok")["stderr"]
 
 
+def test_an_edited_script_is_noticed_by_a_build_that_does_not_finish(corpus):
+    corpus.write("filter.sh", "cat")
+    corpus.write("m.csv", "key|text\na|1 1\n")
+    corpus.build("--exec", "sh filter.sh")
+    corpus.write("filter.sh", "true")
+    corpus.write("m.csv", "key|text\na|1 1\nb|2 2\n")
+    assert "phonocache rebuild" in corpus.build("--exec", "sh filter.sh", status=1)["stderr"]
+
+
 @pytest.mark.parametrize("function", ["lambda text, lang='en': lang", "lambda **row: row.get('lang', 'en')"])
 def test_a_field_that_the_first_json_line_lacks_still_arrives(corpus, function):
     corpus.write("m.jsonl", '{"id": "a", "text": "Hi."}\n{"id": "b", "text": "Hi.", "lang": "de"}\n')

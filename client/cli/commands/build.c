@@ -38,6 +38,16 @@ static status_t deliver_shard(struct build *build, const char *output) {
     return ST_OK;
 }
 
+/* The fingerprint cannot see into a script, or into the functions that a function calls. The first note of
+ * this build replaces the old stamp, so this cannot wait for its end. */
+static void warn_if_edited(const struct build *build, const json_t *entry) {
+    const char *then = field_text(json_object_get(entry, "build"), "stamp");
+    if (then[0] && strcmp(then, field_text(build->producer.hello, "stamp")) != 0 &&
+        build->plan.counts[ROW_UNCHANGED])
+        console_say("warning: the producer's files have changed since the unchanged rows were computed; if "
+                    "that affects values, run `phonocache rebuild`");
+}
+
 static status_t update_records(struct build *build, bool prune, json_t *own_manifests,
                                const json_t *earlier) {
     TRY(account_for_records(build, own_manifests, earlier));
@@ -50,12 +60,14 @@ static status_t update_records(struct build *build, bool prune, json_t *own_mani
     return account_for_records(build, own_manifests, earlier);
 }
 
-static status_t fill(struct build *build, const struct invocation *invocation, const json_t *earlier) {
+static status_t fill(struct build *build, const struct invocation *invocation, const json_t *entry) {
     build->check_only = option_given(invocation, "check");
     TRY(build_read(build));
     TRY(build_skip_unchanged(build));
+    warn_if_edited(build, entry);
     json_t *own_manifests = json_copy(json_object_get(build->recipe, "manifests"));
-    status_t status = update_records(build, option_given(invocation, "prune"), own_manifests, earlier);
+    status_t status =
+        update_records(build, option_given(invocation, "prune"), own_manifests, view_own_recipe(entry));
     json_decref(own_manifests);
     TRY(status);
     TRY(build_annotate(build, true));
@@ -63,15 +75,6 @@ static status_t fill(struct build *build, const struct invocation *invocation, c
     TRY(build_verdict(build));
     return build->shard.count && !build->check_only ? deliver_shard(build, option_value(invocation, "output"))
                                                     : ST_OK;
-}
-
-/* The fingerprint cannot see into a script, or into the functions that a function calls. */
-static void warn_if_edited(const struct build *build, const json_t *entry) {
-    const char *then = field_text(json_object_get(entry, "build"), "stamp");
-    if (then[0] && strcmp(then, field_text(build->producer.hello, "stamp")) != 0 &&
-        build->plan.counts[ROW_UNCHANGED])
-        console_say("warning: the producer's files have changed since the unchanged rows were computed; if "
-                    "that affects values, run `phonocache rebuild`");
 }
 
 static status_t check_output(const struct invocation *invocation, const json_t *parts) {
@@ -105,9 +108,7 @@ static status_t build_part(const struct invocation *invocation, json_t *part, js
     if (status == ST_OK)
         status = view_entry(invocation->cache, build.dataset, &entry);
     if (status == ST_OK)
-        status = fill(&build, invocation, view_own_recipe(entry));
-    if (status == ST_OK || status == ST_BAD_VALUE)
-        warn_if_edited(&build, entry);
+        status = fill(&build, invocation, entry);
     json_decref(entry);
     build_fini(&build);
     return status;
