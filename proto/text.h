@@ -37,6 +37,11 @@ struct quoted text_quote(struct slice text);
 #define QUOTE(slice) (text_quote(slice).text)
 #define QUOTE_TEXT(string) QUOTE(slice_of_text(string))
 
+/* Puts the path before this thread's message if `status`, which comes back, is a failure. */
+static inline status_t blame_file(const char *path, status_t status) {
+    return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(path), failure_text());
+}
+
 /* Reads a whole string as a size such as 512, 64K or 1.5GiB. Units are powers of 1,024. */
 bool text_parse_size(const char *text, uint64_t *size);
 /* Reads a whole string as a finite number that is not negative. */

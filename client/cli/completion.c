@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "console.h"
 #include "daemon_view.h"
 #include "socket_path.h"
+#include "terminal/console.h"
 
 static void offer(const char *typed, const char *word, const char *summary) {
     if (!slice_starts_with(slice_of_text(word), slice_of_text(typed)))

@@ -1,10 +1,9 @@
 /* How commands reach the daemon and its datasets. Each fails at once if there is no daemon. */
 #pragma once
 
-#include <jansson.h>
-
 #include "command.h"
 #include "files.h"
+#include "json_fields.h"
 
 /* The daemon's status. The caller releases it. */
 MUST_CHECK status_t view_status(pc_cache *cache, json_t **status);
@@ -31,15 +30,6 @@ const json_t *view_own_recipe(const json_t *entry);
 
 /* Why the library refused a value, without the dataset and the key that its message starts with. */
 const char *view_bare_cause(const pc_dataset *dataset, struct slice key);
-
-static inline const char *field_text(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static inline uint64_t field_number(const json_t *object, const char *key) {
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
 
 /* "name@fingerprint" for an entry of the status. */
 static inline struct path view_address(const json_t *entry) {

@@ -5,7 +5,7 @@
 #include "arguments.h"
 #include "build/exec_worker.h"
 #include "completion.h"
-#include "console.h"
+#include "terminal/console.h"
 
 static void say(void *unused, const char *message) {
     (void)unused;

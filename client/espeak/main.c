@@ -1,10 +1,10 @@
 /* phonocache-espeak: text to token IDs. It is a program of its own because libespeak-ng is under the GPL,
  * keeps global state, and can crash on rare input. */
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "command_line.h"
 #include "text.h"
 #include "tokenizer.h"
 #include "transcribe.h"
@@ -133,12 +133,13 @@ static int filter_lines(const struct producer *producer) {
 }
 
 static void parse_options(struct producer *producer, int argc, char **argv) {
+    enum { FIRST_VALUE = 256 };
     static const struct option known[] = {
-        {"voice", required_argument, NULL, 0},
-        {"symbols", required_argument, NULL, 1},
-        {"blank", required_argument, NULL, 2},
-        {"bos", required_argument, NULL, 3},
-        {"eos", required_argument, NULL, 4},
+        {"voice", required_argument, NULL, FIRST_VALUE},
+        {"symbols", required_argument, NULL, FIRST_VALUE + 1},
+        {"blank", required_argument, NULL, FIRST_VALUE + 2},
+        {"bos", required_argument, NULL, FIRST_VALUE + 3},
+        {"eos", required_argument, NULL, FIRST_VALUE + 4},
         {"ipa", no_argument, NULL, 'i'},
         {"config", no_argument, NULL, 'c'},
         {"worker", no_argument, NULL, 'w'},
@@ -149,19 +150,24 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
     struct tokenizer *tokenizer = &producer->tokenizer;
     const char **values[] = {&producer->voice, &producer->symbols_path, &tokenizer->blank, &tokenizer->bos,
                              &tokenizer->eos};
-    for (int code; (code = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        if (code == '?')
+    int code;
+    for (;;) {
+        if (command_line_next(argc, argv, "h", known, &code) != ST_OK) {
+            fprintf(stderr, "phonocache-espeak: %s\n", failure_text());
             exit(2);
+        }
+        if (code == COMMAND_LINE_END || code == COMMAND_LINE_ARGUMENT)
+            break;
         if (code == 'h' || code == 'V') {
             fputs(code == 'h' ? help : "phonocache-espeak " PHONOCACHE_VERSION "\n", stdout);
             exit(0);
         }
-        if ((size_t)code < COUNT_OF(values))
-            *values[code] = optarg;
+        if (code >= FIRST_VALUE)
+            *values[code - FIRST_VALUE] = optarg;
         else
             producer->mode = code;
     }
-    if (!producer->voice || optind < argc) {
+    if (!producer->voice || code == COMMAND_LINE_ARGUMENT || optind < argc) {
         fputs(help, stderr);
         exit(2);
     }

@@ -156,7 +156,7 @@ status_t symbols_init(struct symbols *symbols, const char *path) {
     status_t status = file_read(path, MAX_CONFIG_SIZE / 2, &file);
     if (status == ST_OK &&
         ((status = read_table(symbols, &file)) != ST_OK || (status = index_table(symbols)) != ST_OK))
-        failure_set("%s: %s", QUOTE_TEXT(path), failure_text());
+        blame_file(path, status);
     buffer_fini(&file);
     return status;
 }

@@ -129,6 +129,7 @@ def test_mistakes_in_usage_exit_2(daemon, words):
         (["phonocache", "ls", "--time=3"], "did you mean --timeout?"),
         (["phonocache", "ls", "-json"], "did you mean --json?"),
         (["phonocache", "ls", "--json=1"], "--json takes no value"),
+        (["phonocache-espeak", "--voi", "de"], "did you mean --voice?"),
         (["phonocached", "--idle", "1"], "did you mean --idle-exit?"),
     ],
 )

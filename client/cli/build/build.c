@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "console.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "terminal/console.h"
 #include "text.h"
 
 status_t build_init(struct build *build, pc_cache *cache, const char *name, json_t *recipe) {

@@ -1,10 +1,10 @@
 /* Feeds a plan's wanted rows to the producer, and stores what comes back. */
 #include "build.h"
 #include "clock.h"
-#include "console.h"
 #include "daemon_view.h"
 #include "pool.h"
-#include "progress.h"
+#include "terminal/console.h"
+#include "terminal/progress.h"
 #include "text.h"
 
 enum {

@@ -13,7 +13,7 @@
 #include "files.h"
 #include "filter.h"
 #include "text.h"
-#include "worker.h"
+#include "worker/worker.h"
 
 struct chunk {
     const char *command;

@@ -12,8 +12,8 @@
 
 #include "bounds.h"
 #include "clock.h"
-#include "console.h"
-#include "worker.h"
+#include "terminal/console.h"
+#include "worker/worker.h"
 
 #define MAX_LINE_SIZE (16 * MIB)
 

@@ -2,7 +2,7 @@
 
 #include "canonical.h"
 #include "checksum.h"
-#include "daemon_view.h"
+#include "json_fields.h"
 #include "text.h"
 
 #define AUDIO "audio"

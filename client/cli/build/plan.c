@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "console.h"
 #include "files.h"
 #include "scratch_file.h"
+#include "terminal/console.h"
 #include "text.h"
 
 status_t plan_init(struct plan *plan, const json_t *manifests) {

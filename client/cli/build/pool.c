@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "clock.h"
-#include "daemon_view.h"
+#include "json_fields.h"
 
 enum {
     /* A worker holds this much work, so that it is busy while results are committed, yet all end together. */

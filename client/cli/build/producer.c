@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "clock.h"
-#include "daemon_view.h"
 #include "exec_worker.h"
-#include "python_program.h"
+#include "json_fields.h"
 #include "settings_file.h"
 #include "text.h"
+#include "worker/python_program.h"
 
 enum { MAX_JOBS = 1024 };
 

@@ -3,7 +3,7 @@
 
 #include "command.h"
 #include "files.h"
-#include "worker.h"
+#include "worker/worker.h"
 
 enum producer_kind { PRODUCER_ESPEAK, PRODUCER_PYTHON, PRODUCER_EXEC };
 

@@ -1,8 +1,8 @@
 /* From manifests to a plan. */
 #include "build.h"
-#include "console.h"
-#include "progress.h"
 #include "record.h"
+#include "terminal/console.h"
+#include "terminal/progress.h"
 
 struct reading {
     struct build *build;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon_view.h"
 #include "files.h"
+#include "json_fields.h"
 #include "text.h"
 
 static const struct option_spec deciding[] = {RECIPE_OPTIONS};

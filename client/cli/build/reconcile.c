@@ -1,6 +1,6 @@
 /* Holds a plan against the records that are stored already. */
 #include "build.h"
-#include "progress.h"
+#include "terminal/progress.h"
 
 enum { GROUP_SIZE = 1024 };
 

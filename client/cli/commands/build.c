@@ -1,6 +1,6 @@
 #include "build/build.h"
-#include "console.h"
 #include "daemon_view.h"
+#include "terminal/console.h"
 
 /* Records that this build's rows do not account for came from elsewhere, and `rebuild` must not lose them.
  * Until the build has ended, stale records count among those, as it may be interrupted at any time. */

@@ -1,11 +1,11 @@
 #include <unistd.h>
 
-#include "console.h"
 #include "daemon_view.h"
 #include "formats/detect.h"
 #include "formats/pack.h"
 #include "formats/value_array.h"
-#include "progress.h"
+#include "terminal/console.h"
+#include "terminal/progress.h"
 #include "text.h"
 
 struct export {

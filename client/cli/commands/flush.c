@@ -2,9 +2,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "console.h"
 #include "daemon_view.h"
 #include "files.h"
+#include "terminal/console.h"
 #include "text.h"
 
 static status_t delete_keys(pc_dataset *dataset, char **words, size_t count, pc_bytes *keys, bool *found) {

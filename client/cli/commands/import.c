@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "command.h"
-#include "console.h"
 #include "formats/detect.h"
 #include "settings_file.h"
+#include "terminal/console.h"
 #include "text.h"
 #include "transfer/pack_load.h"
 

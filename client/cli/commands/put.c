@@ -20,7 +20,7 @@ static status_t run(struct invocation *invocation) {
     if (status == ST_OK)
         status = store(invocation, &file.array);
     else
-        failure_set("%s: %s", QUOTE_TEXT(invocation->arguments[2]), failure_text());
+        blame_file(invocation->arguments[2], status);
     held_array_fini(&file);
     return status;
 }

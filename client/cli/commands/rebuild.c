@@ -5,9 +5,9 @@
 #include "build/build.h"
 #include "canonical.h"
 #include "config_diff.h"
-#include "console.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "terminal/console.h"
 #include "text.h"
 
 /* A recipe names programs to run, so another user's would run their code as this one. */

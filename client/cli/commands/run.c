@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "console.h"
 #include "daemon_view.h"
+#include "terminal/console.h"
 #include "text.h"
 #include "transfer/seed.h"
 

@@ -1,10 +1,10 @@
 #include <stdio.h>
 
 #include "clock.h"
-#include "console.h"
 #include "daemon_view.h"
-#include "pictures/terminal.h"
 #include "report/report.h"
+#include "terminal/console.h"
+#include "terminal/screen.h"
 
 /* Until it is interrupted, or its reader has gone. It rides out a restart of the daemon. */
 static status_t watch(pc_cache *cache, bool as_json) {
@@ -19,7 +19,7 @@ static status_t watch(pc_cache *cache, bool as_json) {
         if (as_json) {
             console_print_json(json_incref(status));
         } else {
-            fputs(terminal_is_screen() ? "\x1b[H\x1b[2J" : "\n", stdout);
+            fputs(screen_can_redraw(fileno(stdout)) ? "\x1b[H\x1b[2J" : "\n", stdout);
             report_activity(status, earlier, (double)(clock_ms() - then) / 1000);
         }
         json_decref(earlier);

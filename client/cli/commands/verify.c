@@ -1,9 +1,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "console.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "terminal/console.h"
 #include "text.h"
 
 struct check {

@@ -63,7 +63,7 @@ static status_t add_field(struct reading *reading, const json_t *field) {
     struct held_array *held = &reading->arrays[reading->count];
     status_t status = read_array(reading, field, held);
     if (status != ST_OK)
-        return fail(status, "%s: %s", QUOTE_TEXT(name), failure_text());
+        return blame_file(name, status);
     reading->items[2 * reading->count] = (pc_value){.kind = PC_STRING, .as.bytes = pc_text(name)};
     reading->items[2 * reading->count++ + 1] = (pc_value){.kind = PC_ARRAY, .as.array = held->array};
     return ST_OK;

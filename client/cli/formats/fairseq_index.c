@@ -99,7 +99,7 @@ static status_t read_entry(struct reading *reading, uint64_t entry) {
 
 static status_t open_part(const char *path, FILE **file) {
     status_t status = stream_open(path, file);
-    return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(path), failure_text());
+    return blame_file(path, status);
 }
 
 static status_t read_entries(struct reading *reading, struct sink *sink, const char *path) {

@@ -42,7 +42,7 @@ static status_t read_dictionary(struct reading *reading, const char *path) {
     for (size_t i = 0; i < COUNT_OF(specials); i++)
         json_object_set_new(reading->ids, specials[i], json_integer(reading->next_id++));
     status_t status = lines_each(path, add_symbol, reading);
-    return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(path), failure_text());
+    return blame_file(path, status);
 }
 
 static status_t encode(struct reading *reading, struct slice line) {

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "canonical.h"
-#include "daemon_view.h"
 #include "description.h"
 #include "identity.h"
+#include "json_fields.h"
 #include "record.h"
 
 enum { PACK_VERSION = 1, MAX_HEADER_SIZE = 8 << 20 };

@@ -2,8 +2,8 @@
 
 #include <poll.h>
 
-#include "daemon_view.h"
-#include "python_program.h"
+#include "json_fields.h"
+#include "worker/python_program.h"
 
 bool python_loader_takes(const char *name) {
     return path_has_suffix(name, ".npz") || path_has_suffix(name, ".pt") || path_has_suffix(name, ".pth");

@@ -1,8 +1,8 @@
 /* .npz and .pt files, which phonocache._loader reads in a Python process of its own. */
 #pragma once
 
-#include "build/worker.h"
 #include "sink.h"
+#include "worker/worker.h"
 
 /* Starts zeroed. */
 struct python_loader {

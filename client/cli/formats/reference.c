@@ -103,7 +103,7 @@ status_t reference_read(struct resolver *resolver, struct slice reference, struc
     struct path path = locate(resolver, has_offset ? name : reference);
     status_t status = read_at(resolver, &path, has_offset ? &offset : NULL, held);
     if (status != ST_OK)
-        return fail(status, "%s: %s", QUOTE_TEXT(path.text), failure_text());
+        return blame_file(path.text, status);
     return range.size ? cut_out(held, range) : ST_OK;
 }
 

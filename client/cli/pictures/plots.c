@@ -4,7 +4,7 @@
 
 #include "element.h"
 #include "pictures.h"
-#include "terminal.h"
+#include "terminal/screen.h"
 #include "text.h"
 
 enum { LABEL_WIDTH = 10, LINE_ROWS = 8, MAP_ROWS = 20, HISTOGRAM_ROWS = 12 };
@@ -37,18 +37,18 @@ static size_t step_of(struct range range, double number, size_t steps) {
 }
 
 static void print_label(bool shown, double number) {
-    terminal_style(STYLE_DIM);
+    screen_style(STYLE_DIM);
     if (shown)
         printf("%*.4g ┤", LABEL_WIDTH - 2, number);
     else
         printf("%*s │", LABEL_WIDTH - 2, "");
-    terminal_style(STYLE_PLAIN);
+    screen_style(STYLE_PLAIN);
 }
 
 static void print_time_axis(size_t columns, size_t frames) {
-    terminal_style(STYLE_DIM);
+    screen_style(STYLE_DIM);
     printf("%*s0%*zu\n", LABEL_WIDTH, "", (int)larger(columns, 3) - 1, frames);
-    terminal_style(STYLE_PLAIN);
+    screen_style(STYLE_PLAIN);
 }
 
 /* A Braille character has two columns of four dots. */
@@ -58,7 +58,7 @@ void draw_line(const pc_array *array) {
     struct range range = range_of(array, false);
     bool zeros_are_gaps = range.least > 0 && isfinite(range.least);
     range = zeros_are_gaps ? range : range_of(array, true);
-    size_t columns = smaller(terminal_width() - LABEL_WIDTH, (count + 1) / 2);
+    size_t columns = smaller(screen_width() - LABEL_WIDTH, (count + 1) / 2);
     uint8_t *cells = isfinite(range.least) ? calloc(LINE_ROWS, columns) : NULL;
     if (!cells) {
         puts("no finite values");
@@ -76,9 +76,9 @@ void draw_line(const pc_array *array) {
         for (size_t x = 0; x < columns; x++)
             utf8_append(&line, cells[row * columns + x] ? 0x2800U + cells[row * columns + x] : ' ');
         print_label(row == 0 || row + 1 == LINE_ROWS, row ? range.least : range.most);
-        terminal_style(STYLE_CYAN);
+        screen_style(STYLE_CYAN);
         puts(buffer_text(&line));
-        terminal_style(STYLE_PLAIN);
+        screen_style(STYLE_PLAIN);
     }
     print_time_axis(columns, count);
     buffer_fini(&line);
@@ -121,7 +121,7 @@ static size_t cell_step(const struct map *map, size_t row, size_t column, size_t
 void draw_heat_map(const pc_array *array, size_t time_axis) {
     static const int colours[] = {16, 233, 17, 53, 54, 90, 126, 162, 168, 203, 209, 215, 222, 229};
     static const char *const greys[] = {" ", "░", "▒", "▓", "█"};
-    bool coloured = terminal_has_colour();
+    bool coloured = screen_has_colour();
     struct map map = {.array = array,
                       .time_axis = time_axis,
                       .frames = array->shape[time_axis],
@@ -129,7 +129,7 @@ void draw_heat_map(const pc_array *array, size_t time_axis) {
                       .range = range_of(array, true)};
     size_t lines = smaller(coloured ? (map.bands + 1) / 2 : map.bands, MAP_ROWS);
     map.rows = coloured ? 2 * lines : lines;
-    map.columns = smaller(terminal_width() - LABEL_WIDTH, map.frames);
+    map.columns = smaller(screen_width() - LABEL_WIDTH, map.frames);
     /* Magnitudes span so much that all but the loudest would be dark. */
     struct range positive = range_of(array, false);
     map.logarithmic = positive.least > 0 && positive.most > 1000 * positive.least;
@@ -143,7 +143,7 @@ void draw_heat_map(const pc_array *array, size_t time_axis) {
             else
                 fputs(greys[cell_step(&map, line, column, COUNT_OF(greys))], stdout);
         }
-        terminal_style(STYLE_PLAIN);
+        screen_style(STYLE_PLAIN);
         putchar('\n');
     }
     print_time_axis(map.columns, map.frames);
@@ -159,15 +159,15 @@ void draw_histogram(const uint64_t *lengths, size_t count) {
     for (size_t i = 0; i < count; i++)
         most = larger(most, ++counts[(lengths[i] - lengths[0]) / step]);
     int digits = snprintf(NULL, 0, "%ju", (uintmax_t)(lengths[count - 1] + step));
-    size_t room = smaller(terminal_width() - smaller(2 * (size_t)digits + 14, 30), 60);
+    size_t room = smaller(screen_width() - smaller(2 * (size_t)digits + 14, 30), 60);
     for (uint64_t row = 0, from = lengths[0]; from <= lengths[count - 1]; row++, from += step) {
         size_t size = larger(counts[row] * room * 8 / most, counts[row] != 0);
         printf("%*ju to %*ju ", digits, (uintmax_t)from, digits, (uintmax_t)(from + step - 1));
-        terminal_style(STYLE_CYAN);
+        screen_style(STYLE_CYAN);
         for (size_t i = 0; i < size / 8; i++)
             fputs("█", stdout);
         fputs(eighths[size % 8], stdout);
-        terminal_style(STYLE_PLAIN);
+        screen_style(STYLE_PLAIN);
         printf(" %zu\n", counts[row]);
     }
 }

@@ -3,7 +3,7 @@
 
 #include "element.h"
 #include "pictures.h"
-#include "terminal.h"
+#include "terminal/screen.h"
 #include "text.h"
 
 static const char *symbol_of(const json_t *symbols, uint64_t id) {
@@ -31,9 +31,9 @@ static void append_symbol(struct buffer *out, const char *symbol) {
 
 static void print_rows(struct buffer *names, struct buffer *ids) {
     if (names->size) {
-        terminal_style(STYLE_CYAN);
+        screen_style(STYLE_CYAN);
         puts(buffer_text(names));
-        terminal_style(STYLE_PLAIN);
+        screen_style(STYLE_PLAIN);
     }
     puts(buffer_text(ids));
     names->size = ids->size = 0;
@@ -43,7 +43,7 @@ void draw_tokens(const pc_array *array, const json_t *symbols) {
     struct buffer names = {0};
     struct buffer ids = {0};
     struct buffer name = {0};
-    size_t room = terminal_width();
+    size_t room = screen_width();
     for (size_t i = 0; i < pc_array_count(array); i++) {
         uint64_t id = element_integer(array->dtype, array->data, i);
         char number[24];

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 
 #include "bounds.h"
-#include "console.h"
 #include "formats/value_array.h"
 #include "identity.h"
 #include "pictures/pictures.h"
 #include "report.h"
+#include "terminal/console.h"
 #include "text.h"
 
 enum { GROUP_SIZE = 256, EXTREMES = 3 };

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
-#include "daemon_view.h"
+#include "files.h"
+#include "json_fields.h"
 #include "report.h"
 
 struct metric {

@@ -1,13 +1,13 @@
 /* One record as a picture: each array in it as tokens, a line or a heat map, and all else as text. */
 #include <stdio.h>
 
-#include "console.h"
 #include "element.h"
 #include "formats/value_array.h"
 #include "formats/value_text.h"
 #include "pictures/pictures.h"
-#include "pictures/terminal.h"
 #include "report.h"
+#include "terminal/console.h"
+#include "terminal/screen.h"
 #include "text.h"
 
 struct showing {
@@ -61,9 +61,9 @@ static void show_value(const struct showing *showing, const char *title, const p
     }
     if (has_fields && value_field_count(value))
         return;
-    terminal_style(STYLE_BOLD);
+    screen_style(STYLE_BOLD);
     console_print(slice_of_text(title));
-    terminal_style(STYLE_PLAIN);
+    screen_style(STYLE_PLAIN);
     fputs(": ", stdout);
     struct held_array held = {0};
     if (value->kind >= PC_ARRAY && value_as_array(value, NULL, &held) == ST_OK) {

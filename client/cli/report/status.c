@@ -5,12 +5,12 @@
 
 #include "canonical.h"
 #include "config_diff.h"
-#include "console.h"
 #include "daemon_view.h"
 #include "identity.h"
-#include "pictures/terminal.h"
 #include "report.h"
-#include "table.h"
+#include "terminal/console.h"
+#include "terminal/screen.h"
+#include "terminal/table.h"
 #include "text.h"
 
 static const char *build_state(const json_t *dataset) {
@@ -88,11 +88,11 @@ static void print_notes(const json_t *dataset, const json_t *earlier) {
     }
     note_differences(&notes, dataset, earlier);
     if (notes.size) {
-        terminal_style(damaged || lost || field_number(dataset, "corrupt") ? STYLE_RED : STYLE_PLAIN);
+        screen_style(damaged || lost || field_number(dataset, "corrupt") ? STYLE_RED : STYLE_PLAIN);
         console_print(slice_of_text(field_text(dataset, "name")));
         printf("@%.*s:", SHORT_FINGERPRINT_LENGTH, field_text(dataset, "fingerprint"));
         console_print(slice_after(buffer_slice(&notes), 1));
-        terminal_style(STYLE_PLAIN);
+        screen_style(STYLE_PLAIN);
         putchar('\n');
     }
     buffer_fini(&notes);

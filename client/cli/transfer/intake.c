@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "console.h"
 #include "daemon_view.h"
 #include "identity.h"
 #include "record.h"
+#include "terminal/console.h"
 #include "text.h"
 
 enum { COMPARED_TOGETHER = 1024 };

@@ -7,8 +7,8 @@
 
 #include "committer.h"
 #include "formats/sink.h"
-#include "progress.h"
 #include "seen_keys.h"
+#include "terminal/progress.h"
 
 struct intake_counts {
     uint64_t stored, unchanged, repeated, skipped;

@@ -1,7 +1,7 @@
 #include "pack_load.h"
 
 #include "clock.h"
-#include "console.h"
+#include "terminal/console.h"
 
 status_t pack_check(const struct pack_file *files, size_t count) {
     for (size_t i = 0; i < count; i++)

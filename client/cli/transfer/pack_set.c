@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 
 #include "config_diff.h"
-#include "console.h"
 #include "scratch_file.h"
+#include "terminal/console.h"
 #include "text.h"
 
 static status_t blame(const struct pack_file *file, status_t status) {
-    return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(file->path), failure_text());
+    return blame_file(file->path, status);
 }
 
 static status_t with_reader(const struct pack_file *file,

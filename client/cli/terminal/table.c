@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "pictures/terminal.h"
+#include "screen.h"
 #include "text.h"
 
 static void add_cell(struct table *table, struct slice cell) {
@@ -36,7 +36,7 @@ void table_finish(struct table *table) {
         int padding = (int)(table->widths[column] - text_width(slice_of_text(cell)));
         bool right = table->alignment[column] == 'r';
         if (i == 0)
-            terminal_style(STYLE_BOLD);
+            screen_style(STYLE_BOLD);
         gap += right ? padding : 0;
         if (*cell) {
             printf("%*s%s", gap, "", cell);
@@ -45,7 +45,7 @@ void table_finish(struct table *table) {
         gap += (right ? 0 : padding) + 2;
         if (column + 1 == columns) {
             if (i == column)
-                terminal_style(STYLE_PLAIN);
+                screen_style(STYLE_PLAIN);
             putchar('\n');
             gap = 0;
         }

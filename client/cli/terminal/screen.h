@@ -5,13 +5,13 @@
 #include <stddef.h>
 
 /* On a terminal, unless NO_COLOR is set. */
-bool terminal_has_colour(void);
-/* Whether it is a terminal whose screen can be redrawn. */
-bool terminal_is_screen(void);
+bool screen_has_colour(void);
+/* Whether the descriptor is a terminal whose screen can be redrawn. */
+bool screen_can_redraw(int fd);
 /* The terminal's, else $COLUMNS, else 80; and at least 40. */
-size_t terminal_width(void);
+size_t screen_width(void);
 
 enum style { STYLE_PLAIN = 0, STYLE_BOLD = 1, STYLE_DIM = 2, STYLE_RED = 31, STYLE_CYAN = 36 };
 
 /* For what is printed next, if there is colour. */
-void terminal_style(enum style style);
+void screen_style(enum style style);

@@ -1,4 +1,4 @@
-#include "terminal.h"
+#include "screen.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,17 +7,17 @@
 
 #include "bytes.h"
 
-bool terminal_is_screen(void) {
+bool screen_can_redraw(int fd) {
     const char *kind = getenv("TERM");
-    return isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
+    return isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);
 }
 
-bool terminal_has_colour(void) {
+bool screen_has_colour(void) {
     const char *unwanted = getenv("NO_COLOR");
-    return !(unwanted && *unwanted) && terminal_is_screen();
+    return !(unwanted && *unwanted) && screen_can_redraw(STDOUT_FILENO);
 }
 
-size_t terminal_width(void) {
+size_t screen_width(void) {
     struct winsize window = {0};
     const char *columns = getenv("COLUMNS");
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
@@ -25,7 +25,7 @@ size_t terminal_width(void) {
     return smaller(larger(width, 40), 1000);
 }
 
-void terminal_style(enum style style) {
-    if (terminal_has_colour())
+void screen_style(enum style style) {
+    if (screen_has_colour())
         printf("\x1b[%dm", (int)style);
 }

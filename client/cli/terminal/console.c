@@ -2,12 +2,12 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "canonical.h"
+#include "screen.h"
 #include "text.h"
 
 static void write_printable(FILE *stream, struct slice text, const char *end) {
@@ -21,10 +21,8 @@ static bool showing_transient;
 
 bool console_is_terminal(void) {
     static int known = -1;
-    if (known < 0) {
-        const char *kind = getenv("TERM");
-        known = isatty(STDERR_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
-    }
+    if (known < 0)
+        known = screen_can_redraw(STDERR_FILENO);
     return known;
 }
 
