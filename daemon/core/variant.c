@@ -24,7 +24,7 @@ struct variant *variant_new(struct core *core, struct slice name, struct slice c
     return NULL;
 }
 
-struct variant *variant_retain(struct variant *variant) {
+static struct variant *variant_retain(struct variant *variant) {
     variant->references++;
     return variant;
 }

@@ -66,7 +66,6 @@ struct variant *variant_new(struct core *core, struct slice name, struct slice c
 /* An `id` of 0 picks a new one. */
 struct generation *generation_new(struct variant *variant, uint64_t id);
 
-struct variant *variant_retain(struct variant *variant);
 void variant_release(struct variant *variant);
 struct generation *generation_retain(struct generation *generation);
 void generation_release(struct generation *generation);
