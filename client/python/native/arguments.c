@@ -1,5 +1,7 @@
 #include "arguments.h"
 
+#include "hooks.h"
+
 bool parse_arguments(const char *function, const char *const *names, size_t required,
                      PyObject *const *arguments, Py_ssize_t count, PyObject *keywords, PyObject **values) {
     Py_ssize_t known = 0;

@@ -1,5 +1,7 @@
 /* _native.Cache, the base of phonocache.Cache. */
-#include "native.h"
+#include "hooks.h"
+
+PyTypeObject *cache_type;
 
 /* Lets Python's signal handlers run during a wait. An exception stays set for raise_status() to find. */
 static bool interrupted(void *unused) {

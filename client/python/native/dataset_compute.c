@@ -2,6 +2,7 @@
 #include "arguments.h"
 #include "dataset_methods.h"
 #include "from_record.h"
+#include "hooks.h"
 #include "to_value.h"
 
 struct computation {

@@ -1,6 +1,7 @@
 #include "arguments.h"
 #include "dataset_methods.h"
 #include "from_record.h"
+#include "hooks.h"
 
 /* With a `fallback`, a miss gives that instead of MissingError. */
 static PyObject *read_one(DatasetObject *self, PyObject *key, PyObject *source, PyObject *fallback) {

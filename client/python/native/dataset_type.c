@@ -1,5 +1,6 @@
 /* _native.Dataset, the base of phonocache.Dataset. */
 #include "dataset_methods.h"
+#include "hooks.h"
 
 static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;

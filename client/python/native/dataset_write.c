@@ -1,5 +1,6 @@
 #include "arguments.h"
 #include "dataset_methods.h"
+#include "hooks.h"
 #include "text.h"
 #include "to_value.h"
 

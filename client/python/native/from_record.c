@@ -1,6 +1,7 @@
 #include "from_record.h"
 
 #include "dtypes.h"
+#include "hooks.h"
 
 /* From this size on an array keeps the record's memory instead of copying it. */
 enum { ADOPT_SIZE = 16384 };

@@ -1,5 +1,6 @@
 /* The iterator over a dataset's keys. */
 #include "dataset_methods.h"
+#include "hooks.h"
 
 typedef struct {
     PyObject_HEAD
@@ -7,6 +8,8 @@ typedef struct {
     pc_keys *keys;
     bool running;
 } KeysObject;
+
+PyTypeObject *keys_type;
 
 PyObject *dataset_iterate(DatasetObject *self) {
     KeysObject *iterator = (KeysObject *)PyType_GenericAlloc(keys_type, 0);

@@ -1,29 +1,6 @@
 #define NATIVE_IMPORTS_NUMPY
+#include "hooks.h"
 #include "to_value.h"
-
-struct hooks hooks;
-PyTypeObject *cache_type, *keys_type;
-
-PyObject *raise_message(pc_status status, PyObject *message) {
-    PyObject *error = message ? PyObject_CallFunction(hooks.error_for, "iN", status, message) : NULL;
-    if (error)
-        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_XDECREF(error);
-    return NULL;
-}
-
-PyObject *raise_status(pc_status status) {
-    const char *text = pc_last_error();
-    return PyErr_Occurred()
-               ? NULL
-               : raise_message(status, PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace"));
-}
-
-void release_object(PyObject *object) {
-    PyTypeObject *type = Py_TYPE(object);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
-    Py_DECREF(type);
-}
 
 static PyObject *report_hits(PyObject *module, PyObject *unused) {
     (void)module;
@@ -57,22 +34,13 @@ static PyObject *pack(PyObject *module, PyObject *value) {
     return packed;
 }
 
-static bool load_hooks(void) {
-    PyObject *module = PyImport_ImportModule("phonocache._hooks");
-    bool loaded = module != NULL;
-#define X(name) loaded = loaded && (hooks.name = PyObject_GetAttrString(module, #name));
-    HOOKS(X)
-#undef X
-    Py_XDECREF(module);
-    return loaded;
-}
-
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
     return type && PyModule_AddType(module, type) == 0 ? type : NULL;
 }
 
 static PyMethodDef functions[] = {
+    {"set_hooks", METHOD(set_hooks), METH_VARARGS | METH_KEYWORDS, "Take the package's Python half."},
     {"pack", pack, METH_O, "A value as the bytes that `phonocache build` takes from a producer."},
     {"digest", digest, METH_VARARGS, "The source digest of some bytes."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
@@ -84,7 +52,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._n
 
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
-    PyObject *module = load_hooks() ? PyModule_Create(&definition) : NULL;
+    PyObject *module = PyModule_Create(&definition);
     if (module && (cache_type = add_type(module, &cache_spec)) && add_type(module, &dataset_spec) &&
         (keys_type = add_type(module, &keys_spec)) &&
         PyModule_AddStringConstant(module, "version", pc_version()) == 0)

@@ -26,33 +26,12 @@
 /* Methods take their arguments in several ways, and the table of methods has one type for all. */
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
-/* The package's Python half: functions of phonocache._hooks. */
-#define HOOKS(X) \
-    X(error_for) \
-    X(as_array) \
-    X(restore_array) \
-    X(integer_to_bytes) X(integer_from_bytes) X(resolve_source) X(files_changed) X(values_for) X(log)
-
-struct hooks {
-#define X(name) PyObject *name;
-    HOOKS(X)
-#undef X
-};
-
-extern struct hooks hooks;
-
-/* Raises the exception for a failed library call, unless one is set already, as after Ctrl-C. Returns NULL.
- */
-PyObject *raise_status(pc_status status);
-/* Raises the exception for `status` with `message`, which it releases. Returns NULL. */
-PyObject *raise_message(pc_status status, PyObject *message);
-
-static inline PyObject *none_or_raise(pc_status status) {
-    return status == PC_OK ? Py_NewRef(Py_None) : raise_status(status);
-}
-
 /* The end of every tp_dealloc. */
-void release_object(PyObject *object);
+static inline void release_object(PyObject *object) {
+    PyTypeObject *type = Py_TYPE(object);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+    Py_DECREF(type);
+}
 
 typedef struct {
     PyObject_HEAD

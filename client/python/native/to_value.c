@@ -1,6 +1,7 @@
 #include "to_value.h"
 
 #include "dtypes.h"
+#include "hooks.h"
 #include "text.h"
 
 _Static_assert(sizeof(npy_intp) == sizeof(uint64_t), "shapes are shared with NumPy");

@@ -1,5 +1,6 @@
 """A checksummed, pickle-free cache for speech training, shared by all workers on a machine."""
 
+from . import _hooks
 from ._cache import Cache, connect, open  # noqa: A004
 from ._dataset import Dataset
 from ._errors import (
@@ -33,3 +34,5 @@ __all__ = [
     "connect",
     "open",
 ]
+
+_hooks.install()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from . import _canonical, _native, _sources
+from . import _canonical, _native
 from ._dataset import Dataset
 from ._errors import CacheError, InvalidValueError, MissingError, UnavailableError
 from ._memoize import Memoized, P, R, Settings
@@ -100,9 +100,6 @@ class Cache(_native.Cache):
         options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout)
         settings = Settings.checked(self, name, config, version, key, files, ignore, options)
         return lambda function: Memoized(function, settings)
-
-    def _resolve_source(self, source: object) -> _sources.Resolved:
-        return _sources.resolve(self, source)
 
     def status(self) -> dict[str, Any]:
         """Give what `phonocache status --json` prints."""

@@ -21,7 +21,8 @@ from typing import Any
 
 import numpy as np
 
-from . import _hooks, _native
+from . import _native
+from ._arrays import as_array
 from ._errors import InvalidValueError
 
 # A tag can add three levels, and the library takes 32 in all.
@@ -187,9 +188,7 @@ class Encoder:
         if isinstance(value, np.ndarray) and (value.dtype.hasobject or isinstance(value, np.ma.MaskedArray)):
             return self.encode(value.tolist(), depth)
         try:
-            array, _, _ = _hooks.as_array(
-                np.asarray(value) if isinstance(value, np.ndarray) else value.detach()
-            )
+            array, _, _ = as_array(np.asarray(value) if isinstance(value, np.ndarray) else value.detach())
         except TypeError as error:
             return self.unknown(value, f"cannot be read ({error})")
         if array.dtype.char in "gG":

@@ -44,3 +44,22 @@ class AmbiguousError(CacheError):
 
 class BusyError(CacheError):
     """Someone else is doing the same to the dataset."""
+
+
+# By the library's status codes.
+_ERRORS: dict[int, type[Exception]] = {
+    1: MissingError,
+    2: InvalidValueError,
+    3: InvalidValueError,
+    4: CorruptError,
+    5: UnavailableError,
+    6: FullError,
+    7: DeniedError,
+    8: AmbiguousError,
+    9: BusyError,
+    10: MissingError,
+}
+
+
+def error_for(status: int, message: str) -> Exception:
+    return _ERRORS.get(status, CacheError)(message)

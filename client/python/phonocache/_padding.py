@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._arrays import ARRAY, TENSOR, as_array, restore_array
 from ._errors import InvalidValueError
-from ._hooks import ARRAY, TENSOR, as_array, restore_array
 
 
 class Padding(NamedTuple):

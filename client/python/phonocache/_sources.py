@@ -1,15 +1,12 @@
 """What a value was computed from, as a digest."""
 
 import os
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _native
 from ._canonical import Encoder, UnstableError, dumps
-
-if TYPE_CHECKING:
-    from ._cache import Cache
 
 
 class Resolved(NamedTuple):
@@ -20,7 +17,7 @@ class Resolved(NamedTuple):
 class InputEncoder(Encoder):
     """For inputs, where a tuple may well give another result than a list."""
 
-    def __init__(self, cache: "Cache", paths_are_files: bool) -> None:
+    def __init__(self, cache: _native.Cache, paths_are_files: bool) -> None:
         self.cache, self.paths_are_files = cache, paths_are_files
         self.files: list[tuple[Any, bytes]] = []
 
@@ -51,7 +48,7 @@ class InputEncoder(Encoder):
         return Resolved(_native.digest(b"\xff" + dumps(data).encode()), self.files)
 
 
-def resolve(cache: "Cache", source: object) -> Resolved:
+def resolve(cache: _native.Cache, source: object) -> Resolved:
     """A text or bytes stand for themselves, a path object for its file's contents, and containers hold either."""
     if type(source) is Resolved:
         return source
@@ -62,3 +59,10 @@ def resolve(cache: "Cache", source: object) -> Resolved:
         return encoder.resolved(encoder.encode(source, 1))
     except UnstableError as error:
         raise error.refusal(None, "source", "use texts, numbers, arrays and pathlib paths") from None
+
+
+def files_changed(cache: _native.Cache, files: list[tuple[Any, bytes]]) -> bool:
+    try:
+        return any(cache._file_digest(path) != digest for path, digest in files)
+    except OSError:
+        return True

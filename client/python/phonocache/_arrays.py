@@ -1,0 +1,53 @@
+"""Tensors, NumPy scalars and bfloat16 as plain NumPy arrays, and back."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The library's pc_flavor.
+ARRAY, TENSOR, SCALAR = range(3)
+
+
+def as_array(value: Any) -> tuple[NDArray[Any], int, bool]:
+    """Give a value's array, its flavor, and whether the array holds the bits of bfloat16."""
+    kind = type(value)
+    # A tensor can exist only if torch is loaded already.
+    torch = sys.modules.get("torch")
+    if torch and kind is torch.Tensor:
+        if value.layout != torch.strided or value.is_meta or value.is_quantized or value.is_nested:
+            raise TypeError("only dense tensors that hold their data can be stored")
+        tensor = value.detach().cpu().resolve_conj().resolve_neg()
+        is_bfloat16 = tensor.dtype == torch.bfloat16
+        return (tensor.view(torch.int16) if is_bfloat16 else tensor).numpy(), TENSOR, is_bfloat16
+    if kind is np.ndarray or (isinstance(value, np.generic) and kind is value.dtype.type):
+        array = np.asarray(value)
+        is_bfloat16 = array.dtype.name == "bfloat16"
+        return (
+            array.view(np.int16) if is_bfloat16 else array,
+            ARRAY if kind is np.ndarray else SCALAR,
+            is_bfloat16,
+        )
+    raise TypeError(
+        f"{kind.__module__}.{kind.__qualname__} cannot be stored; convert it to a plain array, tensor, "
+        "dict, list, tuple, str, bytes or number (a subclass would not come back as itself)"
+    )
+
+
+def restore_array(array: NDArray[Any], flavor: int, is_bfloat16: bool) -> Any:
+    if flavor != TENSOR:
+        try:
+            if is_bfloat16:
+                import ml_dtypes
+
+                array = array.view(ml_dtypes.bfloat16)
+        except ImportError:
+            pass  # Without ml_dtypes only torch has the type.
+        else:
+            return array[()] if flavor == SCALAR else array
+
+    import torch
+
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
