@@ -185,7 +185,7 @@ class Memoized(Generic[P, R]):
         """
         from ._precompute import precompute
 
-        precompute(self, items, self._required == 1, jobs, progress)
+        precompute(self, self.dataset, items, self._required == 1, jobs, progress)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -5,23 +5,21 @@ import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sized
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm.auto import tqdm
 
+from ._dataset import Dataset
 from ._errors import InvalidValueError
-
-if TYPE_CHECKING:
-    from ._memoize import Memoized
 
 _CHUNK_SECONDS = 0.1
 
-_function: "Memoized[..., Any]"
+_function: Callable[..., Any]
 
 
-def _start_worker(function: "Memoized[..., Any]") -> None:
+def _start_worker(function: Callable[..., Any]) -> None:
     global _function
     _function = function
     if torch := sys.modules.get("torch"):
@@ -29,7 +27,7 @@ def _start_worker(function: "Memoized[..., Any]") -> None:
         torch.set_num_threads(1)
 
 
-def _call(function: "Memoized[..., Any]", item: Any, is_argument: bool) -> None:
+def _call(function: Callable[..., Any], item: Any, is_argument: bool) -> None:
     if not is_argument and isinstance(item, Mapping):
         function(**item)
     elif not is_argument and isinstance(item, tuple | list):
@@ -46,7 +44,7 @@ def _run_chunk(items: list[Any], is_argument: bool) -> tuple[int, float]:
 
 
 def _run_in_processes(
-    function: "Memoized[..., Any]", items: Iterable[Any], is_argument: bool, jobs: int, bar: Any
+    function: Callable[..., Any], items: Iterable[Any], is_argument: bool, jobs: int, bar: Any
 ) -> None:
     # A fork needs no pickling, so closures work; but a forked child cannot use CUDA.
     torch = sys.modules.get("torch")
@@ -70,12 +68,16 @@ def _run_in_processes(
 
 
 def precompute(
-    function: "Memoized[..., Any]", items: Iterable[Any], is_argument: bool, jobs: int | None, progress: bool
+    function: Callable[..., Any],
+    dataset: Dataset,
+    items: Iterable[Any],
+    is_argument: bool,
+    jobs: int | None,
+    progress: bool,
 ) -> None:
     jobs = len(os.sched_getaffinity(0)) if jobs is None else jobs
     if jobs < 1:
         raise InvalidValueError(f"jobs must be at least 1, not {jobs}")
-    dataset = function.dataset
     dataset.cache._ping()  # Without a daemon, all the work would be thrown away.
     total = len(items) if isinstance(items, Sized) else None
     with tqdm(
