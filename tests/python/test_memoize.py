@@ -310,3 +310,9 @@ def test_functions_that_share_a_memo_start_no_variants(cache):
     pair = [cache.memoize(name)(lambda x: memo.setdefault(x, x + 1)) for name in "ab"]
     assert [pair[x % 2](x) for x in range(20)] == list(range(1, 21))
     assert len(cache.status()["datasets"]) == 2
+
+
+def test_a_function_may_name_numpys_abstract_types(cache):
+    is_real = cache.memoize("d")(lambda x: np.issubdtype(x.dtype, np.floating) or isinstance(x, np.integer))
+    assert [is_real(np.ones(1)), is_real(np.ones(1, int))] == [True, False]
+    assert "globals" not in is_real.dataset.config

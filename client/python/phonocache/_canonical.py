@@ -27,6 +27,10 @@ from ._errors import InvalidValueError
 
 # A tag can add three levels, and the library takes 32 in all.
 _MAX_DEPTH = 28
+# Without the abstract types, such as np.floating, which are no dtypes.
+_NUMPY_NUMBERS = tuple(
+    np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
+)
 
 _dumps = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, check_circular=False
@@ -144,7 +148,7 @@ class Encoder:
             return {f"${type_name(value)}": self.items((value.start, value.stop, value.step), depth + 1)}
         if isinstance(value, re.Pattern):
             return {"$regex": self.items((value.pattern, value.flags), depth + 1)}
-        if isinstance(value, type) and issubclass(value, np.number | np.bool_):
+        if isinstance(value, type) and issubclass(value, _NUMPY_NUMBERS):
             value = np.dtype(value)
         spelt_out = isinstance(
             value, np.dtype | decimal.Decimal | fractions.Fraction | datetime.date | datetime.timedelta
