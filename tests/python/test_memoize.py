@@ -316,3 +316,10 @@ def test_a_function_may_name_numpys_abstract_types(cache):
     is_real = cache.memoize("d")(lambda x: np.issubdtype(x.dtype, np.floating) or isinstance(x, np.integer))
     assert [is_real(np.ones(1)), is_real(np.ones(1, int))] == [True, False]
     assert "globals" not in is_real.dataset.config
+
+
+def test_a_ufunc_among_settings_counts_by_its_name(cache):
+    def make(settings):
+        return cache.memoize("d")(lambda x: settings["compress"](x))
+
+    assert [make({"compress": log})(1024) for log in (np.log2, np.sqrt)] == [10, 32]

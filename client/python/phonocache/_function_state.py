@@ -6,6 +6,8 @@ import types
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+import numpy as np
+
 from . import _native
 from ._canonical import Encoder, attributes, dumps, type_name
 from ._code_digest import examine
@@ -34,6 +36,8 @@ class _LenientEncoder(Encoder):
     def unknown(self, value: object, reason: str) -> Any:
         if isinstance(value, functools.partial) and len(self.open) < 8:
             return {"$partial": self.items([value.func, value.args, value.keywords], len(self.open) + 6)}
+        if isinstance(value, np.ufunc):
+            return {"$opaque": value.__name__}
         named = inspect.isroutine(value) or inspect.isclass(value)
         return {"$opaque": getattr(value, "__qualname__", "") if named else type_name(value)}
 
