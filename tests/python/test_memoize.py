@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -323,3 +324,13 @@ def test_a_ufunc_among_settings_counts_by_its_name(cache):
         return cache.memoize("d")(lambda x: settings["compress"](x))
 
     assert [make({"compress": log})(1024) for log in (np.log2, np.sqrt)] == [10, 32]
+
+
+def test_an_attribute_that_is_set_after_the_first_call_counts(cache):
+    hparams = types.ModuleType("hparams")
+    frames = cache.memoize("d")(lambda x: x * hparams.hop)
+    with pytest.raises(AttributeError):
+        frames(3)
+    for hop in (1, 2):
+        hparams.hop = hop
+        assert frames(3) == 3 * hop

@@ -28,6 +28,11 @@ def _attribute(owner: Any, name: str) -> Any:
     return _ABSENT if hasattr(type(found), "__get__") else found
 
 
+def _lacks(owner: Any, name: str) -> bool:
+    """Whether the attribute is absent, and could be set."""
+    return hasattr(owner, "__dict__") and inspect.getattr_static(owner, name, _ABSENT) is _ABSENT
+
+
 class Read:
     """A variable that a function reads, down to the attribute that it takes: `HOP`, or `hparams.hop`."""
 
@@ -98,7 +103,12 @@ class Watch:
             self.probes.append((read.root, steps[0], read.assigned))
             for owner, name, value in zip(steps, read.attributes, steps[1:], strict=False):
                 self.probes.append((functools.partial(getattr, owner, name, _ABSENT), value, True))
-            pending.append((steps[-1], read.extended))
+            # An attribute that is not there yet, as in a module of settings that is filled in later.
+            owner, unreached = steps[-1], read.attributes[len(steps) - 1 :]
+            if unreached and _contents(owner) is None and _lacks(owner, unreached[0]):
+                look = functools.partial(vars(owner).get, unreached[0], _ABSENT)
+                self.probes.append((look, look(), True))
+            pending.append((owner, read.extended))
         budget = _WATCHED_ITEMS
         for value, may_grow in pending:
             if (view := _contents(value)) is not None:
