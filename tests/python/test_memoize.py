@@ -1,3 +1,4 @@
+import collections
 import dataclasses
 import functools
 import importlib.util
@@ -334,3 +335,13 @@ def test_an_attribute_that_is_set_after_the_first_call_counts(cache):
     for hop in (1, 2):
         hparams.hop = hop
         assert frames(3) == 3 * hop
+
+
+@pytest.mark.parametrize("kind", [collections.UserDict, collections.ChainMap, types.MappingProxyType])
+def test_an_edit_to_a_mapping_that_is_no_dict_is_noticed(cache, kind):
+    plain = {"hop": 1}
+    settings = kind(plain)
+    frames = cache.memoize("d")(lambda x: x * settings["hop"])
+    assert frames(3) == 3
+    getattr(settings, "data", plain)["hop"] = 2
+    assert frames(3) == 6

@@ -1,6 +1,7 @@
 """Tells quickly, on each call, whether any data that a function reads has been replaced or edited."""
 
 import argparse
+import collections
 import dataclasses
 import functools
 import inspect
@@ -76,8 +77,12 @@ class _Fields:
 
 def _contents(value: Any) -> Collection[Any] | _Fields | None:
     """A live view of what a container holds."""
-    if isinstance(value, dict):
+    if isinstance(value, dict | types.MappingProxyType):
         return value.values()
+    if isinstance(value, collections.UserDict):
+        return _Fields(value, ["data"])
+    if isinstance(value, collections.ChainMap):
+        return value.maps
     if isinstance(value, list | set | tuple):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -117,7 +122,7 @@ class Watch:
                 pending += ((item, may_grow) for item in items)
                 if not isinstance(view, tuple):
                     self.views.append((view, len(view), items, may_grow))
-                if isinstance(value, dict) and items:
+                if isinstance(value, dict | types.MappingProxyType) and items:
                     self.views.append((value.keys(), len(view), tuple(value), may_grow))
 
     def changed(self) -> bool:
