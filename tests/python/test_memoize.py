@@ -345,3 +345,10 @@ def test_an_edit_to_a_mapping_that_is_no_dict_is_noticed(cache, kind):
     assert frames(3) == 3
     getattr(settings, "data", plain)["hop"] = 2
     assert frames(3) == 6
+
+
+def test_an_attribute_counts_for_both_sides_of_a_conditional(cache):
+    wide, narrow = types.ModuleType("wide"), types.ModuleType("narrow")
+    wide.hop, narrow.hop = 2, 1
+    frames = cache.memoize("d")(lambda x: x * (wide if x else narrow).hop)
+    assert frames.dataset.config["globals"] == {"narrow.hop": 1, "wide.hop": 2}

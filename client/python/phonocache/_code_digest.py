@@ -9,6 +9,7 @@ import collections
 import dis
 import functools
 import hashlib
+import itertools
 import json
 import linecache
 import sys
@@ -163,19 +164,26 @@ def _extended(body: Sequence[ast.stmt]) -> frozenset[str]:
     )
 
 
+def _attributes_taken(instructions: list[dis.Instruction], start: int) -> Iterator[str]:
+    """From the value that is loaded just before `start`."""
+    resume = 0
+    for instruction in itertools.islice(instructions, start, None):
+        if instruction.offset < resume or instruction.opname == "EXTENDED_ARG":
+            continue
+        if instruction.opname == "JUMP_FORWARD":  # over the other side of `(a if x else b).hop`
+            resume = instruction.argval
+        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield instruction.argval
+        else:
+            return
+
+
 def _reads(code: types.CodeType, closure: frozenset[str]) -> set[tuple[str, ...]]:
-    chains: list[list[str]] = []
-    chain = None
-    for instruction in dis.get_instructions(code):
-        operation, name = instruction.opname, instruction.argval
-        if operation in ("LOAD_GLOBAL", "LOAD_NAME") or (
-            operation.startswith("LOAD") and operation.endswith("DEREF") and name in closure
-        ):
-            chains.append(chain := [name])
-        elif chain and operation in ("LOAD_ATTR", "LOAD_METHOD"):
-            chain.append(name)
-        elif operation != "EXTENDED_ARG":
-            chain = None
-    return set(map(tuple, chains)).union(
-        *(_reads(inner, closure & set(inner.co_freevars)) for inner in _nested(code))
-    )
+    instructions = list(dis.get_instructions(code))
+    chains = {
+        (load.argval, *_attributes_taken(instructions, after))
+        for after, load in enumerate(instructions, 1)
+        if load.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+        or (load.opname.startswith("LOAD") and load.opname.endswith("DEREF") and load.argval in closure)
+    }
+    return chains.union(*(_reads(inner, closure & set(inner.co_freevars)) for inner in _nested(code)))
