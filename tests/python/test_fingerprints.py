@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import enum
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -206,3 +207,10 @@ def test_a_dataclass_counts_with_attributes_that_are_no_fields(fingerprint):
     plain, edited = Loose(), Loose()
     edited.hop = 512
     assert [fingerprint(plain), fingerprint(edited)] == [fingerprint({"hop": 256}), fingerprint({"hop": 512})]
+
+
+def test_combined_flags_are_spelt_alike_under_every_python(cache):
+    assert cache.dataset("d", [re.I, re.I | re.M]).config == [
+        {"$enum": ["RegexFlag.IGNORECASE", 2]},
+        {"$enum": ["RegexFlag.None", 10]},
+    ]

@@ -102,7 +102,9 @@ class Encoder:
         if isinstance(value, os.PathLike):
             return self.path(value)
         if isinstance(value, enum.Enum):
-            return {"$enum": [f"{type_name(value)}.{value.name}", self.encode(value.value, depth + 2)]}
+            # A combination of flags has a name only from Python 3.11 on.
+            name = value.name if value.name in type(value).__members__ else None
+            return {"$enum": [f"{type_name(value)}.{name}", self.encode(value.value, depth + 2)]}
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
             return self.record(
