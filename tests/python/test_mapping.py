@@ -154,3 +154,16 @@ def test_direct_reads_go_on_when_the_table_is_outgrown(cache, sizes):
         keys = [str(i) for i in range(size)]
         dataset.put_many((key, key) for key in keys[len(dataset) :])
         wait_until(lambda: socket_hits_of_an_epoch() == 0)
+
+
+def test_every_batch_call_takes_sources_by_key(cache):
+    dataset = cache.dataset("d")
+    for text in ("old", "edited"):
+        texts = {"unused": "", "k": text}
+        assert dataset.get_or_compute_many(["k"], lambda _, text=text: [[len(text)]], texts) == [[len(text)]]
+    assert dataset.get_many(["k"], texts) == [dataset.get("k", source="edited")] == [[6]]
+    assert dataset.shapes(["k"], sources=texts) == [(1,)]
+    assert dataset.get_padded(["k"], sources=texts)[0].tolist() == [[6]]
+    for call in (dataset.get_many, dataset.put_many):
+        with pytest.raises(phonocache.InvalidValueError, match="no source for the key 'other'"):
+            call({"other": 1}, texts)

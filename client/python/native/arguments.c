@@ -110,7 +110,11 @@ bool query_list_init(struct query_list *list, DatasetObject *self, PyObject *key
     list->count = (size_t)PyTuple_Size(list->keys);
     if (sources == Py_None)
         return fill_queries(list, self, NULL);
-    PyObject *tuple = as_tuple(sources, "sources");
+    PyObject *ordered = PyList_CheckExact(sources)
+                            ? Py_NewRef(sources)
+                            : PyObject_CallFunctionObjArgs(hooks.sources_in_order, list->keys, sources, NULL);
+    PyObject *tuple = ordered ? as_tuple(ordered, "sources") : NULL;
+    Py_XDECREF(ordered);
     bool filled = tuple && fill_queries(list, self, tuple);
     Py_XDECREF(tuple);
     return filled;

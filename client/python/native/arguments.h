@@ -22,6 +22,7 @@ struct query_list {
     pc_record **records; /* room for the results; any left here are freed with the list */
 };
 
-/* `sources` is None, or one source for each key. Call query_list_fini() even if this fails. */
+/* `sources` is None, or one source for each key, in order or by key. Call query_list_fini() even if this
+ * fails. */
 bool query_list_init(struct query_list *list, DatasetObject *self, PyObject *keys, PyObject *sources);
 void query_list_fini(struct query_list *list);

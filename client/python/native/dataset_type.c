@@ -78,7 +78,8 @@ static PyMethodDef methods[] = {
      "get($self, key, default=None, source=None)\n--\n\n"
      "The key's value, or `default`. With `source`, a record from another source is a miss."},
     {"get_many", METHOD(dataset_get_many), FAST,
-     "get_many($self, keys, sources=None)\n--\n\nThe values in order, with None for each miss."},
+     "get_many($self, keys, sources=None)\n--\n\n"
+     "The values in order, with None for each miss. `sources` has one for each key, in order or by key."},
     {"put", METHOD(dataset_put), FAST,
      "put($self, key, value, source=None)\n--\n\nStore a value, and return once it is synced to disk."},
     {"get_or_compute", METHOD(dataset_get_or_compute), FAST,

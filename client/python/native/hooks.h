@@ -7,7 +7,8 @@
     X(error_for) \
     X(as_array) \
     X(restore_array) \
-    X(integer_to_bytes) X(integer_from_bytes) X(resolve_source) X(files_changed) X(values_for) X(log)
+    X(integer_to_bytes) \
+    X(integer_from_bytes) X(resolve_source) X(sources_in_order) X(files_changed) X(values_for) X(log)
 
 struct hooks {
 #define X(name) PyObject *name;

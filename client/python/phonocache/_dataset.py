@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import CacheError, InvalidValueError
+from ._errors import CacheError
 from ._options import Options
 from ._padding import Padding
+from ._sources import with_sources
 
 if TYPE_CHECKING:
     from ._cache import Cache
-
-_END = object()
 
 
 class Dataset(_native.Dataset, MutableMapping[str, Any]):
@@ -62,7 +61,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
         `sources` has one source for each pair, in order or by key.
         """
-        self._put_all(_with_sources(pairs.items() if isinstance(pairs, Mapping) else pairs, sources))
+        self._put_all(with_sources(pairs.items() if isinstance(pairs, Mapping) else pairs, sources))
 
     def get_padded(
         self,
@@ -136,22 +135,3 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         return (f"{name}@{fingerprint}" if fingerprint else self._address) + (
             f" draft {draft}" if draft else ""
         )
-
-
-def _with_sources(
-    pairs: Iterable[tuple[str, Any]], sources: Mapping[str, Any] | Iterable[Any] | None
-) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(sources, str | bytes):
-        raise TypeError("sources must be a list, not one string")
-    if sources is None or isinstance(sources, Mapping):
-        for key, value in pairs:
-            yield key, value, None if sources is None else sources[key]
-        return
-    remaining = iter(sources)
-    for key, value in pairs:
-        source = next(remaining, _END)
-        if source is _END:
-            raise InvalidValueError(f"the sources end before key {key!r}; give one source for each pair")
-        yield key, value, source
-    if next(remaining, _END) is not _END:
-        raise InvalidValueError("there are more sources than pairs; give one source for each pair")

@@ -55,6 +55,7 @@ def install() -> None:
         integer_to_bytes=integer_to_bytes,
         integer_from_bytes=integer_from_bytes,
         resolve_source=_sources.resolve,
+        sources_in_order=_sources.in_order,
         files_changed=_sources.files_changed,
         values_for=values_for,
         log=log,

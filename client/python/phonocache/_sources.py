@@ -1,12 +1,16 @@
-"""What a value was computed from, as a digest."""
+"""What a value was computed from: its digest, and which key it goes with."""
 
 import os
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _native
 from ._canonical import Encoder, UnstableError, dumps
+from ._errors import InvalidValueError
+
+_END = object()
 
 
 class Resolved(NamedTuple):
@@ -66,3 +70,33 @@ def files_changed(cache: _native.Cache, files: list[tuple[Any, bytes]]) -> bool:
         return any(cache._file_digest(path) != digest for path, digest in files)
     except OSError:
         return True
+
+
+def _source_for(key: str, sources: Mapping[str, Any]) -> Any:
+    try:
+        return sources[key]
+    except KeyError:
+        raise InvalidValueError(f"there is no source for the key {key!r}; give one for each key") from None
+
+
+def in_order(keys: Iterable[str], sources: Mapping[str, Any] | Iterable[Any]) -> Iterable[Any]:
+    return [_source_for(key, sources) for key in keys] if isinstance(sources, Mapping) else sources
+
+
+def with_sources(
+    pairs: Iterable[tuple[str, Any]], sources: Mapping[str, Any] | Iterable[Any] | None
+) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(sources, str | bytes):
+        raise TypeError("sources must be a list, not one string")
+    if sources is None or isinstance(sources, Mapping):
+        for key, value in pairs:
+            yield key, value, None if sources is None else _source_for(key, sources)
+        return
+    remaining = iter(sources)
+    for key, value in pairs:
+        source = next(remaining, _END)
+        if source is _END:
+            raise InvalidValueError(f"the sources end before key {key!r}; give one source for each pair")
+        yield key, value, source
+    if next(remaining, _END) is not _END:
+        raise InvalidValueError("there are more sources than pairs; give one source for each pair")
