@@ -124,7 +124,7 @@ def test_handles_compare_hash_and_pickle_by_address(daemon, cache):
     assert len(pickle.dumps(dataset)) < 400
 
 
-@pytest.mark.parametrize("name", ["", "n" * 256, "d@" + "0" * 17])
+@pytest.mark.parametrize("name", ["", "n" * 256, "d@" + "0" * 17, "a\0b", "\ud800"])
 def test_an_unfit_name_is_refused(cache, name):
     with pytest.raises(phonocache.InvalidValueError):
         cache.dataset(name)

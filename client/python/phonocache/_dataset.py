@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import CacheError
+from ._errors import CacheError, InvalidValueError
 from ._options import Options
 from ._padding import Padding
 from ._sources import with_sources
@@ -33,6 +34,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         read_only: bool = False,
         draft: int = 0,
     ) -> "Dataset":
+        _check_name(address)
         self = super().__new__(cls, cache, address, config, options, read_only, draft)
         self.cache, self._address, self._options = cache, address, options
         return self
@@ -135,3 +137,11 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         return (f"{name}@{fingerprint}" if fingerprint else self._address) + (
             f" draft {draft}" if draft else ""
         )
+
+
+def _check_name(name: object) -> None:
+    """Only for what no C string can carry. The library checks the rest."""
+    if not isinstance(name, str):
+        raise TypeError(f"a dataset's name must be a string, not {type(name)}")
+    if re.search(r"[\0\ud800-\udfff]", name):
+        raise InvalidValueError(f"the dataset name {name!a} has a NUL or a lone surrogate; choose another")
