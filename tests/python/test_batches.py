@@ -142,3 +142,11 @@ def test_buckets_are_even_across_ranks_and_waste_little(cache, limit, drop_last)
     assert np.mean([np.ptp([lengths[batch].max() for batch in step]) for step in steps]) < 60
     samplers[0].set_epoch(1)
     assert list(samplers[0]) != [step[0] for step in steps]
+
+
+def test_a_cached_dataset_needs_no_length(cache):
+    class Squares:
+        def __getitem__(self, index):
+            return index**2
+
+    assert CachedDataset(Squares(), cache.dataset("d"))[3] == 9

@@ -63,7 +63,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         """So that 3, np.int64(3), tensor(3) and 3 - len(self) are one key."""
         if not hasattr(index, "__index__"):
             return index
-        return int(index) + len(self) if -len(self) <= index < 0 else int(index)
+        return int(index) + len(self) if index < 0 <= index + len(self) else int(index)
 
 
 def _for_each(table: Sequence[Any] | Callable[[Any], Any], indices: list[Any]) -> list[Any]:
