@@ -266,3 +266,11 @@ def test_a_changed_hook_is_refused(monkeypatch, name, message):
     monkeypatch.setattr(VitsDataModule, name, lambda self: None)
     with pytest.raises(phonocache.CacheError, match=f"cannot hook into piper-tts .*{name} {message}"):
         install()
+
+
+@pytest.mark.parametrize(("kind", "text"), [("espeak", ""), ("espeak", "…"), ("text", ""), ("text", "語")])
+def test_a_text_that_gives_only_marks_is_refused_by_its_row(corpus, patch, kind, text):
+    write_rows(corpus, ["0|ann|Yes.", f"1|bob|{text}"])
+    patch(True)
+    with pytest.raises(phonocache.InvalidValueError, match="gives no tokens; fix or remove the row 'lj/1'"):
+        prepared(corpus, phoneme_type=kind)

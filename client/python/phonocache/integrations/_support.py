@@ -1,13 +1,14 @@
 """What the integrations share."""
 
 import inspect
+import json
 import os
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import metadata
 from typing import Any
 
-from .._errors import CacheError
+from .._errors import CacheError, InvalidValueError
 from .._function_state import FunctionState
 
 
@@ -63,3 +64,11 @@ def describe_function(function: Callable[..., Any], package: str) -> Any:
     if (getattr(function, "__module__", None) or "").partition(".")[0] == package:
         return f"{function.__module__}.{function.__qualname__}"
     return FunctionState(function, ()).describe()
+
+
+def require_tokens(ids: Iterable[int], marks: Iterable[int | None], text: str, key: str) -> None:
+    """Blanks and the marks of start and end keep an array from being empty, but not from being useless."""
+    if not set(ids).difference(marks):
+        raise InvalidValueError(
+            f"{json.dumps(text, ensure_ascii=False)} gives no tokens; fix or remove the row {key!r}"
+        )

@@ -16,12 +16,13 @@ from typing import Any, NamedTuple
 
 import torch
 from piper.config import PhonemeType
+from piper.const import BOS, EOS, PAD
 from piper.train.vits import dataset as piper
 from tqdm import tqdm
 
 from .._cache import Cache, connect
 from .._errors import CorruptError, MissingError, UnavailableError
-from ._support import Framework, describe_function, patch_requested, version_of
+from ._support import Framework, describe_function, patch_requested, require_tokens, version_of
 
 __all__ = ["VitsDataset", "install"]
 
@@ -216,7 +217,16 @@ class _Values:
             _with_globals(_native_prepare, torch=files, _LOGGER=quiet)(module)
         if len(saved) != len(rows):
             raise PIPER.changed(f"prepare_data saved {len(saved)} .{kind} files for {len(rows)} rows")
-        return [saved[index] for index in range(len(rows))]
+        values = [saved[index] for index in range(len(rows))]
+        if kind == _PHONEMES:
+            self._refuse_bare_marks(rows, values)
+        return values
+
+    def _refuse_bare_marks(self, rows: Sequence[_Row], values: list[Any]) -> None:
+        id_map = self.module.piper_config.phoneme_id_map
+        marks = {number for mark in (BOS, PAD, EOS) for number in id_map.get(mark, ())}
+        for row, ids in zip(rows, values, strict=True):
+            require_tokens(ids.tolist(), marks, row.columns[-1], row.key)
 
 
 class VitsDataset(torch.utils.data.Dataset[Any]):

@@ -18,7 +18,7 @@ from TTS.tts.datasets import dataset as coqui
 
 from ..._cache import Cache, connect
 from ..._dataset import Dataset
-from ..._errors import InvalidValueError
+from .._support import require_tokens
 from . import _configs
 from ._configs import COQUI, phoneme_config, special_ids
 from ._statistics import statistics
@@ -90,11 +90,9 @@ class PhonemeDataset(_Cached, _Phonemes):
         ids = self._adopted(row)
         if ids is None:
             ids = self.tokenizer.text_to_ids(row["text"], language=row["language"])
-        if not set(map(int, ids)) - set(special_ids(self.tokenizer).values()):
-            text = json.dumps(row["text"], ensure_ascii=False)
-            raise InvalidValueError(
-                f"{text} gives no tokens; fix or remove the row {row['audio_unique_name']!r}"
-            )
+        require_tokens(
+            map(int, ids), special_ids(self.tokenizer).values(), row["text"], row["audio_unique_name"]
+        )
         return np.asarray(ids, np.int64)
 
     def compute_or_load(self, file_name: str, text: str, language: str | None) -> Any:
