@@ -88,8 +88,9 @@ def test_a_job_overwrites_only_its_own_records():
     assert list(PhonocacheWriter(f"{URL}/feats-1", mode="w").dataset) == keys[1:]
 
 
-def test_overwriting_spares_a_dataset_that_something_else_built(cache):
-    built = cache.dataset("lj/fbank", {"hop": 256})
+@pytest.mark.parametrize("config", [{"hop": 256}, {}])
+def test_overwriting_spares_a_dataset_that_something_else_built(cache, config):
+    built = cache.dataset("lj/fbank", config)
     built["k"] = np.ones(1)
     with pytest.raises(phonocache.AmbiguousError, match="built with a config"):
         PhonocacheWriter(URL, mode="w")

@@ -83,7 +83,7 @@ class PhonocacheWriter(io.FeaturesWriter):
     def _drop_own_records(self) -> None:
         # The writes that follow would be refused, but only after the records were gone.
         address = self.dataset._address
-        if address == self.dataset.name and self.dataset.cache.dataset(address).config:
+        if address == self.dataset.name and self.dataset.cache.dataset(address).config is not None:
             raise AmbiguousError(
                 f"{self._storage_path}: the dataset was built with a config, and is not Lhotse's to overwrite; "
                 "choose another name"
