@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 
 class Dataset(_native.Dataset, MutableMapping[str, Any]):
-    """One name under one config. Made by `Cache.dataset`."""
+    """One name under one config, as a mutable mapping from strings to values. Made by `Cache.dataset`.
+
+    A value is an array or a tensor, or a tree of dicts, lists and tuples of those and of plain data. A source is what
+    it was computed from: a text, a `pathlib.Path` for a file's contents, or a tuple of such. A read that names a
+    source misses on a record with another one. `cache` is the `Cache` that holds the dataset.
+    """
 
     __module__ = "phonocache"
     cache: "Cache"

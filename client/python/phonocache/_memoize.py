@@ -61,6 +61,7 @@ class Settings(NamedTuple):
 class Memoized(Generic[P, R]):
     """A function whose results are cached. Made by `Cache.memoize`."""
 
+    __module__ = "phonocache"
     __qualname__: str
 
     def __init__(self, function: Callable[P, R], settings: Settings) -> None:
@@ -189,6 +190,9 @@ class Memoized(Generic[P, R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<phonocache.Memoized {self._settings.name!r} of {self._function!r}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         found: object = sys.modules.get(self.__module__)

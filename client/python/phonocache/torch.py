@@ -121,6 +121,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         self.set_epoch(0)
 
     def set_epoch(self, epoch: int) -> None:
+        """Draw this epoch's batches. Every rank must give the same number."""
         generator = np.random.default_rng([self.seed, epoch])
         batches = self._cut(self._order(generator))
         surplus = len(batches) % self.num_replicas

@@ -15,7 +15,7 @@ from ._support import Framework, patch_requested
 
 __all__ = ["Reader", "install"]
 
-ESPNET = Framework("espnet", "202611")
+_ESPNET = Framework("espnet", "202611")
 
 _HELP = """A phonocache dataset. Give its name in place of a path.
 'phonocache:FIELD' reads one field of records that are dicts.
@@ -85,7 +85,7 @@ class _Unprocessed:
         return uid, {**{name: reader[uid] for name, reader in self.readers.items()}, **others}
 
 
-_Iterable = ESPNET.require(iterable_dataset, "IterableESPnetDataset")
+_Iterable = _ESPNET.require(iterable_dataset, "IterableESPnetDataset")
 _native_init = _Iterable.__init__
 
 
@@ -100,15 +100,15 @@ def _init(self: Any, *args: Any, **kwargs: Any) -> None:
 
 def install(cache: Cache | None = None) -> None:
     """Register the data type in this process. The default cache is `connect()`."""
-    types = ESPNET.require(espnet, "DATA_TYPES")
-    dataset = ESPNET.require(espnet, "ESPnetDataset")
-    ESPNET.require(dataset, "_build_loader", uses=("DATA_TYPES", "match"))
-    ESPNET.require(dataset, "__getitem__", uses=("loader_dict",))
-    ESPNET.require(_Iterable, "__iter__", uses=("non_iterable_dataset",))
+    types = _ESPNET.require(espnet, "DATA_TYPES")
+    dataset = _ESPNET.require(espnet, "ESPnetDataset")
+    _ESPNET.require(dataset, "_build_loader", uses=("DATA_TYPES", "match"))
+    _ESPNET.require(dataset, "__getitem__", uses=("loader_dict",))
+    _ESPNET.require(_Iterable, "__iter__", uses=("non_iterable_dataset",))
     if not all(
         isinstance(entry, dict) and set(entry) == {"func", "kwargs", "help"} for entry in types.values()
     ):
-        raise ESPNET.changed("the entries of DATA_TYPES are no longer func, kwargs and help")
+        raise _ESPNET.changed("the entries of DATA_TYPES are no longer func, kwargs and help")
     types["phonocache"] = {
         "func": functools.partial(Reader, cache=cache),
         "kwargs": ["loader_type"],

@@ -24,13 +24,13 @@ from .._cache import Cache, connect
 from .._errors import CorruptError, MissingError, UnavailableError
 from ._support import Framework, describe_function, patch_requested, require_tokens, version_of
 
-__all__ = ["VitsDataset", "install"]
+__all__ = ["install"]
 
-PIPER = Framework("piper-tts", "1.8.0")
+_PIPER = Framework("piper-tts", "1.8.0")
 
-_DataModule = PIPER.require(piper, "VitsDataModule")
-_native_prepare = PIPER.require(_DataModule, "prepare_data")
-_native_setup = PIPER.require(_DataModule, "setup")
+_DataModule = _PIPER.require(piper, "VitsDataModule")
+_native_prepare = _PIPER.require(_DataModule, "prepare_data")
+_native_setup = _PIPER.require(_DataModule, "setup")
 
 # A setting that is not listed here might change the values without changing their fingerprints.
 _PARAMETERS = """self csv_path cache_dir espeak_voice config_path voice_name sample_rate audio_dir alignments_dir
@@ -84,7 +84,7 @@ class _Folder:
     def __truediv__(self, name: str) -> _File:
         number, _, kind = name.partition(".")
         if kind not in (*_ROWS_PER_RUN, *_TEXTS):
-            raise PIPER.changed(f"it caches a new kind of file, .{kind}")
+            raise _PIPER.changed(f"it caches a new kind of file, .{kind}")
         return _File(int(number) - 1, kind != self.lacking)
 
 
@@ -216,7 +216,7 @@ class _Values:
             )
             _with_globals(_native_prepare, torch=files, _LOGGER=quiet)(module)
         if len(saved) != len(rows):
-            raise PIPER.changed(f"prepare_data saved {len(saved)} .{kind} files for {len(rows)} rows")
+            raise _PIPER.changed(f"prepare_data saved {len(saved)} .{kind} files for {len(rows)} rows")
         values = [saved[index] for index in range(len(rows))]
         if kind == _PHONEMES:
             self._refuse_bare_marks(rows, values)
@@ -229,7 +229,7 @@ class _Values:
             require_tokens(ids.tolist(), marks, row.columns[-1], row.key)
 
 
-class VitsDataset(torch.utils.data.Dataset[Any]):
+class _VitsDataset(torch.utils.data.Dataset[Any]):
     """Gives what Piper's own gives. A record that was evicted or damaged is computed again on the spot."""
 
     def __init__(self, module: Any, utts: list[Any]) -> None:
@@ -270,7 +270,7 @@ def _prepare_data(self: Any) -> None:
 def _setup(self: Any, stage: str) -> None:
     # No file can exist below this one, so an old cache folder's texts are not read.
     module = _copy(self, cache_dir=Path(os.devnull))
-    _with_globals(_native_setup, VitsDataset=lambda utts: VitsDataset(self, utts))(module, stage)
+    _with_globals(_native_setup, VitsDataset=lambda utts: _VitsDataset(self, utts))(module, stage)
     vars(self).update({name: split for name, split in vars(module).items() if name.endswith("_dataset")})
 
 
@@ -286,14 +286,16 @@ def _reduce(self: Any, protocol: int) -> tuple[Any, ...]:
 
 def install(cache: Cache | None = None) -> None:
     """Patch Piper's data module in this process. The default cache is `connect()`."""
-    PIPER.require(_DataModule, "__init__", *_PARAMETERS.split())
+    _PIPER.require(_DataModule, "__init__", *_PARAMETERS.split())
     if _DataModule.prepare_data is not _prepare_data:
         files = ("csv_path", "cache_dir", "get_cache_id")
-        PIPER.require(
+        _PIPER.require(
             _DataModule, "prepare_data", "self", uses=(*files, "config_path", "torch", "save", "load")
         )
-        PIPER.require(_DataModule, "setup", "self", "stage", uses=(*files, "VitsDataset", "train_dataset"))
-    PIPER.require(piper, "UtteranceTensors", "phoneme_ids", "spectrogram", "audio_norm", "speaker_id", "text")
+        _PIPER.require(_DataModule, "setup", "self", "stage", uses=(*files, "VitsDataset", "train_dataset"))
+    _PIPER.require(
+        piper, "UtteranceTensors", "phoneme_ids", "spectrogram", "audio_norm", "speaker_id", "text"
+    )
     _Settings.cache = cache or _Settings.cache
     _DataModule.prepare_data, _DataModule.setup, _DataModule.__reduce_ex__ = _prepare_data, _setup, _reduce
 

@@ -76,6 +76,8 @@ def text_source(row: Row) -> str:
 
 
 class PhonemeDataset(_Cached, _Phonemes):
+    """Takes the arguments of Coqui's own, and keeps token IDs in the dataset `coqui/phonemes`."""
+
     suffix = "_phoneme.npy"
 
     def __init__(
@@ -134,6 +136,8 @@ class _FromAudio(_Cached):
 
 
 class F0Dataset(_FromAudio, _F0):
+    """Takes the arguments of Coqui's own, and keeps f0 in the dataset `coqui/pitch`."""
+
     field, suffix = "f0", "_pitch.npy"
 
     def __init__(
@@ -162,6 +166,8 @@ class F0Dataset(_FromAudio, _F0):
 
 
 class EnergyDataset(_FromAudio, _Energy):
+    """Takes the arguments of Coqui's own, and keeps energy in the dataset `coqui/energy`."""
+
     field, suffix = "energy", "_energy.npy"
 
     def __init__(

@@ -22,15 +22,15 @@ from ..._dataset import Dataset
 from ..._errors import InvalidValueError, MissingError
 from .._support import Framework
 
-FAIRSEQ = Framework("fairseq", "0.12.3")
+_FAIRSEQ = Framework("fairseq", "0.12.3")
 
 _POINTER = ".phonocache"
 _KEYS_PER_CALL = 4096
 _TOLERANCE_SECONDS = 0.1
 
-_Hubert: Any = FAIRSEQ.require(hubert_pretraining, "HubertDataset")
-_native_make = FAIRSEQ.require(indexed_dataset, "make_dataset")
-_native_exists = FAIRSEQ.require(indexed_dataset, "dataset_exists")
+_Hubert: Any = _FAIRSEQ.require(hubert_pretraining, "HubertDataset")
+_native_make = _FAIRSEQ.require(indexed_dataset, "make_dataset")
+_native_exists = _FAIRSEQ.require(indexed_dataset, "dataset_exists")
 
 
 class _Settings:
@@ -126,7 +126,7 @@ class _EncodedLabels:
         self.records = None
         if dictionary is not None:
             symbols = json.dumps(dictionary.indices, sort_keys=True).encode()
-            config = {"fairseq": FAIRSEQ.version, "symbols": symbols, "unk": dictionary.unk()}
+            config = {"fairseq": _FAIRSEQ.version, "symbols": symbols, "unk": dictionary.unk()}
             self.records = _Settings.current_cache().dataset("fairseq/labels", config, allow_empty=True)
 
     def get(self, audio_name: str, line: str) -> Any:
@@ -185,14 +185,14 @@ def _dataset_exists(path: str, impl: Any) -> bool:
 
 
 def _check_hooks() -> None:
-    FAIRSEQ.require(hubert_pretraining.HubertPretrainingTask, "load_dataset", uses=("HubertDataset",))
-    FAIRSEQ.require(hubert_pretraining, "LabelEncoder", "dictionary")
-    FAIRSEQ.require(_Hubert, "__init__", uses=("audio_names", "num_labels", "label_rates"))
-    FAIRSEQ.require(_Hubert, "get_label", "self", "index", "label_idx", uses=("label_processors",))
-    FAIRSEQ.require(_Hubert, "get_labels", "self", "index", uses=("num_labels",))
-    FAIRSEQ.require(indexed_dataset, "make_dataset", "path", "impl", "fix_lua_indexing", "dictionary")
-    FAIRSEQ.require(indexed_dataset, "dataset_exists", "path", "impl")
-    FAIRSEQ.require(data_utils, "load_indexed_dataset", uses=("make_dataset",))
+    _FAIRSEQ.require(hubert_pretraining.HubertPretrainingTask, "load_dataset", uses=("HubertDataset",))
+    _FAIRSEQ.require(hubert_pretraining, "LabelEncoder", "dictionary")
+    _FAIRSEQ.require(_Hubert, "__init__", uses=("audio_names", "num_labels", "label_rates"))
+    _FAIRSEQ.require(_Hubert, "get_label", "self", "index", "label_idx", uses=("label_processors",))
+    _FAIRSEQ.require(_Hubert, "get_labels", "self", "index", uses=("num_labels",))
+    _FAIRSEQ.require(indexed_dataset, "make_dataset", "path", "impl", "fix_lua_indexing", "dictionary")
+    _FAIRSEQ.require(indexed_dataset, "dataset_exists", "path", "impl")
+    _FAIRSEQ.require(data_utils, "load_indexed_dataset", uses=("make_dataset",))
 
 
 def install(cache: Cache | None = None) -> None:
