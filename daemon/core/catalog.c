@@ -67,8 +67,9 @@ static status_t ambiguous(struct variant *first, struct slice name, struct slice
                       first->identity.fingerprint, SHORT_FINGERPRINT_LENGTH, other->identity.fingerprint);
         config_diff(&text, first->config, other->config);
     }
-    failure_set("the name has %zu variants, so give the config or add @FINGERPRINT to the name%s", count,
-                buffer_text(&text));
+    failure_set(
+        "the name has %zu variants, so add @FINGERPRINT to it, or in a program give the whole config%s",
+        count, buffer_text(&text));
     buffer_fini(&text);
     return ST_AMBIGUOUS;
 }

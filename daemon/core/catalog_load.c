@@ -15,7 +15,8 @@ static status_t examine(struct generation *generation) {
     return status == ST_CORRUPT ? ST_OK : status;
 }
 
-static void load_variant(void *core, const char *directory) {
+static void load_variant(void *context, const char *directory) {
+    struct core *core = context;
     struct buffer description = {0};
     struct variant *variant = NULL;
     status_t status = variant_files_read(directory, &description);
@@ -32,11 +33,13 @@ static void load_variant(void *core, const char *directory) {
         log_line(LOG_ERR, "cannot load %s: %s", QUOTE_TEXT(directory), failure_text());
     if (status == ST_CORRUPT)
         variant_files_set_aside(directory);
+    else if (!variant)
+        core->unreadable_count++;
     buffer_fini(&description);
 }
 
 status_t catalog_load(struct core *core) {
     TRY(variant_files_scan(core->options.directory, load_variant, core));
-    core->unreadable_count = variant_files_count_set_aside(core->options.directory);
+    core->unreadable_count += variant_files_count_set_aside(core->options.directory);
     return ST_OK;
 }

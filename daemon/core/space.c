@@ -1,6 +1,7 @@
 #include "space.h"
 
 #include "clients.h"
+#include "clock.h"
 #include "hints.h"
 #include "log.h"
 #include "text.h"
@@ -10,21 +11,38 @@ static uint64_t size_of(const struct variant *variant) {
     return variant->current->totals.file_bytes + (variant->draft ? variant->draft->totals.file_bytes : 0);
 }
 
+uint64_t space_used(const struct core *core) {
+    uint64_t used = 0;
+    const struct variant *variant;
+    TAILQ_FOREACH (variant, &core->variants, link)
+        used += size_of(variant);
+    return used;
+}
+
 static bool can_evict(const struct variant *variant, const struct variant *target) {
     return variant != target && variant->on_disk && !variant->precious && !variant->rebuilder &&
            !variant->current->queued_changes && !clients_any_has_open(variant);
+}
+
+static status_t refuse(struct core *core) {
+    enum { LOG_EVERY_MS = 600000 };
+    failure_set("the cache has reached its --max-size of %s; flush a dataset, or raise the limit",
+                SIZE_TEXT(core->options.max_size));
+    if (!core->refusal_logged_ms || clock_ms() - core->refusal_logged_ms >= LOG_EVERY_MS) {
+        core->refusal_logged_ms = clock_ms();
+        log_line(LOG_WARNING, "refusing writes: %s", failure_text());
+    }
+    return ST_FULL;
 }
 
 status_t space_admit(struct variant *target, size_t bytes) {
     struct core *core = target->core;
     uint64_t limit = core->options.max_size;
     while (limit) {
-        uint64_t used = bytes + core->queued_bytes;
-        struct variant *variant;
-        TAILQ_FOREACH (variant, &core->variants, link)
-            used += size_of(variant);
+        uint64_t used = space_used(core) + bytes + core->queued_bytes;
         if (used <= limit)
             break;
+        struct variant *variant;
         struct variant *oldest = NULL;
         uint64_t evictable = 0;
         TAILQ_FOREACH (variant, &core->variants, link) {
@@ -34,9 +52,7 @@ status_t space_admit(struct variant *target, size_t bytes) {
             }
         }
         if (!oldest || used - evictable > limit)
-            return fail(ST_FULL,
-                        "the cache has reached its --max-size of %s; flush a dataset, or raise the limit",
-                        SIZE_TEXT(limit));
+            return refuse(core);
         log_line(LOG_WARNING, "dropping %s@%s to stay within --max-size", QUOTE_TEXT(oldest->identity.name),
                  oldest->identity.fingerprint);
         TRY(variant_drop(oldest, NULL, NULL));

@@ -3,6 +3,9 @@
 
 #include "variant.h"
 
+/* The size of all data files. */
+uint64_t space_used(const struct core *core);
+
 /* Makes room for a write by dropping whole variants that can be computed again, that no client has open, and
  * that were used least recently. Dropping single records would thrash, since an epoch reads each once in a
  * new order. ST_FULL if that is not enough. */

@@ -15,7 +15,9 @@ struct core {
     uid_t uid;
     TAILQ_HEAD(, variant) variants;
     size_t variant_count;
-    size_t unreadable_count; /* directories that were set aside for want of a description */
+    size_t unreadable_count; /* variants whose description could not be read */
+    uint64_t refused_writes; /* for want of space */
+    uint64_t refusal_logged_ms;
     uint64_t last_generation;
     struct writer *writer;
     struct lease_bucket leases[LEASE_BUCKETS];

@@ -23,7 +23,8 @@ static status_t take_lock(struct data_directory *directory) {
     if (flock(directory->lock, LOCK_EX | LOCK_NB) == 0)
         return ST_OK;
     if (errno == EWOULDBLOCK)
-        return fail(ST_BUSY, DIRECTORY_TAKEN " %s", QUOTE_TEXT(root));
+        return fail(ST_BUSY, DIRECTORY_TAKEN " %s; use that one, or end it with `phonocache --dir DIR stop`",
+                    QUOTE_TEXT(root));
     return fail_errno("cannot lock %s", QUOTE_TEXT(root));
 }
 
@@ -52,6 +53,17 @@ static status_t check_format(const struct data_directory *directory) {
     return status;
 }
 
+/* Root could use it, but would leave files there that the owner's daemon cannot read. */
+static status_t check_owner(const struct data_directory *directory) {
+    struct stat found;
+    if (stat(directory->variants.text, &found) == 0 && found.st_uid != geteuid())
+        return fail(ST_DENIED,
+                    "the cache in %s belongs to uid %u; run this as that user, connect to their daemon's "
+                    "socket, or take it over with `chown -R`",
+                    QUOTE_TEXT(directory->root.text), found.st_uid);
+    return ST_OK;
+}
+
 static status_t prepare(struct data_directory *directory, const char *path) {
     TRY(path_absolute(path, &directory->root));
     const char *root = directory->root.text;
@@ -62,9 +74,10 @@ static status_t prepare(struct data_directory *directory, const char *path) {
                     "under /var/tmp",
                     QUOTE_TEXT(root), network);
     TRY(directory_create(root, 0700));
+    directory->variants = path_format("%s/phonocache.data", root);
+    TRY(check_owner(directory));
     TRY(take_lock(directory));
     TRY(check_format(directory));
-    directory->variants = path_format("%s/phonocache.data", root);
     TRY(directory_create(directory->variants.text, 0700));
     return durable_sync(root);
 }

@@ -13,6 +13,7 @@ static status_t send_page(struct request *request, status_t status) {
     TRY(status);
     TRY(buffer_status(&page->text));
     TRY(buffer_status(&page->cursor));
+    request->generation->variant->counters.corrupt += page->names_corrupt ? page->count : 0;
     for (size_t i = 0, at = 0; i < page->count; at += page->keys[i++].size)
         page->keys[i].data = page->text.data + at;
     return request_reply(request, &(struct message){.generation = request->generation->id,

@@ -7,6 +7,7 @@ struct key_page {
     struct buffer text;
     struct buffer cursor; /* empty on the last page */
     uint64_t checked;     /* the reply's `count` */
+    bool names_corrupt;   /* its keys count as corrupt reads */
     size_t count;
     struct slice keys[MAX_BATCH]; /* only the sizes, while `text` can still move */
 };

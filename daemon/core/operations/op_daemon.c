@@ -6,6 +6,7 @@
 #include "clock.h"
 #include "handlers.h"
 #include "log.h"
+#include "space.h"
 #include "text.h"
 #include "variant_json.h"
 
@@ -36,13 +37,14 @@ static status_t send_status(struct request *request) {
     TAILQ_FOREACH (variant, &core->variants, link)
         if (variant_is_listed(variant))
             json_array_append_new(datasets, variant_status(variant));
-    json_t *status =
-        json_pack("{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:o, s:o}", "pid", (int)getpid(), "version",
-                  PHONOCACHE_VERSION, "socket", path_string(core->options.socket), "dir",
-                  path_string(core->options.directory->root.text), "private", core->options.private,
-                  "uptime_seconds", (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections",
-                  (json_int_t)core->client_count, "unreadable", (json_int_t)core->unreadable_count, "clients",
-                  clients_status(core), "datasets", datasets);
+    json_t *status = json_pack(
+        "{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "pid", (int)getpid(), "version",
+        PHONOCACHE_VERSION, "socket", path_string(core->options.socket), "dir",
+        path_string(core->options.directory->root.text), "private", core->options.private, "uptime_seconds",
+        (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections", (json_int_t)core->client_count,
+        "unreadable", (json_int_t)core->unreadable_count, "file_bytes", (json_int_t)space_used(core),
+        "max_size", (json_int_t)core->options.max_size, "refused_writes", (json_int_t)core->refused_writes,
+        "clients", clients_status(core), "datasets", datasets);
     if (!status)
         return fail_memory();
     canonical_append(&request->reply.attachment, status);

@@ -20,6 +20,9 @@ static void one_done(void *context, status_t status) {
         return;
     if (flush->result.code == ST_OK)
         request_reply(request, &(struct message){.count = flush->dropped});
+    else if (flush->dropped && flush->result.code == ST_DENIED)
+        request_fail(request, fail(ST_DENIED, "dropped %zu of its variants, but another is left: %s",
+                                   flush->dropped, flush->result.text));
     else
         request_fail(request, failure_restore(&flush->result));
 }

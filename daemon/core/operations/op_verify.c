@@ -35,6 +35,7 @@ struct progress {
 static status_t check_page(struct snapshot *snapshot, void *context) {
     struct request *request = context;
     struct key_page *page = request->state;
+    page->names_corrupt = true;
     struct progress progress = {.transaction = snapshot->totals.transaction};
     struct slice after = request->message->cursor;
     if (after.size >= sizeof progress) {

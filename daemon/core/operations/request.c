@@ -35,6 +35,7 @@ status_t request_reply(struct request *request, const struct message *reply) {
 
 status_t request_fail(struct request *request, status_t status) {
     buffer_fini(&request->reply.attachment);
+    request->core->refused_writes += status == ST_FULL;
     request->reply.hang_up |= status == ST_PROTOCOL;
     /* A long message may have been cut inside a character. */
     struct slice text = slice_of_text(failure_text());
