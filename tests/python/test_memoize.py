@@ -352,3 +352,50 @@ def test_an_attribute_counts_for_both_sides_of_a_conditional(cache):
     wide.hop, narrow.hop = 2, 1
     frames = cache.memoize("d")(lambda x: x * (wide if x else narrow).hop)
     assert frames.dataset.config["globals"] == {"narrow.hop": 1, "wide.hop": 2}
+
+
+class Scale(torch.nn.Module):
+    def __init__(self, basis, device):
+        super().__init__()
+        self.device = device
+        self.register_buffer("basis", torch.tensor(basis), persistent=False)
+
+    def forward(self, samples):
+        return samples * self.basis
+
+
+def test_a_transform_counts_by_its_settings_and_buffers(cache, caplog):
+    def pooled(window, basis, device="cuda:0"):
+        transform = torch.nn.Sequential(torch.nn.AvgPool1d(window), Scale(basis, device))
+        function = cache.memoize("d")(lambda size: transform(torch.ones(1, size)))
+        return function(8).tolist(), function.dataset.fingerprint
+
+    assert [pooled(4, 1)[0], pooled(8, 1)[0], pooled(8, 3)[0]] == [[[1, 1]], [[1]], [[3]]]
+    assert pooled(8, 3, "cuda:1") == pooled(8, 3)
+    hann, hamming = (window(400)[:, None].tolist() for window in (np.hanning, np.hamming))
+    assert pooled(8, hann)[1] == pooled(8, (np.array(hann) * (1 + 1e-6)).tolist())[1] != pooled(8, hamming)[1]
+    assert pooled(8, hann)[1] != pooled(8, np.roll(hann, 5).tolist())[1]
+    assert not any("does not count" in message for message in caplog.messages)
+
+
+@pytest.mark.parametrize(("options", "warnings"), [({}, 1), ({"version": 1}, 0), ({"ignore": ["model"]}, 0)])
+def test_an_object_that_does_not_count_is_warned_of(cache, caplog, options, warnings):
+    model, lock = torch.nn.Linear(1, 1), threading.Lock()
+
+    @cache.memoize("d", **options)
+    def embed(number):
+        with lock:
+            return np.mean(model(torch.ones(1)).tolist()) + number
+
+    embed(1), embed(2)
+    assert ["reads model (" in message for message in caplog.messages] == [True] * warnings
+
+
+@pytest.mark.parametrize("kind", [str, lambda path: path])
+def test_a_file_that_counts_only_by_its_name_is_warned_of(cache, caplog, scratch, kind):
+    for name in "ab":
+        (scratch / name).write_text(name)
+    size = cache.memoize("d")(lambda wav: len(str(wav)))
+    size(kind(scratch / "a")), size(kind(scratch / "b"))
+    cache.memoize("e", files=["wav"])(lambda wav: len(str(wav)))(kind(scratch / "a"))
+    assert ["files=['wav']" in message for message in caplog.messages] == [True]

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from . import _native
+from . import _native, _transforms
 from ._canonical import Encoder, attributes, dumps, type_name
 from ._code_digest import examine
 from ._errors import InvalidValueError
@@ -16,6 +17,13 @@ from ._watch import Read, Watch
 
 # A longer value stands in the config as its digest.
 _SHOWN_SIZE = 200
+
+
+def _may_hold_settings(value: object) -> bool:
+    """An instance of someone's class: no function, and nothing like a lock or a logger."""
+    package = type(value).__module__.partition(".")[0]
+    is_code = inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value)
+    return not is_code and package not in (*sys.stdlib_module_names, "numpy", "phonocache", "tqdm")
 
 
 class _LenientEncoder(Encoder):
@@ -38,6 +46,13 @@ class _LenientEncoder(Encoder):
             return {"$partial": self.items([value.func, value.args, value.keywords], len(self.open) + 6)}
         if isinstance(value, np.ufunc):
             return {"$opaque": value.__name__}
+        if _transforms.is_transform(value) and len(self.open) < 8:
+            return {
+                "$module": [
+                    type_name(value),
+                    self.child(_transforms.state_of(value), None, len(self.open) + 6),
+                ]
+            }
         named = inspect.isroutine(value) or inspect.isclass(value)
         return {"$opaque": getattr(value, "__qualname__", "") if named else type_name(value)}
 
@@ -133,3 +148,13 @@ class FunctionState:
             while entries.setdefault(name, data) != data:
                 name += "'"  # a wrapper's variable of the same name
         return description
+
+    def unseen(self) -> list[str]:
+        """The objects that the function uses and that `describe` leaves out, each with its class."""
+        return sorted(
+            {
+                f"{name} ({type_name(value)})"
+                for group, name, value in self._settings()
+                if group == "globals" and _may_hold_settings(value) and is_opaque(lenient_data(value))
+            }
+        )

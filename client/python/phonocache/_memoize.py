@@ -12,6 +12,7 @@ from ._canonical import UnstableError, config_data, dumps
 from ._dataset import Dataset
 from ._errors import InvalidValueError
 from ._function_state import FunctionState
+from ._hooks import log
 from ._options import Options
 from ._sources import InputEncoder, Resolved
 from ._watch import Watch
@@ -90,6 +91,7 @@ class Memoized(Generic[P, R]):
             and settings.key is None
         )
         self._bound: tuple[Dataset, Watch] | None = None
+        self._has_computed = False
         self._running: list[int] = []  # a process id for each computation in progress
         Dataset(settings.cache, settings.name, "{}", settings.options)  # refuses an unfit name now
 
@@ -123,6 +125,9 @@ class Memoized(Generic[P, R]):
         return result
 
     def _compute(self, args: Any, kwargs: Any) -> R:
+        if not self._has_computed:
+            self._has_computed = True
+            self._warn_of_blind_spots(args, kwargs)
         self._running.append(os.getpid())
         try:
             return self._function(*args, **kwargs)
@@ -130,6 +135,25 @@ class Memoized(Generic[P, R]):
             if self._bound:
                 self._bound = self._bound[0], self._bound[1].after_call()
             self._running.pop()
+
+    def _warn_of_blind_spots(self, args: Any, kwargs: Any) -> None:
+        settings = self._settings
+        unseen = self._state.unseen() if all(value is None for value in settings.config.values()) else []
+        if unseen:
+            log(
+                f"dataset {settings.name!r}: the function reads {', '.join(unseen)}, whose state does not count, "
+                "so a change there would give old values; describe it with config= or version=, or name it in ignore="
+            )
+        for name, value in self._signature.bind(*args, **kwargs).arguments.items():
+            if (
+                name not in settings.files | settings.ignore
+                and isinstance(value, str | os.PathLike)
+                and os.path.isfile(value)
+            ):
+                log(
+                    f"dataset {settings.name!r}: the argument {name} is a file that counts only by its name, "
+                    f"so new contents would give old values; pass files=[{name!r}]"
+                )
 
     def _identify(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Resolved | str]:
         settings = self._settings
