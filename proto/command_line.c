@@ -21,6 +21,8 @@ static status_t no_such_option(const char *word, const struct option *known) {
     if (suggestion.best)
         return fail(ST_BAD_ARGUMENT, "there is no option %s; did you mean --%s?", QUOTE_TEXT(word),
                     suggestion.best);
+    if (word[1] == '-')
+        return fail(ST_BAD_ARGUMENT, "there is no option %s here; --help lists them", QUOTE_TEXT(word));
     return fail(ST_BAD_ARGUMENT, "there is no option %s; put -- before an argument that starts with a dash",
                 QUOTE_TEXT(word));
 }

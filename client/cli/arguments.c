@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "command_line.h"
+#include "terminal/screen.h"
 #include "text.h"
 
 const struct command *const commands[] = {
@@ -41,9 +42,9 @@ static void add_options(struct invocation *invocation, struct getopt_tables *tab
 }
 
 static status_t no_such_command(const char *word) {
-    static const char *const other_names[][2] = {
-        {"list", "ls"},      {"rm", "flush"},    {"delete", "flush"},     {"clear", "flush"},
-        {"check", "verify"}, {"help", "--help"}, {"version", "--version"}};
+    static const char *const other_names[][2] = {{"list", "ls"},      {"rm", "flush"},
+                                                 {"delete", "flush"}, {"clear", "flush"},
+                                                 {"check", "verify"}, {"version", "--version"}};
     struct suggestion suggestion = {.typed = slice_of_text(word)};
     for (size_t i = 0; commands[i]; i++)
         suggestion_offer(&suggestion, commands[i]->name);
@@ -104,7 +105,24 @@ status_t arguments_read(struct invocation *invocation, int argc, char **argv,
         }
     }
     status_t status = scan(invocation, NULL, argc, argv, room);
+    for (int i = 1; i < argc && invocation->argument_count && strcmp(room->words[0], "help") == 0; i++) {
+        if (argv[i] == room->words[0]) {
+            argv[i] = "--help";
+            return arguments_read(invocation, argc, argv, room);
+        }
+    }
     return invocation->argument_count ? no_such_command(room->words[0]) : status;
+}
+
+/* The text is broken between words to fit the screen. */
+static void print_entry(const char *term, int width, const char *text) {
+    size_t room = screen_width() - 2 - (size_t)width;
+    for (; *text; term = "") {
+        const char *space = strlen(text) > room ? memrchr(text, ' ', room + 1) : NULL;
+        size_t size = space ? (size_t)(space - text) : strlen(text);
+        printf("  %-*s%.*s\n", width, term, (int)size, text);
+        text += size + (space != NULL);
+    }
 }
 
 static void print_options(const struct option_spec *specs) {
@@ -114,7 +132,7 @@ static void print_options(const struct option_spec *specs) {
         if (specs->letter)
             snprintf(letter, sizeof letter, "-%c, ", specs->letter);
         snprintf(form, sizeof form, "%s--%s %s", letter, specs->name, specs->value ? specs->value : "");
-        printf("  %-26s%s\n", form, specs->help);
+        print_entry(form, 26, specs->help);
     }
 }
 
@@ -125,7 +143,7 @@ void arguments_print_help(const struct command *command) {
     } else {
         puts("Usage: phonocache [--dir DIR | --socket PATH] COMMAND\n");
         for (size_t i = 0; commands[i]; i++)
-            printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
+            print_entry(commands[i]->name, 9, commands[i]->summary);
         puts("");
     }
     print_options(global_options);

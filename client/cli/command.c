@@ -1,5 +1,8 @@
 #include "command.h"
 
+#include <sys/stat.h>
+
+#include "files.h"
 #include "text.h"
 
 const char *option_value(const struct invocation *invocation, const char *name) {
@@ -33,5 +36,18 @@ status_t option_dataset(const struct invocation *invocation, pc_dataset_options 
                                     .allow_empty = option_given(invocation, "allow-empty"),
                                     .allow_nonfinite = option_given(invocation, "allow-nonfinite"),
                                     .shared = option_given(invocation, "shared")};
+    return ST_OK;
+}
+
+status_t argument_check_name(const struct invocation *invocation) {
+    const char *name = invocation->arguments[0];
+    const char *next = invocation->arguments[1];
+    /* A dataset may well be called `text`, beside a file of that name. */
+    bool is_alike = name[0] == '/' || strncmp(name, "./", 2) == 0 ||
+                    (*path_suffix(name) && path_has_suffix(next, path_suffix(name)));
+    struct stat found;
+    if (is_alike && stat(name, &found) == 0 && S_ISREG(found.st_mode))
+        return fail(ST_BAD_ARGUMENT, "%s is a file, where the dataset's name belongs; put a name before it",
+                    QUOTE_TEXT(name));
     return ST_OK;
 }

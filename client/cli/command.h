@@ -77,3 +77,6 @@ MUST_CHECK status_t option_number(const struct invocation *invocation, const cha
 
 /* Reads VALUE_OPTIONS. */
 MUST_CHECK status_t option_dataset(const struct invocation *invocation, pc_dataset_options *options);
+
+/* For `NAME FILE...`: refuses a first argument that is one of the files, as when the name was forgotten. */
+MUST_CHECK status_t argument_check_name(const struct invocation *invocation);

@@ -83,3 +83,17 @@ struct path view_short_address(const json_t *datasets, size_t index) {
     return has_twin ? path_format("%s@%.*s", name, SHORT_FINGERPRINT_LENGTH, field_text(entry, "fingerprint"))
                     : path_format("%s", name);
 }
+
+status_t view_select(pc_cache *cache, json_t *status, const char *address) {
+    struct slice name;
+    struct slice prefix;
+    TRY(identity_split(slice_of_text(address), &name, &prefix));
+    json_t *datasets = json_object_get(status, "datasets");
+    for (size_t i = json_array_size(datasets); i-- > 0;) {
+        const json_t *entry = json_array_get(datasets, i);
+        if (!slice_is(name, field_text(entry, "name")) ||
+            !slice_starts_with(slice_of_text(field_text(entry, "fingerprint")), prefix))
+            json_array_remove(datasets, i);
+    }
+    return json_array_size(datasets) ? ST_OK : view_unknown(cache, address);
+}

@@ -39,3 +39,7 @@ static inline struct path view_address(const json_t *entry) {
 /* What the other commands accept for that one of the datasets: its name, and "@3fa2..." if others share it.
  */
 struct path view_short_address(const json_t *datasets, size_t index);
+
+/* Leaves only the variants of "name" or "name@3fa2" in the status. Fails, with a suggestion, if there is
+ * none. */
+MUST_CHECK status_t view_select(pc_cache *cache, json_t *status, const char *address);

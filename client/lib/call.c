@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "clock.h"
 #include "launch.h"
@@ -47,6 +48,19 @@ struct patience cache_patience(const pc_cache *cache, enum effort effort) {
     return patience;
 }
 
+static void explain_absence(const char *socket) {
+    struct stat found;
+    if (stat(socket, &found) == 0 && S_ISDIR(found.st_mode))
+        failure_set("cannot connect to %s, which is a directory; give it to --dir or phonocache.open()",
+                    QUOTE_TEXT(socket));
+    else
+        failure_set("%s; no daemon runs there: start one with `%s`, or use a private one with --dir or "
+                    "phonocache.open()",
+                    failure_text(),
+                    strcmp(socket, SYSTEM_SOCKET) == 0 ? "sudo systemctl start phonocache.socket"
+                                                       : "phonocached --dir DIR --socket PATH");
+}
+
 /* Connects, starting a private daemon if need be. Whatever it returns is final for this call. */
 static status_t connect_anew(pc_cache *cache, enum effort effort, const struct patience *patience,
                              struct channel **channel) {
@@ -65,12 +79,7 @@ static status_t connect_anew(pc_cache *cache, enum effort effort, const struct p
                 return fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s",
                             QUOTE_TEXT(endpoint->directory), failure_text());
         } else {
-            failure_set("%s; no daemon runs there: start one with `%s`, or use a private one with --dir or "
-                        "phonocache.open()",
-                        failure_text(),
-                        strcmp(endpoint->socket, SYSTEM_SOCKET) == 0
-                            ? "sudo systemctl start phonocache.socket"
-                            : "phonocached --dir DIR --socket PATH");
+            explain_absence(endpoint->socket);
             if (effort != EFFORT_PERSIST)
                 return ST_UNAVAILABLE;
         }

@@ -46,6 +46,9 @@ void channel_free(struct channel *channel) {
     errno = cause;
 }
 
+#define OWN_CACHE \
+    "or get a cache of your own with --dir, phonocache.open(), or PHONOCACHE_DIR without PHONOCACHE_SOCKET"
+
 static status_t explain_denial(const char *socket) {
     struct stat file;
     struct group group;
@@ -54,14 +57,11 @@ static status_t explain_denial(const char *socket) {
     if (stat(socket, &file) == 0 && file.st_mode & S_IWGRP && file.st_gid != 0)
         getgrgid_r(file.st_gid, &group, room, sizeof room, &found);
     if (found)
-        return fail(ST_DENIED,
-                    "%s; you are not in its group: run `sudo usermod -aG %s $USER` and log in again, or set "
-                    "PHONOCACHE_DIR for a cache of your own",
-                    failure_text(), found->gr_name);
-    return fail(
-        ST_DENIED,
-        "%s; ask its owner to open it to a group of yours, or set PHONOCACHE_DIR for a cache of your own",
-        failure_text());
+        return fail(
+            ST_DENIED,
+            "%s; you are not in its group: run `sudo usermod -aG %s $USER` and log in again, " OWN_CACHE,
+            failure_text(), found->gr_name);
+    return fail(ST_DENIED, "%s; ask its owner to open it to a group of yours, " OWN_CACHE, failure_text());
 }
 
 static status_t connect_socket(struct channel *channel, const struct endpoint *endpoint) {

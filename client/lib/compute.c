@@ -62,9 +62,9 @@ static status_t send_results(pc_results *results) {
         dataset_address(dataset, &call.request);
         status = cache_call_on(dataset->cache, results->channel, &call);
         answer_fini(&call.answer);
+        if (status == ST_OK)
+            dataset->warned = false;
     }
-    if (status == ST_OK && results->channel)
-        dataset->warned = false;
     results->leases_left |= status != ST_OK;
     results->unsent.size = 0;
     results->clock_micros = now_micros();

@@ -207,6 +207,6 @@ status_t fetch_explain(const struct fetch *fetch, size_t index) {
     else if (fetch->outcomes[index] == OUTCOME_STALE)
         failure_set("the record was computed from another source; compute it again");
     else if (!fetch->no_dataset)
-        failure_set("there is no such record; store it first");
+        failure_set("there is no such record; store it first, or see the keys with `phonocache ls NAME`");
     return dataset_blame(fetch->dataset, slice_of_bytes(fetch->queries[index].key), status);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "dataset.h"
+#include "text.h"
 
 struct pc_keys {
     pc_dataset *dataset;
@@ -33,9 +34,14 @@ pc_status pc_keys_next(pc_keys *keys, pc_bytes *key) {
     const struct slices *page = &call_reply(&keys->page)->keys;
     while (keys->next == page->count) {
         status_t status = keys->finished ? ST_MISS : turn_page(keys);
+        pc_dataset *dataset = keys->dataset;
+        /* A mistyped name would otherwise be an epoch of no steps. */
+        if (status == ST_NO_DATASET && !dataset->attached && !atomic_exchange(&dataset->warned_unknown, true))
+            cache_log(dataset->cache, "dataset %s has no keys: %s", QUOTE_TEXT(dataset->name),
+                      failure_text());
         if (status == ST_MISS || status == ST_NO_DATASET)
             return fail(ST_MISS, "there are no more keys");
-        TRY(dataset_blame(keys->dataset, NO_SLICE, status));
+        TRY(dataset_blame(dataset, NO_SLICE, status));
     }
     *key = bytes_of_slice(page->items[keys->next++]);
     return ST_OK;

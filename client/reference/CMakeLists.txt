@@ -9,9 +9,11 @@ function(reference file destination)
 endfunction()
 
 reference(phonocache.1 man/man1 write_reference)
-reference(phonocached.8 man/man8 phonocached --help | $<TARGET_FILE:write_reference> phonocached 8)
+reference(phonocached.8 man/man8 phonocached --help | $<TARGET_FILE:write_reference> phonocached 8
+          "serve a checksummed cache for speech training")
 if(ESPEAK_FOUND)
-  reference(phonocache-espeak.1 man/man1 phonocache-espeak --help | $<TARGET_FILE:write_reference> phonocache-espeak 1)
+  reference(phonocache-espeak.1 man/man1 phonocache-espeak --help | $<TARGET_FILE:write_reference> phonocache-espeak 1
+            "turn text into phoneme IDs with espeak-ng")
 endif()
 
 install(FILES completions/phonocache.bash DESTINATION ${data_dir}/bash-completion/completions RENAME phonocache)

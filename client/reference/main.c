@@ -1,5 +1,5 @@
 /* Writes the man pages when the project is built: that of phonocache from the table of commands, or, given
- * PROGRAM SECTION, that of another from its --help on stdin. */
+ * PROGRAM SECTION SUMMARY, that of another from its --help on stdin. */
 #include <stdio.h>
 
 #include "arguments.h"
@@ -18,10 +18,9 @@ static void print_roff_line(const char *before, const char *text, const char *af
     puts(after);
 }
 
-static void begin_page(const char *program, const char *section) {
-    printf(".TH %s %s \"\" \"phonocache " PHONOCACHE_VERSION
-           "\"\n.SH NAME\n%s \\- part of a checksummed cache for speech training\n",
-           program, section, program);
+static void begin_page(const char *program, const char *section, const char *summary) {
+    printf(".TH %s %s \"\" \"phonocache " PHONOCACHE_VERSION "\"\n.SH NAME\n%s \\- %s\n", program, section,
+           program, summary);
 }
 
 static void print_roff_options(const struct option_spec *option) {
@@ -37,7 +36,7 @@ static void print_roff_options(const struct option_spec *option) {
 }
 
 static void write_man_page(void) {
-    begin_page("phonocache", "1");
+    begin_page("phonocache", "1", "build, inspect and move cached features for speech training");
     puts(".SH SYNOPSIS\n.B phonocache\n[\\-\\-dir \\fIDIR\\fR | \\-\\-socket \\fIPATH\\fR] "
          "\\fICOMMAND\\fR\n.SH OPTIONS");
     print_roff_options(global_options);
@@ -59,8 +58,8 @@ static void write_man_page(void) {
          ".SH SEE ALSO\n.BR phonocached (8),\n.BR phonocache\\-espeak (1)");
 }
 
-static void write_page_from_help(const char *program, const char *section) {
-    begin_page(program, section);
+static void write_page_from_help(const char *program, const char *section, const char *summary) {
+    begin_page(program, section, summary);
     puts(".SH DESCRIPTION\n.nf");
     for (char line[256]; fgets(line, sizeof line, stdin);)
         print_roff(line);
@@ -68,8 +67,8 @@ static void write_page_from_help(const char *program, const char *section) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 3)
-        write_page_from_help(argv[1], argv[2]);
+    if (argc == 4)
+        write_page_from_help(argv[1], argv[2], argv[3]);
     else
         write_man_page();
     return fflush(stdout) != 0;

@@ -115,18 +115,6 @@ def test_a_terminal_gets_a_bar_and_no_control_characters(corpus):
     assert b"evil\\x1b[2J" in shown
 
 
-@pytest.mark.parametrize(("answer", "status", "left"), [("n\n", 1, 1), ("y\n", 0, 0)])
-def test_flush_all_asks_on_a_terminal(daemon, cache, answer, status, left):
-    cache.dataset("d")["k"] = 1
-    ours, theirs = pty.openpty()
-    os.write(ours, answer.encode())
-    assert "Drop all 1 dataset " in daemon.cli("flush", "--all", stdin=theirs, status=status).stderr
-    assert len(daemon.status()["datasets"]) == left
-    daemon.cli("flush", "--all", "--yes", stdin=theirs)
-    os.close(ours)
-    os.close(theirs)
-
-
 @pytest.mark.slow
 def test_ljspeech(corpus, ljspeech):
     def build(name, *options):

@@ -13,7 +13,7 @@ import pytest
 
 import phonocache
 from support import wire
-from support.programs import wait_until
+from support.programs import run, wait_until
 
 FORK = multiprocessing.get_context("fork")
 ALICE, BOB = 60001, 60002
@@ -29,13 +29,13 @@ def descriptors(daemon):
 
 
 def as_user(uid, function):
-    def run():
+    def become():
         os.setgroups([])
         os.setgid(uid)
         os.setuid(uid)
         function()
 
-    process = FORK.Process(target=run)
+    process = FORK.Process(target=become)
     process.start()
     process.join()
     assert process.exitcode == 0
@@ -151,3 +151,29 @@ def test_no_descriptor_that_a_reader_gets_lets_it_write(daemon, cache):
                     attempt(fd)
 
     as_user(ALICE, reader)
+
+
+@needs_root
+def test_root_leaves_another_users_directory_alone(daemon, cache):
+    cache.dataset("d")["k"] = 1
+    daemon.stop()
+    for path in [daemon.directory, *daemon.directory.rglob("*")]:
+        os.chown(path, ALICE, ALICE)
+    assert (
+        f"belongs to uid {ALICE}" in run("phonocache", "--dir", daemon.directory, "verify", status=3).stderr
+    )
+    assert {path.lstat().st_uid for path in daemon.directory.rglob("*")} == {ALICE}
+
+
+@needs_root
+def test_a_refused_flush_says_what_it_dropped_and_status_whose_the_rest_is(daemon, cache):
+    daemon.socket.chmod(0o666)
+    as_user(ALICE, lambda: cache.dataset("d", {"hop": 1}).put("k", 1))
+
+    def bob():
+        cache.dataset("d", {"hop": 2})["k"] = 1
+        with wire.Connection(daemon.socket) as connection:
+            assert "1 of its variants, but another is left" in connection.call(wire.FLUSH, name="d")["error"]
+
+    as_user(BOB, bob)
+    assert str(ALICE) in daemon.cli("status").stdout.splitlines()[3].split()

@@ -153,5 +153,18 @@ def test_a_lost_description(daemon, cache, names, left):
         (daemon.data_file().parents[1] / name).write_text("x")
     dataset = phonocache.connect(daemon.start().socket).dataset("d")
     assert dataset.get("k") == left
-    assert ("Lost whole" in daemon.cli("status").stdout) == (left is None)
+    assert ("Unreadable: 1 dataset" in daemon.cli("status").stdout) == (left is None)
     dataset["again"] = 1
+
+
+def test_a_dataset_that_cannot_be_loaded_is_counted_and_left_in_place(daemon, cache):
+    cache.dataset("d")["k"] = 1
+    daemon.stop()
+    description = daemon.data_file().parents[1] / "variant"
+    description.rename(description.with_name("kept"))
+    description.mkdir()
+    assert daemon.start().status()["unreadable"] == 1
+    assert "1 dataset could not be read" in daemon.cli("verify", status=1).stderr
+    description.rmdir()
+    description.with_name("kept").rename(description)
+    assert (daemon.restart().status()["unreadable"], cache.dataset("d")["k"]) == (0, 1)

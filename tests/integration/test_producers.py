@@ -255,3 +255,27 @@ def test_a_command_may_leave_something_running(corpus):
     corpus.manifest({"a": "one two"})
     corpus.build("--exec", "sleep 3 2>&- & awk '{print NF}'", "--row-timeout", "2")
     assert corpus.records() == {"a": [2]}
+
+
+def test_mistakes_that_would_store_the_wrong_values_are_named(corpus):
+    corpus.manifest({"a": "one", "b": "two"})
+    corpus.manifest({"c": "three"}, "val.csv")
+    corpus.write("user.py", "def mel(audio, hop=256): return hop")
+    corpus.write("a.wav", "RIFF")
+    corpus.write("settings.json", '{"hop_length": 128}')
+    for command in (["build", "val.csv", "m.csv", "--exec", "cat"], ["import", "val.csv", "m.csv"]):
+        assert "is a file, where the dataset's name belongs" in corpus.cli(*command, status=2).stderr
+    assert "{key}" in corpus.build("--python", "user:mel", "--audio", "a.wav", status=2)["stderr"]
+    said = corpus.build(
+        "--python", "user:mel", "--audio", "{key}.wav", "--config", "settings.json", "--skip-bad"
+    )
+    assert 'no parameter "hop_length"' in said["stderr"]
+
+
+def test_an_edited_producer_is_warned_of_until_a_rebuild(corpus):
+    corpus.manifest({"a": "one"})
+    corpus.build(*PYTHON)
+    corpus.write("producer.py", PRODUCER + "# edited")
+    assert ["have changed" in corpus.build(*PYTHON)["stderr"] for _ in range(2)] == [True, True]
+    corpus.cli("rebuild", "d")
+    assert "have changed" not in corpus.build(*PYTHON)["stderr"]

@@ -55,8 +55,9 @@ def command_lines():
 def parameters_of(name, function):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        where = "*" if parameter.kind == parameter.KEYWORD_ONLY else place
         if parameter.name != "self":
-            yield f"python {name} {'*' if parameter.kind == parameter.KEYWORD_ONLY else place} {parameter.name}{default}"
+            yield f"python {name} {where} {parameter.name}{default}"
 
 
 def python_interface():

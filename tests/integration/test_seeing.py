@@ -40,6 +40,21 @@ def test_status_has_the_hit_rate_and_says_how_variants_differ(daemon, cache):
     assert note.endswith("in audio.hop: 512 vs 256")
 
 
+def test_status_and_help_fit_the_terminal(daemon, cache):
+    cache.dataset("ljspeech/phonemes")["k"] = cache.dataset("other")["k"] = 1
+    narrow, wide = (
+        on_a_terminal(daemon, "status", COLUMNS=n, NO_COLOR="1").splitlines()[2:] for n in ("80", "120")
+    )
+    assert max(map(len, narrow)) <= 80 < max(map(len, wide))
+    assert all(
+        heading in narrow[0] for heading in ("RECORDS", "SIZE", "HIT RATE", "SAVED", "BUILD", "LAST USE")
+    )
+    assert max(map(len, on_a_terminal(daemon, "help", "build", COLUMNS="80").splitlines())) <= 80
+    assert [
+        each["name"] for each in json.loads(daemon.cli("status", "other", "--json").stdout)["datasets"]
+    ] == ["other"]
+
+
 def test_metrics_keep_odd_names_apart(daemon, cache):
     for name in ['a"b', "a\nb", "a\\x0ab"]:
         cache.dataset(name)["k"] = 1
@@ -143,6 +158,7 @@ def test_data_is_printed_as_json(daemon, cache):
         ("list", "ls"),
         ("status --jsno", "--json"),
         ("get lj/tokesn k", '"lj/tokens"'),
+        ("status lj/token", '"lj/tokens"'),
         ("flush tokens", '"lj/tokens"'),
         ("verify LJ/tokens", '"lj/tokens"'),
     ],
@@ -157,4 +173,11 @@ def test_without_a_daemon_it_says_where_it_looked_and_what_to_type(scratch):
     assert (
         f'cannot connect to "{scratch}/none": No such file or directory; no daemon runs there: start one with `'
         in said
+    )
+
+
+def test_a_directory_given_as_the_socket_is_named_as_one(daemon):
+    assert (
+        "is a directory; give it to --dir"
+        in run("phonocache", "--socket", daemon.directory, "ls", status=3).stderr
     )

@@ -1,7 +1,9 @@
 """Full disks, --max-size, compaction and scarce descriptors."""
 
 import os
+import pty
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -73,7 +75,32 @@ def test_flush_unused(daemon, cache):
     daemon.cli("flush", "--unused", "30d")
     assert names(daemon) == ["d"]
     wait_until(lambda: daemon.cli("flush", "--unused", "0.5s") and not names(daemon))
-    assert "30d" in daemon.cli("flush", "--unused", "30", status=2).stderr
+    for ambiguous in ("30", "1m"):
+        assert "30d" in daemon.cli("flush", "--unused", ambiguous, status=2).stderr
+
+
+@pytest.mark.parametrize("what", [["--all"], ["--unused", "0min"]])
+@pytest.mark.parametrize(("answer", "left"), [(b"n\n", ["d"]), (b"y\n", [])])
+def test_flushing_many_asks_on_a_terminal(daemon, cache, what, answer, left):
+    cache.dataset("d")["k"] = 1
+    ours, theirs = pty.openpty()
+    os.write(ours, answer)
+    said = daemon.cli("flush", *what, stdin=theirs, status=len(left)).stderr
+    assert ("Drop 1 dataset" in said, names(daemon)) == (True, left)
+    daemon.cli("flush", *what, "--yes", stdin=theirs)
+    os.close(ours)
+    os.close(theirs)
+    assert names(daemon) == []
+
+
+def test_a_full_cache_warns_once_and_shows_in_the_status(start_daemon, caplog):
+    daemon = start_daemon("--max-size", "1M")
+    dataset = phonocache.connect(daemon.socket).dataset("d")
+    for i in range(4):
+        dataset.get_or_compute(str(i), lambda: time.sleep(0.002) or MEGABYTE)
+    assert len(caplog.messages) == daemon.log.read_text().count("--max-size") == 1
+    assert "of at most 1.0 MiB; 4 writes refused" in daemon.cli("status").stdout
+    assert "phonocache_refused_writes_total 4" in daemon.cli("status", "--prometheus").stdout
 
 
 def test_freed_space_is_given_back_under_a_reader(daemon, cache):

@@ -167,3 +167,10 @@ def test_every_batch_call_takes_sources_by_key(cache):
     for call in (dataset.get_many, dataset.put_many):
         with pytest.raises(phonocache.InvalidValueError, match="no source for the key 'other'"):
             call({"other": 1}, texts)
+
+
+def test_listing_an_unknown_name_warns_once(cache, caplog):
+    cache.dataset("lj/tokens")["k"] = 1
+    mistyped = cache.dataset("lj/tokns")
+    assert list(mistyped) == list(mistyped) == list(cache.dataset("new", {"hop": 1})) == []
+    assert ['did you mean "lj/tokens"' in message for message in caplog.messages] == [True]

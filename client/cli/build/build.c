@@ -17,6 +17,7 @@ status_t build_init(struct build *build, pc_cache *cache, const char *name, json
     if (option_given(&build->options, "coqui"))
         TRY(view_point_children(cache));
     TRY(producer_init(&build->producer, &build->options));
+    inputs_warn_of_unused_settings(&build->producer);
     build->inputs = (struct inputs){.cache = cache,
                                     .producer = &build->producer,
                                     .audio_pattern = option_value(&build->options, "audio")};
@@ -56,7 +57,8 @@ char *build_note(const struct build *build, bool finished) {
         "{s:b, s:I, s:I, s:I, s:O}", "complete", finished && is_complete(build) && build->shard.count <= 1,
         "rows", (json_int_t)plan_count(&build->plan), "records", (json_int_t)build_records(build), "rejected",
         (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
-    json_object_set(note, "stamp", json_object_get(build->producer.hello, "stamp"));
+    json_object_set(note, "stamp",
+                    build->old_stamp ? build->old_stamp : json_object_get(build->producer.hello, "stamp"));
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {
         if (finished)

@@ -16,6 +16,8 @@ struct build {
     struct plan plan;
     pc_dataset *dataset; /* where the records go */
     struct shard shard;
+    json_t *
+        old_stamp; /* borrowed: that of the producer behind the unchanged rows, if it has been edited since */
     bool check_only, skip_bad;
     size_t computed, pruned;
 };

@@ -3,6 +3,7 @@
 #include "canonical.h"
 #include "checksum.h"
 #include "json_fields.h"
+#include "terminal/console.h"
 #include "text.h"
 
 #define AUDIO "audio"
@@ -229,4 +230,22 @@ status_t inputs_add_settings(const struct producer *producer, struct slice reque
     }
     buffer_append_text(out, "\n");
     return buffer_status(out);
+}
+
+static bool has_parameter(const struct producer *producer, const char *name) {
+    const json_t *parameters = json_object_get(producer->hello, "parameters");
+    for (size_t i = 0; i < json_array_size(parameters); i++)
+        if (strcmp(field_text(json_array_get(parameters, i), "name"), name) == 0)
+            return true;
+    return false;
+}
+
+void inputs_warn_of_unused_settings(const struct producer *producer) {
+    if (producer->kind != PRODUCER_PYTHON || has_parameter(producer, "config"))
+        return;
+    for (void *at = json_object_iter(producer->settings); at;
+         at = json_object_iter_next(producer->settings, at))
+        if (!has_parameter(producer, json_object_iter_key(at)))
+            console_say("warning: the function has no parameter %s, so that setting only labels the variant",
+                        QUOTE_TEXT(json_object_iter_key(at)));
 }

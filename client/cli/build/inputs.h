@@ -24,3 +24,7 @@ MUST_CHECK status_t inputs_make(const struct inputs *inputs, const struct manife
 /* Appends that line with the settings that the function takes. */
 MUST_CHECK status_t inputs_add_settings(const struct producer *producer, struct slice request,
                                         struct buffer *out);
+
+/* A setting that reaches no parameter still labels the variant, which is wrong if it was meant to be passed.
+ */
+void inputs_warn_of_unused_settings(const struct producer *producer);

@@ -43,6 +43,9 @@ static status_t choose_kind(struct producer *producer, const struct invocation *
             return fail(ST_BAD_ARGUMENT, "--%s goes with --espeak", espeak_options[i][0]);
     if (producer->kind != PRODUCER_PYTHON && option_given(options, "audio"))
         return fail(ST_BAD_ARGUMENT, "--audio goes with --python");
+    if (option_given(options, "audio") && !strchr(option_value(options, "audio"), '{'))
+        return fail(ST_BAD_ARGUMENT,
+                    "--audio would give every row the same file; put a column in it, as in 'wavs/{key}.wav'");
     const char *target = option_value(options, "python");
     if (target && !strchr(target, ':'))
         return fail(ST_BAD_ARGUMENT, "--python takes MODULE:FUNCTION, as in text:tokenize, not %s",

@@ -38,14 +38,15 @@ static status_t deliver_shard(struct build *build, const char *output) {
     return ST_OK;
 }
 
-/* The fingerprint cannot see into a script, or into the functions that a function calls. The first note of
- * this build replaces the old stamp, so this cannot wait for its end. */
-static void warn_if_edited(const struct build *build, const json_t *entry) {
-    const char *then = field_text(json_object_get(entry, "build"), "stamp");
-    if (then[0] && strcmp(then, field_text(build->producer.hello, "stamp")) != 0 &&
-        build->plan.counts[ROW_UNCHANGED])
-        console_say("warning: the producer's files have changed since the unchanged rows were computed; if "
-                    "that affects values, run `phonocache rebuild`");
+/* The fingerprint cannot see into a script, or into the functions that a function calls. */
+static void warn_if_edited(struct build *build, const json_t *entry) {
+    json_t *then = json_object_get(json_object_get(entry, "build"), "stamp");
+    if (!json_string_length(then) || json_equal(then, json_object_get(build->producer.hello, "stamp")) ||
+        !build->plan.counts[ROW_UNCHANGED])
+        return;
+    build->old_stamp = then;
+    console_say("warning: the producer's files have changed since the unchanged rows were computed; if "
+                "that affects values, run `phonocache rebuild`");
 }
 
 static status_t update_records(struct build *build, bool prune, json_t *own_manifests,
@@ -118,6 +119,8 @@ static status_t run(struct invocation *invocation) {
     bool is_coqui = option_given(invocation, "coqui");
     if (is_coqui ? invocation->argument_count : invocation->argument_count < 2)
         return fail(ST_BAD_ARGUMENT, "usage: phonocache build %s", invocation->command->usage);
+    if (!is_coqui)
+        TRY(argument_check_name(invocation));
     json_t *parts = NULL;
     status_t status = build_part(invocation, NULL, &parts);
     for (size_t i = 1; i < json_array_size(parts) && status == ST_OK && !option_given(invocation, "part");

@@ -58,8 +58,11 @@ static status_t export_to(struct export *export, const struct invocation *invoca
     TRY(format_to_write(option_value(invocation, "format"), path, &format));
     if (export->field && format_is_pack(format))
         return fail(ST_BAD_ARGUMENT, "a pack holds whole values, so --field does not apply");
-    if (strcmp(path, "-") == 0 && (isatty(STDOUT_FILENO) || format->write == folder_write))
-        return fail(ST_BAD_ARGUMENT, "- takes a format of one file, and a pipe or a file as stdout");
+    if (strcmp(path, "-") == 0 && format->write == folder_write)
+        return fail(ST_BAD_ARGUMENT, "a folder cannot go to stdout; name one, or choose another --format");
+    if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+        return fail(ST_BAD_ARGUMENT,
+                    "stdout is a terminal; pipe or redirect it, or name a file in place of -");
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &export->dataset));
     TRY(pc_snapshot_new(export->dataset, &export->snapshot));
     uint64_t count = pc_snapshot_count(export->snapshot);

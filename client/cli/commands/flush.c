@@ -1,7 +1,8 @@
+#include <math.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "daemon_view.h"
 #include "files.h"
 #include "terminal/console.h"
@@ -35,47 +36,71 @@ static status_t flush_keys(const struct invocation *invocation) {
     return status;
 }
 
-static status_t confirm_all(pc_cache *cache) {
-    json_t *status;
-    TRY(view_status(cache, &status));
-    const json_t *datasets = json_object_get(status, "datasets");
-    size_t count = json_array_size(datasets);
+static bool is_unused(const json_t *entry, double since) {
+    return (double)field_number(entry, "last_used") < since;
+}
+
+/* On a terminal, lists the datasets that nobody has used since then, and asks. */
+static status_t confirm(const struct invocation *invocation, const json_t *datasets, double since) {
+    if (option_given(invocation, "yes") || !isatty(STDIN_FILENO))
+        return ST_OK;
+    size_t count = 0;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        if (!is_unused(json_array_get(datasets, i), since))
+            continue;
+        console_say("%s", view_short_address(datasets, i).text);
+        count++;
         bytes += field_number(json_array_get(datasets, i), "bytes");
-    json_decref(status);
-    bool confirmed = count == 0 || console_confirm(PATH("Drop all %zu dataset%s (%s)?", count, plural(count),
-                                                        SIZE_TEXT(bytes)));
+    }
+    bool confirmed = count == 0 || console_confirm(PATH("Drop %zu dataset%s (%s), as far as you may?", count,
+                                                        plural(count), SIZE_TEXT(bytes)));
     return confirmed ? ST_OK : fail(ST_INTERRUPTED, "nothing was dropped");
 }
 
+/* There is no "m", which may be meant as months. */
 static status_t parse_age(const char *text, double *seconds) {
-    static const char units[] = "smhdw";
-    static const double lengths[] = {1, 60, 3600, 86400, 604800};
-    size_t size = strlen(text);
-    const char *unit = size ? strchr(units, text[size - 1]) : NULL;
-    if (!unit || !text_parse_number(PATH("%.*s", (int)size - 1, text), seconds))
-        return fail(ST_BAD_ARGUMENT, "--unused takes an age such as 30d or 12h, not %s", QUOTE_TEXT(text));
-    *seconds *= lengths[unit - units];
-    return ST_OK;
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"w", 604800}};
+    size_t digits = strspn(text, "0123456789.");
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (strcmp(text + digits, units[i].name) == 0 &&
+            text_parse_number(PATH("%.*s", (int)digits, text), seconds)) {
+            *seconds *= units[i].seconds;
+            return ST_OK;
+        }
+    }
+    return fail(ST_BAD_ARGUMENT, "--unused takes an age such as 90min, 12h, 30d or 4w, not %s",
+                QUOTE_TEXT(text));
 }
 
-static status_t flush_unused(pc_cache *cache, const char *age) {
+static status_t flush_unused(const struct invocation *invocation, const char *age) {
     double seconds;
     json_t *status;
     TRY(parse_age(age, &seconds));
-    TRY(view_status(cache, &status));
+    TRY(view_status(invocation->cache, &status));
     const json_t *datasets = json_object_get(status, "datasets");
-    status_t result = ST_OK;
+    double since = (double)clock_ns(CLOCK_REALTIME) / 1e9 - seconds;
+    status_t result = confirm(invocation, datasets, since);
     for (size_t i = 0; i < json_array_size(datasets) && (result == ST_OK || result == ST_DENIED); i++) {
         const json_t *entry = json_array_get(datasets, i);
         struct path address = view_address(entry);
-        if ((double)time(NULL) - (double)field_number(entry, "last_used") > seconds &&
-            (result = pc_cache_flush(cache, address.text, NULL)) == ST_OK)
+        if (is_unused(entry, since) &&
+            (result = pc_cache_flush(invocation->cache, address.text, NULL)) == ST_OK)
             console_say("dropped %s", address.text);
     }
     json_decref(status);
     return result == ST_DENIED ? ST_OK : result;
+}
+
+static status_t confirm_all(const struct invocation *invocation) {
+    json_t *status;
+    TRY(view_status(invocation->cache, &status));
+    status_t result = confirm(invocation, json_object_get(status, "datasets"), INFINITY);
+    json_decref(status);
+    return result;
 }
 
 static status_t run(struct invocation *invocation) {
@@ -84,14 +109,14 @@ static status_t run(struct invocation *invocation) {
     if (all + (age != NULL) + (invocation->argument_count > 0) != 1)
         return fail(ST_BAD_ARGUMENT, "give one of a dataset's name, --all and --unused");
     if (age)
-        return flush_unused(invocation->cache, age);
+        return flush_unused(invocation, age);
     if (invocation->argument_count > 1)
         return flush_keys(invocation);
     const char *name = all ? NULL : invocation->arguments[0];
     size_t dropped;
     TRY(pc_cache_ping(invocation->cache));
-    if (all && !option_given(invocation, "yes") && isatty(STDIN_FILENO))
-        TRY(confirm_all(invocation->cache));
+    if (all)
+        TRY(confirm_all(invocation));
     TRY(pc_cache_flush(invocation->cache, name, &dropped));
     if (name && dropped == 0)
         return view_unknown(invocation->cache, name);

@@ -114,6 +114,8 @@ static status_t run(struct invocation *invocation) {
         !check_only || (invocation->argument_count > 1 && access(invocation->arguments[0], F_OK) != 0);
     if (named && invocation->argument_count == 1)
         return fail(ST_BAD_ARGUMENT, "name a dataset and then a path, or pass --check");
+    if (named)
+        TRY(argument_check_name(invocation));
     /* It may as well be a mistyped path, whose files would go unchecked. */
     if (named && check_only)
         console_say("there is no file %s, so it is taken as the dataset's name",

@@ -6,15 +6,25 @@
 #include "terminal/console.h"
 #include "terminal/screen.h"
 
+static status_t fetch(const struct invocation *invocation, json_t **status) {
+    TRY(view_status_patiently(invocation->cache, status));
+    status_t result = invocation->argument_count
+                          ? view_select(invocation->cache, *status, invocation->arguments[0])
+                          : ST_OK;
+    if (result != ST_OK)
+        json_decref(*status);
+    return result;
+}
+
 /* Until it is interrupted, or its reader has gone. It rides out a restart of the daemon. */
-static status_t watch(pc_cache *cache, bool as_json) {
+static status_t watch(const struct invocation *invocation, bool as_json) {
     json_t *earlier;
-    TRY(view_status(cache, &earlier));
+    TRY(fetch(invocation, &earlier));
     status_t result = ST_OK;
     for (uint64_t then = clock_ms(); result == ST_OK && fflush(stdout) == 0; then = clock_ms()) {
         clock_sleep_ms(1000);
         json_t *status = NULL;
-        if ((result = view_status_patiently(cache, &status)) != ST_OK)
+        if ((result = fetch(invocation, &status)) != ST_OK)
             break;
         if (as_json) {
             console_print_json(json_incref(status));
@@ -34,10 +44,11 @@ static status_t run(struct invocation *invocation) {
     bool as_metrics = option_given(invocation, "prometheus");
     if (as_metrics && (as_json || option_given(invocation, "watch")))
         return fail(ST_BAD_ARGUMENT, "--prometheus goes with neither --json nor --watch");
+    TRY(pc_cache_ping(invocation->cache));
     if (option_given(invocation, "watch"))
-        return watch(invocation->cache, as_json);
+        return watch(invocation, as_json);
     json_t *status;
-    TRY(view_status(invocation->cache, &status));
+    TRY(fetch(invocation, &status));
     if (as_json)
         console_print_json(json_incref(status));
     else
@@ -48,13 +59,15 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_status = {
     .name = "status",
-    .usage = "[--watch] [--json | --prometheus]",
+    .usage = "[NAME] [--watch] [--json | --prometheus]",
     .summary = "Show the daemon and its datasets",
     .example = "--dir ./cache status --watch",
-    .options = (const struct option_spec[]){{"watch", 'w', NULL, "show rates and clients, every second"},
-                                            {"prometheus", 0, NULL,
-                                             "print metrics, as for the node exporter's text files"},
-                                            JSON_OPTION,
-                                            {0}},
+    .max_arguments = 1,
+    .options =
+        (const struct option_spec[]){
+            {"watch", 'w', NULL, "show rates and clients every second, until Ctrl-C"},
+            {"prometheus", 0, NULL, "print metrics, as for the node exporter's text files"},
+            JSON_OPTION,
+            {0}},
     .run = run,
 };

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "daemon_view.h"
-#include "identity.h"
 #include "terminal/console.h"
 #include "text.h"
 
@@ -51,17 +50,11 @@ static status_t check_variant(pc_cache *cache, const json_t *entry, struct check
     return ST_OK;
 }
 
-static status_t check_all(const struct invocation *invocation, const json_t *datasets, struct slice name,
-                          struct slice prefix) {
+static status_t check_all(const struct invocation *invocation, const json_t *datasets, uint64_t unreadable) {
     bool repair = option_given(invocation, "repair");
-    bool any = false;
     uint64_t findings = 0;
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const json_t *entry = json_array_get(datasets, i);
-        if (name.size && !(slice_is(name, field_text(entry, "name")) &&
-                           slice_starts_with(slice_of_text(field_text(entry, "fingerprint")), prefix)))
-            continue;
-        any = true;
         struct check check = {.repair = repair};
         TRY(view_dataset(invocation->cache, view_address(entry).text, &check.dataset));
         check.bad_keys = option_given(invocation, "json") ? json_array() : NULL;
@@ -70,8 +63,9 @@ static status_t check_all(const struct invocation *invocation, const json_t *dat
         pc_dataset_free(check.dataset);
         TRY(status);
     }
-    if (name.size && !any)
-        return view_unknown(invocation->cache, invocation->arguments[0]);
+    if (unreadable)
+        return fail(ST_CORRUPT, "%" PRIu64 " dataset%s could not be read at all; see `phonocache status`",
+                    unreadable, plural(unreadable));
     if (findings && !repair)
         return fail(ST_CORRUPT, "found damage; `phonocache verify --repair` drops bad records, and `build` "
                                 "then computes what is missing");
@@ -79,13 +73,13 @@ static status_t check_all(const struct invocation *invocation, const json_t *dat
 }
 
 static status_t run(struct invocation *invocation) {
-    struct slice name = NO_SLICE;
-    struct slice prefix = NO_SLICE;
-    if (invocation->argument_count)
-        TRY(identity_split(slice_of_text(invocation->arguments[0]), &name, &prefix));
     json_t *status;
     TRY(view_status(invocation->cache, &status));
-    status_t result = check_all(invocation, json_object_get(status, "datasets"), name, prefix);
+    bool all = invocation->argument_count == 0;
+    status_t result = all ? ST_OK : view_select(invocation->cache, status, invocation->arguments[0]);
+    if (result == ST_OK)
+        result = check_all(invocation, json_object_get(status, "datasets"),
+                           all ? field_number(status, "unreadable") : 0);
     json_decref(status);
     return result;
 }

@@ -11,7 +11,9 @@ struct metric {
 static const struct metric of_daemon[] = {
     {"uptime_seconds", "uptime_seconds", "Time since the daemon started"},
     {"connections", "connections", "Open connections"},
-    {"unreadable_datasets", "unreadable", "Datasets that were set aside whole"},
+    {"unreadable_datasets", "unreadable", "Datasets that could not be read at all"},
+    {"max_size_bytes", "max_size", "The limit on the sum of the data files, or 0"},
+    {"refused_writes_total", "refused_writes", "Writes that were refused for want of space"},
 };
 
 static const struct metric of_datasets[] = {

@@ -2,6 +2,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "canonical.h"
 #include "config_diff.h"
@@ -41,11 +42,18 @@ static void add_share(struct table *table, uint64_t part, uint64_t whole) {
         table_add(table, "-");
 }
 
-static void add_dataset(struct table *table, const json_t *dataset) {
+static void add_user(struct table *table, uint64_t uid) {
+    const struct passwd *user = getpwuid((uid_t)uid);
+    table_add(table, "%s", user ? user->pw_name : PATH("%" PRIu64, uid));
+}
+
+static void add_dataset(struct table *table, const json_t *dataset, bool with_owner) {
     uint64_t hits = field_number(dataset, "hits");
     double saved = json_number_value(json_object_get(dataset, "seconds_saved"));
     double idle = (double)time(NULL) - (double)field_number(dataset, "last_used");
     add_address(table, dataset);
+    if (with_owner)
+        add_user(table, field_number(dataset, "owner"));
     table_add(table, "%" PRIu64, field_number(dataset, "records"));
     table_add(table, "%s", SIZE_TEXT(field_number(dataset, "bytes")));
     table_add(table, "%" PRIu64, hits);
@@ -105,22 +113,45 @@ static void print_daemon(const json_t *status) {
     puts("\n");
 }
 
+static bool has_other_owners(const json_t *datasets) {
+    for (size_t i = 0; i < json_array_size(datasets); i++)
+        if (field_number(json_array_get(datasets, i), "owner") != geteuid())
+            return true;
+    return false;
+}
+
+static void print_space(const json_t *status) {
+    uint64_t limit = field_number(status, "max_size");
+    uint64_t refused = field_number(status, "refused_writes");
+    if (!limit && !refused)
+        return;
+    printf("The files take %s", SIZE_TEXT(field_number(status, "file_bytes")));
+    if (limit)
+        printf(" of at most %s", SIZE_TEXT(limit));
+    printf("; %" PRIu64 " write%s refused for want of space.\n", refused, plural(refused));
+}
+
+#define STATUS_HEADINGS "RECORDS,SIZE,HITS,HIT RATE,DIRECT,SAVED,BUILD,LAST USE"
+
 void report_status(const json_t *status) {
     print_daemon(status);
     const json_t *datasets = json_object_get(status, "datasets");
-    struct table table = {.alignment = "lrrrrrrll",
-                          .headings = "DATASET,RECORDS,SIZE,HITS,HIT RATE,DIRECT,SAVED,BUILD,LAST USE"};
+    bool with_owner = has_other_owners(datasets);
+    struct table table = {.alignment = with_owner ? "llrrRrRrll" : "lrrRrRrll",
+                          .headings =
+                              with_owner ? "DATASET,OWNER," STATUS_HEADINGS : "DATASET," STATUS_HEADINGS};
     for (size_t i = 0; i < json_array_size(datasets); i++)
-        add_dataset(&table, json_array_get(datasets, i));
+        add_dataset(&table, json_array_get(datasets, i), with_owner);
     table_finish(&table);
     if (json_array_size(datasets) == 0)
         puts("No datasets yet.");
     for (size_t i = 0; i < json_array_size(datasets); i++)
         print_notes(json_array_get(datasets, i), json_array_get(datasets, i - 1));
+    print_space(status);
     uint64_t unreadable = field_number(status, "unreadable");
     if (unreadable)
-        printf("Lost whole, names included: %" PRIu64
-               " dataset%s. Removing phonocache.data/*.damaged in %s frees the space.\n",
+        printf("Unreadable: %" PRIu64 " dataset%s; the daemon's log says why. Those beyond repair are "
+               "phonocache.data/*.damaged in %s, and can be removed.\n",
                unreadable, plural(unreadable), QUOTE_TEXT(field_text(status, "dir")));
 }
 
@@ -129,12 +160,11 @@ static void add_rate(struct table *table, uint64_t now, uint64_t before, double 
 }
 
 static void add_client(struct table *table, const json_t *client) {
-    const struct passwd *user = getpwuid((uid_t)field_number(client, "uid"));
     struct buffer command = {0};
     bool known =
         file_read(PATH("/proc/%" PRIu64 "/comm", field_number(client, "pid")), 256, &command) == ST_OK;
     table_add(table, "%" PRIu64, field_number(client, "pid"));
-    table_add(table, "%s", user ? user->pw_name : PATH("%" PRIu64, field_number(client, "uid")));
+    add_user(table, field_number(client, "uid"));
     table_add(table, "%.*s", (int)strcspn(buffer_text(&command), "\n"), known ? buffer_text(&command) : "");
     table_add(table, "%" PRIu64, field_number(client, "connections"));
     table_add(table, "%" PRIu64, field_number(client, "leases"));
@@ -145,7 +175,7 @@ void report_activity(const json_t *status, const json_t *earlier, double seconds
     enum { CLIENTS_SHOWN = 20 };
     print_daemon(status);
     const json_t *datasets = json_object_get(status, "datasets");
-    struct table table = {.alignment = "lrrrrrl",
+    struct table table = {.alignment = "lrrrrRl",
                           .headings = "DATASET,RECORDS,HITS/S,MISSES/S,COMPUTED/S,WRITES/S,BUILD"};
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const json_t *now = json_array_get(datasets, i);

@@ -27,14 +27,31 @@ void table_add(struct table *table, const char *format, ...) {
     add_cell(table, slice_of_text(cell));
 }
 
+/* A column that is left out gets the width 0. */
+static void fit_to_screen(struct table *table, size_t columns) {
+    size_t total = 2 * (columns - 1);
+    for (size_t column = 0; column < columns; column++)
+        total += table->widths[column];
+    for (size_t column = columns; column-- > 0 && total > screen_width();) {
+        if (table->alignment[column] == 'R') {
+            total -= table->widths[column] + 2;
+            table->widths[column] = 0;
+        }
+    }
+}
+
 void table_finish(struct table *table) {
     size_t columns = strlen(table->alignment);
+    if (screen_can_redraw(fileno(stdout)))
+        fit_to_screen(table, columns);
     const char *cell = buffer_text(&table->cells);
     int gap = 0;
     for (size_t i = 0; i < table->count && !table->cells.failed; i++, cell += strlen(cell) + 1) {
         size_t column = i % columns;
+        if (table->widths[column] == 0)
+            continue;
         int padding = (int)(table->widths[column] - text_width(slice_of_text(cell)));
-        bool right = table->alignment[column] == 'r';
+        bool right = table->alignment[column] != 'l';
         if (i == 0)
             screen_style(STYLE_BOLD);
         gap += right ? padding : 0;

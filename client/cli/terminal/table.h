@@ -7,9 +7,10 @@ enum { TABLE_MAX_COLUMNS = 12 };
 
 /* Starts zeroed but for its first two fields. */
 struct table {
-    const char *alignment; /* an 'l' or an 'r' for each column */
-    const char *headings;  /* with commas between */
-    struct buffer cells;   /* each ends in NUL */
+    const char
+        *alignment; /* an 'l' or an 'r' for each column; 'R' for one that a narrow terminal does without */
+    const char *headings; /* with commas between */
+    struct buffer cells;  /* each ends in NUL */
     size_t count;
     size_t widths[TABLE_MAX_COLUMNS];
 };
