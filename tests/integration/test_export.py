@@ -173,3 +173,22 @@ def test_a_snapshot_outlasts_a_flush_and_ends_with_its_connection(daemon, cache)
 def test_integers_past_64_bits_are_printed_with_their_sign(daemon, cache):
     cache.dataset("d")["k"] = numbers = [2**63, -(2**63) - 1, -(2**71), -(3**50) << 8]
     assert [int(text, 16) for text in json.loads(daemon.cli("get", "d", "k", "--json").stdout)] == numbers
+
+
+def test_an_empty_folder_is_filled_and_not_replaced(daemon, cache, out):
+    cache.dataset("d").put_many(ARRAYS)
+    out.chmod(0o2750)
+    before = out.stat()
+    daemon.cli("export", "d", ".", cwd=out)
+    assert (out.stat().st_ino, out.stat().st_mode) == (before.st_ino, before.st_mode)
+    assert described({path.stem: np.load(path) for path in out.iterdir()}) == described(ARRAYS)
+
+
+def test_a_folder_with_packs_and_arrays_has_to_be_told_apart(daemon, cache, out):
+    cache.dataset("d")["packed"] = 1
+    daemon.cli("export", "d", out / "d.pack")
+    np.save(out / "loose.npy", np.ones(2))
+    assert "--format pack or --format npy" in daemon.cli("import", "e", out, status=1).stderr
+    for kind in ("pack", "npy"):
+        daemon.cli("import", kind, out, "--format", kind)
+    assert (list(cache.dataset("pack")), list(cache.dataset("npy"))) == (["packed"], ["loose"])

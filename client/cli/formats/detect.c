@@ -98,15 +98,20 @@ static status_t by_contents(const char *path, const struct format **format) {
     return *format ? ST_OK : fail(ST_BAD_VALUE, "its format is not recognised; name it with --format");
 }
 
-static bool holds_packs(const char *path) {
+static status_t by_listing(const char *path, const struct format **format) {
+    bool packs = false;
+    bool arrays = false;
     DIR *listing = opendir(path);
-    if (!listing)
-        return false;
-    bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(listing));)
-        found = pack_is_named(entry->d_name);
-    closedir(listing);
-    return found;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        packs |= pack_is_named(entry->d_name);
+        arrays |= entry->d_name[0] != '.' && by_suffix(path_suffix(entry->d_name)) == &formats[FOLDER];
+    }
+    if (listing)
+        closedir(listing);
+    *format = &formats[packs ? PACK : FOLDER];
+    return packs && arrays ? fail(ST_BAD_VALUE,
+                                  "it holds both packs and arrays; choose with --format pack or --format npy")
+                           : ST_OK;
 }
 
 status_t format_to_read(const char *name, const char *path, const struct format **format) {
@@ -116,8 +121,8 @@ status_t format_to_read(const char *name, const char *path, const struct format 
     if (strcmp(path, "-") != 0 && stat(path, &found) != 0)
         return fail_errno("cannot open it");
     if (S_ISDIR(found.st_mode))
-        *format = &formats[holds_packs(path) ? PACK : FOLDER];
-    else if (!(*format = by_suffix(path_suffix(path))) && !S_ISREG(found.st_mode))
+        return by_listing(path, format);
+    if (!(*format = by_suffix(path_suffix(path))) && !S_ISREG(found.st_mode))
         *format = &formats[PACK];
     return *format ? ST_OK : by_contents(path, format);
 }

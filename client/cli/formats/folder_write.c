@@ -1,4 +1,4 @@
-/* A new folder with a .npy file for each record. */
+/* A new or empty folder, with a .npy file for each record. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -54,6 +54,10 @@ static status_t fill(struct writing *writing, struct arrays *arrays, const char 
     return syncfs(writing->directory) == 0 ? ST_OK : fail_errno("cannot sync %s", QUOTE_TEXT(path));
 }
 
+static bool is_member(const struct dirent *entry) {
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
 /* Counts a directory's entries, or removes them. */
 static size_t sweep(const char *path, bool removing) {
     DIR *listing = opendir(path);
@@ -61,7 +65,7 @@ static size_t sweep(const char *path, bool removing) {
         return errno != ENOENT;
     size_t count = 0;
     for (const struct dirent *entry; (entry = readdir(listing));) {
-        count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+        count += is_member(entry);
         if (removing)
             unlinkat(dirfd(listing), entry->d_name, 0);
     }
@@ -69,13 +73,29 @@ static size_t sweep(const char *path, bool removing) {
     return count;
 }
 
-static status_t write_beside(struct arrays *arrays, const char *target, const char *path) {
-    struct path temporary = output_template(target);
+/* Moves the directory's files into its parent, and removes it. False with errno set. */
+static bool lift(const char *path) {
+    DIR *listing = opendir(path);
+    if (!listing)
+        return false;
+    bool moved = true;
+    for (const struct dirent *entry; moved && (entry = readdir(listing));)
+        moved = !is_member(entry) ||
+                renameat(dirfd(listing), entry->d_name, dirfd(listing), PATH("../%s", entry->d_name)) == 0;
+    closedir(listing);
+    return moved && rmdir(path) == 0;
+}
+
+/* A folder that exists is filled and not replaced: it may be a mount point, or a shell's working directory.
+ */
+static status_t write_whole(struct arrays *arrays, const char *target, const char *path) {
+    bool exists = access(target, F_OK) == 0;
+    struct path temporary = output_template(exists ? PATH("%s/.", target) : target);
     if (!mkdtemp(temporary.text))
         return fail_errno("cannot write %s", QUOTE_TEXT(path));
     struct writing writing = {.directory = open(temporary.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     status_t status = fill(&writing, arrays, path);
-    if (status == ST_OK && rename(temporary.text, target) != 0)
+    if (status == ST_OK && !(exists ? lift(temporary.text) : rename(temporary.text, target) == 0))
         status = fail_errno("cannot write %s", QUOTE_TEXT(path));
     if (status != ST_OK) {
         sweep(temporary.text, true);
@@ -97,7 +117,7 @@ status_t folder_write(struct arrays *arrays, const char *path) {
         return fail(ST_IO, "%s exists and is no empty folder; choose a new name, or remove it",
                     QUOTE_TEXT(path));
     output_hold_signals(true);
-    status_t status = write_beside(arrays, target.text, path);
+    status_t status = write_whole(arrays, target.text, path);
     output_hold_signals(false);
     return status;
 }
