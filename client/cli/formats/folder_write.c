@@ -81,7 +81,7 @@ static bool lift(const char *path) {
     bool moved = true;
     for (const struct dirent *entry; moved && (entry = readdir(listing));)
         moved = !is_member(entry) ||
-                renameat(dirfd(listing), entry->d_name, dirfd(listing), PATH("../%s", entry->d_name)) == 0;
+                rename(PATH("%s/%s", path, entry->d_name), PATH("%s/../%s", path, entry->d_name)) == 0;
     closedir(listing);
     return moved && rmdir(path) == 0;
 }
