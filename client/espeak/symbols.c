@@ -59,20 +59,23 @@ static status_t index_table(struct symbols *symbols) {
     return json_object_size(symbols->ids) ? ST_OK : fail(ST_BAD_VALUE, "it has no symbols");
 }
 
+static bool is_blank(uint8_t byte) {
+    return byte == ' ' || byte == '\t';
+}
+
 /* Where the line's last word starts, if that is a number behind white space; else 0. */
 static size_t id_position(struct slice line) {
     size_t start = line.size;
     while (start && line.data[start - 1] >= '0' && line.data[start - 1] <= '9')
         start--;
-    return start && start < line.size && (line.data[start - 1] == ' ' || line.data[start - 1] == '\t') ? start
-                                                                                                       : 0;
+    return start && start < line.size && is_blank(line.data[start - 1]) ? start : 0;
 }
 
 /* White space around a symbol is padding, unless there is nothing else. */
 static struct slice bare_symbol(struct slice line) {
-    while (line.size && (line.data[0] == ' ' || line.data[0] == '\t'))
+    while (line.size && is_blank(line.data[0]))
         line = slice_after(line, 1);
-    while (line.size && (line.data[line.size - 1] == ' ' || line.data[line.size - 1] == '\t'))
+    while (line.size && is_blank(line.data[line.size - 1]))
         line.size--;
     return line.size ? line : slice_of_text(" ");
 }
@@ -84,12 +87,15 @@ static status_t read_lines(struct symbols *symbols, char *text) {
     for (size_t number = 1; *text; number++) {
         struct slice line = slice_of(text, strcspn(text, "\r\n"));
         text += line.size + (text[line.size] != '\0') + (strncmp(text + line.size, "\r\n", 2) == 0);
+        bool is_empty = line.size == 0;
+        while (line.size && is_blank(line.data[line.size - 1]))
+            line.size--;
         size_t id_at = id_position(line);
         if (!symbols->table)
             symbols->table = id_at ? json_object() : json_array();
         if (line.size == 0 && json_is_object(symbols->table))
             continue;
-        if (line.size == 0)
+        if (is_empty)
             return fail(
                 ST_BAD_VALUE,
                 "line %zu is empty, so it is unclear whether it has an ID; remove it, or put a space on it",
@@ -98,6 +104,9 @@ static status_t read_lines(struct symbols *symbols, char *text) {
             return fail(ST_BAD_VALUE, "line %zu: either every line has an ID after its symbol, or none has",
                         number);
         struct slice symbol = bare_symbol(slice_of(line.data, id_at ? id_at : line.size));
+        /* As a symbol, a comment or a title would shift the IDs after it. */
+        if (!id_at && symbol.size > 1 && memchr(symbol.data, ' ', symbol.size))
+            return fail(ST_BAD_VALUE, "line %zu has several words, so it is no symbol; remove it", number);
         if (id_at)
             json_object_setn_new(symbols->table, (const char *)symbol.data, symbol.size,
                                  json_integer(strtoll((const char *)line.data + id_at, NULL, 10)));

@@ -58,3 +58,21 @@ def test_other_voices_fit_the_table(voice, text):
 
 def test_an_unknown_voice_is_named():
     assert '"klingon-x"' in run("phonocache-espeak", "--voice", "klingon-x", input="", status=1).stderr
+
+
+def test_padding_in_a_table_changes_nothing_and_a_comment_is_refused(scratch):
+    def spell(text, status=0):
+        (scratch / "table").write_text(text)
+        done = run(
+            "phonocache-espeak",
+            "--voice",
+            "en-us",
+            "--symbols",
+            scratch / "table",
+            input="cat\n",
+            status=status,
+        )
+        return done.stderr if status else done.stdout
+
+    assert spell("k 5\nt 7\n") == spell("k 5 \n  \nt\t7\t\n") == "5 7\n"
+    assert "line 1 has several words" in spell("# my symbols\nk\nt\n", status=1)
