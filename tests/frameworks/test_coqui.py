@@ -212,6 +212,7 @@ def test_the_evaluation_set_gets_the_training_sets_statistics(config, scratch):
     )
 
 
+@pytest.mark.long
 def test_two_ranks_share_the_work(config, cache, scratch):
     rows = rows_of(config)
 
@@ -277,6 +278,7 @@ def test_spawned_workers_keep_the_patch(config, cache, scratch):
     assert not list(scratch.rglob("*.npy"))
 
 
+@pytest.mark.long
 def test_build_names_a_row_without_tokens_and_training_computes_no_other(config, daemon, cache, scratch):
     config.compute_f0, config.add_blank = False, True
     good = rows_of(config)
