@@ -151,7 +151,8 @@ void hint_fill_start(struct generation *generation, int data_fd) {
     } else if (hints_new(&generation->totals, data_fd, &generation->hints) == ST_OK) {
         generation->fill_due_ms = clock_ms();
         hint_fill_if_due(generation);
-    } else {
+    } else if (!generation->has_warned) {
+        generation->has_warned = true;
         log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
     }
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "bounds.h"
@@ -75,7 +76,16 @@ static size_t room_for_copies(const struct hints *hints, const struct totals *to
     return others + wanted <= MAX_ROOM_FOR_ALL_COPIES ? wanted : 0;
 }
 
+/* Emulators lack robust mutexes, and glibc does not say so. A table would then outlive a killed daemon. */
+static bool has_robust_mutexes(void) {
+    void *list = NULL;
+    size_t size;
+    return syscall(SYS_get_robust_list, 0, &list, &size) == 0 && list;
+}
+
 status_t hints_resize(struct hints *hints, const struct totals *totals) {
+    if (!has_robust_mutexes())
+        return fail(ST_UNSUPPORTED, "this system has no robust mutexes");
     uint64_t slot_count = smaller(larger(2 * totals->records, MIN_SLOTS), UINT32_MAX);
     size_t copies_size = room_for_copies(hints, totals);
     size_t size = hint_table_size(slot_count, copies_size);

@@ -52,6 +52,7 @@ struct generation {
     struct hints *hints;  /* NULL until a client asks for direct reads */
     uint64_t fill_due_ms; /* 0 while the hints are up to date */
     bool filling;
+    bool has_warned; /* that it can have no table */
     size_t queued_changes;
     LIST_HEAD(, change) direct_writes; /* puts and deletes on their way, as against leases' results */
     size_t lease_count;

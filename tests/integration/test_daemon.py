@@ -1,7 +1,10 @@
 """Starting, stopping and sharing a directory."""
 
+import ctypes
+import os
 import shutil
 import socket
+import struct
 import subprocess
 
 import numpy as np
@@ -117,3 +120,26 @@ def test_a_directory_in_format_1_opens_whole(start_daemon, scratch):
     assert_same({key: dataset[key] for key in format_1.EXPECTED}, format_1.EXPECTED)
     assert (sorted(dataset), len(dataset.get("ids", source="Hi."))) == (sorted(format_1.EXPECTED), 3)
     daemon.cli("verify")
+
+
+def forbid_robust_lists():
+    """As an emulator does: a seccomp filter that answers system calls 273 and 274 with ENOSYS."""
+    steps = [(0x20, 0, 0, 0), (0x15, 1, 0, 273), (0x15, 0, 1, 274), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    prctl = ctypes.CDLL(None).prctl
+    assert (
+        prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(program))) == 0
+    )
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the filter has this machine's numbers")
+def test_no_table_is_handed_out_that_would_outlive_its_daemon(start_daemon):
+    daemon = start_daemon(preexec_fn=forbid_robust_lists)
+    dataset = phonocache.connect(daemon.socket).dataset("d")
+    dataset["k"] = "old"
+    for _ in range(20):
+        assert dataset["k"] == "old"
+    daemon.kill()
+    phonocache.connect(daemon.start().socket).dataset("d")["k"] = "new"
+    assert dataset["k"] == "new"
+    assert daemon.log.read_text().count("reads go through the socket") == 1
