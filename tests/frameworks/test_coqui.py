@@ -119,7 +119,7 @@ def test_coquis_failures_and_their_cure(config, daemon, cache, scratch, tally):
     *_, right = both("Both are damaged.")
     os.truncate(Path(config.phoneme_cache_path, native.string2filename("lj#B") + "_phoneme.npy"), 3)
     daemon.stop()
-    for data_file in daemon.directory.glob("phonocache.data/*/0*/data.mdb"):
+    for data_file in daemon.data_files():
         if np.int64(right).tobytes() in data_file.read_bytes():
             flip_bit(data_file, np.int64(right).tobytes())
     daemon.start()

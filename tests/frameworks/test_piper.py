@@ -190,7 +190,7 @@ def test_workers_recompute_lost_and_damaged_records(corpus, patch, computed, cac
     expected = batches(module)
     del cache.dataset("piper/phonemes")["lj/0"]
     del cache.dataset("piper/audio")["lj/0"]
-    files = list(daemon.directory.glob("phonocache.data/*/0*/data.mdb"))
+    files = daemon.data_files()
     needle = cache.dataset("piper/spectrograms")["lj/0"].numpy().tobytes()[4000:4064]
     flip_bit(next(file for file in files if needle in file.read_bytes()), needle)
     computed()

@@ -24,7 +24,7 @@ def scaled(factor, rows=ROWS):
 
 
 def generations(daemon):
-    return len(list(daemon.directory.glob("phonocache.data/*/*/data.mdb")))
+    return len(daemon.data_files())
 
 
 @pytest.mark.parametrize("producer", [PYTHON, EXEC], ids=["python", "exec"])

@@ -1,5 +1,6 @@
 """The programs under test. PHONOCACHE_TEST_PROGRAMS names another build of them, such as a sanitized one."""
 
+import glob
 import json
 import os
 import signal
@@ -96,8 +97,15 @@ class Daemon:
         (found,) = (dataset for dataset in self.status()["datasets"] if dataset["name"] == name)
         return found
 
+    def data_files(self):
+        # Path.glob raises if the daemon removes a directory during the walk.
+        return [
+            self.directory / name
+            for name in glob.glob("phonocache.data/*/0*/data.mdb", root_dir=self.directory)
+        ]
+
     def data_file(self):
-        (found,) = self.directory.glob("phonocache.data/*/0*/data.mdb")
+        (found,) = self.data_files()
         return found
 
 
