@@ -1,4 +1,4 @@
-/* A file's source is the digest of its contents. The daemon remembers it by the file's stat signature. */
+/* A file's source is the digest of its contents. The daemon remembers it by the file's signature. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -6,52 +6,40 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "clock.h"
 #include "dataset.h"
+#include "file_signature.h"
 #include "files.h"
 #include "text.h"
 
 struct digesting {
     const char *path;
-    pc_source signature;
+    struct file_signature file;
     int cause; /* errno, after a failure */
 };
 
-/* The change time is in it because tools such as `cp -p` and rsync set the modification time back. */
-static pc_source signature_of(const struct stat *file) {
-    const int64_t fields[] = {(int64_t)file->st_dev, (int64_t)file->st_ino, file->st_size,
-                              file->st_mtim.tv_sec,  file->st_mtim.tv_nsec, file->st_ctim.tv_sec,
-                              file->st_ctim.tv_nsec};
-    return pc_source_of((pc_bytes){fields, sizeof fields});
-}
-
-/* Timestamps move in ticks, so a second write within the tick of the first leaves the signature as it is. */
-static bool has_settled(const struct stat *file) {
-    int64_t tick_ns = file->st_ctim.tv_nsec ? 20000000 : 2000000000;
-    return (int64_t)clock_ns(CLOCK_REALTIME) - (file->st_ctim.tv_sec * 1000000000 + file->st_ctim.tv_nsec) >
-           tick_ns;
-}
-
-static pc_status read_digest(void *context, const size_t *indices, size_t count, pc_results *results) {
-    (void)count;
-    struct digesting *digesting = context;
-    pc_source digest;
-    struct stat before;
-    struct stat after;
+/* `lasting` says whether the digest may be remembered under the signature. */
+static status_t digest_file(struct digesting *digesting, pc_source *digest, bool *lasting) {
+    struct file_signature after;
     int fd = open(digesting->path, O_RDONLY | O_CLOEXEC);
-    bool settled = fd >= 0 && fstat(fd, &before) == 0 && has_settled(&before);
-    bool digested = fd >= 0 && checksum_file(fd, digest.digest) && fstat(fd, &after) == 0;
+    bool digested = fd >= 0 && checksum_file(fd, digest->digest) && file_signature_of_open(fd, &after);
     digesting->cause = digested ? 0 : errno;
     status_t status = digested ? ST_OK : fail_errno("cannot read %s", QUOTE_TEXT(digesting->path));
     if (fd >= 0)
         close(fd);
-    if (!digested)
-        return status;
-    pc_source signature = signature_of(&after);
-    bool unchanged = memcmp(&signature, &digesting->signature, sizeof signature) == 0;
+    *lasting = digested && digesting->file.settled &&
+               memcmp(&after.digest, &digesting->file.digest, sizeof after.digest) == 0;
+    errno = digesting->cause;
+    return status;
+}
+
+static pc_status read_digest(void *context, const size_t *indices, size_t count, pc_results *results) {
+    (void)count;
+    pc_source digest;
+    bool lasting;
+    TRY(digest_file(context, &digest, &lasting));
     return pc_results_set(results, indices[0],
                           &(pc_value){.kind = PC_BYTES, .as.bytes = {digest.digest, sizeof digest.digest}},
-                          settled && unchanged ? 0 : PC_RESULT_NO_STORE);
+                          lasting ? 0 : PC_RESULT_NO_STORE);
 }
 
 static status_t remembered_digests(pc_cache *cache, pc_dataset **dataset) {
@@ -69,21 +57,23 @@ static status_t remembered_digests(pc_cache *cache, pc_dataset **dataset) {
 }
 
 pc_status pc_source_of_file(pc_cache *cache, const char *path, pc_source *source) {
-    struct stat file;
-    if (stat(path, &file) != 0)
+    struct file_signature file;
+    if (!file_signature_of_path(path, &file))
         return fail_errno("cannot read %s", QUOTE_TEXT(path));
-    if (!S_ISREG(file.st_mode)) {
-        errno = S_ISDIR(file.st_mode) ? EISDIR : EINVAL;
+    if (!S_ISREG(file.mode)) {
+        errno = S_ISDIR(file.mode) ? EISDIR : EINVAL;
         return fail(ST_IO, "%s is no regular file, so it cannot count by its contents", QUOTE_TEXT(path));
     }
+    struct digesting digesting = {.path = path, .file = file};
+    if (!file.binding)
+        return digest_file(&digesting, source, &(bool){false});
     pc_dataset *digests;
     TRY(remembered_digests(cache, &digests));
     char key[40];
-    snprintf(key, sizeof key, "%jx:%jx", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
-    struct digesting digesting = {.path = path, .signature = signature_of(&file)};
+    snprintf(key, sizeof key, "%jx:%jx", (uintmax_t)file.device, (uintmax_t)file.inode);
     pc_record *record;
-    status_t status = pc_get_or_compute(digests, (pc_query){pc_text(key), &digesting.signature}, read_digest,
-                                        &digesting, &record);
+    status_t status =
+        pc_get_or_compute(digests, (pc_query){pc_text(key), &file.digest}, read_digest, &digesting, &record);
     if (status == ST_OK) {
         const pc_value *value = pc_record_value(record);
         if (value->kind == PC_BYTES && value->as.bytes.size == sizeof source->digest)
