@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "bounds.h"
-#include "files.h"
 #include "log.h"
 
+#define LOG_FILE "phonocache.log"
 #define LOG_ROTATION_SIZE MIB
 
 static int report_fd = -1;
@@ -63,19 +63,17 @@ status_t detach_begin(void) {
     return ST_OK;
 }
 
-status_t detach_settle(const char *directory) {
-    struct path log = path_format("%s/phonocache.log", directory);
+void detach_settle(void) {
     struct stat found;
-    if (stat(log.text, &found) == 0 && (size_t)found.st_size > LOG_ROTATION_SIZE)
-        rename(log.text, PATH("%s.1", log.text));
+    if (stat(LOG_FILE, &found) == 0 && (size_t)found.st_size > LOG_ROTATION_SIZE)
+        rename(LOG_FILE, LOG_FILE ".1");
     /* A full disk must not keep the daemon from starting, since a flush is the cure. */
-    int fd = open(log.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600);
+    int fd = open(LOG_FILE, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (fd >= 0) {
         dup2(fd, STDERR_FILENO);
         close(fd);
     }
     log_init();
-    return chdir("/") == 0 ? ST_OK : fail_errno("cannot change to /");
 }
 
 bool detach_report(int exit_status, const char *message) {

@@ -9,8 +9,8 @@
  * detach_report(), prints a failure and exits with the status given there. */
 MUST_CHECK status_t detach_begin(void);
 
-/* Sends stderr to the log file in `directory`, and leaves the starter's working directory. */
-MUST_CHECK status_t detach_settle(const char *directory);
+/* Sends stderr to the log file in the working directory. */
+void detach_settle(void);
 
 /* Releases the parent. `message` is empty on success. False if there is no parent waiting. */
 bool detach_report(int exit_status, const char *message);

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "detach.h"
 #include "log.h"
 #include "options.h"
@@ -33,7 +34,8 @@ static void prepare_process(void) {
 static void on_ready(void *context) {
     const struct core_options *core = context;
     log_line(LOG_INFO, "phonocached " PHONOCACHE_VERSION " serves %s on %s",
-             QUOTE_TEXT(core->directory->root.text), QUOTE_TEXT(core->socket));
+             QUOTE_TEXT(data_directory_path(core->directory).text),
+             QUOTE_TEXT(data_directory_resolve(core->directory, core->socket).text));
     systemd_notify("READY=1");
     detach_report(0, "");
 }
@@ -52,15 +54,16 @@ static void divide_descriptors(struct server_options *server) {
     server->max_connections = smaller(spare - spare / 3, MAX_CONNECTIONS);
 }
 
-static status_t serve(const struct options *options, const struct data_directory *directory) {
+static status_t serve(const struct options *options, struct data_directory *directory, bool *was_stopped) {
     int inherited = systemd_listener();
-    bool private = !options->socket && inherited < 0;
+    const char *socket = options->socket.text[0] ? options->socket.text : NULL;
+    bool private = !socket && inherited < 0;
     struct listener listener;
     struct server_options server = {
         .core = {.directory = directory,
                  .socket = listener.path.text,
                  .max_value_size = options->max_value_size,
-                 .max_size = options->max_size,
+                 .flags = options->settings,
                  .linger_ms = 20,
                  .private = private,
                  .activated = inherited >= 0},
@@ -73,13 +76,26 @@ static status_t serve(const struct options *options, const struct data_directory
     };
     divide_descriptors(&server);
     status_t status =
-        listener_init(&listener, directory->root.text, options->socket, inherited, private ? 0600 : 0660);
+        blame_file(directory->path.text, listener_init(&listener, socket, inherited, private ? 0600 : 0660));
     if (status == ST_OK && options->detach)
-        status = detach_settle(directory->root.text);
+        detach_settle();
     if (status == ST_OK)
-        status = server_run(&server);
+        status = server_run(&server, was_stopped);
     listener_unlink(&listener);
     return status;
+}
+
+/* Whether to serve a displaced directory as it now is. The next client does that by starting a private
+ * daemon, and systemd by starting its own. */
+static bool starts_over(const struct options *options, struct data_directory *directory) {
+    enum { SETTLE_MS = 1000 }; /* for whoever is still moving things */
+    if (options->idle_exit_ms || systemd_listener() >= 0)
+        return false;
+    clock_sleep_ms(SETTLE_MS);
+    if (data_directory_reopen(directory) == ST_OK)
+        return true;
+    log_line(LOG_WARNING, "stopping: %s", failure_text());
+    return false;
 }
 
 static status_t run(const struct options *options) {
@@ -87,7 +103,11 @@ static status_t run(const struct options *options) {
         TRY(detach_begin());
     struct data_directory directory;
     TRY(data_directory_init(&directory, options->directory));
-    status_t status = serve(options, &directory);
+    status_t status;
+    bool was_stopped = false;
+    do
+        status = serve(options, &directory, &was_stopped);
+    while (status == ST_OK && !was_stopped && starts_over(options, &directory));
     data_directory_fini(&directory);
     return status;
 }

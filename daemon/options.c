@@ -17,6 +17,9 @@ static const char help[] =
     "                       it the socket is in DIR and admits this user only\n"
     "  --max-size SIZE      drop unused datasets that can be computed again to stay within\n"
     "                       this, and then refuse writes\n"
+    "  --min-free SIZE      store no computed value that leaves less free on the disk\n"
+    "  --evict-after TIME   drop a dataset for computed values only once it has been unused\n"
+    "                       for this long. These three override `phonocache config`\n"
     "  --max-value SIZE     the largest value, up to 2G (default 256M)\n"
     "  --idle-exit SECONDS  stop after this long without clients\n"
     "  --detach             go into the background, and log to DIR/phonocache.log\n"
@@ -28,6 +31,11 @@ static status_t unfit(const char *problem) {
     return fail(ST_BAD_ARGUMENT, "%s %s", problem, QUOTE_TEXT(optarg));
 }
 
+static status_t override(struct options *options, enum setting setting) {
+    status_t status = settings_parse(&options->settings, setting, optarg);
+    return status == ST_OK ? status : fail(status, "--%s", failure_text());
+}
+
 static status_t apply(struct options *options, int code) {
     double seconds;
     switch (code) {
@@ -35,17 +43,18 @@ static status_t apply(struct options *options, int code) {
         options->directory = optarg;
         break;
     case 's':
-        options->socket = optarg;
-        break;
+        return path_absolute(optarg, &options->socket);
     case 'v':
         if (!text_parse_size(optarg, &options->max_value_size) || !options->max_value_size ||
             options->max_value_size > CEILING_VALUE_SIZE)
             return unfit("--max-value takes a size up to 2G, not");
         break;
     case 'm':
-        if (!text_parse_size(optarg, &options->max_size))
-            return unfit("--max-size takes a size such as 200G, not");
-        break;
+        return override(options, SETTING_MAX_SIZE);
+    case 'f':
+        return override(options, SETTING_MIN_FREE);
+    case 'e':
+        return override(options, SETTING_EVICT_AFTER);
     case 'i':
         if (!text_parse_number(optarg, &seconds) || seconds > 1e9)
             return unfit("--idle-exit takes a number of seconds, not");
@@ -71,6 +80,8 @@ status_t options_parse(struct options *options, int argc, char **argv) {
         {"dir", required_argument, NULL, 'd'},
         {"socket", required_argument, NULL, 's'},
         {"max-size", required_argument, NULL, 'm'},
+        {"min-free", required_argument, NULL, 'f'},
+        {"evict-after", required_argument, NULL, 'e'},
         {"max-value", required_argument, NULL, 'v'},
         {"idle-exit", required_argument, NULL, 'i'},
         {"detach", no_argument, NULL, 'D'},

@@ -1,14 +1,14 @@
 /* The daemon's command line. */
 #pragma once
 
-#include "bytes.h"
+#include "settings.h"
 
 struct options {
     const char *directory;
-    const char *socket;
+    struct path socket; /* absolute, or empty */
     uint64_t idle_exit_ms;
     uint64_t max_value_size;
-    uint64_t max_size;
+    struct setting_values settings;
     bool detach;
 };
 

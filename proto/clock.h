@@ -19,6 +19,11 @@ static inline uint64_t clock_coarse_ms(void) {
     return clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000;
 }
 
+/* Unix time. */
+static inline uint64_t clock_wall_micros(void) {
+    return clock_ns(CLOCK_REALTIME) / 1000;
+}
+
 /* At least 1, and small enough to add to a clock. */
 static inline uint64_t milliseconds(double seconds) {
     return seconds > 1e9 ? 1000000000000 : (uint64_t)(seconds * 1000) + (seconds < 0.001);

@@ -5,8 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "text.h"
@@ -72,29 +70,18 @@ status_t directory_create(const char *path, mode_t mode) {
     return fail_errno("cannot create the directory %s", QUOTE_TEXT(path));
 }
 
-const char *directory_network_kind(const char *path) {
-    static const struct {
-        uint32_t magic;
-        const char *name;
-    } kinds[] = {
-        {0x6969, "NFS"},        {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"}, {0x19830326, "BeeGFS"},
-        {0x00c36400, "CephFS"}, {0xff534d42, "CIFS"},   {0xfe534d42, "SMB"},  {0x5346414f, "AFS"},
-    };
-    struct path existing = path_format("%s", path);
-    struct statfs filesystem;
-    while (statfs(existing.text, &filesystem) != 0) {
-        if (strlen(existing.text) <= 1)
-            return NULL;
-        existing = path_parent(existing.text);
-    }
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i].magic == (uint32_t)filesystem.f_type)
-            return kinds[i].name;
-    return NULL;
+bool file_is_at(int fd, int folder, const char *path) {
+    struct stat held;
+    struct stat found;
+    return fstat(fd, &held) == 0 && fstatat(folder, path, &found, 0) == 0 && file_is_same(&held, &found);
 }
 
 status_t file_read(const char *path, size_t limit, struct buffer *contents) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return file_read_in(AT_FDCWD, path, limit, contents);
+}
+
+status_t file_read_in(int folder, const char *path, size_t limit, struct buffer *contents) {
+    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno("cannot open %s", QUOTE_TEXT(path));
     status_t status = ST_OK;

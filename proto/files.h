@@ -2,7 +2,7 @@
 #pragma once
 
 #include <limits.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "bytes.h"
 
@@ -25,11 +25,16 @@ bool path_has_suffix(const char *path, const char *suffix);
 /* Creates the directory with `mode`, and any missing parents as mkdir -p does. */
 MUST_CHECK status_t directory_create(const char *path, mode_t mode);
 
-/* The name of the network filesystem that holds `path`, or would hold it; NULL for a local one. */
-const char *directory_network_kind(const char *path);
-
 /* Appends a file's contents, refusing more than `limit` bytes. */
 MUST_CHECK status_t file_read(const char *path, size_t limit, struct buffer *contents);
+/* The same, for a path that starts at the open directory `folder`. */
+MUST_CHECK status_t file_read_in(int folder, const char *path, size_t limit, struct buffer *contents);
+
+static inline bool file_is_same(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+/* Whether `path`, from `folder` on, leads to the open file `fd`. */
+bool file_is_at(int fd, int folder, const char *path);
 
 /* As write(2) and pread(2), but whole or not at all. False with errno set; ENODATA for a file cut short. */
 bool file_write_all(int fd, struct slice bytes);

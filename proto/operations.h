@@ -22,7 +22,8 @@ enum { PROTOCOL_VERSION = 1 };
     X(SWAP, 14, swap) \
     X(ANNOTATE, 15, annotate) \
     X(VERIFY, 16, verify) \
-    X(SNAPSHOT, 17, snapshot)
+    X(SNAPSHOT, 17, snapshot) \
+    X(CONFIGURE, 18, configure)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),
@@ -63,7 +64,13 @@ enum operation {
     X(resume, TEXT) \
     X(discard, BOOL) \
     X(note, TEXT) \
-    X(if_empty, BOOL)
+    X(if_empty, BOOL) \
+    X(device, UINT) \
+    X(inode, UINT) \
+    X(uid, UINT) \
+    X(release, BOOL) \
+    X(setting, TEXT) \
+    X(value, TEXT)
 
 /* How much of each record a read returns. */
 enum part {

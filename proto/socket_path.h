@@ -3,6 +3,10 @@
 
 /* The socket's name inside a data directory. */
 #define DIRECTORY_SOCKET "phonocache.sock"
+/* The daemon of a directory holds this file's flock(). */
+#define DIRECTORY_LOCK_FILE "phonocache.lock"
+/* Where the variants are. HELLO gives its device and inode, by which a client knows the directory. */
+#define DIRECTORY_DATA "phonocache.data"
 /* The file that makes a directory one. */
 #define DIRECTORY_FORMAT_FILE "phonocache.format"
 

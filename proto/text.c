@@ -176,6 +176,21 @@ bool text_parse_size(const char *text, uint64_t *size) {
     return true;
 }
 
+bool text_parse_duration(const char *text, double *seconds) {
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"w", 604800}};
+    const char *rest = parse_leading_number(text, seconds);
+    for (size_t i = 0; rest && i < COUNT_OF(units); i++) {
+        if (strcmp(rest + strspn(rest, " "), units[i].name) == 0) {
+            *seconds *= units[i].seconds;
+            return *seconds < 1e12;
+        }
+    }
+    return false;
+}
+
 struct short_text text_format_size(uint64_t size) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     double number = (double)size;

@@ -44,6 +44,8 @@ static inline status_t blame_file(const char *path, status_t status) {
 
 /* Reads a whole string as a size such as 512, 64K or 1.5GiB. Units are powers of 1,024. */
 bool text_parse_size(const char *text, uint64_t *size);
+/* Reads a whole string as a time such as 90min, 12h or 30d. There is no "m", which may be meant as months. */
+bool text_parse_duration(const char *text, double *seconds);
 /* Reads a whole string as a finite number that is not negative. */
 bool text_parse_number(const char *text, double *number);
 

@@ -56,10 +56,16 @@ status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) 
     return ST_OK;
 }
 
+uint64_t view_own_uid(const json_t *status) {
+    return json_object_get(status, "uid") ? field_number(status, "uid") : geteuid();
+}
+
 const json_t *view_own_recipe(const json_t *entry) {
     const json_t *note = json_object_get(entry, "build");
     const json_t *recipe = json_object_get(note, "recipe");
-    return json_is_object(recipe) && field_number(note, "uid") == geteuid() ? recipe : NULL;
+    const json_t *own = json_object_get(entry, "own_build");
+    bool is_own = own ? json_is_true(own) : field_number(note, "uid") == geteuid();
+    return json_is_object(recipe) && is_own ? recipe : NULL;
 }
 
 const char *view_bare_cause(const pc_dataset *dataset, struct slice key) {

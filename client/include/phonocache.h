@@ -195,6 +195,10 @@ PC_CHECKED pc_status pc_cache_status(pc_cache *cache, char **json);
  * `dropped`, which may be NULL, gets their number. */
 PC_CHECKED pc_status pc_cache_flush(pc_cache *cache, const char *name, size_t *dropped);
 
+/* Stores a setting with the daemon's directory, as in ("max-size", "50G"). A NULL value restores the default.
+ * The status lists the settings. PC_UNSUPPORTED from a daemon of release 0.1.0. */
+PC_CHECKED pc_status pc_cache_configure(pc_cache *cache, const char *setting, const char *value);
+
 /* Stops the daemon and waits until it has exited. PC_UNAVAILABLE if none runs. */
 PC_CHECKED pc_status pc_cache_stop(pc_cache *cache);
 

@@ -50,18 +50,41 @@ static bool has_exited(pid_t pid) {
     return zombie;
 }
 
+pc_status pc_cache_configure(pc_cache *cache, const char *setting, const char *value) {
+    struct call call = {.request = {.op = OP_CONFIGURE,
+                                    .setting = slice_of_text(setting),
+                                    .value = slice_of_text(value ? value : "none")}};
+    status_t status = cache_call(cache, &call);
+    answer_fini(&call.answer);
+    return status;
+}
+
+/* A daemon that holds the directory and has no socket is starting, leaving, or about to make it again. */
+static status_t reach_holder(pc_cache *cache, const struct patience *patience, struct channel **channel) {
+    status_t status;
+    while ((status = channel_new(&cache->endpoint, channel)) == ST_UNAVAILABLE &&
+           place_is_taken(&cache->endpoint)) {
+        failure_set("a daemon holds %s, but its socket is gone; end it with kill",
+                    QUOTE_TEXT(cache->endpoint.directory));
+        if ((status = patience_pause(patience, 50)) != ST_OK)
+            return status == ST_UNAVAILABLE ? ST_BUSY : status;
+    }
+    return status;
+}
+
 pc_status pc_cache_stop(pc_cache *cache) {
     struct channel *channel;
-    TRY(channel_new(&cache->endpoint, &channel));
     struct patience patience = cache_patience(cache, EFFORT_PERSIST);
+    TRY(reach_holder(cache, &patience, &channel));
     struct answer answer;
     status_t status = channel_exchange(channel, &(struct message){.op = OP_STOP}, &patience, &answer);
     pid_t pid = channel->daemon_pid;
+    bool is_astray = channel->is_astray;
     answer_fini(&answer);
     channel_free(channel);
     while (status == ST_OK && pid && !has_exited(pid)) {
         failure_set("the daemon, process %d, is still finishing its writes", (int)pid);
         status = patience_pause(&patience, 2);
     }
-    return status == ST_UNAVAILABLE ? ST_BUSY : status;
+    return status == ST_UNAVAILABLE && !is_astray ? ST_BUSY : status;
 }

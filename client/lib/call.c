@@ -12,13 +12,14 @@
 enum { BRIEF_TIMEOUT_MS = 5000 };
 
 static struct channel *take_idle(pc_cache *cache) {
+    uint64_t place = place_look(&cache->place, &cache->endpoint);
     for (;;) {
         process_lock();
         struct channel *channel = cache->idle;
         if (channel)
             cache->idle = channel->next_idle;
         process_unlock();
-        if (!channel || channel->fd >= 0)
+        if (!channel || (channel->fd >= 0 && channel->place == place))
             return channel;
         channel_free(channel);
     }
@@ -61,6 +62,16 @@ static void explain_absence(const char *socket) {
                                                        : "phonocached --dir DIR --socket PATH");
 }
 
+/* ST_OK also if another daemon has the directory. */
+static status_t start_daemon(const struct endpoint *endpoint, const struct patience *patience) {
+    status_t status = launch_daemon(endpoint, patience);
+    if (status == ST_OK || status == ST_BUSY)
+        return ST_OK;
+    return status == ST_INTERRUPTED ? status
+                                    : fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s",
+                                           QUOTE_TEXT(endpoint->directory), failure_text());
+}
+
 /* Connects, starting a private daemon if need be. Whatever it returns is final for this call. */
 static status_t connect_anew(pc_cache *cache, enum effort effort, const struct patience *patience,
                              struct channel **channel) {
@@ -72,12 +83,7 @@ static status_t connect_anew(pc_cache *cache, enum effort effort, const struct p
         if (errno == EAGAIN) {
             failure_set("the daemon at %s accepts no connections", QUOTE_TEXT(endpoint->socket));
         } else if (endpoint->directory) {
-            status = launch_daemon(endpoint, patience);
-            if (status == ST_INTERRUPTED)
-                return status;
-            if (status != ST_OK && status != ST_BUSY)
-                return fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s",
-                            QUOTE_TEXT(endpoint->directory), failure_text());
+            TRY(start_daemon(endpoint, patience));
         } else {
             explain_absence(endpoint->socket);
             if (effort != EFFORT_PERSIST)
@@ -107,8 +113,10 @@ static status_t attempt(pc_cache *cache, struct channel *channel, struct patienc
     uint64_t sent_before = channel->requests_sent;
     answer_fini(&call->answer);
     status_t status = channel_exchange(channel, &call->request, &patience, &call->answer);
-    if (channel->greeted)
+    if (channel->greeted) {
+        cache->own_uid = channel->own_uid;
         cache->max_value_size = channel->max_value_size;
+    }
     struct slice notice = call_reply(call)->notice;
     if (notice.size)
         cache_log(cache, "%.*s", (int)notice.size, (const char *)notice.data);
@@ -124,15 +132,20 @@ static status_t attempt(pc_cache *cache, struct channel *channel, struct patienc
 static status_t keep_trying(pc_cache *cache, const struct patience *patience, struct call *call) {
     for (uint64_t pause_ms = 0;; pause_ms = smaller(2 * pause_ms + 1, 100)) {
         struct channel *channel = take_idle(cache);
-        if (!channel)
+        if (!channel) {
             TRY(connect_anew(cache, call->effort, patience, &channel));
+            place_look(&cache->place, &cache->endpoint);
+        }
         status_t status = attempt(cache, channel, *patience, call);
+        bool is_astray = channel->is_astray;
         if (status == ST_OK && call->keep_channel)
             *call->keep_channel = channel;
         else
             cache_give_back(cache, channel);
         if (status != ST_UNAVAILABLE)
             return status;
+        if (is_astray)
+            TRY(start_daemon(&cache->endpoint, patience));
         TRY(patience_pause(patience, pause_ms));
     }
 }
@@ -158,6 +171,13 @@ status_t cache_call_on(pc_cache *cache, struct channel *channel, struct call *ca
     struct patience patience = cache_patience(cache, call->effort);
     status_t status = attempt(cache, channel, patience, call);
     return clock_ms() >= patience.deadline_ms ? note_outcome(cache, &patience, status) : status;
+}
+
+bool cache_can_release(pc_cache *cache) {
+    process_lock();
+    bool can = cache->idle && cache->idle->fd >= 0 && cache->idle->knows_release;
+    process_unlock();
+    return can;
 }
 
 bool cache_post(pc_cache *cache, const struct message *request) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "outage.h"
+#include "place.h"
 
 struct pc_cache {
     struct endpoint endpoint;
@@ -9,10 +10,12 @@ struct pc_cache {
     void (*log)(void *context, const char *message);
     bool direct;
     struct outage outage;
+    struct place_watch place;
     _Atomic bool warned;                /* that the daemon is unavailable */
     _Atomic(pc_dataset *) file_digests; /* made on first use */
     struct channel *idle;               /* under the process lock */
     _Atomic size_t max_value_size;      /* 0 until a daemon has said */
+    _Atomic uid_t own_uid;              /* as in a channel; set before that */
 };
 
 enum effort {
@@ -45,5 +48,8 @@ void cache_log(const pc_cache *cache, const char *format, ...) PRINTF_LIKE(2, 3)
 
 /* Sends a request that has no reply, if that takes no waiting and no new daemon. */
 bool cache_post(pc_cache *cache, const struct message *request);
+
+/* Whether an idle channel is open to a daemon that knows the field `release`. */
+bool cache_can_release(pc_cache *cache);
 
 struct patience cache_patience(const pc_cache *cache, enum effort effort);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "place.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -83,6 +84,8 @@ static status_t connect_socket(struct channel *channel, const struct endpoint *e
                     "its socket",
                     QUOTE_TEXT(endpoint->directory), daemon.uid);
     channel->daemon_pid = daemon.pid;
+    channel->place = place_of(endpoint);
+    channel->endpoint = endpoint;
     return ST_OK;
 }
 
@@ -215,7 +218,7 @@ static status_t receive_frame(struct channel *channel, struct patience *patience
 }
 
 static status_t receive_answer(struct channel *channel, struct patience *patience, struct answer *answer) {
-    *answer = (struct answer){0};
+    *answer = (struct answer){.place = channel->place};
     status_t status = receive_frame(channel, patience, answer);
     const struct message *reply = &answer->frame.message;
     if (status != ST_OK || reply->status == ST_PROTOCOL || (reply->status && !channel->greeted))
@@ -233,14 +236,31 @@ static status_t receive_answer(struct channel *channel, struct patience *patienc
     return status;
 }
 
+static bool reached_its_place(const struct channel *channel, const struct message *greeting) {
+    const struct endpoint *endpoint = channel->endpoint;
+    if (!endpoint->directory)
+        return true;
+    if (greeting->inode)
+        return channel->place == place_from(greeting->device, greeting->inode);
+    /* Release 0.1.0 does not say where it is. */
+    struct stat socket;
+    return (lstat(endpoint->socket, &socket) == 0 && !S_ISLNK(socket.st_mode)) || place_is_taken(endpoint);
+}
+
 static status_t await_greeting(struct channel *channel, struct patience *patience) {
     if (channel->greeted)
         return ST_OK;
     struct answer answer;
     TRY(receive_answer(channel, patience, &answer));
-    uint64_t version = answer.frame.message.version;
-    channel->max_value_size = answer.frame.message.max_value;
+    const struct message *greeting = &answer.frame.message;
+    uint64_t version = greeting->version;
+    channel->max_value_size = greeting->max_value;
+    channel->knows_release = greeting->inode != 0;
+    channel->own_uid = greeting->inode ? (uid_t)greeting->uid : geteuid();
+    channel->is_astray = !reached_its_place(channel, greeting);
     answer_fini(&answer);
+    if (channel->is_astray)
+        return kill_channel(channel, fail(ST_UNAVAILABLE, "it serves another directory"));
     if (version != PROTOCOL_VERSION)
         return kill_channel(
             channel, fail(ST_UNSUPPORTED,

@@ -12,11 +12,16 @@
 struct channel {
     struct resource resource;
     struct channel *next_idle;
+    const struct endpoint *endpoint;
     int fd; /* -1 once dead */
     uint64_t last_id;
     uint64_t requests_sent; /* whole */
     bool greeted, answers_quickly;
-    pid_t daemon_pid; /* in this process's namespace; 0 if it is outside */
+    bool is_astray;     /* it reached the daemon of another directory */
+    bool knows_release; /* that field, which release 0.1.0 ignores */
+    uint64_t place;     /* that it was made for; see place.h */
+    uid_t own_uid;      /* as the daemon sees it, which differs in a user namespace */
+    pid_t daemon_pid;   /* in this process's namespace; 0 if it is outside */
     size_t max_value_size;
 };
 
@@ -25,6 +30,7 @@ struct answer {
     struct frame frame;
     int fds[2];
     size_t fd_count;
+    uint64_t place; /* its channel's */
 };
 
 void answer_fini(struct answer *answer);

@@ -15,7 +15,7 @@ struct pc_results {
     void *context;
 
     struct channel *channel; /* holds this round's leases; NULL if the results stay here */
-    bool leases_left;        /* some will get no result, so the channel has to be closed to free them */
+    bool leases_left;        /* some will get no result, and have to be given up */
     struct buffer unsent;
     uint64_t clock_micros; /* when the computing of `unsent` began */
 };
@@ -153,8 +153,18 @@ static status_t settle_without_leases(struct fetch *fetch, status_t cause) {
     return any_miss ? tolerate(fetch->dataset, failure_restore(&failure)) : ST_OK;
 }
 
-static void end_round(pc_results *results) {
-    if (results->leases_left)
+/* Closing the channel frees them too, but the daemon then forgets which datasets this process has open. */
+static bool release_leases(pc_results *results) {
+    if (!results->channel || results->channel->fd < 0 || !results->channel->knows_release)
+        return false;
+    struct call call = {.request = {.op = OP_FILL, .release = true}, .effort = EFFORT_OPTIONAL};
+    status_t status = cache_call_on(results->fetch.dataset->cache, results->channel, &call);
+    answer_fini(&call.answer);
+    return status == ST_OK;
+}
+
+static void end_round(pc_results *results, bool may_wait) {
+    if (results->leases_left && !(may_wait && release_leases(results)))
         channel_free(results->channel);
     else
         cache_give_back(results->fetch.dataset->cache, results->channel);
@@ -171,13 +181,13 @@ static status_t run_rounds(pc_results *results, size_t *indices) {
         status = acquire(results, round);
         if (status != ST_OK) {
             results->leases_left = true;
-            end_round(results);
+            end_round(results, false);
         }
         if (status != ST_OK && status != ST_BAD_ARGUMENT && status != ST_INTERRUPTED)
             status = settle_without_leases(fetch, status);
         if (status == ST_OK)
             status = compute_misses(results, indices);
-        end_round(results);
+        end_round(results, status == ST_OK);
     }
     return status;
 }

@@ -30,6 +30,11 @@ static inline bool dataset_reads_directly(const pc_dataset *dataset) {
     return dataset->cache->direct && !dataset->options.draft;
 }
 
+/* A table from another place is of a directory that the path no longer names. */
+static inline uint64_t dataset_place(const pc_dataset *dataset) {
+    return place_glance(&dataset->cache->place, &dataset->cache->endpoint);
+}
+
 /* Makes sure that the handle has its identity. ST_NO_DATASET if the name has no variant yet. */
 MUST_CHECK status_t dataset_attach(pc_dataset *dataset, enum effort effort);
 /* As dataset_attach(), but a new name gets the variant without a config, and a read-only handle is refused.

@@ -19,8 +19,9 @@ static status_t ask_for_table(pc_dataset *dataset, enum effort effort, struct di
 
 status_t dataset_table_acquire(pc_dataset *dataset, enum effort effort, struct direct **direct) {
     struct direct *dead = NULL;
+    uint64_t place = dataset_place(dataset);
     process_lock();
-    if (dataset->direct && !hint_table_live(dataset->direct->table)) {
+    if (dataset->direct && (!hint_table_live(dataset->direct->table) || dataset->direct->place != place)) {
         dead = dataset->direct;
         dataset->direct = NULL;
     }

@@ -40,6 +40,7 @@ struct direct *direct_new(struct answer *answer) {
     }
     *direct = (struct direct){.references = 1,
                               .generation = answer->frame.message.generation,
+                              .place = answer->place,
                               .data_fd = answer->fds[0],
                               .table = table,
                               .table_size = size};
@@ -156,13 +157,14 @@ pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part p
     return keep_if_wanted(record, intact, &hint, query);
 }
 
-pc_record *direct_read_copy(struct direct *const *current, const struct identity *identity, pc_query query) {
+pc_record *direct_read_copy(struct direct *const *current, uint64_t place, const struct identity *identity,
+                            pc_query query) {
     struct hint hint = {0};
     pc_record *record = NULL;
     /* The lock keeps the table mapped, for less than a reference would cost. */
     process_lock();
     struct direct_reader reader = {.direct = *current, .identity = identity};
-    if (reader.direct && find_hint(&reader, query, &hint))
+    if (reader.direct && reader.direct->place == place && find_hint(&reader, query, &hint))
         record = take_copy(hint_copy(reader.direct->table, &hint));
     process_unlock();
     return keep_if_wanted(record, copy_intact(record, &hint, identity->seed), &hint, query);

@@ -9,7 +9,7 @@
 /* One generation's data file and hint table, as a counted reference. */
 struct direct {
     _Atomic size_t references;
-    uint64_t generation;
+    uint64_t generation, place;
     int data_fd;
     _Atomic bool always_waits; /* its filesystem cannot tell whether a read would */
     const struct hint_table *table;
@@ -36,4 +36,5 @@ struct direct_reader {
 pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part part, struct slice blocks);
 /* As that for a whole record, if the table holds a copy. `*current` is guarded by the process lock, and may
  * be NULL. Makes no system call. */
-pc_record *direct_read_copy(struct direct *const *current, const struct identity *identity, pc_query query);
+pc_record *direct_read_copy(struct direct *const *current, uint64_t place, const struct identity *identity,
+                            pc_query query);

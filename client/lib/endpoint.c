@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "files.h"
+#include "filesystem.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -21,7 +22,7 @@ static status_t user_directory(struct path *directory) {
         *directory = path_format("%s/phonocache", cache_home);
     else if (home && access(home, W_OK) == 0)
         *directory = path_format("%s/.cache/phonocache", home);
-    if (directory->text[0] && !directory_network_kind(directory->text))
+    if (directory->text[0] && !filesystem_if_shared(directory->text))
         return ST_OK;
     /* Anyone can create this name, so it counts only if it is really this user's. */
     *directory = path_format("/var/tmp/phonocache-%u", geteuid());
@@ -43,6 +44,7 @@ static status_t copy_absolute(const char *path, char **copy) {
 
 static status_t use_directory(struct endpoint *endpoint, const char *directory) {
     TRY(copy_absolute(directory, &endpoint->directory));
+    TRY(copy_absolute(PATH("%s/" DIRECTORY_DATA, endpoint->directory), &endpoint->data));
     return copy_absolute(PATH("%s/" DIRECTORY_SOCKET, endpoint->directory), &endpoint->socket);
 }
 
@@ -78,6 +80,7 @@ status_t endpoint_init(struct endpoint *endpoint, const pc_options *options) {
 void endpoint_fini(struct endpoint *endpoint) {
     free(endpoint->socket);
     free(endpoint->directory);
+    free(endpoint->data);
     free(endpoint->daemon_program);
     *endpoint = (struct endpoint){0};
 }

@@ -8,6 +8,7 @@
 struct endpoint {
     char *socket;
     char *directory;      /* NULL unless the daemon is a private one, which may be started */
+    char *data;           /* the folder in it by which it is known */
     char *daemon_program; /* NULL to search for it */
 };
 

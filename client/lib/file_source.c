@@ -42,11 +42,17 @@ static pc_status read_digest(void *context, const size_t *indices, size_t count,
                           lasting ? 0 : PC_RESULT_NO_STORE);
 }
 
+/* Gives NULL while no daemon has said which user it takes this process for. */
 static status_t remembered_digests(pc_cache *cache, pc_dataset **dataset) {
     if ((*dataset = cache->file_digests))
         return ST_OK;
+    struct call hello = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION}, .effort = EFFORT_OPTIONAL};
+    status_t status = cache->max_value_size ? ST_OK : cache_call(cache, &hello);
+    answer_fini(&hello.answer);
+    if (status != ST_OK)
+        return status == ST_INTERRUPTED ? status : ST_OK;
     pc_dataset *made;
-    TRY(pc_dataset_new(cache, PATH(FILE_DIGESTS_NAME "%u", geteuid()),
+    TRY(pc_dataset_new(cache, PATH(FILE_DIGESTS_NAME "%u", cache->own_uid),
                        &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}"}, &made));
     made->is_internal = true;
     if (atomic_compare_exchange_strong(&cache->file_digests, dataset, made))
@@ -65,10 +71,11 @@ pc_status pc_source_of_file(pc_cache *cache, const char *path, pc_source *source
         return fail(ST_IO, "%s is no regular file, so it cannot count by its contents", QUOTE_TEXT(path));
     }
     struct digesting digesting = {.path = path, .file = file};
-    if (!file.binding)
+    pc_dataset *digests = NULL;
+    if (file.binding)
+        TRY(remembered_digests(cache, &digests));
+    if (!digests)
         return digest_file(&digesting, source, &(bool){false});
-    pc_dataset *digests;
-    TRY(remembered_digests(cache, &digests));
     char key[40];
     snprintf(key, sizeof key, "%jx:%jx", (uintmax_t)file.device, (uintmax_t)file.inode);
     pc_record *record;

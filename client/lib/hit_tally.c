@@ -23,29 +23,39 @@ void hit_tally_init(struct hit_tally *tally, pc_cache *cache, const struct ident
     process_unlock();
 }
 
-static void report(struct hit_tally *tally) {
+static void report(struct hit_tally *tally, bool release) {
     uint64_t count = atomic_exchange(&tally->unreported, 0);
     tally->reported_ms = clock_coarse_ms();
-    if (count)
+    if (count || release)
         cache_post(tally->cache, &(struct message){.op = OP_REPORT,
                                                    .name = slice_of_text(tally->identity->name),
                                                    .fingerprint = slice_of_text(tally->identity->fingerprint),
-                                                   .count = count});
+                                                   .count = count,
+                                                   .release = release});
+}
+
+/* Needs the lock. */
+static bool has_twin(const struct hit_tally *tally) {
+    for (struct resource *at = process_first(); at; at = LIST_NEXT(at, entry))
+        if (at->after_fork == forget_parents_hits && tally_of(at)->identity->seed == tally->identity->seed)
+            return true;
+    return false;
 }
 
 void hit_tally_fini(struct hit_tally *tally) {
     process_lock();
     process_remove(&tally->resource);
+    bool is_last = tally->identity->name[0] && !has_twin(tally);
     process_unlock();
     while (tally->in_use)
         clock_sleep_ms(1);
-    report(tally);
+    report(tally, is_last && cache_can_release(tally->cache));
 }
 
 void hit_tally_add(struct hit_tally *tally, size_t hits) {
     if (atomic_fetch_add(&tally->unreported, hits) + hits >= REPORT_HITS ||
         clock_coarse_ms() - tally->reported_ms >= REPORT_MS)
-        report(tally);
+        report(tally, false);
 }
 
 void pc_report_hits(void) {
@@ -60,7 +70,7 @@ void pc_report_hits(void) {
                 due[count++] = tally_of(at);
         process_unlock();
         for (size_t i = 0; i < count; i++) {
-            report(due[i]);
+            report(due[i], false);
             due[i]->in_use = false;
         }
         process_lock();

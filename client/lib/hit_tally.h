@@ -14,6 +14,6 @@ struct hit_tally {
 };
 
 void hit_tally_init(struct hit_tally *tally, pc_cache *cache, const struct identity *identity);
-/* Reports what is left. */
+/* Reports what is left, and whether this was the process's last handle on the variant. */
 void hit_tally_fini(struct hit_tally *tally);
 void hit_tally_add(struct hit_tally *tally, size_t hits);

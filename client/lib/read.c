@@ -7,7 +7,9 @@
 
 pc_record *pc_peek(pc_dataset *dataset, pc_query query) {
     pc_record *record =
-        dataset->direct_has_copies ? direct_read_copy(&dataset->direct, &dataset->identity, query) : NULL;
+        dataset->direct_has_copies
+            ? direct_read_copy(&dataset->direct, dataset_place(dataset), &dataset->identity, query)
+            : NULL;
     if (record && record_decode(record, true) == ST_OK) {
         hit_tally_add(&dataset->hits, 1);
         return record;

@@ -102,7 +102,10 @@ status_t catalog_create(struct core *core, const struct message *request, uid_t 
                         struct variant **variant) {
     TRY(check_identity(request));
     if (core->variant_count >= MAX_DATASETS)
-        return fail(ST_FULL, "the cache holds %d datasets, which is the limit; flush some", MAX_DATASETS);
+        return fail(ST_FULL,
+                    "the cache holds %d datasets, which is the limit, and each is in use or holds values "
+                    "that were put; flush some",
+                    MAX_DATASETS);
     struct variant *made = variant_new(core, request->name, request->config);
     if (!made || !(made->current = generation_new(made, 0))) {
         variant_release(made);

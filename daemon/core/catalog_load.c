@@ -15,27 +15,47 @@ static status_t examine(struct generation *generation) {
     return status == ST_CORRUPT ? ST_OK : status;
 }
 
-static void load_variant(void *context, const char *directory) {
-    struct core *core = context;
+/* A variant goes unlisted unless the result is ST_OK. */
+static status_t read_variant(struct core *core, struct variant_files *files, struct variant **variant) {
     struct buffer description = {0};
-    struct variant *variant = NULL;
-    status_t status = variant_files_read(directory, &description);
+    status_t status = variant_files_read(files, &description);
     if (status == ST_OK)
-        status = variant_from_description(core, buffer_slice(&description), &variant);
-    if (status == ST_OK) {
-        catalog_insert(variant);
-        variant_files_sweep(directory, variant->current->id, variant->draft ? variant->draft->id : 0);
-        status = examine(variant->current);
-    }
-    if (status == ST_OK && variant->draft)
-        status = examine(variant->draft);
-    if (status != ST_OK)
-        log_line(LOG_ERR, "cannot load %s: %s", QUOTE_TEXT(directory), failure_text());
-    if (status == ST_CORRUPT)
-        variant_files_set_aside(directory);
-    else if (!variant)
-        core->unreadable_count++;
+        status = variant_from_description(core, buffer_slice(&description), variant);
     buffer_fini(&description);
+    TRY(status);
+    struct variant *made = *variant;
+    catalog_insert(made);
+    status = strcmp(made->files.name, files->name) == 0
+                 ? variant_files_sweep(files, made->current->id, made->draft ? made->draft->id : 0)
+                 : fail(ST_CORRUPT, "its description is that of another folder");
+    if (status == ST_OK)
+        made->files = *files;
+    else
+        catalog_remove(made);
+    return status;
+}
+
+static status_t examine_variant(struct variant *variant) {
+    status_t status = examine(variant->current);
+    /* Commits that the description has not heard of may have replaced records. */
+    if (!variant->revision || variant->described_transaction != variant->current->totals.transaction) {
+        variant->revision = core_new_id(variant->core);
+        variant->unsaved = true;
+    }
+    return status == ST_OK && variant->draft ? examine(variant->draft) : status;
+}
+
+static void load_variant(void *context, struct variant_files files) {
+    struct core *core = context;
+    struct variant *variant = NULL;
+    status_t status = read_variant(core, &files, &variant);
+    if (status != ST_OK || examine_variant(variant) != ST_OK)
+        log_line(LOG_ERR, "cannot load %s: %s",
+                 QUOTE_TEXT(data_directory_describe(files.home, files.name).text), failure_text());
+    if (status == ST_CORRUPT)
+        variant_files_set_aside(&files);
+    else if (status != ST_OK)
+        core->unreadable_count++;
 }
 
 status_t catalog_load(struct core *core) {

@@ -19,24 +19,44 @@ void client_fini(struct client *client) {
     lease_void_claimant(&client->claimant);
 }
 
-static bool has_open(const struct client *client, uint64_t seed) {
-    for (size_t at = 0; at < client->opened.size; at += sizeof seed)
-        if (load_le(client->opened.data + at, sizeof seed) == seed)
-            return true;
-    return false;
+static uint64_t *find_open(const struct client *client, uint64_t seed) {
+    uint64_t *seeds = (uint64_t *)client->opened.data;
+    for (size_t i = client->opened.size / sizeof seed; i-- > 0;)
+        if (seeds[i] == seed)
+            return &seeds[i];
+    return NULL;
 }
 
 void client_note_open(struct client *client, const struct variant *variant) {
     uint64_t seed = variant->identity.seed;
-    if (client->core->options.max_size && client->opened.size < MAX_DATASETS * sizeof seed &&
-        !has_open(client, seed))
-        buffer_append(&client->opened, &seed, sizeof seed);
+    if (find_open(client, seed))
+        return;
+    /* Some of so many have been flushed, most likely the oldest. */
+    if (client->opened.size >= 2 * sizeof seed * MAX_DATASETS)
+        buffer_consume(&client->opened, sizeof seed);
+    buffer_append(&client->opened, &seed, sizeof seed);
+}
+
+/* A process in another pid namespace has the id 0. */
+static bool is_same_process(const struct client *a, const struct client *b) {
+    return a == b || (a->peer->pid && a->peer->pid == b->peer->pid);
+}
+
+void client_note_closed(const struct client *client, const struct variant *variant) {
+    struct client *other;
+    LIST_FOREACH (other, &client->core->clients, link) {
+        uint64_t *seed = is_same_process(client, other) ? find_open(other, variant->identity.seed) : NULL;
+        if (seed) {
+            other->opened.size -= sizeof *seed;
+            memmove(seed, other->opened.data + other->opened.size, sizeof *seed);
+        }
+    }
 }
 
 bool clients_any_has_open(const struct variant *variant) {
     const struct client *client;
     LIST_FOREACH (client, &variant->core->clients, link)
-        if (has_open(client, variant->identity.seed))
+        if (find_open(client, variant->identity.seed))
             return true;
     return false;
 }

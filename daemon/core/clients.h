@@ -19,8 +19,9 @@ struct client {
 void client_init(struct client *client, struct core *core, struct peer *peer);
 void client_fini(struct client *client);
 
-/* Keeps the variant from being evicted while this connection lasts. */
+/* Keeps the variant from being evicted while this connection lasts, or until its process closes it. */
 void client_note_open(struct client *client, const struct variant *variant);
+void client_note_closed(const struct client *client, const struct variant *variant);
 bool clients_any_has_open(const struct variant *variant);
 
 /* For the status: each client process, with its connections and leases. NULL without memory. */

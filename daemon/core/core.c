@@ -5,7 +5,7 @@
 #include "catalog_load.h"
 #include "clock.h"
 #include "hint_fill.h"
-#include "log.h"
+#include "survey.h"
 #include "variant_copy.h"
 #include "variant_tasks.h"
 #include "waiters.h"
@@ -13,10 +13,12 @@
 
 enum { COUNTER_SAVE_MS = 60000 };
 
-static void after_commit(struct generation *generation, status_t status) {
+static void after_commit(struct generation *generation, const struct edit_list *lists, status_t status) {
     if (status == ST_CORRUPT)
         variant_salvage(generation);
-    hint_fill_after_commit(generation);
+    else if (status == ST_BUSY)
+        variant_unlink(generation);
+    hint_fill_after_commit(generation, lists);
 }
 
 status_t core_new(const struct core_options *options, struct runtime *runtime, struct core **core) {
@@ -31,7 +33,10 @@ status_t core_new(const struct core_options *options, struct runtime *runtime, s
     TAILQ_INIT(&made->waiting);
     TAILQ_INIT(&made->woken);
     made->writer = writer_new(made, after_commit);
-    status_t status = made->writer ? catalog_load(made) : fail_memory();
+    made->settings.flags = options->flags;
+    status_t status = made->writer ? settings_load(&made->settings, options->directory) : fail_memory();
+    if (status == ST_OK)
+        status = catalog_load(made);
     if (status == ST_OK)
         *core = made;
     else
@@ -52,11 +57,7 @@ void core_tick(struct core *core) {
     writer_tick(core->writer);
     if (core->stopping)
         return;
-    if (data_directory_removed(core->options.directory)) {
-        log_line(LOG_WARNING, "the data directory was removed; stopping");
-        core->runtime->stop(core->runtime);
-        return;
-    }
+    survey_if_due(core);
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link) {
         hint_fill_if_due(variant->current);
@@ -79,8 +80,7 @@ void core_begin_stop(struct core *core) {
 }
 
 void core_stop(struct core *core) {
-    if (!data_directory_removed(core->options.directory))
-        save_counters(core);
+    save_counters(core);
 }
 
 void core_free(struct core *core) {

@@ -6,8 +6,8 @@
 
 #include <sys/types.h>
 
-#include "data_directory.h"
 #include "message.h"
+#include "settings.h"
 
 struct job {
     void (*run)(struct job *job);  /* on another thread */
@@ -27,10 +27,10 @@ struct runtime {
 };
 
 struct core_options {
-    const struct data_directory *directory;
-    const char *socket; /* for status */
+    struct data_directory *directory;
+    const char *socket; /* for status; a relative path is in the directory */
     size_t max_value_size;
-    uint64_t max_size;           /* of all data files; 0 for no limit */
+    struct setting_values flags;
     size_t max_open_generations; /* 0 for no limit */
     uint64_t linger_ms;          /* the least time between commits that nobody waits for */
     bool private;                /* admit the daemon's own user only */

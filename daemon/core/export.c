@@ -40,7 +40,7 @@ static bool is_unwanted(const struct dump *dump) {
 
 static void write_file(struct job *job) {
     struct export *export = export_of(job);
-    failure_save(&export->result, dump_write(&export->dump, export->core->options.directory->variants.text));
+    failure_save(&export->result, dump_write(&export->dump));
 }
 
 static void announce(struct job *job) {

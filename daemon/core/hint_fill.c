@@ -13,13 +13,16 @@ enum {
     CHUNK_RECORDS = 4096,
     CHUNK_MS = 20, /* a cold disk must not keep a snapshot open for long */
     QUIET_MS = 20,
-    QUIET_RECORDS_PER_MS = 2000, /* a large table waits for a longer pause, as its fill costs more */
+    QUIET_RECORDS_PER_MS = 2000, /* a large table waits for a longer pause, as its scan costs more */
+    RECORDS_AROUND_A_KEY = 32,   /* what one key's surroundings cost, in records of a scan */
 };
 
 struct fill {
     struct job job;
     struct generation *generation;
     struct buffer position;
+    struct buffer keys; /* as `unhinted`; empty for a scan */
+    size_t keys_done;   /* in bytes */
     uint64_t transaction;
     struct failure result; /* ST_MISS at the end */
     bool copying, was_outgrown;
@@ -46,10 +49,11 @@ void hint_offer(struct generation *generation, uint64_t key_hash, const struct h
         hints_publish(generation->hints, key_hash, *hint, record, transaction);
 }
 
-static void take_record(struct fill *fill, struct snapshot *snapshot, const struct stored *stored) {
+static void take_record(void *context, struct snapshot *snapshot, const struct stored *stored) {
+    struct fill *fill = context;
     const struct identity *identity = &fill->generation->variant->identity;
     struct record record;
-    if (!record_open_head(stored->record, identity->seed, &record))
+    if (fill->count == CHUNK_RECORDS || !record_open_head(stored->record, identity->seed, &record))
         return;
     size_t start = fill->copies.size;
     if (fill->copying && stored->record.size <= HINT_MAX_COPY &&
@@ -64,10 +68,25 @@ static void take_record(struct fill *fill, struct snapshot *snapshot, const stru
     fill->found[fill->count++].copy_size = fill->copies.size - start;
 }
 
+static status_t collect_around_keys(struct fill *fill, struct snapshot *snapshot, uint64_t deadline) {
+    while (fill->keys_done < fill->keys.size) {
+        if (fill->count >= CHUNK_RECORDS / 2 || clock_coarse_ms() > deadline)
+            return ST_OK;
+        const uint8_t *entry = fill->keys.data + fill->keys_done;
+        size_t size;
+        memcpy(&size, entry, sizeof size);
+        fill->keys_done += sizeof size + size;
+        TRY(snapshot_around(snapshot, slice_of(entry + sizeof size, size), take_record, fill));
+    }
+    return ST_MISS;
+}
+
 static status_t collect_hints(struct snapshot *snapshot, void *context) {
     struct fill *fill = context;
     fill->transaction = snapshot->totals.transaction;
     uint64_t deadline = clock_coarse_ms() + CHUNK_MS;
+    if (fill->keys.size)
+        return collect_around_keys(fill, snapshot, deadline);
     struct stored stored;
     do {
         TRY(snapshot_next(snapshot, buffer_slice(&fill->position), &stored));
@@ -107,8 +126,14 @@ static void publish_chunk(struct job *job) {
     hint_fill_if_due(generation);
     generation_release(generation);
     buffer_fini(&fill->position);
+    buffer_fini(&fill->keys);
     buffer_fini(&fill->copies);
     free(fill);
+}
+
+static void forget_unhinted(struct generation *generation) {
+    buffer_fini(&generation->unhinted);
+    generation->unhinted_count = 0;
 }
 
 static void begin_fill(struct generation *generation) {
@@ -123,6 +148,12 @@ static void begin_fill(struct generation *generation) {
     fill->copying = hints_have_copies(generation->hints);
     fill->was_outgrown = outgrown;
     fill->generation = generation_retain(generation);
+    if (!outgrown && !generation->needs_scan) {
+        fill->keys = generation->unhinted;
+        generation->unhinted = (struct buffer){0};
+    }
+    forget_unhinted(generation);
+    generation->needs_scan = false;
     generation->filling = true;
     generation->fill_due_ms = 0;
     core_submit(generation->variant->core, LANE_READ, &fill->job);
@@ -140,8 +171,23 @@ void hint_fill_if_due(struct generation *generation) {
         core_tick_within(core, generation->fill_due_ms - now);
 }
 
-void hint_fill_after_commit(struct generation *generation) {
-    generation->fill_due_ms = clock_ms() + QUIET_MS + generation->totals.records / QUIET_RECORDS_PER_MS;
+static void note_unhinted(struct generation *generation, struct slice key) {
+    buffer_append(&generation->unhinted, &key.size, sizeof key.size);
+    buffer_append(&generation->unhinted, key.data, key.size);
+    generation->needs_scan = generation->unhinted.failed ||
+                             ++generation->unhinted_count > generation->totals.records / RECORDS_AROUND_A_KEY;
+    if (generation->needs_scan)
+        forget_unhinted(generation);
+}
+
+void hint_fill_after_commit(struct generation *generation, const struct edit_list *lists) {
+    if (!generation->hints)
+        return;
+    for (const struct edit_list *list = lists; list; list = list->next)
+        for (size_t i = 0; i < list->count && !generation->needs_scan; i++)
+            note_unhinted(generation, list->edits[i].key);
+    uint64_t scanned = generation->needs_scan ? generation->totals.records : 0;
+    generation->fill_due_ms = clock_ms() + QUIET_MS + scanned / QUIET_RECORDS_PER_MS;
     hint_fill_if_due(generation);
 }
 
@@ -149,6 +195,7 @@ void hint_fill_start(struct generation *generation, int data_fd) {
     if (generation->hints || generation->damaged) {
         close(data_fd);
     } else if (hints_new(&generation->totals, data_fd, &generation->hints) == ST_OK) {
+        generation->needs_scan = true;
         generation->fill_due_ms = clock_ms();
         hint_fill_if_due(generation);
     } else if (!generation->has_warned) {

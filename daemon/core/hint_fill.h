@@ -1,5 +1,5 @@
-/* Fills a generation's hint table in the background: when it is made, and after writes go quiet, since
- * LMDB moves small records whenever it rewrites their page. */
+/* Fills a generation's hint table in the background: all of it when it is made, and after writes go quiet
+ * the surroundings of their keys, since LMDB moves small records whenever it rewrites their page. */
 #pragma once
 
 #include "hint_layout.h"
@@ -10,7 +10,7 @@
 /* Gives the generation a table if it lacks one, and starts to fill it. Takes over `data_fd`. */
 void hint_fill_start(struct generation *generation, int data_fd);
 
-void hint_fill_after_commit(struct generation *generation);
+void hint_fill_after_commit(struct generation *generation, const struct edit_list *lists);
 void hint_fill_if_due(struct generation *generation);
 
 /* For any thread. The hint's checksum is 0 if the record cannot have one. */

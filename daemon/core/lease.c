@@ -122,6 +122,20 @@ void lease_void_generation(struct generation *generation) {
         end_matching(&(struct lease_subject){.generation = generation, .key_hash = bucket}, is_in_generation);
 }
 
+void lease_move_generation(struct generation *from, struct generation *to) {
+    for (uint64_t bucket = 0; bucket < LEASE_BUCKETS && from->lease_count; bucket++) {
+        struct lease *lease;
+        LIST_FOREACH (lease, bucket_of(from, bucket), in_bucket) {
+            if (lease->generation != from || (lease->state != LEASE_HELD && lease->state != LEASE_OVERDUE))
+                continue;
+            from->lease_count--;
+            generation_release(from);
+            lease->generation = generation_retain(to);
+            to->lease_count++;
+        }
+    }
+}
+
 void lease_void_claimant(struct claimant *claimant) {
     for (struct lease *lease = LIST_FIRST(&claimant->leases), *next; lease; lease = next) {
         next = LIST_NEXT(lease, in_claimant);

@@ -59,6 +59,9 @@ bool lease_hides_hint(const struct generation *generation, uint64_t key_hash);
 MUST_CHECK status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant,
                                struct slice record);
 
+/* Lets the granted leases outlast a copy of their generation. The caller holds `from`. */
+void lease_move_generation(struct generation *from, struct generation *to);
+
 /* These end leases that have no result yet, and wake their waiters. */
 void lease_end(struct lease *lease);
 void lease_void_key(struct generation *generation, struct slice key);

@@ -1,11 +1,10 @@
 #include "space.h"
 
-#include "clients.h"
-#include "clock.h"
+#include "eviction.h"
 #include "hints.h"
 #include "log.h"
 #include "text.h"
-#include "variant_tasks.h"
+#include "variant_copy.h"
 
 static uint64_t size_of(const struct variant *variant) {
     return variant->current->totals.file_bytes + (variant->draft ? variant->draft->totals.file_bytes : 0);
@@ -19,49 +18,105 @@ uint64_t space_used(const struct core *core) {
     return used;
 }
 
-static bool can_evict(const struct variant *variant, const struct variant *target) {
-    return variant != target && variant->on_disk && !variant->precious && !variant->rebuilder &&
-           !variant->current->queued_changes && !clients_any_has_open(variant);
-}
-
-static status_t refuse(struct core *core) {
+void space_note_refusal(struct core *core) {
     enum { LOG_EVERY_MS = 600000 };
-    failure_set("the cache has reached its --max-size of %s; flush a dataset, or raise the limit",
-                SIZE_TEXT(core->options.max_size));
-    if (!core->refusal_logged_ms || clock_ms() - core->refusal_logged_ms >= LOG_EVERY_MS) {
-        core->refusal_logged_ms = clock_ms();
+    core->space.refused_writes++;
+    failure_save(&core->space.last_refusal, ST_FULL);
+    if (!core->space.refusal_logged_ms || clock_ms() - core->space.refusal_logged_ms >= LOG_EVERY_MS) {
+        core->space.refusal_logged_ms = clock_ms();
         log_line(LOG_WARNING, "refusing writes: %s", failure_text());
     }
-    return ST_FULL;
 }
 
-status_t space_admit(struct variant *target, size_t bytes) {
-    struct core *core = target->core;
-    uint64_t limit = core->options.max_size;
-    while (limit) {
-        uint64_t used = space_used(core) + bytes + core->queued_bytes;
-        if (used <= limit)
-            break;
-        struct variant *variant;
-        struct variant *oldest = NULL;
-        uint64_t evictable = 0;
-        TAILQ_FOREACH (variant, &core->variants, link) {
-            if (can_evict(variant, target)) {
-                evictable += size_of(variant);
-                oldest = !oldest || variant->last_used < oldest->last_used ? variant : oldest;
-            }
-        }
-        if (!oldest || used - evictable > limit)
-            return refuse(core);
-        log_line(LOG_WARNING, "dropping %s@%s to stay within --max-size", QUOTE_TEXT(oldest->identity.name),
-                 oldest->identity.fingerprint);
-        TRY(variant_drop(oldest, NULL, NULL));
+static status_t check_disk(struct core *core, size_t bytes) {
+    enum { MEASURE_EVERY_MS = 50 };
+    uint64_t min_free = settings_get(&core->settings, SETTING_MIN_FREE);
+    if (!min_free)
+        return ST_OK;
+    uint64_t *left = &core->space.disk_free;
+    if (*left < min_free + bytes || clock_ms() - core->space.measured_ms >= MEASURE_EVERY_MS) {
+        uint64_t measured = data_directory_space(core->options.directory).free;
+        *left = measured - smaller(measured, core->queued_bytes);
+        core->space.measured_ms = clock_ms();
     }
+    if (*left < min_free + bytes)
+        return fail(
+            ST_FULL,
+            "the disk has %s left, and the cache's min-free is %s; free some space, flush a dataset, or "
+            "lower it with `phonocache config min-free SIZE`",
+            SIZE_TEXT(*left), SIZE_TEXT(min_free));
+    *left -= bytes;
     return ST_OK;
 }
 
-static bool holds_files(const struct generation *generation) {
-    return generation && (generation->hints || environment_is_open(generation->environment));
+/* LMDB reuses the pages of deleted records, though not always: a large value needs them in one piece. */
+static bool fits_in_free_pages(const struct admission *write) {
+    enum { RESERVED = 64 * KIB }; /* for its own tables, and for the copies that a commit makes */
+    const struct totals *totals = &write->target->totals;
+    size_t coming = write->bytes + write->target->variant->core->queued_bytes;
+    return totals->file_bytes >= totals->bytes + coming + RESERVED;
+}
+
+/* What could be freed, and the variant whose compaction would free the most. */
+struct reserves {
+    uint64_t by_compaction, at_most;
+    struct variant *most_wasteful;
+};
+
+static struct reserves count_reserves(const struct variant *target, uint64_t idle_seconds) {
+    struct reserves reserves = {0};
+    uint64_t most = 0;
+    struct variant *variant;
+    TAILQ_FOREACH (variant, &target->core->variants, link) {
+        uint64_t waste = variant_room_to_gain(variant);
+        reserves.by_compaction += waste;
+        reserves.at_most +=
+            variant != target && eviction_may_take(variant, idle_seconds) ? size_of(variant) : waste;
+        reserves.most_wasteful = waste > most ? variant : reserves.most_wasteful;
+        most = larger(most, waste);
+    }
+    return reserves;
+}
+
+static status_t refuse_for_size(const struct core *core) {
+    bool is_flag = core->settings.flags.is_set[SETTING_MAX_SIZE];
+    return fail(ST_FULL, "the cache has reached its %smax-size of %s; flush a dataset, or raise the limit%s",
+                is_flag ? "--" : "", SIZE_TEXT(settings_get(&core->settings, SETTING_MAX_SIZE)),
+                is_flag ? "" : " with `phonocache config max-size SIZE`");
+}
+
+static status_t keep_within(struct admission *write, uint64_t limit) {
+    struct variant *target = write->target->variant;
+    struct core *core = target->core;
+    uint64_t idle_seconds = write->is_result ? settings_get(&core->settings, SETTING_EVICT_AFTER) : 0;
+    for (;;) {
+        uint64_t used = space_used(core);
+        uint64_t wanted = used + write->bytes + core->queued_bytes;
+        if (wanted <= limit || (used <= limit && fits_in_free_pages(write)))
+            return ST_OK;
+        struct reserves reserves = count_reserves(target, idle_seconds);
+        if (wanted - reserves.at_most > limit)
+            return refuse_for_size(core);
+        if (wanted - reserves.by_compaction > limit) {
+            struct variant *oldest = eviction_choose(core, target, idle_seconds);
+            TRY(oldest ? eviction_drop(oldest, "max-size") : refuse_for_size(core));
+        } else if (variant_make_room(reserves.most_wasteful)) {
+            write->awaited = reserves.most_wasteful;
+            return ST_BUSY;
+        }
+    }
+}
+
+status_t space_admit(struct admission *write) {
+    struct variant *target = write->target->variant;
+    uint64_t limit = settings_get(&target->core->settings, SETTING_MAX_SIZE);
+    /* Digests are tiny, and without one each hit reads a whole file. */
+    if (write->is_result && !variant_holds_digests(target)) {
+        TRY(check_disk(target->core, write->bytes));
+        /* The rest is for those and for small puts, which would otherwise evict a job's dataset. */
+        limit -= limit / 64;
+    }
+    return limit ? keep_within(write, limit) : ST_OK;
 }
 
 void space_limit_open(struct core *core, const struct generation *in_use) {
@@ -73,10 +128,11 @@ void space_limit_open(struct core *core, const struct generation *in_use) {
         TAILQ_FOREACH (variant, &core->variants, link) {
             struct generation *both[] = {variant->current, variant->draft};
             for (size_t i = 0; i < COUNT_OF(both); i++) {
-                open += holds_files(both[i]);
-                bool idle = holds_files(both[i]) && both[i] != in_use && both[i]->references == 1;
-                oldest =
-                    idle && (!oldest || variant->last_used < oldest->variant->last_used) ? both[i] : oldest;
+                open += generation_holds_files(both[i]);
+                bool idle = generation_holds_files(both[i]) && both[i] != in_use && both[i]->references == 1;
+                oldest = idle && (!oldest || variant->last_used_micros < oldest->variant->last_used_micros)
+                             ? both[i]
+                             : oldest;
             }
         }
         if (open < limit || !oldest)

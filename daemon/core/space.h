@@ -1,4 +1,7 @@
-/* Keeps the cache within its size and its share of descriptors. */
+/* Keeps the cache within its size, its share of the disk and its share of descriptors.
+ *
+ * A full cache keeps what came first. Epochs are shuffled, so that gives a steady share of hits, while making
+ * room for each new result would give almost none. */
 #pragma once
 
 #include "variant.h"
@@ -6,10 +9,19 @@
 /* The size of all data files. */
 uint64_t space_used(const struct core *core);
 
-/* Makes room for a write by dropping whole variants that can be computed again, that no client has open, and
- * that were used least recently. Dropping single records would thrash, since an epoch reads each once in a
- * new order. ST_FULL if that is not enough. */
-MUST_CHECK status_t space_admit(struct variant *target, size_t bytes);
+struct admission {
+    struct generation *target;
+    size_t bytes;
+    bool is_result;          /* of a lease: its client can do without storing it */
+    struct variant *awaited; /* set with ST_BUSY */
+};
+
+/* Makes room for a write. ST_FULL if there is none, and ST_BUSY if there will be once the awaited variant has
+ * been compacted. */
+MUST_CHECK status_t space_admit(struct admission *write);
+
+/* Counts a write that failed with ST_FULL, and keeps this thread's message for the status. */
+void space_note_refusal(struct core *core);
 
 /* Closes the files of the least recently used generations while too many are open. They reopen on their next
  * use. */

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "clock.h"
 #include "core.h"
 
 enum { LEASE_BUCKETS = 16384 };
@@ -12,13 +13,21 @@ LIST_HEAD(lease_bucket, lease);
 struct core {
     struct core_options options;
     struct runtime *runtime;
+    struct settings settings;
     uid_t uid;
     TAILQ_HEAD(, variant) variants;
     size_t variant_count;
     size_t unreadable_count; /* variants whose description could not be read */
-    uint64_t refused_writes; /* for want of space */
-    uint64_t refusal_logged_ms;
-    uint64_t last_generation;
+    struct {
+        uint64_t refused_writes, evicted;
+        struct failure last_refusal;
+        uint64_t refusal_logged_ms;
+        uint64_t disk_free, measured_ms;
+    } space;
+    uint64_t surveyed_ms;
+    bool surveying, renewing;
+    struct job renewal; /* of the directory's claim */
+    uint64_t last_id;   /* of a generation or a revision */
     struct writer *writer;
     struct lease_bucket leases[LEASE_BUCKETS];
     size_t unsynced_bytes; /* in filled leases */
@@ -37,4 +46,9 @@ static inline void core_submit(struct core *core, enum lane lane, struct job *jo
 
 static inline void core_tick_within(struct core *core, uint64_t ms) {
     core->runtime->tick_within(core->runtime, ms);
+}
+
+/* Taken from the clock, so that a client never sees one id twice, even across a flush and a restart. */
+static inline uint64_t core_new_id(struct core *core) {
+    return core->last_id = larger(core->last_id + 1, clock_wall_micros());
 }

@@ -2,10 +2,8 @@
 
 #include <stdlib.h>
 
-#include "clock.h"
 #include "hints.h"
 #include "lease.h"
-#include "variant_files.h"
 
 struct variant *variant_new(struct core *core, struct slice name, struct slice config) {
     struct variant *variant = calloc(1, sizeof *variant);
@@ -14,11 +12,10 @@ struct variant *variant_new(struct core *core, struct slice name, struct slice c
     variant->core = core;
     variant->references = 1;
     identity_init(&variant->identity, name, config);
-    char directory[DIRECTORY_NAME_LENGTH + 1];
-    identity_directory(&variant->identity, directory);
-    variant->directory = strdup(PATH("%s/%s", core->options.directory->variants.text, directory));
+    variant->files.home = core->options.directory;
+    identity_directory(&variant->identity, variant->files.name);
     variant->config = slice_duplicate(config);
-    if (variant->directory && variant->config)
+    if (variant->config)
         return variant;
     variant_release(variant);
     return NULL;
@@ -35,7 +32,6 @@ void variant_release(struct variant *variant) {
     free(variant->note);
     free(variant->draft_resume);
     free(variant->config);
-    free(variant->directory);
     free(variant);
 }
 
@@ -46,7 +42,7 @@ void variant_set_note(struct variant *variant, char *note, uid_t author) {
 }
 
 void variant_touch(struct variant *variant) {
-    variant->last_used = (uint64_t)time(NULL);
+    variant->last_used_micros = clock_wall_micros();
     variant->unsaved = true;
 }
 
@@ -70,15 +66,14 @@ bool variant_may_store(const struct variant *variant, uid_t uid) {
 }
 
 struct generation *generation_new(struct variant *variant, uint64_t id) {
-    /* Taken from the clock, so that a client never sees one id twice, even across a flush and a restart. */
     struct core *core = variant->core;
     if (id == 0)
-        id = larger(core->last_generation + 1, clock_ns(CLOCK_REALTIME) / 1000);
-    core->last_generation = larger(core->last_generation, id);
+        id = core_new_id(core);
+    core->last_id = larger(core->last_id, id);
 
     struct generation *generation = calloc(1, sizeof *generation);
-    struct path directory = variant_files_generation(variant->directory, id);
-    if (!generation || !(generation->environment = environment_new(directory.text))) {
+    struct path name = variant_files_generation(&variant->files, id);
+    if (!generation || !(generation->environment = environment_new(core->options.directory, name.text))) {
         free(generation);
         return NULL;
     }
@@ -86,7 +81,7 @@ struct generation *generation_new(struct variant *variant, uint64_t id) {
     generation->references = 1;
     generation->id = id;
     if (!variant->first_generation)
-        variant->first_generation = id;
+        variant->first_generation = variant->revision = id;
     return generation;
 }
 
@@ -99,6 +94,7 @@ void generation_release(struct generation *generation) {
     if (!generation || --generation->references)
         return;
     environment_free(generation->environment);
+    buffer_fini(&generation->unhinted);
     variant_release(generation->variant);
     free(generation);
 }
@@ -109,4 +105,9 @@ void generation_retire(struct generation *generation) {
     hints_free(generation->hints);
     generation->hints = NULL;
     generation_release(generation);
+}
+
+status_t generation_remove_files(const struct generation *generation) {
+    environment_end(generation->environment);
+    return variant_files_remove_generation(&generation->variant->files, generation->id);
 }

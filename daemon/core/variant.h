@@ -4,8 +4,15 @@
 
 #include "counters.h"
 #include "environment.h"
-#include "identity.h"
 #include "state.h"
+#include "variant_files.h"
+
+enum copy_purpose {
+    COPY_TO_TIDY, /* the only kind that is given up for a write */
+    COPY_TO_MAKE_ROOM,
+    COPY_TO_UNLINK,
+    COPY_TO_SALVAGE,
+};
 
 struct variant {
     TAILQ_ENTRY(variant) link;
@@ -13,10 +20,12 @@ struct variant {
     size_t references;
     struct identity identity;
     char *config;
-    char *directory;
+    struct variant_files files; /* for the write lane */
     uid_t owner;
     bool shared;
-    uint64_t first_generation;  /* tells it from an earlier one that was flushed */
+    uint64_t described_transaction; /* that of its description at the start */
+    uint64_t first_generation;      /* tells it from an earlier one that was flushed */
+    uint64_t revision; /* changes whenever a record is replaced or deleted, but not when one is added */
     struct generation *current; /* NULL once it has left the catalog */
 
     struct generation *draft;     /* what a rebuild is filling, or was when it was interrupted */
@@ -31,16 +40,19 @@ struct variant {
     bool newly_precious;
     struct generation *copying; /* the one being filled; see variant_copy.h */
     _Atomic bool copy_unwanted;
-    uint64_t no_copy_before_ms;
+    enum copy_purpose copy_purpose;
+    uint64_t copy_started_ms, no_copy_before_ms;
+    unsigned failed_copies; /* in a row */
+    bool has_said_no_room;
     struct {
         uint64_t at; /* Unix time; 0 if there has been none */
         uint64_t lost;
     } damage;
 
     struct counters counters;
-    uint64_t last_used; /* Unix time */
-    bool on_disk;       /* its first commit creates the files */
-    bool unsaved;       /* its description on disk is behind */
+    uint64_t last_used_micros; /* Unix time */
+    bool on_disk;              /* its first commit creates the files */
+    bool unsaved;              /* its description on disk is behind */
 };
 
 struct generation {
@@ -49,8 +61,11 @@ struct generation {
     uint64_t id;
     struct environment *environment;
     struct totals totals;
-    struct hints *hints;  /* NULL until a client asks for direct reads */
-    uint64_t fill_due_ms; /* 0 while the hints are up to date */
+    struct hints *hints;    /* NULL until a client asks for direct reads */
+    uint64_t fill_due_ms;   /* 0 while the hints are up to date */
+    struct buffer unhinted; /* the keys that were written since the last fill, each behind its size */
+    size_t unhinted_count;
+    bool needs_scan; /* they are too many to list */
     bool filling;
     bool has_warned; /* that it can have no table */
     size_t queued_changes;
@@ -74,15 +89,26 @@ void generation_release(struct generation *generation);
 /* Takes the generation out of service, and releases its variant's reference to it. */
 void generation_retire(struct generation *generation);
 
+/* For the write lane, once no description names it. */
+MUST_CHECK status_t generation_remove_files(const struct generation *generation);
+
+/* Accepts NULL. */
+static inline bool generation_holds_files(const struct generation *generation) {
+    return generation && (generation->hints || environment_is_open(generation->environment));
+}
+
 /* A variant that nothing was ever written to is not listed, and no name resolves to it. */
 static inline bool variant_exists(const struct variant *variant) {
     return (variant->on_disk && !variant->only_draft) || variant->current->queued_changes;
 }
 
+static inline bool variant_holds_digests(const struct variant *variant) {
+    return strncmp(variant->identity.name, FILE_DIGESTS_NAME, strlen(FILE_DIGESTS_NAME)) == 0;
+}
+
 /* Remembered file digests are private to their user, and no dataset as far as people are concerned. */
 static inline bool variant_is_listed(const struct variant *variant) {
-    return variant_exists(variant) &&
-           strncmp(variant->identity.name, FILE_DIGESTS_NAME, strlen(FILE_DIGESTS_NAME)) != 0;
+    return variant_exists(variant) && !variant_holds_digests(variant);
 }
 
 /* Takes over the note. */

@@ -22,7 +22,9 @@ static json_t *common_fields(const struct generation *generation) {
     add_number(object, "owner", variant->owner);
     add_number(object, "generation", generation->id);
     add_number(object, "first_generation", variant->first_generation);
-    add_number(object, "last_used", variant->last_used);
+    add_number(object, "revision", variant->revision);
+    add_number(object, "last_used", variant->last_used_micros / 1000000);
+    add_number(object, "last_used_micros", variant->last_used_micros);
 #define X(name) add_number(object, #name, variant->counters.name);
     COUNTERS(X)
 #undef X
@@ -32,6 +34,7 @@ static json_t *common_fields(const struct generation *generation) {
 status_t variant_describe(const struct generation *generation, struct buffer *description) {
     const struct variant *variant = generation->variant;
     json_t *object = common_fields(generation);
+    add_number(object, "transaction", generation->totals.transaction);
     if (variant->draft) {
         add_number(object, "draft", variant->draft->id);
         json_object_set_new(object, "draft_resume", json_string(variant->draft_resume));
@@ -85,7 +88,11 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
     variant->on_disk = true;
     variant->shared = json_is_true(json_object_get(object, "shared"));
     variant->owner = (uid_t)get_number(object, "owner");
-    variant->last_used = get_number(object, "last_used");
+    variant->last_used_micros =
+        larger(get_number(object, "last_used") * 1000000, get_number(object, "last_used_micros"));
+    variant->revision = get_number(object, "revision");
+    variant->described_transaction = get_number(object, "transaction");
+    core->last_id = larger(core->last_id, variant->revision);
 #define X(name) variant->counters.name = get_number(object, #name);
     COUNTERS(X)
 #undef X
@@ -118,13 +125,14 @@ static json_t *rebuild_status(const struct variant *variant) {
                      (json_int_t)variant->draft->totals.records);
 }
 
-json_t *variant_status(const struct variant *variant) {
+json_t *variant_status(const struct variant *variant, uid_t asker) {
     json_t *object = common_fields(variant->current);
     json_t *config = NULL;
     if (canonical_parse(slice_of_text(variant->config), &config) == ST_OK)
         json_object_set_new(object, "config", config);
     json_object_set_new(object, "fingerprint", json_string(variant->identity.fingerprint));
     json_object_set_new(object, "build", build_status(variant));
+    json_object_set_new(object, "own_build", json_boolean(variant->note && variant->note_author == asker));
     json_object_set_new(object, "damaged", json_boolean(variant->current->damaged));
     json_object_set_new(object, "rebuild", rebuild_status(variant));
     const struct totals *totals = &variant->current->totals;

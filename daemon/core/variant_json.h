@@ -13,4 +13,4 @@ MUST_CHECK status_t variant_from_description(struct core *core, struct slice des
                                              struct variant **variant);
 
 /* NULL without memory. */
-json_t *variant_status(const struct variant *variant);
+json_t *variant_status(const struct variant *variant, uid_t asker);

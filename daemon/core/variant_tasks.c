@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "catalog.h"
-#include "variant_files.h"
 #include "variant_json.h"
 #include "waiters.h"
 #include "writer.h"
@@ -70,10 +69,8 @@ static status_t describe(struct change *change) {
 static status_t write_description(struct change *change) {
     const struct task *task = task_of(change);
     if (task->description.size)
-        TRY(variant_files_write(task->variant->directory, buffer_slice(&task->description)));
-    if (task->doomed)
-        environment_remove(task->doomed->environment);
-    return ST_OK;
+        TRY(variant_files_write(&task->variant->files, buffer_slice(&task->description)));
+    return task->doomed ? generation_remove_files(task->doomed) : ST_OK;
 }
 
 status_t variant_save(struct variant *variant, task_done *done, void *context) {
@@ -88,7 +85,7 @@ static status_t destroy_files(struct change *change) {
         environment_end(task->draft->environment);
     if (task->doomed)
         environment_end(task->doomed->environment);
-    return variant_files_destroy(task->variant->directory);
+    return variant_files_destroy(&task->variant->files);
 }
 
 status_t variant_drop(struct variant *variant, task_done *done, void *context) {
@@ -111,13 +108,12 @@ static status_t describe_with_draft(struct change *change) {
 
 static status_t create_draft(struct change *change) {
     struct task *task = task_of(change);
-    const char *directory = task->variant->directory;
+    struct variant_files *files = &task->variant->files;
     if (task->creates_variant) {
-        TRY(variant_files_create(directory, buffer_slice(&task->description), task->current->id));
+        TRY(variant_files_create(files, buffer_slice(&task->description), task->current->id));
         task->created = true;
     }
-    struct path draft = variant_files_generation(directory, task->draft->id);
-    TRY(environment_create(draft.text));
+    TRY(variant_files_add_generation(files, task->draft->id));
     return write_description(change);
 }
 
@@ -169,17 +165,18 @@ static status_t describe_swapped(struct change *change) {
     struct variant swapped = *task->variant;
     swapped.draft = NULL;
     swapped.only_draft = false;
+    swapped.revision = task->draft->id;
     if (task->note) {
         swapped.note = task->note;
         swapped.note_author = task->author;
     }
-    struct generation generation = {.variant = &swapped, .id = task->draft->id};
+    struct generation generation = {
+        .variant = &swapped, .id = task->draft->id, .totals = task->draft->totals};
     return variant_describe(&generation, &task->description);
 }
 
 static status_t remove_old_files(struct change *change) {
-    environment_remove(task_of(change)->current->environment);
-    return ST_OK;
+    return generation_remove_files(task_of(change)->current);
 }
 
 /* One step on the loop, so every read is answered from the old generation or from the new. */
@@ -199,6 +196,7 @@ static void switch_generations(struct change *change, status_t status) {
     }
     struct generation *old = variant->current;
     variant->current = variant->draft;
+    variant->revision = variant->current->id;
     variant->draft = NULL;
     variant->rebuilder = NULL;
     variant->only_draft = false;

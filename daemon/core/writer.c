@@ -6,7 +6,6 @@
 #include "clock.h"
 #include "hints.h"
 #include "log.h"
-#include "variant_files.h"
 #include "variant_json.h"
 
 /* A transaction's pages stay on the heap until it commits. */
@@ -26,7 +25,7 @@ struct writer {
     /* The job's own. */
     struct changes group;
     struct buffer description; /* the variant's, if it has to be written first */
-    bool creating, created;
+    bool creating, created, is_current;
     struct totals totals;
     struct failure result;
 
@@ -35,14 +34,16 @@ struct writer {
 
 static status_t commit_group(struct writer *writer, struct change *first) {
     const struct generation *generation = first->generation;
+    struct variant_files *files = &generation->variant->files;
     if (writer->creating) {
-        TRY(variant_files_create(generation->variant->directory, buffer_slice(&writer->description),
-                                 generation->id));
+        TRY(variant_files_create(files, buffer_slice(&writer->description), generation->id));
         writer->created = true;
     } else if (writer->description.size) {
-        TRY(variant_files_write(generation->variant->directory, buffer_slice(&writer->description)));
+        TRY(variant_files_write(files, buffer_slice(&writer->description)));
+    } else {
+        TRY(variant_files_check(files));
     }
-    return environment_commit(generation->environment, &first->edits, &writer->totals);
+    return environment_commit(generation->environment, &first->edits, writer->is_current, &writer->totals);
 }
 
 static void run_group(struct job *job) {
@@ -84,6 +85,7 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
     bool pinned = variant->newly_precious && first->generation == variant->current;
     variant->newly_precious &= !pinned;
     writer->creating = !variant->on_disk;
+    writer->is_current = first->generation == variant->current;
     return writer->creating || revealed || pinned ? variant_describe(first->generation, &writer->description)
                                                   : ST_OK;
 }
@@ -128,18 +130,23 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     variant_touch(variant);
     /* A commit that reports failure may have taken effect all the same. */
     uint64_t transaction = generation->totals.transaction + !committed;
-    for (const struct edit_list *list = &TAILQ_FIRST(&writer->group)->edits; list; list = list->next) {
+    const struct edit_list *lists = &TAILQ_FIRST(&writer->group)->edits;
+    bool revised = false;
+    for (const struct edit_list *list = lists; list; list = list->next) {
         for (const struct edit *edit = list->edits; edit < list->edits + list->count; edit++) {
             if (generation->hints)
                 hints_retract(generation->hints, identity_hash_key(&variant->identity, edit->key),
                               transaction);
             if (committed && edit->record.size)
                 variant->counters.writes++;
-            else if (committed && !edit->missing)
+            else if (committed && edit->had_record)
                 variant->counters.deletes++;
+            revised |= edit->had_record;
         }
     }
-    writer->after_commit(generation, failure_restore(&writer->result));
+    if (revised && generation == variant->current)
+        variant->revision = core_new_id(writer->core);
+    writer->after_commit(generation, lists, failure_restore(&writer->result));
 }
 
 static void finish_change(struct writer *writer, struct change *change) {
@@ -158,9 +165,13 @@ static void finish_group(struct job *job) {
     if (change->generation)
         apply_commit(writer, change->generation);
     /* A full disk fails every commit, and one line says as much as a thousand. */
-    if (writer->result.code != ST_OK && writer->result.code != writer->last_logged)
-        log_line(LOG_ERR, "%s", writer->result.text);
-    writer->last_logged = writer->result.code;
+    status_t code = writer->result.code;
+    if (code != ST_OK && code != ST_UNAVAILABLE && code != writer->last_logged)
+        log_line(code == ST_BUSY ? LOG_INFO : LOG_ERR, "%s", writer->result.text);
+    if (code != ST_OK || change->generation)
+        writer->last_logged = code;
+    if (writer->core->options.directory->displaced)
+        core_tick_within(writer->core, 0);
     for (struct change *next; change; change = next) {
         next = TAILQ_NEXT(change, link);
         finish_change(writer, change);

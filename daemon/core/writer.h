@@ -24,7 +24,7 @@ struct change {
 };
 
 /* Called on the loop after each commit, before its changes' `done`. */
-typedef void commit_observer(struct generation *generation, status_t status);
+typedef void commit_observer(struct generation *generation, const struct edit_list *lists, status_t status);
 
 struct writer *writer_new(struct core *core, commit_observer *after_commit);
 void writer_free(struct writer *writer);

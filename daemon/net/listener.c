@@ -28,14 +28,19 @@ static status_t remove_if_dead(const char *path) {
     return unlink(path) == 0 ? ST_OK : fail_errno("cannot remove the dead socket %s", QUOTE_TEXT(path));
 }
 
-static status_t bind_path(struct listener *listener, mode_t mode) {
+static status_t bind_path(struct listener *listener) {
     const char *path = listener->path.text;
     TRY(remove_if_dead(path));
-    listener->fd = new_socket();
+    int fd = new_socket();
     /* No client can connect before listen(), so the mode is right in time. */
-    if (listener->fd < 0 || socket_path_bind(listener->fd, path) != 0 || lstat(path, &listener->bound) != 0 ||
-        chmod(path, mode) != 0 || listen(listener->fd, SOMAXCONN) != 0)
-        return fail_errno("cannot listen on %s", QUOTE_TEXT(path));
+    if (fd < 0 || socket_path_bind(fd, path) != 0 || lstat(path, &listener->file) != 0 ||
+        chmod(path, listener->mode) != 0 || listen(fd, SOMAXCONN) != 0) {
+        status_t status = fail_errno("cannot listen on %s", QUOTE_TEXT(path));
+        if (fd >= 0)
+            close(fd);
+        return status;
+    }
+    listener->fd = fd;
     return ST_OK;
 }
 
@@ -49,32 +54,77 @@ static status_t adopt(struct listener *listener, int fd) {
         return fail(ST_BAD_ARGUMENT, "systemd passed something other than a listening Unix stream socket");
     listener->fd = fd;
     listener->path = path_format("%.*s", (int)sizeof address.sun_path, address.sun_path);
+    listener->is_inherited = true;
+    if (stat(listener->path.text, &listener->file) != 0)
+        listener->file.st_ino = 0;
     return ST_OK;
 }
 
-status_t listener_init(struct listener *listener, const char *directory, const char *path, int inherited_fd,
-                       mode_t mode) {
-    *listener = (struct listener){.fd = -1};
-    struct path usual = path_format("%s/" DIRECTORY_SOCKET, directory);
+static bool leads_here(const struct listener *listener, const char *path) {
     struct stat found;
-    if (lstat(usual.text, &found) == 0 && S_ISLNK(found.st_mode))
-        unlink(usual.text);
-    TRY(path_absolute(path ? path : usual.text, &listener->path));
-    TRY(inherited_fd >= 0 ? adopt(listener, inherited_fd) : bind_path(listener, mode));
-    /* This leaves the usual path alone if it is the very socket that was just bound. */
-    if (strcmp(listener->path.text, usual.text) != 0 && remove_if_dead(usual.text) == ST_OK &&
-        symlink(listener->path.text, usual.text) == 0)
-        listener->link = usual;
+    return stat(path, &found) == 0 && file_is_same(&found, &listener->file);
+}
+
+/* A link of either kind has come with a copy, or is left from an earlier daemon. */
+static void remove_if_link(const char *path) {
+    struct stat found;
+    if (lstat(path, &found) == 0 &&
+        (S_ISLNK(found.st_mode) || (S_ISSOCK(found.st_mode) && found.st_nlink > 1)))
+        unlink(path);
+}
+
+static void make_link(struct listener *listener) {
+    remove_if_link(DIRECTORY_SOCKET);
+    listener->has_link =
+        remove_if_dead(DIRECTORY_SOCKET) == ST_OK && symlink(listener->path.text, DIRECTORY_SOCKET) == 0;
+}
+
+static const char *shorten(const char *path) {
+    struct stat here;
+    struct stat parent;
+    bool is_here =
+        stat(".", &here) == 0 && stat(path_parent(path).text, &parent) == 0 && file_is_same(&here, &parent);
+    return is_here ? strrchr(path, '/') + 1 : path;
+}
+
+status_t listener_init(struct listener *listener, const char *path, int inherited_fd, mode_t mode) {
+    *listener = (struct listener){
+        .fd = -1, .path = path_format("%s", path ? shorten(path) : DIRECTORY_SOCKET), .mode = mode};
+    if (inherited_fd >= 0)
+        TRY(adopt(listener, inherited_fd));
+    if (!leads_here(listener, DIRECTORY_SOCKET))
+        remove_if_link(DIRECTORY_SOCKET);
+    if (inherited_fd < 0)
+        TRY(bind_path(listener));
+    if (!leads_here(listener, DIRECTORY_SOCKET))
+        make_link(listener);
+    return ST_OK;
+}
+
+bool listener_is_reachable(const struct listener *listener) {
+    return !listener->file.st_ino ||
+           leads_here(listener, listener->has_link ? DIRECTORY_SOCKET : listener->path.text);
+}
+
+status_t listener_restore(struct listener *listener) {
+    if (!leads_here(listener, listener->path.text)) {
+        if (listener->is_inherited)
+            return fail(ST_IO, "%s is systemd's; restart phonocache.socket", QUOTE_TEXT(listener->path.text));
+        if (!listener->has_link)
+            remove_if_link(DIRECTORY_SOCKET);
+        TRY(bind_path(listener));
+    }
+    if (!leads_here(listener, DIRECTORY_SOCKET))
+        make_link(listener);
     return ST_OK;
 }
 
 void listener_unlink(struct listener *listener) {
-    struct stat found;
-    if (listener->bound.st_ino && lstat(listener->path.text, &found) == 0 &&
-        found.st_ino == listener->bound.st_ino && found.st_dev == listener->bound.st_dev) {
-        unlink(listener->path.text);
-        if (listener->link.text[0])
-            unlink(listener->link.text);
+    if (listener->file.st_ino && !listener->is_inherited) {
+        if (listener->has_link && leads_here(listener, DIRECTORY_SOCKET))
+            unlink(DIRECTORY_SOCKET);
+        if (leads_here(listener, listener->path.text))
+            unlink(listener->path.text);
     }
-    listener->bound.st_ino = 0;
+    listener->file.st_ino = 0;
 }

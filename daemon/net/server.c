@@ -2,11 +2,14 @@
 
 #include <malloc.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "clock.h"
 #include "connection.h"
 #include "log.h"
 #include "pool.h"
+#include "socket_path.h"
 
 enum { READER_THREADS = 4, TICK_MS = 1000, DRAIN_MS = 2000 };
 
@@ -16,14 +19,14 @@ struct server {
     const struct server_options *options;
     struct runtime runtime;
     uv_loop_t loop;
-    uv_pipe_t listener;
+    uv_pipe_t *listener;
     uv_timer_t timer;
     uv_signal_t signals[COUNT_OF(stop_signals)];
     struct pool pools[LANE_COUNT]; /* by lane */
     struct connections connections;
     uint64_t looked_round_ms;
     uint64_t closed_at_last_trim;
-    bool stop_wanted;
+    bool stop_wanted, has_said_unreachable;
 };
 
 static struct server *server_of(struct runtime *runtime) {
@@ -52,11 +55,68 @@ static void on_signal(uv_signal_t *signal, int number) {
     stop(&((struct server *)signal->loop->data)->runtime);
 }
 
+static void on_connection(uv_stream_t *listener, int result) {
+    struct server *server = listener->loop->data;
+    if (result == 0)
+        connections_accept(&server->connections, listener);
+}
+
+static void free_handle(uv_handle_t *handle) {
+    free(handle);
+}
+
+static void stop_listening(struct server *server) {
+    if (server->listener)
+        uv_close((uv_handle_t *)server->listener, free_handle);
+    server->listener = NULL;
+}
+
+static status_t start_listening(struct server *server) {
+    stop_listening(server);
+    if (!(server->listener = malloc(sizeof *server->listener)))
+        return fail_memory();
+    uv_pipe_init(&server->loop, server->listener, 0);
+    int result = uv_pipe_open(server->listener, server->options->listener->fd);
+    if (result == 0)
+        result = uv_listen((uv_stream_t *)server->listener, SOMAXCONN, on_connection);
+    return result == 0 ? ST_OK : fail(ST_IO, "cannot listen: %s", uv_strerror(result));
+}
+
+static status_t restore_socket(struct server *server) {
+    /* A new socket file would make an `rm -r` of the directory fail. */
+    if (access(DIRECTORY_FORMAT_FILE, F_OK) != 0)
+        return fail(ST_IO, "so is " DIRECTORY_FORMAT_FILE);
+    if (server->options->idle_exit_ms && !server->connections.count)
+        return fail(ST_IO, "the next client will start another daemon");
+    struct listener *listener = server->options->listener;
+    int old_fd = listener->fd;
+    TRY(listener_restore(listener));
+    status_t status = listener->fd == old_fd ? ST_OK : start_listening(server);
+    server->stop_wanted |= status != ST_OK;
+    return status;
+}
+
+/* A daemon that nobody can reach only keeps others out of its directory, so it leaves with its last client.
+ */
+static void stay_reachable(struct server *server) {
+    if (server->connections.draining || server->options->core.directory->displaced ||
+        listener_is_reachable(server->options->listener))
+        return;
+    status_t status = restore_socket(server);
+    if (status == ST_OK)
+        log_line(LOG_WARNING, "the socket was removed, and has been made again");
+    else if (!server->has_said_unreachable)
+        log_line(LOG_WARNING, "stopping once no client is left, as the socket is gone: %s", failure_text());
+    server->has_said_unreachable = status != ST_OK;
+    server->stop_wanted |= status != ST_OK && !server->connections.count;
+}
+
 static void begin_stop(struct server *server) {
-    server->options->on_stopping(server->options->context);
+    if (server->stop_wanted)
+        server->options->on_stopping(server->options->context);
     core_begin_stop(server->connections.core);
     listener_unlink(server->options->listener);
-    uv_close((uv_handle_t *)&server->listener, NULL);
+    stop_listening(server);
     connections_drain(&server->connections);
     uv_unref((uv_handle_t *)&server->timer);
     uv_timer_start(&server->timer, on_tick, DRAIN_MS, TICK_MS);
@@ -83,22 +143,18 @@ static void on_tick(uv_timer_t *timer) {
         server->looked_round_ms = uv_now(timer->loop);
         connections_end_stalled(&server->connections);
         give_back_memory(server);
+        stay_reachable(server);
         server->options->on_alive(core_write_ms(server->connections.core));
     }
     if (server->connections.draining) {
         connections_abort(&server->connections);
-    } else if (server->stop_wanted) {
+    } else if (server->stop_wanted || server->options->core.directory->displaced) {
         begin_stop(server);
     } else if (idle_too_long(server)) {
         log_line(LOG_INFO, "stopping, as no client is left");
+        server->stop_wanted = true;
         begin_stop(server);
     }
-}
-
-static void on_connection(uv_stream_t *listener, int result) {
-    struct server *server = listener->loop->data;
-    if (result == 0)
-        connections_accept(&server->connections, listener);
 }
 
 static status_t start(struct server *server) {
@@ -110,12 +166,7 @@ static status_t start(struct server *server) {
         server->options->core.max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD;
     server->connections.max_count = server->options->max_connections;
     server->connections.idle_since_ms = clock_ms();
-    uv_pipe_init(&server->loop, &server->listener, 0);
-    int result = uv_pipe_open(&server->listener, server->options->listener->fd);
-    if (result == 0)
-        result = uv_listen((uv_stream_t *)&server->listener, SOMAXCONN, on_connection);
-    if (result != 0)
-        return fail(ST_IO, "cannot listen: %s", uv_strerror(result));
+    TRY(start_listening(server));
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(&server->loop, &server->signals[i]);
         uv_signal_start(&server->signals[i], on_signal, stop_signals[i]);
@@ -140,7 +191,7 @@ static void close_handle(uv_handle_t *handle, void *unused) {
         uv_close(handle, NULL);
 }
 
-status_t server_run(const struct server_options *options) {
+status_t server_run(const struct server_options *options, bool *was_stopped) {
     struct server server = {.options = options, .runtime = {submit, tick_within, stop}};
     int result = uv_loop_init(&server.loop);
     if (result != 0)
@@ -158,6 +209,8 @@ status_t server_run(const struct server_options *options) {
     for (size_t i = 0; i < COUNT_OF(server.pools); i++)
         pool_fini(&server.pools[i]);
     core_free(server.connections.core);
+    *was_stopped = server.stop_wanted;
+    stop_listening(&server);
     uv_walk(&server.loop, close_handle, NULL);
     uv_run(&server.loop, UV_RUN_DEFAULT);
     uv_loop_close(&server.loop);

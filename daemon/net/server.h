@@ -12,12 +12,13 @@ struct server_options {
     /* At least every second, with how long the write in progress has taken. */
     void (*on_alive)(uint64_t write_ms);
     void (*on_ready)(void *context);
-    void (*on_stopping)(void *context);
+    void (*on_stopping)(void *context); /* unless it is only because the directory is displaced */
     void *context;
 };
 
 /* Held, a stop signal waits for the loop, so that start-up and the last writes are not cut short. */
 void server_hold_signals(bool held);
 
-/* Serves until a signal, a client or idleness stops it, and every accepted write is on disk. */
-MUST_CHECK status_t server_run(const struct server_options *options);
+/* Serves until a signal, a client, idleness or a displaced directory stops it, and every accepted write is on
+ * disk. `was_stopped` is false if nothing but the last was the cause. */
+MUST_CHECK status_t server_run(const struct server_options *options, bool *was_stopped);

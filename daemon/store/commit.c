@@ -1,38 +1,60 @@
+#include <unistd.h>
+
 #include "changes.h"
-#include "files.h"
 #include "guard.h"
+#include "socket_path.h"
 
 struct commit {
     struct environment *environment;
     struct edit_list *lists;
+    bool appends, spares_links;
     struct totals *totals;
     MDB_txn *transaction; /* while one is open */
+    int64_t packed_bytes;
     int result;
 };
 
-static int store(const struct environment *environment, MDB_txn *transaction, MDB_val key,
-                 const struct edit *edit) {
-    const MDB_val value = {edit->record.size, (void *)edit->record.data};
+/* A record's share of full pages. LMDB gives one of over half a page whole pages of its own. */
+static int64_t packed_size(const struct commit *commit, MDB_val key, MDB_val record) {
+    enum { PAGE_HEAD = 16, NODE_HEAD = 10 };
+    size_t page = commit->environment->last.page_size;
+    size_t node = NODE_HEAD + key.mv_size + record.mv_size;
+    size_t on_a_page = (page - PAGE_HEAD) / node;
+    return (int64_t)(on_a_page >= 2 ? page / on_a_page
+                                    : round_up(PAGE_HEAD + record.mv_size, page) + NODE_HEAD + key.mv_size);
+}
+
+static int store(struct commit *commit, MDB_val key, struct edit *edit) {
+    const struct environment *environment = commit->environment;
+    MDB_txn *transaction = commit->transaction;
+    MDB_val value = {edit->record.size, (void *)edit->record.data};
     MDB_val present = value;
-    int result = mdb_put(transaction, environment->table, &key, &present, MDB_NOOVERWRITE);
-    if (result == MDB_SUCCESS)
-        return changes_note_new(environment, transaction, key, edit->record);
-    if (result != MDB_KEYEXIST || edit->unless_present)
-        return result == MDB_KEYEXIST ? MDB_SUCCESS : result;
-    result = mdb_put(transaction, environment->table, &key, (MDB_val *)&value, 0);
+    /* Appending fills each page. It is refused for a key that is not the last. */
+    int result =
+        commit->appends ? mdb_put(transaction, environment->table, &key, &value, MDB_APPEND) : MDB_KEYEXIST;
+    if (result == MDB_KEYEXIST)
+        result = mdb_put(transaction, environment->table, &key, &present, MDB_NOOVERWRITE);
+    edit->had_record = result == MDB_KEYEXIST;
+    if (edit->had_record && edit->unless_present)
+        return MDB_SUCCESS;
+    commit->packed_bytes += packed_size(commit, key, value);
+    if (!edit->had_record)
+        return result == MDB_SUCCESS ? changes_note_new(environment, transaction, key, edit->record) : result;
+    commit->packed_bytes -= packed_size(commit, key, present);
+    result = mdb_put(transaction, environment->table, &key, &value, 0);
     return result == MDB_SUCCESS ? changes_note(environment, transaction, key, edit->record) : result;
 }
 
-static int apply(const struct environment *environment, MDB_txn *transaction, struct edit *edit) {
-    uint8_t room[STORED_KEY_SIZE];
-    MDB_val key = stored_key(edit->key, room);
-    if (edit->record.size)
-        return store(environment, transaction, key, edit);
-    int result = mdb_del(transaction, environment->table, &key, NULL);
-    edit->missing = result == MDB_NOTFOUND;
-    if (result == MDB_SUCCESS)
-        return changes_note(environment, transaction, key, NO_SLICE);
-    return edit->missing ? MDB_SUCCESS : result;
+static int delete_key(struct commit *commit, MDB_val key, struct edit *edit) {
+    const struct environment *environment = commit->environment;
+    MDB_val present;
+    int result = mdb_get(commit->transaction, environment->table, &key, &present);
+    edit->had_record = result == MDB_SUCCESS;
+    if (!edit->had_record)
+        return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
+    commit->packed_bytes -= packed_size(commit, key, present);
+    result = mdb_del(commit->transaction, environment->table, &key, NULL);
+    return result == MDB_SUCCESS ? changes_note(environment, commit->transaction, key, NO_SLICE) : result;
 }
 
 static status_t abandon(void *context) {
@@ -47,10 +69,15 @@ static status_t abandon(void *context) {
 static status_t transact(void *context) {
     struct commit *commit = context;
     const struct environment *environment = commit->environment;
+    commit->packed_bytes = (int64_t)environment->last.packed_bytes;
     int result = mdb_txn_begin(environment->lmdb, NULL, 0, &commit->transaction);
-    for (struct edit_list *list = commit->lists; list; list = list->next)
-        for (size_t i = 0; i < list->count && result == MDB_SUCCESS; i++)
-            result = apply(environment, commit->transaction, &list->edits[i]);
+    for (struct edit_list *list = commit->lists; list; list = list->next) {
+        for (struct edit *edit = list->edits; edit < list->edits + list->count && result == MDB_SUCCESS;
+             edit++) {
+            uint8_t room[STORED_KEY_SIZE];
+            result = (edit->record.size ? store : delete_key)(commit, stored_key(edit->key, room), edit);
+        }
+    }
     if (result == MDB_SUCCESS) {
         result = mdb_txn_commit(commit->transaction);
         commit->transaction = NULL;
@@ -59,26 +86,57 @@ static status_t transact(void *context) {
         result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &commit->transaction);
     if (result == MDB_SUCCESS)
         result = environment_totals(environment, commit->transaction, commit->totals);
-    if (result == MDB_SUCCESS) {
-        struct stamp stamp = environment_stamp(environment, commit->totals);
-        stamp_write(environment->directory, &stamp);
-    }
     commit->result = result;
     return environment_result(environment, result, "write to");
 }
 
-status_t environment_write(struct environment *environment, struct edit_list *lists, struct totals *totals) {
+/* A commit that failed may have changed the meta pages all the same. */
+static void note_outcome(const struct commit *commit, int folder, status_t status) {
+    struct environment *environment = commit->environment;
+    struct totals *totals = commit->totals;
+    environment->was_written = true;
+    if (status != ST_OK) {
+        environment->last =
+            environment_stamp(environment, &(struct totals){.packed_bytes = environment->last.packed_bytes});
+        return;
+    }
+    size_t estimate = commit->packed_bytes > 0 ? (size_t)commit->packed_bytes : 0;
+    totals->packed_bytes = commit->appends ? totals->bytes : smaller(estimate, totals->bytes);
+    environment->last = environment_stamp(environment, totals);
+    stamp_write(folder, &environment->last);
+}
+
+/* The caller has entered the environment. */
+static status_t attempt(struct commit *commit) {
+    struct environment *environment = commit->environment;
+    if (environment->damaged)
+        return fail(ST_CORRUPT, "its data file is damaged");
+    int folder;
+    bool is_linked;
+    TRY(environment_open_folder(environment, &folder, &is_linked));
+    status_t status;
+    if (is_linked && commit->spares_links) {
+        status = fail(ST_BUSY, "its data file is linked into another directory, so it is copied first");
+    } else {
+        status = guard_run(transact, commit);
+        if (guard_run(abandon, commit) != ST_OK || status == ST_CORRUPT)
+            environment->damaged = true;
+        note_outcome(commit, folder, status);
+    }
+    close(folder);
+    return status;
+}
+
+static status_t write_all(struct commit commit) {
+    struct environment *environment = commit.environment;
     size_t bytes = 0;
-    for (const struct edit_list *list = lists; list; list = list->next)
+    for (const struct edit_list *list = commit.lists; list; list = list->next)
         for (size_t i = 0; i < list->count; i++)
             bytes += list->edits[i].record.size;
     for (;;) {
         TRY(environment_enter(environment));
-        struct commit commit = {.environment = environment, .lists = lists, .totals = totals};
-        status_t status = environment->damaged ? fail(ST_CORRUPT, "its data file is damaged")
-                                               : guard_run(transact, &commit);
-        if (guard_run(abandon, &commit) != ST_OK || status == ST_CORRUPT)
-            environment->damaged = true;
+        commit.result = MDB_SUCCESS;
+        status_t status = attempt(&commit);
         environment_leave(environment);
         /* After a failed write of its meta page, LMDB refuses everything until it is opened again. */
         if (status == ST_IO && commit.result != MDB_MAP_FULL)
@@ -89,7 +147,14 @@ status_t environment_write(struct environment *environment, struct edit_list *li
     }
 }
 
-status_t environment_commit(struct environment *environment, struct edit_list *lists, struct totals *totals) {
-    guard_leave_on_crash(PATH(SUSPECT_FILE, environment->directory));
-    return environment_write(environment, lists, totals);
+status_t environment_append(struct environment *environment, struct edit_list *lists, struct totals *totals) {
+    return write_all((struct commit){environment, lists, .appends = true, .totals = totals});
+}
+
+status_t environment_commit(struct environment *environment, struct edit_list *lists, bool spares_links,
+                            struct totals *totals) {
+    guard_leave_on_crash(PATH(DIRECTORY_DATA "/%s/" SUSPECT_FILE, environment->name));
+    TRY(write_all((struct commit){environment, lists, .spares_links = spares_links, .totals = totals}));
+    /* Nothing is acknowledged into a file that was removed meanwhile. */
+    return environment_check(environment);
 }

@@ -3,29 +3,47 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lmdb.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "durable.h"
+#include "filesystem.h"
 #include "guard.h"
+#include "log.h"
 #include "socket_path.h"
 #include "text.h"
 
 enum { DIRECTORY_FORMAT = 1 };
 
-static status_t take_lock(struct data_directory *directory) {
-    const char *root = directory->root.text;
-    directory->lock = open(PATH("%s/phonocache.lock", root), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+static status_t taken(const struct data_directory *directory) {
+    return fail(ST_BUSY, DIRECTORY_TAKEN " %s; use that one, or end it with `phonocache --dir DIR stop`",
+                QUOTE_TEXT(directory->path.text));
+}
+
+/* Unlike the lock file, a directory cannot be removed from under its lock. Not every filesystem locks one. */
+static status_t lock_folder(const struct data_directory *directory, int folder) {
+    return flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? taken(directory) : ST_OK;
+}
+
+/* Release 0.1.0 knows this lock alone. */
+static status_t lock_file(struct data_directory *directory) {
+    const char *path = directory->path.text;
+    directory->lock = open(DIRECTORY_LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (directory->lock < 0)
-        return fail_errno("cannot use the directory %s", QUOTE_TEXT(root));
+        return fail_errno("cannot use the directory %s", QUOTE_TEXT(path));
     if (flock(directory->lock, LOCK_EX | LOCK_NB) == 0)
         return ST_OK;
-    if (errno == EWOULDBLOCK)
-        return fail(ST_BUSY, DIRECTORY_TAKEN " %s; use that one, or end it with `phonocache --dir DIR stop`",
-                    QUOTE_TEXT(root));
-    return fail_errno("cannot lock %s", QUOTE_TEXT(root));
+    if (errno != EWOULDBLOCK)
+        return fail_errno("cannot lock %s", QUOTE_TEXT(path));
+    /* After `cp -al` the file is the original's too, and it is that directory's daemon which holds it. */
+    struct stat lock;
+    if (fstat(directory->lock, &lock) != 0 || lock.st_nlink < 2 || unlink(DIRECTORY_LOCK_FILE) != 0)
+        return taken(directory);
+    close(directory->lock);
+    return lock_file(directory);
 }
 
 static status_t check_format(const struct data_directory *directory) {
@@ -33,11 +51,11 @@ static status_t check_format(const struct data_directory *directory) {
     char ours[64];
     snprintf(ours, sizeof ours, "phonocache format %d, lmdb %d.%d\n", DIRECTORY_FORMAT, MDB_VERSION_MAJOR,
              MDB_VERSION_MINOR);
-    struct path path = path_format("%s/" DIRECTORY_FORMAT_FILE, directory->root.text);
     /* The line stands twice, so that a flipped digit cannot pass for another format. */
     struct path twice = path_format("%s%s", ours, ours);
     struct buffer found = {0};
-    status_t status = access(path.text, F_OK) == 0 ? file_read(path.text, 4096, &found) : ST_OK;
+    status_t status =
+        access(DIRECTORY_FORMAT_FILE, F_OK) == 0 ? file_read(DIRECTORY_FORMAT_FILE, 4096, &found) : ST_OK;
     struct slice text = slice_of_text(buffer_text(&found));
     bool is_ours = slice_starts_with(slice_of_text(twice.text), text) ||
                    (found.size && memmem(found.data, found.size, ours, strlen(ours)));
@@ -46,9 +64,9 @@ static status_t check_format(const struct data_directory *directory) {
         status = fail(
             ST_UNSUPPORTED,
             "%s holds %s, and this version reads %s; use the version that wrote it, or another directory",
-            QUOTE_TEXT(directory->root.text), QUOTE(text), QUOTE(slice_of(ours, strlen(ours) - 1)));
+            QUOTE_TEXT(directory->path.text), QUOTE(text), QUOTE(slice_of(ours, strlen(ours) - 1)));
     if (status == ST_OK && !slice_is(buffer_slice(&found), twice.text))
-        status = durable_replace(path.text, slice_of_text(twice.text));
+        status = durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(twice.text));
     buffer_fini(&found);
     return status;
 }
@@ -56,48 +74,115 @@ static status_t check_format(const struct data_directory *directory) {
 /* Root could use it, but would leave files there that the owner's daemon cannot read. */
 static status_t check_owner(const struct data_directory *directory) {
     struct stat found;
-    if (stat(directory->variants.text, &found) == 0 && found.st_uid != geteuid())
+    if (stat(DIRECTORY_DATA, &found) == 0 && found.st_uid != geteuid())
         return fail(ST_DENIED,
                     "the cache in %s belongs to uid %u; run this as that user, connect to their daemon's "
                     "socket, or take it over with `chown -R`",
-                    QUOTE_TEXT(directory->root.text), found.st_uid);
+                    QUOTE_TEXT(directory->path.text), found.st_uid);
     return ST_OK;
 }
 
-static status_t prepare(struct data_directory *directory, const char *path) {
-    TRY(path_absolute(path, &directory->root));
-    const char *root = directory->root.text;
-    const char *network = directory_network_kind(root);
-    if (network)
+static status_t open_variants(struct data_directory *directory) {
+    TRY(check_format(directory));
+    if ((mkdir(DIRECTORY_DATA, 0700) != 0 && errno != EEXIST) ||
+        (directory->variants = durable_open_folder(directory->root, DIRECTORY_DATA)) < 0)
+        return fail_errno("cannot open %s", QUOTE_TEXT(data_directory_describe(directory, "").text));
+    TRY(lock_folder(directory, directory->variants));
+    return durable_sync(directory->root, ".");
+}
+
+static status_t prepare(struct data_directory *directory, const char *given) {
+    TRY(path_absolute(given, &directory->path));
+    const char *path = directory->path.text;
+    const struct shared_filesystem *shared = filesystem_if_shared(path);
+    if (shared && !shared->suits_one_daemon)
         return fail(ST_UNSUPPORTED,
                     "%s is on %s, where LMDB is not safe; choose a directory on a local disk, such as one "
                     "under /var/tmp",
-                    QUOTE_TEXT(root), network);
-    TRY(directory_create(root, 0700));
-    directory->variants = path_format("%s/phonocache.data", root);
+                    QUOTE_TEXT(path), shared->name);
+    TRY(directory_create(path, 0700));
+    if ((directory->root = durable_open_folder(AT_FDCWD, path)) < 0 || fchdir(directory->root) != 0)
+        return fail_errno("cannot use the directory %s", QUOTE_TEXT(path));
     TRY(check_owner(directory));
-    TRY(take_lock(directory));
-    TRY(check_format(directory));
-    TRY(directory_create(directory->variants.text, 0700));
-    return durable_sync(root);
+    TRY(lock_folder(directory, directory->root));
+    TRY(lock_file(directory));
+    TRY(blame_file(path, claim_make(&directory->claim, directory->root, shared != NULL)));
+    return open_variants(directory);
 }
 
 status_t data_directory_init(struct data_directory *directory, const char *path) {
     guard_init();
-    directory->lock = -1;
+    *directory = (struct data_directory){.root = -1, .variants = -1, .lock = -1};
     status_t status = prepare(directory, path);
     if (status != ST_OK)
         data_directory_fini(directory);
     return status;
 }
 
-void data_directory_fini(struct data_directory *directory) {
-    if (directory->lock >= 0)
-        close(directory->lock);
-    directory->lock = -1;
+static void close_if_open(int *fd) {
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
 }
 
-bool data_directory_removed(const struct data_directory *directory) {
-    struct stat lock;
-    return fstat(directory->lock, &lock) == 0 && lock.st_nlink == 0;
+status_t data_directory_reopen(struct data_directory *directory) {
+    if (access(DIRECTORY_FORMAT_FILE, F_OK) != 0 || !claim_holds(&directory->claim))
+        return fail(ST_UNAVAILABLE, "the directory was removed, or another daemon has taken it over");
+    close_if_open(&directory->variants);
+    close_if_open(&directory->lock);
+    directory->displaced = false;
+    TRY(check_owner(directory));
+    TRY(lock_file(directory));
+    return open_variants(directory);
+}
+
+void data_directory_fini(struct data_directory *directory) {
+    claim_withdraw(&directory->claim);
+    close_if_open(&directory->variants);
+    close_if_open(&directory->root);
+    close_if_open(&directory->lock);
+}
+
+struct path data_directory_path(const struct data_directory *directory) {
+    struct path now;
+    bool moved = !file_is_at(directory->root, AT_FDCWD, directory->path.text);
+    return moved && getcwd(now.text, sizeof now.text) ? now : directory->path;
+}
+
+struct path data_directory_resolve(const struct data_directory *directory, const char *path) {
+    return *path == '/' || !*path ? path_format("%s", path)
+                                  : path_format("%s/%s", data_directory_path(directory).text, path);
+}
+
+struct path data_directory_describe(const struct data_directory *directory, const char *name) {
+    return path_format("%s/" DIRECTORY_DATA "%s%s", data_directory_path(directory).text, *name ? "/" : "",
+                       name);
+}
+
+status_t data_directory_displace(struct data_directory *directory, const char *part) {
+    failure_set("%s was removed or replaced under the daemon", QUOTE_TEXT(part));
+    if (!atomic_exchange(&directory->displaced, true))
+        log_line(LOG_WARNING, "%s", failure_text());
+    return ST_UNAVAILABLE;
+}
+
+static status_t displace_own(struct data_directory *directory, const char *name) {
+    return data_directory_displace(directory, data_directory_resolve(directory, name).text);
+}
+
+status_t data_directory_check(struct data_directory *directory) {
+    if (directory->displaced)
+        return fail(ST_UNAVAILABLE, "part of its directory was removed or replaced");
+    if (!file_is_at(directory->variants, directory->root, DIRECTORY_DATA))
+        return displace_own(directory, DIRECTORY_DATA);
+    if (!file_is_at(directory->lock, directory->root, DIRECTORY_LOCK_FILE))
+        return displace_own(directory, DIRECTORY_LOCK_FILE);
+    return claim_holds(&directory->claim) ? ST_OK : displace_own(directory, directory->claim.name);
+}
+
+struct disk_space data_directory_space(const struct data_directory *directory) {
+    struct statvfs disk;
+    if (fstatvfs(directory->variants, &disk) != 0 || disk.f_blocks == 0)
+        return (struct disk_space){0, INT64_MAX};
+    return (struct disk_space){disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize};
 }

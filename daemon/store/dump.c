@@ -62,13 +62,14 @@ static status_t make_room_for_writers(struct environment *environment) {
     return info.me_mapsize < wanted ? environment_grow(environment, wanted - info.me_mapsize) : ST_OK;
 }
 
-status_t dump_write(struct dump *dump, const char *directory) {
-    struct path path = path_format("%s/dump", directory);
-    unlink(path.text);
-    dump->fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    dump->read_only_fd = dump->fd < 0 ? -1 : open(path.text, O_RDONLY | O_CLOEXEC);
-    status_t status = dump->read_only_fd < 0 ? fail_errno("cannot create %s", QUOTE_TEXT(path.text)) : ST_OK;
-    unlink(path.text);
+status_t dump_write(struct dump *dump) {
+    int folder = dump->environment->home->variants;
+    unlinkat(folder, "dump", 0);
+    dump->fd = openat(folder, "dump", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    dump->read_only_fd = dump->fd < 0 ? -1 : openat(folder, "dump", O_RDONLY | O_CLOEXEC);
+    status_t status =
+        dump->read_only_fd < 0 ? fail_errno("cannot create the temporary copy that an export needs") : ST_OK;
+    unlinkat(folder, "dump", 0);
     TRY(status);
     if (make_room_for_writers(dump->environment) == ST_NO_MEMORY)
         log_line(LOG_WARNING, "writes may have to wait for an export: %s", failure_text());

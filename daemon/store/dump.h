@@ -12,7 +12,7 @@ struct dump {
     uint64_t count;
 };
 
-/* The file is made in `directory`. ST_BAD_VALUE names a record that fails its checksum. */
-MUST_CHECK status_t dump_write(struct dump *dump, const char *directory);
+/* ST_BAD_VALUE names a record that fails its checksum. */
+MUST_CHECK status_t dump_write(struct dump *dump);
 /* Frees the space, whoever still holds a descriptor. */
 void dump_remove(struct dump *dump);

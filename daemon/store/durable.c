@@ -1,52 +1,85 @@
 #include "durable.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "log.h"
 #include "text.h"
 
-status_t durable_sync(const char *path) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    status_t status = fd >= 0 && fsync(fd) == 0 ? ST_OK : fail_errno("cannot sync %s", QUOTE_TEXT(path));
+int durable_open_folder(int folder, const char *name) {
+    return openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+status_t durable_sync(int folder, const char *name) {
+    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    status_t status = fd >= 0 && fsync(fd) == 0 ? ST_OK : fail_errno("cannot sync %s", QUOTE_TEXT(name));
     if (fd >= 0)
         close(fd);
     return status;
 }
 
-status_t durable_rename(const char *from, const char *to) {
-    if (rename(from, to) != 0)
+status_t durable_rename(int folder, const char *from, const char *to) {
+    if (renameat(folder, from, folder, to) != 0)
         return fail_errno("cannot rename %s", QUOTE_TEXT(from));
-    struct path parent = path_parent(to);
-    return durable_sync(parent.text);
+    return fsync(folder) == 0 ? ST_OK : fail_errno("cannot sync the directory of %s", QUOTE_TEXT(to));
 }
 
-status_t durable_replace(const char *path, struct slice contents) {
-    struct path temporary = path_format("%s.new", path);
-    int fd = open(temporary.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+status_t durable_replace(int folder, const char *name, struct slice contents) {
+    struct path temporary = path_format("%s.new", name);
+    /* A leftover may be linked into someone's backup. */
+    unlinkat(folder, temporary.text, 0);
+    int fd = openat(folder, temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail_errno("cannot create %s", QUOTE_TEXT(temporary.text));
     status_t status = file_write_all(fd, contents) && fsync(fd) == 0
                           ? ST_OK
-                          : fail_errno("cannot write %s", QUOTE_TEXT(path));
+                          : fail_errno("cannot write %s", QUOTE_TEXT(name));
     close(fd);
     if (status == ST_OK)
-        return durable_rename(temporary.text, path);
-    unlink(temporary.text);
+        return durable_rename(folder, temporary.text, name);
+    unlinkat(folder, temporary.text, 0);
     return status;
 }
 
-static int remove_entry(const char *path, const struct stat *entry, int type, struct FTW *walk) {
-    (void)walk;
-    /* A second link is someone's backup, which has to keep its contents. */
-    bool emptied = type != FTW_F || !S_ISREG(entry->st_mode) || entry->st_nlink > 1 || truncate(path, 0) == 0;
-    if (remove(path) != 0 || !emptied)
-        log_line(LOG_WARNING, "cannot remove %s: %m", QUOTE_TEXT(path));
-    return 0;
+status_t durable_list(int folder, void (*visit)(int folder, const char *name, void *context), void *context) {
+    int fd = durable_open_folder(folder, ".");
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing) {
+        status_t status = fail_errno("cannot list a directory");
+        if (fd >= 0)
+            close(fd);
+        return status;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            visit(folder, entry->d_name, context);
+    closedir(listing);
+    return ST_OK;
 }
 
-void durable_remove_tree(const char *path) {
-    nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+static void remove_entry(int folder, const char *name, void *unused) {
+    (void)unused;
+    durable_remove_tree(folder, name);
+}
+
+void durable_remove_tree(int folder, const char *name) {
+    struct stat entry;
+    if (fstatat(folder, name, &entry, AT_SYMLINK_NOFOLLOW) != 0)
+        return;
+    int fd = -1;
+    if (S_ISDIR(entry.st_mode)) {
+        fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0 && durable_list(fd, remove_entry, NULL) != ST_OK)
+            log_line(LOG_WARNING, "%s", failure_text());
+    } else if (S_ISREG(entry.st_mode) && entry.st_nlink == 1) {
+        /* A second link is someone's backup, which has to keep its contents. */
+        fd = openat(folder, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
+    }
+    if (fd >= 0)
+        close(fd);
+    if (unlinkat(folder, name, S_ISDIR(entry.st_mode) ? AT_REMOVEDIR : 0) != 0 && errno != ENOENT)
+        log_line(LOG_WARNING, "cannot remove %s: %m", QUOTE_TEXT(name));
 }

@@ -3,24 +3,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "bounds.h"
 #include "durable.h"
 #include "environment_private.h"
 #include "guard.h"
+#include "socket_path.h"
 #include "text.h"
 
-#define DATA_FILE "%s/data.mdb"
 #define MAP_STEP (4 * MIB)
 
-struct environment *environment_new(const char *directory) {
+struct environment *environment_new(struct data_directory *home, const char *name) {
     struct environment *environment = calloc(1, sizeof *environment);
-    if (!environment || !(environment->directory = strdup(directory))) {
+    if (!environment || !(environment->name = strdup(name))) {
         free(environment);
         return NULL;
     }
+    environment->home = home;
     /* By default a stream of readers would keep the map from ever growing. */
     pthread_rwlockattr_t attributes;
     pthread_rwlockattr_init(&attributes);
@@ -34,7 +34,7 @@ static void close_lmdb(struct environment *environment) {
     if (environment->lmdb)
         mdb_env_close(environment->lmdb);
     environment->lmdb = NULL;
-    environment->is_open = false;
+    environment->is_open = environment->was_written = false;
     environment->map_start = 0;
 }
 
@@ -43,7 +43,7 @@ void environment_free(struct environment *environment) {
         return;
     close_lmdb(environment);
     pthread_rwlock_destroy(&environment->lock);
-    free(environment->directory);
+    free(environment->name);
     free(environment);
 }
 
@@ -64,36 +64,29 @@ void environment_end(struct environment *environment) {
     pthread_rwlock_unlock(&environment->lock);
 }
 
-void environment_remove(struct environment *environment) {
-    environment_end(environment);
-    durable_remove_tree(environment->directory);
-}
-
-void environment_set_aside(struct environment *environment) {
-    environment_end(environment);
-    struct path variant = path_parent(environment->directory);
-    struct path aside = path_format("%s/damaged", variant.text);
-    durable_remove_tree(aside.text);
-    rename(environment->directory, aside.text);
-}
-
-/* LMDB reports a short write as EIO, whatever its cause. */
-static bool is_out_of_space(const char *directory) {
-    struct statvfs disk;
-    return statvfs(directory, &disk) == 0 && disk.f_bavail * disk.f_frsize < MIB;
+bool environment_rest(struct environment *environment) {
+    if (pthread_rwlock_trywrlock(&environment->lock) != 0)
+        return false;
+    bool was_written = environment->was_written;
+    if (was_written)
+        close_lmdb(environment);
+    pthread_rwlock_unlock(&environment->lock);
+    return was_written;
 }
 
 status_t environment_result(const struct environment *environment, int result, const char *action) {
     if (result == MDB_SUCCESS)
         return ST_OK;
+    struct path path = data_directory_describe(environment->home, environment->name);
     if (result < 0) {
         bool damaged = result != MDB_READERS_FULL && result != MDB_MAP_FULL && result != MDB_TXN_FULL &&
                        result != MDB_PANIC;
-        return fail(damaged ? ST_CORRUPT : ST_IO, "cannot %s %s: %s", action,
-                    QUOTE_TEXT(environment->directory), mdb_strerror(result));
+        return fail(damaged ? ST_CORRUPT : ST_IO, "cannot %s %s: %s", action, QUOTE_TEXT(path.text),
+                    mdb_strerror(result));
     }
-    errno = result == EIO && is_out_of_space(environment->directory) ? ENOSPC : result;
-    status_t status = fail_errno("cannot %s %s", action, QUOTE_TEXT(environment->directory));
+    /* LMDB reports a short write as EIO, whatever its cause. */
+    errno = result == EIO && data_directory_space(environment->home).free < MIB ? ENOSPC : result;
+    status_t status = fail_errno("cannot %s %s", action, QUOTE_TEXT(path.text));
     if (status == ST_FULL)
         return fail(status, "%s; flush a dataset or free some space", failure_text());
     return result == ENOENT || result == EINVAL ? ST_CORRUPT : status;
@@ -110,8 +103,8 @@ static void on_assertion(MDB_env *lmdb, const char *message) {
 }
 
 /* LMDB writes to its lock file through a map, which on a full disk is SIGBUS. */
-static int allocate_lock_file(const struct environment *environment) {
-    int fd = open(PATH("%s/lock.mdb", environment->directory), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+static int allocate_lock_file(int folder) {
+    int fd = openat(folder, "lock.mdb", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
     int result = posix_fallocate(fd, 0, 8192);
@@ -136,8 +129,8 @@ static int open_tables(struct environment *environment, bool creating, struct to
 }
 
 /* A `file_size` of 0 creates the files. */
-static int open_lmdb(struct environment *environment, size_t file_size, struct totals *totals) {
-    int result = allocate_lock_file(environment);
+static int open_lmdb(struct environment *environment, int folder, size_t file_size, struct totals *totals) {
+    int result = allocate_lock_file(folder);
     if (result == MDB_SUCCESS)
         result = mdb_env_create(&environment->lmdb);
     if (result == MDB_SUCCESS)
@@ -148,49 +141,75 @@ static int open_lmdb(struct environment *environment, size_t file_size, struct t
         result = mdb_env_set_assert(environment->lmdb, on_assertion);
     /* Readahead would fetch 500 KB for a cold record of 400 bytes; readers advise the kernel themselves. */
     if (result == MDB_SUCCESS)
-        result = mdb_env_open(environment->lmdb, environment->directory, MDB_NOTLS | MDB_NORDAHEAD, 0600);
+        result = mdb_env_open(environment->lmdb, PATH(DIRECTORY_DATA "/%s", environment->name),
+                              MDB_NOTLS | MDB_NORDAHEAD, 0600);
     return result == MDB_SUCCESS ? open_tables(environment, file_size == 0, totals) : result;
 }
 
 struct stamp environment_stamp(const struct environment *environment, const struct totals *totals) {
-    struct stamp stamp = {
-        .transaction = totals->transaction, .records = totals->records, .changes = totals->changes};
+    struct stamp stamp = {.transaction = totals->transaction,
+                          .records = totals->records,
+                          .changes = totals->changes,
+                          .packed_bytes = totals->packed_bytes};
     int fd = -1;
-    MDB_stat pages = {0};
+    MDB_stat pages = {.ms_psize = (unsigned)environment->last.page_size};
     mdb_env_get_fd(environment->lmdb, &fd);
-    mdb_env_stat(environment->lmdb, &pages);
+    if (!pages.ms_psize)
+        mdb_env_stat(environment->lmdb, &pages);
     stamp_measure(&stamp, fd, pages.ms_psize);
     return stamp;
 }
 
+struct opening {
+    struct environment *environment;
+    int folder;
+};
+
+static bool mend_meta_page(int folder, const struct stamp *known) {
+    int fd = openat(folder, DATA_FILE, O_RDWR | O_CLOEXEC);
+    bool mended = fd >= 0 && stamp_mend(known, fd);
+    if (fd >= 0)
+        close(fd);
+    return mended;
+}
+
 static status_t open_and_check(void *context) {
-    struct environment *environment = context;
+    struct environment *environment = ((struct opening *)context)->environment;
+    int folder = ((struct opening *)context)->folder;
     struct stat file;
-    if (stat(PATH(DATA_FILE, environment->directory), &file) != 0)
+    if (fstatat(folder, DATA_FILE, &file, 0) != 0)
         return environment_result(environment, errno, "open");
     if (file.st_size == 0)
         return fail(ST_CORRUPT, "its data file is empty");
     struct stamp known = {0};
-    bool stamped = stamp_read(environment->directory, &known);
-    if (stamped && stamp_mend(&known, PATH(DATA_FILE, environment->directory)))
+    bool stamped = stamp_read(folder, &known);
+    if (stamped && mend_meta_page(folder, &known))
         environment->damaged = true;
     struct totals totals = {0};
-    int result = open_lmdb(environment, (size_t)file.st_size, &totals);
+    int result = open_lmdb(environment, folder, (size_t)file.st_size, &totals);
     /* A map that is too large for a file this small comes from a damaged meta page. */
     if (result == ENOMEM && (size_t)file.st_size < MAP_STEP && stamped)
         return fail(ST_CORRUPT, "its data file claims an impossible size");
     TRY(environment_result(environment, result, "open"));
+    /* LMDB takes a path, which may have come to lead elsewhere. */
+    int fd = -1;
+    mdb_env_get_fd(environment->lmdb, &fd);
+    if (!file_is_at(fd, folder, DATA_FILE))
+        return data_directory_displace(environment->home,
+                                       data_directory_describe(environment->home, environment->name).text);
+    bool is_known = known.packed_bytes && totals.transaction == known.transaction;
+    totals.packed_bytes = is_known ? known.packed_bytes : totals.bytes;
     struct stamp found = environment_stamp(environment, &totals);
     /* Such a file's records may be outdated with their checksums intact, so its index may not be used. */
     if (stamped && stamp_contradicts(&known, &found))
         return fail(ST_CORRUPT, "its data file has lost its last commit");
     if (!stamped || found.transaction > known.transaction)
-        stamp_write(environment->directory, &found);
+        stamp_write(folder, &found);
     bool miscounted = found.transaction == known.transaction &&
                       (found.records != known.records || found.changes != known.changes);
-    if (miscounted || found.file_size < known.file_size ||
-        access(PATH(SUSPECT_FILE, environment->directory), F_OK) == 0)
+    if (miscounted || found.file_size < known.file_size || faccessat(folder, SUSPECT_FILE, F_OK, 0) == 0)
         environment->damaged = true;
+    environment->last = found;
     return ST_OK;
 }
 
@@ -199,24 +218,40 @@ static status_t ensure_open(struct environment *environment) {
         return fail(ST_NO_DATASET, "the dataset was flushed");
     if (environment->lmdb)
         return ST_OK;
-    status_t status = guard_run(open_and_check, environment);
+    struct opening opening = {.environment = environment};
+    TRY(environment_open_folder(environment, &opening.folder, NULL));
+    status_t status = guard_run(open_and_check, &opening);
+    close(opening.folder);
     environment->is_open = status == ST_OK;
     if (status != ST_OK)
         close_lmdb(environment);
     return status;
 }
 
-status_t environment_create(const char *directory) {
-    TRY(directory_create(directory, 0700));
-    struct environment *environment = environment_new(directory);
-    if (!environment)
-        return fail_memory();
+static status_t create_files(struct environment *environment) {
+    int variants = environment->home->variants;
+    int folder = mkdirat(variants, environment->name, 0700) == 0
+                     ? durable_open_folder(variants, environment->name)
+                     : -1;
+    if (folder < 0)
+        return environment_result(environment, errno, "create");
     status_t status =
-        environment_result(environment, open_lmdb(environment, 0, &(struct totals){0}), "create");
+        environment_result(environment, open_lmdb(environment, folder, 0, &(struct totals){0}), "create");
+    if (status == ST_OK)
+        status = durable_sync(folder, DATA_FILE);
+    if (status == ST_OK)
+        status = durable_sync(folder, ".");
+    close(folder);
+    return status;
+}
+
+status_t environment_create(struct data_directory *home, const char *name) {
+    struct environment *environment = environment_new(home, name);
+    status_t status = environment ? create_files(environment) : fail_memory();
     environment_free(environment);
-    TRY(status);
-    TRY(durable_sync(PATH(DATA_FILE, directory)));
-    return durable_sync(directory);
+    /* Nothing new is damaged: something on its path has gone. */
+    return status == ST_CORRUPT ? data_directory_displace(home, data_directory_describe(home, name).text)
+                                : status;
 }
 
 status_t environment_enter(struct environment *environment) {
@@ -254,7 +289,7 @@ status_t environment_grow(struct environment *environment, size_t extra) {
 }
 
 status_t environment_share(const struct environment *environment, int *fd) {
-    *fd = open(PATH(DATA_FILE, environment->directory), O_RDONLY | O_CLOEXEC);
+    *fd = openat(environment->home->variants, PATH("%s/" DATA_FILE, environment->name), O_RDONLY | O_CLOEXEC);
     if (*fd < 0)
         return environment_result(environment, errno, "open");
     fcntl(*fd, F_SETFL, O_NOATIME);

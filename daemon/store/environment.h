@@ -3,28 +3,31 @@
  * ST_CORRUPT means that the files are damaged, and after it nothing more is written to them. */
 #pragma once
 
-#include "bytes.h"
+#include "data_directory.h"
 
 struct environment;
 
-/* Creates an empty environment in a new directory, and syncs it. */
-MUST_CHECK status_t environment_create(const char *directory);
+/* Creates an empty environment in a new directory, and syncs it. `name` is its path from among the variants.
+ */
+MUST_CHECK status_t environment_create(struct data_directory *home, const char *name);
 
-struct environment *environment_new(const char *directory);
+struct environment *environment_new(struct data_directory *home, const char *name);
 void environment_free(struct environment *environment);
 
 /* Waits for readers, and gives back the descriptors and the map until the next use. */
 void environment_close(struct environment *environment);
 bool environment_is_open(const struct environment *environment);
 
+/* LMDB keeps the memory of its largest commit until it is closed. This closes an environment that has been
+ * written to, unless someone is using it. True if it did. */
+bool environment_rest(struct environment *environment);
+
 /* Waits for readers and closes the files, ahead of their removal. Later use gives ST_NO_DATASET. */
 void environment_end(struct environment *environment);
 
-/* environment_end(), and then that removal. */
-void environment_remove(struct environment *environment);
-
-/* environment_end(), and then the files take the place of any earlier "damaged" beside them. */
-void environment_set_aside(struct environment *environment);
+/* For the thread that commits. ST_UNAVAILABLE, which displaces the data directory, if the data file is not
+ * the one that was last seen here. */
+MUST_CHECK status_t environment_check(struct environment *environment);
 
 /* Opens a read-only descriptor of the data file, for clients' direct reads. */
 MUST_CHECK status_t environment_share(const struct environment *environment, int *fd);
@@ -35,6 +38,9 @@ struct totals {
     uint64_t changes;    /* keys that were ever overwritten or deleted */
     uint64_t bytes;      /* in pages that hold records */
     uint64_t file_bytes; /* free pages included */
+    /* About what `bytes` would be in a fresh copy, whose pages are full. Only a commit and the first look set
+     * it. */
+    uint64_t packed_bytes;
 };
 
 /* ST_CORRUPT if the files show damage; the totals are then the last known. */
@@ -44,7 +50,7 @@ struct edit {
     struct slice key;
     struct slice record; /* empty to delete the key */
     bool unless_present;
-    bool missing; /* set by the commit: there was nothing to delete */
+    bool had_record; /* set by the commit */
 };
 
 struct edit_list {
@@ -53,6 +59,7 @@ struct edit_list {
     struct edit_list *next;
 };
 
-/* Applies the lists in order, in one synced transaction. The map grows as needed. */
+/* Applies the lists in order, in one synced transaction. The map grows as needed. With `spares_links`, a data
+ * file that has a second name, as after `cp -al`, is left alone, and the result is ST_BUSY. */
 MUST_CHECK status_t environment_commit(struct environment *environment, struct edit_list *lists,
-                                       struct totals *totals);
+                                       bool spares_links, struct totals *totals);

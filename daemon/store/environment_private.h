@@ -9,12 +9,16 @@
 #include "stamp.h"
 
 struct environment {
-    char *directory;
+    struct data_directory *home;
+    char *name;
     /* Shared by every transaction; exclusive to open, close or remap. */
     pthread_rwlock_t lock;
     MDB_env *lmdb;
     MDB_dbi table, changes;
-    bool ended;
+    /* The file as it was when it was opened or written, if it has been. Whoever commits may change it under
+     * the shared lock. */
+    struct stamp last;
+    bool ended, was_written;
     _Atomic bool is_open;
     _Atomic bool damaged;
     _Atomic uintptr_t map_start; /* 0 until a reader has looked it up */
@@ -32,11 +36,18 @@ MUST_CHECK status_t environment_grow(struct environment *environment, size_t ext
 
 /* The stamp of the transaction that has just been committed, or opened. */
 struct stamp environment_stamp(const struct environment *environment, const struct totals *totals);
-/* environment_commit(), for an environment that nothing could have damaged yet. */
-MUST_CHECK status_t environment_write(struct environment *environment, struct edit_list *lists,
-                                      struct totals *totals);
+/* That on disk. */
+bool environment_read_stamp(const struct environment *environment, struct stamp *stamp);
+/* environment_commit(), for a new environment that is being filled in the order of keys. */
+MUST_CHECK status_t environment_append(struct environment *environment, struct edit_list *lists,
+                                       struct totals *totals);
 
-#define SUSPECT_FILE "%s/suspect"
+/* environment_check() under either lock. It gives the directory, for the caller to close. `is_linked` may be
+ * NULL. */
+MUST_CHECK status_t environment_open_folder(struct environment *environment, int *folder, bool *is_linked);
+
+#define DATA_FILE "data.mdb"
+#define SUSPECT_FILE "suspect"
 
 /* Gives an LMDB result. */
 int environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals);

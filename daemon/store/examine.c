@@ -9,9 +9,10 @@ static status_t take_totals(struct snapshot *snapshot, void *totals) {
 
 status_t environment_examine(struct environment *environment, struct totals *totals) {
     struct stamp known = {0};
-    stamp_read(environment->directory, &known);
-    *totals = (struct totals){.records = known.records};
+    environment_read_stamp(environment, &known);
+    *totals = (struct totals){.records = known.records, .packed_bytes = known.packed_bytes};
     TRY(snapshot_run(environment, take_totals, totals));
+    totals->packed_bytes = environment->last.packed_bytes;
     return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "
                                                    "written when the daemon crashed")
                                 : ST_OK;

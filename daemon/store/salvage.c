@@ -30,6 +30,8 @@ static status_t write_kept(struct salvage *salvage) {
     struct salvage_order *order = salvage->order;
     if (*order->unwanted)
         return fail(ST_INTERRUPTED, "the copy was given up");
+    if (data_directory_space(order->to->home).free < order->leaves_free + salvage->intact_size)
+        return fail(ST_FULL, "the disk has no room for a second copy");
     struct slice rest = slice_of(salvage->records.data, salvage->intact_size);
     struct buffer edits = {0};
     for (struct record record; record_locate(rest, &record); rest = slice_after(rest, record_size(&record)))
@@ -40,7 +42,7 @@ static status_t write_kept(struct salvage *salvage) {
     struct edit_list list = {(struct edit *)edits.data, edits.size / sizeof(struct edit), NULL};
     status_t status = buffer_status(&edits);
     if (status == ST_OK)
-        status = environment_write(order->to, &list, &order->totals);
+        status = environment_append(order->to, &list, &order->totals);
     buffer_fini(&edits);
     salvage->records.size = salvage->intact_size = 0;
     return status == ST_CORRUPT ? ST_IO : status;
@@ -112,7 +114,7 @@ static status_t copy(struct salvage *salvage) {
     /* The damage may have been to the lock file, or to a map that a new one will not have. */
     environment_close(from);
     struct stamp stamp = {0};
-    bool stamped = stamp_read(from->directory, &stamp);
+    bool stamped = environment_read_stamp(from, &stamp);
     salvage->expected = stamp.records;
     status_t status = snapshot_run(from, changes_check, NULL);
     if (status != ST_OK && status != ST_CORRUPT)

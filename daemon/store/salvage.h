@@ -7,6 +7,7 @@
 struct salvage_order {
     struct environment *from, *to;
     uint64_t seed;
+    uint64_t leaves_free;         /* on the disk, or it ends with ST_FULL */
     const _Atomic bool *unwanted; /* ends the copy with ST_INTERRUPTED */
     struct totals totals;         /* of `to`, afterwards */
 };

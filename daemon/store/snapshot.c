@@ -69,6 +69,8 @@ static int start_walk(struct snapshot *snapshot, struct slice after, MDB_val *po
                             after.size           ? MDB_SET_RANGE
                             : snapshot->backward ? MDB_LAST
                                                  : MDB_FIRST);
+    if (result == MDB_NOTFOUND && after.size && snapshot->backward)
+        return mdb_cursor_get(snapshot->cursor, position, value, MDB_LAST);
     if (result == MDB_SUCCESS && after.size &&
         (snapshot->backward || slice_equal(slice_of_val(*position), after)))
         result = mdb_cursor_get(snapshot->cursor, position, value, snapshot->backward ? MDB_PREV : MDB_NEXT);
@@ -91,6 +93,39 @@ status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct sto
     if (position.mv_size <= PLAIN_KEY_SIZE)
         stored->key = stored->position;
     return changes_vouch(snapshot, position, stored->record);
+}
+
+static void restart_walk(struct snapshot *snapshot, bool backward) {
+    if (snapshot->cursor)
+        mdb_cursor_close(snapshot->cursor);
+    snapshot->cursor = NULL;
+    snapshot->backward = backward;
+}
+
+status_t snapshot_around(struct snapshot *snapshot, struct slice key,
+                         void (*visit)(void *context, struct snapshot *snapshot, const struct stored *stored),
+                         void *context) {
+    enum { PAGES_EACH_WAY = 2 };
+    uintptr_t page_size = (uintptr_t)getpagesize();
+    struct stored stored;
+    status_t status = snapshot_get(snapshot, key, &stored);
+    if (status == ST_OK)
+        visit(context, snapshot, &stored);
+    uint8_t room[STORED_KEY_SIZE];
+    struct slice position = slice_of_val(stored_key(key, room));
+    for (int backward = 0; backward < 2 && (status == ST_OK || status == ST_MISS); backward++) {
+        restart_walk(snapshot, backward);
+        uintptr_t page = 0;
+        for (size_t pages = 0; (status = snapshot_next(snapshot, position, &stored)) == ST_OK;) {
+            pages += (uintptr_t)stored.position.data / page_size != page;
+            page = (uintptr_t)stored.position.data / page_size;
+            if (pages > PAGES_EACH_WAY)
+                break;
+            if ((uintptr_t)stored.record.data / page_size == page)
+                visit(context, snapshot, &stored);
+        }
+    }
+    return status == ST_MISS ? ST_OK : status;
 }
 
 void snapshot_prefetch(const struct stored *stored) {

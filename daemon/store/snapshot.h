@@ -29,6 +29,13 @@ MUST_CHECK status_t snapshot_get(struct snapshot *snapshot, struct slice key, st
 /* Walks in key order. The first call starts behind `after`, or at the beginning if that is empty. */
 MUST_CHECK status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored);
 
+/* Calls `visit` with the key's record, and with the small ones that a write of the key may have moved: LMDB
+ * rewrites a whole page, and may split it or merge it with the next. */
+MUST_CHECK status_t snapshot_around(struct snapshot *snapshot, struct slice key,
+                                    void (*visit)(void *context, struct snapshot *snapshot,
+                                                  const struct stored *stored),
+                                    void *context);
+
 /* Starts reading a record that will be wanted whole. */
 void snapshot_prefetch(const struct stored *stored);
 

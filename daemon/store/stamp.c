@@ -7,12 +7,19 @@
 #include "checksum.h"
 #include "files.h"
 
-#define STAMP_FILE "%s/stamp"
+#define STAMP_FILE "stamp"
 
+/* Release 0.1.0 reads and writes the first two fields, and leaves the others as they were. */
 struct stamp_file {
-    struct stamp stamp;
+    uint8_t first[offsetof(struct stamp, packed_bytes)];
     uint64_t checksum;
+    uint64_t packed_bytes;
+    uint64_t seal; /* of that, with the checksum as the seed */
 };
+
+static uint64_t seal_of(const struct stamp_file *file) {
+    return checksum_64(slice_of(&file->packed_bytes, sizeof file->packed_bytes), file->checksum);
+}
 
 void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size) {
     struct stat file;
@@ -38,43 +45,42 @@ bool stamp_contradicts(const struct stamp *known, const struct stamp *found) {
            words_changed(known, found, 1) == 1;
 }
 
-bool stamp_mend(const struct stamp *known, const char *data_file) {
+bool stamp_mend(const struct stamp *known, int data_fd) {
     enum { MAGIC_WORD = 2 };
-    int fd = open(data_file, O_RDWR | O_CLOEXEC);
-    if (fd < 0)
-        return false;
     struct stamp found = {0};
-    stamp_measure(&found, fd, known->page_size);
+    stamp_measure(&found, data_fd, known->page_size);
     size_t page = words_changed(known, &found, 0) ? 0 : 1;
     /* A whole page from another commit differs in more, and the pages that it names may be that commit's too.
      */
     bool broken = words_changed(known, &found, page) == 1 ||
                   found.meta[page][MAGIC_WORD] != known->meta[page][MAGIC_WORD];
-    bool mended =
-        broken && words_changed(known, &found, !page) == 0 &&
-        pwrite(fd, known->meta[page], sizeof known->meta[page], (off_t)(page * known->page_size)) > 0;
-    close(fd);
-    return mended;
+    return broken && words_changed(known, &found, !page) == 0 &&
+           pwrite(data_fd, known->meta[page], sizeof known->meta[page], (off_t)(page * known->page_size)) > 0;
 }
 
-void stamp_write(const char *directory, const struct stamp *stamp) {
-    int fd = open(PATH(STAMP_FILE, directory), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+void stamp_write(int folder, const struct stamp *stamp) {
+    int fd = openat(folder, STAMP_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
-    struct stamp_file contents = {*stamp, checksum_64(slice_of(stamp, sizeof *stamp), 0)};
-    file_write_all(fd, slice_of(&contents, sizeof contents));
+    struct stamp_file file = {.packed_bytes = stamp->packed_bytes};
+    memcpy(file.first, stamp, sizeof file.first);
+    file.checksum = checksum_64(slice_of(file.first, sizeof file.first), 0);
+    file.seal = seal_of(&file);
+    file_write_all(fd, slice_of(&file, sizeof file));
     close(fd);
 }
 
-bool stamp_read(const char *directory, struct stamp *stamp) {
-    int fd = open(PATH(STAMP_FILE, directory), O_RDONLY | O_CLOEXEC);
+bool stamp_read(int folder, struct stamp *stamp) {
+    int fd = openat(folder, STAMP_FILE, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
-    struct stamp_file contents;
-    bool intact = file_read_at(fd, &contents, sizeof contents, 0) &&
-                  contents.checksum == checksum_64(slice_of(&contents.stamp, sizeof *stamp), 0);
+    struct stamp_file file = {0};
+    bool intact = read(fd, &file, sizeof file) > 0 &&
+                  file.checksum == checksum_64(slice_of(file.first, sizeof file.first), 0);
     close(fd);
-    if (intact)
-        *stamp = contents.stamp;
+    if (intact) {
+        memcpy(stamp, file.first, sizeof file.first);
+        stamp->packed_bytes = file.seal == seal_of(&file) ? file.packed_bytes : 0;
+    }
     return intact;
 }

@@ -12,9 +12,10 @@ struct stamp {
     uint64_t transaction, records, changes;
     uint64_t file_size, page_size;
     uint64_t meta[2][META_WORDS];
+    uint64_t packed_bytes; /* as in `struct totals`; 0 if it is unknown */
 };
 
-/* Fills in the last three fields from the data file. */
+/* Fills in the sizes and the meta pages from the data file. */
 void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size);
 
 /* Whether the file is in a state that no commits since `known` could have led to. */
@@ -22,8 +23,8 @@ bool stamp_contradicts(const struct stamp *known, const struct stamp *found);
 
 /* Puts back a meta page that is wiped or has one word changed, if the other shows that no commit has
  * followed. True if it did. */
-bool stamp_mend(const struct stamp *known, const char *data_file);
+bool stamp_mend(const struct stamp *known, int data_fd);
 
-/* A stamp that cannot be written or read only costs a check. */
-void stamp_write(const char *directory, const struct stamp *stamp);
-bool stamp_read(const char *directory, struct stamp *stamp);
+/* A stamp that cannot be written or read only costs a check. `folder` is the generation's directory. */
+void stamp_write(int folder, const struct stamp *stamp);
+bool stamp_read(int folder, struct stamp *stamp);

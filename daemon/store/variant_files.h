@@ -1,26 +1,50 @@
 /* A variant's directory: one checksummed description, and a subdirectory per generation.
- * It appears and disappears by a rename, so a crash leaves it whole or absent. */
+ * It appears and disappears by a rename, so a crash leaves it whole or absent.
+ *
+ * Whatever changes it first makes sure that its description is the one that this daemon last read or wrote,
+ * and otherwise displaces the data directory. One thread at a time may use it. */
 #pragma once
 
 #include "data_directory.h"
+#include "identity.h"
 
-struct path variant_files_generation(const char *variant, uint64_t generation);
+struct variant_files {
+    struct data_directory *home;
+    char name[DIRECTORY_NAME_LENGTH + 1];
+    bool exists;
+    uint64_t marks[2]; /* of the description; after a failed write it may be either */
+};
+
+/* A generation's directory, from among the variants. */
+struct path variant_files_generation(const struct variant_files *files, uint64_t generation);
+
+/* ST_UNAVAILABLE if the directory was removed or replaced. */
+MUST_CHECK status_t variant_files_check(const struct variant_files *files);
 
 /* Creates the directory with its description and an empty first generation. */
-MUST_CHECK status_t variant_files_create(const char *variant, struct slice description, uint64_t generation);
-MUST_CHECK status_t variant_files_destroy(const char *variant);
+MUST_CHECK status_t variant_files_create(struct variant_files *files, struct slice description,
+                                         uint64_t generation);
+MUST_CHECK status_t variant_files_destroy(struct variant_files *files);
 
-MUST_CHECK status_t variant_files_write(const char *variant, struct slice description);
+MUST_CHECK status_t variant_files_write(struct variant_files *files, struct slice description);
 /* ST_CORRUPT if the description fails its checksum. */
-MUST_CHECK status_t variant_files_read(const char *variant, struct buffer *description);
+MUST_CHECK status_t variant_files_read(struct variant_files *files, struct buffer *description);
 
-/* Renames a directory that has no readable description, so that its name can be used again. */
-void variant_files_set_aside(const char *variant);
-size_t variant_files_count_set_aside(const struct data_directory *directory);
+MUST_CHECK status_t variant_files_add_generation(const struct variant_files *files, uint64_t generation);
+/* These two are for a generation whose environment has ended. */
+MUST_CHECK status_t variant_files_remove_generation(const struct variant_files *files, uint64_t generation);
+/* It takes the place of any earlier "damaged". */
+MUST_CHECK status_t variant_files_keep_damaged(const struct variant_files *files, uint64_t generation);
 
-/* Calls `found` with each variant's path, and removes what an interrupted create or destroy left. */
-MUST_CHECK status_t variant_files_scan(const struct data_directory *directory,
-                                       void (*found)(void *context, const char *variant), void *context);
+/* Removes every generation but these two, as a crash during a rebuild can leave others. ST_CORRUPT, and
+ * nothing is removed, if there are others while `current` is missing: the description is then not theirs. */
+MUST_CHECK status_t variant_files_sweep(const struct variant_files *files, uint64_t current, uint64_t draft);
 
-/* Removes every generation but these two, as a crash during a rebuild can leave others. */
-void variant_files_sweep(const char *variant, uint64_t current, uint64_t draft);
+/* Renames a directory that cannot be loaded, so that its name can be used again. */
+void variant_files_set_aside(const struct variant_files *files);
+
+/* Calls `found` with each variant, and removes what an interrupted create or destroy left. */
+MUST_CHECK status_t variant_files_scan(struct data_directory *home,
+                                       void (*found)(void *context, struct variant_files files),
+                                       void *context);
+size_t variant_files_count_set_aside(const struct data_directory *home);

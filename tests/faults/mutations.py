@@ -34,7 +34,7 @@ MUTATIONS = {
     ),
     "the sync of a directory": (
         "test_syncs.py::test_each_step_is_whole_or_absent_wherever_the_power_fails",
-        [("daemon/store/durable.c", r"return durable_sync\(parent.text\)", "return ST_OK")],
+        [("daemon/store/durable.c", r"return fsync\(folder\) == 0", "return 1")],
     ),
 }
 

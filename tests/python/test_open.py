@@ -36,7 +36,7 @@ def test_the_daemon_keeps_nothing_of_its_starter(private_directory, scratch):
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     process = Path(f"/proc/{pid}")
     assert scratch / "held" not in [path.resolve() for path in (process / "fd").iterdir()]
-    assert ((process / "cwd").resolve(), os.getsid(pid)) == (Path("/"), pid)
+    assert ((process / "cwd").resolve(), os.getsid(pid)) == (private_directory, pid)
     assert b"--idle-exit\x0060\0" in (process / "cmdline").read_bytes()
     assert private_directory.stat().st_mode & 0o777 == 0o700
     os.kill(pid, signal.SIGTERM)

@@ -2,7 +2,6 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "canonical.h"
 #include "config_diff.h"
@@ -113,9 +112,9 @@ static void print_daemon(const json_t *status) {
     puts("\n");
 }
 
-static bool has_other_owners(const json_t *datasets) {
+static bool has_other_owners(const json_t *datasets, uint64_t uid) {
     for (size_t i = 0; i < json_array_size(datasets); i++)
-        if (field_number(json_array_get(datasets, i), "owner") != geteuid())
+        if (field_number(json_array_get(datasets, i), "owner") != uid)
             return true;
     return false;
 }
@@ -123,12 +122,19 @@ static bool has_other_owners(const json_t *datasets) {
 static void print_space(const json_t *status) {
     uint64_t limit = field_number(status, "max_size");
     uint64_t refused = field_number(status, "refused_writes");
-    if (!limit && !refused)
+    uint64_t evicted = field_number(status, "evicted");
+    if (!limit && !refused && !evicted)
         return;
     printf("The files take %s", SIZE_TEXT(field_number(status, "file_bytes")));
     if (limit)
         printf(" of at most %s", SIZE_TEXT(limit));
-    printf("; %" PRIu64 " write%s refused for want of space.\n", refused, plural(refused));
+    printf("; %" PRIu64 " write%s refused, %" PRIu64 " dataset%s evicted.\n", refused, plural(refused),
+           evicted, plural(evicted));
+    if (*field_text(status, "last_refusal")) {
+        fputs("The last refusal: ", stdout);
+        console_print(slice_of_text(field_text(status, "last_refusal")));
+        putchar('\n');
+    }
 }
 
 #define STATUS_HEADINGS "RECORDS,SIZE,HITS,HIT RATE,DIRECT,SAVED,BUILD,LAST USE"
@@ -136,7 +142,7 @@ static void print_space(const json_t *status) {
 void report_status(const json_t *status) {
     print_daemon(status);
     const json_t *datasets = json_object_get(status, "datasets");
-    bool with_owner = has_other_owners(datasets);
+    bool with_owner = has_other_owners(datasets, view_own_uid(status));
     struct table table = {.alignment = with_owner ? "llrrRrRrll" : "lrrRrRrll",
                           .headings =
                               with_owner ? "DATASET,OWNER," STATUS_HEADINGS : "DATASET," STATUS_HEADINGS};

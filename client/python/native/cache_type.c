@@ -74,6 +74,16 @@ static PyObject *cache_status(CacheObject *self, PyObject *unused) {
     return text;
 }
 
+static PyObject *cache_configure(CacheObject *self, PyObject *arguments) {
+    const char *setting;
+    const char *value;
+    if (!PyArg_ParseTuple(arguments, "sz", &setting, &value))
+        return NULL;
+    pc_status status;
+    WITHOUT_GIL(status = pc_cache_configure(self->cache, setting, value));
+    return none_or_raise(status);
+}
+
 static PyObject *cache_paths(CacheObject *self, PyObject *unused) {
     (void)unused;
     return Py_BuildValue("yy", pc_cache_socket(self->cache), pc_cache_directory(self->cache));
@@ -100,6 +110,7 @@ static PyMethodDef methods[] = {
     {"_file_digest", METHOD(cache_file_digest), METH_O, NULL},
     {"_ping", METHOD(cache_ping), METH_NOARGS, NULL},
     {"_status", METHOD(cache_status), METH_NOARGS, NULL},
+    {"_configure", METHOD(cache_configure), METH_VARARGS, NULL},
     {"_paths", METHOD(cache_paths), METH_NOARGS, NULL},
     {0},
 };

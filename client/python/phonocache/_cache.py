@@ -106,6 +106,10 @@ class Cache(_native.Cache):
         status: dict[str, Any] = json.loads(self._status())
         return status
 
+    def configure(self, setting: str, value: str | int | None) -> None:
+        """Store a setting as `phonocache config` does, as in ("max-size", "50G"). None restores the default."""
+        self._configure(setting, None if value is None else str(value))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Cache, (None if self.directory else self.socket, self.directory, self._timeout, self._direct)
 

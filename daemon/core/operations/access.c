@@ -1,6 +1,7 @@
 #include "access.h"
 
 #include "catalog.h"
+#include "eviction.h"
 #include "log.h"
 #include "record.h"
 #include "space.h"
@@ -13,8 +14,21 @@ status_t access_check_name(const struct request *request) {
     return ST_OK;
 }
 
+status_t access_as_operator(const struct request *request, const char *deed) {
+    uid_t own = request->core->uid;
+    return request->peer->uid == own || request->peer->uid == 0
+               ? ST_OK
+               : fail(ST_DENIED, "only root and the daemon's own user, uid %u, may %s", own, deed);
+}
+
 static status_t create_variant(struct request *request, struct variant **variant) {
-    TRY(catalog_create(request->core, request->message, request->peer->uid, variant));
+    status_t status;
+    struct variant *oldest;
+    while ((status = catalog_create(request->core, request->message, request->peer->uid, variant)) ==
+               ST_FULL &&
+           (oldest = eviction_choose(request->core, NULL, 0)))
+        TRY(eviction_drop(oldest, "the limit on datasets"));
+    TRY(status);
     request->notice.size = 0;
     catalog_describe_newcomer(*variant, &request->notice);
     if (request->notice.size)
@@ -60,8 +74,13 @@ status_t access_to_store(struct request *request) {
                     "it belongs to uid %u, who did not create it with shared=True; use a name of your own",
                     variant->owner);
     TRY(hold(request, variant));
-    size_t bytes = request->message->attachment.size;
-    return bytes ? space_admit(variant, bytes) : ST_OK;
+    struct admission write = {request->generation, message->attachment.size,
+                              .is_result = message->op == OP_FILL};
+    status = write.bytes ? space_admit(&write) : ST_OK;
+    if (status != ST_BUSY)
+        return status;
+    request_retry_after_copy(request, write.awaited);
+    return REQUEST_DEFERRED;
 }
 
 status_t access_to_change(struct request *request) {

@@ -44,6 +44,10 @@ static status_t fill_leases(struct request *request, status_t status) {
 }
 
 status_t handle_fill(struct request *request) {
+    if (request->message->release) {
+        lease_void_claimant(&request->client->claimant);
+        return request_reply(request, &(struct message){0});
+    }
     TRY(access_to_store(request));
     if (!request_state(request, sizeof(struct buffer), edits_fini))
         return fail_memory();

@@ -21,10 +21,13 @@ static void acknowledge(struct change *change, status_t status) {
         request_restart(request);
         return;
     }
-    if (status == ST_CORRUPT && request->generation->variant->copying) {
+    if ((status == ST_CORRUPT || status == ST_BUSY) && request->generation->variant->copying) {
         request_retry_after_copy(request, request->generation->variant);
         return;
     }
+    if (status == ST_BUSY)
+        status = fail(ST_FULL, "its data file is linked into another directory, as by `cp -al`, and could "
+                               "not be copied; free some space, or remove that link");
     if (status != ST_OK) {
         request_fail(request, status);
         return;
@@ -34,7 +37,7 @@ static void acknowledge(struct change *change, status_t status) {
     uint8_t outcomes[MAX_BATCH];
     size_t count = request->message->op == OP_DELETE ? change->edits.count : 0;
     for (size_t i = 0; i < count; i++)
-        outcomes[i] = change->edits.edits[i].missing ? OUTCOME_MISS : OUTCOME_HIT;
+        outcomes[i] = change->edits.edits[i].had_record ? OUTCOME_HIT : OUTCOME_MISS;
     request_reply(request, &(struct message){.generation = request->generation->id,
                                              .outcomes = slice_of(outcomes, count)});
 }

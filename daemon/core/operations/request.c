@@ -4,6 +4,7 @@
 
 #include "catalog.h"
 #include "clock.h"
+#include "space.h"
 #include "text.h"
 #include "variant_copy.h"
 
@@ -35,7 +36,8 @@ status_t request_reply(struct request *request, const struct message *reply) {
 
 status_t request_fail(struct request *request, status_t status) {
     buffer_fini(&request->reply.attachment);
-    request->core->refused_writes += status == ST_FULL;
+    if (status == ST_FULL)
+        space_note_refusal(request->core);
     request->reply.hang_up |= status == ST_PROTOCOL;
     /* A long message may have been cut inside a character. */
     struct slice text = slice_of_text(failure_text());
@@ -81,12 +83,30 @@ uint64_t request_deadline(struct request *request, uint64_t ms) {
     return request->waits_until_ms;
 }
 
+/* A client gives up on a silent daemon after 30 s by default, and a worker has better things to do. */
+static uint64_t copy_deadline(struct request *request, const struct variant *variant) {
+    enum { RESULT_WAITS_MS = 1000, WRITE_WAITS_MS = 20000 };
+    if (variant->copy_unwanted || variant->copy_purpose == COPY_TO_SALVAGE)
+        return UINT64_MAX;
+    return request->message->op == OP_FILL ? variant->copy_started_ms + RESULT_WAITS_MS
+                                           : request_deadline(request, WRITE_WAITS_MS);
+}
+
 status_t request_retry_after_copy(struct request *request, struct variant *variant) {
     enum { LOOK_AGAIN_MS = 1000 };
-    if (!variant->current || !variant->current->damaged)
+    if (!variant->current || variant->copy_purpose == COPY_TO_TIDY)
         variant->copy_unwanted = true;
-    return request_wait(request, (struct waiter){.key_hash = variant->identity.seed,
-                                                 .deadline_ms = clock_ms() + LOOK_AGAIN_MS});
+    uint64_t deadline = copy_deadline(request, variant);
+    if (clock_ms() >= deadline)
+        return request_fail(
+            request,
+            fail(ST_BUSY, "the records of %s are being copied to a new file, %s; try again soon",
+                 QUOTE_TEXT(variant->identity.name),
+                 variant->copy_purpose == COPY_TO_UNLINK ? "as theirs is linked into another directory"
+                                                         : "to make room"));
+    return request_wait(request,
+                        (struct waiter){.key_hash = variant->identity.seed,
+                                        .deadline_ms = smaller(deadline, clock_ms() + LOOK_AGAIN_MS)});
 }
 
 void request_restart(struct request *request) {

@@ -73,7 +73,8 @@ status_t request_wait(struct request *request, struct waiter waiter);
 uint64_t request_deadline(struct request *request, uint64_t ms);
 
 bool request_must_wait_for_copy(const struct request *request, const struct generation *generation);
-/* Runs the handler again once the variant's copy has ended, which a compaction now does early. */
+/* Runs the handler again once the variant's copy has ended, which a mere tidying now does early. The request
+ * fails instead if it has waited too long. */
 status_t request_retry_after_copy(struct request *request, struct variant *variant);
 
 /* Drops the handler's state and runs it again. */

@@ -1,0 +1,46 @@
+#include "place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "checksum.h"
+#include "files.h"
+#include "socket_path.h"
+
+uint64_t place_from(uint64_t device, uint64_t inode) {
+    return checksum_64(slice_of(&inode, sizeof inode), device) | 1;
+}
+
+uint64_t place_of(const struct endpoint *endpoint) {
+    struct stat data;
+    return endpoint->data && stat(endpoint->data, &data) == 0 ? place_from(data.st_dev, data.st_ino) : 0;
+}
+
+bool place_is_taken(const struct endpoint *endpoint) {
+    int fd = endpoint->directory
+                 ? open(PATH("%s/" DIRECTORY_LOCK_FILE, endpoint->directory), O_RDONLY | O_CLOEXEC)
+                 : -1;
+    if (fd < 0)
+        return false;
+    struct stat lock;
+    /* After `cp -al` the holder may be the other directory's daemon. */
+    bool taken = fstat(fd, &lock) == 0 && lock.st_nlink == 1 && flock(fd, LOCK_SH | LOCK_NB) != 0 &&
+                 errno == EWOULDBLOCK;
+    /* Another thread may have forked, and the child's descriptor would keep the lock. */
+    flock(fd, LOCK_UN);
+    close(fd);
+    return taken;
+}
+
+uint64_t place_look(struct place_watch *watch, const struct endpoint *endpoint) {
+    if (!endpoint->directory)
+        return 0;
+    uint64_t now = clock_coarse_ms();
+    uint64_t place = place_of(endpoint);
+    if (place)
+        watch->place = place;
+    watch->looked_ms = now;
+    return watch->place;
+}

@@ -1,0 +1,12 @@
+/* Dropping whole variants that can be computed again, and that no client has open. Dropping single records
+ * would thrash, since an epoch reads each once in a new order. */
+#pragma once
+
+#include "variant.h"
+
+/* Whether it may go, given that it has to have been unused for `idle_seconds`. */
+bool eviction_may_take(const struct variant *variant, uint64_t idle_seconds);
+/* Of those, the one that was used least recently; or NULL. `spared` may be NULL. */
+struct variant *eviction_choose(const struct core *core, const struct variant *spared, uint64_t idle_seconds);
+/* `limit` names for the log what it makes room under. */
+MUST_CHECK status_t eviction_drop(struct variant *variant, const char *limit);
