@@ -1,7 +1,8 @@
-/* Loads a pack once on a node, however many tasks ask for that together. */
+/* Loads packs once on a node, however many tasks ask for that together. */
 #pragma once
 
 #include "pack_set.h"
 
-/* Loads it under its own name, unless that variant has had it since it was created. */
-MUST_CHECK status_t seed_load(pc_cache *cache, struct pack_file *file);
+/* Loads each under its own name, in order. Packs that were loaded before are skipped, unless a record of
+ * their variant has been replaced or deleted since. */
+MUST_CHECK status_t seed_load(pc_cache *cache, const struct pack_set *set);
