@@ -95,8 +95,12 @@ static status_t keep_within(struct admission *write, uint64_t limit) {
         if (wanted <= limit || (used <= limit && fits_in_free_pages(write)))
             return ST_OK;
         struct reserves reserves = count_reserves(target, idle_seconds);
-        if (wanted - reserves.at_most > limit)
+        if (wanted - reserves.at_most > limit) {
+            /* A commit that splits many pages takes more than was reckoned. */
+            if (used > limit && reserves.most_wasteful)
+                variant_make_room(reserves.most_wasteful);
             return refuse_for_size(core);
+        }
         if (wanted - reserves.by_compaction > limit) {
             struct variant *oldest = eviction_choose(core, target, idle_seconds);
             TRY(oldest ? eviction_drop(oldest, "max-size") : refuse_for_size(core));
