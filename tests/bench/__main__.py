@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from . import chart, packs, peers, reads, scale, training, writes
+from . import chart, growth, packs, peers, reads, scale, training, writes
 from .harness import spread
 from .setting import Setting
 
@@ -16,6 +16,7 @@ PARTS = {
         *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
         *(writes.puts, writes.fill, writes.builds),
         *(scale.workers, scale.beside_writes, scale.millions, training.epochs),
+        *(growth.result_cost, growth.heap_at_rest, growth.small_records),
         *(packs.pack, packs.large_pack),
     )
 }
