@@ -106,6 +106,7 @@ mutations: tools
 faults: tools
 	PYTHONPATH=tests $(BIN)/python tests/faults/campaigns.py kills 1000
 	PYTHONPATH=tests $(BIN)/python tests/faults/campaigns.py damage 2000
+	PYTHONPATH=tests $(BIN)/python tests/faults/campaigns.py housekeeping 500
 
 test-systemd:
 	tests/systemd/run

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import phonocache
+from faults.housekeeping import housekeeping
 from support import wire
 from support.programs import Daemon
 
@@ -167,8 +168,11 @@ def damage(root, count, seed=0):
 
 
 if __name__ == "__main__":
-    campaign, count = {"kills": kills, "damage": damage}[sys.argv[1]], int(sys.argv[2])
+    campaign, count = (
+        {"kills": kills, "damage": damage, "housekeeping": housekeeping}[sys.argv[1]],
+        int(sys.argv[2]),
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        results = campaign(Path(scratch), count)
+        results = campaign(Path(scratch), count, *map(int, sys.argv[3:]))
     print(f"{count} trials of {sys.argv[1]}: {dict(results)}")
-    sys.exit(any(results[name] for name in ("wrong", "lost", "failed", "taken for damage")))
+    sys.exit(any(results[name] for name in ("wrong", "lost", "harmed", "failed", "taken for damage")))

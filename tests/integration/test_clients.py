@@ -177,3 +177,15 @@ def test_a_refused_flush_says_what_it_dropped_and_status_whose_the_rest_is(daemo
 
     as_user(BOB, bob)
     assert str(ALICE) in daemon.cli("status").stdout.splitlines()[3].split()
+
+
+@needs_root
+def test_only_the_operator_changes_settings(daemon):
+    daemon.socket.chmod(0o666)
+
+    def configure():
+        with pytest.raises(phonocache.CacheError, match="may change its settings"):
+            phonocache.connect(daemon.socket).configure("max-size", "1K")
+
+    as_user(ALICE, configure)
+    assert daemon.status()["max_size"] == 0

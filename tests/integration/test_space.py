@@ -19,20 +19,45 @@ def names(daemon):
     return [entry["name"] for entry in daemon.status()["datasets"]]
 
 
-def test_a_full_disk_fails_writes_only_and_they_resume(start_daemon, scratch):
+@pytest.fixture
+def on_small_disk(start_daemon, scratch):
+    """Starts a daemon on a disk of 12 MiB."""
     (scratch / "small").mkdir()
-    mount = [
-        "unshare",
-        "-rm" if os.geteuid() else "-m",
-        "sh",
-        "-c",
-        'mount -t tmpfs -o size=12m none "$0" && exec "$@"',
-    ]
-    if subprocess.run([*mount, scratch / "small", "true"]).returncode:
+    script = 'mount -t tmpfs -o size=12m none "$0" && exec "$@"'
+    mount = ["unshare", "-rm" if os.geteuid() else "-m", "sh", "-c", script, scratch / "small"]
+    if subprocess.run([*mount, "true"]).returncode:
         pytest.skip("needs a mount namespace")
-    daemon = start_daemon(
-        directory=scratch / "small/cache", socket=scratch / "s", wrapper=[*mount, scratch / "small"]
+    return lambda *flags: start_daemon(
+        *flags, directory=scratch / "small/cache", socket=scratch / "s", wrapper=mount
     )
+
+
+def test_computed_values_leave_min_free_on_the_disk(on_small_disk):
+    cache = phonocache.connect(on_small_disk().socket)
+    assert cache.status()["min_free"] == (12 << 20) // 20
+    cache.configure("min-free", "4M")
+    dataset = cache.dataset("d")
+    for i in range(150):
+        dataset.get_or_compute(str(i), lambda: MEGABYTE[:100_000])
+    assert 3.7 < cache.status()["disk_free"] / (1 << 20) < 4.5
+
+
+def test_a_compaction_waits_for_room(on_small_disk):
+    daemon = on_small_disk()
+    cache = phonocache.connect(daemon.socket)
+    dataset = cache.dataset("d")
+    cache.dataset("other")["k"] = np.tile(MEGABYTE, 4)
+    dataset.put_many((str(i), MEGABYTE) for i in range(6))
+    daemon.cli("flush", "d", "0", "1", "2")
+    wait_until(lambda: "waits for room" in daemon.log.read_text())
+    assert "cannot copy" not in daemon.log.read_text()
+    daemon.cli("flush", "other")
+    wait_until(lambda: daemon.dataset("d")["file_bytes"] < 4 << 20)
+    assert sorted(dataset) == ["3", "4", "5"]
+
+
+def test_a_full_disk_fails_writes_only_and_they_resume(on_small_disk):
+    daemon = on_small_disk()
     cache = phonocache.connect(daemon.socket)
     first, second = cache.dataset("first"), cache.dataset("second")
     first.put_many((str(i), MEGABYTE) for i in range(5))
@@ -114,6 +139,37 @@ def test_freed_space_is_given_back_under_a_reader(daemon, cache):
 
     wait_until(compacted)
     assert (daemon.restart().dataset("d")["damaged_at"], dataset["small"]) == (0, 7)
+
+
+def test_small_records_under_random_keys_come_to_rest_within_twice_their_size(daemon, cache):
+    dataset, generator = cache.dataset("d"), np.random.default_rng(0)
+    for _ in range(40):
+        dataset.put_many((generator.bytes(16).hex(), MEGABYTE[:400]) for _ in range(200))
+    wait_until(lambda: daemon.data_files() and daemon.dataset("d")["file_bytes"] < 2 * 8000 * 400)
+    assert len(dataset) == 8000
+
+
+def test_neighbours_of_a_written_key_are_read_directly_again(cache):
+    dataset, keys = cache.dataset("d"), [f"{i:05}" for i in range(0, 40_000, 2)]
+    # The large value keeps copies out of the table, so that hints point into the file's pages.
+    dataset.put_many([("large", np.tile(MEGABYTE, 65)), *((key, key * 40) for key in keys)])
+
+    def all_direct(wanted):
+        before = cache.status()["datasets"][0]["socket_hits"]
+        assert dataset.get_many(wanted) == [key * 40 for key in wanted]
+        return cache.status()["datasets"][0]["socket_hits"] == before
+
+    wait_until(lambda: all_direct(keys))
+    odd = (f"{i:05}" for i in range(101, 40_000, 200))
+
+    def after_a_write():
+        """A read through the socket mends its hint, so each try needs a write of its own."""
+        key = next(odd)
+        dataset[key] = key * 40
+        time.sleep(0.1)
+        return all_direct([key, *keys[int(key) // 2 - 40 : int(key) // 2 + 40]])
+
+    assert any(after_a_write() for _ in range(30))
 
 
 @pytest.mark.slow

@@ -65,8 +65,8 @@ EXPORTED ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset) {
     return written;
 }
 
-EXPORTED int rename(const char *old, const char *new) {
-    return fails_now() ? -1 : (int)syscall(SYS_renameat2, AT_FDCWD, old, AT_FDCWD, new, 0);
+EXPORTED int renameat(int oldfd, const char *old, int newfd, const char *new) {
+    return fails_now() ? -1 : (int)syscall(SYS_renameat2, oldfd, old, newfd, new, 0);
 }
 
 EXPORTED int statfs(const char *file, struct statfs *buf) {

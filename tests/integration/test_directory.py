@@ -1,0 +1,142 @@
+"""A directory that is moved, copied, removed or replaced under its daemon."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+import phonocache
+from faults.housekeeping import housekeeping
+from support import wire
+from support.programs import accepts, has_exited, run, wait_until
+
+
+@pytest.fixture
+def private(scratch):
+    """Gives the cache of a directory by its name, and stops the daemons afterwards."""
+    yield lambda name: phonocache.open(scratch / name)
+    for path in scratch.glob("*/phonocache.format"):
+        run("phonocache", "--dir", path.parent, "stop", status=None)
+
+
+def stored(directory):
+    """What a fresh daemon finds."""
+    run("phonocache", "--dir", directory, "stop", status=None)
+    records = dict(phonocache.open(directory).dataset("d", {}).items())
+    run("phonocache", "--dir", directory, "stop")
+    return records
+
+
+def test_a_short_campaign_loses_nothing_and_harms_nothing(scratch):
+    totals = housekeeping(scratch, 10)
+    assert [totals[name] for name in ("lost", "wrong", "harmed", "failed")] == [0, 0, 0, 0]
+    assert totals["acknowledged"] > 100
+
+
+def test_a_cache_that_takes_the_place_of_a_running_one_stays_whole(private, scratch):
+    private("good").dataset("d", {})["k"] = "good"
+    assert stored(scratch / "good") == {"k": "good"}
+    old = private("cache")
+    old.dataset("d", {})["k"] = "old"
+    pid = old.status()["pid"]
+    (scratch / "cache").rename(scratch / "old")
+    (scratch / "good").rename(scratch / "cache")
+    assert json.loads(run("phonocache", "--dir", scratch / "old", "status", "--json").stdout)["dir"] == str(
+        scratch / "old"
+    )
+    assert (stored(scratch / "old"), has_exited(pid)) == ({"k": "old"}, True)
+    assert stored(scratch / "cache") == {"k": "good"}
+
+
+def test_a_running_job_turns_to_the_cache_that_its_path_names(private, scratch):
+    private("good").dataset("d", {}).update(k="good", other="good")
+    dataset = private("cache").dataset("d", {})
+    dataset.update(k="old", other="old")
+    wait_until(lambda: dataset["other"] and private("cache").status()["datasets"][0]["direct_hits"])
+    (scratch / "cache").rename(scratch / "old")
+    dataset["between"] = 1
+    assert not (scratch / "cache").exists()
+    (scratch / "good").rename(scratch / "cache")
+    dataset["k"] = "new"
+    assert (dataset["k"], dataset["other"]) == ("new", "good")
+    assert stored(scratch / "old") == {"k": "old", "other": "old", "between": 1}
+
+
+@pytest.mark.parametrize("part", ["", "*", "*/0*", "*/0*/data.mdb"])
+def test_no_write_is_acknowledged_into_removed_files(daemon, cache, part):
+    dataset = cache.dataset("d", {})
+    dataset["before"] = 1
+    data = daemon.directory / "phonocache.data"
+    subprocess.run(["rm", "-r", *(data.glob(part) if part else [data])], check=True)
+    dataset["after"] = 2
+    daemon.restart()
+    assert dict(dataset.items()) == {"after": 2}
+
+
+def test_a_daemon_whose_directory_is_removed_exits(daemon, cache):
+    cache.dataset("d")["k"] = 1
+    shutil.rmtree(daemon.directory)
+    assert daemon.process.wait(60) == 0
+    assert not daemon.directory.exists()
+
+
+@pytest.mark.parametrize("flag", ["-a", "-al"])
+@pytest.mark.parametrize("has_socket", [True, False])
+def test_a_copy_is_a_cache_of_its_own(start_daemon, private, scratch, flag, has_socket):
+    if has_socket:
+        start_daemon(directory=scratch / "original")
+    original = private("original").dataset("d", {})
+    original["k"] = 1
+    for name in ("written", "flushed", "kept"):
+        subprocess.run(["cp", flag, scratch / "original", scratch / name], check=True)
+    run("phonocache", "--dir", scratch / "flushed", "stop", status=3)
+    run("phonocache", "--dir", scratch / "flushed", "flush", "--all", "--yes")
+    private("written").dataset("d", {})["k"] = 2
+    original["more"] = 3
+    assert [stored(scratch / name) for name in ("original", "written", "flushed", "kept")] == [
+        {"k": 1, "more": 3},
+        {"k": 2},
+        {},
+        {"k": 1},
+    ]
+
+
+def test_a_description_from_another_cache_costs_no_generation(start_daemon):
+    daemons = [start_daemon(), start_daemon()]
+    for daemon in daemons:
+        phonocache.connect(daemon.socket).dataset("d")["k"] = 1
+        daemon.stop()
+    ours, theirs = (daemon.directory / "phonocache.data" / wire.Variant("d").directory for daemon in daemons)
+    shutil.copy(theirs / "variant", ours)
+    assert daemons[0].start().status()["unreadable"] == 1
+    daemons[0].cli("verify", status=1)
+    assert daemons[0].data_file().parents[1].suffix == ".damaged"
+
+
+def test_a_removed_socket_comes_back(daemon):
+    for path in (daemon.socket, daemon.directory / "phonocache.sock"):
+        path.unlink()
+        wait_until(lambda: accepts(daemon.directory / "phonocache.sock"))
+    assert daemon.status()["pid"] == daemon.process.pid
+
+
+@pytest.mark.parametrize("in_use", [True, False])
+def test_a_private_daemon_without_its_socket_can_be_reached_and_stopped(private, scratch, in_use):
+    cache = private("cache")
+    cache.dataset("d")["k"] = 1
+    if not in_use:
+        del cache
+    os.unlink(scratch / "cache/phonocache.sock")
+    assert run("phonocache", "--dir", scratch / "cache", "get", "d", "k").stdout == "1\n"
+    pid = private("cache").status()["pid"]
+    os.unlink(scratch / "cache/phonocache.sock")
+    run("phonocache", "--dir", scratch / "cache", "stop", status=0 if in_use else None)
+    wait_until(lambda: has_exited(pid), seconds=20)
+
+
+def test_a_removed_lock_file_lets_no_second_daemon_in(daemon):
+    (daemon.directory / "phonocache.lock").unlink()
+    second = run("phonocached", "--dir", daemon.directory, "--idle-exit", "0.1", status=1)
+    assert "another phonocached" in second.stderr
