@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 
@@ -12,6 +13,7 @@ import pytest
 
 from support import wire
 from support.programs import PROGRAMS, run
+from support.relay import Relay
 
 
 def on_a_terminal(daemon, *words, **variables):
@@ -55,17 +57,33 @@ def test_status_and_help_fit_the_terminal(daemon, cache):
     ] == ["other"]
 
 
-def test_metrics_keep_odd_names_apart(daemon, cache):
-    for name in ['a"b', "a\nb", "a\\x0ab"]:
+def test_metrics_give_back_odd_names_and_keep_them_apart(daemon, cache):
+    exact = ['a"b', "a\nb", "a\\nb", "a\\", "a\\\\", "a\\x1bb", "語"]
+    spelled = {"a\x1bb": "a\\x1bb", "a\x9b\\": "a\\u009b\\", "a\u202e\n\r": "a\\u202e\n\\x0d"}
+    for name in [*exact, *spelled]:
         cache.dataset(name)["k"] = 1
-    lines = daemon.cli("status", "--prometheus").stdout.splitlines()
-    labels = [
-        line.partition(",fingerprint")[0]
-        for line in lines
-        if line.startswith("phonocache_records{") and line.endswith("} 1")
-    ]
-    assert {json.loads(label.partition("=")[2]) for label in labels} == {'a"b', "a\\x0ab", "a\\\\x0ab"}
-    assert "# TYPE phonocache_hits_total counter" in lines
+    text = daemon.cli("status", "--prometheus").stdout
+    assert text.replace("\n", "").isprintable()
+    assert "# TYPE phonocache_hits_total counter\n" in text
+    # The format's three escapes mean what they do in JSON.
+    value = r'"(?:[^"\\\n]|\\[\\"n])*"'
+    series = re.findall(rf'phonocache_records{{dataset=({value})(?:,dataset_hex="(\w+)")?,fingerprint', text)
+    assert sorted((json.loads(name), bytes.fromhex(digits).decode()) for name, digits in series) == sorted(
+        [(name, "") for name in exact] + [(shown, name) for name, shown in spelled.items()]
+    )
+
+
+def test_metrics_of_the_disk_appear_only_if_the_daemon_has_them(daemon):
+    with Relay(daemon, lambda status: status.update(min_free=1, disk_free=2, evicted=3)) as relay:
+        lines = relay.cli("status", "--prometheus").stdout.splitlines()
+        assert {
+            "phonocache_min_free_bytes 1",
+            "phonocache_disk_free_bytes 2",
+            "phonocache_evicted_datasets_total 3",
+            "# TYPE phonocache_evicted_datasets_total counter",
+        } <= set(lines)
+        relay.edit_status = lambda status: status.pop("disk_free", None)
+        assert "disk_free" not in relay.cli("status", "--prometheus").stdout
 
 
 def test_watch_shows_who_computes_and_ends_in_silence_with_its_reader(daemon):

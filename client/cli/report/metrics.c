@@ -3,6 +3,7 @@
 #include "files.h"
 #include "json_fields.h"
 #include "report.h"
+#include "text.h"
 
 struct metric {
     const char *name, *field, *help;
@@ -13,6 +14,9 @@ static const struct metric of_daemon[] = {
     {"connections", "connections", "Open connections"},
     {"unreadable_datasets", "unreadable", "Datasets that could not be read at all"},
     {"max_size_bytes", "max_size", "The limit on the sum of the data files, or 0"},
+    {"min_free_bytes", "min_free", "Room on the disk that values which can be computed again leave free"},
+    {"disk_free_bytes", "disk_free", "Free room on the disk that holds the data"},
+    {"evicted_datasets_total", "evicted", "Datasets that were dropped to make room"},
     {"refused_writes_total", "refused_writes", "Writes that were refused for want of space"},
 };
 
@@ -37,21 +41,36 @@ static void introduce(const struct metric *metric) {
            path_has_suffix(metric->name, "_total") ? "counter" : "gauge");
 }
 
-/* A backslash is doubled before control characters are escaped with one, so that two names never give one
- * label. */
-static void print_label(const char *name) {
-    for (const char *c = name; *c; c++) {
-        if ((uint8_t)*c < ' ' || *c == 0x7f)
-            printf("\\\\x%02x", (uint8_t)*c);
-        else if (*c == '\\' || *c == '"')
-            fputs(*c == '"' ? "\\\"" : "\\\\\\\\", stdout);
-        else
-            putchar(*c);
+/* The format has an escape for a line break, but none for other control characters. Those are spelled out, as
+ * in \x1b, and since another name may be spelled just so, a second label then has the exact bytes. */
+static void print_name_labels(const char *name) {
+    struct buffer shown = {0};
+    bool is_exact = true;
+    fputs("dataset=\"", stdout);
+    for (struct slice rest = slice_of_text(name); rest.size;) {
+        uint32_t c = 0;
+        struct slice character = slice_of(rest.data, larger(utf8_decode(rest, &c), 1));
+        rest = slice_after(rest, character.size);
+        shown.size = 0;
+        text_append_printable(&shown, character);
+        bool is_spelled = c != '\n' && !slice_equal(buffer_slice(&shown), character);
+        printf("%s%s", is_spelled || c == '\\' || c == '"' ? "\\" : "", buffer_text(&shown));
+        is_exact = is_exact && !is_spelled;
     }
+    buffer_fini(&shown);
+    if (!is_exact) {
+        fputs("\",dataset_hex=\"", stdout);
+        for (const char *c = name; *c; c++)
+            printf("%02x", (uint8_t)*c);
+    }
+    putchar('"');
 }
 
 void report_metrics(const json_t *status) {
     for (const struct metric *metric = of_daemon; metric < of_daemon + COUNT_OF(of_daemon); metric++) {
+        /* An older daemon lacks some, and a free room of 0 would raise an alarm. */
+        if (!json_object_get(status, metric->field))
+            continue;
         introduce(metric);
         printf("phonocache_%s %ju\n", metric->name, (uintmax_t)field_number(status, metric->field));
     }
@@ -60,9 +79,9 @@ void report_metrics(const json_t *status) {
         introduce(metric);
         for (size_t i = 0; i < json_array_size(datasets); i++) {
             const json_t *dataset = json_array_get(datasets, i);
-            printf("phonocache_%s{dataset=\"", metric->name);
-            print_label(field_text(dataset, "name"));
-            printf("\",fingerprint=\"%s\"} %.15g\n", field_text(dataset, "fingerprint"),
+            printf("phonocache_%s{", metric->name);
+            print_name_labels(field_text(dataset, "name"));
+            printf(",fingerprint=\"%s\"} %.15g\n", field_text(dataset, "fingerprint"),
                    json_number_value(json_object_get(dataset, metric->field)));
         }
     }
