@@ -1,10 +1,12 @@
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "clock.h"
 #include "daemon_view.h"
 #include "files.h"
+#include "flush_choice.h"
 #include "terminal/console.h"
 #include "text.h"
 
@@ -36,28 +38,6 @@ static status_t flush_keys(const struct invocation *invocation) {
     return status;
 }
 
-static bool is_unused(const json_t *entry, double since) {
-    return (double)field_number(entry, "last_used") < since;
-}
-
-/* On a terminal, lists the datasets that nobody has used since then, and asks. */
-static status_t confirm(const struct invocation *invocation, const json_t *datasets, double since) {
-    if (option_given(invocation, "yes") || !isatty(STDIN_FILENO))
-        return ST_OK;
-    size_t count = 0;
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < json_array_size(datasets); i++) {
-        if (!is_unused(json_array_get(datasets, i), since))
-            continue;
-        console_say("%s", view_short_address(datasets, i).text);
-        count++;
-        bytes += field_number(json_array_get(datasets, i), "bytes");
-    }
-    bool confirmed = count == 0 || console_confirm(PATH("Drop %zu dataset%s (%s), as far as you may?", count,
-                                                        plural(count), SIZE_TEXT(bytes)));
-    return confirmed ? ST_OK : fail(ST_INTERRUPTED, "nothing was dropped");
-}
-
 /* There is no "m", which may be meant as months. */
 static status_t parse_age(const char *text, double *seconds) {
     static const struct {
@@ -76,64 +56,170 @@ static status_t parse_age(const char *text, double *seconds) {
                 QUOTE_TEXT(text));
 }
 
-static status_t flush_unused(const struct invocation *invocation, const char *age) {
-    double seconds;
-    json_t *status;
-    TRY(parse_age(age, &seconds));
-    TRY(view_status(invocation->cache, &status));
-    const json_t *datasets = json_object_get(status, "datasets");
-    double since = (double)clock_ns(CLOCK_REALTIME) / 1e9 - seconds;
-    status_t result = confirm(invocation, datasets, since);
-    for (size_t i = 0; i < json_array_size(datasets) && (result == ST_OK || result == ST_DENIED); i++) {
-        const json_t *entry = json_array_get(datasets, i);
-        struct path address = view_address(entry);
-        if (is_unused(entry, since) &&
-            (result = pc_cache_flush(invocation->cache, address.text, NULL)) == ST_OK)
-            console_say("dropped %s", address.text);
-    }
-    json_decref(status);
-    return result == ST_DENIED ? ST_OK : result;
+static bool narrows(const struct invocation *invocation) {
+    return option_given(invocation, "old") || option_given(invocation, "unused");
 }
 
-static status_t confirm_all(const struct invocation *invocation) {
-    json_t *status;
-    TRY(view_status(invocation->cache, &status));
-    status_t result = confirm(invocation, json_object_get(status, "datasets"), INFINITY);
-    json_decref(status);
-    return result;
-}
-
-static status_t run(struct invocation *invocation) {
-    bool all = option_given(invocation, "all");
+static status_t read_filter(const struct invocation *invocation, struct flush_filter *filter) {
     const char *age = option_value(invocation, "unused");
-    if (all + (age != NULL) + (invocation->argument_count > 0) != 1)
-        return fail(ST_BAD_ARGUMENT, "give one of a dataset's name, --all and --unused");
-    if (age)
-        return flush_unused(invocation, age);
-    if (invocation->argument_count > 1)
-        return flush_keys(invocation);
-    const char *name = all ? NULL : invocation->arguments[0];
+    *filter = (struct flush_filter){.address = invocation->argument_count ? invocation->arguments[0] : NULL,
+                                    .only_old = option_given(invocation, "old"),
+                                    .used_before = INFINITY};
+    if (option_given(invocation, "all") == (narrows(invocation) || filter->address))
+        return fail(ST_BAD_ARGUMENT, "give a dataset's name, --old or --unused; or else --all alone");
+    if (narrows(invocation) && invocation->argument_count > 1)
+        return fail(ST_BAD_ARGUMENT, "--old and --unused drop whole variants, so give one name and no keys");
+    if (age) {
+        double seconds;
+        TRY(parse_age(age, &seconds));
+        filter->used_before = (double)clock_ns(CLOCK_REALTIME) / 1e9 - seconds;
+    }
+    return ST_OK;
+}
+
+static struct path describe(const json_t *entry) {
+    uint64_t records = field_number(entry, "records");
+    double idle = fmax((double)clock_ns(CLOCK_REALTIME) / 1e9 - flush_last_use(entry), 0);
+    return path_format("%s (%ju record%s, %s, last used %s ago)", view_address(entry).text,
+                       (uintmax_t)records, plural(records), SIZE_TEXT(field_number(entry, "bytes")),
+                       DURATION_TEXT(idle));
+}
+
+static void print_line(const char *line) {
+    console_print(slice_of_text(line));
+    putchar('\n');
+}
+
+static bool asks(const struct invocation *invocation) {
+    return invocation->argument_count == 0 && !option_given(invocation, "yes") && isatty(STDIN_FILENO);
+}
+
+static status_t confirm(const json_t *chosen) {
+    size_t count = json_array_size(chosen);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        console_say("%s", describe(json_array_get(chosen, i)).text);
+        bytes += field_number(json_array_get(chosen, i), "bytes");
+    }
+    bool confirmed = count == 0 || console_confirm(PATH("Drop %zu dataset%s (%s), as far as you may?", count,
+                                                        plural(count), SIZE_TEXT(bytes)));
+    return confirmed ? ST_OK : fail(ST_INTERRUPTED, "nothing was dropped");
+}
+
+/* One request, in which the daemon chooses. NULL means all. */
+static status_t drop_whole(pc_cache *cache, const char *address) {
     size_t dropped;
-    TRY(pc_cache_ping(invocation->cache));
-    if (all)
-        TRY(confirm_all(invocation));
-    TRY(pc_cache_flush(invocation->cache, name, &dropped));
-    if (name && dropped == 0)
-        return view_unknown(invocation->cache, name);
+    TRY(pc_cache_ping(cache));
+    TRY(pc_cache_flush(cache, address, &dropped));
+    if (address && dropped == 0)
+        return view_unknown(cache, address);
     console_say("dropped %zu dataset%s", dropped, plural(dropped));
     return ST_OK;
 }
 
+static status_t drop_each(pc_cache *cache, const json_t *chosen) {
+    size_t total = 0;
+    for (size_t i = 0; i < json_array_size(chosen); i++) {
+        const json_t *entry = json_array_get(chosen, i);
+        struct path address = view_address(entry);
+        size_t dropped = 0;
+        status_t status = pc_cache_flush(cache, address.text, &dropped);
+        if (status == ST_DENIED)
+            console_say("left %s, which belongs to uid %ju", address.text,
+                        (uintmax_t)field_number(entry, "owner"));
+        else
+            TRY(status);
+        if (dropped)
+            console_say("dropped %s", address.text);
+        total += dropped;
+    }
+    console_say("dropped %zu dataset%s", total, plural(total));
+    return ST_OK;
+}
+
+static status_t refuse(const json_t *entry) {
+    return fail(ST_DENIED, "dataset %s: it belongs to uid %ju; ask that user or root",
+                QUOTE_TEXT(view_address(entry).text), (uintmax_t)field_number(entry, "owner"));
+}
+
+/* The keys are not looked up: the daemon counts that as a use, which would change what --old keeps. */
+static status_t foretell_keys(const struct invocation *invocation, const json_t *status,
+                              const json_t *chosen) {
+    const json_t *entry = json_array_get(chosen, 0);
+    if (json_array_size(chosen) != 1)
+        return view_unknown(invocation->cache, invocation->arguments[0]);
+    if (!flush_is_allowed(status, entry))
+        return refuse(entry);
+    for (size_t i = 1; i < invocation->argument_count; i++)
+        print_line(PATH("would drop key %s of %s, if it has a record", QUOTE_TEXT(invocation->arguments[i]),
+                        view_address(entry).text));
+    return ST_OK;
+}
+
+/* With `wants_each`, another user's variant is a failure, as it is in a flush by name alone. */
+static status_t foretell_datasets(const json_t *status, const json_t *chosen, bool wants_each) {
+    const json_t *refused = NULL;
+    size_t count = 0;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < json_array_size(chosen); i++) {
+        const json_t *entry = json_array_get(chosen, i);
+        if (flush_is_allowed(status, entry)) {
+            print_line(PATH("would drop %s", describe(entry).text));
+            count++;
+            bytes += field_number(entry, "bytes");
+        } else {
+            console_say("would leave %s, which belongs to uid %ju", view_address(entry).text,
+                        (uintmax_t)field_number(entry, "owner"));
+            refused = entry;
+        }
+    }
+    fflush(stdout);
+    console_say("would drop %zu dataset%s (%s)", count, plural(count), SIZE_TEXT(bytes));
+    return refused && wants_each ? refuse(refused) : ST_OK;
+}
+
+static status_t settle(const struct invocation *invocation, const struct flush_choice *choice) {
+    bool is_dry = option_given(invocation, "dry-run");
+    if (invocation->argument_count > 1)
+        return foretell_keys(invocation, choice->status, choice->chosen);
+    for (size_t i = 0; invocation->argument_count && i < json_array_size(choice->kept); i++)
+        console_say("%s %s", is_dry ? "would keep" : "keeping",
+                    describe(json_array_get(choice->kept, i)).text);
+    if (is_dry)
+        return foretell_datasets(choice->status, choice->chosen,
+                                 invocation->argument_count && !narrows(invocation));
+    if (asks(invocation))
+        TRY(confirm(choice->chosen));
+    return narrows(invocation) ? drop_each(invocation->cache, choice->chosen)
+                               : drop_whole(invocation->cache, NULL);
+}
+
+static status_t run(struct invocation *invocation) {
+    struct flush_filter filter;
+    TRY(read_filter(invocation, &filter));
+    if (!option_given(invocation, "dry-run") && !narrows(invocation) && !asks(invocation))
+        return invocation->argument_count > 1 ? flush_keys(invocation)
+                                              : drop_whole(invocation->cache, filter.address);
+    struct flush_choice choice;
+    status_t status = flush_choice_init(&choice, invocation->cache, &filter);
+    if (status == ST_OK)
+        status = settle(invocation, &choice);
+    flush_choice_fini(&choice);
+    return status;
+}
+
 const struct command command_flush = {
     .name = "flush",
-    .usage = "NAME [KEY...] | --all | --unused AGE",
+    .usage = "NAME [KEY...] | [NAME] [--old] [--unused AGE] | --all",
     .summary = "Drop records, or whole datasets",
     .example = "flush lj/tokens LJ001-0001",
     .max_arguments = SIZE_MAX,
     .options =
         (const struct option_spec[]){
             {"all", 0, NULL, "drop every dataset that you may drop"},
-            {"unused", 0, "AGE", "drop those of them that were not used for this long, as in 30d"},
+            {"old", 0, NULL, "drop all variants of a name but the most recently used"},
+            {"unused", 0, "AGE", "drop the variants that were not used for this long, as in 30d"},
+            {"dry-run", 0, NULL, "list what would be dropped, and drop nothing"},
             {"yes", 'y', NULL, "do not ask first"},
             {0}},
     .run = run,

@@ -1,0 +1,77 @@
+#include "flush_choice.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "identity.h"
+#include "text.h"
+
+/* A daemon of release 0.1.0 gives whole seconds only. */
+static uint64_t last_use_micros(const json_t *entry) {
+    uint64_t micros = field_number(entry, "last_used_micros");
+    return micros ? micros : field_number(entry, "last_used") * 1000000;
+}
+
+double flush_last_use(const json_t *entry) {
+    return (double)last_use_micros(entry) / 1e6;
+}
+
+/* Of two that were used at one time, the one that was created later. */
+static bool is_more_recent(const json_t *entry, const json_t *other) {
+    return last_use_micros(entry) != last_use_micros(other)
+               ? last_use_micros(entry) > last_use_micros(other)
+               : field_number(entry, "first_generation") > field_number(other, "first_generation");
+}
+
+/* A user's current variant does not become old because a colleague has run another config since. */
+static bool is_old(const json_t *datasets, const json_t *entry) {
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        const json_t *other = json_array_get(datasets, i);
+        if (strcmp(field_text(other, "name"), field_text(entry, "name")) == 0 &&
+            field_number(other, "owner") == field_number(entry, "owner") && is_more_recent(other, entry))
+            return true;
+    }
+    return false;
+}
+
+status_t flush_choice_init(struct flush_choice *choice, pc_cache *cache, const struct flush_filter *filter) {
+    *choice = (struct flush_choice){.chosen = json_array(), .kept = json_array()};
+    struct slice name;
+    struct slice prefix = NO_SLICE;
+    if (filter->address)
+        TRY(identity_split(slice_of_text(filter->address), &name, &prefix));
+    /* It could be meant as the variant to keep, or as the one to drop. */
+    if (prefix.size && filter->only_old)
+        return fail(ST_BAD_ARGUMENT, "--old chooses among the variants of a name, so give %s without the @",
+                    QUOTE(name));
+    TRY(view_status(cache, &choice->status));
+    if (filter->address)
+        TRY(view_select(cache, choice->status, filter->address));
+    const json_t *datasets = json_object_get(choice->status, "datasets");
+    if (prefix.size && json_array_size(datasets) > 1)
+        return view_unknown(cache, filter->address);
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        json_t *entry = json_array_get(datasets, i);
+        bool goes =
+            flush_last_use(entry) < filter->used_before && (!filter->only_old || is_old(datasets, entry));
+        if (json_array_append(goes ? choice->chosen : choice->kept, entry) != 0)
+            return fail_memory();
+    }
+    return ST_OK;
+}
+
+void flush_choice_fini(struct flush_choice *choice) {
+    json_decref(choice->chosen);
+    json_decref(choice->kept);
+    json_decref(choice->status);
+}
+
+/* The daemon's own user may drop anything. Only that user reaches a private daemon, and owns any daemon's
+ * directory. */
+bool flush_is_allowed(const json_t *status, const json_t *entry) {
+    uid_t uid = geteuid();
+    struct stat directory;
+    return uid == 0 || uid == field_number(entry, "owner") ||
+           json_is_true(json_object_get(status, "private")) ||
+           (stat(field_text(status, "dir"), &directory) == 0 && directory.st_uid == uid);
+}
