@@ -22,9 +22,10 @@ MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001
-NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 Port=17001
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 Port=17002
 PartitionName=all Nodes=n1,n2 Default=YES State=UP
 """
 
@@ -94,3 +95,30 @@ def test_four_shards_are_built_and_two_nodes_train_from_them(slurm, scratch, ljs
     nodes = re.findall(r"daemon (\d+): (\d+) hits, (\d+) computed", log := submit("train.sbatch"))
     assert [node[1:] for node in nodes] == [("6550", "0")] * 2, log
     assert nodes[0][0] != nodes[1][0]
+
+
+WHOLE, QUARTERS = ["0-of-1"], [f"{i}-of-4" for i in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("command", "shards"),
+    [
+        ("sbatch --wait -n4 build", WHOLE),
+        ("sbatch --wait -n4 --wrap 'srun ./build'", QUARTERS),
+        ("sbatch --wait -n2 --array=0-1 build", ["0-of-2", "1-of-2"]),
+        ("salloc -n4 ./build", WHOLE),
+        ("srun -n2 sh -c '[ $SLURM_PROCID = 1 ] || sbatch --wait -n2 build'", WHOLE),
+        ("script -qec 'srun -n4 --pty ./build' /dev/null", QUARTERS),
+        ("script -qec 'srun -n4 --pty bash --norc' /dev/null", WHOLE),
+    ],
+)
+def test_shard_auto_leaves_no_part_unbuilt(slurm, scratch, daemon, command, shards):
+    (scratch / "m.csv").write_text("a|one\n")
+    build = f"{PROGRAMS}/phonocache --socket {daemon.socket} build d m.csv --exec 'wc -c' --shard auto"
+    (scratch / "build").write_text(f"#!/bin/sh\n{build}\n")
+    (scratch / "build").chmod(0o755)
+    with subprocess.Popen(command, shell=True, cwd=scratch, stdin=subprocess.PIPE) as job:
+        job.stdin.write(b"./build; exit\n")
+        job.stdin.flush()
+        assert job.wait(60) == 0
+    assert sorted(path.name for path in scratch.glob("*.pack")) == [f"d.{shard}.pack" for shard in shards]

@@ -134,31 +134,42 @@ def test_shards_of_different_builds_are_refused(corpus, other, change, cause):
     assert other.status()["datasets"] == []
 
 
+# As SLURM 22.05 sets them.
+BATCH = "SLURM_JOB_ID=7 SLURM_NTASKS=4 SLURM_PROCID=0"
+STEP = f"{BATCH} SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4"
+ARRAY = "SLURM_ARRAY_TASK_ID=3 SLURM_ARRAY_TASK_MIN=1 SLURM_ARRAY_TASK_MAX=4 SLURM_ARRAY_TASK_COUNT=4"
+
+
 @pytest.mark.parametrize(
-    ("variables", "shard"),
+    ("variables", "shard", "note"),
     [
-        ("RANK=1 WORLD_SIZE=4 SLURM_PROCID=0 SLURM_NTASKS=1", "1-of-4"),
-        ("SLURM_PROCID=2 SLURM_NTASKS=3", "2-of-3"),
-        (
-            "SLURM_PROCID=1 SLURM_NTASKS=2 SLURM_ARRAY_TASK_ID=3 "
-            "SLURM_ARRAY_TASK_MIN=1 SLURM_ARRAY_TASK_MAX=4 SLURM_ARRAY_TASK_COUNT=4",
-            "5-of-8",
-        ),
-        (
-            "SLURM_ARRAY_TASK_ID=3 SLURM_ARRAY_TASK_MIN=3 SLURM_ARRAY_TASK_MAX=3 SLURM_ARRAY_TASK_COUNT=1",
-            None,
-        ),
-        ("", None),
+        ("RANK=1 WORLD_SIZE=4 SLURM_PROCID=0 SLURM_NTASKS=1", "1-of-4", "only shard 1/4"),
+        (f"{BATCH} {ARRAY} RANK=1 WORLD_SIZE=2", "1-of-2", "array does not divide"),
+        ("SLURM_PROCID=2 SLURM_NTASKS=3", "2-of-3", "only shard 2/3"),
+        (f"SLURM_PROCID=1 SLURM_NTASKS=2 {ARRAY}", "5-of-8", "the job array and srun's tasks"),
+        (BATCH, "0-of-1", "builds everything"),
+        (f"{BATCH} {ARRAY}", "2-of-4", "whole share"),
+        ("SLURM_JOB_ID=7 SLURM_NTASKS=4", "0-of-1", "builds everything"),
+        (f"{BATCH} SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=1", "0-of-1", "builds everything"),
+        (STEP, "0-of-4", "only shard 0/4"),
+        (f"{STEP} SLURM_NTASKS=1 SLURM_STEP_NUM_TASKS=1", "0-of-1", ""),
+        (f"{STEP} SLURM_STEP_NUM_TASKS=2 PMI_RANK=1 PMI_SIZE=4 MPI_LOCALNRANKS=2", "1-of-4", "mpirun"),
+        (f"{BATCH} {ARRAY} OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4", "9-of-16", "mpirun"),
+        (f"{ARRAY} SLURM_ARRAY_TASK_MIN=3 SLURM_ARRAY_TASK_MAX=3 SLURM_ARRAY_TASK_COUNT=1", None, "gaps"),
+        ("", None, "give --shard I/N"),
     ],
 )
-def test_shard_auto(corpus, variables, shard):
+def test_shard_auto(corpus, variables, shard, note):
     corpus.manifest({"a": "one"})
     environment = {
-        name: value for name, value in corpus.environment.items() if not name.startswith(("SLURM", "RANK"))
+        name: value
+        for name, value in corpus.environment.items()
+        if not name.startswith(("SLURM", "RANK", "OMPI", "PMI"))
     }
     environment.update(pair.split("=") for pair in variables.split())
-    corpus.build(*EXEC, "--shard", "auto", env=environment, status=0 if shard else 2)
+    said = corpus.build(*EXEC, "--shard", "auto", env=environment, status=0 if shard else 2)["stderr"]
     assert [path.name for path in corpus.root.glob("*.pack")] == ([f"d.{shard}.pack"] if shard else [])
+    assert (note in said, "--shard auto" in said) == (True, bool(note))
 
 
 def test_the_parts_of_a_framework_do_not_overwrite_one_pack(corpus):

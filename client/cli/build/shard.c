@@ -1,48 +1,18 @@
 #include "shard.h"
 
-#include <stdlib.h>
-
 #include "checksum.h"
 #include "formats/lines.h"
+#include "launcher.h"
 #include "text.h"
 
 enum { MAX_SHARDS = 1000000 };
-
-/* Gives `absent` for a variable that holds no fit number. */
-static int64_t variable(const char *name, int64_t absent) {
-    int64_t number;
-    return word_is_integer(slice_of_text(getenv(name)), &number) && number >= 0 && number <= INT32_MAX
-               ? number
-               : absent;
-}
-
-static status_t from_environment(int64_t *index, int64_t *count) {
-    if (getenv("RANK") && getenv("WORLD_SIZE")) {
-        *index = variable("RANK", -1);
-        *count = variable("WORLD_SIZE", 0);
-        return ST_OK;
-    }
-    if (!getenv("SLURM_PROCID") && !getenv("SLURM_ARRAY_TASK_ID"))
-        return fail(ST_BAD_ARGUMENT,
-                    "--shard auto finds neither torchrun's RANK nor SLURM's variables; give --shard I/N");
-    int64_t first = variable("SLURM_ARRAY_TASK_MIN", 0);
-    int64_t jobs = variable("SLURM_ARRAY_TASK_COUNT", 1);
-    int64_t tasks = variable("SLURM_STEP_NUM_TASKS", variable("SLURM_NTASKS", 1));
-    /* An array that repeats a few failed tasks does not say how many there were. */
-    if (first > 1 || variable("SLURM_ARRAY_TASK_MAX", first + jobs - 1) != first + jobs - 1)
-        return fail(ST_BAD_ARGUMENT, "--shard auto needs a job array that counts from 0 or 1 without gaps; "
-                                     "give --shard $SLURM_ARRAY_TASK_ID/N");
-    *index = (variable("SLURM_ARRAY_TASK_ID", first) - first) * tasks + variable("SLURM_PROCID", 0);
-    *count = jobs * tasks;
-    return ST_OK;
-}
 
 status_t shard_parse(const char *text, struct shard *shard) {
     int64_t index = -1;
     int64_t count = 0;
     const char *slash = strchr(text, '/');
     if (strcmp(text, "auto") == 0)
-        TRY(from_environment(&index, &count));
+        TRY(launcher_find_place(&index, &count));
     else if (!slash || !word_is_integer(slice_of(text, (size_t)(slash - text)), &index) ||
              !word_is_integer(slice_of_text(slash + 1), &count))
         return fail(ST_BAD_ARGUMENT, "--shard takes I/N or auto, not %s", QUOTE_TEXT(text));

@@ -3,7 +3,7 @@
 
 #include "formats/pack.h"
 
-/* Reads "I/N", or for "auto" the variables of torchrun or SLURM. */
+/* Reads "I/N", or for "auto" what launcher_find_place() finds. */
 MUST_CHECK status_t shard_parse(const char *text, struct shard *shard);
 /* Counts the row into the digest of all rows, and says whether it is this shard's. */
 bool shard_admit(struct shard *shard, struct slice key, struct slice text);

@@ -90,9 +90,8 @@ static status_t check_output(const struct invocation *invocation, const json_t *
 }
 
 /* `part` may be NULL. `parts`, if it is NULL, gets those that the producer has. */
-static status_t build_part(const struct invocation *invocation, json_t *part, json_t **parts) {
-    struct shard shard = {0};
-    TRY(read_shard(invocation, &shard));
+static status_t build_part(const struct invocation *invocation, struct shard shard, json_t *part,
+                           json_t **parts) {
     json_t *recipe = NULL;
     json_t *entry = NULL;
     struct build build = {0};
@@ -121,11 +120,13 @@ static status_t run(struct invocation *invocation) {
         return fail(ST_BAD_ARGUMENT, "usage: phonocache build %s", invocation->command->usage);
     if (!is_coqui)
         TRY(argument_check_name(invocation));
+    struct shard shard = {0};
+    TRY(read_shard(invocation, &shard));
     json_t *parts = NULL;
-    status_t status = build_part(invocation, NULL, &parts);
+    status_t status = build_part(invocation, shard, NULL, &parts);
     for (size_t i = 1; i < json_array_size(parts) && status == ST_OK && !option_given(invocation, "part");
          i++)
-        status = build_part(invocation, json_array_get(parts, i), &parts);
+        status = build_part(invocation, shard, json_array_get(parts, i), &parts);
     json_decref(parts);
     return status;
 }
