@@ -32,7 +32,7 @@ void build_fini(struct build *build);
 MUST_CHECK status_t build_read(struct build *build);
 /* Finds the rows whose records are up to date. */
 MUST_CHECK status_t build_skip_unchanged(struct build *build);
-/* Computes and stores the others. */
+/* Computes and stores the others. On Ctrl-C it stores what it has, and ends the process. */
 MUST_CHECK status_t build_compute(struct build *build);
 /* Drops the records of rejected rows and, with `prune`, those of no row. */
 MUST_CHECK status_t build_drop_old(struct build *build, bool prune);

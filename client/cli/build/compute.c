@@ -4,6 +4,7 @@
 #include "daemon_view.h"
 #include "pool.h"
 #include "terminal/console.h"
+#include "terminal/interrupt.h"
 #include "terminal/progress.h"
 #include "text.h"
 
@@ -144,6 +145,7 @@ status_t build_compute(struct build *build) {
         TRY(plan_link_twins(plan));
     TRY(pc_batch_new(build->dataset, &computing.batch));
     computing.unknown = json_object();
+    interrupt_defer();
     status_t status =
         pool_run(&build->producer, &(struct feed){plan->counts[ROW_WANTED], next_row, append_request,
                                                   take_result, tick, &computing});
@@ -152,6 +154,9 @@ status_t build_compute(struct build *build) {
     failure_save(&failure, status);
     status = commit(&computing);
     report_unknown(computing.unknown);
+    if (status != ST_OK && interrupt_is_pending())
+        console_say("the last rows could not be stored: %s", failure_text());
+    interrupt_allow();
     json_decref(computing.unknown);
     pc_batch_free(computing.batch);
     return failure.code == ST_OK ? status : failure_restore(&failure);

@@ -5,6 +5,7 @@
 
 #include "clock.h"
 #include "json_fields.h"
+#include "terminal/interrupt.h"
 
 enum {
     /* A worker holds this much work, so that it is busy while results are committed, yet all end together. */
@@ -146,6 +147,9 @@ static status_t start_lane(struct pool *pool, struct lane *lane) {
 
 static status_t replace_worker(struct pool *pool, struct lane *lane, bool hung) {
     const char *ending = worker_stop(&lane->worker, hung);
+    /* Ctrl-C reaches the workers too, and is not their rows' fault. */
+    if (interrupt_is_pending())
+        return ST_OK;
     struct path cause = hung ? path_format("the producer gave no answer within %g s (--row-timeout)",
                                            (double)pool->producer->row_timeout_ms / 1000)
                              : path_format("the producer %s", ending);
@@ -183,6 +187,8 @@ static status_t serve(struct pool *pool, struct pollfd *ends) {
         uint64_t now_ms = clock_ms();
         uint64_t round_ms = smaller(now_ms - looked_ms, MAX_ROUND_MS);
         looked_ms = now_ms;
+        /* One more round takes the replies that have arrived. */
+        bool is_last = interrupt_is_pending();
         size_t outstanding = 0;
         for (size_t i = 0; i < pool->lane_count; i++) {
             struct lane *lane = &pool->lanes[i];
@@ -192,10 +198,12 @@ static status_t serve(struct pool *pool, struct pollfd *ends) {
             ends[i] = (struct pollfd){.fd = lane->worker.pid ? lane->worker.fd : -1,
                                       .events = lane->worker.outgoing.size ? POLLIN | POLLOUT : POLLIN};
         }
+        if (is_last)
+            return fail(ST_INTERRUPTED, "interrupted");
         if (outstanding + pool->unsent == 0)
             return ST_OK;
         TRY(pool->feed->tick(pool->feed->context));
-        poll(ends, pool->lane_count, POLL_MS);
+        poll(ends, pool->lane_count, interrupt_is_pending() ? 0 : POLL_MS);
     }
 }
 

@@ -25,4 +25,5 @@ struct feed {
     void *context;
 };
 
+/* Gives ST_INTERRUPTED after a Ctrl-C that was deferred. */
 MUST_CHECK status_t pool_run(struct producer *producer, const struct feed *feed);

@@ -1,6 +1,7 @@
 #include "build/build.h"
 #include "daemon_view.h"
 #include "terminal/console.h"
+#include "terminal/interrupt.h"
 
 /* Records that this build's rows do not account for came from elsewhere, and `rebuild` must not lose them.
  * Until the build has ended, stale records count among those, as it may be interrupted at any time. */
@@ -122,6 +123,8 @@ static status_t run(struct invocation *invocation) {
         TRY(argument_check_name(invocation));
     struct shard shard = {0};
     TRY(read_shard(invocation, &shard));
+    if (!option_given(invocation, "check"))
+        interrupt_advise("the rows stored so far are kept, and the same command resumes the build");
     json_t *parts = NULL;
     status_t status = build_part(invocation, shard, NULL, &parts);
     for (size_t i = 1; i < json_array_size(parts) && status == ST_OK && !option_given(invocation, "part");

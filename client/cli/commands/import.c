@@ -5,6 +5,7 @@
 #include "formats/detect.h"
 #include "settings_file.h"
 #include "terminal/console.h"
+#include "terminal/interrupt.h"
 #include "text.h"
 #include "transfer/pack_load.h"
 
@@ -93,6 +94,9 @@ static status_t import_all(struct import *import) {
     if (status == ST_BAD_ARGUMENT)
         return status;
     bool packs = status == ST_OK && format_is_pack(format);
+    /* Packs for an empty dataset are stored all together or not at all. */
+    if (packs && !import->check_only)
+        interrupt_advise("the same command loads the packs again, and completes the import");
     if (!import->check_only)
         TRY(pc_cache_ping(import->invocation->cache));
     struct pack_set set = {0};
@@ -120,6 +124,8 @@ static status_t run(struct invocation *invocation) {
     if (named && check_only)
         console_say("there is no file %s, so it is taken as the dataset's name",
                     QUOTE_TEXT(invocation->arguments[0]));
+    if (!check_only)
+        interrupt_advise("the records stored so far are kept, and the same command resumes the import");
     struct import import = {.invocation = invocation,
                             .name = named ? invocation->arguments[0] : "checked",
                             .paths = invocation->arguments + named,

@@ -8,6 +8,7 @@
 #include "daemon_view.h"
 #include "identity.h"
 #include "terminal/console.h"
+#include "terminal/interrupt.h"
 #include "text.h"
 
 /* A recipe names programs to run, so another user's would run their code as this one. */
@@ -125,6 +126,9 @@ static status_t replace(struct build *build, const struct invocation *invocation
         return failure_restore(&failure);
     }
     TRY(status);
+    /* The daemon finishes a swap that it was asked for. */
+    interrupt_advise(
+        "the new records were being swapped in, and `phonocache status` shows whether they were");
     char *note = build_note(build, true);
     status = pc_rebuild_commit(build->dataset, note);
     free(note);
@@ -153,6 +157,10 @@ static status_t rebuild(const struct invocation *invocation, const json_t *entry
 }
 
 static status_t run(struct invocation *invocation) {
+    interrupt_advise(
+        option_given(invocation, "restart")
+            ? "the old records stay in service, and the same command without --restart resumes the rebuild"
+            : "the old records stay in service, and the same command resumes the rebuild");
     pc_dataset *dataset;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
     json_t *entry = NULL;

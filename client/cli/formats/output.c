@@ -6,21 +6,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "terminal/interrupt.h"
 #include "text.h"
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
-
-/* As SIGHUP is under nohup. */
-static bool is_ignored(int number) {
-    struct sigaction action;
-    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
 
 void output_hold_signals(bool held) {
     sigset_t signals;
     sigemptyset(&signals);
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
-        if (!is_ignored(ending_signals[i]))
+        if (!interrupt_is_ignored(ending_signals[i]))
             sigaddset(&signals, ending_signals[i]);
     pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
 }
@@ -41,15 +36,14 @@ static void remove_unfinished(int number) {
     for (size_t i = 0; i < COUNT_OF(unfinished); i++)
         if (unfinished[i])
             unlink(unfinished[i]);
-    signal(number, SIG_DFL);
-    raise(number);
+    interrupt_die(number);
 }
 
 static void replace_unfinished(const char *old, const char *path) {
     unfinished[unfinished[0] == old ? 0 : 1] = path;
     for (size_t i = 0; path && i < COUNT_OF(ending_signals); i++)
-        if (!is_ignored(ending_signals[i]))
-            signal(ending_signals[i], remove_unfinished);
+        if (!interrupt_is_ignored(ending_signals[i]))
+            sigaction(ending_signals[i], &(struct sigaction){.sa_handler = remove_unfinished}, NULL);
 }
 
 struct path output_template(const char *path) {

@@ -14,9 +14,20 @@
 
 enum { GRACE_MS = 2000, READ_SIZE = 1 << 18 };
 
+/* Python would answer Ctrl-C with a traceback while it starts. A worker takes the signal back once it has
+ * started, so that of a background job, which Ctrl-C must not end, also has it blocked. */
+static void shield_from_interrupts(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    if (signal(SIGINT, SIG_IGN) == SIG_IGN)
+        sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 static _Noreturn void become_worker(int channel, const char *const *argv) {
     /* A killed build leaves no worker behind. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    shield_from_interrupts();
     /* What a producer prints goes to stderr, away from both the protocol and this command's results. */
     dup2(STDERR_FILENO, STDOUT_FILENO);
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);

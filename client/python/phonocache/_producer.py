@@ -1,5 +1,6 @@
 """The worker behind `phonocache build --python` and `--coqui`."""
 
+import contextlib
 import importlib
 import inspect
 import json
@@ -110,8 +111,7 @@ def _explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error)[:500]}{place}"
 
 
-def main() -> None:
-    channel = Channel()
+def _serve(channel: Channel) -> None:
     words, sys.argv[1:] = sys.argv[1:], []  # A module that parses its arguments on import finds none.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
@@ -129,3 +129,9 @@ def main() -> None:
             channel.send_error(_explain(error))
         else:
             channel.send_value(value)
+
+
+def main() -> None:
+    # The user's modules may have put Python's own handler back. The command reports a Ctrl-C itself.
+    with contextlib.suppress(KeyboardInterrupt):
+        _serve(Channel())

@@ -1,0 +1,69 @@
+#include "interrupt.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "console.h"
+#include "files.h"
+
+static const char *volatile parting_advice;
+static volatile sig_atomic_t clears_line, deferring, pending;
+/* A child has the handler too, from its fork until its exec. */
+static volatile pid_t adviser;
+
+bool interrupt_is_ignored(int number) {
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+void interrupt_die(int number) {
+    const char *advice = parting_advice;
+    if (number == SIGINT && advice && getpid() == adviser) {
+        const char *parts[] = {clears_line ? "\r\x1b[K" : "", "phonocache: interrupted; ", advice, "\n"};
+        /* Ctrl-C may have ended the reader of a pipe, too. */
+        signal(SIGPIPE, SIG_IGN);
+        for (size_t i = 0; i < COUNT_OF(parts) && file_write_all(STDERR_FILENO, slice_of_text(parts[i]));)
+            i++;
+    }
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, number);
+    signal(number, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    raise(number);
+    /* A container's first process survives that. */
+    _exit(128 + number);
+}
+
+static void on_interrupt(int number) {
+    if (!deferring || pending)
+        interrupt_die(number);
+    pending = true;
+}
+
+static void install(void) {
+    if (!interrupt_is_ignored(SIGINT))
+        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, NULL);
+}
+
+void interrupt_advise(const char *advice) {
+    clears_line = console_is_terminal();
+    adviser = getpid();
+    parting_advice = advice;
+    install();
+}
+
+void interrupt_defer(void) {
+    deferring = true;
+    install();
+}
+
+bool interrupt_is_pending(void) {
+    return pending;
+}
+
+void interrupt_allow(void) {
+    deferring = false;
+    if (pending)
+        interrupt_die(SIGINT);
+}
