@@ -1,20 +1,17 @@
 /* ESPnet 1's data.json, an utterance at a time, as it can be gigabytes long. Each becomes a dict of its
  * inputs and outputs by their names. */
-#include <jansson.h>
-
-#include "bounds.h"
+#include "json_walk.h"
 #include "lines.h"
 #include "readers.h"
 #include "reference.h"
 #include "text.h"
-
-#define MAX_UTTERANCE_SIZE (16 * MIB)
 
 enum { MAX_FIELDS = 16 };
 
 struct reading {
     struct sink *sink;
     struct lines text;
+    struct json_walk walk;
     struct resolver resolver;
     struct held_array arrays[MAX_FIELDS];
     pc_value items[2 * MAX_FIELDS];
@@ -78,75 +75,15 @@ static status_t gather_fields(struct reading *reading, const json_t *utterance) 
     return reading->count ? ST_OK : fail(ST_BAD_VALUE, "it has no input and no output");
 }
 
-/* Skips white space, and gives the next character without taking it. */
-static status_t peek(struct lines *text, int *c) {
-    for (;; text->rest = slice_after(text->rest, 1)) {
-        TRY(decoder_fill(&text->decoder, &text->rest, 4096));
-        if (text->rest.size == 0)
-            return fail(ST_BAD_VALUE, "cut short: its JSON ends too early");
-        *c = text->rest.data[0];
-        if (*c != ' ' && *c != '\t' && *c != '\r' && *c != '\n')
-            return ST_OK;
-    }
-}
-
-static status_t take_one_of(struct lines *text, const char *allowed, int *c) {
-    TRY(peek(text, c));
-    if (!*c || !strchr(allowed, *c))
-        return fail(ST_BAD_VALUE, "it is no data.json of ESPnet, or is damaged, at %s",
-                    QUOTE(slice_of(text->rest.data, smaller(text->rest.size, 40))));
-    text->rest = slice_after(text->rest, 1);
-    return ST_OK;
-}
-
-static status_t take_json(struct lines *text, json_t **value) {
-    TRY(peek(text, &(int){0}));
-    for (;;) {
-        json_error_t error;
-        *value = json_loadb((const char *)text->rest.data, text->rest.size,
-                            JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
-        if (*value) {
-            text->rest = slice_after(text->rest, (size_t)error.position);
-            return ST_OK;
-        }
-        /* The window may end inside a word or a character. */
-        bool wants_more = (size_t)error.position + 8 >= text->rest.size;
-        if (!wants_more || text->decoder.at_end || text->rest.size > MAX_UTTERANCE_SIZE)
-            return fail(ST_BAD_VALUE, "%s: %s",
-                        wants_more && text->decoder.at_end ? "cut short" : "its JSON is damaged",
-                        QUOTE_TEXT(error.text));
-        TRY(decoder_fill(&text->decoder, &text->rest, 2 * text->rest.size));
-    }
-}
-
-/* `visit` has to take the member's value. */
-static status_t each_member(struct reading *reading,
-                            status_t (*visit)(struct reading *reading, struct slice name)) {
-    struct lines *text = &reading->text;
-    int c;
-    TRY(take_one_of(text, "{", &c));
-    TRY(peek(text, &c));
-    if (c == '}')
-        return take_one_of(text, "}", &c);
-    do {
-        json_t *name;
-        TRY(take_json(text, &name));
-        status_t status = take_one_of(text, json_is_string(name) ? ":" : "", &c);
-        if (status == ST_OK)
-            status = visit(reading, slice_of_text(json_string_value(name)));
-        json_decref(name);
-        TRY(status);
-        TRY(take_one_of(text, ",}", &c));
-    } while (c == ',');
-    return ST_OK;
-}
-
-static status_t read_utterance(struct reading *reading, struct slice key) {
+static status_t read_utterance(void *context, struct slice key) {
+    static const char *const used[] = {"input",   "output",   "name", "shape",
+                                       "tokenid", "filetype", "feat", NULL};
+    struct reading *reading = context;
     struct sink *sink = reading->sink;
     json_t *utterance;
-    TRY(take_json(&reading->text, &utterance));
+    TRY(json_walk_take(&reading->walk, used, &utterance));
     status_t status = ST_OK;
-    if (gather_fields(reading, utterance) == ST_OK)
+    if (utterance && gather_fields(reading, utterance) == ST_OK)
         status =
             sink->take(sink, reading->text.path, key,
                        &(pc_value){.kind = PC_DICT, .as.children = {reading->items, 2 * reading->count}});
@@ -156,26 +93,28 @@ static status_t read_utterance(struct reading *reading, struct slice key) {
     return status;
 }
 
-static status_t read_top(struct reading *reading, struct slice name) {
-    if (slice_is(name, "utts")) {
-        reading->has_utterances = true;
-        return each_member(reading, read_utterance);
-    }
-    json_t *other;
-    TRY(take_json(&reading->text, &other));
-    json_decref(other);
-    return ST_OK;
+static status_t read_top(void *context, struct slice name) {
+    struct reading *reading = context;
+    if (!slice_is(name, "utts"))
+        return json_walk_skip(&reading->walk);
+    reading->has_utterances = true;
+    return json_walk_members(&reading->walk, read_utterance, reading);
+}
+
+static status_t read_all(struct reading *reading, const char *path) {
+    TRY(lines_init(&reading->text, path));
+    reading->walk = (struct json_walk){.rest = reading->text.rest,
+                                       .decoder = &reading->text.decoder,
+                                       .complaint = "it is no data.json of ESPnet, or is damaged,"};
+    TRY(json_walk_members(&reading->walk, read_top, reading));
+    if (!reading->has_utterances)
+        return fail(ST_BAD_VALUE, "it has no \"utts\", so it is no data.json of ESPnet");
+    return json_walk_end(&reading->walk);
 }
 
 status_t espnet_json_read(struct sink *sink, const char *path) {
     struct reading reading = {.sink = sink, .resolver = {.sink = sink, .list = path}};
-    status_t status = lines_init(&reading.text, path);
-    if (status == ST_OK)
-        status = each_member(&reading, read_top);
-    if (status == ST_OK && !reading.has_utterances)
-        status = fail(ST_BAD_VALUE, "it has no \"utts\", so it is no data.json of ESPnet");
-    if (status == ST_OK && peek(&reading.text, &(int){0}) == ST_OK)
-        status = fail(ST_BAD_VALUE, "more text follows its JSON, as when two files were joined");
+    status_t status = read_all(&reading, path);
     for (size_t i = 0; i < MAX_FIELDS; i++)
         held_array_fini(&reading.arrays[i]);
     resolver_fini(&reading.resolver);

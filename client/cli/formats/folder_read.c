@@ -1,10 +1,11 @@
 /* A file for each record, whose key is its path below the folder, without the suffix. */
 #include <fts.h>
-#include <jansson.h>
 #include <unistd.h>
 
 #include "file_names.h"
 #include "files.h"
+#include "json_walk.h"
+#include "lines.h"
 #include "npy.h"
 #include "python_loader.h"
 #include "readers.h"
@@ -104,14 +105,48 @@ static status_t read_file(struct reading *reading, const FTSENT *entry) {
     return sink_settle(sink, entry->fts_path, key, read, &reading->held.array);
 }
 
+struct key_list {
+    struct json_walk walk;
+    const char *folder;
+    json_t *keys;
+};
+
+/* Only the keys of files that are there are kept, so the list's length does not decide the memory. */
+static status_t note_exported_key(void *context, struct slice name) {
+    struct key_list *list = context;
+    const char *file = (const char *)name.data;
+    json_t *key;
+    TRY(json_walk_take(&list->walk, (const char *[]){NULL}, &key));
+    bool is_used =
+        json_is_string(key) && !strchr(file, '/') && access(PATH("%s/%s", list->folder, file), F_OK) == 0;
+    status_t status = is_used && json_object_set(list->keys, file, key) != 0 ? fail_memory() : ST_OK;
+    json_decref(key);
+    return status;
+}
+
+static status_t read_exported_keys(struct reading *reading, const char *folder) {
+    struct path path = path_format("%s/" KEYS_FILE, folder);
+    struct lines text;
+    status_t status = lines_init(&text, path.text);
+    struct key_list list = {.walk = {.rest = text.rest,
+                                     .decoder = &text.decoder,
+                                     .flags = JSON_ALLOW_NUL,
+                                     .complaint = "it is no JSON object"},
+                            .folder = folder,
+                            .keys = reading->exported_keys = json_object()};
+    if (status == ST_OK)
+        status = json_walk_members(&list.walk, note_exported_key, &list);
+    if (status == ST_OK)
+        status = json_walk_end(&list.walk);
+    lines_fini(&text);
+    return status == ST_OK ? ST_OK : fail(status, "its " KEYS_FILE " is damaged: %s", failure_text());
+}
+
 static status_t read_all(struct reading *reading, const char *path) {
     TRY(stream_refuse_pipe(path));
     reading->root_size = strlen(path) + !path_has_suffix(path, "/");
-    struct path keys = path_format("%s/" KEYS_FILE, path);
-    json_error_t error;
-    if (access(keys.text, F_OK) == 0 &&
-        !(reading->exported_keys = json_load_file(keys.text, JSON_ALLOW_NUL, &error)))
-        return fail(ST_BAD_VALUE, "its " KEYS_FILE " is damaged: %s", QUOTE_TEXT(error.text));
+    if (access(PATH("%s/" KEYS_FILE, path), F_OK) == 0)
+        TRY(read_exported_keys(reading, path));
     if (reading->decodes)
         TRY(walk(reading, path, note_kind));
     TRY(walk(reading, path, read_file));

@@ -7,6 +7,7 @@
 #include "description.h"
 #include "identity.h"
 #include "json_fields.h"
+#include "json_walk.h"
 #include "record.h"
 
 enum { PACK_VERSION = 1, MAX_HEADER_SIZE = 8 << 20 };
@@ -80,8 +81,11 @@ status_t pack_writer_end(struct pack_writer *writer, status_t status) {
 }
 
 static status_t check_header(struct pack_reader *reader) {
-    json_t *header = reader->header =
-        json_loadb((const char *)reader->record.data, reader->record.size, 0, NULL);
+    static const char *const used[] = {"name", "config", "shard", "shards", "rows", NULL};
+    struct json_walk walk = {.rest = buffer_slice(&reader->record), .complaint = "it is no JSON"};
+    if (json_walk_take(&walk, used, &reader->header) != ST_OK || json_walk_end(&walk) != ST_OK)
+        return fail(ST_CORRUPT, "its header is damaged: %s", failure_text());
+    const json_t *header = reader->header;
     reader->name = field_text(header, "name");
     reader->config = field_text(header, "config");
     reader->shard = (struct shard){field_number(header, "shard"), field_number(header, "shards"),

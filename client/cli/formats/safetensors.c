@@ -1,9 +1,11 @@
 /* safetensors: the size of a JSON header, the header, and the arrays' bytes. Each tensor is one record. */
-#include <jansson.h>
+#include <stdlib.h>
 
 #include "canonical.h"
+#include "checksum.h"
 #include "description.h"
 #include "held_array.h"
+#include "json_walk.h"
 #include "output.h"
 #include "readers.h"
 #include "text.h"
@@ -50,40 +52,101 @@ static status_t read_tensor(FILE *file, uint64_t data_start, json_t *entry, stru
     return held_array_read(held, file, dtype, ndim, shape);
 }
 
-static status_t read_header(FILE *file, uint64_t *size, json_t **header) {
-    TRY(stream_read(file, size, sizeof *size));
-    if (*size < 2 || *size > MAX_HEADER_SIZE)
+struct reading {
+    struct sink *sink;
+    const char *path;
+    FILE *file;
+    struct buffer header;
+    struct json_walk walk;
+    struct buffer hashes; /* a uint64_t for each name */
+    uint64_t repeated_hash;
+    struct held_array held;
+};
+
+static status_t walk_header(struct reading *reading, json_visitor *visit) {
+    reading->walk = (struct json_walk){.rest = buffer_slice(&reading->header),
+                                       .flags = JSON_REJECT_DUPLICATES,
+                                       .complaint = "it is no JSON object"};
+    TRY(json_walk_members(&reading->walk, visit, reading));
+    return json_walk_end(&reading->walk);
+}
+
+static status_t take_entry(struct reading *reading, json_t **entry) {
+    static const char *const used[] = {"dtype", "shape", "data_offsets", NULL};
+    return json_walk_take(&reading->walk, used, entry);
+}
+
+static status_t note_name(void *context, struct slice name) {
+    struct reading *reading = context;
+    buffer_append(&reading->hashes, &(uint64_t){checksum_64(name, 0)}, sizeof(uint64_t));
+    json_t *entry;
+    TRY(take_entry(reading, &entry));
+    json_decref(entry);
+    return buffer_status(&reading->hashes);
+}
+
+static status_t blame_repeated_name(void *context, struct slice name) {
+    struct reading *reading = context;
+    return checksum_64(name, 0) == reading->repeated_hash
+               ? fail(ST_BAD_VALUE, "it has the duplicate key %s", QUOTE(name))
+               : json_walk_skip(&reading->walk);
+}
+
+static int by_value(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* A pass of its own, so that nothing is stored from a file whose header is damaged. */
+static status_t check_header(struct reading *reading) {
+    TRY(walk_header(reading, note_name));
+    uint64_t *hashes = (uint64_t *)reading->hashes.data;
+    size_t count = reading->hashes.size / sizeof *hashes;
+    if (count)
+        qsort(hashes, count, sizeof *hashes, by_value);
+    for (size_t i = 1; i < count; i++) {
+        if (hashes[i] == hashes[i - 1]) {
+            reading->repeated_hash = hashes[i];
+            return walk_header(reading, blame_repeated_name);
+        }
+    }
+    return ST_OK;
+}
+
+static status_t read_entry(void *context, struct slice key) {
+    struct reading *reading = context;
+    if (slice_is(key, METADATA))
+        return json_walk_skip(&reading->walk);
+    json_t *entry;
+    TRY(take_entry(reading, &entry));
+    status_t read =
+        entry ? read_tensor(reading->file, sizeof(uint64_t) + reading->header.size, entry, &reading->held)
+              : ST_BAD_VALUE;
+    json_decref(entry);
+    return sink_settle(reading->sink, reading->path, key, read, &reading->held.array);
+}
+
+static status_t read_all(struct reading *reading) {
+    uint64_t size;
+    TRY(stream_read(reading->file, &size, sizeof size));
+    if (size < 2 || size > MAX_HEADER_SIZE)
         return fail(ST_BAD_VALUE, "it is no safetensors file");
-    struct buffer text = {0};
-    json_error_t error;
-    status_t status = stream_append(file, &text, *size);
-    if (status == ST_OK)
-        *header = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, &error);
-    if (status == ST_OK && !json_is_object(*header))
-        status =
-            fail(ST_BAD_VALUE, "its header is damaged: %s", QUOTE_TEXT(*header ? "no object" : error.text));
-    buffer_fini(&text);
-    return status;
+    TRY(stream_append(reading->file, &reading->header, size));
+    status_t status = check_header(reading);
+    buffer_fini(&reading->hashes);
+    if (status == ST_BAD_VALUE)
+        return fail(status, "its header is damaged: %s", failure_text());
+    TRY(status);
+    return walk_header(reading, read_entry);
 }
 
 status_t safetensors_read(struct sink *sink, const char *path) {
-    FILE *file;
+    struct reading reading = {.sink = sink, .path = path};
     TRY(stream_refuse_pipe(path));
-    TRY(stream_open(path, &file));
-    uint64_t size = 0;
-    json_t *header = NULL;
-    struct held_array held = {0};
-    status_t status = read_header(file, &size, &header);
-    for (void *at = json_object_iter(header); at && status == ST_OK; at = json_object_iter_next(header, at)) {
-        struct slice key = slice_of_text(json_object_iter_key(at));
-        if (slice_is(key, METADATA))
-            continue;
-        status_t read = read_tensor(file, sizeof size + size, json_object_iter_value(at), &held);
-        status = sink_settle(sink, path, key, read, &held.array);
-    }
-    held_array_fini(&held);
-    json_decref(header);
-    fclose(file);
+    TRY(stream_open(path, &reading.file));
+    status_t status = read_all(&reading);
+    held_array_fini(&reading.held);
+    buffer_fini(&reading.header);
+    fclose(reading.file);
     return status;
 }
 
