@@ -69,9 +69,9 @@ void flush_choice_fini(struct flush_choice *choice) {
 /* The daemon's own user may drop anything. Only that user reaches a private daemon, and owns any daemon's
  * directory. */
 bool flush_is_allowed(const json_t *status, const json_t *entry) {
-    uid_t uid = geteuid();
+    uint64_t uid = view_own_uid(status);
     struct stat directory;
     return uid == 0 || uid == field_number(entry, "owner") ||
            json_is_true(json_object_get(status, "private")) ||
-           (stat(field_text(status, "dir"), &directory) == 0 && directory.st_uid == uid);
+           (stat(field_text(status, "dir"), &directory) == 0 && directory.st_uid == geteuid());
 }

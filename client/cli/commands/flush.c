@@ -38,24 +38,6 @@ static status_t flush_keys(const struct invocation *invocation) {
     return status;
 }
 
-/* There is no "m", which may be meant as months. */
-static status_t parse_age(const char *text, double *seconds) {
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"w", 604800}};
-    size_t digits = strspn(text, "0123456789.");
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (strcmp(text + digits, units[i].name) == 0 &&
-            text_parse_number(PATH("%.*s", (int)digits, text), seconds)) {
-            *seconds *= units[i].seconds;
-            return ST_OK;
-        }
-    }
-    return fail(ST_BAD_ARGUMENT, "--unused takes an age such as 90min, 12h, 30d or 4w, not %s",
-                QUOTE_TEXT(text));
-}
-
 static bool narrows(const struct invocation *invocation) {
     return option_given(invocation, "old") || option_given(invocation, "unused");
 }
@@ -71,7 +53,9 @@ static status_t read_filter(const struct invocation *invocation, struct flush_fi
         return fail(ST_BAD_ARGUMENT, "--old and --unused drop whole variants, so give one name and no keys");
     if (age) {
         double seconds;
-        TRY(parse_age(age, &seconds));
+        if (!text_parse_duration(age, &seconds))
+            return fail(ST_BAD_ARGUMENT, "--unused takes an age such as 90min, 12h, 30d or 4w, not %s",
+                        QUOTE_TEXT(age));
         filter->used_before = (double)clock_ns(CLOCK_REALTIME) / 1e9 - seconds;
     }
     return ST_OK;
