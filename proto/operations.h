@@ -69,6 +69,7 @@ enum operation {
     X(inode, UINT) \
     X(uid, UINT) \
     X(release, BOOL) \
+    X(inspect, BOOL) \
     X(setting, TEXT) \
     X(value, TEXT)
 

@@ -21,6 +21,7 @@ status_t view_status_patiently(pc_cache *cache, json_t **status) {
 
 status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset) {
     TRY(pc_dataset_new(cache, name, NULL, dataset));
+    pc_dataset_inspect(*dataset);
     status_t status = pc_dataset_attach(*dataset);
     if (status != ST_OK) {
         pc_dataset_free(*dataset);

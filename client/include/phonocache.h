@@ -233,6 +233,10 @@ PC_CHECKED pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_
                                     pc_dataset **dataset);
 PC_API void pc_dataset_free(pc_dataset *dataset);
 
+/* Makes the handle one for looking only: its reads do not count as use of the variant, by which eviction and
+ * `flush --old` choose. Call it before the handle's first read. */
+PC_API void pc_dataset_inspect(pc_dataset *dataset);
+
 /* Finds the variant of a handle without a config now, instead of at its first use. Waits as pc_cache_ping()
  * does. */
 PC_CHECKED pc_status pc_dataset_attach(pc_dataset *dataset);

@@ -83,6 +83,9 @@ static status_t connect_anew(pc_cache *cache, enum effort effort, const struct p
         if (errno == EAGAIN) {
             failure_set("the daemon at %s accepts no connections", QUOTE_TEXT(endpoint->socket));
         } else if (endpoint->directory) {
+            if (!place_of(endpoint) && atomic_exchange(&cache->place.place, 0))
+                cache_log(cache, "the cache in %s has been moved or removed; starting an empty one there",
+                          QUOTE_TEXT(endpoint->directory));
             TRY(start_daemon(endpoint, patience));
         } else {
             explain_absence(endpoint->socket);

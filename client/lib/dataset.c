@@ -99,6 +99,7 @@ status_t dataset_encode(const pc_dataset *dataset, struct buffer *out, pc_query 
 
 void dataset_address(const pc_dataset *dataset, struct message *request) {
     request->generation = dataset->options.draft;
+    request->inspect = dataset->hits.inspects;
     request->name = slice_of_text(dataset->name);
     request->fingerprint = slice_of_text(dataset->attached ? dataset->identity.fingerprint : dataset->prefix);
 }
@@ -142,6 +143,10 @@ status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort) {
                     QUOTE_TEXT(PATH("%s@%.*s", dataset->name, SHORT_FINGERPRINT_LENGTH,
                                     dataset->identity.fingerprint)));
     return status;
+}
+
+void pc_dataset_inspect(pc_dataset *dataset) {
+    dataset->hits.inspects = true;
 }
 
 pc_status pc_dataset_attach(pc_dataset *dataset) {

@@ -31,6 +31,7 @@ static void report(struct hit_tally *tally, bool release) {
                                                    .name = slice_of_text(tally->identity->name),
                                                    .fingerprint = slice_of_text(tally->identity->fingerprint),
                                                    .count = count,
+                                                   .inspect = tally->inspects,
                                                    .release = release});
 }
 

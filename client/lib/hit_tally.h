@@ -8,6 +8,7 @@ struct hit_tally {
     struct resource resource;
     pc_cache *cache;
     const struct identity *identity; /* complete by the first hit */
+    bool inspects;                   /* the handle's reads are no use of the variant */
     _Atomic uint64_t unreported;
     _Atomic uint64_t reported_ms;
     _Atomic bool in_use; /* by pc_report_hits(), in another thread perhaps */

@@ -138,16 +138,21 @@ void catalog_release(struct generation *generation) {
         catalog_remove(variant);
 }
 
-void catalog_describe_newcomer(const struct variant *variant, struct buffer *out) {
+const struct variant *catalog_newest_sibling(const struct variant *variant) {
     const struct variant *known = NULL;
     struct slice name = slice_of_text(variant->identity.name);
     for (struct variant *other = TAILQ_FIRST(&variant->core->variants);
          (other = next_existing(other, name, NO_SLICE)); other = TAILQ_NEXT(other, link))
         known = other;
+    return known;
+}
+
+void catalog_describe_newcomer(const struct variant *variant, struct buffer *out) {
+    const struct variant *known = catalog_newest_sibling(variant);
     if (!known)
         return;
     buffer_printf(out, "dataset %s: this config starts the new variant @%.*s; it differs from @%.*s in ",
-                  QUOTE(name), SHORT_FINGERPRINT_LENGTH, variant->identity.fingerprint,
+                  QUOTE_TEXT(variant->identity.name), SHORT_FINGERPRINT_LENGTH, variant->identity.fingerprint,
                   SHORT_FINGERPRINT_LENGTH, known->identity.fingerprint);
     config_diff(out, variant->config, known->config);
 }

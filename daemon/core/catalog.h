@@ -27,5 +27,7 @@ void catalog_remove(struct variant *variant);
 /* generation_release(), which also removes a variant that was created for a write that never happened. */
 void catalog_release(struct generation *generation);
 
-/* Says how a new variant differs from the newest other one of its name. Nothing if there is none. */
+/* For a variant that does not exist yet: the newest of its name that does, or NULL. */
+const struct variant *catalog_newest_sibling(const struct variant *variant);
+/* Says how it differs from that one. Nothing if there is none. */
 void catalog_describe_newcomer(const struct variant *variant, struct buffer *out);

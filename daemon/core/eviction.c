@@ -23,10 +23,13 @@ struct variant *eviction_choose(const struct core *core, const struct variant *s
     return oldest;
 }
 
-status_t eviction_drop(struct variant *variant, const char *limit) {
+status_t eviction_drop(struct variant *variant, const char *limit, struct buffer *notice) {
     struct core *core = variant->core;
-    log_line(LOG_WARNING, "dropping %s@%s to stay within %s", QUOTE_TEXT(variant->identity.name),
-             variant->identity.fingerprint, limit);
+    struct path deed = path_format("dropping %s@%s to stay within %s", QUOTE_TEXT(variant->identity.name),
+                                   variant->identity.fingerprint, limit);
+    log_line(LOG_WARNING, "%s", deed.text);
+    if (variant_is_listed(variant))
+        buffer_printf(notice, "%s%s", notice->size ? "; " : "", deed.text);
     TRY(variant_drop(variant, NULL, NULL));
     core->space.evicted++;
     return ST_OK;

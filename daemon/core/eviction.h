@@ -8,5 +8,5 @@
 bool eviction_may_take(const struct variant *variant, uint64_t idle_seconds);
 /* Of those, the one that was used least recently; or NULL. `spared` may be NULL. */
 struct variant *eviction_choose(const struct core *core, const struct variant *spared, uint64_t idle_seconds);
-/* `limit` names for the log what it makes room under. */
-MUST_CHECK status_t eviction_drop(struct variant *variant, const char *limit);
+/* Says so in the log and in `notice`, which is for the client. `limit` names what it makes room under. */
+MUST_CHECK status_t eviction_drop(struct variant *variant, const char *limit, struct buffer *notice);

@@ -47,6 +47,15 @@ status_t settings_parse(struct setting_values *values, enum setting setting, con
     return ST_OK;
 }
 
+status_t settings_parse_strictly(struct setting_values *values, enum setting setting, const char *text) {
+    TRY(settings_parse(values, setting, text));
+    if (kinds[setting].parse == text_parse_size && values->value[setting] < MIB && strcmp(text, "0") != 0)
+        return fail(ST_BAD_ARGUMENT,
+                    "%s is less than 1M, and may lack its unit; %s takes %s, or 0 for no limit",
+                    QUOTE_TEXT(text), kinds[setting].name, kinds[setting].takes);
+    return ST_OK;
+}
+
 static status_t read_file(json_t **object) {
     struct buffer text = {0};
     status_t status = file_read(SETTINGS_FILE, MAX_CONFIG_SIZE, &text);

@@ -23,6 +23,9 @@ struct settings {
 MUST_CHECK status_t settings_find(const char *name, enum setting *setting);
 /* The message goes on from the setting's name. */
 MUST_CHECK status_t settings_parse(struct setting_values *values, enum setting setting, const char *text);
+/* Also refuses a size so small that it is most likely a slip. */
+MUST_CHECK status_t settings_parse_strictly(struct setting_values *values, enum setting setting,
+                                            const char *text);
 
 /* These two wait for the disk. `text` has been parsed, or is SETTING_NONE. */
 MUST_CHECK status_t settings_load(struct settings *settings, const struct data_directory *directory);

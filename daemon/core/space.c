@@ -78,10 +78,14 @@ static struct reserves count_reserves(const struct variant *target, uint64_t idl
     return reserves;
 }
 
-static status_t refuse_for_size(const struct core *core) {
+static status_t refuse_for_size(const struct admission *write) {
+    const struct core *core = write->target->variant->core;
     bool is_flag = core->settings.flags.is_set[SETTING_MAX_SIZE];
-    return fail(ST_FULL, "the cache has reached its %smax-size of %s; flush a dataset, or raise the limit%s",
+    return fail(ST_FULL,
+                "the cache has reached its %smax-size of %s: it takes %s, and this write has %s; flush a "
+                "dataset, or raise the limit%s",
                 is_flag ? "--" : "", SIZE_TEXT(settings_get(&core->settings, SETTING_MAX_SIZE)),
+                SIZE_TEXT(space_used(core)), SIZE_TEXT(write->bytes),
                 is_flag ? "" : " with `phonocache config max-size SIZE`");
 }
 
@@ -99,11 +103,11 @@ static status_t keep_within(struct admission *write, uint64_t limit) {
             /* A commit that splits many pages takes more than was reckoned. */
             if (used > limit && reserves.most_wasteful)
                 variant_make_room(reserves.most_wasteful);
-            return refuse_for_size(core);
+            return refuse_for_size(write);
         }
         if (wanted - reserves.by_compaction > limit) {
             struct variant *oldest = eviction_choose(core, target, idle_seconds);
-            TRY(oldest ? eviction_drop(oldest, "max-size") : refuse_for_size(core));
+            TRY(oldest ? eviction_drop(oldest, "max-size", write->notice) : refuse_for_size(write));
         } else if (variant_make_room(reserves.most_wasteful)) {
             write->awaited = reserves.most_wasteful;
             return ST_BUSY;

@@ -97,23 +97,33 @@ status_t variant_drop(struct variant *variant, task_done *done, void *context) {
     return submit(task, NULL, destroy_files);
 }
 
-static status_t describe_with_draft(struct change *change) {
+static status_t describe_to_create(struct change *change) {
     struct task *task = task_of(change);
     struct variant *variant = task->variant;
     if (!variant->current)
-        return fail(ST_NO_DATASET, "it was flushed during the rebuild");
+        return fail(ST_NO_DATASET, "it was flushed meanwhile");
     task->creates_variant = !variant->on_disk;
     return variant_describe(variant->current, &task->description);
 }
 
-static status_t create_draft(struct change *change) {
+static status_t create_if_new(struct change *change) {
     struct task *task = task_of(change);
-    struct variant_files *files = &task->variant->files;
     if (task->creates_variant) {
-        TRY(variant_files_create(files, buffer_slice(&task->description), task->current->id));
+        TRY(variant_files_create(&task->variant->files, buffer_slice(&task->description), task->current->id));
         task->created = true;
     }
-    TRY(variant_files_add_generation(files, task->draft->id));
+    return ST_OK;
+}
+
+status_t variant_create_empty(struct variant *variant) {
+    struct task *task = task_new(variant, NULL, NULL);
+    return task ? submit(task, describe_to_create, create_if_new) : fail_memory();
+}
+
+static status_t create_draft(struct change *change) {
+    const struct task *task = task_of(change);
+    TRY(create_if_new(change));
+    TRY(variant_files_add_generation(&task->variant->files, task->draft->id));
     return write_description(change);
 }
 
@@ -140,7 +150,7 @@ status_t variant_begin_draft(struct variant *variant, struct slice resume, task_
     }
     variant->only_draft = !variant_exists(variant);
     replace_draft(task, draft, copy);
-    return submit(task, describe_with_draft, create_draft);
+    return submit(task, describe_to_create, create_draft);
 }
 
 status_t variant_discard_draft(struct variant *variant, task_done *done, void *context) {

@@ -9,6 +9,9 @@ typedef void task_done(void *context, status_t status);
 /* Writes the description as it stands when its turn comes. */
 status_t variant_save(struct variant *variant, task_done *done, void *context);
 
+/* Gives a variant its files before its first record. */
+status_t variant_create_empty(struct variant *variant);
+
 /* Takes the variant out of service now, and removes its files in their turn. */
 MUST_CHECK status_t variant_drop(struct variant *variant, task_done *done, void *context);
 

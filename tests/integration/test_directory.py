@@ -64,6 +64,16 @@ def test_a_running_job_turns_to_the_cache_that_its_path_names(private, scratch):
     assert stored(scratch / "old") == {"k": "old", "other": "old", "between": 1}
 
 
+def test_a_new_connection_that_finds_its_cache_gone_says_so(private, scratch, caplog):
+    dataset = private("cache").dataset("d", {})
+    dataset["k"] = 1
+    (scratch / "cache").rename(scratch / "old")
+    run("phonocache", "--dir", scratch / "old", "stop")
+    dataset["new"] = 2
+    assert caplog.text.count("has been moved or removed") == 1
+    assert list(dataset) == ["new"]
+
+
 @pytest.mark.parametrize("part", ["", "*", "*/0*", "*/0*/data.mdb"])
 def test_no_write_is_acknowledged_into_removed_files(daemon, cache, part):
     dataset = cache.dataset("d", {})

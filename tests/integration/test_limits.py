@@ -92,6 +92,37 @@ def test_computed_values_evict_only_what_has_long_been_idle(start_daemon):
     assert (names(daemon), daemon.status()["evicted"]) == (["new", "older"], 1)
 
 
+def test_a_changed_config_in_a_full_cache_is_announced_once_and_makes_the_other_old(start_daemon, caplog):
+    daemon = start_daemon("--max-size", "3M")
+    assert compute(daemon, "d", 2 * MIB)
+    changed = phonocache.connect(daemon.socket).dataset("d", {"hop": 2})
+    for key in "abc":
+        changed.get_or_compute(key, lambda: ones(MIB))
+    assert caplog.text.count("starts the new variant") == 1
+    daemon.restart().cli("flush", "d", "--old")
+    assert [entry["config"] for entry in daemon.status()["datasets"]] == [{"hop": 2}]
+    changed.get_or_compute("a", lambda: ones(MIB))
+    assert len(changed) == 1
+
+
+@pytest.mark.parametrize(
+    "words", [["ls"], ["show"], ["show", "k"], ["get", "k"], ["verify"], ["export", "out.pack"]]
+)
+def test_looking_at_a_dataset_is_no_use_of_it(daemon, cache, scratch, monkeypatch, words):
+    monkeypatch.chdir(scratch)
+    cache.dataset("d")["k"] = ones(5)
+    before = daemon.dataset("d")["last_used_micros"]
+    daemon.cli(words[0], "d", *words[1:])
+    assert daemon.dataset("d")["last_used_micros"] == before
+
+
+def test_a_write_that_evicts_says_what(start_daemon, caplog):
+    daemon = start_daemon("--max-size", "3M")
+    assert compute(daemon, "computed", 2 * MIB)
+    phonocache.connect(daemon.socket).dataset("put")["k"] = ones(2 * MIB)
+    assert 'dropping "computed"@' in caplog.text
+
+
 def test_a_refused_result_leaves_the_workers_datasets_open_and_frees_its_lease(start_daemon):
     daemon = start_daemon("--max-size", "3M")
     worker = phonocache.connect(daemon.socket)
@@ -177,6 +208,8 @@ def test_a_flag_overrides_the_stored_setting(start_daemon):
         (["colour"], "no setting"),
         (["max-size", "big"], "a size such as"),
         (["min-free", "5%"], "a size such as"),
+        (["max-size", "50"], "may lack its unit"),
+        (["min-free", "0.05"], "may lack its unit"),
         (["max-size", ""], "a size such as"),
         (["max-size", "99999999999T"], "a size such as"),
         (["evict-after", "5m"], "a time such as"),

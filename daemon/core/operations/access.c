@@ -5,6 +5,7 @@
 #include "log.h"
 #include "record.h"
 #include "space.h"
+#include "variant_tasks.h"
 
 status_t access_check_name(const struct request *request) {
     struct slice name = request->message->name;
@@ -27,12 +28,15 @@ static status_t create_variant(struct request *request, struct variant **variant
     while ((status = catalog_create(request->core, request->message, request->peer->uid, variant)) ==
                ST_FULL &&
            (oldest = eviction_choose(request->core, NULL, 0)))
-        TRY(eviction_drop(oldest, "the limit on datasets"));
+        TRY(eviction_drop(oldest, "the limit on datasets", &request->notice));
     TRY(status);
-    request->notice.size = 0;
-    catalog_describe_newcomer(*variant, &request->notice);
-    if (request->notice.size)
-        log_line(LOG_INFO, "%s", buffer_text(&request->notice));
+    struct buffer news = {0};
+    catalog_describe_newcomer(*variant, &news);
+    if (news.size) {
+        log_line(LOG_INFO, "%s", buffer_text(&news));
+        buffer_printf(&request->notice, "%s%s", request->notice.size ? "; " : "", buffer_text(&news));
+    }
+    buffer_fini(&news);
     return ST_OK;
 }
 
@@ -47,7 +51,8 @@ static status_t hold(struct request *request, struct variant *variant) {
         request_retry_after_copy(request, variant);
         return REQUEST_DEFERRED;
     }
-    variant_touch(variant);
+    if (!request->message->inspect)
+        variant_touch(variant);
     client_note_open(request->client, variant);
     space_limit_open(request->core, generation);
     request->generation = generation_retain(generation);
@@ -75,8 +80,11 @@ status_t access_to_store(struct request *request) {
                     variant->owner);
     TRY(hold(request, variant));
     struct admission write = {request->generation, message->attachment.size,
-                              .is_result = message->op == OP_FILL};
+                              .is_result = message->op == OP_FILL, .notice = &request->notice};
     status = write.bytes ? space_admit(&write) : ST_OK;
+    /* The job has moved on to this variant though it can store nothing, and `flush --old` has to see that. */
+    if (status == ST_FULL && write.is_result && !variant_exists(variant) && catalog_newest_sibling(variant))
+        variant_create_empty(variant);
     if (status != ST_BUSY)
         return status;
     request_retry_after_copy(request, write.awaited);

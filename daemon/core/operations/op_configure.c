@@ -50,7 +50,7 @@ status_t handle_configure(struct request *request) {
     TRY(copy_word(work->text, sizeof work->text, request->message->value));
     TRY(settings_find(work->name, &work->setting));
     if (strcmp(work->text, SETTING_NONE) != 0)
-        TRY(settings_parse(&work->parsed, work->setting, work->text));
+        TRY(settings_parse_strictly(&work->parsed, work->setting, work->text));
     work->request = request;
     work->change = (struct change){.task = store, .done = apply};
     writer_submit(request->core->writer, &work->change);

@@ -110,7 +110,7 @@ status_t handle_report(struct request *request) {
         uint64_t count = smaller(message->count, UINT32_MAX);
         variant->counters.hits += count;
         variant->counters.direct_hits += count;
-        if (count)
+        if (count && !message->inspect)
             variant_touch(variant);
         if (message->release)
             client_note_closed(request->client, variant);
