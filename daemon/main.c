@@ -88,10 +88,10 @@ static status_t serve(const struct options *options, struct data_directory *dire
 /* Whether to serve a displaced directory as it now is. The next client does that by starting a private
  * daemon, and systemd by starting its own. */
 static bool starts_over(const struct options *options, struct data_directory *directory) {
-    enum { SETTLE_MS = 1000 }; /* for whoever is still moving things */
+    if (directory->displaced)
+        data_directory_await_quiet(directory);
     if (options->idle_exit_ms || systemd_listener() >= 0)
         return false;
-    clock_sleep_ms(SETTLE_MS);
     if (data_directory_reopen(directory) == ST_OK)
         return true;
     log_line(LOG_WARNING, "stopping: %s", failure_text());

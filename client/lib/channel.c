@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <jansson.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "files.h"
 #include "place.h"
 #include "socket_path.h"
 #include "text.h"
@@ -236,15 +238,37 @@ static status_t receive_answer(struct channel *channel, struct patience *patienc
     return status;
 }
 
-static bool reached_its_place(const struct channel *channel, const struct message *greeting) {
-    const struct endpoint *endpoint = channel->endpoint;
-    if (!endpoint->directory)
+/* Release 0.1.0 names its directory in its status alone. */
+static bool old_daemon_serves(struct channel *channel, struct patience *patience) {
+    struct stat found;
+    if (lstat(channel->endpoint->socket, &found) != 0 || S_ISLNK(found.st_mode))
+        return place_is_taken(channel->endpoint);
+    if (found.st_nlink == 1)
         return true;
-    if (greeting->inode)
-        return channel->place == place_from(greeting->device, greeting->inode);
-    /* Release 0.1.0 does not say where it is. */
-    struct stat socket;
-    return (lstat(endpoint->socket, &socket) == 0 && !S_ISLNK(socket.st_mode)) || place_is_taken(endpoint);
+    struct answer answer = {0};
+    json_t *status = NULL;
+    if (channel_post(channel, &(struct message){.id = ++channel->last_id, .op = OP_STATUS}) &&
+        receive_answer(channel, patience, &answer) == ST_OK) {
+        struct slice text = answer.frame.message.attachment;
+        status = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
+    }
+    const char *directory = json_string_value(json_object_get(status, "dir"));
+    bool serves = directory && stat(PATH("%s/" DIRECTORY_DATA, directory), &found) == 0 &&
+                  place_from(found.st_dev, found.st_ino) == channel->place;
+    /* Without an answer, a second daemon must not be started in what may be this one's directory. */
+    if (!directory)
+        kill_channel(channel, ST_OK);
+    json_decref(status);
+    answer_fini(&answer);
+    return serves || !directory;
+}
+
+static bool reached_its_place(struct channel *channel, const struct message *greeting,
+                              struct patience *patience) {
+    if (!channel->endpoint->directory)
+        return true;
+    return greeting->inode ? channel->place == place_from(greeting->device, greeting->inode)
+                           : old_daemon_serves(channel, patience);
 }
 
 static status_t await_greeting(struct channel *channel, struct patience *patience) {
@@ -257,7 +281,7 @@ static status_t await_greeting(struct channel *channel, struct patience *patienc
     channel->max_value_size = greeting->max_value;
     channel->knows_release = greeting->inode != 0;
     channel->own_uid = greeting->inode ? (uid_t)greeting->uid : geteuid();
-    channel->is_astray = !reached_its_place(channel, greeting);
+    channel->is_astray = !reached_its_place(channel, greeting, patience);
     answer_fini(&answer);
     if (channel->is_astray)
         return kill_channel(channel, fail(ST_UNAVAILABLE, "it serves another directory"));

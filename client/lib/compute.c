@@ -46,7 +46,9 @@ static status_t tolerate(pc_dataset *dataset, status_t status) {
         return ST_OK;
     if (!whole_cache)
         dataset_blame(dataset, NO_SLICE, status);
-    if (!atomic_exchange(whole_cache ? &dataset->cache->warned : &dataset->warned, true))
+    /* A cache at its limit takes a few values now and then, which is no news. */
+    _Atomic bool *warned = status == ST_FULL || status == ST_BUSY ? &dataset->warned_full : &dataset->warned;
+    if (!atomic_exchange(whole_cache ? &dataset->cache->warned : warned, true))
         cache_log(dataset->cache, "computing without the cache for now: %s", failure_text());
     return ST_OK;
 }

@@ -106,7 +106,13 @@ void dataset_address(const pc_dataset *dataset, struct message *request) {
 
 status_t dataset_call(pc_dataset *dataset, struct call *call) {
     dataset_address(dataset, &call->request);
-    return cache_call(dataset->cache, call);
+    /* A write waits only so long for a copy of its records to end, so that the daemon is not silent. */
+    bool is_write = call->request.op == OP_PUT || call->request.op == OP_DELETE;
+    status_t status;
+    do
+        status = cache_call(dataset->cache, call);
+    while (status == ST_BUSY && is_write);
+    return status;
 }
 
 status_t dataset_call_to_store(pc_dataset *dataset, struct call *call) {

@@ -20,7 +20,7 @@ struct pc_dataset {
     _Atomic bool direct_worth_asking, direct_has_copies;
     struct hit_tally hits;
     _Atomic bool warned; /* that its values are computed but not stored */
-    _Atomic bool warned_unknown;
+    _Atomic bool warned_full, warned_unknown;
     bool is_internal;
     struct channel *rebuild_channel; /* while it is open, no other rebuild can start */
 };

@@ -24,7 +24,7 @@ struct core {
         uint64_t refusal_logged_ms;
         uint64_t disk_free, measured_ms;
     } space;
-    uint64_t surveyed_ms;
+    uint64_t surveyed_ms, surveys;
     bool surveying, renewing;
     struct job renewal; /* of the directory's claim */
     uint64_t last_id;   /* of a generation or a revision */

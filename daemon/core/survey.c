@@ -6,7 +6,7 @@
 #include "clock.h"
 #include "writer.h"
 
-enum { EVERY_MS = 900, REST_AFTER_MS = 1000 };
+enum { EVERY_MS = 900, REST_AFTER_MS = 1000, CLOSED_EACH_ROUND = 32 };
 
 /* A task of the writer, which alone changes the files. */
 struct survey {
@@ -29,10 +29,10 @@ static struct visit *visit_at(const struct survey *survey, size_t index) {
                                                               : NULL;
 }
 
-static void plan_visit(struct survey *survey, struct generation *generation) {
-    /* Any other is checked when it is opened. */
-    struct visit *visit =
-        generation_holds_files(generation) ? (void *)buffer_extend(&survey->visits, sizeof *visit) : NULL;
+static void plan_visit(struct survey *survey, struct generation *generation, bool even_if_closed) {
+    struct visit *visit = even_if_closed || generation_holds_files(generation)
+                              ? (void *)buffer_extend(&survey->visits, sizeof *visit)
+                              : NULL;
     if (visit)
         *visit = (struct visit){generation_retain(generation),
                                 !generation->queued_changes &&
@@ -41,10 +41,14 @@ static void plan_visit(struct survey *survey, struct generation *generation) {
 
 static status_t plan(struct change *change) {
     struct survey *survey = survey_of(change);
+    struct core *core = survey->core;
+    /* Closed generations take turns, as there may be a thousand. Each is also checked when it is opened. */
+    size_t rounds = core->variant_count / CLOSED_EACH_ROUND + 1;
+    size_t turn = core->surveys++;
     struct variant *variant;
-    TAILQ_FOREACH (variant, &survey->core->variants, link) {
-        plan_visit(survey, variant->current);
-        plan_visit(survey, variant->draft);
+    TAILQ_FOREACH (variant, &core->variants, link) {
+        plan_visit(survey, variant->current, turn++ % rounds == 0 && variant->on_disk);
+        plan_visit(survey, variant->draft, false);
     }
     return ST_OK;
 }
@@ -52,6 +56,7 @@ static status_t plan(struct change *change) {
 static status_t look_round(struct change *change) {
     const struct survey *survey = survey_of(change);
     TRY(data_directory_check(survey->core->options.directory));
+    TRY(variant_files_check_listing(survey->core->options.directory));
     bool freed = false;
     const struct visit *visit;
     for (size_t i = 0; (visit = visit_at(survey, i)); i++) {

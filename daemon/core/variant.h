@@ -41,7 +41,7 @@ struct variant {
     struct generation *copying; /* the one being filled; see variant_copy.h */
     _Atomic bool copy_unwanted;
     enum copy_purpose copy_purpose;
-    uint64_t copy_started_ms, no_copy_before_ms;
+    uint64_t copy_started_ms, no_copy_before_ms, no_compaction_before_ms;
     unsigned failed_copies; /* in a row */
     bool has_said_no_room;
     struct {

@@ -105,10 +105,12 @@ static void release_waiters(struct variant *variant) {
 
 static void give_up(struct copy *copy, bool may_be_named) {
     struct variant *variant = copy->to->variant;
-    /* Each try takes the disk's room and time, so the pause doubles, to about three hours. */
-    if (!variant->copy_unwanted)
-        variant->no_copy_before_ms =
+    /* Each try takes the disk's room and time, so compaction's pause doubles, to about three hours. */
+    if (!variant->copy_unwanted) {
+        variant->no_copy_before_ms = clock_ms() + RETRY_MS;
+        variant->no_compaction_before_ms =
             clock_ms() + ((uint64_t)RETRY_MS << smaller(variant->failed_copies++, 10));
+    }
     if (may_be_named && variant->current)
         variant_save(variant, NULL, NULL);
     /* Files that a description on disk may name are left for the next start to judge. */
@@ -174,14 +176,15 @@ static bool find_room(struct variant *variant, enum copy_purpose purpose, uint64
     return fits;
 }
 
-static bool may_begin(const struct variant *variant) {
-    return !variant->core->stopping && clock_ms() >= variant->no_copy_before_ms;
+static bool may_begin(const struct variant *variant, enum copy_purpose purpose) {
+    return !variant->core->stopping && clock_ms() >= variant->no_copy_before_ms &&
+           (purpose > COPY_TO_MAKE_ROOM || clock_ms() >= variant->no_compaction_before_ms);
 }
 
 static bool begin_copy(struct variant *variant, enum copy_purpose purpose) {
     if (variant->copying && purpose > variant->copy_purpose)
         variant->copy_purpose = purpose;
-    if (variant->copying || !may_begin(variant))
+    if (variant->copying || !may_begin(variant, purpose))
         return variant->copying != NULL;
     uint64_t leaves_free;
     struct copy *copy = find_room(variant, purpose, &leaves_free) ? calloc(1, sizeof *copy) : NULL;
@@ -221,8 +224,10 @@ bool variant_salvage(struct generation *damaged) {
 }
 
 void variant_unlink(struct generation *linked) {
-    if (!linked->retired)
+    if (linked == linked->variant->current)
         begin_copy(linked->variant, COPY_TO_UNLINK);
+    else if (linked == linked->variant->draft)
+        linked->variant->draft_resume[0] = '\0';
 }
 
 static uint64_t waste_of(const struct totals *totals) {
@@ -244,7 +249,7 @@ void variant_compact_if_due(struct variant *variant) {
 
 uint64_t variant_room_to_gain(const struct variant *variant) {
     const struct totals *totals = &variant->current->totals;
-    bool can_copy = variant->copying || may_begin(variant);
+    bool can_copy = variant->copying || may_begin(variant, COPY_TO_MAKE_ROOM);
     return can_copy && waste_of(totals) > totals->packed_bytes / 16 ? waste_of(totals) : 0;
 }
 

@@ -25,7 +25,7 @@ struct writer {
     /* The job's own. */
     struct changes group;
     struct buffer description; /* the variant's, if it has to be written first */
-    bool creating, created, is_current;
+    bool creating, created;
     struct totals totals;
     struct failure result;
 
@@ -43,7 +43,7 @@ static status_t commit_group(struct writer *writer, struct change *first) {
     } else {
         TRY(variant_files_check(files));
     }
-    return environment_commit(generation->environment, &first->edits, writer->is_current, &writer->totals);
+    return environment_commit(generation->environment, &first->edits, &writer->totals);
 }
 
 static void run_group(struct job *job) {
@@ -85,7 +85,6 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
     bool pinned = variant->newly_precious && first->generation == variant->current;
     variant->newly_precious &= !pinned;
     writer->creating = !variant->on_disk;
-    writer->is_current = first->generation == variant->current;
     return writer->creating || revealed || pinned ? variant_describe(first->generation, &writer->description)
                                                   : ST_OK;
 }
@@ -126,6 +125,8 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     variant->on_disk |= writer->created;
     if (committed)
         generation->totals = writer->totals;
+    else
+        variant->newly_precious = variant->precious;
     generation->committed_ms = clock_ms();
     variant_touch(variant);
     /* A commit that reports failure may have taken effect all the same. */

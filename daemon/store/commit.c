@@ -7,7 +7,7 @@
 struct commit {
     struct environment *environment;
     struct edit_list *lists;
-    bool appends, spares_links;
+    bool appends;
     struct totals *totals;
     MDB_txn *transaction; /* while one is open */
     int64_t packed_bytes;
@@ -115,7 +115,7 @@ static status_t attempt(struct commit *commit) {
     bool is_linked;
     TRY(environment_open_folder(environment, &folder, &is_linked));
     status_t status;
-    if (is_linked && commit->spares_links) {
+    if (is_linked && !commit->appends) {
         status = fail(ST_BUSY, "its data file is linked into another directory, so it is copied first");
     } else {
         status = guard_run(transact, commit);
@@ -151,10 +151,9 @@ status_t environment_append(struct environment *environment, struct edit_list *l
     return write_all((struct commit){environment, lists, .appends = true, .totals = totals});
 }
 
-status_t environment_commit(struct environment *environment, struct edit_list *lists, bool spares_links,
-                            struct totals *totals) {
+status_t environment_commit(struct environment *environment, struct edit_list *lists, struct totals *totals) {
     guard_leave_on_crash(PATH(DIRECTORY_DATA "/%s/" SUSPECT_FILE, environment->name));
-    TRY(write_all((struct commit){environment, lists, .spares_links = spares_links, .totals = totals}));
+    TRY(write_all((struct commit){environment, lists, .totals = totals}));
     /* Nothing is acknowledged into a file that was removed meanwhile. */
     return environment_check(environment);
 }

@@ -9,6 +9,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "checksum.h"
+#include "clock.h"
 #include "durable.h"
 #include "filesystem.h"
 #include "guard.h"
@@ -28,13 +30,29 @@ static status_t lock_folder(const struct data_directory *directory, int folder) 
     return flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? taken(directory) : ST_OK;
 }
 
+/* A flock() on the root would clash with users' own `flock DIR COMMAND`. So each daemon has a read lock on
+ * it, the only other kind that a directory takes, and looks first whether another has one. */
+static status_t check_root_is_free(const struct data_directory *directory) {
+    struct flock other = {.l_type = F_WRLCK};
+    return fcntl(directory->root, F_OFD_GETLK, &other) == 0 && other.l_type != F_UNLCK ? taken(directory)
+                                                                                       : ST_OK;
+}
+
+/* A client holds the lock for a moment to see whether it is free. */
+static bool try_lock(int fd) {
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    clock_sleep_ms(2);
+    return flock(fd, LOCK_EX | LOCK_NB) == 0;
+}
+
 /* Release 0.1.0 knows this lock alone. */
 static status_t lock_file(struct data_directory *directory) {
     const char *path = directory->path.text;
     directory->lock = open(DIRECTORY_LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (directory->lock < 0)
         return fail_errno("cannot use the directory %s", QUOTE_TEXT(path));
-    if (flock(directory->lock, LOCK_EX | LOCK_NB) == 0)
+    if (try_lock(directory->lock))
         return ST_OK;
     if (errno != EWOULDBLOCK)
         return fail_errno("cannot lock %s", QUOTE_TEXT(path));
@@ -104,8 +122,9 @@ static status_t prepare(struct data_directory *directory, const char *given) {
     if ((directory->root = durable_open_folder(AT_FDCWD, path)) < 0 || fchdir(directory->root) != 0)
         return fail_errno("cannot use the directory %s", QUOTE_TEXT(path));
     TRY(check_owner(directory));
-    TRY(lock_folder(directory, directory->root));
+    TRY(check_root_is_free(directory));
     TRY(lock_file(directory));
+    fcntl(directory->root, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK});
     TRY(blame_file(path, claim_make(&directory->claim, directory->root, shared != NULL)));
     return open_variants(directory);
 }
@@ -123,6 +142,33 @@ static void close_if_open(int *fd) {
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
+}
+
+static void digest_entry(int folder, const char *name, void *digest) {
+    struct stat found;
+    if (fstatat(folder, name, &found, AT_SYMLINK_NOFOLLOW) != 0)
+        return;
+    *(uint64_t *)digest +=
+        checksum_64(slice_of(&found.st_ctim, sizeof found.st_ctim), (uint64_t)found.st_size);
+    int inner = S_ISDIR(found.st_mode) ? durable_open_folder(folder, name) : -1;
+    if (inner < 0)
+        return;
+    *(uint64_t *)digest += durable_list(inner, digest_entry, digest) != ST_OK;
+    close(inner);
+}
+
+void data_directory_await_quiet(const struct data_directory *directory) {
+    enum { QUIET_MS = 1000 };
+    uint64_t digest = 0;
+    digest_entry(directory->root, DIRECTORY_DATA, &digest);
+    for (uint64_t before = ~digest; digest != before;) {
+        clock_sleep_ms(QUIET_MS);
+        if (directory->claim.is_shared)
+            claim_renew(&directory->claim);
+        before = digest;
+        digest = 0;
+        digest_entry(directory->root, DIRECTORY_DATA, &digest);
+    }
 }
 
 status_t data_directory_reopen(struct data_directory *directory) {

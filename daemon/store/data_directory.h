@@ -13,11 +13,15 @@ struct data_directory {
     struct path path; /* as it was at the start */
     int root, variants, lock;
     struct claim claim;
+    uint64_t known_folders; /* for the write lane: the sum of the hashes of the variants' folder names */
     _Atomic bool displaced;
 };
 
 /* Creates the directory if need be, and locks it. ST_BUSY if another daemon has it. */
 MUST_CHECK status_t data_directory_init(struct data_directory *directory, const char *path);
+/* Waits until nothing among the variants has changed for a second. One that is half copied would pass for
+ * damaged. */
+void data_directory_await_quiet(const struct data_directory *directory);
 /* Takes a displaced directory as it now is. Fails if that is being removed. */
 MUST_CHECK status_t data_directory_reopen(struct data_directory *directory);
 void data_directory_fini(struct data_directory *directory);

@@ -59,7 +59,7 @@ struct edit_list {
     struct edit_list *next;
 };
 
-/* Applies the lists in order, in one synced transaction. The map grows as needed. With `spares_links`, a data
+/* Applies the lists in order, in one synced transaction. The map grows as needed. A data
  * file that has a second name, as after `cp -al`, is left alone, and the result is ST_BUSY. */
 MUST_CHECK status_t environment_commit(struct environment *environment, struct edit_list *lists,
-                                       bool spares_links, struct totals *totals);
+                                       struct totals *totals);

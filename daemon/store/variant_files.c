@@ -28,6 +28,15 @@ static status_t blame(const struct variant_files *files, status_t status) {
                : blame_file(data_directory_describe(files->home, files->name).text, status);
 }
 
+static uint64_t hash_name(const char *name) {
+    return checksum_64(slice_of_text(name), 0);
+}
+
+static void set_exists(struct variant_files *files, bool exists) {
+    files->home->known_folders += (exists - files->exists) * hash_name(files->name);
+    files->exists = exists;
+}
+
 static status_t displace(const struct variant_files *files) {
     return data_directory_displace(files->home, data_directory_describe(files->home, files->name).text);
 }
@@ -187,7 +196,7 @@ status_t variant_files_create(struct variant_files *files, struct slice descript
         renameat(variants, files->name, variants, unfinished.text);
     if (status != ST_OK)
         durable_remove_tree(variants, unfinished.text);
-    files->exists = status == ST_OK;
+    set_exists(files, status == ST_OK);
     return status;
 }
 
@@ -204,7 +213,7 @@ status_t variant_files_destroy(struct variant_files *files) {
         renameat(variants, doomed.text, variants, files->name);
         status = displace(files);
     }
-    files->exists = file_is_at(folder, variants, files->name);
+    set_exists(files, file_is_at(folder, variants, files->name));
     close(folder);
     if (status == ST_OK)
         durable_remove_tree(variants, doomed.text);
@@ -240,11 +249,11 @@ status_t variant_files_sweep(const struct variant_files *files, uint64_t current
     return status;
 }
 
-void variant_files_set_aside(const struct variant_files *files) {
+void variant_files_set_aside(struct variant_files *files) {
     int variants = files->home->variants;
     struct path aside = path_format("%s.damaged", files->name);
     durable_remove_tree(variants, aside.text);
-    renameat(variants, files->name, variants, aside.text);
+    set_exists(files, renameat(variants, files->name, variants, aside.text) != 0);
 }
 
 struct scan {
@@ -258,9 +267,10 @@ static void scan_entry(int folder, const char *name, void *context) {
     if (strspn(name, "0123456789abcdef") != DIRECTORY_NAME_LENGTH)
         return;
     const char *suffix = name + DIRECTORY_NAME_LENGTH;
-    struct variant_files files = {.home = scan->home, .exists = true};
+    struct variant_files files = {.home = scan->home};
     memcpy(files.name, name, DIRECTORY_NAME_LENGTH);
-    if (*suffix == '\0')
+    set_exists(&files, *suffix == '\0');
+    if (files.exists)
         scan->found(scan->context, files);
     else if (strcmp(suffix, ".new") == 0 || strcmp(suffix, ".old") == 0)
         durable_remove_tree(folder, name);
@@ -268,7 +278,22 @@ static void scan_entry(int folder, const char *name, void *context) {
 
 status_t variant_files_scan(struct data_directory *home,
                             void (*found)(void *context, struct variant_files files), void *context) {
+    home->known_folders = 0;
     return durable_list(home->variants, scan_entry, &(struct scan){home, found, context});
+}
+
+static void add_if_variant(int folder, const char *name, void *sum) {
+    (void)folder;
+    if (strspn(name, "0123456789abcdef") == DIRECTORY_NAME_LENGTH && !name[DIRECTORY_NAME_LENGTH])
+        *(uint64_t *)sum += hash_name(name);
+}
+
+status_t variant_files_check_listing(struct data_directory *home) {
+    uint64_t found = 0;
+    TRY(durable_list(home->variants, add_if_variant, &found));
+    return found == home->known_folders
+               ? ST_OK
+               : data_directory_displace(home, data_directory_describe(home, "*").text);
 }
 
 static void count_if_set_aside(int folder, const char *name, void *count) {

@@ -41,10 +41,12 @@ MUST_CHECK status_t variant_files_keep_damaged(const struct variant_files *files
 MUST_CHECK status_t variant_files_sweep(const struct variant_files *files, uint64_t current, uint64_t draft);
 
 /* Renames a directory that cannot be loaded, so that its name can be used again. */
-void variant_files_set_aside(const struct variant_files *files);
+void variant_files_set_aside(struct variant_files *files);
 
 /* Calls `found` with each variant, and removes what an interrupted create or destroy left. */
 MUST_CHECK status_t variant_files_scan(struct data_directory *home,
                                        void (*found)(void *context, struct variant_files files),
                                        void *context);
+/* ST_UNAVAILABLE if someone else has added or removed a variant since the scan. */
+MUST_CHECK status_t variant_files_check_listing(struct data_directory *home);
 size_t variant_files_count_set_aside(const struct data_directory *home);

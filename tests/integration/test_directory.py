@@ -1,9 +1,11 @@
 """A directory that is moved, copied, removed or replaced under its daemon."""
 
+import fcntl
 import json
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -111,6 +113,49 @@ def test_a_copy_is_a_cache_of_its_own(start_daemon, private, scratch, flag, has_
         {},
         {"k": 1},
     ]
+
+
+def test_a_linked_draft_is_not_written(daemon, cache, scratch):
+    dataset = cache.dataset("d", {})
+    with dataset.rebuild() as draft:
+        draft["k"] = "linked"
+        subprocess.run(["cp", "-al", daemon.directory, scratch / "copy"], check=True)
+        with pytest.raises(phonocache.CacheError, match="starts afresh"):
+            draft["k"] = "written through the link"
+    assert dataset["k"] == "linked"
+
+
+def test_a_slow_restore_under_a_daemon_is_taken_whole(daemon, cache, scratch):
+    cache.dataset("d", {})["k"] = "restored"
+    data = daemon.directory / "phonocache.data"
+    daemon.stop()
+    data.rename(scratch / "saved")
+    daemon.start()
+    paths = sorted((scratch / "saved").rglob("*"))
+    for path in paths:
+        target = data / path.relative_to(scratch / "saved")
+        target.mkdir() if path.is_dir() else shutil.copy(path, target)
+        for _ in range(10):
+            time.sleep(0.3 / len(paths))
+            target.touch()
+    wait_until(lambda: cache.status()["datasets"])
+    assert (cache.dataset("d", {})["k"], cache.status()["unreadable"]) == ("restored", 0)
+
+
+@pytest.mark.parametrize("part", ["*", "*/0*/data.mdb"])
+def test_the_removal_of_a_dataset_that_nobody_reads_is_noticed(daemon, cache, part):
+    cache.dataset("d", {})["k"] = 1
+    daemon.restart()
+    subprocess.run(["rm", "-r", *(daemon.directory / "phonocache.data").glob(part)], check=True)
+    wait_until(lambda: not any(entry["records"] for entry in cache.status()["datasets"]), seconds=20)
+
+
+def test_a_users_own_flock_on_the_directory_keeps_no_daemon_out(private, scratch):
+    (scratch / "cache").mkdir()
+    folder = os.open(scratch / "cache", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    assert private("cache").status()["datasets"] == []
+    os.close(folder)
 
 
 def test_a_description_from_another_cache_costs_no_generation(start_daemon):

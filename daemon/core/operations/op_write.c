@@ -21,6 +21,10 @@ static void acknowledge(struct change *change, status_t status) {
         request_restart(request);
         return;
     }
+    if (status == ST_BUSY && request->generation == request->generation->variant->draft)
+        status =
+            fail(ST_IO, "its unfinished rebuild is linked into another directory, as by `cp -al`, and so "
+                        "cannot go on; run it again, which starts afresh");
     if ((status == ST_CORRUPT || status == ST_BUSY) && request->generation->variant->copying) {
         request_retry_after_copy(request, request->generation->variant);
         return;
