@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "bounds.h"
+#include "json_reader.h"
 #include "text.h"
 
 static bool too_deep(json_t *value, unsigned depth) {
@@ -29,12 +30,10 @@ static status_t check_size(size_t size) {
 
 status_t canonical_parse(struct slice json, json_t **value) {
     TRY(check_size(json.size));
-    json_error_t error;
-    *value = json_loadb(json.size ? (const char *)json.data : "", json.size,
-                        JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-    if (!*value)
-        return fail(ST_BAD_ARGUMENT, "the config is not valid JSON: line %d: %s", error.line,
-                    QUOTE_TEXT(error.text));
+    status_t status = json_reader_parse(json, value);
+    if (status == ST_BAD_ARGUMENT)
+        return fail(status, "the config is not valid JSON: %s", failure_text());
+    TRY(status);
     if (too_deep(*value, 0)) {
         json_decref(*value);
         *value = NULL;

@@ -48,7 +48,14 @@ endforeach()
 target_sources(fuzz_symbols PRIVATE ../client/espeak/symbols.c)
 target_include_directories(fuzz_symbols PRIVATE ../client/espeak)
 
-foreach(name disk_faults old_kernel)
+foreach(name allocation_faults disk_faults old_kernel)
   add_library(${name} MODULE tools/${name}.c)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
+
+# This is called before a sanitizer has started. Only as part of the program does it come before the sanitizer's malloc().
+set_source_files_properties(tools/allocation_faults.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+target_link_libraries(allocation_faults PRIVATE ${CMAKE_DL_LIBS})
+target_sources(test_library_allocations PRIVATE tools/allocation_faults.c)
+target_include_directories(test_library_allocations PRIVATE tools)
+target_link_libraries(test_library_allocations PRIVATE ${CMAKE_DL_LIBS})

@@ -105,9 +105,13 @@ status_t channel_new(const struct endpoint *endpoint, struct channel **channel) 
         channel_free(made);
         return status;
     }
-    /* If this fails, the wait for its reply says why. */
+    /* If this fails, the wait for its reply says why, unless the daemon has heard nothing to reply to. */
     made->last_id = 1;
-    channel_post(made, &(struct message){.id = 1, .op = OP_HELLO, .version = PROTOCOL_VERSION});
+    if (!channel_post(made, &(struct message){.id = 1, .op = OP_HELLO, .version = PROTOCOL_VERSION}) &&
+        errno == ENOMEM) {
+        channel_free(made);
+        return fail_memory();
+    }
     *channel = made;
     return ST_OK;
 }

@@ -20,7 +20,7 @@ static status_t spawn(const struct endpoint *endpoint, int error_fd, pid_t *pid)
     char *arguments[] = {program.text, "--dir", endpoint->directory, "--idle-exit", "60", "--detach", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, error_fd, STDERR_FILENO);
+    int result = posix_spawn_file_actions_adddup2(&actions, error_fd, STDERR_FILENO);
     /* The daemon must not inherit a worker's blocked or ignored SIGTERM, nor a Ctrl-C meant for the job. */
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -31,7 +31,8 @@ static status_t spawn(const struct endpoint *endpoint, int error_fd, pid_t *pid)
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-    int result = posix_spawnp(pid, program.text, &actions, &attributes, arguments, environ);
+    if (result == 0)
+        result = posix_spawnp(pid, program.text, &actions, &attributes, arguments, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     errno = result;

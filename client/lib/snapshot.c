@@ -68,9 +68,13 @@ static status_t read_record(pc_snapshot *snapshot) {
     if (!file_read_at(fd, record->bytes, size, snapshot->offset) ||
         !record_open(slice_of(record->bytes, size), snapshot->dataset->identity.seed, &record->layout))
         return fail(ST_CORRUPT, "the daemon's copy is cut short or damaged; try again");
+    status_t status = record_decode(record, true);
+    /* The next call tries this record again. */
+    if (status == ST_NO_MEMORY)
+        return status;
     snapshot->offset += size;
     snapshot->left--;
-    return record_decode(record, true);
+    return status;
 }
 
 pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_value **value) {

@@ -36,17 +36,26 @@ static status_t read_variant(struct core *core, struct variant_files *files, str
 }
 
 static status_t examine_variant(struct variant *variant) {
-    status_t status = examine(variant->current);
+    struct failure failure;
+    failure_save(&failure, examine(variant->current));
     /* Commits that the description has not heard of may have replaced records. */
     if (!variant->revision || variant->described_transaction != variant->current->totals.transaction) {
         variant->revision = core_new_id(variant->core);
         variant->unsaved = true;
     }
-    return status == ST_OK && variant->draft ? examine(variant->draft) : status;
+    if (variant->draft)
+        TRY(examine(variant->draft));
+    return failure_restore(&failure);
 }
 
+struct loading {
+    struct core *core;
+    bool out_of_memory;
+};
+
 static void load_variant(void *context, struct variant_files files) {
-    struct core *core = context;
+    struct loading *loading = context;
+    struct core *core = loading->core;
     struct variant *variant = NULL;
     status_t status = read_variant(core, &files, &variant);
     if (status != ST_OK || examine_variant(variant) != ST_OK)
@@ -56,10 +65,16 @@ static void load_variant(void *context, struct variant_files files) {
         variant_files_set_aside(&files);
     else if (status != ST_OK)
         core->unreadable_count++;
+    loading->out_of_memory |= status == ST_NO_MEMORY;
 }
 
 status_t catalog_load(struct core *core) {
-    TRY(variant_files_scan(core->options.directory, load_variant, core));
+    struct loading loading = {.core = core};
+    TRY(variant_files_scan(core->options.directory, load_variant, &loading));
+    /* To go on would be to answer that a sound dataset does not exist. */
+    if (loading.out_of_memory)
+        return fail(ST_NO_MEMORY,
+                    "out of memory while loading the datasets; free some, or raise `ulimit -v`");
     core->unreadable_count += variant_files_count_set_aside(core->options.directory);
     return ST_OK;
 }

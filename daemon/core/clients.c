@@ -77,9 +77,12 @@ json_t *clients_status(const struct core *core) {
         if (!process) {
             process = json_pack("{s:i, s:I, s:i, s:i}", "pid", (int)peer->pid, "uid", (json_int_t)peer->uid,
                                 "connections", 0, "leases", 0);
-            json_object_set(by_process, name.text, process);
-            if (json_array_append_new(list, process) != 0)
+            if (json_array_append_new(list, process) != 0 ||
+                json_object_set(by_process, name.text, process) != 0) {
+                json_decref(list);
+                list = NULL;
                 break;
+            }
         }
         add_to(process, "connections", 1);
         add_to(process, "leases", client->claimant.count);

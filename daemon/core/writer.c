@@ -25,7 +25,7 @@ struct writer {
     /* The job's own. */
     struct changes group;
     struct buffer description; /* the variant's, if it has to be written first */
-    bool creating, created;
+    bool creating, created, redescribing;
     struct totals totals;
     struct failure result;
 
@@ -84,6 +84,7 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
     /* That it may not be evicted has to be on disk before the write is acknowledged. */
     bool pinned = variant->newly_precious && first->generation == variant->current;
     variant->newly_precious &= !pinned;
+    writer->redescribing = revealed || pinned;
     writer->creating = !variant->on_disk;
     return writer->creating || revealed || pinned ? variant_describe(first->generation, &writer->description)
                                                   : ST_OK;
@@ -125,8 +126,8 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     variant->on_disk |= writer->created;
     if (committed)
         generation->totals = writer->totals;
-    else
-        variant->newly_precious = variant->precious;
+    else /* The description may be what failed, so the next write has to bring it. */
+        variant->newly_precious = variant->precious || writer->redescribing;
     generation->committed_ms = clock_ms();
     variant_touch(variant);
     /* A commit that reports failure may have taken effect all the same. */

@@ -44,6 +44,10 @@ void log_line(int priority, const char *format, ...) {
                                                 : "");
     }
     text_append_printable(&line, slice_of_text(text));
-    fprintf(stderr, "%s\n", buffer_text(&line));
+    /* A lack of memory is worth a line too, and that needs none. */
+    for (char *at = text; line.failed && *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+    fprintf(stderr, "%s\n", line.failed ? text : buffer_text(&line));
     buffer_fini(&line);
 }

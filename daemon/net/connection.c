@@ -255,6 +255,7 @@ static bool identify(struct connection *connection) {
 
 void connections_accept(struct connections *connections, uv_stream_t *listener) {
     struct connection *connection = calloc(1, sizeof *connection);
+    connections->held_up = connection ? NULL : listener;
     if (!connection)
         return;
     uv_pipe_init(listener->loop, &connection->pipe, 0);
@@ -276,6 +277,8 @@ void connections_accept(struct connections *connections, uv_stream_t *listener) 
 }
 
 void connections_end_stalled(struct connections *connections) {
+    if (connections->held_up && !connections->draining)
+        connections_accept(connections, connections->held_up);
     struct connection *connection;
     LIST_FOREACH (connection, &connections->all, link) {
         if (!connection->writing && !frame_incomplete(connection))

@@ -17,11 +17,15 @@ struct connections {
     uint64_t closed;
     uint64_t idle_since_ms; /* when the last one closed */
     bool draining;
+    /* A listener with a client that there was no memory for. libuv announces no other until it is accepted.
+     */
+    uv_stream_t *held_up;
 };
 
 void connections_accept(struct connections *connections, uv_stream_t *listener);
 
-/* Closes those that have been in the middle of a frame, in either direction, with no progress for long. */
+/* Closes those that have been in the middle of a frame, in either direction, with no progress for long.
+ * Also tries again to accept a client that is held up. */
 void connections_end_stalled(struct connections *connections);
 
 /* Closes each connection once its request in progress is answered. */

@@ -22,6 +22,8 @@ static status_t try_at(const struct carving *carving, uint64_t offset, struct sl
         return ST_OK;
     size_t size = record_size(&record);
     uint8_t *whole = size > seen.size ? malloc(size) : NULL;
+    if (size > seen.size && !whole)
+        return fail_memory();
     if (whole && file_read_at(carving->fd, whole, size, offset))
         seen = slice_of(whole, size);
     status_t status = ST_OK;

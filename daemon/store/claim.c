@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include "checksum.h"
 #include "clock.h"
 #include "durable.h"
+#include "json_reader.h"
 #include "text.h"
 
 #define PREFIX "phonocache.claim."
@@ -24,13 +24,15 @@ enum {
 
 /* Equal for two processes that see the same process ids; 0 if that cannot be told. */
 static json_int_t machine_id(void) {
-    struct buffer boot = {0};
+    char boot[256];
     struct stat pids;
-    bool known = file_read("/proc/sys/kernel/random/boot_id", 256, &boot) == ST_OK &&
-                 stat("/proc/self/ns/pid", &pids) == 0;
-    json_int_t id = known ? (json_int_t)(checksum_64(buffer_slice(&boot), pids.st_ino) >> 1) : 0;
-    buffer_fini(&boot);
-    return id;
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    ssize_t size = read(fd, boot, sizeof boot);
+    close(fd);
+    bool known = size >= 0 && stat("/proc/self/ns/pid", &pids) == 0;
+    return known ? (json_int_t)(checksum_64(slice_of(boot, (size_t)size), pids.st_ino) >> 1) : 0;
 }
 
 /* Its size never changes, so a renewal needs no room on the disk. */
@@ -60,11 +62,14 @@ static status_t read_claim(int folder, const char *name, struct rival *rival) {
     struct buffer text = {0};
     status_t status = file_read_in(folder, name, MAX_CLAIM_SIZE, &text);
     bool withdrawn = status != ST_OK && errno == ENOENT;
-    json_t *object = json_loads(buffer_text(&text), 0, NULL);
-    const char *host = "";
-    json_unpack(object, "{s:I, s:I, s:I, s:s}", "pid", &rival->pid, "machine", &rival->machine, "renewed",
-                &rival->renewed, "host", &host);
-    snprintf(rival->host, sizeof rival->host, "%s", host);
+    json_t *object = NULL;
+    if (status == ST_OK && json_reader_parse(buffer_slice(&text), &object) == ST_NO_MEMORY)
+        status = ST_NO_MEMORY;
+    rival->pid = json_integer_value(json_object_get(object, "pid"));
+    rival->machine = json_integer_value(json_object_get(object, "machine"));
+    rival->renewed = json_integer_value(json_object_get(object, "renewed"));
+    const char *host = json_string_value(json_object_get(object, "host"));
+    snprintf(rival->host, sizeof rival->host, "%s", host ? host : "");
     json_decref(object);
     buffer_fini(&text);
     return withdrawn ? ST_MISS : status;

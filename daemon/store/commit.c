@@ -10,6 +10,7 @@ struct commit {
     bool appends;
     struct totals *totals;
     MDB_txn *transaction; /* while one is open */
+    MDB_txn *reader;      /* for the totals afterwards */
     int64_t packed_bytes;
     int result;
 };
@@ -60,7 +61,10 @@ static int delete_key(struct commit *commit, MDB_val key, struct edit *edit) {
 static status_t abandon(void *context) {
     struct commit *commit = context;
     MDB_txn *transaction = commit->transaction;
-    commit->transaction = NULL;
+    MDB_txn *reader = commit->reader;
+    commit->transaction = commit->reader = NULL;
+    if (reader)
+        mdb_txn_abort(reader);
     if (transaction)
         mdb_txn_abort(transaction);
     return ST_OK;
@@ -70,7 +74,12 @@ static status_t transact(void *context) {
     struct commit *commit = context;
     const struct environment *environment = commit->environment;
     commit->packed_bytes = (int64_t)environment->last.packed_bytes;
-    int result = mdb_txn_begin(environment->lmdb, NULL, 0, &commit->transaction);
+    /* Allocated first, or a lack of memory would leave a commit that max-size has not counted. */
+    int result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &commit->reader);
+    if (result == MDB_SUCCESS) {
+        mdb_txn_reset(commit->reader);
+        result = mdb_txn_begin(environment->lmdb, NULL, 0, &commit->transaction);
+    }
     for (struct edit_list *list = commit->lists; list; list = list->next) {
         for (struct edit *edit = list->edits; edit < list->edits + list->count && result == MDB_SUCCESS;
              edit++) {
@@ -83,9 +92,9 @@ static status_t transact(void *context) {
         commit->transaction = NULL;
     }
     if (result == MDB_SUCCESS)
-        result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &commit->transaction);
+        result = mdb_txn_renew(commit->reader);
     if (result == MDB_SUCCESS)
-        result = environment_totals(environment, commit->transaction, commit->totals);
+        result = environment_totals(environment, commit->reader, commit->totals);
     commit->result = result;
     return environment_result(environment, result, "write to");
 }

@@ -165,12 +165,12 @@ struct opening {
     int folder;
 };
 
-static bool mend_meta_page(int folder, const struct stamp *known) {
+static bool with_data_file(int folder, bool (*use)(const struct stamp *, int), const struct stamp *known) {
     int fd = openat(folder, DATA_FILE, O_RDWR | O_CLOEXEC);
-    bool mended = fd >= 0 && stamp_mend(known, fd);
+    bool result = fd >= 0 && use(known, fd);
     if (fd >= 0)
         close(fd);
-    return mended;
+    return result;
 }
 
 static status_t open_and_check(void *context) {
@@ -183,12 +183,14 @@ static status_t open_and_check(void *context) {
         return fail(ST_CORRUPT, "its data file is empty");
     struct stamp known = {0};
     bool stamped = stamp_read(folder, &known);
-    if (stamped && mend_meta_page(folder, &known))
+    if (stamped && with_data_file(folder, stamp_mend, &known))
         environment->damaged = true;
     struct totals totals = {0};
     int result = open_lmdb(environment, folder, (size_t)file.st_size, &totals);
-    /* A map that is too large for a file this small comes from a damaged meta page. */
-    if (result == ENOMEM && (size_t)file.st_size < MAP_STEP && stamped)
+    /* A map that is too large for a file this small comes from a damaged meta page. Where those are sound,
+     * memory is really short. */
+    if (result == ENOMEM && (size_t)file.st_size < MAP_STEP && stamped &&
+        !with_data_file(folder, stamp_matches, &known))
         return fail(ST_CORRUPT, "its data file claims an impossible size");
     TRY(environment_result(environment, result, "open"));
     /* LMDB takes a path, which may have come to lead elsewhere. */

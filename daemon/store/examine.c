@@ -11,7 +11,13 @@ status_t environment_examine(struct environment *environment, struct totals *tot
     struct stamp known = {0};
     environment_read_stamp(environment, &known);
     *totals = (struct totals){.records = known.records, .packed_bytes = known.packed_bytes};
-    TRY(snapshot_run(environment, take_totals, totals));
+    status_t status = snapshot_run(environment, take_totals, totals);
+    /* It takes its room under max-size all the same. */
+    if (status == ST_NO_MEMORY) {
+        totals->file_bytes = known.file_size;
+        totals->bytes = totals->packed_bytes = known.packed_bytes ? known.packed_bytes : known.file_size;
+    }
+    TRY(status);
     totals->packed_bytes = environment->last.packed_bytes;
     return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "
                                                    "written when the daemon crashed")

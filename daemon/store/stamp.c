@@ -45,6 +45,12 @@ bool stamp_contradicts(const struct stamp *known, const struct stamp *found) {
            words_changed(known, found, 1) == 1;
 }
 
+bool stamp_matches(const struct stamp *known, int data_fd) {
+    struct stamp found = {0};
+    stamp_measure(&found, data_fd, known->page_size);
+    return words_changed(known, &found, 0) == 0 && words_changed(known, &found, 1) == 0;
+}
+
 bool stamp_mend(const struct stamp *known, int data_fd) {
     enum { MAGIC_WORD = 2 };
     struct stamp found = {0};

@@ -21,6 +21,9 @@ void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size);
 /* Whether the file is in a state that no commits since `known` could have led to. */
 bool stamp_contradicts(const struct stamp *known, const struct stamp *found);
 
+/* Whether both meta pages of the file are as the stamp has them. */
+bool stamp_matches(const struct stamp *known, int data_fd);
+
 /* Puts back a meta page that is wiped or has one word changed, if the other shows that no commit has
  * followed. True if it did. */
 bool stamp_mend(const struct stamp *known, int data_fd);

@@ -38,7 +38,7 @@ static json_t *path_string(const char *path) {
         return json_string(path);
     struct buffer printable = {0};
     text_append_printable(&printable, slice_of_text(path));
-    json_t *string = json_string(buffer_text(&printable));
+    json_t *string = printable.failed ? NULL : json_string(buffer_text(&printable));
     buffer_fini(&printable);
     return string;
 }
@@ -60,8 +60,11 @@ static status_t send_status(struct request *request) {
     json_t *datasets = json_array();
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link)
-        if (variant_is_listed(variant))
-            json_array_append_new(datasets, variant_status(variant, request->peer->uid));
+        if (variant_is_listed(variant) &&
+            json_array_append_new(datasets, variant_status(variant, request->peer->uid)) != 0) {
+            json_decref(datasets);
+            return fail_memory();
+        }
     json_t *status = json_pack(
         "{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:I, s:o, s:o}", "pid", (int)getpid(), "version",
         PHONOCACHE_VERSION, "socket",
