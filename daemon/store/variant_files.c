@@ -58,7 +58,8 @@ static status_t open_folder(const struct variant_files *files, int *folder) {
         return fail(ST_NO_DATASET, "the dataset was flushed");
     TRY(data_directory_check(files->home));
     if ((*folder = durable_open_folder(files->home->variants, files->name)) < 0)
-        return errno == ENOENT || errno == ENOTDIR ? displace(files) : fail_errno("cannot open it");
+        return errno == ENOENT || errno == ENOTDIR ? status_failed(displace(files))
+                                                   : fail_errno("cannot open it");
     uint64_t mark;
     status_t status = read_mark(*folder, &mark);
     if (status == ST_OK && mark != files->marks[0] && mark != files->marks[1])

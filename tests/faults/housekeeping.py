@@ -127,6 +127,10 @@ class Trial:
             self.served = other
 
     def move_away_and_back(self, _):
+        # An earlier act may yet restart the daemon, and a client that connects anew goes by the path.
+        if len(self.told) > 2:
+            time.sleep(1)
+            self.write_a_while()
         home, self.served = self.served, self.new_path()
         home.rename(self.served)
         self.must[self.served] = self.must.pop(home)
@@ -234,7 +238,7 @@ def housekeeping(root, count, seed=0):
             finally:
                 trial.end()
             trial.inspect()
-        except (AssertionError, phonocache.CacheError) as error:
+        except (AssertionError, OSError, phonocache.CacheError) as error:
             trial.told.append(repr(error))
             trial.totals["failed"] += 1
         if any(trial.totals[name] for name in ("lost", "wrong", "harmed", "failed")):
