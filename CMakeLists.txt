@@ -41,12 +41,22 @@ else()
   set(data_dir share)
 endif()
 
-# One target per layer. A layer sees only the headers of those that it links, which keeps dependencies one-way.
+# One target per layer, of all sources in a folder and below it. A layer sees only the headers of those that it links,
+# which keeps dependencies one-way. With HIDDEN, no other layer sees its own.
 function(add_layer name directory)
-  file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.c)
+  cmake_parse_arguments(layer HIDDEN "" "" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${directory}/*.[ch])
+  list(TRANSFORM sources REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
+  list(REMOVE_DUPLICATES folders)
+  list(FILTER sources INCLUDE REGEX "c$")
+  list(FILTER sources EXCLUDE REGEX "/(main|checksum_path).c$")
   add_library(${name} STATIC ${sources})
-  target_include_directories(${name} PUBLIC ${directory})
-  target_link_libraries(${name} ${ARGN})
+  if(layer_HIDDEN)
+    target_include_directories(${name} PRIVATE ${folders})
+  else()
+    target_include_directories(${name} PUBLIC ${folders})
+  endif()
+  target_link_libraries(${name} ${layer_UNPARSED_ARGUMENTS})
 endfunction()
 
 add_subdirectory(proto)

@@ -1,4 +1,9 @@
 add_subdirectory(lib)
+add_layer(client_engine engine PUBLIC client proto_record)
+add_layer(client_manifest manifest PUBLIC client_engine)
+add_layer(client_formats formats PUBLIC client_engine)
+add_layer(client_transfer transfer PUBLIC client_engine PRIVATE client_formats)
+add_layer(client_builder builder PUBLIC client_engine PRIVATE client_manifest client_transfer)
 add_subdirectory(cli)
 if(ESPEAK_FOUND)
   add_subdirectory(espeak)
@@ -12,3 +17,11 @@ endif()
 # `phonocache run --patch` finds this from its own place, in the build directory too.
 configure_file(startup/sitecustomize.py ${PROJECT_BINARY_DIR}/share/phonocache/startup/sitecustomize.py COPYONLY)
 install(FILES startup/sitecustomize.py DESTINATION ${data_dir}/phonocache/startup)
+
+# The engines still print, and so need the command's headers.
+foreach(layer proto_base proto_record client_engine client_transfer client_builder cli)
+  target_include_directories(${layer} PRIVATE cli formats manifest include)
+endforeach()
+foreach(layer client_transfer client_builder client_formats client_manifest)
+  target_link_libraries(${layer} INTERFACE cli)
+endforeach()

@@ -1,4 +1,4 @@
-add_layer(test_support support PUBLIC proto PkgConfig::CMOCKA)
+add_layer(test_support support PUBLIC proto_record proto_wire PkgConfig::CMOCKA)
 target_compile_definitions(test_support PUBLIC PHONOCACHED="$<TARGET_FILE:phonocached>"
                                                DOCS="${PROJECT_SOURCE_DIR}/docs")
 if(PHONOCACHE_SANITIZE)
@@ -30,7 +30,7 @@ add_executable(example_store ../examples/store.c)
 target_link_libraries(example_store PRIVATE phonocache_static)
 
 add_executable(print_manifest tools/print_manifest.c)
-target_link_libraries(print_manifest PRIVATE cli)
+target_link_libraries(print_manifest PRIVATE client_manifest)
 
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.c)
 add_custom_target(fuzzers)
@@ -42,7 +42,7 @@ foreach(source IN LISTS fuzz_targets)
   else()
     add_library(fuzz_${name} OBJECT ${source})
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE cli)
+  target_link_libraries(fuzz_${name} PRIVATE client_formats client_manifest proto_wire)
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
 target_sources(fuzz_symbols PRIVATE ../client/espeak/symbols.c)

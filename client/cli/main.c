@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "arguments.h"
-#include "build/exec_worker.h"
 #include "completion.h"
+#include "exec_worker.h"
 #include "terminal/console.h"
 
 static void say(void *unused, const char *message) {

@@ -1,9 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-
 # The programs and the Python extension link this, so that each is whole by itself.
-add_library(client STATIC ${sources})
+add_layer(client . HIDDEN PUBLIC proto_base Threads::Threads PRIVATE proto_record proto_wire)
 target_include_directories(client PUBLIC ../include)
-target_link_libraries(client PUBLIC proto Threads::Threads)
 
 if(SKBUILD)
   return()
@@ -14,9 +11,10 @@ endif()
 set(object ${CMAKE_CURRENT_BINARY_DIR}/phonocache.o)
 add_custom_command(
   OUTPUT ${object}
-  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:client> $<TARGET_FILE:proto> -o ${object}
+  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:client> --no-whole-archive $<TARGET_FILE:proto_record>
+          $<TARGET_FILE:proto_wire> $<TARGET_FILE:proto_base> -o ${object}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
-  DEPENDS client proto)
+  DEPENDS client proto_record proto_wire proto_base)
 add_custom_target(phonocache_object DEPENDS ${object})
 
 foreach(kind SHARED STATIC)

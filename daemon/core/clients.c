@@ -1,6 +1,6 @@
 #include "clients.h"
 
-#include "export.h"
+#include "snapshot.h"
 #include "variant_tasks.h"
 
 void client_init(struct client *client, struct core *core, struct peer *peer) {

@@ -1,7 +1,7 @@
 #include "changes.h"
 
+#include "read_txn.h"
 #include "record.h"
-#include "snapshot.h"
 
 struct note {
     uint64_t checksum; /* the record's; 0 after a delete */

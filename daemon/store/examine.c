@@ -1,6 +1,6 @@
 /* The first look at an environment, when the daemon starts. */
 #include "environment_private.h"
-#include "snapshot.h"
+#include "read_txn.h"
 
 static status_t take_totals(struct snapshot *snapshot, void *totals) {
     *(struct totals *)totals = snapshot->totals;

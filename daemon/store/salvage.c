@@ -6,8 +6,8 @@
 
 #include "carve.h"
 #include "changes.h"
+#include "read_txn.h"
 #include "record.h"
-#include "snapshot.h"
 
 struct salvage {
     struct salvage_order *order;

@@ -14,15 +14,15 @@ ROOT = Path(__file__).parents[2]
 MUTATIONS = {
     "verification": (
         "test_consistency",
-        [("client/lib/direct.c", r"intact && is_wanted\([^;]*?query\)\)", "intact || is_wanted == NULL)")],
+        [("client/lib/read/direct.c", r"intact && is_wanted\([^;]*?query\)\)", "intact || is_wanted == NULL)")],
     ),
     "retraction": (
         "test_consistency",
-        [("daemon/core/hints.c", r"atomic_store\(&slot->checksum, 0\);", ";")],
+        [("daemon/core/hints/hints.c", r"atomic_store\(&slot->checksum, 0\);", ";")],
     ),
     "the ban on older hints": (
         "test_core",
-        [("daemon/core/hints.c", r"if \(transaction < hints", "if (0 && hints")],
+        [("daemon/core/hints/hints.c", r"if \(transaction < hints", "if (0 && hints")],
     ),
     "the table of changes": (
         "test_damage.py::test_an_index_that_leads_to_a_freed_page_revives_no_old_value",

@@ -1,5 +1,5 @@
 /* Any name can be decoded, and no key gives a name that leaves its folder. */
-#include "formats/file_names.h"
+#include "file_names.h"
 #include "fuzz.h"
 #include "record.h"
 

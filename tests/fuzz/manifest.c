@@ -1,5 +1,5 @@
 /* A row without a problem has a key, and is UTF-8 throughout. */
-#include "manifest/manifest.h"
+#include "manifest.h"
 
 #include "fuzz.h"
 #include "text.h"

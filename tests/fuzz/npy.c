@@ -1,4 +1,4 @@
-#include "formats/npy.h"
+#include "npy.h"
 
 #include "checksum.h"
 #include "fuzz.h"

@@ -1,4 +1,4 @@
-#include "formats/pack.h"
+#include "pack.h"
 
 #include "checksum.h"
 #include "fuzz.h"

@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "manifest/manifest.h"
+#include "manifest.h"
 
 static json_t *string_of(struct slice text) {
     return json_stringn(text.size ? (const char *)text.data : "", text.size);

@@ -1,4 +1,4 @@
-#include "build/build.h"
+#include "build.h"
 #include "daemon_view.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"

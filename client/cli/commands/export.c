@@ -1,12 +1,12 @@
 #include <unistd.h>
 
 #include "daemon_view.h"
-#include "formats/detect.h"
-#include "formats/pack.h"
-#include "formats/value_array.h"
+#include "detect.h"
+#include "pack.h"
 #include "terminal/console.h"
 #include "terminal/progress.h"
 #include "text.h"
+#include "value_array.h"
 
 struct export {
     struct arrays arrays;

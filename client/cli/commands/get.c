@@ -1,6 +1,6 @@
 #include "daemon_view.h"
-#include "formats/npy.h"
-#include "formats/value_text.h"
+#include "npy.h"
+#include "value_text.h"
 
 static status_t deliver(const pc_value *value, const char *output, bool as_json) {
     if (!output) {

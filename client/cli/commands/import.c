@@ -2,12 +2,12 @@
 #include <unistd.h>
 
 #include "command.h"
-#include "formats/detect.h"
+#include "detect.h"
+#include "pack_load.h"
 #include "settings_file.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
 #include "text.h"
-#include "transfer/pack_load.h"
 
 struct import {
     const struct invocation *invocation;

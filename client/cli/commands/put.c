@@ -1,5 +1,5 @@
 #include "command.h"
-#include "formats/npy.h"
+#include "npy.h"
 #include "text.h"
 
 static status_t store(const struct invocation *invocation, const pc_array *array) {

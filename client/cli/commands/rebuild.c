@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "build/build.h"
+#include "build.h"
 #include "canonical.h"
 #include "config_diff.h"
 #include "daemon_view.h"

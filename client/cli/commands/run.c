@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "daemon_view.h"
+#include "preload.h"
 #include "terminal/console.h"
 #include "text.h"
-#include "transfer/seed.h"
 
 static status_t seed(const struct invocation *invocation, size_t more_packs, struct pack_set *set) {
     for (size_t i = 0; option_repeat(invocation, "seed", i); i++)

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 
 #include "bounds.h"
-#include "formats/value_array.h"
 #include "identity.h"
 #include "pictures/pictures.h"
 #include "report.h"
 #include "terminal/console.h"
 #include "text.h"
+#include "value_array.h"
 
 enum { GROUP_SIZE = 256, EXTREMES = 3 };
 

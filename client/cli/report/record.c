@@ -2,13 +2,13 @@
 #include <stdio.h>
 
 #include "element.h"
-#include "formats/value_array.h"
-#include "formats/value_text.h"
 #include "pictures/pictures.h"
 #include "report.h"
 #include "terminal/console.h"
 #include "terminal/screen.h"
 #include "text.h"
+#include "value_array.h"
+#include "value_text.h"
 
 struct showing {
     const struct show_options *options;

@@ -1,0 +1,30 @@
+/* What a producer is given for a row, and the source that stands for it. */
+#pragma once
+
+#include "manifest.h"
+#include "producer.h"
+
+struct inputs {
+    pc_cache *cache;
+    const struct producer *producer;
+    const char *audio_pattern; /* may be NULL */
+    json_t *bindings;          /* for the current manifest: each parameter's column */
+    bool uses_key;             /* so that no two rows have equal inputs */
+};
+
+/* Works out, from a manifest's first good row, which column fills each parameter. */
+MUST_CHECK status_t inputs_bind(struct inputs *inputs, const struct manifest *manifest,
+                                const struct manifest_row *row);
+void inputs_fini(struct inputs *inputs);
+
+/* Appends the row's request line. ST_BAD_VALUE if the row lacks something, such as its audio. */
+MUST_CHECK status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row,
+                                struct buffer *request, pc_source *source);
+
+/* Appends that line with the settings that the function takes. */
+MUST_CHECK status_t inputs_add_settings(const struct producer *producer, struct slice request,
+                                        struct buffer *out);
+
+/* A setting that reaches no parameter still labels the variant, which is wrong if it was meant to be passed.
+ */
+void inputs_warn_of_unused_settings(const struct producer *producer);

@@ -1,0 +1,121 @@
+#include "launcher.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "lines.h"
+#include "terminal/console.h"
+
+struct place {
+    int64_t index, count;
+    const char *source; /* for messages; NULL if nothing started other processes */
+};
+
+static const struct place alone = {.count = 1};
+
+/* Gives `absent` for a variable that holds no fit number. */
+static int64_t variable(const char *name, int64_t absent) {
+    int64_t number;
+    return word_is_integer(slice_of_text(getenv(name)), &number) && number >= 0 && number <= INT32_MAX
+               ? number
+               : absent;
+}
+
+static bool read_rank(const char *rank, const char *size, const char *source, struct place *place) {
+    if (!getenv(rank) || !getenv(size))
+        return false;
+    *place = (struct place){variable(rank, -1), variable(size, 0), source};
+    return true;
+}
+
+/* Under mpirun, SLURM's variables describe mpirun's helpers, one on each node. srun may set PMI_RANK too, but
+ * only MPICH's launcher sets MPI_LOCALNRANKS. */
+static bool read_mpi_rank(struct place *place) {
+    return read_rank("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "mpirun's ranks", place) ||
+           (getenv("MPI_LOCALNRANKS") && read_rank("PMI_RANK", "PMI_SIZE", "mpirun's ranks", place));
+}
+
+/* A script that was submitted from within a step inherits that step's variables. Only the title of the
+ * task's parent, "slurmstepd: [12.batch]", tells the two apart. */
+static bool is_batch_script(pid_t task) {
+    struct buffer text = {0};
+    const char *field = file_read(PATH("/proc/%d/status", (int)task), 1 << 16, &text) == ST_OK
+                            ? strstr(buffer_text(&text), "\nPPid:")
+                            : NULL;
+    long parent = field ? strtol(field + strlen("\nPPid:"), NULL, 10) : 0;
+    text.size = 0;
+    bool is_batch = file_read(PATH("/proc/%ld/cmdline", parent), 1 << 16, &text) == ST_OK &&
+                    strstr(buffer_text(&text), "slurmstepd: [") && strstr(buffer_text(&text), ".batch");
+    buffer_fini(&text);
+    return is_batch;
+}
+
+/* `srun -n4 --pty bash` is a step of four tasks, but only one shell reads what is typed. That shell leads the
+ * terminal's session, and gives each command a process group of its own, as a script does not. */
+static bool was_typed_into(pid_t task) {
+    return getenv("SLURM_PTY_PORT") && getsid(0) == task && getpgrp() != task;
+}
+
+/* SLURM_NTASKS says what was allocated, not what runs: a batch script has it too, with SLURM_PROCID=0. The
+ * IDs of special steps, such as salloc's shell, are too large for variable(). */
+static struct place place_in_step(void) {
+    int64_t index = variable("SLURM_PROCID", 0);
+    pid_t task = (pid_t)variable("SLURM_TASK_PID", 0);
+    bool has_step = variable("SLURM_STEP_ID", -1) >= 0 || getenv("SLURM_STEP_NUM_TASKS");
+    if (index == 0 && (!has_step || is_batch_script(task) || was_typed_into(task)))
+        return alone;
+    int64_t count = variable("SLURM_STEP_NUM_TASKS", variable("SLURM_NTASKS", 1));
+    return index == 0 && count == 1 ? alone : (struct place){index, count, "srun's tasks"};
+}
+
+static status_t place_in_array(struct place *place) {
+    int64_t first = variable("SLURM_ARRAY_TASK_MIN", 0);
+    int64_t jobs = variable("SLURM_ARRAY_TASK_COUNT", 1);
+    /* An array that repeats a few failed tasks does not say how many there were. */
+    if (first > 1 || variable("SLURM_ARRAY_TASK_MAX", first + jobs - 1) != first + jobs - 1)
+        return fail(ST_BAD_ARGUMENT, "--shard auto needs a job array that counts from 0 or 1 without gaps; "
+                                     "give --shard $SLURM_ARRAY_TASK_ID/N");
+    *place = (struct place){variable("SLURM_ARRAY_TASK_ID", first) - first, jobs,
+                            jobs > 1 ? "the job array" : NULL};
+    return ST_OK;
+}
+
+static status_t find_places(struct place *job, struct place *task) {
+    *job = alone;
+    /* One torchrun may span an array's jobs, so the array cannot divide its ranks further. */
+    if (read_rank("RANK", "WORLD_SIZE", "RANK and WORLD_SIZE", task)) {
+        if (variable("SLURM_ARRAY_TASK_COUNT", 1) > 1)
+            console_say("--shard auto: RANK is set, so the job array does not divide the work; if its jobs "
+                        "should, give --shard I/N");
+        return ST_OK;
+    }
+    if (read_mpi_rank(task))
+        return place_in_array(job);
+    if (!getenv("SLURM_JOB_ID") && !getenv("SLURM_PROCID") && !getenv("SLURM_ARRAY_TASK_ID"))
+        return fail(ST_BAD_ARGUMENT,
+                    "--shard auto finds no variables of torchrun, mpirun or SLURM; give --shard I/N");
+    *task = place_in_step();
+    TRY(place_in_array(job));
+    int64_t allocated = variable("SLURM_NTASKS", 1);
+    if (!task->source && allocated > 1)
+        console_say(
+            "--shard auto: the job has %jd tasks, but this process runs alone, so it builds %s; start "
+            "it with srun to divide the work",
+            (intmax_t)allocated, job->source ? "this array job's whole share" : "everything");
+    return ST_OK;
+}
+
+status_t launcher_find_place(int64_t *index, int64_t *count) {
+    struct place job;
+    struct place task;
+    TRY(find_places(&job, &task));
+    *index = job.index * task.count + task.index;
+    *count = job.count * task.count;
+    /* Variables can be exported by hand, so a part is never built without a word. */
+    if (*count > 1)
+        console_say("--shard auto: building only shard %jd/%jd, going by %s%s%s", (intmax_t)*index,
+                    (intmax_t)*count, job.source ? job.source : "", job.source && task.source ? " and " : "",
+                    task.source ? task.source : "");
+    return ST_OK;
+}

@@ -1,0 +1,192 @@
+#include "exec_worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "checksum.h"
+#include "command.h"
+#include "files.h"
+#include "filter.h"
+#include "text.h"
+#include "worker.h"
+
+struct chunk {
+    const char *command;
+    uint64_t timeout_ms;
+    FILE *replies;
+    struct buffer text;   /* the rows, a line each */
+    struct buffer starts; /* a size_t for each row, and one for the end */
+};
+
+static void send_reply(FILE *replies, json_t *reply) {
+    json_dumpf(reply, replies, JSON_COMPACT);
+    json_decref(reply);
+    fputc('\n', replies);
+    fflush(replies);
+}
+
+/* Brackets and commas are how Python prints a list. */
+static json_t *parse_ids(struct slice line) {
+    static const char separators[] = " \t\r,[]";
+    char *text = slice_duplicate(line);
+    json_t *ids = json_array();
+    bool valid = text && strlen(text) == line.size;
+    for (char *at = text; valid && *(at += strspn(at, separators));) {
+        errno = 0;
+        char *end;
+        json_array_append_new(ids, json_integer(strtoll(at, &end, 10)));
+        valid = errno == 0 && end != at && strchr(separators, *end);
+        at = end;
+    }
+    free(text);
+    if (valid)
+        return json_pack("{s:o}", "ids", ids);
+    json_decref(ids);
+    return json_pack("{s:o}", "error",
+                     json_sprintf("the command printed %s, not a line of integers", QUOTE(line)));
+}
+
+static void send_lines(const struct chunk *chunk, struct slice output) {
+    while (output.size) {
+        const uint8_t *end = memchr(output.data, '\n', output.size);
+        size_t size = end ? (size_t)(end - output.data) : output.size;
+        send_reply(chunk->replies, parse_ids(slice_of(output.data, size)));
+        output = slice_after(output, size + (end != NULL));
+    }
+}
+
+static struct slice rows_of(const struct chunk *chunk, size_t first, size_t count) {
+    const size_t *starts = (const size_t *)chunk->starts.data;
+    return slice_of(chunk->text.data + starts[first], starts[first + count] - starts[first]);
+}
+
+static bool miscounts(const struct chunk *chunk, size_t first, size_t count) {
+    struct filter_run run;
+    filter_run(&run, chunk->command, rows_of(chunk, first, count), count, chunk->timeout_ms);
+    buffer_fini(&run.output);
+    return run.ending == FILTER_MISCOUNTED;
+}
+
+/* Lost and added lines can cancel out, so nothing more is taken from such a command. The row is named if it
+ * can be. */
+static _Noreturn void give_up(const struct chunk *chunk, size_t first, size_t count,
+                              const struct filter_run *run) {
+    size_t culprit = first;
+    size_t suspects = count;
+    for (size_t half; (half = suspects / 2);) {
+        if (miscounts(chunk, culprit, half)) {
+            suspects = half;
+        } else if (miscounts(chunk, culprit + half, suspects - half)) {
+            culprit += half;
+            suspects -= half;
+        } else {
+            break;
+        }
+    }
+    json_t *reply = json_pack(
+        "{s:o}", "fatal", json_sprintf("the command %s; it must print exactly one line for each", run->text));
+    if (suspects == 1)
+        json_object_set_new(reply, "ahead", json_integer((json_int_t)(culprit - first)));
+    send_reply(chunk->replies, reply);
+    exit(1);
+}
+
+static void process(const struct chunk *chunk, size_t first, size_t count) {
+    if (count == 0)
+        return;
+    struct filter_run run;
+    filter_run(&run, chunk->command, rows_of(chunk, first, count), count, chunk->timeout_ms);
+    if (run.ending == FILTER_DONE)
+        send_lines(chunk, buffer_slice(&run.output));
+    buffer_fini(&run.output);
+    if (run.ending == FILTER_MISCOUNTED)
+        give_up(chunk, first, count, &run);
+    if (run.ending == FILTER_UNUSABLE) {
+        send_reply(chunk->replies,
+                   json_pack("{s:o}", "fatal", json_sprintf("the command cannot run: it %s", run.text)));
+        exit(1);
+    }
+    if (run.ending == FILTER_DONE)
+        return;
+    if (count == 1) {
+        send_reply(chunk->replies, json_pack("{s:o, s:b}", "error", json_sprintf("the command %s", run.text),
+                                             "crashed", true));
+        return;
+    }
+    /* A command that flushes has shown where it stopped. Otherwise halving finds the row. */
+    bool shown = run.lines > 0 && run.lines < count;
+    size_t before = shown ? run.lines : count / 2;
+    process(chunk, first, before);
+    process(chunk, first + before, shown);
+    process(chunk, first + before + shown, count - before - shown);
+}
+
+static void add_row(struct chunk *chunk, const char *request_line) {
+    json_t *request = json_loads(request_line, JSON_ALLOW_NUL, NULL);
+    const json_t *text = json_object_get(request, "text");
+    size_t start = chunk->text.size;
+    buffer_append(&chunk->text, json_string_value(text), json_string_length(text));
+    json_decref(request);
+    for (size_t i = start; i < chunk->text.size; i++)
+        if (strchr("\n\r", chunk->text.data[i]))
+            chunk->text.data[i] = ' ';
+    buffer_append_text(&chunk->text, "\n");
+    buffer_append(&chunk->starts, &chunk->text.size, sizeof(size_t));
+}
+
+/* A digest of the small files that the command names, so that a rebuild is not resumed with an edited script.
+ */
+static json_t *stamp(const char *command) {
+    struct buffer contents = {0};
+    char *words = strdup(command);
+    char *rest = NULL;
+    for (char *word = words; words && (word = strtok_r(word, " \t'\"", &rest)); word = NULL) {
+        struct stat file;
+        bool is_script = stat(word, &file) == 0 && S_ISREG(file.st_mode) &&
+                         (file.st_mode & S_IXUSR || strstr(word, ".py") || strstr(word, ".sh"));
+        if (is_script && file_read(word, 1 << 20, &contents) != ST_OK)
+            buffer_append_text(&contents, word);
+    }
+    json_t *text = json_sprintf("%016jx", (uintmax_t)checksum_64(buffer_slice(&contents), 0));
+    buffer_fini(&contents);
+    free(words);
+    return text;
+}
+
+int exec_worker_main(const char *timeout_ms, const char *command) {
+    signal(SIGPIPE, SIG_IGN);
+    int copy = fcntl(WORKER_FD, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0 || fcntl(WORKER_FD, F_SETFD, FD_CLOEXEC) != 0)
+        return EXIT_USAGE;
+    FILE *requests = fdopen(WORKER_FD, "r");
+    struct chunk chunk = {
+        .command = command, .timeout_ms = strtoull(timeout_ms, NULL, 10), .replies = fdopen(copy, "w")};
+    if (!requests || !chunk.replies)
+        exit(EXIT_FAILED);
+    json_t *hello = json_pack("{s:{s:s, s:s}, s:s, s:o}", "config", "producer", "exec", "command", command,
+                              "dtype", "int64", "stamp", stamp(command));
+    send_reply(chunk.replies, hello ? hello : json_pack("{s:s}", "error", "the command is not UTF-8"));
+    char *line = NULL;
+    size_t capacity = 0;
+    buffer_append(&chunk.starts, &(size_t){0}, sizeof(size_t));
+    while (getline(&line, &capacity, requests) > 0 && !chunk.text.failed && !chunk.starts.failed) {
+        if (line[0] != '\n') {
+            add_row(&chunk, line);
+            continue;
+        }
+        process(&chunk, 0, chunk.starts.size / sizeof(size_t) - 1);
+        chunk.text.size = 0;
+        chunk.starts.size = sizeof(size_t);
+    }
+    free(line);
+    buffer_fini(&chunk.text);
+    buffer_fini(&chunk.starts);
+    fclose(requests);
+    fclose(chunk.replies);
+    return EXIT_DONE;
+}

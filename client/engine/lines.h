@@ -1,0 +1,34 @@
+/* A text file's lines, in any of the encodings and line ends that a manifest may have. */
+#pragma once
+
+#include "decoder.h"
+#include "files.h"
+
+struct lines {
+    const char *path;
+    struct decoder decoder;
+    struct slice rest;
+    size_t number; /* of the last line, from 1 */
+};
+
+/* Skips a byte order mark. Call lines_fini() even if this fails. */
+MUST_CHECK status_t lines_init(struct lines *lines, const char *path);
+/* The next line without white space around it, until the next call. ST_MISS at the end. */
+MUST_CHECK status_t lines_next(struct lines *lines, struct slice *line);
+void lines_fini(struct lines *lines);
+
+static inline struct path lines_place(const struct lines *lines) {
+    return path_format("%s:%zu", lines->path, lines->number);
+}
+
+/* Calls `visit` with each line, blank ones too, until it fails. */
+MUST_CHECK status_t lines_each(const char *path,
+                               status_t (*visit)(void *context, const struct lines *lines, struct slice line),
+                               void *context);
+
+/* Takes the first word, and the white space behind it, off the text. */
+struct slice take_word(struct slice *text);
+/* A whole word as a decimal integer. */
+bool word_is_integer(struct slice word, int64_t *number);
+/* Appends integers of `width` bytes, from words that white space or commas separate. */
+MUST_CHECK status_t append_integers(struct buffer *out, struct slice text, size_t width);

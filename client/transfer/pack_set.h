@@ -1,0 +1,43 @@
+/* Packs that are loaded together, such as the shards of one build. */
+#pragma once
+
+#include "intake.h"
+#include "pack.h"
+
+struct pack_file {
+    char *path;
+    FILE *spool; /* what came through a pipe, so that it can be read twice */
+    char *name, *config;
+    struct shard shard;
+    uint64_t identity; /* differs if anything in it does */
+    uint64_t count;
+};
+
+/* Starts zeroed. */
+struct pack_set {
+    struct buffer files;
+};
+
+static inline size_t pack_set_count(const struct pack_set *set) {
+    return set->files.size / sizeof(struct pack_file);
+}
+
+static inline struct pack_file *pack_set_file(const struct pack_set *set, size_t index) {
+    return (struct pack_file *)set->files.data + index;
+}
+
+/* Adds a pack, or those in a folder, and reads their headers. */
+MUST_CHECK status_t pack_set_add(struct pack_set *set, const char *path);
+void pack_set_fini(struct pack_set *set);
+
+/* Refuses packs with different configs, and shards of different builds. With `by_name`, a pack is only held
+ * against those of its own name, and whole variants may differ. */
+MUST_CHECK status_t pack_set_check_alike(const struct pack_set *set, bool by_name);
+/* Says which shards are missing. False if any is. */
+bool pack_set_report_missing(const struct pack_set *set);
+
+/* Opens the variant of `name` that the pack's records belong in. */
+MUST_CHECK status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name,
+                                      bool shared, pc_dataset **dataset);
+/* Reads every byte. `intake` may be NULL. */
+MUST_CHECK status_t pack_file_read(const struct pack_file *file, struct intake *intake);

@@ -1,0 +1,246 @@
+#include "variant_tasks.h"
+
+#include <stdlib.h>
+
+#include "catalog.h"
+#include "variant_metadata.h"
+#include "waiters.h"
+#include "writer.h"
+
+struct task {
+    struct change change;
+    struct variant *variant;
+    /* Each may be NULL. `current` is as it was when the task was made. */
+    struct generation *current, *draft, *doomed;
+    struct buffer description;
+    bool creates_variant, created, if_empty;
+    char *note;
+    uid_t author;
+    task_done *done;
+    void *context;
+};
+
+static struct task *task_of(struct change *change) {
+    return CONTAINER_OF(change, struct task, change);
+}
+
+static void finish_task(struct change *change, status_t status) {
+    struct task *task = task_of(change);
+    task->variant->on_disk |= task->created;
+    if (task->done)
+        task->done(task->context, status);
+    generation_release(task->draft);
+    generation_release(task->doomed);
+    catalog_release(task->current);
+    buffer_fini(&task->description);
+    free(task->note);
+    free(task);
+}
+
+static struct task *task_new(struct variant *variant, task_done *done, void *context) {
+    struct task *task = calloc(1, sizeof *task);
+    if (task)
+        *task = (struct task){.change.done = finish_task,
+                              .variant = variant,
+                              .current = generation_retain(variant->current),
+                              .draft = variant->draft ? generation_retain(variant->draft) : NULL,
+                              .done = done,
+                              .context = context};
+    return task;
+}
+
+static status_t submit(struct task *task, status_t (*prepare)(struct change *),
+                       status_t (*work)(struct change *)) {
+    task->change.prepare = prepare;
+    task->change.task = work;
+    writer_submit(task->variant->core->writer, &task->change);
+    return ST_OK;
+}
+
+static status_t describe(struct change *change) {
+    struct task *task = task_of(change);
+    struct variant *variant = task->variant;
+    variant->unsaved = false;
+    return variant->current && variant->on_disk ? variant_describe(variant->current, &task->description)
+                                                : ST_OK;
+}
+
+/* A generation's files go only after the description has stopped naming it. */
+static status_t write_description(struct change *change) {
+    const struct task *task = task_of(change);
+    if (task->description.size)
+        TRY(variant_files_write(&task->variant->files, buffer_slice(&task->description)));
+    return task->doomed ? generation_remove_files(task->doomed) : ST_OK;
+}
+
+status_t variant_save(struct variant *variant, task_done *done, void *context) {
+    struct task *task = task_new(variant, done, context);
+    return task ? submit(task, describe, write_description) : fail_memory();
+}
+
+static status_t destroy_files(struct change *change) {
+    const struct task *task = task_of(change);
+    environment_end(task->current->environment);
+    if (task->draft)
+        environment_end(task->draft->environment);
+    if (task->doomed)
+        environment_end(task->doomed->environment);
+    return variant_files_destroy(&task->variant->files);
+}
+
+status_t variant_drop(struct variant *variant, task_done *done, void *context) {
+    struct task *task = task_new(variant, done, context);
+    if (!task)
+        return fail_memory();
+    task->doomed = variant->copying ? generation_retain(variant->copying) : NULL;
+    catalog_remove(variant);
+    return submit(task, NULL, destroy_files);
+}
+
+static status_t describe_to_create(struct change *change) {
+    struct task *task = task_of(change);
+    struct variant *variant = task->variant;
+    if (!variant->current)
+        return fail(ST_NO_DATASET, "it was flushed meanwhile");
+    task->creates_variant = !variant->on_disk;
+    return variant_describe(variant->current, &task->description);
+}
+
+static status_t create_if_new(struct change *change) {
+    struct task *task = task_of(change);
+    if (task->creates_variant) {
+        TRY(variant_files_create(&task->variant->files, buffer_slice(&task->description), task->current->id));
+        task->created = true;
+    }
+    return ST_OK;
+}
+
+status_t variant_create_empty(struct variant *variant) {
+    struct task *task = task_new(variant, NULL, NULL);
+    return task ? submit(task, describe_to_create, create_if_new) : fail_memory();
+}
+
+static status_t create_draft(struct change *change) {
+    const struct task *task = task_of(change);
+    TRY(create_if_new(change));
+    TRY(variant_files_add_generation(&task->variant->files, task->draft->id));
+    return write_description(change);
+}
+
+/* The task takes over the old draft, to remove its files. */
+static void replace_draft(struct task *task, struct generation *draft, char *resume) {
+    struct variant *variant = task->variant;
+    task->doomed = task->draft;
+    task->draft = draft ? generation_retain(draft) : NULL;
+    if (variant->draft)
+        generation_retire(variant->draft);
+    variant->draft = draft;
+    free(variant->draft_resume);
+    variant->draft_resume = resume;
+}
+
+status_t variant_begin_draft(struct variant *variant, struct slice resume, task_done *done, void *context) {
+    struct generation *draft = generation_new(variant, 0);
+    char *copy = slice_duplicate(resume);
+    struct task *task = draft && copy ? task_new(variant, done, context) : NULL;
+    if (!task) {
+        generation_release(draft);
+        free(copy);
+        return fail_memory();
+    }
+    variant->only_draft = !variant_exists(variant);
+    replace_draft(task, draft, copy);
+    return submit(task, describe_to_create, create_draft);
+}
+
+status_t variant_discard_draft(struct variant *variant, task_done *done, void *context) {
+    variant->rebuilder = NULL;
+    if (!variant->current)
+        return fail(ST_NO_DATASET, "it was flushed during the rebuild");
+    if (!variant_exists(variant))
+        return variant_drop(variant, done, context);
+    struct task *task = task_new(variant, done, context);
+    if (!task)
+        return fail_memory();
+    replace_draft(task, NULL, NULL);
+    return submit(task, describe, write_description);
+}
+
+static status_t describe_swapped(struct change *change) {
+    struct task *task = task_of(change);
+    if (task->variant->draft != task->draft)
+        return fail(ST_NO_DATASET, "it was flushed during the rebuild");
+    if (task->if_empty && task->variant->current->totals.records)
+        return fail(ST_BUSY, "records have been stored in it meanwhile");
+    struct variant swapped = *task->variant;
+    swapped.draft = NULL;
+    swapped.only_draft = false;
+    swapped.revision = task->draft->id;
+    if (task->note) {
+        swapped.note = task->note;
+        swapped.note_author = task->author;
+    }
+    struct generation generation = {
+        .variant = &swapped, .id = task->draft->id, .totals = task->draft->totals};
+    return variant_describe(&generation, &task->description);
+}
+
+static status_t remove_old_files(struct change *change) {
+    return generation_remove_files(task_of(change)->current);
+}
+
+/* One step on the loop, so every read is answered from the old generation or from the new. */
+static void switch_generations(struct change *change, status_t status) {
+    struct task *task = task_of(change);
+    struct variant *variant = task->variant;
+    if (status == ST_OK && variant->draft != task->draft)
+        status = fail(ST_NO_DATASET, "it was flushed during the rebuild");
+    if (status != ST_OK) {
+        /* The new description may have reached the disk all the same. */
+        struct failure failure;
+        failure_save(&failure, status);
+        if (variant->current)
+            variant_save(variant, NULL, NULL);
+        finish_task(change, failure_restore(&failure));
+        return;
+    }
+    struct generation *old = variant->current;
+    variant->current = variant->draft;
+    variant->revision = variant->current->id;
+    variant->draft = NULL;
+    variant->rebuilder = NULL;
+    variant->only_draft = false;
+    if (task->note)
+        variant_set_note(variant, task->note, task->author);
+    task->note = NULL;
+    generation_retire(old);
+    waiters_resume(variant->core);
+    task->change = (struct change){.done = finish_task};
+    submit(task, NULL, remove_old_files);
+}
+
+status_t variant_swap(struct variant *variant, char *note, uid_t author, bool if_empty, task_done *done,
+                      void *context) {
+    struct task *task = task_new(variant, done, context);
+    if (!task) {
+        free(note);
+        return fail_memory();
+    }
+    task->note = note;
+    task->author = author;
+    task->if_empty = if_empty;
+    task->change.done = switch_generations;
+    return submit(task, describe_swapped, write_description);
+}
+
+void variant_forget_rebuilder(struct core *core, const struct peer *peer) {
+    for (struct variant *variant = TAILQ_FIRST(&core->variants), *next; variant; variant = next) {
+        next = TAILQ_NEXT(variant, link);
+        if (variant->rebuilder != peer)
+            continue;
+        variant->rebuilder = NULL;
+        /* Nobody can resume this one, unless it is the daemon that is leaving and the client will be back. */
+        if (variant->draft && !variant->draft_resume[0] && !core->stopping)
+            variant_discard_draft(variant, NULL, NULL);
+    }
+}

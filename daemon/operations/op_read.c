@@ -1,0 +1,52 @@
+/* GET and KEYS. */
+#include "handlers.h"
+#include "key_page.h"
+#include "lookup.h"
+#include "read_txn.h"
+#include "record.h"
+
+#define LISTING_BYTES MIB
+
+static status_t finish_get(struct request *request, status_t status) {
+    TRY(status);
+    return lookup_reply(request);
+}
+
+status_t handle_get(struct request *request) {
+    TRY(access_to_read(request));
+    TRY(lookup_prepare(request));
+    return lookup_start(request, finish_get);
+}
+
+static status_t walk_keys(struct snapshot *snapshot, void *context) {
+    struct request *request = context;
+    struct key_page *page = request->state;
+    status_t status;
+    struct stored stored;
+    while ((status = snapshot_next(snapshot, request->message->cursor, &stored)) == ST_OK) {
+        struct record record;
+        if (stored.key.size == 0 &&
+            record_open_head(stored.record, request->generation->variant->identity.seed, &record))
+            stored.key = record.key;
+        if (record_check_key(stored.key) != ST_OK)
+            continue;
+        key_page_add(page, stored.key);
+        if (page->count == MAX_BATCH || page->text.size >= LISTING_BYTES) {
+            buffer_append(&page->cursor, stored.position.data, stored.position.size);
+            break;
+        }
+    }
+    return status == ST_MISS ? ST_OK : status;
+}
+
+static status_t list_keys(struct request *request) {
+    return snapshot_run(request->generation->environment, walk_keys, request);
+}
+
+static status_t start_listing(struct request *request) {
+    return key_page_serve(request, list_keys);
+}
+
+status_t handle_keys(struct request *request) {
+    return request_after_fills(request, start_listing);
+}

@@ -1,0 +1,46 @@
+/* SNAPSHOT: a copy of all records at one moment, which lasts as long as the connection. The client asks until
+ * it is ready, and so can tell a long copy from a frozen daemon. */
+#include "clock.h"
+#include "handlers.h"
+#include "snapshot.h"
+
+/* Each takes as much disk as its variant. */
+enum { MAX_EXPORTS = 4 };
+
+static status_t wait_or_say_so(struct request *request) {
+    uint64_t deadline = request_deadline(request, smaller(request->message->wait_ms, MAX_WAIT_MS));
+    if (clock_ms() >= deadline)
+        return request_reply(request, &(struct message){0});
+    return request_wait(request, (struct waiter){.key_hash = request->generation->variant->identity.seed,
+                                                 .deadline_ms = deadline});
+}
+
+/* It is of another variant, or was cut short by a swap. */
+static bool is_useless(const struct export *export, const struct variant *wanted) {
+    return export->dump.seed != wanted->identity.seed ||
+           (export->written && export->result.code != ST_OK && export->generation->retired);
+}
+
+static status_t serve(struct request *request) {
+    TRY(access_to_read(request));
+    struct client *client = request->client;
+    if (client->export && is_useless(client->export, request->generation->variant)) {
+        export_abandon(client->export);
+        client->export = NULL;
+    }
+    if (!request->generation->variant->on_disk)
+        return fail(ST_NO_DATASET, "nothing is stored in it");
+    if (!client->export && request->core->export_count < MAX_EXPORTS &&
+        !(client->export = export_begin(request->generation)))
+        return fail_memory();
+    const struct export *export = client->export;
+    if (!export || !export->written)
+        return wait_or_say_so(request);
+    TRY(failure_restore(&export->result));
+    request->reply.fds[request->reply.fd_count++] = export->dump.read_only_fd;
+    return request_reply(request, &(struct message){.direct = true, .count = export->dump.count});
+}
+
+status_t handle_snapshot(struct request *request) {
+    return request->client->export ? serve(request) : request_after_fills(request, serve);
+}

@@ -1,0 +1,72 @@
+/* VERIFY: checks every byte of the next few records, and that a search finds each. */
+#include "handlers.h"
+#include "key_page.h"
+#include "read_txn.h"
+#include "record.h"
+
+enum { MAX_BAD_KEYS = 128, PAGE_BYTES = 32 << 20 };
+
+static status_t check_record(struct request *request, struct snapshot *snapshot,
+                             const struct stored *stored) {
+    struct key_page *page = request->state;
+    uint64_t seed = request->generation->variant->identity.seed;
+    struct record record;
+    bool named = record_open_head(stored->record, seed, &record);
+    struct slice key = named ? record.key : stored->key;
+    struct stored found;
+    /* A record that cannot be reached by a key cannot be dropped by one either, so the whole file has to be
+     * mended. */
+    if (record_check_key(key) != ST_OK || snapshot_get(snapshot, key, &found) != ST_OK ||
+        found.record.data != stored->record.data)
+        return fail(ST_CORRUPT, "the index of its data file is damaged");
+    snapshot_prefetch(stored);
+    if (!record_open(stored->record, seed, &record) || record_size(&record) != stored->record.size)
+        key_page_add(page, key);
+    page->checked++;
+    return ST_OK;
+}
+
+/* The start of a cursor, before the position. */
+struct progress {
+    uint64_t transaction; /* of the first page */
+    uint64_t checked;
+};
+
+static status_t check_page(struct snapshot *snapshot, void *context) {
+    struct request *request = context;
+    struct key_page *page = request->state;
+    page->names_corrupt = true;
+    struct progress progress = {.transaction = snapshot->totals.transaction};
+    struct slice after = request->message->cursor;
+    if (after.size >= sizeof progress) {
+        memcpy(&progress, after.data, sizeof progress);
+        after = slice_after(after, sizeof progress);
+    }
+    status_t status;
+    size_t bytes = 0;
+    for (struct stored stored; (status = snapshot_next(snapshot, after, &stored)) == ST_OK;) {
+        TRY(check_record(request, snapshot, &stored));
+        progress.checked++;
+        if ((bytes += stored.record.size) >= PAGE_BYTES || page->count == MAX_BAD_KEYS) {
+            buffer_append(&page->cursor, &progress, sizeof progress);
+            buffer_append(&page->cursor, stored.position.data, stored.position.size);
+            return ST_OK;
+        }
+    }
+    if (status == ST_MISS && progress.transaction == snapshot->totals.transaction &&
+        progress.checked != snapshot->totals.records)
+        return fail(ST_CORRUPT, "its data file has lost track of records");
+    return status == ST_MISS ? ST_OK : status;
+}
+
+static status_t verify(struct request *request) {
+    return snapshot_run(request->generation->environment, check_page, request);
+}
+
+static status_t start(struct request *request) {
+    return key_page_serve(request, verify);
+}
+
+status_t handle_verify(struct request *request) {
+    return request_after_fills(request, start);
+}

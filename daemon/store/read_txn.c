@@ -1,0 +1,168 @@
+#include "read_txn.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "changes.h"
+#include "guard.h"
+#include "record.h"
+
+struct visit {
+    struct snapshot snapshot;
+    status_t (*function)(struct snapshot *snapshot, void *context);
+    void *context;
+};
+
+static status_t begin_and_visit(void *context) {
+    struct visit *visit = context;
+    struct snapshot *snapshot = &visit->snapshot;
+    const struct environment *environment = snapshot->environment;
+    TRY(environment_result(
+        environment, mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &snapshot->transaction), "read"));
+    TRY(environment_result(
+        environment, environment_totals(environment, snapshot->transaction, &snapshot->totals), "read"));
+    return visit->function(snapshot, visit->context);
+}
+
+static status_t end_snapshot(void *context) {
+    struct snapshot *snapshot = context;
+    if (snapshot->cursor)
+        mdb_cursor_close(snapshot->cursor);
+    if (snapshot->transaction)
+        mdb_txn_abort(snapshot->transaction);
+    return ST_OK;
+}
+
+status_t snapshot_run(struct environment *environment,
+                      status_t (*visit)(struct snapshot *snapshot, void *context), void *context) {
+    TRY(environment_enter(environment));
+    struct visit run = {{.environment = environment}, visit, context};
+    status_t status = guard_run(begin_and_visit, &run);
+    if (guard_run(end_snapshot, &run.snapshot) != ST_OK || status == ST_CORRUPT)
+        environment->damaged = true;
+    environment_leave(environment);
+    return status;
+}
+
+static status_t read_result(const struct snapshot *snapshot, int result) {
+    return result == MDB_NOTFOUND ? ST_MISS : environment_result(snapshot->environment, result, "read");
+}
+
+status_t snapshot_get(struct snapshot *snapshot, struct slice key, struct stored *stored) {
+    uint8_t room[STORED_KEY_SIZE];
+    MDB_val position = stored_key(key, room);
+    MDB_val value;
+    TRY(read_result(snapshot,
+                    mdb_get(snapshot->transaction, snapshot->environment->table, &position, &value)));
+    *stored = (struct stored){.record = slice_of_val(value)};
+    return changes_vouch(snapshot, position, stored->record);
+}
+
+static int start_walk(struct snapshot *snapshot, struct slice after, MDB_val *position, MDB_val *value) {
+    int result = mdb_cursor_open(snapshot->transaction, snapshot->environment->table, &snapshot->cursor);
+    if (result != MDB_SUCCESS)
+        return result;
+    *position = (MDB_val){smaller(after.size, STORED_KEY_SIZE), (void *)after.data};
+    result = mdb_cursor_get(snapshot->cursor, position, value,
+                            after.size           ? MDB_SET_RANGE
+                            : snapshot->backward ? MDB_LAST
+                                                 : MDB_FIRST);
+    if (result == MDB_NOTFOUND && after.size && snapshot->backward)
+        return mdb_cursor_get(snapshot->cursor, position, value, MDB_LAST);
+    if (result == MDB_SUCCESS && after.size &&
+        (snapshot->backward || slice_equal(slice_of_val(*position), after)))
+        result = mdb_cursor_get(snapshot->cursor, position, value, snapshot->backward ? MDB_PREV : MDB_NEXT);
+    return result;
+}
+
+status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored) {
+    MDB_val position = {0};
+    MDB_val value = {0};
+    struct slice last = snapshot->cursor ? snapshot->last : after;
+    TRY(read_result(snapshot, snapshot->cursor ? mdb_cursor_get(snapshot->cursor, &position, &value,
+                                                                snapshot->backward ? MDB_PREV : MDB_NEXT)
+                                               : start_walk(snapshot, after, &position, &value)));
+    *stored = (struct stored){.record = slice_of_val(value), .position = slice_of_val(position)};
+    /* This also ends a walk that a damaged page would send round in circles. */
+    if (!position.mv_data || position.mv_size == 0 || position.mv_size > STORED_KEY_SIZE ||
+        (last.size && slice_compare(last, stored->position) * (snapshot->backward ? -1 : 1) >= 0))
+        return fail(ST_CORRUPT, "the keys in its data file are out of order");
+    snapshot->last = stored->position;
+    if (position.mv_size <= PLAIN_KEY_SIZE)
+        stored->key = stored->position;
+    return changes_vouch(snapshot, position, stored->record);
+}
+
+static void restart_walk(struct snapshot *snapshot, bool backward) {
+    if (snapshot->cursor)
+        mdb_cursor_close(snapshot->cursor);
+    snapshot->cursor = NULL;
+    snapshot->backward = backward;
+}
+
+status_t snapshot_around(struct snapshot *snapshot, struct slice key,
+                         void (*visit)(void *context, struct snapshot *snapshot, const struct stored *stored),
+                         void *context) {
+    enum { PAGES_EACH_WAY = 2 };
+    uintptr_t page_size = (uintptr_t)getpagesize();
+    struct stored stored;
+    status_t status = snapshot_get(snapshot, key, &stored);
+    if (status == ST_OK)
+        visit(context, snapshot, &stored);
+    uint8_t room[STORED_KEY_SIZE];
+    struct slice position = slice_of_val(stored_key(key, room));
+    for (int backward = 0; backward < 2 && (status == ST_OK || status == ST_MISS); backward++) {
+        restart_walk(snapshot, backward);
+        uintptr_t page = 0;
+        for (size_t pages = 0; (status = snapshot_next(snapshot, position, &stored)) == ST_OK;) {
+            pages += (uintptr_t)stored.position.data / page_size != page;
+            page = (uintptr_t)stored.position.data / page_size;
+            if (pages > PAGES_EACH_WAY)
+                break;
+            if ((uintptr_t)stored.record.data / page_size == page)
+                visit(context, snapshot, &stored);
+        }
+    }
+    return status == ST_MISS ? ST_OK : status;
+}
+
+void snapshot_prefetch(const struct stored *stored) {
+    size_t page = (size_t)getpagesize();
+    size_t lead = (uintptr_t)stored->record.data % page;
+    struct record record;
+    if (stored->record.size > page && record_locate(stored->record, &record) &&
+        record_size(&record) == stored->record.size)
+        madvise((void *)(stored->record.data - lead), lead + stored->record.size, MADV_WILLNEED);
+}
+
+/* LMDB does not tell where its map starts, so ask the kernel about an address inside it. */
+static uintptr_t find_map_start(uintptr_t inside) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return 0;
+    uintptr_t found = 0;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (!found && getline(&line, &capacity, maps) > 0) {
+        /* start-end permissions offset ... */
+        char *rest;
+        uintptr_t start = strtoull(line, &rest, 16);
+        uintptr_t end = strtoull(rest + 1, &rest, 16);
+        if (start <= inside && inside < end)
+            found = start - strtoull(rest + strlen(" r--s"), NULL, 16);
+    }
+    free(line);
+    fclose(maps);
+    return found;
+}
+
+bool snapshot_offset(struct snapshot *snapshot, const struct stored *stored, uint64_t *offset) {
+    uintptr_t address = (uintptr_t)stored->record.data;
+    uintptr_t start = snapshot->environment->map_start;
+    if (!start)
+        snapshot->environment->map_start = start = find_map_start(address);
+    *offset = address - start;
+    return start != 0;
+}
