@@ -8,7 +8,7 @@
 #include "pack_load.h"
 
 /* The packs of one variant. */
-struct seeding {
+struct preload {
     pc_cache *cache;
     const struct pack_set *set;
     const struct pack_file *first;
@@ -23,9 +23,9 @@ static bool is_same_variant(const struct pack_file *a, const struct pack_file *b
 }
 
 /* A mark counts only while no record has been replaced, deleted or lost. */
-static status_t variant_source(const struct seeding *seeding, pc_source *source) {
+static status_t variant_source(const struct preload *preload, pc_source *source) {
     json_t *entry;
-    TRY(view_entry(seeding->cache, seeding->dataset, &entry));
+    TRY(view_entry(preload->cache, preload->dataset, &entry));
     uint64_t state[] = {field_number(entry, "first_generation"), field_number(entry, "lost"),
                         field_number(entry, "revision"), 0};
     /* Release 0.1.0 has no revisions, so there any write counts. */
@@ -42,75 +42,75 @@ static struct path mark_key(uint64_t identity) {
     return path_format("pack %016jx", (uintmax_t)identity);
 }
 
-static status_t is_marked(const struct seeding *seeding, uint64_t identity, bool *marked) {
+static status_t is_marked(const struct preload *preload, uint64_t identity, bool *marked) {
     pc_source source;
-    TRY(variant_source(seeding, &source));
-    return pc_contains(seeding->marks, &(pc_query){pc_text(mark_key(identity).text), &source}, 1, marked);
+    TRY(variant_source(preload, &source));
+    return pc_contains(preload->marks, &(pc_query){pc_text(mark_key(identity).text), &source}, 1, marked);
 }
 
-static status_t put_mark(const struct seeding *seeding, uint64_t identity) {
+static status_t put_mark(const struct preload *preload, uint64_t identity) {
     pc_source source;
-    TRY(variant_source(seeding, &source));
-    return pc_put(seeding->marks, (pc_query){pc_text(mark_key(identity).text), &source}, &mark);
+    TRY(variant_source(preload, &source));
+    return pc_put(preload->marks, (pc_query){pc_text(mark_key(identity).text), &source}, &mark);
 }
 
-static status_t load_unless_marked(const struct seeding *seeding, const struct pack_file *file) {
+static status_t load_unless_marked(const struct preload *preload, const struct pack_file *file) {
     bool loaded;
-    TRY(is_marked(seeding, file->identity, &loaded));
+    TRY(is_marked(preload, file->identity, &loaded));
     if (loaded)
         return ST_OK;
     struct intake_counts counts;
-    TRY(pack_load(file, 1, seeding->dataset, &counts));
-    intake_print_summary(&counts, seeding->dataset, stderr, false);
+    TRY(pack_load(file, 1, preload->dataset, &counts));
+    intake_print_summary(&counts, preload->dataset, stderr, false);
     return counts.skipped ? fail(ST_BAD_VALUE, "some records were refused")
-                          : put_mark(seeding, file->identity);
+                          : put_mark(preload, file->identity);
 }
 
 static pc_status load_in_turn(void *context, const size_t *indices, size_t count, pc_results *results) {
     (void)count;
-    const struct seeding *seeding = context;
+    const struct preload *preload = context;
     bool loaded;
-    TRY(is_marked(seeding, seeding->identity, &loaded));
-    for (size_t i = 0; !loaded && i < pack_set_count(seeding->set); i++)
-        if (is_same_variant(pack_set_file(seeding->set, i), seeding->first))
-            TRY(load_unless_marked(seeding, pack_set_file(seeding->set, i)));
+    TRY(is_marked(preload, preload->identity, &loaded));
+    for (size_t i = 0; !loaded && i < pack_set_count(preload->set); i++)
+        if (is_same_variant(pack_set_file(preload->set, i), preload->first))
+            TRY(load_unless_marked(preload, pack_set_file(preload->set, i)));
     if (!loaded)
-        TRY(put_mark(seeding, seeding->identity));
+        TRY(put_mark(preload, preload->identity));
     return pc_results_set(results, indices[0], &mark, PC_RESULT_NO_STORE);
 }
 
-static status_t load_once(struct seeding *seeding) {
+static status_t load_once(struct preload *preload) {
     bool loaded;
-    TRY(is_marked(seeding, seeding->identity, &loaded));
+    TRY(is_marked(preload, preload->identity, &loaded));
     if (loaded)
         return ST_OK;
     /* Nothing is ever stored under this key, so each task gets the lease in its turn. */
     struct path turn =
-        path_format("turn for %s@%s", seeding->first->name, pc_dataset_fingerprint(seeding->dataset));
+        path_format("turn for %s@%s", preload->first->name, pc_dataset_fingerprint(preload->dataset));
     pc_record *record;
-    TRY(pc_get_or_compute(seeding->marks, (pc_query){.key = pc_text(turn.text)}, load_in_turn, seeding,
+    TRY(pc_get_or_compute(preload->marks, (pc_query){.key = pc_text(turn.text)}, load_in_turn, preload,
                           &record));
     pc_record_free(record);
     return ST_OK;
 }
 
 /* Does nothing unless that pack is its variant's first. */
-static status_t load_variant(struct seeding seeding) {
-    for (size_t i = 0; i < pack_set_count(seeding.set); i++) {
-        const struct pack_file *file = pack_set_file(seeding.set, i);
-        if (!is_same_variant(file, seeding.first))
+static status_t load_variant(struct preload preload) {
+    for (size_t i = 0; i < pack_set_count(preload.set); i++) {
+        const struct pack_file *file = pack_set_file(preload.set, i);
+        if (!is_same_variant(file, preload.first))
             continue;
-        if (file < seeding.first)
+        if (file < preload.first)
             return ST_OK;
-        seeding.identity = checksum_64(slice_of(&file->identity, sizeof file->identity), seeding.identity);
+        preload.identity = checksum_64(slice_of(&file->identity, sizeof file->identity), preload.identity);
     }
-    TRY(pack_file_dataset(seeding.first, seeding.cache, seeding.first->name, false, &seeding.dataset));
-    status_t status = load_once(&seeding);
-    pc_dataset_free(seeding.dataset);
+    TRY(pack_file_dataset(preload.first, preload.cache, preload.first->name, false, &preload.dataset));
+    status_t status = load_once(&preload);
+    pc_dataset_free(preload.dataset);
     return status;
 }
 
-status_t seed_load(pc_cache *cache, const struct pack_set *set) {
+status_t preload_packs(pc_cache *cache, const struct pack_set *set) {
     if (!pack_set_count(set))
         return ST_OK;
     json_t *daemon;
@@ -124,7 +124,7 @@ status_t seed_load(pc_cache *cache, const struct pack_set *set) {
         &marks));
     status_t status = ST_OK;
     for (size_t i = 0; i < pack_set_count(set) && status == ST_OK; i++)
-        status = load_variant((struct seeding){cache, set, pack_set_file(set, i), .marks = marks});
+        status = load_variant((struct preload){cache, set, pack_set_file(set, i), .marks = marks});
     pc_dataset_free(marks);
     return status;
 }

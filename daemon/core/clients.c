@@ -14,7 +14,7 @@ void client_fini(struct client *client) {
     client->core->client_count--;
     LIST_REMOVE(client, link);
     buffer_fini(&client->opened);
-    export_abandon(client->export);
+    snapshot_abandon(client->snapshot);
     variant_forget_rebuilder(client->core, client->peer);
     lease_void_claimant(&client->claimant);
 }

@@ -11,8 +11,8 @@ struct client {
     struct core *core;
     struct peer *peer;
     struct claimant claimant;
-    struct buffer opened;  /* the seeds of the variants that it has used */
-    struct export *export; /* its snapshot, if it has one */
+    struct buffer opened;      /* the seeds of the variants that it has used */
+    struct snapshot *snapshot; /* NULL unless it has asked for one */
 };
 
 /* `client` starts zeroed. */

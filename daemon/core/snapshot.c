@@ -6,68 +6,68 @@
 #include "variant_copy.h"
 #include "waiters.h"
 
-static struct export *export_of(struct job *job) {
-    return CONTAINER_OF(job, struct export, job);
+static struct snapshot *snapshot_of(struct job *job) {
+    return CONTAINER_OF(job, struct snapshot, job);
 }
 
 static void remove_file(struct job *job) {
-    dump_remove(&export_of(job)->dump);
+    snapshot_file_remove(&snapshot_of(job)->file);
 }
 
-static void free_export(struct job *job) {
-    struct export *export = export_of(job);
-    export->core->export_count--;
-    catalog_release(export->generation);
-    free(export);
+static void free_snapshot(struct job *job) {
+    struct snapshot *snapshot = snapshot_of(job);
+    snapshot->core->snapshot_count--;
+    catalog_release(snapshot->generation);
+    free(snapshot);
 }
 
-static void clear_away(struct export *export) {
-    export->job = (struct job){.run = remove_file, .done = free_export};
-    core_submit(export->core, LANE_READ, &export->job);
+static void clear_away(struct snapshot *snapshot) {
+    snapshot->job = (struct job){.run = remove_file, .done = free_snapshot};
+    core_submit(snapshot->core, LANE_READ, &snapshot->job);
 }
 
-void export_abandon(struct export *export) {
-    if (export)
-        export->abandoned = true;
-    if (export && export->written)
-        clear_away(export);
+void snapshot_abandon(struct snapshot *snapshot) {
+    if (snapshot)
+        snapshot->abandoned = true;
+    if (snapshot && snapshot->written)
+        clear_away(snapshot);
 }
 
-static bool is_unwanted(const struct dump *dump) {
-    const struct export *export = CONTAINER_OF(dump, const struct export, dump);
-    return export->abandoned || export->generation->retired;
+static bool is_unwanted(const struct snapshot_file *file) {
+    const struct snapshot *snapshot = CONTAINER_OF(file, const struct snapshot, file);
+    return snapshot->abandoned || snapshot->generation->retired;
 }
 
 static void write_file(struct job *job) {
-    struct export *export = export_of(job);
-    failure_save(&export->result, dump_write(&export->dump));
+    struct snapshot *snapshot = snapshot_of(job);
+    failure_save(&snapshot->result, snapshot_file_write(&snapshot->file));
 }
 
 static void announce(struct job *job) {
-    struct export *export = export_of(job);
-    struct core *core = export->core;
-    export->written = true;
-    if (failure_restore(&export->result) == ST_CORRUPT)
-        variant_salvage(export->generation);
-    waiters_wake(core, export->dump.seed);
-    if (export->abandoned)
-        clear_away(export);
+    struct snapshot *snapshot = snapshot_of(job);
+    struct core *core = snapshot->core;
+    snapshot->written = true;
+    if (failure_restore(&snapshot->result) == ST_CORRUPT)
+        variant_salvage(snapshot->generation);
+    waiters_wake(core, snapshot->file.seed);
+    if (snapshot->abandoned)
+        clear_away(snapshot);
     waiters_resume(core);
 }
 
-struct export *export_begin(struct generation *generation) {
-    struct export *export = calloc(1, sizeof *export);
-    if (!export)
+struct snapshot *snapshot_begin(struct generation *generation) {
+    struct snapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot)
         return NULL;
-    export->job = (struct job){.run = write_file, .done = announce};
-    export->core = generation->variant->core;
-    export->generation = generation_retain(generation);
-    export->dump = (struct dump){.environment = generation->environment,
-                                 .seed = generation->variant->identity.seed,
-                                 .is_unwanted = is_unwanted,
-                                 .fd = -1,
-                                 .read_only_fd = -1};
-    export->core->export_count++;
-    core_submit(export->core, LANE_COPY, &export->job);
-    return export;
+    snapshot->job = (struct job){.run = write_file, .done = announce};
+    snapshot->core = generation->variant->core;
+    snapshot->generation = generation_retain(generation);
+    snapshot->file = (struct snapshot_file){.environment = generation->environment,
+                                            .seed = generation->variant->identity.seed,
+                                            .is_unwanted = is_unwanted,
+                                            .fd = -1,
+                                            .read_only_fd = -1};
+    snapshot->core->snapshot_count++;
+    core_submit(snapshot->core, LANE_COPY, &snapshot->job);
+    return snapshot;
 }

@@ -5,18 +5,18 @@
 #include "snapshot_file.h"
 #include "variant.h"
 
-struct export {
+struct snapshot {
     struct job job;
     struct core *core;
     struct generation *generation;
-    struct dump dump;
+    struct snapshot_file file;
     struct failure result;
     bool written;
     _Atomic bool abandoned;
 };
 
 /* NULL without memory. */
-struct export *export_begin(struct generation *generation);
+struct snapshot *snapshot_begin(struct generation *generation);
 
 /* Frees it once its job allows that. Accepts NULL. */
-void export_abandon(struct export *export);
+void snapshot_abandon(struct snapshot *snapshot);

@@ -17,7 +17,7 @@ struct core {
     uid_t uid;
     TAILQ_HEAD(, variant) variants;
     size_t variant_count;
-    size_t unreadable_count; /* variants whose description could not be read */
+    size_t unreadable_count; /* variants whose metadata could not be read */
     struct {
         uint64_t refused_writes, evicted;
         struct failure last_refusal;
@@ -34,7 +34,7 @@ struct core {
     TAILQ_HEAD(, waiter) waiting, woken;
     size_t queued_bytes; /* in all the writer's changes */
     LIST_HEAD(, client) clients;
-    size_t client_count, export_count;
+    size_t client_count, snapshot_count;
     uint64_t started_ms;
     uint64_t counters_saved_ms;
     bool stopping;

@@ -85,22 +85,22 @@ static enum outcome judge(struct request *request, size_t index, struct slice by
     return append_record(request, record) ? OUTCOME_HIT : OUTCOME_CORRUPT;
 }
 
-static status_t read_stored(struct request *request, struct snapshot *snapshot, size_t index) {
+static status_t read_stored(struct request *request, struct read_txn *txn, size_t index) {
     struct lookup *lookup = request->state;
     struct stored stored;
-    status_t status = snapshot_get(snapshot, request->message->keys.items[index], &stored);
+    status_t status = read_txn_get(txn, request->message->keys.items[index], &stored);
     if (status != ST_OK)
         return status == ST_MISS ? ST_OK : status;
     if (request->message->part == PART_WHOLE)
-        snapshot_prefetch(&stored);
+        read_txn_prefetch(&stored);
     struct record record;
     lookup->outcomes[index] = judge(request, index, stored.record, &record);
     if (lookup->outcomes[index] == OUTCOME_HIT)
-        lookup->items[index].hint = hint_of(snapshot, &stored, &record);
+        lookup->items[index].hint = hint_of(txn, &stored, &record);
     return ST_OK;
 }
 
-static status_t read_key(struct request *request, struct snapshot *snapshot, size_t index) {
+static status_t read_key(struct request *request, struct read_txn *txn, size_t index) {
     struct lookup *lookup = request->state;
     const struct lookup_item *item = &lookup->items[index];
     lookup->outcomes[index] = OUTCOME_MISS;
@@ -108,19 +108,19 @@ static status_t read_key(struct request *request, struct snapshot *snapshot, siz
         lookup->outcomes[index] = OUTCOME_BUSY;
     else if (item->pending)
         lookup->outcomes[index] = judge(request, index, item->pending->edit.record, &(struct record){0});
-    else if (snapshot)
-        TRY(read_stored(request, snapshot, index));
+    else if (txn)
+        TRY(read_stored(request, txn, index));
     else if (item->copy.size)
         lookup->outcomes[index] = judge(request, index, item->copy, &(struct record){0});
     return buffer_status(&request->reply.attachment);
 }
 
-static status_t read_keys(struct snapshot *snapshot, void *context) {
+static status_t read_keys(struct read_txn *txn, void *context) {
     struct request *request = context;
     struct lookup *lookup = request->state;
-    lookup->transaction = snapshot ? snapshot->totals.transaction : 0;
+    lookup->transaction = txn ? txn->totals.transaction : 0;
     while (lookup->answered < request->message->keys.count && request->reply.attachment.size < BATCH_BYTES)
-        TRY(read_key(request, snapshot, lookup->answered++));
+        TRY(read_key(request, txn, lookup->answered++));
     return ST_OK;
 }
 
@@ -129,7 +129,7 @@ static status_t read_all(struct request *request) {
     struct environment *environment = request->generation->environment;
     if (lookup->wants_table && environment_share(environment, &lookup->data_fd) != ST_OK)
         lookup->data_fd = -1;
-    return lookup->needs_disk ? snapshot_run(environment, read_keys, request) : read_keys(NULL, request);
+    return lookup->needs_disk ? read_txn_run(environment, read_keys, request) : read_keys(NULL, request);
 }
 
 static struct slice find_copy(const struct request *request, size_t index) {

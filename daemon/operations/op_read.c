@@ -18,12 +18,12 @@ status_t handle_get(struct request *request) {
     return lookup_start(request, finish_get);
 }
 
-static status_t walk_keys(struct snapshot *snapshot, void *context) {
+static status_t walk_keys(struct read_txn *txn, void *context) {
     struct request *request = context;
     struct key_page *page = request->state;
     status_t status;
     struct stored stored;
-    while ((status = snapshot_next(snapshot, request->message->cursor, &stored)) == ST_OK) {
+    while ((status = read_txn_next(txn, request->message->cursor, &stored)) == ST_OK) {
         struct record record;
         if (stored.key.size == 0 &&
             record_open_head(stored.record, request->generation->variant->identity.seed, &record))
@@ -40,7 +40,7 @@ static status_t walk_keys(struct snapshot *snapshot, void *context) {
 }
 
 static status_t list_keys(struct request *request) {
-    return snapshot_run(request->generation->environment, walk_keys, request);
+    return read_txn_run(request->generation->environment, walk_keys, request);
 }
 
 static status_t start_listing(struct request *request) {

@@ -5,7 +5,7 @@
 #include "snapshot.h"
 
 /* Each takes as much disk as its variant. */
-enum { MAX_EXPORTS = 4 };
+enum { MAX_SNAPSHOTS = 4 };
 
 static status_t wait_or_say_so(struct request *request) {
     uint64_t deadline = request_deadline(request, smaller(request->message->wait_ms, MAX_WAIT_MS));
@@ -16,31 +16,31 @@ static status_t wait_or_say_so(struct request *request) {
 }
 
 /* It is of another variant, or was cut short by a swap. */
-static bool is_useless(const struct export *export, const struct variant *wanted) {
-    return export->dump.seed != wanted->identity.seed ||
-           (export->written && export->result.code != ST_OK && export->generation->retired);
+static bool is_useless(const struct snapshot *snapshot, const struct variant *wanted) {
+    return snapshot->file.seed != wanted->identity.seed ||
+           (snapshot->written && snapshot->result.code != ST_OK && snapshot->generation->retired);
 }
 
 static status_t serve(struct request *request) {
     TRY(access_to_read(request));
     struct client *client = request->client;
-    if (client->export && is_useless(client->export, request->generation->variant)) {
-        export_abandon(client->export);
-        client->export = NULL;
+    if (client->snapshot && is_useless(client->snapshot, request->generation->variant)) {
+        snapshot_abandon(client->snapshot);
+        client->snapshot = NULL;
     }
     if (!request->generation->variant->on_disk)
         return fail(ST_NO_DATASET, "nothing is stored in it");
-    if (!client->export && request->core->export_count < MAX_EXPORTS &&
-        !(client->export = export_begin(request->generation)))
+    if (!client->snapshot && request->core->snapshot_count < MAX_SNAPSHOTS &&
+        !(client->snapshot = snapshot_begin(request->generation)))
         return fail_memory();
-    const struct export *export = client->export;
-    if (!export || !export->written)
+    const struct snapshot *snapshot = client->snapshot;
+    if (!snapshot || !snapshot->written)
         return wait_or_say_so(request);
-    TRY(failure_restore(&export->result));
-    request->reply.fds[request->reply.fd_count++] = export->dump.read_only_fd;
-    return request_reply(request, &(struct message){.direct = true, .count = export->dump.count});
+    TRY(failure_restore(&snapshot->result));
+    request->reply.fds[request->reply.fd_count++] = snapshot->file.read_only_fd;
+    return request_reply(request, &(struct message){.direct = true, .count = snapshot->file.count});
 }
 
 status_t handle_snapshot(struct request *request) {
-    return request->client->export ? serve(request) : request_after_fills(request, serve);
+    return request->client->snapshot ? serve(request) : request_after_fills(request, serve);
 }

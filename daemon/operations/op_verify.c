@@ -6,8 +6,7 @@
 
 enum { MAX_BAD_KEYS = 128, PAGE_BYTES = 32 << 20 };
 
-static status_t check_record(struct request *request, struct snapshot *snapshot,
-                             const struct stored *stored) {
+static status_t check_record(struct request *request, struct read_txn *txn, const struct stored *stored) {
     struct key_page *page = request->state;
     uint64_t seed = request->generation->variant->identity.seed;
     struct record record;
@@ -16,10 +15,10 @@ static status_t check_record(struct request *request, struct snapshot *snapshot,
     struct stored found;
     /* A record that cannot be reached by a key cannot be dropped by one either, so the whole file has to be
      * mended. */
-    if (record_check_key(key) != ST_OK || snapshot_get(snapshot, key, &found) != ST_OK ||
+    if (record_check_key(key) != ST_OK || read_txn_get(txn, key, &found) != ST_OK ||
         found.record.data != stored->record.data)
         return fail(ST_CORRUPT, "the index of its data file is damaged");
-    snapshot_prefetch(stored);
+    read_txn_prefetch(stored);
     if (!record_open(stored->record, seed, &record) || record_size(&record) != stored->record.size)
         key_page_add(page, key);
     page->checked++;
@@ -32,11 +31,11 @@ struct progress {
     uint64_t checked;
 };
 
-static status_t check_page(struct snapshot *snapshot, void *context) {
+static status_t check_page(struct read_txn *txn, void *context) {
     struct request *request = context;
     struct key_page *page = request->state;
     page->names_corrupt = true;
-    struct progress progress = {.transaction = snapshot->totals.transaction};
+    struct progress progress = {.transaction = txn->totals.transaction};
     struct slice after = request->message->cursor;
     if (after.size >= sizeof progress) {
         memcpy(&progress, after.data, sizeof progress);
@@ -44,8 +43,8 @@ static status_t check_page(struct snapshot *snapshot, void *context) {
     }
     status_t status;
     size_t bytes = 0;
-    for (struct stored stored; (status = snapshot_next(snapshot, after, &stored)) == ST_OK;) {
-        TRY(check_record(request, snapshot, &stored));
+    for (struct stored stored; (status = read_txn_next(txn, after, &stored)) == ST_OK;) {
+        TRY(check_record(request, txn, &stored));
         progress.checked++;
         if ((bytes += stored.record.size) >= PAGE_BYTES || page->count == MAX_BAD_KEYS) {
             buffer_append(&page->cursor, &progress, sizeof progress);
@@ -53,14 +52,14 @@ static status_t check_page(struct snapshot *snapshot, void *context) {
             return ST_OK;
         }
     }
-    if (status == ST_MISS && progress.transaction == snapshot->totals.transaction &&
-        progress.checked != snapshot->totals.records)
+    if (status == ST_MISS && progress.transaction == txn->totals.transaction &&
+        progress.checked != txn->totals.records)
         return fail(ST_CORRUPT, "its data file has lost track of records");
     return status == ST_MISS ? ST_OK : status;
 }
 
 static status_t verify(struct request *request) {
-    return snapshot_run(request->generation->environment, check_page, request);
+    return read_txn_run(request->generation->environment, check_page, request);
 }
 
 static status_t start(struct request *request) {

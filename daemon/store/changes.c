@@ -27,14 +27,14 @@ int changes_note_new(const struct environment *environment, MDB_txn *transaction
     return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
 }
 
-status_t changes_vouch(const struct snapshot *snapshot, MDB_val key, struct slice record) {
-    const struct environment *environment = snapshot->environment;
+status_t changes_vouch(const struct read_txn *txn, MDB_val key, struct slice record) {
+    const struct environment *environment = txn->environment;
     struct record layout;
     /* What is no record at all fails its reader's own check. */
-    if (!snapshot->totals.changes || !record_locate(record, &layout))
+    if (!txn->totals.changes || !record_locate(record, &layout))
         return ST_OK;
     MDB_val note;
-    int result = mdb_get(snapshot->transaction, environment->changes, &key, &note);
+    int result = mdb_get(txn->transaction, environment->changes, &key, &note);
     if (result == MDB_NOTFOUND)
         return ST_OK;
     TRY(environment_result(environment, result, "read"));
@@ -43,21 +43,21 @@ status_t changes_vouch(const struct snapshot *snapshot, MDB_val key, struct slic
     return ST_OK;
 }
 
-status_t changes_check(struct snapshot *snapshot, void *unused) {
+status_t changes_check(struct read_txn *txn, void *unused) {
     (void)unused;
-    const struct environment *environment = snapshot->environment;
-    int result = mdb_cursor_open(snapshot->transaction, environment->changes, &snapshot->cursor);
+    const struct environment *environment = txn->environment;
+    int result = mdb_cursor_open(txn->transaction, environment->changes, &txn->cursor);
     uint64_t intact = 0;
-    for (MDB_val key, value, found; result == MDB_SUCCESS && intact <= snapshot->totals.changes; intact++) {
-        result = mdb_cursor_get(snapshot->cursor, &key, &value, MDB_NEXT);
+    for (MDB_val key, value, found; result == MDB_SUCCESS && intact <= txn->totals.changes; intact++) {
+        result = mdb_cursor_get(txn->cursor, &key, &value, MDB_NEXT);
         if (result != MDB_SUCCESS || key.mv_size > STORED_KEY_SIZE || value.mv_size != sizeof(struct note))
             break;
         struct note expected = note_for(key, load_le(value.mv_data, 8));
         if (memcmp(&expected, value.mv_data, sizeof expected) != 0 ||
-            mdb_get(snapshot->transaction, environment->changes, &key, &found) != MDB_SUCCESS)
+            mdb_get(txn->transaction, environment->changes, &key, &found) != MDB_SUCCESS)
             break;
     }
-    if (result != MDB_NOTFOUND || intact != snapshot->totals.changes)
+    if (result != MDB_NOTFOUND || intact != txn->totals.changes)
         return fail(ST_CORRUPT, "its list of overwritten keys is damaged");
     return ST_OK;
 }

@@ -14,9 +14,9 @@ int changes_note(const struct environment *environment, MDB_txn *transaction, MD
 int changes_note_new(const struct environment *environment, MDB_txn *transaction, MDB_val key,
                      struct slice record);
 
-struct snapshot;
+struct read_txn;
 
 /* ST_CORRUPT if `record` is not the key's current one. */
-MUST_CHECK status_t changes_vouch(const struct snapshot *snapshot, MDB_val key, struct slice record);
-/* For snapshot_run(). ST_CORRUPT unless every note is there and intact. */
-MUST_CHECK status_t changes_check(struct snapshot *snapshot, void *unused);
+MUST_CHECK status_t changes_vouch(const struct read_txn *txn, MDB_val key, struct slice record);
+/* For read_txn_run(). ST_CORRUPT unless every note is there and intact. */
+MUST_CHECK status_t changes_check(struct read_txn *txn, void *unused);

@@ -11,12 +11,12 @@ struct commit {
     struct totals *totals;
     MDB_txn *transaction; /* while one is open */
     MDB_txn *reader;      /* for the totals afterwards */
-    int64_t packed_bytes;
+    int64_t compact_bytes;
     int result;
 };
 
 /* A record's share of full pages. LMDB gives one of over half a page whole pages of its own. */
-static int64_t packed_size(const struct commit *commit, MDB_val key, MDB_val record) {
+static int64_t compact_size(const struct commit *commit, MDB_val key, MDB_val record) {
     enum { PAGE_HEAD = 16, NODE_HEAD = 10 };
     size_t page = commit->environment->last.page_size;
     size_t node = NODE_HEAD + key.mv_size + record.mv_size;
@@ -38,10 +38,10 @@ static int store(struct commit *commit, MDB_val key, struct edit *edit) {
     edit->had_record = result == MDB_KEYEXIST;
     if (edit->had_record && edit->unless_present)
         return MDB_SUCCESS;
-    commit->packed_bytes += packed_size(commit, key, value);
+    commit->compact_bytes += compact_size(commit, key, value);
     if (!edit->had_record)
         return result == MDB_SUCCESS ? changes_note_new(environment, transaction, key, edit->record) : result;
-    commit->packed_bytes -= packed_size(commit, key, present);
+    commit->compact_bytes -= compact_size(commit, key, present);
     result = mdb_put(transaction, environment->table, &key, &value, 0);
     return result == MDB_SUCCESS ? changes_note(environment, transaction, key, edit->record) : result;
 }
@@ -53,7 +53,7 @@ static int delete_key(struct commit *commit, MDB_val key, struct edit *edit) {
     edit->had_record = result == MDB_SUCCESS;
     if (!edit->had_record)
         return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
-    commit->packed_bytes -= packed_size(commit, key, present);
+    commit->compact_bytes -= compact_size(commit, key, present);
     result = mdb_del(commit->transaction, environment->table, &key, NULL);
     return result == MDB_SUCCESS ? changes_note(environment, commit->transaction, key, NO_SLICE) : result;
 }
@@ -73,7 +73,7 @@ static status_t abandon(void *context) {
 static status_t transact(void *context) {
     struct commit *commit = context;
     const struct environment *environment = commit->environment;
-    commit->packed_bytes = (int64_t)environment->last.packed_bytes;
+    commit->compact_bytes = (int64_t)environment->last.compact_bytes;
     /* Allocated first, or a lack of memory would leave a commit that max-size has not counted. */
     int result = mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &commit->reader);
     if (result == MDB_SUCCESS) {
@@ -105,12 +105,12 @@ static void note_outcome(const struct commit *commit, int folder, status_t statu
     struct totals *totals = commit->totals;
     environment->was_written = true;
     if (status != ST_OK) {
-        environment->last =
-            environment_stamp(environment, &(struct totals){.packed_bytes = environment->last.packed_bytes});
+        environment->last = environment_stamp(
+            environment, &(struct totals){.compact_bytes = environment->last.compact_bytes});
         return;
     }
-    size_t estimate = commit->packed_bytes > 0 ? (size_t)commit->packed_bytes : 0;
-    totals->packed_bytes = commit->appends ? totals->bytes : smaller(estimate, totals->bytes);
+    size_t estimate = commit->compact_bytes > 0 ? (size_t)commit->compact_bytes : 0;
+    totals->compact_bytes = commit->appends ? totals->bytes : smaller(estimate, totals->bytes);
     environment->last = environment_stamp(environment, totals);
     stamp_write(folder, &environment->last);
 }

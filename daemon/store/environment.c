@@ -150,7 +150,7 @@ struct stamp environment_stamp(const struct environment *environment, const stru
     struct stamp stamp = {.transaction = totals->transaction,
                           .records = totals->records,
                           .changes = totals->changes,
-                          .packed_bytes = totals->packed_bytes};
+                          .compact_bytes = totals->compact_bytes};
     int fd = -1;
     MDB_stat pages = {.ms_psize = (unsigned)environment->last.page_size};
     mdb_env_get_fd(environment->lmdb, &fd);
@@ -199,8 +199,8 @@ static status_t open_and_check(void *context) {
     if (!file_is_at(fd, folder, DATA_FILE))
         return data_directory_displace(environment->home,
                                        data_directory_describe(environment->home, environment->name).text);
-    bool is_known = known.packed_bytes && totals.transaction == known.transaction;
-    totals.packed_bytes = is_known ? known.packed_bytes : totals.bytes;
+    bool is_known = known.compact_bytes && totals.transaction == known.transaction;
+    totals.compact_bytes = is_known ? known.compact_bytes : totals.bytes;
     struct stamp found = environment_stamp(environment, &totals);
     /* Such a file's records may be outdated with their checksums intact, so its index may not be used. */
     if (stamped && stamp_contradicts(&known, &found))

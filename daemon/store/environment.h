@@ -40,7 +40,7 @@ struct totals {
     uint64_t file_bytes; /* free pages included */
     /* About what `bytes` would be in a fresh copy, whose pages are full. Only a commit and the first look set
      * it. */
-    uint64_t packed_bytes;
+    uint64_t compact_bytes;
 };
 
 /* ST_CORRUPT if the files show damage; the totals are then the last known. */

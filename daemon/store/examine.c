@@ -2,23 +2,23 @@
 #include "environment_private.h"
 #include "read_txn.h"
 
-static status_t take_totals(struct snapshot *snapshot, void *totals) {
-    *(struct totals *)totals = snapshot->totals;
+static status_t take_totals(struct read_txn *txn, void *totals) {
+    *(struct totals *)totals = txn->totals;
     return ST_OK;
 }
 
 status_t environment_examine(struct environment *environment, struct totals *totals) {
     struct stamp known = {0};
     environment_read_stamp(environment, &known);
-    *totals = (struct totals){.records = known.records, .packed_bytes = known.packed_bytes};
-    status_t status = snapshot_run(environment, take_totals, totals);
+    *totals = (struct totals){.records = known.records, .compact_bytes = known.compact_bytes};
+    status_t status = read_txn_run(environment, take_totals, totals);
     /* It takes its room under max-size all the same. */
     if (status == ST_NO_MEMORY) {
         totals->file_bytes = known.file_size;
-        totals->bytes = totals->packed_bytes = known.packed_bytes ? known.packed_bytes : known.file_size;
+        totals->bytes = totals->compact_bytes = known.compact_bytes ? known.compact_bytes : known.file_size;
     }
     TRY(status);
-    totals->packed_bytes = environment->last.packed_bytes;
+    totals->compact_bytes = environment->last.compact_bytes;
     return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "
                                                    "written when the daemon crashed")
                                 : ST_OK;

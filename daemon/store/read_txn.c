@@ -10,125 +10,123 @@
 #include "record.h"
 
 struct visit {
-    struct snapshot snapshot;
-    status_t (*function)(struct snapshot *snapshot, void *context);
+    struct read_txn txn;
+    status_t (*function)(struct read_txn *txn, void *context);
     void *context;
 };
 
 static status_t begin_and_visit(void *context) {
     struct visit *visit = context;
-    struct snapshot *snapshot = &visit->snapshot;
-    const struct environment *environment = snapshot->environment;
-    TRY(environment_result(
-        environment, mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &snapshot->transaction), "read"));
-    TRY(environment_result(
-        environment, environment_totals(environment, snapshot->transaction, &snapshot->totals), "read"));
-    return visit->function(snapshot, visit->context);
+    struct read_txn *txn = &visit->txn;
+    const struct environment *environment = txn->environment;
+    TRY(environment_result(environment, mdb_txn_begin(environment->lmdb, NULL, MDB_RDONLY, &txn->transaction),
+                           "read"));
+    TRY(environment_result(environment, environment_totals(environment, txn->transaction, &txn->totals),
+                           "read"));
+    return visit->function(txn, visit->context);
 }
 
-static status_t end_snapshot(void *context) {
-    struct snapshot *snapshot = context;
-    if (snapshot->cursor)
-        mdb_cursor_close(snapshot->cursor);
-    if (snapshot->transaction)
-        mdb_txn_abort(snapshot->transaction);
+static status_t end_txn(void *context) {
+    struct read_txn *txn = context;
+    if (txn->cursor)
+        mdb_cursor_close(txn->cursor);
+    if (txn->transaction)
+        mdb_txn_abort(txn->transaction);
     return ST_OK;
 }
 
-status_t snapshot_run(struct environment *environment,
-                      status_t (*visit)(struct snapshot *snapshot, void *context), void *context) {
+status_t read_txn_run(struct environment *environment, status_t (*visit)(struct read_txn *txn, void *context),
+                      void *context) {
     TRY(environment_enter(environment));
     struct visit run = {{.environment = environment}, visit, context};
     status_t status = guard_run(begin_and_visit, &run);
-    if (guard_run(end_snapshot, &run.snapshot) != ST_OK || status == ST_CORRUPT)
+    if (guard_run(end_txn, &run.txn) != ST_OK || status == ST_CORRUPT)
         environment->damaged = true;
     environment_leave(environment);
     return status;
 }
 
-static status_t read_result(const struct snapshot *snapshot, int result) {
-    return result == MDB_NOTFOUND ? ST_MISS : environment_result(snapshot->environment, result, "read");
+static status_t read_result(const struct read_txn *txn, int result) {
+    return result == MDB_NOTFOUND ? ST_MISS : environment_result(txn->environment, result, "read");
 }
 
-status_t snapshot_get(struct snapshot *snapshot, struct slice key, struct stored *stored) {
+status_t read_txn_get(struct read_txn *txn, struct slice key, struct stored *stored) {
     uint8_t room[STORED_KEY_SIZE];
     MDB_val position = stored_key(key, room);
     MDB_val value;
-    TRY(read_result(snapshot,
-                    mdb_get(snapshot->transaction, snapshot->environment->table, &position, &value)));
+    TRY(read_result(txn, mdb_get(txn->transaction, txn->environment->table, &position, &value)));
     *stored = (struct stored){.record = slice_of_val(value)};
-    return changes_vouch(snapshot, position, stored->record);
+    return changes_vouch(txn, position, stored->record);
 }
 
-static int start_walk(struct snapshot *snapshot, struct slice after, MDB_val *position, MDB_val *value) {
-    int result = mdb_cursor_open(snapshot->transaction, snapshot->environment->table, &snapshot->cursor);
+static int start_walk(struct read_txn *txn, struct slice after, MDB_val *position, MDB_val *value) {
+    int result = mdb_cursor_open(txn->transaction, txn->environment->table, &txn->cursor);
     if (result != MDB_SUCCESS)
         return result;
     *position = (MDB_val){smaller(after.size, STORED_KEY_SIZE), (void *)after.data};
-    result = mdb_cursor_get(snapshot->cursor, position, value,
-                            after.size           ? MDB_SET_RANGE
-                            : snapshot->backward ? MDB_LAST
-                                                 : MDB_FIRST);
-    if (result == MDB_NOTFOUND && after.size && snapshot->backward)
-        return mdb_cursor_get(snapshot->cursor, position, value, MDB_LAST);
-    if (result == MDB_SUCCESS && after.size &&
-        (snapshot->backward || slice_equal(slice_of_val(*position), after)))
-        result = mdb_cursor_get(snapshot->cursor, position, value, snapshot->backward ? MDB_PREV : MDB_NEXT);
+    result = mdb_cursor_get(txn->cursor, position, value,
+                            after.size      ? MDB_SET_RANGE
+                            : txn->backward ? MDB_LAST
+                                            : MDB_FIRST);
+    if (result == MDB_NOTFOUND && after.size && txn->backward)
+        return mdb_cursor_get(txn->cursor, position, value, MDB_LAST);
+    if (result == MDB_SUCCESS && after.size && (txn->backward || slice_equal(slice_of_val(*position), after)))
+        result = mdb_cursor_get(txn->cursor, position, value, txn->backward ? MDB_PREV : MDB_NEXT);
     return result;
 }
 
-status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored) {
+status_t read_txn_next(struct read_txn *txn, struct slice after, struct stored *stored) {
     MDB_val position = {0};
     MDB_val value = {0};
-    struct slice last = snapshot->cursor ? snapshot->last : after;
-    TRY(read_result(snapshot, snapshot->cursor ? mdb_cursor_get(snapshot->cursor, &position, &value,
-                                                                snapshot->backward ? MDB_PREV : MDB_NEXT)
-                                               : start_walk(snapshot, after, &position, &value)));
+    struct slice last = txn->cursor ? txn->last : after;
+    TRY(read_result(
+        txn, txn->cursor ? mdb_cursor_get(txn->cursor, &position, &value, txn->backward ? MDB_PREV : MDB_NEXT)
+                         : start_walk(txn, after, &position, &value)));
     *stored = (struct stored){.record = slice_of_val(value), .position = slice_of_val(position)};
     /* This also ends a walk that a damaged page would send round in circles. */
     if (!position.mv_data || position.mv_size == 0 || position.mv_size > STORED_KEY_SIZE ||
-        (last.size && slice_compare(last, stored->position) * (snapshot->backward ? -1 : 1) >= 0))
+        (last.size && slice_compare(last, stored->position) * (txn->backward ? -1 : 1) >= 0))
         return fail(ST_CORRUPT, "the keys in its data file are out of order");
-    snapshot->last = stored->position;
+    txn->last = stored->position;
     if (position.mv_size <= PLAIN_KEY_SIZE)
         stored->key = stored->position;
-    return changes_vouch(snapshot, position, stored->record);
+    return changes_vouch(txn, position, stored->record);
 }
 
-static void restart_walk(struct snapshot *snapshot, bool backward) {
-    if (snapshot->cursor)
-        mdb_cursor_close(snapshot->cursor);
-    snapshot->cursor = NULL;
-    snapshot->backward = backward;
+static void restart_walk(struct read_txn *txn, bool backward) {
+    if (txn->cursor)
+        mdb_cursor_close(txn->cursor);
+    txn->cursor = NULL;
+    txn->backward = backward;
 }
 
-status_t snapshot_around(struct snapshot *snapshot, struct slice key,
-                         void (*visit)(void *context, struct snapshot *snapshot, const struct stored *stored),
+status_t read_txn_around(struct read_txn *txn, struct slice key,
+                         void (*visit)(void *context, struct read_txn *txn, const struct stored *stored),
                          void *context) {
     enum { PAGES_EACH_WAY = 2 };
     uintptr_t page_size = (uintptr_t)getpagesize();
     struct stored stored;
-    status_t status = snapshot_get(snapshot, key, &stored);
+    status_t status = read_txn_get(txn, key, &stored);
     if (status == ST_OK)
-        visit(context, snapshot, &stored);
+        visit(context, txn, &stored);
     uint8_t room[STORED_KEY_SIZE];
     struct slice position = slice_of_val(stored_key(key, room));
     for (int backward = 0; backward < 2 && (status == ST_OK || status == ST_MISS); backward++) {
-        restart_walk(snapshot, backward);
+        restart_walk(txn, backward);
         uintptr_t page = 0;
-        for (size_t pages = 0; (status = snapshot_next(snapshot, position, &stored)) == ST_OK;) {
+        for (size_t pages = 0; (status = read_txn_next(txn, position, &stored)) == ST_OK;) {
             pages += (uintptr_t)stored.position.data / page_size != page;
             page = (uintptr_t)stored.position.data / page_size;
             if (pages > PAGES_EACH_WAY)
                 break;
             if ((uintptr_t)stored.record.data / page_size == page)
-                visit(context, snapshot, &stored);
+                visit(context, txn, &stored);
         }
     }
     return status == ST_MISS ? ST_OK : status;
 }
 
-void snapshot_prefetch(const struct stored *stored) {
+void read_txn_prefetch(const struct stored *stored) {
     size_t page = (size_t)getpagesize();
     size_t lead = (uintptr_t)stored->record.data % page;
     struct record record;
@@ -158,11 +156,11 @@ static uintptr_t find_map_start(uintptr_t inside) {
     return found;
 }
 
-bool snapshot_offset(struct snapshot *snapshot, const struct stored *stored, uint64_t *offset) {
+bool read_txn_offset(struct read_txn *txn, const struct stored *stored, uint64_t *offset) {
     uintptr_t address = (uintptr_t)stored->record.data;
-    uintptr_t start = snapshot->environment->map_start;
+    uintptr_t start = txn->environment->map_start;
     if (!start)
-        snapshot->environment->map_start = start = find_map_start(address);
+        txn->environment->map_start = start = find_map_start(address);
     *offset = address - start;
     return start != 0;
 }

@@ -4,7 +4,7 @@
 
 #include "environment.h"
 
-struct snapshot {
+struct read_txn {
     struct environment *environment;
     struct MDB_txn *transaction;
     struct MDB_cursor *cursor;
@@ -19,25 +19,25 @@ struct stored {
     struct slice key;      /* from a walk: the key, unless it is so long that only the record holds it */
 };
 
-/* Calls `visit` with a snapshot. If it touches a damaged page it is cut off there, and the result is
+/* Calls `visit` with a read transaction. If it touches a damaged page it is cut off there, and the result is
  * ST_CORRUPT; so it may hold nothing that only it could release. */
-MUST_CHECK status_t snapshot_run(struct environment *environment,
-                                 status_t (*visit)(struct snapshot *snapshot, void *context), void *context);
+MUST_CHECK status_t read_txn_run(struct environment *environment,
+                                 status_t (*visit)(struct read_txn *txn, void *context), void *context);
 
 /* These give ST_MISS, without a message, where there is no such record. */
-MUST_CHECK status_t snapshot_get(struct snapshot *snapshot, struct slice key, struct stored *stored);
+MUST_CHECK status_t read_txn_get(struct read_txn *txn, struct slice key, struct stored *stored);
 /* Walks in key order. The first call starts behind `after`, or at the beginning if that is empty. */
-MUST_CHECK status_t snapshot_next(struct snapshot *snapshot, struct slice after, struct stored *stored);
+MUST_CHECK status_t read_txn_next(struct read_txn *txn, struct slice after, struct stored *stored);
 
 /* Calls `visit` with the key's record, and with the small ones that a write of the key may have moved: LMDB
  * rewrites a whole page, and may split it or merge it with the next. */
-MUST_CHECK status_t snapshot_around(struct snapshot *snapshot, struct slice key,
-                                    void (*visit)(void *context, struct snapshot *snapshot,
+MUST_CHECK status_t read_txn_around(struct read_txn *txn, struct slice key,
+                                    void (*visit)(void *context, struct read_txn *txn,
                                                   const struct stored *stored),
                                     void *context);
 
 /* Starts reading a record that will be wanted whole. */
-void snapshot_prefetch(const struct stored *stored);
+void read_txn_prefetch(const struct stored *stored);
 
 /* Where the record lies in the data file. False if that cannot be found out. */
-bool snapshot_offset(struct snapshot *snapshot, const struct stored *stored, uint64_t *offset);
+bool read_txn_offset(struct read_txn *txn, const struct stored *stored, uint64_t *offset);

@@ -48,20 +48,20 @@ static status_t write_kept(struct salvage *salvage) {
     return status == ST_CORRUPT ? ST_IO : status;
 }
 
-static status_t read_chunk(struct snapshot *snapshot, void *context) {
+static status_t read_chunk(struct read_txn *txn, void *context) {
     struct salvage *salvage = context;
-    snapshot->backward = salvage->backward;
+    txn->backward = salvage->backward;
     /* If the damage is in that table, it is not in the index. */
     if (!salvage->changes_known)
-        snapshot->totals.changes = 0;
-    salvage->expected = larger(salvage->expected, snapshot->totals.records);
+        txn->totals.changes = 0;
+    salvage->expected = larger(salvage->expected, txn->totals.records);
     while (salvage->intact_size < BATCH_BYTES) {
         struct stored stored;
-        TRY(snapshot_next(snapshot, buffer_slice(&salvage->position), &stored));
+        TRY(read_txn_next(txn, buffer_slice(&salvage->position), &stored));
         salvage->position.size = 0;
         buffer_append(&salvage->position, stored.position.data, stored.position.size);
         TRY(buffer_status(&salvage->position));
-        snapshot_prefetch(&stored);
+        read_txn_prefetch(&stored);
         struct record record;
         uint8_t room[STORED_KEY_SIZE];
         /* Under a damaged key it has not been vouched for. */
@@ -77,22 +77,22 @@ static status_t follow_index(struct salvage *salvage, bool backward) {
     salvage->position.size = 0;
     status_t walked;
     do {
-        walked = snapshot_run(salvage->order->from, read_chunk, salvage);
+        walked = read_txn_run(salvage->order->from, read_chunk, salvage);
         TRY(write_kept(salvage));
     } while (walked == ST_OK);
     return walked == ST_MISS || walked == ST_CORRUPT ? ST_OK : walked;
 }
 
-static status_t vouch(struct snapshot *snapshot, void *context) {
+static status_t vouch(struct read_txn *txn, void *context) {
     const struct record *record = context;
     uint8_t room[STORED_KEY_SIZE];
-    return changes_vouch(snapshot, stored_key(record->key, room), record_bytes(record));
+    return changes_vouch(txn, stored_key(record->key, room), record_bytes(record));
 }
 
 static status_t take_found(void *context, const struct record *record) {
     struct salvage *salvage = context;
     status_t status =
-        salvage->changes_known ? snapshot_run(salvage->order->from, vouch, (void *)record) : ST_OK;
+        salvage->changes_known ? read_txn_run(salvage->order->from, vouch, (void *)record) : ST_OK;
     if (status != ST_OK)
         return status == ST_CORRUPT ? ST_OK : status;
     TRY(keep(salvage, record));
@@ -116,7 +116,7 @@ static status_t copy(struct salvage *salvage) {
     struct stamp stamp = {0};
     bool stamped = environment_read_stamp(from, &stamp);
     salvage->expected = stamp.records;
-    status_t status = snapshot_run(from, changes_check, NULL);
+    status_t status = read_txn_run(from, changes_check, NULL);
     if (status != ST_OK && status != ST_CORRUPT)
         return status;
     salvage->changes_known = status == ST_OK;

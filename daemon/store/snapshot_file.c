@@ -12,42 +12,41 @@
 #include "text.h"
 
 struct writing {
-    struct dump *dump;
+    struct snapshot_file *file;
     struct buffer unwritten;
 };
 
-static status_t write_bytes(const struct dump *dump, struct slice bytes) {
-    return file_write_all(dump->fd, bytes)
+static status_t write_bytes(const struct snapshot_file *file, struct slice bytes) {
+    return file_write_all(file->fd, bytes)
                ? ST_OK
                : fail_errno("cannot make the temporary copy that an export needs");
 }
 
-static status_t write_records(struct snapshot *snapshot, void *context) {
+static status_t write_records(struct read_txn *txn, void *context) {
     struct writing *writing = context;
-    struct dump *dump = writing->dump;
+    struct snapshot_file *file = writing->file;
     status_t status;
-    for (struct stored stored; (status = snapshot_next(snapshot, NO_SLICE, &stored)) == ST_OK;
-         dump->count++) {
-        if (dump->is_unwanted(dump))
+    for (struct stored stored; (status = read_txn_next(txn, NO_SLICE, &stored)) == ST_OK; file->count++) {
+        if (file->is_unwanted(file))
             return fail(ST_INTERRUPTED, "the copy was given up");
-        snapshot_prefetch(&stored);
+        read_txn_prefetch(&stored);
         struct record record;
-        if (!record_open(stored.record, dump->seed, &record))
+        if (!record_open(stored.record, file->seed, &record))
             return fail(ST_BAD_VALUE, "key %s fails its checksum; run `phonocache verify --repair` first",
                         QUOTE(stored.position));
         if (writing->unwritten.size + record_size(&record) > MIB) {
-            TRY(write_bytes(dump, buffer_slice(&writing->unwritten)));
+            TRY(write_bytes(file, buffer_slice(&writing->unwritten)));
             writing->unwritten.size = 0;
         }
         if (record_size(&record) > MIB)
-            TRY(write_bytes(dump, record_bytes(&record)));
+            TRY(write_bytes(file, record_bytes(&record)));
         else
             buffer_append(&writing->unwritten, record.start, record_size(&record));
         TRY(buffer_status(&writing->unwritten));
     }
-    if (status == ST_MISS && dump->count != snapshot->totals.records)
+    if (status == ST_MISS && file->count != txn->totals.records)
         return fail(ST_CORRUPT, "its data file has lost track of records");
-    return status == ST_MISS ? write_bytes(dump, buffer_slice(&writing->unwritten)) : status;
+    return status == ST_MISS ? write_bytes(file, buffer_slice(&writing->unwritten)) : status;
 }
 
 /* The map cannot grow during a transaction, and a writer that needs it to would hold up all others. */
@@ -62,29 +61,29 @@ static status_t make_room_for_writers(struct environment *environment) {
     return info.me_mapsize < wanted ? environment_grow(environment, wanted - info.me_mapsize) : ST_OK;
 }
 
-status_t dump_write(struct dump *dump) {
-    int folder = dump->environment->home->variants;
+status_t snapshot_file_write(struct snapshot_file *file) {
+    int folder = file->environment->home->variants;
     unlinkat(folder, "dump", 0);
-    dump->fd = openat(folder, "dump", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    dump->read_only_fd = dump->fd < 0 ? -1 : openat(folder, "dump", O_RDONLY | O_CLOEXEC);
+    file->fd = openat(folder, "dump", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    file->read_only_fd = file->fd < 0 ? -1 : openat(folder, "dump", O_RDONLY | O_CLOEXEC);
     status_t status =
-        dump->read_only_fd < 0 ? fail_errno("cannot create the temporary copy that an export needs") : ST_OK;
+        file->read_only_fd < 0 ? fail_errno("cannot create the temporary copy that an export needs") : ST_OK;
     unlinkat(folder, "dump", 0);
     TRY(status);
-    if (make_room_for_writers(dump->environment) == ST_NO_MEMORY)
+    if (make_room_for_writers(file->environment) == ST_NO_MEMORY)
         log_line(LOG_WARNING, "writes may have to wait for an export: %s", failure_text());
-    struct writing writing = {.dump = dump};
-    status = snapshot_run(dump->environment, write_records, &writing);
+    struct writing writing = {.file = file};
+    status = read_txn_run(file->environment, write_records, &writing);
     buffer_fini(&writing.unwritten);
     return status;
 }
 
-void dump_remove(struct dump *dump) {
-    if (dump->read_only_fd >= 0)
-        close(dump->read_only_fd);
-    if (dump->fd >= 0 && ftruncate(dump->fd, 0) != 0)
+void snapshot_file_remove(struct snapshot_file *file) {
+    if (file->read_only_fd >= 0)
+        close(file->read_only_fd);
+    if (file->fd >= 0 && ftruncate(file->fd, 0) != 0)
         log_line(LOG_WARNING, "cannot empty the copy for an export: %m");
-    if (dump->fd >= 0)
-        close(dump->fd);
-    dump->fd = dump->read_only_fd = -1;
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = file->read_only_fd = -1;
 }

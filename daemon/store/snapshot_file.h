@@ -4,15 +4,15 @@
 
 #include "environment.h"
 
-struct dump {
+struct snapshot_file {
     struct environment *environment;
     uint64_t seed;
-    bool (*is_unwanted)(const struct dump *dump); /* ends it with ST_INTERRUPTED */
-    int fd, read_only_fd;                         /* start them at -1 */
+    bool (*is_unwanted)(const struct snapshot_file *file); /* ends it with ST_INTERRUPTED */
+    int fd, read_only_fd;                                  /* start them at -1 */
     uint64_t count;
 };
 
 /* ST_BAD_VALUE names a record that fails its checksum. */
-MUST_CHECK status_t dump_write(struct dump *dump);
+MUST_CHECK status_t snapshot_file_write(struct snapshot_file *file);
 /* Frees the space, whoever still holds a descriptor. */
-void dump_remove(struct dump *dump);
+void snapshot_file_remove(struct snapshot_file *file);

@@ -11,14 +11,14 @@
 
 /* Release 0.1.0 reads and writes the first two fields, and leaves the others as they were. */
 struct stamp_file {
-    uint8_t first[offsetof(struct stamp, packed_bytes)];
+    uint8_t first[offsetof(struct stamp, compact_bytes)];
     uint64_t checksum;
-    uint64_t packed_bytes;
+    uint64_t compact_bytes;
     uint64_t seal; /* of that, with the checksum as the seed */
 };
 
 static uint64_t seal_of(const struct stamp_file *file) {
-    return checksum_64(slice_of(&file->packed_bytes, sizeof file->packed_bytes), file->checksum);
+    return checksum_64(slice_of(&file->compact_bytes, sizeof file->compact_bytes), file->checksum);
 }
 
 void stamp_measure(struct stamp *stamp, int data_fd, size_t page_size) {
@@ -68,7 +68,7 @@ void stamp_write(int folder, const struct stamp *stamp) {
     int fd = openat(folder, STAMP_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
-    struct stamp_file file = {.packed_bytes = stamp->packed_bytes};
+    struct stamp_file file = {.compact_bytes = stamp->compact_bytes};
     memcpy(file.first, stamp, sizeof file.first);
     file.checksum = checksum_64(slice_of(file.first, sizeof file.first), 0);
     file.seal = seal_of(&file);
@@ -86,7 +86,7 @@ bool stamp_read(int folder, struct stamp *stamp) {
     close(fd);
     if (intact) {
         memcpy(stamp, file.first, sizeof file.first);
-        stamp->packed_bytes = file.seal == seal_of(&file) ? file.packed_bytes : 0;
+        stamp->compact_bytes = file.seal == seal_of(&file) ? file.compact_bytes : 0;
     }
     return intact;
 }

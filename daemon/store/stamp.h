@@ -12,7 +12,7 @@ struct stamp {
     uint64_t transaction, records, changes;
     uint64_t file_size, page_size;
     uint64_t meta[2][META_WORDS];
-    uint64_t packed_bytes; /* as in `struct totals`; 0 if it is unknown */
+    uint64_t compact_bytes; /* as in `struct totals`; 0 if it is unknown */
 };
 
 /* Fills in the sizes and the meta pages from the data file. */

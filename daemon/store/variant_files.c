@@ -11,12 +11,12 @@
 #include "environment.h"
 #include "text.h"
 
-/* Without its description a variant's records are of no use, so there are two. */
-#define DESCRIPTION_FILE "variant"
+/* Without its metadata a variant's records are of no use, so there are two copies. */
+#define METADATA_FILE "variant"
 #define SPARE_FILE "variant.spare"
 #define GENERATION "%016" PRIx64
 
-enum { CHECKSUM_LINE_SIZE = 17, MAX_DESCRIPTION_SIZE = 16 << 20 };
+enum { CHECKSUM_LINE_SIZE = 17, MAX_METADATA_SIZE = 16 << 20 };
 
 struct path variant_files_generation(const struct variant_files *files, uint64_t generation) {
     return path_format("%s/" GENERATION, files->name, generation);
@@ -41,12 +41,12 @@ static status_t displace(const struct variant_files *files) {
     return data_directory_displace(files->home, data_directory_describe(files->home, files->name).text);
 }
 
-/* The mark stands for the description's checksum line, or for its absence. */
+/* The mark stands for the metadata's checksum line, or for its absence. */
 static status_t read_mark(int folder, uint64_t *mark) {
     uint8_t line[CHECKSUM_LINE_SIZE] = {0};
-    int fd = openat(folder, DESCRIPTION_FILE, O_RDONLY | O_CLOEXEC);
+    int fd = openat(folder, METADATA_FILE, O_RDONLY | O_CLOEXEC);
     bool failed = fd < 0 ? errno != ENOENT : !file_read_at(fd, line, sizeof line, 0) && errno != ENODATA;
-    status_t status = failed ? fail_errno("cannot read its description") : ST_OK;
+    status_t status = failed ? fail_errno("cannot read its metadata") : ST_OK;
     if (fd >= 0)
         close(fd);
     *mark = checksum_64(slice_of(line, sizeof line), 0);
@@ -76,20 +76,20 @@ status_t variant_files_check(const struct variant_files *files) {
     return ST_OK;
 }
 
-static void append_checksummed(struct buffer *out, struct slice description) {
-    buffer_printf(out, "%016" PRIx64 "\n", checksum_64(description, 0));
-    buffer_append(out, description.data, description.size);
+static void append_checksummed(struct buffer *out, struct slice metadata) {
+    buffer_printf(out, "%016" PRIx64 "\n", checksum_64(metadata, 0));
+    buffer_append(out, metadata.data, metadata.size);
 }
 
-static status_t write_into(struct variant_files *files, int folder, struct slice description) {
+static status_t write_into(struct variant_files *files, int folder, struct slice metadata) {
     struct buffer contents = {0};
-    append_checksummed(&contents, description);
+    append_checksummed(&contents, metadata);
     status_t status = buffer_status(&contents);
     if (status == ST_OK)
         status = read_mark(folder, &files->marks[0]);
     if (status == ST_OK) {
         files->marks[1] = checksum_64(slice_of(contents.data, CHECKSUM_LINE_SIZE), 0);
-        status = durable_replace(folder, DESCRIPTION_FILE, buffer_slice(&contents));
+        status = durable_replace(folder, METADATA_FILE, buffer_slice(&contents));
     }
     if (status == ST_OK) {
         files->marks[0] = files->marks[1];
@@ -99,40 +99,40 @@ static status_t write_into(struct variant_files *files, int folder, struct slice
     return status;
 }
 
-status_t variant_files_write(struct variant_files *files, struct slice description) {
+status_t variant_files_write(struct variant_files *files, struct slice metadata) {
     int folder;
     TRY(blame(files, open_folder(files, &folder)));
-    status_t status = write_into(files, folder, description);
+    status_t status = write_into(files, folder, metadata);
     close(folder);
     return blame(files, status);
 }
 
-static status_t read_checked(int folder, const char *name, struct buffer *description) {
-    description->size = 0;
+static status_t read_checked(int folder, const char *name, struct buffer *metadata) {
+    metadata->size = 0;
     if (faccessat(folder, name, F_OK, 0) != 0 && errno == ENOENT)
         return fail(ST_CORRUPT, "%s is missing", QUOTE_TEXT(name));
-    TRY(file_read_in(folder, name, MAX_DESCRIPTION_SIZE, description));
-    size_t line = smaller(CHECKSUM_LINE_SIZE, description->size);
+    TRY(file_read_in(folder, name, MAX_METADATA_SIZE, metadata));
+    size_t line = smaller(CHECKSUM_LINE_SIZE, metadata->size);
     struct buffer expected = {0};
-    append_checksummed(&expected, slice_after(buffer_slice(description), line));
+    append_checksummed(&expected, slice_after(buffer_slice(metadata), line));
     status_t status = buffer_status(&expected);
-    if (status == ST_OK && !slice_equal(buffer_slice(&expected), buffer_slice(description)))
+    if (status == ST_OK && !slice_equal(buffer_slice(&expected), buffer_slice(metadata)))
         status = fail(ST_CORRUPT, "%s fails its checksum", QUOTE_TEXT(name));
     buffer_fini(&expected);
-    buffer_consume(description, line);
+    buffer_consume(metadata, line);
     return status;
 }
 
-status_t variant_files_read(struct variant_files *files, struct buffer *description) {
+status_t variant_files_read(struct variant_files *files, struct buffer *metadata) {
     int folder = durable_open_folder(files->home->variants, files->name);
     if (folder < 0)
         return fail_errno("cannot open it");
     status_t status = read_mark(folder, &files->marks[0]);
     files->marks[1] = files->marks[0];
     if (status == ST_OK)
-        status = read_checked(folder, DESCRIPTION_FILE, description);
+        status = read_checked(folder, METADATA_FILE, metadata);
     if (status == ST_CORRUPT)
-        status = read_checked(folder, SPARE_FILE, description);
+        status = read_checked(folder, SPARE_FILE, metadata);
     close(folder);
     return status;
 }
@@ -161,7 +161,7 @@ status_t variant_files_keep_damaged(const struct variant_files *files, uint64_t 
     return ST_OK;
 }
 
-static status_t fill_directory(struct variant_files *files, const char *name, struct slice description,
+static status_t fill_directory(struct variant_files *files, const char *name, struct slice metadata,
                                uint64_t generation) {
     int variants = files->home->variants;
     int folder = mkdirat(variants, name, 0700) == 0 ? durable_open_folder(variants, name) : -1;
@@ -169,19 +169,19 @@ static status_t fill_directory(struct variant_files *files, const char *name, st
         return blame(files, fail_errno("cannot create it"));
     status_t status = environment_create(files->home, PATH("%s/" GENERATION, name, generation));
     if (status == ST_OK)
-        status = blame(files, write_into(files, folder, description));
+        status = blame(files, write_into(files, folder, metadata));
     close(folder);
     return status;
 }
 
 static bool is_loadable(struct variant_files files) {
-    struct buffer description = {0};
-    status_t status = variant_files_read(&files, &description);
-    buffer_fini(&description);
+    struct buffer metadata = {0};
+    status_t status = variant_files_read(&files, &metadata);
+    buffer_fini(&metadata);
     return status == ST_OK;
 }
 
-status_t variant_files_create(struct variant_files *files, struct slice description, uint64_t generation) {
+status_t variant_files_create(struct variant_files *files, struct slice metadata, uint64_t generation) {
     TRY(data_directory_check(files->home));
     int variants = files->home->variants;
     /* Someone has copied it in since the start. */
@@ -189,7 +189,7 @@ status_t variant_files_create(struct variant_files *files, struct slice descript
         return displace(files);
     struct path unfinished = path_format("%s.new", files->name);
     durable_remove_tree(variants, unfinished.text);
-    status_t status = fill_directory(files, unfinished.text, description, generation);
+    status_t status = fill_directory(files, unfinished.text, metadata, generation);
     /* Where only the sync after the rename failed, the next attempt needs the name free again. */
     if (status == ST_OK &&
         (status = blame(files, durable_rename(variants, unfinished.text, files->name))) != ST_OK &&
@@ -246,7 +246,7 @@ status_t variant_files_sweep(const struct variant_files *files, uint64_t current
     close(folder);
     if (status == ST_OK && sweep.has_others && !sweep.has_current)
         return fail(ST_CORRUPT,
-                    "its description names a generation that is missing, and not the one that is there");
+                    "its metadata names a generation that is missing, and not the one that is there");
     return status;
 }
 

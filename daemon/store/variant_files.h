@@ -1,7 +1,7 @@
-/* A variant's directory: one checksummed description, and a subdirectory per generation.
+/* A variant's directory: its checksummed metadata, and a subdirectory per generation.
  * It appears and disappears by a rename, so a crash leaves it whole or absent.
  *
- * Whatever changes it first makes sure that its description is the one that this daemon last read or wrote,
+ * Whatever changes it first makes sure that its metadata is the one that this daemon last read or wrote,
  * and otherwise displaces the data directory. One thread at a time may use it. */
 #pragma once
 
@@ -12,7 +12,7 @@ struct variant_files {
     struct data_directory *home;
     char name[DIRECTORY_NAME_LENGTH + 1];
     bool exists;
-    uint64_t marks[2]; /* of the description; after a failed write it may be either */
+    uint64_t marks[2]; /* of the metadata; after a failed write it may be either */
 };
 
 /* A generation's directory, from among the variants. */
@@ -21,14 +21,14 @@ struct path variant_files_generation(const struct variant_files *files, uint64_t
 /* ST_UNAVAILABLE if the directory was removed or replaced. */
 MUST_CHECK status_t variant_files_check(const struct variant_files *files);
 
-/* Creates the directory with its description and an empty first generation. */
-MUST_CHECK status_t variant_files_create(struct variant_files *files, struct slice description,
+/* Creates the directory with its metadata and an empty first generation. */
+MUST_CHECK status_t variant_files_create(struct variant_files *files, struct slice metadata,
                                          uint64_t generation);
 MUST_CHECK status_t variant_files_destroy(struct variant_files *files);
 
-MUST_CHECK status_t variant_files_write(struct variant_files *files, struct slice description);
-/* ST_CORRUPT if the description fails its checksum. */
-MUST_CHECK status_t variant_files_read(struct variant_files *files, struct buffer *description);
+MUST_CHECK status_t variant_files_write(struct variant_files *files, struct slice metadata);
+/* ST_CORRUPT if the metadata fails its checksum. */
+MUST_CHECK status_t variant_files_read(struct variant_files *files, struct buffer *metadata);
 
 MUST_CHECK status_t variant_files_add_generation(const struct variant_files *files, uint64_t generation);
 /* These two are for a generation whose environment has ended. */
@@ -37,7 +37,7 @@ MUST_CHECK status_t variant_files_remove_generation(const struct variant_files *
 MUST_CHECK status_t variant_files_keep_damaged(const struct variant_files *files, uint64_t generation);
 
 /* Removes every generation but these two, as a crash during a rebuild can leave others. ST_CORRUPT, and
- * nothing is removed, if there are others while `current` is missing: the description is then not theirs. */
+ * nothing is removed, if there are others while `current` is missing: the metadata is then not theirs. */
 MUST_CHECK status_t variant_files_sweep(const struct variant_files *files, uint64_t current, uint64_t draft);
 
 /* Renames a directory that cannot be loaded, so that its name can be used again. */

@@ -40,7 +40,7 @@ static void pack_extension(msgpack_packer *packer, int8_t type, const void *body
 
 void description_append(struct buffer *out, const struct node *node) {
     msgpack_packer packer;
-    msgpack_packer_init(&packer, out, packed_write);
+    msgpack_packer_init(&packer, out, msgpack_item_write);
     switch (node->kind) {
     case NODE_NULL:
         msgpack_pack_nil(&packer);
@@ -86,7 +86,7 @@ void description_append(struct buffer *out, const struct node *node) {
     }
 }
 
-static bool read_extension(struct description_reader *reader, const struct packed_item *item,
+static bool read_extension(struct description_reader *reader, const struct msgpack_item *item,
                            struct node *node) {
     struct slice body = item->bytes;
     switch (item->extension) {
@@ -125,25 +125,25 @@ static bool take_tuple_mark(struct description_reader *reader) {
 
 bool description_next(struct description_reader *reader, struct node *node) {
     static const enum node_kind kinds[] = {
-        [PACKED_NIL] = NODE_NULL,     [PACKED_BOOL] = NODE_BOOL,   [PACKED_UNSIGNED] = NODE_INT,
-        [PACKED_NEGATIVE] = NODE_INT, [PACKED_FLOAT] = NODE_FLOAT, [PACKED_STRING] = NODE_STRING,
-        [PACKED_BINARY] = NODE_BYTES, [PACKED_ARRAY] = NODE_LIST,  [PACKED_MAP] = NODE_DICT,
+        [ITEM_NIL] = NODE_NULL,     [ITEM_BOOL] = NODE_BOOL,   [ITEM_UNSIGNED] = NODE_INT,
+        [ITEM_NEGATIVE] = NODE_INT, [ITEM_FLOAT] = NODE_FLOAT, [ITEM_STRING] = NODE_STRING,
+        [ITEM_BINARY] = NODE_BYTES, [ITEM_ARRAY] = NODE_LIST,  [ITEM_MAP] = NODE_DICT,
     };
-    struct packed_item item;
-    if (!packed_next(&reader->rest, &item))
+    struct msgpack_item item;
+    if (!msgpack_item_next(&reader->rest, &item))
         return false;
     node->kind = kinds[item.type];
     node->integer = (int64_t)item.number;
     node->count = item.number;
     node->real = item.real;
     node->bytes = item.bytes;
-    if (item.type == PACKED_EXTENSION)
+    if (item.type == ITEM_EXTENSION)
         return read_extension(reader, &item, node);
-    if (item.type == PACKED_ARRAY && node->count && take_tuple_mark(reader)) {
+    if (item.type == ITEM_ARRAY && node->count && take_tuple_mark(reader)) {
         node->kind = NODE_TUPLE;
         node->count--;
     }
-    return item.type != PACKED_UNSIGNED || node->integer >= 0;
+    return item.type != ITEM_UNSIGNED || node->integer >= 0;
 }
 
 static bool subtree_valid(struct description_reader *reader, unsigned depth, bool is_key,

@@ -62,7 +62,7 @@ status_t frame_encode(struct buffer *out, const struct message *message) {
     size_t start = out->size;
     buffer_extend(out, FRAME_PREFIX_SIZE);
     msgpack_packer packer;
-    msgpack_packer_init(&packer, out, packed_write);
+    msgpack_packer_init(&packer, out, msgpack_item_write);
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         count += field_is_set(&fields[i], message);
@@ -153,7 +153,8 @@ static const struct field *find_field(const msgpack_object *key) {
 }
 
 status_t frame_decode(struct frame *frame) {
-    if (!packed_within(slice_of(frame->body, frame->message_size), MAX_MESSAGE_ITEMS, MAX_MESSAGE_DEPTH))
+    if (!msgpack_items_within(slice_of(frame->body, frame->message_size), MAX_MESSAGE_ITEMS,
+                              MAX_MESSAGE_DEPTH))
         return fail(
             ST_PROTOCOL,
             "the message is not one msgpack object with UTF-8 strings, at most %d items and %d levels",

@@ -14,7 +14,13 @@ ROOT = Path(__file__).parents[2]
 MUTATIONS = {
     "verification": (
         "test_consistency",
-        [("client/lib/read/direct.c", r"intact && is_wanted\([^;]*?query\)\)", "intact || is_wanted == NULL)")],
+        [
+            (
+                "client/lib/read/direct.c",
+                r"intact && is_wanted\([^;]*?query\)\)",
+                "intact || is_wanted == NULL)",
+            )
+        ],
     ),
     "retraction": (
         "test_consistency",

@@ -31,7 +31,9 @@ def c_interface():
 
 
 def wire_vocabulary():
-    for name, meaning in re.findall(r"^    X\((\w+), (\w+)", (ROOT / "proto/wire/operations.h").read_text(), re.M):
+    for name, meaning in re.findall(
+        r"^    X\((\w+), (\w+)", (ROOT / "proto/wire/operations.h").read_text(), re.M
+    ):
         yield f"wire {name} {meaning}"
 
 

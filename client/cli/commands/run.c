@@ -14,7 +14,7 @@ static status_t seed(const struct invocation *invocation, size_t more_packs, str
     for (size_t i = 0; i < more_packs; i++)
         TRY(pack_set_add(set, invocation->arguments[i]));
     TRY(pack_set_check_alike(set, true));
-    TRY(seed_load(invocation->cache, set));
+    TRY(preload_packs(invocation->cache, set));
     pack_set_report_missing(set);
     return ST_OK;
 }

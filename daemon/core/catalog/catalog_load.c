@@ -17,17 +17,17 @@ static status_t examine(struct generation *generation) {
 
 /* A variant goes unlisted unless the result is ST_OK. */
 static status_t read_variant(struct core *core, struct variant_files *files, struct variant **variant) {
-    struct buffer description = {0};
-    status_t status = variant_files_read(files, &description);
+    struct buffer metadata = {0};
+    status_t status = variant_files_read(files, &metadata);
     if (status == ST_OK)
-        status = variant_from_description(core, buffer_slice(&description), variant);
-    buffer_fini(&description);
+        status = variant_from_metadata(core, buffer_slice(&metadata), variant);
+    buffer_fini(&metadata);
     TRY(status);
     struct variant *made = *variant;
     catalog_insert(made);
     status = strcmp(made->files.name, files->name) == 0
                  ? variant_files_sweep(files, made->current->id, made->draft ? made->draft->id : 0)
-                 : fail(ST_CORRUPT, "its description is that of another folder");
+                 : fail(ST_CORRUPT, "its metadata is that of another folder");
     if (status == ST_OK)
         made->files = *files;
     else
@@ -38,8 +38,8 @@ static status_t read_variant(struct core *core, struct variant_files *files, str
 static status_t examine_variant(struct variant *variant) {
     struct failure failure;
     failure_save(&failure, examine(variant->current));
-    /* Commits that the description has not heard of may have replaced records. */
-    if (!variant->revision || variant->described_transaction != variant->current->totals.transaction) {
+    /* Commits that the metadata has not heard of may have replaced records. */
+    if (!variant->revision || variant->saved_transaction != variant->current->totals.transaction) {
         variant->revision = core_new_id(variant->core);
         variant->unsaved = true;
     }

@@ -23,8 +23,8 @@ struct variant {
     struct variant_files files; /* for the write lane */
     uid_t owner;
     bool shared;
-    uint64_t described_transaction; /* that of its description at the start */
-    uint64_t first_generation;      /* tells it from an earlier one that was flushed */
+    uint64_t saved_transaction; /* that of its metadata at the start */
+    uint64_t first_generation;  /* tells it from an earlier one that was flushed */
     uint64_t revision; /* changes whenever a record is replaced or deleted, but not when one is added */
     struct generation *current; /* NULL once it has left the catalog */
 
@@ -52,7 +52,7 @@ struct variant {
     struct counters counters;
     uint64_t last_used_micros; /* Unix time */
     bool on_disk;              /* its first commit creates the files */
-    bool unsaved;              /* its description on disk is behind */
+    bool unsaved;              /* its metadata on disk is behind */
 };
 
 struct generation {
@@ -89,7 +89,7 @@ void generation_release(struct generation *generation);
 /* Takes the generation out of service, and releases its variant's reference to it. */
 void generation_retire(struct generation *generation);
 
-/* For the write lane, once no description names it. */
+/* For the write lane, once no metadata names it. */
 MUST_CHECK status_t generation_remove_files(const struct generation *generation);
 
 /* Accepts NULL. */

@@ -40,7 +40,7 @@ static json_t *common_fields(const struct generation *generation) {
     return object;
 }
 
-status_t variant_describe(const struct generation *generation, struct buffer *description) {
+status_t variant_to_metadata(const struct generation *generation, struct buffer *metadata) {
     const struct variant *variant = generation->variant;
     json_t *object = common_fields(generation);
     add_number(&object, "transaction", generation->totals.transaction);
@@ -55,12 +55,12 @@ status_t variant_describe(const struct generation *generation, struct buffer *de
     }
     add(&object, "config", json_string(variant->config));
     if (object)
-        canonical_append(description, object);
+        canonical_append(metadata, object);
     else
-        description->failed = true;
+        metadata->failed = true;
     json_decref(object);
-    buffer_append_text(description, "\n");
-    return buffer_status(description);
+    buffer_append_text(metadata, "\n");
+    return buffer_status(metadata);
 }
 
 static struct slice get_text(const json_t *object, const char *key) {
@@ -84,7 +84,7 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
     struct slice config = get_text(object, "config");
     uint64_t generation = get_number(object, "generation");
     if (identity_check_name(name) != ST_OK || config.size == 0 || generation == 0)
-        return fail(ST_CORRUPT, "its description lacks a name, a config or a generation");
+        return fail(ST_CORRUPT, "its metadata lacks a name, a config or a generation");
     struct variant *variant = variant_new(core, name, config);
     if (!variant || !(variant->current = generation_new(variant, generation))) {
         variant_release(variant);
@@ -107,7 +107,7 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
     variant->last_used_micros =
         larger(get_number(object, "last_used") * 1000000, get_number(object, "last_used_micros"));
     variant->revision = get_number(object, "revision");
-    variant->described_transaction = get_number(object, "transaction");
+    variant->saved_transaction = get_number(object, "transaction");
     core->last_id = larger(core->last_id, variant->revision);
 #define X(name) variant->counters.name = get_number(object, #name);
     COUNTERS(X)
@@ -116,9 +116,9 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
     return ST_OK;
 }
 
-status_t variant_from_description(struct core *core, struct slice description, struct variant **variant) {
+status_t variant_from_metadata(struct core *core, struct slice metadata, struct variant **variant) {
     json_t *object;
-    if (json_reader_parse(description, &object) == ST_NO_MEMORY)
+    if (json_reader_parse(metadata, &object) == ST_NO_MEMORY)
         return ST_NO_MEMORY;
     status_t status = from_object(core, object, variant);
     json_decref(object);

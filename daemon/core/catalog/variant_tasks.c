@@ -12,7 +12,7 @@ struct task {
     struct variant *variant;
     /* Each may be NULL. `current` is as it was when the task was made. */
     struct generation *current, *draft, *doomed;
-    struct buffer description;
+    struct buffer metadata;
     bool creates_variant, created, if_empty;
     char *note;
     uid_t author;
@@ -32,7 +32,7 @@ static void finish_task(struct change *change, status_t status) {
     generation_release(task->draft);
     generation_release(task->doomed);
     catalog_release(task->current);
-    buffer_fini(&task->description);
+    buffer_fini(&task->metadata);
     free(task->note);
     free(task);
 }
@@ -57,25 +57,25 @@ static status_t submit(struct task *task, status_t (*prepare)(struct change *),
     return ST_OK;
 }
 
-static status_t describe(struct change *change) {
+static status_t prepare_metadata(struct change *change) {
     struct task *task = task_of(change);
     struct variant *variant = task->variant;
     variant->unsaved = false;
-    return variant->current && variant->on_disk ? variant_describe(variant->current, &task->description)
+    return variant->current && variant->on_disk ? variant_to_metadata(variant->current, &task->metadata)
                                                 : ST_OK;
 }
 
-/* A generation's files go only after the description has stopped naming it. */
-static status_t write_description(struct change *change) {
+/* A generation's files go only after the metadata has stopped naming it. */
+static status_t write_metadata(struct change *change) {
     const struct task *task = task_of(change);
-    if (task->description.size)
-        TRY(variant_files_write(&task->variant->files, buffer_slice(&task->description)));
+    if (task->metadata.size)
+        TRY(variant_files_write(&task->variant->files, buffer_slice(&task->metadata)));
     return task->doomed ? generation_remove_files(task->doomed) : ST_OK;
 }
 
 status_t variant_save(struct variant *variant, task_done *done, void *context) {
     struct task *task = task_new(variant, done, context);
-    return task ? submit(task, describe, write_description) : fail_memory();
+    return task ? submit(task, prepare_metadata, write_metadata) : fail_memory();
 }
 
 static status_t destroy_files(struct change *change) {
@@ -97,19 +97,19 @@ status_t variant_drop(struct variant *variant, task_done *done, void *context) {
     return submit(task, NULL, destroy_files);
 }
 
-static status_t describe_to_create(struct change *change) {
+static status_t prepare_creation(struct change *change) {
     struct task *task = task_of(change);
     struct variant *variant = task->variant;
     if (!variant->current)
         return fail(ST_NO_DATASET, "it was flushed meanwhile");
     task->creates_variant = !variant->on_disk;
-    return variant_describe(variant->current, &task->description);
+    return variant_to_metadata(variant->current, &task->metadata);
 }
 
 static status_t create_if_new(struct change *change) {
     struct task *task = task_of(change);
     if (task->creates_variant) {
-        TRY(variant_files_create(&task->variant->files, buffer_slice(&task->description), task->current->id));
+        TRY(variant_files_create(&task->variant->files, buffer_slice(&task->metadata), task->current->id));
         task->created = true;
     }
     return ST_OK;
@@ -117,14 +117,14 @@ static status_t create_if_new(struct change *change) {
 
 status_t variant_create_empty(struct variant *variant) {
     struct task *task = task_new(variant, NULL, NULL);
-    return task ? submit(task, describe_to_create, create_if_new) : fail_memory();
+    return task ? submit(task, prepare_creation, create_if_new) : fail_memory();
 }
 
 static status_t create_draft(struct change *change) {
     const struct task *task = task_of(change);
     TRY(create_if_new(change));
     TRY(variant_files_add_generation(&task->variant->files, task->draft->id));
-    return write_description(change);
+    return write_metadata(change);
 }
 
 /* The task takes over the old draft, to remove its files. */
@@ -150,7 +150,7 @@ status_t variant_begin_draft(struct variant *variant, struct slice resume, task_
     }
     variant->only_draft = !variant_exists(variant);
     replace_draft(task, draft, copy);
-    return submit(task, describe_to_create, create_draft);
+    return submit(task, prepare_creation, create_draft);
 }
 
 status_t variant_discard_draft(struct variant *variant, task_done *done, void *context) {
@@ -163,10 +163,10 @@ status_t variant_discard_draft(struct variant *variant, task_done *done, void *c
     if (!task)
         return fail_memory();
     replace_draft(task, NULL, NULL);
-    return submit(task, describe, write_description);
+    return submit(task, prepare_metadata, write_metadata);
 }
 
-static status_t describe_swapped(struct change *change) {
+static status_t prepare_swap(struct change *change) {
     struct task *task = task_of(change);
     if (task->variant->draft != task->draft)
         return fail(ST_NO_DATASET, "it was flushed during the rebuild");
@@ -182,7 +182,7 @@ static status_t describe_swapped(struct change *change) {
     }
     struct generation generation = {
         .variant = &swapped, .id = task->draft->id, .totals = task->draft->totals};
-    return variant_describe(&generation, &task->description);
+    return variant_to_metadata(&generation, &task->metadata);
 }
 
 static status_t remove_old_files(struct change *change) {
@@ -196,7 +196,7 @@ static void switch_generations(struct change *change, status_t status) {
     if (status == ST_OK && variant->draft != task->draft)
         status = fail(ST_NO_DATASET, "it was flushed during the rebuild");
     if (status != ST_OK) {
-        /* The new description may have reached the disk all the same. */
+        /* The new metadata may have reached the disk all the same. */
         struct failure failure;
         failure_save(&failure, status);
         if (variant->current)
@@ -230,7 +230,7 @@ status_t variant_swap(struct variant *variant, char *note, uid_t author, bool if
     task->author = author;
     task->if_empty = if_empty;
     task->change.done = switch_generations;
-    return submit(task, describe_swapped, write_description);
+    return submit(task, prepare_swap, write_metadata);
 }
 
 void variant_forget_rebuilder(struct core *core, const struct peer *peer) {

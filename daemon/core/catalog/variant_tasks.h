@@ -6,7 +6,7 @@
 
 typedef void task_done(void *context, status_t status);
 
-/* Writes the description as it stands when its turn comes. */
+/* Writes the metadata as it stands when its turn comes. */
 status_t variant_save(struct variant *variant, task_done *done, void *context);
 
 /* Gives a variant its files before its first record. */

@@ -11,7 +11,7 @@
 
 enum {
     CHUNK_RECORDS = 4096,
-    CHUNK_MS = 20, /* a cold disk must not keep a snapshot open for long */
+    CHUNK_MS = 20, /* a cold disk must not keep a read transaction open for long */
     QUIET_MS = 20,
     QUIET_RECORDS_PER_MS = 2000, /* a large table waits for a longer pause, as its scan costs more */
     RECORDS_AROUND_A_KEY = 32,   /* what one key's surroundings cost, in records of a scan */
@@ -35,9 +35,9 @@ struct fill {
     } found[CHUNK_RECORDS];
 };
 
-struct hint hint_of(struct snapshot *snapshot, const struct stored *stored, const struct record *record) {
+struct hint hint_of(struct read_txn *txn, const struct stored *stored, const struct record *record) {
     struct hint hint = {.size = (uint32_t)stored->record.size};
-    if (snapshot_offset(snapshot, stored, &hint.offset))
+    if (read_txn_offset(txn, stored, &hint.offset))
         hint.checksum = record->checksum;
     return hint;
 }
@@ -49,7 +49,7 @@ void hint_offer(struct generation *generation, uint64_t key_hash, const struct h
         hints_publish(generation->hints, key_hash, *hint, record, transaction);
 }
 
-static void take_record(void *context, struct snapshot *snapshot, const struct stored *stored) {
+static void take_record(void *context, struct read_txn *txn, const struct stored *stored) {
     struct fill *fill = context;
     const struct identity *identity = &fill->generation->variant->identity;
     struct record record;
@@ -64,11 +64,11 @@ static void take_record(void *context, struct snapshot *snapshot, const struct s
             fill->copies.size = start;
     }
     fill->found[fill->count].key_hash = identity_hash_key(identity, record.key);
-    fill->found[fill->count].hint = hint_of(snapshot, stored, &record);
+    fill->found[fill->count].hint = hint_of(txn, stored, &record);
     fill->found[fill->count++].copy_size = fill->copies.size - start;
 }
 
-static status_t collect_around_keys(struct fill *fill, struct snapshot *snapshot, uint64_t deadline) {
+static status_t collect_around_keys(struct fill *fill, struct read_txn *txn, uint64_t deadline) {
     while (fill->keys_done < fill->keys.size) {
         if (fill->count >= CHUNK_RECORDS / 2 || clock_coarse_ms() > deadline)
             return ST_OK;
@@ -76,21 +76,21 @@ static status_t collect_around_keys(struct fill *fill, struct snapshot *snapshot
         size_t size;
         memcpy(&size, entry, sizeof size);
         fill->keys_done += sizeof size + size;
-        TRY(snapshot_around(snapshot, slice_of(entry + sizeof size, size), take_record, fill));
+        TRY(read_txn_around(txn, slice_of(entry + sizeof size, size), take_record, fill));
     }
     return ST_MISS;
 }
 
-static status_t collect_hints(struct snapshot *snapshot, void *context) {
+static status_t collect_hints(struct read_txn *txn, void *context) {
     struct fill *fill = context;
-    fill->transaction = snapshot->totals.transaction;
+    fill->transaction = txn->totals.transaction;
     uint64_t deadline = clock_coarse_ms() + CHUNK_MS;
     if (fill->keys.size)
-        return collect_around_keys(fill, snapshot, deadline);
+        return collect_around_keys(fill, txn, deadline);
     struct stored stored;
     do {
-        TRY(snapshot_next(snapshot, buffer_slice(&fill->position), &stored));
-        take_record(fill, snapshot, &stored);
+        TRY(read_txn_next(txn, buffer_slice(&fill->position), &stored));
+        take_record(fill, txn, &stored);
     } while (fill->count < CHUNK_RECORDS && clock_coarse_ms() <= deadline);
     fill->position.size = 0;
     buffer_append(&fill->position, stored.position.data, stored.position.size);
@@ -100,7 +100,7 @@ static status_t collect_hints(struct snapshot *snapshot, void *context) {
 static void read_chunk(struct job *job) {
     struct fill *fill = CONTAINER_OF(job, struct fill, job);
     fill->count = fill->copies.size = 0;
-    failure_save(&fill->result, snapshot_run(fill->generation->environment, collect_hints, fill));
+    failure_save(&fill->result, read_txn_run(fill->generation->environment, collect_hints, fill));
 }
 
 static void publish_chunk(struct job *job) {

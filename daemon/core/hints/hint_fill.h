@@ -14,7 +14,7 @@ void hint_fill_after_commit(struct generation *generation, const struct edit_lis
 void hint_fill_if_due(struct generation *generation);
 
 /* For any thread. The hint's checksum is 0 if the record cannot have one. */
-struct hint hint_of(struct snapshot *snapshot, const struct stored *stored, const struct record *record);
+struct hint hint_of(struct read_txn *txn, const struct stored *stored, const struct record *record);
 
 /* Publishes a hint that `transaction` read, if the generation has a table and the hint is still current. */
 void hint_offer(struct generation *generation, uint64_t key_hash, const struct hint *hint,

@@ -24,7 +24,7 @@ struct copy {
     struct generation *from, *to;
     struct salvage_order order;
     struct failure result;
-    struct buffer description;
+    struct buffer metadata;
     bool keeps_old;
 };
 
@@ -48,18 +48,18 @@ static void copy_records(struct job *job) {
     failure_save(&copy->result, salvage_copy(&copy->order));
 }
 
-static status_t describe(struct change *change) {
+static status_t prepare_metadata(struct change *change) {
     struct copy *copy = copy_of(change);
     TRY(check_wanted(change));
     copy->to->totals = copy->order.totals;
     if (copy->to->totals.records < copy->from->totals.records)
         copy->to->variant->revision = core_new_id(copy->to->variant->core);
-    return variant_describe(copy->to, &copy->description);
+    return variant_to_metadata(copy->to, &copy->metadata);
 }
 
-static status_t write_description(struct change *change) {
+static status_t write_metadata(struct change *change) {
     const struct copy *copy = copy_of(change);
-    return variant_files_write(&copy->to->variant->files, buffer_slice(&copy->description));
+    return variant_files_write(&copy->to->variant->files, buffer_slice(&copy->metadata));
 }
 
 static status_t remove_new_files(struct change *change) {
@@ -79,7 +79,7 @@ static void free_copy(struct change *change, status_t status) {
     struct copy *copy = copy_of(change);
     generation_release(copy->from);
     generation_release(copy->to);
-    buffer_fini(&copy->description);
+    buffer_fini(&copy->metadata);
     free(copy);
 }
 
@@ -113,7 +113,7 @@ static void give_up(struct copy *copy, bool may_be_named) {
     }
     if (may_be_named && variant->current)
         variant_save(variant, NULL, NULL);
-    /* Files that a description on disk may name are left for the next start to judge. */
+    /* Files that metadata on disk may name are left for the next start to judge. */
     submit(copy, (struct change){.task = may_be_named ? NULL : remove_new_files, .done = free_copy});
     release_waiters(variant);
 }
@@ -141,7 +141,8 @@ static void switch_over(struct change *change, status_t status) {
 static void publish(struct job *job) {
     struct copy *copy = CONTAINER_OF(job, struct copy, job);
     if (copy->result.code == ST_OK) {
-        submit(copy, (struct change){.prepare = describe, .task = write_description, .done = switch_over});
+        submit(copy,
+               (struct change){.prepare = prepare_metadata, .task = write_metadata, .done = switch_over});
         return;
     }
     if (copy->result.code != ST_INTERRUPTED && !copy->from->retired)
@@ -163,7 +164,7 @@ static void start_copying(struct change *change, status_t status) {
  */
 static bool find_room(struct variant *variant, enum copy_purpose purpose, uint64_t *leaves_free) {
     const struct totals *totals = &variant->current->totals;
-    uint64_t needed = smaller(totals->packed_bytes, totals->file_bytes);
+    uint64_t needed = smaller(totals->compact_bytes, totals->file_bytes);
     uint64_t left = data_directory_space(variant->files.home).free;
     uint64_t min_free = settings_get(&variant->core->settings, SETTING_MIN_FREE);
     *leaves_free = purpose <= COPY_TO_MAKE_ROOM ? smaller(min_free, left / 2) : 0;
@@ -231,26 +232,26 @@ void variant_unlink(struct generation *linked) {
 }
 
 static uint64_t waste_of(const struct totals *totals) {
-    return totals->file_bytes - smaller(totals->file_bytes, totals->packed_bytes + UNAVOIDABLE_WASTE);
+    return totals->file_bytes - smaller(totals->file_bytes, totals->compact_bytes + UNAVOIDABLE_WASTE);
 }
 
 void variant_compact_if_due(struct variant *variant) {
     const struct generation *current = variant->current;
     const struct totals *totals = &current->totals;
     /* The longer a copy takes, the likelier that a write makes it useless. */
-    uint64_t quiet_ms = smaller(MIN_QUIET_MS + totals->packed_bytes / COPIED_BYTES_PER_MS, MAX_QUIET_MS);
+    uint64_t quiet_ms = smaller(MIN_QUIET_MS + totals->compact_bytes / COPIED_BYTES_PER_MS, MAX_QUIET_MS);
     if (current->queued_changes || current->lease_count ||
         clock_ms() - larger(current->committed_ms, variant->copy_started_ms) < quiet_ms)
         return;
     /* Two fifths keep small records within twice their payload. */
-    if (current->damaged || waste_of(totals) > totals->packed_bytes / 5 * 2)
+    if (current->damaged || waste_of(totals) > totals->compact_bytes / 5 * 2)
         begin_copy(variant, current->damaged ? COPY_TO_SALVAGE : COPY_TO_TIDY);
 }
 
 uint64_t variant_room_to_gain(const struct variant *variant) {
     const struct totals *totals = &variant->current->totals;
     bool can_copy = variant->copying || may_begin(variant, COPY_TO_MAKE_ROOM);
-    return can_copy && waste_of(totals) > totals->packed_bytes / 16 ? waste_of(totals) : 0;
+    return can_copy && waste_of(totals) > totals->compact_bytes / 16 ? waste_of(totals) : 0;
 }
 
 bool variant_make_room(struct variant *variant) {

@@ -24,7 +24,7 @@ struct writer {
 
     /* The job's own. */
     struct changes group;
-    struct buffer description; /* the variant's, if it has to be written first */
+    struct buffer metadata; /* the variant's, if it has to be written first */
     bool creating, created, redescribing;
     struct totals totals;
     struct failure result;
@@ -36,10 +36,10 @@ static status_t commit_group(struct writer *writer, struct change *first) {
     const struct generation *generation = first->generation;
     struct variant_files *files = &generation->variant->files;
     if (writer->creating) {
-        TRY(variant_files_create(files, buffer_slice(&writer->description), generation->id));
+        TRY(variant_files_create(files, buffer_slice(&writer->metadata), generation->id));
         writer->created = true;
-    } else if (writer->description.size) {
-        TRY(variant_files_write(files, buffer_slice(&writer->description)));
+    } else if (writer->metadata.size) {
+        TRY(variant_files_write(files, buffer_slice(&writer->metadata)));
     } else {
         TRY(variant_files_check(files));
     }
@@ -86,7 +86,7 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
     variant->newly_precious &= !pinned;
     writer->redescribing = revealed || pinned;
     writer->creating = !variant->on_disk;
-    return writer->creating || revealed || pinned ? variant_describe(first->generation, &writer->description)
+    return writer->creating || revealed || pinned ? variant_to_metadata(first->generation, &writer->metadata)
                                                   : ST_OK;
 }
 
@@ -109,7 +109,7 @@ static void start_group(struct writer *writer) {
     writer->busy = true;
     writer->started_ms = clock_ms();
     writer->created = false;
-    buffer_fini(&writer->description);
+    buffer_fini(&writer->metadata);
     move_to_group(writer, first);
     status_t status = ST_OK;
     if (first->generation)
@@ -126,7 +126,7 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     variant->on_disk |= writer->created;
     if (committed)
         generation->totals = writer->totals;
-    else /* The description may be what failed, so the next write has to bring it. */
+    else /* The metadata may be what failed, so the next write has to bring it. */
         variant->newly_precious = variant->precious || writer->redescribing;
     generation->committed_ms = clock_ms();
     variant_touch(variant);
@@ -197,7 +197,7 @@ struct writer *writer_new(struct core *core, commit_observer *after_commit) {
 
 void writer_free(struct writer *writer) {
     if (writer)
-        buffer_fini(&writer->description);
+        buffer_fini(&writer->metadata);
     free(writer);
 }
 
