@@ -2,6 +2,7 @@
 #include "build.h"
 #include "clock.h"
 #include "daemon_view.h"
+#include "description.h"
 #include "pool.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
@@ -78,7 +79,7 @@ static size_t weight(const pc_value *value) {
     if (value->kind == PC_ARRAY)
         return pc_array_count(&value->as.array) * pc_dtype_size(value->as.array.dtype);
     size_t size = value->kind == PC_STRING || value->kind == PC_BYTES ? value->as.bytes.size : 1;
-    for (size_t i = 0; value->kind >= PC_LIST && i < value->as.children.count; i++)
+    for (size_t i = 0; kind_has_children(value->kind) && i < value->as.children.count; i++)
         size += weight(&value->as.children.items[i]);
     return size;
 }

@@ -7,7 +7,7 @@
 STATUS_CODES(X)
 #undef X
 
-#define X(name, code, size) _Static_assert(PC_DTYPE_##name == (code), #name);
+#define X(name, code, ...) _Static_assert(PC_DTYPE_##name == (code), #name);
 DTYPES(X)
 #undef X
 
@@ -40,10 +40,7 @@ size_t pc_dtype_size(pc_dtype dtype) {
 }
 
 const char *pc_dtype_name(pc_dtype dtype) {
-    static const char *const names[] = {NULL,      "bool",    "int8",      "int16",     "int32",   "int64",
-                                        "uint8",   "uint16",  "uint32",    "uint64",    "float16", "bfloat16",
-                                        "float32", "float64", "complex64", "complex128"};
-    return (size_t)dtype < COUNT_OF(names) ? names[dtype] : NULL;
+    return dtype_traits(dtype)->name;
 }
 
 size_t pc_array_count(const pc_array *array) {

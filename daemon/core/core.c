@@ -5,6 +5,7 @@
 #include "catalog_load.h"
 #include "clock.h"
 #include "hint_fill.h"
+#include "invariants.h"
 #include "survey.h"
 #include "variant_copy.h"
 #include "variant_tasks.h"
@@ -53,6 +54,7 @@ static void save_counters(struct core *core) {
 }
 
 void core_tick(struct core *core) {
+    invariants_check(core);
     waiters_tick(core);
     writer_tick(core->writer);
     if (core->stopping)

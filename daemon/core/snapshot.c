@@ -61,7 +61,7 @@ struct snapshot *snapshot_begin(struct generation *generation) {
         return NULL;
     snapshot->job = (struct job){.run = write_file, .done = announce};
     snapshot->core = generation->variant->core;
-    snapshot->generation = generation_retain(generation);
+    snapshot->generation = catalog_hold(generation);
     snapshot->file = (struct snapshot_file){.environment = generation->environment,
                                             .seed = generation->variant->identity.seed,
                                             .is_unwanted = is_unwanted,

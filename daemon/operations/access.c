@@ -55,7 +55,7 @@ static status_t hold(struct request *request, struct variant *variant) {
         variant_touch(variant);
     client_note_open(request->client, variant);
     space_limit_open(request->core, generation);
-    request->generation = generation_retain(generation);
+    request->generation = catalog_hold(generation);
     return ST_OK;
 }
 

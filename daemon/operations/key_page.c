@@ -22,11 +22,22 @@ static status_t send_page(struct request *request, status_t status) {
                                                     .cursor = buffer_slice(&page->cursor)});
 }
 
-status_t key_page_serve(struct request *request, status_t (*walk)(struct request *request)) {
+static status_t walk_page(struct request *request) {
+    const struct key_page *page = request->state;
+    return read_txn_run(request->generation->environment, page->walk, request);
+}
+
+static status_t start(struct request *request) {
     TRY(access_to_read(request));
-    if (!request_state(request, sizeof(struct key_page), page_fini))
-        return fail_memory();
     if (!request->generation->variant->on_disk)
         return send_page(request, ST_OK);
-    return request_offload(request, walk, send_page);
+    return request_offload(request, walk_page, send_page);
+}
+
+status_t key_page_serve(struct request *request, key_page_walk *walk) {
+    struct key_page *page = request_state(request, sizeof *page, page_fini);
+    if (!page)
+        return fail_memory();
+    page->walk = walk;
+    return request_after_fills(request, start);
 }

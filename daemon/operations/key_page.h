@@ -1,9 +1,14 @@
 /* A reply that lists some keys from a walk, and says where the walk goes on. */
 #pragma once
 
+#include "read_txn.h"
 #include "request.h"
 
+/* Runs in the read lane, with the request as its context, and fills the page that is the request's state. */
+typedef status_t key_page_walk(struct read_txn *txn, void *request);
+
 struct key_page {
+    key_page_walk *walk;
     struct buffer text;
     struct buffer cursor; /* empty on the last page */
     uint64_t checked;     /* the reply's `count` */
@@ -17,5 +22,5 @@ static inline void key_page_add(struct key_page *page, struct slice key) {
     page->keys[page->count++].size = key.size;
 }
 
-/* A handler's whole work. `walk` runs in the read lane, and fills the page that is the request's state. */
-status_t key_page_serve(struct request *request, status_t (*walk)(struct request *request));
+/* A handler's whole work, once the results that are on their way have been committed. */
+status_t key_page_serve(struct request *request, key_page_walk *walk);

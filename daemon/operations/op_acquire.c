@@ -43,8 +43,7 @@ static bool wait_if_blocked(struct request *request, uint64_t now) {
         first->state = LEASE_OVERDUE;
         return false;
     }
-    /* `count` is how often the client has been told to ask again. */
-    request->generation->variant->counters.lease_waits += !request->waits_until_ms && message->count == 0;
+    request->generation->variant->counters.lease_waits += !request->waits_until_ms && message->round == 0;
     uint64_t deadline = request_deadline(request, smaller(message->wait_ms, MAX_WAIT_MS));
     if (clock_ms() >= deadline)
         return false;

@@ -8,7 +8,7 @@
 #include "log.h"
 #include "space.h"
 #include "text.h"
-#include "variant_metadata.h"
+#include "variant_status.h"
 
 status_t handle_hello(struct request *request) {
     struct core *core = request->core;

@@ -5,7 +5,6 @@
 #include "handlers.h"
 #include "hint_fill.h"
 #include "hints.h"
-#include "log.h"
 #include "space.h"
 
 static status_t describe(struct request *request) {
@@ -39,7 +38,7 @@ static status_t make_table(struct request *request, status_t status) {
     if (status == ST_OK)
         hint_fill_start(request->generation, *data_fd);
     else
-        log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
+        hint_fill_forgo(request->generation);
     *data_fd = -1;
     return describe(request);
 }
@@ -53,7 +52,7 @@ static status_t open_variant(struct request *request) {
     TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
     client_note_open(request->client, variant);
     space_limit_open(request->core, variant->current);
-    request->generation = generation_retain(variant->current);
+    request->generation = catalog_hold(variant->current);
     if (!request->message->direct || !variant->on_disk || request->generation->hints ||
         request->generation->damaged)
         return describe(request);

@@ -39,14 +39,6 @@ static status_t walk_keys(struct read_txn *txn, void *context) {
     return status == ST_MISS ? ST_OK : status;
 }
 
-static status_t list_keys(struct request *request) {
-    return read_txn_run(request->generation->environment, walk_keys, request);
-}
-
-static status_t start_listing(struct request *request) {
-    return key_page_serve(request, list_keys);
-}
-
 status_t handle_keys(struct request *request) {
-    return request_after_fills(request, start_listing);
+    return key_page_serve(request, walk_keys);
 }

@@ -58,14 +58,6 @@ static status_t check_page(struct read_txn *txn, void *context) {
     return status == ST_MISS ? ST_OK : status;
 }
 
-static status_t verify(struct request *request) {
-    return read_txn_run(request->generation->environment, check_page, request);
-}
-
-static status_t start(struct request *request) {
-    return key_page_serve(request, verify);
-}
-
 status_t handle_verify(struct request *request) {
-    return request_after_fills(request, start);
+    return key_page_serve(request, check_page);
 }

@@ -57,10 +57,9 @@ static status_t queue_edits(struct request *request, status_t status) {
         .bytes = frame_body_size(&request->frame),
         .done = acknowledge,
     };
-    /* A write that says what it took to compute can be computed again. */
     struct variant *variant = request->generation->variant;
-    if (request->message->op == OP_PUT && !request->message->micros && !variant->precious)
-        variant->precious = variant->newly_precious = true;
+    if (request->message->op == OP_PUT && !request->message->recomputable && !variant->precious)
+        variant->precious = variant->must_save = true;
     const struct edit_list *list = &write->change.edits;
     for (size_t i = 0; i < list->count; i++)
         lease_void_key(request->generation, list->edits[i].key);

@@ -7,15 +7,6 @@
 
 enum { EXTENSION_ARRAY = 1, EXTENSION_TUPLE = 2, EXTENSION_BIG_INT = 3, EXTENSION_COMPLEX = 4 };
 
-size_t dtype_size(unsigned dtype) {
-    static const uint8_t sizes[] = {
-#define X(name, code, size) [code] = (size),
-        DTYPES(X)
-#undef X
-    };
-    return dtype < COUNT_OF(sizes) ? sizes[dtype] : 0;
-}
-
 bool description_place_array(struct node *node, uint64_t *payload_size) {
     uint64_t size = dtype_size(node->dtype);
     if (size == 0 || node->flavor > FLAVOR_SCALAR || (node->flavor == FLAVOR_SCALAR && node->ndim))
@@ -154,7 +145,7 @@ static bool subtree_valid(struct description_reader *reader, unsigned depth, boo
     if (is_key && node.kind != NODE_STRING && node.kind != NODE_INT && node.kind != NODE_BIG_INT)
         return false;
     if ((node.kind == NODE_STRING && !utf8_valid(node.bytes)) ||
-        (node.kind >= NODE_LIST && depth == MAX_DEPTH))
+        (kind_has_children(node.kind) && depth == MAX_DEPTH))
         return false;
     extent->nodes++;
     if (node.kind == NODE_ARRAY)

@@ -3,33 +3,7 @@
 
 #include "bounds.h"
 #include "bytes.h"
-
-/* Name, stored code, bytes per element. */
-#define DTYPES(X) \
-    X(BOOL, 1, 1) \
-    X(INT8, 2, 1) \
-    X(INT16, 3, 2) \
-    X(INT32, 4, 4) \
-    X(INT64, 5, 8) \
-    X(UINT8, 6, 1) \
-    X(UINT16, 7, 2) \
-    X(UINT32, 8, 4) \
-    X(UINT64, 9, 8) \
-    X(FLOAT16, 10, 2) \
-    X(BFLOAT16, 11, 2) \
-    X(FLOAT32, 12, 4) \
-    X(FLOAT64, 13, 8) \
-    X(COMPLEX64, 14, 8) \
-    X(COMPLEX128, 15, 16)
-
-enum {
-#define X(name, code, size) DTYPE_##name = (code),
-    DTYPES(X)
-#undef X
-};
-
-/* 0 for an unknown code. */
-size_t dtype_size(unsigned dtype);
+#include "element.h"
 
 /* What an array was in Python, so that it comes back as the same. */
 enum { FLAVOR_ARRAY, FLAVOR_TENSOR, FLAVOR_SCALAR };
@@ -64,8 +38,13 @@ struct node {
     uint64_t offset, size; /* where an array's bytes lie in the payload */
 };
 
+/* Also for a pc_kind. */
+static inline bool kind_has_children(unsigned kind) {
+    return kind == NODE_LIST || kind == NODE_TUPLE || kind == NODE_DICT;
+}
+
 static inline size_t node_children(const struct node *node) {
-    if (node->kind < NODE_LIST)
+    if (!kind_has_children(node->kind))
         return 0;
     return node->kind == NODE_DICT ? 2 * node->count : node->count;
 }

@@ -2,6 +2,15 @@
 
 #include <math.h>
 
+const struct dtype_traits *dtype_traits(unsigned dtype) {
+    static const struct dtype_traits traits[] = {
+#define X(constant, code, size, family, name) [code] = {size, FAMILY_##family, name},
+        DTYPES(X)
+#undef X
+    };
+    return &traits[dtype < COUNT_OF(traits) ? dtype : 0];
+}
+
 static uint64_t load_bits(unsigned dtype, const void *data, size_t index) {
     size_t size = dtype_size(dtype);
     return load_le((const uint8_t *)data + index * size, size);

@@ -10,7 +10,7 @@
 enum { LABEL_WIDTH = 10, LINE_ROWS = 8, MAP_ROWS = 20, HISTOGRAM_ROWS = 12 };
 
 static double number_at(const pc_array *array, size_t index) {
-    if (array->dtype >= DTYPE_FLOAT16)
+    if (dtype_is_floating(array->dtype))
         return element_real(array->dtype, array->data, index);
     uint64_t integer = element_integer(array->dtype, array->data, index);
     return dtype_is_signed(array->dtype) ? (double)(int64_t)integer : (double)integer;

@@ -42,7 +42,7 @@ static void draw_array(const struct showing *showing, pc_array array) {
         draw_heat_map(&array, is_usual_band_count(shape[0]) != is_usual_band_count(shape[1])
                                   ? is_usual_band_count(shape[0])
                                   : shape[1] > shape[0]);
-    else if (array.dtype < DTYPE_FLOAT16)
+    else if (!dtype_is_floating(array.dtype))
         draw_tokens(&array, showing->symbols);
     else if (ndim == 1)
         draw_line(&array);

@@ -27,11 +27,11 @@ static void print_element(unsigned dtype, const void *data, size_t index, bool a
             print_element(part, data, 2 * index + i, true);
         }
         putchar(']');
-    } else if (as_json && dtype >= DTYPE_FLOAT16 && !isfinite(element_real(dtype, data, index))) {
+    } else if (as_json && dtype_is_floating(dtype) && !isfinite(element_real(dtype, data, index))) {
         fputs("null", stdout);
     } else if (dtype_is_signed(dtype)) {
         printf("%" PRId64, (int64_t)element_integer(dtype, data, index));
-    } else if (dtype < DTYPE_FLOAT16) {
+    } else if (!dtype_is_floating(dtype)) {
         printf("%" PRIu64, element_integer(dtype, data, index));
     } else if (dtype_is_complex(dtype)) {
         print_real(element_real(part, data, 2 * index), part == DTYPE_FLOAT64, "");

@@ -1,7 +1,7 @@
 /* fairseq's indexed datasets: an .idx that says where each entry lies in the .bin. */
 #include <sys/stat.h>
 
-#include "element.h"
+#include "description.h"
 #include "fairseq_keys.h"
 #include "held_array.h"
 #include "readers.h"

@@ -90,7 +90,7 @@ static status_t append_integer_vector(struct buffer *out, const pc_array *array)
 }
 
 status_t kaldi_object_append(struct buffer *out, const pc_array *array) {
-    bool is_real = array->dtype >= DTYPE_FLOAT16 && !dtype_is_complex(array->dtype);
+    bool is_real = dtype_traits(array->dtype)->family == FAMILY_REAL;
     if (is_real ? array->ndim != 1 && array->ndim != 2 : array->ndim != 1 || dtype_is_complex(array->dtype))
         return fail(ST_BAD_VALUE, "Kaldi has no type for %s in %d dimensions", pc_dtype_name(array->dtype),
                     array->ndim);
@@ -101,9 +101,10 @@ status_t kaldi_object_append(struct buffer *out, const pc_array *array) {
     /* Kaldi takes an empty matrix only as 0 by 0. */
     for (size_t i = 0; i < array->ndim; i++)
         append_int32(out, pc_array_count(array) ? array->shape[i] : 0);
-    if (array->dtype >= DTYPE_FLOAT32)
+    bool is_half = dtype_size(array->dtype) < sizeof(float);
+    if (!is_half)
         buffer_append(out, array->data, array_size(array));
-    for (size_t i = 0; array->dtype < DTYPE_FLOAT32 && i < pc_array_count(array); i++)
+    for (size_t i = 0; is_half && i < pc_array_count(array); i++)
         buffer_append(out, &(float){(float)element_real(array->dtype, array->data, i)}, sizeof(float));
     return buffer_status(out);
 }

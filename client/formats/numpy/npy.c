@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "element.h"
+#include "description.h"
 #include "output.h"
 #include "text.h"
 

@@ -46,7 +46,7 @@ static void decode_tree(struct decoder *decoder, pc_value *value) {
     value->kind = (pc_kind)node.kind;
     if (node.kind == NODE_ARRAY) {
         decode_array(decoder, &node, value);
-    } else if (node.kind >= NODE_LIST) {
+    } else if (kind_has_children(node.kind)) {
         pc_value *items = decoder->free_nodes;
         value->as.children.items = items;
         value->as.children.count = node_children(&node);
@@ -56,7 +56,7 @@ static void decode_tree(struct decoder *decoder, pc_value *value) {
     } else if (node.kind == NODE_FLOAT || node.kind == NODE_COMPLEX) {
         value->as.real[0] = node.real;
         value->as.real[1] = node.imaginary;
-    } else if (node.kind <= NODE_INT) {
+    } else if (node.kind == NODE_NULL || node.kind == NODE_BOOL || node.kind == NODE_INT) {
         value->as.integer = node.integer;
     } else {
         value->as.bytes = bytes_of_slice(node.bytes);

@@ -103,7 +103,7 @@ static void copy_arrays(const pc_value *value, uint8_t *payload, uint64_t *paylo
         memset(payload + end_of_last, 0, node.offset - end_of_last);
         slice_copy(payload + node.offset, slice_of(value->as.array.data, node.size));
     }
-    for (size_t i = 0; value->kind >= PC_LIST && i < value->as.children.count; i++)
+    for (size_t i = 0; kind_has_children(value->kind) && i < value->as.children.count; i++)
         copy_arrays(&value->as.children.items[i], payload, payload_size);
 }
 

@@ -59,7 +59,7 @@ static status_t check_array(const pc_array *array, const pc_dataset_options *opt
     if (dtype_is_integer(dtype) && options->vocab_size && (array->ndim || in_list))
         for (size_t i = 0; i < count; i++)
             TRY(check_id(options, element_integer(dtype, array->data, i), dtype_is_signed(dtype)));
-    if (dtype >= DTYPE_FLOAT16 && !options->allow_nonfinite && may_hold_nonfinite(dtype, array->data, size))
+    if (dtype_is_floating(dtype) && !options->allow_nonfinite && may_hold_nonfinite(dtype, array->data, size))
         for (size_t i = 0; i < size / dtype_size(dtype); i++)
             if (!isfinite(element_real(dtype, array->data, i)))
                 return refuse_nonfinite(element_real(dtype, array->data, i));

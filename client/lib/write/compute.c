@@ -127,7 +127,7 @@ static status_t acquire(pc_results *results, size_t round) {
     struct call call = {
         .request = {.op = OP_ACQUIRE,
                     .thread = thread_name(),
-                    .count = round,
+                    .round = round,
                     .wait_ms = cache_patience(dataset->cache, EFFORT_OPTIONAL).limit_ms / 4,
                     .lease_ms = lease_seconds ? milliseconds(lease_seconds) : DEFAULT_LEASE_MS},
         .effort = EFFORT_OPTIONAL,

@@ -111,7 +111,8 @@ static status_t commit_some(pc_batch *batch) {
     }
     double seconds = batch->seconds * (double)count / (double)batch->count;
     struct call call = {.request = {.op = OP_PUT,
-                                    .micros = (uint64_t)(seconds * 1e6) + (seconds > 0),
+                                    .micros = (uint64_t)(seconds * 1e6),
+                                    .recomputable = seconds > 0,
                                     .attachment = slice_of(batch->records.data, size)}};
     status_t status = dataset_call_to_store(dataset, &call);
     answer_fini(&call.answer);

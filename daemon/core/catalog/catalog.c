@@ -1,7 +1,11 @@
 #include "catalog.h"
 
+#include <assert.h>
+
 #include "canonical.h"
 #include "config_diff.h"
+#include "hints.h"
+#include "lease.h"
 #include "text.h"
 
 enum { MAX_VARIANTS_SHOWN = 5 };
@@ -123,18 +127,32 @@ void catalog_remove(struct variant *variant) {
     variant->core->variant_count--;
     struct generation *current = variant->current;
     variant->current = NULL;
-    generation_retire(current);
+    catalog_retire(current);
     if (variant->draft)
-        generation_retire(variant->draft);
+        catalog_retire(variant->draft);
     variant->draft = NULL;
     variant_release(variant);
 }
 
+void catalog_retire(struct generation *generation) {
+    generation->retired = true;
+    lease_void_generation(generation);
+    hints_free(generation->hints);
+    generation->hints = NULL;
+    generation_release(generation);
+}
+
+struct generation *catalog_hold(struct generation *generation) {
+    generation->variant->holders++;
+    return generation_retain(generation);
+}
+
 void catalog_release(struct generation *generation) {
     struct variant *variant = generation->variant;
-    bool unused = generation == variant->current && !variant->on_disk && generation->references == 2;
+    assert(variant->holders);
+    bool is_abandoned = --variant->holders == 0 && variant->current && !variant->on_disk;
     generation_release(generation);
-    if (unused)
+    if (is_abandoned)
         catalog_remove(variant);
 }
 

@@ -24,7 +24,12 @@ MUST_CHECK status_t catalog_create(struct core *core, const struct message *requ
 /* Takes the variant out of service. Its files are the caller's business. */
 void catalog_remove(struct variant *variant);
 
-/* generation_release(), which also removes a variant that was created for a write that never happened. */
+/* Takes a generation out of service, and releases its variant's reference to it. */
+void catalog_retire(struct generation *generation);
+
+/* A reference for whatever may yet write: a request, a lease, a queued change or a task. A variant that was
+ * created for a write that never happened leaves the catalog with its last holder. */
+struct generation *catalog_hold(struct generation *generation);
 void catalog_release(struct generation *generation);
 
 /* For a variant that does not exist yet: the newest of its name that does, or NULL. */

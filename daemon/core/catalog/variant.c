@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "hints.h"
-#include "lease.h"
-
 struct variant *variant_new(struct core *core, struct slice name, struct slice config) {
     struct variant *variant = calloc(1, sizeof *variant);
     if (!variant)
@@ -21,7 +18,7 @@ struct variant *variant_new(struct core *core, struct slice name, struct slice c
     return NULL;
 }
 
-static struct variant *variant_retain(struct variant *variant) {
+struct variant *variant_retain(struct variant *variant) {
     variant->references++;
     return variant;
 }
@@ -63,51 +60,4 @@ status_t variant_check_change(const struct variant *variant, uid_t uid) {
 
 bool variant_may_store(const struct variant *variant, uid_t uid) {
     return variant->shared || variant_may_change(variant, uid);
-}
-
-struct generation *generation_new(struct variant *variant, uint64_t id) {
-    struct core *core = variant->core;
-    if (id == 0)
-        id = core_new_id(core);
-    core->last_id = larger(core->last_id, id);
-
-    struct generation *generation = calloc(1, sizeof *generation);
-    struct path name = variant_files_generation(&variant->files, id);
-    if (!generation || !(generation->environment = environment_new(core->options.directory, name.text))) {
-        free(generation);
-        return NULL;
-    }
-    generation->variant = variant_retain(variant);
-    generation->references = 1;
-    generation->id = id;
-    if (!variant->first_generation)
-        variant->first_generation = variant->revision = id;
-    return generation;
-}
-
-struct generation *generation_retain(struct generation *generation) {
-    generation->references++;
-    return generation;
-}
-
-void generation_release(struct generation *generation) {
-    if (!generation || --generation->references)
-        return;
-    environment_free(generation->environment);
-    buffer_fini(&generation->unhinted);
-    variant_release(generation->variant);
-    free(generation);
-}
-
-void generation_retire(struct generation *generation) {
-    generation->retired = true;
-    lease_void_generation(generation);
-    hints_free(generation->hints);
-    generation->hints = NULL;
-    generation_release(generation);
-}
-
-status_t generation_remove_files(const struct generation *generation) {
-    environment_end(generation->environment);
-    return variant_files_remove_generation(&generation->variant->files, generation->id);
 }

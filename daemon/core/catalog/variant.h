@@ -1,9 +1,9 @@
-/* A variant is one name under one config. A generation is one LMDB environment of its records.
- * Both are counted references, since jobs and queued writes outlive a flush. */
+/* A variant is one name under one config. It is a counted reference, since its generations outlive a flush.
+ */
 #pragma once
 
 #include "counters.h"
-#include "environment.h"
+#include "generation.h"
 #include "state.h"
 #include "variant_files.h"
 
@@ -18,6 +18,7 @@ struct variant {
     TAILQ_ENTRY(variant) link;
     struct core *core;
     size_t references;
+    size_t holders; /* see catalog_hold() */
     struct identity identity;
     char *config;
     struct variant_files files; /* for the write lane */
@@ -36,8 +37,8 @@ struct variant {
     char *note; /* JSON from `build`: its recipe, and how far it came */
     uid_t note_author;
 
-    bool precious; /* something was put in it that nobody could compute again */
-    bool newly_precious;
+    bool precious;              /* something was put in it that nobody could compute again */
+    bool must_save;             /* no write is acknowledged until its metadata on disk has caught up */
     struct generation *copying; /* the one being filled; see variant_copy.h */
     _Atomic bool copy_unwanted;
     enum copy_purpose copy_purpose;
@@ -55,47 +56,10 @@ struct variant {
     bool unsaved;              /* its metadata on disk is behind */
 };
 
-struct generation {
-    struct variant *variant;
-    size_t references;
-    uint64_t id;
-    struct environment *environment;
-    struct totals totals;
-    struct hints *hints;    /* NULL until a client asks for direct reads */
-    uint64_t fill_due_ms;   /* 0 while the hints are up to date */
-    struct buffer unhinted; /* the keys that were written since the last fill, each behind its size */
-    size_t unhinted_count;
-    bool needs_scan; /* they are too many to list */
-    bool filling;
-    bool has_warned; /* that it can have no table */
-    size_t queued_changes;
-    LIST_HEAD(, change) direct_writes; /* puts and deletes on their way, as against leases' results */
-    size_t lease_count;
-    struct failure last_fill; /* how the last commit of a lease's result went */
-    uint64_t committed_ms;
-    bool damaged;
-    _Atomic bool retired;
-};
-
-/* Each starts with one reference, or is NULL without memory. `config` is canonical. */
+/* Starts with one reference, or is NULL without memory. `config` is canonical. */
 struct variant *variant_new(struct core *core, struct slice name, struct slice config);
-/* An `id` of 0 picks a new one. */
-struct generation *generation_new(struct variant *variant, uint64_t id);
-
+struct variant *variant_retain(struct variant *variant);
 void variant_release(struct variant *variant);
-struct generation *generation_retain(struct generation *generation);
-void generation_release(struct generation *generation);
-
-/* Takes the generation out of service, and releases its variant's reference to it. */
-void generation_retire(struct generation *generation);
-
-/* For the write lane, once no metadata names it. */
-MUST_CHECK status_t generation_remove_files(const struct generation *generation);
-
-/* Accepts NULL. */
-static inline bool generation_holds_files(const struct generation *generation) {
-    return generation && (generation->hints || environment_is_open(generation->environment));
-}
 
 /* A variant that nothing was ever written to is not listed, and no name resolves to it. */
 static inline bool variant_exists(const struct variant *variant) {

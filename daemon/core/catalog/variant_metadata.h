@@ -1,4 +1,4 @@
-/* A variant as JSON: its metadata on disk, and its entry in `status`. */
+/* A variant's metadata: the JSON that is kept on disk beside its generations. */
 #pragma once
 
 #include <jansson.h>
@@ -11,5 +11,5 @@ MUST_CHECK status_t variant_to_metadata(const struct generation *generation, str
 /* Makes the variant, with its generation, that `metadata` describes. */
 MUST_CHECK status_t variant_from_metadata(struct core *core, struct slice metadata, struct variant **variant);
 
-/* NULL without memory. */
-json_t *variant_status(const struct variant *variant, uid_t asker);
+/* The fields that its status has too. NULL without memory. */
+json_t *variant_common_fields(const struct generation *generation);

@@ -42,7 +42,7 @@ static struct task *task_new(struct variant *variant, task_done *done, void *con
     if (task)
         *task = (struct task){.change.done = finish_task,
                               .variant = variant,
-                              .current = generation_retain(variant->current),
+                              .current = catalog_hold(variant->current),
                               .draft = variant->draft ? generation_retain(variant->draft) : NULL,
                               .done = done,
                               .context = context};
@@ -133,7 +133,7 @@ static void replace_draft(struct task *task, struct generation *draft, char *res
     task->doomed = task->draft;
     task->draft = draft ? generation_retain(draft) : NULL;
     if (variant->draft)
-        generation_retire(variant->draft);
+        catalog_retire(variant->draft);
     variant->draft = draft;
     free(variant->draft_resume);
     variant->draft_resume = resume;
@@ -213,7 +213,7 @@ static void switch_generations(struct change *change, status_t status) {
     if (task->note)
         variant_set_note(variant, task->note, task->author);
     task->note = NULL;
-    generation_retire(old);
+    catalog_retire(old);
     waiters_resume(variant->core);
     task->change = (struct change){.done = finish_task};
     submit(task, NULL, remove_old_files);

@@ -191,6 +191,12 @@ void hint_fill_after_commit(struct generation *generation, const struct edit_lis
     hint_fill_if_due(generation);
 }
 
+void hint_fill_forgo(struct generation *generation) {
+    if (!generation->has_warned)
+        log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
+    generation->has_warned = true;
+}
+
 void hint_fill_start(struct generation *generation, int data_fd) {
     if (generation->hints || generation->damaged) {
         close(data_fd);
@@ -198,8 +204,7 @@ void hint_fill_start(struct generation *generation, int data_fd) {
         generation->needs_scan = true;
         generation->fill_due_ms = clock_ms();
         hint_fill_if_due(generation);
-    } else if (!generation->has_warned) {
-        generation->has_warned = true;
-        log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
+    } else {
+        hint_fill_forgo(generation);
     }
 }

@@ -137,7 +137,8 @@ void space_limit_open(struct core *core, const struct generation *in_use) {
             struct generation *both[] = {variant->current, variant->draft};
             for (size_t i = 0; i < COUNT_OF(both); i++) {
                 open += generation_holds_files(both[i]);
-                bool idle = generation_holds_files(both[i]) && both[i] != in_use && both[i]->references == 1;
+                bool idle =
+                    generation_holds_files(both[i]) && both[i] != in_use && !generation_is_in_use(both[i]);
                 oldest = idle && (!oldest || variant->last_used_micros < oldest->variant->last_used_micros)
                              ? both[i]
                              : oldest;

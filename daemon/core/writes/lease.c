@@ -24,7 +24,7 @@ struct lease *lease_new(const struct lease_subject *subject, struct claimant *cl
     if (!lease)
         return NULL;
     lease->references = 1;
-    lease->generation = generation_retain(subject->generation);
+    lease->generation = catalog_hold(subject->generation);
     lease->generation->lease_count++;
     lease->claimant = claimant;
     lease->key_hash = subject->key_hash;

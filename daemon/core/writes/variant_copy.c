@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "catalog.h"
 #include "hints.h"
 #include "lease.h"
 #include "log.h"
@@ -132,7 +133,7 @@ static void switch_over(struct change *change, status_t status) {
         note_loss(variant, old->totals.records, copy->to->totals.records);
     variant->current = generation_retain(copy->to);
     lease_move_generation(old, copy->to);
-    generation_retire(old);
+    catalog_retire(old);
     variant_save(variant, NULL, NULL);
     submit(copy, (struct change){.task = clear_away, .done = free_copy});
     release_waiters(variant);

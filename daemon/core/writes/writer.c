@@ -25,7 +25,7 @@ struct writer {
     /* The job's own. */
     struct changes group;
     struct buffer metadata; /* the variant's, if it has to be written first */
-    bool creating, created, redescribing;
+    bool creating, created;
     struct totals totals;
     struct failure result;
 
@@ -63,7 +63,7 @@ static void move_to_group(struct writer *writer, struct change *change) {
     TAILQ_INSERT_TAIL(&writer->group, change, link);
 }
 
-static status_t gather_edits(struct writer *writer, struct change *first) {
+static void gather_edits(struct writer *writer, struct change *first) {
     struct change *last = first;
     size_t bytes = first->bytes;
     for (struct change *change = TAILQ_FIRST(&writer->queued), *next;
@@ -77,17 +77,23 @@ static status_t gather_edits(struct writer *writer, struct change *first) {
         bytes += change->bytes;
     }
     last->edits.next = NULL;
-    struct variant *variant = first->generation->variant;
+}
+
+/* Leaves the metadata empty unless it has to reach the disk before this commit. */
+static status_t prepare_metadata(struct writer *writer, const struct generation *generation) {
+    struct variant *variant = generation->variant;
+    bool is_current = generation == variant->current;
     /* A write beside a first draft makes the variant one in its own right, which has to outlast a crash. */
-    bool revealed = variant->only_draft && first->generation != variant->draft && !first->generation->retired;
-    variant->only_draft &= !revealed;
-    /* That it may not be evicted has to be on disk before the write is acknowledged. */
-    bool pinned = variant->newly_precious && first->generation == variant->current;
-    variant->newly_precious &= !pinned;
-    writer->redescribing = revealed || pinned;
+    if (is_current && variant->only_draft) {
+        variant->only_draft = false;
+        variant->must_save = true;
+    }
     writer->creating = !variant->on_disk;
-    return writer->creating || revealed || pinned ? variant_to_metadata(first->generation, &writer->metadata)
-                                                  : ST_OK;
+    if (is_current && variant->must_save)
+        variant->must_save = false;
+    else if (!writer->creating)
+        return ST_OK;
+    return variant_to_metadata(generation, &writer->metadata);
 }
 
 /* Back-to-back commits of a few records each would take a CPU from the workers, and wear the disk. */
@@ -112,10 +118,12 @@ static void start_group(struct writer *writer) {
     buffer_fini(&writer->metadata);
     move_to_group(writer, first);
     status_t status = ST_OK;
-    if (first->generation)
-        status = gather_edits(writer, first);
-    else if (first->prepare)
+    if (first->generation) {
+        gather_edits(writer, first);
+        status = prepare_metadata(writer, first->generation);
+    } else if (first->prepare) {
         status = first->prepare(first);
+    }
     failure_save(&writer->result, status);
     core_submit(writer->core, LANE_WRITE, &writer->job);
 }
@@ -126,8 +134,8 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     variant->on_disk |= writer->created;
     if (committed)
         generation->totals = writer->totals;
-    else /* The metadata may be what failed, so the next write has to bring it. */
-        variant->newly_precious = variant->precious || writer->redescribing;
+    else if (writer->metadata.size || writer->metadata.failed)
+        variant->must_save = true;
     generation->committed_ms = clock_ms();
     variant_touch(variant);
     /* A commit that reports failure may have taken effect all the same. */
@@ -203,7 +211,7 @@ void writer_free(struct writer *writer) {
 
 void writer_submit(struct writer *writer, struct change *change) {
     if (change->generation)
-        generation_retain(change->generation)->queued_changes++;
+        catalog_hold(change->generation)->queued_changes++;
     writer->core->queued_bytes += change->bytes;
     TAILQ_INSERT_TAIL(&writer->queued, change, link);
     writer->hurried += !change->unhurried;
