@@ -10,12 +10,13 @@ function(link_statically program)
 endfunction()
 
 link_statically(phonocached LIBUV LMDB MSGPACK JANSSON)
-link_statically(phonocache MSGPACK JANSSON)
+link_statically(phonocache MSGPACK JANSSON UTF8PROC)
 if(ESPEAK_FOUND)
   link_statically(phonocache-espeak MSGPACK JANSSON)
 endif()
 
-foreach(packages "libuv1-dev" "liblmdb-dev" "libmsgpack-c-dev;libmsgpack-dev" "libjansson-dev" "libxxhash-dev")
+foreach(packages "libuv1-dev" "liblmdb-dev" "libmsgpack-c-dev;libmsgpack-dev" "libjansson-dev" "libxxhash-dev"
+                 "libutf8proc-dev")
   list(GET packages 0 name)
   list(TRANSFORM packages PREPEND /usr/share/doc/)
   find_file(${name}_notice copyright PATHS ${packages} NO_DEFAULT_PATH REQUIRED)

@@ -3,33 +3,38 @@
 
 #include <stdlib.h>
 
-#include "daemon_view.h"
-#include "identity.h"
-#include "terminal/console.h"
+#include "json_fields.h"
 #include "text.h"
 
-status_t build_init(struct build *build, pc_cache *cache, const char *name, json_t *recipe) {
-    *build = (struct build){.cache = cache, .recipe = recipe};
-    recipe_options(recipe, &build->options);
-    build->skip_bad = option_given(&build->options, "skip-bad");
-    pc_dataset_options options;
-    TRY(option_dataset(&build->options, &options));
-    if (option_given(&build->options, "coqui"))
-        TRY(view_point_children(cache));
-    TRY(producer_init(&build->producer, &build->options));
-    inputs_warn_of_unused_settings(&build->producer);
-    build->inputs = (struct inputs){.cache = cache,
-                                    .producer = &build->producer,
-                                    .audio_pattern = option_value(&build->options, "audio")};
+/* For a producer that brings its rows. A rebuild does this part again, and computes it. */
+static struct formatted adopt_part(struct build *build) {
     const json_t *hello = build->producer.hello;
-    struct path coqui_name = path_format("coqui/%s", field_text(hello, "part"));
-    if (json_object_get(hello, "part")) {
-        name = coqui_name.text;
-        build->inputs.audio_pattern = json_string_value(json_object_get(hello, "audio"));
-        /* A rebuild does this part again, and computes it. */
-        json_object_set(json_object_get(recipe, "options"), "part", json_object_get(hello, "part"));
-        json_object_del(json_object_get(recipe, "options"), "adopt");
-        recipe_options(recipe, &build->options);
+    build->inputs.audio_pattern = json_string_value(json_object_get(hello, "audio"));
+    json_object_set(json_object_get(build->recipe, "options"), "part", json_object_get(hello, "part"));
+    json_object_del(json_object_get(build->recipe, "options"), "adopt");
+    build->options = recipe_options(build->recipe);
+    return text_format("%s/%s", build->producer.type->option, field_text(hello, "part"));
+}
+
+status_t build_init(struct build *build, pc_cache *cache, const struct build_request *request,
+                    const char *name, json_t *recipe) {
+    *build = (struct build){.cache = cache,
+                            .request = request,
+                            .reporter = request->reporter,
+                            .recipe = recipe,
+                            .options = recipe_options(recipe),
+                            .check_only = request->check_only};
+    build->skip_bad = build->options.skip_bad != NULL;
+    pc_dataset_options options;
+    TRY(value_options_read(&build->options.values, &options));
+    TRY(producer_init(&build->producer, &build->options, cache));
+    inputs_warn_of_unused_settings(&build->producer, build->reporter);
+    build->inputs =
+        (struct inputs){.cache = cache, .producer = &build->producer, .audio_pattern = build->options.audio};
+    struct formatted own_name;
+    if (build->producer.type->brings_rows) {
+        own_name = adopt_part(build);
+        name = own_name.text;
     }
     char *config = producer_config(&build->producer);
     options.config = config;
@@ -37,7 +42,7 @@ status_t build_init(struct build *build, pc_cache *cache, const char *name, json
     free(config);
     TRY(status);
     TRY(pc_cache_ping(cache));
-    return plan_init(&build->plan, json_object_get(recipe, "manifests"));
+    return plan_init(&build->plan, json_object_get(recipe, "manifests"), build->reporter);
 }
 
 void build_fini(struct build *build) {
@@ -62,7 +67,8 @@ char *build_note(const struct build *build, bool finished) {
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {
         if (finished)
-            console_say("a path or an option is not UTF-8, so no recipe is stored for `rebuild`");
+            reporter_say(build->reporter,
+                         "a path or an option is not UTF-8, so no recipe is stored for `rebuild`");
         json_object_del(note, "recipe");
         text = json_dumps(note, JSON_COMPACT);
     }
@@ -79,33 +85,17 @@ status_t build_annotate(const struct build *build, bool finished) {
     return status == ST_NO_DATASET || status == ST_DENIED ? ST_OK : status;
 }
 
-void build_print_summary(const struct build *build, bool as_json) {
+void build_summarize(const struct build *build) {
     const size_t *counts = build->plan.counts;
-    const char *name = pc_dataset_name(build->dataset);
-    const char *fingerprint = pc_dataset_fingerprint(build->dataset);
-    size_t rows = plan_count(&build->plan);
-    if (as_json) {
-        console_print_json(
-            json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "name", name, "fingerprint",
-                      fingerprint, "rows", (json_int_t)rows, "stored", (json_int_t)counts[ROW_STORED],
-                      "unchanged", (json_int_t)counts[ROW_UNCHANGED], "repeated",
-                      (json_int_t)counts[ROW_REPEATED], "rejected", (json_int_t)counts[ROW_REJECTED],
-                      "computed", (json_int_t)build->computed, "pruned", (json_int_t)build->pruned));
-        return;
-    }
-    struct buffer line = {0};
-    text_append_printable(&line, slice_of_text(name));
-    buffer_printf(&line,
-                  "@%.*s: %zu row%s = %zu %s + %zu unchanged + %zu repeated + %zu rejected; %zu computed",
-                  SHORT_FINGERPRINT_LENGTH, fingerprint, rows, plural(rows), counts[ROW_STORED],
-                  build->check_only ? "to store" : "stored", counts[ROW_UNCHANGED], counts[ROW_REPEATED],
-                  counts[ROW_REJECTED], build->computed);
-    if (build->pruned)
-        buffer_printf(&line, ", %zu %s", build->pruned, build->check_only ? "to prune" : "pruned");
-    console_clear();
-    puts(buffer_text(&line));
-    fflush(stdout);
-    buffer_fini(&line);
+    struct build_summary summary = {.dataset = build->dataset,
+                                    .rows = plan_count(&build->plan),
+                                    .stored = counts[ROW_STORED],
+                                    .unchanged = counts[ROW_UNCHANGED],
+                                    .repeated = counts[ROW_REPEATED],
+                                    .rejected = counts[ROW_REJECTED],
+                                    .computed = build->computed,
+                                    .pruned = build->pruned};
+    build->request->summary(build->request->context, &summary);
 }
 
 status_t build_verdict(const struct build *build) {

@@ -9,8 +9,10 @@
 
 struct build {
     pc_cache *cache;
+    const struct build_request *request;
+    const struct reporter *reporter; /* the request's */
     json_t *recipe;
-    struct invocation options; /* the recipe's */
+    struct recipe_options options; /* the recipe's */
     struct producer producer;
     struct inputs inputs;
     struct plan plan;
@@ -24,7 +26,8 @@ struct build {
 
 /* Takes over the recipe, starts its producer, and opens the variant that it gives. Call build_fini() even if
  * this fails. */
-MUST_CHECK status_t build_init(struct build *build, pc_cache *cache, const char *name, json_t *recipe);
+MUST_CHECK status_t build_init(struct build *build, pc_cache *cache, const struct build_request *request,
+                               const char *name, json_t *recipe);
 void build_fini(struct build *build);
 
 /* Reads the manifests into the plan, and rejects the rows that are bad in themselves. Fails if that leaves
@@ -32,7 +35,7 @@ void build_fini(struct build *build);
 MUST_CHECK status_t build_read(struct build *build);
 /* Finds the rows whose records are up to date. */
 MUST_CHECK status_t build_skip_unchanged(struct build *build);
-/* Computes and stores the others. On Ctrl-C it stores what it has, and ends the process. */
+/* Computes and stores the others. When it is interrupted it stores what it has. */
 MUST_CHECK status_t build_compute(struct build *build);
 /* Drops the records of rejected rows and, with `prune`, those of no row. */
 MUST_CHECK status_t build_drop_old(struct build *build, bool prune);
@@ -49,7 +52,7 @@ char *build_note(const struct build *build, bool finished);
 /* Stores that note, if there is a dataset that this user may change. */
 MUST_CHECK status_t build_annotate(const struct build *build, bool finished);
 
-/* Prints what became of the rows. */
-void build_print_summary(const struct build *build, bool as_json);
+/* Tells the caller what became of the rows. */
+void build_summarize(const struct build *build);
 /* Fails if rows were rejected, unless --skip-bad lets that pass. */
 MUST_CHECK status_t build_verdict(const struct build *build);

@@ -1,12 +1,9 @@
 /* Feeds a plan's wanted rows to the producer, and stores what comes back. */
 #include "build.h"
 #include "clock.h"
-#include "daemon_view.h"
 #include "description.h"
+#include "json_fields.h"
 #include "pool.h"
-#include "terminal/console.h"
-#include "terminal/interrupt.h"
-#include "terminal/progress.h"
 #include "text.h"
 
 enum {
@@ -96,7 +93,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
         pc_batch_add(computing->batch, (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
                      result->value);
     if (status == ST_BAD_VALUE)
-        return plan_reject(&build->plan, row, view_bare_cause(build->dataset, key));
+        return plan_reject(&build->plan, row, pc_last_cause());
     TRY(status);
     pc_batch_add_time(computing->batch, result->seconds);
     plan_mark(&build->plan, row, ROW_STORED);
@@ -126,12 +123,13 @@ static status_t tick(void *context) {
     return clock_coarse_ms() - computing->committed_ms >= COMMIT_MS ? commit(computing) : ST_OK;
 }
 
-static void report_unknown(json_t *unknown) {
+static void report_unknown(json_t *unknown, const struct reporter *reporter) {
     for (void *at = json_object_iter(unknown); at; at = json_object_iter_next(unknown, at)) {
         uint64_t count = field_number(json_object_iter_value(at), "count");
-        console_say("warning: the symbol table lacks %s, which was left out %ju time%s, first in %s",
-                    json_object_iter_key(at), (uintmax_t)count, plural(count),
-                    QUOTE_TEXT(field_text(json_object_iter_value(at), "key")));
+        reporter_say(reporter,
+                     "warning: the symbol table lacks %s, which was left out %ju time%s, first in %s",
+                     json_object_iter_key(at), (uintmax_t)count, plural(count),
+                     QUOTE_TEXT(field_text(json_object_iter_value(at), "key")));
     }
 }
 
@@ -141,23 +139,23 @@ status_t build_compute(struct build *build) {
         return ST_OK;
     TRY(build_annotate(build, false));
     struct computing computing = {.build = build, .committed_ms = clock_coarse_ms()};
-    progress_init(&computing.progress, "computing", plan->counts[ROW_WANTED]);
+    computing.progress = progress_begin(build->reporter, "computing", plan->counts[ROW_WANTED]);
     if (!build->inputs.uses_key)
         TRY(plan_link_twins(plan));
     TRY(pc_batch_new(build->dataset, &computing.batch));
     computing.unknown = json_object();
-    interrupt_defer();
+    reporter_stage(build->reporter, STAGE_COMPUTING);
     status_t status =
         pool_run(&build->producer, &(struct feed){plan->counts[ROW_WANTED], next_row, append_request,
-                                                  take_result, tick, &computing});
+                                                  take_result, tick, &computing, build->reporter});
     /* What was computed is kept, whatever ended the run. */
     struct failure failure;
     failure_save(&failure, status);
     status = commit(&computing);
-    report_unknown(computing.unknown);
-    if (status != ST_OK && interrupt_is_pending())
-        console_say("the last rows could not be stored: %s", failure_text());
-    interrupt_allow();
+    report_unknown(computing.unknown, build->reporter);
+    if (status != ST_OK && reporter_is_interrupted(build->reporter))
+        reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
+    reporter_stage(build->reporter, STAGE_COMPUTED);
     json_decref(computing.unknown);
     pc_batch_free(computing.batch);
     return failure.code == ST_OK ? status : failure_restore(&failure);

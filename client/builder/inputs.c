@@ -3,7 +3,6 @@
 #include "canonical.h"
 #include "checksum.h"
 #include "json_fields.h"
-#include "terminal/console.h"
 #include "text.h"
 
 #define AUDIO "audio"
@@ -100,7 +99,7 @@ static status_t bind_parameters(struct inputs *inputs, const struct manifest *ma
 status_t inputs_bind(struct inputs *inputs, const struct manifest *manifest, const struct manifest_row *row) {
     json_decref(inputs->bindings);
     inputs->bindings = json_object();
-    if (inputs->producer->kind == PRODUCER_PYTHON)
+    if (inputs->producer->type->calls_function)
         return bind_parameters(inputs, manifest, row);
     bind_column(inputs, slice_of_text("text"), slice_of_text("text"));
     return ST_OK;
@@ -194,8 +193,8 @@ status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row
     }
     bool takes_all = json_is_true(json_object_get(inputs->producer->hello, "takes_all"));
     for (size_t i = 0; takes_all && i < row->column_count && status == ST_OK; i++) {
-        struct path name =
-            path_format("%.*s", (int)row->columns[i].name.size, (const char *)row->columns[i].name.data);
+        struct formatted name =
+            text_format("%.*s", (int)row->columns[i].name.size, (const char *)row->columns[i].name.data);
         if (!json_object_get(call.arguments, name.text))
             status = add_column(row, name.text, name.text, &call);
     }
@@ -210,7 +209,7 @@ status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row
 }
 
 status_t inputs_add_settings(const struct producer *producer, struct slice request, struct buffer *out) {
-    if (!producer->settings || producer->kind != PRODUCER_PYTHON) {
+    if (!producer->settings || !producer->type->calls_function) {
         buffer_append(out, request.data, request.size);
     } else {
         json_t *arguments = json_loadb((const char *)request.data, request.size, JSON_ALLOW_NUL, NULL);
@@ -240,12 +239,13 @@ static bool has_parameter(const struct producer *producer, const char *name) {
     return false;
 }
 
-void inputs_warn_of_unused_settings(const struct producer *producer) {
-    if (producer->kind != PRODUCER_PYTHON || has_parameter(producer, "config"))
+void inputs_warn_of_unused_settings(const struct producer *producer, const struct reporter *reporter) {
+    if (!producer->type->calls_function || has_parameter(producer, "config"))
         return;
     for (void *at = json_object_iter(producer->settings); at;
          at = json_object_iter_next(producer->settings, at))
         if (!has_parameter(producer, json_object_iter_key(at)))
-            console_say("warning: the function has no parameter %s, so that setting only labels the variant",
-                        QUOTE_TEXT(json_object_iter_key(at)));
+            reporter_say(reporter,
+                         "warning: the function has no parameter %s, so that setting only labels the variant",
+                         QUOTE_TEXT(json_object_iter_key(at)));
 }

@@ -27,4 +27,4 @@ MUST_CHECK status_t inputs_add_settings(const struct producer *producer, struct 
 
 /* A setting that reaches no parameter still labels the variant, which is wrong if it was meant to be passed.
  */
-void inputs_warn_of_unused_settings(const struct producer *producer);
+void inputs_warn_of_unused_settings(const struct producer *producer, const struct reporter *reporter);

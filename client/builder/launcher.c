@@ -5,7 +5,6 @@
 
 #include "files.h"
 #include "lines.h"
-#include "terminal/console.h"
 
 struct place {
     int64_t index, count;
@@ -81,13 +80,14 @@ static status_t place_in_array(struct place *place) {
     return ST_OK;
 }
 
-static status_t find_places(struct place *job, struct place *task) {
+static status_t find_places(struct place *job, struct place *task, const struct reporter *reporter) {
     *job = alone;
     /* One torchrun may span an array's jobs, so the array cannot divide its ranks further. */
     if (read_rank("RANK", "WORLD_SIZE", "RANK and WORLD_SIZE", task)) {
         if (variable("SLURM_ARRAY_TASK_COUNT", 1) > 1)
-            console_say("--shard auto: RANK is set, so the job array does not divide the work; if its jobs "
-                        "should, give --shard I/N");
+            reporter_say(reporter,
+                         "--shard auto: RANK is set, so the job array does not divide the work; if its jobs "
+                         "should, give --shard I/N");
         return ST_OK;
     }
     if (read_mpi_rank(task))
@@ -99,23 +99,24 @@ static status_t find_places(struct place *job, struct place *task) {
     TRY(place_in_array(job));
     int64_t allocated = variable("SLURM_NTASKS", 1);
     if (!task->source && allocated > 1)
-        console_say(
+        reporter_say(
+            reporter,
             "--shard auto: the job has %jd tasks, but this process runs alone, so it builds %s; start "
             "it with srun to divide the work",
             (intmax_t)allocated, job->source ? "this array job's whole share" : "everything");
     return ST_OK;
 }
 
-status_t launcher_find_place(int64_t *index, int64_t *count) {
+status_t launcher_find_place(int64_t *index, int64_t *count, const struct reporter *reporter) {
     struct place job;
     struct place task;
-    TRY(find_places(&job, &task));
+    TRY(find_places(&job, &task, reporter));
     *index = job.index * task.count + task.index;
     *count = job.count * task.count;
     /* Variables can be exported by hand, so a part is never built without a word. */
     if (*count > 1)
-        console_say("--shard auto: building only shard %jd/%jd, going by %s%s%s", (intmax_t)*index,
-                    (intmax_t)*count, job.source ? job.source : "", job.source && task.source ? " and " : "",
-                    task.source ? task.source : "");
+        reporter_say(reporter, "--shard auto: building only shard %jd/%jd, going by %s%s%s", (intmax_t)*index,
+                     (intmax_t)*count, job.source ? job.source : "", job.source && task.source ? " and " : "",
+                     task.source ? task.source : "");
     return ST_OK;
 }

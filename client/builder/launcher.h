@@ -1,8 +1,8 @@
 /* What started this process, and how many others it started to run the same command. */
 #pragma once
 
-#include "bytes.h"
+#include "reporter.h"
 
-/* Gives this process's place among them, from the environment, and says on stderr what it found. The place
+/* Gives this process's place among them, from the environment, and reports what it found. The place
  * may be out of range if the variables are. */
-MUST_CHECK status_t launcher_find_place(int64_t *index, int64_t *count);
+MUST_CHECK status_t launcher_find_place(int64_t *index, int64_t *count, const struct reporter *reporter);

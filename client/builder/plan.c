@@ -6,11 +6,10 @@
 
 #include "files.h"
 #include "scratch_file.h"
-#include "terminal/console.h"
 #include "text.h"
 
-status_t plan_init(struct plan *plan, const json_t *manifests) {
-    *plan = (struct plan){.manifests = manifests};
+status_t plan_init(struct plan *plan, const json_t *manifests, const struct reporter *reporter) {
+    *plan = (struct plan){.manifests = manifests, .reporter = reporter};
     if (json_array_size(manifests) > PLAN_MAX_MANIFESTS)
         return fail(ST_BAD_ARGUMENT, "a build takes at most %d manifests", PLAN_MAX_MANIFESTS);
     return scratch_file_new(&plan->file);
@@ -66,10 +65,10 @@ void plan_mark(struct plan *plan, size_t index, enum row_state state) {
     row->state = state;
 }
 
-static struct path place_of(const struct plan *plan, const struct row *row) {
+static struct formatted place_of(const struct plan *plan, const struct row *row) {
     const char *path = json_string_value(json_array_get(plan->manifests, row->manifest));
     path = path && strcmp(path, "-") != 0 ? path : "stdin";
-    return row->line ? path_format("%s:%u", path, row->line) : path_format("%s", path);
+    return row->line ? text_format("%s:%u", path, row->line) : text_format("%s", path);
 }
 
 status_t plan_reject(struct plan *plan, size_t index, const char *cause) {
@@ -78,8 +77,8 @@ status_t plan_reject(struct plan *plan, size_t index, const char *cause) {
     const struct row *row = plan_row(plan, index);
     struct buffer shown = {0};
     text_append_printable(&shown, key);
-    console_say("%s: %s%s%s", place_of(plan, row).text, key.size > 200 ? QUOTE(key) : buffer_text(&shown),
-                key.size ? ": " : "", cause);
+    reporter_say(plan->reporter, "%s: %s%s%s", place_of(plan, row).text,
+                 key.size > 200 ? QUOTE(key) : buffer_text(&shown), key.size ? ": " : "", cause);
     buffer_fini(&shown);
     plan_mark(plan, index, ROW_REJECTED);
     return ST_OK;
@@ -138,7 +137,7 @@ static status_t settle_group(struct plan *plan, const uint32_t *group, size_t si
         if (odd < size)
             TRY(plan_reject(
                 plan, group[i],
-                PATH("%s has the same key and differs; keep one of them", place_of(plan, other).text)));
+                FORMAT("%s has the same key and differs; keep one of them", place_of(plan, other).text)));
         else if (i)
             plan_mark(plan, group[i], ROW_REPEATED);
     }

@@ -7,6 +7,7 @@
 
 #include "checksum.h"
 #include "phonocache.h"
+#include "reporter.h"
 
 /* Once a build has run to its end, each row is in one of the last four. */
 enum row_state {
@@ -35,6 +36,7 @@ enum { PLAN_MAX_MANIFESTS = 1 << 13 };
 
 struct plan {
     const json_t *manifests; /* their paths */
+    const struct reporter *reporter;
     FILE *file;
     uint64_t file_size;
     struct buffer rows;
@@ -52,7 +54,7 @@ static inline struct row *plan_row(const struct plan *plan, size_t index) {
 }
 
 /* Call plan_fini() even if this fails. */
-MUST_CHECK status_t plan_init(struct plan *plan, const json_t *manifests);
+MUST_CHECK status_t plan_init(struct plan *plan, const json_t *manifests, const struct reporter *reporter);
 void plan_fini(struct plan *plan);
 
 /* Adds a wanted row, with the manifest, line and source of `row`. */
@@ -62,7 +64,7 @@ MUST_CHECK status_t plan_add(struct plan *plan, struct row row, struct slice key
 MUST_CHECK status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request);
 
 void plan_mark(struct plan *plan, size_t index, enum row_state state);
-/* Marks the row rejected, and prints `file:line: key: cause`. */
+/* Marks the row rejected, and reports `file:line: key: cause`. */
 MUST_CHECK status_t plan_reject(struct plan *plan, size_t index, const char *cause);
 
 /* Of rows with one key, exact repeats are harmless; if any two differ, all are rejected. */

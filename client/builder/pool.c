@@ -5,7 +5,6 @@
 
 #include "clock.h"
 #include "json_fields.h"
-#include "terminal/interrupt.h"
 
 enum {
     /* A worker holds this much work, so that it is busy while results are committed, yet all end together. */
@@ -53,7 +52,7 @@ static void start_waiting(struct lane *lane) {
 }
 
 static bool in_chunks(const struct pool *pool) {
-    return pool->producer->kind == PRODUCER_EXEC;
+    return pool->producer->type->works_in_chunks;
 }
 
 static status_t send_tasks(struct pool *pool, struct lane *lane, size_t first) {
@@ -148,11 +147,11 @@ static status_t start_lane(struct pool *pool, struct lane *lane) {
 static status_t replace_worker(struct pool *pool, struct lane *lane, bool hung) {
     const char *ending = worker_stop(&lane->worker, hung);
     /* Ctrl-C reaches the workers too, and is not their rows' fault. */
-    if (interrupt_is_pending())
+    if (reporter_is_interrupted(pool->feed->reporter))
         return ST_OK;
-    struct path cause = hung ? path_format("the producer gave no answer within %g s (--row-timeout)",
-                                           (double)pool->producer->row_timeout_ms / 1000)
-                             : path_format("the producer %s", ending);
+    struct formatted cause = hung ? text_format("the producer gave no answer within %g s (--row-timeout)",
+                                                (double)pool->producer->row_timeout_ms / 1000)
+                                  : text_format("the producer %s", ending);
     if (!lane->introduced || in_chunks(pool))
         return fail(ST_IO, "%s%s", cause.text, lane->introduced ? "" : " as it started");
     if (owed(lane))
@@ -188,7 +187,7 @@ static status_t serve(struct pool *pool, struct pollfd *ends) {
         uint64_t round_ms = smaller(now_ms - looked_ms, MAX_ROUND_MS);
         looked_ms = now_ms;
         /* One more round takes the replies that have arrived. */
-        bool is_last = interrupt_is_pending();
+        bool is_last = reporter_is_interrupted(pool->feed->reporter);
         size_t outstanding = 0;
         for (size_t i = 0; i < pool->lane_count; i++) {
             struct lane *lane = &pool->lanes[i];
@@ -203,7 +202,7 @@ static status_t serve(struct pool *pool, struct pollfd *ends) {
         if (outstanding + pool->unsent == 0)
             return ST_OK;
         TRY(pool->feed->tick(pool->feed->context));
-        poll(ends, pool->lane_count, interrupt_is_pending() ? 0 : POLL_MS);
+        poll(ends, pool->lane_count, reporter_is_interrupted(pool->feed->reporter) ? 0 : POLL_MS);
     }
 }
 

@@ -23,7 +23,8 @@ struct feed {
     /* Called at least ten times a second. */
     status_t (*tick)(void *context);
     void *context;
+    const struct reporter *reporter;
 };
 
-/* Gives ST_INTERRUPTED after a Ctrl-C that was deferred. */
+/* Gives ST_INTERRUPTED once the reporter asks for that. */
 MUST_CHECK status_t pool_run(struct producer *producer, const struct feed *feed);

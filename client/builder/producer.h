@@ -1,15 +1,52 @@
 /* What computes a build's values: how to start its workers, and what its first one said of itself. */
 #pragma once
 
-#include "command.h"
+#include "builder.h"
 #include "files.h"
+#include "text.h"
 #include "worker.h"
 
-enum producer_kind { PRODUCER_ESPEAK, PRODUCER_PYTHON, PRODUCER_EXEC };
+struct producer;
+
+/* One kind of producer. Each has a file in producers/, and a place in PRODUCERS. */
+struct producer_type {
+    const char *option; /* that chooses it */
+    const char *placeholder;
+    size_t option_at; /* in struct recipe_options */
+
+    /* Refuses unfit options if it is chosen, and its own options if another is. May be NULL. */
+    status_t (*check)(const struct recipe_options *options, bool is_chosen);
+    /* Sets the producer's `program`, and its `argv` from the second word on. */
+    status_t (*compose)(struct producer *producer, const struct recipe_options *options, pc_cache *cache);
+    const char *advice; /* for when its worker dies as it starts */
+
+    double row_timeout; /* the default, in seconds */
+    bool uses_all_cpus; /* by default */
+    /* It is given many rows at once, answers at their end, and times them itself. */
+    bool works_in_chunks;
+    /* It calls Python code, whose parameters are filled from columns and settings. Any other gets the text.
+     */
+    bool calls_function;
+    /* Its option's value stands for the manifests. Its greeting names the "manifest" that it has made of
+     * that, the "audio" pattern, the "part" that it computes, which names the dataset, and all "parts". */
+    bool brings_rows;
+};
+
+#define PRODUCERS(X) X(espeak) X(python) X(exec) X(coqui)
+
+#define X(name) extern const struct producer_type producer_##name;
+PRODUCERS(X)
+#undef X
+
+/* The value of the option that chooses it, or NULL. */
+const char *producer_argument(const struct producer_type *type, const struct recipe_options *options);
+/* The last one that the options name, or NULL. */
+const struct producer_type *producer_named_in(const struct recipe_options *options);
 
 struct producer {
-    enum producer_kind kind;
-    struct path program, timeout_word;
+    const struct producer_type *type;
+    struct path program;
+    struct formatted word; /* room for one of its arguments */
     const char *argv[16];
     size_t jobs;
     uint64_t row_timeout_ms;
@@ -19,7 +56,8 @@ struct producer {
 };
 
 /* Starts the first worker. Call producer_fini() even if this fails. */
-MUST_CHECK status_t producer_init(struct producer *producer, const struct invocation *options);
+MUST_CHECK status_t producer_init(struct producer *producer, const struct recipe_options *options,
+                                  pc_cache *cache);
 void producer_fini(struct producer *producer);
 
 /* The dataset's config, for the caller to free. NULL without memory. */

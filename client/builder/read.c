@@ -1,8 +1,6 @@
 /* From manifests to a plan. */
 #include "build.h"
 #include "record.h"
-#include "terminal/console.h"
-#include "terminal/progress.h"
 
 struct reading {
     struct build *build;
@@ -16,7 +14,7 @@ struct reading {
 static status_t add_row(struct reading *reading, const struct manifest_row *found) {
     struct build *build = reading->build;
     struct row row = {.manifest = reading->number % PLAN_MAX_MANIFESTS, .line = (uint32_t)found->line};
-    if (json_object_get(build->producer.hello, "manifest"))
+    if (build->producer.type->brings_rows)
         row.line = 0;
     bool has_key = record_check_key(found->key) == ST_OK;
     status_t status = has_key ? ST_OK : ST_BAD_VALUE;
@@ -38,15 +36,15 @@ static status_t add_row(struct reading *reading, const struct manifest_row *foun
 static status_t read_manifest(struct reading *reading, const char *path) {
     const struct build *build = reading->build;
     struct manifest_options options = {
-        .columns = option_value(&build->options, "columns"),
-        .encoding = option_value(&build->options, "encoding"),
-        .text_optional = build->producer.kind == PRODUCER_PYTHON,
+        .columns = build->options.columns,
+        .encoding = build->options.encoding,
+        .text_optional = build->producer.type->calls_function,
     };
-    /* A framework's producer has read the rows from its config itself. */
     const char *listed = json_string_value(json_object_get(build->producer.hello, "manifest"));
     TRY(manifest_new(listed ? listed : path, &options, &reading->manifest));
     if (!listed)
-        console_say("%s: %s", strcmp(path, "-") == 0 ? "stdin" : path, manifest_layout(reading->manifest));
+        reporter_say(build->reporter, "%s: %s", strcmp(path, "-") == 0 ? "stdin" : path,
+                     manifest_layout(reading->manifest));
     reading->bound = false;
     status_t status;
     for (struct manifest_row row; (status = manifest_next(reading->manifest, &row)) == ST_OK;) {
@@ -59,8 +57,7 @@ static status_t read_manifest(struct reading *reading, const char *path) {
 }
 
 status_t build_read(struct build *build) {
-    struct reading reading = {.build = build};
-    progress_init(&reading.progress, "reading", 0);
+    struct reading reading = {.build = build, .progress = progress_begin(build->reporter, "reading", 0)};
     status_t status = ST_OK;
     for (; status == ST_OK && reading.number < json_array_size(build->plan.manifests); reading.number++) {
         const char *path = json_string_value(json_array_get(build->plan.manifests, reading.number));

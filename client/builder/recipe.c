@@ -5,20 +5,33 @@
 
 #include "files.h"
 #include "json_fields.h"
+#include "producer.h"
 #include "text.h"
 
-static const struct option_spec deciding[] = {RECIPE_OPTIONS};
-static const struct option_spec kept[] = {RECIPE_OPTIONS, RUN_OPTIONS};
+static const struct kept_option {
+    const char *name, *placeholder;
+    size_t offset;
+    bool decides;
+} kept[] = {
+#define DECIDING(field, name, letter, placeholder, help) \
+    {name, placeholder, offsetof(struct recipe_options, field), true},
+#define OF_ONE_RUN(field, name, letter, placeholder, help) \
+    {name, placeholder, offsetof(struct recipe_options, field), false},
+    RECIPE_OPTIONS(DECIDING) VALUE_OPTIONS(DECIDING) RUN_OPTIONS(OF_ONE_RUN)};
+
+static const char **option_in(struct recipe_options *options, const struct kept_option *option) {
+    return (const char **)((char *)options + option->offset);
+}
 
 /* Paths need not be UTF-8. Such a recipe serves its own run, but cannot be stored. */
 static json_t *raw_string(const char *text) {
     return json_string_nocheck(text);
 }
 
-static status_t set_manifests(json_t *recipe, const struct invocation *invocation) {
+static status_t set_manifests(json_t *recipe, const struct build_request *request) {
     json_t *manifests = json_array();
-    for (size_t i = 1; i < invocation->argument_count; i++) {
-        const char *given = invocation->arguments[i];
+    for (size_t i = 0; i < request->manifest_count; i++) {
+        const char *given = request->manifests[i];
         /* A rebuild moves to the recipe's directory, which need not be this one. */
         struct path absolute;
         bool elsewhere = json_object_get(recipe, "manifests") && strcmp(given, "-") != 0 &&
@@ -29,7 +42,7 @@ static status_t set_manifests(json_t *recipe, const struct invocation *invocatio
     return json_object_set_new(recipe, "manifests", manifests) == 0 ? ST_OK : fail_memory();
 }
 
-status_t recipe_new(const struct invocation *invocation, const json_t *base, json_t **recipe) {
+status_t recipe_new(const struct build_request *request, const json_t *base, json_t **recipe) {
     char directory[PATH_MAX] = "";
     if (!base && !getcwd(directory, sizeof directory))
         return fail_errno("cannot tell the working directory");
@@ -37,26 +50,27 @@ status_t recipe_new(const struct invocation *invocation, const json_t *base, jso
         base ? json_deep_copy(base) : json_pack("{s:o, s:{}}", "directory", raw_string(directory), "options");
     if (!*recipe)
         return fail_memory();
+    struct recipe_options given = request->options;
     for (size_t i = 0; i < COUNT_OF(kept); i++)
-        if (option_given(invocation, kept[i].name))
+        if (*option_in(&given, &kept[i]))
             json_object_set_new(json_object_get(*recipe, "options"), kept[i].name,
-                                raw_string(option_value(invocation, kept[i].name)));
+                                raw_string(*option_in(&given, &kept[i])));
+    const struct producer_type *type = producer_named_in(&given);
     const char *python_path = getenv("PYTHONPATH");
-    if (!base && python_path && (option_given(invocation, "python") || option_given(invocation, "coqui")))
+    if (type && type->calls_function && python_path)
         json_object_set_new(*recipe, "python_path", raw_string(python_path));
-    if (option_given(invocation, "coqui"))
+    if (type && type->brings_rows)
         json_object_set_new(*recipe, "manifests",
-                            json_pack("[o]", raw_string(option_value(invocation, "coqui"))));
-    return invocation->argument_count > 1 ? set_manifests(*recipe, invocation) : ST_OK;
+                            json_pack("[o]", raw_string(producer_argument(type, &given))));
+    return request->manifest_count ? set_manifests(*recipe, request) : ST_OK;
 }
 
-void recipe_options(const json_t *recipe, struct invocation *options) {
-    *options = (struct invocation){.option_count = COUNT_OF(kept)};
-    for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        options->options[i] = &kept[i];
-        options->values[i] =
+struct recipe_options recipe_options(const json_t *recipe) {
+    struct recipe_options options = {0};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        *option_in(&options, &kept[i]) =
             json_string_value(json_object_get(json_object_get(recipe, "options"), kept[i].name));
-    }
+    return options;
 }
 
 static bool same_field(const json_t *first, const json_t *second, const char *name) {
@@ -67,9 +81,9 @@ static bool same_field(const json_t *first, const json_t *second, const char *na
 
 bool recipe_keep_manifests(json_t *recipe, const json_t *earlier) {
     bool kept_all = !json_is_true(json_object_get(earlier, "partial"));
-    for (size_t i = 0; i < COUNT_OF(deciding); i++)
-        if (!same_field(json_object_get(recipe, "options"), json_object_get(earlier, "options"),
-                        deciding[i].name))
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        if (kept[i].decides && !same_field(json_object_get(recipe, "options"),
+                                           json_object_get(earlier, "options"), kept[i].name))
             return false;
     json_t *manifests = json_object_get(recipe, "manifests");
     const json_t *others = json_object_get(earlier, "manifests");
@@ -106,18 +120,18 @@ void recipe_format(const json_t *recipe, const char *name, struct buffer *out) {
     buffer_append_text(out, "cd");
     append_word(out, field_text(recipe, "directory"));
     buffer_append_text(out, " && phonocache build");
-    bool is_coqui = json_object_get(json_object_get(recipe, "options"), "coqui");
-    if (!is_coqui)
+    struct recipe_options options = recipe_options(recipe);
+    if (builder_takes_manifests(&options)) {
         append_word(out, name);
-    const json_t *manifests = is_coqui ? NULL : json_object_get(recipe, "manifests");
-    for (size_t i = 0; i < json_array_size(manifests); i++)
-        append_word(out, json_string_value(json_array_get(manifests, i)));
-    struct invocation options;
-    recipe_options(recipe, &options);
+        const json_t *manifests = json_object_get(recipe, "manifests");
+        for (size_t i = 0; i < json_array_size(manifests); i++)
+            append_word(out, json_string_value(json_array_get(manifests, i)));
+    }
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        if (options.values[i])
+        const char *value = *option_in(&options, &kept[i]);
+        if (value)
             buffer_printf(out, " --%s", kept[i].name);
-        if (options.values[i] && kept[i].value)
-            append_word(out, options.values[i]);
+        if (value && kept[i].placeholder)
+            append_word(out, value);
     }
 }

@@ -1,6 +1,5 @@
 /* Holds a plan against the records that are stored already. */
 #include "build.h"
-#include "terminal/progress.h"
 
 enum { GROUP_SIZE = 1024 };
 
@@ -34,8 +33,7 @@ static status_t add_to_group(struct build *build, struct group *group, struct sl
 static status_t for_rows(struct build *build, enum row_state state, const char *activity, group_action *act) {
     struct plan *plan = &build->plan;
     struct group group = {0};
-    struct progress progress;
-    progress_init(&progress, activity, plan->counts[state]);
+    struct progress progress = progress_begin(build->reporter, activity, plan->counts[state]);
     status_t status = ST_OK;
     for (size_t i = 0; i < plan_count(plan) && status == ST_OK; i++) {
         struct slice key;

@@ -7,12 +7,12 @@
 
 enum { MAX_SHARDS = 1000000 };
 
-status_t shard_parse(const char *text, struct shard *shard) {
+status_t shard_parse(const char *text, const struct reporter *reporter, struct shard *shard) {
     int64_t index = -1;
     int64_t count = 0;
     const char *slash = strchr(text, '/');
     if (strcmp(text, "auto") == 0)
-        TRY(launcher_find_place(&index, &count));
+        TRY(launcher_find_place(&index, &count, reporter));
     else if (!slash || !word_is_integer(slice_of(text, (size_t)(slash - text)), &index) ||
              !word_is_integer(slice_of_text(slash + 1), &count))
         return fail(ST_BAD_ARGUMENT, "--shard takes I/N or auto, not %s", QUOTE_TEXT(text));

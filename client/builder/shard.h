@@ -2,9 +2,10 @@
 #pragma once
 
 #include "pack.h"
+#include "reporter.h"
 
 /* Reads "I/N", or for "auto" what launcher_find_place() finds. */
-MUST_CHECK status_t shard_parse(const char *text, struct shard *shard);
+MUST_CHECK status_t shard_parse(const char *text, const struct reporter *reporter, struct shard *shard);
 /* Counts the row into the digest of all rows, and says whether it is this shard's. */
 bool shard_admit(struct shard *shard, struct slice key, struct slice text);
 /* `output` is a .pack, or the folder to name one in, which is created. */

@@ -1,7 +1,7 @@
 /* A shard's records, from the daemon into a pack. */
 #include "bounds.h"
 #include "build.h"
-#include "text.h"
+#include "export.h"
 
 enum { GROUP_SIZE = 64 };
 
@@ -19,7 +19,7 @@ static status_t write_group(struct build *build, struct pack_writer *writer, con
     status_t status = pc_get_many(build->dataset, queries, count, records);
     for (size_t i = 0; i < count; i++) {
         if (status == ST_OK)
-            status = records[i] ? pack_writer_add(writer, queries[i], pc_record_value(records[i]))
+            status = records[i] ? export_pack_add(writer, queries[i], pc_record_value(records[i]))
                                 : fail(ST_IO, "key %s was changed or dropped during the build; run it again",
                                        QUOTE(slice_of(keys[i], queries[i].key.size)));
         pc_record_free(records[i]);
@@ -29,7 +29,7 @@ static status_t write_group(struct build *build, struct pack_writer *writer, con
 
 status_t build_write_pack(struct build *build, const char *path) {
     struct pack_writer writer;
-    status_t status = pack_writer_begin(&writer, path, build->dataset, &build->shard);
+    status_t status = export_pack_begin(&writer, path, build->dataset, &build->shard);
     size_t rows[GROUP_SIZE];
     size_t count = 0;
     for (size_t row = 0, total = plan_count(&build->plan); row < total && status == ST_OK; row++) {

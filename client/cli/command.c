@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "command_line.h"
 #include "files.h"
 #include "text.h"
 
@@ -21,22 +22,7 @@ const char *option_repeat(const struct invocation *invocation, const char *name,
 
 status_t option_number(const struct invocation *invocation, const char *name, double least, double most,
                        double *number) {
-    const char *text = option_value(invocation, name);
-    if (text && (!text_parse_number(text, number) || *number < least || *number > most))
-        return fail(ST_BAD_ARGUMENT, "--%s takes a number from %g to %g, not %s", name, least, most,
-                    QUOTE_TEXT(text));
-    return ST_OK;
-}
-
-status_t option_dataset(const struct invocation *invocation, pc_dataset_options *options) {
-    double vocab_size = 0;
-    TRY(option_number(invocation, "vocab-size", 1, 1e15, &vocab_size));
-    *options = (pc_dataset_options){.size = sizeof *options,
-                                    .vocab_size = (uint64_t)vocab_size,
-                                    .allow_empty = option_given(invocation, "allow-empty"),
-                                    .allow_nonfinite = option_given(invocation, "allow-nonfinite"),
-                                    .shared = option_given(invocation, "shared")};
-    return ST_OK;
+    return command_line_number(name, option_value(invocation, name), least, most, number);
 }
 
 status_t argument_check_name(const struct invocation *invocation) {

@@ -46,12 +46,9 @@ struct command {
 
 #define JSON_OPTION {"json", 0, NULL, "print the result as JSON"}
 
-/* For commands that store. */
-#define VALUE_OPTIONS \
-    {"allow-empty", 0, NULL, "store empty arrays and lists"}, \
-        {"allow-nonfinite", 0, NULL, "store NaN and infinity"}, \
-        {"vocab-size", 0, "N", "refuse IDs outside 0 to N-1"}, \
-        {"shared", 0, NULL, "let other users store in a new dataset"}
+/* For an engine's table of options: its entries among a command's, and the initializers of its struct. */
+#define OPTION_SPEC(field, name, letter, value, help) {name, letter, value, help},
+#define OPTION_GIVEN(field, name, ...) .field = option_value(invocation, name),
 
 #define COMMANDS(X) \
     X(status) \
@@ -76,8 +73,9 @@ static inline bool option_given(const struct invocation *invocation, const char 
 MUST_CHECK status_t option_number(const struct invocation *invocation, const char *name, double least,
                                   double most, double *number);
 
-/* Reads VALUE_OPTIONS. */
-MUST_CHECK status_t option_dataset(const struct invocation *invocation, pc_dataset_options *options);
+static inline const char *argument_or_null(const struct invocation *invocation, size_t index) {
+    return index < invocation->argument_count ? invocation->arguments[index] : NULL;
+}
 
 /* For `NAME FILE...`: refuses a first argument that is one of the files, as when the name was forgotten. */
 MUST_CHECK status_t argument_check_name(const struct invocation *invocation);

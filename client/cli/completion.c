@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon_view.h"
+#include "files.h"
 #include "socket_path.h"
 #include "terminal/console.h"
 
@@ -55,7 +56,7 @@ void completion_print(int argc, char **argv, const struct argument_room *room) {
         return;
     if (typed[0] == '-') {
         for (size_t i = 0; i < invocation.option_count; i++)
-            offer(typed, PATH("--%s", invocation.options[i]->name), invocation.options[i]->help);
+            offer(typed, FORMAT("--%s", invocation.options[i]->name), invocation.options[i]->help);
     } else if (!invocation.command) {
         for (size_t i = 0; commands[i]; i++)
             offer(typed, commands[i]->name, commands[i]->summary);

@@ -6,11 +6,8 @@
 #include "completion.h"
 #include "exec_worker.h"
 #include "terminal/console.h"
-
-static void say(void *unused, const char *message) {
-    (void)unused;
-    console_say("%s", message);
-}
+#include "terminal/interrupt.h"
+#include "terminal/reporting.h"
 
 static status_t run_command(struct invocation *invocation) {
     const struct command *command = invocation->command;
@@ -18,7 +15,7 @@ static status_t run_command(struct invocation *invocation) {
         invocation->argument_count > command->max_arguments)
         return fail(ST_BAD_ARGUMENT, "usage: phonocache %s %s", command->name, command->usage);
     pc_options options = {.size = sizeof options,
-                          .log = say,
+                          .log = terminal_reporter.say,
                           .socket_path = option_value(invocation, "socket"),
                           .directory = option_value(invocation, "dir")};
     TRY(option_number(invocation, "timeout", 0.001, 1e6, &options.timeout));
@@ -51,6 +48,7 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_DFL);
     if (argc == 4 && strcmp(argv[1], EXEC_WORKER_FLAG) == 0)
         return exec_worker_main(argv[2], argv[3]);
+    interrupt_init();
     struct argument_room room = {(char **)calloc((size_t)argc + 1, sizeof *room.words),
                                  calloc((size_t)argc + 1, sizeof *room.options)};
     status_t status = room.words && room.options ? run(argc, argv, &room) : fail_memory();

@@ -69,11 +69,6 @@ const json_t *view_own_recipe(const json_t *entry) {
     return json_is_object(recipe) && is_own ? recipe : NULL;
 }
 
-const char *view_bare_cause(const pc_dataset *dataset, struct slice key) {
-    size_t skipped = strlen(PATH("dataset %s, key %s: ", QUOTE_TEXT(pc_dataset_name(dataset)), QUOTE(key)));
-    return pc_last_error() + smaller(skipped, strlen(pc_last_error()));
-}
-
 status_t view_point_children(const pc_cache *cache) {
     const char *directory = pc_cache_directory(cache);
     bool set = setenv("PHONOCACHE_SOCKET", pc_cache_socket(cache), 1) == 0 &&
@@ -81,17 +76,19 @@ status_t view_point_children(const pc_cache *cache) {
     return set ? ST_OK : fail_memory();
 }
 
-struct path view_short_address(const json_t *datasets, size_t index) {
+struct formatted view_short_address(const json_t *datasets, size_t index) {
     const json_t *entry = json_array_get(datasets, index);
     const char *name = field_text(entry, "name");
     /* They are sorted by name. */
     bool has_twin = strcmp(name, field_text(json_array_get(datasets, index - 1), "name")) == 0 ||
                     strcmp(name, field_text(json_array_get(datasets, index + 1), "name")) == 0;
-    return has_twin ? path_format("%s@%.*s", name, SHORT_FINGERPRINT_LENGTH, field_text(entry, "fingerprint"))
-                    : path_format("%s", name);
+    return has_twin ? text_format("%s@%.*s", name, SHORT_FINGERPRINT_LENGTH, field_text(entry, "fingerprint"))
+                    : text_format("%s", name);
 }
 
 status_t view_select(pc_cache *cache, json_t *status, const char *address) {
+    if (!address)
+        return ST_OK;
     struct slice name;
     struct slice prefix;
     TRY(identity_split(slice_of_text(address), &name, &prefix));

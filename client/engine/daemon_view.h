@@ -1,9 +1,9 @@
-/* How commands reach the daemon and its datasets. Each fails at once if there is no daemon. */
+/* How engines and commands reach the daemon and its datasets. Each fails at once if there is no daemon. */
 #pragma once
 
-#include "command.h"
-#include "files.h"
 #include "json_fields.h"
+#include "phonocache.h"
+#include "text.h"
 
 /* The daemon's status. The caller releases it. */
 MUST_CHECK status_t view_status(pc_cache *cache, json_t **status);
@@ -31,18 +31,15 @@ uint64_t view_own_uid(const json_t *status);
 /* The entry's recipe, if this user stored it. */
 const json_t *view_own_recipe(const json_t *entry);
 
-/* Why the library refused a value, without the dataset and the key that its message starts with. */
-const char *view_bare_cause(const pc_dataset *dataset, struct slice key);
-
 /* "name@fingerprint" for an entry of the status. */
-static inline struct path view_address(const json_t *entry) {
-    return path_format("%s@%s", field_text(entry, "name"), field_text(entry, "fingerprint"));
+static inline struct formatted view_address(const json_t *entry) {
+    return text_format("%s@%s", field_text(entry, "name"), field_text(entry, "fingerprint"));
 }
 
 /* What the other commands accept for that one of the datasets: its name, and "@3fa2..." if others share it.
  */
-struct path view_short_address(const json_t *datasets, size_t index);
+struct formatted view_short_address(const json_t *datasets, size_t index);
 
 /* Leaves only the variants of "name" or "name@3fa2" in the status. Fails, with a suggestion, if there is
- * none. */
+ * none. NULL leaves all. */
 MUST_CHECK status_t view_select(pc_cache *cache, json_t *status, const char *address);

@@ -45,8 +45,7 @@ status_t flush_choice_init(struct flush_choice *choice, pc_cache *cache, const s
         return fail(ST_BAD_ARGUMENT, "--old chooses among the variants of a name, so give %s without the @",
                     QUOTE(name));
     TRY(view_status(cache, &choice->status));
-    if (filter->address)
-        TRY(view_select(cache, choice->status, filter->address));
+    TRY(view_select(cache, choice->status, filter->address));
     const json_t *datasets = json_object_get(choice->status, "datasets");
     if (prefix.size && json_array_size(datasets) > 1)
         return view_unknown(cache, filter->address);

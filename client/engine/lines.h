@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decoder.h"
-#include "files.h"
+#include "text.h"
 
 struct lines {
     const char *path;
@@ -17,8 +17,8 @@ MUST_CHECK status_t lines_init(struct lines *lines, const char *path);
 MUST_CHECK status_t lines_next(struct lines *lines, struct slice *line);
 void lines_fini(struct lines *lines);
 
-static inline struct path lines_place(const struct lines *lines) {
-    return path_format("%s:%zu", lines->path, lines->number);
+static inline struct formatted lines_place(const struct lines *lines) {
+    return text_format("%s:%zu", lines->path, lines->number);
 }
 
 /* Calls `visit` with each line, blank ones too, until it fails. */

@@ -27,7 +27,7 @@ static const struct format formats[] = {
 
 static const struct format *by_suffix(const char *suffix) {
     for (size_t i = 0; *suffix && i < COUNT_OF(formats); i++)
-        if (strcasestr(formats[i].suffixes, PATH("%s ", suffix)))
+        if (strcasestr(formats[i].suffixes, FORMAT("%s ", suffix)))
             return &formats[i];
     return NULL;
 }

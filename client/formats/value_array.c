@@ -6,21 +6,21 @@ size_t value_field_count(const pc_value *value) {
     return value->kind < PC_LIST ? 0 : value->as.children.count / (value->kind == PC_DICT ? 2 : 1);
 }
 
-const pc_value *value_field_at(const pc_value *value, size_t index, struct path *name) {
+const pc_value *value_field_at(const pc_value *value, size_t index, struct formatted *name) {
     if (value->kind != PC_DICT) {
-        *name = path_format("%zu", index);
+        *name = text_format("%zu", index);
         return &value->as.children.items[index];
     }
     const pc_value *key = &value->as.children.items[2 * index];
     *name = key->kind == PC_INT
-                ? path_format("%jd", (intmax_t)key->as.integer)
-                : path_format("%.*s", (int)key->as.bytes.size, (const char *)key->as.bytes.data);
+                ? text_format("%jd", (intmax_t)key->as.integer)
+                : text_format("%.*s", (int)key->as.bytes.size, (const char *)key->as.bytes.data);
     return key + 1;
 }
 
 const pc_value *value_field(const pc_value *value, const char *field) {
     for (size_t i = 0; field && i < value_field_count(value); i++) {
-        struct path name;
+        struct formatted name;
         const pc_value *part = value_field_at(value, i, &name);
         if (strcmp(name.text, field) == 0)
             return part;

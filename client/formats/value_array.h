@@ -1,12 +1,12 @@
 /* A value as one array, for whatever can hold or draw nothing else. */
 #pragma once
 
-#include "files.h"
 #include "held_array.h"
+#include "text.h"
 
 /* The parts of a dict, list or tuple, named by key or index. */
 size_t value_field_count(const pc_value *value);
-const pc_value *value_field_at(const pc_value *value, size_t index, struct path *name);
+const pc_value *value_field_at(const pc_value *value, size_t index, struct formatted *name);
 /* NULL if there is no such part. Without a `field`, the value itself. */
 const pc_value *value_field(const pc_value *value, const char *field);
 

@@ -54,6 +54,8 @@ enum {
 
 /* Why this thread's last call did not give PC_OK. Control characters in it are escaped. */
 PC_API const char *pc_last_error(void);
+/* The same without the dataset and the key that it may start with, for a caller that names them itself. */
+PC_API const char *pc_last_cause(void);
 PC_API const char *pc_version(void);
 
 /* ---- Values ---- */

@@ -5,16 +5,15 @@
 #include "canonical.h"
 #include "direct.h"
 #include "encode.h"
-#include "files.h"
 #include "text.h"
 #include "usefulness.h"
 
 status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t status) {
     if (status == ST_OK)
         return status;
-    if (key.size)
-        return fail(status, "dataset %s, key %s: %s", QUOTE_TEXT(dataset->name), QUOTE(key), failure_text());
-    return fail(status, "dataset %s: %s", QUOTE_TEXT(dataset->name), failure_text());
+    failure_blame(FORMAT("dataset %s%s%s", QUOTE_TEXT(dataset->name), key.size ? ", key " : "",
+                         key.size ? QUOTE(key) : ""));
+    return status;
 }
 
 static status_t adopt_config(pc_dataset *dataset, struct slice config, bool read_only) {
@@ -146,8 +145,8 @@ status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort) {
         return fail(ST_AMBIGUOUS,
                     "it has a config, and these values may come from another; to store, give the config or "
                     "the name %s",
-                    QUOTE_TEXT(PATH("%s@%.*s", dataset->name, SHORT_FINGERPRINT_LENGTH,
-                                    dataset->identity.fingerprint)));
+                    QUOTE_TEXT(FORMAT("%s@%.*s", dataset->name, SHORT_FINGERPRINT_LENGTH,
+                                      dataset->identity.fingerprint)));
     return status;
 }
 

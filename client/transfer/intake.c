@@ -2,10 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon_view.h"
 #include "identity.h"
 #include "record.h"
-#include "terminal/console.h"
 #include "text.h"
 
 enum { COMPARED_TOGETHER = 1024 };
@@ -18,14 +16,13 @@ static void skip(struct sink *sink, const char *place, struct slice key) {
     intake_of(sink)->counts.skipped++;
     /* A file's name says its key already, unless that had to be decoded. */
     if (key.size && !memmem(place, strlen(place), key.data, key.size))
-        console_say("%s: %s: %s", place, QUOTE(key), failure_text());
+        reporter_say(intake_of(sink)->progress.reporter, "%s: %s: %s", place, QUOTE(key), failure_text());
     else
-        console_say("%s: %s", place, failure_text());
+        reporter_say(intake_of(sink)->progress.reporter, "%s: %s", place, failure_text());
 }
 
 static void remark(struct sink *sink, const char *place, const char *text) {
-    (void)sink;
-    console_say("%s: %s", place, text);
+    reporter_say(intake_of(sink)->progress.reporter, "%s: %s", place, text);
 }
 
 static status_t store(struct intake *intake, const char *place, const struct record *entry) {
@@ -34,7 +31,7 @@ static status_t store(struct intake *intake, const char *place, const struct rec
     intake->counts.stored += status == ST_OK;
     if (!refused)
         return status;
-    failure_set("%s", view_bare_cause(intake->committer.dataset, entry->key));
+    failure_set("%s", pc_last_cause());
     skip(&intake->sink, place, entry->key);
     return ST_OK;
 }
@@ -126,10 +123,11 @@ static status_t take(struct sink *sink, const char *place, struct slice key, con
     return status;
 }
 
-status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only) {
+status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only,
+                     const struct reporter *reporter) {
     *intake = (struct intake){.sink = {.take = take, .skip = skip, .remark = remark},
                               .committer = {.dataset = dataset, .discards = check_only}};
-    progress_init(&intake->progress, check_only ? "checking" : "importing", 0);
+    intake->progress = progress_begin(reporter, check_only ? "checking" : "importing", 0);
     uint64_t records = 0;
     if (!check_only)
         TRY(pc_dataset_count(dataset, &records));
@@ -149,25 +147,11 @@ void intake_fini(struct intake *intake) {
     seen_keys_fini(&intake->seen);
 }
 
-void intake_print_summary(const struct intake_counts *counts, const pc_dataset *dataset, FILE *stream,
-                          bool as_json) {
-    const char *name = dataset ? pc_dataset_name(dataset) : NULL;
+struct formatted intake_summary(const struct intake_counts *counts, const pc_dataset *dataset) {
     const char *fingerprint = dataset ? pc_dataset_fingerprint(dataset) : NULL;
-    if (as_json) {
-        console_print_json(json_pack("{s:s?, s:s?, s:I, s:I, s:I, s:I}", "name", name, "fingerprint",
-                                     fingerprint, "stored", (json_int_t)counts->stored, "unchanged",
-                                     (json_int_t)counts->unchanged, "repeated", (json_int_t)counts->repeated,
-                                     "skipped", (json_int_t)counts->skipped));
-        return;
-    }
-    struct buffer title = {0};
-    text_append_printable(&title, slice_of_text(name));
-    if (fingerprint)
-        buffer_printf(&title, "@%.*s", SHORT_FINGERPRINT_LENGTH, fingerprint);
-    console_clear();
-    fprintf(stream, "%s%s%ju %s, %ju unchanged, %ju repeated, %ju skipped\n", buffer_text(&title),
-            name ? ": " : "", (uintmax_t)counts->stored, name ? "stored" : "good",
-            (uintmax_t)counts->unchanged, (uintmax_t)counts->repeated, (uintmax_t)counts->skipped);
-    fflush(stream);
-    buffer_fini(&title);
+    return text_format("%s%s%.*s%s%ju %s, %ju unchanged, %ju repeated, %ju skipped",
+                       dataset ? pc_dataset_name(dataset) : "", fingerprint ? "@" : "",
+                       SHORT_FINGERPRINT_LENGTH, fingerprint ? fingerprint : "", dataset ? ": " : "",
+                       (uintmax_t)counts->stored, dataset ? "stored" : "good", (uintmax_t)counts->unchanged,
+                       (uintmax_t)counts->repeated, (uintmax_t)counts->skipped);
 }

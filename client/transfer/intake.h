@@ -3,12 +3,11 @@
  * change. */
 #pragma once
 
-#include <stdio.h>
-
 #include "committer.h"
+#include "reporter.h"
 #include "seen_keys.h"
 #include "sink.h"
-#include "terminal/progress.h"
+#include "text.h"
 
 struct intake_counts {
     uint64_t stored, unchanged, repeated, skipped;
@@ -29,13 +28,13 @@ struct intake {
 
 /* With `check_only` the daemon is not needed. Call intake_fini() even if this fails.
  */
-MUST_CHECK status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only);
+MUST_CHECK status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only,
+                                const struct reporter *reporter);
 /* For a reader that has entries, as pc_entry_pack() gives them. */
 MUST_CHECK status_t intake_add_entry(struct intake *intake, const char *place, struct slice entry);
 /* Returns once all that was added is stored. */
 MUST_CHECK status_t intake_flush(struct intake *intake);
 void intake_fini(struct intake *intake);
 
-/* `dataset` is NULL after a mere check. */
-void intake_print_summary(const struct intake_counts *counts, const pc_dataset *dataset, FILE *stream,
-                          bool as_json);
+/* A line for people. `dataset` is NULL after a mere check. */
+struct formatted intake_summary(const struct intake_counts *counts, const pc_dataset *dataset);

@@ -1,18 +1,17 @@
 #include "pack_load.h"
 
 #include "clock.h"
-#include "terminal/console.h"
 
-status_t pack_check(const struct pack_file *files, size_t count) {
+status_t pack_check(const struct pack_file *files, size_t count, const struct reporter *reporter) {
     for (size_t i = 0; i < count; i++)
-        TRY(pack_file_read(&files[i], NULL));
+        TRY(pack_file_check(&files[i], reporter));
     return ST_OK;
 }
 
 static status_t store(const struct pack_file *files, size_t count, pc_dataset *dataset,
-                      struct intake_counts *counts) {
+                      const struct reporter *reporter, struct intake_counts *counts) {
     struct intake intake;
-    status_t status = intake_init(&intake, dataset, false);
+    status_t status = intake_init(&intake, dataset, false, reporter);
     intake.keys_are_distinct = count == 1;
     for (size_t i = 0; i < count; i++)
         intake.progress.total += files[i].count;
@@ -24,7 +23,7 @@ static status_t store(const struct pack_file *files, size_t count, pc_dataset *d
 }
 
 /* Gives no draft if the dataset has records, or is another user's. */
-static status_t begin_if_empty(pc_dataset *dataset, pc_dataset **draft) {
+static status_t begin_if_empty(pc_dataset *dataset, const struct reporter *reporter, pc_dataset **draft) {
     for (bool said = false;; said = true) {
         uint64_t records;
         TRY(pc_dataset_count(dataset, &records));
@@ -32,23 +31,23 @@ static status_t begin_if_empty(pc_dataset *dataset, pc_dataset **draft) {
         if (status != ST_BUSY)
             return status == ST_DENIED ? ST_OK : status;
         if (!said)
-            console_say("%s", failure_text());
+            reporter_say(reporter, "%s", failure_text());
         clock_sleep_ms(100);
     }
 }
 
 status_t pack_load(const struct pack_file *files, size_t count, pc_dataset *dataset,
-                   struct intake_counts *counts) {
+                   const struct reporter *reporter, struct intake_counts *counts) {
     pc_dataset *draft = NULL;
-    TRY(begin_if_empty(dataset, &draft));
+    TRY(begin_if_empty(dataset, reporter, &draft));
     if (draft) {
-        status_t status = store(files, count, draft, counts);
+        status_t status = store(files, count, draft, reporter, counts);
         if (status == ST_OK)
             status = pc_rebuild_commit_if_empty(draft);
         pc_dataset_free(draft);
         if (status != ST_BUSY)
             return status;
     }
-    TRY(pack_check(files, count));
-    return store(files, count, dataset, counts);
+    TRY(pack_check(files, count, reporter));
+    return store(files, count, dataset, reporter, counts);
 }

@@ -6,7 +6,6 @@
 
 #include "config_diff.h"
 #include "scratch_file.h"
-#include "terminal/console.h"
 #include "text.h"
 
 static status_t blame(const struct pack_file *file, status_t status) {
@@ -133,7 +132,7 @@ static const struct pack_file *find_shard(const struct pack_set *set, const char
     return NULL;
 }
 
-bool pack_set_report_missing(const struct pack_set *set) {
+bool pack_set_report_missing(const struct pack_set *set, const struct reporter *reporter) {
     enum { SHOWN = 20 };
     bool whole = true;
     for (size_t i = 0; i < pack_set_count(set); i++) {
@@ -147,8 +146,8 @@ bool pack_set_report_missing(const struct pack_set *set) {
                 buffer_printf(&list, missing++ == SHOWN ? " ..." : " %ju/%ju", (uintmax_t)index,
                               (uintmax_t)file->shard.count);
         if (missing)
-            console_say("%s: missing shard%s%s; build each with --shard", file->name, plural(missing),
-                        buffer_text(&list));
+            reporter_say(reporter, "%s: missing shard%s%s; build each with --shard", file->name,
+                         plural(missing), buffer_text(&list));
         whole &= missing == 0;
         buffer_fini(&list);
     }
@@ -158,12 +157,12 @@ bool pack_set_report_missing(const struct pack_set *set) {
 struct visit {
     const struct pack_file *file;
     struct intake *intake; /* NULL to check alone */
+    const struct reporter *reporter;
 };
 
 static status_t read_entries(struct pack_reader *reader, void *context) {
     struct visit *visit = context;
-    struct progress progress;
-    progress_init(&progress, "checking", visit->file->count);
+    struct progress progress = progress_begin(visit->reporter, "checking", visit->file->count);
     status_t status;
     for (struct slice entry; (status = pack_reader_next(reader, &entry)) == ST_OK;) {
         progress.done++;
@@ -189,7 +188,11 @@ status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const 
     return pc_dataset_new(cache, name, &options, dataset);
 }
 
+status_t pack_file_check(const struct pack_file *file, const struct reporter *reporter) {
+    return with_reader(file, read_entries, &(struct visit){file, NULL, reporter});
+}
+
 status_t pack_file_read(const struct pack_file *file, struct intake *intake) {
-    TRY(with_reader(file, read_entries, &(struct visit){.file = file, .intake = intake}));
-    return intake ? intake_flush(intake) : ST_OK;
+    TRY(with_reader(file, read_entries, &(struct visit){file, intake, intake->progress.reporter}));
+    return intake_flush(intake);
 }

@@ -34,10 +34,11 @@ void pack_set_fini(struct pack_set *set);
  * against those of its own name, and whole variants may differ. */
 MUST_CHECK status_t pack_set_check_alike(const struct pack_set *set, bool by_name);
 /* Says which shards are missing. False if any is. */
-bool pack_set_report_missing(const struct pack_set *set);
+bool pack_set_report_missing(const struct pack_set *set, const struct reporter *reporter);
 
 /* Opens the variant of `name` that the pack's records belong in. */
 MUST_CHECK status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name,
                                       bool shared, pc_dataset **dataset);
-/* Reads every byte. `intake` may be NULL. */
+/* Both read every byte. */
+MUST_CHECK status_t pack_file_check(const struct pack_file *file, const struct reporter *reporter);
 MUST_CHECK status_t pack_file_read(const struct pack_file *file, struct intake *intake);

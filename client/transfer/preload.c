@@ -6,10 +6,12 @@
 #include "daemon_view.h"
 #include "identity.h"
 #include "pack_load.h"
+#include "text.h"
 
 /* The packs of one variant. */
 struct preload {
     pc_cache *cache;
+    const struct reporter *reporter;
     const struct pack_set *set;
     const struct pack_file *first;
     uint64_t identity; /* of them all, in their order */
@@ -38,8 +40,8 @@ static status_t variant_source(const struct preload *preload, pc_source *source)
     return ST_OK;
 }
 
-static struct path mark_key(uint64_t identity) {
-    return path_format("pack %016jx", (uintmax_t)identity);
+static struct formatted mark_key(uint64_t identity) {
+    return text_format("pack %016jx", (uintmax_t)identity);
 }
 
 static status_t is_marked(const struct preload *preload, uint64_t identity, bool *marked) {
@@ -60,8 +62,8 @@ static status_t load_unless_marked(const struct preload *preload, const struct p
     if (loaded)
         return ST_OK;
     struct intake_counts counts;
-    TRY(pack_load(file, 1, preload->dataset, &counts));
-    intake_print_summary(&counts, preload->dataset, stderr, false);
+    TRY(pack_load(file, 1, preload->dataset, preload->reporter, &counts));
+    reporter_say(preload->reporter, "%s", intake_summary(&counts, preload->dataset).text);
     return counts.skipped ? fail(ST_BAD_VALUE, "some records were refused")
                           : put_mark(preload, file->identity);
 }
@@ -85,8 +87,8 @@ static status_t load_once(struct preload *preload) {
     if (loaded)
         return ST_OK;
     /* Nothing is ever stored under this key, so each task gets the lease in its turn. */
-    struct path turn =
-        path_format("turn for %s@%s", preload->first->name, pc_dataset_fingerprint(preload->dataset));
+    struct formatted turn =
+        text_format("turn for %s@%s", preload->first->name, pc_dataset_fingerprint(preload->dataset));
     pc_record *record;
     TRY(pc_get_or_compute(preload->marks, (pc_query){.key = pc_text(turn.text)}, load_in_turn, preload,
                           &record));
@@ -110,12 +112,12 @@ static status_t load_variant(struct preload preload) {
     return status;
 }
 
-status_t preload_packs(pc_cache *cache, const struct pack_set *set) {
+static status_t load_set(pc_cache *cache, const struct pack_set *set, const struct reporter *reporter) {
     if (!pack_set_count(set))
         return ST_OK;
     json_t *daemon;
     TRY(view_status(cache, &daemon));
-    struct path name = path_format(FILE_DIGESTS_NAME "%ju", (uintmax_t)view_own_uid(daemon));
+    struct formatted name = text_format(FILE_DIGESTS_NAME "%ju", (uintmax_t)view_own_uid(daemon));
     json_decref(daemon);
     pc_dataset *marks;
     TRY(pc_dataset_new(
@@ -124,7 +126,23 @@ status_t preload_packs(pc_cache *cache, const struct pack_set *set) {
         &marks));
     status_t status = ST_OK;
     for (size_t i = 0; i < pack_set_count(set) && status == ST_OK; i++)
-        status = load_variant((struct preload){cache, set, pack_set_file(set, i), .marks = marks});
+        status = load_variant((struct preload){cache, reporter, set, pack_set_file(set, i), .marks = marks});
     pc_dataset_free(marks);
+    return status;
+}
+
+status_t preload_packs(pc_cache *cache, const char *const *paths, size_t count,
+                       const struct reporter *reporter) {
+    struct pack_set set = {0};
+    status_t status = ST_OK;
+    for (size_t i = 0; i < count && status == ST_OK; i++)
+        status = pack_set_add(&set, paths[i]);
+    if (status == ST_OK)
+        status = pack_set_check_alike(&set, true);
+    if (status == ST_OK)
+        status = load_set(cache, &set, reporter);
+    if (status == ST_OK)
+        pack_set_report_missing(&set, reporter);
+    pack_set_fini(&set);
     return status;
 }

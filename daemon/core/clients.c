@@ -1,6 +1,7 @@
 #include "clients.h"
 
 #include "snapshot.h"
+#include "text.h"
 #include "variant_tasks.h"
 
 void client_init(struct client *client, struct core *core, struct peer *peer) {
@@ -72,7 +73,7 @@ json_t *clients_status(const struct core *core) {
     const struct client *client;
     LIST_FOREACH (client, &core->clients, link) {
         const struct peer *peer = client->peer;
-        struct path name = path_format("%d %u", (int)peer->pid, peer->uid);
+        struct formatted name = text_format("%d %u", (int)peer->pid, peer->uid);
         json_t *process = json_object_get(by_process, name.text);
         if (!process) {
             process = json_pack("{s:i, s:I, s:i, s:i}", "pid", (int)peer->pid, "uid", (json_int_t)peer->uid,

@@ -5,12 +5,13 @@
 #include "log.h"
 #include "record.h"
 #include "space.h"
+#include "text.h"
 #include "variant_tasks.h"
 
 status_t access_check_name(const struct request *request) {
     struct slice name = request->message->name;
     if (slice_starts_with(name, slice_of_text(FILE_DIGESTS_NAME)) &&
-        !slice_is(name, PATH(FILE_DIGESTS_NAME "%u", request->peer->uid)))
+        !slice_is(name, FORMAT(FILE_DIGESTS_NAME "%u", request->peer->uid)))
         return fail(ST_DENIED, "names that start with " FILE_DIGESTS_NAME " are reserved");
     return ST_OK;
 }

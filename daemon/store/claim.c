@@ -42,8 +42,9 @@ static bool write_claim(const struct claim *claim, int flags) {
     struct utsname system = {0};
     uname(&system);
     system.nodename[strcspn(system.nodename, "\"\\")] = '\0';
-    struct path text = path_format("{\"host\": \"%s\", \"pid\": %d, \"machine\": %lld, \"renewed\": %lld}\n",
-                                   system.nodename, (int)getpid(), machine, (long long)time(NULL));
+    struct formatted text =
+        text_format("{\"host\": \"%s\", \"pid\": %d, \"machine\": %lld, \"renewed\": %lld}\n",
+                    system.nodename, (int)getpid(), machine, (long long)time(NULL));
     int fd = openat(claim->folder, claim->name, O_WRONLY | O_CLOEXEC | flags, 0600);
     if (fd < 0)
         return false;

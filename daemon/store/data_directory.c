@@ -70,7 +70,7 @@ static status_t check_format(const struct data_directory *directory) {
     snprintf(ours, sizeof ours, "phonocache format %d, lmdb %d.%d\n", DIRECTORY_FORMAT, MDB_VERSION_MAJOR,
              MDB_VERSION_MINOR);
     /* The line stands twice, so that a flipped digit cannot pass for another format. */
-    struct path twice = path_format("%s%s", ours, ours);
+    struct formatted twice = text_format("%s%s", ours, ours);
     struct buffer found = {0};
     status_t status =
         access(DIRECTORY_FORMAT_FILE, F_OK) == 0 ? file_read(DIRECTORY_FORMAT_FILE, 4096, &found) : ST_OK;

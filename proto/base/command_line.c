@@ -1,6 +1,5 @@
 #include "command_line.h"
 
-#include "files.h"
 #include "text.h"
 
 static struct slice name_in(const char *word) {
@@ -30,7 +29,7 @@ static status_t no_such_option(const char *word, const struct option *known) {
 status_t command_line_next(int argc, char **argv, const char *letters, const struct option *known,
                            int *code) {
     const char *word = argv[optind ? optind : 1];
-    *code = getopt_long(argc, argv, PATH("-:%s", letters), known, NULL);
+    *code = getopt_long(argc, argv, FORMAT("-:%s", letters), known, NULL);
     if (*code == COMMAND_LINE_END)
         return ST_OK;
     bool is_long = strncmp(word, "--", 2) == 0;
@@ -39,4 +38,11 @@ status_t command_line_next(int argc, char **argv, const char *letters, const str
     if (*code == '?')
         return fail(ST_BAD_ARGUMENT, "--%s takes no value", find_long(word, known)->name);
     return *code == ':' ? fail(ST_BAD_ARGUMENT, "a value has to follow %s", QUOTE_TEXT(word)) : ST_OK;
+}
+
+status_t command_line_number(const char *name, const char *text, double least, double most, double *number) {
+    if (text && (!text_parse_number(text, number) || *number < least || *number > most))
+        return fail(ST_BAD_ARGUMENT, "--%s takes a number from %g to %g, not %s", name, least, most,
+                    QUOTE_TEXT(text));
+    return ST_OK;
 }

@@ -12,3 +12,7 @@ enum { COMMAND_LINE_END = -1, COMMAND_LINE_ARGUMENT = 1 };
  * once another began the same way. */
 MUST_CHECK status_t command_line_next(int argc, char **argv, const char *letters, const struct option *known,
                                       int *code);
+
+/* Reads the value of the option `name`. Leaves `number` alone if `text` is NULL. */
+MUST_CHECK status_t command_line_number(const char *name, const char *text, double least, double most,
+                                        double *number);

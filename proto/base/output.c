@@ -6,16 +6,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "terminal/interrupt.h"
 #include "text.h"
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+bool signal_is_ignored(int number) {
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
 
 void output_hold_signals(bool held) {
     sigset_t signals;
     sigemptyset(&signals);
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
-        if (!interrupt_is_ignored(ending_signals[i]))
+        if (!signal_is_ignored(ending_signals[i]))
             sigaddset(&signals, ending_signals[i]);
     pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
 }
@@ -32,18 +36,14 @@ status_t output_check_signals(void) {
 /* An ark and its scp are written together. */
 static const char *volatile unfinished[2];
 
-static void remove_unfinished(int number) {
+void output_remove_unfinished(void) {
     for (size_t i = 0; i < COUNT_OF(unfinished); i++)
         if (unfinished[i])
             unlink(unfinished[i]);
-    interrupt_die(number);
 }
 
 static void replace_unfinished(const char *old, const char *path) {
     unfinished[unfinished[0] == old ? 0 : 1] = path;
-    for (size_t i = 0; path && i < COUNT_OF(ending_signals); i++)
-        if (!interrupt_is_ignored(ending_signals[i]))
-            sigaction(ending_signals[i], &(struct sigaction){.sa_handler = remove_unfinished}, NULL);
 }
 
 struct path output_template(const char *path) {

@@ -6,11 +6,13 @@
 #include <string.h>
 
 static _Thread_local char message[FAILURE_TEXT_SIZE];
+static _Thread_local size_t cause_at;
 
 static void set_message(const char *format, va_list arguments) {
     char text[FAILURE_TEXT_SIZE];
     vsnprintf(text, sizeof text, format, arguments);
     memcpy(message, text, strlen(text) + 1);
+    cause_at = 0;
 }
 
 void failure_set(const char *format, ...) {
@@ -46,6 +48,15 @@ status_t failure_set_errno(const char *format, ...) {
 
 const char *failure_text(void) {
     return message;
+}
+
+void failure_blame(const char *subject) {
+    failure_set("%s: %s", subject, message);
+    cause_at = strnlen(message, strlen(subject) + 2);
+}
+
+const char *failure_cause(void) {
+    return message + cause_at;
 }
 
 void failure_save(struct failure *saved, status_t code) {

@@ -37,6 +37,11 @@ enum { FAILURE_TEXT_SIZE = 2048 };
 void failure_set(const char *format, ...) PRINTF_LIKE(1, 2);
 const char *failure_text(void);
 
+/* Puts "subject: " before the message, and remembers what stood there as its cause. */
+void failure_blame(const char *subject);
+/* The message without the last subject that was put before it. */
+const char *failure_cause(void);
+
 /* Sets the message and gives `code`. A macro, so that static analysis sees which code comes back. */
 #define fail(code, ...) (failure_set(__VA_ARGS__), (status_t)(code))
 #define fail_memory() fail(ST_NO_MEMORY, "out of memory")

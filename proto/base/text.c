@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -77,20 +78,6 @@ void text_append_printable(struct buffer *out, struct slice text) {
             buffer_printf(out, "\\x%02x", text.data[0]);
         text = slice_after(text, larger(length, 1));
     }
-}
-
-size_t text_width(struct slice text) {
-    size_t width = 0;
-    for (uint32_t c = 0; text.size; text = slice_after(text, larger(utf8_decode(text, &c), 1))) {
-        utf8_decode(text, &c);
-        bool combining =
-            (c >= 0x300 && c <= 0x36f) || (c >= 0x1dc0 && c <= 0x1dff) || (c >= 0x200b && c <= 0x200f);
-        bool wide = (c >= 0x1100 && c <= 0x115f) || (c >= 0x2e80 && c <= 0xa4cf) ||
-                    (c >= 0xac00 && c <= 0xd7a3) || (c >= 0xf900 && c <= 0xfaff) ||
-                    (c >= 0xff00 && c <= 0xff60) || (c >= 0x1f300 && c <= 0x3ffff);
-        width += !combining + wide;
-    }
-    return width;
 }
 
 enum { LONGEST_SUGGESTION = 64 };
@@ -189,6 +176,15 @@ bool text_parse_duration(const char *text, double *seconds) {
         }
     }
     return false;
+}
+
+struct formatted text_format(const char *format, ...) {
+    struct formatted formatted;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(formatted.text, sizeof formatted.text, format, arguments);
+    va_end(arguments);
+    return formatted;
 }
 
 struct short_text text_format_size(uint64_t size) {

@@ -13,9 +13,6 @@ struct slice utf8_skip_mark(struct slice text);
 /* Appends `text` with control characters and invalid bytes written as escapes such as \n and \x1b. */
 void text_append_printable(struct buffer *out, struct slice text);
 
-/* Columns on a terminal: none for a combining mark, and two for an East Asian character. */
-size_t text_width(struct slice text);
-
 /* Finds what was meant by a mistyped word. Start it with `typed` alone. */
 struct suggestion {
     struct slice typed;
@@ -48,6 +45,19 @@ bool text_parse_size(const char *text, uint64_t *size);
 bool text_parse_duration(const char *text, double *seconds);
 /* Reads a whole string as a finite number that is not negative. */
 bool text_parse_number(const char *text, double *number);
+
+/* "1 record", "2 records". */
+static inline const char *plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+struct formatted {
+    char text[4096];
+};
+
+/* As sprintf(), for a text that is no path. One that does not fit is cut short. */
+struct formatted text_format(const char *format, ...) PRINTF_LIKE(1, 2);
+#define FORMAT(...) (text_format(__VA_ARGS__).text)
 
 struct short_text {
     char text[24];

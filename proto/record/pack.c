@@ -35,15 +35,15 @@ static uint64_t extend_chain(uint64_t chain, const struct record *record) {
     return checksum_64(slice_of(&record->checksum, sizeof record->checksum), chain);
 }
 
-status_t pack_writer_begin(struct pack_writer *writer, const char *path, const pc_dataset *dataset,
+status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name, const char *config,
                            const struct shard *shard) {
     *writer = (struct pack_writer){0};
     TRY(output_begin(&writer->output, path));
     struct buffer header = {0};
     buffer_append_text(&header, "{\"name\":");
-    canonical_append_string(&header, slice_of_text(pc_dataset_name(dataset)));
+    canonical_append_string(&header, slice_of_text(name));
     buffer_append_text(&header, ",\"config\":");
-    canonical_append_string(&header, slice_of_text(pc_dataset_config(dataset)));
+    canonical_append_string(&header, slice_of_text(config));
     if (shard)
         buffer_printf(&header, ",\"shard\":%ju,\"shards\":%ju,\"rows\":\"%016jx\"", (uintmax_t)shard->index,
                       (uintmax_t)shard->count, (uintmax_t)shard->rows);
@@ -60,17 +60,12 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const p
     return status;
 }
 
-status_t pack_writer_add(struct pack_writer *writer, pc_query query, const pc_value *value) {
-    void *bytes;
-    size_t size;
-    TRY(pc_entry_pack(query, value, &bytes, &size));
+status_t pack_writer_add(struct pack_writer *writer, struct slice entry) {
     struct record record = {0};
-    record_locate(slice_of(bytes, size), &record);
+    record_locate(entry, &record);
     writer->chain = extend_chain(writer->chain, &record);
     writer->count++;
-    status_t status = output_write(&writer->output, slice_of(bytes, size));
-    free(bytes);
-    return status;
+    return output_write(&writer->output, entry);
 }
 
 status_t pack_writer_end(struct pack_writer *writer, status_t status) {

@@ -4,7 +4,6 @@
 #include <jansson.h>
 
 #include "output.h"
-#include "phonocache.h"
 #include "stream.h"
 
 #define PACK_MAGIC "PHCPACK"
@@ -25,9 +24,10 @@ struct pack_writer {
 };
 
 /* Call pack_writer_end() even if this fails. */
-MUST_CHECK status_t pack_writer_begin(struct pack_writer *writer, const char *path, const pc_dataset *dataset,
-                                      const struct shard *shard);
-MUST_CHECK status_t pack_writer_add(struct pack_writer *writer, pc_query query, const pc_value *value);
+MUST_CHECK status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name,
+                                      const char *config, const struct shard *shard);
+/* `entry` is as pc_entry_pack() gives it. */
+MUST_CHECK status_t pack_writer_add(struct pack_writer *writer, struct slice entry);
 /* As output_end(). */
 MUST_CHECK status_t pack_writer_end(struct pack_writer *writer, status_t status);
 

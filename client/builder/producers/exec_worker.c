@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "checksum.h"
-#include "command.h"
 #include "files.h"
 #include "filter.h"
 #include "text.h"
@@ -162,12 +161,12 @@ int exec_worker_main(const char *timeout_ms, const char *command) {
     signal(SIGPIPE, SIG_IGN);
     int copy = fcntl(WORKER_FD, F_DUPFD_CLOEXEC, 0);
     if (copy < 0 || fcntl(WORKER_FD, F_SETFD, FD_CLOEXEC) != 0)
-        return EXIT_USAGE;
+        return 2;
     FILE *requests = fdopen(WORKER_FD, "r");
     struct chunk chunk = {
         .command = command, .timeout_ms = strtoull(timeout_ms, NULL, 10), .replies = fdopen(copy, "w")};
     if (!requests || !chunk.replies)
-        exit(EXIT_FAILED);
+        exit(EXIT_FAILURE);
     json_t *hello = json_pack("{s:{s:s, s:s}, s:s, s:o}", "config", "producer", "exec", "command", command,
                               "dtype", "int64", "stamp", stamp(command));
     send_reply(chunk.replies, hello ? hello : json_pack("{s:s}", "error", "the command is not UTF-8"));
@@ -188,5 +187,5 @@ int exec_worker_main(const char *timeout_ms, const char *command) {
     buffer_fini(&chunk.starts);
     fclose(requests);
     fclose(chunk.replies);
-    return EXIT_DONE;
+    return EXIT_SUCCESS;
 }

@@ -12,7 +12,7 @@
 
 #include "bounds.h"
 #include "clock.h"
-#include "terminal/console.h"
+#include "text.h"
 #include "worker.h"
 
 #define MAX_LINE_SIZE (16 * MIB)

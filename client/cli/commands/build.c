@@ -1,137 +1,67 @@
-#include "build.h"
-#include "daemon_view.h"
+/* `build` and `rebuild`. */
+#include "builder.h"
+#include "command.h"
+#include "identity.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
+#include "terminal/reporting.h"
 
-/* Records that this build's rows do not account for came from elsewhere, and `rebuild` must not lose them.
- * Until the build has ended, stale records count among those, as it may be interrupted at any time. */
-static status_t account_for_records(struct build *build, json_t *own_manifests, const json_t *earlier) {
-    uint64_t records;
-    TRY(pc_dataset_count(build->dataset, &records));
-    /* The plan has this very array. */
-    json_t *manifests = json_object_get(build->recipe, "manifests");
-    json_array_clear(manifests);
-    json_array_extend(manifests, own_manifests);
-    json_object_del(build->recipe, "partial");
-    /* Before any shard has left a recipe, the other shards' records are to be expected. */
-    bool accounted = records <= build_records(build) ||
-                     (earlier ? recipe_keep_manifests(build->recipe, earlier) : build->shard.count > 0);
-    if (!accounted)
-        json_object_set_new(build->recipe, "partial", json_true());
-    return ST_OK;
-}
-
-static status_t read_shard(const struct invocation *invocation, struct shard *shard) {
-    if (!option_given(invocation, "shard"))
-        return option_given(invocation, "output")
-                   ? fail(ST_BAD_ARGUMENT, "--output goes with --shard; for a whole dataset use `export`")
-                   : ST_OK;
-    if (option_given(invocation, "prune"))
-        return fail(ST_BAD_ARGUMENT, "--prune would drop the other shards' records");
-    return shard_parse(option_value(invocation, "shard"), shard);
-}
-
-static status_t deliver_shard(struct build *build, const char *output) {
-    struct path path;
-    TRY(shard_path(&build->shard, pc_dataset_name(build->dataset), output ? output : ".", &path));
-    TRY(build_write_pack(build, path.text));
-    console_say("wrote %s", path.text);
-    return ST_OK;
-}
-
-/* The fingerprint cannot see into a script, or into the functions that a function calls. */
-static void warn_if_edited(struct build *build, const json_t *entry) {
-    json_t *then = json_object_get(json_object_get(entry, "build"), "stamp");
-    if (!json_string_length(then) || json_equal(then, json_object_get(build->producer.hello, "stamp")) ||
-        !build->plan.counts[ROW_UNCHANGED])
+static void print_summary(void *invocation, const struct build_summary *summary) {
+    const char *name = pc_dataset_name(summary->dataset);
+    const char *fingerprint = pc_dataset_fingerprint(summary->dataset);
+    if (option_given(invocation, "json")) {
+        console_print_json(json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "name", name,
+                                     "fingerprint", fingerprint, "rows", (json_int_t)summary->rows, "stored",
+                                     (json_int_t)summary->stored, "unchanged", (json_int_t)summary->unchanged,
+                                     "repeated", (json_int_t)summary->repeated, "rejected",
+                                     (json_int_t)summary->rejected, "computed", (json_int_t)summary->computed,
+                                     "pruned", (json_int_t)summary->pruned));
         return;
-    build->old_stamp = then;
-    console_say("warning: the producer's files have changed since the unchanged rows were computed; if "
-                "that affects values, run `phonocache rebuild`");
+    }
+    bool checks = option_given(invocation, "check");
+    struct formatted pruned = text_format(", %zu %s", summary->pruned, checks ? "to prune" : "pruned");
+    console_print_line(
+        FORMAT("%s@%.*s: %zu row%s = %zu %s + %zu unchanged + %zu repeated + %zu rejected; %zu computed%s",
+               name, SHORT_FINGERPRINT_LENGTH, fingerprint, summary->rows, plural(summary->rows),
+               summary->stored, checks ? "to store" : "stored", summary->unchanged, summary->repeated,
+               summary->rejected, summary->computed, summary->pruned ? pruned.text : ""));
 }
 
-static status_t update_records(struct build *build, bool prune, json_t *own_manifests,
-                               const json_t *earlier) {
-    TRY(account_for_records(build, own_manifests, earlier));
-    struct failure computing;
-    failure_save(&computing, build_compute(build));
-    /* The rows that were found bad lose their records even if the producer has to be given up. */
-    if (computing.code == ST_OK || computing.code == ST_IO)
-        TRY(build_drop_old(build, prune && computing.code == ST_OK));
-    TRY(failure_restore(&computing));
-    return account_for_records(build, own_manifests, earlier);
+static struct build_request read_request(struct invocation *invocation) {
+    return (struct build_request){
+        .name = argument_or_null(invocation, 0),
+        .manifests = invocation->arguments + 1,
+        .manifest_count = larger(invocation->argument_count, 1) - 1,
+        .options = {RECIPE_OPTIONS(OPTION_GIVEN) RUN_OPTIONS(OPTION_GIVEN) VALUE_OPTIONS(OPTION_GIVEN)},
+        .shard = option_value(invocation, "shard"),
+        .output = option_value(invocation, "output"),
+        .prune = option_given(invocation, "prune"),
+        .check_only = option_given(invocation, "check"),
+        .restart = option_given(invocation, "restart"),
+        .reporter = &terminal_reporter,
+        .summary = print_summary,
+        .context = invocation,
+    };
 }
 
-static status_t fill(struct build *build, const struct invocation *invocation, const json_t *entry) {
-    build->check_only = option_given(invocation, "check");
-    TRY(build_read(build));
-    TRY(build_skip_unchanged(build));
-    warn_if_edited(build, entry);
-    json_t *own_manifests = json_copy(json_object_get(build->recipe, "manifests"));
-    status_t status =
-        update_records(build, option_given(invocation, "prune"), own_manifests, view_own_recipe(entry));
-    json_decref(own_manifests);
-    TRY(status);
-    TRY(build_annotate(build, true));
-    build_print_summary(build, option_given(invocation, "json"));
-    TRY(build_verdict(build));
-    return build->shard.count && !build->check_only ? deliver_shard(build, option_value(invocation, "output"))
-                                                    : ST_OK;
-}
-
-static status_t check_output(const struct invocation *invocation, const json_t *parts) {
-    const char *output = option_value(invocation, "output");
-    if (output && path_has_suffix(output, ".pack") && json_array_size(parts) > 1 &&
-        !option_given(invocation, "part"))
-        return fail(ST_BAD_ARGUMENT,
-                    "each of the config's %zu parts needs a pack of its own; give --output a folder, or "
-                    "choose a --part",
-                    json_array_size(parts));
-    return ST_OK;
-}
-
-/* `part` may be NULL. `parts`, if it is NULL, gets those that the producer has. */
-static status_t build_part(const struct invocation *invocation, struct shard shard, json_t *part,
-                           json_t **parts) {
-    json_t *recipe = NULL;
-    json_t *entry = NULL;
-    struct build build = {0};
-    status_t status = recipe_new(invocation, NULL, &recipe);
-    if (status == ST_OK && part)
-        json_object_set(json_object_get(recipe, "options"), "part", part);
-    if (status == ST_OK)
-        status = build_init(&build, invocation->cache, invocation->arguments[0], recipe);
-    if (status == ST_OK && !*parts)
-        *parts = json_incref(json_object_get(build.producer.hello, "parts"));
-    build.shard = shard;
-    if (status == ST_OK)
-        status = check_output(invocation, *parts);
-    if (status == ST_OK)
-        status = view_entry(invocation->cache, build.dataset, &entry);
-    if (status == ST_OK)
-        status = fill(&build, invocation, entry);
-    json_decref(entry);
-    build_fini(&build);
-    return status;
-}
-
-static status_t run(struct invocation *invocation) {
-    bool is_coqui = option_given(invocation, "coqui");
-    if (is_coqui ? invocation->argument_count : invocation->argument_count < 2)
+static status_t run_build(struct invocation *invocation) {
+    struct build_request request = read_request(invocation);
+    if (builder_takes_manifests(&request.options) ? request.manifest_count == 0 : request.name != NULL)
         return fail(ST_BAD_ARGUMENT, "usage: phonocache build %s", invocation->command->usage);
-    if (!is_coqui)
+    if (request.name)
         TRY(argument_check_name(invocation));
-    struct shard shard = {0};
-    TRY(read_shard(invocation, &shard));
-    if (!option_given(invocation, "check"))
+    if (!request.check_only)
         interrupt_advise("the rows stored so far are kept, and the same command resumes the build");
-    json_t *parts = NULL;
-    status_t status = build_part(invocation, shard, NULL, &parts);
-    for (size_t i = 1; i < json_array_size(parts) && status == ST_OK && !option_given(invocation, "part");
-         i++)
-        status = build_part(invocation, shard, json_array_get(parts, i), &parts);
-    json_decref(parts);
-    return status;
+    return builder_update(invocation->cache, &request);
+}
+
+static status_t run_rebuild(struct invocation *invocation) {
+    struct build_request request = read_request(invocation);
+    interrupt_advise(
+        request.restart
+            ? "the old records stay in service, and the same command without --restart resumes the rebuild"
+            : "the old records stay in service, and the same command resumes the rebuild");
+    return builder_rebuild(invocation->cache, &request);
 }
 
 const struct command command_build = {
@@ -142,13 +72,26 @@ const struct command command_build = {
     .max_arguments = SIZE_MAX,
     .options =
         (const struct option_spec[]){
-            RECIPE_OPTIONS,
-            RUN_OPTIONS,
-            {"prune", 0, NULL, "drop records whose rows have left the manifests"},
+            RECIPE_OPTIONS(OPTION_SPEC) VALUE_OPTIONS(OPTION_SPEC)
+                RUN_OPTIONS(OPTION_SPEC){"prune", 0, NULL, "drop records whose rows have left the manifests"},
             {"shard", 0, "I/N", "do part I of N, from 0, or `auto`; and write it as a pack"},
             {"output", 'o', "PATH", "with --shard: that pack, or its folder (default .)"},
             {"check", 0, NULL, "report, but change nothing"},
             JSON_OPTION,
             {0}},
-    .run = run,
+    .run = run_build,
+};
+
+const struct command command_rebuild = {
+    .name = "rebuild",
+    .usage = "NAME [MANIFEST...]",
+    .summary = "Compute everything again from the stored recipe, then swap it in",
+    .example = "rebuild lj/tokens -j 8",
+    .min_arguments = 1,
+    .max_arguments = SIZE_MAX,
+    .options = (const struct option_spec[]){RUN_OPTIONS(OPTION_SPEC){"restart", 0, NULL,
+                                                                     "do not resume an interrupted rebuild"},
+                                            JSON_OPTION,
+                                            {0}},
+    .run = run_rebuild,
 };

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "command.h"
 #include "daemon_view.h"
 #include "terminal/console.h"
 #include "terminal/table.h"
@@ -54,7 +55,7 @@ static status_t show(json_t *status, const char *wanted, bool as_json) {
 }
 
 static status_t run(struct invocation *invocation) {
-    const char *name = invocation->argument_count ? invocation->arguments[0] : NULL;
+    const char *name = argument_or_null(invocation, 0);
     TRY(pc_cache_ping(invocation->cache));
     if (invocation->argument_count == 2)
         TRY(pc_cache_configure(invocation->cache, name, invocation->arguments[1]));

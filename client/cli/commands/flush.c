@@ -1,11 +1,10 @@
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "clock.h"
+#include "command.h"
 #include "daemon_view.h"
-#include "files.h"
 #include "flush_choice.h"
 #include "terminal/console.h"
 #include "text.h"
@@ -44,7 +43,7 @@ static bool narrows(const struct invocation *invocation) {
 
 static status_t read_filter(const struct invocation *invocation, struct flush_filter *filter) {
     const char *age = option_value(invocation, "unused");
-    *filter = (struct flush_filter){.address = invocation->argument_count ? invocation->arguments[0] : NULL,
+    *filter = (struct flush_filter){.address = argument_or_null(invocation, 0),
                                     .only_old = option_given(invocation, "old"),
                                     .used_before = INFINITY};
     if (option_given(invocation, "all") == (narrows(invocation) || filter->address))
@@ -61,17 +60,12 @@ static status_t read_filter(const struct invocation *invocation, struct flush_fi
     return ST_OK;
 }
 
-static struct path describe(const json_t *entry) {
+static struct formatted describe(const json_t *entry) {
     uint64_t records = field_number(entry, "records");
     double idle = fmax((double)clock_ns(CLOCK_REALTIME) / 1e9 - flush_last_use(entry), 0);
-    return path_format("%s (%ju record%s, %s, last used %s ago)", view_address(entry).text,
+    return text_format("%s (%ju record%s, %s, last used %s ago)", view_address(entry).text,
                        (uintmax_t)records, plural(records), SIZE_TEXT(field_number(entry, "bytes")),
                        DURATION_TEXT(idle));
-}
-
-static void print_line(const char *line) {
-    console_print(slice_of_text(line));
-    putchar('\n');
 }
 
 static bool asks(const struct invocation *invocation) {
@@ -85,8 +79,8 @@ static status_t confirm(const json_t *chosen) {
         console_say("%s", describe(json_array_get(chosen, i)).text);
         bytes += field_number(json_array_get(chosen, i), "bytes");
     }
-    bool confirmed = count == 0 || console_confirm(PATH("Drop %zu dataset%s (%s), as far as you may?", count,
-                                                        plural(count), SIZE_TEXT(bytes)));
+    bool confirmed = count == 0 || console_confirm(FORMAT("Drop %zu dataset%s (%s), as far as you may?",
+                                                          count, plural(count), SIZE_TEXT(bytes)));
     return confirmed ? ST_OK : fail(ST_INTERRUPTED, "nothing was dropped");
 }
 
@@ -105,7 +99,7 @@ static status_t drop_each(pc_cache *cache, const json_t *chosen) {
     size_t total = 0;
     for (size_t i = 0; i < json_array_size(chosen); i++) {
         const json_t *entry = json_array_get(chosen, i);
-        struct path address = view_address(entry);
+        struct formatted address = view_address(entry);
         size_t dropped = 0;
         status_t status = pc_cache_flush(cache, address.text, &dropped);
         if (status == ST_DENIED)
@@ -126,7 +120,6 @@ static status_t refuse(const json_t *entry) {
                 QUOTE_TEXT(view_address(entry).text), (uintmax_t)field_number(entry, "owner"));
 }
 
-/* The keys are not looked up: the daemon counts that as a use, which would change what --old keeps. */
 static status_t foretell_keys(const struct invocation *invocation, const json_t *status,
                               const json_t *chosen) {
     const json_t *entry = json_array_get(chosen, 0);
@@ -135,8 +128,8 @@ static status_t foretell_keys(const struct invocation *invocation, const json_t 
     if (!flush_is_allowed(status, entry))
         return refuse(entry);
     for (size_t i = 1; i < invocation->argument_count; i++)
-        print_line(PATH("would drop key %s of %s, if it has a record", QUOTE_TEXT(invocation->arguments[i]),
-                        view_address(entry).text));
+        console_print_line(FORMAT("would drop key %s of %s, if it has a record",
+                                  QUOTE_TEXT(invocation->arguments[i]), view_address(entry).text));
     return ST_OK;
 }
 
@@ -148,7 +141,7 @@ static status_t foretell_datasets(const json_t *status, const json_t *chosen, bo
     for (size_t i = 0; i < json_array_size(chosen); i++) {
         const json_t *entry = json_array_get(chosen, i);
         if (flush_is_allowed(status, entry)) {
-            print_line(PATH("would drop %s", describe(entry).text));
+            console_print_line(FORMAT("would drop %s", describe(entry).text));
             count++;
             bytes += field_number(entry, "bytes");
         } else {
@@ -157,7 +150,6 @@ static status_t foretell_datasets(const json_t *status, const json_t *chosen, bo
             refused = entry;
         }
     }
-    fflush(stdout);
     console_say("would drop %zu dataset%s (%s)", count, plural(count), SIZE_TEXT(bytes));
     return refused && wants_each ? refuse(refused) : ST_OK;
 }

@@ -1,3 +1,4 @@
+#include "command.h"
 #include "daemon_view.h"
 #include "npy.h"
 #include "value_text.h"

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "canonical.h"
+#include "command.h"
 #include "daemon_view.h"
 #include "text.h"
 

@@ -1,11 +1,12 @@
 #include "command.h"
 #include "npy.h"
 #include "text.h"
+#include "value_options.h"
 
 static status_t store(const struct invocation *invocation, const pc_array *array) {
     pc_dataset *dataset;
     pc_dataset_options options;
-    TRY(option_dataset(invocation, &options));
+    TRY(value_options_read(&(struct value_options){VALUE_OPTIONS(OPTION_GIVEN)}, &options));
     TRY(pc_cache_ping(invocation->cache));
     TRY(pc_dataset_new(invocation->cache, invocation->arguments[0], &options, &dataset));
     status_t status = pc_put(dataset, (pc_query){.key = pc_text(invocation->arguments[1])},
@@ -32,6 +33,6 @@ const struct command command_put = {
     .example = "put lj/f0 LJ001-0001 LJ001-0001.npy",
     .min_arguments = 3,
     .max_arguments = 3,
-    .options = (const struct option_spec[]){VALUE_OPTIONS, {0}},
+    .options = (const struct option_spec[]){VALUE_OPTIONS(OPTION_SPEC){0}},
     .run = run,
 };

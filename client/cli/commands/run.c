@@ -3,34 +3,37 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "command.h"
 #include "daemon_view.h"
+#include "files.h"
 #include "preload.h"
 #include "terminal/console.h"
-#include "text.h"
+#include "terminal/reporting.h"
 
-static status_t seed(const struct invocation *invocation, size_t more_packs, struct pack_set *set) {
-    for (size_t i = 0; option_repeat(invocation, "seed", i); i++)
-        TRY(pack_set_add(set, option_repeat(invocation, "seed", i)));
-    for (size_t i = 0; i < more_packs; i++)
-        TRY(pack_set_add(set, invocation->arguments[i]));
-    TRY(pack_set_check_alike(set, true));
-    TRY(preload_packs(invocation->cache, set));
-    pack_set_report_missing(set);
-    return ST_OK;
+static status_t preload(const struct invocation *invocation, size_t more_packs) {
+    struct buffer paths = {0};
+    const char *path;
+    for (size_t i = 0; (path = option_repeat(invocation, "seed", i)); i++)
+        buffer_append(&paths, (const void *)&path, sizeof path);
+    buffer_append(&paths, (const void *)invocation->arguments, more_packs * sizeof path);
+    status_t status = buffer_status(&paths);
+    if (status == ST_OK)
+        status = preload_packs(invocation->cache, (const char *const *)paths.data, paths.size / sizeof path,
+                               &terminal_reporter);
+    buffer_fini(&paths);
+    return status;
 }
 
-/* The names in client/startup/sitecustomize.py. */
-static const char *const patches[] = {"coqui", "espnet", "lhotse", "piper"};
-
+/* CMake takes PATCHES and PATCH_CHOICE from client/startup/sitecustomize.py. */
 static status_t list_patches(const struct invocation *invocation, struct buffer *list) {
+    static const char *const patches[] = {PATCHES};
     const char *name;
     for (size_t i = 0; (name = option_repeat(invocation, "patch", i)); i++) {
         bool known = false;
         for (size_t k = 0; k < COUNT_OF(patches); k++)
             known |= strcmp(name, patches[k]) == 0;
         if (!known)
-            return fail(ST_BAD_ARGUMENT,
-                        "--patch takes coqui, espnet, lhotse or piper, not %s; other frameworks need none",
+            return fail(ST_BAD_ARGUMENT, "--patch takes " PATCH_CHOICE ", not %s; other frameworks need none",
                         QUOTE_TEXT(name));
         buffer_printf(list, "%s%s", i ? "," : "", name);
     }
@@ -71,10 +74,7 @@ static status_t run(struct invocation *invocation) {
         return fail(ST_BAD_ARGUMENT, "name the command to run, after --");
     TRY(arrange_patches(invocation));
     TRY(pc_cache_ping(invocation->cache));
-    struct pack_set set = {0};
-    status_t status = seed(invocation, more_packs, &set);
-    pack_set_fini(&set);
-    TRY(status);
+    TRY(preload(invocation, more_packs));
     TRY(view_point_children(invocation->cache));
     console_clear();
     invocation->arguments[invocation->argument_count] = NULL;
@@ -94,7 +94,7 @@ const struct command command_run = {
     .options =
         (const struct option_spec[]){
             {"seed", 0, "PACK...", "load these packs or folders of packs, unless they are loaded"},
-            {"patch", 0, "FRAMEWORK", "send the caches of coqui, espnet, lhotse or piper through the daemon"},
+            {"patch", 0, "FRAMEWORK", "send the caches of " PATCH_CHOICE " through the daemon"},
             {0}},
     .run = run,
 };

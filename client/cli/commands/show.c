@@ -1,3 +1,4 @@
+#include "command.h"
 #include "daemon_view.h"
 #include "report/report.h"
 

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "clock.h"
+#include "command.h"
 #include "daemon_view.h"
 #include "report/report.h"
 #include "terminal/console.h"
@@ -8,9 +9,7 @@
 
 static status_t fetch(const struct invocation *invocation, json_t **status) {
     TRY(view_status_patiently(invocation->cache, status));
-    status_t result = invocation->argument_count
-                          ? view_select(invocation->cache, *status, invocation->arguments[0])
-                          : ST_OK;
+    status_t result = view_select(invocation->cache, *status, argument_or_null(invocation, 0));
     if (result != ST_OK)
         json_decref(*status);
     return result;

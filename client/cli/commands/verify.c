@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "command.h"
 #include "daemon_view.h"
 #include "terminal/console.h"
 #include "text.h"
@@ -41,7 +42,7 @@ static status_t check_variant(pc_cache *cache, const json_t *entry, struct check
         console_print_json(json_pack("{s:s, s:s, s:I, s:O, s:I}", "name", field_text(entry, "name"),
                                      "fingerprint", field_text(entry, "fingerprint"), "checked",
                                      (json_int_t)checked, "bad", check->bad_keys, "lost", (json_int_t)lost));
-    struct path address = view_address(entry);
+    struct formatted address = view_address(entry);
     console_say("%s: %" PRIu64 " record%s checked, %" PRIu64 " bad", address.text, checked, plural(checked),
                 check->bad);
     if (lost)
@@ -75,11 +76,11 @@ static status_t check_all(const struct invocation *invocation, const json_t *dat
 static status_t run(struct invocation *invocation) {
     json_t *status;
     TRY(view_status(invocation->cache, &status));
-    bool all = invocation->argument_count == 0;
-    status_t result = all ? ST_OK : view_select(invocation->cache, status, invocation->arguments[0]);
+    const char *name = argument_or_null(invocation, 0);
+    status_t result = view_select(invocation->cache, status, name);
     if (result == ST_OK)
         result = check_all(invocation, json_object_get(status, "datasets"),
-                           all ? field_number(status, "unreadable") : 0);
+                           name ? 0 : field_number(status, "unreadable"));
     json_decref(status);
     return result;
 }

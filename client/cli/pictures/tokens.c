@@ -22,7 +22,7 @@ static void append_symbol(struct buffer *out, const char *symbol) {
     size_t start = out->size;
     text_append_printable(out, slice_of_text(strcmp(symbol, " ") == 0 ? "␣" : symbol));
     /* A combining mark needs something to stand on. */
-    if (text_width(slice_after(buffer_slice(out), start)) == 0) {
+    if (screen_text_width(slice_after(buffer_slice(out), start)) == 0) {
         out->size = start;
         buffer_append_text(out, "◌");
         text_append_printable(out, slice_of_text(symbol));
@@ -51,7 +51,7 @@ void draw_tokens(const pc_array *array, const json_t *symbols) {
         name.size = 0;
         if (symbols)
             append_symbol(&name, symbol_of(symbols, id));
-        size_t shown = text_width(buffer_slice(&name));
+        size_t shown = screen_text_width(buffer_slice(&name));
         size_t width = larger(shown, strlen(number));
         if (ids.size && ids.size + 1 + width > room)
             print_rows(&names, &ids);

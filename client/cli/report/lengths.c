@@ -49,7 +49,7 @@ static void guess(struct survey *survey, pc_record *const *records) {
     const pc_value *value = records[0] ? pc_record_value(records[0]) : NULL;
     bool has_fields = value && (value->kind == PC_DICT || value->kind == PC_TUPLE);
     for (size_t i = 0; has_fields && !survey->options.field && i < value_field_count(value); i++) {
-        struct path name;
+        struct formatted name;
         pc_kind kind = value_field_at(value, i, &name)->kind;
         if (kind == PC_ARRAY || kind == PC_LIST)
             survey->options.field = memcpy(survey->chosen_field, name.text, strlen(name.text) + 1);

@@ -55,9 +55,9 @@ static void show_value(const struct showing *showing, const char *title, const p
         value->kind == PC_DICT || value->kind == PC_TUPLE ||
         (value->kind == PC_LIST && value->as.children.count && value->as.children.items[0].kind >= PC_ARRAY);
     for (size_t i = 0; has_fields && i < value_field_count(value); i++) {
-        struct path name;
+        struct formatted name;
         const pc_value *field = value_field_at(value, i, &name);
-        show_value(showing, PATH("%.2000s[%.200s]", title, name.text), field);
+        show_value(showing, FORMAT("%.2000s[%.200s]", title, name.text), field);
     }
     if (has_fields && value_field_count(value))
         return;

@@ -6,6 +6,7 @@
 #include "canonical.h"
 #include "config_diff.h"
 #include "daemon_view.h"
+#include "files.h"
 #include "identity.h"
 #include "report.h"
 #include "terminal/console.h"
@@ -43,7 +44,7 @@ static void add_share(struct table *table, uint64_t part, uint64_t whole) {
 
 static void add_user(struct table *table, uint64_t uid) {
     const struct passwd *user = getpwuid((uid_t)uid);
-    table_add(table, "%s", user ? user->pw_name : PATH("%" PRIu64, uid));
+    table_add(table, "%s", user ? user->pw_name : FORMAT("%" PRIu64, uid));
 }
 
 static void add_dataset(struct table *table, const json_t *dataset, bool with_owner) {

@@ -63,6 +63,12 @@ void console_print(struct slice text) {
     write_printable(stdout, text, "");
 }
 
+void console_print_line(const char *line) {
+    console_clear();
+    write_printable(stdout, slice_of_text(line), "\n");
+    fflush(stdout);
+}
+
 void console_print_json(json_t *value) {
     struct buffer text = {0};
     if (value)

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "bytes.h"
+#include "text.h"
 
 /* A line on stderr. */
 void console_say(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -19,10 +19,8 @@ bool console_confirm(const char *question);
 /* Users' text on stdout, without a newline. */
 void console_print(struct slice text);
 
+/* A whole line there, at once. */
+void console_print_line(const char *line);
+
 /* A line of JSON on stdout. Releases the value. */
 void console_print_json(json_t *value);
-
-/* "1 record", "2 records". */
-static inline const char *plural(uint64_t count) {
-    return count == 1 ? "" : "s";
-}

@@ -4,19 +4,15 @@
 #include <unistd.h>
 
 #include "console.h"
-#include "files.h"
+#include "output.h"
 
 static const char *volatile parting_advice;
 static volatile sig_atomic_t clears_line, deferring, pending;
 /* A child has the handler too, from its fork until its exec. */
 static volatile pid_t adviser;
 
-bool interrupt_is_ignored(int number) {
-    struct sigaction action;
-    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
-void interrupt_die(int number) {
+static _Noreturn void die(int number) {
+    output_remove_unfinished();
     const char *advice = parting_advice;
     if (number == SIGINT && advice && getpid() == adviser) {
         const char *parts[] = {clears_line ? "\r\x1b[K" : "", "phonocache: interrupted; ", advice, "\n"};
@@ -35,27 +31,27 @@ void interrupt_die(int number) {
     _exit(128 + number);
 }
 
-static void on_interrupt(int number) {
-    if (!deferring || pending)
-        interrupt_die(number);
+static void on_signal(int number) {
+    if (number != SIGINT || !deferring || pending)
+        die(number);
     pending = true;
 }
 
-static void install(void) {
-    if (!interrupt_is_ignored(SIGINT))
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, NULL);
+void interrupt_init(void) {
+    static const int ending[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(ending); i++)
+        if (!signal_is_ignored(ending[i]))
+            sigaction(ending[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
 }
 
 void interrupt_advise(const char *advice) {
     clears_line = console_is_terminal();
     adviser = getpid();
     parting_advice = advice;
-    install();
 }
 
 void interrupt_defer(void) {
     deferring = true;
-    install();
 }
 
 bool interrupt_is_pending(void) {
@@ -65,5 +61,5 @@ bool interrupt_is_pending(void) {
 void interrupt_allow(void) {
     deferring = false;
     if (pending)
-        interrupt_die(SIGINT);
+        die(SIGINT);
 }

@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* From now on a signal that ends the process first removes its unfinished output. */
+void interrupt_init(void);
+
 /* From now on Ctrl-C prints this on its way out. It has to last; NULL prints nothing. */
 void interrupt_advise(const char *advice);
 
@@ -12,8 +15,3 @@ void interrupt_defer(void);
 bool interrupt_is_pending(void);
 /* Ends the process if one was noted. */
 void interrupt_allow(void);
-
-/* For the handler of any signal that ends the process. */
-_Noreturn void interrupt_die(int number);
-/* As SIGHUP is under nohup. */
-bool interrupt_is_ignored(int number);

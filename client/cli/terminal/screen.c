@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <utf8proc.h>
+
+#include "text.h"
 
 #include "bytes.h"
 
@@ -28,4 +31,15 @@ size_t screen_width(void) {
 void screen_style(enum style style) {
     if (screen_has_colour())
         printf("\x1b[%dm", (int)style);
+}
+
+size_t screen_text_width(struct slice text) {
+    size_t width = 0;
+    while (text.size) {
+        uint32_t c = 0;
+        size_t length = utf8_decode(text, &c);
+        width += length ? (size_t)utf8proc_charwidth((utf8proc_int32_t)c) : 1;
+        text = slice_after(text, larger(length, 1));
+    }
+    return width;
 }

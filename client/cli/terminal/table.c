@@ -10,7 +10,7 @@ static void add_cell(struct table *table, struct slice cell) {
     size_t start = table->cells.size;
     text_append_printable(&table->cells, cell);
     size_t *width = &table->widths[table->count++ % strlen(table->alignment)];
-    *width = larger(*width, text_width(slice_after(buffer_slice(&table->cells), start)));
+    *width = larger(*width, screen_text_width(slice_after(buffer_slice(&table->cells), start)));
     buffer_append(&table->cells, "", 1);
 }
 
@@ -50,7 +50,7 @@ void table_finish(struct table *table) {
         size_t column = i % columns;
         if (table->widths[column] == 0)
             continue;
-        int padding = (int)(table->widths[column] - text_width(slice_of_text(cell)));
+        int padding = (int)(table->widths[column] - screen_text_width(slice_of_text(cell)));
         bool right = table->alignment[column] != 'l';
         if (i == 0)
             screen_style(STYLE_BOLD);

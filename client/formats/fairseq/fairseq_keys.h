@@ -2,6 +2,7 @@
  * number. */
 #pragma once
 
+#include "files.h"
 #include "lines.h"
 #include "sink.h"
 

@@ -88,10 +88,10 @@ static status_t read_labels(struct reading *reading, const char *path) {
     if (!dictionary && strcmp(suffix, ".ltr") == 0)
         return fail(ST_BAD_VALUE, "there is no dict.ltr.txt beside it; name the dictionary with --dict");
     sink->remark(sink, path,
-                 tsv ? PATH("keys are the paths in %s", tsv)
+                 tsv ? FORMAT("keys are the paths in %s", tsv)
                      : "keys are line numbers from 0; --tsv would give paths");
     sink->remark(sink, path,
-                 dictionary ? PATH("values are token IDs by %s, whose first symbol is 4", dictionary)
+                 dictionary ? FORMAT("values are token IDs by %s, whose first symbol is 4", dictionary)
                             : "values are the numbers as they stand; --dict would give fairseq's token IDs");
     if (dictionary)
         TRY(read_dictionary(reading, dictionary));
@@ -100,8 +100,8 @@ static status_t read_labels(struct reading *reading, const char *path) {
     TRY(lines_each(path, read_line, reading));
     if (reading->unknown)
         sink->remark(sink, path,
-                     PATH("warning: %zu symbols are not in the dictionary and became <unk>, first %s",
-                          reading->unknown, reading->first_unknown.text));
+                     FORMAT("warning: %zu symbols are not in the dictionary and became <unk>, first %s",
+                            reading->unknown, reading->first_unknown.text));
     return ST_OK;
 }
 

@@ -52,7 +52,7 @@ static status_t remembered_digests(pc_cache *cache, pc_dataset **dataset) {
     if (status != ST_OK)
         return status == ST_INTERRUPTED ? status : ST_OK;
     pc_dataset *made;
-    TRY(pc_dataset_new(cache, PATH(FILE_DIGESTS_NAME "%u", cache->own_uid),
+    TRY(pc_dataset_new(cache, FORMAT(FILE_DIGESTS_NAME "%u", cache->own_uid),
                        &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}"}, &made));
     made->is_internal = true;
     if (atomic_compare_exchange_strong(&cache->file_digests, dataset, made))

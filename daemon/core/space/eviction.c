@@ -25,8 +25,9 @@ struct variant *eviction_choose(const struct core *core, const struct variant *s
 
 status_t eviction_drop(struct variant *variant, const char *limit, struct buffer *notice) {
     struct core *core = variant->core;
-    struct path deed = path_format("dropping %s@%s to stay within %s", QUOTE_TEXT(variant->identity.name),
-                                   variant->identity.fingerprint, limit);
+    struct formatted deed =
+        text_format("dropping %s@%s to stay within %s", QUOTE_TEXT(variant->identity.name),
+                    variant->identity.fingerprint, limit);
     log_line(LOG_WARNING, "%s", deed.text);
     if (variant_is_listed(variant))
         buffer_printf(notice, "%s%s", notice->size ? "; " : "", deed.text);

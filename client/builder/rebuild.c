@@ -1,3 +1,4 @@
+/* `rebuild`: fills a draft from the stored recipe, and swaps it in. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,12 +8,9 @@
 #include "config_diff.h"
 #include "daemon_view.h"
 #include "identity.h"
-#include "terminal/console.h"
-#include "terminal/interrupt.h"
-#include "text.h"
 
 /* A recipe names programs to run, so another user's would run their code as this one. */
-static status_t refuse_recipe(const json_t *entry) {
+static status_t refuse_recipe(const json_t *entry, const struct reporter *reporter) {
     const char *name = field_text(entry, "name");
     const json_t *note = json_object_get(entry, "build");
     if (!json_is_object(json_object_get(note, "recipe")))
@@ -24,7 +22,7 @@ static status_t refuse_recipe(const json_t *entry) {
             QUOTE_TEXT(name));
     struct buffer command = {0};
     recipe_format(json_object_get(note, "recipe"), name, &command);
-    console_say("%s", buffer_text(&command));
+    reporter_say(reporter, "%s", buffer_text(&command));
     buffer_fini(&command);
     return fail(
         ST_DENIED,
@@ -66,7 +64,7 @@ static status_t enter_recipe(const json_t *recipe, bool manifests_given) {
 
 /* Puts the build on a draft, which it continues only if the same script left it. */
 static status_t begin(struct build *build, bool restart) {
-    struct path resume = path_format("script %.64s", field_text(build->producer.hello, "stamp"));
+    struct formatted resume = text_format("script %.64s", field_text(build->producer.hello, "stamp"));
     pc_dataset *draft;
     if (restart) {
         TRY(pc_rebuild_begin(build->dataset, NULL, &draft));
@@ -83,39 +81,41 @@ static status_t begin(struct build *build, bool restart) {
 static void tell_what_changed(const struct build *build, const json_t *entry) {
     const char *fingerprint = pc_dataset_fingerprint(build->dataset);
     if (strcmp(fingerprint, field_text(entry, "fingerprint")) == 0) {
-        console_say("replaced %" PRIu64 " records with %zu", field_number(entry, "records"),
-                    build_records(build));
+        reporter_say(build->reporter, "replaced %" PRIu64 " records with %zu", field_number(entry, "records"),
+                     build_records(build));
         return;
     }
     struct buffer old = {0};
     struct buffer differences = {0};
     canonical_append(&old, json_object_get(entry, "config"));
     config_diff(&differences, pc_dataset_config(build->dataset), buffer_text(&old));
-    console_say("the recipe now gives another config (%s), so the result is the new variant @%.*s; @%.*s "
-                "stays until you flush it",
-                buffer_text(&differences), SHORT_FINGERPRINT_LENGTH, fingerprint, SHORT_FINGERPRINT_LENGTH,
-                field_text(entry, "fingerprint"));
+    reporter_say(build->reporter,
+                 "the recipe now gives another config (%s), so the result is the new variant @%.*s; @%.*s "
+                 "stays until you flush it",
+                 buffer_text(&differences), SHORT_FINGERPRINT_LENGTH, fingerprint, SHORT_FINGERPRINT_LENGTH,
+                 field_text(entry, "fingerprint"));
     buffer_fini(&old);
     buffer_fini(&differences);
 }
 
-static status_t replace(struct build *build, const struct invocation *invocation, const json_t *entry) {
+static status_t replace(struct build *build, const struct build_request *request, const json_t *entry) {
     /* Doing without bad rows once is no leave to lose others later. */
     if (!json_object_get(json_object_get(view_own_recipe(entry), "options"), "skip-bad")) {
         json_object_del(json_object_get(build->recipe, "options"), "skip-bad");
-        recipe_options(build->recipe, &build->options);
+        build->options = recipe_options(build->recipe);
     }
     TRY(build_read(build));
     TRY(build_verdict(build));
-    TRY(begin(build, option_given(invocation, "restart")));
+    TRY(begin(build, request->restart));
     TRY(build_skip_unchanged(build));
     if (build_records(build))
-        console_say("resuming with %zu records of an interrupted rebuild; --restart would discard them",
-                    build_records(build));
+        reporter_say(build->reporter,
+                     "resuming with %zu records of an interrupted rebuild; --restart would discard them",
+                     build_records(build));
     status_t status = build_compute(build);
     if (status == ST_OK) {
         TRY(build_drop_old(build, true));
-        build_print_summary(build, option_given(invocation, "json"));
+        build_summarize(build);
         status = build_records(build) ? build_verdict(build) : fail(ST_BAD_VALUE, "every row is bad");
     }
     if (status == ST_BAD_VALUE || status == ST_IO) {
@@ -126,9 +126,7 @@ static status_t replace(struct build *build, const struct invocation *invocation
         return failure_restore(&failure);
     }
     TRY(status);
-    /* The daemon finishes a swap that it was asked for. */
-    interrupt_advise(
-        "the new records were being swapped in, and `phonocache status` shows whether they were");
+    reporter_stage(build->reporter, STAGE_SWAPPING);
     char *note = build_note(build, true);
     status = pc_rebuild_commit(build->dataset, note);
     free(note);
@@ -137,50 +135,33 @@ static status_t replace(struct build *build, const struct invocation *invocation
     return status;
 }
 
-static status_t rebuild(const struct invocation *invocation, const json_t *entry) {
+static status_t rebuild(pc_cache *cache, const struct build_request *request, const json_t *entry) {
     const json_t *stored = view_own_recipe(entry);
     if (!stored)
-        return refuse_recipe(entry);
+        return refuse_recipe(entry, request->reporter);
     json_t *recipe = NULL;
     struct build build = {0};
-    status_t status = recipe_new(invocation, stored, &recipe);
+    status_t status = recipe_new(request, stored, &recipe);
     if (status == ST_OK)
-        status = enter_recipe(recipe, invocation->argument_count > 1);
+        status = enter_recipe(recipe, request->manifest_count > 0);
     if (status == ST_OK)
-        status = build_init(&build, invocation->cache, field_text(entry, "name"), json_incref(recipe));
+        status = build_init(&build, cache, request, field_text(entry, "name"), json_incref(recipe));
     if (status == ST_OK)
-        status = replace(&build, invocation, entry);
+        status = replace(&build, request, entry);
     build_fini(&build);
     json_decref(recipe);
     return status == ST_BAD_VALUE ? fail(status, "%s. The old records stay in service", failure_text())
                                   : status;
 }
 
-static status_t run(struct invocation *invocation) {
-    interrupt_advise(
-        option_given(invocation, "restart")
-            ? "the old records stay in service, and the same command without --restart resumes the rebuild"
-            : "the old records stay in service, and the same command resumes the rebuild");
+status_t builder_rebuild(pc_cache *cache, const struct build_request *request) {
     pc_dataset *dataset;
-    TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
+    TRY(view_dataset(cache, request->name, &dataset));
     json_t *entry = NULL;
-    status_t status = view_entry(invocation->cache, dataset, &entry);
+    status_t status = view_entry(cache, dataset, &entry);
     pc_dataset_free(dataset);
     if (status == ST_OK)
-        status = rebuild(invocation, entry);
+        status = rebuild(cache, request, entry);
     json_decref(entry);
     return status;
 }
-
-const struct command command_rebuild = {
-    .name = "rebuild",
-    .usage = "NAME [MANIFEST...]",
-    .summary = "Compute everything again from the stored recipe, then swap it in",
-    .example = "rebuild lj/tokens -j 8",
-    .min_arguments = 1,
-    .max_arguments = SIZE_MAX,
-    .options =
-        (const struct option_spec[]){
-            RUN_OPTIONS, {"restart", 0, NULL, "do not resume an interrupted rebuild"}, JSON_OPTION, {0}},
-    .run = run,
-};

@@ -1,19 +1,20 @@
-#include "progress.h"
+#include "reporting.h"
 
 #include <inttypes.h>
 
 #include "clock.h"
 #include "console.h"
-#include "text.h"
+#include "interrupt.h"
 
 enum { BAR_EVERY_MS = 100, LINE_EVERY_MS = 5000, BAR_WIDTH = 20 };
 
-void progress_init(struct progress *progress, const char *activity, uint64_t total) {
-    uint64_t now = clock_coarse_ms();
-    *progress = (struct progress){.activity = activity, .total = total, .started_ms = now, .shown_ms = now};
+static void say(void *unused, const char *line) {
+    (void)unused;
+    console_say("%s", line);
 }
 
-void progress_show(struct progress *progress) {
+static void show_progress(void *unused, struct progress *progress) {
+    (void)unused;
     uint64_t now = clock_coarse_ms();
     bool bar = console_is_terminal();
     if (now - progress->shown_ms < (bar ? BAR_EVERY_MS : LINE_EVERY_MS))
@@ -40,3 +41,29 @@ void progress_show(struct progress *progress) {
         console_say("%s", buffer_text(&line));
     buffer_fini(&line);
 }
+
+static void enter_stage(void *unused, enum stage stage) {
+    (void)unused;
+    switch (stage) {
+    case STAGE_COMPUTING:
+        interrupt_defer();
+        break;
+    case STAGE_COMPUTED:
+        interrupt_allow();
+        break;
+    case STAGE_SWAPPING:
+        interrupt_advise(
+            "the new records were being swapped in, and `phonocache status` shows whether they were");
+        break;
+    case STAGE_LOADING_PACKS:
+        interrupt_advise("the same command loads the packs again, and completes the import");
+        break;
+    }
+}
+
+static bool is_interrupted(void *unused) {
+    (void)unused;
+    return interrupt_is_pending();
+}
+
+const struct reporter terminal_reporter = {say, show_progress, enter_stage, is_interrupted, NULL};

@@ -1,0 +1,71 @@
+/* Computes a dataset's records from manifests, with a producer's worker processes. */
+#pragma once
+
+#include "reporter.h"
+#include "value_options.h"
+
+/* Options that decide the records, and so belong to the recipe, as do VALUE_OPTIONS. Their columns are the
+ * same. */
+#define RECIPE_OPTIONS(X) \
+    X(espeak, "espeak", 0, "VOICE", "producer: phonemize the text with espeak-ng") \
+    X(python, "python", 0, "MODULE:FUNCTION", "producer: call this, with parameters named after columns") \
+    X(exec, "exec", 0, "COMMAND", "producer: a line of text in, a line of integers out") \
+    X(coqui, "coqui", 0, "CONFIG", "producer: Coqui TTS, for the rows and values of its config.json") \
+    X(part, "part", 0, "PART", "with --coqui: only phonemes, pitch or energy") \
+    X(adopt, "adopt", 0, NULL, "with --coqui: trust its cache folders for what is missing") \
+    X(symbols, "symbols", 0, "FILE", "with --espeak: a list of symbols, or a Piper voice's JSON") \
+    X(blank, "blank", 0, "SYMBOL", "with --espeak: put this around every symbol, as in --blank _") \
+    X(bos, "bos", 0, "SYMBOL", "with --espeak: start with this, as in --bos ^") \
+    X(eos, "eos", 0, "SYMBOL", "with --espeak: end with this, as in --eos '$'") \
+    X(audio, "audio", 0, "PATTERN", "with --python: the `audio` path, as in 'wavs/{key}.wav'") \
+    X(config, "config", 0, "FILE", "JSON settings, for the config and the function's parameters") \
+    X(columns, "columns", 0, "LIST", "the manifest's columns, as in key,speaker,text") \
+    X(encoding, "encoding", 0, "NAME", "the manifest's encoding, as in latin1")
+
+/* Options of one run. A recipe keeps them as defaults. */
+#define RUN_OPTIONS(X) \
+    X(jobs, "jobs", 'j', "N", "worker processes (default: all CPUs for --espeak, else 1)") \
+    X(row_timeout, "row-timeout", 0, "SECONDS", \
+      "when a producer counts as hung (default 30 for --espeak, else 300)") \
+    X(skip_bad, "skip-bad", 0, NULL, "succeed without the bad rows")
+
+/* A recipe keeps them as they were typed. So each is a text, "" for a flag, or NULL. */
+struct recipe_options {
+    RECIPE_OPTIONS(OPTION_FIELD)
+    RUN_OPTIONS(OPTION_FIELD)
+    union {
+        struct value_options values;
+        struct {
+            VALUE_OPTIONS(OPTION_FIELD)
+        };
+    };
+};
+
+struct build_summary {
+    const pc_dataset *dataset;
+    size_t rows, stored, unchanged, repeated, rejected; /* the first is the sum of the others */
+    size_t computed, pruned;
+};
+
+struct build_request {
+    const char *name;
+    char *const *manifests;
+    size_t manifest_count;
+    struct recipe_options options; /* a rebuild takes RUN_OPTIONS alone */
+    const char *shard, *output;    /* not for a rebuild; each may be NULL */
+    bool prune, check_only;        /* not for a rebuild */
+    bool restart;                  /* for a rebuild */
+    const struct reporter *reporter;
+    /* Called for each dataset once its rows are settled, before any failure for the bad ones. */
+    void (*summary)(void *context, const struct build_summary *summary);
+    void *context;
+};
+
+/* False for a producer that brings its own rows, and names its datasets itself. */
+bool builder_takes_manifests(const struct recipe_options *options);
+
+/* Computes what is missing or stale. */
+MUST_CHECK status_t builder_update(pc_cache *cache, const struct build_request *request);
+/* Computes everything again from the stored recipe, and swaps it in. The process moves to the recipe's
+ * directory, and takes on its $PYTHONPATH. */
+MUST_CHECK status_t builder_rebuild(pc_cache *cache, const struct build_request *request);

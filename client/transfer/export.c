@@ -1,0 +1,96 @@
+#include "export.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon_view.h"
+#include "detect.h"
+#include "value_array.h"
+
+struct export {
+    struct arrays arrays;
+    pc_dataset *dataset;
+    pc_snapshot *snapshot;
+    const struct export_options *options;
+    struct progress progress;
+};
+
+static status_t next_record(struct export *export, pc_query *query, const pc_value **value) {
+    export->progress.done++;
+    progress_show(&export->progress);
+    return pc_snapshot_next(export->snapshot, query, value);
+}
+
+static status_t each_array(struct arrays *arrays,
+                           status_t (*visit)(void *context, struct slice key, const pc_array *array),
+                           void *context) {
+    struct export *export = CONTAINER_OF(arrays, struct export, arrays);
+    pc_snapshot_rewind(export->snapshot);
+    export->progress.done = 0;
+    struct held_array held = {0};
+    pc_query query;
+    status_t status;
+    for (const pc_value *value; (status = next_record(export, &query, &value)) == ST_OK;) {
+        struct slice key = slice_of(query.key.data, query.key.size);
+        if ((status = value_as_array(value, export->options->field, &held)) != ST_OK ||
+            (status = visit(context, key, &held.array)) != ST_OK) {
+            failure_set("key %s: %s%s", QUOTE(key), failure_text(),
+                        status == ST_BAD_VALUE ? "; a .pack holds any value" : "");
+            break;
+        }
+    }
+    held_array_fini(&held);
+    return status == ST_MISS ? ST_OK : status;
+}
+
+status_t export_pack_begin(struct pack_writer *writer, const char *path, const pc_dataset *dataset,
+                           const struct shard *shard) {
+    return pack_writer_begin(writer, path, pc_dataset_name(dataset), pc_dataset_config(dataset), shard);
+}
+
+status_t export_pack_add(struct pack_writer *writer, pc_query query, const pc_value *value) {
+    void *bytes;
+    size_t size;
+    TRY(pc_entry_pack(query, value, &bytes, &size));
+    status_t status = pack_writer_add(writer, slice_of(bytes, size));
+    free(bytes);
+    return status;
+}
+
+static status_t write_pack(struct export *export, const char *path) {
+    struct pack_writer writer;
+    status_t status = export_pack_begin(&writer, path, export->dataset, NULL);
+    pc_query query;
+    for (const pc_value *value; status == ST_OK && (status = next_record(export, &query, &value)) == ST_OK;)
+        status = export_pack_add(&writer, query, value);
+    return pack_writer_end(&writer, status == ST_MISS ? ST_OK : status);
+}
+
+static status_t export_to(struct export *export, pc_cache *cache) {
+    const struct export_options *options = export->options;
+    const char *path = options->path;
+    const struct format *format;
+    TRY(format_to_write(options->format, path, &format));
+    if (export->options->field && format_is_pack(format))
+        return fail(ST_BAD_ARGUMENT, "a pack holds whole values, so --field does not apply");
+    if (strcmp(path, "-") == 0 && format->write == folder_write)
+        return fail(ST_BAD_ARGUMENT, "a folder cannot go to stdout; name one, or choose another --format");
+    if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+        return fail(ST_BAD_ARGUMENT,
+                    "stdout is a terminal; pipe or redirect it, or name a file in place of -");
+    TRY(view_dataset(cache, options->name, &export->dataset));
+    TRY(pc_snapshot_new(export->dataset, &export->snapshot));
+    uint64_t count = pc_snapshot_count(export->snapshot);
+    export->progress = progress_begin(options->reporter, "exporting", count);
+    TRY(format_is_pack(format) ? write_pack(export, path) : format->write(&export->arrays, path));
+    reporter_say(options->reporter, "exported %ju record%s to %s", (uintmax_t)count, plural(count), path);
+    return ST_OK;
+}
+
+status_t export_dataset(pc_cache *cache, const struct export_options *options) {
+    struct export export = {.arrays = {each_array}, .options = options};
+    status_t status = export_to(&export, cache);
+    pc_snapshot_free(export.snapshot);
+    pc_dataset_free(export.dataset);
+    return status;
+}

@@ -1,0 +1,117 @@
+#include "import.h"
+
+#include <stdlib.h>
+
+#include "detect.h"
+#include "pack_load.h"
+#include "settings_file.h"
+
+struct import {
+    pc_cache *cache;
+    const struct import_options *options;
+    bool incomplete;
+    pc_dataset *dataset;
+    struct intake intake;
+};
+
+static status_t open_dataset(const struct import *import, pc_dataset **dataset) {
+    pc_dataset_options options;
+    json_t *config = NULL;
+    TRY(value_options_read(&import->options->values, &options));
+    if (import->options->config)
+        TRY(settings_file_read(import->options->config, &config));
+    char *text = json_dumps(config, JSON_COMPACT);
+    options.config = text;
+    status_t status = config && !text
+                          ? fail_memory()
+                          : pc_dataset_new(import->cache, import->options->name, &options, dataset);
+    free(text);
+    json_decref(config);
+    return status;
+}
+
+static status_t read_path(struct import *import, const char *path) {
+    struct intake *intake = &import->intake;
+    const struct format *format;
+    status_t status = format_to_read(import->options->format, path, &format);
+    if (status == ST_OK && format_is_pack(format))
+        return fail(ST_BAD_ARGUMENT,
+                    "packs have a config of their own, so import them apart from other files");
+    uint64_t before = intake->progress.done + intake->counts.skipped + intake->counts.repeated;
+    if (status == ST_OK)
+        status = format->read(&intake->sink, path);
+    if (status == ST_OK && before == intake->progress.done + intake->counts.skipped + intake->counts.repeated)
+        status = fail(ST_BAD_VALUE, "it is empty: it holds no entry");
+    if (status == ST_OK || status == ST_BAD_ARGUMENT || intake->failed)
+        return status;
+    intake->sink.skip(&intake->sink, path, NO_SLICE);
+    return ST_OK;
+}
+
+static status_t import_files(struct import *import) {
+    const struct import_options *options = import->options;
+    TRY(open_dataset(import, &import->dataset));
+    TRY(intake_init(&import->intake, import->dataset, options->check_only, options->reporter));
+    struct sink *sink = &import->intake.sink;
+    sink->root = options->root;
+    sink->tsv = options->tsv;
+    sink->dictionary = options->dictionary;
+    for (size_t i = 0; i < options->path_count; i++)
+        TRY(read_path(import, options->paths[i]));
+    return intake_flush(&import->intake);
+}
+
+static status_t import_packs(struct import *import, struct pack_set *set) {
+    const struct import_options *options = import->options;
+    if (options->config)
+        return fail(ST_BAD_ARGUMENT, "a pack has its own config, so --config does not apply");
+    if (options->values.vocab_size)
+        return fail(ST_BAD_ARGUMENT, "a pack is loaded as it is, so --vocab-size does not apply");
+    for (size_t i = 0; i < options->path_count; i++)
+        TRY(pack_set_add(set, options->paths[i]));
+    TRY(pack_set_check_alike(set, options->check_only));
+    const struct pack_file *files = pack_set_file(set, 0);
+    size_t count = pack_set_count(set);
+    if (options->check_only) {
+        TRY(pack_check(files, count, options->reporter));
+        for (size_t i = 0; i < count; i++)
+            import->intake.counts.stored += files[i].count;
+    } else {
+        TRY(pack_file_dataset(files, import->cache, options->name, options->values.shared != NULL,
+                              &import->dataset));
+        TRY(pack_load(files, count, import->dataset, options->reporter, &import->intake.counts));
+    }
+    import->incomplete = !pack_set_report_missing(set, options->reporter);
+    return ST_OK;
+}
+
+static status_t import_all(struct import *import) {
+    const struct import_options *options = import->options;
+    const struct format *format;
+    status_t status = format_to_read(options->format, options->paths[0], &format);
+    if (status == ST_BAD_ARGUMENT)
+        return status;
+    bool packs = status == ST_OK && format_is_pack(format);
+    if (packs && !options->check_only)
+        reporter_stage(options->reporter, STAGE_LOADING_PACKS);
+    if (!options->check_only)
+        TRY(pc_cache_ping(import->cache));
+    struct pack_set set = {0};
+    status = packs ? import_packs(import, &set) : import_files(import);
+    pack_set_fini(&set);
+    TRY(status);
+    options->summary(options->context, &import->intake.counts, options->check_only ? NULL : import->dataset);
+    if (import->intake.counts.skipped)
+        return fail(ST_BAD_VALUE, "%ju skipped, as listed above%s", (uintmax_t)import->intake.counts.skipped,
+                    options->check_only || !import->intake.counts.stored ? "" : "; the rest is stored");
+    return import->incomplete ? fail(ST_BAD_VALUE, "the dataset is incomplete without the missing shards")
+                              : ST_OK;
+}
+
+status_t import_paths(pc_cache *cache, const struct import_options *options) {
+    struct import import = {.cache = cache, .options = options};
+    status_t status = import_all(&import);
+    intake_fini(&import.intake);
+    pc_dataset_free(import.dataset);
+    return status;
+}
