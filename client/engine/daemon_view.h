@@ -16,7 +16,7 @@ json_t *view_find(const json_t *status, const char *name, const char *fingerprin
 /* Fails as the daemon does for a name that it does not know, with its suggestion. */
 MUST_CHECK status_t view_unknown(pc_cache *cache, const char *name);
 
-/* A handle on an existing dataset, by "name" or "name@3fa2". */
+/* A handle on an existing dataset, by "name" or "name@3fa2". Its reads are no use of the variant. */
 MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset);
 
 /* The dataset's entry in the status, for the caller to release; NULL if it has none. */

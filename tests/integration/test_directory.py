@@ -191,6 +191,15 @@ def test_a_private_daemon_without_its_socket_can_be_reached_and_stopped(private,
     wait_until(lambda: has_exited(pid), seconds=20)
 
 
+def test_a_daemon_without_its_socket_is_stopped_after_a_linked_copy(private, scratch):
+    cache = private("cache")
+    pid = cache.status()["pid"]
+    subprocess.run(["cp", "-al", scratch / "cache", scratch / "copy"], check=True)
+    os.unlink(scratch / "cache/phonocache.sock")
+    run("phonocache", "--dir", scratch / "cache", "stop")
+    assert has_exited(pid)
+
+
 def test_a_removed_lock_file_lets_no_second_daemon_in(daemon):
     (daemon.directory / "phonocache.lock").unlink()
     second = run("phonocached", "--dir", daemon.directory, "--idle-exit", "0.1", status=1)

@@ -105,9 +105,7 @@ def test_a_changed_config_in_a_full_cache_is_announced_once_and_makes_the_other_
     assert len(changed) == 1
 
 
-@pytest.mark.parametrize(
-    "words", [["ls"], ["show"], ["show", "k"], ["get", "k"], ["verify"], ["export", "out.pack"]]
-)
+@pytest.mark.parametrize("words", [["ls"], ["show"], ["show", "k"], ["verify"], ["export", "out.pack"]])
 def test_looking_at_a_dataset_is_no_use_of_it(daemon, cache, scratch, monkeypatch, words):
     monkeypatch.chdir(scratch)
     cache.dataset("d")["k"] = ones(5)

@@ -1,5 +1,4 @@
 #include "command.h"
-#include "daemon_view.h"
 #include "npy.h"
 #include "value_text.h"
 
@@ -16,9 +15,11 @@ static status_t deliver(const pc_value *value, const char *output, bool as_json)
 
 static status_t run(struct invocation *invocation) {
     pc_dataset *dataset;
-    TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
-    pc_record *record;
-    status_t status = pc_get(dataset, (pc_query){.key = pc_text(invocation->arguments[1])}, &record);
+    TRY(pc_dataset_new(invocation->cache, invocation->arguments[0], NULL, &dataset));
+    pc_record *record = NULL;
+    status_t status = pc_dataset_attach(dataset);
+    if (status == ST_OK)
+        status = pc_get(dataset, (pc_query){.key = pc_text(invocation->arguments[1])}, &record);
     if (status == ST_OK)
         status = deliver(pc_record_value(record), option_value(invocation, "output"),
                          option_given(invocation, "json"));

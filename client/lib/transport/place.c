@@ -18,10 +18,22 @@ uint64_t place_of(const struct endpoint *endpoint) {
     return endpoint->data && stat(endpoint->data, &data) == 0 ? place_from(data.st_dev, data.st_ino) : 0;
 }
 
+static bool has_root_lock(const char *directory) {
+    struct flock held = {.l_type = F_WRLCK};
+    int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool has = fd >= 0 && fcntl(fd, F_OFD_GETLK, &held) == 0 && held.l_type != F_UNLCK;
+    if (fd >= 0)
+        close(fd);
+    return has;
+}
+
 bool place_is_taken(const struct endpoint *endpoint) {
-    int fd = endpoint->directory
-                 ? open(PATH("%s/" DIRECTORY_LOCK_FILE, endpoint->directory), O_RDONLY | O_CLOEXEC)
-                 : -1;
+    if (!endpoint->directory)
+        return false;
+    if (has_root_lock(endpoint->directory))
+        return true;
+    /* Release 0.1.0 locks this file alone. */
+    int fd = open(PATH("%s/" DIRECTORY_LOCK_FILE, endpoint->directory), O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
     struct stat lock;
