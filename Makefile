@@ -15,8 +15,10 @@ BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev pytho
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev libespeak-ng-dev
 TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev zsh fish bindfs fuse3 squashfs-tools squashfuse erofs-utils
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
+TIDIED = $(filter %.c,$(C_FILES))
+BASE ?= HEAD
 
-.PHONY: demo dist test test-c test-sanitized test-threads test-fuzz test-python test-long test-bench test-frameworks \
+.PHONY: demo dist check test test-c test-sanitized test-threads test-fuzz test-python test-long test-bench test-frameworks \
 	test-main-frameworks test-cluster test-systemd test-dist fuzzers fuzz mutations faults bench bench-tools lint format \
 	clean package tools
 .NOTPARALLEL:
@@ -25,6 +27,13 @@ demo: package
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
 test: test-c test-sanitized test-threads test-fuzz test-python
+
+# The quick loop. clang-tidy, the one slow linter, sees only the C files that differ from $(BASE).
+check: TIDIED = $(wildcard $(shell git diff --name-only $(BASE) -- '*.c'; git ls-files -o --exclude-standard '*.c'))
+check: lint
+	$(call build,release)
+	ctest --test-dir build/release -j $(JOBS) --output-on-failure -E 'allocations|consistency'
+	$(PYTEST) -m "not slow and not long" -k "not test_training and not allocations and not campaign"
 
 # $(call configure,DIRECTORY,OPTIONS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_TESTS=ON -DPHONOCACHE_WERROR=ON $(2)
@@ -117,7 +126,7 @@ lint: tools
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(call configure,release)
-	@scripts/run-clang-tidy $(BIN) $(JOBS) $(ANALYZER_NODES) $(filter %.c,$(C_FILES))
+	@scripts/run-clang-tidy $(BIN) $(JOBS) $(ANALYZER_NODES) $(TIDIED)
 
 format: tools
 	$(BIN)/clang-format -i $(C_FILES)

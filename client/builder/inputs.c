@@ -131,18 +131,17 @@ static status_t expand_pattern(const char *pattern, const struct manifest_row *r
 /* What the function gets, and what of that decides its result: a file's contents in place of its path. */
 struct call_record {
     json_t *arguments, *meaning;
-    pc_source audio;
 };
 
 static status_t add_audio(const struct inputs *inputs, const struct manifest_row *row,
                           struct call_record *call) {
     struct buffer path = {0};
+    pc_source audio = {0};
     status_t status = expand_pattern(inputs->audio_pattern, row, &path);
-    if (status == ST_OK && pc_source_of_file(inputs->cache, buffer_text(&path), &call->audio) != PC_OK)
+    if (status == ST_OK && pc_source_of_file(inputs->cache, buffer_text(&path), &audio) != PC_OK)
         status = ST_BAD_VALUE;
     json_object_set_new(call->arguments, AUDIO, json_string(buffer_text(&path)));
-    json_object_set_new(call->meaning, AUDIO,
-                        json_pack("{s:s}", "$file", checksum_text(call->audio.digest).text));
+    json_object_set_new(call->meaning, AUDIO, json_pack("{s:s}", "$file", checksum_text(audio.digest).text));
     buffer_fini(&path);
     return status;
 }
@@ -164,20 +163,21 @@ static status_t add_column(const struct manifest_row *row, const char *parameter
     return json_object_set_new(call->arguments, parameter, value) == 0 ? ST_OK : fail_memory();
 }
 
-/* As Python's `source=` makes it, from the text, from the audio's Path, or from a dict of several columns. */
-static pc_source source_of(const struct inputs *inputs, const struct manifest_row *row,
-                           const struct call_record *call) {
-    size_t count = json_object_size(call->meaning);
-    if (count == 1 && inputs->audio_pattern)
-        return call->audio;
-    if (count == 0 || (count == 1 && json_object_get(call->meaning, "text")))
-        return pc_source_of((pc_bytes){row->text.data, row->text.size});
-    struct buffer text = {0};
-    buffer_append_text(&text, "\xff");
-    canonical_append(&text, call->meaning);
-    pc_source source = pc_source_of((pc_bytes){text.data, text.size});
-    buffer_fini(&text);
-    return source;
+/* A lone input goes without its name, as when Python's `source=` is given a text or a Path. */
+static status_t find_source(const struct inputs *inputs, const struct manifest_row *row,
+                            const json_t *meaning, pc_source *source) {
+    size_t count = json_object_size(meaning);
+    if (count == 0 || (count == 1 && json_object_get(meaning, "text"))) {
+        *source = pc_source_of((pc_bytes){row->text.data, row->text.size});
+        return ST_OK;
+    }
+    struct buffer json = {0};
+    canonical_append(&json, count == 1 && inputs->audio_pattern ? json_object_get(meaning, AUDIO) : meaning);
+    status_t status = buffer_status(&json);
+    if (status == ST_OK)
+        status = pc_source_of_inputs((pc_bytes){json.data, json.size}, source);
+    buffer_fini(&json);
+    return status;
 }
 
 status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row, struct buffer *request,
@@ -200,9 +200,10 @@ status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row
     }
     if (status == ST_OK) {
         canonical_append(request, call.arguments);
-        *source = source_of(inputs, row, &call);
         status = buffer_status(request);
     }
+    if (status == ST_OK)
+        status = find_source(inputs, row, call.meaning, source);
     json_decref(call.arguments);
     json_decref(call.meaning);
     return status;

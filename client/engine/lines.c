@@ -18,38 +18,57 @@ static struct slice skip_blanks(struct slice text) {
     return text;
 }
 
-status_t lines_init(struct lines *lines, const char *path) {
-    *lines = (struct lines){.path = path};
-    TRY(decoder_init(&lines->decoder, path, NULL));
-    TRY(decoder_check_text(&lines->decoder));
-    lines->rest = utf8_skip_mark(buffer_slice(&lines->decoder.text));
-    return ST_OK;
-}
-
-static size_t line_size(struct slice text) {
+static size_t line_size(const struct line_cursor *cursor, size_t limit) {
+    const uint8_t *start = cursor->rest.data;
+    if (!cursor->cr_ends_lines) {
+        const uint8_t *feed = memchr(start, '\n', limit);
+        return feed ? (size_t)(feed - start) - (feed > start && feed[-1] == '\r') : limit;
+    }
     size_t size = 0;
-    while (size < text.size && text.data[size] != '\n' && text.data[size] != '\r')
+    while (size < limit && start[size] != '\n' && start[size] != '\r')
         size++;
     return size;
 }
 
+bool line_cursor_take(struct line_cursor *cursor, size_t limit, struct slice *line) {
+    size_t size = line_size(cursor, smaller(cursor->rest.size, limit + 2));
+    if (size > limit)
+        return false;
+    *line = slice_of(cursor->rest.data, size);
+    struct slice rest = slice_after(cursor->rest, size);
+    cursor->rest =
+        slice_after(rest, slice_starts_with(rest, slice_of("\r\n", 2)) ? 2 : smaller(rest.size, 1));
+    cursor->lines_read++;
+    return true;
+}
+
+status_t lines_init(struct lines *lines, const char *path) {
+    *lines = (struct lines){.path = path, .cursor.cr_ends_lines = true};
+    TRY(decoder_init(&lines->decoder, path, NULL));
+    TRY(decoder_check_text(&lines->decoder));
+    lines->cursor.rest = utf8_skip_mark(buffer_slice(&lines->decoder.text));
+    return ST_OK;
+}
+
 status_t lines_next(struct lines *lines, struct slice *line) {
-    size_t size;
-    /* Two bytes more, for a line end of CR and LF. */
-    while ((size = line_size(lines->rest)) + 2 > lines->rest.size && !lines->decoder.at_end) {
-        if (size > MAX_LINE_SIZE)
-            return fail(ST_BAD_VALUE, "line %zu is longer than the limit of %s", lines->number + 1,
+    struct line_cursor *cursor = &lines->cursor;
+    for (;;) {
+        struct line_cursor after = *cursor;
+        if (!line_cursor_take(&after, MAX_LINE_SIZE, line))
+            return fail(ST_BAD_VALUE, "line %zu is longer than the limit of %s", cursor->lines_read + 1,
                         SIZE_TEXT(MAX_LINE_SIZE));
-        TRY(decoder_fill(&lines->decoder, &lines->rest, size + 4096));
+        if (lines->decoder.at_end && cursor->rest.size == 0)
+            return ST_MISS;
+        /* Only what follows a line shows that it is whole. */
+        if (lines->decoder.at_end || after.rest.size) {
+            *cursor = after;
+            break;
+        }
+        TRY(decoder_fill(&lines->decoder, &cursor->rest, cursor->rest.size + 4096));
     }
-    if (lines->rest.size == 0)
-        return ST_MISS;
-    *line = skip_blanks(slice_of(lines->rest.data, size));
+    *line = skip_blanks(*line);
     while (line->size && is_blank(line->data[line->size - 1]))
         line->size--;
-    struct slice end = slice_after(lines->rest, size);
-    lines->rest = slice_after(end, slice_starts_with(end, slice_of_text("\r\n")) ? 2 : smaller(end.size, 1));
-    lines->number++;
     return ST_OK;
 }
 

@@ -4,11 +4,20 @@
 #include "decoder.h"
 #include "text.h"
 
+/* A place in the text. Copy it to look ahead. */
+struct line_cursor {
+    struct slice rest;
+    size_t lines_read;
+    bool cr_ends_lines;
+};
+
+/* Takes the next line, without its end. False, without moving, if it is longer than `limit`. */
+bool line_cursor_take(struct line_cursor *cursor, size_t limit, struct slice *line);
+
 struct lines {
     const char *path;
     struct decoder decoder;
-    struct slice rest;
-    size_t number; /* of the last line, from 1 */
+    struct line_cursor cursor;
 };
 
 /* Skips a byte order mark. Call lines_fini() even if this fails. */
@@ -18,7 +27,7 @@ MUST_CHECK status_t lines_next(struct lines *lines, struct slice *line);
 void lines_fini(struct lines *lines);
 
 static inline struct formatted lines_place(const struct lines *lines) {
-    return text_format("%s:%zu", lines->path, lines->number);
+    return text_format("%s:%zu", lines->path, lines->cursor.lines_read);
 }
 
 /* Calls `visit` with each line, blank ones too, until it fails. */

@@ -1,9 +1,10 @@
 #include "value_array.h"
 
-#include "text.h"
+#include "description.h"
+#include "lines.h"
 
 size_t value_field_count(const pc_value *value) {
-    return value->kind < PC_LIST ? 0 : value->as.children.count / (value->kind == PC_DICT ? 2 : 1);
+    return !kind_has_children(value->kind) ? 0 : value->as.children.count / (value->kind == PC_DICT ? 2 : 1);
 }
 
 const pc_value *value_field_at(const pc_value *value, size_t index, struct formatted *name) {
@@ -19,13 +20,13 @@ const pc_value *value_field_at(const pc_value *value, size_t index, struct forma
 }
 
 const pc_value *value_field(const pc_value *value, const char *field) {
-    for (size_t i = 0; field && i < value_field_count(value); i++) {
-        struct formatted name;
-        const pc_value *part = value_field_at(value, i, &name);
-        if (strcmp(name.text, field) == 0)
-            return part;
-    }
-    return field ? NULL : value;
+    if (!field)
+        return value;
+    const pc_value *found = pc_value_field(value, &(pc_value){.kind = PC_STRING, .as.bytes = pc_text(field)});
+    pc_value number = {.kind = PC_INT};
+    return !found && word_is_integer(slice_of_text(field), &number.as.integer)
+               ? pc_value_field(value, &number)
+               : found;
 }
 
 static status_t refuse(const pc_value *value) {
@@ -35,7 +36,7 @@ static status_t refuse(const pc_value *value) {
         return fail(ST_BAD_VALUE, "the value is a dict, so choose an array in it, as with --field %s",
                     QUOTE(slice_of(first->as.bytes.data, first->as.bytes.size)));
     return fail(ST_BAD_VALUE, "the value is no array or list of numbers%s",
-                value->kind >= PC_LIST ? ", so choose one in it with --field" : "");
+                kind_has_children(value->kind) ? ", so choose one in it with --field" : "");
 }
 
 status_t value_as_array(const pc_value *value, const char *field, struct held_array *held) {
@@ -45,21 +46,10 @@ status_t value_as_array(const pc_value *value, const char *field, struct held_ar
         held->array = value->as.array;
         return ST_OK;
     }
-    bool is_list = value->kind == PC_LIST;
-    const pc_value *items = is_list ? value->as.children.items : value;
-    uint64_t count = is_list ? value->as.children.count : 1;
-    bool real = false;
-    for (size_t i = 0; i < count; i++) {
-        if (items[i].kind != PC_INT && items[i].kind != PC_FLOAT)
-            return refuse(value);
-        real |= items[i].kind == PC_FLOAT;
-    }
     held->storage.size = 0;
-    for (size_t i = 0; i < count; i++)
-        buffer_append(&held->storage,
-                      real && items[i].kind == PC_INT ? (const void *)&(double){(double)items[i].as.integer}
-                                                      : &items[i].as,
-                      8);
-    held_array_describe(held, real ? PC_DTYPE_FLOAT64 : PC_DTYPE_INT64, is_list, &count);
-    return buffer_status(&held->storage);
+    size_t count = value->kind == PC_LIST ? value->as.children.count : 1;
+    uint64_t *room = (uint64_t *)buffer_extend(&held->storage, (count + 1) * sizeof *room);
+    if (!room)
+        return fail_memory();
+    return pc_numbers_as_array(value, room, &held->array) ? ST_OK : refuse(value);
 }

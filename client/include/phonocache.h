@@ -137,6 +137,14 @@ typedef struct pc_value {
     } as;
 } pc_value;
 
+/* The part of a dict that `field`, a PC_STRING or a PC_INT, is the key of; or the item of a list or tuple at
+ * that index. NULL if there is none. A NULL `field` gives the value itself. */
+PC_API const pc_value *pc_value_field(const pc_value *value, const pc_value *field);
+
+/* A number or a list of numbers as an array: of float64 if any is a float, and else of int64. False for any
+ * other value. The array points into `room`, which has one word more than there are numbers. */
+PC_API bool pc_numbers_as_array(const pc_value *value, uint64_t *room, pc_array *array);
+
 /* A digest of what a value was computed from. */
 typedef struct pc_source {
     uint8_t digest[16];
@@ -144,6 +152,9 @@ typedef struct pc_source {
 
 /* The source for a text in UTF-8, or for any other bytes. */
 PC_API pc_source pc_source_of(pc_bytes input);
+/* The source for several inputs, as Python's `source=` and `phonocache build` make it. They are canonical
+ * JSON, in which a file is {"$file":"its source in hex"}. One file alone has its own source. */
+PC_CHECKED pc_status pc_source_of_inputs(pc_bytes json, pc_source *source);
 
 /* One record, read and checked. */
 typedef struct pc_record pc_record;
@@ -296,6 +307,20 @@ PC_CHECKED pc_status pc_pad_lengths(const pc_array *arrays, size_t count, int ax
  * one element, or is NULL for zero. */
 PC_CHECKED pc_status pc_pad(const pc_array *arrays, size_t count, int axis, size_t length,
                             const void *padding, void *batch);
+
+/* One array or list out of each of several records. */
+typedef struct pc_selection pc_selection;
+
+/* Reads the records, and takes pc_value_field() of each. PC_MISS names a key without a record. With
+ * `shapes_only` it reads as pc_get_shapes() does. The queries have to outlast the selection. */
+PC_CHECKED pc_status pc_selection_new(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                      const pc_value *field, bool shapes_only, pc_selection **selection);
+PC_API const pc_value *pc_selection_value(const pc_selection *selection, size_t index);
+/* As pc_pad_lengths(), but a failure names the key. `*arrays`, which last as long as the selection, are for
+ * pc_pad(); or NULL after `shapes_only`. */
+PC_CHECKED pc_status pc_selection_measure(pc_selection *selection, int axis, int64_t *lengths,
+                                          const pc_array **arrays);
+PC_API void pc_selection_free(pc_selection *selection);
 
 /* Lists keys, in byte order as far as their first 400 bytes go. Keys written meanwhile may or may not appear.
  */

@@ -1,6 +1,5 @@
 #include "public.h"
 
-#include "checksum.h"
 #include "description.h"
 
 #define X(name, code) _Static_assert((int)PC_##name == (int)ST_##name, #name);
@@ -52,10 +51,4 @@ size_t pc_array_count(const pc_array *array) {
     for (size_t i = 0; i < array->ndim; i++)
         count *= array->shape[i];
     return count;
-}
-
-pc_source pc_source_of(pc_bytes input) {
-    pc_source source;
-    checksum_128(slice_of_bytes(input), 0, source.digest);
-    return source;
 }

@@ -1,9 +1,19 @@
-#include "json_rows.h"
-
+/* Reads the rows of a JSON Lines manifest. */
+#include <jansson.h>
 #include <stdio.h>
 
+#include "row_reader.h"
 #include "table_sample.h"
 #include "text.h"
+
+struct json_rows {
+    struct buffer fields[ROLE_COUNT]; /* the chosen names; empty where there is none */
+    json_t *object;
+    struct manifest_column columns[MAX_COLUMNS];
+    size_t count;
+    struct buffer storage;
+    char problem[512];
+};
 
 static bool opens_json(struct slice line) {
     if (line.size && line.data[0] == '[')
@@ -14,7 +24,7 @@ static bool opens_json(struct slice line) {
     return line.data[0] == '{' && (!inside.size || cell_has_any(slice_of(inside.data, 1), "\"'}"));
 }
 
-bool json_rows_detect(struct line_cursor start) {
+static bool detect(struct line_cursor start) {
     size_t lines = 0;
     size_t objects = 0;
     struct slice line;
@@ -100,8 +110,8 @@ static status_t choose_fields(struct json_rows *rows, const struct column_choice
     return ST_OK;
 }
 
-status_t json_rows_init(struct json_rows *rows, struct line_cursor start,
-                        const struct column_choice *choice) {
+static status_t init(void *state, struct line_cursor start, const struct column_choice *choice) {
+    struct json_rows *rows = state;
     if (choice->listed_count)
         return fail(ST_BAD_VALUE,
                     "JSON fields have no order; name them, as in --columns key=path,text=sentence");
@@ -124,15 +134,17 @@ status_t json_rows_init(struct json_rows *rows, struct line_cursor start,
     return rows->fields[ROLE_KEY].size ? ST_OK : failure_restore(&first);
 }
 
-bool json_rows_have_text(const struct json_rows *rows) {
+static bool has_text(const void *state) {
+    const struct json_rows *rows = state;
     return rows->fields[ROLE_TEXT].size || rows->fields[ROLE_NORMALISED].size;
 }
 
-void json_rows_describe(const struct json_rows *rows, struct buffer *out) {
+static void describe(const void *state, struct buffer *out) {
+    const struct json_rows *rows = state;
     struct slice text = buffer_slice(&rows->fields[ROLE_TEXT]);
     struct slice normalised = buffer_slice(&rows->fields[ROLE_NORMALISED]);
     buffer_printf(out, "JSON Lines; key is %s, ", QUOTE(buffer_slice(&rows->fields[ROLE_KEY])));
-    if (!json_rows_have_text(rows))
+    if (!has_text(rows))
         buffer_append_text(out, "no text");
     else if (text.size && normalised.size)
         buffer_printf(out, "text is %s (or %s where that is empty)", QUOTE(normalised), QUOTE(text));
@@ -156,7 +168,8 @@ static struct slice field_value(struct json_rows *rows, enum column_role role, s
     return NO_SLICE;
 }
 
-status_t json_rows_next(struct json_rows *rows, struct line_cursor *cursor, struct manifest_row *row) {
+static status_t next(void *state, struct line_cursor *cursor, struct manifest_row *row) {
+    struct json_rows *rows = state;
     struct slice line;
     TRY(splitter_line(cursor, &line));
     line = cell_trim(line);
@@ -174,9 +187,13 @@ status_t json_rows_next(struct json_rows *rows, struct line_cursor *cursor, stru
     return ST_OK;
 }
 
-void json_rows_fini(struct json_rows *rows) {
+static void fini(void *state) {
+    struct json_rows *rows = state;
     json_decref(rows->object);
     buffer_fini(&rows->storage);
     for (size_t role = 0; role < ROLE_COUNT; role++)
         buffer_fini(&rows->fields[role]);
 }
+
+const struct row_reader json_rows_reader = {detect, sizeof(struct json_rows), init, has_text, describe, next,
+                                            fini};

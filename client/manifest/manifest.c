@@ -4,12 +4,13 @@
 #include <stdlib.h>
 
 #include "decoder.h"
-#include "json_rows.h"
-#include "table_rows.h"
+#include "row_reader.h"
 #include "text.h"
 
 /* A row of quoted lines may run to the limit before its last line is found to pass it. */
 enum { LOOKAHEAD = 2 * MAX_LINE_SIZE + 8 };
+
+static const struct row_reader *const readers[] = {&json_rows_reader, &table_rows_reader};
 
 struct manifest {
     struct quoted path;
@@ -17,9 +18,8 @@ struct manifest {
     struct column_choice choice;
     struct decoder decoder;
     struct line_cursor cursor;
-    bool is_json;
-    struct json_rows json;
-    struct table_rows table;
+    const struct row_reader *reader;
+    void *rows; /* its state */
     struct buffer layout;
     char undecodable[256];
 };
@@ -32,10 +32,7 @@ static status_t fail_at(const struct manifest *manifest, status_t status, size_t
 
 static status_t describe(struct manifest *manifest) {
     const struct decoder *decoder = &manifest->decoder;
-    if (manifest->is_json)
-        json_rows_describe(&manifest->json, &manifest->layout);
-    else
-        table_layout_describe(&manifest->table.layout, &manifest->layout);
+    manifest->reader->describe(manifest->rows, &manifest->layout);
     if (decoder->converts)
         buffer_printf(&manifest->layout, "; encoding %s", decoder->encoding);
     buffer_append(&manifest->layout, "", 1);
@@ -74,9 +71,13 @@ static status_t start_reading(struct manifest *manifest, const char *path,
     TRY(check_first_line(manifest->cursor, failed_line));
     if (decoder_check_text(&manifest->decoder) != ST_OK)
         return fail(ST_BAD_VALUE, "%s; if it is a manifest, pass its --encoding", failure_text());
-    manifest->is_json = json_rows_detect(manifest->cursor);
-    TRY(manifest->is_json ? json_rows_init(&manifest->json, manifest->cursor, &manifest->choice)
-                          : table_rows_init(&manifest->table, manifest->cursor, &manifest->choice));
+    size_t kind = 0;
+    while (kind + 1 < COUNT_OF(readers) && !readers[kind]->detect(manifest->cursor))
+        kind++;
+    manifest->reader = readers[kind];
+    if (!(manifest->rows = calloc(1, manifest->reader->state_size)))
+        return fail_memory();
+    TRY(manifest->reader->init(manifest->rows, manifest->cursor, &manifest->choice));
     return describe(manifest);
 }
 
@@ -97,8 +98,7 @@ const char *manifest_layout(const struct manifest *manifest) {
 }
 
 bool manifest_has_text(const struct manifest *manifest) {
-    return manifest->is_json ? json_rows_have_text(&manifest->json)
-                             : manifest->table.layout.roles.text != NO_COLUMN;
+    return manifest->reader->has_text(manifest->rows);
 }
 
 static const char *check_value(const struct manifest *manifest, struct slice value) {
@@ -132,8 +132,7 @@ status_t manifest_next(struct manifest *manifest, struct manifest_row *row) {
         size_t line = cursor->lines_read + 1;
         status_t status = decoder_fill(&manifest->decoder, &cursor->rest, LOOKAHEAD);
         if (status == ST_OK)
-            status = manifest->is_json ? json_rows_next(&manifest->json, cursor, row)
-                                       : table_rows_next(&manifest->table, cursor, row);
+            status = manifest->reader->next(manifest->rows, cursor, row);
         if (status != ST_OK)
             return status == ST_MISS ? status : fail_at(manifest, status, line);
     }
@@ -145,8 +144,9 @@ void manifest_free(struct manifest *manifest) {
     if (!manifest)
         return;
     decoder_fini(&manifest->decoder);
-    json_rows_fini(&manifest->json);
-    table_rows_fini(&manifest->table);
+    if (manifest->rows)
+        manifest->reader->fini(manifest->rows);
+    free(manifest->rows);
     buffer_fini(&manifest->layout);
     free(manifest->columns_option);
     free(manifest);

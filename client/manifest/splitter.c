@@ -16,31 +16,13 @@ struct line_cursor splitter_start(struct slice text) {
     return (struct line_cursor){.rest = text, .cr_ends_lines = returns >= feeds};
 }
 
-static size_t line_size(const struct line_cursor *cursor, size_t limit) {
-    const uint8_t *start = cursor->rest.data;
-    if (!cursor->cr_ends_lines) {
-        const uint8_t *feed = memchr(start, '\n', limit);
-        return feed ? (size_t)(feed - start) - (feed > start && feed[-1] == '\r') : limit;
-    }
-    size_t size = 0;
-    while (size < limit && start[size] != '\n' && start[size] != '\r')
-        size++;
-    return size;
-}
-
 status_t splitter_line(struct line_cursor *cursor, struct slice *line) {
     if (!cursor->rest.size)
         return ST_MISS;
-    size_t size = line_size(cursor, smaller(cursor->rest.size, MAX_LINE_SIZE + 2));
-    if (size > MAX_LINE_SIZE)
-        return fail(ST_BAD_VALUE,
-                    "the line is longer than the limit of 1 MiB; a manifest has one row a line");
-    *line = slice_of(cursor->rest.data, size);
-    struct slice rest = slice_after(cursor->rest, size);
-    cursor->rest =
-        slice_after(rest, slice_starts_with(rest, slice_of("\r\n", 2)) ? 2 : smaller(rest.size, 1));
-    cursor->lines_read++;
-    return ST_OK;
+    return line_cursor_take(cursor, MAX_LINE_SIZE, line)
+               ? ST_OK
+               : fail(ST_BAD_VALUE,
+                      "the line is longer than the limit of 1 MiB; a manifest has one row a line");
 }
 
 static void add_cell(struct split_row *row, struct slice cell) {

@@ -1,7 +1,7 @@
 /* Splits a manifest's text into lines, and lines into cells. */
 #pragma once
 
-#include "bytes.h"
+#include "lines.h"
 
 enum { MAX_LINE_SIZE = 1 << 20, MAX_COLUMNS = 256 };
 
@@ -11,13 +11,6 @@ enum { SEPARATOR_NONE = 0, SEPARATOR_SPACE = ' ' };
 struct dialect {
     char separator;
     bool quoted; /* as spreadsheets quote; otherwise quotes are text */
-};
-
-/* A place in the text. Copy it to look ahead. */
-struct line_cursor {
-    struct slice rest; /* more than MAX_LINE_SIZE bytes, or the rest of the file */
-    size_t lines_read;
-    bool cr_ends_lines;
 };
 
 /* Starts zeroed, and is good for many rows. The cells are trimmed, and last until the next row. */
@@ -32,7 +25,8 @@ struct split_row {
 };
 
 struct line_cursor splitter_start(struct slice text);
-/* Gives ST_MISS at the end, and ST_BAD_VALUE, without moving, at a line past the limit. */
+/* The cursor has more than MAX_LINE_SIZE bytes, or the rest of the file. Gives ST_MISS at the end, and
+ * ST_BAD_VALUE, without moving, at a line past the limit. */
 MUST_CHECK status_t splitter_line(struct line_cursor *cursor, struct slice *line);
 /* As splitter_line(). A quoted cell may span lines. */
 MUST_CHECK status_t splitter_row(struct line_cursor *cursor, struct dialect dialect, struct split_row *row);

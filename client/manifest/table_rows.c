@@ -1,11 +1,20 @@
-#include "table_rows.h"
-
+/* Reads the rows of a manifest of separated cells, by its layout. */
 #include <stdio.h>
 
+#include "row_reader.h"
 #include "separator.h"
+#include "table_layout.h"
 
-status_t table_rows_init(struct table_rows *table, struct line_cursor start,
-                         const struct column_choice *choice) {
+struct table_rows {
+    struct table_layout layout;
+    const struct column_choice *choice;
+    struct split_row split;
+    struct manifest_column columns[MAX_COLUMNS];
+    char problem[256];
+};
+
+static status_t init(void *state, struct line_cursor start, const struct column_choice *choice) {
+    struct table_rows *table = state;
     table->choice = choice;
     return table_layout_init(&table->layout, (struct table_sample){start, choice, &table->split});
 }
@@ -108,7 +117,8 @@ static void fill_row(struct table_rows *table, struct manifest_row *row) {
                 i == layout->roles.text && !layout->header_line ? row->text : cell_at(split, i), false};
 }
 
-status_t table_rows_next(struct table_rows *table, struct line_cursor *cursor, struct manifest_row *row) {
+static status_t next(void *state, struct line_cursor *cursor, struct manifest_row *row) {
+    struct table_rows *table = state;
     const struct table_layout *layout = &table->layout;
     struct split_row *split = &table->split;
     TRY(splitter_row(cursor, layout->dialect, split));
@@ -126,7 +136,19 @@ status_t table_rows_next(struct table_rows *table, struct line_cursor *cursor, s
     return ST_OK;
 }
 
-void table_rows_fini(struct table_rows *table) {
+static void fini(void *state) {
+    struct table_rows *table = state;
     table_layout_fini(&table->layout);
     buffer_fini(&table->split.unquoted);
 }
+
+static bool has_text(const void *state) {
+    return ((const struct table_rows *)state)->layout.roles.text != NO_COLUMN;
+}
+
+static void describe(const void *state, struct buffer *out) {
+    table_layout_describe(&((const struct table_rows *)state)->layout, out);
+}
+
+const struct row_reader table_rows_reader = {NULL, sizeof(struct table_rows), init, has_text, describe, next,
+                                             fini};

@@ -33,7 +33,7 @@ def default_daemon(daemon, monkeypatch):
     monkeypatch.setenv("PHONOCACHE_SOCKET", str(daemon.socket))
     monkeypatch.setenv("PHONOCACHE_PYTHON", sys.executable)
     monkeypatch.setenv("TRAINER_TELEMETRY", "0")
-    monkeypatch.setattr(coqui._datasets._Settings, "cache", None)
+    monkeypatch.setattr(coqui._datasets._CHOICE, "cache", None)
     torch.set_num_threads(1)
 
 

@@ -103,7 +103,7 @@ static status_t read_top(void *context, struct slice name) {
 
 static status_t read_all(struct reading *reading, const char *path) {
     TRY(lines_init(&reading->text, path));
-    reading->walk = (struct json_walk){.rest = reading->text.rest,
+    reading->walk = (struct json_walk){.rest = reading->text.cursor.rest,
                                        .decoder = &reading->text.decoder,
                                        .complaint = "it is no data.json of ESPnet, or is damaged,"};
     TRY(json_walk_members(&reading->walk, read_top, reading));

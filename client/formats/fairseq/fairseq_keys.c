@@ -7,7 +7,7 @@
 
 static status_t count_line(void *count, const struct lines *lines, struct slice line) {
     if (line.size)
-        *(size_t *)count = lines->number;
+        *(size_t *)count = lines->cursor.lines_read;
     return ST_OK;
 }
 

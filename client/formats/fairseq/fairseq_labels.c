@@ -27,10 +27,10 @@ static status_t add_symbol(void *context, const struct lines *lines, struct slic
     if (symbol.size == 0)
         return ST_OK;
     if (!word_is_integer(take_word(&line), &(int64_t){0}))
-        return fail(ST_BAD_VALUE, "line %zu is not a symbol and its count", lines->number);
+        return fail(ST_BAD_VALUE, "line %zu is not a symbol and its count", lines->cursor.lines_read);
     if (json_object_getn(reading->ids, (const char *)symbol.data, symbol.size) &&
         !slice_is(line, "#fairseq:overwrite"))
-        return fail(ST_BAD_VALUE, "line %zu repeats the symbol %s", lines->number, QUOTE(symbol));
+        return fail(ST_BAD_VALUE, "line %zu repeats the symbol %s", lines->cursor.lines_read, QUOTE(symbol));
     json_object_setn_new_nocheck(reading->ids, (const char *)symbol.data, symbol.size,
                                  json_integer(reading->next_id++));
     return ST_OK;
@@ -61,7 +61,7 @@ static status_t encode(struct reading *reading, struct slice line) {
 
 static status_t read_line(void *context, const struct lines *lines, struct slice line) {
     struct reading *reading = context;
-    if (lines->number > reading->count)
+    if (lines->cursor.lines_read > reading->count)
         return ST_OK;
     struct slice key;
     TRY(fairseq_keys_next(&reading->keys, &key));

@@ -128,7 +128,7 @@ static status_t read_exported_keys(struct reading *reading, const char *folder) 
     struct path path = path_format("%s/" KEYS_FILE, folder);
     struct lines text;
     status_t status = lines_init(&text, path.text);
-    struct key_list list = {.walk = {.rest = text.rest,
+    struct key_list list = {.walk = {.rest = text.cursor.rest,
                                      .decoder = &text.decoder,
                                      .flags = JSON_ALLOW_NUL,
                                      .complaint = "it is no JSON object"},

@@ -1,62 +1,31 @@
 /* Shapes, slices and padded batches. */
 #include "arguments.h"
+#include "bytes.h"
 #include "dataset_methods.h"
 #include "from_record.h"
 #include "hooks.h"
-#include "text.h"
-#include "to_value.h"
 
-static bool refuse(DatasetObject *self, pc_status status, pc_bytes key, const char *reason) {
-    raise_message(status,
-                  PyUnicode_FromFormat("dataset %s, key %s: %s", QUOTE_TEXT(pc_dataset_name(self->dataset)),
-                                       QUOTE(slice_of(key.data, key.size)), reason));
-    return false;
-}
-
-typedef pc_status reader(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records);
-
-static bool read_all(DatasetObject *self, struct query_list *list, reader *read) {
-    pc_status status;
-    WITHOUT_GIL(status = read(self->dataset, list->queries, list->count, list->records));
-    /* A single read says why a key is missing. */
-    for (size_t i = 0; status == PC_OK && i < list->count; i++)
-        if (!list->records[i])
-            WITHOUT_GIL(status = pc_get(self->dataset, list->queries[i], &list->records[i]));
-    return status == PC_OK || raise_status(status);
-}
-
-static bool names(PyObject *field, const pc_value *key) {
-    Py_ssize_t size = 0;
-    const char *text =
-        key->kind == PC_STRING && PyUnicode_Check(field) ? PyUnicode_AsUTF8AndSize(field, &size) : NULL;
+/* A field that is neither a text nor an integer names nothing. */
+static const pc_value *field_of(PyObject *object, pc_value *field) {
+    *field = (pc_value){.kind = PC_NULL};
+    Py_ssize_t size;
+    const char *text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &size) : NULL;
     if (text)
-        return slice_equal(slice_of(text, (size_t)size), slice_of(key->as.bytes.data, key->as.bytes.size));
-    return key->kind == PC_INT && PyLong_Check(field) && PyLong_AsLongLong(field) == key->as.integer;
-}
-
-static const pc_value *find_field(const pc_value *value, PyObject *field) {
-    bool is_dict = value->kind == PC_DICT;
-    const pc_value *found = NULL;
-    for (size_t i = 0; !found && value->kind >= PC_LIST && i < value->as.children.count; i += 1 + is_dict) {
-        const pc_value *item = &value->as.children.items[i];
-        if (names(field, is_dict ? item : &(pc_value){.kind = PC_INT, .as.integer = (int64_t)i}))
-            found = item + is_dict;
-    }
+        *field = (pc_value){.kind = PC_STRING, .as.bytes = {text, (size_t)size}};
+    else if (PyLong_Check(object))
+        *field = (pc_value){.kind = PC_INT, .as.integer = PyLong_AsLongLong(object)};
     PyErr_Clear();
-    return found;
+    return object == Py_None ? NULL : field;
 }
 
-/* The value itself, or its `field`: a dict's key or a tuple's index. It is an array or a list. */
-static const pc_value *select_field(DatasetObject *self, const struct query_list *list, size_t index,
-                                    PyObject *field) {
-    const pc_value *value = pc_record_value(list->records[index]);
-    const pc_value *found = field == Py_None ? value : find_field(value, field);
-    if (found && (found->kind == PC_ARRAY || found->kind == PC_LIST))
-        return found;
-    refuse(self, PC_BAD_VALUE, list->queries[index].key,
-           found ? "the value is no array or list; choose one inside it with field="
-                 : "the value has no such field");
-    return NULL;
+static bool select_field(DatasetObject *self, const struct query_list *list, PyObject *object,
+                         bool shapes_only, pc_selection **selection) {
+    pc_value room;
+    const pc_value *field = field_of(object, &room);
+    pc_status status;
+    WITHOUT_GIL(
+        status = pc_selection_new(self->dataset, list->queries, list->count, field, shapes_only, selection));
+    return status == PC_OK || raise_status(status);
 }
 
 static PyObject *shape_of(const pc_value *value) {
@@ -70,15 +39,17 @@ PyObject *dataset_shapes(DatasetObject *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOO", &keys, &sources, &field))
         return NULL;
     struct query_list list;
-    PyObject *shapes = query_list_init(&list, self, keys, sources) && read_all(self, &list, pc_get_shapes)
-                           ? PyList_New((Py_ssize_t)list.count)
-                           : NULL;
+    pc_selection *selection = NULL;
+    PyObject *shapes =
+        query_list_init(&list, self, keys, sources) && select_field(self, &list, field, true, &selection)
+            ? PyList_New((Py_ssize_t)list.count)
+            : NULL;
     for (size_t i = 0; shapes && i < list.count; i++) {
-        const pc_value *value = select_field(self, &list, i, field);
-        PyObject *shape = value ? shape_of(value) : NULL;
+        PyObject *shape = shape_of(pc_selection_value(selection, i));
         if (!shape || PyList_SetItem(shapes, (Py_ssize_t)i, shape) != 0)
             Py_CLEAR(shapes);
     }
+    pc_selection_free(selection);
     query_list_fini(&list);
     return shapes;
 }
@@ -112,45 +83,9 @@ struct padding {
     PyObject *field;
     PyObject *allocate;
     int axis;
-    pc_array *arrays;
-    struct lent_value lists; /* keeps the arrays that were made from lists of numbers */
+    pc_selection *selection;
+    const pc_array *arrays;
 };
-
-static bool array_from_list(struct padding *padding, size_t index, const pc_value *list) {
-    size_t count = list->as.children.count;
-    const pc_value *items = list->as.children.items;
-    bool real = false;
-    for (size_t i = 0; i < count; i++) {
-        if (items[i].kind != PC_INT && items[i].kind != PC_FLOAT)
-            return refuse(padding->self, PC_BAD_VALUE, padding->list.queries[index].key,
-                          "only arrays and lists of numbers can be padded");
-        real |= items[i].kind == PC_FLOAT;
-    }
-    uint64_t *words = lent_value_room(&padding->lists, (count + 1) * sizeof *words);
-    if (!words)
-        return false;
-    words[0] = count;
-    for (size_t i = 0; i < count; i++) {
-        double converted = (double)items[i].as.integer;
-        memcpy(&words[i + 1], real && items[i].kind == PC_INT ? (const void *)&converted : &items[i].as,
-               sizeof *words);
-    }
-    padding->arrays[index] = (pc_array){
-        .dtype = real ? PC_DTYPE_FLOAT64 : PC_DTYPE_INT64, .ndim = 1, .shape = words, .data = words + 1};
-    return true;
-}
-
-static bool gather_arrays(struct padding *padding) {
-    padding->arrays = lent_value_room(&padding->lists, padding->list.count * sizeof *padding->arrays);
-    for (size_t i = 0; padding->arrays && i < padding->list.count; i++) {
-        const pc_value *value = select_field(padding->self, &padding->list, i, padding->field);
-        if (!value || (value->kind == PC_LIST && !array_from_list(padding, i, value)))
-            return false;
-        if (value->kind == PC_ARRAY)
-            padding->arrays[i] = value->as.array;
-    }
-    return padding->arrays != NULL;
-}
 
 /* `allocate` gives the result, the array in it to fill, and the bytes of one padding element. */
 static PyObject *fill_batch(struct padding *padding, PyObject *lengths, size_t longest) {
@@ -179,22 +114,18 @@ static PyObject *pad(struct padding *padding) {
     npy_intp count = (npy_intp)padding->list.count;
     if (count == 0)
         return raise_message(PC_BAD_ARGUMENT, PyUnicode_FromString("get_padded needs at least one key"));
-    PyObject *lengths = read_all(padding->self, &padding->list, pc_get_many) && gather_arrays(padding)
-                            ? PyArray_SimpleNew(1, &count, NPY_INT64)
-                            : NULL;
+    PyObject *lengths =
+        select_field(padding->self, &padding->list, padding->field, false, &padding->selection)
+            ? PyArray_SimpleNew(1, &count, NPY_INT64)
+            : NULL;
     if (!lengths)
         return NULL;
     int64_t *each = PyArray_DATA((PyArrayObject *)lengths);
-    size_t unfit;
-    PyObject *result = NULL;
-    if (pc_pad_lengths(padding->arrays, (size_t)count, padding->axis, each, &unfit) == PC_OK) {
-        size_t longest = 0;
-        for (npy_intp i = 0; i < count; i++)
-            longest = larger(longest, (size_t)each[i]);
-        result = fill_batch(padding, lengths, longest);
-    } else {
-        refuse(padding->self, PC_BAD_VALUE, padding->list.queries[unfit].key, pc_last_error());
-    }
+    pc_status status = pc_selection_measure(padding->selection, padding->axis, each, &padding->arrays);
+    size_t longest = 0;
+    for (npy_intp i = 0; status == PC_OK && i < count; i++)
+        longest = larger(longest, (size_t)each[i]);
+    PyObject *result = status == PC_OK ? fill_batch(padding, lengths, longest) : raise_status(status);
     Py_DECREF(lengths);
     return result;
 }
@@ -206,7 +137,7 @@ PyObject *dataset_pad(DatasetObject *self, PyObject *arguments) {
                           &padding.allocate))
         return NULL;
     PyObject *result = query_list_init(&padding.list, self, keys, sources) ? pad(&padding) : NULL;
+    pc_selection_free(padding.selection);
     query_list_fini(&padding.list);
-    lent_value_fini(&padding.lists);
     return result;
 }

@@ -19,6 +19,18 @@ static PyObject *digest(PyObject *module, PyObject *arguments) {
     return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
 }
 
+static PyObject *digest_inputs(PyObject *module, PyObject *json) {
+    (void)module;
+    Py_ssize_t size;
+    const char *data = PyUnicode_AsUTF8AndSize(json, &size);
+    if (!data)
+        return NULL;
+    pc_source source;
+    pc_status status = pc_source_of_inputs((pc_bytes){data, (size_t)size}, &source);
+    return status == PC_OK ? PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest)
+                           : raise_status(status);
+}
+
 static PyObject *pack(PyObject *module, PyObject *value) {
     (void)module;
     struct lent_value lent;
@@ -43,6 +55,7 @@ static PyMethodDef functions[] = {
     {"set_hooks", METHOD(set_hooks), METH_VARARGS | METH_KEYWORDS, "Take the package's Python half."},
     {"pack", pack, METH_O, "A value as the bytes that `phonocache build` takes from a producer."},
     {"digest", digest, METH_VARARGS, "The source digest of some bytes."},
+    {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
     {0},
 };

@@ -15,7 +15,7 @@ static PyObject *keep(struct lent_value *lent, PyObject *object) {
     return result == 0 ? object : NULL;
 }
 
-void *lent_value_room(struct lent_value *lent, size_t size) {
+static void *lent_value_room(struct lent_value *lent, size_t size) {
     PyObject *room = keep(lent, PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size + 1));
     return room ? PyByteArray_AsString(room) : NULL;
 }

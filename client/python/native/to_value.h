@@ -13,6 +13,3 @@ struct lent_value {
  * lent_value_fini() either way. */
 bool lent_value_init(struct lent_value *lent, PyObject *object, const pc_dataset *dataset, pc_bytes key);
 void lent_value_fini(struct lent_value *lent);
-
-/* Memory that lasts until lent_value_fini(), which may also be given a struct that started zeroed. */
-void *lent_value_room(struct lent_value *lent, size_t size);

@@ -43,13 +43,8 @@ class InputEncoder(Encoder):
         return {"$file": digest.hex()}
 
     def resolved(self, data: Any) -> Resolved:
-        """One text or one file has the digest that the C library and `phonocache build` give it."""
-        if type(data) is str:
-            return Resolved(_native.digest(data.encode()), self.files)
-        if self.files and data == {"$file": self.files[0][1].hex()}:
-            return Resolved(self.files[0][1], self.files)
-        # No text starts with this byte.
-        return Resolved(_native.digest(b"\xff" + dumps(data).encode()), self.files)
+        digest = _native.digest(data.encode()) if type(data) is str else _native.digest_inputs(dumps(data))
+        return Resolved(digest, self.files)
 
 
 def resolve(cache: _native.Cache, source: object) -> Resolved:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from importlib import metadata
 from typing import Any
 
+from .._cache import Cache, connect
 from .._errors import CacheError, InvalidValueError
 from .._function_state import FunctionState
 
@@ -25,6 +26,18 @@ def version_of(*distributions: str) -> str:
 def patch_requested(name: str) -> bool:
     """Whether this process runs under `phonocache run --patch NAME`."""
     return name in os.environ.get("PHONOCACHE_PATCH", "").split(",")
+
+
+class CacheChoice:
+    """The cache that an integration's `install` was last given, or else the default one."""
+
+    cache: Cache | None = None
+
+    def choose(self, cache: Cache | None) -> None:
+        self.cache = cache or self.cache
+
+    def current(self) -> Cache:
+        return self.cache or connect()
 
 
 def _names(code: types.CodeType) -> set[str]:

@@ -20,9 +20,9 @@ from piper.const import BOS, EOS, PAD
 from piper.train.vits import dataset as piper
 from tqdm import tqdm
 
-from .._cache import Cache, connect
+from .._cache import Cache
 from .._errors import CorruptError, MissingError, UnavailableError
-from ._support import Framework, describe_function, patch_requested, require_tokens, version_of
+from ._support import CacheChoice, Framework, describe_function, patch_requested, require_tokens, version_of
 
 __all__ = ["install"]
 
@@ -51,8 +51,7 @@ _TEXTS = ("txt", "phonemes.txt")
 _ROWS_PER_RUN = {_PHONEMES: 1024, _AUDIO: 64, _SPECTROGRAM: 64}
 
 
-class _Settings:
-    cache: Cache | None = None
+_CHOICE = CacheChoice()
 
 
 class _Row(NamedTuple):
@@ -170,7 +169,7 @@ class _Values:
     """The three datasets of one data module."""
 
     def __init__(self, module: Any) -> None:
-        cache = _Settings.cache or connect()
+        cache = _CHOICE.current()
         self.module = _copy(module)
         self.datasets = {
             _PHONEMES: cache.dataset("piper/phonemes", _phoneme_config(module)),
@@ -281,7 +280,7 @@ def _restore(kind: type, cache: Cache | None) -> Any:
 
 
 def _reduce(self: Any, protocol: int) -> tuple[Any, ...]:
-    return _restore, (type(self), _Settings.cache), vars(self)
+    return _restore, (type(self), _CHOICE.cache), vars(self)
 
 
 def install(cache: Cache | None = None) -> None:
@@ -296,7 +295,7 @@ def install(cache: Cache | None = None) -> None:
     _PIPER.require(
         piper, "UtteranceTensors", "phoneme_ids", "spectrogram", "audio_norm", "speaker_id", "text"
     )
-    _Settings.cache = cache or _Settings.cache
+    _CHOICE.choose(cache)
     _DataModule.prepare_data, _DataModule.setup, _DataModule.__reduce_ex__ = _prepare_data, _setup, _reduce
 
 

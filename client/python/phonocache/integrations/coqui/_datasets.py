@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 from TTS.tts.datasets import dataset as coqui
 
-from ..._cache import Cache, connect
+from ..._cache import Cache
 from ..._dataset import Dataset
-from .._support import require_tokens
+from .._support import CacheChoice, require_tokens
 from . import _configs
 from ._configs import COQUI, phoneme_config, special_ids
 from ._statistics import statistics
@@ -32,14 +32,11 @@ _F0: Any = _ORIGINALS["F0Dataset"]
 _Energy: Any = _ORIGINALS["EnergyDataset"]
 
 
-class _Settings:
-    cache: Cache | None = None
+class _Choice(CacheChoice):
     adopt = False
 
-    @classmethod
-    def current_cache(cls) -> Cache:
-        cls.cache = cls.cache or connect()
-        return cls.cache
+
+_CHOICE = _Choice()
 
 
 def _restore(kind: type, cache: Cache, adopt: bool) -> Any:
@@ -55,12 +52,12 @@ class _Cached:
     suffix: str
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _restore, (type(self), self.values.cache, _Settings.adopt), vars(self)
+        return _restore, (type(self), self.values.cache, _CHOICE.adopt), vars(self)
 
     def _adopted(self, row: Row) -> NDArray[Any] | None:
         """What Coqui's own cache holds for the row, under either naming, if that is whole and of any use."""
         stems = [coqui.string2filename(row["audio_unique_name"]), Path(row["audio_file"]).stem]
-        for stem in stems if _Settings.adopt and self.cache_path else ():
+        for stem in stems if _CHOICE.adopt and self.cache_path else ():
             with contextlib.suppress(OSError, ValueError, EOFError):
                 array: NDArray[Any] = np.load(
                     os.path.join(str(self.cache_path), stem + self.suffix), allow_pickle=False
@@ -85,7 +82,7 @@ class PhonemeDataset(_Cached, _Phonemes):
     ) -> None:
         super().__init__(samples, tokenizer, None, precompute_num_workers)
         self.cache_path = cache_path
-        self.values = _Settings.current_cache().dataset("coqui/phonemes", phoneme_config(tokenizer))
+        self.values = _CHOICE.current().dataset("coqui/phonemes", phoneme_config(tokenizer))
         self._keys = {coqui.string2filename(row["audio_unique_name"]): row for row in samples}
 
     def compute(self, row: Row) -> NDArray[np.int64]:
@@ -115,7 +112,7 @@ class _FromAudio(_Cached):
 
     def _attach(self, name: str, config: dict[str, Any], cache_path: str | None) -> None:
         self.cache_path = cache_path
-        self.values = _Settings.current_cache().dataset(name, config)
+        self.values = _CHOICE.current().dataset(name, config)
         self._keys = {
             coqui.string2filename(row["audio_unique_name"]): row["audio_unique_name"] for row in self.samples
         }
@@ -198,7 +195,7 @@ class EnergyDataset(_FromAudio, _Energy):
 def _attention_prior(self: Any, token_ids: Any, wav: Any, rel_wav_path: str) -> Any:
     """DelightfulTTS keeps these in a file for each clip, though they depend on two lengths alone."""
     if not hasattr(self, "attention_priors"):
-        self.attention_priors = _Settings.current_cache().dataset(
+        self.attention_priors = _CHOICE.current().dataset(
             "coqui/attention-priors", {"coqui-tts": COQUI.version}
         )
     lengths = len(token_ids), wav.shape[1] // self.ap.hop_length
@@ -242,7 +239,8 @@ def install(cache: Cache | None = None, *, adopt: bool = False) -> None:
     that it was made from today's text, audio and config.
     """
     _check_hooks()
-    _Settings.cache, _Settings.adopt = cache or _Settings.cache, adopt
+    _CHOICE.choose(cache)
+    _CHOICE.adopt = adopt
     for name, original in _ORIGINALS.items():
         ours = globals()[name]
         for module_name, module in list(sys.modules.items()):

@@ -17,10 +17,10 @@ from fairseq.data import Dictionary, FairseqDataset, data_utils, indexed_dataset
 from fairseq.tasks import hubert_pretraining
 from numpy.typing import NDArray
 
-from ..._cache import Cache, connect
+from ..._cache import Cache
 from ..._dataset import Dataset
 from ..._errors import InvalidValueError, MissingError
-from .._support import Framework
+from .._support import CacheChoice, Framework
 
 _FAIRSEQ = Framework("fairseq", "0.12.3")
 
@@ -33,12 +33,7 @@ _native_make = _FAIRSEQ.require(indexed_dataset, "make_dataset")
 _native_exists = _FAIRSEQ.require(indexed_dataset, "dataset_exists")
 
 
-class _Settings:
-    cache: Cache | None = None
-
-    @classmethod
-    def current_cache(cls) -> Cache:
-        return cls.cache or connect()
+_CHOICE = CacheChoice()
 
 
 def _imported(path: str) -> Dataset | None:
@@ -47,7 +42,7 @@ def _imported(path: str) -> Dataset | None:
     if not pointer.exists():
         return None
     name = pointer.read_text().strip()
-    records = _Settings.current_cache().dataset(name) if name else None
+    records = _CHOICE.current().dataset(name) if name else None
     if records is None or not len(records):
         raise MissingError(f'{pointer}: dataset "{name}" has no records; fill it with `phonocache import`')
     return records
@@ -127,7 +122,7 @@ class _EncodedLabels:
         if dictionary is not None:
             symbols = json.dumps(dictionary.indices, sort_keys=True).encode()
             config = {"fairseq": _FAIRSEQ.version, "symbols": symbols, "unk": dictionary.unk()}
-            self.records = _Settings.current_cache().dataset("fairseq/labels", config, allow_empty=True)
+            self.records = _CHOICE.current().dataset("fairseq/labels", config, allow_empty=True)
 
     def get(self, audio_name: str, line: str) -> Any:
         encode = self.encode
@@ -198,6 +193,6 @@ def _check_hooks() -> None:
 def install(cache: Cache | None = None) -> None:
     """Patch fairseq in this process, for the datasets that it loads from now on. The default cache is `connect()`."""
     _check_hooks()
-    _Settings.cache = cache or _Settings.cache
+    _CHOICE.choose(cache)
     hubert_pretraining.HubertDataset = HubertDataset
     indexed_dataset.make_dataset, indexed_dataset.dataset_exists = _make_dataset, _dataset_exists
