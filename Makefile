@@ -17,6 +17,7 @@ TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev zsh fish bindfs fus
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 TIDIED = $(filter %.c,$(C_FILES))
 BASE ?= HEAD
+ASSERT = ON
 
 .PHONY: demo dist check test test-c test-sanitized test-threads test-fuzz test-python test-long test-bench test-frameworks \
 	test-main-frameworks test-cluster test-systemd test-dist fuzzers fuzz mutations faults bench bench-tools lint format \
@@ -132,6 +133,7 @@ format: tools
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 
+bench: ASSERT = OFF
 bench: bench-tools
 	PYTHONPATH=tests $(BIN)/python -m bench $(PARTS)
 
@@ -149,7 +151,8 @@ clean:
 package:
 	@scripts/install-packages $(BUILD_PACKAGES)
 	@$(MAKE) -s .venv/ready
-	$(PIP) --no-build-isolation -Cbuild-dir=build/python -Ccmake.define.PHONOCACHE_WERROR=$(if $(WERROR),ON,OFF) .
+	$(PIP) --no-build-isolation -Cbuild-dir=build/python -Ccmake.define.PHONOCACHE_WERROR=$(if $(WERROR),ON,OFF) \
+		-Ccmake.define.PHONOCACHE_ASSERT=$(if $(WERROR),$(ASSERT),OFF) .
 
 tools: WERROR := 1
 tools: package

@@ -93,7 +93,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
         pc_batch_add(computing->batch, (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
                      result->value);
     if (status == ST_BAD_VALUE)
-        return plan_reject(&build->plan, row, pc_last_cause());
+        return plan_reject(&build->plan, row, failure_cause());
     TRY(status);
     pc_batch_add_time(computing->batch, result->seconds);
     plan_mark(&build->plan, row, ROW_STORED);

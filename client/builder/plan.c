@@ -1,8 +1,6 @@
 #include "plan.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "files.h"
 #include "scratch_file.h"

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "clock.h"
 #include "json_fields.h"
@@ -22,7 +21,7 @@ const char *producer_argument(const struct producer_type *type, const struct rec
 }
 
 const struct producer_type *producer_named_in(const struct recipe_options *options) {
-    for (size_t i = COUNT_OF(types); i-- > 0;)
+    for (size_t i = 0; i < COUNT_OF(types); i++)
         if (producer_argument(types[i], options))
             return types[i];
     return NULL;
@@ -33,27 +32,14 @@ bool builder_takes_manifests(const struct recipe_options *options) {
     return !type || !type->brings_rows;
 }
 
-static status_t ask_for_one(void) {
-    failure_set("name one producer:");
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        failure_set("%s%s --%s %s", failure_text(),
-                    i + 1 == COUNT_OF(types) ? " or"
-                    : i                      ? ","
-                                             : "",
-                    types[i]->option, types[i]->placeholder);
-    return ST_BAD_ARGUMENT;
-}
-
 static status_t choose_type(struct producer *producer, const struct recipe_options *options) {
-    const struct producer_type *chosen = producer->type = producer_named_in(options);
+    producer->type = producer_named_in(options);
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (!chosen || (types[i] != chosen && producer_argument(types[i], options)))
-            return ask_for_one();
-    if (chosen->check)
-        TRY(chosen->check(options, true));
+        if (!producer->type || (types[i] != producer->type && producer_argument(types[i], options)))
+            return fail(ST_BAD_ARGUMENT, "name one producer: " PRODUCER_CHOICE);
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (types[i] != chosen && types[i]->check)
-            TRY(types[i]->check(options, false));
+        if (types[i]->check)
+            TRY(types[i]->check(options, types[i] == producer->type));
     return ST_OK;
 }
 
@@ -86,12 +72,12 @@ static status_t await_hello(struct producer *producer) {
 }
 
 status_t producer_init(struct producer *producer, const struct recipe_options *options, pc_cache *cache) {
-    *producer = (struct producer){.argv = {producer->program.text}};
+    *producer = (struct producer){.cache = cache, .argv = {producer->program.text}};
     TRY(choose_type(producer, options));
     TRY(read_numbers(producer, options));
     if (options->config)
         TRY(settings_file_read(options->config, &producer->settings));
-    TRY(producer->type->compose(producer, options, cache));
+    TRY(producer->type->compose(producer, options));
     TRY(worker_start(&producer->first, producer->argv));
     return await_hello(producer);
 }

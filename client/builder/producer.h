@@ -11,13 +11,12 @@ struct producer;
 /* One kind of producer. Each has a file in producers/, and a place in PRODUCERS. */
 struct producer_type {
     const char *option; /* that chooses it */
-    const char *placeholder;
-    size_t option_at; /* in struct recipe_options */
+    size_t option_at;   /* in struct recipe_options */
 
     /* Refuses unfit options if it is chosen, and its own options if another is. May be NULL. */
     status_t (*check)(const struct recipe_options *options, bool is_chosen);
     /* Sets the producer's `program`, and its `argv` from the second word on. */
-    status_t (*compose)(struct producer *producer, const struct recipe_options *options, pc_cache *cache);
+    status_t (*compose)(struct producer *producer, const struct recipe_options *options);
     const char *advice; /* for when its worker dies as it starts */
 
     double row_timeout; /* the default, in seconds */
@@ -32,7 +31,9 @@ struct producer_type {
     bool brings_rows;
 };
 
-#define PRODUCERS(X) X(espeak) X(python) X(exec) X(coqui)
+#define PRODUCERS(X) X(coqui) X(espeak) X(python) X(exec)
+#define PRODUCER_CHOICE "--espeak VOICE, --python MODULE:FUNCTION, --exec COMMAND or --coqui CONFIG"
+#define PRODUCER_OPTION(name) .option = #name, .option_at = offsetof(struct recipe_options, name)
 
 #define X(name) extern const struct producer_type producer_##name;
 PRODUCERS(X)
@@ -40,11 +41,12 @@ PRODUCERS(X)
 
 /* The value of the option that chooses it, or NULL. */
 const char *producer_argument(const struct producer_type *type, const struct recipe_options *options);
-/* The last one that the options name, or NULL. */
+/* The first one that the options name, or NULL. */
 const struct producer_type *producer_named_in(const struct recipe_options *options);
 
 struct producer {
     const struct producer_type *type;
+    pc_cache *cache;
     struct path program;
     struct formatted word; /* room for one of its arguments */
     const char *argv[16];

@@ -6,7 +6,6 @@
 #include "files.h"
 #include "json_fields.h"
 #include "producer.h"
-#include "text.h"
 
 static const struct kept_option {
     const char *name, *placeholder;

@@ -29,7 +29,8 @@ static status_t write_group(struct build *build, struct pack_writer *writer, con
 
 status_t build_write_pack(struct build *build, const char *path) {
     struct pack_writer writer;
-    status_t status = export_pack_begin(&writer, path, build->dataset, &build->shard);
+    status_t status = pack_writer_begin(&writer, path, pc_dataset_name(build->dataset),
+                                        pc_dataset_config(build->dataset), &build->shard);
     size_t rows[GROUP_SIZE];
     size_t count = 0;
     for (size_t row = 0, total = plan_count(&build->plan); row < total && status == ST_OK; row++) {

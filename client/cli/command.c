@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "command_line.h"
 #include "files.h"
 #include "text.h"
 
@@ -18,11 +17,6 @@ const char *option_repeat(const struct invocation *invocation, const char *name,
         if (strcmp(given->spec->name, name) == 0 && index-- == 0)
             return given->value;
     return NULL;
-}
-
-status_t option_number(const struct invocation *invocation, const char *name, double least, double most,
-                       double *number) {
-    return command_line_number(name, option_value(invocation, name), least, most, number);
 }
 
 status_t argument_check_name(const struct invocation *invocation) {

@@ -69,10 +69,6 @@ static inline bool option_given(const struct invocation *invocation, const char 
     return option_value(invocation, name) != NULL;
 }
 
-/* Leaves `number` alone if the option was not given. */
-MUST_CHECK status_t option_number(const struct invocation *invocation, const char *name, double least,
-                                  double most, double *number);
-
 static inline const char *argument_or_null(const struct invocation *invocation, size_t index) {
     return index < invocation->argument_count ? invocation->arguments[index] : NULL;
 }

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "arguments.h"
+#include "command_line.h"
 #include "completion.h"
 #include "exec_worker.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
-#include "terminal/reporting.h"
 
 static status_t run_command(struct invocation *invocation) {
     const struct command *command = invocation->command;
@@ -15,10 +15,10 @@ static status_t run_command(struct invocation *invocation) {
         invocation->argument_count > command->max_arguments)
         return fail(ST_BAD_ARGUMENT, "usage: phonocache %s %s", command->name, command->usage);
     pc_options options = {.size = sizeof options,
-                          .log = terminal_reporter.say,
+                          .log = console_say_line,
                           .socket_path = option_value(invocation, "socket"),
                           .directory = option_value(invocation, "dir")};
-    TRY(option_number(invocation, "timeout", 0.001, 1e6, &options.timeout));
+    TRY(command_line_number("timeout", option_value(invocation, "timeout"), 0.001, 1e6, &options.timeout));
     TRY(pc_cache_new(&options, &invocation->cache));
     status_t status = command->run(invocation);
     pc_cache_free(invocation->cache);

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "identity.h"
-#include "text.h"
 
 status_t view_status(pc_cache *cache, json_t **status) {
     TRY(pc_cache_ping(cache));

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "bounds.h"
-#include "text.h"
 
 #define MAX_LINE_SIZE (64 * MIB)
 

@@ -1,8 +1,8 @@
 /* One producer process, and the protocol on its descriptor 3.
  *
- * Each side sends lines of JSON. The worker starts with {"config": ...} or {"error": ...}. A request is an
- * object of arguments, and a blank line ends a chunk of them for --exec. Requests are answered in order, each
- * with one of:
+ * Each side sends lines of JSON. The worker starts with {"config": ..., "dtype": "int32"} or {"error": ...}.
+ * A request is an object of arguments, such as {"text": "hé"}, and a blank line ends a chunk of them for
+ * --exec. Requests are answered in order, each with one of:
  *
  *   {"ids": [...]}     an array of the "dtype" in the first line, perhaps with "unknown" code points
  *   {"size": N}        followed by N bytes from pc_value_pack()

@@ -1,7 +1,6 @@
 #include "detect.h"
 
 #include <dirent.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "lines.h"

@@ -1,7 +1,6 @@
 #include "value_array.h"
 
 #include "description.h"
-#include "lines.h"
 
 size_t value_field_count(const pc_value *value) {
     return !kind_has_children(value->kind) ? 0 : value->as.children.count / (value->kind == PC_DICT ? 2 : 1);
@@ -20,13 +19,13 @@ const pc_value *value_field_at(const pc_value *value, size_t index, struct forma
 }
 
 const pc_value *value_field(const pc_value *value, const char *field) {
-    if (!field)
-        return value;
-    const pc_value *found = pc_value_field(value, &(pc_value){.kind = PC_STRING, .as.bytes = pc_text(field)});
-    pc_value number = {.kind = PC_INT};
-    return !found && word_is_integer(slice_of_text(field), &number.as.integer)
-               ? pc_value_field(value, &number)
-               : found;
+    for (size_t i = 0; field && i < value_field_count(value); i++) {
+        struct formatted name;
+        const pc_value *part = value_field_at(value, i, &name);
+        if (strcmp(name.text, field) == 0)
+            return part;
+    }
+    return field ? NULL : value;
 }
 
 static status_t refuse(const pc_value *value) {

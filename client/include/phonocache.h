@@ -54,8 +54,6 @@ enum {
 
 /* Why this thread's last call did not give PC_OK. Control characters in it are escaped. */
 PC_API const char *pc_last_error(void);
-/* The same without the dataset and the key that it may start with, for a caller that names them itself. */
-PC_API const char *pc_last_cause(void);
 PC_API const char *pc_version(void);
 
 /* ---- Values ---- */
@@ -304,7 +302,7 @@ PC_CHECKED pc_status pc_get_slice(pc_dataset *dataset, pc_query query, int64_t s
 PC_CHECKED pc_status pc_pad_lengths(const pc_array *arrays, size_t count, int axis, int64_t *lengths,
                                     size_t *unfit);
 /* Writes the arrays to `batch` one after another, each padded to `length` along `axis`. `padding` points to
- * one element, or is NULL for zero. */
+ * one element, or is NULL for zero. `batch` needs room for `count` arrays of that length. */
 PC_CHECKED pc_status pc_pad(const pc_array *arrays, size_t count, int axis, size_t length,
                             const void *padding, void *batch);
 

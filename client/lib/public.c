@@ -30,10 +30,6 @@ const char *pc_last_error(void) {
     return failure_text();
 }
 
-const char *pc_last_cause(void) {
-    return failure_cause();
-}
-
 const char *pc_version(void) {
     return PHONOCACHE_VERSION;
 }

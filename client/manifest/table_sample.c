@@ -1,7 +1,5 @@
 #include "table_sample.h"
 
-#include "text.h"
-
 const char separators[] = {'|', '\t', ';', ','};
 
 bool separator_declared(struct slice line, char *separator) {

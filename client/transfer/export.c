@@ -43,11 +43,6 @@ static status_t each_array(struct arrays *arrays,
     return status == ST_MISS ? ST_OK : status;
 }
 
-status_t export_pack_begin(struct pack_writer *writer, const char *path, const pc_dataset *dataset,
-                           const struct shard *shard) {
-    return pack_writer_begin(writer, path, pc_dataset_name(dataset), pc_dataset_config(dataset), shard);
-}
-
 status_t export_pack_add(struct pack_writer *writer, pc_query query, const pc_value *value) {
     void *bytes;
     size_t size;
@@ -59,7 +54,8 @@ status_t export_pack_add(struct pack_writer *writer, pc_query query, const pc_va
 
 static status_t write_pack(struct export *export, const char *path) {
     struct pack_writer writer;
-    status_t status = export_pack_begin(&writer, path, export->dataset, NULL);
+    status_t status = pack_writer_begin(&writer, path, pc_dataset_name(export->dataset),
+                                        pc_dataset_config(export->dataset), NULL);
     pc_query query;
     for (const pc_value *value; status == ST_OK && (status = next_record(export, &query, &value)) == ST_OK;)
         status = export_pack_add(&writer, query, value);

@@ -14,7 +14,5 @@ struct export_options {
 
 MUST_CHECK status_t export_dataset(pc_cache *cache, const struct export_options *options);
 
-/* For a pack of records that the caller chooses. Call pack_writer_end() even if these fail. */
-MUST_CHECK status_t export_pack_begin(struct pack_writer *writer, const char *path, const pc_dataset *dataset,
-                                      const struct shard *shard);
+/* For a pack of records that the caller chooses. */
 MUST_CHECK status_t export_pack_add(struct pack_writer *writer, pc_query query, const pc_value *value);

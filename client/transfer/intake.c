@@ -4,7 +4,6 @@
 
 #include "identity.h"
 #include "record.h"
-#include "text.h"
 
 enum { COMPARED_TOGETHER = 1024 };
 
@@ -31,7 +30,7 @@ static status_t store(struct intake *intake, const char *place, const struct rec
     intake->counts.stored += status == ST_OK;
     if (!refused)
         return status;
-    failure_set("%s", pc_last_cause());
+    failure_set("%s", failure_cause());
     skip(&intake->sink, place, entry->key);
     return ST_OK;
 }

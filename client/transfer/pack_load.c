@@ -2,12 +2,6 @@
 
 #include "clock.h"
 
-status_t pack_check(const struct pack_file *files, size_t count, const struct reporter *reporter) {
-    for (size_t i = 0; i < count; i++)
-        TRY(pack_file_check(&files[i], reporter));
-    return ST_OK;
-}
-
 static status_t store(const struct pack_file *files, size_t count, pc_dataset *dataset,
                       const struct reporter *reporter, struct intake_counts *counts) {
     struct intake intake;

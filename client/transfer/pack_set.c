@@ -188,8 +188,10 @@ status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const 
     return pc_dataset_new(cache, name, &options, dataset);
 }
 
-status_t pack_file_check(const struct pack_file *file, const struct reporter *reporter) {
-    return with_reader(file, read_entries, &(struct visit){file, NULL, reporter});
+status_t pack_check(const struct pack_file *files, size_t count, const struct reporter *reporter) {
+    for (size_t i = 0; i < count; i++)
+        TRY(with_reader(&files[i], read_entries, &(struct visit){&files[i], NULL, reporter}));
+    return ST_OK;
 }
 
 status_t pack_file_read(const struct pack_file *file, struct intake *intake) {

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -54,7 +55,7 @@ static void save_counters(struct core *core) {
 }
 
 void core_tick(struct core *core) {
-    invariants_check(core);
+    assert(invariants_hold(core));
     waiters_tick(core);
     writer_tick(core->writer);
     if (core->stopping)

@@ -4,11 +4,7 @@
 
 #include "lease.h"
 
-#ifdef NDEBUG
-void invariants_check(const struct core *core) {
-    (void)core;
-}
-#else
+#ifndef NDEBUG
 static void check_in_service(const struct generation *generation, const struct variant *variant) {
     assert(generation->variant == variant && !generation->retired);
     assert(generation->id <= variant->core->last_id);
@@ -41,7 +37,7 @@ static void check_leases(const struct core *core) {
     assert(unsynced == core->unsynced_bytes && unsynced <= core->queued_bytes);
 }
 
-void invariants_check(const struct core *core) {
+bool invariants_hold(const struct core *core) {
     size_t count = 0;
     const struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link) {
@@ -52,5 +48,6 @@ void invariants_check(const struct core *core) {
     }
     assert(count == core->variant_count);
     check_leases(core);
+    return true;
 }
 #endif

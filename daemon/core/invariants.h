@@ -3,5 +3,5 @@
 
 #include "state.h"
 
-/* Asserts all of it. Does nothing under NDEBUG, which no build with tests has. */
-void invariants_check(const struct core *core);
+/* For assert(), which every build with tests has. It asserts each by itself, so that a failure names it. */
+bool invariants_hold(const struct core *core);

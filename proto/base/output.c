@@ -10,9 +10,16 @@
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
-bool signal_is_ignored(int number) {
+static bool signal_is_ignored(int number) {
     struct sigaction action;
     return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+void output_catch_signals(void (*handler)(int number)) {
+    for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
+        if (!signal_is_ignored(ending_signals[i]))
+            sigaction(ending_signals[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART},
+                      NULL);
 }
 
 void output_hold_signals(bool held) {

@@ -18,10 +18,10 @@ MUST_CHECK status_t output_write(struct output *output, struct slice bytes);
 /* Puts the file in its place if `status` is ST_OK, and else removes it. Gives the first failure. */
 MUST_CHECK status_t output_end(struct output *output, status_t status);
 
-/* For the handler of a signal that ends the process. */
+/* For a program: handles Ctrl-C and its kin, unless they are ignored, as SIGHUP is under nohup. The handler
+ * should call output_remove_unfinished() before it ends the process. */
+void output_catch_signals(void (*handler)(int number));
 void output_remove_unfinished(void);
-/* As SIGHUP is under nohup. */
-bool signal_is_ignored(int number);
 
 /* For a writer with more to remove than a signal handler can: Ctrl-C and its kin wait until they are let go,
  * and the check fails while one does. */

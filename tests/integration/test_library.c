@@ -199,6 +199,38 @@ static void slices_and_padding_stay_within_their_memory(void **state) {
     pc_record_free(parts[1]);
 }
 
+static void a_field_of_each_record_is_selected_and_padded(void **state) {
+    (void)state;
+    const pc_value numbers[] = {*INTEGER(4), *INTEGER(5)};
+    const pc_value field = {.kind = PC_STRING, .as.bytes = pc_text("ids")};
+    const pc_query queries[] = {key("one"), key("two"), key("absent")};
+    for (size_t i = 0; i < 2; i++) {
+        const pc_value pair[] = {field, {.kind = PC_LIST, .as.children = {numbers, i + 1}}};
+        assert_ok(pc_put(dataset, queries[i], &(pc_value){.kind = PC_DICT, .as.children = {pair, 2}}));
+    }
+    pc_selection *selection;
+    assert_int_equal(pc_selection_new(dataset, queries, 3, &field, false, &selection), PC_MISS);
+    assert_int_equal(pc_selection_new(dataset, queries, 2, INTEGER(0), false, &selection), PC_BAD_VALUE);
+    assert_ok(pc_selection_new(dataset, queries, 2, &field, false, &selection));
+    int64_t lengths[2];
+    int64_t batch[4];
+    const pc_array *arrays;
+    assert_ok(pc_selection_measure(selection, 0, lengths, &arrays));
+    assert_ok(pc_pad(arrays, 2, 0, 2, NULL, batch));
+    assert_memory_equal(lengths, ((int64_t[]){1, 2}), sizeof lengths);
+    assert_memory_equal(batch, ((int64_t[]){4, 0, 4, 5}), sizeof batch);
+    pc_selection_free(selection);
+}
+
+static void a_lone_file_among_inputs_keeps_its_source(void **state) {
+    (void)state;
+    pc_source source;
+    assert_ok(pc_source_of_inputs(pc_text("{\"$file\":\"000102030405060708090a0b0c0d0eff\"}"), &source));
+    assert_memory_equal(source.digest, "\0\1\2\3\4\5\6\7\10\11\12\13\14\15\16\377", sizeof source.digest);
+    assert_ok(pc_source_of_inputs(pc_text("[1]"), &source));
+    assert_memory_equal(source.digest, pc_source_of(pc_text("\377[1]")).digest, sizeof source.digest);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -209,6 +241,8 @@ int main(void) {
         TEST(threads_share_a_handle),
         TEST(get_or_compute_keeps_what_a_failed_batch_had_computed),
         TEST(slices_and_padding_stay_within_their_memory),
+        TEST(a_field_of_each_record_is_selected_and_padded),
+        TEST(a_lone_file_among_inputs_keeps_its_source),
         TEST(option_structs_of_other_sizes_are_understood),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,22 +9,15 @@ static status_t check(const struct recipe_options *options, bool is_chosen) {
     return ST_OK;
 }
 
-static status_t compose(struct producer *producer, const struct recipe_options *options, pc_cache *cache) {
+static status_t compose(struct producer *producer, const struct recipe_options *options) {
     producer->program = python_find();
-    const char *words[] = {"-c", PYTHON_RUN("_producer"), options->coqui, options->part ? options->part : "",
-                           options->adopt ? "adopt" : ""};
+    const char *words[] = {"-c", (PYTHON_RUN("_producer")), options->coqui,
+                           options->part ? options->part : "", options->adopt ? "adopt" : ""};
     memcpy((void *)(producer->argv + 1), (const void *)words, sizeof words);
-    return view_point_children(cache);
+    return view_point_children(producer->cache);
 }
 
 const struct producer_type producer_coqui = {
-    .option = "coqui",
-    .placeholder = "CONFIG",
-    .option_at = offsetof(struct recipe_options, coqui),
-    .check = check,
-    .compose = compose,
-    .advice = PYTHON_ADVICE,
-    .row_timeout = 300,
-    .calls_function = true,
-    .brings_rows = true,
+    PRODUCER_OPTION(coqui), .check = check,         .compose = compose,  .advice = PYTHON_ADVICE,
+    .row_timeout = 300,     .calls_function = true, .brings_rows = true,
 };

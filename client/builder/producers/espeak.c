@@ -16,8 +16,7 @@ static status_t check(const struct recipe_options *options, bool is_chosen) {
     return ST_OK;
 }
 
-static status_t compose(struct producer *producer, const struct recipe_options *options, pc_cache *cache) {
-    (void)cache;
+static status_t compose(struct producer *producer, const struct recipe_options *options) {
     producer->program = program_find("phonocache-espeak");
     const char **word = producer->argv + 1;
     *word++ = "--worker";
@@ -33,12 +32,7 @@ static status_t compose(struct producer *producer, const struct recipe_options *
 }
 
 const struct producer_type producer_espeak = {
-    .option = "espeak",
-    .placeholder = "VOICE",
-    .option_at = offsetof(struct recipe_options, espeak),
-    .check = check,
-    .compose = compose,
-    .advice = "--espeak needs libespeak-ng1, and a build with libespeak-ng-dev",
-    .row_timeout = 30,
-    .uses_all_cpus = true,
+    PRODUCER_OPTION(espeak), .check = check,
+    .compose = compose,      .advice = "--espeak needs libespeak-ng1, and a build with libespeak-ng-dev",
+    .row_timeout = 30,       .uses_all_cpus = true,
 };

@@ -2,8 +2,7 @@
 #include "exec_worker.h"
 #include "producer.h"
 
-static status_t compose(struct producer *producer, const struct recipe_options *options, pc_cache *cache) {
-    (void)cache;
+static status_t compose(struct producer *producer, const struct recipe_options *options) {
     producer->program = path_format("/proc/self/exe");
     producer->word = text_format("%ju", (uintmax_t)producer->row_timeout_ms);
     const char *words[] = {EXEC_WORKER_FLAG, producer->word.text, options->exec};
@@ -12,11 +11,6 @@ static status_t compose(struct producer *producer, const struct recipe_options *
 }
 
 const struct producer_type producer_exec = {
-    .option = "exec",
-    .placeholder = "COMMAND",
-    .option_at = offsetof(struct recipe_options, exec),
-    .compose = compose,
-    .advice = "--exec needs /proc",
-    .row_timeout = 300,
-    .works_in_chunks = true,
+    PRODUCER_OPTION(exec), .compose = compose,      .advice = "--exec needs /proc",
+    .row_timeout = 300,    .works_in_chunks = true,
 };

@@ -14,21 +14,14 @@ static status_t check(const struct recipe_options *options, bool is_chosen) {
     return ST_OK;
 }
 
-static status_t compose(struct producer *producer, const struct recipe_options *options, pc_cache *cache) {
-    (void)cache;
+static status_t compose(struct producer *producer, const struct recipe_options *options) {
     producer->program = python_find();
-    const char *words[] = {"-c", PYTHON_RUN("_producer"), options->python};
+    const char *words[] = {"-c", (PYTHON_RUN("_producer")), options->python};
     memcpy((void *)(producer->argv + 1), (const void *)words, sizeof words);
     return ST_OK;
 }
 
 const struct producer_type producer_python = {
-    .option = "python",
-    .placeholder = "MODULE:FUNCTION",
-    .option_at = offsetof(struct recipe_options, python),
-    .check = check,
-    .compose = compose,
-    .advice = PYTHON_ADVICE,
-    .row_timeout = 300,
-    .calls_function = true,
+    PRODUCER_OPTION(python), .check = check,     .compose = compose,
+    .advice = PYTHON_ADVICE, .row_timeout = 300, .calls_function = true,
 };

@@ -4,7 +4,6 @@
 #include "identity.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
-#include "terminal/reporting.h"
 
 static void print_summary(void *invocation, const struct build_summary *summary) {
     const char *name = pc_dataset_name(summary->dataset);

@@ -1,7 +1,7 @@
 #include "export.h"
 
 #include "command.h"
-#include "terminal/reporting.h"
+#include "terminal/console.h"
 
 static status_t run(struct invocation *invocation) {
     struct export_options options = {.name = invocation->arguments[0],

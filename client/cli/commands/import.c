@@ -5,7 +5,6 @@
 #include "command.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
-#include "terminal/reporting.h"
 
 static void print_summary(void *invocation, const struct intake_counts *counts, const pc_dataset *dataset) {
     if (!option_given(invocation, "json")) {

@@ -8,7 +8,6 @@
 #include "files.h"
 #include "preload.h"
 #include "terminal/console.h"
-#include "terminal/reporting.h"
 
 static status_t preload(const struct invocation *invocation, size_t more_packs) {
     struct buffer paths = {0};

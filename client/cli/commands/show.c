@@ -1,10 +1,11 @@
 #include "command.h"
+#include "command_line.h"
 #include "daemon_view.h"
 #include "report/report.h"
 
 static status_t run(struct invocation *invocation) {
     double axis = -1;
-    TRY(option_number(invocation, "axis", 0, PC_MAX_DIMENSIONS - 1, &axis));
+    TRY(command_line_number("axis", option_value(invocation, "axis"), 0, PC_MAX_DIMENSIONS - 1, &axis));
     struct show_options options = {option_value(invocation, "field"), (int)axis,
                                    option_given(invocation, "json")};
     pc_dataset *dataset;

@@ -1,7 +1,7 @@
 /* One record as a picture: each array in it as tokens, a line or a heat map, and all else as text. */
 #include <stdio.h>
 
-#include "element.h"
+#include "description.h"
 #include "pictures/pictures.h"
 #include "report.h"
 #include "terminal/console.h"
@@ -50,10 +50,14 @@ static void draw_array(const struct showing *showing, pc_array array) {
         value_print(&(pc_value){.kind = PC_ARRAY, .as.array = array});
 }
 
+static bool is_compound(const pc_value *value) {
+    return value->kind == PC_ARRAY || kind_has_children(value->kind);
+}
+
 static void show_value(const struct showing *showing, const char *title, const pc_value *value) {
     bool has_fields =
         value->kind == PC_DICT || value->kind == PC_TUPLE ||
-        (value->kind == PC_LIST && value->as.children.count && value->as.children.items[0].kind >= PC_ARRAY);
+        (value->kind == PC_LIST && value->as.children.count && is_compound(value->as.children.items));
     for (size_t i = 0; has_fields && i < value_field_count(value); i++) {
         struct formatted name;
         const pc_value *field = value_field_at(value, i, &name);
@@ -66,7 +70,7 @@ static void show_value(const struct showing *showing, const char *title, const p
     screen_style(STYLE_PLAIN);
     fputs(": ", stdout);
     struct held_array held = {0};
-    if (value->kind >= PC_ARRAY && value_as_array(value, NULL, &held) == ST_OK) {
+    if (is_compound(value) && value_as_array(value, NULL, &held) == ST_OK) {
         fputs(value->kind == PC_ARRAY ? pc_dtype_name(held.array.dtype) : "list", stdout);
         for (size_t i = 0; i < held.array.ndim; i++)
             printf("%s%ju", i ? " × " : ", ", (uintmax_t)held.array.shape[i]);

@@ -1,6 +1,5 @@
 #include "console.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
 #include <sys/ioctl.h>
@@ -8,7 +7,6 @@
 
 #include "canonical.h"
 #include "screen.h"
-#include "text.h"
 
 static void write_printable(FILE *stream, struct slice text, const char *end) {
     struct buffer printable = {0};
@@ -49,12 +47,8 @@ bool console_confirm(const char *question) {
     return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
 }
 
-void console_say(const char *format, ...) {
-    char line[2 * FAILURE_TEXT_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+void console_say_line(void *unused, const char *line) {
+    (void)unused;
     console_clear();
     write_printable(stderr, slice_of_text(line), "\n");
 }

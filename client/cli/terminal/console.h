@@ -3,10 +3,15 @@
 
 #include <jansson.h>
 
+#include "reporter.h"
 #include "text.h"
 
+/* Engines' news on stderr. Progress is a bar on a terminal, and otherwise a plain line now and then. */
+extern const struct reporter terminal_reporter;
+
 /* A line on stderr. */
-void console_say(const char *format, ...) PRINTF_LIKE(1, 2);
+void console_say_line(void *unused, const char *line);
+#define console_say(...) reporter_say(&terminal_reporter, __VA_ARGS__)
 
 bool console_is_terminal(void);
 /* A line of ASCII on that terminal, which the next output replaces. */

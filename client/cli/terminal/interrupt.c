@@ -38,10 +38,7 @@ static void on_signal(int number) {
 }
 
 void interrupt_init(void) {
-    static const int ending[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(ending); i++)
-        if (!signal_is_ignored(ending[i]))
-            sigaction(ending[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    output_catch_signals(on_signal);
 }
 
 void interrupt_advise(const char *advice) {

@@ -1,5 +1,4 @@
-#include "reporting.h"
-
+/* terminal_reporter. */
 #include <inttypes.h>
 
 #include "clock.h"
@@ -7,11 +6,6 @@
 #include "interrupt.h"
 
 enum { BAR_EVERY_MS = 100, LINE_EVERY_MS = 5000, BAR_WIDTH = 20 };
-
-static void say(void *unused, const char *line) {
-    (void)unused;
-    console_say("%s", line);
-}
 
 static void show_progress(void *unused, struct progress *progress) {
     (void)unused;
@@ -44,21 +38,15 @@ static void show_progress(void *unused, struct progress *progress) {
 
 static void enter_stage(void *unused, enum stage stage) {
     (void)unused;
-    switch (stage) {
-    case STAGE_COMPUTING:
+    if (stage == STAGE_COMPUTING)
         interrupt_defer();
-        break;
-    case STAGE_COMPUTED:
+    else if (stage == STAGE_COMPUTED)
         interrupt_allow();
-        break;
-    case STAGE_SWAPPING:
+    else if (stage == STAGE_SWAPPING)
         interrupt_advise(
             "the new records were being swapped in, and `phonocache status` shows whether they were");
-        break;
-    case STAGE_LOADING_PACKS:
+    else if (stage == STAGE_LOADING_PACKS)
         interrupt_advise("the same command loads the packs again, and completes the import");
-        break;
-    }
 }
 
 static bool is_interrupted(void *unused) {
@@ -66,4 +54,5 @@ static bool is_interrupted(void *unused) {
     return interrupt_is_pending();
 }
 
-const struct reporter terminal_reporter = {say, show_progress, enter_stage, is_interrupted, NULL};
+const struct reporter terminal_reporter = {console_say_line, show_progress, enter_stage, is_interrupted,
+                                           NULL};

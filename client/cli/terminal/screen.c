@@ -8,8 +8,6 @@
 
 #include "text.h"
 
-#include "bytes.h"
-
 bool screen_can_redraw(int fd) {
     const char *kind = getenv("TERM");
     return isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);

@@ -9,7 +9,6 @@
 #include "npy.h"
 #include "python_loader.h"
 #include "readers.h"
-#include "text.h"
 
 struct reading {
     struct sink *sink;

@@ -8,7 +8,6 @@
 
 #include "dataset.h"
 #include "file_signature.h"
-#include "files.h"
 #include "text.h"
 
 struct digesting {

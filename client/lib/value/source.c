@@ -1,6 +1,5 @@
 /* Sources: digests of what values were computed from. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "checksum.h"
 #include "public.h"
@@ -12,17 +11,12 @@ pc_source pc_source_of(pc_bytes input) {
 }
 
 static bool read_lone_file(struct slice json, pc_source *source) {
-    char text[sizeof "{\"$file\":\"\"}" + 2 * sizeof source->digest];
-    if (json.size != sizeof text - 1)
-        return false;
-    *slice_copy((uint8_t *)text, json) = '\0';
-    char hex[2 * sizeof source->digest + 1];
-    int end = 0;
-    if (sscanf(text, "{\"$file\":\"%32[0-9a-f]\"}%n", hex, &end) != 1 || (size_t)end != json.size)
-        return false;
-    for (size_t i = 0; i < sizeof source->digest; i++)
-        source->digest[i] = (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);
-    return true;
+    struct slice start = slice_of_text("{\"$file\":\"");
+    bool is_file = json.size == start.size + 2 * sizeof source->digest + 2 && slice_starts_with(json, start);
+    for (size_t i = 0, at = start.size; is_file && i < sizeof source->digest; i++, at += 2)
+        is_file = sscanf((char[]){(char)json.data[at], (char)json.data[at + 1], 0}, "%hhx",
+                         &source->digest[i]) == 1;
+    return is_file;
 }
 
 pc_status pc_source_of_inputs(pc_bytes json, pc_source *source) {

@@ -1,6 +1,5 @@
 /* Shapes, slices and padded batches. */
 #include "arguments.h"
-#include "bytes.h"
 #include "dataset_methods.h"
 #include "from_record.h"
 #include "hooks.h"
@@ -25,7 +24,7 @@ static bool select_field(DatasetObject *self, const struct query_list *list, PyO
     pc_status status;
     WITHOUT_GIL(
         status = pc_selection_new(self->dataset, list->queries, list->count, field, shapes_only, selection));
-    return status == PC_OK || raise_status(status);
+    return succeeded(status);
 }
 
 static PyObject *shape_of(const pc_value *value) {
@@ -77,31 +76,23 @@ PyObject *dataset_get_slice(DatasetObject *self, PyObject *arguments, PyObject *
     return status == PC_OK ? object_from_record(record) : raise_status(status);
 }
 
-struct padding {
-    DatasetObject *self;
-    struct query_list list;
-    PyObject *field;
-    PyObject *allocate;
-    int axis;
-    pc_selection *selection;
-    const pc_array *arrays;
-};
-
 /* `allocate` gives the result, the array in it to fill, and the bytes of one padding element. */
-static PyObject *fill_batch(struct padding *padding, PyObject *lengths, size_t longest) {
-    const pc_array *first = &padding->arrays[0];
+static PyObject *fill_batch(pc_selection *selection, int axis, PyArrayObject *lengths, PyObject *allocate) {
+    const pc_array *arrays;
+    if (!succeeded(pc_selection_measure(selection, axis, PyArray_DATA(lengths), &arrays)))
+        return NULL;
     PyObject *made = PyObject_CallFunction(
-        padding->allocate, "NsiOn", PyArray_IntTupleFromIntp(first->ndim, (const npy_intp *)first->shape),
-        pc_dtype_name(first->dtype), (int)first->flavor, lengths, (Py_ssize_t)longest);
+        allocate, "NsiO", PyArray_IntTupleFromIntp(arrays->ndim, (const npy_intp *)arrays->shape),
+        pc_dtype_name(arrays->dtype), (int)arrays->flavor, lengths);
     PyObject *result = NULL;
     PyArrayObject *batch;
     const char *element;
     Py_ssize_t element_size;
     if (made && PyArg_ParseTuple(made, "OO!z#", &result, &PyArray_Type, &batch, &element, &element_size)) {
-        size_t length = (size_t)PyArray_DIM(batch, 1 + (padding->axis + first->ndim) % first->ndim);
+        size_t count = (size_t)PyArray_DIM(lengths, 0);
+        size_t length = (size_t)PyArray_DIM(batch, 1 + (axis + arrays->ndim) % arrays->ndim);
         pc_status status;
-        WITHOUT_GIL(status = pc_pad(padding->arrays, padding->list.count, padding->axis, length, element,
-                                    PyArray_DATA(batch)));
+        WITHOUT_GIL(status = pc_pad(arrays, count, axis, length, element, PyArray_DATA(batch)));
         result = status == PC_OK ? Py_NewRef(result) : raise_status(status);
     } else {
         result = NULL;
@@ -110,34 +101,24 @@ static PyObject *fill_batch(struct padding *padding, PyObject *lengths, size_t l
     return result;
 }
 
-static PyObject *pad(struct padding *padding) {
-    npy_intp count = (npy_intp)padding->list.count;
-    if (count == 0)
-        return raise_message(PC_BAD_ARGUMENT, PyUnicode_FromString("get_padded needs at least one key"));
-    PyObject *lengths =
-        select_field(padding->self, &padding->list, padding->field, false, &padding->selection)
-            ? PyArray_SimpleNew(1, &count, NPY_INT64)
-            : NULL;
-    if (!lengths)
-        return NULL;
-    int64_t *each = PyArray_DATA((PyArrayObject *)lengths);
-    pc_status status = pc_selection_measure(padding->selection, padding->axis, each, &padding->arrays);
-    size_t longest = 0;
-    for (npy_intp i = 0; status == PC_OK && i < count; i++)
-        longest = larger(longest, (size_t)each[i]);
-    PyObject *result = status == PC_OK ? fill_batch(padding, lengths, longest) : raise_status(status);
-    Py_DECREF(lengths);
-    return result;
-}
-
 PyObject *dataset_pad(DatasetObject *self, PyObject *arguments) {
-    struct padding padding = {.self = self};
-    PyObject *keys, *sources;
-    if (!PyArg_ParseTuple(arguments, "OOOiO", &keys, &sources, &padding.field, &padding.axis,
-                          &padding.allocate))
+    PyObject *keys, *sources, *field, *allocate;
+    int axis;
+    if (!PyArg_ParseTuple(arguments, "OOOiO", &keys, &sources, &field, &axis, &allocate))
         return NULL;
-    PyObject *result = query_list_init(&padding.list, self, keys, sources) ? pad(&padding) : NULL;
-    pc_selection_free(padding.selection);
-    query_list_fini(&padding.list);
+    struct query_list list;
+    pc_selection *selection = NULL;
+    PyObject *lengths =
+        query_list_init(&list, self, keys, sources) && select_field(self, &list, field, false, &selection)
+            ? PyArray_SimpleNew(1, &(npy_intp){(npy_intp)list.count}, NPY_INT64)
+            : NULL;
+    PyObject *result = NULL;
+    if (lengths)
+        result = list.count ? fill_batch(selection, axis, (PyArrayObject *)lengths, allocate)
+                            : raise_message(PC_BAD_ARGUMENT,
+                                            PyUnicode_FromString("get_padded needs at least one key"));
+    Py_XDECREF(lengths);
+    pc_selection_free(selection);
+    query_list_fini(&list);
     return result;
 }

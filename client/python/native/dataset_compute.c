@@ -31,7 +31,7 @@ static bool set_result(struct computation *computation, pc_results *results, siz
     if (lent_value_init(&lent, value, computation->self->dataset, computation->queries[index].key))
         WITHOUT_GIL(status = pc_results_set(results, index, &lent.value, flags));
     lent_value_fini(&lent);
-    return status == PC_OK || raise_status(status);
+    return succeeded(status);
 }
 
 static bool compute_one(struct computation *computation, pc_results *results) {
@@ -84,7 +84,7 @@ static bool run(struct computation *computation, size_t count, pc_record **recor
                                                 compute, computation, records));
     if (computation->error[0])
         PyErr_Restore(computation->error[0], computation->error[1], computation->error[2]);
-    return status == PC_OK || raise_status(status);
+    return succeeded(status);
 }
 
 PyObject *dataset_get_or_compute(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,

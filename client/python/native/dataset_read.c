@@ -55,18 +55,12 @@ int dataset_contains(DatasetObject *self, PyObject *key) {
     bool found;
     pc_status status;
     WITHOUT_GIL(status = pc_contains(self->dataset, &query, 1, &found));
-    if (status == PC_OK)
-        return found;
-    raise_status(status);
-    return -1;
+    return succeeded(status) ? found : -1;
 }
 
 Py_ssize_t dataset_length(DatasetObject *self) {
     uint64_t count;
     pc_status status;
     WITHOUT_GIL(status = pc_dataset_count(self->dataset, &count));
-    if (status == PC_OK)
-        return (Py_ssize_t)count;
-    raise_status(status);
-    return -1;
+    return succeeded(status) ? (Py_ssize_t)count : -1;
 }

@@ -4,10 +4,6 @@
 #include "text.h"
 #include "to_value.h"
 
-static bool succeeded(pc_status status) {
-    return status == PC_OK || raise_status(status);
-}
-
 static bool add_record(DatasetObject *self, pc_batch *batch, PyObject *key, PyObject *value,
                        PyObject *source) {
     pc_source digest;

@@ -30,3 +30,7 @@ PyObject *raise_message(pc_status status, PyObject *message);
 static inline PyObject *none_or_raise(pc_status status) {
     return status == PC_OK ? Py_NewRef(Py_None) : raise_status(status);
 }
+
+static inline bool succeeded(pc_status status) {
+    return status == PC_OK || raise_status(status);
+}

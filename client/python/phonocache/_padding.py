@@ -20,14 +20,14 @@ class Padding(NamedTuple):
     out: Any
 
     def allocate(
-        self, first: tuple[int, ...], dtype: str, flavor: int, lengths: NDArray[np.int64], longest: int
+        self, first: tuple[int, ...], dtype: str, flavor: int, lengths: NDArray[np.int64]
     ) -> tuple[tuple[Any, Any], NDArray[Any], bytes | None]:
         """Give the result, the array in it to fill, and one element of padding."""
         if self.multiple_of < 1:
             raise InvalidValueError(f"multiple_of must be at least 1, not {self.multiple_of}")
         shape = [len(lengths), *first]
         padded = 1 + self.axis % len(first)
-        shape[padded] = -(-longest // self.multiple_of) * self.multiple_of
+        shape[padded] = -(-max(lengths.tolist()) // self.multiple_of) * self.multiple_of
         if self.out is None:
             is_bfloat16 = dtype == "bfloat16"
             if self.as_tensor is not None:

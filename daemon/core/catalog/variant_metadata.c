@@ -3,7 +3,6 @@
 #include "canonical.h"
 #include "json_fields.h"
 #include "json_reader.h"
-#include "text.h"
 
 json_t *variant_common_fields(const struct generation *generation) {
     const struct variant *variant = generation->variant;
