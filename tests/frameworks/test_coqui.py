@@ -5,6 +5,7 @@ import os
 import runpy
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ import soundfile
 import torch
 from TTS.config import BaseAudioConfig, BaseDatasetConfig
 from TTS.tts.configs.fastspeech2_config import Fastspeech2Config
+from TTS.tts.datasets import add_extra_keys, load_tts_samples
 from TTS.tts.datasets import dataset as native
-from TTS.tts.datasets import load_tts_samples
 from TTS.tts.models import delightful_tts, setup_model
 from TTS.tts.utils.text.tokenizer import TTSTokenizer
 from TTS.utils.audio import AudioProcessor
@@ -210,6 +211,88 @@ def test_the_evaluation_set_gets_the_training_sets_statistics(config, scratch):
         == in_own_processes(mean, rows[4:])
         != in_own_processes(mean, rows[2:])
     )
+
+
+def speaker(folder: Path, hertz: int, names: str, **more: str) -> list[dict[str, str]]:
+    """Rows as Coqui's formatters give them. A higher voice is louder too, so that energy tells them apart."""
+    (folder / "wavs").mkdir(parents=True, exist_ok=True)
+    rows = []
+    for index, name in enumerate(names):
+        path = str(folder / f"wavs/{name}.wav")
+        tone = np.sin(np.arange(6000) * 2 * np.pi * (hertz + 5 * index) / 22050)
+        soundfile.write(path, tone * (hertz + 20 * index) / 500, 22050)
+        rows.append(
+            {"text": "a cat", "audio_file": path, "root_path": str(folder), "speaker_name": "s", **more}
+        )
+    return add_extra_keys(rows, "", "")
+
+
+@pytest.fixture
+def new_run(monkeypatch):
+    """Forget what only a process knows."""
+    return lambda: monkeypatch.setattr(coqui._statistics, "_known", {})
+
+
+@pytest.fixture
+def energy(config, scratch):
+    """The mean and deviation that rows get: ours under one cache path, or Coqui's own under a new one."""
+
+    def energy(rows, module=coqui):
+        path = config.energy_cache_path if module is coqui else f"{tempfile.mkdtemp(dir=scratch)}/new"
+        dataset = module.EnergyDataset(rows, AudioProcessor(config.audio), path)
+        return dataset.mean, dataset.std
+
+    return energy
+
+
+def test_the_trainers_word_decides_which_rows_give_the_statistics(config, scratch):
+    config.use_phonemes = False
+    old, new = speaker(scratch / "c", 130, "abc"), speaker(scratch / "c", 265, "def")
+
+    def run(turn):
+        patched, folder, *loaders = turn
+        if patched:
+            coqui.install()
+        config.f0_cache_path, config.energy_cache_path = (str(scratch / folder / kind) for kind in "fe")
+        model = setup_model(config)
+        sets = [model.get_data_loader(config, is_eval=flag, samples=rows).dataset for rows, flag in loaders]
+        return [(float(each.f0_dataset.mean), float(each.energy_dataset.mean)) for each in sets]
+
+    # Once here, or each process would compile pyin.
+    AudioProcessor(config.audio).compute_f0(np.ones(6000))
+    training = (new[:2], False), (new[2:], True), (new[1:], True)
+    (right,) = in_own_processes(run, (False, "theirs", *training))
+    assert in_own_processes(run, (True, "ours", (old, False)))[0][0][0] < 150 < right[0][0]
+    assert in_own_processes(run, (True, "ours", *training)) == [right]
+    assert in_own_processes(run, (True, "ours", (new[2:], True))) == [right[:1]]
+
+
+@pytest.mark.parametrize("same_process", [True, False])
+@pytest.mark.parametrize("change", ["folder", "speaker", "replaced"])
+def test_a_new_corpus_gets_its_own_statistics(scratch, energy, new_run, caplog, change, same_process):
+    first = energy(speaker(scratch / "old", 130, "ab"))
+    if change == "replaced":
+        shutil.rmtree(scratch / "old")
+    folder, name = "new" if change == "folder" else "old", "other" if change == "speaker" else "s"
+    rows = speaker(scratch / folder, 265, "cde", speaker_name=name)
+    if not same_process:
+        new_run()
+    assert energy(rows[:2]) == energy(rows[2:]) == energy(rows[:2], native) != first
+    assert caplog.text.count("get statistics of their own") == 1
+
+
+def test_statistics_of_the_first_release_serve_their_corpus_alone(config, cache, scratch, energy, new_run):
+    old, new = speaker(scratch / "old", 130, "abc"), speaker(scratch / "new", 265, "de")
+    energy(old[:2])
+    name = next(each for each in cache.status()["datasets"] if each["name"] == "coqui/energy-statistics")
+    stored = cache.dataset(f"{name['name']}@{name['fingerprint']}")
+    record = stored[config.energy_cache_path]
+    # Figures that no computation would give.
+    record = {"figures": (np.float32(1), np.float32(2)), "keys": record["keys"], "source": record["source"]}
+    for rows, right in [(old[:2], (1, 2)), (old[2:], (1, 2)), (new, energy(new, native))]:
+        stored.put(config.energy_cache_path, record, record["source"])
+        new_run()
+        assert energy(rows) == right
 
 
 @pytest.mark.long
