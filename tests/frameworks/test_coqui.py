@@ -295,6 +295,18 @@ def test_statistics_of_the_first_release_serve_their_corpus_alone(config, cache,
         assert energy(rows) == right
 
 
+@pytest.mark.parametrize("adopt", [False, True])
+@pytest.mark.parametrize("more", [{}, {"audio_file": None}])
+def test_phonemes_need_no_audio(config, monkeypatch, adopt, more):
+    monkeypatch.setattr(coqui._datasets._CHOICE, "adopt", adopt)
+    tokenizer = TTSTokenizer.init_from_config(config)[0]
+    rows = [{"audio_unique_name": "lj#a", "text": "A cat.", "language": "", **more}]
+    theirs, ours = (
+        module.PhonemeDataset(rows, tokenizer, config.phoneme_cache_path)[0] for module in (native, coqui)
+    )
+    np.testing.assert_equal(ours, theirs)
+
+
 @pytest.mark.long
 def test_two_ranks_share_the_work(config, cache, scratch):
     rows = rows_of(config)

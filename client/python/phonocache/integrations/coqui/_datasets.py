@@ -56,7 +56,9 @@ class _Cached:
 
     def _adopted(self, row: Row) -> NDArray[Any] | None:
         """What Coqui's own cache holds for the row, under either naming, if that is whole and of any use."""
-        stems = [coqui.string2filename(row["audio_unique_name"]), Path(row["audio_file"]).stem]
+        stems = [coqui.string2filename(row["audio_unique_name"])]
+        if row.get("audio_file"):
+            stems.append(Path(row["audio_file"]).stem)
         for stem in stems if _CHOICE.adopt and self.cache_path else ():
             with contextlib.suppress(OSError, ValueError, EOFError):
                 array: NDArray[Any] = np.load(
@@ -95,7 +97,7 @@ class PhonemeDataset(_Cached, _Phonemes):
         return np.asarray(ids, np.int64)
 
     def compute_or_load(self, file_name: str, text: str, language: str | None) -> Any:
-        known = self._keys.get(file_name) or {"audio_unique_name": file_name, "audio_file": ""}
+        known = self._keys.get(file_name) or {"audio_unique_name": file_name}
         row = {**known, "text": text, "language": language}
         return self.values.get_or_compute(
             row["audio_unique_name"], lambda: self.compute(row), text_source(row)
