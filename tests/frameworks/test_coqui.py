@@ -6,12 +6,14 @@ import runpy
 import shutil
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+from trainer import Trainer, TrainerArgs
 from TTS.config import BaseAudioConfig, BaseDatasetConfig
 from TTS.tts.configs.fastspeech2_config import Fastspeech2Config
 from TTS.tts.datasets import add_extra_keys, load_tts_samples
@@ -305,6 +307,36 @@ def test_phonemes_need_no_audio(config, monkeypatch, adopt, more):
         module.PhonemeDataset(rows, tokenizer, config.phoneme_cache_path)[0] for module in (native, coqui)
     )
     np.testing.assert_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("model_name", ["xtts", "characters", "phonemes"])
+def test_a_trainer_that_uses_no_cached_dataset_is_told_so(config, scratch, caplog, monkeypatch, model_name):
+    monkeypatch.setattr(coqui._datasets._CHOICE, "used", False)
+    config.use_phonemes, config.compute_f0, config.compute_energy = model_name == "phonemes", False, False
+    rows = rows_of(config)
+
+    def warnings(_):
+        coqui.install()
+        coqui.install()
+        model = setup_model(config)
+        trainer = Trainer(
+            TrainerArgs(), config, config.output_path, model=model, parse_command_line_args=False
+        )
+        if model_name == "xtts":
+            from TTS.tts.layers.xtts.trainer.gpt_trainer import GPTArgs, GPTTrainer, GPTTrainerConfig
+
+            # Its constructor needs the published checkpoints, and its loader does not.
+            trainer.model = model = GPTTrainer.__new__(GPTTrainer)
+            torch.nn.Module.__init__(model)
+            trainer.config = model.config = GPTTrainerConfig(model_args=GPTArgs(), batch_size=2)
+            model.xtts = types.SimpleNamespace(tokenizer=None)
+        assert len(trainer.get_train_dataloader(rows))
+        return [record.getMessage() for record in caplog.records if record.name == "phonocache"]
+
+    (said,) = in_own_processes(warnings, None)
+    names = {"xtts": ["GPTTrainer"], "characters": ["ForwardTTS"], "phonemes": []}[model_name]
+    assert len(said) == len(names)
+    assert all(f"caches nothing for {name}" in text for name, text in zip(names, said, strict=True))
 
 
 @pytest.mark.long

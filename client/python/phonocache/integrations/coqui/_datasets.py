@@ -4,8 +4,10 @@ They are classes of an importable module, so that spawned workers get them too.
 """
 
 import contextlib
+import functools
 import inspect
 import json
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from trainer import Trainer
 from TTS.tts.datasets import dataset as coqui
 
 from ..._cache import Cache
@@ -30,10 +33,16 @@ _ORIGINALS = {name: COQUI.require(coqui, name) for name in ("PhonemeDataset", "F
 _Phonemes: Any = _ORIGINALS["PhonemeDataset"]
 _F0: Any = _ORIGINALS["F0Dataset"]
 _Energy: Any = _ORIGINALS["EnergyDataset"]
+_native_train_loader = COQUI.require(Trainer, "get_train_dataloader")
 
 
 class _Choice(CacheChoice):
     adopt = False
+    used = False
+
+    def current(self) -> Cache:
+        self.used = True
+        return super().current()
 
 
 _CHOICE = _Choice()
@@ -222,6 +231,19 @@ def _patch_delightful() -> None:
         dataset.load_or_compute_attn_prior = _attention_prior
 
 
+@functools.wraps(_native_train_loader)
+def _train_loader(self: Any, *args: Any, **kwargs: Any) -> Any:
+    """Some models, such as XTTS, build none of the datasets that are patched."""
+    loader = _native_train_loader(self, *args, **kwargs)
+    if not _CHOICE.used:
+        model = getattr(self.model, "module", self.model)
+        logging.getLogger("phonocache").warning(
+            f"the Coqui patch caches nothing for {type(model).__name__}, whose loader uses none of Coqui's phoneme, "
+            "f0 and energy datasets; train without the patch, or cache your own functions with memoize"
+        )
+    return loader
+
+
 def _check_hooks() -> None:
     COQUI.require(coqui.TTSDataset, "__init__", uses=tuple(_ORIGINALS))
     COQUI.require(_Phonemes, "compute_or_load", "self", "file_name", "text", "language")
@@ -243,6 +265,7 @@ def install(cache: Cache | None = None, *, adopt: bool = False) -> None:
     _check_hooks()
     _CHOICE.choose(cache)
     _CHOICE.adopt = adopt
+    Trainer.get_train_dataloader = _train_loader
     for name, original in _ORIGINALS.items():
         ours = globals()[name]
         for module_name, module in list(sys.modules.items()):
