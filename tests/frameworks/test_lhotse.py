@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from lhotse import CutSet, Fbank, NumpyFilesWriter, Recording
+from lhotse import CutSet, Fbank, Features, LilcomChunkyWriter, MonoCut, NumpyFilesWriter, Recording
 from lhotse.dataset import SimpleCutSampler, UnsupervisedDataset
 from lhotse.features import io
 from torch.utils.data import DataLoader
@@ -142,6 +142,44 @@ def test_features_can_be_copied_in_and_given_a_path_prefix(native):
     for source in (native, in_memory):
         copied = source.copy_feats(PhonocacheWriter(URL, mode="w"))
         assert features(copied) == features(copied.with_features_path_prefix("/data")) == features(native)
+
+
+def archive(kind: type, number: int) -> CutSet:
+    """20 cuts, under the keys that every other archive has too."""
+    random, cuts = np.random.default_rng(number), []
+    with kind(f"phonocache://{number}" if kind is PhonocacheWriter else f"archive-{number}") as writer:
+        for index in range(20):
+            key = writer.write(f"utt{index}", random.normal(size=(50, 8)).astype(np.float32))
+            stored = Features("fbank", 50, 8, 0.01, 16000, 0, 0.5, writer.name, writer.storage_path, key)
+            cuts.append(MonoCut(f"{number}-{index}", 0, 0.5, 0, features=stored))
+    return CutSet.from_cuts(cuts)
+
+
+@pytest.mark.parametrize("one_writer", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "count"), [(LilcomChunkyWriter, 16), (NumpyFilesWriter, 2), (PhonocacheWriter, 2)]
+)
+def test_cuts_copied_from_many_archives_keep_their_own_features(cache, kind, count, one_writer):
+    parts = [archive(kind, number) for number in range(count)]
+    cuts = CutSet.from_cuts(cut for part in parts for cut in part)
+    assert len({cut.features.storage_key for cut in cuts}) < len(cuts)
+    copied = {}
+    for part in [cuts] if one_writer else parts:
+        copied.update({cut.id: cut for cut in part.copy_feats(PhonocacheWriter(URL))})
+    found = features(copied.values())
+    assert [name for name, right in features(cuts).items() if found[name] != right] == []
+    parts[0].copy_feats(PhonocacheWriter(URL))
+    assert len(cache.dataset("lj/fbank")) == len(cuts)
+
+
+def test_a_key_is_replaced_unless_it_is_a_place_in_an_archive(native):
+    writer = PhonocacheWriter(URL)
+    native.copy_feats(writer)
+    assert [writer.write("k", np.array([number])) for number in (1, 2)] == ["k", "k"]
+    assert PhonocacheReader(URL).read("k").item() == 2
+    arrays = [np.zeros(4, np.int32), np.zeros(4, np.float32), np.zeros((2, 2), np.int32), np.arange(8)[::2]]
+    stored = [writer.store_array("0,412", array) for array in arrays]
+    assert [exact(each.load()) for each in stored] == list(map(exact, arrays))
 
 
 def test_mistakes_are_named():

@@ -1,12 +1,13 @@
 """Lhotse's storage backend `phonocache`, at `phonocache://NAME`. Importing this module registers it."""
 
+import contextvars
 import functools
 import os
 import re
 from typing import Any
 
 import numpy as np
-from lhotse.features import io
+from lhotse.features import base, io
 from numpy.typing import NDArray
 
 from .. import _native
@@ -22,6 +23,9 @@ _LHOTSE = Framework("lhotse", tested="1.33.0")
 # Parallel extraction appends /feats-N.
 _URL = re.compile(r"(?:.*?/)??phonocache://?(?P<name>.+?)/*(?:/(?P<job>feats-\d+))?")
 _READABLE_KEY_LENGTH = 1000
+# The key of a chunky archive: an offset, and the size of each chunk.
+_PLACE = re.compile(r"\d+(?:,\d+)+")
+_copying = contextvars.ContextVar("copying", default=False)
 
 
 def _check_hooks() -> None:
@@ -33,6 +37,7 @@ def _check_hooks() -> None:
 
 
 _check_hooks()
+_native_copy_feats = _LHOTSE.require(base.Features, "copy_feats", "self", "writer", uses=("write",))
 
 
 class PhonocacheReader(io.FeaturesReader):
@@ -71,10 +76,11 @@ class PhonocacheWriter(io.FeaturesWriter):
         return self._storage_path
 
     def write(self, key: str, value: NDArray[Any]) -> str:
-        key = self._prefix + _fit_key(key)
+        array = np.asarray(value)
+        key = self._prefix + _fit_key(key) + (f"#{_digest(array)}" if _is_borrowed(key) else "")
         # Not batched: Lhotse may flush a manifest that names the record as soon as this returns.
         # A plain put also keeps the dataset from eviction, and nothing could compute a lost record again.
-        self.dataset.put(key, np.asarray(value))
+        self.dataset.put(key, array)
         return key
 
     def close(self) -> None:
@@ -102,6 +108,26 @@ def install(worker_id: int | None = None) -> None:
     found = _LHOTSE.require(io, "get_reader")("phonocache"), _LHOTSE.require(io, "get_writer")("phonocache")
     if found != (PhonocacheReader, PhonocacheWriter):
         raise _LHOTSE.changed("a registered backend is not found by its name")
+    base.Features.copy_feats = _copy_feats
+
+
+@functools.wraps(_native_copy_feats)
+def _copy_feats(self: Any, writer: Any) -> Any:
+    """Every `copy_feats` of Lhotse ends here. Its call of `write` looks like any other."""
+    token = _copying.set(True)
+    try:
+        return _native_copy_feats(self, writer)
+    finally:
+        _copying.reset(token)
+
+
+def _is_borrowed(key: str | bytes) -> bool:
+    """Whether the key is another storage's. It is unique only there, so it must not replace an array here."""
+    return _copying.get() or (isinstance(key, str) and _PLACE.fullmatch(key) is not None)
+
+
+def _digest(array: NDArray[Any]) -> str:
+    return _native.digest(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()).hex()
 
 
 def _locate(storage_path: StrPath) -> tuple[Dataset, str]:
