@@ -12,6 +12,11 @@ struct sink {
     void (*skip)(struct sink *sink, const char *place, struct slice key);
     /* Something that the user should know of how a file was understood. */
     void (*remark)(struct sink *sink, const char *place, const char *text);
+    /* Stores a dictionary's symbols beside the entries. NULL if nothing is stored. */
+    status_t (*keep_dictionary)(struct sink *sink, struct slice symbols);
+
+    /* A reader may set this for the entries that it gives next, and resets it to NULL before it returns. */
+    const pc_source *source;
 
     /* From --root, --tsv and --dict. Each may be NULL. */
     const char *root, *tsv, *dictionary;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "detect.h"
+#include "fairseq_dictionaries.h"
 #include "pack_load.h"
 #include "settings_file.h"
 
@@ -48,6 +49,11 @@ static status_t read_path(struct import *import, const char *path) {
     return ST_OK;
 }
 
+static status_t keep_dictionary(struct sink *sink, struct slice symbols) {
+    const struct import *import = CONTAINER_OF(sink, struct import, intake.sink);
+    return fairseq_dictionary_keep(import->cache, import->dataset, symbols);
+}
+
 static status_t import_files(struct import *import) {
     const struct import_options *options = import->options;
     TRY(open_dataset(import, &import->dataset));
@@ -56,6 +62,7 @@ static status_t import_files(struct import *import) {
     sink->root = options->root;
     sink->tsv = options->tsv;
     sink->dictionary = options->dictionary;
+    sink->keep_dictionary = options->check_only ? NULL : keep_dictionary;
     for (size_t i = 0; i < options->path_count; i++)
         TRY(read_path(import, options->paths[i]));
     return intake_flush(&import->intake);

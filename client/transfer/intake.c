@@ -113,7 +113,7 @@ status_t intake_add_entry(struct intake *intake, const char *place, struct slice
 static status_t take(struct sink *sink, const char *place, struct slice key, const pc_value *value) {
     void *bytes;
     size_t size;
-    if (pc_entry_pack((pc_query){.key = {key.data, key.size}}, value, &bytes, &size) != PC_OK) {
+    if (pc_entry_pack((pc_query){{key.data, key.size}, sink->source}, value, &bytes, &size) != PC_OK) {
         skip(sink, place, NO_SLICE);
         return ST_OK;
     }

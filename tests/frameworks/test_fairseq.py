@@ -146,6 +146,71 @@ def test_imported_labels_are_checked(corpus, daemon, cache, caplog):
         hubert(corpus)
 
 
+def write_dictionary(corpus, clusters):
+    write_lines(corpus / "dict.km.txt", [f"{cluster} 1" for cluster in clusters])
+
+
+@pytest.mark.parametrize(
+    ("clusters", "cause"),
+    [
+        (reversed(range(20)), r"'\d+' is \d+ there and \d+ in the task's"),
+        (range(21), "lacks symbols that the task's has"),
+        (range(10), r"'1\d' is \d+ there and 3 in the task's"),
+    ],
+)
+def test_labels_imported_with_another_dictionary_are_refused(corpus, daemon, caplog, clusters, cause):
+    daemon.cli("import", "km", corpus / "train.km")
+    write_dictionary(corpus, clusters)
+    theirs = batches(hubert(corpus))
+    write_lines(corpus / "train.km.phonocache", ["km"])
+    install()
+    with pytest.raises(phonocache.InvalidValueError, match=f"another dictionary.*{cause}.*--dict"):
+        hubert(corpus)
+    daemon.cli("import", "km", corpus / "train.km")
+    assert_same(batches(hubert(corpus)), theirs)
+    assert "cannot confirm" not in caplog.text
+
+
+def test_a_dictionary_that_gives_the_same_ids_is_accepted(corpus, daemon, caplog):
+    write_dictionary(corpus, [*range(21), "x", "y"])
+    daemon.cli("import", "km", corpus / "train.km")
+    write_dictionary(corpus, [*range(21), "y", "x", "z"])
+    theirs = batches(hubert(corpus))
+    write_lines(corpus / "train.km.phonocache", ["km"])
+    install()
+    assert_same(batches(hubert(corpus)), theirs)
+    assert "cannot confirm" not in caplog.text
+
+
+def test_one_clip_imported_with_another_dictionary_is_noticed_even_during_training(corpus, daemon):
+    line = (corpus / "train.km").read_text().splitlines()[3]
+    move_into_cache(daemon, corpus / "train.km", "km")
+    install()
+    training = hubert(corpus)
+    write_lines(corpus / "one.km", [line])
+    write_lines(corpus / "one.tsv", [corpus, "3.wav\t1"])
+    write_lines(corpus / "other.txt", [f"{cluster} 1" for cluster in reversed(range(20))])
+    daemon.cli("import", "km", corpus / "one.km", "--dict", corpus / "other.txt")
+    with pytest.raises(phonocache.InvalidValueError, match=r"3\.wav.*another dictionary"):
+        hubert(corpus)
+    with pytest.raises(phonocache.MissingError, match=r"3\.wav"):
+        list(training)
+
+
+def test_labels_of_an_unknown_dictionary_are_served_with_a_warning(corpus, daemon, cache, caplog):
+    theirs = batches(hubert(corpus))
+    move_into_cache(daemon, corpus / "train.km", "km")
+    daemon.cli("export", "km", corpus / "km.pack")
+    daemon.cli("import", "packed", corpus / "km.pack")
+    # Without a source, as release 0.1.0 imported them.
+    cache.dataset("bare").update(cache.dataset("km"))
+    install()
+    for name, warnings in [("packed", 0), ("bare", 1)]:
+        write_lines(corpus / "train.km.phonocache", [name])
+        assert_same(batches(hubert(corpus)), theirs)
+        assert caplog.text.count("cannot confirm that 5 clips") == warnings
+
+
 def build_index(prefix, impl, sentences, vocabulary=50):
     builder = indexed_dataset.make_builder(f"{prefix}.bin", impl, vocabulary)
     for sentence in sentences:

@@ -15,11 +15,20 @@ struct reading {
     struct sink *sink;
     json_t *ids; /* NULL without a dictionary */
     json_int_t next_id;
+    struct buffer symbols; /* a line for each ID */
+    pc_source source;
     size_t count, unknown;
     struct quoted first_unknown;
     struct fairseq_keys keys;
     struct held_array held;
 };
+
+static void assign_id(struct reading *reading, struct slice symbol) {
+    json_object_setn_new_nocheck(reading->ids, (const char *)symbol.data, symbol.size,
+                                 json_integer(reading->next_id++));
+    buffer_append(&reading->symbols, symbol.data, symbol.size);
+    buffer_append(&reading->symbols, "\n", 1);
+}
 
 static status_t add_symbol(void *context, const struct lines *lines, struct slice line) {
     struct reading *reading = context;
@@ -31,8 +40,7 @@ static status_t add_symbol(void *context, const struct lines *lines, struct slic
     if (json_object_getn(reading->ids, (const char *)symbol.data, symbol.size) &&
         !slice_is(line, "#fairseq:overwrite"))
         return fail(ST_BAD_VALUE, "line %zu repeats the symbol %s", lines->cursor.lines_read, QUOTE(symbol));
-    json_object_setn_new_nocheck(reading->ids, (const char *)symbol.data, symbol.size,
-                                 json_integer(reading->next_id++));
+    assign_id(reading, symbol);
     return ST_OK;
 }
 
@@ -40,9 +48,21 @@ static status_t read_dictionary(struct reading *reading, const char *path) {
     if (!(reading->ids = json_object()))
         return fail_memory();
     for (size_t i = 0; i < COUNT_OF(specials); i++)
-        json_object_set_new(reading->ids, specials[i], json_integer(reading->next_id++));
+        assign_id(reading, slice_of_text(specials[i]));
     status_t status = lines_each(path, add_symbol, reading);
     return blame_file(path, status);
+}
+
+static status_t make_dictionary_the_source(struct reading *reading, const char *path) {
+    struct sink *sink = reading->sink;
+    TRY(buffer_status(&reading->symbols));
+    struct slice symbols = buffer_slice(&reading->symbols);
+    reading->source = pc_source_of((pc_bytes){symbols.data, symbols.size});
+    sink->source = &reading->source;
+    /* The labels are of use without it, as where another user owns the dataset of dictionaries. */
+    if (sink->keep_dictionary && sink->keep_dictionary(sink, symbols) != ST_OK)
+        sink->remark(sink, path, FORMAT("warning: its symbols could not be kept: %s", failure_text()));
+    return ST_OK;
 }
 
 static status_t encode(struct reading *reading, struct slice line) {
@@ -97,6 +117,8 @@ static status_t read_labels(struct reading *reading, const char *path) {
         TRY(read_dictionary(reading, dictionary));
     TRY(fairseq_count_lines(path, &reading->count));
     TRY(fairseq_keys_init(&reading->keys, tsv, reading->count));
+    if (dictionary)
+        TRY(make_dictionary_the_source(reading, dictionary));
     TRY(lines_each(path, read_line, reading));
     if (reading->unknown)
         sink->remark(sink, path,
@@ -108,6 +130,8 @@ static status_t read_labels(struct reading *reading, const char *path) {
 status_t fairseq_labels_read(struct sink *sink, const char *path) {
     struct reading reading = {.sink = sink};
     status_t status = read_labels(&reading, path);
+    sink->source = NULL;
+    buffer_fini(&reading.symbols);
     json_decref(reading.ids);
     fairseq_keys_fini(&reading.keys);
     held_array_fini(&reading.held);

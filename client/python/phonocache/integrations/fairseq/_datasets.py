@@ -20,12 +20,13 @@ from numpy.typing import NDArray
 from ..._cache import Cache
 from ..._dataset import Dataset
 from ..._errors import InvalidValueError, MissingError
+from ..._sources import Resolved
 from .._support import CacheChoice, Framework
+from ._dictionaries import KEYS_PER_CALL, check_dictionary
 
 _FAIRSEQ = Framework("fairseq", "0.12.3")
 
 _POINTER = ".phonocache"
-_KEYS_PER_CALL = 4096
 _TOLERANCE_SECONDS = 0.1
 
 _Hubert: Any = _FAIRSEQ.require(hubert_pretraining, "HubertDataset")
@@ -50,8 +51,8 @@ def _imported(path: str) -> Dataset | None:
 
 def _lengths(records: Dataset, keys: Sequence[Any], advice: str) -> NDArray[np.int32]:
     lengths = np.empty(len(keys), np.int32)
-    for start in range(0, len(keys), _KEYS_PER_CALL):
-        part = slice(start, start + _KEYS_PER_CALL)
+    for start in range(0, len(keys), KEYS_PER_CALL):
+        part = slice(start, start + KEYS_PER_CALL)
         try:
             lengths[part] = [shape[0] for shape in records.shapes(map(str, keys[part]))]
         except MissingError as error:
@@ -88,9 +89,12 @@ class _ImportedLabels:
 
     def __init__(self, records: Dataset, dictionary: Any, rate: float) -> None:
         self.records, self.dictionary, self.rate = records, dictionary, rate
+        self.source: Resolved | None = None
 
     def check(self, audio: Any) -> None:
         lengths = _lengths(self.records, audio.audio_names, "import the labels with this split's .tsv")
+        if self.dictionary is not None:
+            self.source = check_dictionary(self.records, audio.audio_names, self.dictionary)
         gaps = np.abs(np.asarray(audio.sizes) / audio.sample_rate - lengths / self.rate)
         if self.rate > 0 and (unfit := np.flatnonzero(gaps > _TOLERANCE_SECONDS)).size:
             logging.getLogger("phonocache").warning(
@@ -99,7 +103,13 @@ class _ImportedLabels:
             )
 
     def get(self, audio_name: str) -> torch.Tensor:
-        ids = np.asarray(self.records[audio_name], np.int32)
+        stored = self.records.get(audio_name, source=self.source)
+        if stored is None:
+            raise MissingError(
+                f'dataset "{self.records.name}": {audio_name!r} was dropped, or imported with another dictionary, '
+                "since the split was loaded; import it again with the task's dictionary as --dict"
+            )
+        ids = np.asarray(stored, np.int32)
         # Raw cluster numbers would pass for token IDs, but for those that fall on <s>, <pad> and </s>.
         if self.dictionary is not None and ids.size:
             lowest = self.dictionary.unk() if self.rate > 0 else 0
