@@ -217,6 +217,11 @@ PC_CHECKED pc_status pc_cache_stop(pc_cache *cache);
  * unchanged this costs one stat(). If the file cannot be read, errno says why. */
 PC_CHECKED pc_status pc_source_of_file(pc_cache *cache, const char *path, pc_source *source);
 
+/* The name of the datasets in which this user's programs remember things, such as files' digests. No listing
+ * shows them. Waits as pc_get_or_compute() does. After a failure `name` is the likeliest one. */
+enum { PC_PRIVATE_NAME_SIZE = 64 };
+PC_CHECKED pc_status pc_cache_private_name(pc_cache *cache, char name[PC_PRIVATE_NAME_SIZE]);
+
 /* Direct hits reach the daemon's counters in batches. This sends the rest, for every dataset of this process,
  * without waiting. Freeing a dataset does so too. */
 PC_API void pc_report_hits(void);
@@ -247,6 +252,10 @@ PC_API void pc_dataset_free(pc_dataset *dataset);
 /* Makes the handle one for looking only: its reads do not count as use of the variant, by which eviction and
  * `flush --old` choose. Call it before the handle's first read. */
 PC_API void pc_dataset_inspect(pc_dataset *dataset);
+
+/* Makes every call on the handle wait no longer for the daemon than pc_get_or_compute() does. Call it before
+ * the first. */
+PC_API void pc_dataset_hurry(pc_dataset *dataset);
 
 /* Finds the variant of a handle without a config now, instead of at its first use. Waits as pc_cache_ping()
  * does. */

@@ -105,6 +105,7 @@ void dataset_address(const pc_dataset *dataset, struct message *request) {
 
 status_t dataset_call(pc_dataset *dataset, struct call *call) {
     dataset_address(dataset, &call->request);
+    call->effort = dataset->is_hurried ? EFFORT_OPTIONAL : call->effort;
     /* A write waits only so long for a copy of its records to end, so that the daemon is not silent. */
     bool is_write = call->request.op == OP_PUT || call->request.op == OP_DELETE;
     status_t status;
@@ -152,6 +153,10 @@ status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort) {
 
 void pc_dataset_inspect(pc_dataset *dataset) {
     dataset->hits.inspects = true;
+}
+
+void pc_dataset_hurry(pc_dataset *dataset) {
+    dataset->is_hurried = true;
 }
 
 pc_status pc_dataset_attach(pc_dataset *dataset) {

@@ -21,7 +21,7 @@ struct pc_dataset {
     struct hit_tally hits;
     _Atomic bool warned; /* that its values are computed but not stored */
     _Atomic bool warned_full, warned_unknown;
-    bool is_internal;
+    bool is_internal, is_hurried;
     struct channel *rebuild_channel; /* while it is open, no other rebuild can start */
 };
 

@@ -32,7 +32,8 @@ static status_t create_variant(struct request *request, struct variant **variant
         TRY(eviction_drop(oldest, "the limit on datasets", &request->notice));
     TRY(status);
     struct buffer news = {0};
-    catalog_describe_newcomer(*variant, &news);
+    if (!variant_holds_digests(*variant))
+        catalog_describe_newcomer(*variant, &news);
     if (news.size) {
         log_line(LOG_INFO, "%s", buffer_text(&news));
         buffer_printf(&request->notice, "%s%s", request->notice.size ? "; " : "", buffer_text(&news));

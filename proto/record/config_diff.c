@@ -27,8 +27,47 @@ static void append_value(struct buffer *out, const json_t *value) {
 
 static void compare(struct diff *diff, json_t *first, json_t *second);
 
+static void name_cause(struct diff *diff, struct slice label) {
+    if (diff->count++ >= MAX_FIELDS_SHOWN)
+        return;
+    buffer_append_text(diff->out, diff->count > 1 ? ", " : "");
+    text_append_printable(diff->out, label);
+    bool is_code = label.size > 2 && slice_is(slice_after(label, label.size - 2), "()");
+    buffer_append_text(diff->out, is_code ? " was edited" : " has changed");
+}
+
+/* "uses" has a digest for each thing that the values depend on, and digests tell people nothing. */
+static void compare_uses(struct diff *diff, json_t *first, json_t *second) {
+    const char *label;
+    const json_t *digest;
+    json_object_foreach (first, label, digest) {
+        if (!json_equal(digest, json_object_get(second, label)))
+            name_cause(diff, slice_of_text(label));
+    }
+    json_object_foreach (second, label, digest) {
+        if (!json_object_get(first, label))
+            name_cause(diff, slice_of_text(label));
+    }
+}
+
+static bool is_code_digest(const json_t *value) {
+    return json_string_length(value) >= 16 && strspn(json_string_value(value), "0123456789abcdef") == 16;
+}
+
+static bool compare_in_words(struct diff *diff, const char *key, json_t *first, json_t *second) {
+    if (strcmp(key, "uses") == 0 && (!first || json_is_object(first)) && (!second || json_is_object(second)))
+        compare_uses(diff, first, second);
+    else if (strcmp(key, "code") != 0 || !is_code_digest(first) || !is_code_digest(second))
+        return false;
+    else if (!json_equal(first, second))
+        name_cause(diff, slice_of_text("the function's own code"));
+    return true;
+}
+
 static void compare_field(struct diff *diff, const char *key, json_t *first, json_t *second) {
     size_t parent = diff->path.size;
+    if (!parent && compare_in_words(diff, key, json_object_get(first, key), json_object_get(second, key)))
+        return;
     buffer_append_text(&diff->path, parent ? "." : "");
     text_append_printable(&diff->path, slice_of(key, strnlen(key, MAX_VALUE_SHOWN)));
     compare(diff, json_object_get(first, key), json_object_get(second, key));

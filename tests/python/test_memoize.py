@@ -74,7 +74,7 @@ def load(scratch):
         ("22050, 1", "16000, 1", False),
         ("gain=2", "gain=3", False),
         ("[1e-5]", "[1e-6]", False),
-        ("np.hanning", "np.hamming", False),
+        ("np.hanning", "np.hamming", True),
         ("np.ones", "np.zeros", False),
         ('"bands": 80', '"bands": 40', False),
         ('{"n": 1}', '{"n": 2}', False),

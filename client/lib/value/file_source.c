@@ -41,18 +41,26 @@ static pc_status read_digest(void *context, const size_t *indices, size_t count,
                           lasting ? 0 : PC_RESULT_NO_STORE);
 }
 
+pc_status pc_cache_private_name(pc_cache *cache, char name[PC_PRIVATE_NAME_SIZE]) {
+    struct call hello = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION}, .effort = EFFORT_OPTIONAL};
+    status_t status = cache->max_value_size ? ST_OK : cache_call(cache, &hello);
+    answer_fini(&hello.answer);
+    snprintf(name, PC_PRIVATE_NAME_SIZE, FILE_DIGESTS_NAME "%u",
+             status == ST_OK ? cache->own_uid : geteuid());
+    return status;
+}
+
 /* Gives NULL while no daemon has said which user it takes this process for. */
 static status_t remembered_digests(pc_cache *cache, pc_dataset **dataset) {
     if ((*dataset = cache->file_digests))
         return ST_OK;
-    struct call hello = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION}, .effort = EFFORT_OPTIONAL};
-    status_t status = cache->max_value_size ? ST_OK : cache_call(cache, &hello);
-    answer_fini(&hello.answer);
+    char name[PC_PRIVATE_NAME_SIZE];
+    status_t status = pc_cache_private_name(cache, name);
     if (status != ST_OK)
         return status == ST_INTERRUPTED ? status : ST_OK;
     pc_dataset *made;
-    TRY(pc_dataset_new(cache, FORMAT(FILE_DIGESTS_NAME "%u", cache->own_uid),
-                       &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}"}, &made));
+    TRY(pc_dataset_new(cache, name, &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}"},
+                       &made));
     made->is_internal = true;
     if (atomic_compare_exchange_strong(&cache->file_digests, dataset, made))
         *dataset = made;

@@ -106,7 +106,16 @@ static PyObject *cache_file_digest(CacheObject *self, PyObject *path) {
     return unreadable ? PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path) : raise_status(status);
 }
 
+static PyObject *cache_private_name(CacheObject *self, PyObject *unused) {
+    (void)unused;
+    char name[PC_PRIVATE_NAME_SIZE];
+    pc_status status;
+    WITHOUT_GIL(status = pc_cache_private_name(self->cache, name));
+    return status == PC_INTERRUPTED ? raise_status(status) : PyUnicode_FromString(name);
+}
+
 static PyMethodDef methods[] = {
+    {"_private_name", METHOD(cache_private_name), METH_NOARGS, NULL},
     {"_file_digest", METHOD(cache_file_digest), METH_O, NULL},
     {"_ping", METHOD(cache_ping), METH_NOARGS, NULL},
     {"_status", METHOD(cache_status), METH_NOARGS, NULL},

@@ -1,5 +1,7 @@
 #define NATIVE_IMPORTS_NUMPY
+#include "from_record.h"
 #include "hooks.h"
+#include "probes.h"
 #include "to_value.h"
 
 static PyObject *report_hits(PyObject *module, PyObject *unused) {
@@ -9,12 +11,16 @@ static PyObject *report_hits(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-static PyObject *digest(PyObject *module, PyObject *arguments) {
+static PyObject *digest(PyObject *module, PyObject *object) {
     (void)module;
     const char *data;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "y#", &data, &size))
+    if (PyArray_Check(object) && PyArray_IS_C_CONTIGUOUS((PyArrayObject *)object)) {
+        data = PyArray_DATA((PyArrayObject *)object);
+        size = PyArray_NBYTES((PyArrayObject *)object);
+    } else if (!PyArg_Parse(object, "y#", &data, &size)) {
         return NULL;
+    }
     pc_source source = pc_source_of((pc_bytes){data, (size_t)size});
     return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
 }
@@ -46,6 +52,17 @@ static PyObject *pack(PyObject *module, PyObject *value) {
     return packed;
 }
 
+static PyObject *unpack(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *data;
+    Py_ssize_t size;
+    pc_record *record;
+    if (!PyArg_ParseTuple(arguments, "y#", &data, &size) ||
+        !succeeded(pc_value_unpack((pc_bytes){data, (size_t)size}, &record)))
+        return NULL;
+    return object_from_record(record);
+}
+
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
     return type && PyModule_AddType(module, type) == 0 ? type : NULL;
@@ -54,7 +71,9 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
 static PyMethodDef functions[] = {
     {"set_hooks", METHOD(set_hooks), METH_VARARGS | METH_KEYWORDS, "Take the package's Python half."},
     {"pack", pack, METH_O, "A value as the bytes that `phonocache build` takes from a producer."},
-    {"digest", digest, METH_VARARGS, "The source digest of some bytes."},
+    {"unpack", unpack, METH_VARARGS, "The value in such bytes, as a read would give it."},
+    {"unchanged", METHOD(probes_unchanged), METH_FASTCALL, "Whether all probes find what they found."},
+    {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
     {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
     {0},

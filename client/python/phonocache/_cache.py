@@ -83,6 +83,8 @@ class Cache(_native.Cache):
         files: Iterable[str] = (),
         ignore: Iterable[str] = (),
         version: object = None,
+        depends: Iterable[object] = (),
+        allow_random: bool = False,
         allow_empty: bool = False,
         allow_nonfinite: bool = False,
         vocab_size: int | None = None,
@@ -93,12 +95,26 @@ class Cache(_native.Cache):
 
         The arguments are the key, and those named in `files` count by their contents. With `key`, a function of
         the same arguments or one argument's name, they are the source instead. `ignore` names arguments and
-        globals that do not affect the result. Change `version` when a function that this one calls changes.
+        globals that do not affect the result. The code, objects and files that the function reaches are followed;
+        `depends` names further paths and objects, such as the model file of a program that it runs.
         """
         if not isinstance(name, str):
             raise TypeError('memoize needs a dataset\'s name, as in @cache.memoize("lj/f0")')
         options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout)
-        settings = Settings.checked(self, name, config, version, key, files, ignore, options)
+        files, ignore = (frozenset([names] if isinstance(names, str) else names) for names in (files, ignore))
+        depends = tuple(depends) if isinstance(depends, list | tuple | set) else (depends,)
+        settings = Settings(
+            self,
+            name,
+            {"config": config, "version": version},
+            key,
+            files,
+            ignore,
+            options,
+            depends,
+            allow_random,
+        )
+        settings.config_data()  # refuses an unfit one where it was written
         return lambda function: Memoized(function, settings)
 
     def status(self) -> dict[str, Any]:

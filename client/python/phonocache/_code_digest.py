@@ -28,69 +28,65 @@ class CodeFacts(NamedTuple):
     digest: str
     # Each global or closure variable that it reads, with the attributes that it then takes: ("hp", "hop").
     reads: frozenset[tuple[str, ...]]
-    # The variables that it assigns, and those whose containers it adds to, as to a memo.
-    assigns: frozenset[str]
-    extends: frozenset[str]
 
 
 def examine(function: types.FunctionType) -> CodeFacts:
     code = function.__code__
-    definition = _find_definition(code, function.__globals__)
+    definition = find_definition(code, function.__globals__)
     if definition is None:
-        outline, only_written = [sys.implementation.cache_tag, _compiled(code)], set()
-        extends: frozenset[str] = frozenset()
+        parts, only_written = [sys.implementation.cache_tag, compiled(code)], set()
     else:
         body = definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
-        outline, only_written = [_outline(definition.args), _outline(body)], _only_written(body)
-        extends = _extended(body)
-    digest = hashlib.blake2b(json.dumps(outline, sort_keys=True).encode(), digest_size=8).hexdigest()
-    reads = _reads(code, frozenset(code.co_freevars))
-    instructions = (instruction for part in _all_code(code) for instruction in dis.get_instructions(part))
-    assigns = frozenset(i.argval for i in instructions if i.opname in ("STORE_GLOBAL", "STORE_DEREF"))
-    return CodeFacts(
-        digest, frozenset(chain for chain in reads if chain[0] not in only_written), assigns, extends
-    )
+        parts, only_written = [outline(definition.args), outline(body)], _only_written(body)
+    digest = hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=8).hexdigest()
+    chains = reads(code, frozenset(code.co_freevars))
+    return CodeFacts(digest, frozenset(chain for chain in chains if chain[0] not in only_written))
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
     return (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
 
 
-def _all_code(code: types.CodeType) -> Iterator[types.CodeType]:
+def all_code(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for inner in _nested(code):
-        yield from _all_code(inner)
+        yield from all_code(inner)
 
 
-@functools.lru_cache(maxsize=8)
-def _parse(source: str) -> tuple[ast.Module, types.CodeType]:
+@functools.lru_cache(maxsize=64)
+def _parse(
+    source: str,
+) -> tuple[dict[tuple[str, int], list[_Definition]], dict[tuple[str, int], list[types.CodeType]]]:
+    """A file's definitions, and what they compile to, by their names and first lines."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The import has shown them.
-        return ast.parse(source), compile(source, "", "exec", dont_inherit=True)
+        tree = ast.parse(source)
+        module = compile(tree, "", "exec", dont_inherit=True)
+    definitions, codes = collections.defaultdict(list), collections.defaultdict(list)
+    for node in ast.walk(tree):
+        if isinstance(node, _Definition):
+            line = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+            definitions[getattr(node, "name", "<lambda>"), line].append(node)
+    for code in all_code(module):
+        codes[code.co_name, code.co_firstlineno].append(code)
+    return definitions, codes
 
 
-def _find_definition(code: types.CodeType, namespace: dict[str, Any]) -> _Definition | None:
+def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> _Definition | None:
     linecache.checkcache(code.co_filename)
     try:
-        tree, module = _parse("".join(linecache.getlines(code.co_filename, namespace)))
+        definitions, codes = _parse("".join(linecache.getlines(code.co_filename, namespace)))
     except (SyntaxError, ValueError):
         return None
-    definitions = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, _Definition)
-        and getattr(node, "name", "<lambda>") == code.co_name
-        and min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) == code.co_firstlineno
-    ]
+    place = code.co_name, code.co_firstlineno
     # The file may have been edited since it was imported.
-    twins = (other for other in _all_code(module) if other.co_firstlineno == code.co_firstlineno)
-    is_current = any(_compiled(twin) == _compiled(code) for twin in twins if twin.co_name == code.co_name)
-    return definitions[0] if is_current and len(definitions) == 1 else None
+    is_current = any(compiled(twin) == compiled(code) for twin in codes.get(place, ()))
+    return definitions[place][0] if is_current and len(definitions.get(place, ())) == 1 else None
 
 
 def _constant(value: Any) -> Any:
     if isinstance(value, types.CodeType):
-        return _compiled(value)
+        return compiled(value)
     if isinstance(value, tuple):
         return ["tuple", *map(_constant, value)]
     if isinstance(value, frozenset):
@@ -99,7 +95,7 @@ def _constant(value: Any) -> Any:
     return hex(value) if type(value) is int else ascii(value)
 
 
-def _compiled(code: types.CodeType) -> list[Any]:
+def compiled(code: types.CodeType) -> list[Any]:
     counts = [code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount]
     names = [code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars]
     handlers = getattr(code, "co_exceptiontable", b"")
@@ -111,15 +107,15 @@ def _is_comment(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _outline(node: Any) -> Any:
+def outline(node: Any) -> Any:
     if isinstance(node, list):
-        return [_outline(item) for item in node if not _is_comment(item)]
+        return [outline(item) for item in node if not _is_comment(item)]
     if isinstance(node, ast.Constant):
         return _constant(node.value)
     if isinstance(node, ast.JoinedStr):
         # Versions differ in how they split the text of an f-string.
         parts = (
-            [*str(part.value)] if isinstance(part, ast.Constant) else [_outline(part)] for part in node.values
+            [*str(part.value)] if isinstance(part, ast.Constant) else [outline(part)] for part in node.values
         )
         return ["JoinedStr", [piece for part in parts for piece in part]]
     if isinstance(node, ast.AnnAssign) and node.value:
@@ -128,7 +124,7 @@ def _outline(node: Any) -> Any:
         return node
     # Later versions add fields, which stay empty unless new syntax is used.
     fields = {
-        name: _outline(value) for name, value in ast.iter_fields(node) if name not in _MEANINGLESS_FIELDS
+        name: outline(value) for name, value in ast.iter_fields(node) if name not in _MEANINGLESS_FIELDS
     }
     return [type(node).__name__, {name: value for name, value in fields.items() if value not in (None, [])}]
 
@@ -153,17 +149,6 @@ def _only_written(body: Sequence[ast.stmt]) -> set[str]:
     return {name for name, count in uses.items() if count == 0}
 
 
-def _extended(body: Sequence[ast.stmt]) -> frozenset[str]:
-    return frozenset(
-        node.value.id
-        for statement in body
-        for node in ast.walk(statement)
-        if (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
-        or (isinstance(node, ast.Attribute) and node.attr in {*_COLLECTING_METHODS, "setdefault"})
-        if isinstance(node.value, ast.Name)
-    )
-
-
 def _attributes_taken(instructions: list[dis.Instruction], start: int) -> Iterator[str]:
     """From the value that is loaded just before `start`."""
     resume = 0
@@ -178,7 +163,7 @@ def _attributes_taken(instructions: list[dis.Instruction], start: int) -> Iterat
             return
 
 
-def _reads(code: types.CodeType, closure: frozenset[str]) -> set[tuple[str, ...]]:
+def reads(code: types.CodeType, closure: frozenset[str]) -> set[tuple[str, ...]]:
     instructions = list(dis.get_instructions(code))
     chains = {
         (load.argval, *_attributes_taken(instructions, after))
@@ -186,4 +171,4 @@ def _reads(code: types.CodeType, closure: frozenset[str]) -> set[tuple[str, ...]
         if load.opname in ("LOAD_GLOBAL", "LOAD_NAME")
         or (load.opname.startswith("LOAD") and load.opname.endswith("DEREF") and load.argval in closure)
     }
-    return chains.union(*(_reads(inner, closure & set(inner.co_freevars)) for inner in _nested(code)))
+    return chains.union(*(reads(inner, closure & set(inner.co_freevars)) for inner in _nested(code)))

@@ -1,4 +1,7 @@
-"""What a function's results depend on besides its arguments: its code, its defaults and the data it reads."""
+"""The part of a config that names a function: its own code, its defaults and the plain data that it reads.
+
+Fingerprints are released, so this must not change. `_follow` sees the rest.
+"""
 
 import functools
 import inspect
@@ -12,18 +15,46 @@ import numpy as np
 from . import _native, _transforms
 from ._canonical import Encoder, attributes, dumps, type_name
 from ._code_digest import examine
-from ._errors import InvalidValueError
-from ._watch import Read, Watch
 
 # A longer value stands in the config as its digest.
 _SHOWN_SIZE = 200
+_ABSENT = object()
 
 
-def _may_hold_settings(value: object) -> bool:
-    """An instance of someone's class: no function, and nothing like a lock or a logger."""
-    package = type(value).__module__.partition(".")[0]
-    is_code = inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value)
-    return not is_code and package not in (*sys.stdlib_module_names, "numpy", "phonocache", "tqdm")
+def _attribute(owner: Any, name: str) -> Any:
+    """Runs no property, and finds no method."""
+    if isinstance(owner, types.ModuleType):
+        is_standard = owner.__name__.partition(".")[0] in sys.stdlib_module_names
+        return _ABSENT if is_standard else vars(owner).get(name, _ABSENT)
+    found = inspect.getattr_static(owner, name, _ABSENT)
+    if isinstance(found, types.MemberDescriptorType) and not isinstance(owner, type):
+        return getattr(owner, name, _ABSENT)
+    return _ABSENT if hasattr(type(found), "__get__") else found
+
+
+class _Read:
+    """A variable that a function reads, down to the attribute that it takes: `HOP`, or `hparams.hop`."""
+
+    def __init__(self, function: types.FunctionType, chain: tuple[str, ...]) -> None:
+        self.name, *self.attributes = chain
+        self.namespace = function.__globals__
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        self.cell = cells.get(self.name)
+
+    def root(self) -> Any:
+        try:
+            return self.cell.cell_contents if self.cell else self.namespace.get(self.name, _ABSENT)
+        except ValueError:  # not assigned yet
+            return _ABSENT
+
+    def steps(self) -> list[Any]:
+        """The variable's value, then each attribute as far as they are plain ones."""
+        values = [self.root()]
+        for name in self.attributes:
+            if values[-1] is _ABSENT or (value := _attribute(values[-1], name)) is _ABSENT:
+                break
+            values.append(value)
+        return values
 
 
 class _LenientEncoder(Encoder):
@@ -67,7 +98,7 @@ def lenient_data(value: object) -> Any:
     return data if len(text) <= _SHOWN_SIZE else {"$digest": _native.digest(text.encode()).hex()}
 
 
-def _layers(function: Any) -> Iterator[Any]:
+def layers_of(function: Any) -> Iterator[Any]:
     """The function, and whatever it wraps."""
     while function is not None:
         yield function
@@ -81,15 +112,10 @@ def _layers(function: Any) -> Iterator[Any]:
 
 class FunctionState:
     def __init__(self, function: Callable[..., Any], ignore: Collection[str]) -> None:
-        self.layers = list(_layers(function))
+        self.layers = list(layers_of(function))
         self.ignore = ignore
-        if not inspect.isroutine(self.layers[-1]):
-            raise InvalidValueError(
-                f"memoize cannot see what a {type_name(self.layers[-1])} depends on; "
-                "call it from a function, and give its settings as config="
-            )
         self.code: list[str] = []
-        self.reads: list[Read] = []
+        self.reads: list[_Read] = []
         for layer in self.layers:
             if isinstance(layer, types.FunctionType):
                 facts = examine(layer)
@@ -100,21 +126,9 @@ class FunctionState:
                     for chain in sorted(facts.reads)
                     if chain[0] not in (*ignore, "__name__", "__file__")
                 )
-                self.reads += (
-                    Read(layer, chain, chain[0] in facts.assigns, chain[0] in facts.extends)
-                    for chain in wanted
-                )
+                self.reads += (_Read(layer, chain) for chain in wanted)
             elif layer is self.layers[-1]:
                 self.code.append(f"{getattr(layer, '__module__', None)}.{layer.__qualname__}")
-
-    def watch(self, *more: object) -> Watch:
-        values = [
-            value for group, name, value in self._settings() if group != "globals" and name not in self.ignore
-        ]
-        owners = [
-            getattr(layer.__self__, "__dict__", None) for layer in self.layers if inspect.ismethod(layer)
-        ]
-        return Watch(self.reads, [*more, *values, *owners])
 
     def _settings(self) -> Iterator[tuple[str, str, Any]]:
         for read in self.reads:
@@ -148,13 +162,3 @@ class FunctionState:
             while entries.setdefault(name, data) != data:
                 name += "'"  # a wrapper's variable of the same name
         return description
-
-    def unseen(self) -> list[str]:
-        """The objects that the function uses and that `describe` leaves out, each with its class."""
-        return sorted(
-            {
-                f"{name} ({type_name(value)})"
-                for group, name, value in self._settings()
-                if group == "globals" and _may_hold_settings(value) and is_opaque(lenient_data(value))
-            }
-        )

@@ -2,20 +2,26 @@
 
 import functools
 import inspect
+import itertools
 import os
 import sys
 import types
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
-from ._canonical import UnstableError, config_data, dumps
+from ._canonical import UnstableError, config_data, dumps, type_name
 from ._dataset import Dataset
 from ._errors import InvalidValueError
-from ._function_state import FunctionState
-from ._hooks import log
+from ._follow import start, tracing
+from ._follow.evidence import Evidence, digest
+from ._follow.guard import Guard, Subject
+from ._follow.inputs import Call
+from ._follow.ledger import UnstoredError
+from ._follow.walk import Found, Walk
+from ._function_state import FunctionState, layers_of
 from ._options import Options
 from ._sources import InputEncoder, Resolved
-from ._watch import Watch
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -35,28 +41,23 @@ class Settings(NamedTuple):
     files: frozenset[str]
     ignore: frozenset[str]
     options: Options
+    depends: tuple[object, ...] = ()
+    allow_random: bool = False
 
-    @classmethod
-    def checked(
-        cls,
-        cache: "Cache",
-        name: str,
-        config: object,
-        version: object,
-        key: str | Callable[..., str] | None,
-        files: Iterable[str],
-        ignore: Iterable[str],
-        options: Options,
-    ) -> "Settings":
-        given = {"config": config, "version": version}
-        files, ignore = (frozenset([names] if isinstance(names, str) else names) for names in (files, ignore))
-        settings = cls(cache, name, given, key, files, ignore, options)
-        settings.config_data()  # refuses an unfit one where it was written
-        return settings
+    def config_data(self, models: list[object] | None = None) -> dict[str, Any]:
+        given, found = self.config.items(), [] if models is None else models
+        return {
+            field: config_data(self.name, value, field, found) for field, value in given if value is not None
+        }
 
-    def config_data(self) -> dict[str, Any]:
-        given = self.config.items()
-        return {field: config_data(self.name, value, field) for field, value in given if value is not None}
+    def count(self, walk: Walk) -> None:
+        models: list[object] = []
+        walk.ignore |= self.ignore - {"self"}
+        walk.note("", dumps(self.config_data(models)), in_config=True)
+        for model in models:
+            walk.count(Found(model, f"config= ({type_name(model)})"))
+        walk.watch_config(self.config)
+        start.count_depends(walk, self.cache, self.depends)
 
 
 class Memoized(Generic[P, R]):
@@ -68,7 +69,12 @@ class Memoized(Generic[P, R]):
     def __init__(self, function: Callable[P, R], settings: Settings) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._settings = function, settings
-        self._state = FunctionState(function, settings.ignore)
+        if not inspect.isroutine(innermost := list(layers_of(function))[-1]):
+            raise InvalidValueError(
+                f"memoize cannot see what a {type_name(innermost)} depends on; call it from a function"
+            )
+        tracing.install()
+        tracing.watch_loaders()
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters
         for name in sorted(settings.files | ({settings.key} if isinstance(settings.key, str) else set())):
@@ -90,72 +96,149 @@ class Memoized(Generic[P, R]):
             and not settings.files
             and settings.key is None
         )
-        self._bound: tuple[Dataset, Watch] | None = None
-        self._has_computed = False
-        self._running: list[int] = []  # a process id for each computation in progress
+        self._owner = self._plain[0] if self._plain[:1] in (["self"], ["cls"]) else None
+        self._takes_one_text &= not self._owner
+        self._guard: Guard | None = None  # the last one that was used
+        # A method has a guard for each instance, by its id; with what keeps that id from being used again.
+        self._guards: dict[int, tuple[object, Guard | None]] = {}
+        self._classes: dict[type, str] = {}
         Dataset(settings.cache, settings.name, "{}", settings.options)  # refuses an unfit name now
 
     @property
     def dataset(self) -> Dataset:
-        """The variant for the function as it is now. Globals count from the first call, and whenever they change."""
-        bound = self._bound
-        if bound is None or (bound[1].changed() and not self._is_own_doing()):
-            settings = self._settings
-            watch, config = (
-                self._state.watch(settings.config),
-                dumps({**settings.config_data(), **self._state.describe()}),
-            )
-            dataset = Dataset(settings.cache, settings.name, config, settings.options)
-            bound = self._bound = (bound[0] if bound and bound[0] == dataset else dataset), watch
-        return bound[0]
-
-    def _is_own_doing(self) -> bool:
-        """While the function runs, as in recursion, what it may change itself does not count."""
-        return (
-            os.getpid() in self._running
-            and self._bound is not None
-            and not self._bound[1].after_call().changed()
+        """The variant for the function as it is now. For a method, that of the instance which was used last."""
+        guard = self._guard = (
+            self._guard if self._guards and self._guard else self._current(self._guard, None)
+        )
+        if guard.dataset is None:
+            guard.settle([])
+        settings = self._settings
+        return guard.dataset or Dataset(
+            settings.cache, settings.name, dumps(guard.chooser.natural()), settings.options
         )
 
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        text: Any = args[0] if self._takes_one_text and len(args) == 1 and not kwargs else None
-        is_own_key = type(text) is str and 0 < len(text) <= _READABLE_KEY_LENGTH and text.isprintable()
-        key, source = (text, text) if is_own_key else self._identify(args, kwargs)
-        result: R = self.dataset.get_or_compute(key, lambda: self._compute(args, kwargs), source)
-        return result
+    def _follow_settings(self, walk: Walk) -> None:
+        """For a walk that has come here from another function."""
+        ignored = set(walk.ignore)
+        self._settings.count(walk)
+        walk.call(Found(self._function, self._settings.name), [])
+        walk.ignore = ignored
 
-    def _compute(self, args: Any, kwargs: Any) -> R:
-        if not self._has_computed:
-            self._has_computed = True
-            self._warn_of_blind_spots(args, kwargs)
-        self._running.append(os.getpid())
+    def _evidence(self, function: Callable[..., Any], more: object = None) -> Evidence:
+        with tracing.unseen():
+            walk = start.new_walk(self._settings.cache, function, ())
+            self._settings.count(walk)
+            if more:
+                walk.note("", more, in_config=True)
+            names = [
+                name
+                for name, p in self._signature.parameters.items()
+                if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+            ]
+            return start.follow_call(walk, function, [name for name in names if name != self._owner])
+
+    def _current(self, guard: Guard | None, instance: object) -> Guard:
+        # While the function runs, as in recursion, what it changes itself does not count.
+        if guard and (guard.running or guard.checking is not None):
+            guard.evidence.probes.accept_own_changes()
+        if guard and not guard.evidence.probes.changed():
+            return guard
+        settings, plain = self._settings, self._function
+        owner = _weak(instance)
+
+        def function(*args: Any, **kwargs: Any) -> Any:
+            return plain(*args, **kwargs) if owner() is None else plain(owner(), *args, **kwargs)  # type: ignore[arg-type]
+
+        def released() -> dict[str, Any]:
+            return {**settings.config_data(), **FunctionState(plain, settings.ignore).describe()}
+
+        subject = Subject(
+            settings.cache,
+            settings.name,
+            settings.options,
+            settings.allow_random,
+            function,
+            "memoize",
+            released,
+            {},
+            self._recall,
+        )
+        return Guard(
+            subject, self._evidence(plain if instance is None else types.MethodType(plain, instance))
+        )
+
+    def _recall(self, records: Dataset) -> Iterator[Call]:
+        for text in itertools.islice(records, 3) if self._takes_one_text else ():
+            yield Call(text, text, functools.partial(self._function, text), ([text], {}))  # type: ignore[arg-type]
+
+    def _is_argument(self, instance: object) -> bool:
+        """A dataclass is part of the key, as any argument is. Any other instance counts by its state."""
+        if self._owner in self._settings.ignore:
+            return False
         try:
-            return self._function(*args, **kwargs)
-        finally:
-            if self._bound:
-                self._bound = self._bound[0], self._bound[1].after_call()
-            self._running.pop()
+            InputEncoder(self._settings.cache, paths_are_files=False).encode(instance, 1)
+        except UnstableError:
+            return False
+        return True
 
-    def _warn_of_blind_spots(self, args: Any, kwargs: Any) -> None:
-        settings = self._settings
-        unseen = self._state.unseen() if all(value is None for value in settings.config.values()) else []
-        if unseen:
-            log(
-                f"dataset {settings.name!r}: the function reads {', '.join(unseen)}, whose state does not count, "
-                "so a change there would give old values; describe it with config= or version=, or name it in ignore="
+    def _guard_of(self, instance: object) -> Guard | None:
+        """None if the instance is an argument."""
+        number = id(instance)
+        held, guard = self._guards.get(number, (None, None))
+        if guard is None and self._is_argument(instance):
+            return None
+        if held is None:
+            held = _weak(instance, functools.partial(self._guards.pop, number))
+        self._guards[number] = held, (guard := self._current(guard, instance))
+        return guard
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        guard, text = self._guard, args[0] if self._takes_one_text and len(args) == 1 and not kwargs else None
+        if type(text) is str and 0 < len(text) <= _READABLE_KEY_LENGTH and text.isprintable():
+            if guard is None or guard.evidence.probes.changed():
+                guard = self._guard = self._current(guard, None)
+            key, source, extra, given = text, text, "", args
+        else:
+            guard, given, key, source, extra = self._prepare(args, kwargs)
+        if not guard.is_quick or extra or guard.checking is not None:
+            value: R = guard.get(
+                Call(key, source, lambda: self._function(*args, **kwargs), (given, kwargs), extra)
             )
-        for name, value in self._signature.bind(*args, **kwargs).arguments.items():
-            if (
-                name not in settings.files | settings.ignore
-                and isinstance(value, str | os.PathLike)
-                and os.path.isfile(value)
-            ):
-                log(
-                    f"dataset {settings.name!r}: the argument {name} is a file that counts only by its name, "
-                    f"so new contents would give old values; pass files=[{name!r}]"
-                )
+            return value
+        try:
+            value = guard.dataset.get_or_compute(  # type: ignore[union-attr]
+                key,
+                lambda: guard.miss(
+                    Call(key, source, lambda: self._function(*args, **kwargs), (given, kwargs))
+                ),
+                source,
+            )
+        except UnstoredError as unstored:
+            value = unstored.as_if_read()
+        return value
 
-    def _identify(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Resolved | str]:
+    def _prepare(self, args: Any, kwargs: Any) -> tuple[Guard, Any, str, Any, str]:
+        own = self._guard_of(args[0]) if self._owner and args else None
+        if own is None:
+            shared = None if self._guards else self._guard
+            guard = self._current(self._guards.get(0, (None, shared))[1], None)
+            if self._guards:
+                self._guards[0] = True, guard
+        self._guard = guard = own or guard
+        key, source, extra = self._identify(args, kwargs, guard.evidence, own is not None)
+        if tracing.active and isinstance(source, Resolved):
+            tracing.inherit({tracing.FILE + os.fsdecode(path): found.hex() for path, found in source.files})
+        return guard, args[own is not None :], key, source, extra
+
+    def _class_digest(self, kind: type) -> str:
+        if kind not in self._classes:
+            self._classes[kind] = start.class_digest(kind)
+        return self._classes[kind]
+
+    def _identify(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], evidence: Evidence, has_owner: bool = False
+    ) -> tuple[str, Resolved | str, str]:
+        """The key, the source, and a digest of what those two leave out: the arguments' classes, and the order of dicts."""
         settings = self._settings
         if (
             not kwargs
@@ -171,21 +254,38 @@ class Memoized(Generic[P, R]):
             if name in settings.files and value is not None:
                 many = isinstance(value, list | tuple)
                 data[name] = [encoder.file(path) for path in value] if many else encoder.file(value)
-            elif name not in settings.ignore and not self._is_default(encoder, name, value):
+            elif (
+                name not in settings.ignore
+                and not (has_owner and name == self._owner)
+                and not self._is_default(encoder, name, value)
+            ):
                 data[name] = self._encode(encoder, name, value)
         lone = len(data) == 1 == self._required and not data.keys() & self._defaults.keys()
         given = next(iter(data.values())) if lone else data
         is_text = type(given) is str and given
         source = given if is_text else encoder.resolved(given)
+        unsaid: list[Any] = list(filter(None, map(self._class_digest, encoder.classes)))
+        for name in evidence.ordered:
+            if (
+                type(value := arguments.get(name)) is dict
+                and name in data
+                and (order := list(map(str, value))) != sorted(order)
+            ):
+                unsaid.append([name, order])
+        extra = digest(sorted(unsaid, key=str)) if unsaid else ""
         if settings.key is not None:
             key = (
                 settings.key(*args, **kwargs)
                 if callable(settings.key)
                 else {**self._defaults, **arguments}[settings.key]
             )
-            return os.fspath(key) if isinstance(key, os.PathLike) else key, source
+            return os.fspath(key) if isinstance(key, os.PathLike) else key, source, extra
         key = given if is_text else dumps(data)
-        return key if len(key) <= _READABLE_KEY_LENGTH else encoder.resolved(given).digest.hex(), source
+        return (
+            key if len(key) <= _READABLE_KEY_LENGTH else encoder.resolved(given).digest.hex(),
+            source,
+            extra,
+        )
 
     def _encode(self, encoder: InputEncoder, name: str, value: object) -> Any:
         try:
@@ -224,3 +324,10 @@ class Memoized(Generic[P, R]):
             found = getattr(found, name, None)
         # Without the @ syntax, the name still belongs to the plain function.
         return self.__qualname__ if found is self else (Memoized, (self._function, self._settings))
+
+
+def _weak(instance: object, forget: Callable[[Any], Any] | None = None) -> Callable[[], Any]:
+    try:
+        return weakref.ref(instance, forget)
+    except TypeError:
+        return lambda: instance

@@ -1,6 +1,7 @@
 """The worker behind `phonocache build --python` and `--coqui`."""
 
 import contextlib
+import functools
 import importlib
 import inspect
 import json
@@ -15,14 +16,16 @@ from typing import Any
 
 from . import _native
 from ._channel import Channel
+from ._follow import tracing
+from ._follow.building import Building
 from ._function_state import FunctionState
 from ._memoize import Memoized
 
 _NUMBERS: dict[object, Callable[[str], Any]] = {int: int, "int": int, float: float, "float": float}
 
 
-def _load(target: str) -> tuple[Callable[..., Any], str]:
-    """Give the function, and its name with its module's."""
+def _load(target: str) -> tuple[Callable[..., Any], Any, str]:
+    """Give the function, what has memoized it if anything has, and its name with its module's."""
     module_name, _, function_name = target.rpartition(":")
     sys.path.insert(0, os.getcwd())
     if module_name.endswith(".py"):
@@ -32,9 +35,8 @@ def _load(target: str) -> tuple[Callable[..., Any], str]:
     function: Any = module
     for name in function_name.split("."):
         function = getattr(function, name)
-    if isinstance(function, Memoized):
-        function = function._function
-    return function, f"{module_name}:{function_name}"
+    memoized = function if isinstance(function, Memoized) else None
+    return memoized._function if memoized else function, memoized, f"{module_name}:{function_name}"
 
 
 def _stamp() -> str:
@@ -60,9 +62,7 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
 
 
 def _introduce(function: Callable[..., Any], name: str) -> dict[str, Any]:
-    # A callable object counts by its __call__ and its attributes.
-    is_object = not inspect.isroutine(inspect.unwrap(function)) and inspect.ismethod(function.__call__)  # type: ignore[operator]
-    state = FunctionState(function.__call__ if is_object else function, ())  # type: ignore[operator]
+    state = FunctionState(function, ())
     named = [p for p in _parameters(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     return {
         "config": {"producer": "python", "function": name, **state.describe()},
@@ -72,25 +72,29 @@ def _introduce(function: Callable[..., Any], name: str) -> dict[str, Any]:
     }
 
 
-def _prepare(words: list[str]) -> tuple[Callable[..., Any], dict[str, Any]]:
+def _prepare(words: list[str]) -> tuple[Building, dict[str, Any]]:
     """From `MODULE:FUNCTION`, or from Coqui's config, the part and whether to adopt."""
+    memoized = None
     if len(words) == 1:
-        function, name = _load(words[0])
-        return function, _introduce(function, name)
-    sys.path.insert(0, os.getcwd())
-    from .integrations.coqui._build import load
+        tracing.install()
+        function, memoized, name = _load(words[0])
+        # A callable object counts by its __call__ and its attributes.
+        if not inspect.isroutine(inspect.unwrap(function)) and inspect.ismethod(function.__call__):  # type: ignore[operator]
+            function = function.__call__
+        hello = _introduce(function, name)
+    else:
+        sys.path.insert(0, os.getcwd())
+        from .integrations.coqui._build import load
 
-    function, hello = load(words[0], words[1], bool(words[2]))
-    return function, {
-        "parameters": [{"name": p.name, "required": True} for p in _parameters(function)],
-        **hello,
-    }
+        function, hello = load(words[0], words[1], bool(words[2]))
+        hello = {"parameters": [{"name": p.name, "required": True} for p in _parameters(function)], **hello}
+    return Building(function, memoized, functools.partial(_bind, _parameters(function))), hello
 
 
-def _call(
-    function: Callable[..., Any], parameters: list[inspect.Parameter], arguments: dict[str, Any]
-) -> Any:
-    positional = []
+def _bind(
+    parameters: list[inspect.Parameter], given: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any], list[str]]:
+    positional, arguments, converted = [], dict(given), []
     for parameter in parameters:
         value = arguments.get(parameter.name)
         if (
@@ -99,14 +103,31 @@ def _call(
             and parameter.annotation in _NUMBERS
         ):
             arguments[parameter.name] = _NUMBERS[parameter.annotation](value)
+            converted.append(f"{parameter.name} {_NUMBERS[parameter.annotation].__name__}")
         if parameter.kind is parameter.POSITIONAL_ONLY:
             positional.append(arguments.pop(parameter.name, parameter.default))
-    return function(*positional, **arguments)
+    return positional, arguments, converted
+
+
+def _answer(building: Building, request: dict[str, Any], channel: Channel) -> None:
+    if "$choose" in request:
+        channel.send(building.choose(request["$choose"]))
+    elif "$stale" in request:
+        channel.send(building.find_stale(request["$stale"]))
+    elif "$row" in request:
+        channel.send_value(_native.pack(building.compute(request["$row"])))
+    else:
+        args, kwargs, _ = building.bind(request)
+        channel.send_value(_native.pack(building.function(*args, **kwargs)))
 
 
 def _explain(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if frame.filename != __file__ and "importlib" not in frame.filename]
+    theirs = [
+        frame
+        for frame in frames
+        if not frame.filename.startswith(os.path.dirname(__file__)) and "importlib" not in frame.filename
+    ]
     place = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
     return f"{type(error).__name__}: {str(error)[:500]}{place}"
 
@@ -116,19 +137,16 @@ def _serve(channel: Channel) -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     try:
-        function, hello = _prepare(words)
+        building, hello = _prepare(words)
         channel.send(hello)
     except (Exception, SystemExit) as error:
         channel.send_error(_explain(error))
         return
-    parameters = _parameters(function)
     for line in channel:
         try:
-            value = _native.pack(_call(function, parameters, json.loads(line)))
+            _answer(building, json.loads(line), channel)
         except Exception as error:
             channel.send_error(_explain(error))
-        else:
-            channel.send_value(value)
 
 
 def main() -> None:

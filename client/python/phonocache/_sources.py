@@ -24,6 +24,12 @@ class InputEncoder(Encoder):
     def __init__(self, cache: _native.Cache, paths_are_files: bool) -> None:
         self.cache, self.paths_are_files = cache, paths_are_files
         self.files: list[tuple[Any, bytes]] = []
+        self.classes: list[type] = []  # of the dataclasses and named tuples
+
+    def record(self, value: object, fields: Mapping[str, Any], depth: int) -> dict[str, Any]:
+        if type(value) not in self.classes:
+            self.classes.append(type(value))
+        return super().record(value, fields, depth)
 
     def sequence(self, value: tuple[Any, ...], depth: int) -> Any:
         return {"$tuple": self.items(value, depth + 1)}

@@ -9,7 +9,7 @@ import torch.utils.data
 
 from ._dataset import Dataset
 from ._errors import InvalidValueError
-from ._hooks import Aligned
+from ._follow.items import Items
 
 __all__ = ["BucketBatchSampler", "CachedDataset"]
 
@@ -20,8 +20,8 @@ _LENGTH_JITTER = 0.05
 class CachedDataset(torch.utils.data.Dataset[Any]):
     """Any map-style dataset, with each item computed once and a batch fetched in one call.
 
-    `keys` and `sources` are sequences, or functions of the index. Without `keys` the index is the key, so give
-    `sources` unless the order and the contents of `dataset` never change. Keep random augmentation outside.
+    An item is computed again when the dataset's code or state, its row, or a file that it read has changed. `keys`
+    and `sources` are sequences, or functions of the index. Keep random augmentation outside.
     """
 
     def __init__(
@@ -31,11 +31,17 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         *,
         keys: Sequence[str] | Callable[[Any], str] = str,
         sources: Sequence[object] | Callable[[Any], object] | None = None,
+        allow_random: bool = False,
     ) -> None:
         for name, given in (("keys", keys), ("sources", sources)):
             if isinstance(given, Sequence) and len(given) != len(dataset):
                 raise InvalidValueError(f"{len(given)} {name} for {len(dataset)} items; give one for each")
         self.dataset, self.cached, self.keys, self.sources = dataset, cached, keys, sources
+        self.allow_random = allow_random
+        self._items: Items | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_items": None}
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -51,13 +57,17 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
             twice = next(key for key, index in zip(keys, plain, strict=True) if index_of[key] != index)
             raise InvalidValueError(f"two items have the key {twice!r}; give each its own")
 
-        def compute(missing: list[str]) -> Iterable[Any]:
-            wanted = [index_of[key] for key in missing]
-            fetch_many = getattr(self.dataset, "__getitems__", None)
-            return fetch_many(wanted) if fetch_many else Aligned(self.dataset[index] for index in wanted)
-
-        sources = None if self.sources is None else _for_each(self.sources, plain)
-        return self.cached.get_or_compute_many(keys, compute, sources)
+        items = self._items
+        if (
+            not items
+            or items.dataset is not self.dataset
+            or items.cached is not self.cached
+            or items.evidence.probes.changed()
+        ):
+            items = self._items = Items(self.dataset, self.cached, self.allow_random)
+        return items.get(
+            keys, plain, [None] * len(keys) if self.sources is None else _for_each(self.sources, plain)
+        )
 
     def _plain_index(self, index: Any) -> Any:
         """So that 3, np.int64(3), tensor(3) and 3 - len(self) are one key."""

@@ -43,8 +43,8 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
     """Keeps an item's results by id, and computes one again when the function or its inputs have changed.
 
     The dataset is called `name`, or else after `cache_location`, and lives in `cache` or the default daemon.
-    `config` describes what the function's code does not show, such as a model that it calls. `ignore` names
-    keys in `takes`, and globals, that do not affect the result.
+    `config`, `depends` and `allow_random` are as for `memoize`. `ignore` names keys in `takes`, and globals,
+    that do not affect the result.
     """
 
     func: Any
@@ -55,6 +55,8 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
         *args: Any,
         config: object = None,
         ignore: Iterable[str] = (),
+        depends: Iterable[object] = (),
+        allow_random: bool = False,
         name: str | None = None,
         cache: Cache | None = None,
         **kwargs: Any,
@@ -62,7 +64,7 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
         super().__init__(cache_location, *args, **kwargs)
         self._name = _name_for(cache_location) if name is None else name
         self._daemon = connect() if cache is None else cache
-        self._config = config
+        self._config, self._depends, self._allow_random = config, depends, allow_random
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._prepare()
 
@@ -102,6 +104,8 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
             key="_key",
             files=["_files"],
             ignore=["_run", *self._ignore],
+            depends=self._depends,
+            allow_random=self._allow_random,
             allow_empty=True,
             allow_nonfinite=True,
         )(produce)
@@ -118,13 +122,13 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
         """A record for each yield, as a later one may need an encoder that is fitted on the earlier ones."""
         inputs, files = self._describe(args)
         generator = self.func(*args)
-        numbered = enumerate(generator)
+        given: list[Any] = []
 
         def advance_to(step: int) -> Any:
-            for reached, value in numbered:
-                if reached == step:
-                    return value
-            raise RuntimeError(f"{args[0]}: the generator ended before it gave {self.provides[step]!r}")
+            given.extend(itertools.islice(generator, step + 1 - len(given)))
+            if step >= len(given):
+                raise RuntimeError(f"{args[0]}: the generator ended before it gave {self.provides[step]!r}")
+            return given[step]
 
         try:
             for step in itertools.count():

@@ -1,0 +1,141 @@
+"""The worker's side of `build --python`: it chooses the variant, and knows which rows' records are stale.
+
+client/builder/consult.c asks, and has the protocol.
+"""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any
+
+from .._cache import connect
+from .._canonical import dumps
+from .._errors import CacheError
+from .._memoize import Memoized
+from .._sources import Resolved
+from . import checks
+from .evidence import digest
+from .guard import Guard, Subject
+from .inputs import Call
+from .ledger import UnstoredError, hurried
+from .variants import Entry, entry_key
+
+# Gives a row's arguments as the function takes them, and the names of those that it has converted.
+Binder = Callable[[dict[str, Any]], tuple[list[Any], dict[str, Any], list[str]]]
+
+
+class Building:
+    def __init__(
+        self, function: Callable[..., Any], memoized: Memoized[..., Any] | None, bind: Binder
+    ) -> None:
+        self.function, self.memoized, self.bind = function, memoized, bind
+        self.guard: Guard | None = None
+
+    def start(self, name: str, config: dict[str, Any]) -> Guard:
+        cache = connect()
+        memoized = self.memoized or cache.memoize(name)(self.function)
+        settings = memoized._settings
+        given = {field: config[field] for field in ("settings", "uses") if field in config}
+        subject = Subject(
+            cache,
+            name,
+            settings.options,
+            settings.allow_random,
+            self.function,
+            "build",
+            lambda: config,
+            settings.config_data(),
+        )
+        return Guard(subject, memoized._evidence(self.function, dumps(given) if given else None))
+
+    def call(self, row: dict[str, Any]) -> Call:
+        args, kwargs, converted = self.bind(row["arguments"])
+        # With --audio the source stands for that file.
+        files = [(row["arguments"]["audio"], b"")] if row["has_audio"] else []
+        source, extra = Resolved(bytes.fromhex(row["source"]), files), digest(converted) if converted else ""
+        return Call(row["keys"][0], source, lambda: self.function(*args, **kwargs), (args, kwargs), extra)
+
+    def choose(self, request: dict[str, Any]) -> dict[str, Any]:
+        guard = self.guard = self.start(request["name"], request["config"])
+        calls = []
+        for row in request["rows"]:
+            try:
+                calls.append(self.call(row))
+            except ValueError:  # The row is rejected in its turn.
+                continue
+        if "replaces" in request:
+            guard.ledger.in_turn(request["name"], lambda: self.begin_draft(guard, request["replaces"]))
+        else:
+            guard.settle(calls, may_wait=False)
+            for call in calls if guard.dataset is not None and checks.requested_checks() else ():
+                guard.prepare(call)
+        if guard.dataset is None:
+            raise CacheError("the daemon went away while the variant was being chosen")
+        if self.memoized and not guard.entry.is_built:
+            guard.ledger.in_turn(request["name"], lambda: guard.amend(is_built=True))
+        has_inputs = guard.entry.patterns is not None or any(call.extra for call in calls)
+        return {"config": guard.variant.config, "has_inputs": has_inputs, "entry": guard.entry_key}
+
+    def begin_draft(self, guard: Guard, old: dict[str, Any]) -> None:
+        """All of a rebuild's records are new, so they may take the place of any that the same function has made."""
+        chooser = guard.chooser
+        is_same = {**old, "uses": None} == json.loads(dumps({**chooser.natural(), "uses": None}))
+        variant = chooser.variant(dumps(old)) if is_same else chooser.choose(lambda *_: False, may_wait=False)
+        assert variant
+        key = entry_key(f"{variant.address} draft")
+        entry = Entry.of(guard.ledger.read(key))
+        if not entry or entry.firm != chooser.firm or entry.differences(guard.evidence.doubts):
+            guard.ledger.write(key, dataclasses.asdict(entry := chooser.new_entry()))
+        chooser.list_first(variant)
+        guard.join(variant._replace(entry=entry), key)
+
+    def find_stale(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        assert self.guard
+        calls = {}
+        for number, row in enumerate(rows):
+            try:
+                calls[number] = self.call(row)
+            except ValueError:
+                continue
+        stale = {call.key for call in self.guard.find_stale(list(calls.values()))}
+        return {
+            "stale": [
+                number for number in range(len(rows)) if number not in calls or calls[number].key in stale
+            ]
+        }
+
+    def compute(self, row: dict[str, Any]) -> Any:
+        if self.guard is None:
+            self.guard = self.start(row["name"], {})
+            records = hurried(self.guard.subject.cache, f"{row['name']}@{row['fingerprint']}", None)
+            variant = self.guard.chooser.variant("null")._replace(
+                fingerprint=row["fingerprint"], entry=Entry.of(self.guard.ledger.read(row["entry"]))
+            )
+            self.guard.join(variant, row["entry"])
+            self.guard.records = records
+        guard, call = self.guard, self.call(row)
+        shared = self.as_memoized(call) if guard.entry_key == entry_key(guard.variant.address) else None
+        value = shared and guard.current(shared)
+        try:
+            if value is None:
+                value = guard.compute(call, row["keys"][1:])
+            elif guard.entry.patterns is not None:
+                guard.copy_note(shared, call, row["keys"])
+        except UnstoredError:
+            raise CacheError(
+                "the files that it read could not be noted, as the cache is full or away"
+            ) from None
+        if shared := self.as_memoized(call):
+            guard.lend(shared, call)
+        return value
+
+    def as_memoized(self, call: Call) -> Call | None:
+        if self.memoized is None or self.guard is None:
+            return None
+        try:
+            key, source, extra = self.memoized._identify(
+                tuple(call.arguments[0]), call.arguments[1], self.guard.evidence
+            )
+        except (TypeError, OSError, CacheError):  # The call itself says what is wrong.
+            return None
+        return call._replace(key=key, source=source, extra=extra)

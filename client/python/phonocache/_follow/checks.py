@@ -1,0 +1,110 @@
+"""Computing a value again, to compare it."""
+
+import contextlib
+import os
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._errors import InvalidValueError
+
+# Another number of threads moves a model's output by half of this, and another window by nine times as much.
+_TOLERANCE = 1e-4
+SPOT_CHECKS = 3
+
+
+def requested_checks() -> int:
+    text = os.environ.get("PHONOCACHE_CHECK") or "0"
+    if not text.isdecimal():
+        raise InvalidValueError(f"PHONOCACHE_CHECK takes a number of records, not {text!r}")
+    return int(text)
+
+
+def _numbers(value: Any) -> Any:
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        value = value.detach().cpu()
+        return (value.float() if value.dtype == torch.bfloat16 else value).resolve_conj().numpy()
+    return np.asarray(value)
+
+
+def agree(first: Any, second: Any) -> bool:
+    """Floats by their relative L2 distance, and all else exactly."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(agree(first[key], second[key]) for key in first)
+    if isinstance(first, list | tuple) and type(first) is type(second):
+        if first and all(type(item) is float for item in [*first, *second]):
+            return agree(np.array(first), np.array(second))
+        return len(first) == len(second) and all(map(agree, first, second))
+    if type(first) is not type(second) and not (hasattr(first, "dtype") and hasattr(second, "dtype")):
+        return False
+    if not hasattr(first, "dtype") and not isinstance(first, float | complex):
+        return bool(first == second)
+    a, b = _numbers(first), _numbers(second)
+    if a.shape != b.shape or str(getattr(first, "dtype", "")).lstrip("<>") != str(
+        getattr(second, "dtype", "")
+    ).lstrip("<>"):
+        return False
+    if a.dtype.kind not in "fc":
+        return bool(np.array_equal(a, b))
+    finite = np.isfinite(a)
+    wide = np.result_type(a.dtype, np.float64)
+    distance = np.linalg.norm(a[finite].astype(wide) - b[finite])
+    return bool(
+        np.array_equal(a[~finite], b[~finite], equal_nan=True)
+        and distance <= _TOLERANCE * np.linalg.norm(a[finite].astype(wide))
+    )
+
+
+def _generators() -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
+    pairs: list[tuple[Callable[[], Any], Callable[[Any], Any]]] = [(random.getstate, random.setstate)]
+    if "numpy.random" in sys.modules:
+        pairs.append((np.random.get_state, np.random.set_state))
+    if torch := sys.modules.get("torch"):
+        pairs.append((torch.get_rng_state, torch.set_rng_state))
+        if torch.cuda.is_initialized():
+            pairs.append((torch.cuda.get_rng_state, torch.cuda.set_rng_state))
+    return pairs
+
+
+def random_state() -> list[Any]:
+    return [get() for get, _ in _generators()]
+
+
+@contextlib.contextmanager
+def random_state_kept() -> Iterator[None]:
+    """A check must not change what the rest of a seeded run draws."""
+    saved = [(put, get()) for get, put in _generators()]
+    try:
+        yield
+    finally:
+        for put, state in saved:
+            put(state)
+
+
+def is_random(value: Any, run: Callable[[], Any]) -> bool:
+    with random_state_kept():
+        return not agree(value, run())
+
+
+class RandomWatch:
+    """Warns of a function whose first value cannot be repeated. It is called again only if it may have drawn."""
+
+    def __init__(self, name: str, is_allowed: bool) -> None:
+        self.name, self.is_done = name, is_allowed
+
+    def run(self, function: Callable[[], Any], is_suspect: bool) -> Any:
+        from .._hooks import log
+
+        if self.is_done:
+            return function()
+        self.is_done, before = True, random_state()
+        value = function()
+        if (is_suspect or not agree(before, random_state())) and is_random(value, function):
+            log(
+                f"dataset {self.name!r}: the function is random, and each key keeps the first value that it gave; "
+                "move augmentation and dropout out of it, or pass allow_random=True"
+            )
+        return value

@@ -1,0 +1,126 @@
+"""What a walk from a function has found."""
+
+import dataclasses
+import json
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import _native
+
+ABSENT: Any = object()
+# Edits in place are looked for among this many items. Beyond them only a container's length is watched.
+_WATCHED_ITEMS = 2000
+
+
+def digest(data: object) -> str:
+    return _native.digest(json.dumps(data).encode()).hex()[:16]
+
+
+class Item(NamedTuple):
+    label: str
+    digest: str
+    in_config: (
+        bool  # the function's own code and the plain data that it reads are in a variant's config anyway
+    )
+
+
+class Probes:
+    """Tells quickly, on each call, whether anything that was counted has been replaced or edited."""
+
+    def __init__(self) -> None:
+        # A dict and a key, or another object and an attribute; and what was there.
+        self.slots: list[tuple[Any, Any, Any]] = []
+        # A container, and its items (a dict's with their keys) or its length.
+        self.contents: list[tuple[Any, tuple[Any, ...] | int]] = []
+        self.looks: list[tuple[Callable[[], Any], Any]] = []
+        # The slots that the function cannot have changed itself, as the id of the owner and the key.
+        self.foreign: set[tuple[int, Any]] = set()
+        self.budget = _WATCHED_ITEMS
+
+    def watch_slot(self, owner: Any, key: Any) -> Any:
+        value = dict.get(owner, key, ABSENT) if isinstance(owner, dict) else _attribute(owner, key)
+        self.slots.append((owner, key, value))
+        return value
+
+    def watch_contents(self, container: Any) -> bool:
+        """False if only its length is watched."""
+        fits = len(container) <= self.budget and isinstance(container, dict | list)
+        self.budget -= len(container) if fits else 0
+        self.contents.append((container, _items(container) if fits else len(container)))
+        return fits
+
+    def watch(self, look: Callable[[], Any]) -> None:
+        self.looks.append((look, look()))
+
+    def changed(self) -> bool:
+        if not _native.unchanged(self.slots, self.contents, ABSENT):
+            return True
+        return bool(self.looks) and any(look() != seen for look, seen in self.looks)
+
+    def accept_own_changes(self) -> None:
+        """After a computation. What it has done to a memo or a counter must not start a variant."""
+        if not self.changed():
+            return
+        slots, self.slots = self.slots, []
+        for owner, key, value in slots:
+            if (id(owner), key) in self.foreign:
+                self.slots.append((owner, key, value))
+            else:
+                self.watch_slot(owner, key)
+        self.contents = [
+            (held, _items(held) if isinstance(seen, tuple) and len(held) <= 2 * len(seen) + 64 else len(held))
+            for held, seen in self.contents
+        ]
+        self.looks = [(look, look()) for look, _ in self.looks]
+
+
+def _attribute(owner: object, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except (AttributeError, ValueError):  # an empty cell gives the second
+        return ABSENT
+
+
+def _items(container: Any) -> tuple[Any, ...]:
+    if isinstance(container, dict):
+        return tuple(part for pair in list(dict.items(container)) for part in pair)
+    return tuple(container)
+
+
+@dataclasses.dataclass
+class Evidence:
+    root: str  # the project's folder
+    # What certainly counts, in the order in which it was reached.
+    items: list[Item] = dataclasses.field(default_factory=list)
+    # What may not matter, so that a spot check decides: libraries, weights, devices and memos.
+    doubts: dict[str, str] = dataclasses.field(default_factory=dict)
+    libraries: set[str] = dataclasses.field(default_factory=set)
+    weights: dict[str, str] = dataclasses.field(default_factory=dict)  # a digest for each model
+    probes: Probes = dataclasses.field(default_factory=Probes)
+    unfollowed: set[str] = dataclasses.field(default_factory=set)
+    files: set[str] = dataclasses.field(default_factory=set)  # that its code or its settings name
+    keepers: set[types.CodeType] = dataclasses.field(default_factory=set)  # which keep things for later calls
+    roots: set[types.CodeType] = dataclasses.field(
+        default_factory=set
+    )  # the function's own, and its wrappers'
+    rows: list[Any] = dataclasses.field(default_factory=list)  # containers that are indexed by an argument
+    ordered: set[str] = dataclasses.field(default_factory=set)  # arguments of which a dict's order may matter
+    is_self_contained: bool = True  # it uses no module, no file and no dict's order
+    may_be_random: bool = False
+
+    @property
+    def firm(self) -> str:
+        return digest([item.digest for item in self.items])
+
+    def doubt(self, label: str, value: str) -> None:
+        while self.doubts.setdefault(label, value) != value:
+            label += "'"
+
+    def labelled(self, everything: bool) -> dict[str, str]:
+        labels: dict[str, str] = {}
+        for item in self.items:
+            if item.label and (everything or not item.in_config):
+                label = item.label.encode(errors="backslashreplace").decode().replace("\0", "")[:200]
+                labels[label] = digest([labels.get(label), item.digest])[:8]
+        return labels

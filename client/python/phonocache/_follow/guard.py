@@ -1,0 +1,357 @@
+"""Keeps one function's values current: it holds the variant, and stands between each call and its record."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import _native
+from .._dataset import Dataset
+from .._errors import CacheError
+from .._hooks import log
+from .._options import Options
+from .._sources import Resolved
+from . import checks, models, start, tracing
+from .evidence import Evidence
+from .inputs import Call, Inputs
+from .ledger import Ledger, UnstoredError, drop_stale, hurried
+from .variants import Chooser, Entry, Variant, entry_key
+
+if TYPE_CHECKING:
+    from .._cache import Cache
+
+# After so many calls without a record to try, a function gives up on a variant that may be its own.
+_PATIENCE = 8
+_LARGEST_SAMPLE = 4 << 20
+
+
+class Subject(NamedTuple):
+    cache: "Cache"
+    name: str
+    options: Options
+    allow_random: bool
+    function: Callable[..., Any]  # takes a call's `arguments`: the positional ones, and those by keyword
+    front: str
+    released: Callable[[], dict[str, Any]]
+    more: dict[str, Any]
+    # Calls that some of a variant's records answer, where those can be told from its keys.
+    recall: Callable[[Dataset], Iterable[Call]] = lambda _: ()
+
+
+class Guard:
+    def __init__(self, subject: Subject, evidence: Evidence) -> None:
+        self.subject, self.evidence = subject, evidence
+        self.inputs = Inputs(subject.cache, evidence)
+        self.random = checks.RandomWatch(subject.name, subject.allow_random)
+        self.dataset: Dataset | None = None  # until it is known
+        self.is_quick = False  # a hit needs no further look
+        self.attempts = self.owed_checks = self.running = 0
+        self.has_sample = False
+        self.checking: dict[tuple[str, bytes], Any] | None = (
+            None  # the function's calls to itself during a check
+        )
+        self.is_forked = False
+        _guards.add(self)
+        start.warn_of_unfollowed(subject.name, evidence)
+
+    @functools.cached_property
+    def chooser(self) -> Chooser:
+        subject = self.subject
+        return Chooser(
+            Ledger(subject.cache), subject.name, self.evidence, subject.front, subject.released, subject.more
+        )
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.chooser.ledger
+
+    def join(self, variant: Variant, key: str | None = None) -> None:
+        subject = self.subject
+        self.variant, self.entry, self.entry_key = (
+            variant,
+            variant.entry or Entry(None),
+            key or entry_key(variant.address),
+        )
+        self.records = hurried(subject.cache, subject.name, variant.config, subject.options)
+        self.dataset = Dataset(subject.cache, subject.name, variant.config, subject.options)
+        self.update_haste()
+
+    def update_haste(self) -> None:
+        self.is_quick = self.entry.patterns is None and not self.owed_checks and not self.is_forked
+
+    # Choosing
+
+    def settle(self, calls: Sequence[Call], may_wait: bool = True, refused: str | None = None) -> None:
+        """Leaves `dataset` at None if the daemon is in trouble, or a later call has to decide."""
+        self.attempts += bool(calls)
+        self.is_quick = False
+        self.dataset, self.owed_checks = None, 0 if refused else checks.requested_checks()
+        found: dict[str, Any] = {}
+
+        def choose() -> None:
+            check = functools.partial(self.spot_check, calls, found)
+            variant = self.chooser.choose(check, may_wait and self.attempts <= _PATIENCE, refused)
+            if variant is None:
+                return
+            if found.get("variant") == variant.fingerprint:
+                self.owed_checks = max(self.owed_checks, checks.SPOT_CHECKS - found["count"])
+            self.join(variant)
+            if found.get("variant") == variant.fingerprint and found["patterns"] is not None:
+                self.note_patterns(found["patterns"])
+            # The ranks that wait can tell by this record whether their own weights give the same.
+            has_weights = any(
+                label.startswith((models.WEIGHTS, models.LOOSE)) for label in self.evidence.doubts
+            )
+            if has_weights and calls and self.subject.front == "memoize" and not len(self.records):
+                self.first = calls[0]
+
+        self.first: Call | None = None
+        with tracing.unseen(), contextlib.suppress(CacheError):
+            self.ledger.in_turn(self.subject.name, lambda: (choose(), self.first and self.get(self.first)))
+
+    def samples(self, calls: Sequence[Call], records: Dataset, variant: Variant) -> Iterator[Call]:
+        yield from calls
+        if saved := self.ledger.notes.get(f"sample of {variant.address}"):
+            key, source, args, kwargs, extra = saved
+            args, kwargs = (
+                [_restored(arg) for arg in args],
+                {name: _restored(arg) for name, arg in kwargs.items()},
+            )
+            yield Call(
+                key,
+                Resolved(source, []),
+                lambda: self.subject.function(*args, **kwargs),
+                (args, kwargs),
+                extra,
+            )
+        yield from self.subject.recall(records)
+
+    def spot_check(
+        self, calls: Sequence[Call], found: dict[str, Any], variant: Variant, is_mild: bool
+    ) -> bool | None:
+        records = hurried(self.subject.cache, self.subject.name, variant.config)
+        is_stranger = not variant.entry or not variant.entry.firm
+        names_files = any(map(self.inputs.of_arguments, calls))
+        if (
+            is_stranger
+            and self.evidence.is_self_contained
+            and not self.evidence.doubts
+            and not self.evidence.labelled(False)
+        ):
+            found.update(
+                variant=variant.fingerprint, count=checks.SPOT_CHECKS, patterns=[] if names_files else None
+            )
+            return True
+        tried: set[str] = set()
+        patterns, has_failed = None, False
+        for call in self.samples(calls, records, variant):
+            stored = None if call.key in tried else records.get(call.key, None, call.source)
+            if stored is None or (
+                variant.entry
+                and not is_stranger
+                and not variant.entry.unchecked
+                and self.find_stale([call], variant)
+            ):
+                continue
+            verdict, inputs = self.try_again(call, stored, is_mild)
+            has_failed |= verdict is None
+            if verdict is False:
+                return False
+            tried.update([call.key] if verdict else [])
+            if inputs and patterns is None:
+                patterns = self.inputs.patterns(inputs, call)
+            if len(tried) >= min(checks.SPOT_CHECKS, max(len(calls), 1)):
+                break
+        found.update(
+            variant=variant.fingerprint, count=len(tried) if tried else checks.SPOT_CHECKS, patterns=patterns
+        )
+        # A function that cannot run here, as without its audio, can be told no better.
+        return True if tried else is_mild if has_failed else None
+
+    def try_again(self, call: Call, stored: Any, is_mild: bool) -> tuple[bool | None, dict[str, str]]:
+        """None if the function raises."""
+        self.checking = {}
+        try:
+            with checks.random_state_kept():
+                value, inputs = self.inputs.trace(call)
+                self.checking = {}
+                return checks.agree(stored, value) or (is_mild and checks.is_random(value, call.run)), inputs
+        except Exception:  # The caller gets it if its own call has to be computed.
+            return None, {}
+        finally:
+            self.checking = None
+
+    # Each record's inputs
+
+    def find_stale(self, calls: Sequence[Call], variant: Variant | None = None) -> list[Call]:
+        variant = variant or self.variant._replace(entry=self.entry)
+        entry = variant.entry or Entry(None)
+        keys = [self.ledger.key_for(f"{variant.address} {entry.salt}", call) for call in calls]
+        stale = []
+        for call, key, note in zip(calls, keys, self.ledger.read_notes(keys), strict=True):
+            if note is None and entry.since and call.key in (self.records if self.dataset else ()):
+                if (guessed := self.inputs.guess(entry.patterns or [], call, entry.since)) is not None:
+                    self.ledger.note(key, note := [call.extra, guessed])
+            if note and note[0] == call.extra and self.inputs.hold(note[1]):
+                if tracing.active:
+                    tracing.inherit({self.inputs.local(name): found for name, found in note[1].items()})
+            elif note or call.extra or entry.patterns is not None:
+                stale.append(call)
+        return stale
+
+    def amend(self, **facts: Any) -> bool:
+        """Needs the name's turn."""
+        entry = dataclasses.replace(Entry.of(self.ledger.read(self.entry_key)) or self.entry, **facts)
+        if is_written := self.ledger.write(self.entry_key, dataclasses.asdict(entry)):
+            self.entry = entry
+            self.update_haste()
+        return is_written
+
+    def note_patterns(self, patterns: list[list[str | int]]) -> bool:
+        """From now on each hit has its inputs checked, in every process."""
+        return self.amend(patterns=patterns[:64])
+
+    def note_key(self, call: Call) -> str:
+        return self.ledger.key_for(f"{self.variant.address} {self.entry.salt}", call)
+
+    def copy_note(self, original: Call, call: Call, keys: Iterable[str]) -> None:
+        _, inputs = self.ledger.read_notes([self.note_key(original)])[0]
+        declared = original.source.files if isinstance(original.source, Resolved) else []
+        inputs.update(
+            {self.inputs.portable(tracing.FILE + os.fsdecode(path)): found.hex() for path, found in declared}
+        )
+        for key in keys:
+            self.ledger.note(self.note_key(call._replace(key=key)), [call.extra, inputs])
+
+    def compute(self, call: Call, twins: Iterable[str] = ()) -> Any:
+        """Raises UnstoredError with a value whose inputs could not be noted."""
+        self.running += 1
+        try:
+            value, inputs = self.inputs.trace(
+                call._replace(run=lambda: self.random.run(call.run, self.evidence.may_be_random))
+            )
+        finally:
+            self.running -= 1
+        try:
+            if (inputs or call.extra) and self.entry.patterns is None:
+                patterns = self.inputs.patterns(inputs, call)
+                if not self.ledger.in_turn(self.subject.name, lambda: self.note_patterns(patterns)):
+                    raise UnstoredError(value)
+            for key in [call.key, *twins] if self.entry.patterns is not None else ():
+                self.ledger.note(self.note_key(call._replace(key=key)), [call.extra, inputs])
+        except CacheError:
+            raise UnstoredError(value) from None
+        if not self.has_sample and self.evidence.doubts:
+            self.keep_sample(call)
+        return value
+
+    def keep_sample(self, call: Call) -> None:
+        """So that a later spot check has a record to try, whatever it is called with."""
+        self.has_sample = True
+        args, kwargs = call.arguments
+        source = call.source_digest(self.subject.cache)
+        sample = [
+            call.key,
+            source,
+            [_storable(arg) for arg in args],
+            {k: _storable(v) for k, v in kwargs.items()},
+            call.extra,
+        ]
+        with contextlib.suppress(CacheError, TypeError):
+            if len(_native.pack(sample)) <= _LARGEST_SAMPLE:
+                self.ledger.notes.get_or_compute(
+                    f"sample of {self.variant.address}", lambda: sample, str(self.entry.salt)
+                )
+
+    # A call
+
+    def get(self, call: Call) -> Any:
+        if self.checking is not None:
+            memo, name = self.checking, (call.key, call.source_digest(self.subject.cache))
+            return memo[name] if name in memo else memo.setdefault(name, call.run())
+        if self.dataset is None:
+            self.settle([call])
+        if not self.prepare(call) or self.dataset is None:
+            return UnstoredError(self.inputs.trace(call)[0]).as_if_read()
+        try:
+            return self.dataset.get_or_compute(call.key, lambda: self.miss(call), call.source)
+        except UnstoredError as unstored:
+            return unstored.as_if_read()
+
+    def miss(self, call: Call) -> Any:
+        if (value := self.borrow(call)) is not None:
+            raise UnstoredError(value)
+        return self.compute(call)
+
+    def lend(self, call: Call, built: Call) -> None:
+        """A build names a record by its row, where a memoized call names it by its arguments."""
+        address = [built.key, built.source_digest(self.subject.cache).hex(), built.extra]
+        self.ledger.note(self.ledger.key_for(f"built {self.variant.address}", call), address)
+
+    def borrow(self, call: Call) -> Any:
+        """The record that a build has made for this call, or None."""
+        with contextlib.suppress(CacheError):
+            for key, source, extra in filter(
+                None,
+                self.ledger.read_notes([self.ledger.key_for(f"built {self.variant.address}", call)])
+                if self.entry.is_built
+                else (),
+            ):
+                return self.current(
+                    call._replace(key=key, source=Resolved(bytes.fromhex(source), []), extra=extra)
+                )
+        return None
+
+    def current(self, call: Call) -> Any:
+        return None if self.find_stale([call]) else self.records.get(call.key, None, call.source)
+
+    def prepare(self, call: Call) -> bool:
+        """False if the variant's record, should there be one, is not to be trusted."""
+        if self.dataset is None:
+            return False
+        try:
+            if self.is_forked:
+                # Another worker may have found that records have inputs.
+                self.entry, self.is_forked = Entry.of(self.ledger.read(self.entry_key)) or self.entry, False
+            if self.entry.patterns is not None or call.extra:
+                drop_stale(self.records, [call], self.find_stale)
+            if self.owed_checks and (stored := self.records.get(call.key, None, call.source)) is not None:
+                self.owed_checks -= 1
+                if self.try_again(call, stored, is_mild=True)[0] is False:
+                    self.move_on(call)
+        except CacheError:
+            return False
+        self.update_haste()
+        return True
+
+    def move_on(self, call: Call) -> None:
+        log(
+            f"dataset {self.subject.name!r}: a spot check of key {call.key!r} gave another value than the stored one"
+        )
+        variant = self.variant
+        self.ledger.in_turn(self.subject.name, lambda: self.chooser.withdraw(variant))
+        self.settle([call], may_wait=False, refused=variant.fingerprint)
+
+
+def _storable(value: object) -> object:
+    return {"$path": os.fspath(value)} if isinstance(value, Path) else value
+
+
+def _restored(value: Any) -> Any:
+    return Path(value["$path"]) if type(value) is dict and value.keys() == {"$path"} else value
+
+
+_guards: "weakref.WeakSet[Guard]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for guard in _guards:
+        guard.is_forked, guard.is_quick = guard.dataset is not None, False
+        guard.owed_checks, guard.checking = checks.requested_checks(), None
+
+
+os.register_at_fork(after_in_child=_after_fork)

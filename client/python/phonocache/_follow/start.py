@@ -1,0 +1,88 @@
+"""Where a walk starts: at a function with its settings."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._errors import InvalidValueError
+from .._function_state import layers_of
+from .._hooks import log
+from . import tracing
+from .evidence import Evidence, digest
+from .inputs import file_digest, tree_digest
+from .places import is_own_function, project_root
+from .walk import Argument, Arguments, Found, Walk
+
+if TYPE_CHECKING:
+    from .._cache import Cache
+
+
+def new_walk(cache: "Cache | None", function: object, ignore: Collection[str]) -> Walk:
+    layers = list(layers_of(function))
+    root = project_root(next((layer.__globals__ for layer in layers[::-1] if is_own_function(layer)), {}))
+    walk = Walk(root, ignore, functools.partial(file_digest, cache) if cache else lambda _: None)
+    walk.layers = layers
+    walk.evidence.roots = {layer.__code__ for layer in layers if is_own_function(layer)}
+    return walk
+
+
+def count_depends(walk: Walk, cache: "Cache", depends: Iterable[object]) -> None:
+    for number, given in enumerate(depends):
+        if isinstance(given, os.PathLike) or (
+            isinstance(given, str) and "\0" not in given and os.path.exists(given)
+        ):
+            path = Path(given)
+            try:
+                walk.note(path.name, tree_digest(cache, path))
+            except OSError as error:
+                raise InvalidValueError(
+                    f"depends= names {str(path)!r}, which cannot be read: {error.strerror}"
+                ) from None
+            walk.evidence.probes.watch(
+                functools.partial(
+                    tracing.signature, (tracing.FOLDER if path.is_dir() else tracing.FILE) + str(path)
+                )
+            )
+        else:
+            walk.count(Found(given, f"depends[{number}]"))
+
+
+def follow_call(walk: Walk, function: Callable[..., Any], parameters: Iterable[str]) -> Evidence:
+    """`parameters` are those that each call fills."""
+    arguments: Arguments = [(name, Found(Argument(name), name)) for name in parameters]
+    is_plain_method = inspect.ismethod(function)
+    walk.call(Found(function, "self." if is_plain_method else "self", in_config=False), arguments)
+    return walk.finish()
+
+
+def warn_of_unfollowed(name: str, evidence: Evidence) -> None:
+    if evidence.unfollowed:
+        log(
+            f"dataset {name!r}: the state of {', '.join(sorted(evidence.unfollowed))} cannot be followed, so a change "
+            "there would give old values; describe it with depends=, and name it in ignore="
+        )
+
+
+def class_digest(kind: type) -> str:
+    """Of the code of an argument's class. Empty if it has only fields."""
+    with tracing.unseen():
+        walk = new_walk(None, None, ())
+        walk.count_code(kind)
+        return walk.finish().firm if any(map(is_own_function, walk.numbers)) else ""
+
+
+def state_digest(value: object) -> str:
+    """Of an object in the config of a plain dataset, which no spot check can vouch for."""
+    with tracing.unseen():
+        walk = new_walk(None, None, ())
+        walk.count(Found(value, "config"))
+        evidence = walk.finish()
+    doubts = {
+        label: found
+        for label, found in evidence.doubts.items()
+        if label.startswith(("the tensor", "the training"))
+    }
+    return digest([evidence.firm, sorted(doubts.items())])

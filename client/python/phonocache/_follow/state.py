@@ -1,0 +1,304 @@
+"""The state of a value that is used whole, as a digest."""
+
+import collections
+import copyreg
+import enum
+import functools
+import io
+import json
+import os
+import re
+import sys
+import types
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from .. import _native
+from .._arrays import as_array
+from .._canonical import Encoder, UnstableError, is_omegaconf, type_name
+from . import models
+from .evidence import Evidence, digest
+from .places import is_own_class, top_name
+
+_DEVICE = re.compile(r"cpu|(cuda|mps|xpu|xla)(:\d+)?")
+_DEVICE_INDEX = re.compile(r'(?<="cuda):\d+(?=")')
+_MEMO = re.compile(r"(?i)cache|memo(?!ry)")
+# A library's bookkeeping, which differs between equal objects.
+_BOOKKEEPING = re.compile(r"(?i)cache|memo(?!ry)|warn|name_or_path|commit_hash|_version$")
+_RANK = re.compile(r"(?i)(^|[._\[' ])((local_)?rank|gpu|device)(_id|_index|_idx)?['\]]*$")
+_INERT = {
+    "logging",
+    "threading",
+    "_thread",
+    "queue",
+    "_queue",
+    "multiprocessing",
+    "concurrent",
+    "asyncio",
+    "tqdm",
+    "weakref",
+    "typing",
+    "loguru",
+}
+_GENERATORS = ("random", "numpy.random")
+_SMALL_ARRAY = 4096
+_LARGE_CONTAINER = 64
+
+
+class Code(Protocol):
+    def count_code(self, value: Any) -> Any:
+        """Count a function, a class or a module, and give what stands for it."""
+
+
+def is_code(value: object) -> bool:
+    return isinstance(value, type | types.ModuleType | types.FunctionType | np.ufunc)
+
+
+def array_digest(value: Any) -> str:
+    array = value if isinstance(value, np.ndarray) else as_array(value.detach())[0]
+    return f"{value.dtype} {tuple(value.shape)} {_native.digest(np.ascontiguousarray(array)).hex()}"
+
+
+def _fields(value: object) -> dict[str, Any]:
+    slots = (name for name in copyreg._slotnames(type(value)) if hasattr(value, name))  # type: ignore[attr-defined]
+    return {**getattr(value, "__dict__", {}), **{name: getattr(value, name) for name in slots}}
+
+
+class State:
+    def __init__(self, evidence: Evidence, code: Code, file_digest: Callable[[str], str | None]) -> None:
+        self.evidence, self.code, self.file_digest = evidence, code, file_digest
+        self.seen: dict[int, tuple[Any, Any]] = {}
+        self.objects = 0  # how many values were more than plain data
+        self.watches = True
+        self.in_library = self.stops_at_models = False
+
+    def of(self, value: Any, label: str, ordered: bool = True) -> Any:
+        kind = type(value)
+        if kind is str:
+            return self.text(value, label)
+        if kind is int and _RANK.search(label):
+            self.evidence.doubt(f"{models.LOOSE}{label}", str(value))
+            return "a device"
+        if value is None or kind in (bool, float, int):
+            return hex(value) if kind is int else value
+        if not ordered and isinstance(value, dict) and not is_own_class(kind):
+            return digest(self.nested(value, lambda: self.mapping(value, label, ordered)))
+        if id(value) not in self.seen:
+            self.seen[id(value)] = value, "itself"
+            self.seen[id(value)] = value, digest(self.nested(value, lambda: self.other(value, label)))
+        return self.seen[id(value)][1]
+
+    def nested(self, value: Any, describe: Callable[[], Any]) -> Any:
+        watches, in_library = self.watches, self.in_library
+        if watches and isinstance(value, dict | list | set | collections.deque):
+            self.watches = self.evidence.probes.watch_contents(value)
+        try:
+            return describe()
+        finally:
+            self.watches, self.in_library = watches, in_library
+
+    def text(self, text: str, label: str) -> str:
+        if _DEVICE.fullmatch(text):
+            self.evidence.doubt(f"the device of {label}", text.partition(":")[0])
+            return "a device"
+        if self.in_library and text.startswith("/") and "\0" not in text and os.path.exists(text):
+            self.evidence.doubt(f"the file of {label}", self.file_digest(text) or "")
+            return "a path"
+        root = self.evidence.root
+        return "\0" + text[len(root) :] if text == root or text.startswith(root + os.sep) else text
+
+    def plain(self, value: Any, ordered: bool) -> str | None:
+        """Ten times quicker, for a lexicon or a list of rows."""
+        if len(value) < _LARGE_CONTAINER:
+            return None
+        try:
+            text = json.dumps(value, sort_keys=not ordered)
+        except (TypeError, ValueError):
+            return None
+        return _DEVICE_INDEX.sub("", text.replace(json.dumps(self.evidence.root + os.sep)[:-1], '"\\u0000/'))
+
+    def mapping(self, value: Mapping[Any, Any], label: str, ordered: bool = True) -> Any:
+        self.evidence.is_self_contained &= not ordered or len(value) < 2
+        factory = (
+            self.of(getattr(value, "default_factory", None), label)
+            if isinstance(value, collections.defaultdict)
+            else None
+        )
+        if text := self.plain(value, ordered):
+            return [text, factory]
+        keys = [(self.of(key, ""), key) for key in list(value)]
+        keys = keys if ordered else sorted(keys, key=lambda pair: json.dumps(pair[0]))
+        return [
+            [
+                [data, self.of(value[key], f"{label}.{key}" if type(key) is str else label)]
+                for data, key in keys
+            ],
+            factory,
+        ]
+
+    def each(self, values: Iterable[Any], label: str) -> list[Any]:
+        return [self.of(value, f"{label}[]") for value in list(values)]
+
+    def other(self, value: Any, label: str) -> Any:
+        kind, torch = type(value), sys.modules.get("torch")
+        if is_code(value):
+            self.objects += 1
+            return self.code.count_code(value)
+        if isinstance(value, os.PathLike):
+            return self.text(os.fsdecode(value), label)
+        if torch and isinstance(value, torch.device):
+            return self.text(value.type, label)
+        if isinstance(value, np.ndarray) or (torch and isinstance(value, torch.Tensor)):
+            return self.array(value, label)
+        own = [self.code.count_code(kind)] if is_own_class(kind) else []
+        if isinstance(value, enum.Enum):
+            return [own, str(value.name), self.of(value.value, label)]
+        if isinstance(value, dict | list | tuple | set | frozenset | collections.deque):
+            more = self.fields(value, _fields(value), label) if own else getattr(value, "_fields", None)
+            return [type_name(value), own, more, self.container(value, label)]
+        if is_omegaconf(value):
+            self.watch_omegaconf(value)
+            return self.of(Encoder().omegaconf(value, 0), label)
+        try:
+            return [own, type_name(value), Encoder().leaf(value, 0)]
+        except UnstableError:
+            self.objects += top_name(kind.__module__) not in ("argparse", "types", "collections", "builtins")
+            return [own, self.instance(value, label, bool(own))]
+
+    def container(self, value: Any, label: str) -> Any:
+        if isinstance(value, dict):
+            return self.mapping(value, label)
+        if isinstance(value, set | frozenset):
+            in_order = sorted(value, key=lambda item: str(getattr(item, "__qualname__", "")))
+            return sorted(map(json.dumps, self.each(in_order, label)))
+        return self.plain(value, True) or self.each(value, label)
+
+    def array(self, value: Any, label: str) -> Any:
+        if not isinstance(value, np.ndarray):
+            if self.watches and not value.is_inference():
+                self.evidence.probes.watch_slot(value, "_version")
+            return array_digest(value)
+        if (
+            isinstance(value, np.memmap)
+            and value.mode == "r"
+            and value.filename
+            and not isinstance(value.base, np.ndarray)
+        ):
+            return [self.file_digest(os.fspath(value.filename)), str(value.dtype), value.shape, value.offset]
+        if value.dtype.hasobject or isinstance(value, np.ma.MaskedArray):
+            return self.of(value.tolist(), label)
+        if self.watches and value.flags.writeable and value.size:
+            # Of a larger one a few elements stand for all, as most edits in place change them all.
+            part = (
+                value
+                if value.nbytes <= _SMALL_ARRAY
+                else value[tuple(slice(None, None, -(-n // 3)) for n in value.shape)]
+            )
+            self.evidence.probes.watch(part.tobytes)
+        return array_digest(value)
+
+    def watch_omegaconf(self, node: Any) -> None:
+        content = self.evidence.probes.watch_slot(vars(node), "_content" if is_omegaconf(node) else "_val")
+        if isinstance(content, dict | list) and self.evidence.probes.watch_contents(content):
+            for inner in content.values() if isinstance(content, dict) else content:
+                self.watch_omegaconf(inner)
+
+    def fields(self, owner: object, fields: Mapping[str, Any], label: str) -> Any:
+        is_library = (
+            not is_own_class(type(owner)) and top_name(type(owner).__module__) not in sys.stdlib_module_names
+        )
+        self.in_library = is_library
+        data = {}
+        for name, value in sorted(fields.items(), key=lambda pair: str(pair[0])):
+            inner = f"{label}.{name}"
+            if is_library and _BOOKKEEPING.search(str(name)):
+                continue
+            if self.watches and self.evidence.probes.budget > 0 and name in getattr(owner, "__dict__", ()):
+                self.evidence.probes.budget -= 1
+                self.evidence.probes.watch_slot(vars(owner), name)
+            if is_library and str(name).startswith("_") and type(value) in (int, float):
+                self.evidence.doubt(inner, str(value))  # often a counter, a handle or a time
+            else:
+                data[str(name)] = self.unless_memo(value, inner)
+        return data
+
+    def unless_memo(self, value: Any, label: str, ordered: bool = True) -> Any:
+        """A memo may be warm in one process and cold in another."""
+        if not isinstance(value, dict) or not _MEMO.search(label.rpartition(".")[2]):
+            return self.of(value, label, ordered)
+        watches, self.watches = self.watches, False
+        self.evidence.doubt(label, digest(self.of(value, label, ordered)))
+        self.watches = watches
+        return "a memo"
+
+    def instance(self, value: Any, label: str, is_own: bool) -> Any:
+        kind, torch = type(value), sys.modules.get("torch")
+        if isinstance(value, functools.partial):
+            return [
+                self.of(value.func, label),
+                self.each(value.args, label),
+                self.of(value.keywords, label, False),
+            ]
+        if isinstance(value, types.MethodType | types.BuiltinMethodType | types.MethodWrapperType):
+            owner, function = value.__self__, getattr(value, "__func__", None)
+            is_free = owner is None or isinstance(owner, types.ModuleType)
+            return (
+                self.code.count_code(value)
+                if is_free
+                else [value.__name__, self.of(function, label), self.of(owner, label)]
+            )
+        if not is_own and "__wrapped__" in getattr(value, "__dict__", ()):
+            return self.code.count_code(value)
+        if isinstance(value, types.MappingProxyType):
+            self.evidence.probes.watch(lambda: list(map(id, value.values())))
+            return self.mapping(value, label)
+        if isinstance(value, _native.Dataset):
+            return value._identity()[:2]
+        if kind.__module__.startswith(_GENERATORS) or (torch and isinstance(value, torch.Generator)):
+            self.evidence.may_be_random = True
+            return "a random generator"
+        if isinstance(value, io.IOBase) and not isinstance(value, io.BytesIO | io.StringIO):
+            is_read = getattr(value, "mode", "") in ("r", "rb") and isinstance(getattr(value, "name", 0), str)
+            return self.file_digest(value.name) if is_read else "a file"  # type: ignore[attr-defined]
+        if (
+            top_name(kind.__module__) in _INERT
+            or isinstance(value, _native.Cache)
+            or value is os.environ
+            or kind is object
+        ):
+            return type_name(value)
+        if not is_own:
+            self.code.count_code(kind)
+        if torch and isinstance(value, torch.nn.Module):
+            return None if self.stops_at_models else models.module_state(self, value, label)
+        return [type_name(value), self.hidden(value, label)]
+
+    def hidden(self, value: Any, label: str) -> Any:
+        """Its attributes, or else what pickle would save."""
+        if (known := models.library_state(self, value, label)) is not None:
+            return known
+        hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
+        bases = [base for base in type(value).__mro__[:-1] if not is_own_class(base)]
+        if any(hook in vars(base) for base in bases for hook in hooks) or not (
+            _fields(value) or hasattr(value, "__dict__")
+        ):
+            try:
+                _, arguments, *rest = value.__reduce_ex__(2)
+            except Exception:  # whatever a library raises for an object that it cannot save
+                if not _fields(value):
+                    self.evidence.unfollowed.add(f"{label} ({type_name(value)})")
+            else:
+                self.in_library = True
+                saved = (
+                    self.fields(value, rest[0], label)
+                    if rest and type(rest[0]) is dict
+                    else self.each(rest[:1], label)
+                )
+                return [
+                    self.each(arguments, label),
+                    saved,
+                    [self.each(items or (), label) for items in rest[1:3]],
+                ]
+        return self.fields(value, _fields(value), label)

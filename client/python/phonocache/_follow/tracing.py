@@ -1,0 +1,246 @@
+"""Sees which files, folders and environment variables a computation reads.
+
+An input's name is its kind and what it is, as in "file /data/a.wav". The hooks are installed once something is memoized,
+and cannot be removed.
+"""
+
+import contextlib
+import functools
+import importlib
+import os
+import re
+import stat
+import sys
+import threading
+import time
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .places import is_installed, is_own_file
+
+FILE, FOLDER, VARIABLE = "file ", "folder ", "variable "
+Signature = tuple[int, ...] | str | None  # of an input as it was when it was read; None if there was none
+Site = tuple[tuple[types.CodeType, int], ...]  # the user's frames at a read, from the innermost on
+
+# These open files in compiled code, where no audit hook sees it: the place of the path, and that of the mode.
+_LOADERS = {
+    ("soundfile", "SoundFile.__init__"): (1, 2),
+    ("h5py", "File.__init__"): (1, 2),
+    ("torchaudio", "load"): (0, None),
+    ("torch.jit", "load"): (0, None),
+    ("safetensors", "safe_open"): (0, None),
+    ("safetensors.numpy", "safe_open"): (0, None),
+    ("safetensors.torch", "safe_open"): (0, None),
+}
+_PLACE_VARIABLES = re.compile(
+    r"(\w+_)?RANK|(\w+_)?WORLD_SIZE|CUDA_VISIBLE_DEVICES|(SLURM|PHONOCACHE|MASTER)_\w+"
+)
+_BYSTANDERS = re.compile(
+    r"<frozen (importlib|zipimport)|.*/(linecache|tempfile|shutil|warnings|logging/\w+)\.py$"
+)
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/zoneinfo/")
+_REMEMBERED = 10_000
+
+
+class Trace:
+    def __init__(self, owner: object) -> None:
+        self.owner, self.started = owner, time.time_ns()
+        self.reads: dict[Site, dict[str, Signature]] = {}
+        self.inherited: dict[
+            str, str
+        ] = {}  # the inputs of the cached functions that it called, with their digests
+        self.has_spawned = False
+
+
+class _Thread(threading.local):
+    is_busy = False
+
+    def __init__(self) -> None:
+        self.traces: list[Trace] = []
+
+
+_thread = _Thread()
+active: list[Trace] = []  # of all threads
+written: set[str] = set()  # what this process has written is no input
+# What each function has read outside a trace of `owner`'s, in case it has kept it.
+kept: dict[types.CodeType, dict[str, tuple[Signature, object]]] = {}
+_wrapped: set[tuple[str, str]] = set()
+
+
+def signature(name: str) -> Signature:
+    kind, _, what = name.partition(" ")
+    if name.startswith(VARIABLE):
+        return os.environb.get(os.fsencode(what), b"\0").hex()
+    try:
+        found = os.stat(what)
+    except (OSError, ValueError):
+        return None
+    is_fit = stat.S_ISREG(found.st_mode) if name.startswith(FILE) else stat.S_ISDIR(found.st_mode)
+    return (found.st_ino, found.st_size, found.st_mtime_ns) if is_fit else "unfit"
+
+
+@contextlib.contextmanager
+def unseen() -> Iterator[None]:
+    was_busy, _thread.is_busy = _thread.is_busy, True
+    try:
+        yield
+    finally:
+        _thread.is_busy = was_busy
+
+
+def _site() -> Site | None:
+    """None if it is Python's own machinery that reads, as in an import."""
+    frames: list[tuple[types.CodeType, int]] = []
+    frame: types.FrameType | None = sys._getframe(2)
+    while frame and frame.f_code is not run.__code__ and len(frames) < 8:
+        if is_own_file(frame.f_code.co_filename):
+            frames.append((frame.f_code, frame.f_lasti))
+        elif not frames and _BYSTANDERS.match(frame.f_code.co_filename):
+            return None
+        frame = frame.f_back
+    return tuple(frames)
+
+
+def _note(name: str, site: Site | None = None) -> None:
+    if _thread.is_busy or (site is None and (site := _site()) is None) or not (site or active):
+        return
+    # A thread without a trace may be doing some computation's work.
+    traces = _thread.traces[-1:] or list(active)
+    with unseen():
+        seen = signature(name)
+    if seen == "unfit":
+        return
+    for trace in traces:
+        trace.reads.setdefault(site, {}).setdefault(name, seen)
+    for code, _ in site[:4]:
+        if len(known := kept.setdefault(code, {})) < _REMEMBERED:
+            known[name] = seen, traces[0].owner if traces else None
+
+
+def _note_path(kind: str, path: object, is_written: bool = False) -> None:
+    if not isinstance(path, str | bytes | os.PathLike) or (text := os.fsdecode(path)).startswith(_SYSTEM):
+        return
+    if not is_written:
+        if not is_installed(text + os.sep):
+            _note(kind + text)
+    elif active and len(written) < 100 * _REMEMBERED:
+        written.add(os.path.abspath(text))
+
+
+def _on_open(path: object, _mode: object, flags: int) -> None:
+    _note_path(FILE, path, bool(flags & (os.O_WRONLY | os.O_RDWR)))
+
+
+def _on_spawn(_program: object, words: object, *_: object) -> None:
+    for trace in active:
+        trace.has_spawned = True
+    for word in words if active and isinstance(words, list | tuple) else ():
+        for part in (
+            os.fsdecode(word).replace("=", " ").split() if isinstance(word, str | bytes | os.PathLike) else ()
+        ):
+            if os.path.isfile(part) and not part.startswith(("/bin/", "/usr/")) and part != sys.executable:
+                _note_path(FILE, part)
+
+
+def _on_exec(code: object) -> None:
+    """A module of the user's that a computation imports by a name that the walk could not know."""
+    if (
+        active
+        and isinstance(code, types.CodeType)
+        and is_own_file(code.co_filename)
+        and os.path.isfile(code.co_filename)
+    ):
+        _note(FILE + code.co_filename, ((code, 0),))
+
+
+_EVENTS: dict[str, Callable[..., None]] = {
+    "open": _on_open,
+    "os.listdir": functools.partial(_note_path, FOLDER),
+    "os.scandir": functools.partial(_note_path, FOLDER),
+    "os.rename": lambda _old, new, *_: _note_path(FILE, new, True),
+    "subprocess.Popen": _on_spawn,
+    "os.system": lambda command: _on_spawn(None, [command]),
+    "exec": _on_exec,
+}
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _EVENTS:
+        with contextlib.suppress(Exception):  # It would end the user's own call.
+            _EVENTS[event](*arguments)
+
+
+def _watch_environment() -> None:
+    read = os._Environ.__getitem__
+
+    def read_variable(self: Any, key: Any) -> Any:
+        frame: Any = sys._getframe(1)
+        while (
+            frame.f_code.co_name in ("get", "getenv", "__contains__")
+            and not is_own_file(frame.f_code.co_filename)
+            and frame.f_back
+        ):
+            frame = frame.f_back
+        if (
+            isinstance(key, str)
+            and is_own_file(frame.f_code.co_filename)
+            and not _PLACE_VARIABLES.fullmatch(key)
+        ):
+            _note(VARIABLE + key)
+        return read(self, key)
+
+    os._Environ.__getitem__ = read_variable  # type: ignore[method-assign]
+
+
+def _watched(loader: Any, path_at: int, mode_at: int | None) -> Any:
+    @functools.wraps(loader, updated=())
+    def load(*args: Any, **kwargs: Any) -> Any:
+        path = args[path_at] if len(args) > path_at else next(iter(kwargs.values()), None)
+        mode = args[mode_at] if mode_at and len(args) > mode_at else kwargs.get("mode")
+        _note_path(FILE, path, mode not in (None, "r"))
+        return loader(*args, **kwargs)
+
+    return load
+
+
+def watch_loaders(libraries: Iterable[str] = ()) -> bool:
+    """Those that have been imported, or that are among `libraries`. True if one is new."""
+    before = len(_wrapped)
+    for module, path in _LOADERS.keys() - _wrapped:
+        if module in libraries:
+            with contextlib.suppress(ImportError, OSError):
+                importlib.import_module(module)
+        *steps, name = path.split(".")
+        owner = functools.reduce(
+            lambda found, step: getattr(found, step, None), steps, sys.modules.get(module)
+        )
+        if owner is not None and name in vars(owner):
+            _wrapped.add((module, path))
+            setattr(owner, name, _watched(vars(owner)[name], *_LOADERS[module, path]))
+    return len(_wrapped) > before
+
+
+@functools.cache
+def install() -> None:
+    sys.addaudithook(_audit)
+    _watch_environment()
+    os.register_at_fork(after_in_child=lambda: active.__setitem__(slice(None), _thread.traces))
+
+
+def inherit(inputs: dict[str, str]) -> None:
+    """Tell the computation that has called a cached function what that one's value came from."""
+    for trace in _thread.traces[-1:] or list(active):
+        trace.inherited.update(inputs)
+
+
+def run(trace: Trace, function: Callable[[], Any]) -> Any:
+    was_busy, _thread.is_busy = _thread.is_busy, False
+    _thread.traces.append(trace)
+    active.append(trace)
+    try:
+        return function()
+    finally:
+        active.remove(trace)
+        _thread.traces.pop()
+        _thread.is_busy = was_busy
