@@ -5,6 +5,7 @@
 
 #include "json_fields.h"
 #include "text.h"
+#include "variant.h"
 
 /* For a producer that brings its rows. A rebuild does this part again, and computes it. */
 static struct formatted adopt_part(struct build *build) {
@@ -36,7 +37,8 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
         own_name = adopt_part(build);
         name = own_name.text;
     }
-    char *config = producer_config(&build->producer);
+    TRY(uses_init(&build->uses, &build->producer, recipe, false));
+    char *config = uses_config(&build->uses, &build->producer, false);
     options.config = config;
     status_t status = config ? pc_dataset_new(cache, name, &options, &build->dataset) : fail_memory();
     free(config);
@@ -48,6 +50,7 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
 void build_fini(struct build *build) {
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
+    uses_fini(&build->uses);
     inputs_fini(&build->inputs);
     producer_fini(&build->producer);
     json_decref(build->recipe);
@@ -64,6 +67,7 @@ char *build_note(const struct build *build, bool finished) {
         (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
     json_object_set(note, "stamp",
                     build->old_stamp ? build->old_stamp : json_object_get(build->producer.hello, "stamp"));
+    variant_add_to_note(build, finished, note);
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {
         if (finished)

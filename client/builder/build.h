@@ -6,6 +6,7 @@
 #include "plan.h"
 #include "recipe.h"
 #include "shard.h"
+#include "uses.h"
 
 struct build {
     pc_cache *cache;
@@ -14,6 +15,7 @@ struct build {
     json_t *recipe;
     struct recipe_options options; /* the recipe's */
     struct producer producer;
+    struct uses uses;
     struct inputs inputs;
     struct plan plan;
     pc_dataset *dataset; /* where the records go */
@@ -39,6 +41,13 @@ MUST_CHECK status_t build_skip_unchanged(struct build *build);
 MUST_CHECK status_t build_compute(struct build *build);
 /* Drops the records of rejected rows and, with `prune`, those of no row. */
 MUST_CHECK status_t build_drop_old(struct build *build, bool prune);
+/* Drops the records that this run has stored. */
+MUST_CHECK status_t build_drop_stored(struct build *build);
+
+/* Fails with the reason why the entry has no recipe that this user may run. */
+MUST_CHECK status_t build_refuse_recipe(const json_t *entry, const struct reporter *reporter);
+/* Moves the process to a stored recipe's directory and environment. */
+MUST_CHECK status_t build_enter_recipe(const json_t *recipe, bool manifests_given);
 
 /* Writes the records of the shard's rows. */
 MUST_CHECK status_t build_write_pack(struct build *build, const char *path);

@@ -1,6 +1,8 @@
 /* Computes a dataset's records from manifests, with a producer's worker processes. */
 #pragma once
 
+#include <jansson.h>
+
 #include "reporter.h"
 #include "value_options.h"
 
@@ -52,6 +54,7 @@ struct build_request {
     char *const *manifests;
     size_t manifest_count;
     struct recipe_options options; /* a rebuild takes RUN_OPTIONS alone */
+    const char *const *depends;    /* ends with NULL; may be NULL; not for a rebuild */
     const char *shard, *output;    /* not for a rebuild; each may be NULL */
     bool prune, check_only;        /* not for a rebuild */
     bool restart;                  /* for a rebuild */
@@ -69,3 +72,16 @@ MUST_CHECK status_t builder_update(pc_cache *cache, const struct build_request *
 /* Computes everything again from the stored recipe, and swaps it in. The process moves to the recipe's
  * directory, and takes on its $PYTHONPATH. */
 MUST_CHECK status_t builder_rebuild(pc_cache *cache, const struct build_request *request);
+
+struct recompute_request {
+    size_t rows;
+    /* Called for each row whose value is no longer the stored one. */
+    void (*differs)(void *context, struct slice key, const char *how);
+    void *context;
+    const struct reporter *reporter;
+};
+
+/* Computes stored rows of the variant with this entry in the status again, and changes nothing. The process
+ * moves as for a rebuild. */
+MUST_CHECK status_t builder_recompute(pc_cache *cache, const json_t *entry,
+                                      const struct recompute_request *request, size_t *recomputed);

@@ -219,7 +219,7 @@ status_t pool_run(struct producer *producer, const struct feed *feed) {
         *lane = (struct lane){
             .worker = producer->first, .introduced = true, .window = in_chunks(&pool) ? FIRST_CHUNK : 1};
         producer->first = (struct worker){0};
-        status = i ? start_lane(&pool, lane) : ST_OK;
+        status = lane->worker.pid ? ST_OK : start_lane(&pool, lane);
     }
     if (status == ST_OK)
         status = serve(&pool, ends);

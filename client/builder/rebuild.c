@@ -8,9 +8,10 @@
 #include "config_diff.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "variant.h"
 
 /* A recipe names programs to run, so another user's would run their code as this one. */
-static status_t refuse_recipe(const json_t *entry, const struct reporter *reporter) {
+status_t build_refuse_recipe(const json_t *entry, const struct reporter *reporter) {
     const char *name = field_text(entry, "name");
     const json_t *note = json_object_get(entry, "build");
     if (!json_is_object(json_object_get(note, "recipe")))
@@ -41,12 +42,14 @@ static status_t prepend_python_path(const char *stored) {
     return set ? ST_OK : fail_memory();
 }
 
-static status_t enter_recipe(const json_t *recipe, bool manifests_given) {
+status_t build_enter_recipe(const json_t *recipe, bool manifests_given) {
     if (chdir(field_text(recipe, "directory")) != 0)
         return fail_errno("the recipe needs its directory, so run `build` from the new one: %s",
                           QUOTE_TEXT(field_text(recipe, "directory")));
     setenv("PWD", field_text(recipe, "directory"), 1);
     TRY(prepend_python_path(field_text(recipe, "python_path")));
+    if (json_object_get(recipe, "espeak_data_path"))
+        setenv("ESPEAK_DATA_PATH", field_text(recipe, "espeak_data_path"), 1);
     if (json_is_true(json_object_get(recipe, "partial")))
         return fail(ST_BAD_VALUE,
                     "its recipe does not account for all of its records; name all its manifests, as in "
@@ -64,7 +67,8 @@ static status_t enter_recipe(const json_t *recipe, bool manifests_given) {
 
 /* Puts the build on a draft, which it continues only if the same script left it. */
 static status_t begin(struct build *build, bool restart) {
-    struct formatted resume = text_format("script %.64s", field_text(build->producer.hello, "stamp"));
+    struct formatted resume = text_format("script %.64s%s", field_text(build->producer.hello, "stamp"),
+                                          uses_text(&build->uses).text);
     pc_dataset *draft;
     if (restart) {
         TRY(pc_rebuild_begin(build->dataset, NULL, &draft));
@@ -106,6 +110,7 @@ static status_t replace(struct build *build, const struct build_request *request
     }
     TRY(build_read(build));
     TRY(build_verdict(build));
+    TRY(variant_choose(build, entry));
     TRY(begin(build, request->restart));
     TRY(build_skip_unchanged(build));
     if (build_records(build))
@@ -113,6 +118,8 @@ static status_t replace(struct build *build, const struct build_request *request
                      "resuming with %zu records of an interrupted rebuild; --restart would discard them",
                      build_records(build));
     status_t status = build_compute(build);
+    if (status == ST_OK)
+        status = variant_settle(build);
     if (status == ST_OK) {
         TRY(build_drop_old(build, true));
         build_summarize(build);
@@ -130,20 +137,20 @@ static status_t replace(struct build *build, const struct build_request *request
     char *note = build_note(build, true);
     status = pc_rebuild_commit(build->dataset, note);
     free(note);
-    if (status == ST_OK)
-        tell_what_changed(build, entry);
-    return status;
+    TRY(status);
+    tell_what_changed(build, entry);
+    return variant_note_swap(build);
 }
 
 static status_t rebuild(pc_cache *cache, const struct build_request *request, const json_t *entry) {
     const json_t *stored = view_own_recipe(entry);
     if (!stored)
-        return refuse_recipe(entry, request->reporter);
+        return build_refuse_recipe(entry, request->reporter);
     json_t *recipe = NULL;
     struct build build = {0};
     status_t status = recipe_new(request, stored, &recipe);
     if (status == ST_OK)
-        status = enter_recipe(recipe, request->manifest_count > 0);
+        status = build_enter_recipe(recipe, request->manifest_count > 0);
     if (status == ST_OK)
         status = build_init(&build, cache, request, field_text(entry, "name"), json_incref(recipe));
     if (status == ST_OK)

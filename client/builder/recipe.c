@@ -58,6 +58,15 @@ status_t recipe_new(const struct build_request *request, const json_t *base, jso
     const char *python_path = getenv("PYTHONPATH");
     if (type && type->calls_function && python_path)
         json_object_set_new(*recipe, "python_path", raw_string(python_path));
+    const char *espeak_data_path = getenv("ESPEAK_DATA_PATH");
+    if (type == &producer_espeak && espeak_data_path)
+        json_object_set_new(*recipe, "espeak_data_path", raw_string(espeak_data_path));
+    for (size_t i = 0; request->depends && request->depends[i]; i++) {
+        if (i == 0)
+            json_object_set_new(*recipe, "depends", json_array());
+        if (json_array_append_new(json_object_get(*recipe, "depends"), raw_string(request->depends[i])) != 0)
+            return fail_memory();
+    }
     if (type && type->brings_rows)
         json_object_set_new(*recipe, "manifests",
                             json_pack("[o]", raw_string(producer_argument(type, &given))));
@@ -132,5 +141,10 @@ void recipe_format(const json_t *recipe, const char *name, struct buffer *out) {
             buffer_printf(out, " --%s", kept[i].name);
         if (value && kept[i].placeholder)
             append_word(out, value);
+    }
+    const json_t *depends = json_object_get(recipe, "depends");
+    for (size_t i = 0; i < json_array_size(depends); i++) {
+        buffer_append_text(out, " --depends");
+        append_word(out, json_string_value(json_array_get(depends, i)));
     }
 }

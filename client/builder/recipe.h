@@ -1,7 +1,7 @@
 /* A recipe: what `build` was told, as the JSON that is stored for `rebuild`.
  *
  * {"directory": the working directory, "manifests": [...], "options": {"espeak": "en-us", ...},
- * "python_path": ...}
+ * "depends": [...], "python_path": ..., "espeak_data_path": ...}
  *
  * "partial" is true if the dataset also has records that its manifests do not account for. */
 #pragma once

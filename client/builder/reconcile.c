@@ -72,6 +72,10 @@ static status_t drop(struct build *build, const struct group *group) {
     return build->check_only ? ST_OK : pc_delete(build->dataset, group->keys, group->count, NULL);
 }
 
+status_t build_drop_stored(struct build *build) {
+    return for_rows(build, ROW_STORED, "dropping", drop);
+}
+
 static status_t prune_strangers(struct build *build) {
     pc_keys *keys;
     TRY(pc_keys_new(build->dataset, &keys));

@@ -1,6 +1,8 @@
 /* `build`: brings a dataset up to date in place. */
 #include "build.h"
 #include "daemon_view.h"
+#include "spot_check.h"
+#include "variant.h"
 
 /* Records that this build's rows do not account for came from elsewhere, and `rebuild` must not lose them.
  * Until the build has ended, stale records count among those, as it may be interrupted at any time. */
@@ -38,11 +40,11 @@ static status_t deliver_shard(struct build *build, const char *output) {
     return ST_OK;
 }
 
-/* The fingerprint cannot see into a script, or into the functions that a function calls. */
+/* The fingerprint cannot see into the functions that a function calls. */
 static void warn_if_edited(struct build *build, const json_t *entry) {
     json_t *then = json_object_get(json_object_get(entry, "build"), "stamp");
     if (!json_string_length(then) || json_equal(then, json_object_get(build->producer.hello, "stamp")) ||
-        !build->plan.counts[ROW_UNCHANGED])
+        !build->plan.counts[ROW_UNCHANGED] || !build->producer.type->calls_function)
         return;
     build->old_stamp = then;
     reporter_say(build->reporter,
@@ -59,12 +61,13 @@ static status_t update_records(struct build *build, bool prune, json_t *own_mani
     if (computing.code == ST_OK || computing.code == ST_IO)
         TRY(build_drop_old(build, prune && computing.code == ST_OK));
     TRY(failure_restore(&computing));
+    TRY(variant_settle(build));
     return account_for_records(build, own_manifests, earlier);
 }
 
 static status_t fill(struct build *build, const struct build_request *request, const json_t *entry) {
-    TRY(build_read(build));
     TRY(build_skip_unchanged(build));
+    TRY(spot_check_on_request(build));
     warn_if_edited(build, entry);
     json_t *own_manifests = json_copy(json_object_get(build->recipe, "manifests"));
     status_t status = update_records(build, request->prune, own_manifests, view_own_recipe(entry));
@@ -102,6 +105,10 @@ static status_t build_part(pc_cache *cache, const struct build_request *request,
     build.shard = shard;
     if (status == ST_OK)
         status = check_output(request, *parts);
+    if (status == ST_OK)
+        status = build_read(&build);
+    if (status == ST_OK)
+        status = variant_choose(&build, NULL);
     if (status == ST_OK)
         status = view_entry(cache, build.dataset, &entry);
     if (status == ST_OK)

@@ -1,4 +1,6 @@
 /* A shard's records, from the daemon into a pack. */
+#include <stdlib.h>
+
 #include "bounds.h"
 #include "build.h"
 #include "export.h"
@@ -27,10 +29,25 @@ static status_t write_group(struct build *build, struct pack_writer *writer, con
     return status;
 }
 
+/* A pack names the files behind its records even where the variant's config does not, as after an adoption.
+ */
+static status_t describe(const struct build *build, pc_dataset **described) {
+    char *config = build->producer.type->calls_function ? strdup(pc_dataset_config(build->dataset))
+                                                        : uses_config(&build->uses, &build->producer, false);
+    pc_dataset_options options = {.size = sizeof options, .config = config};
+    status_t status = config
+                          ? pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, described)
+                          : fail_memory();
+    free(config);
+    return status;
+}
+
 status_t build_write_pack(struct build *build, const char *path) {
+    pc_dataset *described;
+    TRY(describe(build, &described));
     struct pack_writer writer;
-    status_t status = pack_writer_begin(&writer, path, pc_dataset_name(build->dataset),
-                                        pc_dataset_config(build->dataset), &build->shard);
+    status_t status = pack_writer_begin(&writer, path, pc_dataset_name(described),
+                                        pc_dataset_config(described), &build->shard);
     size_t rows[GROUP_SIZE];
     size_t count = 0;
     for (size_t row = 0, total = plan_count(&build->plan); row < total && status == ST_OK; row++) {
@@ -42,5 +59,7 @@ status_t build_write_pack(struct build *build, const char *path) {
             count = 0;
         }
     }
-    return pack_writer_end(&writer, status);
+    status = pack_writer_end(&writer, status);
+    pc_dataset_free(described);
+    return status;
 }

@@ -76,6 +76,13 @@ static void send_json(FILE *out, json_t *message) {
     fflush(out);
 }
 
+static json_t *greet(const struct producer *producer) {
+    json_t *hello = json_pack("{s:o, s:s, s:s, s:s}", "config", describe(producer), "dtype", "int32", "data",
+                              voice_data(), "usual_data", voice_usual_data());
+    return hello ? hello
+                 : json_pack("{s:s}", "error", "the voice or the path of espeak-ng's data is not UTF-8");
+}
+
 static int serve_build(const struct producer *producer, status_t started) {
     FILE *in = fdopen(WORKER_FD, "r");
     int copy = dup(WORKER_FD);
@@ -84,8 +91,7 @@ static int serve_build(const struct producer *producer, status_t started) {
         fputs("phonocache-espeak: --worker is for `phonocache build`\n", stderr);
         exit(2);
     }
-    send_json(out, started == ST_OK ? json_pack("{s:o, s:s}", "config", describe(producer), "dtype", "int32")
-                                    : failure());
+    send_json(out, started == ST_OK ? greet(producer) : failure());
     char *line = NULL;
     size_t capacity = 0;
     while (started == ST_OK && getline(&line, &capacity, in) > 0) {

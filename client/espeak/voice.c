@@ -1,7 +1,9 @@
 #include "voice.h"
 
 #include <espeak-ng/espeak_ng.h>
+#include <unistd.h>
 
+#include "files.h"
 #include "text.h"
 
 /* A letter and a number are read in every language, and differently in each. */
@@ -10,6 +12,7 @@
 static const char *voice_name;
 static struct buffer healthy_canary;
 static bool saw_non_ascii;
+static struct path usual_data;
 
 static status_t select_voice(void) {
     espeak_VOICE language = {.languages = voice_name};
@@ -19,7 +22,28 @@ static status_t select_voice(void) {
                 QUOTE_TEXT(voice_name));
 }
 
+const char *voice_data(void) {
+    const char *path = NULL;
+    espeak_Info(&path);
+    return path ? path : "";
+}
+
+const char *voice_usual_data(void) {
+    return usual_data.text;
+}
+
+/* The library tells its built-in folder only by choosing it. */
+static void find_usual_data(void) {
+    static char *nothing[] = {NULL};
+    char **real = environ;
+    environ = nothing;
+    espeak_ng_InitializePath(NULL);
+    environ = real;
+    usual_data = path_format("%s", voice_data());
+}
+
 status_t voice_init(const char *name) {
+    find_usual_data();
     espeak_ng_InitializePath(NULL);
     espeak_ng_ERROR_CONTEXT context = NULL;
     espeak_ng_STATUS result = espeak_ng_Initialize(&context);

@@ -240,7 +240,7 @@ def test_an_edited_script_is_noticed_by_a_build_that_does_not_finish(corpus):
     corpus.build("--exec", "sh filter.sh")
     corpus.write("filter.sh", "true")
     corpus.write("m.csv", "key|text\na|1 1\nb|2 2\n")
-    assert "phonocache rebuild" in corpus.build("--exec", "sh filter.sh", status=1)["stderr"]
+    assert '"filter.sh" has changed' in corpus.build("--exec", "sh filter.sh", status=1)["stderr"]
 
 
 @pytest.mark.parametrize("function", ["lambda text, lang='en': lang", "lambda **row: row.get('lang', 'en')"])

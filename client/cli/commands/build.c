@@ -1,4 +1,6 @@
 /* `build` and `rebuild`. */
+#include <stdlib.h>
+
 #include "builder.h"
 #include "command.h"
 #include "identity.h"
@@ -51,7 +53,18 @@ static status_t run_build(struct invocation *invocation) {
         TRY(argument_check_name(invocation));
     if (!request.check_only)
         interrupt_advise("the rows stored so far are kept, and the same command resumes the build");
-    return builder_update(invocation->cache, &request);
+    size_t count = 0;
+    while (option_repeat(invocation, "depends", count))
+        count++;
+    const char **depends = (const char **)calloc(count + 1, sizeof *depends);
+    if (!depends)
+        return fail_memory();
+    for (size_t i = 0; i < count; i++)
+        depends[i] = option_repeat(invocation, "depends", i);
+    request.depends = depends;
+    status_t status = builder_update(invocation->cache, &request);
+    free((void *)depends);
+    return status;
 }
 
 static status_t run_rebuild(struct invocation *invocation) {
@@ -73,6 +86,7 @@ const struct command command_build = {
         (const struct option_spec[]){
             RECIPE_OPTIONS(OPTION_SPEC) VALUE_OPTIONS(OPTION_SPEC)
                 RUN_OPTIONS(OPTION_SPEC){"prune", 0, NULL, "drop records whose rows have left the manifests"},
+            {"depends", 0, "PATH", "a file or folder whose contents the values depend on; repeatable"},
             {"shard", 0, "I/N", "do part I of N, from 0, or `auto`; and write it as a pack"},
             {"output", 'o', "PATH", "with --shard: that pack, or its folder (default .)"},
             {"check", 0, NULL, "report, but change nothing"},

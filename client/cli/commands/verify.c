@@ -1,9 +1,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "builder.h"
 #include "command.h"
 #include "daemon_view.h"
 #include "terminal/console.h"
+#include "terminal/interrupt.h"
 #include "text.h"
 
 struct check {
@@ -73,7 +75,66 @@ static status_t check_all(const struct invocation *invocation, const json_t *dat
     return ST_OK;
 }
 
+struct comparison {
+    const char *name;
+    bool as_json;
+    json_t *keys; /* those that differ */
+};
+
+static void on_difference(void *context, struct slice key, const char *how) {
+    struct comparison *comparison = context;
+    json_array_append_new(comparison->keys, json_stringn((const char *)key.data, key.size));
+    if (comparison->as_json)
+        return;
+    console_print(slice_of_text(comparison->name));
+    fputs(": ", stdout);
+    console_print(key);
+    console_print_line(FORMAT(": computed again: %s", how));
+}
+
+static status_t recompute_entry(const struct invocation *invocation, const json_t *entry, size_t rows) {
+    struct comparison comparison = {field_text(entry, "name"), option_given(invocation, "json"),
+                                    json_array()};
+    if (!comparison.keys)
+        return fail_memory();
+    size_t recomputed = 0;
+    status_t status = builder_recompute(
+        invocation->cache, entry,
+        &(struct recompute_request){rows, on_difference, &comparison, &terminal_reporter}, &recomputed);
+    size_t differing = json_array_size(comparison.keys);
+    if (status == ST_OK && comparison.as_json)
+        console_print_json(json_pack("{s:s, s:s, s:I, s:O}", "name", comparison.name, "fingerprint",
+                                     field_text(entry, "fingerprint"), "recomputed", (json_int_t)recomputed,
+                                     "differing", comparison.keys));
+    json_decref(comparison.keys);
+    TRY(status);
+    console_say("%s: %zu row%s computed again, %zu different", view_address(entry).text, recomputed,
+                plural(recomputed), differing);
+    return differing
+               ? fail(ST_BAD_VALUE, "the recipe no longer gives the stored values; `phonocache rebuild` "
+                                    "computes them all again")
+               : ST_OK;
+}
+
+static status_t recompute(const struct invocation *invocation) {
+    double rows = 0;
+    TRY(command_line_number("recompute", option_value(invocation, "recompute"), 1, 1e15, &rows));
+    if (invocation->argument_count == 0 || option_given(invocation, "repair"))
+        return fail(ST_BAD_ARGUMENT, "--recompute takes a dataset's name, and no --repair");
+    pc_dataset *dataset;
+    TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
+    json_t *entry = NULL;
+    status_t status = view_entry(invocation->cache, dataset, &entry);
+    pc_dataset_free(dataset);
+    if (status == ST_OK)
+        status = recompute_entry(invocation, entry, (size_t)rows);
+    json_decref(entry);
+    return status;
+}
+
 static status_t run(struct invocation *invocation) {
+    if (option_given(invocation, "recompute"))
+        return recompute(invocation);
     json_t *status;
     TRY(view_status(invocation->cache, &status));
     const char *name = argument_or_null(invocation, 0);
@@ -87,11 +148,13 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_verify = {
     .name = "verify",
-    .usage = "[NAME] [--repair]",
+    .usage = "[NAME] [--repair | --recompute N]",
     .summary = "Check every record, and name each bad one",
     .example = "verify lj/mels --repair",
     .max_arguments = 1,
     .options = (const struct option_spec[]){{"repair", 0, NULL, "drop the bad records"},
+                                            {"recompute", 0, "N",
+                                             "instead, compute N rows again by the recipe, and compare"},
                                             {"json", 0, NULL, "print a line of JSON for each dataset"},
                                             {0}},
     .run = run,

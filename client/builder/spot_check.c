@@ -1,0 +1,118 @@
+#include "spot_check.h"
+
+#include <stdlib.h>
+
+#include "lines.h"
+#include "pool.h"
+#include "value_compare.h"
+
+struct checking {
+    struct build *build;
+    struct spot_check *check; /* NULL for a probe */
+    unsigned states;          /* a bit for each state whose rows take part */
+    size_t candidates, count;
+    size_t next_row, passed, taken;
+    struct progress progress;
+};
+
+/* The middle one of each of `count` equal stretches. */
+static bool next_row(void *context, size_t *row) {
+    struct checking *checking = context;
+    const struct plan *plan = &checking->build->plan;
+    if (checking->taken == checking->count)
+        return false;
+    size_t place = (checking->taken++ * checking->candidates + checking->candidates / 2) / checking->count;
+    while (checking->passed <= place) {
+        *row = checking->next_row++;
+        checking->passed += checking->states >> plan_row(plan, *row)->state & 1;
+    }
+    return true;
+}
+
+static status_t append_request(void *context, size_t row, struct buffer *out) {
+    struct build *build = ((struct checking *)context)->build;
+    struct slice key;
+    struct slice request;
+    TRY(plan_load(&build->plan, row, &key, &request));
+    return inputs_add_settings(&build->producer, request, out);
+}
+
+/* ST_MISS ends the run early. */
+static status_t take_result(void *context, const struct task_result *result) {
+    struct checking *checking = context;
+    struct spot_check *check = checking->check;
+    struct plan *plan = &checking->build->plan;
+    checking->progress.done++;
+    if (!check)
+        return ST_OK;
+    struct slice key;
+    TRY(plan_load(plan, result->task, &key, NULL));
+    pc_record *record;
+    status_t status =
+        pc_get(checking->build->dataset,
+               (pc_query){{key.data, key.size}, &plan_row(plan, result->task)->source}, &record);
+    /* A record that has gone or is damaged says nothing about the producer. */
+    if (status != ST_OK)
+        return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
+    const char *how = result->value ? value_compare(pc_record_value(record), result->value) : result->error;
+    pc_record_free(record);
+    check->checked++;
+    if (!how)
+        return ST_OK;
+    check->differing++;
+    if (!check->differs)
+        return ST_MISS;
+    check->differs(check->context, key, how);
+    return ST_OK;
+}
+
+static status_t tick(void *context) {
+    progress_show(&((struct checking *)context)->progress);
+    return ST_OK;
+}
+
+static status_t run(struct build *build, struct spot_check *check, unsigned states) {
+    struct checking checking = {.build = build, .check = check, .states = states};
+    for (unsigned state = 0; state < ROW_STATES; state++)
+        checking.candidates += states >> state & 1 ? build->plan.counts[state] : 0;
+    checking.count = smaller(check ? check->wanted : 1, checking.candidates);
+    if (checking.count == 0)
+        return ST_OK;
+    checking.progress = progress_begin(build->reporter, "checking", checking.count);
+    status_t status =
+        pool_run(&build->producer, &(struct feed){checking.count, next_row, append_request, take_result, tick,
+                                                  &checking, build->reporter});
+    return status == ST_MISS ? ST_OK : status;
+}
+
+status_t spot_check_run(struct build *build, struct spot_check *check) {
+    return run(build, check, 1U << ROW_UNCHANGED);
+}
+
+status_t spot_check_probe(struct build *build) {
+    return run(build, NULL, 1U << ROW_WANTED | 1U << ROW_STORED | 1U << ROW_UNCHANGED);
+}
+
+static void report(void *build, struct slice key, const char *how) {
+    reporter_say(((struct build *)build)->reporter, "%s, computed again: %s", QUOTE(key), how);
+}
+
+status_t spot_check_on_request(struct build *build) {
+    const char *asked = getenv("PHONOCACHE_CHECK");
+    int64_t rows;
+    if (build->producer.type->calls_function || !asked || !asked[0])
+        return ST_OK;
+    if (!word_is_integer(slice_of_text(asked), &rows) || rows < 0)
+        return fail(ST_BAD_ARGUMENT, "PHONOCACHE_CHECK takes a number of rows, not %s", QUOTE_TEXT(asked));
+    struct spot_check check = {.wanted = (size_t)rows, .differs = report, .context = build};
+    TRY(spot_check_run(build, &check));
+    if (check.differing)
+        return fail(ST_BAD_VALUE,
+                    "PHONOCACHE_CHECK: the producer now gives other values for %zu of %zu unchanged rows, so "
+                    "nothing was stored; name what has changed with --depends, or run `phonocache rebuild`",
+                    check.differing, check.checked);
+    if (check.checked)
+        reporter_say(build->reporter, "PHONOCACHE_CHECK: computed %zu row%s again, and none differs",
+                     check.checked, plural(check.checked));
+    return ST_OK;
+}

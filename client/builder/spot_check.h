@@ -1,0 +1,22 @@
+/* Computes some of a build's rows again, and holds them against their records. It stores nothing. */
+#pragma once
+
+#include "build.h"
+
+struct spot_check {
+    size_t wanted; /* how many rows, if there are as many */
+    /* Told of each row that differs, or that the producer now fails on. Without it the first ends the check.
+     */
+    void (*differs)(void *context, struct slice key, const char *how);
+    void *context;
+    size_t checked, differing;
+};
+
+/* Takes rows that build_skip_unchanged() has found, spread evenly. */
+MUST_CHECK status_t spot_check_run(struct build *build, struct spot_check *check);
+
+/* Runs the producer on one good row, for its side effects alone. */
+MUST_CHECK status_t spot_check_probe(struct build *build);
+
+/* The check that $PHONOCACHE_CHECK asks for, which fails if a row differs. Python code does its own. */
+MUST_CHECK status_t spot_check_on_request(struct build *build);

@@ -1,0 +1,212 @@
+#include "uses.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "bounds.h"
+#include "canonical.h"
+#include "command_files.h"
+#include "json_fields.h"
+
+enum {
+    SHOWN_DIGITS = 16,
+    MAX_NAMED_ENTRIES = 1000, /* a larger folder in a command is taken for a corpus, not a model */
+};
+
+/* From this size on, the daemon remembers a file's digest. */
+#define LARGE_FILE (16 * MIB)
+
+struct walk {
+    pc_cache *cache;
+    bool with_times;
+    size_t entries_left;
+};
+
+struct ancestor {
+    struct stat folder;
+    const struct ancestor *parent;
+};
+
+static status_t digest_file(const struct walk *walk, const char *path, const struct stat *file,
+                            pc_source *digest) {
+    if ((size_t)file->st_size >= LARGE_FILE) {
+        TRY(pc_source_of_file(walk->cache, path, digest));
+    } else {
+        int fd = open(path, O_RDONLY | O_CLOEXEC);
+        status_t status = fd >= 0 && checksum_file(fd, digest->digest)
+                              ? ST_OK
+                              : fail_errno("cannot read %s", QUOTE_TEXT(path));
+        if (fd >= 0)
+            close(fd);
+        TRY(status);
+    }
+    if (walk->with_times)
+        store_le(digest->digest,
+                 checksum_64(slice_of(&file->st_mtim, sizeof file->st_mtim), load_le(digest->digest, 8)), 8);
+    return ST_OK;
+}
+
+/* These change by themselves: hidden ones such as .git, and Python's bytecode. */
+static int is_content(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && strcmp(entry->d_name, "__pycache__") != 0;
+}
+
+static bool is_passed_over(const struct walk *walk, const struct stat *found, const struct ancestor *above) {
+    for (; above; above = above->parent)
+        if (file_is_same(found, &above->folder))
+            return true;
+    struct stat cache;
+    const char *directory = pc_cache_directory(walk->cache);
+    if (!S_ISDIR(found->st_mode))
+        return !S_ISREG(found->st_mode);
+    return directory && stat(directory, &cache) == 0 && file_is_same(found, &cache);
+}
+
+static int by_bytes(const struct dirent **first, const struct dirent **second) {
+    return strcmp((*first)->d_name, (*second)->d_name);
+}
+
+/* ST_MISS if the walk runs out of entries. */
+static status_t digest_folder(struct walk *walk, const char *path, const struct ancestor *self,
+                              pc_source *digest) {
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_content, by_bytes);
+    if (count < 0)
+        return fail_errno("cannot read %s", QUOTE_TEXT(path));
+    status_t status = (size_t)count > walk->entries_left ? ST_MISS : ST_OK;
+    walk->entries_left -= smaller((size_t)count, walk->entries_left);
+    struct buffer listing = {0};
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        struct path inner = path_format("%s/%s", path, name);
+        struct ancestor below = {.parent = self};
+        if (status == ST_OK && strcmp(name, "phonocache.data") != 0 && stat(inner.text, &below.folder) == 0 &&
+            !is_passed_over(walk, &below.folder, self)) {
+            pc_source part = {0};
+            status = S_ISDIR(below.folder.st_mode) ? digest_folder(walk, inner.text, &below, &part)
+                                                   : digest_file(walk, inner.text, &below.folder, &part);
+            buffer_append(&listing, name, strlen(name) + 1);
+            buffer_append(&listing, &part, sizeof part);
+        }
+        free(entries[i]);
+    }
+    free((void *)entries);
+    checksum_128(buffer_slice(&listing), 0, digest->digest);
+    status = status == ST_OK ? buffer_status(&listing) : status;
+    buffer_fini(&listing);
+    return status;
+}
+
+static status_t add_path(json_t *set, const char *label, struct walk walk, const char *path) {
+    struct ancestor top = {0};
+    pc_source digest;
+    if (stat(path, &top.folder) != 0)
+        return fail_errno("cannot read %s, which the build depends on", QUOTE_TEXT(path));
+    if (S_ISDIR(top.folder.st_mode))
+        TRY(digest_folder(&walk, path, &top, &digest));
+    else if (S_ISREG(top.folder.st_mode))
+        TRY(digest_file(&walk, path, &top.folder, &digest));
+    else
+        return fail(ST_BAD_ARGUMENT, "--depends takes a file or a folder, and %s is neither",
+                    QUOTE_TEXT(path));
+    json_t *text = json_stringn(checksum_text(digest.digest).text, SHOWN_DIGITS);
+    return json_object_set_new(set, label, text) == 0 ? ST_OK : fail_memory();
+}
+
+/* A copy of the usual data is the usual data. */
+static status_t add_espeak_data(json_t *set, struct walk walk, const json_t *hello) {
+    static const char label[] = "espeak-ng-data";
+    if (strcmp(field_text(hello, "data"), field_text(hello, "usual_data")) == 0)
+        return ST_OK;
+    TRY(add_path(set, label, walk, field_text(hello, "data")));
+    json_t *usual = json_object();
+    if (add_path(usual, label, walk, field_text(hello, "usual_data")) == ST_OK &&
+        json_equal(json_object_get(usual, label), json_object_get(set, label)))
+        json_object_del(set, label);
+    json_decref(usual);
+    return ST_OK;
+}
+
+static status_t add_named(struct uses *uses, struct walk walk, const char *command) {
+    json_t *paths = command_files(command);
+    status_t status = paths ? ST_OK : fail_memory();
+    walk.entries_left = MAX_NAMED_ENTRIES;
+    for (void *at = json_object_iter(paths); at && status == ST_OK; at = json_object_iter_next(paths, at)) {
+        const char *label = json_object_iter_key(at);
+        if (!json_object_get(uses->declared, label))
+            status = add_path(uses->named, label, walk, json_string_value(json_object_iter_value(at)));
+        /* The word was only a guess at an input, so a folder that is large or locked is no failure. */
+        status = status == ST_MISS || status == ST_DENIED ? ST_OK : status;
+    }
+    json_decref(paths);
+    return status;
+}
+
+status_t uses_init(struct uses *uses, const struct producer *producer, const json_t *recipe,
+                   bool with_times) {
+    *uses = (struct uses){json_object(), json_object(), json_object()};
+    if (!uses->declared || !uses->named || !uses->written)
+        return fail_memory();
+    struct walk walk = {producer->cache, with_times, SIZE_MAX};
+    if (producer->type == &producer_espeak)
+        TRY(add_espeak_data(uses->declared, walk, producer->hello));
+    const json_t *depends = json_object_get(recipe, "depends");
+    for (size_t i = 0; i < json_array_size(depends); i++) {
+        const char *path = json_string_value(json_array_get(depends, i));
+        if (path)
+            TRY(add_path(uses->declared, command_files_label(path).text, walk, path));
+    }
+    return producer->type == &producer_exec
+               ? add_named(uses, walk, field_text(json_object_get(recipe, "options"), "exec"))
+               : ST_OK;
+}
+
+void uses_fini(struct uses *uses) {
+    json_decref(uses->declared);
+    json_decref(uses->named);
+    json_decref(uses->written);
+}
+
+json_t *uses_counted(const struct uses *uses, const json_t *written) {
+    json_t *counted = json_copy(uses->declared);
+    for (void *at = json_object_iter(uses->named); at; at = json_object_iter_next(uses->named, at))
+        if (!json_object_get(written, json_object_iter_key(at)))
+            json_object_set(counted, json_object_iter_key(at), json_object_iter_value(at));
+    return counted;
+}
+
+struct digest_text uses_text(const struct uses *uses) {
+    json_t *counted = uses_counted(uses, uses->written);
+    struct buffer text = {0};
+    uint8_t digest[DIGEST_SIZE];
+    bool any = json_object_size(counted) > 0;
+    if (any)
+        canonical_append(&text, counted);
+    checksum_128(buffer_slice(&text), 0, digest);
+    buffer_fini(&text);
+    json_decref(counted);
+    return any ? checksum_text(digest) : (struct digest_text){""};
+}
+
+bool uses_is_empty(const json_t *digest) {
+    uint8_t nothing[DIGEST_SIZE];
+    checksum_128(slice_of_text(""), 0, nothing);
+    return !json_is_string(digest) ||
+           strncmp(json_string_value(digest), checksum_text(nothing).text, SHOWN_DIGITS) == 0;
+}
+
+char *uses_config(const struct uses *uses, const struct producer *producer, bool always) {
+    char *text = producer_config(producer);
+    json_t *counted = uses_counted(uses, uses->written);
+    if (text && (!counted || json_object_size(counted) || always)) {
+        json_t *config = json_loads(text, JSON_ALLOW_NUL, NULL);
+        free(text);
+        json_object_update_missing(counted, json_object_get(config, "uses"));
+        text = json_object_set(config, "uses", counted) == 0 ? json_dumps(config, JSON_COMPACT) : NULL;
+        json_decref(config);
+    }
+    json_decref(counted);
+    return text;
+}
