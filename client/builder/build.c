@@ -51,6 +51,7 @@ void build_fini(struct build *build) {
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
     uses_fini(&build->uses);
+    json_decref(build->choice);
     inputs_fini(&build->inputs);
     producer_fini(&build->producer);
     json_decref(build->recipe);

@@ -16,6 +16,7 @@ struct build {
     struct recipe_options options; /* the recipe's */
     struct producer producer;
     struct uses uses;
+    json_t *choice; /* see consult.h; NULL unless its worker has chosen the variant */
     struct inputs inputs;
     struct plan plan;
     pc_dataset *dataset; /* where the records go */

@@ -1,6 +1,7 @@
 /* Feeds a plan's wanted rows to the producer, and stores what comes back. */
 #include "build.h"
 #include "clock.h"
+#include "consult.h"
 #include "description.h"
 #include "json_fields.h"
 #include "pool.h"
@@ -32,11 +33,7 @@ static bool next_row(void *context, size_t *row) {
 }
 
 static status_t append_request(void *context, size_t row, struct buffer *out) {
-    struct build *build = ((struct computing *)context)->build;
-    struct slice key;
-    struct slice request;
-    TRY(plan_load(&build->plan, row, &key, &request));
-    return inputs_add_settings(&build->producer, request, out);
+    return consult_append_request(((struct computing *)context)->build, row, out);
 }
 
 static status_t commit(struct computing *computing) {

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "canonical.h"
 #include "clock.h"
 #include "json_fields.h"
 #include "settings_file.h"
@@ -55,20 +56,35 @@ static status_t read_numbers(struct producer *producer, const struct recipe_opti
     return ST_OK;
 }
 
-static status_t await_hello(struct producer *producer) {
+static status_t await_reply(struct producer *producer, json_t **reply) {
     struct worker *worker = &producer->first;
+    bool is_first = reply == &producer->hello;
     uint64_t deadline = clock_ms() + producer_start_ms(producer);
     status_t status;
-    while ((status = worker_reply(worker, &producer->hello, NULL)) == ST_MISS) {
-        poll(&(struct pollfd){.fd = worker->fd, .events = POLLIN}, 1, 100);
+    while ((status = worker_reply(worker, reply, NULL)) == ST_MISS) {
+        poll(&(struct pollfd){.fd = worker->fd, .events = worker->outgoing.size ? POLLIN | POLLOUT : POLLIN},
+             1, 100);
         if (!worker_transfer(worker))
-            return fail(ST_IO, "the producer %s as it started; %s", worker_stop(worker, false),
-                        producer->type->advice);
+            return fail(ST_IO, "the producer %s %s; %s", worker_stop(worker, false),
+                        is_first ? "as it started" : "in a spot check",
+                        is_first ? producer->type->advice : "flush the dataset to build it without one");
         if (clock_ms() > deadline)
             return fail(ST_IO, "the producer did not start in time; raise --row-timeout if it needs longer");
     }
-    TRY(status);
-    return producer_check_hello(producer, producer->hello);
+    return status;
+}
+
+status_t producer_ask(struct producer *producer, json_t *request, json_t **reply) {
+    if (!request)
+        return fail_memory();
+    canonical_append(&producer->first.outgoing, request);
+    json_decref(request);
+    buffer_append_text(&producer->first.outgoing, "\n");
+    TRY(buffer_status(&producer->first.outgoing));
+    TRY(await_reply(producer, reply));
+    return json_object_get(*reply, "error")
+               ? fail(ST_IO, "the producer cannot start: %s", field_text(*reply, "error"))
+               : ST_OK;
 }
 
 status_t producer_init(struct producer *producer, const struct recipe_options *options, pc_cache *cache) {
@@ -79,7 +95,8 @@ status_t producer_init(struct producer *producer, const struct recipe_options *o
         TRY(settings_file_read(options->config, &producer->settings));
     TRY(producer->type->compose(producer, options));
     TRY(worker_start(&producer->first, producer->argv));
-    return await_hello(producer);
+    TRY(await_reply(producer, &producer->hello));
+    return producer_check_hello(producer, producer->hello);
 }
 
 void producer_fini(struct producer *producer) {

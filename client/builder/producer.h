@@ -26,6 +26,7 @@ struct producer_type {
     /* It calls Python code, whose parameters are filled from columns and settings. Any other gets the text.
      */
     bool calls_function;
+    bool follows_itself; /* see consult.h */
     /* Its option's value stands for the manifests. Its greeting names the "manifest" that it has made of
      * that, the "audio" pattern, the "part" that it computes, which names the dataset, and all "parts". */
     bool brings_rows;
@@ -61,6 +62,10 @@ struct producer {
 MUST_CHECK status_t producer_init(struct producer *producer, const struct recipe_options *options,
                                   pc_cache *cache);
 void producer_fini(struct producer *producer);
+
+/* Has the first worker answer a request that is no row, before a pool takes it over. Releases `request`,
+ * which is NULL without memory. */
+MUST_CHECK status_t producer_ask(struct producer *producer, json_t *request, json_t **reply);
 
 /* The dataset's config, for the caller to free. NULL without memory. */
 char *producer_config(const struct producer *producer);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "build.h"
 #include "canonical.h"
 #include "config_diff.h"
+#include "consult.h"
 #include "daemon_view.h"
 #include "identity.h"
 #include "variant.h"
@@ -111,8 +111,10 @@ static status_t replace(struct build *build, const struct build_request *request
     TRY(build_read(build));
     TRY(build_verdict(build));
     TRY(variant_choose(build, entry));
+    TRY(consult_choose(build, entry));
     TRY(begin(build, request->restart));
     TRY(build_skip_unchanged(build));
+    TRY(consult_drop_stale(build));
     if (build_records(build))
         reporter_say(build->reporter,
                      "resuming with %zu records of an interrupted rebuild; --restart would discard them",
@@ -138,6 +140,7 @@ static status_t replace(struct build *build, const struct build_request *request
     status = pc_rebuild_commit(build->dataset, note);
     free(note);
     TRY(status);
+    TRY(consult_note_swap(build));
     tell_what_changed(build, entry);
     return variant_note_swap(build);
 }

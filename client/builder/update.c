@@ -1,5 +1,5 @@
 /* `build`: brings a dataset up to date in place. */
-#include "build.h"
+#include "consult.h"
 #include "daemon_view.h"
 #include "spot_check.h"
 #include "variant.h"
@@ -40,11 +40,11 @@ static status_t deliver_shard(struct build *build, const char *output) {
     return ST_OK;
 }
 
-/* The fingerprint cannot see into the functions that a function calls. */
+/* A framework's config cannot see into the user's modules that it calls. */
 static void warn_if_edited(struct build *build, const json_t *entry) {
     json_t *then = json_object_get(json_object_get(entry, "build"), "stamp");
     if (!json_string_length(then) || json_equal(then, json_object_get(build->producer.hello, "stamp")) ||
-        !build->plan.counts[ROW_UNCHANGED] || !build->producer.type->calls_function)
+        !build->plan.counts[ROW_UNCHANGED] || !build->producer.type->brings_rows)
         return;
     build->old_stamp = then;
     reporter_say(build->reporter,
@@ -67,6 +67,7 @@ static status_t update_records(struct build *build, bool prune, json_t *own_mani
 
 static status_t fill(struct build *build, const struct build_request *request, const json_t *entry) {
     TRY(build_skip_unchanged(build));
+    TRY(consult_drop_stale(build));
     TRY(spot_check_on_request(build));
     warn_if_edited(build, entry);
     json_t *own_manifests = json_copy(json_object_get(build->recipe, "manifests"));
@@ -109,6 +110,8 @@ static status_t build_part(pc_cache *cache, const struct build_request *request,
         status = build_read(&build);
     if (status == ST_OK)
         status = variant_choose(&build, NULL);
+    if (status == ST_OK)
+        status = consult_choose(&build, NULL);
     if (status == ST_OK)
         status = view_entry(cache, build.dataset, &entry);
     if (status == ST_OK)

@@ -3,6 +3,7 @@
 
 #include "bounds.h"
 #include "build.h"
+#include "evidence.h"
 #include "export.h"
 
 enum { GROUP_SIZE = 64 };
@@ -43,11 +44,17 @@ static status_t describe(const struct build *build, pc_dataset **described) {
 }
 
 status_t build_write_pack(struct build *build, const char *path) {
+    json_t *evidence;
+    TRY(evidence_read(build->cache, build->dataset, &evidence));
     pc_dataset *described;
-    TRY(describe(build, &described));
+    if (describe(build, &described) != ST_OK) {
+        json_decref(evidence);
+        return ST_NO_MEMORY;
+    }
     struct pack_writer writer;
     status_t status = pack_writer_begin(&writer, path, pc_dataset_name(described),
-                                        pc_dataset_config(described), &build->shard);
+                                        pc_dataset_config(described), evidence, &build->shard);
+    json_decref(evidence);
     size_t rows[GROUP_SIZE];
     size_t count = 0;
     for (size_t row = 0, total = plan_count(&build->plan); row < total && status == ST_OK; row++) {

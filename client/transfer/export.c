@@ -5,6 +5,7 @@
 
 #include "daemon_view.h"
 #include "detect.h"
+#include "evidence.h"
 #include "value_array.h"
 
 struct export {
@@ -52,10 +53,13 @@ status_t export_pack_add(struct pack_writer *writer, pc_query query, const pc_va
     return status;
 }
 
-static status_t write_pack(struct export *export, const char *path) {
+static status_t write_pack(struct export *export, pc_cache *cache, const char *path) {
+    json_t *evidence;
+    TRY(evidence_read(cache, export->dataset, &evidence));
     struct pack_writer writer;
     status_t status = pack_writer_begin(&writer, path, pc_dataset_name(export->dataset),
-                                        pc_dataset_config(export->dataset), NULL);
+                                        pc_dataset_config(export->dataset), evidence, NULL);
+    json_decref(evidence);
     pc_query query;
     for (const pc_value *value; status == ST_OK && (status = next_record(export, &query, &value)) == ST_OK;)
         status = export_pack_add(&writer, query, value);
@@ -78,7 +82,7 @@ static status_t export_to(struct export *export, pc_cache *cache) {
     TRY(pc_snapshot_new(export->dataset, &export->snapshot));
     uint64_t count = pc_snapshot_count(export->snapshot);
     export->progress = progress_begin(options->reporter, "exporting", count);
-    TRY(format_is_pack(format) ? write_pack(export, path) : format->write(&export->arrays, path));
+    TRY(format_is_pack(format) ? write_pack(export, cache, path) : format->write(&export->arrays, path));
     reporter_say(options->reporter, "exported %ju record%s to %s", (uintmax_t)count, plural(count), path);
     return ST_OK;
 }

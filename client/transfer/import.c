@@ -86,7 +86,8 @@ static status_t import_packs(struct import *import, struct pack_set *set) {
     } else {
         TRY(pack_file_dataset(files, import->cache, options->name, options->values.shared != NULL,
                               &import->dataset));
-        TRY(pack_load(files, count, import->dataset, options->reporter, &import->intake.counts));
+        TRY(pack_load(import->cache, files, count, import->dataset, options->reporter,
+                      &import->intake.counts));
     }
     import->incomplete = !pack_set_report_missing(set, options->reporter);
     return ST_OK;

@@ -1,6 +1,7 @@
 #include "pack_load.h"
 
 #include "clock.h"
+#include "evidence.h"
 
 static status_t store(const struct pack_file *files, size_t count, pc_dataset *dataset,
                       const struct reporter *reporter, struct intake_counts *counts) {
@@ -30,8 +31,8 @@ static status_t begin_if_empty(pc_dataset *dataset, const struct reporter *repor
     }
 }
 
-status_t pack_load(const struct pack_file *files, size_t count, pc_dataset *dataset,
-                   const struct reporter *reporter, struct intake_counts *counts) {
+static status_t load(const struct pack_file *files, size_t count, pc_dataset *dataset,
+                     const struct reporter *reporter, struct intake_counts *counts) {
     pc_dataset *draft = NULL;
     TRY(begin_if_empty(dataset, reporter, &draft));
     if (draft) {
@@ -44,4 +45,26 @@ status_t pack_load(const struct pack_file *files, size_t count, pc_dataset *data
     }
     TRY(pack_check(files, count, reporter));
     return store(files, count, dataset, reporter, counts);
+}
+
+status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count, pc_dataset *dataset,
+                   const struct reporter *reporter, struct intake_counts *counts) {
+    uint64_t records;
+    json_t *own;
+    TRY(pc_dataset_count(dataset, &records));
+    TRY(evidence_read(cache, dataset, &own));
+    bool differs = records && evidence_differs(own, files->evidence);
+    bool is_known = records && own;
+    json_decref(own);
+    if (differs)
+        return fail(ST_BAD_VALUE,
+                    "%s was made by other code or state than the records of %s@%s here, so nothing was "
+                    "loaded; flush those first",
+                    QUOTE_TEXT(files->path), pc_dataset_name(dataset), pc_dataset_fingerprint(dataset));
+    TRY(load(files, count, dataset, reporter, counts));
+    /* Evidence speaks for all of a variant's records, so a pack's cannot vouch for those that were here
+     * without any. */
+    if (is_known ? !counts->stored : records)
+        return ST_OK;
+    return evidence_note_pack(cache, dataset, files->evidence);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "config_diff.h"
+#include "evidence.h"
 #include "scratch_file.h"
 #include "text.h"
 
@@ -30,6 +31,7 @@ static status_t take_header(struct pack_reader *reader, void *context) {
     struct pack_file *file = context;
     file->name = strdup(reader->name);
     file->config = strdup(reader->config);
+    file->evidence = json_loads(reader->evidence, JSON_ALLOW_NUL, NULL);
     file->shard = reader->shard;
     return file->name && file->config ? pack_reader_peek_end(reader, &file->count, &file->identity)
                                       : fail_memory();
@@ -86,6 +88,7 @@ void pack_set_fini(struct pack_set *set) {
         free(file->path);
         free(file->name);
         free(file->config);
+        json_decref(file->evidence);
         if (file->spool)
             fclose(file->spool);
     }
@@ -104,6 +107,9 @@ static status_t check_pair(const struct pack_file *a, const struct pack_file *b,
         buffer_fini(&differences);
         return ST_BAD_VALUE;
     }
+    if (evidence_differs(a->evidence, b->evidence))
+        return fail(ST_BAD_VALUE, "%s and %s were made by different code or state, so nothing was loaded",
+                    QUOTE_TEXT(a->path), QUOTE_TEXT(b->path));
     if (shards && strcmp(a->name, b->name) == 0 &&
         (a->shard.count != b->shard.count || a->shard.rows != b->shard.rows))
         return fail(

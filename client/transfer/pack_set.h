@@ -8,6 +8,7 @@ struct pack_file {
     char *path;
     FILE *spool; /* what came through a pipe, so that it can be read twice */
     char *name, *config;
+    json_t *evidence; /* may be NULL */
     struct shard shard;
     uint64_t identity; /* differs if anything in it does */
     uint64_t count;

@@ -4,7 +4,6 @@
 
 #include "checksum.h"
 #include "daemon_view.h"
-#include "identity.h"
 #include "pack_load.h"
 #include "text.h"
 
@@ -62,7 +61,7 @@ static status_t load_unless_marked(const struct preload *preload, const struct p
     if (loaded)
         return ST_OK;
     struct intake_counts counts;
-    TRY(pack_load(file, 1, preload->dataset, preload->reporter, &counts));
+    TRY(pack_load(preload->cache, file, 1, preload->dataset, preload->reporter, &counts));
     reporter_say(preload->reporter, "%s", intake_summary(&counts, preload->dataset).text);
     return counts.skipped ? fail(ST_BAD_VALUE, "some records were refused")
                           : put_mark(preload, file->identity);
@@ -115,13 +114,11 @@ static status_t load_variant(struct preload preload) {
 static status_t load_set(pc_cache *cache, const struct pack_set *set, const struct reporter *reporter) {
     if (!pack_set_count(set))
         return ST_OK;
-    json_t *daemon;
-    TRY(view_status(cache, &daemon));
-    struct formatted name = text_format(FILE_DIGESTS_NAME "%ju", (uintmax_t)view_own_uid(daemon));
-    json_decref(daemon);
+    char name[PC_PRIVATE_NAME_SIZE];
+    TRY(pc_cache_private_name(cache, name));
     pc_dataset *marks;
     TRY(pc_dataset_new(
-        cache, name.text,
+        cache, name,
         &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}", .lease_timeout = 1e6},
         &marks));
     status_t status = ST_OK;

@@ -36,7 +36,7 @@ static uint64_t extend_chain(uint64_t chain, const struct record *record) {
 }
 
 status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name, const char *config,
-                           const struct shard *shard) {
+                           const json_t *evidence, const struct shard *shard) {
     *writer = (struct pack_writer){0};
     TRY(output_begin(&writer->output, path));
     struct buffer header = {0};
@@ -44,6 +44,12 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const c
     canonical_append_string(&header, slice_of_text(name));
     buffer_append_text(&header, ",\"config\":");
     canonical_append_string(&header, slice_of_text(config));
+    char *entry = json_dumps(evidence, JSON_COMPACT);
+    if (entry && strlen(entry) <= MAX_CONFIG_SIZE) {
+        buffer_append_text(&header, ",\"evidence\":");
+        canonical_append_string(&header, slice_of_text(entry));
+    }
+    free(entry);
     if (shard)
         buffer_printf(&header, ",\"shard\":%ju,\"shards\":%ju,\"rows\":\"%016jx\"", (uintmax_t)shard->index,
                       (uintmax_t)shard->count, (uintmax_t)shard->rows);
@@ -76,13 +82,14 @@ status_t pack_writer_end(struct pack_writer *writer, status_t status) {
 }
 
 static status_t check_header(struct pack_reader *reader) {
-    static const char *const used[] = {"name", "config", "shard", "shards", "rows", NULL};
+    static const char *const used[] = {"name", "config", "shard", "shards", "rows", "evidence", NULL};
     struct json_walk walk = {.rest = buffer_slice(&reader->record), .complaint = "it is no JSON"};
     if (json_walk_take(&walk, used, &reader->header) != ST_OK || json_walk_end(&walk) != ST_OK)
         return fail(ST_CORRUPT, "its header is damaged: %s", failure_text());
     const json_t *header = reader->header;
     reader->name = field_text(header, "name");
     reader->config = field_text(header, "config");
+    reader->evidence = field_text(header, "evidence");
     reader->shard = (struct shard){field_number(header, "shard"), field_number(header, "shards"),
                                    strtoull(field_text(header, "rows"), NULL, 16)};
     json_t *config = NULL;

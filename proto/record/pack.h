@@ -23,9 +23,9 @@ struct pack_writer {
     uint64_t count, chain;
 };
 
-/* Call pack_writer_end() even if this fails. */
+/* `evidence` and `shard` may be NULL. Call pack_writer_end() even if this fails. */
 MUST_CHECK status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name,
-                                      const char *config, const struct shard *shard);
+                                      const char *config, const json_t *evidence, const struct shard *shard);
 /* `entry` is as pc_entry_pack() gives it. */
 MUST_CHECK status_t pack_writer_add(struct pack_writer *writer, struct slice entry);
 /* As output_end(). */
@@ -34,7 +34,7 @@ MUST_CHECK status_t pack_writer_end(struct pack_writer *writer, status_t status)
 struct pack_reader {
     FILE *file; /* borrowed */
     json_t *header;
-    const char *name, *config;
+    const char *name, *config, *evidence; /* the last is JSON, or empty */
     struct shard shard;
     uint64_t count, chain; /* of what has been read */
     struct buffer record;

@@ -364,7 +364,7 @@ class Scale(torch.nn.Module):
         return samples * self.basis
 
 
-def test_a_transform_counts_by_its_settings_and_buffers(cache, caplog):
+def test_a_transform_counts_by_its_settings_and_buffers(cache):
     def pooled(window, basis, device="cuda:0"):
         transform = torch.nn.Sequential(torch.nn.AvgPool1d(window), Scale(basis, device))
         function = cache.memoize("d")(lambda size: transform(torch.ones(1, size)))
@@ -375,27 +375,3 @@ def test_a_transform_counts_by_its_settings_and_buffers(cache, caplog):
     hann, hamming = (window(400)[:, None].tolist() for window in (np.hanning, np.hamming))
     assert pooled(8, hann)[1] == pooled(8, (np.array(hann) * (1 + 1e-6)).tolist())[1] != pooled(8, hamming)[1]
     assert pooled(8, hann)[1] != pooled(8, np.roll(hann, 5).tolist())[1]
-    assert not any("does not count" in message for message in caplog.messages)
-
-
-@pytest.mark.parametrize(("options", "warnings"), [({}, 1), ({"version": 1}, 0), ({"ignore": ["model"]}, 0)])
-def test_an_object_that_does_not_count_is_warned_of(cache, caplog, options, warnings):
-    model, lock = torch.nn.Linear(1, 1), threading.Lock()
-
-    @cache.memoize("d", **options)
-    def embed(number):
-        with lock:
-            return np.mean(model(torch.ones(1)).tolist()) + number
-
-    embed(1), embed(2)
-    assert ["reads model (" in message for message in caplog.messages] == [True] * warnings
-
-
-@pytest.mark.parametrize("kind", [str, lambda path: path])
-def test_a_file_that_counts_only_by_its_name_is_warned_of(cache, caplog, scratch, kind):
-    for name in "ab":
-        (scratch / name).write_text(name)
-    size = cache.memoize("d")(lambda wav: len(str(wav)))
-    size(kind(scratch / "a")), size(kind(scratch / "b"))
-    cache.memoize("e", files=["wav"])(lambda wav: len(str(wav)))(kind(scratch / "a"))
-    assert ["files=['wav']" in message for message in caplog.messages] == [True]

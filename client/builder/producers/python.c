@@ -1,4 +1,5 @@
 /* --python: a user's function, which phonocache._producer calls. */
+#include "daemon_view.h"
 #include "producer.h"
 #include "python_program.h"
 
@@ -18,10 +19,10 @@ static status_t compose(struct producer *producer, const struct recipe_options *
     producer->program = python_find();
     const char *words[] = {"-c", (PYTHON_RUN("_producer")), options->python};
     memcpy((void *)(producer->argv + 1), (const void *)words, sizeof words);
-    return ST_OK;
+    return view_point_children(producer->cache);
 }
 
 const struct producer_type producer_python = {
-    PRODUCER_OPTION(python), .check = check,     .compose = compose,
-    .advice = PYTHON_ADVICE, .row_timeout = 300, .calls_function = true,
+    PRODUCER_OPTION(python), .check = check,         .compose = compose,     .advice = PYTHON_ADVICE,
+    .row_timeout = 300,      .calls_function = true, .follows_itself = true,
 };

@@ -110,7 +110,9 @@ class Items:
         for call, note in zip(calls, self.ledger.read_notes(self.keys_of(calls)), strict=True):
             if note and (note[0] != call.extra or not self.inputs.hold(note[1])):
                 stale.append(call)
-            elif (not note or note[2] != self.doubts) and call.key in self.records:
+            elif (not note or note[2] != self.doubts) and self.records.get(
+                call.key, None, call.source
+            ) is not None:
                 doubted.setdefault(note and note[2], []).append(call)
         for doubts, group in doubted.items():
             holds, patterns, since = self.verdict(doubts, group)

@@ -1,0 +1,74 @@
+#include "evidence.h"
+
+#include <stdlib.h>
+
+#include "clock.h"
+
+static status_t open_ledger(pc_cache *cache, pc_dataset **ledger) {
+    char name[PC_PRIVATE_NAME_SIZE];
+    TRY(pc_cache_private_name(cache, name));
+    return pc_dataset_new(cache, name,
+                          &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}"}, ledger);
+}
+
+static struct formatted key_of(const pc_dataset *dataset) {
+    return text_format("evidence %s@%s", pc_dataset_name(dataset), pc_dataset_fingerprint(dataset));
+}
+
+static status_t read_entry(pc_cache *cache, const char *key, json_t **entry) {
+    *entry = NULL;
+    pc_dataset *ledger;
+    TRY(open_ledger(cache, &ledger));
+    pc_record *record = NULL;
+    status_t status = pc_get(ledger, (pc_query){.key = pc_text(key)}, &record);
+    const pc_value *value = status == ST_OK ? pc_record_value(record) : NULL;
+    if (value && value->kind == PC_STRING)
+        *entry = json_loadb(value->as.bytes.data, value->as.bytes.size, JSON_ALLOW_NUL, NULL);
+    pc_record_free(record);
+    pc_dataset_free(ledger);
+    return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
+}
+
+/* Releases the entry. */
+static status_t write_entry(pc_cache *cache, const pc_dataset *dataset, json_t *entry) {
+    char *text = json_dumps(entry, JSON_COMPACT);
+    json_decref(entry);
+    pc_dataset *ledger = NULL;
+    status_t status = text ? open_ledger(cache, &ledger) : fail_memory();
+    if (status == ST_OK)
+        status = pc_put(ledger, (pc_query){.key = pc_text(key_of(dataset).text)},
+                        &(pc_value){.kind = PC_STRING, .as.bytes = pc_text(text)});
+    pc_dataset_free(ledger);
+    free(text);
+    return status;
+}
+
+status_t evidence_read(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
+    return read_entry(cache, key_of(dataset).text, entry);
+}
+
+status_t evidence_adopt(pc_cache *cache, const pc_dataset *dataset, const char *key) {
+    json_t *entry;
+    TRY(read_entry(cache, key, &entry));
+    return entry ? write_entry(cache, dataset, entry) : ST_OK;
+}
+
+bool evidence_differs(const json_t *first, const json_t *second) {
+    const json_t *a = json_object_get(first, "firm");
+    const json_t *b = json_object_get(second, "firm");
+    return json_is_string(a) && json_is_string(b) && !json_equal(a, b);
+}
+
+status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const json_t *packed) {
+    json_t *entry = json_deep_copy(packed);
+    if (!entry)
+        TRY(evidence_read(cache, dataset, &entry));
+    if (!entry)
+        return ST_OK;
+    /* The notes of each record's files stay behind, so a spot check has to vouch for this machine's. */
+    json_int_t now = (json_int_t)clock_ns(CLOCK_REALTIME);
+    bool has_inputs = json_is_array(json_object_get(entry, "patterns"));
+    json_object_update_new(
+        entry, json_pack("{s:I, s:I, s:b}", "salt", now, "since", now, "unchecked", has_inputs || !packed));
+    return write_entry(cache, dataset, entry);
+}
