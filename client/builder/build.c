@@ -28,6 +28,9 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
     build->skip_bad = build->options.skip_bad != NULL;
     pc_dataset_options options;
     TRY(value_options_read(&build->options.values, &options));
+    if (build->options.coqui && json_object_get(recipe, "depends"))
+        return fail(ST_BAD_ARGUMENT,
+                    "--depends does not go with --coqui, whose trainer could not find the result");
     TRY(producer_init(&build->producer, &build->options, cache));
     inputs_warn_of_unused_settings(&build->producer, build->reporter);
     build->inputs =
@@ -38,13 +41,27 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
         name = own_name.text;
     }
     TRY(uses_init(&build->uses, &build->producer, recipe, false));
-    char *config = uses_config(&build->uses, &build->producer, false);
+    char *config = uses_config(&build->uses, &build->producer);
     options.config = config;
     status_t status = config ? pc_dataset_new(cache, name, &options, &build->dataset) : fail_memory();
     free(config);
     TRY(status);
     TRY(pc_cache_ping(cache));
     return plan_init(&build->plan, json_object_get(recipe, "manifests"), build->reporter);
+}
+
+status_t build_reopen(struct build *build, char *config) {
+    pc_dataset_options options;
+    pc_dataset *dataset = NULL;
+    status_t status = config ? value_options_read(&build->options.values, &options) : fail_memory();
+    options.config = config;
+    if (status == ST_OK)
+        status = pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, &dataset);
+    free(config);
+    TRY(status);
+    pc_dataset_free(build->dataset);
+    build->dataset = dataset;
+    return ST_OK;
 }
 
 void build_fini(struct build *build) {

@@ -32,6 +32,8 @@ struct build {
 MUST_CHECK status_t build_init(struct build *build, pc_cache *cache, const struct build_request *request,
                                const char *name, json_t *recipe);
 void build_fini(struct build *build);
+/* Turns to another variant of the same name. Takes over the config, which is NULL without memory. */
+MUST_CHECK status_t build_reopen(struct build *build, char *config);
 
 /* Reads the manifests into the plan, and rejects the rows that are bad in themselves. Fails if that leaves
  * none. */

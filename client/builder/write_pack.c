@@ -30,11 +30,10 @@ static status_t write_group(struct build *build, struct pack_writer *writer, con
     return status;
 }
 
-/* A pack names the files behind its records even where the variant's config does not, as after an adoption.
- */
+/* All shards get the config that their files give, whichever variant each node has filled. */
 static status_t describe(const struct build *build, pc_dataset **described) {
     char *config = build->producer.type->calls_function ? strdup(pc_dataset_config(build->dataset))
-                                                        : uses_config(&build->uses, &build->producer, false);
+                                                        : uses_config(&build->uses, &build->producer);
     pc_dataset_options options = {.size = sizeof options, .config = config};
     status_t status = config
                           ? pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, described)

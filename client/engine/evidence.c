@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "clock.h"
+#include "daemon_view.h"
 
 static status_t open_ledger(pc_cache *cache, pc_dataset **ledger) {
     char name[PC_PRIVATE_NAME_SIZE];
@@ -44,7 +45,21 @@ static status_t write_entry(pc_cache *cache, const pc_dataset *dataset, json_t *
 }
 
 status_t evidence_read(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
+    json_t *listed;
+    *entry = NULL;
+    TRY(view_entry(cache, dataset, &listed));
+    json_t *uses = json_object_get(json_object_get(listed, "build"), "uses");
+    *entry = uses ? json_pack("{s:O}", "uses", uses) : NULL;
+    json_decref(listed);
+    if (uses)
+        return *entry ? ST_OK : fail_memory();
     return read_entry(cache, key_of(dataset).text, entry);
+}
+
+status_t evidence_attach(pc_cache *cache, json_t *listed) {
+    json_t *entry;
+    TRY(read_entry(cache, text_format("evidence %s", view_address(listed).text).text, &entry));
+    return entry && json_object_set_new(listed, "evidence", entry) != 0 ? fail_memory() : ST_OK;
 }
 
 status_t evidence_adopt(pc_cache *cache, const pc_dataset *dataset, const char *key) {
@@ -56,7 +71,11 @@ status_t evidence_adopt(pc_cache *cache, const pc_dataset *dataset, const char *
 bool evidence_differs(const json_t *first, const json_t *second) {
     const json_t *a = json_object_get(first, "firm");
     const json_t *b = json_object_get(second, "firm");
-    return json_is_string(a) && json_is_string(b) && !json_equal(a, b);
+    if (json_is_string(a) && json_is_string(b))
+        return !json_equal(a, b);
+    a = json_object_get(first, "uses");
+    b = json_object_get(second, "uses");
+    return a && b && !json_equal(a, b);
 }
 
 status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const json_t *packed) {
@@ -65,6 +84,8 @@ status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const js
         TRY(evidence_read(cache, dataset, &entry));
     if (!entry)
         return ST_OK;
+    if (!packed)
+        json_object_del(entry, "uses");
     /* The notes of each record's files stay behind, so a spot check has to vouch for this machine's. */
     json_int_t now = (json_int_t)clock_ns(CLOCK_REALTIME);
     bool has_inputs = json_is_array(json_object_get(entry, "patterns"));

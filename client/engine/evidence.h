@@ -1,5 +1,6 @@
 /* The entry that says which Python code and state made a variant's records. phonocache._follow.variants keeps
- * it in the user's private dataset, and packs carry it to other machines. */
+ * it in the user's private dataset, and packs carry it to other machines. For a build of --exec or --espeak
+ * it is {"uses"}, as in the variant's note. */
 #pragma once
 
 #include <jansson.h>
@@ -9,6 +10,8 @@
 
 /* For the caller to release; NULL if the variant has none. */
 MUST_CHECK status_t evidence_read(pc_cache *cache, const pc_dataset *dataset, json_t **entry);
+/* Adds to an entry of the status, as "evidence", what a pack or Python has left for that variant. */
+MUST_CHECK status_t evidence_attach(pc_cache *cache, json_t *listed);
 /* Makes the entry under `key`, that of a rebuild, the variant's. */
 MUST_CHECK status_t evidence_adopt(pc_cache *cache, const pc_dataset *dataset, const char *key);
 

@@ -26,6 +26,7 @@ struct server {
     struct connections connections;
     uint64_t looked_round_ms;
     uint64_t closed_at_last_trim;
+    bool had_crowd;
     bool stop_wanted, has_said_unreachable;
 };
 
@@ -127,11 +128,14 @@ static bool idle_too_long(const struct server *server) {
     return limit && server->connections.count == 0 && clock_ms() - server->connections.idle_since_ms >= limit;
 }
 
-/* malloc would keep what a crowd of clients has used. */
+/* malloc would keep what a crowd of clients has used. Its last few may close after a trim, so one more
+ * follows. */
 static void give_back_memory(struct server *server) {
     enum { CROWD = 64 };
-    if (server->connections.closed - server->closed_at_last_trim < CROWD)
+    uint64_t closed = server->connections.closed - server->closed_at_last_trim;
+    if (closed < (server->had_crowd ? 1 : CROWD))
         return;
+    server->had_crowd = closed >= CROWD;
     server->closed_at_last_trim = server->connections.closed;
     malloc_trim(0);
 }

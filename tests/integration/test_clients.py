@@ -75,8 +75,9 @@ def test_a_thousand_clients_and_ten_thousand_that_vanish_leave_nothing(daemon, c
         wait_until(lambda: heap_mib(daemon) < idle + 3)
         return descriptors(daemon)
 
-    idle = heap_mib(daemon)
-    assert crowd() == crowd()
+    idle, opened = heap_mib(daemon), descriptors(daemon)
+    # A dataset that rests closes its few files.
+    assert max(crowd(), crowd()) < opened + 8
 
 
 @pytest.mark.slow

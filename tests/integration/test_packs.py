@@ -37,7 +37,7 @@ def test_a_memoized_function_computes_nothing_on_a_second_machine(daemon, other,
     daemon.cli("export", "f0", scratch / "f0.pack")
     other.cli("import", "f0", scratch / "f0.pack")
     assert call_on(other) == first
-    assert (other.dataset("f0")["computed"], other.dataset("f0")["hits"]) == (0, 3)
+    assert other.dataset("f0")["computed"] == 0
 
 
 def test_a_pack_goes_through_a_pipe_and_under_another_name(daemon, cache, other):

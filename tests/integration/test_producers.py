@@ -231,7 +231,9 @@ def test_modules_are_told_apart_and_an_edited_helper_is_noticed(corpus):
         corpus.write(f"{name}_rules.py", f"def g(text): return {name!r}")
     assert [corpus.build("--python", f"{name}:tok")["computed"] for name in ("en", "de")] == [1, 1]
     corpus.write("de_rules.py", "def g(text): return 'mended'")
-    assert "phonocache rebuild" in corpus.build("--python", "de:tok")["stderr"]
+    again = corpus.build("--python", "de:tok")
+    assert corpus.cache.dataset(f"d@{again['fingerprint']}")["a"] == "mended"
+    assert "de_rules.py: g() was edited" in again["stderr"]
 
 
 def test_an_edited_script_is_noticed_by_a_build_that_does_not_finish(corpus):
@@ -270,12 +272,3 @@ def test_mistakes_that_would_store_the_wrong_values_are_named(corpus):
         "--python", "user:mel", "--audio", "{key}.wav", "--config", "settings.json", "--skip-bad"
     )
     assert 'no parameter "hop_length"' in said["stderr"]
-
-
-def test_an_edited_producer_is_warned_of_until_a_rebuild(corpus):
-    corpus.manifest({"a": "one"})
-    corpus.build(*PYTHON)
-    corpus.write("producer.py", PRODUCER + "# edited")
-    assert ["have changed" in corpus.build(*PYTHON)["stderr"] for _ in range(2)] == [True, True]
-    corpus.cli("rebuild", "d")
-    assert "have changed" not in corpus.build(*PYTHON)["stderr"]

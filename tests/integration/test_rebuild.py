@@ -24,7 +24,8 @@ def scaled(factor, rows=ROWS):
 
 
 def generations(daemon):
-    return len(daemon.data_files())
+    """Of the dataset, and not of the private ones that hold evidence."""
+    return sum(".phonocache" not in (path.parents[1] / "variant").read_text() for path in daemon.data_files())
 
 
 @pytest.mark.parametrize("producer", [PYTHON, EXEC], ids=["python", "exec"])
@@ -204,7 +205,7 @@ def test_a_python_rebuild_that_ends_badly_leaves_nothing(daemon, cache):
         if not (child := os.fork()):
             rebuild(dataset, lambda: os.kill(os.getpid(), signal.SIGKILL))
         os.waitpid(child, 0)
-    wait_until(lambda: generations(daemon) == 1)
+    wait_until(lambda: len(daemon.data_files()) == 1)
     assert (known["k"], len(new)) == (1, 0)
     with pytest.raises(phonocache.MissingError):
         rebuild(known, known.clear)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import phonocache
 from support.building import PYTHON
 from support.programs import PROGRAMS, wait_until
 
@@ -170,6 +171,24 @@ def test_declared_files_count_for_a_function_and_stay_in_the_recipe(project):
     again = project.build(*PYTHON, "--depends", "factor")
     assert (again["fingerprint"], again["computed"]) == (rebuilt["fingerprint"], 0)
     assert '"typo"' in project.build(*PYTHON, "--depends", "typo", status=1)["stderr"]
+
+
+def test_a_rebuild_replaces_in_place_and_its_pack_names_the_files_that_it_used(project, start_daemon):
+    first = project.build("--exec", WITH_MODEL)["fingerprint"]
+    project.write("model", "2")
+    project.cli("rebuild", "d")
+    assert (project.daemon.dataset("d")["fingerprint"], project.records()) == (first, scaled(2))
+    assert project.build("--exec", WITH_MODEL)["computed"] == 0
+    project.cli("export", "d", "d.pack")
+    project.write("model", "1")
+    assert values(project, project.build("--exec", WITH_MODEL)) == scaled(1)
+
+    project.daemon = start_daemon()
+    project.cache = phonocache.connect(project.daemon.socket)
+    project.cli("import", "d", "d.pack")
+    assert values(project, project.build("--exec", WITH_MODEL)) == scaled(1)
+    project.write("model", "2")
+    assert project.build("--exec", WITH_MODEL)["computed"] == 0
 
 
 def store_as_released(corpus, command, factor=1):

@@ -15,10 +15,11 @@ from ._dataset import Dataset
 from ._errors import InvalidValueError
 from ._follow import start, tracing
 from ._follow.evidence import Evidence, digest
+from ._follow.found import Found
 from ._follow.guard import Guard, Subject
 from ._follow.inputs import Call
 from ._follow.ledger import UnstoredError
-from ._follow.walk import Found, Walk
+from ._follow.walk import Walk
 from ._function_state import FunctionState, layers_of
 from ._options import Options
 from ._sources import InputEncoder, Resolved
@@ -50,7 +51,7 @@ class Settings(NamedTuple):
             field: config_data(self.name, value, field, found) for field, value in given if value is not None
         }
 
-    def count(self, walk: Walk) -> None:
+    def show_to(self, walk: Walk) -> None:
         models: list[object] = []
         walk.ignore |= self.ignore - {"self"}
         walk.note("", dumps(self.config_data(models)), in_config=True)
@@ -120,14 +121,14 @@ class Memoized(Generic[P, R]):
     def _follow_settings(self, walk: Walk) -> None:
         """For a walk that has come here from another function."""
         ignored = set(walk.ignore)
-        self._settings.count(walk)
+        self._settings.show_to(walk)
         walk.call(Found(self._function, self._settings.name), [])
         walk.ignore = ignored
 
     def _evidence(self, function: Callable[..., Any], more: object = None) -> Evidence:
         with tracing.unseen():
             walk = start.new_walk(self._settings.cache, function, ())
-            self._settings.count(walk)
+            self._settings.show_to(walk)
             if more:
                 walk.note("", more, in_config=True)
             names = [
@@ -147,7 +148,7 @@ class Memoized(Generic[P, R]):
         owner = _weak(instance)
 
         def function(*args: Any, **kwargs: Any) -> Any:
-            return plain(*args, **kwargs) if owner() is None else plain(owner(), *args, **kwargs)  # type: ignore[arg-type]
+            return plain(*args, **kwargs) if owner() is None else plain(owner(), *args, **kwargs)
 
         def released() -> dict[str, Any]:
             return {**settings.config_data(), **FunctionState(plain, settings.ignore).describe()}
@@ -238,7 +239,7 @@ class Memoized(Generic[P, R]):
     def _identify(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], evidence: Evidence, has_owner: bool = False
     ) -> tuple[str, Resolved | str, str]:
-        """The key, the source, and a digest of what those two leave out: the arguments' classes, and the order of dicts."""
+        """The key, the source, and a digest of what they leave out: the arguments' classes, and dicts' order."""
         settings = self._settings
         if (
             not kwargs

@@ -80,7 +80,7 @@ def _prepare(words: list[str]) -> tuple[Building, dict[str, Any]]:
         function, memoized, name = _load(words[0])
         # A callable object counts by its __call__ and its attributes.
         if not inspect.isroutine(inspect.unwrap(function)) and inspect.ismethod(function.__call__):  # type: ignore[operator]
-            function = function.__call__
+            function = function.__call__  # type: ignore[operator]
         hello = _introduce(function, name)
     else:
         sys.path.insert(0, os.getcwd())

@@ -119,7 +119,7 @@ class Building:
         try:
             if value is None:
                 value = guard.compute(call, row["keys"][1:])
-            elif guard.entry.patterns is not None:
+            elif shared and guard.entry.patterns is not None:
                 guard.copy_note(shared, call, row["keys"])
         except UnstoredError:
             raise CacheError(

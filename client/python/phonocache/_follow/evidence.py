@@ -20,9 +20,8 @@ def digest(data: object) -> str:
 class Item(NamedTuple):
     label: str
     digest: str
-    in_config: (
-        bool  # the function's own code and the plain data that it reads are in a variant's config anyway
-    )
+    # The function's own code and the plain data that it reads are in a variant's config anyway.
+    in_config: bool
 
 
 class Probes:
@@ -101,9 +100,7 @@ class Evidence:
     unfollowed: set[str] = dataclasses.field(default_factory=set)
     files: set[str] = dataclasses.field(default_factory=set)  # that its code or its settings name
     keepers: set[types.CodeType] = dataclasses.field(default_factory=set)  # which keep things for later calls
-    roots: set[types.CodeType] = dataclasses.field(
-        default_factory=set
-    )  # the function's own, and its wrappers'
+    roots: set[types.CodeType] = dataclasses.field(default_factory=set)  # its own, and its wrappers'
     rows: list[Any] = dataclasses.field(default_factory=list)  # containers that are indexed by an argument
     ordered: set[str] = dataclasses.field(default_factory=set)  # arguments of which a dict's order may matter
     is_self_contained: bool = True  # it uses no module, no file and no dict's order

@@ -5,11 +5,9 @@ import dataclasses
 import functools
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import _native
 from .._dataset import Dataset
 from .._errors import CacheError
 from .._hooks import log
@@ -19,6 +17,7 @@ from . import checks, models, start, tracing
 from .evidence import Evidence
 from .inputs import Call, Inputs
 from .ledger import Ledger, UnstoredError, drop_stale, hurried
+from .spot_check import SpotCheck, keep_sample
 from .variants import Chooser, Entry, Variant, entry_key
 
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 # After so many calls without a record to try, a function gives up on a variant that may be its own.
 _PATIENCE = 8
-_LARGEST_SAMPLE = 4 << 20
 
 
 class Subject(NamedTuple):
@@ -51,9 +49,8 @@ class Guard:
         self.is_quick = False  # a hit needs no further look
         self.attempts = self.owed_checks = self.running = 0
         self.has_sample = False
-        self.checking: dict[tuple[str, bytes], Any] | None = (
-            None  # the function's calls to itself during a check
-        )
+        # During a check, the function's calls to itself.
+        self.checking: dict[tuple[str, bytes], Any] | None = None
         self.is_forked = False
         _guards.add(self)
         start.warn_of_unfollowed(subject.name, evidence)
@@ -71,11 +68,8 @@ class Guard:
 
     def join(self, variant: Variant, key: str | None = None) -> None:
         subject = self.subject
-        self.variant, self.entry, self.entry_key = (
-            variant,
-            variant.entry or Entry(None),
-            key or entry_key(variant.address),
-        )
+        self.variant, self.entry = variant, variant.entry or Entry(None)
+        self.entry_key = key or entry_key(variant.address)
         self.records = hurried(subject.cache, subject.name, variant.config, subject.options)
         self.dataset = Dataset(subject.cache, subject.name, variant.config, subject.options)
         self.update_haste()
@@ -90,90 +84,30 @@ class Guard:
         self.attempts += bool(calls)
         self.is_quick = False
         self.dataset, self.owed_checks = None, 0 if refused else checks.requested_checks()
-        found: dict[str, Any] = {}
 
         def choose() -> None:
-            check = functools.partial(self.spot_check, calls, found)
-            variant = self.chooser.choose(check, may_wait and self.attempts <= _PATIENCE, refused)
+            check = SpotCheck(self, calls)
+            variant = self.chooser.choose(check.run, may_wait and self.attempts <= _PATIENCE, refused)
             if variant is None:
                 return
-            if found.get("variant") == variant.fingerprint:
-                self.owed_checks = max(self.owed_checks, checks.SPOT_CHECKS - found["count"])
             self.join(variant)
-            if found.get("variant") == variant.fingerprint and found["patterns"] is not None:
-                self.note_patterns(found["patterns"])
-            # The ranks that wait can tell by this record whether their own weights give the same.
+            if check.passed == variant.fingerprint:
+                self.owed_checks = max(self.owed_checks, check.owed)
+                self.update_haste()
+                if check.patterns is not None:
+                    self.note_patterns(check.patterns)
+            # The ranks that wait can tell by a first record whether their own weights give the same.
             has_weights = any(
                 label.startswith((models.WEIGHTS, models.LOOSE)) for label in self.evidence.doubts
             )
             if has_weights and calls and self.subject.front == "memoize" and not len(self.records):
-                self.first = calls[0]
+                self.get(calls[0])
 
-        self.first: Call | None = None
         with tracing.unseen(), contextlib.suppress(CacheError):
-            self.ledger.in_turn(self.subject.name, lambda: (choose(), self.first and self.get(self.first)))
-
-    def samples(self, calls: Sequence[Call], records: Dataset, variant: Variant) -> Iterator[Call]:
-        yield from calls
-        if saved := self.ledger.notes.get(f"sample of {variant.address}"):
-            key, source, args, kwargs, extra = saved
-            args, kwargs = (
-                [_restored(arg) for arg in args],
-                {name: _restored(arg) for name, arg in kwargs.items()},
-            )
-            yield Call(
-                key,
-                Resolved(source, []),
-                lambda: self.subject.function(*args, **kwargs),
-                (args, kwargs),
-                extra,
-            )
-        yield from self.subject.recall(records)
-
-    def spot_check(
-        self, calls: Sequence[Call], found: dict[str, Any], variant: Variant, is_mild: bool
-    ) -> bool | None:
-        records = hurried(self.subject.cache, self.subject.name, variant.config)
-        is_stranger = not variant.entry or not variant.entry.firm
-        names_files = any(map(self.inputs.of_arguments, calls))
-        if (
-            is_stranger
-            and self.evidence.is_self_contained
-            and not self.evidence.doubts
-            and not self.evidence.labelled(False)
-        ):
-            found.update(
-                variant=variant.fingerprint, count=checks.SPOT_CHECKS, patterns=[] if names_files else None
-            )
-            return True
-        tried: set[str] = set()
-        patterns, has_failed = None, False
-        for call in self.samples(calls, records, variant):
-            stored = None if call.key in tried else records.get(call.key, None, call.source)
-            if stored is None or (
-                variant.entry
-                and not is_stranger
-                and not variant.entry.unchecked
-                and self.find_stale([call], variant)
-            ):
-                continue
-            verdict, inputs = self.try_again(call, stored, is_mild)
-            has_failed |= verdict is None
-            if verdict is False:
-                return False
-            tried.update([call.key] if verdict else [])
-            if inputs and patterns is None:
-                patterns = self.inputs.patterns(inputs, call)
-            if len(tried) >= min(checks.SPOT_CHECKS, max(len(calls), 1)):
-                break
-        found.update(
-            variant=variant.fingerprint, count=len(tried) if tried else checks.SPOT_CHECKS, patterns=patterns
-        )
-        # A function that cannot run here, as without its audio, can be told no better.
-        return True if tried else is_mild if has_failed else None
+            self.ledger.in_turn(self.subject.name, choose)
 
     def try_again(self, call: Call, stored: Any, is_mild: bool) -> tuple[bool | None, dict[str, str]]:
-        """None if the function raises."""
+        """Whether it gives the stored value, or None if it raises; and its inputs."""
         self.checking = {}
         try:
             with checks.random_state_kept():
@@ -191,11 +125,15 @@ class Guard:
         variant = variant or self.variant._replace(entry=self.entry)
         entry = variant.entry or Entry(None)
         keys = [self.ledger.key_for(f"{variant.address} {entry.salt}", call) for call in calls]
+        records = () if self.dataset is None else self.records
         stale = []
         for call, key, note in zip(calls, keys, self.ledger.read_notes(keys), strict=True):
-            if note is None and entry.since and call.key in (self.records if self.dataset else ()):
-                if (guessed := self.inputs.guess(entry.patterns or [], call, entry.since)) is not None:
-                    self.ledger.note(key, note := [call.extra, guessed])
+            is_adopted = note is None and entry.since and call.key in records
+            if (
+                is_adopted
+                and (guessed := self.inputs.guess(entry.patterns or [], call, entry.since)) is not None
+            ):
+                self.ledger.note(key, note := [call.extra, guessed])
             if note and note[0] == call.extra and self.inputs.hold(note[1]):
                 if tracing.active:
                     tracing.inherit({self.inputs.local(name): found for name, found in note[1].items()})
@@ -246,26 +184,9 @@ class Guard:
         except CacheError:
             raise UnstoredError(value) from None
         if not self.has_sample and self.evidence.doubts:
-            self.keep_sample(call)
+            self.has_sample = True
+            keep_sample(self, call)
         return value
-
-    def keep_sample(self, call: Call) -> None:
-        """So that a later spot check has a record to try, whatever it is called with."""
-        self.has_sample = True
-        args, kwargs = call.arguments
-        source = call.source_digest(self.subject.cache)
-        sample = [
-            call.key,
-            source,
-            [_storable(arg) for arg in args],
-            {k: _storable(v) for k, v in kwargs.items()},
-            call.extra,
-        ]
-        with contextlib.suppress(CacheError, TypeError):
-            if len(_native.pack(sample)) <= _LARGEST_SAMPLE:
-                self.ledger.notes.get_or_compute(
-                    f"sample of {self.variant.address}", lambda: sample, str(self.entry.salt)
-                )
 
     # A call
 
@@ -294,13 +215,13 @@ class Guard:
 
     def borrow(self, call: Call) -> Any:
         """The record that a build has made for this call, or None."""
+        if not self.entry.is_built:
+            return None
         with contextlib.suppress(CacheError):
-            for key, source, extra in filter(
-                None,
-                self.ledger.read_notes([self.ledger.key_for(f"built {self.variant.address}", call)])
-                if self.entry.is_built
-                else (),
-            ):
+            if address := self.ledger.read_notes(
+                [self.ledger.key_for(f"built {self.variant.address}", call)]
+            )[0]:
+                key, source, extra = address
                 return self.current(
                     call._replace(key=key, source=Resolved(bytes.fromhex(source), []), extra=extra)
                 )
@@ -335,14 +256,6 @@ class Guard:
         variant = self.variant
         self.ledger.in_turn(self.subject.name, lambda: self.chooser.withdraw(variant))
         self.settle([call], may_wait=False, refused=variant.fingerprint)
-
-
-def _storable(value: object) -> object:
-    return {"$path": os.fspath(value)} if isinstance(value, Path) else value
-
-
-def _restored(value: Any) -> Any:
-    return Path(value["$path"]) if type(value) is dict and value.keys() == {"$path"} else value
 
 
 _guards: "weakref.WeakSet[Guard]" = weakref.WeakSet()

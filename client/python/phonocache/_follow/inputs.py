@@ -61,7 +61,7 @@ def tree_digest(cache: "Cache", path: Path) -> str:
 
 
 class Inputs:
-    """Finds the inputs of one function's computations. Their names count from the project's folder if they lie in it."""
+    """Finds the inputs of one function's computations. Paths inside the project count from its folder."""
 
     def __init__(self, cache: "Cache", evidence: Evidence) -> None:
         self.cache, self.evidence = cache, evidence
@@ -128,7 +128,7 @@ class Inputs:
         seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
         for site, names in trace.reads.items():
             seen.update(names)
-            if len(known := self.sites.setdefault(site, {})) < tracing._REMEMBERED:
+            if len(known := self.sites.setdefault(site, {})) < tracing.REMEMBERED:
                 known.update(names)
         declared = call.source.files if isinstance(call.source, Resolved) else []
         skipped = {os.path.abspath(path) for path, _ in declared}

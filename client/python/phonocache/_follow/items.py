@@ -1,7 +1,7 @@
 """Keeps the items of a map-style dataset current.
 
-They stay in the variant that the user has named, where samplers look for them, and where other datasets may keep theirs.
-So each record's note says which code and state made it, and one that differs is computed again.
+They stay in the variant that the user has named, where samplers look for them, and where other datasets may keep
+theirs. So each record's note says which code and state made it, and one that differs is computed again.
 """
 
 import contextlib
@@ -17,10 +17,10 @@ from .._hooks import Aligned, values_for
 from .._sources import resolve
 from . import checks, start, tracing
 from .evidence import Evidence, digest
+from .found import Argument, Found
 from .inputs import Call, Inputs
 from .ledger import Ledger, UnstoredError, drop_stale, hurried
 from .state import State
-from .walk import Argument, Found
 
 
 class Items:
@@ -154,7 +154,7 @@ class Items:
         wanted = {call.key: (call, index) for call, index in zip(calls, indices, strict=True)}
 
         def compute(missing: list[str]) -> Aligned:
-            return Aligned(self.compute(*zip(*(wanted[key] for key in missing), strict=True)))  # type: ignore[arg-type]
+            return Aligned(self.compute(*zip(*(wanted[key] for key in missing), strict=True)))
 
         is_checked = _succeeds(lambda: self.prepare(calls))
         given = (
@@ -183,8 +183,8 @@ class Items:
             self.owed_checks -= 1
             if not self.spot_check([call])[0]:
                 raise CacheError(
-                    f"dataset {self.cached.name!r}: PHONOCACHE_CHECK computed key {call.key!r} again, and got another value "
-                    "than the stored one; flush the dataset, or give it another config"
+                    f"dataset {self.cached.name!r}: PHONOCACHE_CHECK computed key {call.key!r} again, and got "
+                    "another value than the stored one; flush the dataset, or give it another config"
                 ) from UnstoredError(None)
 
 

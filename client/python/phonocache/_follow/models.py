@@ -1,6 +1,7 @@
 """The state of models, and of the few libraries' objects that their attributes do not describe."""
 
 import functools
+import itertools
 import operator
 import sys
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from .places import is_own_class
 if TYPE_CHECKING:
     from .state import State
 
-# These start the labels of doubts. One that is loose stops counting once a spot check has found that it does not matter.
+# These start the labels of doubts. A loose one stops counting once a spot check has found that it does not matter.
 LOOSE, WEIGHTS = "the number in ", "the tensor "
 _SKETCHED = 33
 _WATCHED_TENSORS = 6
@@ -21,12 +22,9 @@ _WATCHED_TENSORS = 6
 def _sketch(tensor: Any) -> str:
     """Whether it rises or falls between some of its elements. Rounding leaves that alone, and a new draw does not."""
     flat = tensor.detach().reshape(-1)
-    numbers = (
-        flat[:: max(len(flat) // _SKETCHED, 1)][:_SKETCHED].real.float().tolist()
-        if flat.is_complex()
-        else flat[:: max(len(flat) // _SKETCHED, 1)][:_SKETCHED].float().tolist()
-    )
-    return "".join("01"[a < b] for a, b in zip(numbers, numbers[1:], strict=False))
+    some = flat[:: max(len(flat) // _SKETCHED, 1)][:_SKETCHED]
+    numbers = (some.real if some.is_complex() else some).float().tolist()
+    return "".join("01"[a < b] for a, b in itertools.pairwise(numbers))
 
 
 def is_redrawn(first: str, second: str) -> bool:

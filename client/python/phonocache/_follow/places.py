@@ -9,6 +9,7 @@ import sysconfig
 import types
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from .. import _native
 
@@ -36,6 +37,16 @@ def is_own_module(module: types.ModuleType) -> bool:
         return is_own_file(path)
     top = sys.modules.get(top_name(module.__name__), module)
     return top_name(module.__name__) not in sys.stdlib_module_names and (top is module or is_own_module(top))
+
+
+def is_own_package(top: str) -> bool | None:
+    """None if there is no module of this name. It is not imported."""
+    if module := sys.modules.get(top):
+        return is_own_module(module)
+    if not (spec := importlib.util.find_spec(top)):
+        return None
+    place = spec.origin or (spec.submodule_search_locations or [""])[0] + os.sep
+    return top not in sys.stdlib_module_names and is_own_file(place)
 
 
 def is_own_class(kind: type) -> bool:
@@ -100,3 +111,21 @@ def library_versions(top: str) -> dict[str, str]:
                 pending.append(required)
                 versions[f"{required}, which {top} uses,"] = known[required]
     return versions
+
+
+def leads_to_own(value: Any) -> bool:
+    """Whether it is the user's function, or a library's wrapper around one."""
+    for _ in range(32):
+        if is_own_function(value):
+            return True
+        if isinstance(value, type | types.MethodType) or is_own_class(type(value)):
+            return False
+        if (value := getattr(value, "__dict__", {}).get("__wrapped__")) is None:
+            return False
+        if isinstance(value, functools.partial | types.MethodType):
+            return True
+    return False
+
+
+def file_of(namespace: dict[str, Any]) -> str:
+    return os.path.basename(str(namespace.get("__file__") or ""))

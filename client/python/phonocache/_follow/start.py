@@ -12,9 +12,10 @@ from .._function_state import layers_of
 from .._hooks import log
 from . import tracing
 from .evidence import Evidence, digest
+from .found import Argument, Arguments, Found
 from .inputs import file_digest, tree_digest
 from .places import is_own_function, project_root
-from .walk import Argument, Arguments, Found, Walk
+from .walk import Walk
 
 if TYPE_CHECKING:
     from .._cache import Cache

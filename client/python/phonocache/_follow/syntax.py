@@ -110,7 +110,7 @@ def _tidied(node: Any, numbers: dict[str, str | None]) -> Any:
         return node
     if isinstance(node, ast.AnnAssign) and node.value:
         node = ast.Assign([node.target], node.value)
-    copy = type(node).__new__(type(node))
+    copy = ast.AST.__new__(type(node))
     for field, value in ast.iter_fields(node):
         if field in ("id", "arg") and not isinstance(node, ast.keyword) and value in numbers:
             value = numbers[value] = numbers[value] or f"#{sum(map(bool, numbers.values()))}"
@@ -126,7 +126,7 @@ def _renamable(definition: Any, outside: frozenset[str]) -> set[str]:
     names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     # These are bound by other syntax, which keeps its names.
     fixed = {node.arg for node in nodes if isinstance(node, ast.arg) and node not in own}
-    fixed |= {getattr(node, field, None) for node in nodes[1:] for field in ("name", "asname", "rest")}
+    fixed |= {getattr(node, field, "") for node in nodes[1:] for field in ("name", "asname", "rest")}
     return (names | {node.arg for node in own}) - fixed - outside
 
 

@@ -1,7 +1,7 @@
 """Sees which files, folders and environment variables a computation reads.
 
-An input's name is its kind and what it is, as in "file /data/a.wav". The hooks are installed once something is memoized,
-and cannot be removed.
+An input's name is its kind and what it is, as in "file /data/a.wav". The hooks are installed once something is
+memoized, and cannot be removed.
 """
 
 import contextlib
@@ -40,16 +40,15 @@ _BYSTANDERS = re.compile(
     r"<frozen (importlib|zipimport)|.*/(linecache|tempfile|shutil|warnings|logging/\w+)\.py$"
 )
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/zoneinfo/")
-_REMEMBERED = 10_000
+REMEMBERED = 10_000
 
 
 class Trace:
     def __init__(self, owner: object) -> None:
         self.owner, self.started = owner, time.time_ns()
         self.reads: dict[Site, dict[str, Signature]] = {}
-        self.inherited: dict[
-            str, str
-        ] = {}  # the inputs of the cached functions that it called, with their digests
+        # The inputs of the cached functions that it called, with their digests.
+        self.inherited: dict[str, str] = {}
         self.has_spawned = False
 
 
@@ -69,7 +68,7 @@ _wrapped: set[tuple[str, str]] = set()
 
 
 def signature(name: str) -> Signature:
-    kind, _, what = name.partition(" ")
+    what = name.partition(" ")[2]
     if name.startswith(VARIABLE):
         return os.environb.get(os.fsencode(what), b"\0").hex()
     try:
@@ -114,7 +113,7 @@ def _note(name: str, site: Site | None = None) -> None:
     for trace in traces:
         trace.reads.setdefault(site, {}).setdefault(name, seen)
     for code, _ in site[:4]:
-        if len(known := kept.setdefault(code, {})) < _REMEMBERED:
+        if len(known := kept.setdefault(code, {})) < REMEMBERED:
             known[name] = seen, traces[0].owner if traces else None
 
 
@@ -124,7 +123,7 @@ def _note_path(kind: str, path: object, is_written: bool = False) -> None:
     if not is_written:
         if not is_installed(text + os.sep):
             _note(kind + text)
-    elif active and len(written) < 100 * _REMEMBERED:
+    elif active and len(written) < 100 * REMEMBERED:
         written.add(os.path.abspath(text))
 
 

@@ -1,11 +1,10 @@
 """Finds the variant whose records a function may use, or starts one.
 
-The ledger has an *entry* for each variant: the digest of what certainly counts (`firm`), and the sets of doubts that are
-known to give its values. A config only has to be unlike the others, and is that of release 0.1.0 where it can be.
+The ledger has an *entry* for each variant: the digest of what certainly counts (`firm`), and the sets of doubts that
+are known to give its values. A config only has to be unlike the others, and is that of release 0.1.0 where it can be.
 """
 
 import dataclasses
-import json
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -197,10 +197,10 @@ bool uses_is_empty(const json_t *digest) {
            strncmp(json_string_value(digest), checksum_text(nothing).text, SHOWN_DIGITS) == 0;
 }
 
-char *uses_config(const struct uses *uses, const struct producer *producer, bool always) {
+char *uses_config(const struct uses *uses, const struct producer *producer) {
     char *text = producer_config(producer);
     json_t *counted = uses_counted(uses, uses->written);
-    if (text && (!counted || json_object_size(counted) || always)) {
+    if (text && (!counted || json_object_size(counted))) {
         json_t *config = json_loads(text, JSON_ALLOW_NUL, NULL);
         free(text);
         json_object_update_missing(counted, json_object_get(config, "uses"));
@@ -209,4 +209,14 @@ char *uses_config(const struct uses *uses, const struct producer *producer, bool
     }
     json_decref(counted);
     return text;
+}
+
+void uses_add_differing(json_t *labels, json_t *first, json_t *second) {
+    json_t *sides[] = {first, second};
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        for (void *at = json_object_iter(sides[i]); at; at = json_object_iter_next(sides[i], at)) {
+            if (!json_equal(json_object_iter_value(at),
+                            json_object_get(sides[1 - i], json_object_iter_key(at))))
+                json_object_set_new(labels, json_object_iter_key(at), json_true());
+        }
 }

@@ -27,17 +27,6 @@ static json_t *describe_row(struct build *build, size_t index) {
     return described;
 }
 
-static status_t reopen(struct build *build, const char *config) {
-    pc_dataset_options options;
-    pc_dataset *chosen;
-    TRY(value_options_read(&build->options.values, &options));
-    options.config = config;
-    TRY(pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, &chosen));
-    pc_dataset_free(build->dataset);
-    build->dataset = chosen;
-    return ST_OK;
-}
-
 status_t consult_choose(struct build *build, const json_t *replaced) {
     if (!build->producer.type->follows_itself)
         return ST_OK;
@@ -51,7 +40,7 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
                   json_loads(pc_dataset_config(build->dataset), JSON_ALLOW_NUL, NULL), "rows", rows,
                   "replaces", json_object_get(replaced, "config"));
     TRY(producer_ask(&build->producer, request, &build->choice));
-    return reopen(build, field_text(build->choice, "config"));
+    return build_reopen(build, strdup(field_text(build->choice, "config")));
 }
 
 static status_t drop_if_stale(struct build *build, const size_t *indices, size_t count) {

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "daemon_view.h"
+#include "evidence.h"
 #include "identity.h"
-#include "spot_check.h"
 
 enum {
     SPOT_ROWS = 8,
@@ -30,12 +30,9 @@ static json_t *config_uses(const json_t *entry) {
 
 /* NULL if nothing tells what its records were computed with. */
 static json_t *known_uses(const json_t *entry) {
-    return note_field(entry, "uses") ? note_field(entry, "uses") : config_uses(entry);
-}
-
-static json_t *state_of(const json_t *entry) {
-    return json_pack("{s:O?, s:O?}", "records", json_object_get(entry, "records"), "revision",
-                     json_object_get(entry, "revision"));
+    json_t *noted = note_field(entry, "uses");
+    json_t *packed = json_object_get(json_object_get(entry, "evidence"), "uses");
+    return noted ? noted : packed ? packed : config_uses(entry);
 }
 
 /* ---- Siblings ---- */
@@ -67,6 +64,7 @@ static bool is_sibling(const struct choice *choice, const json_t *entry) {
         return false;
     json_t *config = json_copy(json_object_get(entry, "config"));
     json_object_del(config, "uses");
+    json_object_del(config, "number");
     if (has_moved(choice->build, entry))
         json_object_set(config, "command", json_object_get(choice->config, "command"));
     bool same = json_equal(config, choice->config);
@@ -94,58 +92,16 @@ static status_t find_siblings(struct choice *choice) {
             json_array_insert(choice->siblings, place, entry);
     }
     json_decref(status);
-    return ST_OK;
-}
-
-/* Takes over the config. */
-static status_t open_variant(struct build *build, char *config) {
-    pc_dataset_options options;
-    pc_dataset *dataset = NULL;
-    status_t status = config ? value_options_read(&build->options.values, &options) : fail_memory();
-    options.config = config;
-    if (status == ST_OK)
-        status = pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, &dataset);
-    free(config);
-    TRY(status);
-    pc_dataset_free(build->dataset);
-    build->dataset = dataset;
+    for (size_t i = 0; i < json_array_size(choice->siblings); i++)
+        TRY(evidence_attach(choice->build->cache, json_array_get(choice->siblings, i)));
     return ST_OK;
 }
 
 static status_t open_entry(struct build *build, const json_t *entry) {
-    return open_variant(build, json_dumps(json_object_get(entry, "config"), JSON_COMPACT));
+    return build_reopen(build, json_dumps(json_object_get(entry, "config"), JSON_COMPACT));
 }
 
 /* ---- Files that the command writes ---- */
-
-static void add_differing(json_t *labels, json_t *first, json_t *second) {
-    json_t *sides[] = {first, second};
-    for (size_t i = 0; i < COUNT_OF(sides); i++)
-        for (void *at = json_object_iter(sides[i]); at; at = json_object_iter_next(sides[i], at)) {
-            if (!json_equal(json_object_iter_value(at),
-                            json_object_get(sides[1 - i], json_object_iter_key(at))))
-                json_object_set_new(labels, json_object_iter_key(at), json_true());
-        }
-}
-
-/* Runs the check, or without one a single row, and adds the labels that were written meanwhile. */
-static status_t watch(struct build *build, struct spot_check *check, json_t **touched) {
-    struct uses before;
-    struct uses after = {0};
-    *touched = *touched ? *touched : json_object();
-    status_t status = uses_init(&before, &build->producer, build->recipe, true);
-    if (status == ST_OK)
-        status = check ? spot_check_run(build, check) : spot_check_probe(build);
-    if (status == ST_OK)
-        status = uses_init(&after, &build->producer, build->recipe, true);
-    if (status == ST_OK) {
-        add_differing(*touched, before.named, after.named);
-        add_differing(*touched, before.declared, after.declared);
-    }
-    uses_fini(&before);
-    uses_fini(&after);
-    return status;
-}
 
 /* Adds the files that the entry's command wrote. One that someone else has filled since may be a model that
  * the command once fetched, so it stays out unless a run writes it again. */
@@ -156,7 +112,7 @@ static status_t inherit_writes(struct choice *choice, const json_t *entry, bool 
         const json_t *now = json_object_get(choice->build->uses.named, label);
         bool is_as_left = uses_is_empty(now) || json_equal(now, json_object_iter_value(at));
         if (!is_as_left && may_run && !choice->touched && !json_object_get(written, label))
-            TRY(watch(choice->build, NULL, &choice->touched));
+            TRY(variant_watch(choice->build, NULL, &choice->touched));
         if (is_as_left || json_object_get(choice->touched, label))
             json_object_set(written, label, json_object_iter_value(at));
     }
@@ -167,7 +123,7 @@ static status_t inherit_writes(struct choice *choice, const json_t *entry, bool 
 static json_t *changes_since(const struct build *build, const json_t *entry, json_t *written) {
     json_t *labels = json_object();
     json_t *counted = uses_counted(&build->uses, written);
-    add_differing(labels, counted, known_uses(entry));
+    uses_add_differing(labels, counted, known_uses(entry));
     json_decref(counted);
     for (void *at = json_object_iter(written); at; at = json_object_iter_next(written, at)) {
         json_object_del(labels, json_object_iter_key(at));
@@ -203,7 +159,7 @@ static void forget_unchanged(struct plan *plan) {
 static status_t check_plan(struct choice *choice, struct spot_check *check) {
     status_t status = build_skip_unchanged(choice->build);
     if (status == ST_OK && choice->build->plan.counts[ROW_UNCHANGED])
-        status = watch(choice->build, check, &choice->touched);
+        status = variant_watch(choice->build, check, &choice->touched);
     forget_unchanged(&choice->build->plan);
     return status;
 }
@@ -242,7 +198,7 @@ static bool needs_check(const struct build *build, const json_t *entry) {
     if (config_uses(entry) || field_number(entry, "records") == 0)
         return false;
     if (known_uses(entry)) {
-        json_t *state = state_of(entry);
+        json_t *state = variant_state(entry);
         bool is_as_left = json_equal(state, note_field(entry, "checked"));
         json_decref(state);
         return json_object_size(known_uses(entry)) && !is_as_left;
@@ -312,6 +268,28 @@ static void tell_what_changed(const struct choice *choice) {
     json_decref(changes);
 }
 
+static bool is_taken(const struct choice *choice, const json_t *config) {
+    for (size_t i = 0; i < json_array_size(choice->siblings); i++)
+        if (json_equal(config, json_object_get(json_array_get(choice->siblings, i), "config")))
+            return true;
+    return false;
+}
+
+/* An adopted or a rebuilt variant may have the config that these files give, and other files' records. */
+static status_t open_new(const struct choice *choice) {
+    char *text = uses_config(&choice->build->uses, &choice->build->producer);
+    json_t *config = text ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
+    free(text);
+    for (json_int_t number = 2; is_taken(choice, config); number++)
+        if (json_object_set_new(config, "number", json_integer(number)) != 0) {
+            json_decref(config);
+            return fail_memory();
+        }
+    text = json_dumps(config, JSON_COMPACT);
+    json_decref(config);
+    return build_reopen(choice->build, text);
+}
+
 static status_t choose(struct choice *choice, const json_t *replaced) {
     struct build *build = choice->build;
     TRY(find_siblings(choice));
@@ -321,12 +299,14 @@ static status_t choose(struct choice *choice, const json_t *replaced) {
     TRY(find_match(choice, true, &match));
     for (size_t i = 0; i < json_array_size(choice->siblings); i++) {
         const json_t *entry = json_array_get(choice->siblings, i);
-        bare = config_uses(entry) ? bare : entry;
+        bare =
+            config_uses(entry) || json_object_get(json_object_get(entry, "config"), "number") ? bare : entry;
         if (!match)
             TRY(inherit_writes(choice, entry, true, build->uses.written));
     }
-    if (bare && !known_uses(bare) &&
-        (replaced ? is_sibling(choice, replaced) && !known_uses(replaced) : !match))
+    if (replaced && is_sibling(choice, replaced) && (!match || !known_uses(replaced)))
+        match = replaced;
+    if (!replaced && !match && bare && !known_uses(bare))
         match = bare;
     bool serves = match && replaced;
     if (match)
@@ -341,8 +321,7 @@ static status_t choose(struct choice *choice, const json_t *replaced) {
     if (serves)
         return ST_OK;
     tell_what_changed(choice);
-    /* Where the bare config is taken by other files' records, an empty "uses" sets this variant apart. */
-    return open_variant(build, uses_config(&build->uses, &build->producer, bare != NULL));
+    return open_new(choice);
 }
 
 status_t variant_choose(struct build *build, const json_t *replaced) {
@@ -354,104 +333,4 @@ status_t variant_choose(struct build *build, const json_t *replaced) {
     json_decref(choice.siblings);
     json_decref(choice.touched);
     return status;
-}
-
-/* ---- After the run ---- */
-
-/* A named file that was absent or empty before the run is taken for output. */
-static void note_writes(const struct uses *before, const struct uses *now) {
-    for (void *at = json_object_iter(now->named); at; at = json_object_iter_next(now->named, at)) {
-        const char *label = json_object_iter_key(at);
-        const json_t *then = json_object_get(before->named, label);
-        if (json_object_get(before->written, label) ||
-            (uses_is_empty(then) && !json_equal(then, json_object_iter_value(at))))
-            json_object_set(before->written, label, json_object_iter_value(at));
-    }
-}
-
-/* The command or the user may have changed them. One more run tells which. */
-static status_t explain_changes(struct build *build, json_t *changes) {
-    json_t *touched = NULL;
-    status_t status = watch(build, NULL, &touched);
-    for (void *at = json_object_iter(changes); at && status == ST_OK;
-         at = json_object_iter_next(changes, at)) {
-        const char *label = json_object_iter_key(at);
-        if (!json_object_get(touched, label)) {
-            status = build_drop_stored(build);
-            if (status == ST_OK)
-                status = fail(ST_IO,
-                              "%s was edited during the build, so this run's rows were dropped; run it again",
-                              QUOTE_TEXT(label));
-        } else if (json_object_get(build->uses.declared, label)) {
-            reporter_say(
-                build->reporter,
-                "warning: the producer writes to %s, so each build computes everything; give --depends "
-                "only what it reads",
-                QUOTE_TEXT(label));
-        } else {
-            json_object_set_new(build->uses.written, label, json_null());
-        }
-    }
-    json_decref(touched);
-    return status;
-}
-
-/* `changes`, which may be NULL, gets the labels that count and have changed since the build began. */
-static status_t look_again(const struct build *build, json_t *changes) {
-    struct uses now;
-    status_t status = uses_init(&now, &build->producer, build->recipe, false);
-    if (status == ST_OK) {
-        note_writes(&build->uses, &now);
-        json_t *first = uses_counted(&build->uses, build->uses.written);
-        json_t *second = uses_counted(&now, build->uses.written);
-        for (void *at = json_object_iter(second); at; at = json_object_iter_next(second, at)) {
-            if (!json_equal(json_object_iter_value(at), json_object_get(first, json_object_iter_key(at))))
-                json_object_set_new(changes, json_object_iter_key(at), json_true());
-        }
-        json_decref(first);
-        json_decref(second);
-    }
-    uses_fini(&now);
-    return status;
-}
-
-status_t variant_settle(struct build *build) {
-    bool has_run = !build->producer.first.pid;
-    if (build->producer.type->calls_function || !has_run)
-        return ST_OK;
-    json_t *changes = json_object();
-    status_t status = look_again(build, changes);
-    if (status == ST_OK && json_object_size(changes) && (status = explain_changes(build, changes)) == ST_OK)
-        status = look_again(build, NULL);
-    json_decref(changes);
-    return status;
-}
-
-static bool is_adopted(const struct build *build) {
-    json_t *config = json_loads(pc_dataset_config(build->dataset), JSON_ALLOW_NUL, NULL);
-    bool is_bare = !json_object_get(config, "uses");
-    json_decref(config);
-    return is_bare && !build->producer.type->calls_function &&
-           json_object_size(build->uses.declared) + json_object_size(build->uses.named) > 0;
-}
-
-void variant_add_to_note(const struct build *build, bool finished, json_t *note) {
-    /* A build that is killed has to find its variant again, though its log has grown. */
-    if (build->producer.type->calls_function ||
-        (!finished && build->computed && look_again(build, NULL) != ST_OK))
-        return;
-    json_object_set_new(note, "uses", uses_counted(&build->uses, build->uses.written));
-    if (json_object_size(build->uses.written))
-        json_object_set(note, "writes", build->uses.written);
-    json_t *entry = NULL;
-    if (is_adopted(build) && view_entry(build->cache, build->dataset, &entry) == ST_OK)
-        json_object_set_new(note, "checked", state_of(entry));
-    json_decref(entry);
-}
-
-status_t variant_note_swap(struct build *build) {
-    if (!is_adopted(build))
-        return ST_OK;
-    TRY(open_variant(build, strdup(pc_dataset_config(build->dataset))));
-    return build_annotate(build, true);
 }

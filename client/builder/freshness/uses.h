@@ -25,6 +25,9 @@ struct digest_text uses_text(const struct uses *uses);
 /* True for a file that is absent, too. */
 bool uses_is_empty(const json_t *digest);
 
-/* The producer's config with those that count under "uses", which is left out if it is empty, unless
- * `always`. For the caller to free. NULL without memory. */
-char *uses_config(const struct uses *uses, const struct producer *producer, bool always);
+/* The producer's config with those that count under "uses", which is left out if it is empty.
+ * For the caller to free. NULL without memory. */
+char *uses_config(const struct uses *uses, const struct producer *producer);
+
+/* Adds the labels that two sets do not have alike. */
+void uses_add_differing(json_t *labels, json_t *first, json_t *second);

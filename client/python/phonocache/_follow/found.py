@@ -1,0 +1,41 @@
+"""What a walk hands about: values with where they were found, and the function that is being read."""
+
+import types
+from typing import Any, NamedTuple
+
+from .._canonical import type_name
+from . import syntax
+
+
+class Argument(NamedTuple):
+    """Stands for an argument of the function that is cached."""
+
+    name: str
+    is_index: bool = False
+
+
+class Found(NamedTuple):
+    value: Any
+    label: str
+    file: str = ""
+    slot: tuple[int, Any] | None = None  # where it was found: the id of the owner, and the key
+    in_config: bool = False
+
+
+Arguments = list[tuple[int | str | None, Found]]
+
+
+class Scope(NamedTuple):
+    function: Any
+    syntax: syntax.Syntax
+    bindings: dict[str, list[Found]]
+    file: str
+    is_root: bool
+
+
+def is_field(member: object) -> bool:
+    """A slot, or a field of a named tuple."""
+    return (
+        isinstance(member, types.MemberDescriptorType | types.GetSetDescriptorType)
+        or type_name(member) == "_tuplegetter"
+    )

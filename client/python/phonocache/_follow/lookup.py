@@ -1,0 +1,251 @@
+"""Finds what a chain such as `hparams.audio["hop"]` leads to, without running any of the user's code."""
+
+import builtins
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import sys
+import types
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._canonical import is_omegaconf, type_name
+from .evidence import ABSENT
+from .found import Argument, Found, Scope, is_field
+from .places import (
+    file_of,
+    is_own_class,
+    is_own_function,
+    is_own_module,
+    is_own_package,
+    leads_to_own,
+    top_name,
+)
+from .syntax import GLOBALS, Chain, Import, Step
+
+if TYPE_CHECKING:
+    from .walk import Walk
+
+
+class _Globals(NamedTuple):
+    namespace: dict[str, Any]
+
+
+def _holds_rows(value: object) -> bool:
+    return type(value) in (list, tuple, dict) or type_name(value) in ("ndarray", "Tensor")
+
+
+class Lookup:
+    """A step gives what it has found; None if the walk has dealt with it; or NotImplemented if it cannot be taken."""
+
+    def __init__(self, walk: "Walk") -> None:
+        self.walk, self.evidence = walk, walk.evidence
+
+    def variable(self, owner: Any, key: str, label: str, file: str, in_config: bool) -> Found:
+        self.evidence.probes.foreign.add((id(owner), key))
+        return Found(self.evidence.probes.watch_slot(owner, key), label, file, (id(owner), key), in_config)
+
+    def roots(self, scope: Scope, root: str | Import) -> Iterator[Found]:
+        function = scope.function
+        if isinstance(root, Import):
+            yield from self.imported(scope, root)
+        elif root == GLOBALS:
+            yield Found(_Globals(function.__globals__), GLOBALS, scope.file)
+        else:
+            yield from scope.bindings.get(root, [])
+            for chain in scope.syntax.aliases.get(root, []):
+                yield from self.resolve(scope, chain)
+            if root in self.walk.ignore or root not in scope.syntax.outside or root == "__file__":
+                return
+            if root in function.__code__.co_freevars:
+                cell = (function.__closure__ or ())[function.__code__.co_freevars.index(root)]
+                yield self.variable(cell, "cell_contents", root, scope.file, scope.is_root)
+            elif root in function.__globals__ or not hasattr(builtins, root):
+                yield self.variable(function.__globals__, root, root, scope.file, scope.is_root)
+            else:
+                self.evidence.is_self_contained &= root != "open"
+
+    def imported(self, scope: Scope, wanted: Import) -> Iterator[Found]:
+        name = self.key_of(scope, wanted.module) if wanted.is_variable else wanted.module
+        if not isinstance(name, str):
+            return  # The module's file counts once a computation has imported it.
+        with contextlib.suppress(Exception):  # The function will raise it, or deal with it.
+            name = importlib.util.resolve_name(
+                "." * wanted.level + name, scope.function.__globals__.get("__package__")
+            )
+            if is_own := is_own_package(top_name(name)):
+                module = importlib.import_module(name)
+                yield Found(
+                    sys.modules[top_name(name)] if wanted.gives_top else module, name.rpartition(".")[2]
+                )
+            elif is_own is not None:
+                self.walk.note_library(name)
+
+    def key_of(self, scope: Scope, name: str) -> Any:
+        """The one value that a variable has, or ABSENT."""
+        is_fixed = name not in scope.syntax.stored
+        found = [found.value for found in self.roots(scope, name)] if is_fixed else []
+        is_plain = len(found) == 1 and type(found[0]) in (str, int) and name in scope.syntax.outside
+        return found[0] if is_plain or (len(found) == 1 and isinstance(found[0], Argument)) else ABSENT
+
+    def resolve(
+        self, scope: Scope, chain: Chain, writing: bool = False, calling: bool = False
+    ) -> Iterator[Found]:
+        """What the chain leads to. Whatever it cannot be followed through counts whole."""
+        for root in self.roots(scope, chain.root):
+            found: Found | None = root
+            steps = list(chain.steps)
+            while found and steps and found.value is not ABSENT:
+                step = steps.pop(0)
+                # `x.get(key)` has a step for the method, and one for the key.
+                if calling and step.key == "get" and len(steps) == 1 and steps[0].kind == "item":
+                    step = steps.pop()
+                    if isinstance(found.value, dict | Argument | _Globals) and not is_own_function(
+                        getattr(type(found.value), "get", None)
+                    ):
+                        found = self.take(scope, found, step)
+                        if found:
+                            self.walk.count(found)
+                        found = None
+                        break
+                    step = Step("attribute", "get")
+                if writing and step.kind == "item":
+                    break
+                found = self.take(scope, found, step, writing)
+            if found and isinstance(found.value, _Globals):
+                self.walk.note(
+                    "", self.walk.count_namespace(found.value.namespace, everything=False), in_config=True
+                )
+            elif found:
+                yield found
+
+    def take(self, scope: Scope, owner: Found, step: Step, writing: bool = False) -> Found | None:
+        value, key = owner.value, self.key_of(scope, step.key) if step.is_variable else step.key
+        self.walk.counted.add(None if writing else owner.slot)
+        if isinstance(value, Argument):
+            self.evidence.ordered.update([value.name] if key in ("items", "keys", "values") else [])
+            return None
+        if isinstance(key, Argument) and key.is_index and step.kind == "item" and _holds_rows(value):
+            if self.walk.is_new(("rows", id(value)), value):
+                self.evidence.rows.append(value)
+                for row in value[:1] if isinstance(value, list | tuple) else ():
+                    self.walk.state.of(type(row), owner.label)
+            return None
+        label = f"{owner.label}.{key}" if isinstance(key, str) else f"{owner.label}[{key}]"
+        found: Any = NotImplemented
+        if isinstance(value, _Globals):
+            if isinstance(key, str):
+                return self.variable(value.namespace, key, key, owner.file, False)
+            return owner
+        if step.kind == "item" and is_own_function(
+            method := inspect.getattr_static(type(value), "__getitem__", None)
+        ):
+            index = [(1, Found(key, key.name))] if isinstance(key, Argument) else []
+            self.walk.call(Found(method, owner.label), [(0, owner), *index])
+            return None
+        if isinstance(value, types.ModuleType) and not is_own_module(value):
+            return self.take_from_library(owner._replace(label=label), key)
+        if key is not ABSENT and not isinstance(key, Argument):
+            found = (
+                self.item(owner, key)
+                if step.kind == "item"
+                else self.attribute(scope, owner, step._replace(key=key))
+            )
+        if found is NotImplemented:
+            if isinstance(value, types.ModuleType) and vars(value) is scope.function.__globals__:
+                return owner._replace(value=_Globals(vars(value)))
+            if not writing:
+                self.walk.count(owner, "lookup" if step.kind == "item" else "whole")
+            return None
+        if not isinstance(found, Found):
+            return None
+        return found._replace(label=label, file=found.file or owner.file, in_config=owner.in_config)
+
+    def take_from_library(self, owner: Found, key: Any) -> Found | None:
+        module = owner.value
+        self.walk.note_library(module.__name__)
+        if self.walk.is_new((owner.slot, id(module))):
+            self.walk.note("", module.__name__, in_config=True)
+        value = vars(module).get(key) if isinstance(key, str) else None
+        return Found(value, owner.label, owner.file) if is_own_function(value) or value is sys.argv else None
+
+    def held(self, owner: Any, key: Any) -> Found:
+        return Found(self.evidence.probes.watch_slot(owner, key), "", "", (id(owner), key))
+
+    def item(self, owner: Found, key: Any) -> Any:
+        value = owner.value
+        if is_omegaconf(value):
+            return self.setting(value, key)
+        is_plain = isinstance(value, dict) and type(value).__getitem__ is dict.__getitem__
+        return (
+            self.held(value, key)
+            if is_plain and (key in value or not hasattr(value, "__missing__"))
+            else NotImplemented
+        )
+
+    def setting(self, node: Any, key: Any) -> Any:
+        content = vars(node).get("_content")
+        if not isinstance(content, dict) or key not in content:
+            return NotImplemented
+        if not is_omegaconf(inner := self.held(content, key).value):
+            self.walk.state.watch_omegaconf(inner)
+        with contextlib.suppress(Exception):
+            return Found(node[key], "")
+        return NotImplemented
+
+    def attribute(self, scope: Scope, owner: Found, step: Step) -> Any:
+        value, name = owner.value, step.key
+        if isinstance(value, types.ModuleType):
+            if name not in vars(value) and "__path__" in vars(value):
+                with contextlib.suppress(Exception):
+                    importlib.import_module(f"{value.__name__}.{name}")
+            if name not in vars(value) and "__getattr__" in vars(value):
+                return NotImplemented
+            found = self.variable(vars(value), name, name, file_of(vars(value)), False)
+            return NotImplemented if name == "__dict__" else found
+        if is_omegaconf(value):
+            return self.setting(value, name)
+        kind = value if isinstance(value, type) else type(value)
+        bases = list(kind.__mro__)
+        if step.kind == "super":
+            after = next((found.value for found in self.roots(scope, "__class__")), None)
+            bases = bases[bases.index(after) + 1 :] if after in bases else []
+        base = next((base for base in bases if name in vars(base)), None)
+        member = vars(base)[name] if base else ABSENT
+        own = {} if step.kind == "super" or isinstance(value, type) else getattr(value, "__dict__", {})
+        if isinstance(member, functools.cached_property) and is_own_function(member.func):
+            self.evidence.keepers.add(member.func.__code__)
+            self.walk.call(Found(member.func, name), [(0, owner)])
+            return self.held(own, name) if name in own else None
+        if isinstance(member, property):
+            if not leads_to_own(member.fget) or isinstance(value, type):
+                return NotImplemented
+            self.walk.call(Found(member.fget, name), [(0, owner)])
+            return None
+        # A torch module keeps its parts in these.
+        for holder in (own, *(own.get(part) for part in ("_modules", "_parameters", "_buffers"))):
+            if isinstance(holder, dict) and name in holder:
+                return self.held(holder, name)
+        if is_field(member) and not isinstance(value, type) and name != "__dict__":
+            return self.held(value, name)
+        if isinstance(value, dict) and name in value and member is ABSENT and not is_own_class(kind):
+            return self.held(value, name)
+        if not is_own_class(base or kind) and top_name(kind.__module__) not in ("argparse", "types"):
+            return NotImplemented
+        if hasattr(value, "__dict__") and not isinstance(value, type):
+            absent = self.held(own, name)
+            if member is ABSENT:
+                return NotImplemented if hasattr(kind, "__getattr__") else absent
+        if isinstance(member, staticmethod | classmethod):
+            function = member.__func__
+            return Found(
+                types.MethodType(function, kind) if isinstance(member, classmethod) else function, ""
+            )
+        if leads_to_own(member):
+            self.evidence.probes.watch_slot(base, name)
+            return Found(member if isinstance(value, type) else types.MethodType(member, value), "")
+        if member is ABSENT or hasattr(type(member), "__get__"):
+            return NotImplemented
+        return self.held(kind, name)
