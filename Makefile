@@ -67,7 +67,7 @@ test-long: tools
 
 # $(call framework,ENVIRONMENT,PYTEST_ARGUMENTS)
 framework = PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/$(1)/bin/python -m pytest -q $(2)
-MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes,tests/frameworks/test_$(name).py)
+MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness,tests/frameworks/test_$(name).py)
 
 test-main-frameworks: tools build/frameworks/main/ready
 	@scripts/install-packages espeak-ng
@@ -133,15 +133,17 @@ format: tools
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 
+BENCH := PYTHONPATH=tests PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/main/bin/python -m bench
+
 bench: ASSERT = OFF
 bench: bench-tools
-	PYTHONPATH=tests $(BIN)/python -m bench $(PARTS)
+	$(BENCH) $(PARTS)
 
 test-bench: bench-tools
-	PYTHONPATH=tests $(BIN)/python -m bench --quick --chart build/chart.svg >/dev/null
+	$(BENCH) --quick --chart build/chart.svg >/dev/null
 
 # The benchmark prefers a valkey-server on $PATH, which Debian 12 lacks.
-bench-tools: tools
+bench-tools: tools build/frameworks/main/ready
 	@scripts/install-packages redis-server memcached espeak-ng
 	$(PIP) -r tests/bench/requirements.txt
 

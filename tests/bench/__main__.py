@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from . import chart, growth, packs, peers, reads, scale, training, writes
+from . import chart, following, growth, packs, peers, reads, scale, training, writes
 from .harness import spread
 from .setting import Setting
 
@@ -14,6 +14,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
+        *(following.first_calls, following.file_hits),
         *(writes.puts, writes.fill, writes.builds),
         *(scale.workers, scale.beside_writes, scale.millions, training.epochs),
         *(growth.result_cost, growth.heap_at_rest, growth.small_records),

@@ -97,7 +97,7 @@ def hits(setting):
     }
     times = compare(setting, tokens, readers)
     yield Row("`get_or_compute` hit, with a text source", times["hit"], "np.load", times["np.load"], 12)
-    yield Row("`memoize` hit", times["memoize"], "np.load", times["np.load"], 6)
+    yield Row("`memoize` hit", times["memoize"], "np.load", times["np.load"], 15)
 
 
 def slices(setting):

@@ -1,6 +1,7 @@
 #define NATIVE_IMPORTS_NUMPY
 #include "from_record.h"
 #include "hooks.h"
+#include "noted_hit.h"
 #include "probes.h"
 #include "to_value.h"
 
@@ -73,6 +74,7 @@ static PyMethodDef functions[] = {
     {"pack", pack, METH_O, "A value as the bytes that `phonocache build` takes from a producer."},
     {"unpack", unpack, METH_VARARGS, "The value in such bytes, as a read would give it."},
     {"unchanged", METHOD(probes_unchanged), METH_FASTCALL, "Whether all probes find what they found."},
+    {"noted_hit", METHOD(noted_hit), METH_FASTCALL, "A value whose files are unchanged, or None."},
     {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
     {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},

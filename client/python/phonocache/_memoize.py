@@ -202,9 +202,12 @@ class Memoized(Generic[P, R]):
         else:
             guard, given, key, source, extra = self._prepare(args, kwargs)
         if not guard.is_quick or extra or guard.checking is not None:
-            value: R = guard.get(
-                Call(key, source, lambda: self._function(*args, **kwargs), (given, kwargs), extra)
-            )
+            is_usual = not (extra or tracing.active)
+            value: R = guard.noted_hit(key, source) if guard.noted_hit and is_usual else None  # type: ignore[assignment]
+            if value is None:
+                value = guard.get(
+                    Call(key, source, lambda: self._function(*args, **kwargs), (given, kwargs), extra)
+                )
             return value
         try:
             value = guard.dataset.get_or_compute(  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .. import _native
 from .._dataset import Dataset
 from .._errors import CacheError
 from .._hooks import log
@@ -47,11 +48,13 @@ class Guard:
         self.random = checks.RandomWatch(subject.name, subject.allow_random)
         self.dataset: Dataset | None = None  # until it is known
         self.is_quick = False  # a hit needs no further look
+        self.noted_hit: Callable[[str, Any], Any] | None = None  # or only a look at its files
         self.attempts = self.owed_checks = self.running = 0
         self.has_sample = False
         # During a check, the function's calls to itself.
         self.checking: dict[tuple[str, bytes], Any] | None = None
-        self.is_forked = False
+        # Whether the entry has been read since this process got a value. Before that, it may lack the patterns.
+        self.is_confirmed = False
         _guards.add(self)
         start.warn_of_unfollowed(subject.name, evidence)
 
@@ -75,14 +78,23 @@ class Guard:
         self.update_haste()
 
     def update_haste(self) -> None:
-        self.is_quick = self.entry.patterns is None and not self.owed_checks and not self.is_forked
+        is_settled = self.is_confirmed and not self.owed_checks
+        self.is_quick, self.noted_hit = is_settled and self.entry.patterns is None, None
+        if is_settled and not self.is_quick:
+            scope, project = (
+                f"{self.variant.address} {self.entry.salt} ".encode(),
+                os.fsencode(self.inputs.prefix),
+            )
+            self.noted_hit = functools.partial(
+                _native.noted_hit, self.ledger.notes, scope, project, self.records
+            )
 
     # Choosing
 
     def settle(self, calls: Sequence[Call], may_wait: bool = True, refused: str | None = None) -> None:
         """Leaves `dataset` at None if the daemon is in trouble, or a later call has to decide."""
         self.attempts += bool(calls)
-        self.is_quick = False
+        self.is_quick, self.is_confirmed, self.noted_hit = False, False, None
         self.dataset, self.owed_checks = None, 0 if refused else checks.requested_checks()
 
         def choose() -> None:
@@ -133,7 +145,8 @@ class Guard:
                 is_adopted
                 and (guessed := self.inputs.guess(entry.patterns or [], call, entry.since)) is not None
             ):
-                self.ledger.note(key, note := [call.extra, guessed])
+                self.ledger.note_inputs(key, call, guessed)
+                note = [call.extra, guessed]
             if note and note[0] == call.extra and self.inputs.hold(note[1]):
                 if tracing.active:
                     tracing.inherit({self.inputs.local(name): found for name, found in note[1].items()})
@@ -163,7 +176,7 @@ class Guard:
             {self.inputs.portable(tracing.FILE + os.fsdecode(path)): found.hex() for path, found in declared}
         )
         for key in keys:
-            self.ledger.note(self.note_key(call._replace(key=key)), [call.extra, inputs])
+            self.ledger.note_inputs(self.note_key(call._replace(key=key)), call, inputs)
 
     def compute(self, call: Call, twins: Iterable[str] = ()) -> Any:
         """Raises UnstoredError with a value whose inputs could not be noted."""
@@ -180,7 +193,7 @@ class Guard:
                 if not self.ledger.in_turn(self.subject.name, lambda: self.note_patterns(patterns)):
                     raise UnstoredError(value)
             for key in [call.key, *twins] if self.entry.patterns is not None else ():
-                self.ledger.note(self.note_key(call._replace(key=key)), [call.extra, inputs])
+                self.ledger.note_inputs(self.note_key(call._replace(key=key)), call, inputs)
         except CacheError:
             raise UnstoredError(value) from None
         if not self.has_sample and self.evidence.doubts:
@@ -198,10 +211,28 @@ class Guard:
             self.settle([call])
         if not self.prepare(call) or self.dataset is None:
             return UnstoredError(self.inputs.trace(call)[0]).as_if_read()
+        computed: list[bool] = []
+
+        def compute() -> Any:
+            computed.append(True)
+            return self.miss(call)
+
         try:
-            return self.dataset.get_or_compute(call.key, lambda: self.miss(call), call.source)
+            value = self.dataset.get_or_compute(call.key, compute, call.source)
         except UnstoredError as unstored:
             return unstored.as_if_read()
+        if self.confirm([] if computed else [call]) or computed:
+            return value
+        return UnstoredError(self.inputs.trace(call)[0]).as_if_read()
+
+    def confirm(self, calls: list[Call]) -> bool:
+        """False if a value that was just read is from a job with other inputs, as after a wait for its lease."""
+        with contextlib.suppress(CacheError):
+            if not self.is_confirmed:
+                self.entry, self.is_confirmed = Entry.of(self.ledger.read(self.entry_key)) or self.entry, True
+                self.update_haste()
+            return self.entry.patterns is None or not self.find_stale(calls)
+        return False
 
     def miss(self, call: Call) -> Any:
         if (value := self.borrow(call)) is not None:
@@ -235,9 +266,8 @@ class Guard:
         if self.dataset is None:
             return False
         try:
-            if self.is_forked:
-                # Another worker may have found that records have inputs.
-                self.entry, self.is_forked = Entry.of(self.ledger.read(self.entry_key)) or self.entry, False
+            if not self.is_confirmed:
+                self.entry = Entry.of(self.ledger.read(self.entry_key)) or self.entry
             if self.entry.patterns is not None or call.extra:
                 drop_stale(self.records, [call], self.find_stale)
             if self.owed_checks and (stored := self.records.get(call.key, None, call.source)) is not None:
@@ -263,7 +293,7 @@ _guards: "weakref.WeakSet[Guard]" = weakref.WeakSet()
 
 def _after_fork() -> None:
     for guard in _guards:
-        guard.is_forked, guard.is_quick = guard.dataset is not None, False
+        guard.is_confirmed, guard.is_quick, guard.noted_hit = False, False, None
         guard.owed_checks, guard.checking = checks.requested_checks(), None
 
 

@@ -45,6 +45,13 @@ def leaves(value: Any, depth: int = 0) -> Iterator[str]:
         yield from leaves(getattr(value, "__dict__", None), depth + 1)
 
 
+def listed_files(inputs: Mapping[str, str]) -> list[bytes] | None:
+    """Each one's digest and path, or None if some input is no file that was there."""
+    if not all(name.startswith(FILE) and found not in (MISSING, SPOILT) for name, found in inputs.items()):
+        return None
+    return [bytes.fromhex(found) + os.fsencode(name[len(FILE) :]) for name, found in inputs.items()]
+
+
 def file_digest(cache: "Cache", path: str) -> str | None:
     try:
         return cache._file_digest(path).hex()

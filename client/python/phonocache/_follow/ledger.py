@@ -9,7 +9,7 @@ from .. import _native
 from .._dataset import Dataset
 from .._errors import CorruptError, DeniedError, FullError
 from .._options import Options
-from .inputs import Call
+from .inputs import Call, listed_files
 
 if TYPE_CHECKING:
     from .._cache import Cache
@@ -69,23 +69,26 @@ class Ledger:
             return False
         return True
 
-    def note(self, key: str, data: object) -> None:
-        """Replaces any other note under the key, without waiting for a sync."""
+    def note(self, key: str, data: object, files: list[bytes] | None = None) -> None:
+        """Replaces any other note under the key, without waiting for a sync. `files` is for `noted_hit`."""
         text = json.dumps(data)
-        self.notes.get_or_compute(key, lambda: text, text)
+        self.notes.get_or_compute(key, lambda: [text, files], text)
+
+    def note_inputs(self, key: str, call: Call, inputs: dict[str, str]) -> None:
+        self.note(key, [call.extra, inputs], None if call.extra else listed_files(inputs))
 
     def read_notes(self, keys: Sequence[str]) -> list[Any]:
         with contextlib.suppress(CorruptError):
-            return [text and json.loads(text) for text in self.notes.get_many(keys)]
+            return [note and json.loads(note[0]) for note in self.notes.get_many(keys)]
         return [None] * len(keys)
 
     def key_for(self, scope: str, call: Call) -> str:
+        is_text = type(call.source) is str
         source = (
-            call.source.encode(errors="surrogatepass")
-            if type(call.source) is str
+            _native.digest(call.source.encode(errors="surrogatepass"))
+            if is_text
             else call.source_digest(self.cache)
         )
-        source = _native.digest(source) if type(call.source) is str else source
         return _native.digest(f"{scope} {call.key}".encode(errors="surrogatepass") + source).hex()
 
 
