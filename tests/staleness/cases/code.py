@@ -518,6 +518,11 @@ CASES = {
             np.log(energy + <<1 => 2>>, out=energy)
             return energy
     """,
+    "another local is returned": """
+        def compute(text):
+            cleaned = text.lower()
+            return <<text => cleaned>>
+    """,
     "two locals swap their roles": """
         def compute(text):
             <<head, tail => tail, head>> = text[:4], text[4:]
