@@ -89,6 +89,7 @@ status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const js
     /* The notes of each record's files stay behind, so a spot check has to vouch for this machine's. */
     json_int_t now = (json_int_t)clock_ns(CLOCK_REALTIME);
     bool has_inputs = json_is_array(json_object_get(entry, "patterns"));
+    json_object_set(entry, "arrived", json_object_get(packed, "shared"));
     json_object_update_new(
         entry, json_pack("{s:I, s:I, s:b}", "salt", now, "since", now, "unchecked", has_inputs || !packed));
     return write_entry(cache, dataset, entry);

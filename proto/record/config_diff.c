@@ -9,6 +9,7 @@ struct diff {
     struct buffer *out;
     struct buffer path;
     size_t count;
+    bool has_lead;
 };
 
 static void append_value(struct buffer *out, const json_t *value) {
@@ -30,7 +31,7 @@ static void compare(struct diff *diff, json_t *first, json_t *second);
 static void name_cause(struct diff *diff, struct slice label) {
     if (diff->count++ >= MAX_FIELDS_SHOWN)
         return;
-    buffer_append_text(diff->out, diff->count > 1 ? ", " : "");
+    buffer_append_text(diff->out, diff->count > 1 ? ", " : diff->has_lead ? ": " : "");
     text_append_printable(diff->out, label);
     bool is_code = label.size > 2 && slice_is(slice_after(label, label.size - 2), "()");
     buffer_append_text(diff->out, is_code ? " was edited" : " has changed");
@@ -68,6 +69,11 @@ static void compare_field(struct diff *diff, const char *key, json_t *first, jso
     size_t parent = diff->path.size;
     if (!parent && compare_in_words(diff, key, json_object_get(first, key), json_object_get(second, key)))
         return;
+    if (parent && (strcmp(key, "$digest") == 0 || strcmp(key, "$array") == 0)) {
+        if (!json_equal(json_object_get(first, key), json_object_get(second, key)))
+            name_cause(diff, buffer_slice(&diff->path));
+        return;
+    }
     buffer_append_text(&diff->path, parent ? "." : "");
     text_append_printable(&diff->path, slice_of(key, strnlen(key, MAX_VALUE_SHOWN)));
     compare(diff, json_object_get(first, key), json_object_get(second, key));
@@ -91,7 +97,10 @@ static void compare(struct diff *diff, json_t *first, json_t *second) {
             diff->path.size = parent;
         }
     } else if (diff->count++ < MAX_FIELDS_SHOWN) {
-        buffer_printf(diff->out, "%s%s: ", diff->count > 1 ? ", " : "",
+        buffer_printf(diff->out, "%s%s: ",
+                      diff->count > 1  ? ", "
+                      : diff->has_lead ? " in "
+                                       : "",
                       diff->path.size ? buffer_text(&diff->path) : "config");
         append_value(diff->out, first);
         buffer_append_text(diff->out, " vs ");
@@ -99,8 +108,8 @@ static void compare(struct diff *diff, json_t *first, json_t *second) {
     }
 }
 
-void config_diff(struct buffer *out, const char *first, const char *second) {
-    struct diff diff = {.out = out};
+static void append_diff(struct buffer *out, const char *first, const char *second, bool has_lead) {
+    struct diff diff = {.out = out, .has_lead = has_lead};
     json_t *a = NULL;
     json_t *b = NULL;
     if (canonical_parse(slice_of_text(first), &a) == ST_OK &&
@@ -111,4 +120,12 @@ void config_diff(struct buffer *out, const char *first, const char *second) {
     json_decref(a);
     json_decref(b);
     buffer_fini(&diff.path);
+}
+
+void config_diff(struct buffer *out, const char *first, const char *second) {
+    append_diff(out, first, second, false);
+}
+
+void config_diff_after_verb(struct buffer *out, const char *first, const char *second) {
+    append_diff(out, first, second, true);
 }

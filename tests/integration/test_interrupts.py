@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -106,14 +107,11 @@ def test_a_background_build_goes_on(corpus):
 
 def test_a_second_one_ends_a_build_whose_daemon_is_frozen(corpus):
     corpus.manifest(ROWS)
-    corpus.write("stop at row 0", "")
-    corpus.write("stop at row 50", "")
-    words = ["build", "d", "m.csv", *PYTHON, "--timeout", "1000"]
+    corpus.write("stop at row 5", "")
+    words = ["build", "d", "m.csv", *PYTHON, "--timeout", "1000", "-j", "1"]
     with corpus.start(*words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
-        wait_until(lambda: corpus.has_called("row 0"))
+        wait_until(lambda: corpus.has_called("row 5"))
         corpus.daemon.process.send_signal(signal.SIGSTOP)
-        (corpus.root / "stop at row 0").unlink()
-        wait_until(lambda: corpus.has_called("row 1"))
         wait_until(lambda: os.kill(process.pid, signal.SIGINT) or has_exited(process.pid))
     assert process.returncode == -signal.SIGINT
 
@@ -142,3 +140,16 @@ def test_an_import_of_packs_promises_no_kept_records(corpus):
         words = ["import", "e", "d.0-of-1.pack", "--socket", "mute"]
         status, said = interrupt(corpus, words, lambda: select.select([mute], [], [], 0)[0])
     assert (status, "packs again" in said, "kept" in said) == (-signal.SIGINT, True, False)
+
+
+def test_a_daemon_that_restarts_costs_a_python_build_no_row(corpus):
+    corpus.manifest(rows := {f"k{number}": f"text {number}" for number in range(20)})
+    corpus.write("stop at text 5", "")
+    with corpus.start("build", "d", "m.csv", *PYTHON, "-j", "1") as build:
+        wait_until(lambda: corpus.has_called("text 5"))
+        corpus.daemon.stop()
+        (corpus.root / "stop at text 5").unlink()
+        time.sleep(0.5)  # for the worker to find the daemon gone
+        corpus.daemon.start()
+        assert build.wait() == 0
+    assert corpus.texts() == rows

@@ -138,6 +138,8 @@ def old(interpreters, start_daemon, scratch, name):
 def test_right_records_stay_in_service_under_their_name(old, name):
     case, front, saw_all = PROJECTS[name]
     variants = old.write(case).variants()
+    for path in old.root.rglob("*"):
+        os.utime(path, (0, 0))  # as they were there before the records
     first = old.run(front)
     assert first.values == old.truth(front)
     assert first.calls <= (0 if saw_all else SPOT_CHECK), first.output

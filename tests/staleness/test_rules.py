@@ -380,6 +380,36 @@ IN_ONE_PROCESS = {
         en
         """,
     ),
+    "one layer, through data": (
+        models.FEATURES,
+        "def change():\n    list(model.parameters())[1].data.mul_(2)\n",
+        models.MODEL,
+    ),
+    "a hook on a layer": (
+        models.FEATURES,
+        "def change():\n    list(model.modules())[1].register_forward_hook(lambda _, __, out: 2 * out)\n",
+        models.MODEL,
+    ),
+    "autocast": (models.FEATURES, "def change():\n    torch.autocast('cpu').__enter__()\n", models.MODEL),
+    "an interpolated setting": (
+        """
+        from omegaconf import OmegaConf
+        cfg = OmegaConf.create({"width": 3, "text": {"width": "${width}"}})
+        def compute(text):
+            return text[: cfg.text.width]
+        def change():
+            cfg.width = 4
+        """,
+    ),
+    "a long list, reversed": (
+        """
+        WORDS = [str(number) for number in range(5000)]
+        def compute(text):
+            return WORDS[len(text)]
+        def change():
+            WORDS.reverse()
+        """,
+    ),
     "train": (models.FEATURES, "def change():\n    model.train()\n", models.MODEL),
     "load_state_dict": (
         models.FEATURES,
@@ -516,6 +546,54 @@ def test_a_pack_of_other_code_or_state_is_not_used(project, elsewhere, kind, has
     assert project.run().values == project.truth()
 
 
+def test_a_pack_serves_no_record_of_another_lexicon(project, elsewhere):
+    case = """
+        import json
+        def compute(text):
+            with open("lexicon.json") as file:
+                return [json.load(file).get(text, text)]
+        --- lexicon.json
+        {"Printing is an art.": "<<rare => mended>>"}
+    """
+    elsewhere.write(case).run()
+    send(elsewhere, project.write(case, changed=True))
+    assert project.run().values == project.truth()
+
+
+def test_extra_calls_leave_the_callers_arguments_alone(project):
+    case = """
+        --- train.py
+        import numpy as np
+        import phonocache
+        import g2p
+        @phonocache.connect().memoize("$name")
+        def scaled(wave, row):
+            wave *= row.pop("gain")
+            return round(float(wave[0] + np.random.rand() / 10)), g2p.convert("A")
+        values = scaled(np.ones(4), {"gain": 3})[0]
+    """
+    case = (case, environment.library(environment.CONVERT))
+    assert (project.write(case).run().values, project.write(case, changed=True).run().values) == (3, 3)
+
+
+@pytest.mark.parametrize("front", ["memoize", "dataset"])
+def test_two_jobs_with_other_variables_each_get_their_own_values(project, front):
+    project.write("""
+        import os, time
+        def compute(text):
+            time.sleep(0.02)
+            return os.environ["VOICE"] + text
+    """)
+    voices = ["en", "de"]
+    for voice, run in zip(voices, project.ranks([{"VOICE": voice} for voice in voices], front), strict=True):
+        assert run.values == [voice + text for text in ROWS.values()]
+
+
+def test_a_vocabulary_that_grows_is_warned_of(project):
+    project.write("IDS = {}\ndef compute(text):\n    return IDS.setdefault(text, len(IDS))")
+    assert len(project.run().said("adds to IDS")) == 1
+
+
 def test_a_shard_of_other_code_does_not_join_a_build(project, elsewhere):
     project.write(HELPER).build()
     (own,) = project.variants()
@@ -530,8 +608,9 @@ def test_a_shard_of_other_code_does_not_join_a_build(project, elsewhere):
 def test_the_notice_and_status_name_an_edited_helper(project, front):
     project.write(HELPER).run(front)
     assert len(project.write(HELPER, changed=True).run(front).said("text.py: clean() was edited")) == 1
-    assert "text.py: clean() was edited" in project.cli("status").stdout
-    assert "text.py: clean() was edited" in project.cli("status", project.name).stdout
+    # A CachedDataset keeps its one variant.
+    for words in [] if front == "dataset" else [(), (project.name,)]:
+        assert "text.py: clean() was edited" in project.cli("status", *words).stdout
 
 
 @pytest.mark.parametrize(

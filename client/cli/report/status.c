@@ -70,9 +70,9 @@ static void note_differences(struct buffer *notes, const json_t *dataset, const 
     struct buffer configs[2] = {{0}};
     canonical_append(&configs[0], json_object_get(dataset, "config"));
     canonical_append(&configs[1], json_object_get(earlier, "config"));
-    buffer_printf(notes, "; differs from @%.*s in ", SHORT_FINGERPRINT_LENGTH,
+    buffer_printf(notes, "; differs from @%.*s", SHORT_FINGERPRINT_LENGTH,
                   field_text(earlier, "fingerprint"));
-    config_diff(notes, buffer_text(&configs[0]), buffer_text(&configs[1]));
+    config_diff_after_verb(notes, buffer_text(&configs[0]), buffer_text(&configs[1]));
     buffer_fini(&configs[0]);
     buffer_fini(&configs[1]);
 }

@@ -14,7 +14,7 @@ from ._canonical import UnstableError, config_data, dumps, type_name
 from ._dataset import Dataset
 from ._errors import InvalidValueError
 from ._follow import start, tracing
-from ._follow.evidence import Evidence, digest
+from ._follow.evidence import Evidence, Probes, digest
 from ._follow.found import Found
 from ._follow.guard import Guard, Subject
 from ._follow.inputs import Call
@@ -102,7 +102,7 @@ class Memoized(Generic[P, R]):
         self._guard: Guard | None = None  # the last one that was used
         # A method has a guard for each instance, by its id; with what keeps that id from being used again.
         self._guards: dict[int, tuple[object, Guard | None]] = {}
-        self._classes: dict[type, str] = {}
+        self._classes: dict[type, tuple[str, Probes]] = {}
         Dataset(settings.cache, settings.name, "{}", settings.options)  # refuses an unfit name now
 
     @property
@@ -206,14 +206,20 @@ class Memoized(Generic[P, R]):
             value: R = guard.noted_hit(key, source) if guard.noted_hit and is_usual else None  # type: ignore[assignment]
             if value is None:
                 value = guard.get(
-                    Call(key, source, lambda: self._function(*args, **kwargs), (given, kwargs), extra)
+                    Call(
+                        key,
+                        source,
+                        functools.partial(self._function, *args, **kwargs),
+                        (given, kwargs),
+                        extra,
+                    )
                 )
             return value
         try:
             value = guard.dataset.get_or_compute(  # type: ignore[union-attr]
                 key,
                 lambda: guard.miss(
-                    Call(key, source, lambda: self._function(*args, **kwargs), (given, kwargs))
+                    Call(key, source, functools.partial(self._function, *args, **kwargs), (given, kwargs))
                 ),
                 source,
             )
@@ -235,9 +241,9 @@ class Memoized(Generic[P, R]):
         return guard, args[own is not None :], key, source, extra
 
     def _class_digest(self, kind: type) -> str:
-        if kind not in self._classes:
+        if kind not in self._classes or self._classes[kind][1].changed():
             self._classes[kind] = start.class_digest(kind)
-        return self._classes[kind]
+        return self._classes[kind][0]
 
     def _identify(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], evidence: Evidence, has_owner: bool = False

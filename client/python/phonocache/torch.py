@@ -9,7 +9,7 @@ import torch.utils.data
 
 from ._dataset import Dataset
 from ._errors import InvalidValueError
-from ._follow.items import Items
+from ._follow.items import Items, locate
 
 __all__ = ["BucketBatchSampler", "CachedDataset"]
 
@@ -38,10 +38,10 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
                 raise InvalidValueError(f"{len(given)} {name} for {len(dataset)} items; give one for each")
         self.dataset, self.cached, self.keys, self.sources = dataset, cached, keys, sources
         self.allow_random = allow_random
-        self._items: Items | None = None
+        self._items: dict[int, Items] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_items": None}
+        return {**vars(self), "_items": {}}
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -57,17 +57,22 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
             twice = next(key for key, index in zip(keys, plain, strict=True) if index_of[key] != index)
             raise InvalidValueError(f"two items have the key {twice!r}; give each its own")
 
-        items = self._items
-        if (
-            not items
-            or items.dataset is not self.dataset
-            or items.cached is not self.cached
-            or items.evidence.probes.changed()
-        ):
-            items = self._items = Items(self.dataset, self.cached, self.allow_random)
-        return items.get(
-            keys, plain, [None] * len(keys) if self.sources is None else _for_each(self.sources, plain)
-        )
+        sources = [None] * len(keys) if self.sources is None else _for_each(self.sources, plain)
+        places = [locate(self.dataset, index) for index in plain]
+        values: dict[int, Any] = {}
+        for part in {id(part): part for part, _ in places}.values():
+            own = [i for i, place in enumerate(places) if place[0] is part]
+            found = self._items_of(part).get(
+                [keys[i] for i in own], [places[i][1] for i in own], [sources[i] for i in own]
+            )
+            values.update(zip(own, found, strict=True))
+        return [values[i] for i in range(len(keys))]
+
+    def _items_of(self, part: Any) -> Items:
+        items = self._items.get(id(part))
+        if not items or items.cached is not self.cached or items.evidence.probes.changed():
+            items = self._items[id(part)] = Items(part, self.cached, self.allow_random)
+        return items
 
     def _plain_index(self, index: Any) -> Any:
         """So that 3, np.int64(3), tensor(3) and 3 - len(self) are one key."""

@@ -67,9 +67,9 @@ static status_t ambiguous(struct variant *first, struct slice name, struct slice
     for (struct variant *other = first; (other = next_existing(TAILQ_NEXT(other, link), name, prefix));) {
         if (count++ >= MAX_VARIANTS_SHOWN)
             continue;
-        buffer_printf(&text, "; @%.*s and @%.*s differ in ", SHORT_FINGERPRINT_LENGTH,
+        buffer_printf(&text, "; @%.*s and @%.*s differ", SHORT_FINGERPRINT_LENGTH,
                       first->identity.fingerprint, SHORT_FINGERPRINT_LENGTH, other->identity.fingerprint);
-        config_diff(&text, first->config, other->config);
+        config_diff_after_verb(&text, first->config, other->config);
     }
     failure_set(
         "the name has %zu variants, so add @FINGERPRINT to it, or in a program give the whole config%s",
@@ -169,8 +169,8 @@ void catalog_describe_newcomer(const struct variant *variant, struct buffer *out
     const struct variant *known = catalog_newest_sibling(variant);
     if (!known)
         return;
-    buffer_printf(out, "dataset %s: this config starts the new variant @%.*s; it differs from @%.*s in ",
+    buffer_printf(out, "dataset %s: this config starts the new variant @%.*s; it differs from @%.*s",
                   QUOTE_TEXT(variant->identity.name), SHORT_FINGERPRINT_LENGTH, variant->identity.fingerprint,
                   SHORT_FINGERPRINT_LENGTH, known->identity.fingerprint);
-    config_diff(out, variant->config, known->config);
+    config_diff_after_verb(out, variant->config, known->config);
 }

@@ -574,4 +574,26 @@ CASES = {
         """,
         TEXT,
     ),
+    "a cleaner that calls something named like the function": """
+        import cleaners
+        def compute(text):
+            for name in ["basic"]:
+                text = getattr(cleaners, name)(text)
+            return text
+        --- cleaners.py
+        import types
+        tools = types.SimpleNamespace(compute=str.lower)
+        def basic(text):
+            return tools.compute(text) * <<1 => 2>>
+    """,
+    "a method of many named tuples": """
+        from typing import NamedTuple
+        class Row(NamedTuple):
+            size: int
+            def frames(self):
+                return self.size * <<2 => 3>>
+        ROWS = {size: Row(size) for size in range(100)}
+        def compute(text):
+            return ROWS[len(text)].frames()
+    """,
 }

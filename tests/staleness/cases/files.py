@@ -467,4 +467,55 @@ CASES = {
         --- g2p/en/rules
         s/cat/<<kat => cot>>/
     """,
+    "a lexicon whose loader was first called at import": """
+        import functools, json
+        @functools.lru_cache
+        def lexicon(language):
+            with open(f"{language}.json") as file:
+                return json.load(file)
+        SIZE = len(lexicon("en"))
+        def compute(text):
+            return lexicon("en").get(text, text)
+        --- en.json
+        {"Printing is an art.": "<<rare => mended>>"}
+    """,
+    "one of many recordings behind a cache": """
+        import functools
+        @functools.lru_cache(4)
+        def recording(name):
+            with open(f"{name}.txt") as file:
+                return file.read()
+        --- train.py
+        import phonocache
+        from features import recording
+        @phonocache.connect().memoize("$name")
+        def segment(key):
+            name, start = key.split("-")
+            return recording(name)[int(start)]
+        values = [segment(f"r{number}-{start}") for number in range(40) for start in (0, 1)]
+        --- prepare.py
+        from pathlib import Path
+        for number in range(40):
+            Path(f"r{number}.txt").write_text("<<ab => cd>>" if number == 39 else "xy")
+    """,
+    "a file of which only the size is asked": """
+        import os
+        def compute(text):
+            return os.path.getsize("voice" + os.extsep + "txt") + len(text)
+        --- voice.txt
+        <<en => en-gb>>
+    """,
+    "a link that is resolved": """
+        from pathlib import Path
+        def compute(text):
+            return (Path("current").resolve() / "voice").read_text() + text
+        --- lj/voice
+        Linda
+        --- vctk/voice
+        p225
+        --- prepare.py
+        from pathlib import Path
+        Path("current").unlink(missing_ok=True)
+        Path("current").symlink_to("<<lj => vctk>>")
+    """,
 }

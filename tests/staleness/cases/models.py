@@ -169,4 +169,12 @@ CASES = {
         """,
         MODEL,
     ),
+    "autocast as a helper's decorator": """
+        import torch
+        @torch.autocast("cpu", enabled=<<False => True>>)
+        def project(size):
+            return torch.full((1, 1), size / 7) @ torch.ones(1, 1)
+        def compute(text):
+            return project(len(text)).item()
+    """,
 }

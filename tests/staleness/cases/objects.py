@@ -539,4 +539,16 @@ CASES = {
         values = list(torch.utils.data.DataLoader(cached, batch_size=2, num_workers=2))
         """,
     ),
+    "an entry of a table that is named like a memo": """
+        PHONEME_CACHE = {"Printing is an art.": "<<rare => mended>>"}
+        def compute(text):
+            return PHONEME_CACHE[text] if text in PHONEME_CACHE else text
+    """,
+    "a dict whose attributes are its items": """
+        class Settings(dict):
+            __getattr__ = dict.__getitem__
+        cfg = Settings(hop=<<2 => 3>>)
+        def compute(text):
+            return text[: cfg.hop * cfg.get("win", 1)]
+    """,
 }

@@ -4,13 +4,15 @@ client/builder/consult.c asks, and has the protocol.
 """
 
 import dataclasses
+import functools
+import inspect
 import json
 from collections.abc import Callable
 from typing import Any
 
-from .._cache import connect
+from .._cache import Cache, connect
 from .._canonical import dumps
-from .._errors import CacheError
+from .._errors import CacheError, UnavailableError
 from .._memoize import Memoized
 from .._sources import Resolved
 from . import checks
@@ -31,9 +33,17 @@ class Building:
         self.function, self.memoized, self.bind = function, memoized, bind
         self.guard: Guard | None = None
 
-    def start(self, name: str, config: dict[str, Any]) -> Guard:
-        cache = connect()
-        memoized = self.memoized or cache.memoize(name)(self.function)
+    @functools.cached_property
+    def cache(self) -> Cache:
+        return connect()
+
+    def start(self, name: str, config: dict[str, Any], rows: list[dict[str, Any]]) -> Guard:
+        has_audio = rows and rows[0]["has_audio"] and "audio" in inspect.signature(self.function).parameters
+        cache = self.cache
+        # Elsewhere the function may be memoized in the plainest way, and find the records all the same.
+        memoized = self.memoized = self.memoized or cache.memoize(name, files=["audio"] if has_audio else [])(
+            self.function
+        )
         settings = memoized._settings
         given = {field: config[field] for field in ("settings", "uses") if field in config}
         subject = Subject(
@@ -53,10 +63,12 @@ class Building:
         # With --audio the source stands for that file.
         files = [(row["arguments"]["audio"], b"")] if row["has_audio"] else []
         source, extra = Resolved(bytes.fromhex(row["source"]), files), digest(converted) if converted else ""
-        return Call(row["keys"][0], source, lambda: self.function(*args, **kwargs), (args, kwargs), extra)
+        return Call(
+            row["keys"][0], source, functools.partial(self.function, *args, **kwargs), (args, kwargs), extra
+        )
 
     def choose(self, request: dict[str, Any]) -> dict[str, Any]:
-        guard = self.guard = self.start(request["name"], request["config"])
+        guard = self.guard = self.start(request["name"], request["config"], request["rows"])
         calls = []
         for row in request["rows"]:
             try:
@@ -71,7 +83,7 @@ class Building:
                 guard.prepare(call)
         if guard.dataset is None:
             raise CacheError("the daemon went away while the variant was being chosen")
-        if self.memoized and not guard.entry.is_built:
+        if not guard.entry.is_built:
             guard.ledger.in_turn(request["name"], lambda: guard.amend(is_built=True))
         has_inputs = guard.entry.patterns is not None or any(call.extra for call in calls)
         return {"config": guard.variant.config, "has_inputs": has_inputs, "entry": guard.entry_key}
@@ -104,27 +116,38 @@ class Building:
             ]
         }
 
+    def join(self, row: dict[str, Any]) -> Guard:
+        """For a worker that has not made the choice itself."""
+        guard = self.start(row["name"], {}, [row])
+        entry = Entry.of(guard.ledger.read(row["entry"]))
+        guard.join(
+            guard.chooser.variant("null")._replace(fingerprint=row["fingerprint"], entry=entry), row["entry"]
+        )
+        guard.records = hurried(guard.subject.cache, f"{row['name']}@{row['fingerprint']}", None)
+        return guard
+
     def compute(self, row: dict[str, Any]) -> Any:
-        if self.guard is None:
-            self.guard = self.start(row["name"], {})
-            records = hurried(self.guard.subject.cache, f"{row['name']}@{row['fingerprint']}", None)
-            variant = self.guard.chooser.variant("null")._replace(
-                fingerprint=row["fingerprint"], entry=Entry.of(self.guard.ledger.read(row["entry"]))
-            )
-            self.guard.join(variant, row["entry"])
-            self.guard.records = records
-        guard, call = self.guard, self.call(row)
-        shared = self.as_memoized(call) if guard.entry_key == entry_key(guard.variant.address) else None
-        value = shared and guard.current(shared)
+        """A daemon that restarts or stalls is not the row's fault."""
         try:
-            if value is None:
-                value = guard.compute(call, row["keys"][1:])
-            elif shared and guard.entry.patterns is not None:
-                guard.copy_note(shared, call, row["keys"])
+            return self.compute_now(row)
+        except (UnavailableError, UnstoredError):
+            len(self.cache.dataset(row["name"], {}))  # waits for it
+        try:
+            return self.compute_now(row)
         except UnstoredError:
             raise CacheError(
                 "the files that it read could not be noted, as the cache is full or away"
             ) from None
+
+    def compute_now(self, row: dict[str, Any]) -> Any:
+        guard = self.guard = self.guard or self.join(row)
+        call = self.call(row)
+        shared = self.as_memoized(call) if guard.entry_key == entry_key(guard.variant.address) else None
+        value = shared and guard.current(shared)
+        if value is None:
+            value = guard.compute(call, row["keys"][1:])
+        elif shared and guard.entry.patterns is not None:
+            guard.copy_note(shared, call, row["keys"])
         if shared := self.as_memoized(call):
             guard.lend(shared, call)
         return value

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import InvalidValueError
+from .._hooks import log
+from .copies import copied
 
 # Another number of threads moves a model's output by half of this, and another window by nine times as much.
 _TOLERANCE = 1e-4
@@ -85,8 +87,12 @@ def random_state_kept() -> Iterator[None]:
 
 
 def is_random(value: Any, run: Callable[[], Any]) -> bool:
-    with random_state_kept():
+    with (
+        random_state_kept(),
+        contextlib.suppress(Exception),
+    ):  # A function that runs only once cannot be told.
         return not agree(value, run())
+    return False
 
 
 class RandomWatch:
@@ -96,13 +102,11 @@ class RandomWatch:
         self.name, self.is_done = name, is_allowed
 
     def run(self, function: Callable[[], Any], is_suspect: bool) -> Any:
-        from .._hooks import log
-
         if self.is_done:
             return function()
-        self.is_done, before = True, random_state()
+        self.is_done, before, again = True, random_state(), copied(function)
         value = function()
-        if (is_suspect or not agree(before, random_state())) and is_random(value, function):
+        if (is_suspect or not agree(before, random_state())) and is_random(copied(value), again):
             log(
                 f"dataset {self.name!r}: the function is random, and each key keeps the first value that it gave; "
                 "move augmentation and dropout out of it, or pass allow_random=True"

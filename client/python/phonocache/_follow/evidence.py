@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import threading
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from .. import _native
 ABSENT: Any = object()
 # Edits in place are looked for among this many items. Beyond them only a container's length is watched.
 _WATCHED_ITEMS = 2000
+_WATCHED_BYTES = 4096
 
 
 def digest(data: object) -> str:
@@ -35,6 +37,7 @@ class Probes:
         self.looks: list[tuple[Callable[[], Any], Any]] = []
         # The slots that the function cannot have changed itself, as the id of the owner and the key.
         self.foreign: set[tuple[int, Any]] = set()
+        self.attributes: set[tuple[int, Any]] = set()  # those that it is only not seen to change
         self.budget = _WATCHED_ITEMS
 
     def watch_slot(self, owner: Any, key: Any) -> Any:
@@ -47,7 +50,17 @@ class Probes:
         fits = len(container) <= self.budget and isinstance(container, dict | list)
         self.budget -= len(container) if fits else 0
         self.contents.append((container, _items(container) if fits else len(container)))
+        if not fits and type(container) is list and container:
+            # A few items show whether it was sorted or shuffled.
+            step = -(-len(container) // 8)
+            self.watch(lambda: list(map(id, container[::step])))
         return fits
+
+    def watch_array(self, array: Any) -> None:
+        """Of a large one a few elements stand for all, as most edits in place change them all."""
+        if array.flags.writeable and array.size:
+            few = tuple(slice(None, None, -(-length // 3)) for length in array.shape)
+            self.watch((array if array.nbytes <= _WATCHED_BYTES else array[few]).tobytes)
 
     def watch(self, look: Callable[[], Any]) -> None:
         self.looks.append((look, look()))
@@ -55,15 +68,19 @@ class Probes:
     def changed(self) -> bool:
         if not _native.unchanged(self.slots, self.contents, ABSENT):
             return True
-        return bool(self.looks) and any(look() != seen for look, seen in self.looks)
+        for look, seen in self.looks:  # noqa: SIM110, as a generator takes twice as long
+            if look() != seen:
+                return True
+        return False
 
     def accept_own_changes(self) -> None:
         """After a computation. What it has done to a memo or a counter must not start a variant."""
         if not self.changed():
             return
+        is_beside = threading.current_thread() is not threading.main_thread()
         slots, self.slots = self.slots, []
         for owner, key, value in slots:
-            if (id(owner), key) in self.foreign:
+            if (id(owner), key) in self.foreign or (is_beside and (id(owner), key) in self.attributes):
                 self.slots.append((owner, key, value))
             else:
                 self.watch_slot(owner, key)
@@ -98,6 +115,7 @@ class Evidence:
     weights: dict[str, str] = dataclasses.field(default_factory=dict)  # a digest for each model
     probes: Probes = dataclasses.field(default_factory=Probes)
     unfollowed: set[str] = dataclasses.field(default_factory=set)
+    growing: set[str] = dataclasses.field(default_factory=set)  # dicts that it both fills and measures
     files: set[str] = dataclasses.field(default_factory=set)  # that its code or its settings name
     keepers: set[types.CodeType] = dataclasses.field(default_factory=set)  # which keep things for later calls
     roots: set[types.CodeType] = dataclasses.field(default_factory=set)  # its own, and its wrappers'
@@ -111,8 +129,8 @@ class Evidence:
         return digest([item.digest for item in self.items])
 
     def doubt(self, label: str, value: str) -> None:
-        while self.doubts.setdefault(label, value) != value:
-            label += "'"
+        if self.doubts.setdefault(label, value) != value:
+            self.doubts[label] = digest([self.doubts[label], value])
 
     def labelled(self, everything: bool) -> dict[str, str]:
         labels: dict[str, str] = {}

@@ -35,7 +35,4 @@ class Scope(NamedTuple):
 
 def is_field(member: object) -> bool:
     """A slot, or a field of a named tuple."""
-    return (
-        isinstance(member, types.MemberDescriptorType | types.GetSetDescriptorType)
-        or type_name(member) == "_tuplegetter"
-    )
+    return isinstance(member, types.MemberDescriptorType) or type_name(member) == "_tuplegetter"

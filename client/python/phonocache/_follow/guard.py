@@ -15,6 +15,7 @@ from .._hooks import log
 from .._options import Options
 from .._sources import Resolved
 from . import checks, models, start, tracing
+from .copies import copied
 from .evidence import Evidence
 from .inputs import Call, Inputs
 from .ledger import Ledger, UnstoredError, drop_stale, hurried
@@ -44,13 +45,13 @@ class Subject(NamedTuple):
 class Guard:
     def __init__(self, subject: Subject, evidence: Evidence) -> None:
         self.subject, self.evidence = subject, evidence
-        self.inputs = Inputs(subject.cache, evidence)
+        self.inputs = Inputs(subject.cache, subject.name, evidence)
         self.random = checks.RandomWatch(subject.name, subject.allow_random)
         self.dataset: Dataset | None = None  # until it is known
         self.is_quick = False  # a hit needs no further look
         self.noted_hit: Callable[[str, Any], Any] | None = None  # or only a look at its files
         self.attempts = self.owed_checks = self.running = 0
-        self.has_sample = False
+        self.has_sample = self.has_shared = False
         # During a check, the function's calls to itself.
         self.checking: dict[tuple[str, bytes], Any] | None = None
         # Whether the entry has been read since this process got a value. Before that, it may lack the patterns.
@@ -123,9 +124,11 @@ class Guard:
         self.checking = {}
         try:
             with checks.random_state_kept():
-                value, inputs = self.inputs.trace(call)
+                value, inputs = self.inputs.trace(call._replace(run=copied(call.run)))
                 self.checking = {}
-                return checks.agree(stored, value) or (is_mild and checks.is_random(value, call.run)), inputs
+                return checks.agree(stored, value) or (
+                    is_mild and checks.is_random(value, copied(call.run))
+                ), inputs
         except Exception:  # The caller gets it if its own call has to be computed.
             return None, {}
         finally:
@@ -143,7 +146,8 @@ class Guard:
             is_adopted = note is None and entry.since and call.key in records
             if (
                 is_adopted
-                and (guessed := self.inputs.guess(entry.patterns or [], call, entry.since)) is not None
+                and (guessed := self.inputs.guess(entry.patterns or [], call, entry.since, entry.arrived))
+                is not None
             ):
                 self.ledger.note_inputs(key, call, guessed)
                 note = [call.extra, guessed]
@@ -180,11 +184,15 @@ class Guard:
 
     def compute(self, call: Call, twins: Iterable[str] = ()) -> Any:
         """Raises UnstoredError with a value whose inputs could not be noted."""
+        sample = (
+            None
+            if self.has_sample or not self.evidence.doubts
+            else call._replace(arguments=copied(call.arguments))
+        )
         self.running += 1
         try:
-            value, inputs = self.inputs.trace(
-                call._replace(run=lambda: self.random.run(call.run, self.evidence.may_be_random))
-            )
+            run = functools.partial(self.random.run, call.run, self.evidence.may_be_random)
+            value, inputs = self.inputs.trace(call._replace(run=run))
         finally:
             self.running -= 1
         try:
@@ -192,13 +200,19 @@ class Guard:
                 patterns = self.inputs.patterns(inputs, call)
                 if not self.ledger.in_turn(self.subject.name, lambda: self.note_patterns(patterns)):
                     raise UnstoredError(value)
+            shared = {name: found for name, found in inputs.items() if [name] in (self.entry.patterns or ())}
+            if shared.items() - self.entry.shared.items() and not self.has_shared:
+                self.has_shared = True
+                self.ledger.in_turn(
+                    self.subject.name, lambda: self.amend(shared={**self.entry.shared, **shared})
+                )
             for key in [call.key, *twins] if self.entry.patterns is not None else ():
                 self.ledger.note_inputs(self.note_key(call._replace(key=key)), call, inputs)
         except CacheError:
             raise UnstoredError(value) from None
-        if not self.has_sample and self.evidence.doubts:
+        if sample:
             self.has_sample = True
-            keep_sample(self, call)
+            keep_sample(self, sample)
         return value
 
     # A call

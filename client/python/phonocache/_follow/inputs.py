@@ -1,16 +1,20 @@
 """The files and variables that each record was computed from, and whether they are still as they were."""
 
 import contextlib
+import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._errors import CacheError
+from .._hooks import log
 from .._sources import Resolved, resolve
 from . import tracing
+from .copies import copied
 from .evidence import Evidence, digest
-from .tracing import FILE, FOLDER, VARIABLE, Signature, Site
+from .tracing import FILE, FOLDER, LINK, VARIABLE, Signature, Site
 
 if TYPE_CHECKING:
     from .._cache import Cache
@@ -20,6 +24,8 @@ MISSING, SPOILT = "missing", "changed"
 _PROJECT = "\0"
 # More files than this at one place in the code are each some record's own, such as clips.
 _SHARED_FILES = 32
+# Where the arguments do not say which of those a computation has taken from a memo, the latest so many count.
+_GUESSED_FILES = 256
 
 
 class Call(NamedTuple):
@@ -30,6 +36,11 @@ class Call(NamedTuple):
     run: Callable[[], Any]
     arguments: Any  # a tree in which texts may name files
     extra: str = ""  # a digest of what else the value depends on
+
+    def declared(self) -> set[str]:
+        """The files that the source stands for."""
+        files = self.source.files if isinstance(self.source, Resolved) else []
+        return {os.path.abspath(os.fsdecode(path)) for path, _ in files}
 
     def source_digest(self, cache: "Cache") -> bytes:
         return b"" if self.source is None else resolve(cache, self.source).digest
@@ -43,6 +54,13 @@ def leaves(value: Any, depth: int = 0) -> Iterator[str]:
             yield from leaves(item, depth + 1)
     elif depth < 4 and hasattr(value, "__dataclass_fields__"):
         yield from leaves(getattr(value, "__dict__", None), depth + 1)
+
+
+def _stems(arguments: Any) -> Iterator[str]:
+    """The files' names that these may stand for: "rec7" for the segment "rec7-12", too."""
+    for text in leaves(arguments):
+        name = os.path.basename(text[:256])
+        yield from (name[: end.start()] for end in re.finditer(r"[-_.#:]|$", name))
 
 
 def listed_files(inputs: Mapping[str, str]) -> list[bytes] | None:
@@ -70,11 +88,12 @@ def tree_digest(cache: "Cache", path: Path) -> str:
 class Inputs:
     """Finds the inputs of one function's computations. Paths inside the project count from its folder."""
 
-    def __init__(self, cache: "Cache", evidence: Evidence) -> None:
-        self.cache, self.evidence = cache, evidence
+    def __init__(self, cache: "Cache", name: str, evidence: Evidence) -> None:
+        self.cache, self.name, self.evidence = cache, name, evidence
         self.prefix = evidence.root.rstrip(os.sep) + os.sep
         self.named = {FILE + path: tracing.signature(FILE + path) for path in evidence.files}
-        self.sites: dict[Site, dict[str, Signature]] = {}
+        self.sites: set[Site] = set()
+        self.has_run = self.has_warned = self.has_told = False
 
     def portable(self, name: str) -> str:
         kind, _, what = name.partition(" ")
@@ -89,11 +108,26 @@ class Inputs:
         if name.startswith(FILE):
             return file_digest(self.cache, what)
         with tracing.unseen(), contextlib.suppress(OSError):
-            return digest(sorted(os.listdir(what)) if name.startswith(FOLDER) else os.environ.get(what))
+            if name.startswith(FOLDER):
+                return digest(sorted(os.listdir(what)))
+            return digest(
+                self.portable(LINK + os.readlink(what)) if name.startswith(LINK) else os.environ.get(what)
+            )
         return None
 
     def hold(self, inputs: Mapping[str, str]) -> bool:
-        return all(self.now(name) in (then, None) and then != SPOILT for name, then in inputs.items())
+        changed = next(
+            (name for name, then in inputs.items() if then == SPOILT or self.now(name) not in (then, None)),
+            None,
+        )
+        if changed and not self.has_told:
+            self.has_told = True
+            kind, _, what = self.local(changed).partition(" ")
+            log(
+                f"dataset {self.name!r}: the {kind} {what!r} has changed, "
+                "so each record that read a changed input is computed again"
+            )
+        return changed is None
 
     def of_arguments(self, call: Call) -> list[str]:
         texts = (text for text in leaves(call.arguments) if ("." in text or "/" in text) and len(text) < 1024)
@@ -101,44 +135,47 @@ class Inputs:
 
     def read_earlier(self, trace: tracing.Trace, call: Call) -> Iterator[tuple[str, Signature]]:
         """What an earlier call may have loaded for this one, as when a lexicon is read at its first use."""
-        keepers = self.evidence.keepers
-        groups = [
-            names
-            for site, names in self.sites.items()
-            if site not in trace.reads
-            or any(code in keepers and code not in self.evidence.roots for code, _ in site)
-        ]
-        for code in keepers:
-            groups.append(
-                {
-                    name: seen
-                    for name, (seen, owner) in list(tracing.kept.get(code, {}).items())
-                    if owner is not self
-                }
-            )
-        own = [text for text in leaves(call.arguments) if text] if groups else []
-        for names in groups:
-            is_shared = len(names) <= _SHARED_FILES
-            yield from (
-                pair for pair in list(names.items()) if is_shared or any(text in pair[0] for text in own)
+        keepers, roots = self.evidence.keepers, self.evidence.roots
+        kept = {site for code in keepers for site in list(tracing.sites_of.get(code, ()))}
+        for site in kept | self.sites:
+            if site in trace.reads and not any(code in keepers and code not in roots for code, _ in site):
+                continue
+            reads = tracing.history[site]
+            if len(reads.seen) <= _SHARED_FILES:
+                yield from list(reads.seen.items())
+                continue
+            names = [name for stem in _stems(call.arguments) for name in list(reads.by_stem.get(stem, ()))]
+            if not names and site in kept and site not in trace.reads:
+                names = list(itertools.islice(reversed(reads.seen), _GUESSED_FILES))
+                self.warn_of_guess(site, len(reads.seen))
+            yield from ((name, reads.seen[name]) for name in names if name in reads.seen)
+
+    def warn_of_guess(self, site: Site, count: int) -> None:
+        if count > _GUESSED_FILES and not self.has_warned:
+            self.has_warned = True
+            log(
+                f"{site[0][0].co_name}() keeps what it has read from {count} files, so it cannot be told which "
+                "of them a value comes from, and an edited one may give old values; "
+                "pass the file's path as an argument"
             )
 
     def trace(self, call: Call) -> tuple[Any, dict[str, str]]:
         """Compute the value, and give it with its inputs."""
         tracing.watch_loaders(self.evidence.libraries)
         given = {name: tracing.signature(name) for name in self.of_arguments(call)}
-        value = tracing.run(trace := tracing.Trace(self), call.run)
-        # A library has imported a loader of its own in the middle of the computation.
+        again, self.has_run = None if self.has_run else copied(call.run), True
+        value = tracing.run(trace := tracing.Trace(), call.run)
+        # A library has imported a loader of its own in the middle of the computation, so its reads went unseen.
         if tracing.watch_loaders():
-            value = tracing.run(trace, call.run)
+            value = tracing.run(trace, again) if again else value
+            trace.inherited.update({} if again else {VARIABLE + "unseen": SPOILT})
         self.evidence.probes.accept_own_changes()
         seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
-        for site, names in trace.reads.items():
+        for names in trace.reads.values():
             seen.update(names)
-            if len(known := self.sites.setdefault(site, {})) < tracing.REMEMBERED:
-                known.update(names)
+        self.sites = self.sites | trace.reads.keys()
         declared = call.source.files if isinstance(call.source, Resolved) else []
-        skipped = {os.path.abspath(path) for path, _ in declared}
+        skipped = call.declared()
         inputs = dict(trace.inherited)
         for name, then in seen.items():
             path = os.path.abspath(name.partition(" ")[2])
@@ -152,6 +189,8 @@ class Inputs:
         found = self.now(name)
         with tracing.unseen():
             now = tracing.signature(name)
+        if now == "unfit" or (now != then and os.path.abspath(name.partition(" ")[2]) in tracing.updatable):
+            return {}
         # A temporary file, or what a subprocess has made.
         if (now is None and then is not None) or (
             trace.has_spawned and isinstance(now, tuple) and now[2] >= trace.started
@@ -175,8 +214,10 @@ class Inputs:
             patterns.append([before, index, after] if text else [name])
         return patterns
 
-    def guess(self, patterns: list[list[str | int]], call: Call, since: int) -> dict[str, str] | None:
-        """The inputs of a record that came without any, if none is newer than `since`."""
+    def guess(
+        self, patterns: list[list[str | int]], call: Call, since: int, shared: Mapping[str, str]
+    ) -> dict[str, str] | None:
+        """The inputs of a record that came without any, if each is as in `shared`, or else no newer than `since`."""
         texts = list(leaves(call.arguments))
         fitting = (
             parts for parts in patterns if all(isinstance(part, str) or part < len(texts) for part in parts)
@@ -184,8 +225,10 @@ class Inputs:
         names = [
             "".join(part if isinstance(part, str) else texts[part] for part in parts) for parts in fitting
         ]
-        inputs = {}
+        inputs, declared = dict(shared), call.declared()
         for name in [*names, *map(self.portable, self.of_arguments(call))]:
+            if name in shared or os.path.abspath(self.local(name).partition(" ")[2]) in declared:
+                continue
             seen = tracing.signature(self.local(name))
             if isinstance(seen, tuple) and seen[2] > since:
                 return None

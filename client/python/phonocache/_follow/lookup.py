@@ -172,6 +172,7 @@ class Lookup:
         return Found(value, owner.label, owner.file) if is_own_function(value) or value is sys.argv else None
 
     def held(self, owner: Any, key: Any) -> Found:
+        self.evidence.probes.attributes.add((id(owner), key))
         return Found(self.evidence.probes.watch_slot(owner, key), "", "", (id(owner), key))
 
     def item(self, owner: Found, key: Any) -> Any:
@@ -181,7 +182,7 @@ class Lookup:
         is_plain = isinstance(value, dict) and type(value).__getitem__ is dict.__getitem__
         return (
             self.held(value, key)
-            if is_plain and (key in value or not hasattr(value, "__missing__"))
+            if is_plain and (key in value or not hasattr(type(value), "__missing__"))
             else NotImplemented
         )
 
@@ -190,7 +191,8 @@ class Lookup:
         if not isinstance(content, dict) or key not in content:
             return NotImplemented
         if not is_omegaconf(inner := self.held(content, key).value):
-            self.walk.state.watch_omegaconf(inner)
+            is_interpolated = "${" in str(vars(inner).get("_val"))
+            self.walk.state.watch_omegaconf(node._get_root() if is_interpolated else inner)
         with contextlib.suppress(Exception):
             return Found(node[key], "")
         return NotImplemented

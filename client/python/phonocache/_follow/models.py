@@ -6,9 +6,10 @@ import operator
 import sys
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import _native
-from .evidence import digest
-from .places import is_own_class
+from .evidence import Evidence, Probes, digest
 
 if TYPE_CHECKING:
     from .state import State
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 # These start the labels of doubts. A loose one stops counting once a spot check has found that it does not matter.
 LOOSE, WEIGHTS = "the number in ", "the tensor "
 _SKETCHED = 33
-_WATCHED_TENSORS = 6
 
 
 def _sketch(tensor: Any) -> str:
@@ -37,6 +37,37 @@ def _machinery() -> frozenset[str]:
     return frozenset(vars(sys.modules["torch"].nn.Module()))
 
 
+def _watch_model(probes: Probes, model: Any, tensors: list[Any]) -> None:
+    """All of it, whatever its size: an adapter may be all that is trained."""
+    for module in model.modules():
+        for name in vars(module).keys() - _machinery() | {"training"}:
+            probes.watch_slot(vars(module), name)
+        for name in ("_modules", "_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks"):
+            if isinstance(held := vars(module).get(name), dict) and (held or name.endswith("hooks")):
+                probes.budget += len(held)
+                probes.watch_contents(held)
+    for tensor in tensors:
+        if not tensor.is_inference():
+            probes.watch_slot(tensor, "_version")
+        # A write through `.data` leaves the version alone. To look at a GPU's memory would cost each hit a wait.
+        if tensor.is_cpu and tensor.is_contiguous() and not tensor.is_quantized:
+            probes.watch(tensor.detach().reshape(-1)[:4].view(sys.modules["torch"].uint8).numpy().tobytes)
+    for tensor in tensors[:1] + tensors[-1:]:
+        probes.watch(tensor.data_ptr)
+
+
+def note_modes(evidence: Evidence) -> None:
+    """torch's settings for the whole process, where they are not the usual ones."""
+    if torch := sys.modules.get("torch"):
+        evidence.probes.watch(torch.get_default_dtype)
+        evidence.probes.watch(torch._C._is_any_autocast_enabled)
+        if torch.get_default_dtype() != torch.float32:
+            evidence.doubt("torch's default dtype", str(torch.get_default_dtype()))
+        if torch._C._is_any_autocast_enabled():
+            kinds = map(getattr(torch, "get_autocast_dtype", str), ("cpu", "cuda"))
+            evidence.doubt("torch's autocast", str(list(kinds)))
+
+
 def module_state(state: "State", model: Any, label: str) -> Any:
     from .state import array_digest
 
@@ -51,11 +82,9 @@ def module_state(state: "State", model: Any, label: str) -> Any:
             fields = {"code": getattr(module, "code", "")}
         # A hook of the old weight_norm leaves its last result here.
         fields = {key: value for key, value in fields.items() if f"{key}_v" not in module._parameters}
-        watches, state.watches = state.watches, state.watches and (not path or is_own_class(type(module)))
         data.append(
             [path, state.of(type(module), name), state.fields(module, fields, name), state.each(hooks, name)]
         )
-        state.watches = watches
         for key, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
             contents = array_digest(tensor)
             tensors.append(tensor)
@@ -73,13 +102,24 @@ def module_state(state: "State", model: Any, label: str) -> Any:
     )
     if matrices:
         evidence.weights[f"the weights of {label}"] = digest(matrices)[:8]
-    evidence.probes.watch_slot(vars(model), "training")
-    if type(model._modules) is dict:
-        evidence.probes.watch_contents(model._modules)
-    for tensor in [*tensors[:: max(len(tensors) // _WATCHED_TENSORS, 1)], *tensors[-1:]]:
-        if not tensor.is_inference():
-            evidence.probes.watch_slot(tensor, "_version")
+    if state.watches:
+        _watch_model(evidence.probes, model, tensors)
     return data
+
+
+def _watch_frame(probes: Probes, frame: Any) -> None:
+    manager = probes.watch_slot(vars(frame), "_mgr")
+    probes.watch_contents(manager.axes)
+    for block in probes.watch_slot(manager, "blocks"):
+        values = probes.watch_slot(block, "values")
+        inner = (
+            probes.watch_slot(values, name)
+            for name in ("_pa_array", "_ndarray", "_data")
+            if hasattr(values, name)
+        )
+        for array in (values, *inner):
+            if isinstance(array, np.ndarray):
+                probes.watch_array(array)
 
 
 def library_state(state: "State", value: Any, label: str) -> Any:
@@ -91,6 +131,10 @@ def library_state(state: "State", value: Any, label: str) -> Any:
         state.evidence.doubt(f"the padding of {label}", digest(settings))
         state.evidence.probes.watch(functools.partial(value.id_to_token, value.get_vocab_size()))
         return _native.digest(rest.encode()).hex()
+    if name.startswith("pandas.") and "_mgr" in getattr(value, "__dict__", ()) and state.watches:
+        _watch_frame(state.evidence.probes, value)
+    if name.startswith("numpy.") and name.endswith(".NpzFile") and value.zip and value.zip.filename:
+        return state.file_digest(value.zip.filename)
     if name == "datasets.arrow_dataset.Dataset":
         return [value._fingerprint, state.of(value.format, label)]
     return None

@@ -11,7 +11,7 @@ from .._errors import InvalidValueError
 from .._function_state import layers_of
 from .._hooks import log
 from . import tracing
-from .evidence import Evidence, digest
+from .evidence import Evidence, Probes, digest
 from .found import Argument, Arguments, Found
 from .inputs import file_digest, tree_digest
 from .places import is_own_function, project_root
@@ -60,6 +60,7 @@ def follow_call(walk: Walk, function: Callable[..., Any], parameters: Iterable[s
 
 
 def warn_of_unfollowed(name: str, evidence: Evidence) -> None:
+    _warn_of_growth(name, evidence)
     if evidence.unfollowed:
         log(
             f"dataset {name!r}: the state of {', '.join(sorted(evidence.unfollowed))} cannot be followed, so a change "
@@ -67,12 +68,26 @@ def warn_of_unfollowed(name: str, evidence: Evidence) -> None:
         )
 
 
-def class_digest(kind: type) -> str:
+def _warn_of_growth(name: str, evidence: Evidence) -> None:
+    if evidence.growing:
+        log(
+            f"dataset {name!r}: the function adds to {', '.join(sorted(evidence.growing))} and reads it whole. "
+            "A hit adds nothing, so values that depend on it, such as IDs, may be wrong; "
+            "fill it before the first call"
+        )
+
+
+def class_digest(kind: type) -> tuple[str, Probes]:
     """Of the code of an argument's class. Empty if it has only fields."""
     with tracing.unseen():
         walk = new_walk(None, None, ())
         walk.count_code(kind)
-        return walk.finish().firm if any(map(is_own_function, walk.numbers)) else ""
+        evidence = walk.finish()
+    probes = evidence.probes
+    probes.slots = [
+        slot for slot in probes.slots if (id(slot[0]), slot[1]) in probes.foreign | probes.attributes
+    ]
+    return evidence.firm if any(map(is_own_function, walk.numbers)) else "", probes
 
 
 def state_digest(value: object) -> str:

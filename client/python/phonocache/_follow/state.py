@@ -2,6 +2,7 @@
 
 import collections
 import copyreg
+import dataclasses
 import enum
 import functools
 import io
@@ -10,7 +11,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,8 +43,8 @@ _INERT = {
     "typing",
     "loguru",
 }
-_GENERATORS = ("random", "numpy.random")
-_SMALL_ARRAY = 4096
+_GENERATORS = re.compile(r"random|numpy\.random(\..*)?")
+_JSON_KINDS = {dict, list, tuple, str, int, float, bool, type(None)}
 _LARGE_CONTAINER = 64
 
 
@@ -54,6 +55,19 @@ class Code(Protocol):
 
 def is_code(value: object) -> bool:
     return isinstance(value, type | types.ModuleType | types.FunctionType | np.ufunc)
+
+
+def is_named_memo(value: object, label: str) -> bool:
+    return isinstance(value, dict) and bool(_MEMO.search(label.rpartition(".")[2]))
+
+
+def _kinds_in(container: Any) -> Iterator[type]:
+    """Of its items, and of those inside the first."""
+    for _ in range(4):
+        items = container.values() if isinstance(container, dict) else container
+        yield from set(map(type, items))
+        if not isinstance(container := next(iter(items), None), dict | list | tuple):
+            return
 
 
 def array_digest(value: Any) -> str:
@@ -72,6 +86,9 @@ class State:
         self.seen: dict[int, tuple[Any, Any]] = {}
         self.objects = 0  # how many values were more than plain data
         self.watches = True
+        self.paths_left = (
+            32  # A library's object with more lists a corpus, whose files each record reads itself.
+        )
         self.in_library = self.stops_at_models = False
 
     def of(self, value: Any, label: str, ordered: bool = True) -> Any:
@@ -103,7 +120,14 @@ class State:
         if _DEVICE.fullmatch(text):
             self.evidence.doubt(f"the device of {label}", text.partition(":")[0])
             return "a device"
-        if self.in_library and text.startswith("/") and "\0" not in text and os.path.exists(text):
+        if (
+            self.in_library
+            and self.paths_left
+            and text.startswith("/")
+            and "\0" not in text
+            and os.path.exists(text)
+        ):
+            self.paths_left -= 1
             self.evidence.doubt(f"the file of {label}", self.file_digest(text) or "")
             return "a path"
         root = self.evidence.root
@@ -113,10 +137,22 @@ class State:
         """Ten times quicker, for a lexicon or a list of rows."""
         if len(value) < _LARGE_CONTAINER:
             return None
+        kinds = set(_kinds_in(value))
+
+        def row(item: Any) -> Any:
+            if isinstance(item, os.PathLike):
+                return os.fsdecode(item)
+            if not dataclasses.is_dataclass(type(item)):
+                raise TypeError
+            kinds.add(type(item))
+            return [type(item).__name__, vars(item) if hasattr(item, "__dict__") else _fields(item)]
+
         try:
-            text = json.dumps(value, sort_keys=not ordered)
+            text = json.dumps(value, sort_keys=not ordered, default=row)
         except (TypeError, ValueError):
             return None
+        for kind in sorted(kinds - _JSON_KINDS, key=lambda kind: kind.__qualname__):
+            text += str(self.of(kind, ""))
         return _DEVICE_INDEX.sub("", text.replace(json.dumps(self.evidence.root + os.sep)[:-1], '"\\u0000/'))
 
     def mapping(self, value: Mapping[Any, Any], label: str, ordered: bool = True) -> Any:
@@ -189,14 +225,8 @@ class State:
             return [self.file_digest(os.fspath(value.filename)), str(value.dtype), value.shape, value.offset]
         if value.dtype.hasobject or isinstance(value, np.ma.MaskedArray):
             return self.of(value.tolist(), label)
-        if self.watches and value.flags.writeable and value.size:
-            # Of a larger one a few elements stand for all, as most edits in place change them all.
-            part = (
-                value
-                if value.nbytes <= _SMALL_ARRAY
-                else value[tuple(slice(None, None, -(-n // 3)) for n in value.shape)]
-            )
-            self.evidence.probes.watch(part.tobytes)
+        if self.watches:
+            self.evidence.probes.watch_array(value)
         return array_digest(value)
 
     def watch_omegaconf(self, node: Any) -> None:
@@ -226,7 +256,7 @@ class State:
 
     def unless_memo(self, value: Any, label: str, ordered: bool = True) -> Any:
         """A memo may be warm in one process and cold in another."""
-        if not isinstance(value, dict) or not _MEMO.search(label.rpartition(".")[2]):
+        if not is_named_memo(value, label):
             return self.of(value, label, ordered)
         watches, self.watches = self.watches, False
         self.evidence.doubt(label, digest(self.of(value, label, ordered)))
@@ -256,14 +286,14 @@ class State:
             return self.mapping(value, label)
         if isinstance(value, _native.Dataset):
             return value._identity()[:2]
-        if kind.__module__.startswith(_GENERATORS) or (torch and isinstance(value, torch.Generator)):
+        if _GENERATORS.fullmatch(kind.__module__) or (torch and isinstance(value, torch.Generator)):
             self.evidence.may_be_random = True
             return "a random generator"
         if isinstance(value, io.IOBase) and not isinstance(value, io.BytesIO | io.StringIO):
             is_read = getattr(value, "mode", "") in ("r", "rb") and isinstance(getattr(value, "name", 0), str)
             return self.file_digest(value.name) if is_read else "a file"  # type: ignore[attr-defined]
         if (
-            top_name(kind.__module__) in _INERT
+            (top_name(kind.__module__) in _INERT and not is_own)
             or isinstance(value, _native.Cache)
             or value is os.environ
             or kind is object

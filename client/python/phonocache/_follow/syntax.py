@@ -113,7 +113,8 @@ def _tidied(node: Any, numbers: dict[str, str | None]) -> Any:
     copy = ast.AST.__new__(type(node))
     for field, value in ast.iter_fields(node):
         if field in ("id", "arg") and not isinstance(node, ast.keyword) and value in numbers:
-            value = numbers[value] = numbers[value] or f"#{sum(map(bool, numbers.values()))}"
+            numbers[value] = numbers[value] or f"#{sum(map(bool, numbers.values()))}"
+            value = numbers[value]
         setattr(copy, field, None if field in ("annotation", "returns") else _tidied(value, numbers))
     return copy
 
@@ -130,8 +131,44 @@ def _renamable(definition: Any, outside: frozenset[str]) -> set[str]:
     return (names | {node.arg for node in own}) - fixed - outside
 
 
+def _unconverted(node: ast.expr) -> ast.expr:
+    """`i` for `int(i)`, `i.item()` and `i.tolist()`."""
+    if (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and node.func.attr in ("item", "tolist")
+    ):
+        return node.func.value
+    return (
+        node.args[0]
+        if isinstance(node, ast.Call) and _last_name(node.func) == "int" and len(node.args) == 1
+        else node
+    )
+
+
+def _stored(nodes: list[ast.AST]) -> frozenset[str]:
+    """An index that is only converted to an int is still the same."""
+    assignments = (node for node in nodes if isinstance(node, ast.Assign))
+    same = {
+        node.targets[0]
+        for node in assignments
+        if isinstance(value := _unconverted(node.value), ast.Name)
+        and value.id == getattr(node.targets[0], "id", None)
+    }
+    names = (
+        node
+        for node in nodes
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node not in same
+    )
+    return frozenset(
+        [*(node.id for node in names), *(node.arg for node in nodes if isinstance(node, ast.arg))]
+    )
+
+
 class _Reader:
-    def __init__(self, outside: frozenset[str], first_parameter: str) -> None:
+    def __init__(self, outside: frozenset[str], first_parameter: str, names: list[str]) -> None:
+        # Inside a class, `self.__hop` is compiled as `self._Mel__hop`.
+        self.mangled = {found[1]: name for name in names if (found := re.fullmatch(r"_[^_].*?(__.*)", name))}
         self.outside, self.first_parameter = outside, first_parameter
         self.uses: list[Use] = []
         self.aliases: dict[str, list[Chain]] = {}
@@ -148,7 +185,9 @@ class _Reader:
         if isinstance(node, ast.Attribute):
             if isinstance(node.value, ast.Call) and _last_name(node.value.func) == "super":
                 return Chain(self.first_parameter, (Step("super", node.attr),))
-            return (base := self.chain(node.value)) and base.then(Step("attribute", node.attr))
+            return (base := self.chain(node.value)) and base.then(
+                Step("attribute", self.mangled.get(node.attr, node.attr))
+            )
         if (
             isinstance(node, ast.Subscript)
             and _last_name(node.value) == "modules"
@@ -297,22 +336,21 @@ def _examine(code: types.CodeType, definition: Any) -> Syntax:
         )
     body = definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
     numbers: dict[str, str | None] = dict.fromkeys(_renamable(definition, outside))
-    reader = _Reader(outside, code.co_varnames[0] if code.co_argcount else "")
+    reader = _Reader(
+        outside,
+        code.co_varnames[0] if code.co_argcount else "",
+        [name for part in all_code(code) for name in part.co_names],
+    )
     for statement in body:
         reader.read(statement)
     nodes = [node for statement in body for node in ast.walk(statement)]
     calls = [node for node in nodes if isinstance(node, ast.Call)]
-    stored = frozenset(
-        node.id if isinstance(node, ast.Name) else node.arg
-        for node in nodes
-        if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    )
     return Syntax(
         _digest(outline(_tidied([definition.args, body], numbers))),
         reader.uses,
         reader.aliases,
         outside,
-        stored,
+        _stored(nodes),
         frozenset(keyword.arg or "*" for call in calls for keyword in call.keywords),
         texts,
         any(

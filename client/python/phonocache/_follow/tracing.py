@@ -19,7 +19,7 @@ from typing import Any
 
 from .places import is_installed, is_own_file
 
-FILE, FOLDER, VARIABLE = "file ", "folder ", "variable "
+FILE, FOLDER, LINK, VARIABLE = "file ", "folder ", "link ", "variable "
 Signature = tuple[int, ...] | str | None  # of an input as it was when it was read; None if there was none
 Site = tuple[tuple[types.CodeType, int], ...]  # the user's frames at a read, from the innermost on
 
@@ -30,26 +30,53 @@ _LOADERS = {
     ("torchaudio", "load"): (0, None),
     ("torch.jit", "load"): (0, None),
     ("safetensors", "safe_open"): (0, None),
-    ("safetensors.numpy", "safe_open"): (0, None),
-    ("safetensors.torch", "safe_open"): (0, None),
 }
 _PLACE_VARIABLES = re.compile(
     r"(\w+_)?RANK|(\w+_)?WORLD_SIZE|CUDA_VISIBLE_DEVICES|(SLURM|PHONOCACHE|MASTER)_\w+"
 )
+# What libraries read to find their way about the machine.
+_MACHINE_VARIABLES = re.compile(
+    r".*(PATH|HOME|DIR|CACHE|PROXY|THREAD|LOG|DEBUG|VERBOS|TOKEN|OFFLINE|TORCH|CUDA|PYTHON|CERT|COLOR|[a-z]).*"
+    r"|(HF|TRANSFORMERS|NUMBA|NCCL|OMP|KMP|MKL|XDG|LC|TQDM|JOBLIB|LOKY|AWS|SSH|CONDA|VIRTUAL|_)_?.*"
+    r"|LANG(UAGE)?|TE?MP|USER(NAME)?|TERM|COLUMNS|LINES|SHELL|PWD|HOSTNAME|DISPLAY|TZ|CI|NETRC"
+)
+_PATH_HELPERS = re.compile(r"(<frozen |.*/)(genericpath|posixpath|pathlib(/\w+)?)(>|\.py)")
 _BYSTANDERS = re.compile(
     r"<frozen (importlib|zipimport)|.*/(linecache|tempfile|shutil|warnings|logging/\w+)\.py$"
 )
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/zoneinfo/")
-REMEMBERED = 10_000
+_SYSTEM = ("/proc/", "/sys/", "/etc/", "/usr/share/zoneinfo/")
+_REMEMBERED = 10_000
 
 
 class Trace:
-    def __init__(self, owner: object) -> None:
-        self.owner, self.started = owner, time.time_ns()
+    def __init__(self) -> None:
+        self.started = time.time_ns()
         self.reads: dict[Site, dict[str, Signature]] = {}
         # The inputs of the cached functions that it called, with their digests.
         self.inherited: dict[str, str] = {}
         self.has_spawned = False
+
+
+def stem_of(name: str) -> str:
+    return os.path.basename(name.partition(" ")[2]).partition(".")[0]
+
+
+class Reads:
+    """The latest inputs of one site, the oldest first."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, Signature] = {}
+        self.by_stem: dict[str, set[str]] = {}
+
+    def add(self, name: str, seen: Signature) -> None:
+        self.seen.pop(name, None)
+        self.seen[name] = seen
+        self.by_stem.setdefault(stem_of(name), set()).add(name)
+        if len(self.seen) > _REMEMBERED:
+            del self.seen[oldest := next(iter(self.seen))]
+            self.by_stem[stem_of(oldest)].discard(oldest)
+            if not self.by_stem[stem_of(oldest)]:
+                del self.by_stem[stem_of(oldest)]
 
 
 class _Thread(threading.local):
@@ -62,8 +89,9 @@ class _Thread(threading.local):
 _thread = _Thread()
 active: list[Trace] = []  # of all threads
 written: set[str] = set()  # what this process has written is no input
-# What each function has read outside a trace of `owner`'s, in case it has kept it.
-kept: dict[types.CodeType, dict[str, tuple[Signature, object]]] = {}
+updatable: set[str] = set()  # opened for both reading and writing, which is a read unless it changes
+history: dict[Site, "Reads"] = {}  # in case the code has kept what it read
+sites_of: dict[types.CodeType, set[Site]] = {}
 _wrapped: set[tuple[str, str]] = set()
 
 
@@ -72,6 +100,8 @@ def signature(name: str) -> Signature:
     if name.startswith(VARIABLE):
         return os.environb.get(os.fsencode(what), b"\0").hex()
     try:
+        if name.startswith(LINK):
+            return os.readlink(what)
         found = os.stat(what)
     except (OSError, ValueError):
         return None
@@ -112,9 +142,11 @@ def _note(name: str, site: Site | None = None) -> None:
         return
     for trace in traces:
         trace.reads.setdefault(site, {}).setdefault(name, seen)
-    for code, _ in site[:4]:
-        if len(known := kept.setdefault(code, {})) < REMEMBERED:
-            known[name] = seen, traces[0].owner if traces else None
+    if site not in history:
+        history[site] = Reads()
+        for code, _ in site[:4]:
+            sites_of.setdefault(code, set()).add(site)
+    history[site].add(name, seen)
 
 
 def _note_path(kind: str, path: object, is_written: bool = False) -> None:
@@ -123,12 +155,21 @@ def _note_path(kind: str, path: object, is_written: bool = False) -> None:
     if not is_written:
         if not is_installed(text + os.sep):
             _note(kind + text)
-    elif active and len(written) < 100 * REMEMBERED:
+    elif active and len(written) < 100 * _REMEMBERED:
         written.add(os.path.abspath(text))
 
 
+def _note_update(path: object) -> None:
+    if isinstance(path, str | bytes | os.PathLike) and len(updatable) < 100 * _REMEMBERED:
+        updatable.add(os.path.abspath(os.fsdecode(path)))
+    _note_path(FILE, path)
+
+
 def _on_open(path: object, _mode: object, flags: int) -> None:
-    _note_path(FILE, path, bool(flags & (os.O_WRONLY | os.O_RDWR)))
+    if flags & os.O_RDWR and not flags & (os.O_CREAT | os.O_TRUNC):
+        _note_update(path)
+    else:
+        _note_path(FILE, path, bool(flags & (os.O_WRONLY | os.O_RDWR)))
 
 
 def _on_spawn(_program: object, words: object, *_: object) -> None:
@@ -170,26 +211,48 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             _EVENTS[event](*arguments)
 
 
+def _is_called_by_user() -> bool:
+    """Directly, or through `os.path` or `pathlib`."""
+    frame: Any = sys._getframe(2)
+    while frame.f_back and (
+        _PATH_HELPERS.fullmatch(frame.f_code.co_filename)
+        or (
+            frame.f_code.co_name in ("get", "getenv", "__contains__")
+            and not is_own_file(frame.f_code.co_filename)
+        )
+    ):
+        frame = frame.f_back
+    return is_own_file(frame.f_code.co_filename)
+
+
 def _watch_environment() -> None:
     read = os._Environ.__getitem__
 
     def read_variable(self: Any, key: Any) -> Any:
-        frame: Any = sys._getframe(1)
-        while (
-            frame.f_code.co_name in ("get", "getenv", "__contains__")
-            and not is_own_file(frame.f_code.co_filename)
-            and frame.f_back
-        ):
-            frame = frame.f_back
-        if (
-            isinstance(key, str)
-            and is_own_file(frame.f_code.co_filename)
-            and not _PLACE_VARIABLES.fullmatch(key)
-        ):
-            _note(VARIABLE + key)
+        if isinstance(key, str) and not _PLACE_VARIABLES.fullmatch(key):
+            # A copy of the whole environment, as for a subprocess, reads each through the mapping's own methods.
+            is_named = active and sys._getframe(1).f_code.co_name not in ("__iter__", "copy", "update")
+            if _is_called_by_user() or (is_named and not _MACHINE_VARIABLES.fullmatch(key)):
+                _note(VARIABLE + key)
         return read(self, key)
 
     os._Environ.__getitem__ = read_variable  # type: ignore[method-assign]
+
+
+def _watch_inquiry(name: str, kind: str) -> None:
+    """No audit event tells of `os.stat`, which is behind `exists` and `getsize`, or of `os.readlink`."""
+    inquire = getattr(os, name)
+
+    @functools.wraps(inquire)
+    def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
+        if active and not _thread.is_busy and _is_called_by_user():
+            _note_path(kind, path)
+        return inquire(path, *args, **kwargs)
+
+    watched.__module__ = "os"
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        able.update([watched] if inquire in able else [])
+    setattr(os, name, watched)
 
 
 def _watched(loader: Any, path_at: int, mode_at: int | None) -> Any:
@@ -197,7 +260,10 @@ def _watched(loader: Any, path_at: int, mode_at: int | None) -> Any:
     def load(*args: Any, **kwargs: Any) -> Any:
         path = args[path_at] if len(args) > path_at else next(iter(kwargs.values()), None)
         mode = args[mode_at] if mode_at and len(args) > mode_at else kwargs.get("mode")
-        _note_path(FILE, path, mode not in (None, "r"))
+        if mode in ("r+", "a"):
+            _note_update(path)
+        else:
+            _note_path(FILE, path, mode not in (None, "r"))
         return loader(*args, **kwargs)
 
     return load
@@ -216,7 +282,12 @@ def watch_loaders(libraries: Iterable[str] = ()) -> bool:
         )
         if owner is not None and name in vars(owner):
             _wrapped.add((module, path))
-            setattr(owner, name, _watched(vars(owner)[name], *_LOADERS[module, path]))
+            loader = vars(owner)[name]
+            watched = _watched(loader, *_LOADERS[module, path])
+            # Others may have imported it by name.
+            for holder in [owner, *(() if steps else list(sys.modules.values()))]:
+                if (holder is owner or type(holder) is types.ModuleType) and vars(holder).get(name) is loader:
+                    setattr(holder, name, watched)
     return len(_wrapped) > before
 
 
@@ -224,6 +295,8 @@ def watch_loaders(libraries: Iterable[str] = ()) -> bool:
 def install() -> None:
     sys.addaudithook(_audit)
     _watch_environment()
+    _watch_inquiry("stat", FILE)
+    _watch_inquiry("readlink", LINK)
     os.register_at_fork(after_in_child=lambda: active.__setitem__(slice(None), _thread.traces))
 
 

@@ -14,6 +14,7 @@ from .._canonical import dumps
 from . import models
 from .evidence import Evidence, digest
 from .ledger import Ledger
+from .wrappers import KEPT
 
 _REMEMBERED = 8
 # A model may draw a weight that it never uses. More than these are another model.
@@ -27,8 +28,11 @@ class Entry:
     loose: list[str] = dataclasses.field(default_factory=list)  # the doubts that have proved not to matter
     labels: dict[str, str] = dataclasses.field(default_factory=dict)  # to say what has changed
     patterns: list[list[str | int]] | None = None  # None while no record is known to have inputs
+    # The latest digest of each input that records have in common, such as a lexicon. It travels in packs.
+    shared: dict[str, str] = dataclasses.field(default_factory=dict)
     # A record without a note of its inputs came from elsewhere. It holds if they are no newer than this, in ns.
     since: int = 0
+    arrived: dict[str, str] = dataclasses.field(default_factory=dict)  # its pack's `shared`, for those
     salt: int = 0  # of its notes' keys
     is_built: bool = False  # some of its records are named by rows of a manifest
     unchecked: bool = False  # its records have come in a pack
@@ -44,7 +48,7 @@ class Entry:
             [
                 label
                 for label in sorted({*known, *doubts} - {*self.loose})
-                if known.get(label) != doubts.get(label)
+                if known.get(label) != doubts.get(label) and (label in known or not label.startswith(KEPT))
             ]
             for known in self.doubts
         )
@@ -71,6 +75,7 @@ class Variant(NamedTuple):
     entry: Entry | None
     records: int = 0
     last_used: int = 0  # in ns
+    made: int = 0
 
     @property
     def address(self) -> str:
@@ -124,7 +129,12 @@ class Chooser:
                 entry.get("last_used_micros", 0), entry["last_used"] * 10**6, entry["first_generation"]
             )
             variants.append(
-                self.variant(dumps(entry["config"]), records=entry["records"], last_used=micros * 1000)
+                self.variant(
+                    dumps(entry["config"]),
+                    records=entry["records"],
+                    last_used=micros * 1000,
+                    made=entry["first_generation"] * 1000,
+                )
             )
         return sorted(variants, key=lambda variant: -variant.last_used)
 
@@ -193,7 +203,7 @@ class Chooser:
                 entry.accept(self.evidence.doubts)
                 return self.save(variant, entry)
             if verdict:
-                return self.save(variant, self.new_entry(since=entry.since if entry else variant.last_used))
+                return self.save(variant, self.new_entry(since=entry.since if entry else variant.made))
             if verdict is False and not (entry and entry.firm):
                 self.save(variant, Entry(None))
         return None if is_open and may_wait else self.create(stored)
@@ -213,6 +223,8 @@ class Chooser:
         is_known = variant.entry is not None and variant.entry.firm is not None
         changed = variant.entry.differences(self.evidence.doubts) if variant.entry and is_known else []
         is_mild = all(label.startswith(("the library", "the device", models.LOOSE)) for label in changed)
+        if any(label.startswith(KEPT) and label in self.evidence.doubts for label in changed):
+            return False
         if not variant.records:
             return all(not label.startswith((models.WEIGHTS, "the training")) for label in changed)
         return check(variant, is_mild)

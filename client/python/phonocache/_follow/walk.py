@@ -15,7 +15,8 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .._canonical import type_name
-from . import syntax
+from .._function_state import layers_of
+from . import models, syntax, wrappers
 from .evidence import ABSENT, Evidence, Item, digest
 from .found import Argument, Arguments, Found, Scope, is_field
 from .lookup import Lookup
@@ -28,7 +29,7 @@ from .places import (
     library_versions,
     top_name,
 )
-from .state import State
+from .state import State, is_named_memo
 from .syntax import Chain, How, Use
 
 _CONTAINERS = (dict, list, set, collections.deque)
@@ -62,6 +63,8 @@ class Walk:
         self.written: dict[tuple[int, Any] | None, set[types.CodeType]] = {}
         self.counted: set[tuple[int, Any] | None] = set()
         self.extended: set[int] = set()
+        self.read_whole: dict[int, str] = {}
+        self.looked_up: dict[int, Found | None] = {}  # dicts that are named like memos; None if one escapes
 
     def is_new(self, key: Any, held: object = None) -> bool:
         known = key in self.done
@@ -73,6 +76,13 @@ class Walk:
 
     def finish(self) -> Evidence:
         evidence, probes = self.evidence, self.evidence.probes
+        for number, found in self.looked_up.items():
+            if found and number not in self.extended:
+                self.note(
+                    f"{found.file}: {found.label}",
+                    self.state.of(found.value, found.label, False),
+                    found.in_config,
+                )
         # A parameter's name matters only if it is called by that name.
         for function, number in self.numbers.items():
             if is_own_function(function) and function not in self.layers:
@@ -83,9 +93,13 @@ class Walk:
             evidence.doubts.update(
                 {f"the library {name}": text for name, text in library_versions(top).items()}
             )
+        if "torch" in evidence.libraries or evidence.weights:
+            models.note_modes(evidence)
+        evidence.growing = {label for number, label in self.read_whole.items() if number in self.extended}
         for slot in self.counted & self.written.keys():
             evidence.keepers |= self.written[slot]
         probes.foreign -= self.written.keys()
+        probes.attributes -= self.written.keys()
         probes.slots = list(
             {(id(owner), key): (owner, key, value) for owner, key, value in probes.slots}.values()
         )
@@ -115,6 +129,10 @@ class Walk:
         except Exception as error:  # Any object may raise anything when it is looked at.
             self.evidence.unfollowed.add(f"{found.label} ({type_name(value)}: {type_name(error)})")
             data = type_name(value)
+        if is_named_memo(value, found.label):
+            self.looked_up[id(value)] = self.looked_up.get(id(value), found) if how == "lookup" else None
+        elif how == "whole" and isinstance(value, dict) and found.slot:
+            self.read_whole[id(value)] = found.label
         if isinstance(value, str | os.PathLike):
             self.note_file(os.fsdecode(value))
         # Code has an item of its own, and a library's function counts by its name.
@@ -167,8 +185,10 @@ class Walk:
 
     def calls_root(self, value: Any) -> bool:
         """Such as a script's main(), which is no helper of what it calls."""
-        roots = {getattr(layer, "__name__", None) for layer in self.layers}
-        return is_own_function(value) and bool(roots.intersection(value.__code__.co_names))
+        named = map(value.__globals__.get, value.__code__.co_names) if is_own_function(value) else ()
+        return any(
+            layer in self.layers for found in named if leads_to_own(found) for layer in layers_of(found)
+        )
 
     def count_class(self, kind: type) -> int:
         if kind not in self.numbers:
@@ -177,7 +197,7 @@ class Walk:
             file = file_of(vars(module) if module else {})
             bases, names = [self.count_code(base) for base in kind.__bases__], []
             for name, member in _members(kind):
-                is_direct = member is vars(kind)[name]
+                is_direct = member is vars(kind).get(name)
                 if is_direct and not hasattr(member, "__get__"):
                     self.evidence.probes.watch_slot(kind, name)
                 names.append(name)
@@ -193,6 +213,11 @@ class Walk:
         scratch.evidence.probes = self.evidence.probes
         scratch.state.stops_at_models = True
         scratch.count(Found(config, "config"))
+
+    def digest_apart(self, value: object) -> str:
+        scratch = Walk(self.evidence.root, (), lambda _: None)
+        scratch.count(Found(value, "value"))
+        return digest([scratch.finish().firm, sorted(scratch.evidence.weights.values())])
 
     # Calls
 
@@ -251,8 +276,15 @@ class Walk:
                 self.state.each(cells, name) if made else None,
             ]
         if hasattr(value, "cache_info"):
-            self.evidence.keepers.add(inspect.unwrap(value).__code__)
-        for implementation in getattr(value, "registry", {}).values() if hasattr(value, "dispatch") else ():
+            codes = [layer.__code__ for layer in layers_of(value) if is_own_function(layer)]
+            self.evidence.keepers.update(codes)
+            self.evidence.doubts.update(wrappers.kept_unseen(value, codes, name, self.digest_apart))
+        elif settings := wrappers.settings_of(cells):
+            self.evidence.doubt(f"the decorator of {name}", digest(settings))
+        for kind, implementation in (
+            getattr(value, "registry", {}).items() if hasattr(value, "dispatch") else ()
+        ):
+            self.note(f"{name}()", kind.__qualname__)
             self.count(Found(implementation, name))
         if (follow := getattr(type(value), "_follow_settings", None)) and self.is_new(id(value), value):
             follow(value, self)
@@ -289,7 +321,12 @@ class Walk:
                     )
             scope = Scope(function, facts, bindings, file, is_root)
             for use in facts.uses:
-                self.follow(scope, use)
+                try:
+                    self.follow(scope, use)
+                except Exception as error:  # Any object may raise anything when it is looked at.
+                    self.evidence.unfollowed.add(
+                        f"{use.chain.root} in {function.__name__}() ({type_name(error)})"
+                    )
         return self.numbers[function]
 
     # Uses
@@ -342,6 +379,9 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
             is_generated = is_special and not (callable(part) and _is_written(inspect.unwrap(part)))
             if not (name in _NOT_STATE or is_generated or part is None or is_field(part)):
                 yield name, part
+    for name, field in vars(kind).get("__dataclass_fields__", {}).items():
+        if callable(field.default_factory):
+            yield name, field.default_factory
 
 
 def _is_written(function: Any) -> bool:
