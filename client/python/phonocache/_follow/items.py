@@ -22,6 +22,7 @@ from .found import Argument, Found
 from .inputs import Call, Inputs
 from .ledger import Ledger, UnstoredError, drop_stale, hurried
 from .state import State
+from .wrappers import KEPT
 
 
 def locate(dataset: Any, index: Any) -> tuple[Any, Any]:
@@ -58,7 +59,9 @@ class Items:
                     walk.call(method, [(0, Found(index, "index"))])
             self.evidence = walk.finish()
         start.warn_of_unfollowed(cached.name, self.evidence)
-        self.firm, self.doubts = self.evidence.firm, digest(sorted(self.evidence.doubts.items()))
+        doubts = sorted(self.evidence.doubts.items())
+        self.firm = digest([self.evidence.firm, [pair for pair in doubts if pair[0].startswith(KEPT)]])
+        self.doubts = digest(doubts)
         self.inputs = Inputs(cached.cache, cached.name, self.evidence)
         self.random = checks.RandomWatch(cached.name, allow_random)
         self.ledger = Ledger(cached.cache)
