@@ -67,7 +67,7 @@ test-long: tools
 
 # $(call framework,ENVIRONMENT,PYTEST_ARGUMENTS)
 framework = PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/$(1)/bin/python -m pytest -q $(2)
-MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness,tests/frameworks/test_$(name).py)
+MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness trainers,tests/frameworks/test_$(name).py)
 
 test-main-frameworks: tools build/frameworks/main/ready
 	@scripts/install-packages espeak-ng

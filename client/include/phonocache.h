@@ -307,6 +307,12 @@ PC_CHECKED pc_status pc_get_shapes(pc_dataset *dataset, const pc_query *queries,
 PC_CHECKED pc_status pc_get_slice(pc_dataset *dataset, pc_query query, int64_t start, int64_t stop, int axis,
                                   pc_record **record);
 
+/* The same for the array that pc_value_field() finds. */
+PC_CHECKED pc_status pc_get_field_slice(pc_dataset *dataset, pc_query query, const pc_value *field,
+                                        int64_t start, int64_t stop, int axis, pc_record **record);
+
+/* A number as one element of this dtype, for padding. PC_BAD_VALUE if an integer dtype cannot hold it. */
+PC_CHECKED pc_status pc_pad_element(const pc_value *number, pc_dtype dtype, uint8_t element[16]);
 /* Each array's length along `axis`. If one differs from the first in anything else, `*unfit` is its index. */
 PC_CHECKED pc_status pc_pad_lengths(const pc_array *arrays, size_t count, int axis, int64_t *lengths,
                                     size_t *unfit);
@@ -353,6 +359,78 @@ PC_API void pc_snapshot_free(pc_snapshot *snapshot);
  * gets their total number. Where the file itself is damaged, the daemon salvages it first. */
 PC_CHECKED pc_status pc_verify(pc_dataset *dataset, void (*bad)(void *context, pc_bytes key), void *context,
                                uint64_t *checked);
+
+/* ---- Padded batches, read ahead by threads ---- */
+
+/* Keys in the order in which they were added. Each takes its own bytes and 8 more. */
+typedef struct pc_key_list pc_key_list;
+
+PC_CHECKED pc_status pc_key_list_new(pc_key_list **list);
+PC_CHECKED pc_status pc_key_list_add(pc_key_list *list, pc_bytes key);
+/* Adds all of the dataset's keys, in the order of pc_keys_next(). */
+PC_CHECKED pc_status pc_key_list_add_all(pc_key_list *list, pc_dataset *dataset);
+PC_API size_t pc_key_list_count(const pc_key_list *list);
+/* The key lasts until another is added. */
+PC_API pc_bytes pc_key_list_at(const pc_key_list *list, size_t index);
+/* Equal for equal lists. */
+PC_API pc_source pc_key_list_digest(const pc_key_list *list);
+PC_API void pc_key_list_free(pc_key_list *list);
+
+/* As an axis: the one along which the arrays differ, or if they do not, their longest. */
+enum { PC_AXIS_VARYING = -100 };
+
+/* What to take from each record of a dataset. Arrays and lists of numbers are padded, numbers are stacked,
+ * and any other values are listed. */
+typedef struct pc_field {
+    pc_dataset *dataset;  /* fields with the same handle share one read of each record */
+    const pc_value *name; /* as for pc_value_field(); may be NULL */
+    int axis;
+    bool is_listed;   /* list the values, whatever they are */
+    pc_value padding; /* a number; zero if its kind is PC_NULL */
+    /* May be NULL. If some record of a batch cannot be read, this is asked for all of them, as
+     * pc_get_or_compute_many() would give them. It runs inside pc_reader_next(), on the caller's thread. */
+    pc_status (*fallback)(void *context, const pc_query *queries, size_t count, pc_record **records);
+    void *context;
+} pc_field;
+
+/* Finds each key's length without reading any array's data; -1 for a key without a record, and 0 for a value
+ * without an axis. PC_BAD_VALUE names a key that could not share a batch with the others. If there is a
+ * record, it settles the field's `axis` and `is_listed`, so that all batches are alike. */
+PC_CHECKED pc_status pc_field_survey(pc_field *field, const pc_key_list *keys, int32_t *lengths);
+
+/* One field of one batch. It stands alone, and its memory serves a later batch once it is freed, by any
+ * thread. */
+typedef struct pc_column {
+    pc_array array;         /* the batch, whose first axis is the keys'; the caller may write to its data */
+    const int64_t *lengths; /* before padding; NULL for stacked numbers */
+    pc_record *values;      /* instead of those two: a PC_LIST. Set it to NULL to take it over. */
+} pc_column;
+
+PC_API void pc_column_free(pc_column *column);
+
+typedef struct pc_reader pc_reader;
+
+/* The keys, and all that the fields point to, have to outlast the reader. With no threads, pc_reader_next()
+ * does the work. In a forked child a reader can only be freed. */
+PC_CHECKED pc_status pc_reader_new(const pc_field *fields, size_t field_count, const pc_key_list *keys,
+                                   size_t threads, pc_reader **reader);
+
+/* Memory of the caller's, such as pinned pages, aligned to 16 bytes. */
+typedef struct pc_room {
+    void *data;
+    size_t size;
+} pc_room;
+
+/* Queues the batch of the keys at these indices. Threads make a few batches ahead, and a cold disk is told of
+ * all that are queued. `rooms` is NULL or has one for each field, which holds its array if that fits. */
+PC_CHECKED pc_status pc_reader_submit(pc_reader *reader, const int64_t *indices, size_t count,
+                                      const pc_room *rooms);
+/* Waits for the oldest batch, and gives a column for each field. Each dataset's records in it are of one
+ * generation. A failure names the key, and drops that batch alone; after PC_INTERRUPTED in the wait it stays
+ * queued. */
+PC_CHECKED pc_status pc_reader_next(pc_reader *reader, pc_column **columns);
+/* Drops what is queued, and waits for the threads. */
+PC_API void pc_reader_free(pc_reader *reader);
 
 /* ---- Writing. PC_OK means that the change is synced to disk, and that no later read misses it. ---- */
 

@@ -150,3 +150,18 @@ def test_a_cached_dataset_needs_no_length(cache):
             return index**2
 
     assert CachedDataset(Squares(), cache.dataset("d"))[3] == 9
+
+
+def test_a_slice_of_a_field(either_path):
+    dataset, mel = either_path.dataset("d"), np.arange(80_000.0).reshape(80, -1)
+    dataset["k"] = {"f0": np.ones(30_001, "f2"), "text": "a", "mel": mel}
+    for _ in range(2):
+        assert np.array_equal(dataset.get_slice("k", 900, None, -1, field="mel"), mel[:, 900:])
+        assert np.array_equal(dataset.get_slice("k", 70, 72, field="mel"), mel[70:72])
+    for field in (None, "text", "mell"):
+        for read in (
+            lambda field: dataset.get_slice("k", 0, 1, field=field),
+            lambda field: dataset.shapes(["k"], field=field),
+        ):
+            with pytest.raises(phonocache.InvalidValueError, match='field=: "f0", "text", "mel"'):
+                read(field)

@@ -1,4 +1,6 @@
 /* Stacks arrays of different lengths into one padded batch. */
+#include "pad.h"
+
 #include <inttypes.h>
 
 #include "axis.h"
@@ -29,7 +31,7 @@ pc_status pc_pad_lengths(const pc_array *arrays, size_t count, int axis, int64_t
     return ST_OK;
 }
 
-static void fill(uint8_t *to, size_t size, struct slice element) {
+void pad_fill(uint8_t *to, size_t size, struct slice element) {
     if (!element.data) {
         memset(to, 0, size);
         return;
@@ -53,7 +55,7 @@ pc_status pc_pad(const pc_array *arrays, size_t count, int axis, size_t length, 
         size_t size = runs.length * runs.step;
         for (size_t run = 0; run < runs.outer && length && runs.step; run++, to += length * runs.step) {
             slice_copy(to, slice_after(slice_of(array->data, (run + 1) * size), run * size));
-            fill(to + size, length * runs.step - size, slice_of(padding, pc_dtype_size(array->dtype)));
+            pad_fill(to + size, length * runs.step - size, slice_of(padding, pc_dtype_size(array->dtype)));
         }
     }
     return ST_OK;

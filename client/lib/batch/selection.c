@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "dataset.h"
+#include "field.h"
 
 struct pc_selection {
     const pc_dataset *dataset;
@@ -27,14 +28,13 @@ static status_t read_fields(pc_selection *selection, pc_dataset *dataset, const 
         if (!selection->records[i])
             TRY(pc_get(dataset, queries[i], &selection->records[i]));
     for (size_t i = 0; i < selection->count; i++) {
-        const pc_value *value = selection->values[i] =
-            pc_value_field(pc_record_value(selection->records[i]), field);
-        if (!value)
-            return blame(selection, i, fail(ST_BAD_VALUE, "the value has no such field"));
-        if (value->kind != PC_ARRAY && value->kind != PC_LIST)
+        const pc_value *whole = pc_record_value(selection->records[i]);
+        TRY(blame(selection, i, field_find(whole, field, &selection->values[i])));
+        if (selection->values[i]->kind != PC_ARRAY && selection->values[i]->kind != PC_LIST)
             return blame(
                 selection, i,
-                fail(ST_BAD_VALUE, "the value is no array or list; choose one inside it with field="));
+                field_advise(field ? "that field is no array or list" : "the value is no array or list",
+                             whole));
     }
     return ST_OK;
 }

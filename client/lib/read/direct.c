@@ -11,7 +11,10 @@
 #include "decode.h"
 #include "files.h"
 
-enum { USUAL_HEAD_SIZE = 512 };
+enum {
+    USUAL_HEAD_SIZE = 512,
+    SMALL_RECORD_SIZE = 8192, /* to copy it costs less than a second system call */
+};
 
 void direct_release(struct direct *direct) {
     if (!direct || --direct->references)
@@ -62,48 +65,51 @@ static bool find_hint(const struct direct_reader *reader, pc_query query, struct
            hint_table_live(table);
 }
 
-static void advise(const struct direct *direct, const struct hint *hint) {
-    posix_fadvise(direct->data_fd, (off_t)hint->offset, hint->size, POSIX_FADV_WILLNEED);
+static void advise(const struct direct_reader *reader, uint64_t offset, size_t size) {
+    posix_fadvise(reader->direct->data_fd, (off_t)offset,
+                  (off_t)(reader->wants_payloads ? size : smaller(size, USUAL_HEAD_SIZE)),
+                  POSIX_FADV_WILLNEED);
 }
 
-/* False if the bytes are not all in memory. The disk then gets the whole batch at once. */
-static bool read_if_warm(struct direct_reader *reader, const struct hint *hint, void *to) {
-    struct direct *direct = reader->direct;
-    ssize_t size =
-        preadv2(direct->data_fd, &(struct iovec){to, hint->size}, 1, (off_t)hint->offset, RWF_NOWAIT);
-    if (size == hint->size)
-        return true;
-    if (size < 0 && errno != EAGAIN) {
-        direct->always_waits = true;
-        return false;
-    }
+void direct_advise(struct direct_reader *reader) {
     reader->advised = true;
-    advise(direct, hint);
     struct hint next;
     for (size_t i = 0; i < reader->ahead_count; i++)
         if (find_hint(reader, reader->ahead[i], &next) && !(next.offset & HINT_IN_TABLE))
-            advise(direct, &next);
-    return false;
+            advise(reader, next.offset, next.size);
+}
+
+/* If the bytes are not all in memory, the disk gets the whole batch at once. */
+static bool read_at(struct direct_reader *reader, void *to, size_t size, uint64_t offset) {
+    struct direct *direct = reader->direct;
+    if (reader->ahead_count && !reader->advised && !direct->always_waits) {
+        ssize_t done = preadv2(direct->data_fd, &(struct iovec){to, size}, 1, (off_t)offset, RWF_NOWAIT);
+        if (done == (ssize_t)size)
+            return true;
+        if (done < 0 && errno != EAGAIN) {
+            direct->always_waits = true;
+        } else {
+            advise(reader, offset, size);
+            direct_advise(reader);
+        }
+    }
+    return file_read_at(direct->data_fd, to, size, offset);
 }
 
 static bool read_whole(struct direct_reader *reader, const struct hint *hint, pc_record **record) {
-    if (!(*record = record_new(hint->size)))
-        return false;
-    uint8_t *bytes = (*record)->bytes;
-    bool worth_asking = reader->ahead_count && !reader->advised && !reader->direct->always_waits;
-    return ((worth_asking && read_if_warm(reader, hint, bytes)) ||
-            file_read_at(reader->direct->data_fd, bytes, hint->size, hint->offset)) &&
-           record_open(slice_of(bytes, hint->size), reader->identity->seed, &(*record)->layout);
+    return (*record = record_new(hint->size)) &&
+           read_at(reader, (*record)->bytes, hint->size, hint->offset) &&
+           record_open(slice_of((*record)->bytes, hint->size), reader->identity->seed, &(*record)->layout);
 }
 
-static bool read_part(const struct direct *direct, const struct hint *hint, uint64_t seed,
-                      struct slice blocks, pc_record **record) {
+static bool read_part(struct direct_reader *reader, const struct hint *hint, struct slice blocks,
+                      pc_record **record) {
+    const struct direct *direct = reader->direct;
     uint8_t start[USUAL_HEAD_SIZE];
     size_t known = smaller(sizeof start, hint->size);
     struct record layout;
-    if (!file_read_at(direct->data_fd, start, known, hint->offset) ||
-        !record_locate(slice_of(start, known), &layout) || record_size(&layout) != hint->size ||
-        !(*record = record_new(record_part_size(&layout, blocks))))
+    if (!read_at(reader, start, known, hint->offset) || !record_locate(slice_of(start, known), &layout) ||
+        record_size(&layout) != hint->size || !(*record = record_new(record_part_size(&layout, blocks))))
         return false;
     uint8_t *bytes = (*record)->bytes;
     known = smaller(known, layout.head_size);
@@ -119,7 +125,7 @@ static bool read_part(const struct direct *direct, const struct hint *hint, uint
             return false;
         size += record_block_size(&layout, block);
     }
-    return record_open_part(slice_of(bytes, size), seed, blocks, &(*record)->layout);
+    return record_open_part(slice_of(bytes, size), reader->identity->seed, blocks, &(*record)->layout);
 }
 
 static pc_record *take_copy(struct slice copy) {
@@ -140,21 +146,42 @@ static pc_record *keep_if_wanted(pc_record *record, bool intact, const struct hi
     return NULL;
 }
 
-pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part part, struct slice blocks) {
-    struct hint hint;
-    if (!find_hint(reader, query, &hint))
-        return NULL;
-    uint64_t seed = reader->identity->seed;
+static pc_record *read_hinted(struct direct_reader *reader, const struct hint *hint, pc_query query,
+                              enum part part, struct slice blocks) {
     pc_record *record = NULL;
     bool intact;
     /* A copy has one block at most, so all of it serves for any part. */
-    if (hint.offset & HINT_IN_TABLE)
-        intact = copy_intact(record = take_copy(hint_copy(reader->direct->table, &hint)), &hint, seed);
+    if (hint->offset & HINT_IN_TABLE)
+        intact = copy_intact(record = take_copy(hint_copy(reader->direct->table, hint)), hint,
+                             reader->identity->seed);
     else if (part == PART_WHOLE)
-        intact = read_whole(reader, &hint, &record);
+        intact = read_whole(reader, hint, &record);
     else
-        intact = read_part(reader->direct, &hint, seed, blocks, &record);
-    return keep_if_wanted(record, intact, &hint, query);
+        intact = read_part(reader, hint, blocks, &record);
+    return keep_if_wanted(record, intact, hint, query);
+}
+
+pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part part, struct slice blocks) {
+    struct hint hint;
+    return find_hint(reader, query, &hint) ? read_hinted(reader, &hint, query, part, blocks) : NULL;
+}
+
+pc_record *direct_read_head(struct direct_reader *reader, pc_query query, uint64_t *payload_at) {
+    struct hint hint;
+    if (!find_hint(reader, query, &hint))
+        return NULL;
+    bool is_small = hint.offset & HINT_IN_TABLE || hint.size <= SMALL_RECORD_SIZE;
+    pc_record *record = read_hinted(reader, &hint, query, is_small ? PART_WHOLE : PART_HEAD, NO_SLICE);
+    *payload_at = record && !is_small ? hint.offset + record->layout.head_size : 0;
+    return record;
+}
+
+bool direct_read_payload(struct direct_reader *reader, const struct record *head, uint64_t payload_at,
+                         uint8_t *to) {
+    bool intact = read_at(reader, to, head->payload_size, payload_at);
+    for (size_t block = 0; intact && block < record_block_count(head); block++)
+        intact = record_block_intact(head, block, to + block * RECORD_BLOCK_SIZE);
+    return intact;
 }
 
 pc_record *direct_read_copy(struct direct *const *current, uint64_t place, const struct identity *identity,

@@ -5,6 +5,7 @@
 #include "channel.h"
 #include "hint_layout.h"
 #include "identity.h"
+#include "record.h"
 
 /* One generation's data file and hint table, as a counted reference. */
 struct direct {
@@ -29,12 +30,22 @@ struct direct_reader {
     const pc_query *ahead;
     size_t ahead_count;
     bool advised;
+    bool wants_payloads; /* though it reads heads first */
 };
 
 /* A checked record with the query's key and source, not yet decoded; or NULL. Unless `part` is PART_WHOLE, it
  * holds the head and then the `blocks`. */
 pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part part, struct slice blocks);
-/* As that for a whole record, if the table holds a copy. `*current` is guarded by the process lock, and may
- * be NULL. Makes no system call. */
+/* The first of two steps. A small record comes whole, and `*payload_at` is 0. Of a larger one comes the head.
+ */
+pc_record *direct_read_head(struct direct_reader *reader, pc_query query, uint64_t *payload_at);
+/* The second: false unless all that arrives at `to` is the head's payload. */
+bool direct_read_payload(struct direct_reader *reader, const struct record *head, uint64_t payload_at,
+                         uint8_t *to);
+/* Tells the kernel of the records that are `ahead`. */
+void direct_advise(struct direct_reader *reader);
+
+/* As direct_read() for a whole record, if the table holds a copy. `*current` is guarded by the process lock,
+ * and may be NULL. Makes no system call. */
 pc_record *direct_read_copy(struct direct *const *current, uint64_t place, const struct identity *identity,
                             pc_query query);

@@ -57,7 +57,8 @@ status_t fetch_directly(struct fetch *fetch) {
     if (!direct)
         return ST_OK;
     status_t status = ST_OK;
-    struct direct_reader reader = {.direct = direct, .identity = &dataset->identity};
+    struct direct_reader reader = {
+        .direct = direct, .identity = &dataset->identity, .wants_payloads = fetch->part == PART_WHOLE};
     for (size_t i = 0; i < fetch->count && status == ST_OK; i++) {
         reader.ahead = fetch->queries + i + 1;
         reader.ahead_count = fetch->count - i - 1;

@@ -4,10 +4,13 @@
 #include "axis.h"
 #include "decode.h"
 #include "fetch.h"
+#include "field.h"
 
 struct cut {
+    const pc_value *array; /* in the head */
     struct axis axis;
     size_t start, length;
+    size_t offset; /* of the array in the payload */
     size_t block_count;
     uint8_t *blocks;
 };
@@ -33,13 +36,18 @@ static size_t clamp(int64_t index, size_t length) {
 }
 
 static size_t run_offset(const struct cut *cut, size_t run) {
-    return (run * cut->axis.length + cut->start) * cut->axis.step;
+    return cut->offset + (run * cut->axis.length + cut->start) * cut->axis.step;
 }
 
-static status_t plan(const pc_record *head, int64_t start, int64_t stop, int axis, struct cut *cut) {
-    if (head->value.kind != PC_ARRAY)
-        return fail(ST_BAD_VALUE, "only a value that is one array can be sliced; read this one whole");
-    TRY(axis_of(&head->value.as.array, axis, &cut->axis));
+static status_t plan(const pc_record *head, const pc_value *field, int64_t start, int64_t stop, int axis,
+                     struct cut *cut) {
+    const pc_value *value;
+    TRY(field_find(&head->value, field, &value));
+    if (value->kind != PC_ARRAY)
+        return field_advise("only a value or a field that is one array can be sliced", &head->value);
+    TRY(axis_of(&value->as.array, axis, &cut->axis));
+    cut->array = value;
+    cut->offset = record_array_offset(head, value);
     cut->start = clamp(start, cut->axis.length);
     cut->length = larger(clamp(stop, cut->axis.length), cut->start) - cut->start;
     cut->block_count = record_block_count(&head->layout);
@@ -72,8 +80,8 @@ static status_t assemble(const pc_record *part, const struct cut *cut, pc_record
             skipped += block_set_has(block_set(cut), block) ? 0 : RECORD_BLOCK_SIZE;
         memcpy(record->bytes + run * size, blocks + run_offset(cut, run) - skipped, size);
     }
-    record->value = part->value;
-    memcpy(record->shape, part->shape, part->value.as.array.ndim * sizeof *record->shape);
+    record->value = *cut->array;
+    memcpy(record->shape, cut->array->as.array.shape, cut->array->as.array.ndim * sizeof *record->shape);
     record->shape[cut->axis.index] = cut->length;
     record->value.as.array.shape = record->shape;
     record->value.as.array.data = record->bytes;
@@ -83,13 +91,19 @@ static status_t assemble(const pc_record *part, const struct cut *cut, pc_record
 
 pc_status pc_get_slice(pc_dataset *dataset, pc_query query, int64_t start, int64_t stop, int axis,
                        pc_record **record) {
+    return pc_get_field_slice(dataset, query, NULL, start, stop, axis, record);
+}
+
+pc_status pc_get_field_slice(pc_dataset *dataset, pc_query query, const pc_value *field, int64_t start,
+                             int64_t stop, int axis, pc_record **record) {
     *record = NULL;
     pc_record *head = NULL;
     status_t status = fetch_part(dataset, &query, NO_SLICE, &head);
     while (status == ST_OK && !*record) {
         struct cut cut = {0};
         pc_record *part = NULL;
-        status = dataset_blame(dataset, slice_of_bytes(query.key), plan(head, start, stop, axis, &cut));
+        status =
+            dataset_blame(dataset, slice_of_bytes(query.key), plan(head, field, start, stop, axis, &cut));
         if (status == ST_OK)
             status = fetch_part(dataset, &query, block_set(&cut), &part);
         /* If the record was replaced between the two reads, the new head gets a plan of its own. */

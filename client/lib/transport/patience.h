@@ -10,6 +10,12 @@ struct patience {
     void *context;
 };
 
+/* For the library's own threads, which must not call the caller's hook: this flag alone cuts their waits
+ * short. */
+void patience_bind_thread(const _Atomic bool *stop);
+/* ST_INTERRUPTED if the caller wants that. */
+MUST_CHECK status_t patience_check(const struct patience *patience);
+
 /* Starts the limit afresh, as when bytes have moved. */
 void patience_renew(struct patience *patience);
 

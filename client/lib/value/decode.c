@@ -89,6 +89,25 @@ status_t record_decode(pc_record *record, bool has_payload) {
     return ST_OK;
 }
 
+/* Adds the room of the arrays that come before `wanted`. */
+static bool find_array(const pc_value *value, const pc_value *wanted, size_t *offset) {
+    if (value->kind == PC_ARRAY) {
+        *offset = round_up(*offset, ARRAY_ALIGNMENT);
+        *offset +=
+            value == wanted ? 0 : pc_array_count(&value->as.array) * pc_dtype_size(value->as.array.dtype);
+    }
+    for (size_t i = 0; kind_has_children(value->kind) && i < value->as.children.count; i++)
+        if (find_array(&value->as.children.items[i], wanted, offset))
+            return true;
+    return value == wanted;
+}
+
+size_t record_array_offset(const pc_record *record, const pc_value *array) {
+    size_t offset = 0;
+    find_array(&record->value, array, &offset);
+    return offset;
+}
+
 status_t record_copy(struct slice bytes, pc_record **record) {
     pc_record *copy = record_new(bytes.size);
     if (!copy)

@@ -20,3 +20,6 @@ MUST_CHECK status_t record_decode(pc_record *record, bool has_payload);
 
 /* A decoded copy of a whole record that has just been encoded or checked. */
 MUST_CHECK status_t record_copy(struct slice bytes, pc_record **record);
+
+/* Where in the payload the data of one of the record's arrays lie. */
+size_t record_array_offset(const pc_record *record, const pc_value *array);

@@ -1,6 +1,11 @@
 /* The parts of a value. */
+#include "field.h"
+
+#include <inttypes.h>
+
 #include "description.h"
-#include "public.h"
+
+enum { LISTED_FIELDS = 20 };
 
 static bool is_key(const pc_value *key, const pc_value *field) {
     if (key->kind != field->kind)
@@ -21,6 +26,34 @@ const pc_value *pc_value_field(const pc_value *value, const pc_value *field) {
         if (is_key(&items[i], field))
             return &items[i + 1];
     return NULL;
+}
+
+static struct formatted name_text(const pc_value *name) {
+    if (name->kind == PC_STRING)
+        return text_format("%s", QUOTE(slice_of_bytes(name->as.bytes)));
+    return name->kind == PC_INT ? text_format("%" PRId64, name->as.integer) : text_format("of that kind");
+}
+
+status_t field_advise(const char *complaint, const pc_value *whole) {
+    size_t count = kind_has_children(whole->kind) ? whole->as.children.count : 0;
+    if (count == 0)
+        return fail(ST_BAD_VALUE, "%s; it has no fields", complaint);
+    if (whole->kind != PC_DICT)
+        return fail(ST_BAD_VALUE, "%s; choose one of its items, 0 to %zu, with field=", complaint, count - 1);
+    struct buffer names = {0};
+    for (size_t i = 0; i < smaller(count / 2, LISTED_FIELDS); i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", name_text(&whole->as.children.items[2 * i]).text);
+    failure_set("%s; choose one of its fields with field=: %s%s", complaint, buffer_text(&names),
+                count / 2 > LISTED_FIELDS ? " and more" : "");
+    buffer_fini(&names);
+    return ST_BAD_VALUE;
+}
+
+status_t field_find(const pc_value *whole, const pc_value *name, const pc_value **part) {
+    if ((*part = pc_value_field(whole, name)))
+        return ST_OK;
+    return status_failed(
+        field_advise(text_format("the value has no such field as %s", name_text(name).text).text, whole));
 }
 
 bool pc_numbers_as_array(const pc_value *value, uint64_t *room, pc_array *array) {

@@ -128,3 +128,15 @@ void query_list_fini(struct query_list *list) {
     Py_XDECREF(list->keys);
     PyMem_Free(list->queries);
 }
+
+const pc_value *field_of(PyObject *object, pc_value *field) {
+    *field = (pc_value){.kind = PC_NULL};
+    Py_ssize_t size;
+    const char *text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &size) : NULL;
+    if (text)
+        *field = (pc_value){.kind = PC_STRING, .as.bytes = {text, (size_t)size}};
+    else if (PyLong_Check(object))
+        *field = (pc_value){.kind = PC_INT, .as.integer = PyLong_AsLongLong(object)};
+    PyErr_Clear();
+    return object == Py_None ? NULL : field;
+}

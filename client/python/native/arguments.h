@@ -26,3 +26,7 @@ struct query_list {
  * fails. */
 bool query_list_init(struct query_list *list, DatasetObject *self, PyObject *keys, PyObject *sources);
 void query_list_fini(struct query_list *list);
+
+/* NULL for None, and else `field`, which borrows from the object. Only a text or an integer names anything.
+ */
+const pc_value *field_of(PyObject *object, pc_value *field);

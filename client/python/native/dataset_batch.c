@@ -3,19 +3,7 @@
 #include "dataset_methods.h"
 #include "from_record.h"
 #include "hooks.h"
-
-/* A field that is neither a text nor an integer names nothing. */
-static const pc_value *field_of(PyObject *object, pc_value *field) {
-    *field = (pc_value){.kind = PC_NULL};
-    Py_ssize_t size;
-    const char *text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &size) : NULL;
-    if (text)
-        *field = (pc_value){.kind = PC_STRING, .as.bytes = {text, (size_t)size}};
-    else if (PyLong_Check(object))
-        *field = (pc_value){.kind = PC_INT, .as.integer = PyLong_AsLongLong(object)};
-    PyErr_Clear();
-    return object == Py_None ? NULL : field;
-}
+#include "to_value.h"
 
 static bool select_field(DatasetObject *self, const struct query_list *list, PyObject *object,
                          bool shapes_only, pc_selection **selection) {
@@ -60,23 +48,33 @@ static int as_index(PyObject *object, void *index) {
 }
 
 PyObject *dataset_get_slice(DatasetObject *self, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"key", "start", "stop", "axis", "source", NULL};
-    PyObject *key, *source = Py_None;
+    static char *names[] = {"key", "start", "stop", "axis", "source", "field", NULL};
+    PyObject *key, *source = Py_None, *name = Py_None;
     int64_t start = 0, stop = INT64_MAX;
     int axis = 0;
     pc_source digest;
     pc_query query;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO&O&|iO:get_slice", names, &key, as_index, &start,
-                                     as_index, &stop, &axis, &source) ||
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO&O&|iO$O:get_slice", names, &key, as_index,
+                                     &start, as_index, &stop, &axis, &source, &name) ||
         !make_query(self, key, source, &digest, &query, NULL))
         return NULL;
     pc_record *record;
     pc_status status;
-    WITHOUT_GIL(status = pc_get_slice(self->dataset, query, start, stop, axis, &record));
+    pc_value room;
+    const pc_value *field = field_of(name, &room);
+    WITHOUT_GIL(status = pc_get_field_slice(self->dataset, query, field, start, stop, axis, &record));
     return status == PC_OK ? object_from_record(record) : raise_status(status);
 }
 
-/* `allocate` gives the result, the array in it to fill, and the bytes of one padding element. */
+static bool element_of(PyObject *number, pc_dtype dtype, uint8_t element[16]) {
+    struct lent_value lent;
+    bool fits = lent_value_init(&lent, number, NULL, pc_text("")) &&
+                succeeded(pc_pad_element(&lent.value, dtype, element));
+    lent_value_fini(&lent);
+    return fits;
+}
+
+/* `allocate` gives the result, the array in it to fill, and the padding, or None for zeros. */
 static PyObject *fill_batch(pc_selection *selection, int axis, PyArrayObject *lengths, PyObject *allocate) {
     const pc_array *arrays;
     if (!succeeded(pc_selection_measure(selection, axis, PyArray_DATA(lengths), &arrays)))
@@ -86,13 +84,15 @@ static PyObject *fill_batch(pc_selection *selection, int axis, PyArrayObject *le
         pc_dtype_name(arrays->dtype), (int)arrays->flavor, lengths);
     PyObject *result = NULL;
     PyArrayObject *batch;
-    const char *element;
-    Py_ssize_t element_size;
-    if (made && PyArg_ParseTuple(made, "OO!z#", &result, &PyArray_Type, &batch, &element, &element_size)) {
+    PyObject *number;
+    uint8_t element[16];
+    if (made && PyArg_ParseTuple(made, "OO!O", &result, &PyArray_Type, &batch, &number) &&
+        element_of(number, arrays->dtype, element)) {
         size_t count = (size_t)PyArray_DIM(lengths, 0);
         size_t length = (size_t)PyArray_DIM(batch, 1 + (axis + arrays->ndim) % arrays->ndim);
         pc_status status;
-        WITHOUT_GIL(status = pc_pad(arrays, count, axis, length, element, PyArray_DATA(batch)));
+        WITHOUT_GIL(status = pc_pad(arrays, count, axis, length, number == Py_None ? NULL : element,
+                                    PyArray_DATA(batch)));
         result = status == PC_OK ? Py_NewRef(result) : raise_status(status);
     } else {
         result = NULL;

@@ -105,6 +105,21 @@ PyObject *dataset_get_or_compute(DatasetObject *self, PyObject *const *arguments
     return done ? object_from_record(record) : NULL;
 }
 
+bool dataset_compute_records(DatasetObject *self, PyObject *function, const pc_query *queries, size_t count,
+                             pc_record **records) {
+    PyObject *keys = PyTuple_New((Py_ssize_t)count);
+    PyObject **no_files = (PyObject **)PyMem_Calloc(count, sizeof(PyObject *));
+    bool done = keys && (no_files || PyErr_NoMemory());
+    for (size_t i = 0; done && i < count; i++) {
+        PyObject *key = PyUnicode_FromStringAndSize(queries[i].key.data, (Py_ssize_t)queries[i].key.size);
+        done = key && PyTuple_SetItem(keys, (Py_ssize_t)i, key) == 0;
+    }
+    done = done && run(&(struct computation){self, function, queries, keys, no_files, {0}}, count, records);
+    PyMem_Free((void *)no_files);
+    Py_XDECREF(keys);
+    return done;
+}
+
 PyObject *dataset_get_or_compute_many(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,
                                       PyObject *keywords) {
     static const char *const names[] = {"keys", "compute", "sources", NULL};

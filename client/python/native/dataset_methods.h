@@ -20,6 +20,9 @@ PyObject *dataset_clear(DatasetObject *self, PyObject *unused);
 
 /* dataset_compute.c */
 fast_method dataset_get_or_compute, dataset_get_or_compute_many;
+/* As get_or_compute_many, for queries without sources. False with an exception set. */
+bool dataset_compute_records(DatasetObject *self, PyObject *function, const pc_query *queries, size_t count,
+                             pc_record **records);
 
 /* dataset_batch.c */
 PyObject *dataset_shapes(DatasetObject *self, PyObject *arguments);

@@ -2,6 +2,8 @@
 #include "dataset_methods.h"
 #include "hooks.h"
 
+PyTypeObject *dataset_type;
+
 static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
     pc_dataset_options options = {.size = sizeof options};
@@ -96,7 +98,7 @@ static PyMethodDef methods[] = {
      "get_or_compute_many($self, keys, compute, sources=None)\n--\n\n"
      "As get_or_compute. `compute(keys)` gets a list of keys, and returns their values in order."},
     {"get_slice", METHOD(dataset_get_slice), METH_VARARGS | METH_KEYWORDS,
-     "get_slice($self, key, start, stop, axis=0, source=None)\n--\n\n"
+     "get_slice($self, key, start, stop, axis=0, source=None, *, field=None)\n--\n\n"
      "The array's `start:stop` along `axis`, read from only the blocks that hold it."},
     {"_shapes", METHOD(dataset_shapes), METH_VARARGS, NULL},
     {"_pad", METHOD(dataset_pad), METH_VARARGS, NULL},

@@ -3,6 +3,7 @@
 #include "hooks.h"
 #include "noted_hit.h"
 #include "probes.h"
+#include "reader_field.h"
 #include "to_value.h"
 
 static PyObject *report_hits(PyObject *module, PyObject *unused) {
@@ -75,6 +76,7 @@ static PyMethodDef functions[] = {
     {"unpack", unpack, METH_VARARGS, "The value in such bytes, as a read would give it."},
     {"unchanged", METHOD(probes_unchanged), METH_FASTCALL, "Whether all probes find what they found."},
     {"noted_hit", METHOD(noted_hit), METH_FASTCALL, "A value whose files are unchanged, or None."},
+    {"survey", reader_field_survey, METH_VARARGS, "A field's lengths, its axis, and whether it is listed."},
     {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
     {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
@@ -87,7 +89,9 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._n
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
-    if (module && (cache_type = add_type(module, &cache_spec)) && add_type(module, &dataset_spec) &&
+    if (module && (cache_type = add_type(module, &cache_spec)) &&
+        (dataset_type = add_type(module, &dataset_spec)) &&
+        (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
         (keys_type = add_type(module, &keys_spec)) &&
         PyModule_AddStringConstant(module, "version", pc_version()) == 0)
         return module;

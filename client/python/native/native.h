@@ -44,5 +44,10 @@ typedef struct {
     pc_dataset *dataset;
 } DatasetObject;
 
-extern PyType_Spec cache_spec, dataset_spec, keys_spec;
-extern PyTypeObject *cache_type, *keys_type;
+typedef struct {
+    PyObject_HEAD
+    pc_key_list *list;
+} KeyListObject;
+
+extern PyType_Spec cache_spec, dataset_spec, keys_spec, key_list_spec, reader_spec;
+extern PyTypeObject *cache_type, *dataset_type, *keys_type, *key_list_type;

@@ -1,6 +1,8 @@
 """A checksummed, pickle-free cache for speech training, shared by all workers on a machine."""
 
 from . import _hooks
+from ._batches.fields import Field
+from ._batches.loader import Loader
 from ._cache import Cache, connect, open  # noqa: A004
 from ._dataset import Dataset
 from ._errors import (
@@ -25,8 +27,10 @@ __all__ = [
     "CorruptError",
     "Dataset",
     "DeniedError",
+    "Field",
     "FullError",
     "InvalidValueError",
+    "Loader",
     "Memoized",
     "MissingError",
     "UnavailableError",

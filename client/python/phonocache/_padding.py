@@ -1,7 +1,7 @@
 """The memory that `get_padded` fills."""
 
-import functools
 import math
+import numbers
 import sys
 from typing import Any, NamedTuple
 
@@ -21,8 +21,8 @@ class Padding(NamedTuple):
 
     def allocate(
         self, first: tuple[int, ...], dtype: str, flavor: int, lengths: NDArray[np.int64]
-    ) -> tuple[tuple[Any, Any], NDArray[Any], bytes | None]:
-        """Give the result, the array in it to fill, and one element of padding."""
+    ) -> tuple[tuple[Any, Any], NDArray[Any], complex | None]:
+        """Give the result, the array in it to fill, and the padding."""
         if self.multiple_of < 1:
             raise InvalidValueError(f"multiple_of must be at least 1, not {self.multiple_of}")
         shape = [len(lengths), *first]
@@ -37,7 +37,7 @@ class Padding(NamedTuple):
         else:
             batch = _part_to_fill(self.out, dtype, shape, padded)
             array, flavor, _ = as_array(batch)
-        return (batch, restore_array(lengths, flavor, False)), array, _element(self.pad_value, dtype)
+        return (batch, restore_array(lengths, flavor, False)), array, plain_number(self.pad_value)
 
 
 def _part_to_fill(out: Any, dtype: str, shape: list[int], padded: int) -> Any:
@@ -59,15 +59,9 @@ def _part_to_fill(out: Any, dtype: str, shape: list[int], padded: int) -> Any:
     raise InvalidValueError(f"out has the shape {tuple(out.shape)}, but this batch needs {tuple(shape)}")
 
 
-@functools.lru_cache(maxsize=64, typed=True)
-def _element(value: Any, dtype: str) -> bytes | None:
-    if value == 0:
-        return None
-    if dtype == "bfloat16":
-        bits = int(np.float32(value).view(np.uint32))
-        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).to_bytes(2, "little")  # to the nearest even
-    with np.errstate(invalid="ignore"):
-        element = np.array(value).astype(dtype)
-    if element.dtype.kind in "biu" and element.item() != value:
-        raise InvalidValueError(f"pad_value {value} does not fit the arrays' dtype, {dtype}")
-    return element.tobytes()
+def plain_number(value: Any) -> complex | None:
+    """None for zero."""
+    number: Any = value.item() if hasattr(value, "item") else value
+    if not issubclass(type(number), numbers.Number):
+        raise InvalidValueError(f"pad_value has to be a number, not {value!r}")
+    return (number if type(number) in (bool, int, float, complex) else float(number)) or None

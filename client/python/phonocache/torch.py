@@ -1,20 +1,18 @@
-"""Pieces for `torch.utils.data.DataLoader`."""
+"""The loader for torch, and pieces for `torch.utils.data.DataLoader`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-import torch.distributed
 import torch.utils.data
 
+from ._batches.fields import Field
+from ._batches.sampler import BucketBatchSampler
+from ._batches.torch_loader import Loader
 from ._dataset import Dataset
 from ._errors import InvalidValueError
 from ._follow.items import Items, locate
 
-__all__ = ["BucketBatchSampler", "CachedDataset"]
-
-# Lengths are blurred by this much before they are sorted, so that batches differ between epochs.
-_LENGTH_JITTER = 0.05
+__all__ = ["BucketBatchSampler", "CachedDataset", "Field", "Loader"]
 
 
 class CachedDataset(torch.utils.data.Dataset[Any]):
@@ -47,9 +45,16 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         return len(self.dataset)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.__getitems__([index])[0]
+        return self._fetch([index])[0]
 
     def __getitems__(self, indices: Iterable[Any]) -> list[Any]:
+        # A DataLoader prefers this method, and would pass a subclass's own __getitem__ by.
+        kinds = (vars(kind) for kind in type(self).__mro__)
+        if "__getitems__" not in next(own for own in kinds if "__getitem__" in own or "__getitems__" in own):
+            return [self[index] for index in indices]
+        return self._fetch(indices)
+
+    def _fetch(self, indices: Iterable[Any]) -> list[Any]:
         plain = list(map(self._plain_index, indices))
         keys = _for_each(self.keys, plain)
         index_of = dict(zip(keys, plain, strict=True))
@@ -83,100 +88,3 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
 
 def _for_each(table: Sequence[Any] | Callable[[Any], Any], indices: list[Any]) -> list[Any]:
     return list(map(table if callable(table) else table.__getitem__, indices))
-
-
-class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
-    """Batches of indices into `keys`, of similar length, for one rank. Use it as a DataLoader's `batch_sampler`.
-
-    A batch has up to `batch_size` items, and up to `max_tokens` steps once padded. The lengths are those of the
-    stored arrays along `axis`. All ranks get the same number of batches, and at each step batches of similar length;
-    a few batches are repeated for that, or with `drop_last` left out. Call `set_epoch` before each epoch.
-    """
-
-    def __init__(
-        self,
-        cached: Dataset,
-        keys: Iterable[str],
-        batch_size: int | None = None,
-        *,
-        max_tokens: int | None = None,
-        axis: int = 0,
-        field: str | int | None = None,
-        shuffle: bool = True,
-        drop_last: bool = False,
-        seed: int = 0,
-        num_replicas: int | None = None,
-        rank: int | None = None,
-    ) -> None:
-        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if num_replicas is None:
-            num_replicas = torch.distributed.get_world_size() if distributed else 1
-        if rank is None:
-            rank = torch.distributed.get_rank() if distributed else 0
-        if not 0 <= rank < num_replicas:
-            raise InvalidValueError(f"rank {rank} is not one of {num_replicas} replicas")
-        if min((limit for limit in (batch_size, max_tokens) if limit is not None), default=0) < 1:
-            raise InvalidValueError("give a positive batch_size, max_tokens or both")
-        keys = list(keys)
-        self.lengths: list[int] = []
-        for start in range(0, len(keys), 4096):
-            self.lengths += (shape[axis] for shape in cached.shapes(keys[start : start + 4096], field=field))
-        if max_tokens and (longest := max(self.lengths, default=0)) > max_tokens:
-            key = keys[self.lengths.index(longest)]
-            raise InvalidValueError(
-                f"key {key!r} has length {longest}; raise max_tokens, or leave the key out"
-            )
-        self.batch_size, self.max_tokens, self.shuffle, self.drop_last = (
-            batch_size,
-            max_tokens,
-            shuffle,
-            drop_last,
-        )
-        self.seed, self.num_replicas, self.rank = seed, num_replicas, rank
-        self.set_epoch(0)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Draw this epoch's batches. Every rank must give the same number."""
-        generator = np.random.default_rng([self.seed, epoch])
-        batches = self._cut(self._order(generator))
-        surplus = len(batches) % self.num_replicas
-        if self.drop_last:
-            # At random, or the longest utterances would never be seen.
-            for _ in range(surplus):
-                del batches[generator.integers(len(batches))]
-        elif surplus:
-            batches[:0] = (batches[i % len(batches)] for i in range(self.num_replicas - surplus))
-        own = batches[self.rank :: self.num_replicas]
-        self._batches = [own[i] for i in generator.permutation(len(own))] if self.shuffle else own
-
-    def _order(self, generator: np.random.Generator) -> list[int]:
-        kept = np.arange(len(self.lengths))
-        if self.drop_last and self.batch_size and not self.max_tokens:
-            kept = np.sort(generator.permutation(kept)[len(kept) % self.batch_size :])
-        lengths = np.array(self.lengths, float)[kept]
-        if self.shuffle:
-            lengths *= generator.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(lengths))
-        order: list[int] = kept[np.argsort(lengths, kind="stable")].tolist()
-        return order
-
-    def _cut(self, order: list[int]) -> list[list[int]]:
-        batches: list[list[int]] = []
-        longest = 0
-        for index in order:
-            longest = max(longest, self.lengths[index])
-            size = len(batches[-1]) + 1 if batches else 0
-            if (
-                not size
-                or size > (self.batch_size or size)
-                or (self.max_tokens and size * longest > self.max_tokens)
-            ):
-                batches.append([])
-                longest = self.lengths[index]
-            batches[-1].append(index)
-        return batches
-
-    def __iter__(self) -> Iterator[list[int]]:
-        return (batch.copy() for batch in self._batches)
-
-    def __len__(self) -> int:
-        return len(self._batches)

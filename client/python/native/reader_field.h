@@ -1,0 +1,18 @@
+/* A pc_field from a tuple of (dataset, name, axis, is_listed, padding). */
+#pragma once
+
+#include "to_value.h"
+
+struct reader_field {
+    DatasetObject *dataset;
+    pc_value name;
+    struct lent_value padding;
+    PyObject *compute; /* borrowed, while a batch is being awaited */
+};
+
+/* Both borrow from the tuple. False with an exception set; call reader_field_fini() either way. */
+bool reader_field_init(struct reader_field *own, PyObject *tuple, pc_field *field);
+void reader_field_fini(struct reader_field *own);
+
+/* Takes such a tuple and a KeyList. Gives the lengths, and the settled axis and is_listed. */
+PyObject *reader_field_survey(PyObject *module, PyObject *arguments);

@@ -1,0 +1,1 @@
+"""Feeds a trainer with batches. docs/loader.md has the rules."""
