@@ -16,7 +16,7 @@ _KEYS_AT_ONCE = 4096
 
 
 def _calling_accelerate(kind: str, depth: int) -> Any:
-    """The object of that class which is among the nearest callers, or None."""
+    """The object of that class which is among the nearest callers, or None. Its truth would be its length."""
     frame: Any = sys._getframe(2)
     for _ in range(depth):
         if frame and frame.f_globals.get("__name__") == "accelerate.data_loader":
@@ -119,7 +119,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
     @property
     def batch_size(self) -> int | None:
         # accelerate asks this as it wraps a sampler. It divides the batches itself, and would drop short ones.
-        if shard := _calling_accelerate("BatchSamplerShard", 1):
+        if (shard := _calling_accelerate("BatchSamplerShard", 1)) is not None:
             self._num_replicas, self._rank = shard.num_processes, shard.process_index
             shard.batch_sampler, shard.sampler = _AllRanks(self), self.sampler
             return None
@@ -138,6 +138,9 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
 
     def set_epoch(self, epoch: int) -> None:
         """Draw this epoch's batches. Every rank must give the same number."""
+        # As it resumes, Hugging Face's Trainer has a wrapper more, and so comes here instead of to the handle.
+        if sys._getframe(1).f_globals.get("__name__") == "transformers.trainer":
+            self._is_driven = True
         self._epoch = epoch
         self._drawn: tuple[int, list[list[list[int]]]] | None = None
 
@@ -171,12 +174,25 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
 
     def __iter__(self) -> Iterator[list[int]]:
         # With dispatch_batches, accelerate's first process loads for all.
-        if _calling_accelerate("DataLoaderDispatcher", 6):
-            return iter(_AllRanks(self))
-        return (step[self.rank].copy() for step in self._steps())
+        if _calling_accelerate("DataLoaderDispatcher", 6) is not None:
+            return self._dispatched()
+        return self._of_this_rank(self._steps())
+
+    def _of_this_rank(self, steps: list[list[list[int]]]) -> Iterator[list[int]]:
+        # Lightning makes its first iterator before it says which epoch it resumes.
+        for step in self._steps() if self._is_driven else steps:
+            yield step[self.rank].copy()
+
+    def _dispatched(self) -> Iterator[list[int]]:
+        """accelerate joins a step's batches, cuts them into equal parts, and would drop what is left over."""
+        for step in self._steps():
+            items = [index for batch in step for index in batch]
+            yield from (batch.copy() for batch in step[:-1])
+            yield step[-1] + items[: -len(items) % len(step)]
 
     def __len__(self) -> int:
-        return len(_AllRanks(self) if _calling_accelerate("DataLoaderDispatcher", 3) else self._steps())
+        is_dispatched = _calling_accelerate("DataLoaderDispatcher", 3) is not None
+        return len(_AllRanks(self) if is_dispatched else self._steps())
 
 
 class _TrainersHandle:

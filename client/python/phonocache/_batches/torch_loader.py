@@ -72,7 +72,9 @@ class Loader(loader.Loader):
         """Where Lightning calls `set_epoch`."""
         return self
 
-    # Hugging Face's Trainer resumes by making a DataLoader of the next three, and skipping its first batches.
+    # Hugging Face's Trainer resumes by making a DataLoader of the next four, and skipping its first batches.
+
+    prefetch_factor = None  # or accelerate passes 2, which a DataLoader without workers refuses
 
     @property
     def dataset(self) -> "_Keys":

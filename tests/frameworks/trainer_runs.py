@@ -1,0 +1,274 @@
+"""One rank of many small training runs under one framework: trainer_runs.py FUNCTION DIRECTORY.
+
+DIRECTORY/FUNCTION-RANK.json gets, for each run's name, the epoch and the keys of every step. Each function imports
+its own framework, which is slow, and so also runs that framework's example.
+"""
+
+import collections
+import faulthandler
+import gc
+import itertools
+import json
+import os
+import runpy
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch.utils.data import DataLoader
+
+import phonocache
+from phonocache.torch import BucketBatchSampler, Loader
+
+EPOCHS = 3
+LIMITS = {"batch_size": 5, "max_tokens": 150}
+SOURCES = list(itertools.product(("loader", "sampler"), LIMITS))
+
+directory = Path(sys.argv[2])
+tokens = phonocache.connect().dataset("tokens")
+keys = sorted(tokens)
+runs = collections.defaultdict(list)
+
+
+def collate(some_keys):
+    ids, lengths = tokens.get_padded(some_keys)
+    return {"ids": torch.as_tensor(ids), "ids_lengths": torch.as_tensor(lengths), "keys": some_keys}
+
+
+def make(kind, limit, workers=0):
+    if kind == "loader":
+        return Loader({"ids": tokens}, keys, bucket_by="ids", **{limit: LIMITS[limit]})
+    sampler = BucketBatchSampler(tokens, keys, **{limit: LIMITS[limit]})
+    return DataLoader(keys, batch_sampler=sampler, collate_fn=collate, num_workers=workers)
+
+
+def note(name, epoch, batch):
+    assert torch.equal(batch["ids"], collate(batch["keys"])["ids"])
+    runs[name].append((epoch, batch["keys"]))
+
+
+def run_example(name, *words):
+    main = runpy.run_path(str(Path(__file__).parents[2] / "examples/trainers" / name))["main"]
+    main(str(directory / "private"), *words)
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding = torch.nn.Embedding(100, 1)
+
+    def forward(self, ids, ids_lengths, keys):
+        return {"loss": self.embedding(ids).mean()}
+
+
+def stop():
+    dist.init_process_group("gloo")
+    for limit in LIMITS:
+        loader = make("loader", limit)
+        loader.set_epoch(1)
+        for batch in itertools.islice(loader, 2):
+            note(limit, 1, batch)
+        if dist.get_rank() == 0:
+            torch.save(loader.state_dict(), directory / f"{limit}.pt")
+
+
+def plain():
+    early = {source: make(*source) for source in SOURCES}
+    dist.init_process_group("gloo")
+    model = torch.nn.parallel.DistributedDataParallel(Model())
+
+    def train(name, epoch, batches):
+        for batch in batches:
+            model(**batch)["loss"].backward()
+            note(name, epoch, batch)
+
+    for kind, limit in SOURCES:
+        for way, batches in {"default": make(kind, limit), "early": early[kind, limit]}.items():
+            for epoch in range(EPOCHS):
+                if kind == "sampler":
+                    batches.batch_sampler.set_epoch(epoch)
+                train(f"{kind} {limit} {way}", epoch, batches)
+    for limit in LIMITS:
+        loader = make("loader", limit)
+        loader.load_state_dict(torch.load(directory / f"{limit}.pt"))
+        for epoch in (1, 2):
+            train(f"{limit} from 4 ranks", epoch, loader)
+
+
+def lightning():
+    from lightning import LightningModule, Trainer
+    from lightning.pytorch.callbacks import ModelCheckpoint
+
+    class Module(LightningModule):
+        def __init__(self, name, source):
+            super().__init__()
+            self.name, self.source, self.model = name, source, Model()
+
+        def train_dataloader(self):
+            return make(*self.source)
+
+        def training_step(self, batch):
+            note(self.name, self.current_epoch, batch)
+            return self.model(**batch)
+
+        def validation_step(self, batch):
+            if not self.trainer.sanity_checking:
+                note(f"{self.name} validation", self.current_epoch, batch)
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    def fit(source, way, *batches, devices=2, save=None, resume=None, **options):
+        name = " ".join([*source, way])
+        saver = save is not None and ModelCheckpoint(
+            directory / "lightning" / name, "{step}", save_top_k=-1, **save
+        )
+        trainer = Trainer(
+            accelerator="cpu",
+            devices=devices,
+            max_epochs=EPOCHS,
+            logger=False,
+            callbacks=saver or None,
+            enable_checkpointing=bool(saver),
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            **options,
+        )
+        checkpoint = (
+            resume and directory / "lightning" / " ".join([*source, resume[0]]) / f"step={resume[1]}.ckpt"
+        )
+        trainer.fit(Module(name, source), *batches, ckpt_path=checkpoint)
+
+    each_step = {"every_n_train_steps": 1}
+    # Lightning starts the second rank, which runs this script from the top, at the first fit on two devices.
+    if "LOCAL_RANK" not in os.environ:
+        for source in SOURCES:
+            fit(source, "alone", devices=1, save=each_step)
+    early = {source: make(*source) for source in SOURCES}
+    for source in SOURCES:
+        fit(source, "early", early[source], make(*source), save={})
+        fit(source, "default", save=each_step)
+        fit(source, "undistributed", use_distributed_sampler=False)
+    fit(("sampler", "max_tokens"), "workers", make("sampler", "max_tokens", workers=1))
+    for limit in LIMITS:
+        source = "loader", limit
+        steps = len(make(*source))
+        for way, step in {"first epoch": 2, "second epoch": steps + 2, "last step": 2 * steps}.items():
+            fit(source, f"resumed in {way}", resume=("default", step))
+        fit(source, "resumed in between", resume=("early", steps))
+        fit(source, "from 1 rank", resume=("alone", 3))
+    for limit in LIMITS:
+        source = "sampler", limit
+        fit(source, "resumed in between", resume=("early", len(make(*source))))
+        fit(source, "resumed in mid-epoch", resume=("default", len(make(*source)) + 2))
+    run_example("with_lightning.py", str(directory / "lightning-example"))
+
+    dist.destroy_process_group()
+    if os.environ["LOCAL_RANK"] == "0":
+        for limit in LIMITS:
+            source = "loader", limit
+            fit(source, "from 2 ranks", make(*source), devices=1, resume=("default", 3))
+
+
+def accelerate():
+    from accelerate import Accelerator, DataLoaderConfiguration
+
+    early = {source: make(*source) for source in SOURCES}
+
+    def train(source, way, batches, **options):
+        accelerator = Accelerator(dataloader_config=DataLoaderConfiguration(**options))
+        model, batches = accelerator.prepare(Model(), batches)
+        for epoch in range(EPOCHS):
+            steps = 0
+            for batch in batches:
+                accelerator.backward(model(**batch)["loss"])
+                note(" ".join([*source, way]), epoch, batch)
+                steps += 1
+            assert steps == len(batches)
+
+    for source in SOURCES:
+        train(source, "early", early[source])
+        train(source, "default", make(*source))
+        train(source, "uneven", make(*source), even_batches=False)
+    train(("sampler", "max_tokens"), "workers", make("sampler", "max_tokens", workers=1))
+
+    for limit in LIMITS:
+        accelerator = Accelerator(dataloader_config=DataLoaderConfiguration(dispatch_batches=True))
+        indices = DataLoader(range(len(keys)), batch_sampler=make("sampler", limit).batch_sampler)
+        indices = accelerator.prepare(indices)
+        for epoch in range(EPOCHS):
+            runs[f"sampler {limit} dispatched"] += ((epoch, [keys[i] for i in batch]) for batch in indices)
+
+    for limit in LIMITS:
+        saving, loading = Accelerator(), Accelerator()
+        stopped, resumed = make("loader", limit), make("loader", limit)
+        saving.register_for_checkpointing(stopped)
+        loading.register_for_checkpointing(resumed)
+        list(itertools.islice(stopped, 2))
+        saving.save_state(directory / "accelerate" / limit)
+        saving.wait_for_everyone()
+        loading.load_state(directory / "accelerate" / limit)
+        for epoch in range(EPOCHS):
+            for batch in resumed:
+                note(f"loader {limit} resumed in first epoch", epoch, batch)
+    run_example("with_accelerate.py")
+
+
+def trainer():
+    from transformers import Trainer, TrainerCallback, TrainingArguments
+
+    gc.freeze()  # or most of the time goes to the collections that each Trainer asks for
+
+    def train(source, way, is_prepared=False, saves=(), resume=None, **options):
+        name = " ".join([*source, way])
+
+        class Noting(Trainer):
+            def get_train_dataloader(self):
+                return self.accelerator.prepare(make(*source)) if is_prepared else make(*source)
+
+            def training_step(self, model, inputs, *rest):
+                note(name, counter.epoch, inputs)
+                return super().training_step(model, inputs, *rest)
+
+        class Counter(TrainerCallback):
+            def on_epoch_begin(self, args, state, control, **_):
+                self.epoch = int(state.epoch or 0)
+
+            def on_step_end(self, args, state, control, **_):
+                control.should_save = state.global_step in saves
+
+        options = {
+            "save_strategy": "no",
+            "use_cpu": True,
+            "report_to": "none",
+            "disable_tqdm": True,
+            **options,
+        }
+        arguments = TrainingArguments(directory / "trainer" / name, num_train_epochs=EPOCHS, **options)
+        checkpoint = (
+            resume and directory / "trainer" / " ".join([*source, resume[0]]) / f"checkpoint-{resume[1]}"
+        )
+        Noting(Model(), arguments, callbacks=[counter := Counter()]).train(checkpoint and str(checkpoint))
+        dist.barrier()
+
+    for source in SOURCES:
+        train(source, "prepared", True)
+        train(source, "accumulating", gradient_accumulation_steps=3)
+        steps = len(make(*source))
+        stops = {"first epoch": 2, "second epoch": steps + 2, "last step": 2 * steps}
+        train(source, "default", saves=stops.values())
+        for way, step in stops.items():
+            train(source, f"resumed in {way}", resume=("default", step))
+        train(source, "resumed in second epoch, prepared", True, resume=("default", steps + 2))
+    run_example("with_hf_trainer.py", str(directory / "trainer-example"))
+
+
+if __name__ == "__main__":
+    # Ranks that take unequal steps wait for each other, and would outlive the test.
+    faulthandler.dump_traceback_later(200, exit=True)
+    globals()[sys.argv[1]]()
+    (directory / f"{sys.argv[1]}-{os.environ['LOCAL_RANK']}.json").write_text(json.dumps(runs))
+    if dist.is_initialized():
+        dist.barrier()
+        dist.destroy_process_group()
