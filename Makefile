@@ -55,7 +55,8 @@ test-sanitized: tools
 # Older ThreadSanitizers cannot start under a newer kernel's address randomisation.
 test-threads: tools
 	$(call configure,tsan,-DPHONOCACHE_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug)
-	cmake --build build/tsan -j $(JOBS) -t phonocached phonocache -- --quiet
+	cmake --build build/tsan -j $(JOBS) -t phonocached phonocache test_reader -- --quiet
+	TSAN_OPTIONS=halt_on_error=1 setarch -R build/tsan/tests/test_reader
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
 		$(PYTEST) -m "not slow and not long" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
@@ -146,6 +147,8 @@ test-bench: bench-tools
 bench-tools: tools build/frameworks/main/ready
 	@scripts/install-packages redis-server memcached espeak-ng
 	$(PIP) -r tests/bench/requirements.txt
+	$(call configure,release)
+	cmake --build build/release -j $(JOBS) -t bare_loop -- --quiet
 
 clean:
 	rm -rf build .venv

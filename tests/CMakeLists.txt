@@ -32,6 +32,9 @@ target_link_libraries(example_store PRIVATE phonocache_static)
 add_executable(print_manifest tools/print_manifest.c)
 target_link_libraries(print_manifest PRIVATE client_manifest)
 
+add_executable(bare_loop tools/bare_loop.c)
+target_link_libraries(bare_loop PRIVATE proto_base Threads::Threads)
+
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.c)
 add_custom_target(fuzzers)
 foreach(source IN LISTS fuzz_targets)

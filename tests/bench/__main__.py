@@ -6,17 +6,18 @@ from pathlib import Path
 
 import torch
 
-from . import chart, following, growth, packs, peers, reads, scale, training, writes
+from . import chart, following, growth, loading, packs, peers, reads, scale, training, writes
 from .harness import spread
 from .setting import Setting
 
 PARTS = {
     part.__name__: part
     for part in (
+        *(loading.loader, loading.cold_loader, training.epochs),
         *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
         *(following.first_calls, following.file_hits),
         *(writes.puts, writes.fill, writes.builds),
-        *(scale.workers, scale.beside_writes, scale.millions, training.epochs),
+        *(scale.workers, scale.beside_writes, scale.millions),
         *(growth.result_cost, growth.heap_at_rest, growth.small_records),
         *(packs.pack, packs.large_pack),
     )

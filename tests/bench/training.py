@@ -67,4 +67,4 @@ def epochs(setting):
     times = take_turns(setting.scaled(5, 1), {ours: ours, files: files})
     for index, name in enumerate(["first", "later"]):
         own, theirs = ([each[index] for each in times[contender]] for contender in (ours, files))
-        yield Row(f"`DataLoader`, {name} epoch", own, "a file for each value", theirs, 0, "ms")
+        yield Row(f"`DataLoader`, {name} epoch", own, "a file for each value", theirs, 1 - index, "ms")

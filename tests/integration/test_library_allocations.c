@@ -145,6 +145,29 @@ static void read_records(pc_dataset *dataset) {
     check_array(records[0], 20000, 10);
 }
 
+/* A key list that has lacked memory stays so, and a batch that fails is dropped. So all starts again. */
+static pc_status read_a_batch(pc_dataset *dataset) {
+    pc_field fields[] = {{.dataset = dataset}, {.dataset = dataset, .is_listed = true}};
+    pc_key_list *keys;
+    pc_reader *reader = NULL;
+    pc_column *columns[2];
+    int32_t lengths[1];
+    TRY(pc_key_list_new(&keys));
+    pc_status status = pc_key_list_add(keys, queries[0].key);
+    status = status ? status : pc_field_survey(fields, keys, lengths);
+    status = status ? status : pc_reader_new(fields, 2, keys, 0, &reader);
+    status = status ? status : pc_reader_submit(reader, (int64_t[]){0}, 1, NULL);
+    status = status ? status : pc_reader_next(reader, columns);
+    pc_reader_free(reader);
+    pc_key_list_free(keys);
+    TRY(status);
+    assert_true(lengths[0] == LENGTH && memcmp(columns[0]->array.data, numbers, sizeof numbers) == 0);
+    assert_int_equal(pc_record_value(columns[1]->values)->as.children.count, 1);
+    pc_column_free(columns[0]);
+    pc_column_free(columns[1]);
+    return PC_OK;
+}
+
 static void refuse_bad_key(void *context, pc_bytes key) {
     (void)context;
     assert_null(key.data);
@@ -297,6 +320,7 @@ static void store_and_read(void) {
     assert_true(pc_dataset_read_only(attached));
     read_records(dataset);
     read_records(attached);
+    MUST(read_a_batch(dataset));
     list_records(dataset);
     MUST(pc_cache_flush(cache, NULL, NULL));
     check_count(dataset, 0);

@@ -1,0 +1,135 @@
+"""Other ways to feed a trainer. Each stores the corpus, and gives a function that makes its loader."""
+
+import functools
+import os
+
+import lmdb
+import numpy as np
+import torch
+
+BATCH = 32
+
+
+def collate(items):
+    """Gives the padded tokens and mels."""
+    fields = zip(*items, strict=True)
+    return [
+        torch.nn.utils.rnn.pad_sequence(list(map(torch.as_tensor, field)), batch_first=True)
+        for field in fields
+    ]
+
+
+def data_loader(dataset, workers, kind=torch.utils.data.DataLoader, **options):
+    options = {"shuffle": True, "collate_fn": collate, **options}
+    return kind(dataset, batch_size=BATCH, num_workers=workers, persistent_workers=workers > 0, **options)
+
+
+class Items:
+    def __init__(self, keys, read):
+        self.keys, self.read = list(keys), read
+
+    def __len__(self):
+        return len(self.keys)
+
+    def __getitem__(self, index):
+        return self.read(self.keys[index])
+
+
+def npy_files(folder, corpus):
+    for key, (ids, mel) in corpus.items():
+        np.save(f"{folder}/{key}.ids.npy", ids)
+        np.save(f"{folder}/{key}.mel.npy", mel)
+    items = Items(
+        corpus, lambda key: (np.load(f"{folder}/{key}.ids.npy"), np.load(f"{folder}/{key}.mel.npy"))
+    )
+    return functools.partial(data_loader, items)
+
+
+def py_lmdb(folder, corpus):
+    with lmdb.open(folder, map_size=1 << 34) as environment, environment.begin(write=True) as transaction:
+        for key, (ids, mel) in sorted(corpus.items()):
+            transaction.put(f"{key}.ids".encode(), ids.tobytes(), append=True)
+            transaction.put(f"{key}.mel".encode(), mel.tobytes(), append=True)
+
+    @functools.cache
+    def getter(_process):
+        return lmdb.open(folder, readonly=True, lock=False).begin(buffers=True).get
+
+    def read(key):
+        # Padding makes the only copy.
+        get = getter(os.getpid())
+        mel = np.frombuffer(get(f"{key}.mel".encode()), "float32").reshape(-1, 80)
+        return np.frombuffer(get(f"{key}.ids".encode()), "int32"), mel
+
+    return functools.partial(data_loader, Items(corpus, read))
+
+
+def hugging_face(folder, corpus):
+    import datasets
+
+    datasets.disable_progress_bars()
+    features = datasets.Features(
+        ids=datasets.List(datasets.Value("int32")), mel=datasets.Array2D((None, 80), "float32")
+    )
+    ids, mels = zip(*corpus.values(), strict=True)
+    datasets.Dataset.from_dict({"ids": list(ids), "mel": list(mels)}, features).save_to_disk(folder)
+
+    def make(workers):
+        rows = datasets.load_from_disk(folder).with_format("numpy")
+        return data_loader(
+            rows, workers, collate_fn=lambda rows: collate((row["ids"], row["mel"]) for row in rows)
+        )
+
+    return make
+
+
+def lhotse_features(folder, corpus):
+    """With its uncompressed storage, which is its fastest."""
+    import lhotse
+    from lhotse.dataset import PrecomputedFeatures, SimpleCutSampler
+
+    cuts = []
+    with lhotse.NumpyFilesWriter(folder) as writer:
+        for key, (ids, mel) in corpus.items():
+            duration, stored = len(mel) / 100, (writer.name, writer.storage_path, writer.write(key, mel))
+            features = lhotse.Features("fbank", len(mel), 80, 0.01, 16000, 0, duration, *stored)
+            cuts.append(lhotse.MonoCut(key, 0, duration, 0, features=features, custom={"ids": ids}))
+
+    class Batches:
+        def __getitem__(self, cuts):
+            return *collate((cut.ids,) for cut in cuts), PrecomputedFeatures()(cuts)[0]
+
+    def make(workers):
+        sampler = SimpleCutSampler(lhotse.CutSet.from_cuts(cuts), max_cuts=BATCH, shuffle=True)
+        return torch.utils.data.DataLoader(
+            Batches(), None, sampler=sampler, num_workers=workers, persistent_workers=workers > 0
+        )
+
+    return make
+
+
+def lit_data(folder, corpus):
+    os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
+    import litdata
+
+    writer = litdata.streaming.Cache(folder, chunk_bytes="64MB")
+    for index, item in enumerate(corpus.values()):
+        writer[index] = item
+    writer.done()
+    writer.merge()
+
+    def make(workers):
+        rows = litdata.StreamingDataset(folder, shuffle=True)
+        return data_loader(rows, workers, litdata.StreamingDataLoader, shuffle=None)
+
+    return make
+
+
+# Each with the speed that is wanted against it.
+PEERS = {
+    "`DataLoader` on `.npy` files": (npy_files, 12),
+    "`DataLoader` on py-lmdb, unchecked": (py_lmdb, 3),
+    "Hugging Face `datasets`": (hugging_face, 10),
+    "Lhotse's precomputed features": (lhotse_features, 10),
+    "LitData": (lit_data, 10),
+}
