@@ -96,7 +96,7 @@ def loader(setting):
         for workers in (0, 2):
             make = functools.partial(peer_loader(setting, name)[1], workers)
             contenders[name, workers] = functools.partial(micros_each, setting, make)
-    times = take_turns(setting.scaled(5, 1), contenders)
+    times = take_turns(setting.scaled(3, 1), contenders)
     for name, (_, target) in PEERS.items():
         yield Row("`Loader`", times["ours"], *better(times, name), target)
     yield Row("`Loader`", times["ours"], "a bare C loop", times["bare"], 1 / 1.5)

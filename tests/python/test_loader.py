@@ -65,8 +65,8 @@ def threads():
     return len(os.listdir("/proc/self/task"))
 
 
-@pytest.mark.parametrize("count", [0, 1, 3])
-def test_batches_that_are_all_kept_equal_those_of_get_padded(either_path, feats, mels, count):
+@pytest.mark.parametrize(("count", "size"), [(0, 8), (1, 40), (3, 8)])
+def test_batches_that_are_all_kept_equal_those_of_get_padded(either_path, feats, mels, count, size):
     feats, mels = either_path.dataset("feats"), either_path.dataset("mels")
     fields = {
         "frames": Field(mels, pad_value=3),
@@ -74,7 +74,7 @@ def test_batches_that_are_all_kept_equal_those_of_get_padded(either_path, feats,
         "f0": Field(feats, "f0", axis=-1, pad_value=0.1),
         **{name: Field(feats, name) for name in ("speaker", "text", "words", "durations")},
     }
-    loader = Loader(fields, batch_size=8, threads=count)
+    loader = Loader(fields, batch_size=size, threads=count)
     batches = [*loader, *loader]
     del loader
     assert sorted(keys_of(batches)) == sorted(KEYS * 2)

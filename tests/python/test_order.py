@@ -124,6 +124,13 @@ def test_a_run_resumes_on_any_number_of_ranks(tokens, limits):
     check_once_each(steps_of(third), KEYS)
 
 
+def test_a_resumed_epoch_that_a_trainer_cuts_short_is_warned_of(tokens, caplog):
+    steps_of(first := loaders(tokens, 1, batch_size=8), 10)
+    steps_of(second := loaders(tokens, 2, first[0].state_dict(), batch_size=8), 3)
+    second[0].set_epoch(1)
+    assert "ends with 5 steps of its keys unseen" in caplog.text
+
+
 def test_a_state_from_the_end_of_an_epoch_leads_to_the_next(tokens):
     (loader,) = loaders(tokens, 1, batch_size=8)
     steps_of([loader], len(loader))

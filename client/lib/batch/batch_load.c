@@ -8,6 +8,7 @@
 #include "column_fill.h"
 #include "dataset_table.h"
 #include "fetch.h"
+#include "pad.h"
 
 /* The fields of one dataset, and its records. */
 struct share {
@@ -107,7 +108,7 @@ static status_t fill_columns(struct share *share, struct buffer *scratch, bool a
         if (!payload)
             return ST_MISS;
         for (size_t i = 0; i < share->fill_count; i++)
-            TRY(column_fill_row(&share->fills[i], row, share->records[row], payload));
+            column_fill_row(&share->fills[i], row, share->records[row], payload);
     }
     return ST_OK;
 }
@@ -183,6 +184,7 @@ status_t batch_load(const struct batch_plan *plan, struct batch_load *load, stru
         struct share share = {.plan = plan, .load = load, .dataset = plan->fields[i].dataset};
         TRY(share_init(&share));
         status_t status = load_share(&share, scratch);
+        pad_flush();
         share_reset(&share);
         free(share.fills);
         TRY(status);

@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
-#include "axis.h"
 #include "description.h"
 #include "pad.h"
+
+enum { STREAMED_SIZE = 2 << 20 };
 
 status_t column_fill_measure(struct column_fill *fill, pc_record *const *records, size_t count,
                              size_t *unfit) {
@@ -86,25 +87,27 @@ uint8_t *column_fill_place_for_payload(const struct column_fill *fill, size_t ro
     return fits ? row_start(fill, row) : NULL;
 }
 
-status_t column_fill_row(const struct column_fill *fill, size_t row, const pc_record *record,
-                         const uint8_t *payload) {
+void column_fill_row(const struct column_fill *fill, size_t row, const pc_record *record,
+                     const uint8_t *payload) {
     if (fill->row_size == 0)
-        return ST_OK;
+        return;
     const pc_value *part = fill->parts[row];
     uint8_t *to = row_start(fill, row);
-    struct slice element =
-        slice_of(fill->pads_with_zero ? NULL : fill->element, pc_dtype_size(fill->form.dtype));
+    struct padding padding = {
+        slice_of(fill->pads_with_zero ? NULL : fill->element, pc_dtype_size(fill->form.dtype)),
+        fill->row_size * fill->form.count >= STREAMED_SIZE};
     size_t filled = record->layout.payload_size;
+    struct axis runs;
     if (part->kind != PC_ARRAY) {
         form_write_numbers(&fill->form, part, to);
-        filled = form_length(part, 0) * element.size;
+        filled = form_length(part, 0) * padding.element.size;
     } else if (payload != to) {
-        pc_array array = part->as.array;
-        array.data = payload + record_array_offset(record, part);
-        if (array.ndim)
-            return pc_pad(&array, 1, (int)fill->axis, fill->form.shape[fill->axis], element.data, to);
-        memcpy(to, array.data, filled = element.size);
+        const uint8_t *data = payload + record_array_offset(record, part);
+        if (part->as.array.ndim && axis_of(&part->as.array, (int)fill->axis, &runs) == ST_OK)
+            pad_row(to, data, &runs, fill->form.shape[fill->axis], padding);
+        else
+            memcpy(to, data, padding.element.size);
+        filled = fill->row_size;
     }
-    pad_fill(to + filled, fill->row_size - filled, element);
-    return ST_OK;
+    pad_fill(to + filled, fill->row_size - filled, padding);
 }

@@ -26,6 +26,6 @@ MUST_CHECK status_t column_fill_begin(struct column_fill *fill, struct column_po
 
 /* The start of the row, if the record's whole payload would lie there as it is. Otherwise NULL. */
 uint8_t *column_fill_place_for_payload(const struct column_fill *fill, size_t row, const pc_record *record);
-/* Fills and pads a row. `payload` may be what the last function gave. */
-MUST_CHECK status_t column_fill_row(const struct column_fill *fill, size_t row, const pc_record *record,
-                                    const uint8_t *payload);
+/* Fills and pads a row. `payload` may be what the last function gave. Call pad_flush() after the last row. */
+void column_fill_row(const struct column_fill *fill, size_t row, const pc_record *record,
+                     const uint8_t *payload);

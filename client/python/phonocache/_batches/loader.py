@@ -14,6 +14,7 @@ from .. import _native
 from .._arrays import ARRAY, restore_array
 from .._dataset import Dataset
 from .._errors import InvalidValueError, MissingError
+from .._hooks import log
 from .fields import Field, columns_of
 from .order import Indices, Order, check_lengths, check_limits, check_ranks
 
@@ -128,8 +129,18 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. After `load_state_dict`, the same epoch goes on where it was."""
         if epoch != self._position.epoch or self._position.is_begun:
-            self._position = _Position(int(epoch))
+            self._move_to(int(epoch))
         self._position.is_chosen = True
+
+    def _move_to(self, epoch: int) -> _Position:
+        old = self._position
+        if len(old.runs) > 1 and (left := len(self._order.steps(old.epoch, old.runs, old.runs[-1][0]))):
+            log(
+                f"epoch {old.epoch} was resumed on another number of ranks, and ends with {left} steps of its keys "
+                "unseen; a trainer that counts steps, as Lightning does, needs the same ranks for a whole epoch"
+            )
+        self._position = _Position(epoch)
+        return self._position
 
     def _identity(self) -> str:
         order = self._order
@@ -164,7 +175,7 @@ class Loader:
         position, (ranks, rank) = self._position, self._ranks()
         is_over = position.runs and not len(self._order.steps(position.epoch, position.runs, ranks))
         if position.is_begun or (is_over and not position.is_chosen):
-            position = self._position = _Position(position.epoch + 1)
+            position = self._move_to(position.epoch + 1)
         position.is_begun = True
         if not position.runs or position.runs[-1][0] != ranks:
             position.runs.append([ranks, 0])
