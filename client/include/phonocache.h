@@ -386,6 +386,8 @@ typedef struct pc_field {
     const pc_value *name; /* as for pc_value_field(); may be NULL */
     int axis;
     bool is_listed;   /* list the values, whatever they are */
+    uint8_t dtype;    /* 0, or the pc_dtype that every array has to have. PC_DTYPE_FLOAT64 converts plain
+                         integers. */
     pc_value padding; /* a number; zero if its kind is PC_NULL */
     /* May be NULL. If some record of a batch cannot be read, this is asked for all of them, as
      * pc_get_or_compute_many() would give them. It runs inside pc_reader_next(), on the caller's thread. */
@@ -395,7 +397,7 @@ typedef struct pc_field {
 
 /* Finds each key's length without reading any array's data; -1 for a key without a record, and 0 for a value
  * without an axis. PC_BAD_VALUE names a key that could not share a batch with the others. If there is a
- * record, it settles the field's `axis` and `is_listed`, so that all batches are alike. */
+ * record, it settles the field's `axis`, `dtype` and `is_listed`, so that all batches are alike. */
 PC_CHECKED pc_status pc_field_survey(pc_field *field, const pc_key_list *keys, int32_t *lengths);
 
 /* One field of one batch. It stands alone, and its memory serves a later batch once it is freed, by any

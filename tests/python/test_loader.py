@@ -14,7 +14,7 @@ import torch
 
 import phonocache
 from phonocache.torch import Field, Loader
-from support.programs import flip_bit, wait_until
+from support.programs import flip_bit, run, wait_until
 
 KEYS = [f"u{number:03}" for number in range(50)]
 
@@ -107,11 +107,23 @@ def test_padding_is_what_numpy_makes_of_the_number(cache, dtype):
         "c": [1 - 2j, 0.1],
     }
     for number in numbers.get(
-        np.dtype(dtype).kind, [-11.5, 0.1, 2049, 65519, 1e-5, 3e-8, -np.inf, np.nan, np.float32(7)]
+        np.dtype(dtype).kind,
+        [
+            -11.5,
+            0.1,
+            2049,
+            65519,
+            1e-5,
+            3e-8,
+            -np.inf,
+            np.nan,
+            np.float32(7),
+            *[2**63, -(10**20)] * (dtype != "f2"),
+        ],
     ):
         (batch,) = phonocache.Loader({"x": Field(dataset, pad_value=number)}, batch_size=2, shuffle=False)
         assert type(batch["x"]) is np.ndarray
-        assert batch["x"][0, 1:].tobytes() == np.array([number]).astype(dtype).tobytes()
+        assert batch["x"][0, 1:].tobytes() == np.array(number).astype(dtype).tobytes()
 
 
 def test_odd_values(cache):
@@ -160,7 +172,7 @@ def test_a_record_is_read_once_for_all_its_fields(daemon, cache, feats):
         ({"field": "mel"}, {"max_tokens": 100}, "key 'u008' has length 316"),
         ({"field": "mel"}, {"bucket_by": "y"}, "the fields are 'x'"),
         ({"field": "text"}, {"bucket_by": "x"}, "no length"),
-        ({"field": "mel"}, {"lengths": [1]}, "each of the 50 keys"),
+        ({"field": "mel"}, {"keys": KEYS, "lengths": [1]}, "each of the 50 keys"),
         ({"field": "mel"}, {"keys": "u001"}, "one text"),
         ({"field": "mel"}, {"num_replicas": 2, "rank": 2}, "rank 2"),
         ({"field": "mel", "pad_value": "0"}, {}, "number"),
@@ -197,6 +209,31 @@ def test_missing_values_are_computed_once_on_the_loops_thread(cache, options):
         assert np.array_equal(batch["mel"][0], mel := features(batch["keys"][0])["mel"])
         assert batch["mel_lengths"].tolist() == [mel.shape[1]]
     assert sorted(calls) == [(key, threading.current_thread()) for key in KEYS]
+
+
+def test_the_axis_of_alike_arrays_comes_from_the_other_records_or_is_warned_of(cache, feats, caplog):
+    (batch,) = Loader({"mel": Field(feats, "mel")}, ["u001"], 1)
+    assert (batch["mel_lengths"].tolist(), caplog.text) == ([57], "")
+    crops = Field(cache.dataset("crops", {}), compute=lambda _: np.ones((80, 32)))
+    Loader({"mel": crops}, KEYS, 1)
+    assert "has the shape (80, 32)" in caplog.text
+
+
+def test_a_field_has_one_dtype_in_all_batches(cache):
+    dataset = cache.dataset("d")
+    dataset.put_many({"a": (0, [1]), "b": (2.5, [0.5])})
+    batches = Loader({"x": Field(dataset, 0), "y": Field(dataset, 1)}, batch_size=1)
+    assert {batch[name].dtype for batch in batches for name in "xy"} == {torch.float64}
+    dataset["a"] = np.float32(0), [1]
+    with pytest.raises(phonocache.InvalidValueError, match='"a": it is float32'):
+        list(batches)
+
+
+def test_another_config_or_a_typo_is_named(cache, mels):
+    with pytest.raises(phonocache.MissingError, match="under another config"):
+        Loader({"mel": cache.dataset("mels", {"hop": 200})}, batch_size=4)
+    with pytest.raises(phonocache.MissingError, match="Did you mean 'mels'"):
+        Loader({"mel": cache.dataset("mel")}, KEYS, 4)
 
 
 def test_computing_goes_on_without_the_daemon(daemon, cache):
@@ -239,6 +276,19 @@ def test_no_batch_mixes_generations(cache):
             (number,) = {*batch["x"].unique().tolist(), *batch["n"].tolist()}
             seen.add(number)
     thread.join()
+
+
+def test_a_threads_warning_is_logged_by_the_loop(private_directory, caplog):
+    dataset = phonocache.open(private_directory).dataset("d")
+    dataset.put_many(dict.fromkeys(KEYS, 1))
+    loader = Loader({"x": dataset}, batch_size=1)
+    moved = private_directory.rename(private_directory.with_name("moved"))
+    try:
+        with pytest.raises(phonocache.MissingError):
+            wait_until(lambda: not list(loader))
+    finally:
+        run("phonocache", "--dir", moved, "stop", status=None)
+    assert {record.thread for record in caplog.records} == {threading.get_ident()}
 
 
 def test_a_restart_in_mid_epoch_loses_nothing(daemon, mels):

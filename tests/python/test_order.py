@@ -139,9 +139,22 @@ def test_a_state_from_the_end_of_an_epoch_leads_to_the_next(tokens):
     (same,) = loaders(tokens, 1, state, batch_size=8)
     same.set_epoch(0)
     assert list(same) == []
+    steps_of([loader], 1)
     for other in ({"batch_size": 9}, {"batch_size": 8, "keys": KEYS[1:]}):
-        with pytest.raises(phonocache.InvalidValueError, match="other keys, lengths or batch sizes"):
-            loaders(tokens, 1, state, **other)
+        assert len(flat(steps_of(loaders(tokens, 1, state, **other)))) == len(other.get("keys", KEYS))
+        with pytest.raises(phonocache.InvalidValueError, match="other keys, lengths or batch options"):
+            loaders(tokens, 1, loader.state_dict(), **other)
+
+
+def test_lengths_by_key_stand_in_for_the_stored_ones(tokens):
+    options = {"batch_size": 8, "bucket_by": "ids", "shuffle": False}
+    lengths = {key: 1000 - number for number, key in enumerate(KEYS)}
+    assert flat(steps_of(loaders(tokens, 1, lengths=lengths, **options))) == KEYS[::-1]
+
+
+def test_an_epoch_without_a_batch_is_warned_of(tokens, caplog):
+    assert list(Loader({"ids": tokens}, KEYS[:3], 8, drop_last=True)) == []
+    assert "an epoch has no batch" in caplog.text
 
 
 def test_the_sampler_gives_the_batches_of_release_0_1(tokens):
@@ -184,10 +197,30 @@ def test_the_sampler_takes_lengths_for_a_cold_cache(cache, tokens):
         BucketBatchSampler(tokens, KEYS, 4, lengths=[1, 2])
 
 
-def test_a_data_loader_goes_through_a_subclasss_getitem(cache):
-    class Doubled(CachedDataset):
+def test_a_subclasss_own_getter_runs_once_for_each_item(cache):
+    class ThroughSuper(CachedDataset):
         def __getitem__(self, index):
             return 2 * super().__getitem__(index)
 
-    (batch,) = torch.utils.data.DataLoader(Doubled([1, 2, 3], cache.dataset("d")), 3)
-    assert batch.tolist() == [2, 4, 6]
+    class ThroughBatch(CachedDataset):
+        def __getitem__(self, index):
+            return 2 * self.__getitems__([index])[0]
+
+    class InBatches(CachedDataset):
+        def __getitems__(self, indices):
+            return [2 * item for item in super().__getitems__(indices)]
+
+    class Inheriting(ThroughSuper):
+        pass
+
+    for kind in (ThroughSuper, ThroughBatch, InBatches, Inheriting):
+        doubled = kind([1, 2, 3], cache.dataset("d"))
+        (batch,) = torch.utils.data.DataLoader(doubled, 3)
+        assert batch.tolist() == [doubled[index] for index in range(3)] == [2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "limit"), [(np.full(203, 30.1, "f4"), 30.11), (np.full(203, 30, "i2"), 40_000)]
+)
+def test_lengths_may_have_a_narrow_dtype(tokens, lengths, limit):
+    assert sorted(flat(steps_of(loaders(tokens, 1, keys=KEYS, lengths=lengths, max_tokens=limit)))) == KEYS

@@ -61,6 +61,11 @@ status_t form_add(struct form *form, const pc_field *field, const pc_value *whol
     bool is_open = (*part)->kind == PC_LIST && length == 0;
     if (field->is_listed || (form->is_listed && is_open))
         array.dtype = 0;
+    if (array.dtype && field->dtype && (is_open || (is_plain && field->dtype == PC_DTYPE_FLOAT64)))
+        array.dtype = field->dtype;
+    if (array.dtype && field->dtype && array.dtype != field->dtype && !is_plain)
+        return fail(ST_BAD_VALUE, "it is %s, but other values are %s", pc_dtype_name(array.dtype),
+                    pc_dtype_name(field->dtype));
     if (!form->count || (form->is_open && (!array.dtype || array.ndim == 1))) {
         form->is_listed = !array.dtype;
         form->is_open = is_open;

@@ -37,6 +37,7 @@ struct pc_reader {
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_result;
     TAILQ_HEAD(, job) jobs;
+    struct buffer warnings; /* of the threads, for the caller's to pass on */
     size_t cold_left;
     size_t ahead, thread_count;
     pthread_t threads[];
@@ -81,11 +82,18 @@ static bool do_some_work(pc_reader *reader, struct buffer *scratch) {
 static void *work(void *context) {
     pc_reader *reader = context;
     struct buffer scratch = {0};
+    struct buffer warnings = {0};
     patience_bind_thread(&reader->stopping);
+    cache_divert_log(&warnings);
     pthread_mutex_lock(&reader->lock);
-    while (!reader->stopping)
+    while (!reader->stopping) {
         if (!do_some_work(reader, &scratch))
             pthread_cond_wait(&reader->has_work, &reader->lock);
+        if (warnings.size)
+            buffer_append(&reader->warnings, warnings.data, warnings.size);
+        buffer_fini(&warnings);
+    }
+    cache_divert_log(NULL);
     pthread_mutex_unlock(&reader->lock);
     buffer_fini(&scratch);
     return NULL;
@@ -209,7 +217,12 @@ pc_status pc_reader_next(pc_reader *reader, pc_column **columns) {
     status_t status = job ? await_job(reader, job) : fail(ST_BAD_ARGUMENT, "no batch is queued");
     if (status == ST_OK)
         TAILQ_REMOVE(&reader->jobs, job, link);
+    struct buffer warnings = reader->warnings;
+    reader->warnings = (struct buffer){0};
     pthread_mutex_unlock(&reader->lock);
+    for (size_t at = 0; at < warnings.size; at += strlen((const char *)warnings.data + at) + 1)
+        cache_log(reader->plan.fields->dataset->cache, "%s", (const char *)warnings.data + at);
+    buffer_fini(&warnings);
     TRY(status);
     pthread_cond_signal(&reader->has_work);
     job->load.may_fall_back = true;
@@ -243,6 +256,7 @@ void pc_reader_free(pc_reader *reader) {
     pthread_cond_destroy(&reader->has_result);
     pthread_mutex_destroy(&reader->lock);
     buffer_fini(&reader->scratch);
+    buffer_fini(&reader->warnings);
     free(reader->plan.fields);
     free(reader);
 }

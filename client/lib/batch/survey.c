@@ -53,6 +53,7 @@ pc_status pc_field_survey(pc_field *field, const pc_key_list *keys, int32_t *len
     for (size_t left; (left = pc_key_list_count(keys) - survey.done);)
         TRY(add_some(&survey, keys, smaller(left, smaller(survey.done + 1, KEYS_AT_ONCE))));
     const struct form *form = &survey.form;
+    field->dtype = form->is_open ? field->dtype : form->dtype;
     if (!form_has_axis(form)) {
         field->is_listed |= form->is_listed;
         return ST_OK;

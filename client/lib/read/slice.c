@@ -7,7 +7,7 @@
 #include "field.h"
 
 struct cut {
-    const pc_value *array; /* in the head */
+    pc_value array; /* whose shape lies in the head */
     struct axis axis;
     size_t start, length;
     size_t offset; /* of the array in the payload */
@@ -46,7 +46,7 @@ static status_t plan(const pc_record *head, const pc_value *field, int64_t start
     if (value->kind != PC_ARRAY)
         return field_advise("only a value or a field that is one array can be sliced", &head->value);
     TRY(axis_of(&value->as.array, axis, &cut->axis));
-    cut->array = value;
+    cut->array = *value;
     cut->offset = record_array_offset(head, value);
     cut->start = clamp(start, cut->axis.length);
     cut->length = larger(clamp(stop, cut->axis.length), cut->start) - cut->start;
@@ -80,8 +80,9 @@ static status_t assemble(const pc_record *part, const struct cut *cut, pc_record
             skipped += block_set_has(block_set(cut), block) ? 0 : RECORD_BLOCK_SIZE;
         memcpy(record->bytes + run * size, blocks + run_offset(cut, run) - skipped, size);
     }
-    record->value = *cut->array;
-    memcpy(record->shape, cut->array->as.array.shape, cut->array->as.array.ndim * sizeof *record->shape);
+    record->value = cut->array;
+    slice_copy((uint8_t *)record->shape,
+               slice_of(cut->array.as.array.shape, cut->array.as.array.ndim * sizeof *record->shape));
     record->shape[cut->axis.index] = cut->length;
     record->value.as.array.shape = record->shape;
     record->value.as.array.data = record->bytes;

@@ -96,12 +96,22 @@ static status_t connect_anew(pc_cache *cache, enum effort effort, const struct p
     }
 }
 
+static _Thread_local struct buffer *diverted;
+
+void cache_divert_log(struct buffer *warnings) {
+    diverted = warnings;
+}
+
 void cache_log(const pc_cache *cache, const char *format, ...) {
     char text[FAILURE_TEXT_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    if (diverted) {
+        buffer_append(diverted, text, strlen(text) + 1);
+        return;
+    }
     struct buffer printable = {0};
     text_append_printable(&printable, slice_of_text(text));
     if (cache->log)

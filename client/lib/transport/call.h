@@ -45,6 +45,9 @@ void cache_give_back(pc_cache *cache, struct channel *channel);
 void cache_close_idle(pc_cache *cache);
 
 void cache_log(const pc_cache *cache, const char *format, ...) PRINTF_LIKE(2, 3);
+/* For the library's own threads, which must not call the caller's hook: their warnings are appended here
+ * instead, each with its NUL. */
+void cache_divert_log(struct buffer *warnings);
 
 /* Sends a request that has no reply, if that takes no waiting and no new daemon. */
 bool cache_post(pc_cache *cache, const struct message *request);

@@ -7,13 +7,16 @@ bool reader_field_init(struct reader_field *own, PyObject *tuple, pc_field *fiel
     *own = (struct reader_field){0};
     PyObject *name, *axis, *padding;
     int is_listed;
-    if (!PyArg_ParseTuple(tuple, "O!OOpO", dataset_type, &own->dataset, &name, &axis, &is_listed, &padding) ||
+    uint8_t dtype;
+    if (!PyArg_ParseTuple(tuple, "O!OOpbO", dataset_type, &own->dataset, &name, &axis, &is_listed, &dtype,
+                          &padding) ||
         !lent_value_init(&own->padding, padding, NULL, pc_text("")))
         return false;
     *field = (pc_field){.dataset = own->dataset->dataset,
                         .name = field_of(name, &own->name),
                         .axis = PC_AXIS_VARYING,
                         .is_listed = is_listed,
+                        .dtype = dtype,
                         .padding = own->padding.value};
     return axis == Py_None || PyArg_Parse(axis, "i", &field->axis);
 }
@@ -41,7 +44,7 @@ PyObject *reader_field_survey(PyObject *module, PyObject *arguments) {
         Py_XDECREF(lengths);
         return raise_status(status);
     }
-    return Py_BuildValue("NNO", lengths,
+    return Py_BuildValue("NNOi", lengths,
                          field.axis == PC_AXIS_VARYING ? Py_NewRef(Py_None) : PyLong_FromLong(field.axis),
-                         field.is_listed ? Py_True : Py_False);
+                         field.is_listed ? Py_True : Py_False, (int)field.dtype);
 }

@@ -1,4 +1,4 @@
-/* A pc_field from a tuple of (dataset, name, axis, is_listed, padding). */
+/* A pc_field from a tuple of (dataset, name, axis, is_listed, dtype, padding). */
 #pragma once
 
 #include "to_value.h"
@@ -14,5 +14,5 @@ struct reader_field {
 bool reader_field_init(struct reader_field *own, PyObject *tuple, pc_field *field);
 void reader_field_fini(struct reader_field *own);
 
-/* Takes such a tuple and a KeyList. Gives the lengths, and the settled axis and is_listed. */
+/* Takes such a tuple and a KeyList. Gives the lengths, and the settled axis, is_listed and dtype. */
 PyObject *reader_field_survey(PyObject *module, PyObject *arguments);

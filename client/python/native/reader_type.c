@@ -27,7 +27,9 @@ static bool start(ReaderObject *self, PyObject *tuples, PyObject *computed, KeyL
     size_t count = (size_t)PyTuple_Size(tuples);
     pc_field *fields = PyMem_Calloc(count + 1, sizeof *fields);
     self->fields = PyMem_Calloc(count + 1, sizeof *self->fields);
-    bool done = (fields && self->fields) || PyErr_NoMemory();
+    bool done = fields && self->fields;
+    if (!done)
+        PyErr_NoMemory();
     for (; done && self->count < count; self->count++) {
         Py_ssize_t i = (Py_ssize_t)self->count;
         done = reader_field_init(&self->fields[i], PyTuple_GetItem(tuples, i), &fields[i]);

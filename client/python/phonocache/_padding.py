@@ -61,7 +61,8 @@ def _part_to_fill(out: Any, dtype: str, shape: list[int], padded: int) -> Any:
 
 def plain_number(value: Any) -> complex | None:
     """None for zero."""
-    number: Any = value.item() if hasattr(value, "item") else value
+    number: Any = math.nan if value is None else value.item() if hasattr(value, "item") else value
     if not issubclass(type(number), numbers.Number):
         raise InvalidValueError(f"pad_value has to be a number, not {value!r}")
-    return (number if type(number) in (bool, int, float, complex) else float(number)) or None
+    is_exact = type(number) in (bool, complex) or (type(number) is int and -(2**63) <= number < 2**64)
+    return (number if is_exact else float(number)) or None

@@ -1,5 +1,7 @@
 """The loader for torch, and pieces for `torch.utils.data.DataLoader`."""
 
+import contextvars
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,6 +16,9 @@ from ._follow.items import Items, locate
 
 __all__ = ["BucketBatchSampler", "CachedDataset", "Field", "Loader"]
 
+# The ids of the datasets whose subclass's __getitem__ is running.
+_getting: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("getting", default=())
+
 
 class CachedDataset(torch.utils.data.Dataset[Any]):
     """Any map-style dataset, with each item computed once and a batch fetched in one call.
@@ -21,6 +26,8 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
     An item is computed again when the dataset's code or state, its row, or a file that it read has changed. `keys`
     and `sources` are sequences, or functions of the index. Keep random augmentation outside.
     """
+
+    _goes_by_item = False
 
     def __init__(
         self,
@@ -44,17 +51,33 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
     def __len__(self) -> int:
         return len(self.dataset)
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        getter = cls.__getitem__
+        nearest = next(
+            vars(kind) for kind in cls.__mro__ if {"__getitem__", "__getitems__"} & vars(kind).keys()
+        )
+        cls._goes_by_item = "__getitems__" not in nearest
+        if not cls._goes_by_item:
+            return
+
+        @functools.wraps(getter)
+        def get_item(self: CachedDataset, index: Any) -> Any:
+            token = _getting.set((*_getting.get(), id(self)))
+            try:
+                return getter(self, index)
+            finally:
+                _getting.reset(token)
+
+        cls.__getitem__ = get_item  # type: ignore[method-assign]
+
     def __getitem__(self, index: Any) -> Any:
-        return self._fetch([index])[0]
+        return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Iterable[Any]) -> list[Any]:
         # A DataLoader prefers this method, and would pass a subclass's own __getitem__ by.
-        kinds = (vars(kind) for kind in type(self).__mro__)
-        if "__getitems__" not in next(own for own in kinds if "__getitem__" in own or "__getitems__" in own):
+        if self._goes_by_item and id(self) not in _getting.get():
             return [self[index] for index in indices]
-        return self._fetch(indices)
-
-    def _fetch(self, indices: Iterable[Any]) -> list[Any]:
         plain = list(map(self._plain_index, indices))
         keys = _for_each(self.keys, plain)
         index_of = dict(zip(keys, plain, strict=True))

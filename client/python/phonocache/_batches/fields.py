@@ -1,6 +1,9 @@
 """What a loader takes from its datasets, and what it learns of them when it is made."""
 
+import contextlib
 import dataclasses
+import difflib
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -9,13 +12,13 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .._dataset import Dataset
-from .._errors import InvalidValueError, MissingError
-from .._hooks import Aligned
+from .._errors import CacheError, InvalidValueError, MissingError
+from .._hooks import Aligned, log
 from .._padding import plain_number
 
 _NAMED_KEYS = 5
-# Of an empty dataset, so many values are computed to see which axis varies.
-_FIRST_VALUES = 4
+# Of an empty dataset, so many values are computed at once, to see which axis varies.
+_FIRST_VALUES = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,38 +63,76 @@ class Column:
     padding: complex | None
     compute: _EachKey | None
     is_listed: bool = False
+    dtype: int = 0
 
     def native(self) -> tuple[Any, ...]:
-        return self.dataset, self.part, self.axis, self.is_listed, self.padding
+        return self.dataset, self.part, self.axis, self.is_listed, self.dtype, self.padding
 
     def survey(self, keys: _native.KeyList, needs_lengths: bool) -> NDArray[np.int32]:
-        """Settles the axis, and gives each key's length."""
-        lengths, axis, is_listed = _native.survey(self.native(), keys)
+        """Settles the axis and the dtype, and gives each key's length."""
+        lengths, axis, is_listed, dtype = _native.survey(self.native(), keys)
         missing = np.flatnonzero(lengths < 0)
         if len(missing) and not self.compute:
             named = ", ".join(repr(keys[index]) for index in missing[:_NAMED_KEYS])
             raise MissingError(
                 f"dataset {self.dataset.name!r} lacks {len(missing)} of the {len(keys)} keys: {named}"
                 f"{' and more' * (len(missing) > _NAMED_KEYS)}; build them, leave them out, or give compute="
+                + (explain_emptiness(self.dataset) if len(missing) == len(keys) else "")
             )
-        wanted = missing if needs_lengths else missing[: max(_FIRST_VALUES - len(keys) + len(missing), 0)]
-        if len(wanted) and self.compute:
-            for start in range(0, len(wanted), 16):
+        if not needs_lengths:
+            missing = (
+                missing[:: len(missing) // _FIRST_VALUES + 1]
+                if len(keys) - len(missing) < _FIRST_VALUES
+                else missing[:0]
+            )
+        if len(missing) and self.compute:
+            for start in range(0, len(missing), _FIRST_VALUES):
                 self.dataset.get_or_compute_many(
-                    [keys[index] for index in wanted[start : start + 16]], self.compute
+                    [keys[index] for index in missing[start : start + _FIRST_VALUES]], self.compute
                 )
-            lengths, axis, is_listed = _native.survey(self.native(), keys)
+            lengths, axis, is_listed, dtype = _native.survey(self.native(), keys)
         if needs_lengths and lengths.min() < 0:
             raise MissingError(
                 f"dataset {self.dataset.name!r} did not keep all that was computed, so its lengths are unknown; "
                 "make room in the cache, or give lengths="
             )
-        # A few values may be of one length by chance.
-        if self.axis is None and (not len(missing) or len(np.unique(lengths[lengths >= 0])) > 1):
-            self.axis = axis
-        self.is_listed = is_listed
+        if self.axis is None and axis is not None and lengths[lengths >= 0].min() == lengths.max():
+            self.axis = self.choose_axis(keys[int(lengths.argmax())], axis)
+            lengths, axis, is_listed, dtype = _native.survey(self.native(), keys)
+        self.axis, self.is_listed, self.dtype = axis, is_listed, dtype
         surveyed: NDArray[np.int32] = lengths
         return surveyed
+
+    def choose_axis(self, key: str, longest: int) -> int:
+        """For keys whose arrays are all alike, as a single clip's are. The dataset's other records may tell."""
+        (shape,) = self.dataset.shapes([key], field=self.part)
+        if len(shape) == 1:
+            return 0
+        with contextlib.suppress(CacheError):
+            others = self.dataset.shapes(list(itertools.islice(self.dataset, 64)), field=self.part)
+            varying = {
+                axis
+                for other in others
+                if len(other) == len(shape)
+                for axis in range(len(shape))
+                if other[axis] != shape[axis]
+            }
+            if len(varying) == 1:
+                return varying.pop()
+        log(
+            f"every array of the field {self.name!r} has the shape {shape}, so its lengths are taken from the "
+            f"longest axis, {longest}; say which axis is time with axis="
+        )
+        return longest
+
+
+def explain_emptiness(dataset: Dataset) -> str:
+    """To follow a message about missing keys."""
+    listed = [entry for entry in dataset.cache.status()["datasets"] if entry["records"]]
+    if any(entry["name"] == dataset.name and entry["fingerprint"] != dataset.fingerprint for entry in listed):
+        return ". The name has records under another config, which `phonocache status --json` shows"
+    near = difflib.get_close_matches(dataset.name, {entry["name"] for entry in listed} - {dataset.name}, 1)
+    return f". Did you mean {near[0]!r}?" if near else ""
 
 
 def columns_of(fields: Mapping[str, Dataset | Field]) -> list[Column]:

@@ -15,7 +15,7 @@ from .._arrays import ARRAY, restore_array
 from .._dataset import Dataset
 from .._errors import InvalidValueError, MissingError
 from .._hooks import log
-from .fields import Field, columns_of
+from .fields import Field, columns_of, explain_emptiness
 from .order import Indices, Order, check_lengths, check_limits, check_ranks
 
 Batch = dict[str, Any]
@@ -50,7 +50,7 @@ class Loader:
         *,
         max_tokens: int | None = None,
         bucket_by: str | None = None,
-        lengths: Sequence[float] | NDArray[Any] | None = None,
+        lengths: Sequence[float] | Mapping[str, float] | NDArray[Any] | None = None,
         shuffle: bool = True,
         seed: int = 0,
         drop_last: bool = False,
@@ -58,16 +58,18 @@ class Loader:
         num_replicas: int | None = None,
         rank: int | None = None,
     ) -> None:
+        if isinstance(keys, str | bytes | int):
+            raise InvalidValueError(
+                f"keys is {keys!r}, one text or number; give a list of keys, and batch_size= by name"
+            )
         check_limits(batch_size, max_tokens)
         self._columns = columns_of(fields)
         if bucket_by is not None and bucket_by not in fields:
             raise InvalidValueError(
                 f"bucket_by is {bucket_by!r}, but the fields are {', '.join(map(repr, fields))}"
             )
-        if threads < 0 or seed < 0:
-            raise InvalidValueError("threads and seed cannot be negative")
-        if isinstance(keys, str | bytes):
-            raise InvalidValueError("keys is one text; give a list of them")
+        if not 0 <= threads <= 256 or seed is None or seed < 0:
+            raise InvalidValueError("threads has to be from 0 to 256, and seed a number of 0 or more")
         self._threads, self._num_replicas, self._rank = threads, num_replicas, rank
         if num_replicas is not None and rank is not None:
             check_ranks(num_replicas, rank)
@@ -76,10 +78,17 @@ class Loader:
         self._keys = _native.KeyList(self._columns[0].dataset if keys is None else keys)
         if keys is None and not len(self._keys):
             raise MissingError(
-                f"dataset {self._columns[0].dataset.name!r} has no keys; check its name, or give the keys"
+                f"dataset {self._columns[0].dataset.name!r} has no keys"
+                + explain_emptiness(self._columns[0].dataset)
             )
         surveyed = self._survey(bucket_by, lengths is None and bool(bucket_by or max_tokens))
-        known = surveyed if lengths is None else np.asarray(lengths)
+        if isinstance(lengths, Mapping):
+            lengths = np.fromiter((lengths[self._keys[index]] for index in range(len(self._keys))), float)
+        elif lengths is not None and keys is None:
+            raise InvalidValueError(
+                "a list of lengths needs the keys in the same order; or give a dict by key"
+            )
+        known = surveyed if lengths is None else np.asarray(lengths, float)
         check_lengths(known, self._keys, max_tokens)
         self._order = Order(known, bucket_by is not None, batch_size, max_tokens, shuffle, drop_last, seed)
         self._position = _Position()
@@ -120,7 +129,7 @@ class Loader:
         """The batches of a whole epoch, for each rank."""
         position, (ranks, _) = self._position, self._ranks()
         whole = self._order.step_count(ranks)
-        if position.is_begun or not position.runs:
+        if position.is_begun or not position.runs or self._is_over():
             return whole
         # A trainer that resumes counts on from its earlier steps, which may have been smaller ones.
         left = len(self._order.steps(position.epoch, position.runs, ranks))
@@ -150,22 +159,32 @@ class Loader:
             text + self._keys.digest() + _native.digest(order.lengths.astype(np.float32))
         ).hex()
 
+    def _is_over(self) -> bool:
+        epoch, runs = self._position.epoch, self._position.runs
+        return bool(runs) and not len(self._order.steps(epoch, runs, runs[-1][0]))
+
     def state_dict(self) -> dict[str, Any]:
         """Plain data, the same on every rank, that says which batches the loop has been given."""
         runs = [run.copy() for run in self._position.runs]
         return {
             "epoch": self._position.epoch,
             "runs": runs,
+            "is_over": self._is_over(),
             "seed": int(self._order.seed),
             "order": self._identity(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from there, on any number of ranks."""
-        if state["runs"] and state["order"] != self._identity():
+        if "runs" not in state:
+            raise InvalidValueError("this is no state of a loader; pass what its state_dict() gave")
+        is_other = state["order"] != self._identity()
+        if is_other and state["is_over"]:
+            state = {**state, "epoch": state["epoch"] + 1, "runs": []}
+        if is_other and state["runs"]:
             raise InvalidValueError(
-                "this state is of a loader with other keys, lengths or batch sizes, so it cannot be told what is left "
-                f"of epoch {state['epoch']}; to begin an epoch afresh, call set_epoch instead"
+                "this state is of a loader with other keys, lengths or batch options, so it cannot be told what "
+                f"is left of epoch {state['epoch']}; to begin an epoch afresh, call set_epoch instead"
             )
         self._order = dataclasses.replace(self._order, seed=state["seed"])
         self._position = _Position(state["epoch"], [list(run) for run in state["runs"]])
@@ -173,8 +192,12 @@ class Loader:
     def _begin_pass(self) -> Iterator[tuple[Indices, list[int]]]:
         """Each of this rank's batches, with the run whose steps are to be counted."""
         position, (ranks, rank) = self._position, self._ranks()
-        is_over = position.runs and not len(self._order.steps(position.epoch, position.runs, ranks))
-        if position.is_begun or (is_over and not position.is_chosen):
+        if not self._order.step_count(ranks):
+            log(
+                f"an epoch has no batch: {len(self._keys)} keys are too few for {ranks} ranks"
+                + " with drop_last" * self._order.drop_last
+            )
+        if position.is_begun or (self._is_over() and not position.is_chosen):
             position = self._move_to(position.epoch + 1)
         position.is_begun = True
         if not position.runs or position.runs[-1][0] != ranks:

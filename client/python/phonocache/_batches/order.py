@@ -49,7 +49,7 @@ def check_limits(batch_size: int | None, max_tokens: int | None) -> None:
 
 
 def check_lengths(lengths: NDArray[Any], keys: Any, max_tokens: int | None) -> None:
-    if lengths.shape != (len(keys),) or lengths.min(initial=0) < 0:
+    if lengths.shape != (len(keys),) or not (lengths >= 0).all():
         raise InvalidValueError(f"lengths needs a number of 0 or more for each of the {len(keys)} keys")
     if max_tokens and (longest := lengths.max(initial=0)) > max_tokens:
         key = keys[int(lengths.argmax())]
@@ -97,9 +97,11 @@ class Order:
             return Batches(order, np.append(np.arange(0, len(order), most), len(order)))
         lengths, bounds = self.lengths[order], [0]
         while (start := bounds[-1]) < len(order):
-            window = lengths[start : start + min(most, int(self.max_tokens // (lengths[start] or 1e-9)))]
+            window = lengths[
+                start : start + min(most, int(self.max_tokens / (float(lengths[start]) or 1e-9)) + 1)
+            ]
             steps = np.maximum.accumulate(window) * np.arange(1, len(window) + 1)
-            bounds.append(start + int(np.searchsorted(steps, self.max_tokens, side="right")))
+            bounds.append(start + max(int(np.searchsorted(steps, self.max_tokens, side="right")), 1))
         return Batches(order, np.array(bounds))
 
     @functools.cached_property

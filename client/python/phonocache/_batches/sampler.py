@@ -1,5 +1,6 @@
 """A batch sampler for torch's DataLoader, and its dealings with the trainers that wrap or rebuild one."""
 
+import functools
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -129,12 +130,15 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
     def batch_size(self, size: int | None) -> None:
         self._batch_size = size
 
-    @property
+    @functools.cached_property
     def sampler(self) -> "_TrainersHandle":
         """Where Lightning and accelerate call `set_epoch`."""
         return _TrainersHandle(self)
 
-    batch_sampler = sampler  # and where Hugging Face's Trainer does
+    @functools.cached_property
+    def batch_sampler(self) -> "_TrainersHandle":
+        """And where Hugging Face's Trainer does."""
+        return _TrainersHandle(self)
 
     def set_epoch(self, epoch: int) -> None:
         """Draw this epoch's batches. Every rank must give the same number."""
