@@ -282,12 +282,9 @@ def test_a_threads_warning_is_logged_by_the_loop(private_directory, caplog):
     dataset = phonocache.open(private_directory).dataset("d")
     dataset.put_many(dict.fromkeys(KEYS, 1))
     loader = Loader({"x": dataset}, batch_size=1)
-    moved = private_directory.rename(private_directory.with_name("moved"))
-    try:
-        with pytest.raises(phonocache.MissingError):
-            wait_until(lambda: not list(loader))
-    finally:
-        run("phonocache", "--dir", moved, "stop", status=None)
+    run("phonocache", "--dir", private_directory.rename(private_directory.with_name("moved")), "stop")
+    with pytest.raises(phonocache.MissingError):
+        list(loader)
     assert {record.thread for record in caplog.records} == {threading.get_ident()}
 
 
