@@ -35,7 +35,7 @@ static struct formatted name_text(const pc_value *name) {
 }
 
 status_t field_advise(const char *complaint, const pc_value *whole) {
-    size_t count = kind_has_children(whole->kind) ? whole->as.children.count : 0;
+    size_t count = kind_has_children(whole->kind) && whole->as.children.items ? whole->as.children.count : 0;
     if (count == 0 || (whole->kind == PC_LIST && whole->as.children.items->kind < PC_ARRAY))
         return fail(ST_BAD_VALUE, "%s; it has no fields", complaint);
     if (whole->kind != PC_DICT)
