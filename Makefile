@@ -12,7 +12,7 @@ BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
 PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
-	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev libespeak-ng-dev
+	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libespeak-ng-dev
 TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev zsh fish bindfs fuse3 squashfs-tools squashfuse erofs-utils
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 TIDIED = $(filter %.c,$(C_FILES))

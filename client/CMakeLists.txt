@@ -1,5 +1,5 @@
 add_subdirectory(lib)
-add_layer(client_engine engine PUBLIC client proto_record)
+add_layer(client_engine engine PUBLIC client proto_record PRIVATE PkgConfig::ZLIB)
 add_layer(client_manifest manifest PUBLIC client_engine)
 add_layer(client_formats formats PUBLIC client_engine)
 add_layer(client_transfer transfer PUBLIC client_formats)

@@ -21,7 +21,9 @@
     X(eos, "eos", 0, "SYMBOL", "with --espeak: end with this, as in --eos '$'") \
     X(audio, "audio", 0, "PATTERN", "with --python: the `audio` path, as in 'wavs/{key}.wav'") \
     X(config, "config", 0, "FILE", "JSON settings, for the config and the function's parameters") \
+    X(layout, "layout", 0, "NAME", "the manifest's layout, as in colon; a wrong name lists them") \
     X(columns, "columns", 0, "LIST", "the manifest's columns, as in key,speaker,text") \
+    X(key, "key", 0, "PATTERN", "make the key of columns, as in '{path}:{offset}'") \
     X(encoding, "encoding", 0, "NAME", "the manifest's encoding, as in latin1")
 
 /* Options of one run. A recipe keeps them as defaults. */

@@ -7,19 +7,6 @@
 
 #define AUDIO "audio"
 
-static bool find_column(const struct manifest_row *row, struct slice name, struct manifest_column *column) {
-    *column = (struct manifest_column){.name = name, .value = slice_is(name, "key") ? row->key : row->text};
-    if (slice_is(name, "key") || slice_is(name, "text"))
-        return true;
-    for (size_t i = 0; i < row->column_count; i++) {
-        if (slice_equal(row->columns[i].name, name)) {
-            *column = row->columns[i];
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool is_setting(const struct producer *producer, const char *name) {
     return producer->settings && (json_object_get(producer->settings, name) || strcmp(name, "config") == 0);
 }
@@ -29,7 +16,7 @@ static bool can_fill(const struct inputs *inputs, const struct manifest *manifes
     if (strcmp(name, "text") == 0)
         return manifest_has_text(manifest);
     return (inputs->audio_pattern && strcmp(name, AUDIO) == 0) ||
-           find_column(row, slice_of_text(name), &(struct manifest_column){0});
+           manifest_row_find(row, slice_of_text(name), &(struct manifest_column){0});
 }
 
 static status_t no_such_column(const struct manifest *manifest, const struct manifest_row *row,
@@ -110,19 +97,7 @@ void inputs_fini(struct inputs *inputs) {
 }
 
 static status_t expand_pattern(const char *pattern, const struct manifest_row *row, struct buffer *path) {
-    for (const char *end; *pattern;) {
-        if (*pattern != '{' || !(end = strchr(pattern, '}'))) {
-            buffer_append(path, pattern++, 1);
-            continue;
-        }
-        struct slice name = slice_of(pattern + 1, (size_t)(end - pattern - 1));
-        struct manifest_column column;
-        if (!find_column(row, name, &column))
-            return fail(ST_BAD_VALUE, "--audio names the column %s, which the row lacks", QUOTE(name));
-        buffer_append(path, column.value.data, column.value.size);
-        pattern = end + 1;
-    }
-    TRY(buffer_status(path));
+    TRY(manifest_row_expand(row, "--audio", pattern, false, path));
     bool usable = strlen(buffer_text(path)) == path->size && utf8_valid(buffer_slice(path));
     return usable ? ST_OK
                   : fail(ST_BAD_VALUE, "the audio's path %s is not UTF-8 text", QUOTE(buffer_slice(path)));
@@ -150,10 +125,10 @@ static status_t add_column(const struct manifest_row *row, const char *parameter
                            struct call_record *call) {
     struct manifest_column column;
     /* A JSON line may lack a field. If the function needs it, it says so for that row. */
-    if (!find_column(row, slice_of_text(name), &column))
+    if (!manifest_row_find(row, slice_of_text(name), &column))
         return ST_OK;
     if (strcmp(name, "text") == 0 && column.value.size == 0)
-        return fail(ST_BAD_VALUE, "the text is empty");
+        return fail(ST_BAD_VALUE, "%s", row->no_text ? row->no_text : "the text is empty");
     const char *data = column.value.size ? (const char *)column.value.data : "";
     json_t *value = column.is_json
                         ? json_loadb(data, column.value.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)

@@ -1,5 +1,6 @@
 /* From manifests to a plan. */
 #include "build.h"
+#include "lines.h"
 #include "record.h"
 
 struct reading {
@@ -33,21 +34,41 @@ static status_t add_row(struct reading *reading, const struct manifest_row *foun
     return status == ST_OK ? ST_OK : plan_reject(&build->plan, plan_count(&build->plan) - 1, failure_text());
 }
 
+static void tell_layout(const struct reading *reading, const char *path) {
+    const struct reporter *reporter = reading->build->reporter;
+    reporter_say(reporter, "%s: %s", path, manifest_layout(reading->manifest));
+    struct line_cursor notes = {.rest = manifest_notes(reading->manifest)};
+    for (struct slice note; notes.rest.size && line_cursor_take(&notes, notes.rest.size, &note);)
+        reporter_say(reporter, "%s: %.*s", path, (int)note.size, (const char *)note.data);
+}
+
+static void tell_row(const struct reading *reading, const char *path, const struct manifest_row *row) {
+    struct buffer text = {0};
+    manifest_row_describe(row, &text);
+    reporter_say(reading->build->reporter, "%s: the first row has %s", path, buffer_text(&text));
+    buffer_fini(&text);
+}
+
 static status_t read_manifest(struct reading *reading, const char *path) {
     const struct build *build = reading->build;
     struct manifest_options options = {
+        .layout = build->options.layout,
         .columns = build->options.columns,
+        .key = build->options.key,
         .encoding = build->options.encoding,
         .text_optional = build->producer.type->calls_function,
     };
     const char *listed = json_string_value(json_object_get(build->producer.hello, "manifest"));
     TRY(manifest_new(listed ? listed : path, &options, &reading->manifest));
+    const char *shown = strcmp(path, "-") == 0 ? "stdin" : path;
     if (!listed)
-        reporter_say(build->reporter, "%s: %s", strcmp(path, "-") == 0 ? "stdin" : path,
-                     manifest_layout(reading->manifest));
+        tell_layout(reading, shown);
     reading->bound = false;
+    bool has_told_row = listed != NULL;
     status_t status;
     for (struct manifest_row row; (status = manifest_next(reading->manifest, &row)) == ST_OK;) {
+        if (!has_told_row && (has_told_row = !row.problem))
+            tell_row(reading, shown, &row);
         if (!build->shard.count || shard_admit(&reading->build->shard, row.key, row.text))
             TRY(add_row(reading, &row));
         reading->progress.done++;

@@ -49,6 +49,14 @@ status_t lines_init(struct lines *lines, const char *path) {
     return ST_OK;
 }
 
+static status_t fill_window(void *decoder, struct slice *rest, size_t wanted) {
+    return decoder_fill(decoder, rest, wanted);
+}
+
+struct json_walk lines_as_json(struct lines *lines, size_t flags, const char *complaint) {
+    return (struct json_walk){lines->cursor.rest, fill_window, &lines->decoder, flags, complaint};
+}
+
 status_t lines_next(struct lines *lines, struct slice *line) {
     struct line_cursor *cursor = &lines->cursor;
     for (;;) {

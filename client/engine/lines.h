@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decoder.h"
+#include "json_walk.h"
 #include "text.h"
 
 /* A place in the text. Copy it to look ahead. */
@@ -25,6 +26,8 @@ MUST_CHECK status_t lines_init(struct lines *lines, const char *path);
 /* The next line without white space around it, until the next call. ST_MISS at the end. */
 MUST_CHECK status_t lines_next(struct lines *lines, struct slice *line);
 void lines_fini(struct lines *lines);
+/* Reads the rest of the file as JSON instead. */
+struct json_walk lines_as_json(struct lines *lines, size_t flags, const char *complaint);
 
 static inline struct formatted lines_place(const struct lines *lines) {
     return text_format("%s:%zu", lines->path, lines->cursor.lines_read);

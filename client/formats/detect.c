@@ -126,6 +126,11 @@ status_t format_to_read(const char *name, const char *path, const struct format 
     return *format ? ST_OK : by_contents(path, format);
 }
 
+bool format_is_foreign(const char *path) {
+    static const char suffixes[] = ".parquet .tar .tgz .gz .zip .arrow .h5 .hdf5 .csv .tsv .jsonl .pkl ";
+    return *path_suffix(path) && strcasestr(suffixes, FORMAT("%s ", path_suffix(path)));
+}
+
 status_t format_to_write(const char *name, const char *path, const struct format **format) {
     if (name)
         return by_name(name, true, format);

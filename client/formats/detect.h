@@ -18,3 +18,5 @@ static inline bool format_is_pack(const struct format *format) {
 /* `name` is from --format, or NULL. */
 MUST_CHECK status_t format_to_read(const char *name, const char *path, const struct format **format);
 MUST_CHECK status_t format_to_write(const char *name, const char *path, const struct format **format);
+/* Whether the path's suffix is that of a well-known format which `export` does not write. */
+bool format_is_foreign(const char *path);

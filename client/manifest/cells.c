@@ -46,6 +46,7 @@ static const char *const normalised_names[] = {"normalized_text",
                                                "normalized",
                                                "normalised",
                                                NULL};
+static const char *const phone_names[] = {"ipa", "phonemes", "phoneme", "phones", "phonemized", NULL};
 
 static const char *const wide_spaces[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf", "\xe3\x80\x80",
                                           UTF8_MARK};
@@ -77,10 +78,15 @@ static size_t space_at_edge(struct slice cell, bool at_end) {
     return 0;
 }
 
+struct slice cell_trim_start(struct slice cell) {
+    for (size_t size; (size = space_at_edge(cell, false));)
+        cell = slice_after(cell, size);
+    return cell;
+}
+
 struct slice cell_trim(struct slice cell) {
     size_t size;
-    while ((size = space_at_edge(cell, false)))
-        cell = slice_after(cell, size);
+    cell = cell_trim_start(cell);
     while ((size = space_at_edge(cell, true)))
         cell.size -= size;
     return cell;
@@ -109,9 +115,35 @@ bool cell_is_number(struct slice cell) {
     return cell.size && isdigit(cell.data[cell.size - 1]);
 }
 
+bool cell_is_number_list(struct slice cell) {
+    for (size_t i = 0; i < cell.size; i++)
+        if (!strchr("0123456789 ,.:-[]", cell.data[i]))
+            return false;
+    return true;
+}
+
+bool cell_is_ascii(struct slice cell) {
+    uint8_t all_bits = 0;
+    for (size_t i = 0; i < cell.size; i++)
+        all_bits |= cell.data[i];
+    return all_bits < 0x80;
+}
+
 bool cell_is_audio_path(struct slice cell) {
     static const char *const endings[] = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".sph", ".webm"};
     return ends_with_any(cell, endings, COUNT_OF(endings));
+}
+
+bool cell_is_path(struct slice cell) {
+    static const char *const endings[] = {".npy", ".npz",      ".pt",   ".pth", ".ark",  ".txt",
+                                          ".lab", ".textgrid", ".json", ".aac", ".aiff", ".wma",
+                                          ".mp4", ".pcm",      ".h5",   ".wv1"};
+    if (cell_is_audio_path(cell))
+        return true;
+    return cell.size > 1 && !cell_has_any(cell, " ") &&
+           (ends_with_any(cell, endings, COUNT_OF(endings)) || memmem(cell.data, cell.size, ".ark:", 5) ||
+            memmem(cell.data, cell.size, "://", 3) ||
+            (cell.data[0] == '/' && cell.data[cell.size - 1] != '/' && cell_is_ascii(cell)));
 }
 
 bool cell_is_identifier(struct slice cell) {
@@ -145,6 +177,24 @@ bool cells_are_alike(struct slice a, struct slice b) {
     return shared * 3 >= runs;
 }
 
+static int class_of(uint8_t byte) {
+    return isdigit(byte) ? '0' : isalpha(byte) || byte >= 0x80 ? 'a' : byte;
+}
+
+static int take_run(struct slice *cell) {
+    int class = cell->size ? class_of(cell->data[0]) : -1;
+    while (cell->size && class_of(cell->data[0]) == class)
+        *cell = slice_after(*cell, 1);
+    return class;
+}
+
+bool cells_have_one_shape(struct slice a, struct slice b) {
+    for (int class = take_run(&a); class == take_run(&b); class = take_run(&a))
+        if (class < 0)
+            return true;
+    return false;
+}
+
 void cell_append_name(struct buffer *out, struct slice cell) {
     cell = cell_trim(cell);
     uint8_t *name = cell.size ? buffer_extend(out, cell.size) : NULL;
@@ -173,9 +223,8 @@ bool cell_same_name(struct slice a, struct slice b) {
 }
 
 size_t cell_name_rank(struct slice cell, enum column_role role) {
-    const char *const *names = role == ROLE_KEY    ? key_names
-                               : role == ROLE_TEXT ? text_names
-                                                   : normalised_names;
+    const char *const *names =
+        (const char *const *[ROLE_COUNT]){key_names, text_names, normalised_names, phone_names}[role];
     for (size_t i = 0; cell.size <= MAX_LABEL_SIZE && names[i]; i++)
         if (cell_same_name(cell, slice_of_text(names[i])))
             return SIZE_MAX - i;

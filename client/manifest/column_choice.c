@@ -61,14 +61,27 @@ status_t column_choice_parse(struct column_choice *choice, const char *option) {
                 QUOTE_TEXT(option), fault);
 }
 
+void column_choice_list(struct column_choice *choice, const char *columns) {
+    choice->listed_count = 0;
+    for (size_t size; (size = strcspn(columns, ",")); columns += size + (columns[size] == ','))
+        choice->listed[choice->listed_count++] = slice_of(columns, size);
+}
+
 bool column_choice_is_named(const struct column_choice *choice) {
     return choice->named[ROLE_KEY].size || choice->named[ROLE_TEXT].size;
 }
 
+static size_t or_in_key(const struct column_choice *choice, size_t key, const struct slice *names,
+                        size_t count) {
+    return key == NO_COLUMN && choice->in_key.size ? find_name(names, count, choice->in_key) : key;
+}
+
 struct column_roles column_choice_listed_roles(const struct column_choice *choice) {
-    return (struct column_roles){find_name(choice->listed, choice->listed_count, slice_of_text("key")),
-                                 find_name(choice->listed, choice->listed_count, slice_of_text("text")),
-                                 NO_COLUMN};
+    const struct slice *names = choice->listed;
+    size_t count = choice->listed_count;
+    return (struct column_roles){
+        or_in_key(choice, find_name(names, count, slice_of_text("key")), names, count),
+        find_name(names, count, slice_of_text("text")), NO_COLUMN};
 }
 
 static size_t find_role(const struct column_choice *choice, enum column_role role, const struct slice *names,
@@ -89,12 +102,33 @@ static size_t find_role(const struct column_choice *choice, enum column_role rol
 
 struct column_roles column_choice_find(const struct column_choice *choice, const struct slice *names,
                                        size_t count) {
-    size_t key = find_role(choice, ROLE_KEY, names, count);
+    size_t key = or_in_key(choice, find_role(choice, ROLE_KEY, names, count), names, count);
     size_t text = find_role(choice, ROLE_TEXT, names, count);
-    size_t normalised = find_role(choice, ROLE_NORMALISED, names, count);
-    if (normalised == NO_COLUMN || choice->named[ROLE_TEXT].size)
+    if (choice->named[ROLE_TEXT].size)
         return (struct column_roles){key, text, NO_COLUMN};
-    return (struct column_roles){key, normalised, text};
+    size_t phones = choice->wants_phones ? find_role(choice, ROLE_PHONES, names, count) : NO_COLUMN;
+    if (phones != NO_COLUMN)
+        return (struct column_roles){key, phones, NO_COLUMN};
+    size_t normalised = find_role(choice, ROLE_NORMALISED, names, count);
+    return normalised == NO_COLUMN ? (struct column_roles){key, text, NO_COLUMN}
+                                   : (struct column_roles){key, normalised, text};
+}
+
+void column_choice_warn_of_rival(const struct column_choice *choice, const struct slice *names, size_t count,
+                                 struct buffer *notes) {
+    struct column_roles roles = column_choice_find(choice, names, count);
+    if (choice->named[ROLE_TEXT].size || roles.text == NO_COLUMN ||
+        !cell_name_rank(names[roles.text], ROLE_TEXT))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (i != roles.text && i != roles.key && cell_name_rank(names[i], ROLE_TEXT) &&
+            !cell_same_name(names[i], slice_of_text("raw_text"))) {
+            buffer_printf(
+                notes, "warning: the text is %s, but %s could be it too; choose with --columns text=NAME\n",
+                QUOTE(names[roles.text]), QUOTE(names[i]));
+            return;
+        }
+    }
 }
 
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles) {

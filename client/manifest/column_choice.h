@@ -11,7 +11,8 @@ struct column_choice {
     struct slice listed[MAX_COLUMNS]; /* from "key,_,text"; empty for a skipped column */
     size_t listed_count;
     struct slice named[ROLE_COUNT]; /* from "key=path,text=sentence" */
-    bool text_optional;
+    struct slice in_key;            /* the first column that --key names; it may stand in for the key */
+    bool text_optional, wants_phones;
 };
 
 struct column_roles {
@@ -21,11 +22,16 @@ struct column_roles {
 };
 
 MUST_CHECK status_t column_choice_parse(struct column_choice *choice, const char *option);
+/* Lists a layout's columns, which are well formed. */
+void column_choice_list(struct column_choice *choice, const char *columns);
 bool column_choice_is_named(const struct column_choice *choice);
 struct column_roles column_choice_listed_roles(const struct column_choice *choice);
 /* Goes by the names in the option, and by known names for the rest. */
 struct column_roles column_choice_find(const struct column_choice *choice, const struct slice *names,
                                        size_t count);
+/* Adds a warning to the notes if another of the names might as well be the text. */
+void column_choice_warn_of_rival(const struct column_choice *choice, const struct slice *names, size_t count,
+                                 struct buffer *notes);
 /* Whether `roles` has all that the producer and the option ask for. */
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles);
 /* Whether the names in the row make it a header beyond doubt. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "phones.h"
 #include "separator.h"
 #include "text.h"
 
@@ -10,7 +11,8 @@ enum { SEEN_BITS = 8192 };
 enum trait {
     FILLED,
     NUMBER,
-    PATH,
+    PATH, /* of audio */
+    ANY_PATH,
     IDENTIFIER,
     LABEL,
     ONE_WORD,
@@ -19,13 +21,20 @@ enum trait {
     HASH,
     DIGITS,
     NUMBER_LIST,
+    PHONES,
+    IPA,
+    /* Of a cell's first word, where more follow. */
+    LED_BY_DATA, /* a path, or a number with a point */
+    LED_BY_IDENTIFIER,
     TRAIT_COUNT
 };
 
 struct column_profile {
     size_t counts[TRAIT_COUNT];
     uint8_t seen[SEEN_BITS / 8]; /* hashes of its values */
+    size_t bytes;
     bool may_be_text;
+    bool is_rival; /* it was left when only weak signs remained to choose by */
 };
 
 static bool mostly(const struct column_profile *column, enum trait trait) {
@@ -42,13 +51,6 @@ static bool is_unspaced_prose(struct slice cell) {
     return wide >= 4 && !cell_has_any(cell, " /_");
 }
 
-static bool is_number_list(struct slice cell) {
-    for (size_t i = 0; i < cell.size; i++)
-        if (!strchr("0123456789 ,.-[]", cell.data[i]))
-            return false;
-    return true;
-}
-
 static void profile_cell(struct column_profile *column, struct slice cell, struct slice previous) {
     uint32_t hash = 0;
     for (size_t i = 0; i < cell.size; i++)
@@ -62,7 +64,17 @@ static void profile_cell(struct column_profile *column, struct slice cell, struc
     column->counts[REPEATED] += (column->seen[hash / 8] >> (hash % 8)) & 1;
     column->counts[LIKE_PREVIOUS] += cells_are_alike(previous, cell);
     column->counts[DIGITS] += cell_has_any(cell, "0123456789");
-    column->counts[NUMBER_LIST] += is_number_list(cell);
+    column->counts[NUMBER_LIST] += cell_is_number_list(cell);
+    column->counts[ANY_PATH] += cell_is_path(cell);
+    column->counts[PHONES] += phones_is_likely(cell);
+    column->counts[IPA] += phones_has_ipa(cell);
+    struct slice word = cell_first_word(cell);
+    if (word.size < cell.size) {
+        column->counts[LED_BY_DATA] +=
+            cell_is_path(word) || (cell_is_number(word) && cell_has_any(word, "."));
+        column->counts[LED_BY_IDENTIFIER] += cell_is_identifier(word);
+    }
+    column->bytes += cell.size;
     column->counts[HASH] += cell.data[0] == '#';
     column->seen[hash / 8] |= (uint8_t)(1U << (hash % 8));
 }
@@ -171,18 +183,50 @@ static void rule_out_names(struct column_profile *columns, size_t width) {
             columns[i].may_be_text = false;
 }
 
-/* False where several columns could be the text. */
+/* Phones take up to three times the room of their words, which tells the words from a speaker's name. */
+static void rule_out_phones(struct column_profile *columns, size_t width) {
+    for (size_t i = 0; i < width; i++)
+        for (size_t other = 0; mostly(&columns[i], PHONES) && other < width; other++)
+            if (columns[other].may_be_text && !mostly(&columns[other], PHONES) &&
+                !mostly(&columns[other], IDENTIFIER) && columns[other].bytes * 3 >= columns[i].bytes &&
+                !(mostly(&columns[other], REPEATED) && !mostly(&columns[i], REPEATED)))
+                columns[i].may_be_text = false;
+}
+
+static bool always(const struct column_profile *column, enum trait trait, size_t at_least) {
+    return column->counts[trait] == column->counts[FILLED] && column->counts[trait] >= at_least;
+}
+
+static bool hides_columns(const struct table_layout *layout, const struct column_profile *column) {
+    return layout->dialect.separator == SEPARATOR_SPACE && mostly(column, LED_BY_DATA) &&
+           column->counts[FILLED] > 1;
+}
+
+static void find_candidates(const struct table_layout *layout, struct column_profile *columns,
+                            bool wants_phones) {
+    size_t width = layout->width;
+    bool has_ipa = false;
+    for (size_t i = 0; i < width; i++) {
+        columns[i].may_be_text = i != layout->roles.key && columns[i].counts[FILLED] &&
+                                 !mostly(&columns[i], NUMBER) && !mostly(&columns[i], ANY_PATH) &&
+                                 !hides_columns(layout, &columns[i]);
+        has_ipa |= columns[i].may_be_text && mostly(&columns[i], IPA);
+    }
+    for (size_t i = 0; wants_phones && has_ipa && i < width; i++)
+        columns[i].may_be_text &= mostly(&columns[i], IPA);
+    rule_out(columns, width, NUMBER_LIST);
+    rule_out_names(columns, width);
+    rule_out_phones(columns, width);
+    for (size_t i = 0; i < width; i++)
+        columns[i].is_rival = columns[i].may_be_text;
+}
+
+/* False where several columns could be the parts of one text. */
 static bool guess_text(struct table_layout *layout, struct column_profile *columns) {
     struct column_roles *roles = &layout->roles;
     size_t width = layout->width;
-    for (size_t i = 0; i < width; i++) {
-        columns[i].may_be_text = i != roles->key && columns[i].counts[FILLED] &&
-                                 !mostly(&columns[i], NUMBER) && !mostly(&columns[i], PATH);
-    }
-    rule_out(columns, width, NUMBER_LIST);
-    rule_out_names(columns, width);
-    for (size_t i = 0; i < width; i++) {
-        if (i && columns[i].may_be_text && columns[i - 1].may_be_text && mostly(&columns[i], LIKE_PREVIOUS)) {
+    for (size_t i = 1; i < width; i++) {
+        if (columns[i].may_be_text && columns[i - 1].may_be_text && mostly(&columns[i], LIKE_PREVIOUS)) {
             /* Normalising spells numbers out. */
             bool raw_is_last = columns[i].counts[DIGITS] && !columns[i - 1].counts[DIGITS];
             roles->text = raw_is_last ? i - 1 : i;
@@ -198,11 +242,38 @@ static bool guess_text(struct table_layout *layout, struct column_profile *colum
     if (left > 1)
         left = rule_out(columns, width, REPEATED);
     if (left > 1 && !in_prose)
-        left = rule_out(columns, width, ONE_WORD);
-    for (size_t i = 0; i < width; i++)
+        rule_out(columns, width, ONE_WORD);
+    for (size_t i = width; i-- > 0;)
         if (columns[i].may_be_text)
             roles->text = i;
-    return left <= 1;
+    return left <= 1 || !in_prose;
+}
+
+/* Why the column that was taken for the text may be something else, or NULL. */
+static const char *find_doubt(const struct table_layout *layout, const struct column_profile *columns,
+                              bool wants_phones, struct formatted *room) {
+    const struct column_profile *text = &columns[layout->roles.text];
+    for (size_t i = 0; i < layout->width; i++) {
+        const struct column_profile *other = &columns[i];
+        bool is_no_worse = (!mostly(other, IDENTIFIER) || mostly(text, IDENTIFIER)) &&
+                           (!mostly(other, REPEATED) || mostly(text, REPEATED)) &&
+                           (!mostly(other, LABEL) || mostly(text, LABEL));
+        bool has_more_words = mostly(text, LABEL) && mostly(text, ONE_WORD) && !mostly(other, ONE_WORD);
+        if (other->is_rival && other != text && i != layout->roles.fallback &&
+            (is_no_worse || has_more_words)) {
+            *room = text_format("column %zu could be it too", i + 1);
+            return room->text;
+        }
+    }
+    if (mostly(text, NUMBER_LIST))
+        return "it holds numbers";
+    if (mostly(text, PHONES) && !wants_phones)
+        return "it seems to hold phones";
+    if (mostly(text, LABEL) && mostly(text, REPEATED) && mostly(text, ONE_WORD) && layout->width > 2)
+        return "it seems to hold names";
+    if (layout->dialect.separator == SEPARATOR_SPACE && always(text, LED_BY_IDENTIFIER, 3))
+        return "its first word seems to be another column";
+    return NULL;
 }
 
 static size_t guess_speaker(struct table_layout *layout, const struct column_profile *columns) {
@@ -218,49 +289,66 @@ static size_t guess_speaker(struct table_layout *layout, const struct column_pro
     return NO_COLUMN;
 }
 
-static status_t assign_roles(struct table_layout *layout, struct table_sample sample, size_t count,
-                             struct column_profile *columns, size_t *speaker) {
-    const struct column_choice *choice = sample.choice;
+static status_t use_list(struct table_layout *layout, const struct column_choice *choice, size_t count,
+                         const struct column_profile *columns) {
+    if (choice->listed_count < layout->width || choice->listed_count > count ||
+        (layout->dialect.separator == SEPARATOR_SPACE && choice->listed_count > larger(layout->width, 2)))
+        return fail(ST_BAD_VALUE, "--columns lists %zu, but most rows have %zu (separator %s); list them all",
+                    choice->listed_count, layout->width, separator_name(layout->dialect.separator));
+    layout->width = choice->listed_count;
+    layout->roles = column_choice_listed_roles(choice);
+    for (size_t i = 1; layout->dialect.separator == SEPARATOR_SPACE && i + 1 < layout->width; i++)
+        if (i != layout->roles.text && mostly(&columns[i], NUMBER))
+            layout->number_column = i;
+    return ST_OK;
+}
+
+static status_t assign_roles(struct table_layout *layout, const struct column_choice *choice,
+                             struct column_profile *columns, struct buffer *notes) {
     const char *separator = separator_name(layout->dialect.separator);
-    layout->width = count;
-    while (layout->width > 1 && !columns[layout->width - 1].counts[FILLED])
-        layout->width--;
-    TRY(check_first_row(layout, sample, columns));
-    if (choice->listed_count) {
-        if (choice->listed_count < layout->width || choice->listed_count > count)
-            return fail(ST_BAD_VALUE,
-                        "--columns lists %zu, but most rows have %zu (separator %s); list them all",
-                        choice->listed_count, layout->width, separator);
-        layout->width = choice->listed_count;
-        layout->roles = column_choice_listed_roles(choice);
-        return ST_OK;
-    }
     layout->roles = (struct column_roles){guess_key(columns, layout->width), NO_COLUMN, NO_COLUMN};
-    const struct column_profile *key = &columns[layout->roles.key];
-    layout->identifier_keys = mostly(key, IDENTIFIER);
-    layout->hash_keys = mostly(key, HASH);
+    layout->hash_keys = mostly(&columns[layout->roles.key], HASH);
+    find_candidates(layout, columns, choice->wants_phones);
     if (!guess_text(layout, columns))
         return fail(ST_BAD_VALUE,
                     "cannot tell which of its %zu columns (separator %s) is the text; list them, as in "
-                    "--columns key,speaker,text%s",
-                    layout->width, separator,
-                    layout->dialect.quoted ? ", or quote texts with a separator" : "");
+                    "--columns key,speaker,text, or quote texts with a separator",
+                    layout->width, separator);
+    if (layout->width == 2 && hides_columns(layout, &columns[1]))
+        return fail(ST_BAD_VALUE, "its rows have a path or a number between the key and the text; list the "
+                                  "columns, as in --columns key,_,text");
     if (!column_choice_is_met(choice, layout->roles))
         return fail(ST_BAD_VALUE,
                     "it has no column of text (separator %s), only keys, paths or numbers; write rows as "
                     "key|text, or pass --columns key,text",
                     separator);
-    *speaker = guess_speaker(layout, columns);
+    struct formatted room;
+    const char *doubt =
+        layout->roles.text == NO_COLUMN ? NULL : find_doubt(layout, columns, choice->wants_phones, &room);
+    if (doubt)
+        buffer_printf(
+            notes,
+            "warning: column %zu is taken for the text, but %s; to be sure, list the columns, as in "
+            "--columns key,_,text\n",
+            layout->roles.text + 1, doubt);
     return ST_OK;
 }
 
-status_t column_guess(struct table_layout *layout, struct table_sample sample, size_t *speaker) {
+status_t column_guess(struct table_layout *layout, struct table_sample sample, struct buffer *notes,
+                      size_t *speaker) {
     size_t count = usual_count(sample, layout->dialect);
     struct column_profile *columns = calloc(count, sizeof *columns);
     if (!columns)
         return fail_memory();
     profile(sample, layout->dialect, count, columns);
-    status_t status = assign_roles(layout, sample, count, columns, speaker);
+    layout->width = count;
+    while (layout->width > 1 && !columns[layout->width - 1].counts[FILLED])
+        layout->width--;
+    status_t status = check_first_row(layout, sample, columns);
+    if (status == ST_OK && sample.choice->listed_count)
+        status = use_list(layout, sample.choice, count, columns);
+    else if (status == ST_OK && (status = assign_roles(layout, sample.choice, columns, notes)) == ST_OK)
+        *speaker = guess_speaker(layout, columns);
     free(columns);
     return status;
 }

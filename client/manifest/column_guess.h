@@ -5,4 +5,5 @@
 
 /* Sets the layout's width, roles and habits, and the speaker's column (or NO_COLUMN). A list from --columns
    is checked instead. Needs the layout's dialect. */
-MUST_CHECK status_t column_guess(struct table_layout *layout, struct table_sample sample, size_t *speaker);
+MUST_CHECK status_t column_guess(struct table_layout *layout, struct table_sample sample,
+                                 struct buffer *notes, size_t *speaker);

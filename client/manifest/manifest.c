@@ -4,24 +4,27 @@
 #include <stdlib.h>
 
 #include "decoder.h"
+#include "json_items.h"
 #include "row_reader.h"
 #include "text.h"
 
 /* A row of quoted lines may run to the limit before its last line is found to pass it. */
 enum { LOOKAHEAD = 2 * MAX_LINE_SIZE + 8 };
 
-static const struct row_reader *const readers[] = {&json_rows_reader, &table_rows_reader};
-
 struct manifest {
     struct quoted path;
-    char *columns_option;
+    char *columns_option, *key_pattern;
     struct column_choice choice;
     struct decoder decoder;
     struct line_cursor cursor;
     const struct row_reader *reader;
     void *rows; /* its state */
-    struct buffer layout;
+    struct buffer layout, notes;
     char undecodable[256];
+    /* With --key. */
+    struct buffer key;
+    struct manifest_column columns[MAX_COLUMNS + 1];
+    struct failure key_problem;
 };
 
 static status_t fail_at(const struct manifest *manifest, status_t status, size_t line) {
@@ -33,6 +36,8 @@ static status_t fail_at(const struct manifest *manifest, status_t status, size_t
 static status_t describe(struct manifest *manifest) {
     const struct decoder *decoder = &manifest->decoder;
     manifest->reader->describe(manifest->rows, &manifest->layout);
+    if (manifest->key_pattern)
+        buffer_printf(&manifest->layout, "; keys are made as %s", QUOTE_TEXT(manifest->key_pattern));
     if (decoder->converts)
         buffer_printf(&manifest->layout, "; encoding %s", decoder->encoding);
     buffer_append(&manifest->layout, "", 1);
@@ -40,6 +45,7 @@ static status_t describe(struct manifest *manifest) {
         manifest->undecodable, sizeof manifest->undecodable, "the row is not valid %s; %s", decoder->encoding,
         decoder->has_mark ? "save all of the file in one encoding (its byte order mark overrides --encoding)"
                           : "pass the file's --encoding, such as cp1252, or save it as UTF-8");
+    TRY(buffer_status(&manifest->notes));
     return buffer_status(&manifest->layout);
 }
 
@@ -55,29 +61,43 @@ static status_t check_first_line(struct line_cursor ahead, size_t *failed_line) 
     return status;
 }
 
+static status_t take_options(struct manifest *manifest, const struct manifest_options *options) {
+    struct column_choice *choice = &manifest->choice;
+    choice->text_optional = options->text_optional;
+    choice->wants_phones = options->wants_phones;
+    if ((options->key && !(manifest->key_pattern = strdup(options->key))) ||
+        (options->columns && !(manifest->columns_option = strdup(options->columns))))
+        return fail_memory();
+    if (options->key) {
+        const char *name = strchr(manifest->key_pattern, '{');
+        const char *end = name ? strchr(name, '}') : NULL;
+        if (!end || end == name + 1 || !utf8_valid(slice_of_text(options->key)))
+            return fail(ST_BAD_ARGUMENT, "--key %s names no column; write it as in '{path}:{offset}'",
+                        QUOTE_TEXT(options->key));
+        choice->in_key = slice_of(name + 1, (size_t)(end - name - 1));
+    }
+    return options->columns ? column_choice_parse(choice, manifest->columns_option) : ST_OK;
+}
+
 static status_t start_reading(struct manifest *manifest, const char *path,
                               const struct manifest_options *options, size_t *failed_line) {
-    manifest->choice.text_optional = options->text_optional;
-    if (options->columns) {
-        manifest->columns_option = strdup(options->columns);
-        if (!manifest->columns_option)
-            return fail_memory();
-        TRY(column_choice_parse(&manifest->choice, manifest->columns_option));
-    }
+    struct row_source source = {.choice = &manifest->choice, .notes = &manifest->notes};
+    TRY(take_options(manifest, options));
+    if (options->layout)
+        TRY(layout_by_name(options->layout, &source.layout));
     TRY(decoder_init(&manifest->decoder, path, options->encoding));
     struct slice text = buffer_slice(&manifest->decoder.text);
     TRY(decoder_fill(&manifest->decoder, &text, LOOKAHEAD));
-    manifest->cursor = splitter_start(text);
-    TRY(check_first_line(manifest->cursor, failed_line));
+    source.start = manifest->cursor = splitter_start(text);
+    bool is_json = source.layout ? source.layout->is_json : json_items_detect(source.start);
+    if (!is_json)
+        TRY(check_first_line(source.start, failed_line));
     if (decoder_check_text(&manifest->decoder) != ST_OK)
         return fail(ST_BAD_VALUE, "%s; if it is a manifest, pass its --encoding", failure_text());
-    size_t kind = 0;
-    while (kind + 1 < COUNT_OF(readers) && !readers[kind]->detect(manifest->cursor))
-        kind++;
-    manifest->reader = readers[kind];
+    manifest->reader = is_json ? &json_rows_reader : &table_rows_reader;
     if (!(manifest->rows = calloc(1, manifest->reader->state_size)))
         return fail_memory();
-    TRY(manifest->reader->init(manifest->rows, manifest->cursor, &manifest->choice));
+    TRY(manifest->reader->init(manifest->rows, source));
     return describe(manifest);
 }
 
@@ -86,7 +106,6 @@ status_t manifest_new(const char *path, const struct manifest_options *options, 
     *manifest = calloc(1, sizeof **manifest);
     if (!*manifest)
         return fail_memory();
-    (*manifest)->decoder.fd = -1;
     (*manifest)->path = text_quote(slice_of_text(path));
     size_t line = 0;
     status_t status = start_reading(*manifest, path, options ? options : &defaults, &line);
@@ -97,28 +116,49 @@ const char *manifest_layout(const struct manifest *manifest) {
     return (const char *)manifest->layout.data;
 }
 
+struct slice manifest_notes(const struct manifest *manifest) {
+    return buffer_slice(&manifest->notes);
+}
+
 bool manifest_has_text(const struct manifest *manifest) {
     return manifest->reader->has_text(manifest->rows);
 }
 
 static const char *check_value(const struct manifest *manifest, struct slice value) {
-    uint8_t all_bits = 0;
-    for (size_t i = 0; i < value.size; i++)
-        all_bits |= value.data[i];
-    if (all_bits >= 0x80 && !utf8_valid(value))
+    if (!cell_is_ascii(value) && !utf8_valid(value))
         return manifest->undecodable;
     if (value.size && memchr(value.data, 0, value.size))
         return "the row holds a zero byte; remove it, or save all of the file in one encoding";
     return NULL;
 }
 
+/* The key that the file gives stays at hand, as the column raw_key. */
+static status_t make_key(struct manifest *manifest, struct manifest_row *row) {
+    manifest->key.size = 0;
+    status_t status =
+        row->problem ? ST_OK : manifest_row_expand(row, "--key", manifest->key_pattern, true, &manifest->key);
+    if (status == ST_BAD_VALUE) {
+        failure_save(&manifest->key_problem, status);
+        row->problem = manifest->key_problem.text;
+    }
+    memcpy(manifest->columns, row->columns, row->column_count * sizeof *row->columns);
+    manifest->columns[row->column_count++] =
+        (struct manifest_column){slice_of_text("raw_key"), row->key, false};
+    row->columns = manifest->columns;
+    row->key = row->problem ? NO_SLICE : cell_trim(buffer_slice(&manifest->key));
+    return status == ST_BAD_VALUE ? ST_OK : status;
+}
+
 static void check_row(const struct manifest *manifest, struct manifest_row *row) {
     for (size_t i = 0; !row->problem && i < row->column_count; i++)
         row->problem = check_value(manifest, row->columns[i].value);
+    if (!row->problem && row->object && !(row->problem = check_value(manifest, row->key)))
+        row->problem = check_value(manifest, row->text);
     if (!row->problem && !row->key.size)
         row->problem = "the key is empty or missing; fill it in, or remove the row";
     if (!row->problem && !row->text.size && manifest_has_text(manifest) && !manifest->choice.text_optional)
-        row->problem = "the text is empty or missing; fill it in, or remove the row";
+        row->problem =
+            row->no_text ? row->no_text : "the text is empty or missing; fill it in, or remove the row";
     if (row->problem)
         *row = (struct manifest_row){.line = row->line,
                                      .key = check_value(manifest, row->key) ? NO_SLICE : row->key,
@@ -127,7 +167,7 @@ static void check_row(const struct manifest *manifest, struct manifest_row *row)
 
 status_t manifest_next(struct manifest *manifest, struct manifest_row *row) {
     struct line_cursor *cursor = &manifest->cursor;
-    *row = (struct manifest_row){0};
+    *row = (struct manifest_row){.columns = manifest->columns};
     while (!row->line) {
         size_t line = cursor->lines_read + 1;
         status_t status = decoder_fill(&manifest->decoder, &cursor->rest, LOOKAHEAD);
@@ -136,6 +176,8 @@ status_t manifest_next(struct manifest *manifest, struct manifest_row *row) {
         if (status != ST_OK)
             return status == ST_MISS ? status : fail_at(manifest, status, line);
     }
+    if (manifest->key_pattern)
+        TRY(make_key(manifest, row));
     check_row(manifest, row);
     return ST_OK;
 }
@@ -148,6 +190,9 @@ void manifest_free(struct manifest *manifest) {
         manifest->reader->fini(manifest->rows);
     free(manifest->rows);
     buffer_fini(&manifest->layout);
+    buffer_fini(&manifest->notes);
+    buffer_fini(&manifest->key);
     free(manifest->columns_option);
+    free(manifest->key_pattern);
     free(manifest);
 }

@@ -13,7 +13,7 @@ struct votes {
     size_t lone_paths;
 };
 
-static const struct dialect whole_lines = {SEPARATOR_NONE, false};
+static const struct dialect whole_lines = {.separator = SEPARATOR_NONE};
 
 const char *separator_name(char separator) {
     static const char *const names[] = {"\"|\"", "tab", "\";\"", "\",\""};
@@ -36,7 +36,7 @@ static void vote(struct votes *votes, struct slice line) {
     bool spaced = !one_word && cell_is_identifier(word);
     votes->two_words += !one_word;
     if (end == line.size) {
-        /* Kaldi's wav.scp has a key before the path. */
+        /* A key before the path has no slash, as a folder with a space in its name would. */
         bool lone = is_path && !(spaced && !cell_has_any(word, "/\\"));
         votes->lone_paths += lone;
         votes->spaced += spaced && !lone;
@@ -52,6 +52,8 @@ static void vote(struct votes *votes, struct slice line) {
         votes->spaced += spaced;
 }
 
+/* The separator that follows the key in most lines wins. A third of the lines is enough, since keys that are
+ * plain words cast no vote. Without a winner, a file of mostly paths or single words is a list of keys. */
 static bool elect(const struct votes *votes, const struct column_choice *choice, char *separator) {
     bool told = choice->listed_count > 1 || column_choice_is_named(choice);
     size_t best = 0;
@@ -79,7 +81,7 @@ static bool elect(const struct votes *votes, const struct column_choice *choice,
            (votes->lone_paths + votes->lines - votes->two_words) * 2 > votes->lines;
 }
 
-static bool has_header(struct table_sample sample, struct dialect dialect) {
+bool separator_has_header(struct table_sample sample, struct dialect dialect) {
     for (size_t i = 0; i <= MAX_TITLE_ROWS && table_sample_next(&sample, dialect); i++)
         if (sample.row->used > 1 && column_choice_is_header(sample.choice, sample.row))
             return true;
@@ -106,7 +108,8 @@ static bool written_with_quotes(struct table_sample sample, char separator) {
     size_t wrapped_keys = 0;
     bool doubled = false;
     bool bare = false;
-    for (; rows < SAMPLE_ROWS && table_sample_next(&sample, (struct dialect){separator, false}); rows++) {
+    for (; rows < SAMPLE_ROWS && table_sample_next(&sample, (struct dialect){.separator = separator});
+         rows++) {
         wrapped_keys += is_wrapped(sample.row->cells[0]);
         for (size_t i = 0; i < sample.row->used; i++) {
             struct slice cell = sample.row->cells[i];
@@ -128,7 +131,7 @@ static status_t find_separator(struct table_sample sample, char *separator) {
         return ST_OK;
     for (size_t i = 0; i < COUNT_OF(separators); i++) {
         *separator = separators[i];
-        if (has_header(sample, (struct dialect){*separator, true}))
+        if (separator_has_header(sample, (struct dialect){.separator = *separator, .quoted = true}))
             return ST_OK;
     }
     struct votes votes = {0};
@@ -144,6 +147,7 @@ static status_t find_separator(struct table_sample sample, char *separator) {
 }
 
 status_t separator_detect(struct table_sample sample, struct dialect *dialect) {
+    *dialect = (struct dialect){.width = 2};
     TRY(find_separator(sample, &dialect->separator));
     char separator = dialect->separator;
     dialect->quoted = separator == ',' || separator == ';' ||

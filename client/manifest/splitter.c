@@ -25,7 +25,7 @@ status_t splitter_line(struct line_cursor *cursor, struct slice *line) {
                       "the line is longer than the limit of 1 MiB; a manifest has one row a line");
 }
 
-static void add_cell(struct split_row *row, struct slice cell) {
+void splitter_add_cell(struct split_row *row, struct slice cell) {
     cell = cell_trim(cell);
     if (row->count == MAX_COLUMNS) {
         if (cell.size)
@@ -82,7 +82,7 @@ static bool take_quoted(struct line_cursor *cursor, struct slice *line, char sep
     bool closed = unquote(&ahead, &rest, separator, row->raw.data, &row->unquoted);
     struct slice after = up_to(rest, separator);
     if (closed && !cell_trim(after).size) {
-        add_cell(row, slice_after(buffer_slice(&row->unquoted), start));
+        splitter_add_cell(row, slice_after(buffer_slice(&row->unquoted), start));
         *cursor = ahead;
         *line = slice_after(rest, after.size);
         return true;
@@ -94,11 +94,19 @@ static bool take_quoted(struct line_cursor *cursor, struct slice *line, char sep
     return false;
 }
 
-void splitter_at_space(struct split_row *row) {
-    struct slice key = cell_first_word(row->raw);
+void splitter_at_spaces(struct split_row *row, size_t width) {
+    struct slice rest = row->raw;
     row->count = row->used = 0;
-    add_cell(row, key);
-    add_cell(row, slice_after(row->raw, key.size));
+    while (row->count + 1 < width) {
+        struct slice word = cell_first_word(rest);
+        splitter_add_cell(row, word);
+        rest = cell_trim(slice_after(rest, word.size));
+    }
+    splitter_add_cell(row, rest);
+}
+
+static bool is_comment(struct slice text) {
+    return text.size && text.data[0] == '#' && slice_is(cell_first_word(text), "#");
 }
 
 status_t splitter_row(struct line_cursor *cursor, struct dialect dialect, struct split_row *row) {
@@ -109,21 +117,27 @@ status_t splitter_row(struct line_cursor *cursor, struct dialect dialect, struct
     row->count = row->used = 0;
     row->problem = NULL;
     if (dialect.separator == SEPARATOR_SPACE) {
-        splitter_at_space(row);
+        splitter_at_spaces(row, dialect.width);
         return ST_OK;
     }
-    if (dialect.separator == SEPARATOR_NONE) {
-        add_cell(row, line);
+    if (dialect.separator == SEPARATOR_NONE && (!dialect.form || is_comment(row->raw))) {
+        splitter_add_cell(row, line);
         return ST_OK;
     }
     /* Cells point into this buffer, so it must not move: it holds a whole row and one abandoned attempt. */
-    if (dialect.quoted && !row->unquoted.data && !buffer_extend(&row->unquoted, 2 * MAX_LINE_SIZE + 2))
+    if ((dialect.quoted || dialect.form) && !row->unquoted.data &&
+        !buffer_extend(&row->unquoted, 2 * MAX_LINE_SIZE + 2))
         return fail_memory();
     row->unquoted.size = 0;
+    if (dialect.form) {
+        if (row->raw.size)
+            dialect.form(cursor, row);
+        return ST_OK;
+    }
     for (;; line = slice_after(line, 1)) {
         if (!dialect.quoted || row->problem || !take_quoted(cursor, &line, dialect.separator, row)) {
             struct slice cell = up_to(line, dialect.separator);
-            add_cell(row, cell);
+            splitter_add_cell(row, cell);
             line = slice_after(line, cell.size);
         }
         if (!line.size)
@@ -134,7 +148,5 @@ status_t splitter_row(struct line_cursor *cursor, struct dialect dialect, struct
 bool splitter_is_blank(const struct split_row *row, struct dialect dialect) {
     if (!row->used)
         return !row->problem;
-    struct slice first = row->cells[0];
-    return (row->used == 1 || dialect.separator == SEPARATOR_SPACE) && first.size && first.data[0] == '#' &&
-           slice_is(cell_first_word(first), "#");
+    return (row->used == 1 || dialect.separator == SEPARATOR_SPACE) && is_comment(row->cells[0]);
 }

@@ -1,8 +1,10 @@
 #include "table_layout.h"
 
 #include "column_guess.h"
+#include "layout_match.h"
 #include "separator.h"
 #include "text.h"
+#include "titles.h"
 
 /* For a producer that needs no text, `path,speaker` is a header, as is `path` alone above a list. */
 static bool is_header_without_text(const struct table_sample *sample, struct dialect dialect) {
@@ -31,7 +33,7 @@ static bool find_header(struct table_sample sample, struct dialect dialect) {
 }
 
 static status_t use_header(struct table_layout *layout, const struct column_choice *choice,
-                           const struct split_row *row) {
+                           const struct split_row *row, struct buffer *notes) {
     layout->header_line = row->line;
     layout->width = row->used;
     for (size_t i = 0; i < row->used; i++)
@@ -53,6 +55,7 @@ static status_t use_header(struct table_layout *layout, const struct column_choi
             return fail(ST_BAD_VALUE,
                         "the header on line %zu has %s twice; list the columns, as in --columns key,text,_",
                         row->line, QUOTE(row->cells[i]));
+    column_choice_warn_of_rival(choice, row->cells, row->used, notes);
     return ST_OK;
 }
 
@@ -105,20 +108,90 @@ static status_t store_names(struct table_layout *layout, struct table_sample sam
     return ST_OK;
 }
 
-status_t table_layout_init(struct table_layout *layout, struct table_sample sample) {
-    size_t speaker = layout->number_column = NO_COLUMN;
-    TRY(separator_detect(sample, &layout->dialect));
-    struct table_sample ahead = sample;
-    if (!table_sample_next(&ahead, layout->dialect))
-        return fail(ST_BAD_VALUE, "it is empty but for separators; a manifest has rows such as key|text");
+/* With spaces, --columns or a header says how many columns there are. Else there are a key and a text. */
+static size_t spaced_width(struct table_sample sample) {
+    if (sample.choice->listed_count)
+        return sample.choice->listed_count;
+    const struct split_row *row = sample.row;
+    if (!table_sample_next(&sample, (struct dialect){.separator = SEPARATOR_SPACE, .width = MAX_COLUMNS}))
+        return 2;
+    bool is_header = column_choice_find(sample.choice, row->cells, 1).key == 0 &&
+                     column_choice_is_header(sample.choice, row);
+    return is_header ? larger(row->used, 2) : 2;
+}
+
+/* `choice` comes back with the layout's columns as its list, unless it has one. */
+static status_t use_named(struct table_layout *layout, struct column_choice *choice) {
+    const struct layout *named = layout->named;
+    size_t listed = choice->listed_count;
+    struct column_choice own = *choice;
+    column_choice_list(&own, named->columns);
+    layout->width = own.listed_count;
+    if (listed && listed != layout->width)
+        return fail(ST_BAD_VALUE, "--columns lists %zu, but the layout %s has %zu: %s", listed, named->name,
+                    layout->width, named->columns);
+    if (!listed)
+        *choice = own;
+    layout->is_guessed = !listed;
+    layout->roles = listed ? column_choice_listed_roles(choice)
+                           : column_choice_find(choice, choice->listed, choice->listed_count);
+    if (column_choice_is_met(choice, layout->roles))
+        return ST_OK;
+    if (column_choice_is_named(choice))
+        return column_choice_fail(choice, FORMAT("the layout %s", named->name), own.listed, own.listed_count);
+    return fail(ST_BAD_VALUE,
+                "it has no column of text: its layout, %s, has %s; give a file with the text, or a --python "
+                "function of these columns",
+                named->name, named->columns);
+}
+
+static bool has_identifier_keys(const struct table_layout *layout, struct table_sample sample) {
+    size_t rows = 0;
+    size_t identifiers = 0;
+    while (rows < SAMPLE_ROWS && table_sample_next(&sample, layout->dialect)) {
+        if (sample.row->line <= layout->header_line || sample.row->count < smaller(layout->width, 2))
+            continue;
+        rows++;
+        identifiers += cell_is_identifier(splitter_cell(sample.row, layout->roles.key));
+    }
+    return identifiers * 2 > rows;
+}
+
+static status_t find_columns(struct table_layout *layout, struct table_sample sample, struct buffer *notes,
+                             size_t *speaker) {
+    bool is_spaced = layout->dialect.separator == SEPARATOR_SPACE;
+    if (is_spaced)
+        layout->dialect.width = spaced_width(sample);
+    TRY(layout_by_name(!is_spaced                   ? "table"
+                       : layout->dialect.width == 2 ? "kaldi-text"
+                                                    : "spaces",
+                       &layout->named));
     if (find_header(sample, layout->dialect))
-        TRY(use_header(layout, sample.choice, sample.row));
-    else if (column_choice_is_named(sample.choice))
+        return use_header(layout, sample.choice, sample.row, notes);
+    if (column_choice_is_named(sample.choice))
         return fail_without_header(sample, layout->dialect);
+    layout->is_guessed = !sample.choice->listed_count;
+    return column_guess(layout, sample, notes, speaker);
+}
+
+status_t table_layout_init(struct table_layout *layout, struct row_source source, struct split_row *row) {
+    struct column_choice choice = *source.choice;
+    struct table_sample sample = {source.start, &choice, row};
+    size_t speaker = layout->number_column = NO_COLUMN;
+    layout->named = source.layout ? source.layout : layout_match(sample);
+    TRY(layout_dialect(layout->named, sample, &layout->dialect));
+    struct table_sample ahead = sample;
+    if (!table_sample_next(&ahead, (struct dialect){.separator = layout->dialect.separator, .width = 2}))
+        return fail(ST_BAD_VALUE, "it is empty but for separators; a manifest has rows such as key|text");
+    if (layout->named && layout->named->columns)
+        TRY(use_named(layout, &choice));
     else
-        TRY(column_guess(layout, sample, &speaker));
-    layout->hash_keys |= sample.choice->listed_count || column_choice_is_named(sample.choice);
-    return store_names(layout, sample, speaker);
+        TRY(find_columns(layout, sample, source.notes, &speaker));
+    layout->hash_keys |= source.choice->listed_count || column_choice_is_named(&choice);
+    TRY(store_names(layout, sample, speaker));
+    layout->identifier_keys = has_identifier_keys(layout, sample);
+    titles_find(layout, sample, source.notes);
+    return ST_OK;
 }
 
 static void describe_column(const struct table_layout *layout, size_t column, struct buffer *out) {
@@ -129,12 +202,14 @@ static void describe_column(const struct table_layout *layout, size_t column, st
 }
 
 void table_layout_describe(const struct table_layout *layout, struct buffer *out) {
-    buffer_printf(out, "separator %s%s, ", separator_name(layout->dialect.separator),
-                  layout->dialect.quoted ? " with spreadsheet quoting" : "");
+    buffer_printf(out, "layout %s", layout->named->name);
+    if (!layout->dialect.form)
+        buffer_printf(out, ", separator %s%s", separator_name(layout->dialect.separator),
+                      layout->dialect.quoted ? " with spreadsheet quoting" : "");
     if (layout->header_line)
-        buffer_printf(out, "header on line %zu", layout->header_line);
-    else
-        buffer_printf(out, "no header%s",
+        buffer_printf(out, ", header on line %zu", layout->header_line);
+    else if (!layout->named->columns)
+        buffer_printf(out, ", no header%s",
                       layout->doubtful_header ? " (but the first row looks like one)" : "");
     buffer_append_text(out, "; key is ");
     describe_column(layout, layout->roles.key, out);

@@ -13,14 +13,10 @@ struct table_rows {
     char problem[256];
 };
 
-static status_t init(void *state, struct line_cursor start, const struct column_choice *choice) {
+static status_t init(void *state, struct row_source source) {
     struct table_rows *table = state;
-    table->choice = choice;
-    return table_layout_init(&table->layout, (struct table_sample){start, choice, &table->split});
-}
-
-static struct slice cell_at(const struct split_row *split, size_t column) {
-    return column < split->count ? split->cells[column] : NO_SLICE;
+    table->choice = source.choice;
+    return table_layout_init(&table->layout, source, &table->split);
 }
 
 static bool repeats_header(const struct table_layout *layout, const struct split_row *split) {
@@ -37,7 +33,7 @@ static bool is_other_header(const struct table_rows *table) {
     for (size_t i = 0; i < table->split.used; i++)
         if (!cell_is_label(table->split.cells[i]))
             return false;
-    return !cell_has_any(cell_at(&table->split, table->layout.roles.key), "0123456789/.") &&
+    return !cell_has_any(splitter_cell(&table->split, table->layout.roles.key), "0123456789/.") &&
            column_choice_is_header(table->choice, &table->split);
 }
 
@@ -52,69 +48,124 @@ static status_t check_other_header(const struct table_rows *table) {
                               "as separate manifests");
 }
 
-static bool is_title(const struct table_layout *layout, const struct split_row *split) {
-    if (split->line >= layout->header_line)
-        return false;
-    struct slice key = cell_at(split, layout->roles.key);
-    if (split->used < 2)
-        return !cell_is_audio_path(key) && (split->count < 2 || !cell_is_identifier(key));
-    return !cell_is_identifier(key) && (split->used != layout->width || cell_has_any(key, ":#"));
+static enum above_header kind_of(const struct table_layout *layout, size_t line) {
+    for (size_t i = 0; line < layout->header_line && i < MAX_TITLE_ROWS; i++)
+        if (layout->above[i].line == line)
+            return layout->above[i].kind;
+    return ABOVE_ROW;
 }
 
-static const char *count_problem(struct table_rows *table) {
+/* Editors strip the separators before empty cells at a line's end. But a row is short too if a cell is
+ * missing before its text, if it is the rest of a wrapped line, or if the file was cut off. */
+static bool lacks_only_empty_cells(const struct table_rows *table, bool is_unended) {
+    const struct table_layout *layout = &table->layout;
+    const struct split_row *split = &table->split;
+    size_t text = smaller(layout->roles.text, layout->roles.fallback);
+    size_t last = text == NO_COLUMN ? layout->roles.key : larger(layout->roles.key, text);
+    if (last >= split->count || (is_unended && last + 1 == split->count) ||
+        (layout->identifier_keys && !cell_is_identifier(split->cells[layout->roles.key])))
+        return false;
+    for (size_t i = 0; text != NO_COLUMN && i < text; i++)
+        if (!cell_is_label(split->cells[i]) && !cell_is_identifier(split->cells[i]) &&
+            i != layout->roles.key && cell_is_label(split->cells[text]))
+            return false;
+    return text == NO_COLUMN || !cell_is_number(split->cells[text]);
+}
+
+static const char *count_problem(struct table_rows *table, bool is_unended) {
     const struct split_row *split = &table->split;
     const struct dialect dialect = table->layout.dialect;
-    bool too_many = split->used > table->layout.width;
-    if (!too_many && split->count >= table->layout.width)
+    size_t width = table->layout.width;
+    size_t count = split->count;
+    /* Between spaces no cell can be empty, and a text that is not last has to be one word. */
+    if (dialect.separator == SEPARATOR_SPACE && table->layout.roles.text != width - 1)
+        count = split->used + (table->layout.roles.text != NO_COLUMN &&
+                               cell_has_any(splitter_cell(split, width - 1), " \t"));
+    else if (split->used > width)
+        count = split->used;
+    else if (split->count >= width || lacks_only_empty_cells(table, is_unended))
         return NULL;
-    size_t count = too_many ? split->used : split->count;
-    const char *step = !too_many        ? "complete the row, or remove it"
+    if (count == width)
+        return NULL;
+    const char *step = count < width    ? "complete the row, or remove it"
                        : dialect.quoted ? "put a text that holds the separator in quotes"
-                                        : "remove the separator from the text";
+                       : dialect.separator == SEPARATOR_SPACE ? "only the last column can hold spaces"
+                                                              : "remove the separator from the text";
     snprintf(table->problem, sizeof table->problem, "the row has %zu column%s, not %zu (separator %s); %s",
-             count, count == 1 ? "" : "s", table->layout.width, separator_name(dialect.separator), step);
+             count, count == 1 ? "" : "s", width, separator_name(dialect.separator), step);
     return table->problem;
 }
 
-static const char *find_problem(struct table_rows *table, const struct manifest_row *row) {
+static const char *form_problem(struct table_rows *table) {
+    const struct layout *named = table->layout.named;
+    const struct split_row *split = &table->split;
+    if (!named->strict_form || (split->count >= table->layout.width && named->fits_row(split)))
+        return NULL;
+    snprintf(table->problem, sizeof table->problem, "the row is not of the form %s; fix it, or remove it",
+             named->strict_form);
+    return table->problem;
+}
+
+static const char *number_problem(const struct table_rows *table, const struct manifest_row *row) {
+    const struct table_layout *layout = &table->layout;
+    if (layout->number_column == NO_COLUMN ||
+        cell_is_number(splitter_cell(&table->split, layout->number_column)))
+        return NULL;
+    if (layout->dialect.separator == SEPARATOR_SPACE)
+        return "it has a word where the other rows have a number; add the column that it lacks";
+    return cell_is_number(row->text)
+               ? "its text and its speaker seem swapped; order the columns as in the other rows"
+               : NULL;
+}
+
+static const char *find_problem(struct table_rows *table, const struct manifest_row *row, bool is_unended) {
     const struct table_layout *layout = &table->layout;
     const struct split_row *split = &table->split;
-    bool spaced = layout->dialect.separator == SEPARATOR_SPACE;
-    const char *problem = split->problem ? split->problem : count_problem(table);
-    if ((problem || spaced) && memmem(split->raw.data, split->raw.size, UTF8_MARK, strlen(UTF8_MARK)))
+    bool is_open = layout->dialect.separator == SEPARATOR_SPACE || layout->dialect.form;
+    const char *problem = split->problem ? split->problem : count_problem(table, is_unended);
+    if ((problem || is_open) && memmem(split->raw.data, split->raw.size, UTF8_MARK, strlen(UTF8_MARK)))
         return "the row holds a byte order mark, as when files are joined without a line break; add one";
     if ((problem || !layout->dialect.quoted) && cell_has_any(split->raw, "\r"))
         return "the row holds a carriage return; remove it, or end all lines the same way";
-    if (problem)
+    if (problem || (problem = form_problem(table)))
         return problem;
-    if (split->line < layout->header_line && !cell_is_identifier(row->key))
+    if (kind_of(layout, split->line) == ABOVE_DOUBTFUL)
         return "the row stands above the header, and may be a title; remove it, or move it below";
     if (!layout->hash_keys && slice_starts_with(row->key, slice_of_text("#")))
         return "the row seems commented out; remove it, or pass --columns if its key does start with #";
-    if (spaced && layout->identifier_keys && (!cell_is_identifier(row->key) || cell_has_any(row->key, "|,;")))
+    if (is_open && layout->is_guessed && layout->identifier_keys &&
+        (!cell_is_identifier(row->key) || cell_has_any(row->key, "|,;")))
         return "its first word is unlike the other keys; fix the row, or pass --columns key,text if it is "
                "one";
-    if (layout->number_column != NO_COLUMN && cell_is_number(row->text) &&
-        !cell_is_number(split->cells[layout->number_column]))
-        return "its text and its speaker seem swapped; order the columns as in the other rows";
-    return NULL;
+    return number_problem(table, row);
 }
 
-static void fill_row(struct table_rows *table, struct manifest_row *row) {
+/* Release 0.1.0 knew the further columns of some layouts by their numbers alone. */
+static struct slice second_name(const struct table_layout *layout, size_t column) {
+    static const char *const numbered[] = {"", "column2", "column3"};
+    return layout->is_guessed && column == layout->named->numbered ? slice_of_text(numbered[column])
+                                                                   : NO_SLICE;
+}
+
+static void fill_row(struct table_rows *table, struct manifest_row *row, bool is_unended) {
     const struct table_layout *layout = &table->layout;
     const struct split_row *split = &table->split;
     row->line = split->line;
-    row->key = cell_at(split, layout->roles.key);
-    row->text = cell_at(split, layout->roles.text);
+    row->key = splitter_cell(split, layout->roles.key);
+    row->text = splitter_cell(split, layout->roles.text);
     if (!row->text.size)
-        row->text = cell_at(split, layout->roles.fallback);
-    row->problem = find_problem(table, row);
+        row->text = splitter_cell(split, layout->roles.fallback);
+    row->problem = find_problem(table, row, is_unended);
     row->columns = table->columns;
-    for (size_t i = 0; i < layout->width; i++)
+    for (size_t i = 0; i < layout->width; i++) {
+        struct slice value =
+            i == layout->roles.text && !layout->header_line ? row->text : splitter_cell(split, i);
         if (layout->names[i].size)
-            table->columns[row->column_count++] = (struct manifest_column){
-                layout->names[i],
-                i == layout->roles.text && !layout->header_line ? row->text : cell_at(split, i), false};
+            table->columns[row->column_count++] = (struct manifest_column){layout->names[i], value, false};
+        if (second_name(layout, i).size)
+            table->columns[row->column_count++] =
+                (struct manifest_column){second_name(layout, i), value, false};
+    }
 }
 
 static status_t next(void *state, struct line_cursor *cursor, struct manifest_row *row) {
@@ -123,16 +174,17 @@ static status_t next(void *state, struct line_cursor *cursor, struct manifest_ro
     struct split_row *split = &table->split;
     TRY(splitter_row(cursor, layout->dialect, split));
     if (splitter_is_blank(split, layout->dialect) || separator_declared(split->raw, &(char){0}) ||
-        repeats_header(layout, split) || is_title(layout, split))
+        repeats_header(layout, split) || kind_of(layout, split->line) == ABOVE_TITLE)
         return ST_OK;
     if (is_other_header(table))
         return check_other_header(table);
     /* Kaldi takes a tab or a space after the key, and files mix the two. */
-    if (layout->dialect.separator == '\t' && layout->width == 2 && layout->identifier_keys &&
-        split->count == 1 && !cell_is_audio_path(split->raw) &&
+    if (layout->dialect.separator == '\t' && layout->width == 2 && layout->is_guessed &&
+        layout->identifier_keys && split->count == 1 && !cell_is_audio_path(split->raw) &&
         cell_is_identifier(cell_first_word(split->raw)))
-        splitter_at_space(split);
-    fill_row(table, row);
+        splitter_at_spaces(split, 2);
+    fill_row(table, row,
+             !cursor->rest.size && cursor->rest.data[-1] != '\n' && cursor->rest.data[-1] != '\r');
     return ST_OK;
 }
 
@@ -150,5 +202,4 @@ static void describe(const void *state, struct buffer *out) {
     table_layout_describe(&((const struct table_rows *)state)->layout, out);
 }
 
-const struct row_reader table_rows_reader = {NULL, sizeof(struct table_rows), init, has_text, describe, next,
-                                             fini};
+const struct row_reader table_rows_reader = {sizeof(struct table_rows), init, has_text, describe, next, fini};

@@ -15,7 +15,7 @@ bool separator_declared(struct slice line, char *separator) {
 bool table_sample_next(struct table_sample *sample, struct dialect dialect) {
     while (splitter_row(&sample->start, dialect, sample->row) == ST_OK)
         if (!splitter_is_blank(sample->row, dialect) &&
-            !(dialect.separator && separator_declared(sample->row->raw, &(char){0})))
+            !((dialect.separator || dialect.form) && separator_declared(sample->row->raw, &(char){0})))
             return true;
     return false;
 }

@@ -83,6 +83,11 @@ static status_t export_to(struct export *export, pc_cache *cache) {
     uint64_t count = pc_snapshot_count(export->snapshot);
     export->progress = progress_begin(options->reporter, "exporting", count);
     TRY(format_is_pack(format) ? write_pack(export, cache, path) : format->write(&export->arrays, path));
+    if (!options->format && format_is_foreign(path))
+        reporter_say(options->reporter,
+                     "warning: %s is a folder of .npy files, whatever its name says; for a single file, end "
+                     "the name in .pack, .safetensors or .ark",
+                     QUOTE_TEXT(path));
     reporter_say(options->reporter, "exported %ju record%s to %s", (uintmax_t)count, plural(count), path);
     return ST_OK;
 }

@@ -5,12 +5,15 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "json_numbers.h"
 #include "text.h"
 
 /* The functions here give NULL or false for bad syntax and for a lack of memory alike. */
 struct reader {
     struct slice rest;
     bool out_of_memory;
+    bool as_python;
+    bool saw_python; /* so Jansson would blame the wrong place for an error */
 };
 
 static bool had_memory(struct reader *reader, bool had) {
@@ -97,10 +100,18 @@ static json_t *read_string(struct reader *reader) {
     return string;
 }
 
+static json_t *made_as_python(struct reader *reader, json_t *value) {
+    reader->saw_python = true;
+    return made(reader, value);
+}
+
 static json_t *make_integer(struct reader *reader, const char *text) {
     errno = 0;
     long long integer = strtoll(text, NULL, 10);
-    return errno ? NULL : made(reader, json_integer(integer));
+    if (!errno)
+        return made(reader, json_integer(integer));
+    bool is_allowed = reader->as_python && strlen(text) <= MAX_INTEGER_DIGITS;
+    return is_allowed ? made_as_python(reader, json_numbers_integer(text)) : NULL;
 }
 
 /* The program's locale may have a decimal comma. */
@@ -110,11 +121,17 @@ static json_t *make_real(struct reader *reader, const char *text) {
         return made(reader, NULL);
     double real = strtod_l(text, NULL, plain);
     freelocale(plain);
-    return isfinite(real) ? made(reader, json_real(real)) : NULL;
+    if (isfinite(real))
+        return made(reader, json_real(real));
+    return reader->as_python ? made_as_python(reader, json_numbers_float(real < 0 ? "-inf" : "inf")) : NULL;
 }
 
 static json_t *read_number(struct reader *reader) {
     static const char digits[] = "0123456789";
+    static const char *const words[][2] = {{"NaN", "nan"}, {"Infinity", "inf"}, {"-Infinity", "-inf"}};
+    for (size_t i = 0; reader->as_python && i < COUNT_OF(words); i++)
+        if (take(reader, words[i][0]))
+            return made_as_python(reader, json_numbers_float(words[i][1]));
     struct slice start = reader->rest;
     take(reader, "-");
     if (!take(reader, "0") && !take_run_of(reader, digits))
@@ -181,18 +198,38 @@ static json_t *read_value(struct reader *reader, unsigned depth) {
     return take(reader, "null") ? json_null() : read_number(reader);
 }
 
-status_t json_reader_parse(struct slice text, json_t **value) {
-    struct reader reader = {.rest = text};
+static status_t explain(const struct reader *reader, struct slice text) {
+    if (reader->out_of_memory)
+        return fail_memory();
+    if (reader->saw_python) {
+        size_t line = 1;
+        for (size_t i = 0; i < text.size - reader->rest.size; i++)
+            line += text.data[i] == '\n';
+        return fail(ST_BAD_ARGUMENT, "line %zu: a fault or a repeated name before %s", line,
+                    reader->rest.size ? QUOTE(slice_of(reader->rest.data, smaller(reader->rest.size, 20)))
+                                      : "the end");
+    }
+    json_error_t error;
+    json_decref(json_loadb(text.size ? (const char *)text.data : "", text.size,
+                           JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error));
+    return fail(ST_BAD_ARGUMENT, "line %d: %s", error.line, QUOTE_TEXT(error.text));
+}
+
+static status_t parse(struct slice text, bool as_python, json_t **value) {
+    struct reader reader = {.rest = text, .as_python = as_python};
     *value = read_value(&reader, 0);
     take_token(&reader, "");
     if (*value && reader.rest.size == 0)
         return ST_OK;
     json_decref(*value);
     *value = NULL;
-    if (reader.out_of_memory)
-        return fail_memory();
-    json_error_t error;
-    json_decref(json_loadb(text.size ? (const char *)text.data : "", text.size,
-                           JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error));
-    return fail(ST_BAD_ARGUMENT, "line %d: %s", error.line, QUOTE_TEXT(error.text));
+    return explain(&reader, text);
+}
+
+status_t json_reader_parse(struct slice text, json_t **value) {
+    return parse(text, false, value);
+}
+
+status_t json_reader_parse_python(struct slice text, json_t **value) {
+    return parse(text, true, value);
 }

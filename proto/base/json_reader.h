@@ -13,3 +13,5 @@
  * gives ST_BAD_ARGUMENT, and Jansson's words for it. The caller releases `*value`, which is NULL after a
  * failure. */
 MUST_CHECK status_t json_reader_parse(struct slice text, json_t **value);
+/* Also accepts the numbers of json_numbers.h. */
+MUST_CHECK status_t json_reader_parse_python(struct slice text, json_t **value);

@@ -8,7 +8,7 @@
 enum { MAX_KEPT_VALUES = 4096, WINDOW_SIZE = 4096 };
 
 static status_t fill(struct json_walk *walk, size_t wanted) {
-    return walk->decoder ? decoder_fill(walk->decoder, &walk->rest, wanted) : ST_OK;
+    return walk->fill ? walk->fill(walk->source, &walk->rest, wanted) : ST_OK;
 }
 
 static bool is_space(uint8_t c) {
@@ -50,13 +50,12 @@ static status_t take_one_of(struct json_walk *walk, const char *allowed, int *c)
 }
 
 static status_t take_scalar(struct json_walk *walk, json_t **value) {
-    for (;;) {
+    for (bool is_all = !walk->fill;;) {
         json_error_t error;
         *value = json_loadb((const char *)walk->rest.data, walk->rest.size,
                             walk->flags | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
         /* The window may end inside a number, a word or a character. */
         bool is_at_edge = (size_t)error.position + 8 >= walk->rest.size;
-        bool is_all = !walk->decoder || walk->decoder->at_end;
         if (*value && (!is_at_edge || is_all || json_is_string(*value))) {
             walk->rest = slice_after(walk->rest, (size_t)error.position);
             return ST_OK;
@@ -65,9 +64,11 @@ static status_t take_scalar(struct json_walk *walk, json_t **value) {
         *value = NULL;
         if (!is_at_edge || is_all || walk->rest.size > MAX_SCALAR_SIZE)
             return fail(ST_BAD_VALUE, "%s: %s",
-                        is_at_edge && is_all && walk->decoder ? "cut short" : "its JSON is damaged",
+                        is_at_edge && is_all && walk->fill ? "cut short" : "its JSON is damaged",
                         QUOTE_TEXT(error.text));
-        TRY(fill(walk, 2 * walk->rest.size));
+        size_t wanted = 2 * walk->rest.size;
+        TRY(fill(walk, wanted));
+        is_all = walk->rest.size < wanted;
     }
 }
 

@@ -4,13 +4,15 @@
 
 #include <jansson.h>
 
-#include "decoder.h"
+#include "bytes.h"
 
 struct json_walk {
-    struct slice rest;       /* the unread text, or the decoder's window on it */
-    struct decoder *decoder; /* NULL if `rest` is all */
-    size_t flags;            /* JSON_ALLOW_NUL, and JSON_REJECT_DUPLICATES for the members that are kept */
-    const char *complaint;   /* starts the message about a misplaced character */
+    struct slice rest; /* the unread text, or a window on it */
+    /* Moves the window until it has `wanted` bytes, or all that is left. NULL if `rest` is all. */
+    status_t (*fill)(void *source, struct slice *rest, size_t wanted);
+    void *source;
+    size_t flags;          /* JSON_ALLOW_NUL, and JSON_REJECT_DUPLICATES for the members that are kept */
+    const char *complaint; /* starts the message about a misplaced character */
 };
 
 /* Has to take or skip the member's value. `name` is followed by a NUL. */

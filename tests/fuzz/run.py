@@ -53,9 +53,12 @@ def seeds():
         "frame": [wire.frame(request, b"attached")],
         "record": [variant.int32_record("k", [1, 2], "text"), variant.record("k", msgpack.packb(tree))],
         "npy": [samples.npy(np.ones(3, "i2")), samples.npy(np.ones((2, 3), ">c8", order="F"))],
+        "hubert": [samples.npy(np.ones((3, 2), ">f4")) + b"----1\n2\n"],
         "symbols": [b"_ 0\na 1\r\n", b"a\n \nb", b'["_", "a"]', b'{"phoneme_id_map": {"a": [1, 2]}}'],
         "manifest": [
-            path.read_bytes() for path in (ROOT / "tests/inputs").iterdir() if path.suffix != ".json"
+            *(path.read_bytes() for path in (ROOT / "tests/inputs").rglob("*") if path.is_file()),
+            b'[{"id": 100000000000000000000, "m": {"t": ["a"]}},\n{"id": "b", "text": "c"}]',
+            "Title,1\nid,text,more\na1,雨\na2:雨,アメ\n".encode(),
         ],
     }
 

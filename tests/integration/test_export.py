@@ -192,3 +192,10 @@ def test_a_folder_with_packs_and_arrays_has_to_be_told_apart(daemon, cache, out)
     for kind in ("pack", "npy"):
         daemon.cli("import", kind, out, "--format", kind)
     assert (list(cache.dataset("pack")), list(cache.dataset("npy"))) == (["packed"], ["loose"])
+
+
+@pytest.mark.parametrize(("name", "warns"), [("x.parquet", True), ("x.tar.gz", True), ("v1.2", False)])
+def test_a_folder_with_the_name_of_another_format_is_called_a_folder(daemon, cache, out, name, warns):
+    cache.dataset("d")["k"] = np.ones(2)
+    said = daemon.cli("export", "d", out / name).stderr
+    assert ("is a folder of .npy files" in said, (out / name / "k.npy").exists()) == (warns, True)

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 
 from support import samples
+from support.programs import ROOT
 
 MATRIX = np.arange(12, dtype="f4").reshape(4, 3)
 FIRST, SECOND = "AMI_ES2011a_H00_FEE041_0003427_0003714", "AMI_ES2011a_H00_FEE041_0003714_0003915"
@@ -363,3 +364,36 @@ def test_a_format_that_needs_a_file_says_so_of_a_pipe(load, name):
 def test_a_check_does_not_pass_over_a_mistyped_path_in_silence(daemon, scratch):
     (scratch / "a.npy").write_bytes(samples.npy([1]))
     assert 'no file "tpyo"' in daemon.cli("import", "--check", "tpyo", "a.npy", cwd=scratch).stderr
+
+
+def test_a_hubert_shard_is_split_by_its_lengths(load):
+    folder = ROOT / "tests/inputs/layouts/hubert"
+    frames = np.split(np.load(folder / "train_0_1.npy"), [3, 8])
+    expected = dict(zip(["f1.flac", "f2.flac", "f3.flac"], frames, strict=True))
+    assert_same(load(folder / "train_0_1.npy", "--tsv", folder / "train.tsv"), expected)
+    assert_same(load(folder), expected)
+
+
+def test_hubert_shards_share_their_list_as_fairseq_deals_it(load):
+    files = {"list.tsv": "/root\n" + "".join(f"{i}.wav\t9\n" for i in range(10))}
+    for rank in range(4):
+        share = range(round(10 / 4 * rank), round(10 / 4 * (rank + 1)))
+        files[f"f/train_{rank}_4.npy"] = samples.npy(np.concatenate([MATRIX[: i % 3 + 1] + i for i in share]))
+        files[f"f/train_{rank}_4.len"] = "".join(f"{i % 3 + 1}\r\n" for i in share)
+    expected = {f"{i}.wav": MATRIX[: i % 3 + 1] + i for i in range(10)}
+    assert_same(load("f", "--tsv", "list.tsv", files=files), expected)
+    assert sorted(load("f/train_0_4.npy")) == ["train_0_4/0", "train_0_4/1"]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"t_0_1.len": "1\n2\n"}, "4 frames, but those in its .len add up to 3"),
+        ({"t_0_1.len": "4\n"}, "gives this shard 2 files, but its .len has 1"),
+        ({"t_0_1.len": "1\nthree\n"}, "line 2 is not a number"),
+        ({}, "t_0_1.len"),
+    ],
+)
+def test_a_hubert_shard_that_does_not_line_up_is_refused(load, files, cause):
+    files = {"t_0_1.npy": samples.npy(MATRIX), "t.tsv": "/root\na\t1\nb\t1\n", **files}
+    assert (load("t_0_1.npy", "--tsv", "t.tsv", files=files, status=1), cause in load.said) == ({}, True)

@@ -1,45 +1,19 @@
 """The manifest reader: the right rows, or a message that names the cause."""
 
 import json
-import subprocess
 
 import pytest
 
-from support.programs import ROOT, TOOLS
+from support.manifests import BOTH, WAVS, A, B, good, jsonl, read, run_reader
+from support.programs import ROOT
 
 INPUTS = ROOT / "tests/inputs"
 # Repeated keys are for the build to judge.
 EXPECTED = json.loads((INPUTS / "expected.json").read_bytes())
 del EXPECTED["duplicate_key.csv"]
 
-A, B = "The kettle is on.", "Mind the step."
 PLAIN = f"a1|{A}\na2|{B}\n"
-BOTH = [("a1", A), ("a2", B)]
-WAVS = [("a1.wav", A), ("a2.wav", B)]
 LIMIT = 1 << 20
-
-
-def run_reader(data, *words):
-    data = data.encode() if isinstance(data, str) else data
-    done = subprocess.run([TOOLS / "print_manifest", *words], input=data, capture_output=True, timeout=120)
-    assert b"Sanitizer" not in done.stderr, done.stderr
-    assert b"runtime error:" not in done.stderr, done.stderr
-    return done
-
-
-def read(data, *words):
-    done = run_reader(data, *words)
-    assert done.returncode in (0, 1), done.stderr
-    layout, *rows = done.stdout.splitlines()
-    return layout.decode(), [json.loads(row) for row in rows]
-
-
-def good(rows):
-    return [(row["key"], row["text"]) for row in rows if not row["problem"]]
-
-
-def jsonl(*objects):
-    return "".join(json.dumps(item) + "\n" for item in objects)
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -154,11 +128,9 @@ REFUSED = {
     "sentences alone": (f"{A}\nYes, sir.\n{B}\n", [], 3, "--columns"),
     "numbers are no text": ("a1|4\na2|7\n", [], 3, "no column of text"),
     "unknown header": (f"Datei|Satz\n{PLAIN}", [], 3, "looks like a header"),
-    "two texts": (f"a1|{A}|Der Kessel ist an.\na2|{B}|Vorsicht, Stufe!\n", [], 3, "--columns"),
     "commas in every text": ("a1,Yes, it is on.\na2,No, it is off.\n", [], 3, "quote texts"),
     "text twice": ("id|text|Text\na1|x|y\n", [], 3, "twice"),
     "joined in another order": (f"id|text\n{PLAIN}text|id\n{A}|a3\n", [], 3, ":4: this header"),
-    "JSON array": ('[{"id": "a1", "text": "x"}]', [], 3, "one object a line"),
     "unknown fields": (jsonl({"u": 1, "s": A}), [], 3, "key=NAME"),
     "absent name": (f"id|text\n{PLAIN}", ["--columns", "text=satz"], 3, '"satz"'),
     "too few listed": ("a1|0|Yes.\n", ["--columns", "key,text"], 3, "most rows have 3"),
@@ -193,7 +165,8 @@ def test_column_names(data, columns):
 
 def test_layout_says_what_was_chosen():
     assert read(b"", INPUTS / "normalised_column.csv")[0] == (
-        'separator "|", no header; key is column 1, text is column 3 (or column 2 where that is empty)'
+        'layout table, separator "|", no header; '
+        "key is column 1, text is column 3 (or column 2 where that is empty)"
     )
 
 

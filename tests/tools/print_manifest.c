@@ -1,5 +1,5 @@
-/* Prints a manifest's layout, then each row as a line of JSON. Exits with 1 if a row has a problem, with 2
-   for a bad option, and with 3 if the file cannot be read. */
+/* Prints a manifest's layout, then each row as a line of JSON. Notes go to stderr. Exits with 1 if a row has
+   a problem, with 2 for a bad option, and with 3 if the file cannot be read. */
 #include <jansson.h>
 #include <stdio.h>
 
@@ -33,6 +33,12 @@ int main(int count, char **words) {
     for (int i = 1; i < count; i++) {
         if (strcmp(words[i], "--columns") == 0 && i + 1 < count)
             options.columns = words[++i];
+        else if (strcmp(words[i], "--layout") == 0 && i + 1 < count)
+            options.layout = words[++i];
+        else if (strcmp(words[i], "--key") == 0 && i + 1 < count)
+            options.key = words[++i];
+        else if (strcmp(words[i], "--ipa") == 0)
+            options.wants_phones = true;
         else if (strcmp(words[i], "--encoding") == 0 && i + 1 < count)
             options.encoding = words[++i];
         else if (strcmp(words[i], "--no-text") == 0)
@@ -44,8 +50,11 @@ int main(int count, char **words) {
     struct manifest_row row;
     bool has_problem = false;
     status_t status = manifest_new(path, &options, &manifest);
-    if (status == ST_OK)
+    if (status == ST_OK) {
         puts(manifest_layout(manifest));
+        if (manifest_notes(manifest).size)
+            fwrite(manifest_notes(manifest).data, manifest_notes(manifest).size, 1, stderr);
+    }
     while (status == ST_OK && (status = manifest_next(manifest, &row)) == ST_OK) {
         print_row(&row);
         has_problem |= row.problem != NULL;

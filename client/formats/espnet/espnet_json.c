@@ -103,9 +103,7 @@ static status_t read_top(void *context, struct slice name) {
 
 static status_t read_all(struct reading *reading, const char *path) {
     TRY(lines_init(&reading->text, path));
-    reading->walk = (struct json_walk){.rest = reading->text.cursor.rest,
-                                       .decoder = &reading->text.decoder,
-                                       .complaint = "it is no data.json of ESPnet, or is damaged,"};
+    reading->walk = lines_as_json(&reading->text, 0, "it is no data.json of ESPnet, or is damaged,");
     TRY(json_walk_members(&reading->walk, read_top, reading));
     if (!reading->has_utterances)
         return fail(ST_BAD_VALUE, "it has no \"utts\", so it is no data.json of ESPnet");

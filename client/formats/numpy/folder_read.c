@@ -2,6 +2,7 @@
 #include <fts.h>
 #include <unistd.h>
 
+#include "fairseq/hubert_shard.h"
 #include "file_names.h"
 #include "files.h"
 #include "json_walk.h"
@@ -94,6 +95,8 @@ static status_t read_file(struct reading *reading, const FTSENT *entry) {
                                                           : "it is no regular file");
     else if (python_loader_takes(entry->fts_name))
         return python_loader_read(&reading->python, sink, entry->fts_path, key);
+    else if (reading->decodes && hubert_is_shard(sink, entry->fts_path))
+        return hubert_shard_read(sink, entry->fts_path, key);
     else
         read = npy_read(&reading->held, entry->fts_path);
     /* Every pitch or energy cache of Coqui's has this pickle beside its records. */
@@ -127,10 +130,7 @@ static status_t read_exported_keys(struct reading *reading, const char *folder) 
     struct path path = path_format("%s/" KEYS_FILE, folder);
     struct lines text;
     status_t status = lines_init(&text, path.text);
-    struct key_list list = {.walk = {.rest = text.cursor.rest,
-                                     .decoder = &text.decoder,
-                                     .flags = JSON_ALLOW_NUL,
-                                     .complaint = "it is no JSON object"},
+    struct key_list list = {.walk = lines_as_json(&text, JSON_ALLOW_NUL, "it is no JSON object"),
                             .folder = folder,
                             .keys = reading->exported_keys = json_object()};
     if (status == ST_OK)

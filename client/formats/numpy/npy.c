@@ -64,7 +64,7 @@ static status_t parse_shape(const char *text, struct node *node) {
         node->shape[node->ndim++] = strtoull(text, &end, 10);
         text = end;
     }
-    return description_place_array(node, &(uint64_t){0}) ? ST_OK : bad_header();
+    return ST_OK;
 }
 
 static status_t parse_header(const char *text, struct header *header) {
@@ -119,16 +119,24 @@ static void from_fortran_order(const struct node *node, const uint8_t *from, uin
     }
 }
 
-static status_t parse(struct held_array *npy) {
+/* `start` gets the place of the array's bytes. */
+static status_t read_header(struct slice file, struct header *header, size_t *start) {
     struct slice text;
-    TRY(find_header(buffer_slice(&npy->storage), &text));
+    TRY(find_header(file, &text));
+    *start = (size_t)(text.data + text.size - file.data);
     char *copy = slice_duplicate(text);
-    struct header header = {0};
-    status_t status = copy ? parse_header(copy, &header) : fail_memory();
+    status_t status = copy ? parse_header(copy, header) : fail_memory();
     free(copy);
-    TRY(status);
+    return status;
+}
+
+static status_t parse(struct held_array *npy) {
+    struct header header = {0};
+    size_t start;
+    TRY(read_header(buffer_slice(&npy->storage), &header, &start));
+    if (!description_place_array(&header.node, &(uint64_t){0}))
+        return bad_header();
     const struct node *node = &header.node;
-    size_t start = (size_t)(text.data + text.size - npy->storage.data);
     size_t end = start + node->size;
     if (npy->storage.size < end)
         return cut_short(npy->storage.size, end);
@@ -162,6 +170,41 @@ status_t npy_read(struct held_array *held, const char *path) {
         status = stream_append_rest(file, &held->storage, limit);
     fclose(file);
     return status == ST_OK ? parse(held) : status;
+}
+
+status_t npy_rows_init(struct npy_rows *rows, const char *path) {
+    *rows = (struct npy_rows){0};
+    TRY(stream_open(path, &rows->file));
+    struct buffer head = {0};
+    struct header header = {0};
+    size_t start = 0;
+    status_t status = stream_append_rest(rows->file, &head, 2 * MAX_HEADER_SIZE);
+    if (status == ST_OK)
+        status = read_header(buffer_slice(&head), &header, &start);
+    buffer_fini(&head);
+    TRY(status);
+    if (header.node.ndim == 0 || (header.fortran_order && header.node.ndim > 1))
+        return fail(ST_BAD_VALUE, "its array does not lie row by row; save it with np.ascontiguousarray()");
+    rows->dtype = header.node.dtype;
+    rows->ndim = header.node.ndim;
+    rows->big_endian = header.big_endian;
+    memcpy(rows->shape, header.node.shape, rows->ndim * sizeof *rows->shape);
+    return stream_seek(rows->file, start);
+}
+
+status_t npy_rows_next(struct npy_rows *rows, uint64_t count, struct held_array *held) {
+    uint64_t shape[PC_MAX_DIMENSIONS];
+    memcpy(shape, rows->shape, sizeof shape);
+    shape[0] = count;
+    TRY(held_array_read(held, rows->file, rows->dtype, rows->ndim, shape));
+    if (rows->big_endian)
+        swap_bytes(held->storage.data, held->storage.size, dtype_size(dtype_part(rows->dtype)));
+    return ST_OK;
+}
+
+void npy_rows_fini(struct npy_rows *rows) {
+    if (rows->file)
+        fclose(rows->file);
 }
 
 status_t npy_append_header(struct buffer *out, const pc_array *array) {

@@ -45,6 +45,19 @@ def dumps(data: object) -> str:
     return _dumps(data)
 
 
+def restore_numbers(data: Any) -> Any:
+    """Undo the encoding of NaN, the infinities and large integers, in JSON data that came from a user's file."""
+    if isinstance(data, list):
+        return [restore_numbers(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if data.keys() == {"$float"}:
+        return float(data["$float"])
+    if data.keys() == {"$int"}:
+        return int(data["$int"], 16)
+    return {name: restore_numbers(item) for name, item in data.items()}
+
+
 def type_name(value: object) -> str:
     # Without the module, which is __main__ in a script and __mp_main__ in its workers.
     return type(value).__qualname__

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
+from ._canonical import restore_numbers
 from ._channel import Channel
 from ._follow import tracing
 from ._follow.building import Building
@@ -94,7 +95,7 @@ def _prepare(words: list[str]) -> tuple[Building, dict[str, Any]]:
 def _bind(
     parameters: list[inspect.Parameter], given: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any], list[str]]:
-    positional, arguments, converted = [], dict(given), []
+    positional, arguments, converted = [], restore_numbers(given), []
     for parameter in parameters:
         value = arguments.get(parameter.name)
         if (

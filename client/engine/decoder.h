@@ -1,4 +1,4 @@
-/* Turns a text file's bytes into a sliding window of UTF-8. */
+/* Turns a text file's bytes, which may be gzipped, into a sliding window of UTF-8. */
 #pragma once
 
 #include <iconv.h>
@@ -6,7 +6,7 @@
 #include "bytes.h"
 
 struct decoder {
-    int fd;
+    struct gzFile_s *file;
     bool at_end;
     bool converts;
     bool has_mark; /* a byte order mark chose the encoding */

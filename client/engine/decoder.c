@@ -4,10 +4,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "text.h"
 
-enum { READ_SIZE = 65536, SNIFF_SIZE = 4096, NEVER_IN_UTF8 = 0xff };
+enum { READ_SIZE = 65536, SNIFF_SIZE = 4096, NEVER_IN_UTF8 = 0xff, TAR_MAGIC_AT = 257 };
 
 struct signature {
     const char *bytes;
@@ -20,11 +21,22 @@ static const struct signature marks[] = {
     {"\xfe\xff", 2, "UTF-16BE"},     {"\xef\xbb\xbf", 3, "UTF-8"},
 };
 
+#define USE_PYTHON "read its rows in Python, and give them to cache.build"
+
 static const struct signature containers[] = {
     {"PK\x03\x04", 4, "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
     {"\xd0\xcf\x11\xe0", 4, "an Excel workbook; save the sheet as CSV"},
-    {"\x1f\x8b", 2, "compressed; unpack it, or pipe it through zcat and give - in its place"},
-    {"PAR1\x15", 5, "a Parquet file; export it as JSON Lines"},
+    {"\x28\xb5\x2f\xfd", 4, "compressed with zstd; pipe it through zstdcat, and give - in its place"},
+    {"\xfd\x37zXZ", 5, "compressed with xz; pipe it through xzcat, and give - in its place"},
+    {"BZh91AY", 7, "compressed with bzip2; pipe it through bzcat, and give - in its place"},
+    {"PAR1\x15", 5, "a Parquet file; " USE_PYTHON},
+    {"ARROW1\0", 7, "an Arrow file; " USE_PYTHON},
+};
+
+/* The magic of POSIX and that of GNU. */
+static const struct signature archives[] = {
+    {"ustar\0", 6, "a tar archive; " USE_PYTHON},
+    {"ustar  \0", 8, "a tar archive; " USE_PYTHON},
 };
 
 static const char *find_signature(struct slice start, const struct signature *signatures, size_t count) {
@@ -49,15 +61,19 @@ static status_t read_more(struct decoder *decoder, struct buffer *into) {
     uint8_t *space = buffer_extend(into, READ_SIZE);
     if (!space)
         return fail_memory();
-    ssize_t size;
-    do
-        size = read(decoder->fd, space, READ_SIZE);
-    while (size < 0 && errno == EINTR);
+    int size = gzread(decoder->file, space, READ_SIZE);
     into->size -= READ_SIZE - (size > 0 ? (size_t)size : 0);
-    decoder->at_end = size == 0;
-    if (size < 0 && errno == EISDIR)
-        return fail(ST_BAD_VALUE, "it is a directory; name the manifest in it, such as metadata.csv");
-    return size < 0 ? fail_errno("cannot read it") : ST_OK;
+    decoder->at_end = size < READ_SIZE;
+    int error;
+    gzerror(decoder->file, &error);
+    if (error == Z_ERRNO)
+        return errno == EISDIR
+                   ? fail(ST_BAD_VALUE, "it is a directory; name the manifest in it, such as metadata.csv")
+                   : fail_errno("cannot read it");
+    if (error == Z_BUF_ERROR || error == Z_DATA_ERROR)
+        return fail(ST_BAD_VALUE, "its gzip data is %s; copy or compress it again",
+                    error == Z_BUF_ERROR ? "cut short" : "damaged");
+    return error == Z_OK ? ST_OK : fail_memory();
 }
 
 static status_t convert(struct decoder *decoder) {
@@ -124,17 +140,23 @@ static status_t choose_encoding(struct decoder *decoder, const char *asked) {
 }
 
 status_t decoder_init(struct decoder *decoder, const char *path, const char *encoding) {
-    *decoder = (struct decoder){.fd = -1};
+    *decoder = (struct decoder){0};
     if (encoding && !unit_size(encoding))
         return fail(ST_BAD_ARGUMENT, "--encoding %s is unknown; `iconv -l` lists the names, such as cp1252",
                     QUOTE_TEXT(encoding));
-    decoder->fd =
+    int fd =
         strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    if (decoder->fd < 0)
+    if (fd < 0)
         return fail_errno("cannot open it");
-    while (decoder->raw.size < SNIFF_SIZE && !decoder->at_end)
-        TRY(read_more(decoder, &decoder->raw));
-    const char *container = find_signature(buffer_slice(&decoder->raw), containers, COUNT_OF(containers));
+    if (!(decoder->file = gzdopen(fd, "rb"))) {
+        close(fd);
+        return fail_memory();
+    }
+    TRY(read_more(decoder, &decoder->raw));
+    struct slice start = buffer_slice(&decoder->raw);
+    const char *container = find_signature(start, containers, COUNT_OF(containers));
+    if (!container && start.size > TAR_MAGIC_AT)
+        container = find_signature(slice_after(start, TAR_MAGIC_AT), archives, COUNT_OF(archives));
     return container ? fail(ST_BAD_VALUE, "it is %s", container) : choose_encoding(decoder, encoding);
 }
 
@@ -166,8 +188,8 @@ status_t decoder_check_text(const struct decoder *decoder) {
 }
 
 void decoder_fini(struct decoder *decoder) {
-    if (decoder->fd >= 0)
-        close(decoder->fd);
+    if (decoder->file)
+        gzclose_r(decoder->file);
     if (decoder->converts)
         iconv_close(decoder->converter);
     buffer_fini(&decoder->raw);

@@ -1,0 +1,178 @@
+#include "layouts.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "cells.h"
+#include "line_forms.h"
+#include "text.h"
+
+/* ---- Signatures of rows ---- */
+
+static bool is_plain_key(struct slice cell) {
+    return cell_is_identifier(cell) && !cell_has_any(cell, " \t|,;\"");
+}
+
+/* Not so where the colon is inside a longer key, as in `spk1:utt1 Hello` or `s3://a.wav,Hello`. */
+static bool fits_colon(const struct split_row *row) {
+    struct slice text = row->cells[1];
+    size_t size = 0;
+    while (size < text.size && text.data[size] < 0x80 && !strchr(" ,;", text.data[size]))
+        size++;
+    struct slice rest = slice_after(text, size);
+    bool is_tight = text.size && text.data[-1] == ':' && size;
+    bool ends_key = rest.size == 0 || rest.data[0] < 0x80;
+    bool ends_cell = rest.size > 1 && strchr(",;", rest.data[0]) && rest.data[1] != ' ';
+    return is_plain_key(row->cells[0]) && text.size && !cell_has_any(text, "|\t") &&
+           !(is_tight && (ends_cell || (ends_key && cell_is_identifier(slice_of(text.data, size)))));
+}
+
+static bool fits_ita(const struct split_row *row) {
+    size_t katakana = 0;
+    size_t size;
+    uint32_t c;
+    for (struct slice rest = row->cells[2]; (size = utf8_decode(rest, &c)); rest = slice_after(rest, size)) {
+        if (c >= 0x30a1 && c <= 0x30ff)
+            katakana++;
+        else if (c < 0x80 ? isalnum((int)c) : c > 0x3040 && c < 0xff00)
+            return false;
+    }
+    return is_plain_key(row->cells[0]) && katakana;
+}
+
+static bool fits_festvox(const struct split_row *row) {
+    return row->cells[0].size > 0;
+}
+
+static bool fits_baker(const struct split_row *row) {
+    return cell_is_number(row->cells[0]) && !cell_is_ascii(row->cells[1]) &&
+           cell_has_any(row->cells[2], "12345");
+}
+
+static bool is_command(struct slice cell) {
+    struct slice program = cell_first_word(cell);
+    return cell.size && cell.data[cell.size - 1] == '|' && !cell_has_any(program, "|") &&
+           (memmem(cell.data, cell.size, " -", 2) || cell_has_any(cell, "/") ||
+            cell_is_path(cell_trim(slice_of(cell.data, cell.size - 1))));
+}
+
+/* With a slash in the key it is a path with a space. */
+static bool fits_wav_scp(const struct split_row *row) {
+    struct slice key = row->cells[0];
+    struct slice wav = row->cells[1];
+    if (!wav.size || cell_has_any(key, "|,;\"") || (cell_has_any(key, "/\\") && wav.data[0] != '/'))
+        return false;
+    bool is_file = cell_is_path(wav) && !cell_has_any(wav, "\t|") &&
+                   (wav.data[0] == '/' || (cell_is_identifier(key) && !cell_has_any(wav, " ,;")));
+    return is_file || is_command(wav);
+}
+
+static double seconds_of(struct slice cell) {
+    return strtod(FORMAT("%.*s", (int)cell.size, (const char *)cell.data), NULL);
+}
+
+/* An end of -1 is the recording's end. A fifth word is a channel. */
+static bool fits_segments(const struct split_row *row) {
+    struct slice end = cell_first_word(row->cells[3]);
+    struct slice channel = cell_trim(slice_after(row->cells[3], end.size));
+    return !cell_has_any(row->raw, "|,;") && cell_is_number(row->cells[2]) && cell_is_number(end) &&
+           channel.size <= 2 && (seconds_of(end) > seconds_of(row->cells[2]) || seconds_of(end) == -1);
+}
+
+static bool fits_wav2letter(const struct split_row *row) {
+    return cell_is_audio_path(row->cells[1]) && cell_is_number(row->cells[2]) &&
+           !cell_has_any(slice_of(row->raw.data, (size_t)(row->cells[2].data - row->raw.data)), "|,;");
+}
+
+static bool fits_fastspeech2(const struct split_row *row) {
+    struct slice phones = row->cells[2];
+    return phones.size >= 2 && phones.data[0] == '{' && phones.data[phones.size - 1] == '}' &&
+           cell_is_label(row->cells[1]) && !cell_is_path(row->cells[3]) && !cell_is_number(row->cells[3]);
+}
+
+static bool is_language(struct slice cell) {
+    static const char *const codes[] = {"zh", "en", "jp", "ja", "kr", "ko", "es", "fr", "yue", "zh_mix_en"};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (cell_same_name(cell, slice_of_text(codes[i])))
+            return true;
+    return false;
+}
+
+static bool fits_melotts(const struct split_row *row) {
+    return cell_is_label(row->cells[2]) && cell_is_number_list(row->cells[5]) &&
+           cell_is_number_list(row->cells[6]) && !cell_is_number_list(row->cells[4]) &&
+           !cell_is_number_list(row->cells[3]) && row->cells[5].size && row->cells[6].size;
+}
+
+/* Not so for `a.wav|Hello|en|ann`, whose last column is a name. */
+static bool fits_gpt_sovits(const struct split_row *row) {
+    struct slice text = row->cells[3];
+    return cell_is_audio_path(row->cells[0]) && cell_is_label(row->cells[1]) && is_language(row->cells[2]) &&
+           !cell_is_path(text) && (!cell_is_ascii(text) || !cell_is_label(text));
+}
+
+/* ---- Signatures of objects ---- */
+
+static bool has(const json_t *object, const char *name) {
+    return json_object_get(object, name) != NULL;
+}
+
+static bool fits_cut(const json_t *object) {
+    return has(object, "id") && !has(object, "text") &&
+           json_is_array(json_object_get(object, "supervisions"));
+}
+
+static bool fits_supervision(const json_t *object) {
+    return has(object, "id") && has(object, "recording_id") && has(object, "start") &&
+           has(object, "duration");
+}
+
+static bool fits_nemo_segment(const json_t *object) {
+    return has(object, "audio_filepath") && json_is_number(json_object_get(object, "offset"));
+}
+
+/* ---- The table ---- */
+
+#define SPACED(count) .dialect = {.separator = SEPARATOR_SPACE, .width = (count)}
+
+const struct layout layouts[] = {
+    {"festvox", .dialect.form = line_form_festvox, .columns = "key,text", .fits_row = fits_festvox},
+    {"baker", .dialect.form = line_form_baker, .columns = "key,text,pinyin", .fits_row = fits_baker},
+    {"ita", .dialect.form = line_form_ita, .columns = "key,text,reading", .fits_row = fits_ita,
+     .strict_form = "key:text,katakana"},
+    {"colon", .dialect.form = line_form_colon, .columns = "key,text", .fits_row = fits_colon},
+    {"wav.scp", SPACED(2), .columns = "key,wav", .fits_row = fits_wav_scp, .numbered = 1},
+    {"segments", SPACED(4), .columns = "key,recording,start,end", .fits_row = fits_segments,
+     .strict_form = "key recording start end"},
+    {"wav2letter", SPACED(4), .columns = "key,wav,duration,text", .fits_row = fits_wav2letter,
+     .strict_form = "key path duration text"},
+    {"fastspeech2", .columns = "key,speaker,phones,text", .fits_row = fits_fastspeech2,
+     .strict_form = "key|speaker|{phones}|text"},
+    {"melotts", .columns = "key,speaker,language,text,phones,tones,word2ph", .fits_row = fits_melotts},
+    {"gpt-sovits", .columns = "key,speaker,language,text", .fits_row = fits_gpt_sovits, .numbered = 2},
+    {"kaldi-text", SPACED(2), .columns = "key,text"},
+    {"spaces", SPACED(0)},
+    {.name = "table"},
+
+    {"lhotse-cuts", .is_json = true, .fits_object = fits_cut, .text = "supervisions.0.text",
+     .list = "supervisions"},
+    {"lhotse-supervisions", .is_json = true, .fits_object = fits_supervision},
+    {"nemo-segments", .is_json = true, .fits_object = fits_nemo_segment, .offset = "offset"},
+    {"jsonl", .is_json = true, .container = JSON_IN_LINES},
+    {"json-array", .is_json = true, .container = JSON_IN_ARRAY},
+    {"json-objects", .is_json = true, .container = JSON_IN_TURN},
+    {"json-by-key", .is_json = true, .container = JSON_BY_KEY},
+    {0},
+};
+
+status_t layout_by_name(const char *name, const struct layout **layout) {
+    for (*layout = layouts; (*layout)->name; ++*layout)
+        if (cell_same_name(slice_of_text((*layout)->name), slice_of_text(name)))
+            return ST_OK;
+    struct buffer names = {0};
+    for (const struct layout *each = layouts; each->name; each++)
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", each->name);
+    failure_set("--layout takes one of %s; not %s", buffer_text(&names), QUOTE_TEXT(name));
+    buffer_fini(&names);
+    return ST_BAD_ARGUMENT;
+}
