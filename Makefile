@@ -13,7 +13,7 @@ PIP := $(BIN)/python -m pip install -q
 PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libespeak-ng-dev
-TEST_PACKAGES := libcmocka-dev systemd clang libclang-rt-dev zsh fish bindfs fuse3 squashfs-tools squashfuse erofs-utils
+TEST_PACKAGES := libcmocka-dev espeak-ng systemd clang libclang-rt-dev zsh fish bindfs fuse3 squashfs-tools squashfuse erofs-utils
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 TIDIED = $(filter %.c,$(C_FILES))
 BASE ?= HEAD
@@ -71,7 +71,6 @@ framework = PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/$(1)/bin/python -m 
 MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness trainers,tests/frameworks/test_$(name).py)
 
 test-main-frameworks: tools build/frameworks/main/ready
-	@scripts/install-packages espeak-ng
 	$(call framework,main,-n 2 --dist loadfile -m "not long" $(MAIN_FRAMEWORKS))
 
 test-frameworks: test-main-frameworks $(foreach name,espnet fairseq piper,build/frameworks/$(name)/ready)
@@ -145,7 +144,7 @@ test-bench: bench-tools
 
 # The benchmark prefers a valkey-server on $PATH, which Debian 12 lacks.
 bench-tools: tools build/frameworks/main/ready
-	@scripts/install-packages redis-server memcached espeak-ng
+	@scripts/install-packages redis-server memcached
 	$(PIP) -r tests/bench/requirements.txt
 	$(call configure,release)
 	cmake --build build/release -j $(JOBS) -t bare_loop -- --quiet

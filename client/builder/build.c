@@ -69,6 +69,8 @@ void build_fini(struct build *build) {
     plan_fini(&build->plan);
     uses_fini(&build->uses);
     json_decref(build->choice);
+    recheck_fini(&build->recheck);
+    remarks_fini(&build->remarks);
     inputs_fini(&build->inputs);
     producer_fini(&build->producer);
     json_decref(build->recipe);
@@ -86,6 +88,7 @@ char *build_note(const struct build *build, bool finished) {
     json_object_set(note, "stamp",
                     build->old_stamp ? build->old_stamp : json_object_get(build->producer.hello, "stamp"));
     variant_add_to_note(build, finished, note);
+    recheck_add_to_note(build, finished, note);
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {
         if (finished)

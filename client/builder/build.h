@@ -4,7 +4,9 @@
 
 #include "inputs.h"
 #include "plan.h"
+#include "recheck.h"
 #include "recipe.h"
+#include "remarks.h"
 #include "shard.h"
 #include "uses.h"
 
@@ -17,6 +19,8 @@ struct build {
     struct producer producer;
     struct uses uses;
     json_t *choice; /* see consult.h; NULL unless its worker has chosen the variant */
+    struct recheck recheck;
+    struct remarks remarks;
     struct inputs inputs;
     struct plan plan;
     pc_dataset *dataset; /* where the records go */

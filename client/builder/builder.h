@@ -10,15 +10,16 @@
  * same. */
 #define RECIPE_OPTIONS(X) \
     X(espeak, "espeak", 0, "VOICE", "producer: phonemize the text with espeak-ng") \
+    X(ipa, "ipa", 0, NULL, "producer: the text is phonemes already; look up their IDs") \
     X(python, "python", 0, "MODULE:FUNCTION", "producer: call this, with parameters named after columns") \
     X(exec, "exec", 0, "COMMAND", "producer: a line of text in, a line of integers out") \
     X(coqui, "coqui", 0, "CONFIG", "producer: Coqui TTS, for the rows and values of its config.json") \
     X(part, "part", 0, "PART", "with --coqui: only phonemes, pitch or energy") \
     X(adopt, "adopt", 0, NULL, "with --coqui: trust its cache folders for what is missing") \
-    X(symbols, "symbols", 0, "FILE", "with --espeak: a list of symbols, or a Piper voice's JSON") \
-    X(blank, "blank", 0, "SYMBOL", "with --espeak: put this around every symbol, as in --blank _") \
-    X(bos, "bos", 0, "SYMBOL", "with --espeak: start with this, as in --bos ^") \
-    X(eos, "eos", 0, "SYMBOL", "with --espeak: end with this, as in --eos '$'") \
+    X(symbols, "symbols", 0, "FILE", "with --espeak or --ipa: a list, or a Piper voice's JSON") \
+    X(blank, "blank", 0, "SYMBOL", "with --espeak or --ipa: put this around every symbol") \
+    X(bos, "bos", 0, "SYMBOL", "with --espeak or --ipa: start with this, as in --bos ^") \
+    X(eos, "eos", 0, "SYMBOL", "with --espeak or --ipa: end with this, as in --eos '$'") \
     X(audio, "audio", 0, "PATTERN", "with --python: the `audio` path, as in 'wavs/{key}.wav'") \
     X(config, "config", 0, "FILE", "JSON settings, for the config and the function's parameters") \
     X(layout, "layout", 0, "NAME", "the manifest's layout, as in colon; a wrong name lists them") \
@@ -31,6 +32,7 @@
     X(jobs, "jobs", 'j', "N", "worker processes (default: all CPUs for --espeak, else 1)") \
     X(row_timeout, "row-timeout", 0, "SECONDS", \
       "when a producer counts as hung (default 30 for --espeak, else 300)") \
+    X(strict, "strict", 0, NULL, "with --espeak or --ipa: a row with a warning is bad") \
     X(skip_bad, "skip-bad", 0, NULL, "succeed without the bad rows")
 
 /* A recipe keeps them as they were typed. So each is a text, "" for a flag, or NULL. */

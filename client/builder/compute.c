@@ -19,7 +19,6 @@ struct computing {
     bool uncommitted, annotated;
     uint64_t committed_ms;
     size_t crashes;
-    json_t *unknown; /* by code point: {"count", "key"} */
     struct progress progress;
 };
 
@@ -53,22 +52,6 @@ static status_t commit(struct computing *computing) {
     return first ? build_annotate(build, false) : ST_OK;
 }
 
-static void count_unknown(struct computing *computing, const json_t *code_points, struct slice key) {
-    for (size_t i = 0; i < json_array_size(code_points); i++) {
-        struct buffer name = {0};
-        uint32_t code_point = (uint32_t)json_integer_value(json_array_get(code_points, i));
-        buffer_printf(&name, "U+%04X \"", code_point);
-        utf8_append(&name, code_point);
-        buffer_append_text(&name, "\"");
-        if (!json_object_get(computing->unknown, buffer_text(&name)))
-            json_object_set_new(computing->unknown, buffer_text(&name),
-                                json_pack("{s:i, s:s%}", "count", 0, "key", key.data, key.size));
-        json_t *count = json_object_get(json_object_get(computing->unknown, buffer_text(&name)), "count");
-        json_integer_set(count, json_integer_value(count) + 1);
-        buffer_fini(&name);
-    }
-}
-
 static size_t weight(const pc_value *value) {
     if (value->kind == PC_ARRAY)
         return pc_array_count(&value->as.array) * pc_dtype_size(value->as.array.dtype);
@@ -82,7 +65,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
     struct build *build = computing->build;
     struct slice key;
     TRY(plan_load(&build->plan, row, &key, NULL));
-    count_unknown(computing, json_object_get(result->reply, "unknown"), key);
+    remarks_add(&build->remarks, result->reply, key);
     computing->progress.done++;
     if (!result->value)
         return plan_reject(&build->plan, row, result->error);
@@ -120,27 +103,18 @@ static status_t tick(void *context) {
     return clock_coarse_ms() - computing->committed_ms >= COMMIT_MS ? commit(computing) : ST_OK;
 }
 
-static void report_unknown(json_t *unknown, const struct reporter *reporter) {
-    for (void *at = json_object_iter(unknown); at; at = json_object_iter_next(unknown, at)) {
-        uint64_t count = field_number(json_object_iter_value(at), "count");
-        reporter_say(reporter,
-                     "warning: the symbol table lacks %s, which was left out %ju time%s, first in %s",
-                     json_object_iter_key(at), (uintmax_t)count, plural(count),
-                     QUOTE_TEXT(field_text(json_object_iter_value(at), "key")));
-    }
-}
-
 status_t build_compute(struct build *build) {
     struct plan *plan = &build->plan;
-    if (plan->counts[ROW_WANTED] == 0)
+    if (plan->counts[ROW_WANTED] == 0) {
+        remarks_report(&build->remarks, build->reporter);
         return ST_OK;
+    }
     TRY(build_annotate(build, false));
     struct computing computing = {.build = build, .committed_ms = clock_coarse_ms()};
     computing.progress = progress_begin(build->reporter, "computing", plan->counts[ROW_WANTED]);
     if (!build->inputs.uses_key)
         TRY(plan_link_twins(plan));
     TRY(pc_batch_new(build->dataset, &computing.batch));
-    computing.unknown = json_object();
     reporter_stage(build->reporter, STAGE_COMPUTING);
     status_t status =
         pool_run(&build->producer, &(struct feed){plan->counts[ROW_WANTED], next_row, append_request,
@@ -149,11 +123,10 @@ status_t build_compute(struct build *build) {
     struct failure failure;
     failure_save(&failure, status);
     status = commit(&computing);
-    report_unknown(computing.unknown, build->reporter);
+    remarks_report(&build->remarks, build->reporter);
     if (status != ST_OK && reporter_is_interrupted(build->reporter))
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
     reporter_stage(build->reporter, STAGE_COMPUTED);
-    json_decref(computing.unknown);
     pc_batch_free(computing.batch);
     return failure.code == ST_OK ? status : failure_restore(&failure);
 }

@@ -26,14 +26,15 @@ struct producer_type {
     /* It calls Python code, whose parameters are filled from columns and settings. Any other gets the text.
      */
     bool calls_function;
+    bool takes_phonemes; /* as its text, so that such a column is the one to read */
     bool follows_itself; /* see consult.h */
     /* Its option's value stands for the manifests. Its greeting names the "manifest" that it has made of
      * that, the "audio" pattern, the "part" that it computes, which names the dataset, and all "parts". */
     bool brings_rows;
 };
 
-#define PRODUCERS(X) X(coqui) X(espeak) X(python) X(exec)
-#define PRODUCER_CHOICE "--espeak VOICE, --python MODULE:FUNCTION, --exec COMMAND or --coqui CONFIG"
+#define PRODUCERS(X) X(coqui) X(espeak) X(ipa) X(python) X(exec)
+#define PRODUCER_CHOICE "--espeak VOICE, --ipa, --python MODULE:FUNCTION, --exec COMMAND or --coqui CONFIG"
 #define PRODUCER_OPTION(name) .option = #name, .option_at = offsetof(struct recipe_options, name)
 
 #define X(name) extern const struct producer_type producer_##name;

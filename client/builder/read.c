@@ -57,6 +57,7 @@ static status_t read_manifest(struct reading *reading, const char *path) {
         .key = build->options.key,
         .encoding = build->options.encoding,
         .text_optional = build->producer.type->calls_function,
+        .wants_phones = build->producer.type->takes_phonemes,
     };
     const char *listed = json_string_value(json_object_get(build->producer.hello, "manifest"));
     TRY(manifest_new(listed ? listed : path, &options, &reading->manifest));

@@ -115,6 +115,7 @@ static status_t replace(struct build *build, const struct build_request *request
     TRY(begin(build, request->restart));
     TRY(build_skip_unchanged(build));
     TRY(consult_drop_stale(build));
+    TRY(recheck_unchanged(build, NULL));
     if (build_records(build))
         reporter_say(build->reporter,
                      "resuming with %zu records of an interrupted rebuild; --restart would discard them",
@@ -124,6 +125,7 @@ static status_t replace(struct build *build, const struct build_request *request
         status = variant_settle(build);
     if (status == ST_OK) {
         TRY(build_drop_old(build, true));
+        TRY(recheck_conclude(build));
         build_summarize(build);
         status = build_records(build) ? build_verdict(build) : fail(ST_BAD_VALUE, "every row is bad");
     }

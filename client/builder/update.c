@@ -62,12 +62,14 @@ static status_t update_records(struct build *build, bool prune, json_t *own_mani
         TRY(build_drop_old(build, prune && computing.code == ST_OK));
     TRY(failure_restore(&computing));
     TRY(variant_settle(build));
+    TRY(recheck_conclude(build));
     return account_for_records(build, own_manifests, earlier);
 }
 
 static status_t fill(struct build *build, const struct build_request *request, const json_t *entry) {
     TRY(build_skip_unchanged(build));
     TRY(consult_drop_stale(build));
+    TRY(recheck_unchanged(build, entry));
     TRY(spot_check_on_request(build));
     warn_if_edited(build, entry);
     json_t *own_manifests = json_copy(json_object_get(build->recipe, "manifests"));

@@ -6,6 +6,7 @@
 #include "command_line.h"
 #include "completion.h"
 #include "exec_worker.h"
+#include "ipa_worker.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
 
@@ -48,6 +49,8 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_DFL);
     if (argc == 4 && strcmp(argv[1], EXEC_WORKER_FLAG) == 0)
         return exec_worker_main(argv[2], argv[3]);
+    if (argc > 1 && strcmp(argv[1], IPA_WORKER_FLAG) == 0)
+        return ipa_worker_main(argv + 2);
     interrupt_init();
     struct argument_room room = {(char **)calloc((size_t)argc + 1, sizeof *room.words),
                                  calloc((size_t)argc + 1, sizeof *room.options)};

@@ -4,7 +4,8 @@
  * A request is an object of arguments, such as {"text": "hé"}, and a blank line ends a chunk of them for
  * --exec. Requests are answered in order, each with one of:
  *
- *   {"ids": [...]}     an array of the "dtype" in the first line, perhaps with "unknown" code points
+ *   {"ids": [...]}     an array of the "dtype" in the first line, perhaps with "unknown" code points and
+ *                      sentences of "warnings"
  *   {"size": N}        followed by N bytes from pc_value_pack()
  *   {"error": ...}     this row is bad
  *   {"fatal": ...}     the build has to end, perhaps because of the row that is "ahead" by so many */

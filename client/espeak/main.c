@@ -5,13 +5,20 @@
 #include <unistd.h>
 
 #include "command_line.h"
+#include "defects.h"
+#include "legibility.h"
+#include "phonemizer.h"
+#include "spelling.h"
 #include "text.h"
-#include "tokenizer.h"
 #include "transcribe.h"
 #include "voice.h"
 
-/* Part of the config. Raise it whenever the same text and settings would give other IDs. */
-enum { RULES_VERSION = 1, WORKER_FD = 3 };
+enum {
+    /* Part of the config, so raising it moves every dataset to a new address. */
+    RULES_VERSION = 1,
+    /* Raise this when a mended fault gives some texts other IDs. A build then corrects its rows in place. */
+    REVISION = 2,
+};
 
 static const char help[] = "Usage: phonocache-espeak --voice VOICE [OPTION...]\n"
                            "\n"
@@ -22,6 +29,7 @@ static const char help[] = "Usage: phonocache-espeak --voice VOICE [OPTION...]\n
                            "  --blank SYMBOL  put this before, between and after the symbols\n"
                            "  --bos SYMBOL    start with this\n"
                            "  --eos SYMBOL    end with this\n"
+                           "  --strict        fail on a line that would get a warning\n"
                            "  --ipa           print the symbols instead of their IDs\n"
                            "  --config        print the settings and the symbol table as JSON\n"
                            "  --worker        serve `phonocache build` on descriptor 3\n"
@@ -33,77 +41,68 @@ struct producer {
     const char *voice;
     int mode;
     const char *symbols_path;
-    struct tokenizer tokenizer;
+    struct phonemizer phonemizer;
 };
 
-static json_t *describe(const struct producer *producer) {
-    const struct tokenizer *tokenizer = &producer->tokenizer;
-    return json_pack("{s:s, s:i, s:s, s:s, s:O, s:s*, s:s*, s:s*, s:s*}", "producer", "espeak", "rules",
-                     RULES_VERSION, "espeak_ng", voice_engine_version(), "voice", producer->voice, "symbols",
-                     tokenizer->symbols.table, "blank", tokenizer->blank, "bos", tokenizer->bos, "eos",
-                     tokenizer->eos, "layout", tokenizer->symbols.is_piper ? "piper" : NULL);
+/* If it `is_lenient`, a text that the voice cannot read only gets a warning. */
+static status_t read_aloud(struct slice text, struct buffer *ipa, json_t *warnings, bool is_lenient) {
+    struct buffer spelt = {0};
+    spelling_append(&spelt, text);
+    status_t status = buffer_status(&spelt);
+    if (status == ST_OK && (status = legibility_check(buffer_slice(&spelt))) == ST_BAD_VALUE && is_lenient)
+        status = json_array_append_new(warnings, json_string(failure_text())) == 0 ? ST_OK : fail_memory();
+    bool has_gap = false;
+    if (status == ST_OK && (status = voice_recover()) == ST_OK)
+        status = transcribe(buffer_slice(&spelt), ipa, &has_gap);
+    struct failure failure;
+    failure_save(&failure, status);
+    status = voice_recover();
+    defects_find(buffer_slice(&spelt), has_gap, warnings);
+    buffer_fini(&spelt);
+    return failure.code == ST_OK ? status : failure_restore(&failure);
 }
 
-static json_t *failure(void) {
-    return json_pack("{s:s}", "error", failure_text());
+static status_t to_ipa(const struct tokenizer *tokenizer, struct slice text, struct buffer *ipa,
+                       json_t *warnings) {
+    (void)tokenizer;
+    return read_aloud(text, ipa, warnings, false);
 }
 
-static json_t *answer(const struct producer *producer, struct slice text) {
+/* This is how one looks into a bad row, so it shows even what the voice cannot read. */
+static json_t *show_ipa(const struct producer *producer, struct slice text) {
     struct buffer ipa = {0};
-    json_t *reply;
-    if (!utf8_valid(text)) {
-        reply = json_pack("{s:s}", "error", "the text is not UTF-8");
-    } else if (transcribe(text, &ipa) != ST_OK) {
-        reply = failure();
-    } else if (producer->mode == 'i') {
-        reply = json_pack("{s:s}", "ipa", buffer_text(&ipa));
-    } else {
-        reply = json_pack("{s:[], s:[]}", "ids", "unknown");
-        if (tokenizer_encode(&producer->tokenizer, buffer_slice(&ipa), json_object_get(reply, "ids"),
-                             json_object_get(reply, "unknown")) != ST_OK) {
-            json_object_set_new(reply, "error", json_string(failure_text()));
-            json_object_del(reply, "ids");
-        }
-    }
+    json_t *warnings = json_array();
+    bool is_strict = producer->phonemizer.is_strict;
+    status_t status = utf8_valid(text) ? read_aloud(text, &ipa, warnings, !is_strict)
+                                       : fail(ST_BAD_VALUE, "the text is not UTF-8");
+    if (status == ST_OK && is_strict && json_array_size(warnings))
+        status = fail(ST_BAD_VALUE, "%s", json_string_value(json_array_get(warnings, 0)));
+    json_t *reply = status == ST_OK ? json_pack("{s:s, s:O}", "ipa", buffer_text(&ipa), "warnings", warnings)
+                                    : json_pack("{s:s}", "error", failure_text());
+    json_decref(warnings);
     buffer_fini(&ipa);
     return reply;
 }
 
-static void send_json(FILE *out, json_t *message) {
-    json_dumpf(message, out, JSON_COMPACT);
-    json_decref(message);
-    fputc('\n', out);
-    fflush(out);
-}
-
+/* NULL after a failure. */
 static json_t *greet(const struct producer *producer) {
-    json_t *hello = json_pack("{s:o, s:s, s:s, s:s}", "config", describe(producer), "dtype", "int32", "data",
-                              voice_data(), "usual_data", voice_usual_data());
-    return hello ? hello
-                 : json_pack("{s:s}", "error", "the voice or the path of espeak-ng's data is not UTF-8");
+    json_t *hello = phonemizer_hello(
+        &producer->phonemizer, json_pack("{s:s, s:i, s:s, s:s}", "producer", "espeak", "rules", RULES_VERSION,
+                                         "espeak_ng", voice_engine_version(), "voice", producer->voice));
+    if (json_object_update_new(hello, json_pack("{s:i, s:s, s:s}", "revision", REVISION, "data", voice_data(),
+                                                "usual_data", voice_usual_data())) == 0)
+        return hello;
+    json_decref(hello);
+    failure_set("the voice or the path of espeak-ng's data is not UTF-8");
+    return NULL;
 }
 
-static int serve_build(const struct producer *producer, status_t started) {
-    FILE *in = fdopen(WORKER_FD, "r");
-    int copy = dup(WORKER_FD);
-    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
-    if (!in || !out) {
-        fputs("phonocache-espeak: --worker is for `phonocache build`\n", stderr);
-        exit(2);
-    }
-    send_json(out, started == ST_OK ? greet(producer) : failure());
-    char *line = NULL;
-    size_t capacity = 0;
-    while (started == ST_OK && getline(&line, &capacity, in) > 0) {
-        json_t *request = json_loads(line, JSON_ALLOW_NUL, NULL);
-        const json_t *text = json_object_get(request, "text");
-        send_json(out, answer(producer, slice_of(json_string_value(text), json_string_length(text))));
-        json_decref(request);
-    }
-    free(line);
-    fclose(out);
-    fclose(in);
-    return started != ST_OK;
+static int print_config(const struct producer *producer) {
+    json_t *hello = greet(producer);
+    json_dumpf(json_object_get(hello, "config"), stdout, JSON_COMPACT);
+    putchar('\n');
+    json_decref(hello);
+    return hello == NULL;
 }
 
 /* False if the line gave no tokens, in which case it prints as an empty one. */
@@ -118,6 +117,9 @@ static bool print_line(const json_t *reply, size_t number) {
     for (size_t i = 0; i < json_array_size(unknown); i++)
         fprintf(stderr, "line %zu: the symbol table lacks U+%04X\n", number,
                 (unsigned)json_integer_value(json_array_get(unknown, i)));
+    const json_t *warnings = json_object_get(reply, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        fprintf(stderr, "line %zu: warning: %s\n", number, json_string_value(json_array_get(warnings, i)));
     const char *error = json_string_value(json_object_get(reply, "error"));
     if (error)
         fprintf(stderr, "line %zu: %s\n", number, error);
@@ -130,7 +132,9 @@ static int filter_lines(const struct producer *producer) {
     size_t capacity = 0;
     ssize_t size;
     for (size_t number = 1; (size = getline(&line, &capacity, stdin)) > 0; number++) {
-        json_t *reply = answer(producer, slice_of(line, (size_t)size - (line[size - 1] == '\n')));
+        struct slice text = slice_of(line, (size_t)size - (line[size - 1] == '\n'));
+        json_t *reply =
+            producer->mode == 'i' ? show_ipa(producer, text) : phonemizer_answer(&producer->phonemizer, text);
         all_good &= print_line(reply, number);
         json_decref(reply);
     }
@@ -146,6 +150,7 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
         {"blank", required_argument, NULL, FIRST_VALUE + 2},
         {"bos", required_argument, NULL, FIRST_VALUE + 3},
         {"eos", required_argument, NULL, FIRST_VALUE + 4},
+        {"strict", no_argument, NULL, 's'},
         {"ipa", no_argument, NULL, 'i'},
         {"config", no_argument, NULL, 'c'},
         {"worker", no_argument, NULL, 'w'},
@@ -153,7 +158,7 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
         {"version", no_argument, NULL, 'V'},
         {0},
     };
-    struct tokenizer *tokenizer = &producer->tokenizer;
+    struct tokenizer *tokenizer = &producer->phonemizer.tokenizer;
     const char **values[] = {&producer->voice, &producer->symbols_path, &tokenizer->blank, &tokenizer->bos,
                              &tokenizer->eos};
     int code;
@@ -170,6 +175,8 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
         }
         if (code >= FIRST_VALUE)
             *values[code - FIRST_VALUE] = optarg;
+        else if (code == 's')
+            producer->phonemizer.is_strict = true;
         else
             producer->mode = code;
     }
@@ -180,22 +187,22 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    struct producer producer = {0};
+    struct producer producer = {.phonemizer.to_ipa = to_ipa};
     parse_options(&producer, argc, argv);
-    status_t status = tokenizer_init(&producer.tokenizer, producer.symbols_path);
+    status_t status = tokenizer_init(&producer.phonemizer.tokenizer, producer.symbols_path);
     if (status == ST_OK)
         status = voice_init(producer.voice);
     int exit_status = 0;
     if (producer.mode == 'w') {
-        exit_status = serve_build(&producer, status);
+        exit_status = phonemizer_serve(&producer.phonemizer, status == ST_OK ? greet(&producer) : NULL);
     } else if (status != ST_OK) {
         fprintf(stderr, "phonocache-espeak: %s\n", failure_text());
         exit_status = 1;
     } else if (producer.mode == 'c') {
-        send_json(stdout, describe(&producer));
+        exit_status = print_config(&producer);
     } else {
         exit_status = filter_lines(&producer);
     }
-    symbols_fini(&producer.tokenizer.symbols);
+    symbols_fini(&producer.phonemizer.tokenizer.symbols);
     return exit_status;
 }

@@ -3,7 +3,6 @@
 
 #include "bytes.h"
 
-/* `text` is UTF-8. ST_BAD_VALUE if it has no phonemes, whatever punctuation it has. */
-MUST_CHECK status_t transcribe(struct slice text, struct buffer *ipa);
-
-bool transcribe_is_punctuation(uint32_t code_point);
+/* `text` is from spelling_append(). ST_BAD_VALUE if it has no phonemes, whatever punctuation it has.
+ * `has_gap` tells whether espeak-ng gave "?" for a sound. */
+MUST_CHECK status_t transcribe(struct slice text, struct buffer *ipa, bool *has_gap);

@@ -10,7 +10,7 @@ import librosa
 import pytest
 import soundfile
 import torch
-from piper.phoneme_ids import DEFAULT_PHONEME_ID_MAP
+from piper.phoneme_ids import DEFAULT_PHONEME_ID_MAP, phonemes_to_ids
 from piper.phonemize_espeak import EspeakPhonemizer
 from piper.train.vits import dataset as piper
 from piper.train.vits.dataset import VitsDataModule
@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 
 import phonocache
 from phonocache.integrations.piper import install
-from support.programs import flip_bit
+from support.programs import flip_bit, run
 
 LONG = "A sentence that is longer than the fifty characters of a file name"
 ROWS = [
@@ -274,3 +274,12 @@ def test_a_text_that_gives_only_marks_is_refused_by_its_row(corpus, patch, kind,
     patch(True)
     with pytest.raises(phonocache.InvalidValueError, match="gives no tokens; fix or remove the row 'lj/1'"):
         prepared(corpus, phoneme_type=kind)
+
+
+@pytest.mark.parametrize("clusters", [None, [["a", "ɪ"], ["o", "ʊ"]]])
+def test_build_gives_pipers_own_ids_for_its_voice(scratch, clusters):
+    voice = scratch / "voice.json"
+    voice.write_text(json.dumps({"phoneme_id_map": DEFAULT_PHONEME_ID_MAP, "vowel_clusters": clusters}))
+    (phonemes,) = EspeakPhonemizer().phonemize("en-us", "I go now", clusters and set(map(tuple, clusters)))
+    ours = run("phonocache-espeak", "--voice", "en-us", "--symbols", voice, input="I go now\n").stdout
+    assert [int(i) for i in ours.split()] == phonemes_to_ids(phonemes)

@@ -63,23 +63,53 @@ def segment(offset, text, path="a.wav"):
 READABLE = {
     "colon with spaces": (f"a1 : {A}\na2: {B}\n", "", "colon", BOTH),
     "wide colon": ("a1：雨だ。\na2：3時だ。\n", "", "colon", [("a1", "雨だ。"), ("a2", "3時だ。")]),
-    "colon in the text": ("a1:Yes, at 10:30.\na2:No: never.", "", "colon", [("a1", "Yes, at 10:30."), ("a2", "No: never.")]),
+    "colon in the text": (
+        "a1:Yes, at 10:30.\na2:No: never.",
+        "",
+        "colon",
+        [("a1", "Yes, at 10:30."), ("a2", "No: never.")],
+    ),
     "colon after plain words": (f"one:{A}\ntwo:{B}\n", "--layout colon", "colon", [("one", A), ("two", B)]),
     "colon in Kaldi's keys": (f"s1:u1 {A}\ns1:u2 {B}\n", "", "kaldi-text", [("s1:u1", A), ("s1:u2", B)]),
     "colon before a channel": (f"s1:A {A}\ns1:B {B}\n", "", "kaldi-text", [("s1:A", A), ("s1:B", B)]),
-    "colon in a URL": (f"s3://a.wav,{A}\ns4://b.wav,{B}\n", "", "table", [("s3://a.wav", A), ("s4://b.wav", B)]),
+    "colon in a URL": (
+        f"s3://a.wav,{A}\ns4://b.wav,{B}\n",
+        "",
+        "table",
+        [("s3://a.wav", A), ("s4://b.wav", B)],
+    ),
     "reading after a comma": ("a1:雨だ。,アメダ。\n", "", "ita", [("a1", "雨だ。")]),
     "escaped quotes": (';; mine\n(a1 "Say \\"go\\" (now).")\n', "", "festvox", [("a1", 'Say "go" (now).')]),
     "baker with spaces": ("01 雨#4\nyu3\n02 船#4\nchuan2\n", "", "baker", [("01", "雨#4"), ("02", "船#4")]),
     "paths by key": ("a1 /d/my a.wav\na2 b.flac\n", "--no-text", "wav.scp", KEYS),
-    "commands with pipes": ("a1 sox a.wav -t wav - | sox - b |\na2 cat d/b.wav|\n", "--no-text", "wav.scp", KEYS),
+    "commands with pipes": (
+        "a1 sox a.wav -t wav - | sox - b |\na2 cat d/b.wav|\n",
+        "--no-text",
+        "wav.scp",
+        KEYS,
+    ),
     "segments with channels": ("a1 r 0 2.5 1\na2 r 2.5 -1 1\n", "--no-text", "segments", KEYS),
-    "listed between spaces": (f"a1 ann 3 {A}\na2  bob  4  {B}\n", "--columns key,speaker,_,text", "spaces", BOTH),
+    "listed between spaces": (
+        f"a1 ann 3 {A}\na2  bob  4  {B}\n",
+        "--columns key,speaker,_,text",
+        "spaces",
+        BOTH,
+    ),
     "header between spaces": (f"id speaker text\na1 ann {A}\na2 bob {B}\n", "", "spaces", BOTH),
-    "a layout's other column": ("a1|s|{AH0 B}|x\n", "--columns text=phones", "fastspeech2", [("a1", "{AH0 B}")]),
+    "a layout's other column": (
+        "a1|s|{AH0 B}|x\n",
+        "--columns text=phones",
+        "fastspeech2",
+        [("a1", "{AH0 B}")],
+    ),
     "language before the text": (f"a1.wav|ann|EN|{A}\na2.wav|bob|en|{B}\n", "", "gpt-sovits", WAVS),
     "language after the text": (f"a1.wav|{A}|en|ann\na2.wav|{B}|en|ann\n", "", "table", WAVS),
-    "phones before the text": ("a1\tx ia4 y v3 .\t[2, 2, 1]\t下雨.\na2\tch uan2 l e5 .\t[2, 2]\t船了.", "", "table", [("a1", "下雨."), ("a2", "船了.")]),
+    "phones before the text": (
+        "a1\tx ia4 y v3 .\t[2, 2, 1]\t下雨.\na2\tch uan2 l e5 .\t[2, 2]\t船了.",
+        "",
+        "table",
+        [("a1", "下雨."), ("a2", "船了.")],
+    ),
     "IPA beside the text": (f"a1|{A}|ðə kˈɛɾəl ɪz ˈɔn.\na2|{B}|mˈaɪnd ðə stˈɛp.\n", "", "table", BOTH),
     "IPA for --ipa": (f"a1|{A}|ðə kˈɛɾəl.\n", "--ipa", "table", [("a1", "ðə kˈɛɾəl.")]),
     "named IPA for --ipa": (f"id|text|phonemes\na1|{A}|kæt\n", "--ipa", "table", [("a1", "kæt")]),
@@ -89,22 +119,72 @@ READABLE = {
     "objects with indents": ("\n".join(json.dumps(row, indent=2) for row in ROWS), "", "json-objects", BOTH),
     "texts by key": (json.dumps(dict(BOTH)), "", "json-by-key", BOTH),
     "objects by plain key": (json.dumps({"one": {"text": A}}), "", "json-by-key", [("one", A)]),
-    "brackets in a string": (json.dumps([{"id": "a1", "text": '"}]\\'}]), "", "json-array", [("a1", '"}]\\')]),
+    "brackets in a string": (
+        json.dumps([{"id": "a1", "text": '"}]\\'}]),
+        "",
+        "json-array",
+        [("a1", '"}]\\')],
+    ),
     "cuts in an array": (json.dumps([cut("a1", A), cut("a2", B)]), "", "lhotse-cuts", BOTH),
-    "first of several supervisions": (jsonl(cut("a1", A, B)), "--columns text=supervisions.0.text", "lhotse-cuts", BOTH[:1]),
+    "first of several supervisions": (
+        jsonl(cut("a1", A, B)),
+        "--columns text=supervisions.0.text",
+        "lhotse-cuts",
+        BOTH[:1],
+    ),
     "cuts for a producer without text": (jsonl(cut("a1", A, B), cut("a2")), "--no-text", "lhotse-cuts", KEYS),
-    "nested key and text": (jsonl({"audio": {"path": "a1"}, "m": {"t": [A]}}), "--columns key=audio.path,text=m.t.0", "jsonl", BOTH[:1]),
-    "offsets as written": (jsonl(segment(0, A), segment(0.1, B)), "", "nemo-segments", [("a.wav@0", A), ("a.wav@0.1", B)]),
+    "nested key and text": (
+        jsonl({"audio": {"path": "a1"}, "m": {"t": [A]}}),
+        "--columns key=audio.path,text=m.t.0",
+        "jsonl",
+        BOTH[:1],
+    ),
+    "offsets as written": (
+        jsonl(segment(0, A), segment(0.1, B)),
+        "",
+        "nemo-segments",
+        [("a.wav@0", A), ("a.wav@0.1", B)],
+    ),
     "offsets of whole files": (jsonl(segment(0, A, "a1.wav"), segment(0, B, "a2.wav")), "", "jsonl", WAVS),
-    "offsets on request": (jsonl(segment(1.5, A)), "--layout nemo-segments", "nemo-segments", [("a.wav@1.5", A)]),
-    "key of fields": (jsonl(segment(0, A), segment(0.1, B)), "--key {audio_filepath}:{offset}", "jsonl", [("a.wav:0", A), ("a.wav:0.1", B)]),
+    "offsets on request": (
+        jsonl(segment(1.5, A)),
+        "--layout nemo-segments",
+        "nemo-segments",
+        [("a.wav@1.5", A)],
+    ),
+    "key of fields": (
+        jsonl(segment(0, A), segment(0.1, B)),
+        "--key {audio_filepath}:{offset}",
+        "jsonl",
+        [("a.wav:0", A), ("a.wav:0.1", B)],
+    ),
     "key of unknown columns": (f"Book,No,text\na,1,{A}\na,2,{B}\n", "--key {Book}{no}", "table", BOTH),
-    "key of listed columns": (f"a|1|{A}\na|2|{B}\n", "--columns book,no,text --key {book}{no}", "table", BOTH),
-    "large key": (jsonl({"id": -(10**25), "text": A, "f": float("-inf")}), "", "jsonl", [(str(-(10**25)), A)]),
-    "NaN for no text": (jsonl({"id": "a1", "text": A, "normalized_text": float("nan")}), "", "jsonl", BOTH[:1]),
+    "key of listed columns": (
+        f"a|1|{A}\na|2|{B}\n",
+        "--columns book,no,text --key {book}{no}",
+        "table",
+        BOTH,
+    ),
+    "large key": (
+        jsonl({"id": -(10**25), "text": A, "f": float("-inf")}),
+        "",
+        "jsonl",
+        [(str(-(10**25)), A)],
+    ),
+    "NaN for no text": (
+        jsonl({"id": "a1", "text": A, "normalized_text": float("nan")}),
+        "",
+        "jsonl",
+        BOTH[:1],
+    ),
     "short row": (f"id,text,note\na1,{A}\na2,{B},loud\n", "", "table", BOTH),
-    "short row without a header": (f"a1|{A}\na2|Mind the stp.|{B}\na3|Yes.|Yes.\n", "", "table", [*BOTH, ("a3", "Yes.")]),
-}  # fmt: skip
+    "short row without a header": (
+        f"a1|{A}\na2|Mind the stp.|{B}\na3|Yes.|Yes.\n",
+        "",
+        "table",
+        [*BOTH, ("a3", "Yes.")],
+    ),
+}
 
 
 @pytest.mark.parametrize("name", READABLE)
@@ -163,13 +243,16 @@ def test_a_short_last_row_without_a_line_break_may_be_cut_off():
 
 
 NOTED = {
-    "title with a separator": (f"LJ-1.1,exported today\nid,text\na1,{A}\na2,{B}\n", 'line 1, "LJ-1.1,exported today", is skipped'),
+    "title with a separator": (
+        f"LJ-1.1,exported today\nid,text\na1,{A}\na2,{B}\n",
+        'line 1, "LJ-1.1,exported today", is skipped',
+    ),
     "title of words": (f"My corpus|read by Ann, in May.\nid|text\na1|{A}\na2|{B}\n", "skipped as a title"),
     "title with a date": (f"Sheet1,2024-01-05\nid,text\na1,{A}\na2,{B}\n", "skipped as a title"),
     "translation": (f"a1|{A}|Der Kessel ist an.\na2|{B}|Vorsicht, Stufe!\n", "column 3 could be it too"),
     "two names of texts": (f"id|text|sentence\na1|{A}|x\na2|{B}|y\n", "--columns text=NAME"),
     "two fields of texts": (jsonl(*({**row, "transcript": "x"} for row in ROWS)), '"transcript" could be it'),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", NOTED)
@@ -206,7 +289,11 @@ REFUSED = {
     "joined arrays": (json.dumps(ROWS) * 2, "", "more text follows"),
     "empty array": ("[]", "", "no rows"),
     "arrays in an array": (json.dumps(BOTH), "", "no JSON object"),
-    "columns of pandas": (json.dumps({"spk": {"0": "s"}, "id": {"0": "a1"}, "text": {"0": A}}), "--no-text", "not a string"),
+    "columns of pandas": (
+        json.dumps({"spk": {"0": "s"}, "id": {"0": "a1"}, "text": {"0": A}}),
+        "--no-text",
+        "not a string",
+    ),
     "rows in an outer object": (json.dumps({"data": ROWS}), "", "key=NAME"),
     "endless row": (json.dumps([{"id": "a1", "text": "x" * (3 << 20)}]), "", "limit of 1 MiB"),
     "paths are no text": ("a1|d/a1.npy\na2|d/a2.npy\n", "", "no column of text"),
@@ -214,8 +301,12 @@ REFUSED = {
     "unlisted times": (f"a1 0.0 2.5 {A}\na2 2.5 4.0 {B}\n", "", "--columns key,_,text"),
     "unknown layout": ("", "--layout csv", "one of festvox, "),
     "key without a column": ("", "--key path", "names no column"),
-    "key of a missing column": (f"a1|{A}\n", "--key {key}{nr}", '"nr", which the row lacks; it has "key, text"'),
-}  # fmt: skip
+    "key of a missing column": (
+        f"a1|{A}\n",
+        "--key {key}{nr}",
+        '"nr", which the row lacks; it has "key, text"',
+    ),
+}
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "lines.h"
-#include "pool.h"
 #include "value_compare.h"
 
 struct checking {
@@ -57,7 +56,9 @@ static status_t take_result(void *context, const struct task_result *result) {
     const char *how = result->value ? value_compare(pc_record_value(record), result->value) : result->error;
     pc_record_free(record);
     check->checked++;
-    if (!how)
+    if (check->each)
+        check->each(check->context, result, key, how != NULL);
+    if (!how || check->each)
         return ST_OK;
     check->differing++;
     if (!check->differs)

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "build.h"
+#include "pool.h"
 
 struct spot_check {
     size_t wanted; /* how many rows, if there are as many */
     /* Told of each row that differs, or that the producer now fails on. Without it the first ends the check.
      */
     void (*differs)(void *context, struct slice key, const char *how);
+    /* In its place, told of every row that has a record. */
+    void (*each)(void *context, const struct task_result *result, struct slice key, bool differs);
     void *context;
     size_t checked, differing;
 };

@@ -152,6 +152,8 @@ status_t uses_init(struct uses *uses, const struct producer *producer, const jso
     struct walk walk = {producer->cache, with_times, SIZE_MAX};
     if (producer->type == &producer_espeak)
         TRY(add_espeak_data(uses->declared, walk, producer->hello));
+    if (json_object_get(producer->hello, "vowel_clusters"))
+        json_object_set(uses->declared, "vowel_clusters", json_object_get(producer->hello, "vowel_clusters"));
     const json_t *depends = json_object_get(recipe, "depends");
     for (size_t i = 0; i < json_array_size(depends); i++) {
         const char *path = json_string_value(json_array_get(depends, i));

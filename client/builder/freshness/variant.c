@@ -7,11 +7,7 @@
 #include "evidence.h"
 #include "identity.h"
 
-enum {
-    SPOT_ROWS = 8,
-    ESPEAK_SPOT_ROWS = 2000, /* it is fast, and a dictionary may differ in few words */
-    MAX_NAMED_CHANGES = 6,
-};
+enum { SPOT_ROWS = 8, MAX_NAMED_CHANGES = 6 };
 
 struct choice {
     struct build *build;
@@ -191,11 +187,13 @@ static size_t rows_to_check(const struct choice *choice, const json_t *entry) {
     if (!known_uses(entry) && (json_array_size(choice->siblings) > 1 ||
                                (stamp && !json_equal(stamp, json_object_get(producer->hello, "stamp")))))
         return SIZE_MAX;
-    return producer->type == &producer_espeak ? ESPEAK_SPOT_ROWS : SPOT_ROWS;
+    return SPOT_ROWS;
 }
 
 static bool needs_check(const struct build *build, const json_t *entry) {
-    if (config_uses(entry) || field_number(entry, "records") == 0)
+    /* A producer with a revision has all its rows checked, by recheck.c. */
+    if (config_uses(entry) || field_number(entry, "records") == 0 ||
+        json_object_get(build->producer.hello, "revision"))
         return false;
     if (known_uses(entry)) {
         json_t *state = variant_state(entry);
@@ -203,9 +201,7 @@ static bool needs_check(const struct build *build, const json_t *entry) {
         json_decref(state);
         return json_object_size(known_uses(entry)) && !is_as_left;
     }
-    /* Release 0.1.0 did not note which data espeak-ng had. */
-    return json_object_size(build->uses.declared) || json_object_size(build->uses.named) ||
-           (build->producer.type == &producer_espeak && note_field(entry, "rows"));
+    return json_object_size(build->uses.declared) || json_object_size(build->uses.named);
 }
 
 static status_t try_entry(struct choice *choice, const json_t *entry, bool *serves) {

@@ -27,5 +27,5 @@ MUST_CHECK status_t variant_watch(struct build *build, struct spot_check *check,
 /* What "checked" holds, for the caller to release. */
 json_t *variant_state(const json_t *entry);
 void variant_add_to_note(const struct build *build, bool finished, json_t *note);
-/* Brings "checked" up to date after a rebuild's swap. */
+/* Brings "checked" and "rechecked" up to date after a rebuild's swap. */
 MUST_CHECK status_t variant_note_swap(struct build *build);

@@ -118,7 +118,7 @@ void variant_add_to_note(const struct build *build, bool finished, json_t *note)
 }
 
 status_t variant_note_swap(struct build *build) {
-    if (!is_adopted(build))
+    if (!is_adopted(build) && !json_object_get(build->producer.hello, "revision"))
         return ST_OK;
     TRY(build_reopen(build, strdup(pc_dataset_config(build->dataset))));
     return build_annotate(build, true);

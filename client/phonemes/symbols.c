@@ -5,6 +5,7 @@
 #include "bounds.h"
 #include "files.h"
 #include "text.h"
+#include "unicode.h"
 
 /* Trained models depend on these positions: never reorder or insert. 0 to 2 are for padding, start and end.
  */
@@ -48,6 +49,22 @@ static status_t add_symbol(struct symbols *symbols, const char *symbol, json_t *
     return json_object_set_new(symbols->ids, symbol, ids) == 0 ? ST_OK : fail_memory();
 }
 
+/* Text is matched in NFC, however the table was saved. */
+static status_t add_composed_forms(struct symbols *symbols) {
+    json_t *forms = json_object();
+    struct buffer form = {0};
+    for (void *at = json_object_iter(symbols->ids); at; at = json_object_iter_next(symbols->ids, at)) {
+        form.size = 0;
+        unicode_append_nfc(&form, slice_of_text(json_object_iter_key(at)));
+        symbols->longest = larger(symbols->longest, form.size);
+        json_object_set(forms, buffer_text(&form), json_object_iter_value(at));
+    }
+    bool added = !form.failed && json_object_update_missing(symbols->ids, forms) == 0;
+    buffer_fini(&form);
+    json_decref(forms);
+    return added ? ST_OK : fail_memory();
+}
+
 static status_t index_table(struct symbols *symbols) {
     json_t *table = symbols->table;
     for (size_t i = 0; i < json_array_size(table); i++)
@@ -56,7 +73,8 @@ static status_t index_table(struct symbols *symbols) {
         TRY(add_symbol(
             symbols, json_object_iter_key(at),
             json_pack(json_is_array(json_object_iter_value(at)) ? "O" : "[O]", json_object_iter_value(at))));
-    return json_object_size(symbols->ids) ? ST_OK : fail(ST_BAD_VALUE, "it has no symbols");
+    return json_object_size(symbols->ids) ? add_composed_forms(symbols)
+                                          : fail(ST_BAD_VALUE, "it has no symbols");
 }
 
 static bool is_blank(uint8_t byte) {
@@ -126,6 +144,29 @@ static bool is_python(const char *inside) {
     return inside[0] == '\'' && memchr(inside + 1, '\'', strcspn(inside + 1, "\r\n"));
 }
 
+/* "vowel_clusters": [["a", "ɪ"], ...] */
+static status_t read_clusters(struct symbols *symbols, const json_t *listed) {
+    struct buffer joined = {0};
+    bool valid = !listed || json_is_null(listed) || json_is_array(listed);
+    for (size_t i = 0; i < json_array_size(listed) && valid; i++) {
+        const json_t *parts = json_array_get(listed, i);
+        const char *whole = json_string_value(parts);
+        joined.size = 0;
+        buffer_append_text(&joined, whole ? whole : "");
+        for (size_t k = 0; k < json_array_size(parts) && (valid = json_is_string(json_array_get(parts, k)));
+             k++)
+            buffer_append_text(&joined, json_string_value(json_array_get(parts, k)));
+        valid = valid && json_object_get(symbols->table, buffer_text(&joined));
+        symbols->clusters = symbols->clusters ? symbols->clusters : json_object();
+        json_object_set_new(symbols->clusters, buffer_text(&joined), json_true());
+    }
+    buffer_fini(&joined);
+    return valid
+               ? ST_OK
+               : fail(ST_BAD_VALUE, "each of its vowel_clusters has to be a list of characters that, joined, "
+                                    "is in its phoneme_id_map");
+}
+
 static status_t read_table(struct symbols *symbols, struct buffer *file) {
     buffer_consume(file, file->size - utf8_skip_mark(buffer_slice(file)).size);
     if (file->size == 0)
@@ -151,8 +192,9 @@ static status_t read_table(struct symbols *symbols, struct buffer *file) {
                             json_object_size(json_object_get(json, "phoneme_map")) == 0);
     symbols->is_piper = piper != NULL;
     symbols->table = json_incref(piper ? piper : json);
+    status_t status = piper ? read_clusters(symbols, json_object_get(json, "vowel_clusters")) : ST_OK;
     json_decref(json);
-    return plain ? ST_OK
+    return plain ? status
                  : fail(ST_BAD_VALUE, "this voice does not take espeak-ng's phonemes as they are; use "
                                       "Piper's own tokenizer with --python");
 }
@@ -173,12 +215,17 @@ status_t symbols_init(struct symbols *symbols, const char *path) {
 void symbols_fini(struct symbols *symbols) {
     json_decref(symbols->ids);
     json_decref(symbols->table);
+    json_decref(symbols->clusters);
 }
 
 json_t *symbols_match(const struct symbols *symbols, struct slice ipa, size_t *size) {
-    json_t *found = NULL;
-    for (*size = smaller(symbols->longest, ipa.size); *size; --*size)
-        if ((found = json_object_getn(symbols->ids, (const char *)ipa.data, *size)))
-            break;
-    return found;
+    const char *start = (const char *)ipa.data;
+    size_t first_size = utf8_decode(ipa, &(uint32_t){0});
+    for (*size = smaller(symbols->longest, ipa.size); *size; --*size) {
+        json_t *found = json_object_getn(symbols->ids, start, *size);
+        if (found &&
+            (!symbols->is_piper || *size == first_size || json_object_getn(symbols->clusters, start, *size)))
+            return found;
+    }
+    return NULL;
 }

@@ -1,0 +1,109 @@
+#include "defects.h"
+
+#include "unicode.h"
+#include "voice.h"
+
+#define OTHER_TOOL "make the phonemes with a tool for this language, and use --ipa or --python"
+
+/* ---- Of voices. Where a release of espeak-ng may have mended one, it is tried. ---- */
+
+static bool counts_tones_in_english(void) {
+    struct buffer ipa = {0};
+    bool switches = voice_speaks(" cmn ") && voice_phonemize(&ipa, slice_of_text("妈"));
+    buffer_fini(&ipa);
+    return switches;
+}
+
+static bool merges_tones(void) {
+    return voice_speaks(" cmn ") && !counts_tones_in_english() && voice_confuses("妈", "骂");
+}
+
+static bool lacks_word_breaks(void) {
+    return voice_speaks(" th my ");
+}
+
+static bool is_hebrew(void) {
+    return voice_speaks(" he ");
+}
+
+static bool is_arabic(void) {
+    return voice_speaks(" ar ");
+}
+
+static bool skips_numbers(void) {
+    return voice_try(slice_of_text("7")).sounds == 0;
+}
+
+/* English marks its ordinals with letters, so a dot there ends the sentence. */
+static bool may_write_ordinals(void) {
+    return voice_reads_ordinals() || voice_speaks(" cs sk pl ");
+}
+
+/* ---- Of texts ---- */
+
+static bool has_digit(struct slice text) {
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] >= '0' && text.data[i] <= '9')
+            return true;
+    return false;
+}
+
+/* A text with its vowels has a mark on most letters. */
+static bool lacks_arabic_vowels(struct slice text) {
+    size_t letters = 0;
+    size_t marks = 0;
+    while (text.size) {
+        uint32_t c = unicode_take(&text);
+        letters += c >= 0x621 && c <= 0x64a;
+        marks += c >= 0x64b && c <= 0x652;
+    }
+    return marks * 3 < letters;
+}
+
+/* As in "am 3. Oktober". A year before a capital ends its sentence. */
+static bool has_unread_ordinal(struct slice text) {
+    for (size_t digits = 0; text.size;) {
+        uint32_t c = unicode_take(&text);
+        uint32_t next = unicode_first(text) == ' ' ? unicode_first(slice_after(text, 1)) : 0;
+        if (c == '.' && digits &&
+            (unicode_is_lower(next) ? !voice_reads_ordinals() : unicode_is_upper(next) && digits <= 2))
+            return true;
+        digits = c >= '0' && c <= '9' ? digits + 1 : 0;
+    }
+    return false;
+}
+
+static const struct defect {
+    bool (*of_voice)(void);
+    bool (*of_text)(struct slice text); /* NULL if it touches all */
+    const char *warning;
+} defects[] = {
+    {counts_tones_in_english, NULL,
+     "this voice speaks Mandarin as English, with numerals for the tones; use --espeak cmn-latn-pinyin, or "
+     "better, " OTHER_TOOL},
+    {merges_tones, NULL, "espeak-ng gives Mandarin's tones 1 and 4 the same symbol; " OTHER_TOOL},
+    {lacks_word_breaks, NULL,
+     "espeak-ng reads this language letter by letter, with wrong vowels and tones; " OTHER_TOOL},
+    {is_hebrew, NULL, "espeak-ng leaves out most vowels of Hebrew; " OTHER_TOOL},
+    {is_arabic, lacks_arabic_vowels,
+     "espeak-ng has to guess or leave out the vowels of Arabic that has no vowel marks; add them with a "
+     "diacritizer"},
+    {skips_numbers, has_digit, "this voice leaves out digits; write the numbers as words"},
+    {may_write_ordinals, has_unread_ordinal,
+     "a number before a dot is read as in counting, not as an ordinal; if it is one, write it as a word"},
+};
+
+void defects_find(struct slice text, bool has_gap, json_t *warnings) {
+    static bool is_tried;
+    static bool applies[COUNT_OF(defects)];
+    for (size_t i = 0; i < COUNT_OF(defects); i++) {
+        applies[i] = is_tried ? applies[i] : defects[i].of_voice();
+        if (applies[i] && (!defects[i].of_text || defects[i].of_text(text)))
+            json_array_append_new(warnings, json_string(defects[i].warning));
+    }
+    is_tried = true;
+    if (has_gap)
+        json_array_append_new(warnings,
+                              json_string("espeak-ng has no IPA for one of the sounds, and gives \"?\" "
+                                          "for it; try a newer espeak-ng, or " OTHER_TOOL));
+}

@@ -1,0 +1,146 @@
+#include "legibility.h"
+
+#include "phones.h"
+#include "scripts.h"
+#include "text.h"
+#include "unicode.h"
+#include "voice.h"
+
+/* A letter that has not even a name is read as "letter 1EC5", with a stress on each of those parts. */
+enum { CODE_STRESSES = 3 };
+
+/* Letters of one script, with their accents. */
+struct word {
+    struct slice text;
+    const struct script *script;
+    size_t letters;
+    bool is_capitals;
+    const struct script *before, *after; /* of the letters that touch it */
+};
+
+static bool take_word(struct slice *text, struct word *word) {
+    const struct script *before = word->after ? word->script : NULL;
+    while (text->size && !script_of(unicode_first(*text)))
+        unicode_take(text);
+    *word = (struct word){
+        .text = *text, .script = script_of(unicode_first(*text)), .is_capitals = true, .before = before};
+    for (uint32_t c; text->size && unicode_is_letter(c = unicode_first(*text)); unicode_take(text)) {
+        if (script_of(c) && script_of(c) != word->script) {
+            word->after = script_of(c);
+            break;
+        }
+        word->letters += script_of(c) != NULL;
+        word->is_capitals &= unicode_is_upper(c);
+    }
+    word->text.size -= text->size;
+    return word->script != NULL;
+}
+
+/* Whether espeak-ng stumbles over the letter between two plain syllables. That is asked once for each. */
+static bool is_suspect(const struct script *script, struct slice letter) {
+    enum { UNTRIED, READ, SUSPECT };
+    static uint8_t verdicts[0x40000];
+    uint8_t *verdict = &verdicts[unicode_first(letter) % sizeof verdicts];
+    if (*verdict == UNTRIED) {
+        const char *syllable = script->syllable ? script->syllable : "";
+        struct tally plain = voice_try(slice_of_text(FORMAT("%s%s", syllable, syllable)));
+        struct tally tried = voice_try(slice_of_text(
+            FORMAT("%s%.*s%s", syllable, (int)letter.size, (const char *)letter.data, syllable)));
+        bool stumbles = !tried.sounds || tried.words >= plain.words + 2 ||
+                        tried.stresses > plain.stresses + CODE_STRESSES;
+        *verdict = stumbles ? SUSPECT : READ;
+    }
+    return *verdict == SUSPECT;
+}
+
+static struct slice find_suspect(const struct word *word) {
+    for (struct slice rest = word->text, letter; (letter = rest).size;) {
+        uint32_t c = unicode_take(&rest);
+        letter.size -= rest.size;
+        if (c >= 0x80 && is_suspect(word->script, letter))
+            return letter;
+    }
+    return NO_SLICE;
+}
+
+static bool is_spelt_out(const struct word *word) {
+    struct tally tally = voice_try(word->text);
+    return !tally.sounds || tally.stresses >= word->letters + CODE_STRESSES ||
+           (word->letters > 1 && !word->is_capitals && tally.words >= smaller(word->letters, 3));
+}
+
+static status_t check_letters(const struct word *word) {
+    struct slice letter = find_suspect(word);
+    if (!letter.size || (word->script != script_han && !is_spelt_out(word)))
+        return ST_OK;
+    return fail(ST_BAD_VALUE, "this voice cannot read U+%04X in %s; write the word without it",
+                unicode_first(letter), QUOTE(word->text));
+}
+
+/* As "сat" with a Cyrillic "с". */
+static bool has_lookalike(const struct word *word) {
+    const struct script *other = word->script == script_latin      ? script_cyrillic
+                                 : word->script == script_cyrillic ? script_latin
+                                                                   : NULL;
+    return other && word->letters <= 2 && (word->before == other || word->after == other) &&
+           script_is_own(other);
+}
+
+static status_t check_foreign(const struct word *word) {
+    if (has_lookalike(word))
+        return fail(ST_BAD_VALUE, "the %s letters %s stand inside a word of another script; retype the word",
+                    word->script->name, QUOTE(word->text));
+    /* Every voice reads a Latin word, if only as English, and the names of a few letters, as in "μm". */
+    if (word->script == script_latin)
+        return check_letters(word);
+    size_t named = word->script == script_greek ? 2 : word->script == script_cyrillic;
+    if (word->letters <= named && voice_try(word->text).stresses < word->letters + CODE_STRESSES)
+        return ST_OK;
+    if (word->script == script_han && voice_speaks(" ja "))
+        return fail(ST_BAD_VALUE,
+                    "this voice cannot read kanji, as in %s; write the text in kana, or make its "
+                    "phonemes with another tool and use --ipa",
+                    QUOTE(word->text));
+    return fail(ST_BAD_VALUE,
+                "this voice cannot read the %s letters in %s; choose that language's voice, or "
+                "write them as they are spoken",
+                word->script->name, QUOTE(word->text));
+}
+
+/* One of those letters may be a quoted one, or belong to the language, as "ɛ" and "ŋ" do in Africa. */
+static bool is_ipa(struct slice text) {
+    size_t signs = 0;
+    size_t letters = 0;
+    for (struct slice rest = text, letter; (letter = rest).size;) {
+        letters += unicode_is_letter(unicode_take(&rest));
+        letter.size -= rest.size;
+        signs += letter.size > 1 && phones_has_ipa(letter);
+    }
+    return signs > 1 || (signs && letters < 12);
+}
+
+/* "OH B" may be words in capitals, but not with digits of stress, in braces, or at this length. */
+static bool is_arpabet(struct slice text) {
+    return phones_is_arpabet(text) &&
+           (text.size > 16 || memchr(text.data, '1', text.size) || memchr(text.data, '{', text.size));
+}
+
+status_t legibility_check(struct slice text) {
+    if (is_ipa(text) || is_arpabet(text))
+        return fail(ST_BAD_VALUE,
+                    "%s is phonemes already, whose names would be spoken; use --ipa in place of --espeak",
+                    QUOTE(text));
+    size_t own_words = 0;
+    size_t other_words = 0;
+    struct word word = {0};
+    for (struct slice rest = text; take_word(&rest, &word);) {
+        bool is_own = script_is_own(word.script);
+        TRY(is_own ? check_letters(&word) : check_foreign(&word));
+        own_words += is_own;
+        other_words += !is_own;
+    }
+    if (own_words || other_words < 2)
+        return ST_OK;
+    return fail(ST_BAD_VALUE, "%s has no word in this voice's script; choose the voice of its language",
+                QUOTE(text));
+}

@@ -1,0 +1,83 @@
+#include "phonemizer.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "text.h"
+
+enum { WORKER_FD = 3 };
+
+static json_t *failure(void) {
+    return json_pack("{s:s}", "error", failure_text());
+}
+
+static status_t refuse_doubts(const json_t *unknown, const json_t *warnings) {
+    if (json_array_size(warnings))
+        return fail(ST_BAD_VALUE, "%s (--strict)", json_string_value(json_array_get(warnings, 0)));
+    if (json_array_size(unknown))
+        return fail(ST_BAD_VALUE, "the symbol table lacks U+%04X (--strict)",
+                    (unsigned)json_integer_value(json_array_get(unknown, 0)));
+    return ST_OK;
+}
+
+json_t *phonemizer_answer(const struct phonemizer *phonemizer, struct slice text) {
+    json_t *reply = json_pack("{s:[], s:[], s:[]}", "ids", "unknown", "warnings");
+    json_t *unknown = json_object_get(reply, "unknown");
+    json_t *warnings = json_object_get(reply, "warnings");
+    struct buffer ipa = {0};
+    status_t status = utf8_valid(text) ? phonemizer->to_ipa(&phonemizer->tokenizer, text, &ipa, warnings)
+                                       : fail(ST_BAD_VALUE, "the text is not UTF-8");
+    if (status == ST_OK)
+        status = tokenizer_encode(&phonemizer->tokenizer, buffer_slice(&ipa), json_object_get(reply, "ids"),
+                                  unknown);
+    if (status == ST_OK && phonemizer->is_strict)
+        status = refuse_doubts(unknown, warnings);
+    buffer_fini(&ipa);
+    if (status == ST_OK)
+        return reply;
+    json_decref(reply);
+    return failure();
+}
+
+json_t *phonemizer_hello(const struct phonemizer *phonemizer, json_t *config) {
+    const struct tokenizer *tokenizer = &phonemizer->tokenizer;
+    json_object_update_new(config,
+                           json_pack("{s:O, s:s*, s:s*, s:s*, s:s*}", "symbols", tokenizer->symbols.table,
+                                     "blank", tokenizer->blank, "bos", tokenizer->bos, "eos", tokenizer->eos,
+                                     "layout", tokenizer->symbols.is_piper ? "piper" : NULL));
+    /* Release 0.1.0 had no clusters in the config, and its datasets keep their addresses. */
+    return json_pack("{s:o, s:s, s:O*}", "config", config, "dtype", "int32", "vowel_clusters",
+                     tokenizer->symbols.clusters);
+}
+
+static void send_json(FILE *out, json_t *message) {
+    json_dumpf(message, out, JSON_COMPACT);
+    json_decref(message);
+    fputc('\n', out);
+    fflush(out);
+}
+
+int phonemizer_serve(const struct phonemizer *phonemizer, json_t *hello) {
+    FILE *in = fdopen(WORKER_FD, "r");
+    int copy = dup(WORKER_FD);
+    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
+    if (!in || !out) {
+        fputs("a worker is started by `phonocache build`\n", stderr);
+        exit(2);
+    }
+    bool has_started = hello != NULL;
+    send_json(out, has_started ? hello : failure());
+    char *line = NULL;
+    size_t capacity = 0;
+    while (has_started && getline(&line, &capacity, in) > 0) {
+        json_t *request = json_loads(line, JSON_ALLOW_NUL, NULL);
+        const json_t *text = json_object_get(request, "text");
+        send_json(out,
+                  phonemizer_answer(phonemizer, slice_of(json_string_value(text), json_string_length(text))));
+        json_decref(request);
+    }
+    free(line);
+    fclose(out);
+    fclose(in);
+    return !has_started;
+}
