@@ -71,7 +71,7 @@ static struct slice find_long_word(struct slice text) {
     return NO_SLICE;
 }
 
-/* Near the middle of `part`, and if possible at a space, or else between syllables. 0 if there is no place.
+/* Near the middle of `part`: at a space, else after a dash, else between syllables. 0 if there is no place.
  */
 static size_t find_cut(struct slice text, struct slice part) {
     size_t middle = (size_t)(part.data - text.data) + part.size / 2;
@@ -81,6 +81,9 @@ static size_t find_cut(struct slice text, struct slice part) {
         if (text.data[middle - reach] == ' ')
             return middle - reach;
     }
+    for (struct slice rest = slice_after(text, middle); text.size - rest.size < middle + part.size / 4;)
+        if (unicode_is_among(unicode_take(&rest), U"-/—") && rest.size)
+            return text.size - rest.size;
     struct slice before = slice_of(text.data, middle + 1);
     while (before.size) {
         unicode_take_last(&before);

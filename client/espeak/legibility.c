@@ -1,5 +1,7 @@
 #include "legibility.h"
 
+#include <ctype.h>
+
 #include "phones.h"
 #include "scripts.h"
 #include "text.h"
@@ -110,19 +112,52 @@ static status_t check_foreign(const struct word *word) {
 /* One of those letters may be a quoted one, or belong to the language, as "ɛ" and "ŋ" do in Africa. */
 static bool is_ipa(struct slice text) {
     size_t signs = 0;
+    size_t rare = 0;
     size_t letters = 0;
     for (struct slice rest = text, letter; (letter = rest).size;) {
-        letters += unicode_is_letter(unicode_take(&rest));
+        uint32_t c = unicode_take(&rest);
         letter.size -= rest.size;
+        letters += unicode_is_letter(c);
         signs += letter.size > 1 && phones_has_ipa(letter);
+        rare += c >= 0x250 && c <= 0x2af && !(c == U'ə' && voice_speaks(" az "));
     }
-    return signs > 1 || (signs && letters < 12);
+    return signs > 1 || rare > 2 || (signs && letters < 12);
 }
 
 /* "OH B" may be words in capitals, but not with digits of stress, in braces, or at this length. */
 static bool is_arpabet(struct slice text) {
-    return phones_is_arpabet(text) &&
-           (text.size > 16 || memchr(text.data, '1', text.size) || memchr(text.data, '{', text.size));
+    bool is_marked = memchr(text.data, '1', text.size) || memchr(text.data, '{', text.size);
+    struct formatted capitals = {""};
+    for (size_t i = 0; is_marked && i < smaller(text.size, sizeof capitals.text - 1); i++)
+        capitals.text[i] = (char)toupper(text.data[i]);
+    return (phones_is_arpabet(text) && (text.size > 16 || is_marked)) ||
+           (!voice_speaks(" cmn hak yue ") && phones_is_arpabet(slice_of_text(capitals.text)));
+}
+
+/* U+FFFD, or UTF-8 that was once read as cp1252, as in "cafÃ©" and "donâ€™t". */
+static bool is_garbled(uint32_t c, uint32_t next) {
+    return c == 0xfffd || (c == U'â' && next == U'€') ||
+           (unicode_is_among(c, U"ÂÃ") && next > 0xa0 && next < 0xc0 && !unicode_is_among(next, U"«»"));
+}
+
+/* Digits and letters that belong to no script, such as "Ⅷ" and "𝐇". */
+static status_t check_characters(struct slice text) {
+    for (struct slice rest = text, character; (character = rest).size;) {
+        uint32_t c = unicode_take(&rest);
+        character.size -= rest.size;
+        if (is_garbled(c, unicode_first(rest)))
+            return fail(ST_BAD_VALUE, "%s was damaged by a wrong encoding; save it again from its original",
+                        QUOTE(text));
+        bool is_odd_letter = c >= 0x2100 && unicode_is_letter(c) && !unicode_is_combining(c) && !script_of(c);
+        if (c < 0x80 || !(is_odd_letter || unicode_is_number(c)))
+            continue;
+        struct tally tally = voice_try(character);
+        if (!tally.sounds || tally.stresses > CODE_STRESSES)
+            return fail(ST_BAD_VALUE,
+                        "this voice cannot read U+%04X, %s; write it in plain letters or digits", c,
+                        QUOTE(character));
+    }
+    return ST_OK;
 }
 
 status_t legibility_check(struct slice text) {
@@ -130,6 +165,7 @@ status_t legibility_check(struct slice text) {
         return fail(ST_BAD_VALUE,
                     "%s is phonemes already, whose names would be spoken; use --ipa in place of --espeak",
                     QUOTE(text));
+    TRY(check_characters(text));
     size_t own_words = 0;
     size_t other_words = 0;
     struct word word = {0};

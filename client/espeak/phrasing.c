@@ -8,8 +8,8 @@
 
 /* The mark that stands for a character in the result, or 0 if it is no punctuation. */
 static uint32_t sign_of(uint32_t c) {
-    static const char32_t typed[] = U"!\"(),.:;?¡¿«»—…“”[]{}„–。，、！？：；（）「」،؛؟।";
-    static const char32_t signs[] = U"!\"(),.:;?¡¿«»—…“”()()“—.,,!?:;()“”,;?.";
+    static const char32_t typed[] = U"!\"(),.:;?¡¿«»—…“”[]{}„–。，、！？：；（）「」،؛؟।॥۔።፣፤፧։";
+    static const char32_t signs[] = U"!\"(),.:;?¡¿«»—…“”()()“—.,,!?:;()“”,;?....,;?.";
     _Static_assert(sizeof typed == sizeof signs, "one sign for each character");
     for (size_t i = 0; typed[i]; i++)
         if (typed[i] == c)
@@ -41,6 +41,12 @@ static bool is_inside_word(uint32_t before, uint32_t c, struct slice after) {
             (isalnum((int)before) ? isalnum(after.data[0]) : before == ' ' && is_digit(after.data[0])));
 }
 
+static bool starts_with_lone_letter(struct slice text) {
+    while (unicode_first(text) == ' ')
+        unicode_take(&text);
+    return unicode_is_letter(unicode_take(&text)) && !unicode_is_letter(unicode_first(text));
+}
+
 /* How the last clause stands. */
 enum ending { OPEN, AFTER_DOT, ENDED };
 
@@ -53,7 +59,8 @@ static void append_spoken_mark(struct buffer *spoken, uint32_t c, struct slice a
         *ending = *ending == OPEN ? OPEN : ENDED;
     } else if (*ending == ENDED || (*ending == AFTER_DOT && sign == '.')) {
         buffer_append_text(spoken, " ");
-    } else if (*ending == AFTER_DOT && spoken->size > 1 && !is_digit(spoken->data[spoken->size - 2])) {
+    } else if (*ending == AFTER_DOT && spoken->size > 1 && !is_digit(spoken->data[spoken->size - 2]) &&
+               starts_with_lone_letter(after)) {
         /* espeak-ng would read "p.m., a" as three letters of one abbreviation. */
         buffer_append_text(spoken, " , ");
         *ending = ENDED;

@@ -53,7 +53,17 @@ const struct script *script_of(uint32_t c) {
     return NULL;
 }
 
+/* Some Chinese voices read pinyin or Jyutping, and the others take it for English. */
+static bool switches_at_romanisation(void) {
+    struct buffer ipa = {0};
+    bool switches = voice_speaks(" cmn yue ") && voice_phonemize(&ipa, slice_of_text("ming4"));
+    buffer_fini(&ipa);
+    return switches;
+}
+
 bool script_is_own(const struct script *script) {
+    if (script == script_latin && switches_at_romanisation())
+        return false;
     if (voice_speaks(script->languages))
         return true;
     for (size_t i = 0; i < COUNT_OF(scripts); i++)

@@ -46,7 +46,8 @@ static const char *const normalised_names[] = {"normalized_text",
                                                "normalized",
                                                "normalised",
                                                NULL};
-static const char *const phone_names[] = {"ipa", "phonemes", "phoneme", "phones", "phonemized", NULL};
+static const char *const phone_names[] = {"ipa",        "phonemes", "phoneme", "phones",
+                                          "phonemized", "pinyin",   NULL};
 
 static const char *const wide_spaces[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf", "\xe3\x80\x80",
                                           UTF8_MARK};
@@ -150,9 +151,13 @@ bool cell_is_identifier(struct slice cell) {
     return (cell_has_any(cell, "0123456789/\\_") && !cell_has_any(cell, " \t")) || cell_is_audio_path(cell);
 }
 
-bool cell_is_label(struct slice cell) {
+bool cell_ends_in_mark(struct slice cell) {
     static const char *const stops[] = {".", "!", "?", ",", ";", "\"", "…", "”", "。", "！", "？", "।", "؟"};
-    if (cell.size > MAX_LABEL_SIZE || ends_with_any(cell, stops, COUNT_OF(stops)))
+    return ends_with_any(cell, stops, COUNT_OF(stops));
+}
+
+bool cell_is_label(struct slice cell) {
+    if (cell.size > MAX_LABEL_SIZE || cell_ends_in_mark(cell))
         return false;
     size_t words = 1;
     for (size_t i = 0; i < cell.size; i++)

@@ -20,6 +20,8 @@ bool cell_is_audio_path(struct slice cell);
 bool cell_is_path(struct slice cell);
 /* A word with a digit, slash or underscore, or an audio path: unlike a word of prose. */
 bool cell_is_identifier(struct slice cell);
+/* Whether it has closing punctuation, as a sentence does. */
+bool cell_ends_in_mark(struct slice cell);
 /* A few words without closing punctuation, such as a column's or a speaker's name. */
 bool cell_is_label(struct slice cell);
 /* Whether one cell may be the other with its numbers and abbreviations spelled out. */

@@ -24,7 +24,7 @@ enum trait {
     PHONES,
     IPA,
     /* Of a cell's first word, where more follow. */
-    LED_BY_DATA, /* a path, or a number with a point */
+    LED_BY_DATA, /* it or the next is a path, or a number with a point */
     LED_BY_IDENTIFIER,
     TRAIT_COUNT
 };
@@ -51,6 +51,10 @@ static bool is_unspaced_prose(struct slice cell) {
     return wide >= 4 && !cell_has_any(cell, " /_");
 }
 
+static bool is_data(struct slice word) {
+    return cell_is_path(word) || (cell_is_number(word) && cell_has_any(word, "."));
+}
+
 static void profile_cell(struct column_profile *column, struct slice cell, struct slice previous) {
     uint32_t hash = 0;
     for (size_t i = 0; i < cell.size; i++)
@@ -70,8 +74,8 @@ static void profile_cell(struct column_profile *column, struct slice cell, struc
     column->counts[IPA] += phones_has_ipa(cell);
     struct slice word = cell_first_word(cell);
     if (word.size < cell.size) {
-        column->counts[LED_BY_DATA] +=
-            cell_is_path(word) || (cell_is_number(word) && cell_has_any(word, "."));
+        struct slice second = cell_first_word(cell_trim(slice_after(cell, word.size)));
+        column->counts[LED_BY_DATA] += is_data(word) || is_data(second);
         column->counts[LED_BY_IDENTIFIER] += cell_is_identifier(word);
     }
     column->bytes += cell.size;
@@ -168,6 +172,15 @@ static size_t rule_out(struct column_profile *columns, size_t width, enum trait 
     return after ? after : before;
 }
 
+/* Rules out the columns without a trait, unless that would leave none. */
+static void prefer(struct column_profile *columns, size_t width, enum trait trait) {
+    bool any = false;
+    for (size_t i = 0; i < width; i++)
+        any |= columns[i].may_be_text && mostly(&columns[i], trait);
+    for (size_t i = 0; any && i < width; i++)
+        columns[i].may_be_text &= mostly(&columns[i], trait);
+}
+
 static bool reads_as_prose(const struct column_profile *column) {
     return column->may_be_text && !mostly(column, REPEATED) && !mostly(column, LABEL) &&
            !mostly(column, IDENTIFIER);
@@ -205,15 +218,14 @@ static bool hides_columns(const struct table_layout *layout, const struct column
 static void find_candidates(const struct table_layout *layout, struct column_profile *columns,
                             bool wants_phones) {
     size_t width = layout->width;
-    bool has_ipa = false;
-    for (size_t i = 0; i < width; i++) {
+    for (size_t i = 0; i < width; i++)
         columns[i].may_be_text = i != layout->roles.key && columns[i].counts[FILLED] &&
                                  !mostly(&columns[i], NUMBER) && !mostly(&columns[i], ANY_PATH) &&
                                  !hides_columns(layout, &columns[i]);
-        has_ipa |= columns[i].may_be_text && mostly(&columns[i], IPA);
+    if (wants_phones) {
+        prefer(columns, width, IPA);
+        prefer(columns, width, PHONES);
     }
-    for (size_t i = 0; wants_phones && has_ipa && i < width; i++)
-        columns[i].may_be_text &= mostly(&columns[i], IPA);
     rule_out(columns, width, NUMBER_LIST);
     rule_out_names(columns, width);
     rule_out_phones(columns, width);

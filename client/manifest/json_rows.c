@@ -9,6 +9,7 @@
 #include "row_reader.h"
 #include "table_sample.h"
 #include "text.h"
+#include "text_doubts.h"
 
 struct json_rows {
     const struct layout *layout;
@@ -106,7 +107,8 @@ struct survey {
     size_t fitting[32]; /* by layout */
     json_t *offsets;    /* by key: the first one */
     bool keys_repeat, has_later_offset;
-    struct failure first; /* what is wrong with the first row that gave no fields */
+    struct text_doubts bare_texts; /* of rows by key that are strings */
+    struct failure first;          /* what is wrong with the first row that gave no fields */
 };
 
 static void keep_field(struct json_rows *rows, enum column_role role, const struct slice *names,
@@ -169,6 +171,9 @@ static status_t survey_item(struct json_rows *rows, const struct json_item *item
         return fail(ST_BAD_VALUE, "line %zu: %s", item->line, problem);
     const struct layout *layout = rows->layout ? rows->layout : layout_of(rows);
     survey->objects++;
+    const json_t *text = json_object_get(rows->object, "text");
+    if (item->name.size && item->value.data[0] == '"')
+        text_doubts_add(&survey->bare_texts, slice_of(json_string_value(text), json_string_length(text)));
     survey->fitting[layout - layouts]++;
     TRY(choose_fields(rows, layout, notes));
     if (layout->offset)
@@ -236,7 +241,9 @@ static status_t init(void *state, struct row_source source) {
         return failure_restore(&survey.first);
     if (!rows->layout)
         rows->layout = settle_layout(rows, &survey, source.notes);
-    return ST_OK;
+    return column_choice_is_named(source.choice)
+               ? ST_OK
+               : text_doubts_judge(&survey.bare_texts, source.choice->text_optional, source.notes);
 }
 
 static bool has_text(const void *state) {

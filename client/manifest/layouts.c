@@ -75,8 +75,10 @@ static double seconds_of(struct slice cell) {
 static bool fits_segments(const struct split_row *row) {
     struct slice end = cell_first_word(row->cells[3]);
     struct slice channel = cell_trim(slice_after(row->cells[3], end.size));
-    return !cell_has_any(row->raw, "|,;") && cell_is_number(row->cells[2]) && cell_is_number(end) &&
-           channel.size <= 2 && (seconds_of(end) > seconds_of(row->cells[2]) || seconds_of(end) == -1);
+    bool is_all_integers = cell_is_number(row->cells[1]) && !cell_has_any(row->raw, ".");
+    return !is_all_integers && !cell_has_any(row->raw, "|,;") && cell_is_number(row->cells[2]) &&
+           cell_is_number(end) && channel.size <= 2 &&
+           (seconds_of(end) > seconds_of(row->cells[2]) || seconds_of(end) == -1);
 }
 
 static bool fits_wav2letter(const struct split_row *row) {
@@ -87,7 +89,8 @@ static bool fits_wav2letter(const struct split_row *row) {
 static bool fits_fastspeech2(const struct split_row *row) {
     struct slice phones = row->cells[2];
     return phones.size >= 2 && phones.data[0] == '{' && phones.data[phones.size - 1] == '}' &&
-           cell_is_label(row->cells[1]) && !cell_is_path(row->cells[3]) && !cell_is_number(row->cells[3]);
+           cell_is_label(row->cells[1]) && !cell_is_path(row->cells[3]) &&
+           !(cell_is_number(row->cells[3]) && cell_has_any(row->cells[1], " "));
 }
 
 static bool is_language(struct slice cell) {
@@ -104,11 +107,13 @@ static bool fits_melotts(const struct split_row *row) {
            !cell_is_number_list(row->cells[3]) && row->cells[5].size && row->cells[6].size;
 }
 
-/* Not so for `a.wav|Hello|en|ann`, whose last column is a name. */
+/* Not so for `a.wav|Hello|en|ann` or `a.wav|turn it on|en|José`, whose last column is a name. */
 static bool fits_gpt_sovits(const struct split_row *row) {
+    struct slice speaker = row->cells[1];
     struct slice text = row->cells[3];
-    return cell_is_audio_path(row->cells[0]) && cell_is_label(row->cells[1]) && is_language(row->cells[2]) &&
-           !cell_is_path(text) && (!cell_is_ascii(text) || !cell_is_label(text));
+    bool may_be_words = speaker.size > text.size && (!cell_is_ascii(speaker) || cell_has_any(speaker, " "));
+    return cell_is_audio_path(row->cells[0]) && cell_is_label(speaker) && is_language(row->cells[2]) &&
+           !cell_is_path(text) && (!cell_is_label(text) || (!cell_is_ascii(text) && !may_be_words));
 }
 
 /* ---- Signatures of objects ---- */
@@ -118,8 +123,11 @@ static bool has(const json_t *object, const char *name) {
 }
 
 static bool fits_cut(const json_t *object) {
-    return has(object, "id") && !has(object, "text") &&
-           json_is_array(json_object_get(object, "supervisions"));
+    json_t *fields = (json_t *)object;
+    for (void *at = json_object_iter(fields); at; at = json_object_iter_next(fields, at))
+        if (cell_name_rank(slice_of_text(json_object_iter_key(at)), ROLE_TEXT))
+            return false;
+    return has(object, "id") && json_is_array(json_object_get(object, "supervisions"));
 }
 
 static bool fits_supervision(const json_t *object) {

@@ -4,6 +4,7 @@
 #include "layout_match.h"
 #include "separator.h"
 #include "text.h"
+#include "text_doubts.h"
 #include "titles.h"
 
 /* For a producer that needs no text, `path,speaker` is a header, as is `path` alone above a list. */
@@ -140,8 +141,8 @@ static status_t use_named(struct table_layout *layout, struct column_choice *cho
     if (column_choice_is_named(choice))
         return column_choice_fail(choice, FORMAT("the layout %s", named->name), own.listed, own.listed_count);
     return fail(ST_BAD_VALUE,
-                "it has no column of text: its layout, %s, has %s; give a file with the text, or a --python "
-                "function of these columns",
+                "it has no column of text: its layout, %s, has %s; give a file with the text, a --python "
+                "function of these columns, or another --layout, such as kaldi-text",
                 named->name, named->columns);
 }
 
@@ -162,6 +163,9 @@ static status_t find_columns(struct table_layout *layout, struct table_sample sa
     bool is_spaced = layout->dialect.separator == SEPARATOR_SPACE;
     if (is_spaced)
         layout->dialect.width = spaced_width(sample);
+    if (is_spaced && layout->named && layout->named->dialect.separator && !sample.choice->listed_count &&
+        !find_header(sample, layout->dialect))
+        return fail(ST_BAD_VALUE, "it has no header, so list its columns, as in --columns key,speaker,text");
     TRY(layout_by_name(!is_spaced                   ? "table"
                        : layout->dialect.width == 2 ? "kaldi-text"
                                                     : "spaces",
@@ -172,6 +176,23 @@ static status_t find_columns(struct table_layout *layout, struct table_sample sa
         return fail_without_header(sample, layout->dialect);
     layout->is_guessed = !sample.choice->listed_count;
     return column_guess(layout, sample, notes, speaker);
+}
+
+static status_t check_texts(const struct table_layout *layout, struct table_sample sample,
+                            struct row_source source) {
+    struct text_doubts doubts = {0};
+    for (size_t i = 0; i < SAMPLE_ROWS && table_sample_next(&sample, layout->dialect); i++)
+        text_doubts_add(&doubts, splitter_cell(sample.row, layout->roles.text));
+    if (layout->dialect.separator == '\t' && !layout->dialect.quoted)
+        text_doubts_judge_quotes(&doubts, source.notes);
+    if (layout->doubtful_header)
+        buffer_append_text(source.notes,
+                           "warning: the first row looks like a header, but is taken for data; if "
+                           "it is one, pass its names, as in --columns key=NAME,text=NAME\n");
+    bool is_unasked = layout->is_guessed && !source.layout && !column_choice_is_named(source.choice);
+    return is_unasked && layout->named->fits_row
+               ? text_doubts_judge(&doubts, source.choice->text_optional, source.notes)
+               : ST_OK;
 }
 
 status_t table_layout_init(struct table_layout *layout, struct row_source source, struct split_row *row) {
@@ -191,7 +212,7 @@ status_t table_layout_init(struct table_layout *layout, struct row_source source
     TRY(store_names(layout, sample, speaker));
     layout->identifier_keys = has_identifier_keys(layout, sample);
     titles_find(layout, sample, source.notes);
-    return ST_OK;
+    return check_texts(layout, sample, source);
 }
 
 static void describe_column(const struct table_layout *layout, size_t column, struct buffer *out) {
@@ -209,8 +230,7 @@ void table_layout_describe(const struct table_layout *layout, struct buffer *out
     if (layout->header_line)
         buffer_printf(out, ", header on line %zu", layout->header_line);
     else if (!layout->named->columns)
-        buffer_printf(out, ", no header%s",
-                      layout->doubtful_header ? " (but the first row looks like one)" : "");
+        buffer_append_text(out, ", no header");
     buffer_append_text(out, "; key is ");
     describe_column(layout, layout->roles.key, out);
     buffer_append_text(out, layout->roles.text == NO_COLUMN ? ", no text" : ", text is ");

@@ -69,7 +69,11 @@ static bool lacks_only_empty_cells(const struct table_rows *table, bool is_unend
         if (!cell_is_label(split->cells[i]) && !cell_is_identifier(split->cells[i]) &&
             i != layout->roles.key && cell_is_label(split->cells[text]))
             return false;
-    return text == NO_COLUMN || !cell_is_number(split->cells[text]);
+    if (text == NO_COLUMN)
+        return true;
+    bool may_be_speaker = text + 1 == split->count && slice_is(layout->names[text + 1], "speaker") &&
+                          !cell_ends_in_mark(split->cells[text]);
+    return !may_be_speaker && !cell_is_number(split->cells[text]);
 }
 
 static const char *count_problem(struct table_rows *table, bool is_unended) {
@@ -118,6 +122,17 @@ static const char *number_problem(const struct table_rows *table, const struct m
                : NULL;
 }
 
+/* A spreadsheet takes a whole line with "|" for one cell, or cuts it at its commas and pads the rest. */
+static bool was_saved_as_csv(const struct table_rows *table) {
+    struct slice raw = table->split.raw;
+    struct slice first = table->split.cells[0];
+    if (table->layout.dialect.separator != '|' || table->layout.dialect.quoted || raw.size < 2)
+        return false;
+    struct slice end = slice_after(raw, raw.size - 2);
+    return slice_is(end, ",,") || slice_is(end, ";;") ||
+           (raw.data[0] == '"' && table->layout.roles.key == 0 && !cell_has_any(slice_after(first, 1), "\""));
+}
+
 static const char *find_problem(struct table_rows *table, const struct manifest_row *row, bool is_unended) {
     const struct table_layout *layout = &table->layout;
     const struct split_row *split = &table->split;
@@ -129,6 +144,9 @@ static const char *find_problem(struct table_rows *table, const struct manifest_
         return "the row holds a carriage return; remove it, or end all lines the same way";
     if (problem || (problem = form_problem(table)))
         return problem;
+    if (was_saved_as_csv(table))
+        return "a spreadsheet seems to have put the row in quotes, or commas after it; remove those, or open "
+               "the original there with | as its separator";
     if (kind_of(layout, split->line) == ABOVE_DOUBTFUL)
         return "the row stands above the header, and may be a title; remove it, or move it below";
     if (!layout->hash_keys && slice_starts_with(row->key, slice_of_text("#")))

@@ -46,11 +46,13 @@ static enum above_header judge(const struct table_layout *layout, struct table_s
                    : ABOVE_TITLE;
     if (text.size && cell_is_number_list(text))
         return ABOVE_TITLE;
+    bool is_sentence = cell_ends_in_mark(text);
     bool is_whole = row->used == layout->width;
     struct likeness likeness = compare_keys(layout, start, row->line, key);
+    if (cell_is_identifier(key) && (likeness.below || (is_whole && (likeness.above || likeness.shapes_vary))))
+        return ABOVE_ROW;
     if (cell_is_identifier(key))
-        return likeness.below || (is_whole && (likeness.above || likeness.shapes_vary)) ? ABOVE_ROW
-                                                                                        : ABOVE_TITLE;
+        return is_whole && is_sentence ? ABOVE_DOUBTFUL : ABOVE_TITLE;
     return is_whole && likeness.below && !cell_has_any(key, ":#") ? ABOVE_DOUBTFUL : ABOVE_TITLE;
 }
 

@@ -35,6 +35,14 @@ bool unicode_is_combining(uint32_t c) {
     return category(c)[0] == 'M';
 }
 
+bool unicode_is_number(uint32_t c) {
+    return category(c)[0] == 'N';
+}
+
+uint32_t unicode_to_lower(uint32_t c) {
+    return (uint32_t)utf8proc_tolower((utf8proc_int32_t)c);
+}
+
 bool unicode_is_lower(uint32_t c) {
     return strcmp(category(c), "Ll") == 0;
 }

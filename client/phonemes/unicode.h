@@ -12,6 +12,8 @@ void unicode_append_nfd(struct buffer *out, struct slice text);
 /* A letter, or a sign that is written on one. */
 bool unicode_is_letter(uint32_t c);
 bool unicode_is_combining(uint32_t c);
+bool unicode_is_number(uint32_t c);
+uint32_t unicode_to_lower(uint32_t c);
 bool unicode_is_lower(uint32_t c);
 bool unicode_is_upper(uint32_t c);
 /* White space, or a control character. */

@@ -34,7 +34,7 @@ def test_a_sentence_gives_the_commands_phonemes_in_any_normal_form(voice, text):
     typed, decomposed = done.stdout.splitlines()
     assert sounds(typed) == sounds(theirs(voice, text))
     assert typed == decomposed
-    assert ("warning" in done.stderr) == (voice in ("cmn-latn-pinyin", "da"))
+    assert ("warning" in done.stderr) == (voice in ("cmn-latn-pinyin", "da", "et", "fi", "hr"))
     assert "lacks" not in ours(voice, text, options=()).stderr
 
 
@@ -47,6 +47,9 @@ def test_a_sentence_gives_the_commands_phonemes_in_any_normal_form(voice, text):
         ("fr-fr", "les « amis » sont là !", "w « w » w w !"),
         ("de", "der 3. alte Mann. Ja.", "w w w w. w."),
         ("ru", "Ушёл.Потом", "w.w"),
+        ("ur", "کتاب ہے۔ قلم ہے۔", "w w. w w."),
+        ("am", "ሰላም ነው። ደህና፣ ነኝ።", "w w. w, w."),
+        ("hy", "Բարեւ։", "w."),
     ],
 )
 def test_marks_stand_between_the_right_words_and_are_never_spoken(voice, text, shape):
@@ -57,6 +60,29 @@ def test_marks_stand_between_the_right_words_and_are_never_spoken(voice, text, s
 def test_a_word_after_an_abbreviation_is_no_letter_of_it():
     after, alone = ours("en-us", "At one p.m., a man", "a man").stdout.splitlines()
     assert after.endswith(f"., {alone}")
+
+
+@pytest.mark.parametrize(
+    ("voice", "typed", "plain"),
+    [
+        ("en-us", "I have ３ cats", "I have 3 cats"),
+        ("uk", "мʼясо", "м'ясо"),
+        ("yue", "我#2飲茶#4。", "我飲茶。"),
+    ],
+)
+def test_other_forms_of_a_text_give_its_phonemes(voice, typed, plain):
+    first, second = ours(voice, typed, plain, options=["--strict"]).stdout.splitlines()
+    assert first == second
+
+
+def test_an_abbreviation_before_a_comma_is_read_as_the_command_does():
+    text = "fruit, e.g., apples"
+    assert sounds(ours("en-us", text).stdout) == sounds(theirs("en-us", text))
+
+
+@pytest.mark.parametrize("dash", "—-/")
+def test_a_long_run_is_cut_between_its_words(dash):
+    assert re.sub("[ˈˌ]", "", ours("en-us", dash.join(["cat"] * 61)).stdout).count("kæt") == 61
 
 
 @pytest.mark.parametrize(
@@ -97,6 +123,14 @@ def test_no_word_of_a_long_clause_is_lost(voice, word, gap):
         ("ja", "ふねは港です", "kanji"),
         ("yue", "我𠮷", "U+20BB7"),
         ("hi", "வணக்கம்", "Tamil"),
+        ("en-us", "ðə kæt ɪz ɔn ðə mæt", "--ipa"),
+        ("en-us", "hh ah0 l ow1 w er1 l d", "--ipa"),
+        ("en-us", "caf\ufffd au lait", "wrong encoding"),
+        ("en-us", "donâ€™t go", "wrong encoding"),
+        ("fr-fr", "le cafÃ© noir", "wrong encoding"),
+        ("en-us", "Henry Ⅷ was king", "U+2167"),
+        ("en-us", "𝐇𝐢 there", "U+1D407"),
+        ("yue", "nei5 hou2 maa3", "no word in this voice's script"),
     ],
 )
 def test_a_text_that_the_voice_cannot_read_is_refused(voice, text, said):
@@ -114,6 +148,12 @@ def test_a_text_that_the_voice_cannot_read_is_refused(voice, text, said):
         ("de", "Es war 1984. Dann kam François."),
         ("ru", "Это новый iPhone, и IT-отдел рад."),
         ("vi", "Trường ĐH ở Huế."),
+        ("en-us", "THE FERRY LEFT EARLY"),
+        ("en-us", "Add ½ of 3 m², on page 12 500 times."),
+        ("az", "Mən səni gözləyəcəyəm."),
+        ("hi", "मेरे पास ३ किताबें हैं।"),
+        ("fr-fr", "Il a 10 000 amis."),
+        ("yue-latn-jyutping", "nei5 hou2 maa3"),
     ],
 )
 def test_a_foreign_letter_that_is_read_properly_raises_no_alarm(voice, text):
@@ -128,6 +168,14 @@ def test_a_foreign_letter_that_is_read_properly_raises_no_alarm(voice, text):
         ("ar", "غادرت السفينة مبكرا", "diacritizer"),
         ("he", "הספינה יצאה", "vowels of Hebrew"),
         ("th", "เรือออกแล้ว", "letter by letter"),
+        ("fi", "Hän tuli 3. toukokuuta.", "ordinal"),
+        ("de", "Der 100.  „Geburtstag“ kam.", "ordinal"),
+        ("es", "Son 10 000 euros.", "two numbers"),
+        ("en-us", "HE GAVE IT TO US", "lower case"),
+        ("ru", "Это з+амок.", "markup"),
+        ("en-us", "[EN]Hello there.", "markup"),
+        ("en-us", "so <unk> there", "markup"),
+        ("cmn-latn-pinyin", "广 guang3 州 zhou1", "markup"),
     ],
 )
 def test_a_known_defect_is_a_warning_unless_strict(voice, text, said):

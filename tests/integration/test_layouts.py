@@ -104,6 +104,22 @@ READABLE = {
     ),
     "language before the text": (f"a1.wav|ann|EN|{A}\na2.wav|bob|en|{B}\n", "", "gpt-sovits", WAVS),
     "language after the text": (f"a1.wav|{A}|en|ann\na2.wav|{B}|en|ann\n", "", "table", WAVS),
+    "a name after the language": (
+        "a1.wav|turn it on|en|José\na2.wav|今天天气很好|zh|José\n",
+        "",
+        "table",
+        [("a1.wav", "turn it on"), ("a2.wav", "今天天气很好")],
+    ),
+    "ARPAbet for --ipa": ("a1|good day|g uh1 d d ey1\n", "--ipa", "table", [("a1", "g uh1 d d ey1")]),
+    "pinyin for --ipa": ("01 雨#4\nyu3\n", "--ipa", "baker", [("01", "yu3")]),
+    "a year for a text": (
+        f"a1|s|{{B}}|{A}\na2|s|{{B}}|1999\n",
+        "",
+        "fastspeech2",
+        [("a1", A), ("a2", "1999")],
+    ),
+    "a text beside supervisions": (jsonl({**cut("a1", B), "transcript": A}), "", "jsonl", BOTH[:1]),
+    "paths on request": ("a1: d/a.wav\n", "--columns text=text", "colon", [("a1", "d/a.wav")]),
     "phones before the text": (
         "a1\tx ia4 y v3 .\t[2, 2, 1]\t下雨.\na2\tch uan2 l e5 .\t[2, 2]\t船了.",
         "",
@@ -219,6 +235,9 @@ BAD_ROWS = {
     "cell missing before the text": (SHORT % "a3|Yes, sir.|en", "", "3 columns, not 4"),
     "rest of a wrapped line": (SHORT % "and so|on|for ever", "", "3 columns, not 4"),
     "short of its text": (SHORT % "a3|ann", "", "2 columns, not 4"),
+    "speaker without a text": (f"a1|{A}|ann\na3|bob\na2|{B}|bob\n", "", "2 columns, not 3"),
+    "row in a spreadsheet's quotes": (f'a1|{A}\n"a3|Yes, sir."\na2|{B}\n', "", "spreadsheet"),
+    "row with a spreadsheet's commas": (f"a1|{A}\na3|Yes.,,\na2|{B}\n", "", "spreadsheet"),
     "several supervisions": (jsonl(cut("a1", A), cut("a3", A, B), cut("a2", B)), "", "2 supervisions"),
     "item that is no object": (json.dumps([ROWS[0], "a3", ROWS[1]], indent=1), "", "no JSON object"),
     "broken after NaN": (jsonl(ROWS[0]) + '{"f": NaN, oops}\n' + jsonl(ROWS[1]), "", "oops"),
@@ -262,9 +281,31 @@ def test_what_is_skipped_or_in_doubt_is_said(name):
     assert note in run_reader(data).stderr.decode()
 
 
+def test_a_sentence_above_the_header_is_not_skipped_as_a_title():
+    _, rows = read(f"LJ001-0001,Yes.\nid,text\na1,{A}\na2,{B}\n")
+    assert (good(rows), "above the header" in rows[0]["problem"]) == (BOTH, True)
+
+
+def test_quotes_that_a_spreadsheet_may_have_added_get_a_warning():
+    assert b"spreadsheet" in run_reader(f'id\ttext\na1\t"Yes, sir."\na2\t{B}\n').stderr
+    assert run_reader('id\ttext\na1\t"Yes, sir."\na2\tNo, sir.\n').stderr == b""
+
+
+def test_a_header_that_listed_columns_make_a_row_gets_a_warning():
+    assert b"like a header" in run_reader(f"take|said\na1|{A}\n", "--columns", "key,text").stderr
+
+
 @pytest.mark.parametrize(
     ("row", "doubt"),
-    [("a{}|DH AH0 K AE1 T", "phones"), ("a{}|12 5 9", "numbers"), ("a{} spk_1 Yes, sir.", "another column")],
+    [
+        ("a{}|DH AH0 K AE1 T", "phones"),
+        ("a{}|12 5 9", "numbers"),
+        ("a{} 12 5 9", "numbers"),
+        ("a{}: 12 5 9", "numbers"),
+        ("a{} a.flac 2.5 12 5 9", "numbers"),
+        ("a{} spk_1 Yes, sir.", "another column"),
+        ("a{}:mira:Yes, sir.", "another column"),
+    ],
 )
 def test_a_lone_column_that_is_no_prose_gets_a_warning(row, doubt):
     said = run_reader("\n".join(row.format(i) for i in range(3))).stderr.decode()
@@ -299,6 +340,10 @@ REFUSED = {
     "paths are no text": ("a1|d/a1.npy\na2|d/a2.npy\n", "", "no column of text"),
     "wav.scp has no text": ("a1 d/a1.wav\na2 d/a2.wav\n", "", "its layout, wav.scp, has key,wav"),
     "unlisted times": (f"a1 0.0 2.5 {A}\na2 2.5 4.0 {B}\n", "", "--columns key,_,text"),
+    "paths after a colon": ("a1: d/a1.wav\na2: d/a2.wav\n", "", "paths where the texts"),
+    "paths by key": (json.dumps({"a1": "d/a1.wav"}), "", "paths where the texts"),
+    "a duration after a speaker": (f"a1 ann 2.5 {A}\na2 bob 4.0 {B}\n", "", "--columns key,_,text"),
+    "spaces without columns": (f"a1 ann {A}\n", "--layout spaces", "list its columns"),
     "unknown layout": ("", "--layout csv", "one of festvox, "),
     "key without a column": ("", "--key path", "names no column"),
     "key of a missing column": (

@@ -168,9 +168,10 @@ def test_a_released_dataset_is_corrected_in_place_once(corpus):
 
 
 def test_a_released_dataset_of_two_manifests_is_corrected_by_each(corpus):
-    store_as_released(corpus, {key: OLD_ROWS[key] for key in "ad"})
-    for key in "ad":
+    store_as_released(corpus, {key: OLD_ROWS[key] for key in "abd"})
+    for key in "abd":
         corpus.manifest({key: OLD_ROWS[key]}, f"{key}.csv")
+    assert "2 other records" in corpus.build("--espeak", "de", manifest="b.csv")["stderr"]
     first, second, again = (corpus.build("--espeak", "de", manifest=f"{key}.csv")["stderr"] for key in "ada")
-    assert ("corrected 1 row" in first, "1 other record" in first) == (True, True)
+    assert ("corrected 1 row" in first, "2 other records" in first) == (True, True)
     assert ("corrected 1 row" in second, "correct" in again) == (True, False)

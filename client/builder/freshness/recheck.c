@@ -70,12 +70,10 @@ status_t recheck_conclude(struct build *build) {
     struct digest_text plan = digest_plan(&build->plan);
     if (recheck->covers_all || json_object_get(recheck->plans, plan.text))
         return ST_OK;
-    if (recheck->corrected)
-        reporter_say(
-            build->reporter,
-            "warning: this build did not look at %ju other record%s; if their manifests have not been "
-            "built with this release, do that too",
-            (uintmax_t)(records - build_records(build)), plural(records - build_records(build)));
+    reporter_say(build->reporter,
+                 "warning: this build did not look at %ju other record%s; if their manifests have not been "
+                 "built with this release, do that too",
+                 (uintmax_t)(records - build_records(build)), plural(records - build_records(build)));
     if (json_object_size(recheck->plans) == MAX_PLANS)
         json_object_clear(recheck->plans);
     json_object_set_new(recheck->plans, plan.text, json_true());
