@@ -102,8 +102,8 @@ status_t voice_init(const char *name) {
     const char *name_of_language = espeak_GetCurrentVoice()->languages + 1;
     snprintf(language.text, sizeof language.text, " %.*s ", (int)strcspn(name_of_language, "-"),
              name_of_language);
-    FILE *nowhere = fopen("/dev/null", "we");
-    if (!nowhere)
+    static FILE *nowhere;
+    if (!(nowhere = fopen("/dev/null", "we")))
         return fail_errno("cannot open /dev/null");
     espeak_SetPhonemeTrace(espeakPHONEMES_IPA, nowhere);
     espeak_SetPhonemeCallback(take_intoned);

@@ -35,7 +35,7 @@ void line_form_ita(struct line_cursor *cursor, struct split_row *row) {
     splitter_add_cell(row, slice_after(rest, size + (comma != NULL)));
 }
 
-static bool is_between(struct slice text, char first, char last) {
+static bool is_between(struct slice text, uint8_t first, uint8_t last) {
     return text.size >= 2 && text.data[0] == first && text.data[text.size - 1] == last;
 }
 

@@ -74,7 +74,7 @@ uint32_t unicode_take(struct slice *text) {
 
 uint32_t unicode_take_last(struct slice *text) {
     struct slice whole = *text;
-    while (text->size && (text->data[--text->size] & 0xc0) == 0x80)
-        continue;
+    for (bool is_inside = true; is_inside && text->size;)
+        is_inside = (text->data[--text->size] & 0xc0) == 0x80;
     return unicode_first(slice_after(whole, text->size));
 }
