@@ -31,7 +31,7 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
     if (build->options.coqui && json_object_get(recipe, "depends"))
         return fail(ST_BAD_ARGUMENT,
                     "--depends does not go with --coqui, whose trainer could not find the result");
-    TRY(producer_init(&build->producer, &build->options, cache));
+    TRY(producer_init(&build->producer, &build->options, cache, request));
     inputs_warn_of_unused_settings(&build->producer, build->reporter);
     build->inputs =
         (struct inputs){.cache = cache, .producer = &build->producer, .audio_pattern = build->options.audio};
@@ -47,7 +47,9 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
     free(config);
     TRY(status);
     TRY(pc_cache_ping(cache));
-    return plan_init(&build->plan, json_object_get(recipe, "manifests"), build->reporter);
+    TRY(plan_init(&build->plan, json_object_get(recipe, "manifests"), build->reporter));
+    build->plan.host = request->host;
+    return ST_OK;
 }
 
 status_t build_reopen(struct build *build, char *config) {
@@ -85,6 +87,8 @@ char *build_note(const struct build *build, bool finished) {
         "{s:b, s:I, s:I, s:I, s:O}", "complete", finished && is_complete(build) && build->shard.count <= 1,
         "rows", (json_int_t)plan_count(&build->plan), "records", (json_int_t)build_records(build), "rejected",
         (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
+    if (build->request->host)
+        json_object_del(note, "recipe");
     json_object_set(note, "stamp",
                     build->old_stamp ? build->old_stamp : json_object_get(build->producer.hello, "stamp"));
     variant_add_to_note(build, finished, note);
@@ -102,12 +106,20 @@ char *build_note(const struct build *build, bool finished) {
 }
 
 status_t build_annotate(const struct build *build, bool finished) {
-    if (build->check_only || pc_dataset_draft(build->dataset))
+    if (build->check_only || build->leaves_note || pc_dataset_draft(build->dataset))
         return ST_OK;
     char *note = build_note(build, finished);
     status_t status = note ? pc_dataset_annotate(build->dataset, note) : fail_memory();
     free(note);
     return status == ST_NO_DATASET || status == ST_DENIED ? ST_OK : status;
+}
+
+void build_advance(const struct build *build) {
+    const struct build_host *host = build->request->host;
+    const size_t *counts = build->plan.counts;
+    if (host)
+        host->advance(host->context,
+                      build->rows_read - counts[ROW_WANTED] - counts[ROW_TWIN] - counts[ROW_WAITING]);
 }
 
 void build_summarize(const struct build *build) {
@@ -125,7 +137,8 @@ void build_summarize(const struct build *build) {
 
 status_t build_verdict(const struct build *build) {
     size_t rejected = build->plan.counts[ROW_REJECTED];
-    if (is_complete(build))
+    /* A host has been told of each, and judges for itself. */
+    if (is_complete(build) || build->request->host)
         return ST_OK;
     return fail(ST_BAD_VALUE, "%zu bad row%s; fix what is listed above, or pass --skip-bad to do without",
                 rejected, plural(rejected));

@@ -28,7 +28,10 @@ struct build {
     json_t *
         old_stamp; /* borrowed: that of the producer behind the unchanged rows, if it has been edited since */
     bool check_only, skip_bad;
-    size_t computed, pruned;
+    bool leaves_note;   /* a host has no recipe to put in the place of the command's */
+    bool has_more_rows; /* in the host's next round */
+    size_t part, parts; /* see turns.h */
+    size_t rows_read, computed, pruned;
 };
 
 /* Takes over the recipe, starts its producer, and opens the variant that it gives. Call build_fini() even if
@@ -39,8 +42,8 @@ void build_fini(struct build *build);
 /* Turns to another variant of the same name. Takes over the config, which is NULL without memory. */
 MUST_CHECK status_t build_reopen(struct build *build, char *config);
 
-/* Reads the manifests into the plan, and rejects the rows that are bad in themselves. Fails if that leaves
- * none. */
+/* Reads the manifests, or the host's next round, into the plan, and rejects the rows that are bad in
+ * themselves. Fails if that leaves none. */
 MUST_CHECK status_t build_read(struct build *build);
 /* Finds the rows whose records are up to date. */
 MUST_CHECK status_t build_skip_unchanged(struct build *build);
@@ -48,6 +51,8 @@ MUST_CHECK status_t build_skip_unchanged(struct build *build);
 MUST_CHECK status_t build_compute(struct build *build);
 /* Drops the records of rejected rows and, with `prune`, those of no row. */
 MUST_CHECK status_t build_drop_old(struct build *build, bool prune);
+/* Fails if a record that this run has stored is gone. */
+MUST_CHECK status_t build_confirm_stored(struct build *build);
 /* Drops the records that this run has stored. */
 MUST_CHECK status_t build_drop_stored(struct build *build);
 
@@ -68,6 +73,8 @@ char *build_note(const struct build *build, bool finished);
 /* Stores that note, if there is a dataset that this user may change. */
 MUST_CHECK status_t build_annotate(const struct build *build, bool finished);
 
+/* Tells a host how many rows are settled. */
+void build_advance(const struct build *build);
 /* Tells the caller what became of the rows. */
 void build_summarize(const struct build *build);
 /* Fails if rows were rejected, unless --skip-bad lets that pass. */

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "host.h"
 #include "reporter.h"
 #include "value_options.h"
 
@@ -11,7 +12,8 @@
 #define RECIPE_OPTIONS(X) \
     X(espeak, "espeak", 0, "VOICE", "producer: phonemize the text with espeak-ng") \
     X(ipa, "ipa", 0, NULL, "producer: the text is phonemes already; look up their IDs") \
-    X(python, "python", 0, "MODULE:FUNCTION", "producer: call this, with parameters named after columns") \
+    X(python, "python", 0, "MODULE:FUNCTION", \
+      "producer: call this, or an instance of a class, with columns") \
     X(exec, "exec", 0, "COMMAND", "producer: a line of text in, a line of integers out") \
     X(coqui, "coqui", 0, "CONFIG", "producer: Coqui TTS, for the rows and values of its config.json") \
     X(part, "part", 0, "PART", "with --coqui: only phonemes, pitch or energy") \
@@ -21,6 +23,8 @@
     X(bos, "bos", 0, "SYMBOL", "with --espeak or --ipa: start with this, as in --bos ^") \
     X(eos, "eos", 0, "SYMBOL", "with --espeak or --ipa: end with this, as in --eos '$'") \
     X(audio, "audio", 0, "PATTERN", "with --python: the `audio` path, as in 'wavs/{key}.wav'") \
+    X(load, "load", 0, "MODULE:FUNCTION", \
+      "with --python: gives more columns, ahead of time on other threads") \
     X(config, "config", 0, "FILE", "JSON settings, for the config and the function's parameters") \
     X(layout, "layout", 0, "NAME", "the manifest's layout, as in colon; a wrong name lists them") \
     X(columns, "columns", 0, "LIST", "the manifest's columns, as in key,speaker,text") \
@@ -30,6 +34,11 @@
 /* Options of one run. A recipe keeps them as defaults. */
 #define RUN_OPTIONS(X) \
     X(jobs, "jobs", 'j', "N", "worker processes (default: all CPUs for --espeak, else 1)") \
+    X(devices, "devices", 0, "LIST", "with --python: a worker for each GPU, as in 0,1 or all") \
+    X(batch_size, "batch-size", 0, "N", "with --python: call it with lists of up to N rows") \
+    X(max_tokens, "max-tokens", 0, "N", "with --python: the most that a padded batch's lengths add up to") \
+    X(length, "length", 0, "COLUMN", "sort the rows of batches by this column, or by the size of `audio`") \
+    X(load_threads, "load-threads", 0, "N", "each worker's threads for --load (default 4 to 8)") \
     X(row_timeout, "row-timeout", 0, "SECONDS", \
       "when a producer counts as hung (default 30 for --espeak, else 300)") \
     X(strict, "strict", 0, NULL, "with --espeak or --ipa: a row with a warning is bad") \
@@ -62,6 +71,7 @@ struct build_request {
     const char *shard, *output;    /* not for a rebuild; each may be NULL */
     bool prune, check_only;        /* not for a rebuild */
     bool restart;                  /* for a rebuild */
+    const struct build_host *host; /* in place of manifests and a producer's option; not for a rebuild */
     const struct reporter *reporter;
     /* Called for each dataset once its rows are settled, before any failure for the bad ones. */
     void (*summary)(void *context, const struct build_summary *summary);

@@ -1,4 +1,5 @@
 /* Feeds a plan's wanted rows to the producer, and stores what comes back. */
+#include "batches.h"
 #include "build.h"
 #include "clock.h"
 #include "consult.h"
@@ -14,7 +15,7 @@ enum {
 
 struct computing {
     struct build *build;
-    size_t next_row;
+    struct batches batches;
     pc_batch *batch;
     bool uncommitted, annotated;
     uint64_t committed_ms;
@@ -22,17 +23,12 @@ struct computing {
     struct progress progress;
 };
 
-static bool next_row(void *context, size_t *row) {
-    struct computing *computing = context;
-    const struct plan *plan = &computing->build->plan;
-    while (computing->next_row < plan_count(plan) && plan_row(plan, computing->next_row)->state != ROW_WANTED)
-        computing->next_row++;
-    *row = computing->next_row++;
-    return *row < plan_count(plan);
+static bool next_row(void *context, struct task *task) {
+    return batches_next(&((struct computing *)context)->batches, task);
 }
 
-static status_t append_request(void *context, size_t row, struct buffer *out) {
-    return consult_append_request(((struct computing *)context)->build, row, out);
+static status_t append_request(void *context, const struct task *tasks, size_t count, struct buffer *out) {
+    return consult_append_request(((struct computing *)context)->build, tasks, count, true, out);
 }
 
 static status_t commit(struct computing *computing) {
@@ -67,13 +63,17 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
     TRY(plan_load(&build->plan, row, &key, NULL));
     remarks_add(&build->remarks, result->reply, key);
     computing->progress.done++;
-    if (!result->value)
-        return plan_reject(&build->plan, row, result->error);
+    if (result->error)
+        return plan_reject(&build->plan, row, result->error, result->reply);
+    if (!result->value) {
+        plan_mark(&build->plan, row, ROW_STORED);
+        return ST_OK;
+    }
     status_t status =
         pc_batch_add(computing->batch, (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
                      result->value);
     if (status == ST_BAD_VALUE)
-        return plan_reject(&build->plan, row, failure_cause());
+        return plan_reject(&build->plan, row, failure_cause(), NULL);
     TRY(status);
     pc_batch_add_time(computing->batch, result->seconds);
     plan_mark(&build->plan, row, ROW_STORED);
@@ -100,6 +100,7 @@ static status_t take_result(void *context, const struct task_result *result) {
 static status_t tick(void *context) {
     struct computing *computing = context;
     progress_show(&computing->progress);
+    build_advance(computing->build);
     return clock_coarse_ms() - computing->committed_ms >= COMMIT_MS ? commit(computing) : ST_OK;
 }
 
@@ -110,15 +111,20 @@ status_t build_compute(struct build *build) {
         return ST_OK;
     }
     TRY(build_annotate(build, false));
-    struct computing computing = {.build = build, .committed_ms = clock_coarse_ms()};
+    struct computing computing = {.build = build,
+                                  .batches = {.plan = plan,
+                                              .batch_size = build->producer.batch_size,
+                                              .max_tokens = build->producer.max_tokens},
+                                  .committed_ms = clock_coarse_ms()};
     computing.progress = progress_begin(build->reporter, "computing", plan->counts[ROW_WANTED]);
     if (!build->inputs.uses_key)
         TRY(plan_link_twins(plan));
     TRY(pc_batch_new(build->dataset, &computing.batch));
     reporter_stage(build->reporter, STAGE_COMPUTING);
-    status_t status =
-        pool_run(&build->producer, &(struct feed){plan->counts[ROW_WANTED], next_row, append_request,
-                                                  take_result, tick, &computing, build->reporter});
+    status_t status = batches_init(&computing.batches);
+    if (status == ST_OK)
+        status = pool_run(&build->producer, &(struct feed){plan->counts[ROW_WANTED], next_row, append_request,
+                                                           take_result, tick, &computing, build->reporter});
     /* What was computed is kept, whatever ended the run. */
     struct failure failure;
     failure_save(&failure, status);
@@ -128,5 +134,6 @@ status_t build_compute(struct build *build) {
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
     reporter_stage(build->reporter, STAGE_COMPUTED);
     pc_batch_free(computing.batch);
+    batches_fini(&computing.batches);
     return failure.code == ST_OK ? status : failure_restore(&failure);
 }

@@ -184,44 +184,32 @@ status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row
     return status;
 }
 
-status_t inputs_add_settings(const struct producer *producer, struct slice request, struct buffer *out) {
-    if (!producer->settings || !producer->type->calls_function) {
-        buffer_append(out, request.data, request.size);
-    } else {
-        json_t *arguments = json_loadb((const char *)request.data, request.size, JSON_ALLOW_NUL, NULL);
-        if (!arguments)
-            return fail_memory();
-        const json_t *parameters = json_object_get(producer->hello, "parameters");
-        for (size_t i = 0; i < json_array_size(parameters); i++) {
-            const char *name = field_text(json_array_get(parameters, i), "name");
-            json_t *setting = json_object_get(producer->settings, name);
-            if (is_setting(producer, name) && !json_object_get(arguments, name))
-                json_object_set(arguments, name, setting ? setting : producer->settings);
-        }
-        if (json_is_true(json_object_get(producer->hello, "takes_all")))
-            json_object_update_missing(arguments, producer->settings);
-        canonical_append(out, arguments);
-        json_decref(arguments);
+status_t inputs_measure(const struct inputs *inputs, const struct manifest_row *row, const char *column,
+                        double *length) {
+    struct manifest_column found;
+    if (inputs->audio_pattern && strcmp(column, AUDIO) == 0) {
+        struct buffer path = {0};
+        struct stat file = {0};
+        status_t status = expand_pattern(inputs->audio_pattern, row, &path);
+        *length = status == ST_OK && stat(buffer_text(&path), &file) == 0 ? (double)file.st_size : 0;
+        buffer_fini(&path);
+        return status;
     }
-    buffer_append_text(out, "\n");
-    return buffer_status(out);
-}
-
-static bool has_parameter(const struct producer *producer, const char *name) {
-    const json_t *parameters = json_object_get(producer->hello, "parameters");
-    for (size_t i = 0; i < json_array_size(parameters); i++)
-        if (strcmp(field_text(json_array_get(parameters, i), "name"), name) == 0)
-            return true;
-    return false;
+    if (!manifest_row_find(row, slice_of_text(column), &found) || !found.value.size)
+        return fail(ST_BAD_VALUE, "--length names the column %s, which this row lacks", QUOTE_TEXT(column));
+    if (strcmp(column, "text") != 0 &&
+        text_parse_number(FORMAT("%.*s", (int)found.value.size, (const char *)found.value.data), length))
+        return ST_OK;
+    *length = 0;
+    for (size_t i = 0; i < found.value.size; i++)
+        *length += (found.value.data[i] & 0xc0) != 0x80;
+    return ST_OK;
 }
 
 void inputs_warn_of_unused_settings(const struct producer *producer, const struct reporter *reporter) {
-    if (!producer->type->calls_function || has_parameter(producer, "config"))
-        return;
-    for (void *at = json_object_iter(producer->settings); at;
-         at = json_object_iter_next(producer->settings, at))
-        if (!has_parameter(producer, json_object_iter_key(at)))
-            reporter_say(reporter,
-                         "warning: the function has no parameter %s, so that setting only labels the variant",
-                         QUOTE_TEXT(json_object_iter_key(at)));
+    const json_t *unused = json_object_get(producer->hello, "unused_settings");
+    for (size_t i = 0; i < json_array_size(unused); i++)
+        reporter_say(reporter,
+                     "warning: the function has no parameter %s, so that setting only labels the variant",
+                     QUOTE_TEXT(json_string_value(json_array_get(unused, i))));
 }

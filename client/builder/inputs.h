@@ -21,9 +21,9 @@ void inputs_fini(struct inputs *inputs);
 MUST_CHECK status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row,
                                 struct buffer *request, pc_source *source);
 
-/* Appends that line with the settings that the function takes. */
-MUST_CHECK status_t inputs_add_settings(const struct producer *producer, struct slice request,
-                                        struct buffer *out);
+/* The row's value for --length: a number as it is, the characters of a text, or the size of `audio`. */
+MUST_CHECK status_t inputs_measure(const struct inputs *inputs, const struct manifest_row *row,
+                                   const char *column, double *length);
 
 /* A setting that reaches no parameter still labels the variant, which is wrong if it was meant to be passed.
  */

@@ -120,3 +120,32 @@ status_t launcher_find_place(int64_t *index, int64_t *count, const struct report
                      task.source ? task.source : "");
     return ST_OK;
 }
+
+/* From a list such as "4(x2),3". */
+static int64_t tasks_on_node(const char *list, int64_t node) {
+    for (char *end; list; list = strchr(end, ',')) {
+        long tasks = strtol(list + (*list == ','), &end, 10);
+        node -= strncmp(end, "(x", 2) == 0 ? strtol(end + 2, &end, 10) : 1;
+        if (node < 0)
+            return tasks;
+    }
+    return 1;
+}
+
+struct local_rank launcher_local_rank(void) {
+    enum { MAX_LOCAL_RANKS = 1024 };
+    struct place place = alone;
+    if (!read_rank("LOCAL_RANK", "LOCAL_WORLD_SIZE", NULL, &place) &&
+        !read_rank("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL, &place) &&
+        !read_rank("MPI_LOCALRANKID", "MPI_LOCALNRANKS", NULL, &place)) {
+        struct place task = place_in_step();
+        if (task.source && getenv("SLURM_STEP_TASKS_PER_NODE"))
+            place = (struct place){
+                variable("SLURM_LOCALID", 0),
+                tasks_on_node(getenv("SLURM_STEP_TASKS_PER_NODE"), variable("SLURM_NODEID", 0)), NULL};
+        else if (!read_rank("RANK", "WORLD_SIZE", NULL, &place))
+            place = task;
+    }
+    bool is_fit = place.index >= 0 && place.index < place.count && place.count <= MAX_LOCAL_RANKS;
+    return is_fit ? (struct local_rank){(size_t)place.index, (size_t)place.count} : (struct local_rank){0, 1};
+}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "files.h"
+#include "json_fields.h"
 #include "scratch_file.h"
 #include "text.h"
 
@@ -17,6 +18,7 @@ void plan_fini(struct plan *plan) {
     if (plan->file)
         fclose(plan->file);
     buffer_fini(&plan->rows);
+    buffer_fini(&plan->lengths);
     buffer_fini(&plan->by_key);
     buffer_fini(&plan->loaded);
 }
@@ -64,27 +66,33 @@ void plan_mark(struct plan *plan, size_t index, enum row_state state) {
 }
 
 static struct formatted place_of(const struct plan *plan, const struct row *row) {
+    if (plan->host)
+        return text_format("row %u", row->line);
     const char *path = json_string_value(json_array_get(plan->manifests, row->manifest));
     path = path && strcmp(path, "-") != 0 ? path : "stdin";
     return row->line ? text_format("%s:%u", path, row->line) : text_format("%s", path);
 }
 
-status_t plan_reject(struct plan *plan, size_t index, const char *cause) {
+status_t plan_reject(struct plan *plan, size_t index, const char *cause, const json_t *reply) {
     struct slice key;
     TRY(plan_load(plan, index, &key, NULL));
     const struct row *row = plan_row(plan, index);
+    plan_mark(plan, index, ROW_REJECTED);
+    if (plan->host) {
+        plan->host->reject(plan->host->context, row->line, key, cause, field_text(reply, "raised"));
+        return ST_OK;
+    }
     struct buffer shown = {0};
     text_append_printable(&shown, key);
     reporter_say(plan->reporter, "%s: %s%s%s", place_of(plan, row).text,
                  key.size > 200 ? QUOTE(key) : buffer_text(&shown), key.size ? ": " : "", cause);
     buffer_fini(&shown);
-    plan_mark(plan, index, ROW_REJECTED);
     return ST_OK;
 }
 
 /* Rows in the order of one of their digests, and then of the manifest. */
 struct ordering {
-    const struct plan *plan;
+    struct plan *plan;
     size_t digest_at;
 };
 
@@ -101,7 +109,7 @@ static int compare_rows(const void *first, const void *second, void *ordering) {
 
 static status_t sort_rows(struct ordering *ordering, bool (*takes_part)(const struct row *),
                           struct buffer *order) {
-    for (uint32_t i = 0; i < plan_count(ordering->plan); i++)
+    for (uint32_t i = (uint32_t)ordering->plan->first; i < plan_count(ordering->plan); i++)
         if (takes_part(plan_row(ordering->plan, i)))
             buffer_append(order, &i, sizeof i);
     TRY(buffer_status(order));
@@ -118,8 +126,9 @@ static size_t group_size(const struct ordering *ordering, const uint32_t *order,
     return size;
 }
 
+/* A row that is bad in itself has no source. */
 static bool differ(const struct row *a, const struct row *b) {
-    return a->state != b->state || memcmp(&a->source, &b->source, sizeof a->source) != 0;
+    return memcmp(&a->source, &b->source, sizeof a->source) != 0;
 }
 
 static status_t settle_group(struct plan *plan, const uint32_t *group, size_t size) {
@@ -135,7 +144,8 @@ static status_t settle_group(struct plan *plan, const uint32_t *group, size_t si
         if (odd < size)
             TRY(plan_reject(
                 plan, group[i],
-                FORMAT("%s has the same key and differs; keep one of them", place_of(plan, other).text)));
+                FORMAT("%s has the same key and differs; keep one of them", place_of(plan, other).text),
+                NULL));
         else if (i)
             plan_mark(plan, group[i], ROW_REPEATED);
     }
@@ -146,32 +156,63 @@ static bool has_key(const struct row *row) {
     return row->key_size > 0;
 }
 
-status_t plan_settle_duplicates(struct plan *plan) {
-    struct ordering ordering = {plan, offsetof(struct row, key_digest)};
-    TRY(sort_rows(&ordering, has_key, &plan->by_key));
+/* How many of the first `count` rows in `by_key` come before this key. */
+static size_t rank_of(const struct plan *plan, size_t count, const uint8_t *digest) {
     const uint32_t *order = (const uint32_t *)plan->by_key.data;
-    for (size_t at = 0, size, count = plan->by_key.size / sizeof *order; at < count; at += size) {
-        size = group_size(&ordering, order + at, count - at);
-        TRY(settle_group(plan, order + at, size));
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (memcmp(plan_row(plan, order[middle])->key_digest, digest, DIGEST_SIZE) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Merges from the back, so that an earlier round's rows are moved once and hardly looked at. */
+static status_t merge_keys(struct ordering *ordering, const uint32_t *added, size_t count) {
+    struct plan *plan = ordering->plan;
+    size_t old = plan->by_key.size / sizeof *added;
+    if (count && !buffer_extend(&plan->by_key, count * sizeof *added))
+        return fail_memory();
+    uint32_t *order = (uint32_t *)plan->by_key.data;
+    while (count) {
+        size_t size = 1;
+        while (size < count && group_size(ordering, added + count - size - 1, 2) == 2)
+            size++;
+        const uint8_t *digest = digest_of(ordering, added[count - 1]);
+        size_t start = rank_of(plan, old, digest);
+        size_t end = start;
+        while (end < old && memcmp(digest_of(ordering, order[end]), digest, DIGEST_SIZE) == 0)
+            end++;
+        memmove(order + end + count, order + end, (old - end) * sizeof *order);
+        count -= size;
+        memcpy(order + end + count, added + count, size * sizeof *order);
+        memmove(order + start + count, order + start, (end - start) * sizeof *order);
+        TRY(settle_group(plan, order + start + count, end - start + size));
+        old = start;
     }
     return ST_OK;
+}
+
+status_t plan_settle_duplicates(struct plan *plan) {
+    struct ordering ordering = {plan, offsetof(struct row, key_digest)};
+    struct buffer added = {0};
+    status_t status = sort_rows(&ordering, has_key, &added);
+    if (status == ST_OK)
+        status = merge_keys(&ordering, (const uint32_t *)added.data, added.size / sizeof(uint32_t));
+    buffer_fini(&added);
+    return status;
 }
 
 bool plan_has_key(const struct plan *plan, struct slice key) {
     uint8_t digest[DIGEST_SIZE];
     checksum_128(key, 0, digest);
     const uint32_t *order = (const uint32_t *)plan->by_key.data;
-    for (size_t low = 0, high = plan->by_key.size / sizeof *order; low < high;) {
-        size_t middle = (low + high) / 2;
-        int side = memcmp(digest, plan_row(plan, order[middle])->key_digest, DIGEST_SIZE);
-        if (side == 0)
-            return true;
-        if (side < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return false;
+    size_t count = plan->by_key.size / sizeof *order;
+    size_t rank = rank_of(plan, count, digest);
+    return rank < count && memcmp(digest, plan_row(plan, order[rank])->key_digest, DIGEST_SIZE) == 0;
 }
 
 static bool is_wanted(const struct row *row) {

@@ -6,13 +6,15 @@
 #include <stdio.h>
 
 #include "checksum.h"
+#include "host.h"
 #include "phonocache.h"
 #include "reporter.h"
 
 /* Once a build has run to its end, each row is in one of the last four. */
 enum row_state {
     ROW_WANTED,
-    ROW_TWIN, /* wanted, and computed by an earlier row with equal inputs */
+    ROW_TWIN,    /* wanted, and computed by an earlier row with equal inputs */
+    ROW_WAITING, /* for its turn; see turns.h */
     ROW_STORED,
     ROW_UNCHANGED,
     ROW_REPEATED,
@@ -37,9 +39,12 @@ enum { PLAN_MAX_MANIFESTS = 1 << 13 };
 struct plan {
     const json_t *manifests; /* their paths */
     const struct reporter *reporter;
+    const struct build_host *host; /* if there is one, it is told of bad rows in place of the reporter */
     FILE *file;
     uint64_t file_size;
     struct buffer rows;
+    struct buffer lengths; /* a float for each row, if batches go by length */
+    size_t first;          /* the rows before it are of earlier rounds, and settled */
     size_t counts[ROW_STATES];
     struct buffer by_key; /* uint32_t row numbers, once plan_settle_duplicates() has sorted them */
     struct buffer loaded;
@@ -64,10 +69,11 @@ MUST_CHECK status_t plan_add(struct plan *plan, struct row row, struct slice key
 MUST_CHECK status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request);
 
 void plan_mark(struct plan *plan, size_t index, enum row_state state);
-/* Marks the row rejected, and reports `file:line: key: cause`. */
-MUST_CHECK status_t plan_reject(struct plan *plan, size_t index, const char *cause);
+/* Marks the row rejected, and reports `file:line: key: cause`. `reply` is the worker's, or NULL. */
+MUST_CHECK status_t plan_reject(struct plan *plan, size_t index, const char *cause, const json_t *reply);
 
-/* Of rows with one key, exact repeats are harmless; if any two differ, all are rejected. */
+/* Call once for each round. Of rows with one key, exact repeats are harmless; if any two differ, all are
+ * rejected. */
 MUST_CHECK status_t plan_settle_duplicates(struct plan *plan);
 bool plan_has_key(const struct plan *plan, struct slice key);
 

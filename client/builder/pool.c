@@ -10,6 +10,9 @@ enum {
     /* A worker holds this much work, so that it is busy while results are committed, yet all end together. */
     QUEUED_MS = 30,
     MAX_QUEUED = 256,
+    /* One is being loaded, one computed, and one sent back. */
+    QUEUED_BATCHES = 3,
+    LOADED_ROWS = 16,
     /* A command is started once for each chunk, and its results come at the chunk's end. */
     FIRST_CHUNK = 32,
     MAX_CHUNK = 8192,
@@ -19,11 +22,13 @@ enum {
 };
 
 struct lane {
-    struct worker worker;
+    struct worker *worker;
     bool introduced;
-    struct buffer tasks; /* size_t, in the order sent */
-    size_t answered;
-    size_t window;
+    struct buffer tasks; /* in the order in which they are sent */
+    size_t answered, sent;
+    size_t suspects; /* the next so many go one at a time, as one of them has ended the last worker */
+    size_t batches;  /* that are owed */
+    size_t window;   /* the most that may be */
     uint64_t heard_ns;
     uint64_t silent_ms; /* since then, as far as this process was there to listen */
     uint64_t chunk_started_ms;
@@ -39,11 +44,11 @@ struct pool {
 };
 
 static size_t owed(const struct lane *lane) {
-    return lane->tasks.size / sizeof(size_t) - lane->answered;
+    return lane->tasks.size / sizeof(struct task) - lane->answered;
 }
 
-static size_t owed_task(const struct lane *lane, size_t ahead) {
-    return ((const size_t *)lane->tasks.data)[lane->answered + ahead];
+static const struct task *task_at(const struct lane *lane, size_t index) {
+    return (const struct task *)lane->tasks.data + index;
 }
 
 static void start_waiting(struct lane *lane) {
@@ -55,39 +60,59 @@ static bool in_chunks(const struct pool *pool) {
     return pool->producer->type->works_in_chunks;
 }
 
-static status_t send_tasks(struct pool *pool, struct lane *lane, size_t first) {
-    for (size_t i = first; i < owed(lane); i++)
-        TRY(pool->feed->request(pool->feed->context, owed_task(lane, i), &lane->worker.outgoing));
+static status_t send_tasks(struct pool *pool, struct lane *lane) {
+    size_t end = lane->answered + (lane->suspects ? 1 : owed(lane));
+    if (!lane->introduced || lane->sent >= end)
+        return ST_OK;
+    for (size_t count; lane->sent < end; lane->sent += count) {
+        for (count = 1; lane->sent + count < end && task_at(lane, lane->sent + count - 1)->has_next;)
+            count++;
+        TRY(pool->feed->request(pool->feed->context, task_at(lane, lane->sent), count,
+                                &lane->worker->outgoing));
+    }
     if (in_chunks(pool))
-        buffer_append_text(&lane->worker.outgoing, "\n");
-    return buffer_status(&lane->worker.outgoing);
+        buffer_append_text(&lane->worker->outgoing, "\n");
+    return buffer_status(&lane->worker->outgoing);
+}
+
+/* Takes whole batches from the feed, up to a fair share of what is left. */
+static status_t deal(struct pool *pool, struct lane *lane, size_t batches) {
+    if (owed(lane) == 0)
+        start_waiting(lane);
+    buffer_consume(&lane->tasks, lane->answered * sizeof(struct task));
+    lane->sent -= lane->answered;
+    lane->answered = 0;
+    size_t share = (pool->unsent + pool->lane_count - 1) / pool->lane_count;
+    struct task task = {0};
+    for (size_t taken = 0; (task.has_next || (lane->batches < batches && taken < share)) &&
+                           pool->feed->next(pool->feed->context, &task);
+         taken++, pool->unsent--) {
+        buffer_append(&lane->tasks, &task, sizeof task);
+        lane->batches += !task.has_next;
+    }
+    return buffer_status(&lane->tasks);
 }
 
 static status_t top_up(struct pool *pool, struct lane *lane) {
-    size_t had = owed(lane);
-    if (!lane->introduced || pool->unsent == 0 || had > (in_chunks(pool) ? 0 : lane->window / 2))
+    size_t low = in_chunks(pool)                        ? 0
+                 : producer_works_ahead(pool->producer) ? lane->window - 1
+                                                        : lane->window / 2;
+    if (!lane->introduced || pool->unsent == 0 || lane->batches > low)
         return ST_OK;
     if (in_chunks(pool) && lane->chunk_started_ms && clock_ms() - lane->chunk_started_ms < CHUNK_MS)
         lane->window = smaller(2 * lane->window, MAX_CHUNK);
     lane->chunk_started_ms = clock_ms();
-    if (had == 0)
-        start_waiting(lane);
-    buffer_consume(&lane->tasks, lane->answered * sizeof(size_t));
-    lane->answered = 0;
-    size_t share = (pool->unsent + pool->lane_count - 1) / pool->lane_count;
-    for (size_t task, more = smaller(lane->window - had, share);
-         more && pool->feed->next(pool->feed->context, &task); more--, pool->unsent--)
-        buffer_append(&lane->tasks, &task, sizeof task);
-    TRY(buffer_status(&lane->tasks));
-    return send_tasks(pool, lane, had);
+    return deal(pool, lane, lane->window);
 }
 
 static status_t deliver(struct pool *pool, struct lane *lane, struct task_result result) {
-    result.task = owed_task(lane, 0);
+    const struct task *task = task_at(lane, lane->answered++);
+    result.task = task->number;
     result.seconds = (double)(clock_ns(CLOCK_MONOTONIC) - lane->heard_ns) / 1e9;
     start_waiting(lane);
-    lane->answered++;
-    if (!in_chunks(pool))
+    lane->batches -= !task->has_next;
+    lane->suspects -= lane->suspects > 0;
+    if (!in_chunks(pool) && !producer_works_ahead(pool->producer))
         lane->window = result.seconds * 1000 > QUEUED_MS ? 1 : smaller(lane->window + 1, MAX_QUEUED);
     return pool->feed->result(pool->feed->context, &result);
 }
@@ -112,8 +137,7 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
     if (!lane->introduced) {
         lane->introduced = true;
         start_waiting(lane);
-        TRY(producer_check_hello(pool->producer, reply));
-        return owed(lane) ? send_tasks(pool, lane, 0) : ST_OK;
+        return producer_check_hello(pool->producer, reply);
     }
     if (field_number(reply, "ahead") >= owed(lane))
         return fail(ST_PROTOCOL, "the producer answered a row that it was not given");
@@ -121,13 +145,16 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
         lane->answered += field_number(reply, "ahead");
         if (json_object_get(reply, "ahead"))
             TRY(deliver(pool, lane, (struct task_result){.error = field_text(reply, "fatal")}));
-        return fail(ST_IO, "%s", field_text(reply, "fatal"));
+        return fail(json_is_true(json_object_get(reply, "is_full")) ? ST_FULL : ST_IO, "%s",
+                    field_text(reply, "fatal"));
     }
     if (json_object_get(reply, "error"))
         return deliver(pool, lane,
                        (struct task_result){.reply = reply,
                                             .error = field_text(reply, "error"),
                                             .crashed = json_is_true(json_object_get(reply, "crashed"))});
+    if (producer_stores_itself(pool->producer))
+        return deliver(pool, lane, (struct task_result){.reply = reply});
     if (!packed.size)
         return deliver_ids(pool, lane, reply);
     pc_record *record;
@@ -140,12 +167,13 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
 
 static status_t start_lane(struct pool *pool, struct lane *lane) {
     lane->introduced = false;
+    lane->sent = lane->answered;
     start_waiting(lane);
-    return worker_start(&lane->worker, pool->producer->argv);
+    return producer_start(pool->producer, (size_t)(lane - pool->lanes));
 }
 
 static status_t replace_worker(struct pool *pool, struct lane *lane, bool hung) {
-    const char *ending = worker_stop(&lane->worker, hung);
+    const char *ending = worker_stop(lane->worker, hung);
     /* Ctrl-C reaches the workers too, and is not their rows' fault. */
     if (reporter_is_interrupted(pool->feed->reporter))
         return ST_OK;
@@ -154,30 +182,47 @@ static status_t replace_worker(struct pool *pool, struct lane *lane, bool hung) 
                                   : text_format("the producer %s", ending);
     if (!lane->introduced || in_chunks(pool))
         return fail(ST_IO, "%s%s", cause.text, lane->introduced ? "" : " as it started");
-    if (owed(lane))
+    size_t in_hand = lane->sent - lane->answered;
+    if (in_hand > 1 && producer_works_ahead(pool->producer)) {
+        reporter_say(pool->feed->reporter, "%s with %zu rows in hand, which are tried again one by one",
+                     cause.text, in_hand);
+        lane->suspects = in_hand;
+    } else if (in_hand) {
         TRY(deliver(pool, lane, (struct task_result){.error = cause.text, .crashed = true}));
+    }
     lane->introduced = false;
     return owed(lane) || pool->unsent ? start_lane(pool, lane) : ST_OK;
 }
 
 static status_t serve_lane(struct pool *pool, struct lane *lane) {
-    if (!lane->worker.pid)
+    if (!lane->worker->pid)
         return ST_OK;
-    bool connected = worker_transfer(&lane->worker);
+    bool connected = worker_transfer(lane->worker);
     json_t *reply;
     struct slice packed;
     status_t status;
-    while ((status = worker_reply(&lane->worker, &reply, &packed)) == ST_OK) {
+    while ((status = producer_reply(pool->producer, lane->worker, &reply, &packed)) == ST_OK) {
         status = take_reply(pool, lane, reply, packed);
         json_decref(reply);
         TRY(status);
     }
     TRY(status == ST_MISS ? ST_OK : status);
     /* A command's own worker times it. A reply that is on its way is no silence. */
-    bool hung = lane->introduced ? owed(lane) && !in_chunks(pool) && !lane->worker.moved &&
+    bool hung = lane->introduced ? owed(lane) && !in_chunks(pool) && !lane->worker->moved &&
                                        lane->silent_ms > pool->producer->row_timeout_ms
                                  : lane->silent_ms > producer_start_ms(pool->producer);
-    return !connected || hung ? replace_worker(pool, lane, connected) : top_up(pool, lane);
+    if (!connected || hung)
+        return replace_worker(pool, lane, connected);
+    TRY(top_up(pool, lane));
+    return send_tasks(pool, lane);
+}
+
+/* The host reads its next rows only while no worker has anything to send. */
+static void await_workers(const struct pool *pool, struct pollfd *ends) {
+    const struct build_host *host = pool->producer->host;
+    if (host && (poll(ends, pool->lane_count, 1) != 0 || host->read_ahead(host->context)))
+        return;
+    poll(ends, pool->lane_count, reporter_is_interrupted(pool->feed->reporter) ? 0 : POLL_MS);
 }
 
 static status_t serve(struct pool *pool, struct pollfd *ends) {
@@ -194,16 +239,31 @@ static status_t serve(struct pool *pool, struct pollfd *ends) {
             lane->silent_ms += round_ms;
             TRY(serve_lane(pool, lane));
             outstanding += owed(lane);
-            ends[i] = (struct pollfd){.fd = lane->worker.pid ? lane->worker.fd : -1,
-                                      .events = lane->worker.outgoing.size ? POLLIN | POLLOUT : POLLIN};
+            ends[i] = (struct pollfd){.fd = lane->worker->pid ? lane->worker->fd : -1,
+                                      .events = lane->worker->outgoing.size ? POLLIN | POLLOUT : POLLIN};
         }
         if (is_last)
             return fail(ST_INTERRUPTED, "interrupted");
         if (outstanding + pool->unsent == 0)
             return ST_OK;
         TRY(pool->feed->tick(pool->feed->context));
-        poll(ends, pool->lane_count, reporter_is_interrupted(pool->feed->reporter) ? 0 : POLL_MS);
+        await_workers(pool, ends);
     }
+}
+
+/* Each gets its first work at once, so that no worker is started for nothing. */
+static status_t open_lane(struct pool *pool, struct lane *lane) {
+    const struct producer *producer = pool->producer;
+    *lane = (struct lane){.worker = &producer->workers[lane - pool->lanes],
+                          .window = in_chunks(pool)                  ? FIRST_CHUNK
+                                    : producer->batch_size           ? QUEUED_BATCHES
+                                    : producer_works_ahead(producer) ? LOADED_ROWS
+                                                                     : 1};
+    lane->introduced = lane->worker->pid != 0;
+    if (producer->type->calls_function)
+        TRY(deal(pool, lane, 1));
+    bool is_needed = owed(lane) || !producer->type->calls_function;
+    return is_needed && !lane->introduced ? start_lane(pool, lane) : ST_OK;
 }
 
 status_t pool_run(struct producer *producer, const struct feed *feed) {
@@ -214,20 +274,17 @@ status_t pool_run(struct producer *producer, const struct feed *feed) {
     pool.lanes = calloc(pool.lane_count, sizeof *pool.lanes);
     struct pollfd *ends = calloc(pool.lane_count, sizeof *ends);
     status_t status = pool.lanes && ends ? ST_OK : fail_memory();
-    for (size_t i = 0; i < pool.lane_count && status == ST_OK; i++) {
-        struct lane *lane = &pool.lanes[i];
-        *lane = (struct lane){
-            .worker = producer->first, .introduced = true, .window = in_chunks(&pool) ? FIRST_CHUNK : 1};
-        producer->first = (struct worker){0};
-        status = lane->worker.pid ? ST_OK : start_lane(&pool, lane);
-    }
+    for (size_t i = 0; i < pool.lane_count && status == ST_OK; i++)
+        status = open_lane(&pool, &pool.lanes[i]);
     if (status == ST_OK)
         status = serve(&pool, ends);
+    bool keeps_workers = status == ST_OK && producer->type->calls_function;
     /* All are told first, so that they wind down side by side. */
-    for (size_t i = 0; pool.lanes && i < pool.lane_count; i++)
-        worker_dismiss(&pool.lanes[i].worker);
+    for (size_t i = 0; !keeps_workers && i < pool.lane_count; i++)
+        worker_dismiss(&producer->workers[i]);
     for (size_t i = 0; pool.lanes && i < pool.lane_count; i++) {
-        worker_stop(&pool.lanes[i].worker, status != ST_OK || !pool.lanes[i].introduced);
+        if (!keeps_workers || !pool.lanes[i].introduced)
+            worker_stop(&producer->workers[i], status != ST_OK || !pool.lanes[i].introduced);
         buffer_fini(&pool.lanes[i].tasks);
     }
     buffer_fini(&pool.ids);

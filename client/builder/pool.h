@@ -1,13 +1,18 @@
 /* Runs a producer's workers over a stream of tasks. One that crashes or hangs costs the task that it was on,
- * and is started again for the others. */
+ * and is started again for the others. Workers that call Python code stay for the next run. */
 #pragma once
 
 #include "producer.h"
 
+struct task {
+    size_t number;
+    bool has_next; /* in the same batch */
+};
+
 struct task_result {
     size_t task;
     const json_t *reply;   /* NULL after a crash */
-    const pc_value *value; /* NULL if the task failed */
+    const pc_value *value; /* NULL if the task failed, or the producer stores it */
     const char *error;
     bool crashed;
     double seconds;
@@ -16,9 +21,9 @@ struct task_result {
 struct feed {
     size_t task_count;
     /* False when there are no more. */
-    bool (*next)(void *context, size_t *task);
-    /* Appends the task's request line, perhaps more than once. */
-    status_t (*request)(void *context, size_t task, struct buffer *out);
+    bool (*next)(void *context, struct task *task);
+    /* Appends the request line of one batch, perhaps more than once. */
+    status_t (*request)(void *context, const struct task *tasks, size_t count, struct buffer *out);
     status_t (*result)(void *context, const struct task_result *result);
     /* Called at least ten times a second. */
     status_t (*tick)(void *context);

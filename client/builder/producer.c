@@ -6,10 +6,11 @@
 
 #include "canonical.h"
 #include "clock.h"
+#include "devices.h"
 #include "json_fields.h"
 #include "settings_file.h"
 
-enum { MAX_JOBS = 1024 };
+enum { MAX_JOBS = 1024, MAX_BATCH_SIZE = 1 << 16 };
 
 static const struct producer_type *const types[] = {
 #define X(name) &producer_##name,
@@ -46,61 +47,140 @@ static status_t choose_type(struct producer *producer, const struct recipe_optio
 
 static status_t read_numbers(struct producer *producer, const struct recipe_options *options) {
     cpu_set_t cpus;
+    size_t cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
     double jobs =
-        producer->type->uses_all_cpus && sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+        (double)larger(producer->type->uses_all_cpus ? cpu_count : json_array_size(producer->devices), 1);
     double timeout = producer->type->row_timeout;
+    double batch_size = options->max_tokens ? MAX_BATCH_SIZE : 0;
     TRY(command_line_number("jobs", options->jobs, 1, MAX_JOBS, &jobs));
     TRY(command_line_number("row-timeout", options->row_timeout, 0.01, 1e6, &timeout));
+    TRY(command_line_number("batch-size", options->batch_size, 1, MAX_BATCH_SIZE, &batch_size));
+    TRY(command_line_number("max-tokens", options->max_tokens, 1e-3, 1e15, &producer->max_tokens));
     producer->jobs = (size_t)jobs;
+    producer->threads = larger(cpu_count / (producer->jobs * producer->rank.count), 1);
+    producer->batch_size = (size_t)batch_size;
     producer->row_timeout_ms = milliseconds(timeout);
     return ST_OK;
 }
 
-static status_t await_reply(struct producer *producer, json_t **reply) {
-    struct worker *worker = &producer->first;
-    bool is_first = reply == &producer->hello;
+static status_t write_setup(struct producer *producer, const struct recipe_options *options) {
+    double load_threads = (double)smaller(larger(producer->threads, 4), 8);
+    TRY(command_line_number("load-threads", options->load_threads, 1, MAX_JOBS, &load_threads));
+    producer->setup =
+        json_pack("{s:O*, s:s*, s:b, s:b, s:I, s:I}", "settings", producer->settings, "load", options->load,
+                  "has_audio", options->audio != NULL, "is_batched", producer->batch_size > 0, "threads",
+                  (json_int_t)producer->threads, "load_threads", (json_int_t)load_threads);
+    return producer->setup ? ST_OK : fail(ST_BAD_ARGUMENT, "--load is not UTF-8");
+}
+
+static status_t send_line(struct worker *worker, const json_t *message) {
+    canonical_append(&worker->outgoing, message);
+    buffer_append_text(&worker->outgoing, "\n");
+    return buffer_status(&worker->outgoing);
+}
+
+status_t producer_start(struct producer *producer, size_t number) {
+    struct worker *worker = &producer->workers[number];
+    const struct build_host *host = producer->host;
+    TRY(host ? host->start_worker(host->context, producer->threads, worker)
+             : worker_start(worker, producer->argv));
+    if (!producer->type->calls_function)
+        return ST_OK;
+    json_t *device =
+        json_array_get(producer->devices, number % larger(json_array_size(producer->devices), 1));
+    if (json_object_update_new(producer->setup,
+                               json_pack("{s:I, s:O?}", "number", (json_int_t)number, "device", device)) != 0)
+        return fail_memory();
+    return send_line(worker, producer->setup);
+}
+
+status_t producer_reply(const struct producer *producer, struct worker *worker, json_t **reply,
+                        struct slice *packed) {
+    for (;;) {
+        TRY(worker_reply(worker, reply, packed));
+        if (!json_object_get(*reply, "say"))
+            return ST_OK;
+        reporter_say(producer->reporter, "%s", field_text(*reply, "say"));
+        json_decref(*reply);
+        *reply = NULL;
+    }
+}
+
+static status_t await_reply(struct producer *producer, bool is_hello, json_t **reply) {
+    struct worker *worker = producer->workers;
     uint64_t deadline = clock_ms() + producer_start_ms(producer);
     status_t status;
-    while ((status = worker_reply(worker, reply, NULL)) == ST_MISS) {
+    while ((status = producer_reply(producer, worker, reply, NULL)) == ST_MISS) {
         poll(&(struct pollfd){.fd = worker->fd, .events = worker->outgoing.size ? POLLIN | POLLOUT : POLLIN},
              1, 100);
+        if (reporter_is_interrupted(producer->reporter))
+            return fail(ST_INTERRUPTED, "interrupted");
         if (!worker_transfer(worker))
             return fail(ST_IO, "the producer %s %s; %s", worker_stop(worker, false),
-                        is_first ? "as it started" : "in a spot check",
-                        is_first ? producer->type->advice : "flush the dataset to build it without one");
+                        is_hello ? "as it started" : "in a spot check",
+                        !is_hello        ? "flush the dataset to build it without one"
+                        : producer->host ? "see what it has printed"
+                                         : producer->type->advice);
         if (clock_ms() > deadline)
             return fail(ST_IO, "the producer did not start in time; raise --row-timeout if it needs longer");
     }
     return status;
 }
 
+static status_t start_first(struct producer *producer) {
+    json_t *hello = NULL;
+    TRY(producer_start(producer, 0));
+    TRY(await_reply(producer, true, &hello));
+    if (!producer->hello)
+        producer->hello = json_incref(hello);
+    status_t status = producer_check_hello(producer, hello);
+    json_decref(hello);
+    return status;
+}
+
 status_t producer_ask(struct producer *producer, json_t *request, json_t **reply) {
-    if (!request)
-        return fail_memory();
-    canonical_append(&producer->first.outgoing, request);
+    status_t status = !request ? fail_memory() : producer->workers->pid ? ST_OK : start_first(producer);
+    if (status == ST_OK)
+        status = send_line(producer->workers, request);
     json_decref(request);
-    buffer_append_text(&producer->first.outgoing, "\n");
-    TRY(buffer_status(&producer->first.outgoing));
-    TRY(await_reply(producer, reply));
+    TRY(status);
+    TRY(await_reply(producer, false, reply));
     return json_object_get(*reply, "error")
                ? fail(ST_IO, "the producer cannot start: %s", field_text(*reply, "error"))
                : ST_OK;
 }
 
-status_t producer_init(struct producer *producer, const struct recipe_options *options, pc_cache *cache) {
-    *producer = (struct producer){.cache = cache, .argv = {producer->program.text}};
+status_t producer_init(struct producer *producer, const struct recipe_options *options, pc_cache *cache,
+                       const struct build_request *request) {
+    *producer = (struct producer){.cache = cache,
+                                  .host = request->host,
+                                  .reporter = request->reporter,
+                                  .argv = {producer->program.text},
+                                  .rank = launcher_local_rank(),
+                                  .devices = json_array()};
     TRY(choose_type(producer, options));
+    if (options->devices)
+        TRY(devices_choose(options->devices, producer->rank, producer->reporter, producer->devices));
     TRY(read_numbers(producer, options));
     if (options->config)
         TRY(settings_file_read(options->config, &producer->settings));
-    TRY(producer->type->compose(producer, options));
-    TRY(worker_start(&producer->first, producer->argv));
-    TRY(await_reply(producer, &producer->hello));
-    return producer_check_hello(producer, producer->hello);
+    TRY(write_setup(producer, options));
+    if (!producer->host)
+        TRY(producer->type->compose(producer, options));
+    if (!(producer->workers = calloc(producer->jobs, sizeof *producer->workers)))
+        return fail_memory();
+    return start_first(producer);
 }
 
 void producer_fini(struct producer *producer) {
-    worker_stop(&producer->first, false);
+    /* All are told first, so that they wind down side by side. */
+    for (size_t i = 0; producer->workers && i < producer->jobs; i++)
+        worker_dismiss(&producer->workers[i]);
+    for (size_t i = 0; producer->workers && i < producer->jobs; i++)
+        worker_stop(&producer->workers[i], reporter_is_interrupted(producer->reporter));
+    free(producer->workers);
+    json_decref(producer->devices);
+    json_decref(producer->setup);
     json_decref(producer->settings);
     json_decref(producer->hello);
 }

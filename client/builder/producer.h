@@ -3,6 +3,7 @@
 
 #include "builder.h"
 #include "files.h"
+#include "launcher.h"
 #include "text.h"
 #include "worker.h"
 
@@ -49,24 +50,47 @@ const struct producer_type *producer_named_in(const struct recipe_options *optio
 struct producer {
     const struct producer_type *type;
     pc_cache *cache;
+    const struct build_host *host; /* may be NULL */
+    const struct reporter *reporter;
     struct path program;
     struct formatted word; /* room for one of its arguments */
     const char *argv[16];
-    size_t jobs;
+    struct local_rank rank;
+    size_t jobs, threads; /* the second is each worker's share of the CPUs */
+    json_t *devices;      /* see devices.h; the workers take them in turn */
+    size_t batch_size;    /* 0 unless the function takes lists */
+    double max_tokens;    /* 0 for no limit */
     uint64_t row_timeout_ms;
-    json_t *settings;    /* from --config; may be NULL */
-    struct worker first; /* running and introduced, for a pool to take over */
+    json_t *settings; /* from --config; may be NULL */
+    json_t *setup;    /* the first line for a worker that calls a function */
+    /* One for each job. Those that run are introduced and idle, for a pool to take over. */
+    struct worker *workers;
     json_t *hello;
 };
 
 /* Starts the first worker. Call producer_fini() even if this fails. */
 MUST_CHECK status_t producer_init(struct producer *producer, const struct recipe_options *options,
-                                  pc_cache *cache);
+                                  pc_cache *cache, const struct build_request *request);
 void producer_fini(struct producer *producer);
 
-/* Has the first worker answer a request that is no row, before a pool takes it over. Releases `request`,
- * which is NULL without memory. */
+MUST_CHECK status_t producer_start(struct producer *producer, size_t number);
+/* As worker_reply(), but passes on what the worker has to "say". */
+MUST_CHECK status_t producer_reply(const struct producer *producer, struct worker *worker, json_t **reply,
+                                   struct slice *packed);
+
+/* Has the first worker answer a request that is no row, while no pool runs. Releases `request`, which is NULL
+ * without memory. */
 MUST_CHECK status_t producer_ask(struct producer *producer, json_t *request, json_t **reply);
+
+/* Whether its workers have several rows in hand at a time, so that a crash says little of any one. */
+static inline bool producer_works_ahead(const struct producer *producer) {
+    return producer->batch_size || json_is_true(json_object_get(producer->hello, "loads"));
+}
+
+/* As for Python's precompute, whose function is memoized. The build then only deals out the rows. */
+static inline bool producer_stores_itself(const struct producer *producer) {
+    return json_is_true(json_object_get(producer->hello, "stores_itself"));
+}
 
 /* The dataset's config, for the caller to free. NULL without memory. */
 char *producer_config(const struct producer *producer);

@@ -1,9 +1,10 @@
-/* From manifests to a plan. */
+/* From manifests, or from a host's rows, to a plan. */
 #include "build.h"
 #include "lines.h"
 #include "record.h"
 
 struct reading {
+    struct round round; /* first, so that add_hosted() finds the rest */
     struct build *build;
     struct manifest *manifest;
     size_t number;
@@ -11,6 +12,21 @@ struct reading {
     struct buffer request;
     struct progress progress;
 };
+
+/* `status` is ST_BAD_VALUE for a bad row, with its cause as the failure. */
+static status_t enter_row(struct build *build, struct row row, struct slice key, struct slice request,
+                          double length, status_t status) {
+    if (status != ST_BAD_VALUE)
+        TRY(status);
+    if (status != ST_OK)
+        row.source = (pc_source){0};
+    if (build->options.length)
+        buffer_append(&build->plan.lengths, &(float){(float)length}, sizeof(float));
+    TRY(buffer_status(&build->plan.lengths));
+    TRY(plan_add(&build->plan, row, key, request));
+    return status == ST_OK ? ST_OK
+                           : plan_reject(&build->plan, plan_count(&build->plan) - 1, failure_text(), NULL);
+}
 
 static status_t add_row(struct reading *reading, const struct manifest_row *found) {
     struct build *build = reading->build;
@@ -28,10 +44,33 @@ static status_t add_row(struct reading *reading, const struct manifest_row *foun
     reading->request.size = 0;
     if (status == ST_OK)
         status = inputs_make(&build->inputs, found, &reading->request, &row.source);
-    if (status != ST_BAD_VALUE)
-        TRY(status);
-    TRY(plan_add(&build->plan, row, has_key ? found->key : NO_SLICE, buffer_slice(&reading->request)));
-    return status == ST_OK ? ST_OK : plan_reject(&build->plan, plan_count(&build->plan) - 1, failure_text());
+    double length = 0;
+    if (status == ST_OK && build->options.length)
+        status = inputs_measure(&build->inputs, found, build->options.length, &length);
+    return enter_row(build, row, has_key ? found->key : NO_SLICE, buffer_slice(&reading->request), length,
+                     status);
+}
+
+static status_t add_hosted(struct round *round, const struct hosted_row *found) {
+    struct build *build = ((struct reading *)round)->build;
+    struct row row = {.source = found->source, .line = (uint32_t)++build->rows_read};
+    if (build->shard.count && !shard_admit(&build->shard, found->key, found->text))
+        return ST_OK;
+    bool has_key = record_check_key(found->key) == ST_OK;
+    status_t status = has_key ? ST_OK : ST_BAD_VALUE;
+    if (found->problem)
+        status = fail(ST_BAD_VALUE, "%s", found->problem);
+    return enter_row(build, row, has_key ? found->key : NO_SLICE, found->request, found->length, status);
+}
+
+static status_t read_round(struct reading *reading, const struct build_host *host) {
+    struct build *build = reading->build;
+    reading->round =
+        (struct round){build->producer.hello, build->shard.index, build->shard.count, add_hosted, false};
+    build->inputs.uses_key = json_is_true(json_object_get(build->producer.hello, "may_take_key"));
+    TRY(host->read_round(host->context, &reading->round));
+    build->has_more_rows = !reading->round.is_last;
+    return ST_OK;
 }
 
 static void tell_layout(const struct reading *reading, const char *path) {
@@ -72,7 +111,7 @@ static status_t read_manifest(struct reading *reading, const char *path) {
             tell_row(reading, shown, &row);
         if (!build->shard.count || shard_admit(&reading->build->shard, row.key, row.text))
             TRY(add_row(reading, &row));
-        reading->progress.done++;
+        reading->progress.done = ++reading->build->rows_read;
         progress_show(&reading->progress);
     }
     return status == ST_MISS ? ST_OK : status;
@@ -80,7 +119,8 @@ static status_t read_manifest(struct reading *reading, const char *path) {
 
 status_t build_read(struct build *build) {
     struct reading reading = {.build = build, .progress = progress_begin(build->reporter, "reading", 0)};
-    status_t status = ST_OK;
+    build->plan.first = plan_count(&build->plan);
+    status_t status = build->request->host ? read_round(&reading, build->request->host) : ST_OK;
     for (; status == ST_OK && reading.number < json_array_size(build->plan.manifests); reading.number++) {
         const char *path = json_string_value(json_array_get(build->plan.manifests, reading.number));
         reading.manifest = NULL;
@@ -90,12 +130,12 @@ status_t build_read(struct build *build) {
     buffer_fini(&reading.request);
     TRY(status);
     /* With --prune or in a rebuild, an empty manifest would otherwise empty the dataset. */
-    if (reading.progress.done == 0)
-        return fail(ST_BAD_VALUE, "the manifest has no rows");
+    if (build->rows_read == 0)
+        return fail(ST_BAD_VALUE, build->request->host ? "there are no rows" : "the manifest has no rows");
     TRY(plan_settle_duplicates(&build->plan));
     /* So would a mistyped --audio, as bad rows lose their records. A shard's few rows prove nothing. */
-    if (!build->shard.count && build->plan.counts[ROW_WANTED] == 0)
-        return fail(ST_BAD_VALUE,
-                    "every row is bad, so nothing was changed; check the manifest and the options");
+    if (!build->shard.count && build->plan.first == 0 && build->plan.counts[ROW_WANTED] == 0)
+        return fail(ST_BAD_VALUE, "every row is bad, so nothing was changed; check the %s and the options",
+                    build->request->host ? "rows" : "manifest");
     return ST_OK;
 }

@@ -35,7 +35,7 @@ static status_t for_rows(struct build *build, enum row_state state, const char *
     struct group group = {0};
     struct progress progress = progress_begin(build->reporter, activity, plan->counts[state]);
     status_t status = ST_OK;
-    for (size_t i = 0; i < plan_count(plan) && status == ST_OK; i++) {
+    for (size_t i = state == ROW_WANTED ? plan->first : 0; i < plan_count(plan) && status == ST_OK; i++) {
         struct slice key;
         if (plan_row(plan, i)->state == state && plan_row(plan, i)->key_size &&
             (status = plan_load(plan, i, &key, NULL)) == ST_OK) {
@@ -50,16 +50,36 @@ static status_t for_rows(struct build *build, enum row_state state, const char *
     return status;
 }
 
-static status_t mark_unchanged(struct build *build, const struct group *group) {
+static status_t look_up(struct build *build, const struct group *group, bool *found) {
     pc_query queries[GROUP_SIZE];
-    bool found[GROUP_SIZE];
     for (size_t i = 0; i < group->count; i++)
         queries[i] = (pc_query){group->keys[i], &plan_row(&build->plan, group->rows[i])->source};
-    TRY(pc_contains(build->dataset, queries, group->count, found));
+    return pc_contains(build->dataset, queries, group->count, found);
+}
+
+static status_t mark_unchanged(struct build *build, const struct group *group) {
+    bool found[GROUP_SIZE];
+    TRY(look_up(build, group, found));
     for (size_t i = 0; i < group->count; i++)
         if (found[i])
             plan_mark(&build->plan, group->rows[i], ROW_UNCHANGED);
     return ST_OK;
+}
+
+static status_t confirm(struct build *build, const struct group *group) {
+    bool found[GROUP_SIZE];
+    TRY(look_up(build, group, found));
+    for (size_t i = 0; i < group->count; i++)
+        if (!found[i])
+            return fail(ST_IO, "key %s was changed or dropped during the build; run it again",
+                        QUOTE(slice_of(group->keys[i].data, group->keys[i].size)));
+    return ST_OK;
+}
+
+status_t build_confirm_stored(struct build *build) {
+    return build->check_only || producer_stores_itself(&build->producer)
+               ? ST_OK
+               : for_rows(build, ROW_STORED, "confirming", confirm);
 }
 
 status_t build_skip_unchanged(struct build *build) {

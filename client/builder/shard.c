@@ -1,6 +1,7 @@
 #include "shard.h"
 
 #include "checksum.h"
+#include "host.h"
 #include "launcher.h"
 #include "lines.h"
 #include "text.h"
@@ -24,10 +25,13 @@ status_t shard_parse(const char *text, const struct reporter *reporter, struct s
     return ST_OK;
 }
 
+uint64_t builder_shard_of(struct slice key, uint64_t count) {
+    return checksum_64(key, 0) % count;
+}
+
 bool shard_admit(struct shard *shard, struct slice key, struct slice text) {
-    uint64_t hash = checksum_64(key, 0);
-    shard->rows += checksum_64(text, hash);
-    return hash % shard->count == shard->index;
+    shard->rows += checksum_64(text, checksum_64(key, 0));
+    return builder_shard_of(key, shard->count) == shard->index;
 }
 
 status_t shard_path(const struct shard *shard, const char *name, const char *output, struct path *path) {

@@ -2,6 +2,7 @@
 #include "consult.h"
 #include "daemon_view.h"
 #include "spot_check.h"
+#include "turns.h"
 #include "variant.h"
 
 /* Records that this build's rows do not account for came from elsewhere, and `rebuild` must not lose them.
@@ -56,19 +57,23 @@ static status_t update_records(struct build *build, bool prune, json_t *own_mani
                                const json_t *earlier) {
     TRY(account_for_records(build, own_manifests, earlier));
     struct failure computing;
-    failure_save(&computing, build_compute(build));
+    failure_save(&computing, turns_apply(build) ? turns_run(build) : build_compute(build));
     /* The rows that were found bad lose their records even if the producer has to be given up. */
     if (computing.code == ST_OK || computing.code == ST_IO)
         TRY(build_drop_old(build, prune && computing.code == ST_OK));
     TRY(failure_restore(&computing));
     TRY(variant_settle(build));
     TRY(recheck_conclude(build));
+    TRY(build_confirm_stored(build));
     return account_for_records(build, own_manifests, earlier);
 }
 
 static status_t fill(struct build *build, const struct build_request *request, const json_t *entry) {
-    TRY(build_skip_unchanged(build));
-    TRY(consult_drop_stale(build));
+    build->leaves_note = request->host && json_object_get(json_object_get(entry, "build"), "recipe");
+    if (!turns_apply(build)) {
+        TRY(build_skip_unchanged(build));
+        TRY(consult_drop_stale(build));
+    }
     TRY(recheck_unchanged(build, entry));
     TRY(spot_check_on_request(build));
     warn_if_edited(build, entry);
@@ -79,7 +84,9 @@ static status_t fill(struct build *build, const struct build_request *request, c
     TRY(build_annotate(build, true));
     build_summarize(build);
     TRY(build_verdict(build));
-    return build->shard.count && !build->check_only ? deliver_shard(build, request->output) : ST_OK;
+    bool is_whole = build->skip_bad || !build->plan.counts[ROW_REJECTED];
+    bool wants_pack = build->shard.count && is_whole && (request->output || !request->host);
+    return wants_pack && !build->check_only ? deliver_shard(build, request->output) : ST_OK;
 }
 
 static status_t check_output(const struct build_request *request, const json_t *parts) {

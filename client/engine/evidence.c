@@ -8,8 +8,9 @@
 static status_t open_ledger(pc_cache *cache, pc_dataset **ledger) {
     char name[PC_PRIVATE_NAME_SIZE];
     TRY(pc_cache_private_name(cache, name));
-    return pc_dataset_new(cache, name,
-                          &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}"}, ledger);
+    /* A turn may take days. */
+    pc_dataset_options options = {.size = sizeof options, .config = "{}", .lease_timeout = 1e8};
+    return pc_dataset_new(cache, name, &options, ledger);
 }
 
 static struct formatted key_of(const pc_dataset *dataset) {
@@ -93,4 +94,31 @@ status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const js
     json_object_update_new(
         entry, json_pack("{s:I, s:I, s:b}", "salt", now, "since", now, "unchecked", has_inputs || !packed));
     return write_entry(cache, dataset, entry);
+}
+
+struct turn {
+    status_t (*work)(void *context);
+    void *context;
+    bool is_done;
+    struct failure outcome;
+};
+
+/* It stores nothing under the key, so the lease passes to the next in line. */
+static pc_status take_turn(void *context, const size_t *indices, size_t count, pc_results *results) {
+    (void)indices, (void)count, (void)results;
+    struct turn *turn = context;
+    failure_save(&turn->outcome, turn->work(turn->context));
+    turn->is_done = true;
+    return PC_INTERRUPTED;
+}
+
+status_t evidence_in_turn(pc_cache *cache, const char *key, status_t (*work)(void *context), void *context) {
+    pc_dataset *ledger;
+    TRY(open_ledger(cache, &ledger));
+    struct turn turn = {.work = work, .context = context};
+    pc_record *record = NULL;
+    status_t status = pc_get_or_compute(ledger, (pc_query){.key = pc_text(key)}, take_turn, &turn, &record);
+    pc_record_free(record);
+    pc_dataset_free(ledger);
+    return turn.is_done ? failure_restore(&turn.outcome) : status == ST_OK ? work(context) : status;
 }

@@ -19,3 +19,7 @@ MUST_CHECK status_t evidence_adopt(pc_cache *cache, const pc_dataset *dataset, c
 bool evidence_differs(const json_t *first, const json_t *second);
 /* Notes that records have come from a pack with this entry, which may be NULL. */
 MUST_CHECK status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const json_t *packed);
+
+/* Runs `work` once no other process of this user's is at work under this key. One that dies gives way. */
+MUST_CHECK status_t evidence_in_turn(pc_cache *cache, const char *key, status_t (*work)(void *context),
+                                     void *context);

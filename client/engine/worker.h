@@ -8,7 +8,10 @@
  *                      sentences of "warnings"
  *   {"size": N}        followed by N bytes from pc_value_pack()
  *   {"error": ...}     this row is bad
- *   {"fatal": ...}     the build has to end, perhaps because of the row that is "ahead" by so many */
+ *   {"fatal": ...}     the build has to end, perhaps because of the row that is "ahead" by so many
+ *
+ * At any time it may send {"say": a line for people}. client/builder/freshness/consult.h has the requests for
+ * a worker that calls Python code. */
 #pragma once
 
 #include <jansson.h>

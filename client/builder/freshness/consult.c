@@ -3,6 +3,7 @@
 #include "canonical.h"
 #include "evidence.h"
 #include "json_fields.h"
+#include "turns.h"
 
 enum { SAMPLED_ROWS = 64, ROWS_AT_ONCE = 512 };
 
@@ -10,16 +11,12 @@ enum { SAMPLED_ROWS = 64, ROWS_AT_ONCE = 512 };
 static json_t *describe_row(struct build *build, size_t index) {
     struct slice key;
     struct slice request;
-    struct buffer line = {0};
     const struct row *row = plan_row(&build->plan, index);
     json_t *described = NULL;
-    if (plan_load(&build->plan, index, &key, &request) == ST_OK &&
-        inputs_add_settings(&build->producer, request, &line) == ST_OK)
-        described = json_pack("{s:[s%], s:s, s:o, s:b}", "keys", key.data, key.size, "source",
+    if (plan_load(&build->plan, index, &key, &request) == ST_OK)
+        described = json_pack("{s:[s%], s:s, s:o}", "keys", key.data, key.size, "source",
                               checksum_text(row->source.digest).text, "arguments",
-                              json_loadb((const char *)line.data, line.size, JSON_ALLOW_NUL, NULL),
-                              "has_audio", build->inputs.audio_pattern != NULL);
-    buffer_fini(&line);
+                              json_loadb((const char *)request.data, request.size, JSON_ALLOW_NUL, NULL));
     for (size_t twin = row->next_twin; described && twin; twin = plan_row(&build->plan, twin)->next_twin)
         if (plan_load(&build->plan, twin, &key, NULL) == ST_OK)
             json_array_append_new(json_object_get(described, "keys"),
@@ -27,18 +24,25 @@ static json_t *describe_row(struct build *build, size_t index) {
     return described;
 }
 
+/* NULL unless the worker has chosen it. */
+static json_t *describe_variant(const struct build *build) {
+    return build->choice ? json_pack("{s:s, s:s, s:s}", "name", pc_dataset_name(build->dataset),
+                                     "fingerprint", pc_dataset_fingerprint(build->dataset), "entry",
+                                     field_text(build->choice, "entry"))
+                         : NULL;
+}
+
 status_t consult_choose(struct build *build, const json_t *replaced) {
-    if (!build->producer.type->follows_itself)
+    if (!build->producer.type->follows_itself || producer_stores_itself(&build->producer))
         return ST_OK;
     json_t *rows = json_array();
     size_t total = plan_count(&build->plan);
     for (size_t i = 0; i < total; i += total / SAMPLED_ROWS + 1)
         if (plan_row(&build->plan, i)->state == ROW_WANTED)
             json_array_append_new(rows, describe_row(build, i));
-    json_t *request =
-        json_pack("{s:{s:s, s:o, s:o, s:O*}}", "$choose", "name", pc_dataset_name(build->dataset), "config",
-                  json_loads(pc_dataset_config(build->dataset), JSON_ALLOW_NUL, NULL), "rows", rows,
-                  "replaces", json_object_get(replaced, "config"));
+    json_t *request = json_pack("{s:s, s:o, s:o, s:O*}", "name", pc_dataset_name(build->dataset), "config",
+                                json_loads(pc_dataset_config(build->dataset), JSON_ALLOW_NUL, NULL), "choose",
+                                rows, "replaces", json_object_get(replaced, "config"));
     TRY(producer_ask(&build->producer, request, &build->choice));
     return build_reopen(build, strdup(field_text(build->choice, "config")));
 }
@@ -49,8 +53,9 @@ static status_t drop_if_stale(struct build *build, const size_t *indices, size_t
     for (size_t i = 0; i < count; i++)
         whole &= json_array_append_new(rows, describe_row(build, indices[i])) == 0;
     json_t *reply = NULL;
-    status_t status =
-        producer_ask(&build->producer, whole ? json_pack("{s:O}", "$stale", rows) : NULL, &reply);
+    status_t status = producer_ask(
+        &build->producer,
+        whole ? json_pack("{s:O, s:o}", "stale", rows, "variant", describe_variant(build)) : NULL, &reply);
     const json_t *stale = json_object_get(reply, "stale");
     pc_bytes keys[ROWS_AT_ONCE];
     size_t dropped = smaller(json_array_size(stale), count);
@@ -72,8 +77,8 @@ status_t consult_drop_stale(struct build *build) {
     size_t indices[ROWS_AT_ONCE];
     size_t count = 0;
     size_t total = json_is_true(json_object_get(build->choice, "has_inputs")) ? plan_count(&build->plan) : 0;
-    for (size_t i = 0; i < total; i++) {
-        if (plan_row(&build->plan, i)->state == ROW_UNCHANGED)
+    for (size_t i = build->plan.first; i < total; i++) {
+        if (plan_row(&build->plan, i)->state == ROW_UNCHANGED && turns_has_row(build, i))
             indices[count++] = i;
         if (count == ROWS_AT_ONCE || (count && i + 1 == total)) {
             TRY(drop_if_stale(build, indices, count));
@@ -83,23 +88,26 @@ status_t consult_drop_stale(struct build *build) {
     return ST_OK;
 }
 
-status_t consult_append_request(struct build *build, size_t row, struct buffer *out) {
-    if (!build->choice) {
+status_t consult_append_request(struct build *build, const struct task *tasks, size_t count, bool will_store,
+                                struct buffer *out) {
+    if (!build->producer.type->calls_function) {
         struct slice key;
         struct slice request;
-        TRY(plan_load(&build->plan, row, &key, &request));
-        return inputs_add_settings(&build->producer, request, out);
+        TRY(plan_load(&build->plan, tasks->number, &key, &request));
+        buffer_append(out, request.data, request.size);
+        buffer_append_text(out, "\n");
+        return buffer_status(out);
     }
-    json_t *described = describe_row(build, row);
-    bool whole = json_object_update_new(described,
-                                        json_pack("{s:s, s:s, s:s}", "name", pc_dataset_name(build->dataset),
-                                                  "fingerprint", pc_dataset_fingerprint(build->dataset),
-                                                  "entry", field_text(build->choice, "entry"))) == 0;
-    buffer_append_text(out, "{\"$row\":");
+    json_t *request =
+        json_pack("{s:[], s:o*}", "compute", "variant", will_store ? describe_variant(build) : NULL);
+    bool whole = !(will_store && build->choice) || json_object_get(request, "variant");
+    for (size_t i = 0; i < count && whole; i++)
+        whole = json_array_append_new(json_object_get(request, "compute"),
+                                      describe_row(build, tasks[i].number)) == 0;
     if (whole)
-        canonical_append(out, described);
-    buffer_append_text(out, "}\n");
-    json_decref(described);
+        canonical_append(out, request);
+    buffer_append_text(out, "\n");
+    json_decref(request);
     return whole ? buffer_status(out) : fail(ST_IO, "cannot describe a row: %s", failure_text());
 }
 

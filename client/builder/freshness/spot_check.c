@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "consult.h"
 #include "lines.h"
 #include "value_compare.h"
 
@@ -15,25 +16,21 @@ struct checking {
 };
 
 /* The middle one of each of `count` equal stretches. */
-static bool next_row(void *context, size_t *row) {
+static bool next_row(void *context, struct task *task) {
     struct checking *checking = context;
     const struct plan *plan = &checking->build->plan;
     if (checking->taken == checking->count)
         return false;
     size_t place = (checking->taken++ * checking->candidates + checking->candidates / 2) / checking->count;
     while (checking->passed <= place) {
-        *row = checking->next_row++;
-        checking->passed += checking->states >> plan_row(plan, *row)->state & 1;
+        *task = (struct task){.number = checking->next_row++};
+        checking->passed += checking->states >> plan_row(plan, task->number)->state & 1;
     }
     return true;
 }
 
-static status_t append_request(void *context, size_t row, struct buffer *out) {
-    struct build *build = ((struct checking *)context)->build;
-    struct slice key;
-    struct slice request;
-    TRY(plan_load(&build->plan, row, &key, &request));
-    return inputs_add_settings(&build->producer, request, out);
+static status_t append_request(void *context, const struct task *tasks, size_t count, struct buffer *out) {
+    return consult_append_request(((struct checking *)context)->build, tasks, count, false, out);
 }
 
 /* ST_MISS ends the run early. */

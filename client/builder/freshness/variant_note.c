@@ -84,7 +84,7 @@ static status_t look_again(const struct build *build, json_t *changes) {
 }
 
 status_t variant_settle(struct build *build) {
-    bool has_run = !build->producer.first.pid;
+    bool has_run = !build->producer.workers->pid;
     if (build->producer.type->calls_function || !has_run)
         return ST_OK;
     json_t *changes = json_object();

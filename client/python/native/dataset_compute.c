@@ -41,6 +41,15 @@ static bool compute_one(struct computation *computation, pc_results *results) {
     return done;
 }
 
+static void keep_first_error(struct computation *computation) {
+    if (!computation->error[0] || !PyErr_ExceptionMatches(PyExc_Exception)) {
+        for (size_t i = 0; i < 3; i++)
+            Py_XDECREF(computation->error[i]);
+        PyErr_Fetch(&computation->error[0], &computation->error[1], &computation->error[2]);
+    }
+    PyErr_Clear();
+}
+
 static bool compute_batch(struct computation *computation, const size_t *indices, size_t count,
                           pc_results *results) {
     PyObject *keys = PyList_New((Py_ssize_t)count);
@@ -50,14 +59,21 @@ static bool compute_batch(struct computation *computation, const size_t *indices
     PyObject *values =
         keys ? PyObject_CallFunction(hooks.values_for, "ON", computation->function, keys) : NULL;
     bool going = values != NULL;
-    /* The hook's iterator gives exactly one value for each key, or raises. */
+    /* The hook's iterator gives exactly one value or exception for each key, or raises. */
     for (size_t i = 0; going; i++) {
         PyObject *value = PyIter_Next(values);
-        going = value && i < count && set_result(computation, results, indices[i], value);
+        going = value && i < count;
+        if (going && PyExceptionInstance_Check(value))
+            PyErr_SetObject((PyObject *)Py_TYPE(value), value);
+        else if (going)
+            set_result(computation, results, indices[i], value);
         Py_XDECREF(value);
+        going = going && (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception));
+        if (PyErr_Occurred())
+            keep_first_error(computation);
     }
     Py_XDECREF(values);
-    return !PyErr_Occurred();
+    return !PyErr_Occurred() && !computation->error[0];
 }
 
 static pc_status compute(void *context, const size_t *indices, size_t count, pc_results *results) {
@@ -65,8 +81,8 @@ static pc_status compute(void *context, const size_t *indices, size_t count, pc_
     PyGILState_STATE gil = PyGILState_Ensure();
     bool done = !PyErr_Occurred() && (computation->keys ? compute_batch(computation, indices, count, results)
                                                         : compute_one(computation, results));
-    if (!done)
-        PyErr_Fetch(&computation->error[0], &computation->error[1], &computation->error[2]);
+    if (PyErr_Occurred())
+        keep_first_error(computation);
     PyGILState_Release(gil);
     return done ? PC_OK : PC_INTERRUPTED;
 }

@@ -25,6 +25,7 @@ bool dataset_compute_records(DatasetObject *self, PyObject *function, const pc_q
                              pc_record **records);
 
 /* dataset_batch.c */
+PyObject *dataset_missing(DatasetObject *self, PyObject *arguments);
 PyObject *dataset_shapes(DatasetObject *self, PyObject *arguments);
 PyObject *dataset_get_slice(DatasetObject *self, PyObject *arguments, PyObject *keywords);
 PyObject *dataset_pad(DatasetObject *self, PyObject *arguments);

@@ -58,6 +58,25 @@ int dataset_contains(DatasetObject *self, PyObject *key) {
     return succeeded(status) ? found : -1;
 }
 
+PyObject *dataset_missing(DatasetObject *self, PyObject *arguments) {
+    PyObject *keys, *sources;
+    if (!PyArg_ParseTuple(arguments, "OO", &keys, &sources))
+        return NULL;
+    struct query_list list;
+    bool *found = NULL;
+    pc_status status = PC_BAD_ARGUMENT;
+    if (query_list_init(&list, self, keys, sources) &&
+        ((found = PyMem_Calloc(list.count + 1, sizeof *found)) || PyErr_NoMemory()))
+        WITHOUT_GIL(status = pc_contains(self->dataset, list.queries, list.count, found));
+    PyObject *missing = succeeded(status) ? PyList_New(0) : NULL;
+    for (size_t i = 0; missing && found && i < list.count; i++)
+        if (!found[i] && PyList_Append(missing, PyTuple_GetItem(list.keys, (Py_ssize_t)i)) != 0)
+            Py_CLEAR(missing);
+    PyMem_Free(found);
+    query_list_fini(&list);
+    return missing;
+}
+
 Py_ssize_t dataset_length(DatasetObject *self) {
     uint64_t count;
     pc_status status;

@@ -101,6 +101,7 @@ static PyMethodDef methods[] = {
      "get_slice($self, key, start, stop, axis=0, source=None, *, field=None)\n--\n\n"
      "The array's `start:stop` along `axis`, read from only the blocks that hold it."},
     {"_shapes", METHOD(dataset_shapes), METH_VARARGS, NULL},
+    {"_missing", METHOD(dataset_missing), METH_VARARGS, NULL},
     {"_pad", METHOD(dataset_pad), METH_VARARGS, NULL},
     {"clear", METHOD(dataset_clear), METH_NOARGS,
      "clear($self)\n--\n\nDrop this variant with all its records."},

@@ -1,6 +1,7 @@
 #define NATIVE_IMPORTS_NUMPY
 #include "from_record.h"
 #include "hooks.h"
+#include "hosting.h"
 #include "noted_hit.h"
 #include "probes.h"
 #include "reader_field.h"
@@ -79,6 +80,9 @@ static PyMethodDef functions[] = {
     {"survey", reader_field_survey, METH_VARARGS, "A field's lengths, its axis, and whether it is listed."},
     {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
     {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
+    {"build", build_run, METH_VARARGS, "Run a build whose rows and workers a host brings."},
+    {"shard_of", build_shard_of, METH_VARARGS, "The shard that a key belongs to."},
+    {"die_with_parent", build_die_with_parent, METH_NOARGS, "Have this process killed when its parent ends."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
     {0},
 };
@@ -92,7 +96,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (module && (cache_type = add_type(module, &cache_spec)) &&
         (dataset_type = add_type(module, &dataset_spec)) &&
         (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
-        (keys_type = add_type(module, &keys_spec)) &&
+        add_type(module, &manifest_spec) && (keys_type = add_type(module, &keys_spec)) &&
         PyModule_AddStringConstant(module, "version", pc_version()) == 0)
         return module;
     Py_XDECREF(module);

@@ -49,5 +49,5 @@ typedef struct {
     pc_key_list *list;
 } KeyListObject;
 
-extern PyType_Spec cache_spec, dataset_spec, keys_spec, key_list_spec, reader_spec;
+extern PyType_Spec cache_spec, dataset_spec, keys_spec, key_list_spec, reader_spec, manifest_spec;
 extern PyTypeObject *cache_type, *dataset_type, *keys_type, *key_list_type;

@@ -3,6 +3,8 @@
 from . import _hooks
 from ._batches.fields import Field
 from ._batches.loader import Loader
+from ._building.front import BuildResult
+from ._building.manifest import read_manifest
 from ._cache import Cache, connect, open  # noqa: A004
 from ._dataset import Dataset
 from ._errors import (
@@ -21,6 +23,7 @@ from ._native import version as __version__
 
 __all__ = [
     "AmbiguousError",
+    "BuildResult",
     "BusyError",
     "Cache",
     "CacheError",
@@ -37,6 +40,7 @@ __all__ = [
     "__version__",
     "connect",
     "open",
+    "read_manifest",
 ]
 
 _hooks.install()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _canonical, _native
+from ._building.front import build
 from ._dataset import Dataset
 from ._errors import CacheError, InvalidValueError, MissingError, UnavailableError
 from ._memoize import Memoized, P, R, Settings
@@ -116,6 +117,8 @@ class Cache(_native.Cache):
         )
         settings.config_data()  # refuses an unfit one where it was written
         return lambda function: Memoized(function, settings)
+
+    build = build
 
     def status(self) -> dict[str, Any]:
         """Give what `phonocache status --json` prints."""

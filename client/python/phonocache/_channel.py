@@ -1,9 +1,11 @@
 """A worker's end of its connection to the command. client/engine/worker.h has the protocol."""
 
 import json
+import logging
 import os
 import signal
 import socket
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,20 +13,33 @@ _CHANNEL_FD = 3
 
 
 class Channel:
-    def __init__(self) -> None:
+    def __init__(self, fd: int = _CHANNEL_FD) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         # Users' code may close or reuse low descriptors, and its subprocesses must not inherit this one.
-        connection = socket.socket(fileno=os.dup(_CHANNEL_FD))
-        os.close(_CHANNEL_FD)
+        connection = socket.socket(fileno=os.dup(fd))
+        os.close(fd)
         self._requests, self._replies = connection.makefile("rb"), connection.makefile("wb")
+        self._lock = threading.Lock()
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._requests)
 
     def send(self, message: dict[str, Any], value: bytes = b"") -> None:
-        self._replies.write(json.dumps(message).encode() + b"\n")
-        self._replies.write(value)
-        self._replies.flush()
+        with self._lock:
+            self._replies.write(json.dumps(message).encode() + b"\n")
+            self._replies.write(value)
+            self._replies.flush()
+
+    def forward_warnings(self) -> None:
+        """To the parent's logger, which a notebook or a test is listening to."""
+
+        def forward(record: logging.LogRecord) -> bool:
+            if is_own := os.getpid() == pid:
+                self.send({"say": record.getMessage().encode(errors="backslashreplace").decode()})
+            return not is_own
+
+        pid = os.getpid()
+        logging.getLogger("phonocache").addFilter(forward)
 
     def send_value(self, value: bytes) -> None:
         self.send({"size": len(value)}, value)

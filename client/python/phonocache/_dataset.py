@@ -98,6 +98,10 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """Give each array's shape without reading its data. A list counts as one dimension."""
         return self._shapes(keys, sources, field)
 
+    def missing(self, keys: Iterable[str], sources: Iterable[object] | None = None) -> list[str]:
+        """Give the keys without a record, or with one from another source. No value is read."""
+        return self._missing(keys, sources)
+
     @contextlib.contextmanager
     def rebuild(self) -> Iterator["Dataset"]:
         """Give an empty dataset that replaces this one on a clean exit, and is dropped on an exception.

@@ -7,7 +7,7 @@ class CacheError(Exception):
     __module__ = "phonocache"
 
     def __init_subclass__(cls) -> None:
-        if cls.__module__ == __name__:
+        if cls.__module__ == __name__ and CacheError in cls.__bases__:
             cls.__module__ = "phonocache"
 
 
@@ -24,6 +24,12 @@ class CorruptError(CacheError):
 
 class InvalidValueError(CacheError, ValueError):
     """A value, key, name, config or source cannot be used."""
+
+
+class OmittedError(InvalidValueError, KeyError):
+    """A function's mapping lacks a key. Release 0.1.0 raised a bare KeyError."""
+
+    __str__ = Exception.__str__
 
 
 class UnavailableError(CacheError):

@@ -125,12 +125,15 @@ class Memoized(Generic[P, R]):
         walk.call(Found(self._function, self._settings.name), [])
         walk.ignore = ignored
 
-    def _evidence(self, function: Callable[..., Any], more: object = None) -> Evidence:
+    def _evidence(
+        self, function: Callable[..., Any], more: object = None, depends: Iterable[object] = ()
+    ) -> Evidence:
         with tracing.unseen():
             walk = start.new_walk(self._settings.cache, function, ())
             self._settings.show_to(walk)
             if more:
                 walk.note("", more, in_config=True)
+            start.count_depends(walk, self._settings.cache, depends)
             names = [
                 name
                 for name, p in self._signature.parameters.items()
@@ -313,14 +316,23 @@ class Memoized(Generic[P, R]):
         except UnstableError:
             return False
 
-    def precompute(self, items: Iterable[Any], jobs: int | None = None, *, progress: bool = True) -> None:
-        """Fill the cache in `jobs` processes, by default one for each CPU.
+    def precompute(
+        self,
+        items: Iterable[Any],
+        jobs: int | None = None,
+        *,
+        progress: bool = True,
+        devices: str | int | Iterable[Any] | None = None,
+        skip_bad: bool = False,
+    ) -> None:
+        """Fill the cache in `jobs` processes, by default one for each CPU, or for each of `devices`.
 
         An item is the argument of a function that needs one, and otherwise a tuple or dict of its arguments.
+        Bad items raise `InvalidValueError` once the others are stored, unless `skip_bad`.
         """
-        from ._precompute import precompute
+        from ._building.precompute import precompute
 
-        precompute(self, self.dataset, items, self._required == 1, jobs, progress)
+        precompute(self, items, jobs, devices, skip_bad, progress)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -1,6 +1,7 @@
 """Computing a value again, to compare it."""
 
 import contextlib
+import math
 import os
 import random
 import sys
@@ -32,32 +33,36 @@ def _numbers(value: Any) -> Any:
     return np.asarray(value)
 
 
-def agree(first: Any, second: Any) -> bool:
-    """Floats by their relative L2 distance, and all else exactly."""
+def distance(first: Any, second: Any) -> float:
+    """The largest relative L2 distance between their floats. Infinity if anything else differs."""
     if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(agree(first[key], second[key]) for key in first)
+        if first.keys() != second.keys():
+            return math.inf
+        return max((distance(first[key], second[key]) for key in first), default=0)
     if isinstance(first, list | tuple) and type(first) is type(second):
         if first and all(type(item) is float for item in [*first, *second]):
-            return agree(np.array(first), np.array(second))
-        return len(first) == len(second) and all(map(agree, first, second))
+            return distance(np.array(first), np.array(second))
+        return max(map(distance, first, second), default=0) if len(first) == len(second) else math.inf
     if type(first) is not type(second) and not (hasattr(first, "dtype") and hasattr(second, "dtype")):
-        return False
+        return math.inf
     if not hasattr(first, "dtype") and not isinstance(first, float | complex):
-        return bool(first == second)
+        return 0 if first == second else math.inf
     a, b = _numbers(first), _numbers(second)
-    if a.shape != b.shape or str(getattr(first, "dtype", "")).lstrip("<>") != str(
-        getattr(second, "dtype", "")
-    ).lstrip("<>"):
-        return False
+    dtypes = {str(getattr(value, "dtype", "")).lstrip("<>") for value in (first, second)}
+    if a.shape != b.shape or len(dtypes) > 1:
+        return math.inf
     if a.dtype.kind not in "fc":
-        return bool(np.array_equal(a, b))
+        return 0 if np.array_equal(a, b) else math.inf
     finite = np.isfinite(a)
-    wide = np.result_type(a.dtype, np.float64)
-    distance = np.linalg.norm(a[finite].astype(wide) - b[finite])
-    return bool(
-        np.array_equal(a[~finite], b[~finite], equal_nan=True)
-        and distance <= _TOLERANCE * np.linalg.norm(a[finite].astype(wide))
-    )
+    wide = a[finite].astype(np.result_type(a.dtype, np.float64))
+    gap, size = float(np.linalg.norm(wide - b[finite])), float(np.linalg.norm(wide))
+    if not np.array_equal(a[~finite], b[~finite], equal_nan=True) or math.isnan(gap) or (gap and not size):
+        return math.inf
+    return gap and gap / size
+
+
+def agree(first: Any, second: Any) -> bool:
+    return distance(first, second) <= _TOLERANCE
 
 
 def _generators() -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
@@ -99,7 +104,7 @@ class RandomWatch:
     """Warns of a function whose first value cannot be repeated. It is called again only if it may have drawn."""
 
     def __init__(self, name: str, is_allowed: bool) -> None:
-        self.name, self.is_done = name, is_allowed
+        self.name, self.is_done, self.has_warned = name, is_allowed, False
 
     def run(self, function: Callable[[], Any], is_suspect: bool) -> Any:
         if self.is_done:
@@ -107,6 +112,7 @@ class RandomWatch:
         self.is_done, before, again = True, random_state(), copied(function)
         value = function()
         if (is_suspect or not agree(before, random_state())) and is_random(copied(value), again):
+            self.has_warned = True
             log(
                 f"dataset {self.name!r}: the function is random, and each key keeps the first value that it gave; "
                 "move augmentation and dropout out of it, or pass allow_random=True"

@@ -19,7 +19,7 @@ from .copies import copied
 from .evidence import Evidence
 from .inputs import Call, Inputs
 from .ledger import Ledger, UnstoredError, drop_stale, hurried
-from .spot_check import SpotCheck, keep_sample
+from .spot_check import SpotCheck, keep_samples
 from .variants import Chooser, Entry, Variant, entry_key
 
 if TYPE_CHECKING:
@@ -195,6 +195,13 @@ class Guard:
             value, inputs = self.inputs.trace(call._replace(run=run))
         finally:
             self.running -= 1
+        self.note(call, inputs, twins, value)
+        if sample:
+            self.has_sample = True
+            keep_samples(self, [sample])
+        return value
+
+    def note(self, call: Call, inputs: dict[str, str], twins: Iterable[str], value: Any) -> None:
         try:
             if (inputs or call.extra) and self.entry.patterns is None:
                 patterns = self.inputs.patterns(inputs, call)
@@ -210,10 +217,6 @@ class Guard:
                 self.ledger.note_inputs(self.note_key(call._replace(key=key)), call, inputs)
         except CacheError:
             raise UnstoredError(value) from None
-        if sample:
-            self.has_sample = True
-            keep_sample(self, sample)
-        return value
 
     # A call
 

@@ -1,6 +1,7 @@
 """The files and variables that each record was computed from, and whether they are still as they were."""
 
 import contextlib
+import copy
 import itertools
 import os
 import re
@@ -56,11 +57,27 @@ def leaves(value: Any, depth: int = 0) -> Iterator[str]:
         yield from leaves(getattr(value, "__dict__", None), depth + 1)
 
 
-def _stems(arguments: Any) -> Iterator[str]:
+def _stems(arguments: Any, depth: int = 0) -> Iterator[str]:
     """The files' names that these may stand for: "rec7" for the segment "rec7-12", too."""
-    for text in leaves(arguments):
+    for text in leaves(arguments, depth):
         name = os.path.basename(text[:256])
         yield from (name[: end.start()] for end in re.finditer(r"[-_.#:]|$", name))
+
+
+def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
+    """What a batch has read counts for all of its rows, except where one place in the code has read each its own."""
+    shares = [copy.copy(trace) for _ in calls]
+    owners: dict[str, set[int]] = {}
+    for number, call in enumerate(calls if trace.reads else ()):
+        shares[number].reads = dict(trace.reads)
+        for stem in _stems([call.arguments, list(call.declared())], -1):
+            owners.setdefault(stem, set()).add(number)
+    for site, names in trace.reads.items():
+        found = {name: owners.get(tracing.stem_of(name), set()) for name in names}
+        if all(found.values()) and len(set().union(*found.values())) == len(calls):
+            for number, share in enumerate(shares):
+                share.reads[site] = {name: seen for name, seen in names.items() if number in found[name]}
+    return shares
 
 
 def listed_files(inputs: Mapping[str, str]) -> list[bytes] | None:
@@ -161,15 +178,28 @@ class Inputs:
 
     def trace(self, call: Call) -> tuple[Any, dict[str, str]]:
         """Compute the value, and give it with its inputs."""
+        given = self.look_at_arguments(call)
+        value, trace = self.observe(call.run)
+        self.evidence.probes.accept_own_changes()
+        return value, self.of_trace(trace, call, given, bool(tracing.active))
+
+    def look_at_arguments(self, call: Call) -> dict[str, Signature]:
+        return {name: tracing.signature(name) for name in self.of_arguments(call)}
+
+    def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
         tracing.watch_loaders(self.evidence.libraries)
-        given = {name: tracing.signature(name) for name in self.of_arguments(call)}
-        again, self.has_run = None if self.has_run else copied(call.run), True
-        value = tracing.run(trace := tracing.Trace(), call.run)
+        again, self.has_run = None if self.has_run else copied(run), True
+        value = tracing.run(trace := tracing.Trace(), run)
         # A library has imported a loader of its own in the middle of the computation, so its reads went unseen.
         if tracing.watch_loaders():
             value = tracing.run(trace, again) if again else value
             trace.inherited.update({} if again else {VARIABLE + "unseen": SPOILT})
-        self.evidence.probes.accept_own_changes()
+        return value, trace
+
+    def of_trace(
+        self, trace: tracing.Trace, call: Call, given: Mapping[str, Signature], is_nested: bool = False
+    ) -> dict[str, str]:
+        """`given` is what `look_at_arguments` gave before the computation."""
         seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
         for names in trace.reads.values():
             seen.update(names)
@@ -181,9 +211,9 @@ class Inputs:
             path = os.path.abspath(name.partition(" ")[2])
             if name.startswith(VARIABLE) or not (path in skipped or path in tracing.written):
                 inputs.update(self.judge(name, then, trace))
-        if tracing.active:
+        if is_nested:
             tracing.inherit({**inputs, **{FILE + os.fsdecode(path): found.hex() for path, found in declared}})
-        return value, {self.portable(name): found for name, found in inputs.items()}
+        return {self.portable(name): found for name, found in inputs.items()}
 
     def judge(self, name: str, then: Signature, trace: tracing.Trace) -> dict[str, str]:
         found = self.now(name)

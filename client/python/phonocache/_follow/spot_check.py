@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from .._dataset import Dataset
 from .._errors import CacheError
 from .._sources import Resolved
 from .checks import SPOT_CHECKS
+from .copies import copied
 from .inputs import Call
 from .ledger import hurried
 from .variants import Variant
@@ -30,16 +32,44 @@ def _restored(value: Any) -> Any:
     return Path(value["$path"]) if type(value) is dict and value.keys() == {"$path"} else value
 
 
-def keep_sample(guard: "Guard", call: Call) -> None:
-    """So that a later spot check has a record to try, whatever it is called with."""
+def _sample(guard: "Guard", call: Call, with_value: bool) -> list[Any]:
     args, kwargs = call.arguments
-    arguments = list(map(_storable, args)), {name: _storable(value) for name, value in kwargs.items()}
-    sample = [call.key, call.source_digest(guard.subject.cache), *arguments, call.extra]
+    arguments: Any = list(map(_storable, args)), {name: _storable(value) for name, value in kwargs.items()}
+    try:
+        is_fit = len(_native.pack(arguments)) <= _LARGEST_SAMPLE
+    except (CacheError, TypeError):
+        is_fit = False
+    value = guard.inputs.observe(copied(call.run))[0] if with_value else None
+    return [
+        call.key,
+        call.source_digest(guard.subject.cache),
+        arguments if is_fit else None,
+        call.extra,
+        copied(value),
+    ]
+
+
+def keep_samples(guard: "Guard", calls: Sequence[Call], with_values: bool = False) -> None:
+    """So that a later spot check has records to try, whatever it is called with.
+
+    Records that were computed in batches differ a little from what rows give alone, so theirs are `with_values`.
+    """
+
+    def samples() -> list[Any]:
+        found = []
+        for call in calls:
+            with contextlib.suppress(Exception):  # A bad row is rejected in its turn.
+                found += [
+                    sample for sample in [_sample(guard, call, with_values)] if sample[2] or with_values
+                ]
+        if not found:
+            raise CacheError("a later call may have arguments that can be kept")
+        return found
+
     with contextlib.suppress(CacheError, TypeError):
-        if len(_native.pack(sample)) <= _LARGEST_SAMPLE:
-            guard.ledger.notes.get_or_compute(
-                f"sample of {guard.variant.address}", lambda: sample, str(guard.entry.salt)
-            )
+        guard.ledger.notes.get_or_compute(
+            f"samples of {guard.variant.address}", samples, str(guard.entry.salt)
+        )
 
 
 class SpotCheck:
@@ -49,17 +79,29 @@ class SpotCheck:
         self.owed = 0  # how many of the coming hits are to be checked too
         self.patterns: list[list[str | int]] | None = None  # of its records' inputs
 
-    def samples(self, records: Dataset, variant: Variant) -> Iterator[Call]:
-        yield from self.calls
-        if saved := self.guard.ledger.notes.get(f"sample of {variant.address}"):
-            key, source, args, kwargs, extra = saved
-            args, kwargs = (
-                list(map(_restored, args)),
-                {name: _restored(value) for name, value in kwargs.items()},
-            )
-            run = functools.partial(self.guard.subject.function, *args, **kwargs)
-            yield Call(key, Resolved(source, []), run, (args, kwargs), extra)
-        yield from self.guard.subject.recall(records)
+    def saved(self, variant: Variant) -> Iterator[tuple[Call, Any]]:
+        guard = self.guard
+        for key, source, arguments, extra, value in guard.ledger.notes.get(
+            f"samples of {variant.address}", ()
+        ):
+            if arguments is None:
+                same = (call for call in self.calls if call.key == key)
+                yield from (
+                    (call, value) for call in same if call.source_digest(guard.subject.cache) == source
+                )
+                continue
+            args = list(map(_restored, arguments[0]))
+            kwargs = {name: _restored(item) for name, item in arguments[1].items()}
+            run = functools.partial(guard.subject.function, *args, **kwargs)
+            yield Call(key, Resolved(source, []), run, (args, kwargs), extra), value
+
+    def samples(self, records: Dataset, variant: Variant) -> Iterable[tuple[Call, Any]]:
+        """Each with the value to expect, where that is not its record's."""
+        saved = list(self.saved(variant))
+        if saved and saved[0][1] is not None:
+            return saved
+        calls = itertools.chain(self.calls, (call for call, _ in saved), self.guard.subject.recall(records))
+        return ((call, None) for call in calls)
 
     def run(self, variant: Variant, is_mild: bool) -> bool | None:
         """As `variants.Check`."""
@@ -79,8 +121,10 @@ class SpotCheck:
         has_notes = entry and entry.firm and not entry.unchecked
         tried: set[str] = set()
         has_failed = False
-        for call in self.samples(records, variant):
-            stored = None if call.key in tried else records.get(call.key, None, call.source)
+        for call, alone in self.samples(records, variant):
+            stored = (
+                alone if alone is not None or call.key in tried else records.get(call.key, None, call.source)
+            )
             if stored is None or (has_notes and guard.find_stale([call], variant)):
                 continue
             agrees, inputs = guard.try_again(call, stored, is_mild)

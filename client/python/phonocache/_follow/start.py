@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from .._errors import InvalidValueError
 from .._function_state import layers_of
@@ -30,11 +30,14 @@ def new_walk(cache: "Cache | None", function: object, ignore: Collection[str]) -
     return walk
 
 
+def is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
+    """Of what `depends` names."""
+    return isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.exists(given))
+
+
 def count_depends(walk: Walk, cache: "Cache", depends: Iterable[object]) -> None:
     for number, given in enumerate(depends):
-        if isinstance(given, os.PathLike) or (
-            isinstance(given, str) and "\0" not in given and os.path.exists(given)
-        ):
+        if is_path(given):
             path = Path(given)
             try:
                 walk.note(path.name, tree_digest(cache, path))
@@ -102,3 +105,12 @@ def state_digest(value: object) -> str:
         if label.startswith(("the tensor", "the training"))
     }
     return digest([evidence.firm, sorted(doubts.items())])
+
+
+def labels_of(value: object) -> dict[str, str]:
+    """A digest of each named thing that it reaches."""
+    with tracing.unseen():
+        walk = new_walk(None, None, ())
+        walk.count(Found(value, ""))
+        evidence = walk.finish()
+    return {**evidence.labelled(everything=True), **evidence.weights}

@@ -56,6 +56,12 @@ class Trace:
         self.inherited: dict[str, str] = {}
         self.has_spawned = False
 
+    def absorb(self, other: "Trace") -> None:
+        for site, names in other.reads.items():
+            self.reads[site] = {**names, **self.reads.get(site, {})}
+        self.inherited.update(other.inherited)
+        self.has_spawned |= other.has_spawned
+
 
 def stem_of(name: str) -> str:
     return os.path.basename(name.partition(" ")[2]).partition(".")[0]

@@ -1,0 +1,11 @@
+/* Which GPUs a build's workers get. It asks no driver, since that would spoil CUDA for a forked worker. */
+#pragma once
+
+#include <jansson.h>
+
+#include "launcher.h"
+
+/* Appends, for each of this rank's GPUs, what $CUDA_VISIBLE_DEVICES has to be. `option` is "all", or numbers
+ * that count among the GPUs which this process may see. */
+MUST_CHECK status_t devices_choose(const char *option, struct local_rank rank,
+                                   const struct reporter *reporter, json_t *devices);

@@ -1,0 +1,39 @@
+/* A program that runs a build inside itself, as Python's cache.build does. It brings the rows and starts the
+ * workers, which speak as those of --python do.
+ *
+ * Its rows come in rounds, each of which is stored before the next is planned. So it has to keep the data of
+ * only two rounds, however large the corpus is. */
+#pragma once
+
+#include "phonocache.h"
+#include "worker.h"
+
+struct hosted_row {
+    struct slice key, text;
+    struct slice request; /* JSON, which the worker gets as the row's "arguments" */
+    pc_source source;
+    double length;
+    const char *problem; /* NULL, or why the row is bad */
+};
+
+struct round {
+    const json_t *hello; /* the first worker's */
+    /* A row whose key builder_shard_of() gives another index needs only its key and its text. */
+    uint64_t shard_index, shard_count;
+    status_t (*add)(struct round *round, const struct hosted_row *row);
+    bool is_last; /* for the host to set */
+};
+
+struct build_host {
+    /* `threads` is its share of the CPUs. */
+    status_t (*start_worker)(void *context, size_t threads, struct worker *worker);
+    status_t (*read_round)(void *context, struct round *round);
+    /* Spends a few milliseconds on the next round. False if there is nothing left to do for it. */
+    bool (*read_ahead)(void *context);
+    /* Rows count from 1. `raised` is that field of the worker's reply, or "". */
+    void (*reject)(void *context, size_t row, struct slice key, const char *cause, const char *raised);
+    void (*advance)(void *context, size_t settled_rows);
+    void *context;
+};
+
+uint64_t builder_shard_of(struct slice key, uint64_t count);

@@ -1,0 +1,215 @@
+/* Each of the builder's callbacks is a method of phonocache._building.host.Host. */
+#include "hosting.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "builder.h"
+#include "clock.h"
+#include "hooks.h"
+
+enum { QUIET_MS = 50 };
+
+struct hosting {
+    PyObject *host;
+    /* What a callback raised. It waits here, so that finished rows can still be stored. */
+    PyObject *error[3];
+    uint64_t advanced_ms, asked_ms;
+    bool has_read_ahead;
+};
+
+/* Ends a callback's time with the GIL, and releases its result. */
+static status_t leave(struct hosting *hosting, PyGILState_STATE gil, PyObject *result) {
+    Py_XDECREF(result);
+    if (PyErr_Occurred() && !hosting->error[0])
+        PyErr_Fetch(&hosting->error[0], &hosting->error[1], &hosting->error[2]);
+    PyErr_Clear();
+    PyGILState_Release(gil);
+    return hosting->error[0] ? fail(ST_INTERRUPTED, "interrupted") : ST_OK;
+}
+
+static PyObject *text_of(struct slice text) {
+    return PyUnicode_DecodeUTF8((const char *)text.data, (Py_ssize_t)text.size, "replace");
+}
+
+static void say(void *context, const char *line) {
+    struct hosting *hosting = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    leave(hosting, gil,
+          PyErr_Occurred() ? NULL
+                           : PyObject_CallMethod(hosting->host, "say", "N", text_of(slice_of_text(line))));
+}
+
+/* Other threads may hold the GIL for milliseconds, so it is not taken for every row. */
+static bool is_due(uint64_t *last_ms) {
+    uint64_t now_ms = clock_coarse_ms();
+    bool due = now_ms - *last_ms >= QUIET_MS;
+    *last_ms = due ? now_ms : *last_ms;
+    return due;
+}
+
+static bool is_interrupted(void *context) {
+    struct hosting *hosting = context;
+    if (!hosting->error[0] && is_due(&hosting->asked_ms)) {
+        PyGILState_STATE gil = PyGILState_Ensure();
+        if (!PyErr_Occurred())
+            PyErr_CheckSignals();
+        leave(hosting, gil, NULL);
+    }
+    return hosting->error[0] != NULL;
+}
+
+static void ignore_progress(void *context, struct progress *progress) {
+    (void)context, (void)progress;
+}
+
+static void ignore_stage(void *context, enum stage stage) {
+    (void)context, (void)stage;
+}
+
+static void advance(void *context, size_t rows) {
+    struct hosting *hosting = context;
+    if (!is_due(&hosting->advanced_ms))
+        return;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    leave(hosting, gil, PyObject_CallMethod(hosting->host, "advance", "n", (Py_ssize_t)rows));
+}
+
+static status_t start_worker(void *context, size_t threads, struct worker *worker) {
+    struct hosting *hosting = context;
+    *worker = (struct worker){0};
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *started = PyObject_CallMethod(hosting->host, "start_worker", "n", (Py_ssize_t)threads);
+    if (started)
+        PyArg_ParseTuple(started, "ii", &worker->pid, &worker->fd);
+    return leave(hosting, gil, started);
+}
+
+static status_t add_rows(struct round *round, PyObject *rows) {
+    status_t status = ST_OK;
+    for (Py_ssize_t i = 0; i < PyList_Size(rows) && status == ST_OK; i++) {
+        struct hosted_row row = {0};
+        const char *parts[4];
+        Py_ssize_t sizes[4];
+        if (!PyArg_ParseTuple(PyList_GetItem(rows, i), "y#y#y#y#dz", &parts[0], &sizes[0], &parts[1],
+                              &sizes[1], &parts[2], &sizes[2], &parts[3], &sizes[3], &row.length,
+                              &row.problem))
+            break;
+        row.key = slice_of(parts[0], (size_t)sizes[0]);
+        row.text = slice_of(parts[1], (size_t)sizes[1]);
+        row.request = slice_of(parts[2], (size_t)sizes[2]);
+        memcpy(row.source.digest, parts[3], smaller((size_t)sizes[3], sizeof row.source.digest));
+        status = round->add(round, &row);
+    }
+    return status;
+}
+
+static status_t read_round(void *context, struct round *round) {
+    struct hosting *hosting = context;
+    char *hello = json_dumps(round->hello, JSON_COMPACT);
+    if (!hello)
+        return fail_memory();
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result =
+        PyObject_CallMethod(hosting->host, "read_round", "sKK", hello, (unsigned long long)round->shard_index,
+                            (unsigned long long)round->shard_count);
+    free(hello);
+    PyObject *rows;
+    int is_last = 0;
+    status_t status = ST_OK;
+    if (result && PyArg_ParseTuple(result, "O!p", &PyList_Type, &rows, &is_last))
+        status = add_rows(round, rows);
+    hosting->has_read_ahead = round->is_last = is_last;
+    TRY(leave(hosting, gil, result));
+    return status;
+}
+
+static bool read_ahead(void *context) {
+    struct hosting *hosting = context;
+    if (hosting->has_read_ahead || hosting->error[0])
+        return false;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result = PyObject_CallMethod(hosting->host, "read_ahead", NULL);
+    hosting->has_read_ahead = result != Py_True;
+    leave(hosting, gil, result);
+    return true;
+}
+
+static void reject(void *context, size_t row, struct slice key, const char *cause, const char *raised) {
+    struct hosting *hosting = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    leave(hosting, gil,
+          PyObject_CallMethod(hosting->host, "reject", "nNNs", (Py_ssize_t)row, text_of(key),
+                              text_of(slice_of_text(cause)), raised));
+}
+
+static void summarize(void *context, const struct build_summary *summary) {
+    struct hosting *hosting = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    leave(hosting, gil,
+          PyObject_CallMethod(hosting->host, "summarize", "snnnnn", pc_dataset_config(summary->dataset),
+                              (Py_ssize_t)summary->rows, (Py_ssize_t)summary->stored,
+                              (Py_ssize_t)summary->unchanged, (Py_ssize_t)summary->repeated,
+                              (Py_ssize_t)summary->pruned));
+}
+
+/* The dict has bytes for each option that is given. */
+static const char *option_in(PyObject *options, const char *name) {
+    PyObject *value = PyDict_GetItemString(options, name);
+    return value ? PyBytes_AsString(value) : NULL;
+}
+
+#define OPTION_IN_DICT(field, ...) .field = option_in(options, #field),
+
+PyObject *build_run(PyObject *module, PyObject *arguments) {
+    (void)module;
+    struct hosting hosting = {0};
+    CacheObject *cache;
+    const char *name;
+    PyObject *options, *paths;
+    if (!PyArg_ParseTuple(arguments, "O!sO!O!O", cache_type, &cache, &name, &PyDict_Type, &options,
+                          &PyTuple_Type, &paths, &hosting.host))
+        return NULL;
+    const char **depends = (const char **)PyMem_Calloc((size_t)PyTuple_Size(paths) + 1, sizeof *depends);
+    if (!depends)
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < PyTuple_Size(paths); i++)
+        depends[i] = PyBytes_AsString(PyTuple_GetItem(paths, i));
+    struct build_request request = {
+        .name = name,
+        .options = {RECIPE_OPTIONS(OPTION_IN_DICT) RUN_OPTIONS(OPTION_IN_DICT) VALUE_OPTIONS(OPTION_IN_DICT)},
+        .depends = depends,
+        .shard = option_in(options, "shard"),
+        .output = option_in(options, "output"),
+        .prune = option_in(options, "prune") != NULL,
+        .check_only = option_in(options, "check") != NULL,
+        .host = &(struct build_host){start_worker, read_round, read_ahead, reject, advance, &hosting},
+        .reporter = &(struct reporter){say, ignore_progress, ignore_stage, is_interrupted, &hosting},
+        .summary = summarize,
+        .context = &hosting,
+    };
+    status_t status = ST_BAD_ARGUMENT;
+    if (!PyErr_Occurred())
+        WITHOUT_GIL(status = builder_update(cache->cache, &request));
+    PyMem_Free((void *)depends);
+    if (!hosting.error[0])
+        return none_or_raise(status);
+    PyErr_Restore(hosting.error[0], hosting.error[1], hosting.error[2]);
+    return NULL;
+}
+
+PyObject *build_shard_of(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *key;
+    Py_ssize_t size;
+    unsigned long long count;
+    if (!PyArg_ParseTuple(arguments, "y#K", &key, &size, &count))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(builder_shard_of(slice_of(key, (size_t)size), larger(count, 1)));
+}
+
+PyObject *build_die_with_parent(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    Py_RETURN_NONE;
+}

@@ -1,0 +1,42 @@
+"""What a worker does once the function has raised."""
+
+import contextlib
+import os
+import pickle
+import sys
+import traceback
+from typing import Any
+
+from .._channel import Channel
+from .wording import explain
+
+
+def recover(error: Exception) -> None:
+    """Frees what the failed call held. After a fault on the GPU every later call would fail too, so that ends the
+    worker, and the builder starts another."""
+    traceback.clear_frames(error.__traceback__)
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        try:
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+        except RuntimeError:
+            print(f"phonocache: this worker's GPU has failed: {explain(error)}", file=sys.stderr, flush=True)
+            os._exit(1)
+
+
+class Replies:
+    def __init__(self, channel: Channel, has_parent: bool) -> None:
+        self.channel, self.owes_exception = channel, has_parent
+
+    def for_error(self, error: Exception) -> dict[str, Any]:
+        """A parent in Python gets the first exception itself, with its traceback as a note."""
+        reply = {"error": explain(error)}
+        if self.owes_exception:
+            with contextlib.suppress(Exception):  # Not every exception can be pickled.
+                if sys.version_info >= (3, 11):
+                    error.add_note(
+                        "In a worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip()
+                    )
+                reply["raised"], self.owes_exception = pickle.dumps(error).hex(), False
+        recover(error)
+        return reply

@@ -1,0 +1,127 @@
+"""`Cache.build`."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from .._canonical import config_data
+from .._dataset import Dataset
+from .._follow.start import is_path
+from .._options import Options
+from . import corpora
+from .job import Job, name_of
+from .rows import Pick, Planned, Planner
+
+if TYPE_CHECKING:
+    from .._cache import Cache
+
+
+@dataclasses.dataclass(frozen=True)
+class BuildResult:
+    """What became of the rows of `Cache.build`. Each is computed, unchanged, repeated or rejected."""
+
+    __module__ = "phonocache"
+    dataset: Dataset
+    computed: int
+    unchanged: int
+    repeated: int
+    pruned: int
+    rejected: dict[str, str]
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+
+
+def build(
+    cache: "Cache",
+    /,
+    name: str,
+    rows: Iterable[Any] | str | os.PathLike[str],
+    function: Callable[..., Any],
+    config: object = None,
+    *,
+    key: Pick | Planner = None,
+    files: Iterable[str] = (),
+    audio: str | None = None,
+    load: Callable[..., Any] | None = None,
+    load_threads: int | None = None,
+    batch_size: int | None = None,
+    length: Pick = None,
+    max_tokens: float | None = None,
+    devices: str | int | Iterable[Any] | None = None,
+    jobs: int | None = None,
+    row_timeout: float | None = None,
+    skip_bad: bool = False,
+    prune: bool = False,
+    check: bool = False,
+    shard: str | tuple[int, int] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    depends: Iterable[object] = (),
+    ignore: Iterable[str] = (),
+    allow_random: bool = False,
+    allow_empty: bool = False,
+    allow_nonfinite: bool = False,
+    vocab_size: int | None = None,
+    shared: bool = False,
+    progress: bool = True,
+) -> BuildResult:
+    """Compute, in worker processes, the records of `rows` that the dataset `name` lacks or has stale.
+
+    `function` may be a class, of which each worker makes one instance. Its parameters are filled from the columns
+    and from `config` by name; with `batch_size` or `max_tokens` it gets a list for each column, and gives a list.
+    `load` adds columns ahead of time. `key` and `length` are a column or a function of the row, and the columns in
+    `files` are paths that count by their contents. Bad rows raise `InvalidValueError` once the others are stored,
+    unless `skip_bad`. The other options are those of `phonocache build`.
+    """
+    from .host import Host, device_list, progress_bar  # Those who only read need not wait for these.
+
+    options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, 600)
+    Dataset(cache, name, "{}", options)  # refuses an unfit name
+    for label, given in [("function", function), ("load", load or print)]:
+        if not callable(given):
+            raise TypeError(f"{label} must be a function or a class, not {type(given)}")
+    files = (*_several(files), *["audio"] * (audio is not None))
+    models: list[object] = []
+    settings = None if config is None else config_data(name, config, found=models)
+    paths = [each for each in _several(depends) if is_path(each)]
+    objects = [each for each in _several(depends) if not is_path(each)]
+    job = Job(function, name_of(function), load, config, files, cache, settings, (*objects, *models))
+    job.ignore, job.allow_random = _several(ignore), allow_random
+    planner = key if isinstance(key, Planner) else Planner(cache, key, length, files, audio)
+
+    def read(hello: dict[str, Any], is_own: Callable[[str], bool]) -> Iterator[Planned]:
+        return (planner.plan(row, hello, is_own) for row in corpora.stream(rows))
+
+    with contextlib.ExitStack() as stack:
+        host = Host(
+            name, job, read, stack.enter_context(progress_bar(name, corpora.count(rows), progress)), stack
+        )
+        host.run(
+            {
+                "audio": audio,
+                "load_threads": load_threads,
+                "batch_size": batch_size,
+                "length": length is not None,
+                "max_tokens": max_tokens,
+                "devices": device_list(devices),
+                "jobs": jobs,
+                "row_timeout": row_timeout,
+                "skip_bad": bool(skip_bad),
+                "prune": bool(prune),
+                "check": bool(check),
+                "shard": "/".join(map(str, shard)) if isinstance(shard, tuple | list) else shard,
+                "output": output,
+                "allow_empty": bool(allow_empty),
+                "allow_nonfinite": bool(allow_nonfinite),
+                "vocab_size": vocab_size,
+                "shared": bool(shared),
+            },
+            paths,
+        )
+    host.failures.conclude(skip_bad)
+    stored_config, computed, unchanged, repeated, pruned = host.summary
+    dataset = Dataset(cache, name, stored_config, options)
+    return BuildResult(dataset, computed, unchanged, repeated, pruned, host.failures.causes)

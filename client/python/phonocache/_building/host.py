@@ -1,0 +1,126 @@
+"""Runs the builder inside this process. client/python/native/hosting.c calls the methods of `Host`."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from .. import _native
+from .._errors import CacheError, InvalidValueError
+from .._hooks import log
+from . import starting
+from .job import Job
+from .rounds import Entry, Rounds
+from .rows import Planned
+from .wording import in_python, listing
+
+_READING_SECONDS = 0.005
+
+# Is given the first worker's greeting, and a test of whether a key is in this build's shard.
+Reader = Callable[[dict[str, Any], Callable[[str], bool]], Iterator[Planned]]
+
+
+def progress_bar(name: str, total: int | None, is_shown: bool) -> Any:
+    return tqdm(total=total, desc=name, disable=not is_shown, mininterval=0.1 if sys.stderr.isatty() else 10)
+
+
+@dataclasses.dataclass
+class Failures:
+    name: str
+    causes: dict[str, str] = dataclasses.field(default_factory=dict)
+    first: BaseException | None = None  # that the function has raised
+
+    def listed(self) -> str:
+        return listing([f"{key}: {cause}" for key, cause in self.causes.items()])
+
+    def conclude(self, skip_bad: bool) -> None:
+        count = f"dataset {self.name!r}: {len(self.causes)} bad row{'s' * (len(self.causes) != 1)}"
+        if self.causes and skip_bad:
+            log(f"{count} left out:{self.listed()}")
+        elif self.causes:
+            raise self.error(
+                f"{count}; the others are stored. Fix these, or pass skip_bad=True:{self.listed()}"
+            )
+
+    def error(self, message: str) -> InvalidValueError:
+        error = InvalidValueError(message)
+        error.rejected, error.__cause__ = self.causes, self.first  # type: ignore[attr-defined]
+        return error
+
+
+class Host:
+    def __init__(self, name: str, job: Job, reader: Reader, bar: Any, stack: contextlib.ExitStack) -> None:
+        self.name, self.job, self.reader, self.bar = name, job, reader, bar
+        self.rounds = Rounds(stack)
+        job.spools = self.rounds.spools
+        self.starter = starting.Starter(job, stack)
+        if self.starter.sent is not None:
+            self.rounds.dumps = starting.dumps
+        self.failures = Failures(name)
+        self.said: set[str] = set()
+        self.summary: tuple[Any, ...] = ()
+
+    def run(self, options: dict[str, object], depends: Iterable[Any] = ()) -> None:
+        """The options are named as in builder.h. A flag is True, and what is not given is None or False."""
+        assert self.job.cache
+        given = {
+            name: b""
+            if value is True
+            else os.fsencode(value if isinstance(value, os.PathLike) else str(value))
+            for name, value in {**options, "python": self.job.name}.items()
+            if value is not None and value is not False
+        }
+        try:
+            _native.build(self.job.cache, self.name, given, tuple(map(os.fsencode, depends)), self)
+        except CacheError as error:
+            if error is self.rounds.error:
+                raise
+            raise type(error)(in_python(str(error)) + self.failures.listed()) from self.failures.first
+
+    def start_worker(self, threads: int) -> tuple[int, int]:
+        return self.starter.start(threads)
+
+    def read_round(self, hello: str, index: int, count: int) -> tuple[list[Entry], bool]:
+        if self.rounds.number == 0:
+            self.rounds.rows = self.reader(
+                json.loads(hello),
+                lambda key: count < 2 or _native.shard_of(key.encode(errors="surrogatepass"), count) == index,
+            )
+        return self.rounds.take()
+
+    def read_ahead(self) -> bool:
+        return self.rounds.read(_READING_SECONDS)
+
+    def say(self, line: str) -> None:
+        if line not in self.said:
+            self.said.add(line)
+            log(in_python(line.removeprefix("phonocache: ").removeprefix("warning: ")))
+
+    def advance(self, rows: int) -> None:
+        self.bar.update(rows - self.bar.n)
+
+    def reject(self, row: int, key: str, cause: str, raised: str) -> None:
+        self.failures.causes.setdefault(key or f"row {row}", in_python(cause))
+        if raised and self.failures.first is None:
+            with contextlib.suppress(Exception):  # Not every exception can be made again.
+                self.failures.first = pickle.loads(bytes.fromhex(raised))
+
+    def summarize(self, config: str, rows: int, *counts: int) -> None:
+        self.summary = config, *counts
+        self.advance(max(rows, self.bar.total or 0))
+
+
+def device_list(devices: object) -> str | None:
+    """As the command takes them."""
+    if devices is None or isinstance(devices, str):
+        return devices and devices.replace("cuda:", "")
+    if isinstance(devices, int) and devices < 1:
+        raise InvalidValueError(f"devices={devices} is a number of GPUs; for that one GPU, pass [{devices}]")
+    each: Any = range(devices) if isinstance(devices, int) else devices
+    return ",".join(str(device).removeprefix("cuda:") for device in each)

@@ -1,0 +1,37 @@
+"""What a worker is to run."""
+
+import dataclasses
+import os
+import pickle
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .._cache import Cache
+
+
+@dataclasses.dataclass
+class Job:
+    function: Callable[..., Any]
+    name: str  # as MODULE:FUNCTION
+    load: Callable[..., Any] | None = None
+    config: Any = None
+    files: tuple[str, ...] = ()  # the columns that count by their files' contents
+    # The command's workers have none of the following.
+    cache: "Cache | None" = None
+    settings: Any = None  # the config as JSON data
+    depends: tuple[object, ...] = ()
+    ignore: tuple[str, ...] = ()
+    allow_random: bool = False
+    stores_itself: bool = False
+    spools: tuple[int, ...] = ()  # the descriptors of the files that hold the rows
+
+    def fetch(self, place: list[int]) -> Any:
+        """A row that the parent has pickled for its workers. Nothing of it is stored in that form."""
+        spool, offset, size = place
+        return pickle.loads(os.pread(self.spools[spool], size, offset))
+
+
+def name_of(function: Any) -> str:
+    named = function if hasattr(function, "__qualname__") else getattr(function, "func", type(function))
+    return f"{getattr(named, '__module__', None)}:{getattr(named, '__qualname__', 'function')}"

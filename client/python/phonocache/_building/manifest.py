@@ -1,0 +1,74 @@
+"""The command's reader of manifests, for Python."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _native
+from .._canonical import restore_numbers
+from .._errors import InvalidValueError
+from .._hooks import log
+from .wording import in_python, listing
+
+
+@dataclasses.dataclass
+class BadRow:
+    key: str
+    cause: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    path: str | os.PathLike[str]
+    layout: str | None = None
+    columns: str | None = None
+    key: str | None = None
+    encoding: str | None = None
+    skip_bad: bool = False
+
+    def every_row(self) -> Iterator[dict[str, Any] | BadRow]:
+        name = os.fsdecode(self.path)
+        try:
+            reader = _native.Manifest(os.fsencode(name), self.layout, self.columns, self.key, self.encoding)
+        except InvalidValueError as error:
+            raise InvalidValueError(in_python(str(error))) from None
+        for note in reader.notes().decode(errors="replace").splitlines():
+            log(f"{name}: {in_python(note)}")
+        for line, key, text, problem, columns in reader:
+            if problem:
+                yield BadRow(key, f"{name}:{line}: {in_python(problem.decode(errors='replace'))}")
+                continue
+            row: dict[str, Any] = {"key": key} if text is None else {"key": key, "text": text}
+            for column, value, is_json in columns:
+                row.setdefault(column.decode(), restore_numbers(json.loads(value)) if is_json else value)
+            yield row
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        causes = []
+        for row in self.every_row():
+            if isinstance(row, BadRow):
+                causes.append(row.cause)
+            else:
+                yield row
+        if causes and not self.skip_bad:
+            raise InvalidValueError(f"fix these rows, or pass skip_bad=True to do without:{listing(causes)}")
+        if causes:
+            log(f"these rows were left out:{listing(causes)}")
+
+
+def read_manifest(
+    path: str | os.PathLike[str],
+    *,
+    layout: str | None = None,
+    columns: str | None = None,
+    key: str | None = None,
+    encoding: str | None = None,
+    skip_bad: bool = False,
+) -> Manifest:
+    """Give a manifest's rows as dicts, as `phonocache build` reads them. The options are that command's.
+
+    Each loop reads the file anew. Bad rows raise `InvalidValueError` after the last good one, unless `skip_bad`.
+    """
+    return Manifest(path, layout, columns, key, encoding, skip_bad)

@@ -1,0 +1,225 @@
+"""Starts the workers of a build that runs inside a Python program.
+
+A fork needs no pickling, so any function works. But CUDA cannot be used after one, so a process that has touched a GPU
+sends its function to fresh interpreters instead.
+"""
+
+import concurrent.futures
+import contextlib
+import functools
+import io
+import linecache
+import marshal
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from .. import _native
+from .._channel import Channel
+from .._errors import InvalidValueError
+from .._follow import tracing
+from .._follow.places import is_own_module
+from .._follow.start import labels_of
+from .._hooks import log
+from .._memoize import Memoized
+from . import worker
+from .job import Job
+from .rounds import scratch_file
+from .wording import explain
+
+_GPU_FILES = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")
+_COMMAND = (
+    "import pickle, sys; sys.path = pickle.loads(bytes.fromhex(sys.argv[1])); import {0}; {0}.run_spawned()"
+)
+
+
+def has_touched_gpu() -> bool:
+    """Even `torch.cuda.is_available()` does."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return True
+    with tracing.unseen():
+        return any(
+            os.path.realpath(f"/proc/self/fd/{fd}").startswith(_GPU_FILES)
+            for fd in os.listdir("/proc/self/fd")
+        )
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _initialize(memoized: Memoized[..., Any], state: tuple[Any, Any]) -> None:
+    Memoized.__init__(memoized, *state)
+
+
+def dumps(value: object) -> bytes:
+    """What a script or a notebook has defined goes by value."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, given: Any) -> Any:
+            # cloudpickle would drop the file's name, by which the code's source is found.
+            if isinstance(given, types.CodeType):
+                return marshal.loads, (marshal.dumps(given),)
+            is_lru = type(given).__name__ == "_lru_cache_wrapper"
+            if not (is_lru or type(given) is Memoized) or given.__module__ != "__main__":
+                return super().reducer_override(given)
+            if is_lru:
+                return _cached, (given.__wrapped__, given.cache_parameters())
+            return object.__new__, (Memoized,), (given._function, given._settings), None, None, _initialize
+
+    Pickler(out := io.BytesIO()).dump(value)
+    return out.getvalue()
+
+
+def _grad_mode() -> bool | None:
+    torch = sys.modules.get("torch")
+    return torch.is_grad_enabled() if torch else None
+
+
+def _set_grad_mode(is_enabled: bool | None) -> None:
+    if is_enabled is not None and (torch := sys.modules.get("torch")):
+        torch.set_grad_enabled(is_enabled)
+
+
+def _surroundings(job: Job) -> dict[str, Any]:
+    """What a fresh interpreter would lack: the cells' source, and settings that were changed after their import."""
+    modules = [module for module in list(sys.modules.values()) if type(module) is types.ModuleType]
+    return {
+        "lines": {name: entry for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)},
+        "settings": {
+            module.__name__: {
+                name: value
+                for name, value in vars(module).items()
+                if type(value) in (bool, int, float, str) and not name.startswith("_")
+            }
+            for module in modules
+            if module.__name__ != "__main__" and getattr(module, "__file__", None) and is_own_module(module)
+        },
+        "labels": labels_of([job.function, job.load]),
+        "grad_mode": _grad_mode(),
+    }
+
+
+class Starter:
+    def __init__(self, job: Job, stack: contextlib.ExitStack) -> None:
+        self.job, self.stack = job, stack
+        self.sent: int | None = None  # the file that holds the job, if the workers are not forked
+        if not has_touched_gpu():
+            return
+        try:
+            pickled = dumps(job)
+        except Exception as error:
+            raise UnsendableError(
+                f"this process has used a GPU, so the function has to be sent to fresh ones, which failed with "
+                f"{explain(error)}; make that object in the __init__ of a class, and pass the class"
+            ) from None
+        self.sent = scratch_file(stack)
+        with open(self.sent, "wb", closefd=False) as file:
+            pickle.dump((_surroundings(job), pickled), file)
+
+    def start(self, threads: int) -> tuple[int, int]:
+        """Give the worker's process id, and this end of its connection."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            pid = self.fork(theirs, threads) if self.sent is None else self.spawn(theirs, self.sent)
+            return pid, ours.detach()
+
+    def spawn(self, connection: socket.socket, sent: int) -> int:
+        words = [pickle.dumps(sys.path).hex(), str(connection.fileno()), str(sent)]
+        process = subprocess.Popen(
+            [sys.executable, "-c", _COMMAND.format(__name__), *words],
+            stdin=subprocess.DEVNULL,
+            pass_fds=[connection.fileno(), sent, *self.job.spools],
+        )
+        process.returncode = 0  # The builder waits for it.
+        return process.pid
+
+    @functools.cached_property
+    def fresh_thread(self) -> concurrent.futures.Executor:
+        """It lasts as long as the build, since a worker dies with the thread that has forked it."""
+        return self.stack.enter_context(concurrent.futures.ThreadPoolExecutor(1))
+
+    def fork(self, connection: socket.socket, threads: int) -> int:
+        import threadpoolctl
+
+        run = functools.partial(_fork, self.job, connection, _grad_mode())
+        # OpenMP's threads belong to the thread that has used them, and a copy of that one would wait for them for ever.
+        has_openmp = any(pool["user_api"] == "openmp" for pool in threadpoolctl.threadpool_info())
+        return self.fresh_thread.submit(run).result() if has_openmp and threads > 1 else run()
+
+
+class UnsendableError(InvalidValueError):
+    """The job cannot be pickled."""
+
+
+def _become_worker(fd: int) -> Channel:
+    _native.die_with_parent()
+    channel = Channel(fd)
+    # The parent decides what Ctrl-C means, and its other handlers are not for here.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.set_wakeup_fd(-1)
+    channel.forward_warnings()
+    return channel
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def _fork(job: Job, connection: socket.socket, grad_mode: bool | None) -> int:
+    _flush()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside other threads
+        if pid := os.fork():
+            return pid
+    status = 1
+    try:
+        _set_grad_mode(grad_mode)
+        worker.serve(_become_worker(connection.detach()), lambda _: job)
+        status = 0
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        _native.report_hits()
+        _flush()
+        os._exit(status)
+
+
+def run_spawned() -> None:
+    fd, sent = map(int, sys.argv[2:])
+    del sys.argv[1:]
+
+    def receive(setup: dict[str, Any]) -> Job:
+        # All workers share the descriptor's position.
+        with open(f"/proc/self/fd/{sent}", "rb") as file:
+            surroundings, pickled = pickle.load(file)
+        linecache.cache.update(surroundings["lines"])
+        job: Job = pickle.loads(pickled)
+        for name in surroundings["settings"].keys() & sys.modules.keys():
+            vars(sys.modules[name]).update(surroundings["settings"][name])
+        _set_grad_mode(surroundings["grad_mode"])
+        here = labels_of([job.function, job.load]) if setup["number"] == 0 else {}
+        if differing := [
+            label for label, found in here.items() if surroundings["labels"].get(label, found) != found
+        ]:
+            log(
+                f"the workers import your modules anew, as this process has used a GPU, and so have another "
+                f"{', '.join(differing[:5])} than it has; pass what was changed after the import in config="
+            )
+        return job
+
+    worker.serve(_become_worker(fd), receive)

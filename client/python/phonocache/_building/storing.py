@@ -1,0 +1,53 @@
+"""One item of `precompute`."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import CacheError, InvalidValueError
+from .._follow.inputs import Call
+from .._memoize import Memoized
+from .._sources import Resolved, files_changed
+
+
+class UnkeptError(Exception):
+    """The cache does not take the values, so there is no use in going on."""
+
+    def __init__(self, message: str, is_full: bool) -> None:
+        super().__init__(message)
+        self.is_full = is_full
+
+
+def _arguments(memoized: Memoized[..., Any], item: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if memoized._required != 1 and isinstance(item, Mapping):
+        return (), dict(item)
+    return (tuple(item) if memoized._required != 1 and isinstance(item, tuple | list) else (item,)), {}
+
+
+def call_and_confirm(memoized: Memoized[..., Any], item: Any) -> None:
+    """A memoized call goes on without a cache that is in trouble, which is no use here."""
+    args, kwargs = _arguments(memoized, item)
+    guard, given, key, source, extra = memoized._prepare(args, kwargs)
+    call = Call(key, source, functools.partial(memoized._function, *args, **kwargs), (given, kwargs), extra)
+    cache = memoized._settings.cache
+    # What was computed while the daemon restarted is not stored.
+    for _ in range(2):
+        if guard.dataset is None:
+            guard.settle([call], may_wait=False)
+        memoized(*args, **kwargs)
+        guard = memoized._guard or guard
+        try:
+            if guard.dataset and (
+                not guard.dataset.missing([key], [source]) or guard.borrow(call) is not None
+            ):
+                return
+            status = cache.status()
+        except CacheError as error:
+            raise UnkeptError(str(error), False) from None
+        if isinstance(source, Resolved) and files_changed(cache, source.files):
+            raise InvalidValueError("its file changed while it was computed")
+    cause = status["last_refusal"] if status["refused_writes"] else "see the warning above"
+    raise UnkeptError(
+        f"dataset {memoized._settings.name!r}: a value could not be stored, so the rest were not computed: {cause}",
+        bool(status["refused_writes"]),
+    )

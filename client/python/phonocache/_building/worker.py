@@ -1,0 +1,154 @@
+"""The worker behind `cache.build`, `precompute`, and `phonocache build` with `--python` or `--coqui`.
+
+client/builder/freshness/consult.h has the protocol.
+"""
+
+import contextlib
+import functools
+import importlib
+import inspect
+import json
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import _native
+from .._canonical import restore_numbers
+from .._channel import Channel
+from .._follow import tracing
+from .._function_state import FunctionState
+from .calling import Calling
+from .failing import Replies
+from .following import Following
+from .job import Job, name_of
+from .pipeline import Pipeline
+from .storing import UnkeptError, call_and_confirm
+from .wording import explain
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def _import(target: str) -> tuple[Callable[..., Any], str]:
+    """Give the function, and its name with its module's."""
+    module_name, _, function_name = target.rpartition(":")
+    if module_name.endswith(".py"):
+        sys.path.insert(0, str(Path(module_name).absolute().parent))
+        module_name = Path(module_name).stem
+    module: Any = importlib.import_module(module_name)
+    return functools.reduce(getattr, function_name.split("."), module), f"{module_name}:{function_name}"
+
+
+def _stamp() -> str:
+    """A digest of the user's own modules that are loaded by now, helpers included."""
+    installed = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()})
+    files = {
+        vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)
+    }
+    own = sorted(file for file in files if isinstance(file, str) and not file.startswith(installed))
+    digests = (
+        _native.digest(Path(file).read_bytes())
+        for file in own
+        if file.endswith(".py") and os.path.isfile(file)
+    )
+    return _native.digest(b"".join(digests)).hex()
+
+
+def _take_place(setup: dict[str, Any]) -> None:
+    """Before any of the user's code is imported or run here."""
+    if setup["device"] is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = setup["device"]
+    threads = setup["threads"]
+    if threads >= len(os.sched_getaffinity(0)):
+        return
+    # A forked worker with one thread runs on a copy of the parent's, whose OpenMP threads are gone.
+    torch = sys.modules.get("torch")
+    if not any(name in os.environ for name in _THREAD_VARIABLES):
+        import threadpoolctl
+
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+        threadpoolctl.threadpool_limits(threads)
+    elif threads > 1:
+        return
+    if torch:
+        torch.set_num_threads(min(threads, torch.get_num_threads()))
+
+
+def _introduce(job: Job, calling: Calling) -> dict[str, Any]:
+    given = {"load": job.load and name_of(job.load), "settings": job.settings}
+    return {
+        "config": {
+            "producer": "python",
+            "function": job.name,
+            **{name: value for name, value in given.items() if value is not None},
+            **FunctionState(calling.function, job.ignore).describe(),
+        },
+        # A parent's own modules are loaded already, whatever becomes of their files.
+        "stamp": "" if job.cache else _stamp(),
+    }
+
+
+def _precompute(job: Job, requests: Iterator[dict[str, Any]], replies: Replies) -> None:
+    memoized: Any = job.function
+    replies.channel.send({"config": {"producer": "precompute"}, "stamp": "", "stores_itself": True})
+    for request in requests:
+        try:
+            call_and_confirm(memoized, *job.fetch(request["compute"][0]["arguments"]))
+            replies.channel.send({})
+        except UnkeptError as error:
+            replies.channel.send({"fatal": str(error), "is_full": error.is_full})
+        except Exception as error:
+            replies.channel.send(replies.for_error(error))
+
+
+def serve(
+    channel: Channel, find_job: Callable[[dict[str, Any]], Job], hello: dict[str, Any] | None = None
+) -> None:
+    """`find_job` may put into `hello` what the worker is to say of itself."""
+    requests = map(json.loads, channel)
+    if (setup := next(requests, None)) is None:
+        return
+    try:
+        _take_place(setup)
+        tracing.install()
+        job = find_job(setup)
+        replies = Replies(channel, has_parent=job.cache is not None)
+        if not job.stores_itself:
+            calling = Calling(job, setup["is_batched"])
+            channel.send({**calling.describe(job.cache is not None), **(hello or _introduce(job, calling))})
+    except (Exception, SystemExit) as error:
+        channel.send_error(explain(error))
+        return
+    if job.stores_itself:
+        _precompute(job, requests, replies)
+    else:
+        Pipeline(Following(job, calling), replies, setup).serve(requests)
+
+
+def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, Any]) -> Job:
+    """From `MODULE:FUNCTION`, or from Coqui's config, the part and whether to adopt."""
+    sys.path.insert(0, os.getcwd())
+    if len(words) > 1:
+        from ..integrations.coqui._build import load
+
+        function, greeting = load(words[0], words[1], bool(words[2]))
+        hello.update(greeting)
+        return Job(function, "coqui")
+    function, name = _import(words[0])
+    loader = _import(setup["load"])[0] if "load" in setup else None
+    return Job(
+        function, name, loader, restore_numbers(setup.get("settings")), ("audio",) * setup["has_audio"]
+    )
+
+
+def main() -> None:
+    words, sys.argv[1:] = sys.argv[1:], []  # A module that parses its arguments on import finds none.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    hello: dict[str, Any] = {}
+    # The user's modules may have put Python's own handler back. The command reports a Ctrl-C itself.
+    with contextlib.suppress(KeyboardInterrupt):
+        serve(Channel(), functools.partial(_job_of_command, words, hello), hello)

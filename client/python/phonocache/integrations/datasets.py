@@ -1,0 +1,176 @@
+"""A stand-in for `map` of Hugging Face `datasets` that caches each row by its contents."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import datasets
+
+from .. import _native
+from .._building.job import name_of
+from .._building.rows import Planned, Planner
+from .._cache import Cache, connect
+from .._dataset import Dataset
+from .._errors import CacheError, InvalidValueError
+from .._follow.copies import copied
+from .._follow.evidence import digest
+
+_INDEX = "$index"
+_MAP_OPTIONS = {
+    "cache_file_name",
+    "desc",
+    "disable_nullable",
+    "features",
+    "keep_in_memory",
+    "load_from_cache_file",
+    "remove_columns",
+    "try_original_type",
+    "writer_batch_size",
+}
+
+
+class _ByContents(Planner):
+    """Names each row by its source, so that its place in a table does not matter."""
+
+    def __init__(self, cache: Cache, files: tuple[str, ...], with_indices: bool) -> None:
+        super().__init__(cache, lambda _: "row", None, files, None)
+        self.with_indices = with_indices
+        self.keys: list[str] = []
+
+    def plan(self, row: Any, hello: dict[str, Any], is_own: Callable[[str], bool]) -> Planned:
+        # A column must not pass for the parameter.
+        self.bindings = self.bindings or {"row": self.WHOLE}
+        planned = super().plan({**row, _INDEX: len(self.keys)} if self.with_indices else row, hello, is_own)
+        self.keys.append(f"row {len(self.keys)}" if planned.problem else planned.source.hex())
+        return planned._replace(key=self.keys[-1])
+
+
+def _is_unchanged(value: Any, original: Any, copy: Any) -> bool:
+    try:
+        return value is original and (copy is original or _native.pack([value]) == _native.pack([copy]))
+    except (TypeError, CacheError):  # such as a decoder
+        return True
+
+
+def _apply(function: Callable[..., Any], inputs: list[str] | None, given: dict[str, Any]) -> dict[str, Any]:
+    """What the function did to a row or a batch: the columns that it set, passed on and deleted."""
+    extra = [given.pop(_INDEX)] if _INDEX in given else []
+    originals, copies = dict(given), copied(given)
+    result = function(*([given[name] for name in inputs] if inputs else [given]), *extra)
+    if result is not None and not isinstance(result, Mapping):
+        raise InvalidValueError(
+            f"the function gave a {type(result).__name__}; as for map, it has to give a dict"
+        )
+
+    def changes(columns: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in columns.items()
+            if name not in originals or not _is_unchanged(value, originals[name], copies[name])
+        }
+
+    other = None if result is given else result
+    return {
+        "set": changes(given) if result is not None and not inputs else {},
+        "deleted": [name for name in originals if name not in given],
+        "returned": result is given if other is None else list(other),
+        "new": changes(other or {}),
+    }
+
+
+def _apply_to_row(function: Callable[..., Any], inputs: list[str] | None, row: dict[str, Any]) -> Any:
+    return _apply(function, inputs, row)
+
+
+def _apply_to_batch(function: Callable[..., Any], inputs: list[str] | None, row: list[dict[str, Any]]) -> Any:
+    done = _apply(function, inputs, {name: [each[name] for each in row] for name in row[0]})
+    for name, column in {**done["set"], **done["new"]}.items():
+        if len(column) != len(row):
+            raise InvalidValueError(
+                f"the function gave {len(column)} values of {name!r} for {len(row)} rows; cached_map keeps each row, "
+                "so use map or filter to change their number"
+            )
+    return [
+        {
+            **done,
+            **{part: {name: column[i] for name, column in done[part].items()} for part in ("set", "new")},
+        }
+        for i in range(len(row))
+    ]
+
+
+def _replay(records: Dataset, keys: list[str], row: Any, index: int) -> Any:
+    done = records[keys[index]]
+    passed = (
+        {name: row[name] for name in done["returned"] if name not in done["new"]}
+        if type(done["returned"]) is list
+        else {}
+    )
+    row.update(done["set"])
+    for name in done["deleted"]:
+        del row[name]
+    if type(done["returned"]) is bool:
+        return row if done["returned"] else None
+    return {name: passed[name] if name in passed else done["new"][name] for name in done["returned"]}
+
+
+def cached_map(
+    dataset: Any,
+    function: Callable[..., Any],
+    name: str | None = None,
+    *,
+    cache: Cache | None = None,
+    with_indices: bool = False,
+    input_columns: str | list[str] | None = None,
+    batched: bool = False,
+    batch_size: int | None = 1000,
+    fn_kwargs: dict[str, Any] | None = None,
+    num_proc: int | None = None,
+    files: list[str] | None = None,
+    **options: Any,
+) -> Any:
+    """Give what `dataset.map(function, ...)` would, but compute only the rows that the dataset `name` lacks.
+
+    The columns in `files` are paths that count by their contents. Further options are those of `map`, or of
+    `Cache.build`, such as `devices` and `depends`.
+    """
+    if isinstance(dataset, datasets.DatasetDict):
+        again = {**locals(), **options}
+        del again["dataset"], again["options"]
+        return datasets.DatasetDict({split: cached_map(table, **again) for split, table in dataset.items()})
+    if not isinstance(dataset, datasets.Dataset):
+        raise InvalidValueError(
+            f"cached_map takes a Dataset or a DatasetDict; give a {type(dataset).__name__} to cache.build"
+        )
+    if options.get("skip_bad") or options.get("shard"):
+        raise InvalidValueError(
+            "cached_map keeps each row; to skip rows or take a shard, use filter or shard first"
+        )
+    for_map = {option: options.pop(option) for option in _MAP_OPTIONS & options.keys()}
+    if not len(dataset):
+        return dataset.map(**for_map)
+    cache, inputs = cache or connect(), [input_columns] if isinstance(input_columns, str) else input_columns
+    planner = _ByContents(cache, tuple(files or ()), with_indices)
+    bound = functools.partial(function, **fn_kwargs) if fn_kwargs else function
+    records = cache.build(
+        name or f"hf/{name_of(function).rpartition(':')[2].rpartition('.')[2].strip('<>')}",
+        dataset.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else dataset,
+        functools.partial(_apply_to_batch if batched else _apply_to_row, bound, inputs),
+        key=planner,
+        batch_size=min(batch_size if batch_size and batch_size > 0 else len(dataset), 1 << 16)
+        if batched
+        else None,
+        jobs=num_proc or None,
+        **{"allow_empty": True, "allow_nonfinite": True, **options},
+    ).dataset
+    # `map` reuses its own file, and those of later steps, as long as this stays the same.
+    entry = next(
+        each
+        for each in cache.status()["datasets"]
+        if (each["name"], each["fingerprint"]) == (records.name, records.fingerprint)
+    )
+    state = [entry[field] for field in ("name", "fingerprint", "first_generation", "revision")]
+    shaping = {option: repr(value) for option, value in sorted(for_map.items()) if option != "desc"}
+    fingerprint = digest([dataset._fingerprint, state, shaping, planner.keys])
+    replay = functools.partial(_replay, records, planner.keys)
+    return dataset.map(replay, with_indices=True, new_fingerprint=fingerprint, **for_map)

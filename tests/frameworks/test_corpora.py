@@ -1,0 +1,186 @@
+"""`cache.build` on the field's containers, and `cached_map`."""
+
+import io
+import tarfile
+
+import datasets
+import lhotse
+import numpy as np
+import pandas
+import pyarrow
+import pyarrow.dataset
+import pyarrow.parquet
+import pytest
+import soundfile
+import webdataset
+
+import phonocache
+from phonocache.integrations.datasets import cached_map
+
+
+def wav_bytes(samples):
+    soundfile.write(out := io.BytesIO(), np.zeros(samples), 16_000, format="WAV")
+    return out.getvalue()
+
+
+ROWS = [{"id": f"k{i}", "wav": wav_bytes(100 * i)} for i in range(1, 6)]
+LENGTHS = {f"k{i}": 100 * i for i in range(1, 6)}
+
+
+def decode(wav):
+    return {"wave": soundfile.read(io.BytesIO(wav))[0]}
+
+
+def lengths(wave):
+    return list(map(len, wave))
+
+
+def test_every_container_of_the_same_bytes_gives_the_same_records(cache, scratch):
+    table = pyarrow.Table.from_pylist(ROWS)
+    pyarrow.parquet.write_table(table, parquet := scratch / "a.parquet")
+    with tarfile.open(scratch / "a.tar", "w") as tar:
+        for row in ROWS:
+            member = tarfile.TarInfo(f"{row['id']}.wav")
+            member.size = len(row["wav"])
+            tar.addfile(member, io.BytesIO(row["wav"]))
+    containers = [
+        webdataset.WebDataset(str(scratch / "a.tar"), shardshuffle=False),
+        table,
+        pyarrow.parquet.ParquetFile(parquet),
+        pyarrow.parquet.ParquetFile(parquet).iter_batches(2),
+        pyarrow.dataset.dataset(parquet),
+        pandas.DataFrame(ROWS),
+        datasets.Dataset.from_list(ROWS),
+        datasets.Dataset.from_list(ROWS).to_iterable_dataset(),
+    ]
+    results = [
+        cache.build("d", rows, lengths, load=decode, batch_size=2, length="wav") for rows in containers
+    ]
+    assert [(result.computed, result.unchanged) for result in results] == [(5, 0)] + [(0, 5)] * 7
+    assert dict(results[-1].dataset) == LENGTHS
+
+
+def test_a_cut_counts_by_its_audio_and_its_place_in_it(cache, scratch):
+    for row in ROWS:
+        (scratch / f"{row['id']}.wav").write_bytes(row["wav"])
+    lhotse.CutSet.from_manifests(lhotse.RecordingSet.from_dir(scratch, "*.wav")).to_file(
+        scratch / "cuts.jsonl.gz"
+    )
+
+    def build(cuts):
+        return cache.build(
+            "d",
+            cuts,
+            lambda wave: [[each.size, float(each.max())] for each in wave],
+            load=lambda cut: cut.load_audio(),
+            key="recording_id",
+            length="duration",
+            max_tokens=0.05,
+        )
+
+    cuts = lhotse.load_manifest_lazy(scratch / "cuts.jsonl.gz")
+    assert [build(cuts).computed for _ in range(2)] == [5, 0]
+    soundfile.write(scratch / "k2.wav", np.full(200, 0.5), 16_000)
+    result = build(
+        cut.truncate(duration=0.01, preserve_id=True) if cut.recording_id == "k5" else cut for cut in cuts
+    )
+    assert (result.computed, result.dataset["k2"], result.dataset["k5"]) == (2, [200, 0.5], [160, 0])
+
+
+def test_an_audio_column_counts_by_its_bytes_and_rate_and_is_decoded_only_to_compute(
+    cache, scratch, monkeypatch, tally
+):
+    def decode_example(self, value):
+        """Stands in for torchcodec, which needs FFmpeg's libraries."""
+        tally.add()
+        wave = soundfile.read(io.BytesIO(value["bytes"]) if value["bytes"] else value["path"])[0]
+        return {"array": wave, "sampling_rate": self.sampling_rate}
+
+    monkeypatch.setattr(datasets.Audio, "decode_example", decode_example)
+    clips = [{"bytes": ROWS[0]["wav"], "path": None}, {"bytes": None, "path": str(scratch / "b.wav")}]
+    table = datasets.Dataset(pyarrow.table({"id": ["a", "b"], "audio": clips}))
+
+    def build(rate, samples):
+        (scratch / "b.wav").write_bytes(wav_bytes(samples))
+        rows = table.cast_column("audio", datasets.Audio(sampling_rate=rate))
+        result = cache.build("d", rows, lengths, load=lambda audio: audio["array"], batch_size=1)
+        return result.computed, result.dataset["b"]
+
+    assert [build(8000, 7), build(8000, 7), build(8000, 9), build(16_000, 9)] == [
+        (2, 7),
+        (0, 7),
+        (1, 9),
+        (2, 9),
+    ]
+    assert len(tally.events) == 5
+
+
+TABLE = {"text": [f"row {i}" for i in range(8)], "ids": [[i] for i in range(8)], "n": list(range(8))}
+
+
+def edit_in_place(row):
+    row["ids"].append(9)
+    row["size"] = len(row["text"])
+    del row["n"]
+    return row
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (lambda row: {"wave": np.ones((2, row["n"] + 1), np.float32), "none": []}, {}),
+        (edit_in_place, {}),
+        (edit_in_place, {"remove_columns": ["text"]}),
+        (lambda row: {**row, "text": row["text"].upper()}, {"remove_columns": ["ids"]}),
+        (lambda row: None, {}),
+        (
+            lambda text, i, end: {"both": f"{text} {i}{end}"},
+            {"input_columns": "text", "with_indices": True, "fn_kwargs": {"end": "!"}},
+        ),
+        (
+            lambda batch: {"twice": [2 * n for n in batch["n"]]},
+            {"batched": True, "batch_size": 3, "num_proc": 2},
+        ),
+        (lambda n, i: {"sum": np.add(n, i)}, {"batched": True, "input_columns": ["n"], "with_indices": True}),
+    ],
+)
+def test_cached_map_gives_what_map_does(cache, function, options):
+    table = datasets.Dataset.from_dict(TABLE)
+    usual = table.map(function, **options)
+    for _ in range(2):
+        ours = cached_map(table, function, cache=cache, **options)
+        assert (ours.to_dict(), ours.features) == (usual.to_dict(), usual.features)
+
+
+def test_cached_map_computes_only_new_rows_and_never_reuses_a_stale_table(cache, scratch, tally):
+    def weigh(row):
+        tally.add(row["text"])
+        return {"weight": row["n"] * int((scratch / "factor").read_text())}
+
+    def weights(table, **options):
+        return list(
+            cached_map(table, weigh, cache=cache, **options).map(lambda row: {"w": row["weight"]})["w"]
+        )
+
+    (scratch / "factor").write_text("1")
+    datasets.Dataset.from_dict(TABLE).save_to_disk(scratch / "table")
+    table = datasets.load_from_disk(scratch / "table")
+    assert weights(table) == weights(table, num_proc=2) == TABLE["n"]
+    assert weights(table.filter(lambda row: row["n"] % 2).select([3, 0, 0])) == [7, 1, 1]
+    splits = cached_map(
+        table.add_item({"text": "new", "ids": [], "n": 8}).train_test_split(3), weigh, cache=cache
+    )
+    assert (sorted([*splits["train"]["weight"], *splits["test"]["weight"]]), tally.events[8:]) == (
+        [*range(9)],
+        ["new"],
+    )
+    (scratch / "factor").write_text("10")
+    assert weights(table) == [10 * n for n in TABLE["n"]]
+
+
+def test_cached_map_drops_no_row(cache):
+    table = datasets.Dataset.from_dict(TABLE)
+    with pytest.raises(phonocache.InvalidValueError, match="keeps each row"):
+        cached_map(table, lambda batch: {"n": batch["n"][1:]}, cache=cache, batched=True)
+    with pytest.raises(phonocache.InvalidValueError, match=r"1 bad row(.|\n)*ZeroDivisionError"):
+        cached_map(table, lambda row: {"n": 1 / row["n"]}, cache=cache)

@@ -1,0 +1,238 @@
+"""Where a build's workers run: devices, threads, ranks, notebooks, and being killed."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import phonocache
+from support.programs import wait_until
+
+ROWS = [{"id": i, "n": i} for i in range(12)]
+CPUS = len(os.sched_getaffinity(0))
+
+
+class Where:
+    def __call__(self, n):
+        return os.environb.get(b"CUDA_VISIBLE_DEVICES", b"unset").decode()
+
+
+@pytest.mark.parametrize(
+    ("devices", "variables", "expected"),
+    [
+        ([0, 2], {}, {"0", "2"}),
+        (3, {}, {"0", "1", "2"}),
+        ("all", {"CUDA_VISIBLE_DEVICES": "5,GPU-ab12, 7"}, {"5", "GPU-ab12", "7"}),
+        ("all", {"CUDA_VISIBLE_DEVICES": "5,-1,7"}, {"5"}),
+        (["cuda:1"], {"CUDA_VISIBLE_DEVICES": "5,7"}, {"7"}),
+        ("all", {"CUDA_VISIBLE_DEVICES": ""}, {""}),
+        (None, {"CUDA_VISIBLE_DEVICES": "5,7"}, {"5,7"}),
+        ("all", {"CUDA_VISIBLE_DEVICES": "4,5,6,7", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "2"}, {"5", "7"}),
+        ("all", {"CUDA_VISIBLE_DEVICES": "4,5", "LOCAL_RANK": "3", "LOCAL_WORLD_SIZE": "4"}, {"5"}),
+        (
+            "all",
+            {
+                "CUDA_VISIBLE_DEVICES": "4,5,6",
+                "SLURM_PROCID": "10",
+                "SLURM_STEP_NUM_TASKS": "11",
+                "SLURM_STEP_TASKS_PER_NODE": "4(x2),3",
+                "SLURM_NODEID": "2",
+                "SLURM_LOCALID": "2",
+            },
+            {"6"},
+        ),
+    ],
+)
+def test_each_worker_sees_its_own_gpu(cache, monkeypatch, caplog, devices, variables, expected):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert set(cache.build("d", ROWS, Where, devices=devices).dataset.values()) == expected
+    assert ("finds no GPU" in caplog.text) == (expected == {""})
+    assert os.environ.get("CUDA_VISIBLE_DEVICES") == variables.get("CUDA_VISIBLE_DEVICES")
+
+
+def test_a_gpu_that_the_parent_may_not_see_is_refused(cache, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    with pytest.raises(phonocache.InvalidValueError, match=r"GPU 5, but .* allows 2"):
+        cache.build("d", ROWS, Where, devices=[5])
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_workers_share_the_cpus_even_after_the_parent_has_used_them(cache, jobs):
+    import torch
+
+    def threads(n):
+        return [torch.get_num_threads(), torch.ones(1 << 20).sum().item(), torch.is_grad_enabled()]
+
+    before = threads(0)[0]
+    with torch.no_grad():
+        values = cache.build("d", ROWS, threads, jobs=jobs, row_timeout=30).dataset.values()
+    assert list(values) == [[min(before, max(CPUS // jobs, 1)), 1 << 20, False]] * 12
+
+
+def script(corpus, text, **variables):
+    corpus.write("job.py", text)
+    environment = {**corpus.environment, "PHONOCACHE_SOCKET": str(corpus.daemon.socket), **variables}
+    return subprocess.Popen(
+        [sys.executable, "job.py"], cwd=corpus.root, env=environment, stdout=subprocess.PIPE, text=True
+    )
+
+
+CELL = """
+import functools, phonocache, settings
+cache = phonocache.connect()
+offset = 1
+
+@functools.cache
+def table():
+    return [10, 20, 30]
+
+class Model:
+    def __call__(self, n):
+        return [[table()[each % 3] + offset, settings.HOP, settings.WINDOW[0]] for each in n]
+
+@cache.memoize("m")
+def double(n):
+    return 2 * n * offset
+
+settings.HOP = 2
+result = cache.build("d", [{"id": i, "n": i} for i in range(6)], Model, batch_size=2, jobs=2)
+double.precompute(range(5), jobs=2)
+print(result.computed, result.dataset["4"][:2], len(double.dataset))
+"""
+
+NOTEBOOK = """
+import linecache, os, sys, types
+cell = open("cell").read()
+linecache.cache["<cell 1>"] = len(cell), None, cell.splitlines(True), "<cell 1>"
+if os.environ["CUDA"]:
+    from phonocache._building import starting
+    starting.has_touched_gpu = lambda: True
+    os.fork = None
+sys.modules["__main__"] = notebook = types.ModuleType("__main__")
+exec(compile(cell, "<cell 1>", "exec"), vars(notebook))
+"""
+
+
+def test_a_cells_function_works_and_keeps_its_records_once_cuda_is_in_use(corpus, capfd):
+    corpus.write("settings.py", "HOP = 1\nWINDOW = [1]")
+    outputs = []
+    for cuda, text in [("1", CELL), ("", CELL), ("1", CELL), ("1", CELL.replace("30]", "40]"))]:
+        corpus.write("cell", text)
+        outputs.append(script(corpus, NOTEBOOK, CUDA=cuda).communicate()[0].strip())
+    assert outputs == ["6 [21, 2] 5", "0 [21, 2] 5", "0 [21, 2] 5", "6 [21, 2] 5"]
+    assert "import your modules anew" not in capfd.readouterr().err
+    corpus.write("cell", CELL.replace("settings.HOP = 2", "settings.WINDOW[0] = 2"))
+    script(corpus, NOTEBOOK, CUDA="1").communicate()
+    assert "have another settings.py: settings.WINDOW" in capfd.readouterr().err
+
+
+def test_what_cannot_be_sent_to_a_fresh_process_is_named(cache, monkeypatch, caplog):
+    import threading
+
+    from phonocache._building import starting
+
+    monkeypatch.setattr(starting, "has_touched_gpu", lambda: True)
+    lock = threading.Lock()
+
+    def locked(n):
+        with lock:
+            return n
+
+    with pytest.raises(phonocache.InvalidValueError, match="pass the class"):
+        cache.build("d", ROWS, locked)
+    (cached := cache.memoize("m")(locked)).precompute(range(3), jobs=2)
+    assert (len(cached.dataset), "in this process alone" in caplog.text) == (3, True)
+
+
+JOB = """
+    import json, os, time, phonocache
+
+    def model(n):
+        with open("calls", "a") as log:
+            log.write("".join(f"{each}\\n" for each in n) if len(n) > 1 else "")
+        time.sleep(0.05)
+        return [[each, each * each] for each in n]
+
+    rows = ({"id": i, "n": i} for i in range(int(os.environ["ROWS"])))
+    result = phonocache.connect().build("d", rows, model, batch_size=int(os.environ["BATCH"]), progress=False)
+    print(json.dumps([result.computed, len(result.dataset)]))
+"""
+
+
+def squares(count):
+    return {str(i): [i, i * i] for i in range(count)}
+
+
+def test_four_ranks_compute_each_row_once_and_each_ends_with_all(corpus):
+    size = {"ROWS": "6000", "BATCH": "100", "LOCAL_WORLD_SIZE": "4"}
+    ranks = [script(corpus, JOB, LOCAL_RANK=str(rank), **size) for rank in range(4)]
+    results = [json.loads(rank.communicate()[0]) for rank in ranks]
+    calls = corpus.calls()
+    assert (sum(computed for computed, _ in results), {stored for _, stored in results}) == (6000, {6000})
+    assert (len(calls) == len(set(calls)) > 5990, corpus.records()) == (True, squares(6000))
+
+
+def test_a_rank_that_builds_alone_does_the_others_parts(corpus):
+    alone = script(corpus, JOB, ROWS="100", BATCH="50", LOCAL_RANK="0", LOCAL_WORLD_SIZE="4")
+    assert json.loads(alone.communicate()[0]) == [100, 100]
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("rows_done", [0, 30, 150])
+def test_a_killed_build_goes_on_where_it_stopped(corpus, how, rows_done):
+    size = {"ROWS": "400", "BATCH": "5"}
+    log = corpus.root / "calls"
+    with script(corpus, JOB, **size) as job:
+        wait_until(lambda: log.exists() and len(log.read_text().split()) > rows_done)
+        job.send_signal(how)
+        assert job.communicate()[0] == ""  # The pipe ends only when the workers have gone too.
+    stored, _ = set(corpus.records()), corpus.calls()
+    assert len(stored) >= (rows_done - 15 if how == signal.SIGINT else 0)
+    assert json.loads(script(corpus, JOB, **size).communicate()[0]) == [400 - len(stored), 400]
+    assert (stored & set(corpus.calls()), corpus.records()) == (set(), squares(400))
+
+
+MODEL = """
+    import os
+
+    def decode(audio):
+        return {"wave": open(audio).read()}
+
+    class Units:
+        def __init__(self, layer):
+            self.layer = layer
+
+        def __call__(self, wave):
+            place = [os.environb[name].decode() for name in (b"CUDA_VISIBLE_DEVICES", b"OMP_NUM_THREADS")]
+            return [[each, len(wave), self.layer, *place] for each in wave]
+"""
+
+
+def test_the_command_has_the_same_powers(corpus):
+    corpus.write("model.py", MODEL)
+    corpus.write("c.json", '{"layer": 6}')
+    corpus.manifest({f"k{i}": "text" for i in range(1, 6)})
+    for i in range(1, 6):
+        corpus.write(f"k{i}.wav", "x" * i)
+    corpus.environment = {name: value for name, value in corpus.environment.items() if "THREADS" not in name}
+    corpus.environment["CUDA_VISIBLE_DEVICES"] = "3,4"
+    words = textwrap.dedent("""
+        --python model:Units --load model:decode --audio {key}.wav --config c.json
+        --max-tokens 8 --length audio --devices all""").split()
+    corpus.build(*words)
+    threads = str(max(CPUS // 2, 1))
+    for _ in range(2):
+        values = corpus.cache.dataset("d").get_many(f"k{i}" for i in range(5, 0, -1))
+        assert [value[:3] for value in values] == [
+            ["x" * (5 - i), size, 6] for i, size in enumerate([1, 2, 2, 2, 2])
+        ]
+        assert {tuple(value[3:]) for value in values} == {("3", threads), ("4", threads)}
+        corpus.cli("rebuild", "d")
+    assert corpus.build(*words)["computed"] == 0
+    assert "goes with --python" in corpus.build("--exec", "cat", "--batch-size", "2", status=2)["stderr"]
