@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from . import chart, following, growth, loading, packs, peers, reads, scale, training, writes
+from . import building, chart, following, growth, loading, packs, peers, reads, scale, training, writes
 from .harness import spread
 from .setting import Setting
 
@@ -17,6 +17,7 @@ PARTS = {
         *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
         *(following.first_calls, following.file_hits),
         *(writes.puts, writes.fill, writes.builds),
+        *(building.model_build, building.busy_model, building.million_rows),
         *(scale.workers, scale.beside_writes, scale.millions),
         *(growth.result_cost, growth.heap_at_rest, growth.small_records),
         *(packs.pack, packs.large_pack),

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,14 @@ class Setting(contextlib.ExitStack):
         shutil.rmtree(self.root / name, ignore_errors=True)
         (self.root / name).mkdir()
         return self.root / name
+
+    def clips(self, count):
+        """The first transcripts, as espeak-ng speaks them."""
+        wavs = {self.root / f"{key}.wav": text for key, text in list(self.texts.items())[:count]}
+        for wav, text in wavs.items():
+            if not wav.exists():
+                subprocess.run(["espeak-ng", "-w", wav, "--", text], check=True)
+        return list(wavs)
 
     @functools.cached_property
     def manifest(self):

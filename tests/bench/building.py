@@ -1,0 +1,105 @@
+"""`cache.build` with a model: against a loop written by hand, beside a stand-in for a GPU, and on a million rows."""
+
+import importlib
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import soundfile
+import torch
+
+from support.programs import ROOT
+
+from .harness import Row, in_workers, seconds, take_turns
+
+BATCH = 16
+SECONDS_A_BATCH = 0.05
+
+MILLION = """
+import pathlib, sys, phonocache
+def size(text): return [len(text)]
+count = int(sys.argv[2])
+rows = ({"id": f"speaker{i % 900}/clip{i}", "text": f"Sentence {i} of the corpus."} for i in range(count))
+assert phonocache.connect(sys.argv[1]).build("million", rows, size, progress=False).computed == count
+print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+"""
+
+
+def example():
+    sys.path.append(str(ROOT / "examples"))
+    return importlib.import_module("hidden_states")
+
+
+def clip_rows(setting, count):
+    return [
+        {"id": wav.stem, "audio": str(wav), "seconds": soundfile.info(wav).duration}
+        for wav in setting.clips(count)
+    ]
+
+
+def model_build(setting):
+    """Both load the model, and make the same batches."""
+    states, rows = example(), clip_rows(setting, setting.scaled(400, 2))
+    config = {**states.CONFIG, "layer": setting.scaled(12, 1)}
+
+    def by_hand():
+        torch.set_num_threads(len(os.sched_getaffinity(0)))
+        model, rest = states.HiddenStates(**config), sorted(rows, key=lambda row: -row["seconds"])
+        while rest:
+            size = int(60 // rest[0]["seconds"])
+            model([states.decode(row["audio"])["wave"] for row in rest[:size]])
+            rest = rest[size:]
+
+    def ours():
+        options = {"files": ["audio"], "load": states.decode, "length": "seconds", "max_tokens": 60}
+        result = setting.cache.build("states", rows, states.HiddenStates, config, **options, progress=False)
+        assert result.computed == len(rows)
+
+    def timed(work):
+        setting.daemon.cli("flush", "states", status=None)
+        return in_workers(1, lambda _: lambda: seconds(work))[0]
+
+    times = take_turns(
+        setting.scaled(3, 1), {work: lambda work=work: timed(work) for work in (ours, by_hand)}
+    )
+    work = "`cache.build` with wav2vec2-base"
+    yield Row(work, times[ours], "a batched loop that stores nothing", times[by_hand], 1 / 1.05, "s")
+
+
+def sleeping_model(wave):
+    """Each value holds the times at which its batch began and ended."""
+    start = time.perf_counter()
+    time.sleep(SECONDS_A_BATCH)
+    times = np.array([start, time.perf_counter()])
+    return [{"times": times, "units": np.arange(len(each) // 320)} for each in wave]
+
+
+def busy_model(setting):
+    decode, rows = example().decode, clip_rows(setting, setting.scaled(400, 2))
+    rows = [{**row, "id": f"{row['id']}/{copy}", "copy": copy} for copy in range(10) for row in rows]
+
+    def load(audio, copy):
+        return decode(audio)
+
+    def run():
+        options = {"files": ["audio"], "load": load, "length": "seconds", "batch_size": BATCH}
+        built = setting.cache.build(
+            "busy", rows, sleeping_model, **options, allow_random=True, progress=False
+        )
+        spans = np.unique([value["times"] for value in built.dataset.values()], axis=0)
+        built.dataset.clear()
+        return spans.max() - spans.min(), np.diff(spans).sum()
+
+    whole, busy = zip(*(in_workers(1, lambda _: run)[0] for _ in range(setting.scaled(3, 1))), strict=True)
+    work = f"`cache.build`, first batch to last, with a model that sleeps {SECONDS_A_BATCH * 1e3:.0f} ms"
+    yield Row(work, whole, "the model's own time", busy, 0.9, "s")
+
+
+def million_rows(setting):
+    count = setting.scaled(1_000_000, 100)
+    peak = [
+        int(subprocess.check_output([sys.executable, "-c", MILLION, setting.daemon.socket, str(count)])) / 1e3
+    ]
+    yield Row(f"`cache.build` of {count:,} rows: peak memory", peak, "limit", [300], 1, "MB")
