@@ -90,6 +90,8 @@ static status_t by_contents(const char *path, const struct format **format) {
     uint8_t start[4096];
     size_t size = fread(start, 1, sizeof start, file);
     fclose(file);
+    if (slice_starts_with(slice_of(start, size), slice_of_text("\x1f\x8b")))
+        return fail(ST_BAD_VALUE, "it is compressed with gzip; unpack it with gunzip first");
     *format = by_magic(slice_of(start, size));
     status_t status = *format ? ST_OK : lines_each(path, judge_line, (void *)format);
     if (status != ST_OK)

@@ -19,10 +19,10 @@ SECONDS_A_BATCH = 0.05
 
 MILLION = """
 import pathlib, sys, phonocache
-def size(text): return [len(text)]
+def size(text): return [len(each) for each in text]
 count = int(sys.argv[2])
 rows = ({"id": f"speaker{i % 900}/clip{i}", "text": f"Sentence {i} of the corpus."} for i in range(count))
-assert phonocache.connect(sys.argv[1]).build("million", rows, size, progress=False).computed == count
+assert phonocache.connect(sys.argv[1]).build("million", rows, size, batch_size=256, progress=False).computed == count
 print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 """
 
@@ -41,7 +41,7 @@ def clip_rows(setting, count):
 
 def model_build(setting):
     """Both load the model, and make the same batches."""
-    states, rows = example(), clip_rows(setting, setting.scaled(400, 2))
+    states, rows = example(), clip_rows(setting, setting.scaled(200, 2))
     config = {**states.CONFIG, "layer": setting.scaled(12, 1)}
 
     def by_hand():

@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import gzip
 import json
 import pickle
 import sys
@@ -269,7 +270,8 @@ def test_a_long_data_json_is_streamed_and_checked(load):
     [
         (b"", "empty"),
         (b"some words\n", "--format"),
-        (b"\x1f\x8b\x08\0", "compressed"),
+        (gzip.compress(b"a [ 1 2 ]\n", mtime=0), "compressed"),
+        (b"\x28\xb5\x2f\xfd\0", "compressed"),
         (bytes(range(256)), "not recognised"),
     ],
 )

@@ -208,6 +208,12 @@ static status_t await_job(pc_reader *reader, const struct job *job) {
     return ST_OK;
 }
 
+static void pass_on(const pc_reader *reader, struct buffer *warnings) {
+    for (size_t at = 0; at < warnings->size; at += strlen((const char *)warnings->data + at) + 1)
+        cache_log(reader->plan.fields->dataset->cache, "%s", (const char *)warnings->data + at);
+    buffer_fini(warnings);
+}
+
 pc_status pc_reader_next(pc_reader *reader, pc_column **columns) {
     size_t size = reader->plan.field_count * sizeof(pc_column *);
     memset((void *)columns, 0, size);
@@ -220,9 +226,7 @@ pc_status pc_reader_next(pc_reader *reader, pc_column **columns) {
     struct buffer warnings = reader->warnings;
     reader->warnings = (struct buffer){0};
     pthread_mutex_unlock(&reader->lock);
-    for (size_t at = 0; at < warnings.size; at += strlen((const char *)warnings.data + at) + 1)
-        cache_log(reader->plan.fields->dataset->cache, "%s", (const char *)warnings.data + at);
-    buffer_fini(&warnings);
+    pass_on(reader, &warnings);
     TRY(status);
     pthread_cond_signal(&reader->has_work);
     job->load.may_fall_back = true;
@@ -256,7 +260,7 @@ void pc_reader_free(pc_reader *reader) {
     pthread_cond_destroy(&reader->has_result);
     pthread_mutex_destroy(&reader->lock);
     buffer_fini(&reader->scratch);
-    buffer_fini(&reader->warnings);
+    pass_on(reader, &reader->warnings);
     free(reader->plan.fields);
     free(reader);
 }

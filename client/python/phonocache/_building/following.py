@@ -162,9 +162,7 @@ class Following:
         """For a function that takes one row, and has no `load`."""
         call = self.call(row)
         shared = self.as_memoized(call)
-        value = (
-            guard.current(shared) if shared and guard.entry_key == entry_key(guard.variant.address) else None
-        )
+        value = guard.current(shared) if shared and self.may_be_memoized else None
         if value is None:
             value = guard.compute(call, row["keys"][1:])
         elif shared and guard.entry.patterns is not None:
@@ -173,6 +171,12 @@ class Following:
         if shared:
             guard.lend(shared, call)
         return value
+
+    @functools.cached_property
+    def may_be_memoized(self) -> bool:
+        """To look for a memoized call's record costs each row a trip to the daemon, in vain if there was none at all."""
+        assert self.guard
+        return self.guard.entry_key == entry_key(self.guard.variant.address) and len(self.guard.records) > 0
 
     def as_memoized(self, call: Call) -> Call | None:
         if self.memoized is None or self.guard is None:

@@ -276,7 +276,8 @@ class Guard:
         return None
 
     def current(self, call: Call) -> Any:
-        return None if self.find_stale([call]) else self.records.get(call.key, None, call.source)
+        is_current = call.key in self.records and not self.find_stale([call])
+        return self.records.get(call.key, None, call.source) if is_current else None
 
     def prepare(self, call: Call) -> bool:
         """False if the variant's record, should there be one, is not to be trusted."""
