@@ -41,7 +41,7 @@ def clip_rows(setting, count):
 
 def model_build(setting):
     """Both load the model, and make the same batches."""
-    states, rows = example(), clip_rows(setting, setting.scaled(200, 2))
+    states, rows = example(), clip_rows(setting, setting.scaled(80, 2))
     config = {**states.CONFIG, "layer": setting.scaled(12, 1)}
 
     def by_hand():

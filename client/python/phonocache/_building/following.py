@@ -174,7 +174,7 @@ class Following:
 
     @functools.cached_property
     def may_be_memoized(self) -> bool:
-        """To look for a memoized call's record costs each row a trip to the daemon, in vain if there was none at all."""
+        """To look for a memoized call's record costs each row a trip to the daemon."""
         assert self.guard
         return self.guard.entry_key == entry_key(self.guard.variant.address) and len(self.guard.records) > 0
 
