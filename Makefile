@@ -12,7 +12,7 @@ BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
 PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
-	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libespeak-ng-dev
+	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libzstd-dev libespeak-ng-dev
 TEST_PACKAGES := libcmocka-dev espeak-ng systemd clang libclang-rt-dev zsh fish bindfs fuse3 squashfs-tools squashfuse erofs-utils
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 TIDIED = $(filter %.c,$(C_FILES))
@@ -60,7 +60,7 @@ test-threads: tools
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
 		$(PYTEST) -m "not slow and not long" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
-test-python: test-c build/kaldi
+test-python: test-c build/kaldi build/release-0.1.0/ready
 	$(PYTEST) -m "not long"
 
 test-long: tools
@@ -95,6 +95,12 @@ test-dist: dist
 # The reference for Kaldi's formats. Without micromamba those tests are skipped.
 build/kaldi:
 	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(CURDIR)/$@ --override-channels -c conda-forge 'kaldi=*=cpu*'; fi
+
+# The real release, to test beside this one. In a checkout without its commit those tests are skipped.
+build/release-0.1.0/ready: | tools
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	if git cat-file -e 0d0e7bb 2>/dev/null; then git archive 0d0e7bb | tar -x -C $(@D)/source && \
+		$(PIP) --no-build-isolation --no-deps --target $(@D)/installed $(@D)/source && touch $@; fi
 
 test-cluster: tools
 	@scripts/install-packages slurm-wlm munge iproute2

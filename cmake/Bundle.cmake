@@ -9,14 +9,14 @@ function(link_statically program)
   endforeach()
 endfunction()
 
-link_statically(phonocached LIBUV LMDB MSGPACK JANSSON)
-link_statically(phonocache MSGPACK JANSSON UTF8PROC ZLIB)
+link_statically(phonocached LIBUV LMDB MSGPACK JANSSON ZSTD)
+link_statically(phonocache MSGPACK JANSSON UTF8PROC ZLIB ZSTD)
 if(ESPEAK_FOUND)
   link_statically(phonocache-espeak MSGPACK JANSSON UTF8PROC)
 endif()
 
 foreach(packages "libuv1-dev" "liblmdb-dev" "libmsgpack-c-dev;libmsgpack-dev" "libjansson-dev" "libxxhash-dev"
-                 "libutf8proc-dev" "zlib1g-dev")
+                 "libutf8proc-dev" "zlib1g-dev" "libzstd-dev")
   list(GET packages 0 name)
   list(TRANSFORM packages PREPEND /usr/share/doc/)
   find_file(${name}_notice copyright PATHS ${packages} NO_DEFAULT_PATH REQUIRED)

@@ -7,7 +7,9 @@ set(avx512_flags -mavx512f)
 
 add_layer(proto_base base PUBLIC PkgConfig::JANSSON PRIVATE PkgConfig::MSGPACK m)
 add_layer(proto_wire wire PUBLIC proto_base)
-add_layer(proto_record record PUBLIC proto_base)
+add_layer(proto_record record PUBLIC proto_base PRIVATE PkgConfig::ZSTD m)
+# At -O2, GCC vectorises none of their loops.
+set_source_files_properties(record/coding/segment_read.c record/coding/segment_write.c PROPERTIES COMPILE_OPTIONS -O3)
 
 foreach(path IN LISTS checksum_paths)
   add_library(checksum_${path} OBJECT base/checksum_path.c)

@@ -31,6 +31,9 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
     if (build->options.coqui && json_object_get(recipe, "depends"))
         return fail(ST_BAD_ARGUMENT,
                     "--depends does not go with --coqui, whose trainer could not find the result");
+    if (build->options.coqui && options.tolerance > 0)
+        return fail(ST_BAD_ARGUMENT,
+                    "--tolerance does not go with --coqui, whose trainer could not find the result");
     TRY(producer_init(&build->producer, &build->options, cache, request));
     inputs_warn_of_unused_settings(&build->producer, build->reporter);
     build->inputs =

@@ -9,6 +9,7 @@
 #include "devices.h"
 #include "json_fields.h"
 #include "settings_file.h"
+#include "tolerance.h"
 
 enum { MAX_JOBS = 1024, MAX_BATCH_SIZE = 1 << 16 };
 
@@ -162,6 +163,9 @@ status_t producer_init(struct producer *producer, const struct recipe_options *o
     if (options->devices)
         TRY(devices_choose(options->devices, producer->rank, producer->reporter, producer->devices));
     TRY(read_numbers(producer, options));
+    pc_dataset_options values;
+    TRY(value_options_read(&options->values, &values));
+    producer->tolerance = values.tolerance;
     if (options->config)
         TRY(settings_file_read(options->config, &producer->settings));
     TRY(write_setup(producer, options));
@@ -189,7 +193,9 @@ char *producer_config(const struct producer *producer) {
     json_t *config = json_copy(json_object_get(producer->hello, "config"));
     if (producer->settings)
         json_object_set(config, "settings", producer->settings);
-    char *text = json_dumps(config, JSON_COMPACT);
+    char *text = config && tolerance_add(&config, producer->tolerance) == ST_OK
+                     ? json_dumps(config, JSON_COMPACT)
+                     : NULL;
     json_decref(config);
     return text;
 }

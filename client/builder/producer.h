@@ -61,6 +61,7 @@ struct producer {
     size_t batch_size;    /* 0 unless the function takes lists */
     double max_tokens;    /* 0 for no limit */
     uint64_t row_timeout_ms;
+    double tolerance; /* for the config */
     json_t *settings; /* from --config; may be NULL */
     json_t *setup;    /* the first line for a worker that calls a function */
     /* One for each job. Those that run are introduced and idle, for a pool to take over. */

@@ -13,7 +13,8 @@ static const struct kept_option {
     bool decides;
 } kept[] = {
 #define DECIDING(field, name, letter, placeholder, help) \
-    {name, placeholder, offsetof(struct recipe_options, field), true},
+    {name, placeholder, offsetof(struct recipe_options, field), \
+     offsetof(struct recipe_options, field) != offsetof(struct recipe_options, compress)},
 #define OF_ONE_RUN(field, name, letter, placeholder, help) \
     {name, placeholder, offsetof(struct recipe_options, field), false},
     RECIPE_OPTIONS(DECIDING) VALUE_OPTIONS(DECIDING) RUN_OPTIONS(OF_ONE_RUN)};

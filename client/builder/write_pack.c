@@ -4,7 +4,6 @@
 #include "bounds.h"
 #include "build.h"
 #include "evidence.h"
-#include "export.h"
 
 enum { GROUP_SIZE = 64 };
 
@@ -12,20 +11,21 @@ static status_t write_group(struct build *build, struct pack_writer *writer, con
                             size_t count) {
     uint8_t keys[GROUP_SIZE][MAX_KEY_SIZE];
     pc_query queries[GROUP_SIZE] = {0};
-    pc_record *records[GROUP_SIZE];
+    pc_bytes entries[GROUP_SIZE];
     for (size_t i = 0; i < count; i++) {
         struct slice key;
         TRY(plan_load(&build->plan, rows[i], &key, NULL));
         slice_copy(keys[i], key);
         queries[i] = (pc_query){{keys[i], key.size}, &plan_row(&build->plan, rows[i])->source};
     }
-    status_t status = pc_get_many(build->dataset, queries, count, records);
+    status_t status = pc_get_entries(build->dataset, queries, count, entries);
     for (size_t i = 0; i < count; i++) {
         if (status == ST_OK)
-            status = records[i] ? export_pack_add(writer, queries[i], pc_record_value(records[i]))
-                                : fail(ST_IO, "key %s was changed or dropped during the build; run it again",
-                                       QUOTE(slice_of(keys[i], queries[i].key.size)));
-        pc_record_free(records[i]);
+            status = entries[i].size
+                         ? pack_writer_add(writer, slice_of(entries[i].data, entries[i].size))
+                         : fail(ST_IO, "key %s was changed or dropped during the build; run it again",
+                                QUOTE(slice_of(keys[i], queries[i].key.size)));
+        free((void *)entries[i].data);
     }
     return status;
 }
@@ -50,9 +50,11 @@ status_t build_write_pack(struct build *build, const char *path) {
         json_decref(evidence);
         return ST_NO_MEMORY;
     }
+    const struct value_options *values = &build->options.values;
+    bool keeps_coded = values->compress || values->tolerance || pc_dataset_tolerance(build->dataset) > 0;
     struct pack_writer writer;
     status_t status = pack_writer_begin(&writer, path, pc_dataset_name(described),
-                                        pc_dataset_config(described), evidence, &build->shard);
+                                        pc_dataset_config(described), evidence, &build->shard, keeps_coded);
     json_decref(evidence);
     size_t rows[GROUP_SIZE];
     size_t count = 0;

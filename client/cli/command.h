@@ -53,7 +53,9 @@ struct command {
 #define COMMANDS(X) \
     X(status) \
     X(ls) \
-    X(show) X(get) X(put) X(build) X(rebuild) X(flush) X(verify) X(import) X(export) X(run) X(config) X(stop)
+    X(show) \
+    X(get) \
+    X(put) X(build) X(rebuild) X(flush) X(verify) X(compress) X(import) X(export) X(run) X(config) X(stop)
 
 #define X(name) extern const struct command command_##name;
 COMMANDS(X)

@@ -242,6 +242,10 @@ typedef struct pc_dataset_options {
     bool allow_nonfinite; /* store NaN and infinity */
     bool shared;          /* if this handle creates the variant, other users may store in it */
     bool read_only; /* refuse to store, as a handle does that found a configured variant by its bare name */
+    /* Round the floats in arrays, so that they compress well: none is then off by more than this. It is added
+     * to the config as "$tolerance", and a handle whose config has that rounds and compresses by itself. */
+    double tolerance;
+    bool compress; /* store arrays in less room, without loss */
 } pc_dataset_options;
 
 /* Does not contact the daemon, and nothing is created before the first write. `options` may be NULL. */
@@ -268,6 +272,8 @@ PC_API const char *pc_dataset_name(const pc_dataset *dataset);
 PC_API const char *pc_dataset_fingerprint(const pc_dataset *dataset);
 PC_API const char *pc_dataset_config(const pc_dataset *dataset);
 PC_API bool pc_dataset_read_only(const pc_dataset *dataset);
+/* 0 if the variant's floats are exact, or the handle is not yet attached. */
+PC_API double pc_dataset_tolerance(const pc_dataset *dataset);
 
 PC_CHECKED pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records);
 /* Drops this variant. */
@@ -294,6 +300,11 @@ PC_API pc_record *pc_peek(pc_dataset *dataset, pc_query query);
 /* A miss leaves NULL. All records come from one generation. On failure all are NULL. */
 PC_CHECKED pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count,
                                  pc_record **records);
+
+/* As pc_get_many(), but each record stays as it is stored, compressed or not: as an entry like those of
+ * pc_entry_pack(). A miss leaves an empty one. The caller frees each one's data with free(). */
+PC_CHECKED pc_status pc_get_entries(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                    pc_bytes *entries);
 
 /* Whether each would be found, without reading its arrays. */
 PC_CHECKED pc_status pc_contains(pc_dataset *dataset, const pc_query *queries, size_t count, bool *found);
@@ -352,6 +363,9 @@ PC_CHECKED pc_status pc_snapshot_new(pc_dataset *dataset, pc_snapshot **snapshot
 PC_API uint64_t pc_snapshot_count(const pc_snapshot *snapshot);
 /* PC_MISS at the end. The key, the source and the value last until the next call. */
 PC_CHECKED pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_value **value);
+/* The same, as for pc_get_entries(). The entry lasts until the next call. */
+PC_CHECKED pc_status pc_snapshot_next_entry(pc_snapshot *snapshot, pc_bytes *entry);
+PC_API bool pc_snapshot_has_compressed(const pc_snapshot *snapshot);
 PC_API void pc_snapshot_rewind(pc_snapshot *snapshot);
 PC_API void pc_snapshot_free(pc_snapshot *snapshot);
 
@@ -447,7 +461,7 @@ typedef struct pc_batch pc_batch;
 PC_CHECKED pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch);
 /* Copies the value. A refused one leaves the batch as it was. */
 PC_CHECKED pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value);
-/* The same, from the bytes of pc_entry_pack(). */
+/* The same, from the bytes of pc_entry_pack() or pc_get_entries(). What is compressed stays so. */
 PC_CHECKED pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry);
 /* Notes what the values took to compute, from which `status` works out the time saved. It also tells
  * the daemon that they can be computed again, and so may be evicted. */
@@ -457,6 +471,13 @@ PC_API bool pc_batch_full(const pc_batch *batch);
 /* Stores what was added and empties the batch. After a failure it holds what may not be stored. */
 PC_CHECKED pc_status pc_batch_commit(pc_batch *batch);
 PC_API void pc_batch_free(pc_batch *batch);
+
+/* Compresses the records that are stored, without loss, while others go on reading and writing, and then has
+ * the daemon shrink its file. `progress`, which may be NULL, gets the number of records seen so far.
+ * `compressed` gets how many have changed. PC_UNSUPPORTED from a daemon of release 0.1.0. */
+PC_CHECKED pc_status pc_dataset_compress(pc_dataset *dataset,
+                                         void (*progress)(void *context, uint64_t records), void *context,
+                                         uint64_t *compressed);
 
 /* ---- Replacing a dataset under its readers ---- */
 

@@ -1,12 +1,12 @@
 #include "dataset.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "canonical.h"
 #include "direct.h"
-#include "encode.h"
 #include "text.h"
-#include "usefulness.h"
+#include "tolerance.h"
 
 status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t status) {
     if (status == ST_OK)
@@ -17,6 +17,9 @@ status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t sta
 }
 
 static status_t adopt_config(pc_dataset *dataset, struct slice config, bool read_only) {
+    double tolerance;
+    TRY(tolerance_read(config, &tolerance));
+    TRY(tolerance_check(dataset->options.tolerance, tolerance));
     char *copy = slice_duplicate(config);
     if (!copy)
         return fail_memory();
@@ -24,6 +27,7 @@ static status_t adopt_config(pc_dataset *dataset, struct slice config, bool read
     if (!dataset->attached) {
         identity_init(&dataset->identity, slice_of_text(dataset->name), config);
         dataset->config = copy;
+        dataset->tolerance = tolerance;
         dataset->read_only |= read_only;
         dataset->attached = true;
         copy = NULL;
@@ -35,7 +39,12 @@ static status_t adopt_config(pc_dataset *dataset, struct slice config, bool read
 
 static status_t configure(pc_dataset *dataset, const char *json) {
     struct buffer config = {0};
-    status_t status = canonical_rewrite(slice_of_text(json), &config);
+    json_t *parsed;
+    TRY(canonical_parse(slice_of_text(json), &parsed));
+    status_t status = tolerance_add(&parsed, dataset->options.tolerance);
+    if (status == ST_OK)
+        status = canonical_write(parsed, &config);
+    json_decref(parsed);
     if (status == ST_OK)
         status = adopt_config(dataset, buffer_slice(&config), false);
     buffer_fini(&config);
@@ -54,6 +63,8 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     TRY(options_copy(&ours, sizeof ours, options));
     if (!(ours.lease_timeout >= 0))
         return fail(ST_BAD_ARGUMENT, "lease_timeout must be a positive number of seconds");
+    if (!(ours.tolerance >= 0) || isinf(ours.tolerance))
+        return fail(ST_BAD_ARGUMENT, "tolerance must be a positive number, not %g", ours.tolerance);
     struct slice bare;
     struct slice prefix;
     TRY(identity_split(slice_of_text(name), &bare, &prefix));
@@ -68,7 +79,8 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     slice_copy((uint8_t *)made->name, bare);
     slice_copy((uint8_t *)made->prefix, prefix);
     hit_tally_init(&made->hits, cache, &made->identity);
-    status_t status = dataset_blame(made, NO_SLICE, ours.config ? configure(made, ours.config) : ST_OK);
+    const char *config = !ours.config && ours.tolerance > 0 && !prefix.size ? NO_CONFIG : ours.config;
+    status_t status = dataset_blame(made, NO_SLICE, config ? configure(made, config) : ST_OK);
     if (status == ST_OK)
         *dataset = made;
     else
@@ -86,16 +98,6 @@ void pc_dataset_free(pc_dataset *dataset) {
     free(dataset);
 }
 
-status_t dataset_encode(const pc_dataset *dataset, struct buffer *out, pc_query query,
-                        const pc_value *value) {
-    size_t start = out->size;
-    size_t limit = dataset->cache->max_value_size;
-    status_t status = record_encode(out, query, value, limit ? limit : CEILING_VALUE_SIZE);
-    if (status == ST_OK && (status = usefulness_check(value, &dataset->options)) != ST_OK)
-        out->size = start;
-    return dataset_blame(dataset, status == ST_BAD_ARGUMENT ? NO_SLICE : slice_of_bytes(query.key), status);
-}
-
 void dataset_address(const pc_dataset *dataset, struct message *request) {
     request->generation = dataset->options.draft;
     request->inspect = dataset->hits.inspects;
@@ -107,7 +109,8 @@ status_t dataset_call(pc_dataset *dataset, struct call *call) {
     dataset_address(dataset, &call->request);
     call->effort = dataset->is_hurried ? EFFORT_OPTIONAL : call->effort;
     /* A write waits only so long for a copy of its records to end, so that the daemon is not silent. */
-    bool is_write = call->request.op == OP_PUT || call->request.op == OP_DELETE;
+    bool is_write =
+        call->request.op == OP_PUT || call->request.op == OP_DELETE || call->request.op == OP_COMPRESS;
     status_t status;
     do
         status = cache_call(dataset->cache, call);
@@ -173,6 +176,10 @@ const char *pc_dataset_fingerprint(const pc_dataset *dataset) {
 
 const char *pc_dataset_config(const pc_dataset *dataset) {
     return dataset->attached ? dataset->config : NULL;
+}
+
+double pc_dataset_tolerance(const pc_dataset *dataset) {
+    return dataset->attached ? dataset->tolerance : 0;
 }
 
 bool pc_dataset_read_only(const pc_dataset *dataset) {

@@ -10,11 +10,12 @@ struct pc_dataset {
     char name[MAX_NAME_SIZE + 1];
     char prefix[FINGERPRINT_LENGTH + 1]; /* from "name@3fa2" */
 
-    /* These three are set once, before `attached`. */
+    /* These four are set once, before `attached`. */
     _Atomic bool attached;
     struct identity identity;
     char *config;
     bool read_only;
+    double tolerance;
 
     struct direct *direct; /* under the process lock */
     _Atomic bool direct_worth_asking, direct_has_copies;
@@ -49,7 +50,3 @@ MUST_CHECK status_t dataset_call_to_store(pc_dataset *dataset, struct call *call
 
 /* Puts the dataset, and the key unless it is empty, before this thread's message. Returns `status`. */
 status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t status);
-
-/* Appends a record without checksums, if the value is fit for this dataset. On failure `out` is as it was. */
-MUST_CHECK status_t dataset_encode(const pc_dataset *dataset, struct buffer *out, pc_query query,
-                                   const pc_value *value);

@@ -6,6 +6,7 @@
 #include "daemon_view.h"
 #include "detect.h"
 #include "evidence.h"
+#include "pack.h"
 #include "value_array.h"
 
 struct export {
@@ -16,9 +17,13 @@ struct export {
     struct progress progress;
 };
 
-static status_t next_record(struct export *export, pc_query *query, const pc_value **value) {
+static void count_record(struct export *export) {
     export->progress.done++;
     progress_show(&export->progress);
+}
+
+static status_t next_record(struct export *export, pc_query *query, const pc_value **value) {
+    count_record(export);
     return pc_snapshot_next(export->snapshot, query, value);
 }
 
@@ -44,25 +49,19 @@ static status_t each_array(struct arrays *arrays,
     return status == ST_MISS ? ST_OK : status;
 }
 
-status_t export_pack_add(struct pack_writer *writer, pc_query query, const pc_value *value) {
-    void *bytes;
-    size_t size;
-    TRY(pc_entry_pack(query, value, &bytes, &size));
-    status_t status = pack_writer_add(writer, slice_of(bytes, size));
-    free(bytes);
-    return status;
-}
-
 static status_t write_pack(struct export *export, pc_cache *cache, const char *path) {
     json_t *evidence;
     TRY(evidence_read(cache, export->dataset, &evidence));
+    bool keeps_coded = pc_snapshot_has_compressed(export->snapshot) && !export->options->uncompressed;
     struct pack_writer writer;
     status_t status = pack_writer_begin(&writer, path, pc_dataset_name(export->dataset),
-                                        pc_dataset_config(export->dataset), evidence, NULL);
+                                        pc_dataset_config(export->dataset), evidence, NULL, keeps_coded);
     json_decref(evidence);
-    pc_query query;
-    for (const pc_value *value; status == ST_OK && (status = next_record(export, &query, &value)) == ST_OK;)
-        status = export_pack_add(&writer, query, value);
+    for (pc_bytes entry;
+         status == ST_OK && (status = pc_snapshot_next_entry(export->snapshot, &entry)) == ST_OK;) {
+        count_record(export);
+        status = pack_writer_add(&writer, slice_of(entry.data, entry.size));
+    }
     return pack_writer_end(&writer, status == ST_MISS ? ST_OK : status);
 }
 

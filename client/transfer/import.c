@@ -84,8 +84,9 @@ static status_t import_packs(struct import *import, struct pack_set *set) {
         for (size_t i = 0; i < count; i++)
             import->intake.counts.stored += files[i].count;
     } else {
-        TRY(pack_file_dataset(files, import->cache, options->name, options->values.shared != NULL,
-                              &import->dataset));
+        pc_dataset_options values;
+        TRY(value_options_read(&options->values, &values));
+        TRY(pack_file_dataset(files, import->cache, options->name, values, &import->dataset));
         TRY(pack_load(import->cache, files, count, import->dataset, options->reporter,
                       &import->intake.counts));
     }

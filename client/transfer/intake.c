@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "coding.h"
 #include "identity.h"
-#include "record.h"
 
 enum { COMPARED_TOGETHER = 1024 };
 
@@ -35,12 +35,26 @@ static status_t store(struct intake *intake, const char *place, const struct rec
     return ST_OK;
 }
 
-/* The head's checksum covers all else. A stored record keeps its source where the entry has none. */
-static bool is_same(const struct record *entry, pc_query query, const pc_record *stored) {
+static bool same_bytes(struct slice stored, const struct record *entry, double tolerance) {
+    if (!entry->is_coded && tolerance == 0)
+        return slice_equal(stored, record_bytes(entry));
+    struct record plain = record_as_plain(entry);
+    struct buffer expected = {0};
+    bool same =
+        record_size(&plain) == stored.size && coding_append_plain(&expected, entry, RECORD_NO_SEED) == ST_OK;
+    if (same && coding_round(expected.data, tolerance))
+        record_seal(expected.data, RECORD_NO_SEED);
+    same = same && slice_equal(stored, buffer_slice(&expected));
+    buffer_fini(&expected);
+    return same;
+}
+
+/* Whether either is compressed does not matter. A stored record keeps its source where the entry has none. */
+static bool is_same(const struct record *entry, pc_query query, const pc_record *stored, double tolerance) {
     void *bytes = NULL;
     size_t size = 0;
     bool same = stored && pc_entry_pack(query, pc_record_value(stored), &bytes, &size) == PC_OK &&
-                slice_equal(slice_of(bytes, size), record_bytes(entry));
+                same_bytes(slice_of(bytes, size), entry, tolerance);
     free(bytes);
     return same;
 }
@@ -63,13 +77,13 @@ static status_t compare_waiting(struct intake *intake) {
     status = status == ST_CORRUPT ? ST_OK : status;
     const char *place = (const char *)intake->places.data;
     for (size_t i = 0; i < count; i++, place += strlen(place) + 1) {
-        if (is_same(&entries[i], queries[i], stored[i]))
+        if (is_same(&entries[i], queries[i], stored[i], pc_dataset_tolerance(intake->committer.dataset)))
             intake->counts.unchanged++;
         else if (status == ST_OK)
             status = store(intake, place, &entries[i]);
         pc_record_free(stored[i]);
     }
-    intake->waiting.size = intake->places.size = intake->waiting_count = 0;
+    intake->waiting.size = intake->waiting_bytes = intake->places.size = intake->waiting_count = 0;
     return status;
 }
 
@@ -88,7 +102,8 @@ static status_t add_new(struct intake *intake, const char *place, struct slice e
         return note_outcome(intake, store(intake, place, &record));
     buffer_append(&intake->waiting, entry.data, entry.size);
     buffer_append(&intake->places, place, strlen(place) + 1);
-    bool full = ++intake->waiting_count == COMPARED_TOGETHER || intake->waiting.size >= BATCH_BYTES;
+    intake->waiting_bytes += record.head_size + record.plain_size;
+    bool full = ++intake->waiting_count == COMPARED_TOGETHER || intake->waiting_bytes >= BATCH_BYTES;
     return note_outcome(intake, full ? compare_waiting(intake) : ST_OK);
 }
 

@@ -17,9 +17,9 @@ struct intake {
     struct sink sink;
     struct committer committer;
     bool compares;
-    struct buffer waiting, places; /* entries to be compared, and where each came from */
-    size_t waiting_count;
-    bool keys_are_distinct; /* the caller's promise, which spares remembering them */
+    struct buffer waiting, places;       /* entries to be compared, and where each came from */
+    size_t waiting_count, waiting_bytes; /* once they are decoded */
+    bool keys_are_distinct;              /* the caller's promise, which spares remembering them */
     struct seen_keys seen;
     struct intake_counts counts;
     bool failed; /* in storing, which ends the import, as a bad file does not */

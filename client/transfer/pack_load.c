@@ -2,6 +2,7 @@
 
 #include "clock.h"
 #include "evidence.h"
+#include "tolerance.h"
 
 static status_t store(const struct pack_file *files, size_t count, pc_dataset *dataset,
                       const struct reporter *reporter, struct intake_counts *counts) {
@@ -49,11 +50,15 @@ static status_t load(const struct pack_file *files, size_t count, pc_dataset *da
 
 status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count, pc_dataset *dataset,
                    const struct reporter *reporter, struct intake_counts *counts) {
+    /* With a tolerance added, the values are no longer those that the pack's evidence speaks of. */
+    double tolerance;
+    TRY(tolerance_read(slice_of_text(files->config), &tolerance));
+    const json_t *evidence = tolerance == pc_dataset_tolerance(dataset) ? files->evidence : NULL;
     uint64_t records;
     json_t *own;
     TRY(pc_dataset_count(dataset, &records));
     TRY(evidence_read(cache, dataset, &own));
-    bool differs = records && evidence_differs(own, files->evidence);
+    bool differs = records && evidence_differs(own, evidence);
     bool is_known = records && own;
     json_decref(own);
     if (differs)
@@ -66,5 +71,5 @@ status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count,
      * without any. */
     if (is_known ? !counts->stored : records)
         return ST_OK;
-    return evidence_note_pack(cache, dataset, files->evidence);
+    return evidence_note_pack(cache, dataset, evidence);
 }

@@ -183,14 +183,12 @@ static status_t read_entries(struct pack_reader *reader, void *context) {
     return status == ST_MISS ? ST_OK : status;
 }
 
-status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name, bool shared,
-                           pc_dataset **dataset) {
+status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name,
+                           pc_dataset_options options, pc_dataset **dataset) {
+    options.size = sizeof options;
+    options.config = file->config;
     /* Its values were let in once, under whatever options that took. */
-    pc_dataset_options options = {.size = sizeof options,
-                                  .config = file->config,
-                                  .allow_empty = true,
-                                  .allow_nonfinite = true,
-                                  .shared = shared};
+    options.allow_empty = options.allow_nonfinite = true;
     return pc_dataset_new(cache, name, &options, dataset);
 }
 

@@ -105,7 +105,8 @@ static status_t load_variant(struct preload preload) {
             return ST_OK;
         preload.identity = checksum_64(slice_of(&file->identity, sizeof file->identity), preload.identity);
     }
-    TRY(pack_file_dataset(preload.first, preload.cache, preload.first->name, false, &preload.dataset));
+    TRY(pack_file_dataset(preload.first, preload.cache, preload.first->name, (pc_dataset_options){0},
+                          &preload.dataset));
     status_t status = load_once(&preload);
     pc_dataset_free(preload.dataset);
     return status;

@@ -12,6 +12,7 @@ struct client {
     struct peer *peer;
     struct claimant claimant;
     struct buffer opened;      /* the seeds of the variants that it has used */
+    bool reads_coded;          /* as release 0.1.0 does not */
     struct snapshot *snapshot; /* NULL unless it has asked for one */
 };
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "access.h"
+#include "coding.h"
 #include "hint_fill.h"
 #include "hints.h"
 
@@ -15,6 +16,8 @@ static void lookup_fini(void *state) {
     struct lookup *lookup = state;
     if (lookup->data_fd >= 0)
         close(lookup->data_fd);
+    buffer_fini(&lookup->coded);
+    buffer_fini(&lookup->decoded);
     for (struct lookup_item *item = lookup->items; item < lookup->items + lookup->count; item++) {
         if (item->probe && item->probe->state == LEASE_PROBING)
             lease_end(item->probe);
@@ -65,7 +68,7 @@ static bool append_record(struct request *request, const struct record *record) 
     for (size_t block = 0; block < record_block_count(record); block++) {
         if (message->part == PART_HEAD && !block_set_has(message->blocks, block))
             continue;
-        const uint8_t *bytes = record->start + record->head_size + block * RECORD_BLOCK_SIZE;
+        const uint8_t *bytes = record->start + record->head_size + record_block_offset(record, block);
         if (!record_block_intact(record, block, bytes)) {
             out->size = start;
             return false;
@@ -75,6 +78,28 @@ static bool append_record(struct request *request, const struct record *record) 
     return true;
 }
 
+/* Even a head has the checksums of all plain blocks. They are made in the request's own buffer, as a fault on
+ * a damaged page leaves this function at once, and for the same reason the stored bytes are copied first. */
+static bool append_decoded(struct request *request, const struct record *record) {
+    struct lookup *lookup = request->state;
+    uint64_t seed = request->generation->variant->identity.seed;
+    struct record copy;
+    lookup->coded.size = lookup->decoded.size = 0;
+    buffer_append(&lookup->coded, record->start, record_size(record));
+    status_t status = buffer_status(&lookup->coded);
+    if (status == ST_OK)
+        status = record_open(buffer_slice(&lookup->coded), seed, &copy)
+                     ? coding_append_plain(&lookup->decoded, &copy, seed)
+                     : ST_CORRUPT;
+    request->reply.attachment.failed |= status == ST_NO_MEMORY;
+    return status == ST_OK && record_locate(buffer_slice(&lookup->decoded), &copy) &&
+           append_record(request, &copy);
+}
+
+static bool must_decode(const struct request *request, const struct record *record) {
+    return record->is_coded && !request->client->reads_coded && request->message->part != PART_NONE;
+}
+
 static enum outcome judge(struct request *request, size_t index, struct slice bytes, struct record *record) {
     const struct message *message = request->message;
     if (!record_open_head(bytes, request->generation->variant->identity.seed, record) ||
@@ -82,7 +107,8 @@ static enum outcome judge(struct request *request, size_t index, struct slice by
         return OUTCOME_CORRUPT;
     if (!record_has_source(record, message_source(message, index)))
         return OUTCOME_STALE;
-    return append_record(request, record) ? OUTCOME_HIT : OUTCOME_CORRUPT;
+    return (must_decode(request, record) ? append_decoded : append_record)(request, record) ? OUTCOME_HIT
+                                                                                            : OUTCOME_CORRUPT;
 }
 
 static status_t read_stored(struct request *request, struct read_txn *txn, size_t index) {
@@ -144,6 +170,12 @@ static struct slice find_copy(const struct request *request, size_t index) {
                : NO_SLICE;
 }
 
+static size_t size_to_send(const struct request *request, struct slice bytes) {
+    struct record record;
+    return record_locate(bytes, &record) && must_decode(request, &record) ? bytes.size + record.plain_size
+                                                                          : bytes.size;
+}
+
 status_t lookup_start(struct request *request, status_t (*then)(struct request *request, status_t status)) {
     struct lookup *lookup = request->state;
     const struct generation *generation = request->generation;
@@ -153,7 +185,7 @@ status_t lookup_start(struct request *request, status_t (*then)(struct request *
         struct lookup_item *item = &lookup->items[i];
         bool stored = !item->pending && !item->busy && generation->variant->on_disk;
         item->copy = stored && in_memory ? find_copy(request, i) : NO_SLICE;
-        bytes += item->pending ? item->pending->edit.record.size : item->copy.size;
+        bytes += size_to_send(request, item->pending ? item->pending->edit.record : item->copy);
         in_memory &= !stored || item->copy.size;
         lookup->needs_disk |= stored;
     }

@@ -19,7 +19,8 @@ struct lookup {
     uint64_t transaction;
     bool needs_disk;
     bool wants_table;
-    int data_fd; /* for that */
+    struct buffer coded, decoded; /* one record, for a client that reads only plain ones */
+    int data_fd;                  /* for that */
     uint8_t *outcomes;
     struct lookup_item items[];
 };

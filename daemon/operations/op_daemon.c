@@ -6,6 +6,7 @@
 #include "clock.h"
 #include "handlers.h"
 #include "log.h"
+#include "record.h"
 #include "space.h"
 #include "text.h"
 #include "variant_status.h"
@@ -21,7 +22,9 @@ status_t handle_hello(struct request *request) {
         core_tick_within(core, 0);
         return status;
     }
+    request->client->reads_coded = request->message->format >= FORMAT_CODED;
     return request_reply(request, &(struct message){
+                                      .format = FORMAT_CODED,
                                       .version = smaller(request->message->version, PROTOCOL_VERSION),
                                       .software = slice_of_text(PHONOCACHE_VERSION),
                                       .pid = (uint64_t)getpid(),

@@ -1,4 +1,5 @@
 /* VERIFY: checks every byte of the next few records, and that a search finds each. */
+#include "coding.h"
 #include "handlers.h"
 #include "key_page.h"
 #include "read_txn.h"
@@ -19,8 +20,15 @@ static status_t check_record(struct request *request, struct read_txn *txn, cons
         found.record.data != stored->record.data)
         return fail(ST_CORRUPT, "the index of its data file is damaged");
     read_txn_prefetch(stored);
-    if (!record_open(stored->record, seed, &record) || record_size(&record) != stored->record.size)
+    bool is_intact =
+        record_open(stored->record, seed, &record) && record_size(&record) == stored->record.size;
+    status_t status = is_intact ? ST_OK : ST_CORRUPT;
+    if (is_intact && record.is_coded)
+        status = coding_read(&record, NULL, record.start + record.head_size, NULL);
+    if (status == ST_CORRUPT)
         key_page_add(page, key);
+    else
+        TRY(status);
     page->checked++;
     return ST_OK;
 }
@@ -46,7 +54,10 @@ static status_t check_page(struct read_txn *txn, void *context) {
     for (struct stored stored; (status = read_txn_next(txn, after, &stored)) == ST_OK;) {
         TRY(check_record(request, txn, &stored));
         progress.checked++;
-        if ((bytes += stored.record.size) >= PAGE_BYTES || page->count == MAX_BAD_KEYS) {
+        struct record record;
+        bytes += stored.record.size +
+                 (record_locate(stored.record, &record) && record.is_coded ? record.plain_size : 0);
+        if (bytes >= PAGE_BYTES || page->count == MAX_BAD_KEYS) {
             buffer_append(&page->cursor, &progress, sizeof progress);
             buffer_append(&page->cursor, stored.position.data, stored.position.size);
             return ST_OK;

@@ -1,6 +1,7 @@
-/* PUT and DELETE, acknowledged once they are synced. */
+/* PUT, DELETE and COMPRESS, acknowledged once they are synced. */
 #include "handlers.h"
 #include "incoming.h"
+#include "variant_copy.h"
 
 struct write {
     struct change change;
@@ -39,7 +40,7 @@ static void acknowledge(struct change *change, status_t status) {
     if (request->message->micros)
         variant_count_computed(request->generation->variant, change->edits.count, request->message->micros);
     uint8_t outcomes[MAX_BATCH];
-    size_t count = request->message->op == OP_DELETE ? change->edits.count : 0;
+    size_t count = request->message->op != OP_PUT ? change->edits.count : 0;
     for (size_t i = 0; i < count; i++)
         outcomes[i] = change->edits.edits[i].had_record ? OUTCOME_HIT : OUTCOME_MISS;
     request_reply(request, &(struct message){.generation = request->generation->id,
@@ -61,7 +62,7 @@ static status_t queue_edits(struct request *request, status_t status) {
     if (request->message->op == OP_PUT && !request->message->recomputable && !variant->precious)
         variant->precious = variant->must_save = true;
     const struct edit_list *list = &write->change.edits;
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; i < list->count && request->message->op != OP_COMPRESS; i++)
         lease_void_key(request->generation, list->edits[i].key);
     LIST_INSERT_HEAD(&request->generation->direct_writes, &write->change, among_writes);
     if (list->count)
@@ -92,4 +93,31 @@ status_t handle_delete(struct request *request) {
     for (size_t i = 0; i < keys->count; i++)
         buffer_append(&write->edits, &(struct edit){.key = keys->items[i]}, sizeof(struct edit));
     return queue_edits(request, buffer_status(&write->edits));
+}
+
+static status_t check_replacements(struct request *request) {
+    TRY(check_records(request));
+    const struct buffer *edits = &((struct write *)request->state)->edits;
+    struct slice checksums = request->message->replaces;
+    size_t count = edits->size / sizeof(struct edit);
+    if (checksums.size != count * sizeof(uint64_t))
+        return fail(ST_BAD_ARGUMENT, "`replaces` needs a checksum for each record");
+    for (size_t i = 0; i < count; i++) {
+        struct edit *edit = (struct edit *)edits->data + i;
+        edit->recodes = true;
+        edit->replaced = load_le(checksums.data + i * sizeof(uint64_t), sizeof(uint64_t));
+    }
+    return ST_OK;
+}
+
+/* It frees room, so max-size does not hold it back. Without records it has the file compacted, once. */
+status_t handle_compress(struct request *request) {
+    TRY(access_to_change(request));
+    struct variant *variant = request->generation->variant;
+    if (!request->message->attachment.size && !request->waits_until_ms && variant_room_to_gain(variant) &&
+        variant_make_room(variant))
+        return request_retry_after_copy(request, variant);
+    if (!request_state(request, sizeof(struct write), write_fini))
+        return fail_memory();
+    return request_offload_unless(incoming_is_small(request), request, check_replacements, queue_edits);
 }

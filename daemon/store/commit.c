@@ -2,6 +2,8 @@
 
 #include "changes.h"
 #include "guard.h"
+#include "record.h"
+#include "savings.h"
 #include "socket_path.h"
 
 struct commit {
@@ -12,6 +14,7 @@ struct commit {
     MDB_txn *transaction; /* while one is open */
     MDB_txn *reader;      /* for the totals afterwards */
     int64_t compact_bytes;
+    uint64_t saved_bytes;
     int result;
 };
 
@@ -23,6 +26,16 @@ static int64_t compact_size(const struct commit *commit, MDB_val key, MDB_val re
     size_t on_a_page = (page - PAGE_HEAD) / node;
     return (int64_t)(on_a_page >= 2 ? page / on_a_page
                                     : round_up(PAGE_HEAD + record.mv_size, page) + NODE_HEAD + key.mv_size);
+}
+
+static void count_in(struct commit *commit, MDB_val key, MDB_val record) {
+    commit->compact_bytes += compact_size(commit, key, record);
+    commit->saved_bytes += savings_of(slice_of_val(record));
+}
+
+static void count_out(struct commit *commit, MDB_val key, MDB_val record) {
+    commit->compact_bytes -= compact_size(commit, key, record);
+    commit->saved_bytes -= smaller(savings_of(slice_of_val(record)), commit->saved_bytes);
 }
 
 static int store(struct commit *commit, MDB_val key, struct edit *edit) {
@@ -38,12 +51,23 @@ static int store(struct commit *commit, MDB_val key, struct edit *edit) {
     edit->had_record = result == MDB_KEYEXIST;
     if (edit->had_record && edit->unless_present)
         return MDB_SUCCESS;
-    commit->compact_bytes += compact_size(commit, key, value);
+    count_in(commit, key, value);
     if (!edit->had_record)
         return result == MDB_SUCCESS ? changes_note_new(environment, transaction, key, edit->record) : result;
-    commit->compact_bytes -= compact_size(commit, key, present);
+    count_out(commit, key, present);
     result = mdb_put(transaction, environment->table, &key, &value, 0);
     return result == MDB_SUCCESS ? changes_note(environment, transaction, key, edit->record) : result;
+}
+
+static int recode(struct commit *commit, MDB_val key, struct edit *edit) {
+    MDB_val present;
+    struct record record;
+    int result = mdb_get(commit->transaction, commit->environment->table, &key, &present);
+    edit->had_record = false;
+    if (result == MDB_SUCCESS && record_locate(slice_of_val(present), &record) &&
+        record.checksum == edit->replaced)
+        return store(commit, key, edit);
+    return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
 }
 
 static int delete_key(struct commit *commit, MDB_val key, struct edit *edit) {
@@ -53,7 +77,7 @@ static int delete_key(struct commit *commit, MDB_val key, struct edit *edit) {
     edit->had_record = result == MDB_SUCCESS;
     if (!edit->had_record)
         return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
-    commit->compact_bytes -= compact_size(commit, key, present);
+    count_out(commit, key, present);
     result = mdb_del(commit->transaction, environment->table, &key, NULL);
     return result == MDB_SUCCESS ? changes_note(environment, commit->transaction, key, NO_SLICE) : result;
 }
@@ -80,13 +104,19 @@ static status_t transact(void *context) {
         mdb_txn_reset(commit->reader);
         result = mdb_txn_begin(environment->lmdb, NULL, 0, &commit->transaction);
     }
+    uint64_t saved_before = commit->saved_bytes =
+        result == MDB_SUCCESS ? savings_read(commit->transaction) : 0;
     for (struct edit_list *list = commit->lists; list; list = list->next) {
         for (struct edit *edit = list->edits; edit < list->edits + list->count && result == MDB_SUCCESS;
              edit++) {
             uint8_t room[STORED_KEY_SIZE];
-            result = (edit->record.size ? store : delete_key)(commit, stored_key(edit->key, room), edit);
+            result = (edit->recodes       ? recode
+                      : edit->record.size ? store
+                                          : delete_key)(commit, stored_key(edit->key, room), edit);
         }
     }
+    if (result == MDB_SUCCESS && commit->saved_bytes != saved_before)
+        result = savings_write(commit->transaction, commit->saved_bytes);
     if (result == MDB_SUCCESS) {
         result = mdb_txn_commit(commit->transaction);
         commit->transaction = NULL;
@@ -111,6 +141,7 @@ static void note_outcome(const struct commit *commit, int folder, status_t statu
     }
     size_t estimate = commit->compact_bytes > 0 ? (size_t)commit->compact_bytes : 0;
     totals->compact_bytes = commit->appends ? totals->bytes : smaller(estimate, totals->bytes);
+    totals->saved_bytes = commit->saved_bytes;
     environment->last = environment_stamp(environment, totals);
     stamp_write(folder, &environment->last);
 }
@@ -160,7 +191,17 @@ status_t environment_append(struct environment *environment, struct edit_list *l
     return write_all((struct commit){environment, lists, .appends = true, .totals = totals});
 }
 
+static bool has_coded(const struct edit_list *lists) {
+    for (const struct edit_list *list = lists; list; list = list->next)
+        for (size_t i = 0; i < list->count; i++)
+            if (savings_of(list->edits[i].record))
+                return true;
+    return false;
+}
+
 status_t environment_commit(struct environment *environment, struct edit_list *lists, struct totals *totals) {
+    if (!environment->home->holds_coded && has_coded(lists))
+        TRY(data_directory_admit_coded(environment->home));
     guard_leave_on_crash(PATH(DIRECTORY_DATA "/%s/" SUSPECT_FILE, environment->name));
     TRY(write_all((struct commit){environment, lists, .totals = totals}));
     /* Nothing is acknowledged into a file that was removed meanwhile. */

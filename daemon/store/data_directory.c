@@ -15,10 +15,9 @@
 #include "filesystem.h"
 #include "guard.h"
 #include "log.h"
+#include "record.h"
 #include "socket_path.h"
 #include "text.h"
-
-enum { DIRECTORY_FORMAT = 1 };
 
 static status_t taken(const struct data_directory *directory) {
     return fail(ST_BUSY, DIRECTORY_TAKEN " %s; use that one, or end it with `phonocache --dir DIR stop`",
@@ -64,29 +63,55 @@ static status_t lock_file(struct data_directory *directory) {
     return lock_file(directory);
 }
 
-static status_t check_format(const struct data_directory *directory) {
-    /* LMDB 1.0 cannot read the files of 0.9, and that must not pass for damage. */
-    char ours[64];
-    snprintf(ours, sizeof ours, "phonocache format %d, lmdb %d.%d\n", DIRECTORY_FORMAT, MDB_VERSION_MAJOR,
-             MDB_VERSION_MINOR);
-    /* The line stands twice, so that a flipped digit cannot pass for another format. */
-    struct formatted twice = text_format("%s%s", ours, ours);
+/* LMDB 1.0 cannot read the files of 0.9, and that must not pass for damage. */
+static struct formatted format_line(int format) {
+    return text_format("phonocache format %d, lmdb %d.%d\n", format, MDB_VERSION_MAJOR, MDB_VERSION_MINOR);
+}
+
+/* The line stands twice, so that a flipped digit cannot pass for another format. */
+static struct formatted format_text(int format) {
+    return text_format("%s%s", format_line(format).text, format_line(format).text);
+}
+
+static bool names_format(struct slice found, int format) {
+    struct formatted line = format_line(format);
+    return slice_starts_with(slice_of_text(line.text), found) ||
+           memmem(found.data, found.size, line.text, strlen(line.text));
+}
+
+static status_t check_format(struct data_directory *directory) {
     struct buffer found = {0};
     status_t status =
         access(DIRECTORY_FORMAT_FILE, F_OK) == 0 ? file_read(DIRECTORY_FORMAT_FILE, 4096, &found) : ST_OK;
-    struct slice text = slice_of_text(buffer_text(&found));
-    bool is_ours = slice_starts_with(slice_of_text(twice.text), text) ||
-                   (found.size && memmem(found.data, found.size, ours, strlen(ours)));
-    text.size = strcspn(buffer_text(&found), "\n");
-    if (status == ST_OK && !is_ours)
-        status = fail(
-            ST_UNSUPPORTED,
-            "%s holds %s, and this version reads %s; use the version that wrote it, or another directory",
-            QUOTE_TEXT(directory->path.text), QUOTE(text), QUOTE(slice_of(ours, strlen(ours) - 1)));
-    if (status == ST_OK && !slice_is(buffer_slice(&found), twice.text))
-        status = durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(twice.text));
+    /* After a crash it may be all zeros. */
+    struct slice start = slice_of_text(buffer_text(&found));
+    int format = names_format(start, FORMAT_PLAIN) || names_format(buffer_slice(&found), FORMAT_PLAIN)
+                     ? FORMAT_PLAIN
+                     : 0;
+    if (!format && (names_format(start, FORMAT_CODED) || names_format(buffer_slice(&found), FORMAT_CODED)))
+        format = FORMAT_CODED;
+    start.size = strcspn(buffer_text(&found), "\n");
+    struct formatted newest = format_line(FORMAT_CODED);
+    if (status == ST_OK && !format)
+        status = fail(ST_UNSUPPORTED,
+                      "%s holds %s, and this version reads up to %s; use the version that wrote it, or "
+                      "another directory",
+                      QUOTE_TEXT(directory->path.text), QUOTE(start),
+                      QUOTE(slice_of(newest.text, strlen(newest.text) - 1)));
+    struct formatted whole = format_text(format);
+    if (status == ST_OK && !slice_is(buffer_slice(&found), whole.text))
+        status = durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(whole.text));
+    directory->holds_coded = format == FORMAT_CODED;
     buffer_fini(&found);
     return status;
+}
+
+status_t data_directory_admit_coded(struct data_directory *directory) {
+    struct formatted whole = format_text(FORMAT_CODED);
+    TRY(durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(whole.text)));
+    directory->holds_coded = true;
+    log_line(LOG_INFO, "the directory now holds compressed records, so release 0.1.0 will refuse it");
+    return ST_OK;
 }
 
 /* Root could use it, but would leave files there that the owner's daemon cannot read. */

@@ -38,9 +38,9 @@ struct totals {
     uint64_t changes;    /* keys that were ever overwritten or deleted */
     uint64_t bytes;      /* in pages that hold records */
     uint64_t file_bytes; /* free pages included */
-    /* About what `bytes` would be in a fresh copy, whose pages are full. Only a commit and the first look set
-     * it. */
-    uint64_t compact_bytes;
+    /* Only a commit and the first look set these two. */
+    uint64_t compact_bytes; /* about what `bytes` would be in a fresh copy, whose pages are full */
+    uint64_t saved_bytes;   /* how much larger the coded records would be as plain ones */
 };
 
 /* ST_CORRUPT if the files show damage; the totals are then the last known. */
@@ -50,7 +50,10 @@ struct edit {
     struct slice key;
     struct slice record; /* empty to delete the key */
     bool unless_present;
+    /* It is another form of the record with the head checksum `replaced`, and is dropped if that has gone. */
+    bool recodes;
     bool had_record; /* set by the commit */
+    uint64_t replaced;
 };
 
 struct edit_list {

@@ -1,9 +1,12 @@
 /* The first look at an environment, when the daemon starts. */
 #include "environment_private.h"
+#include "log.h"
 #include "read_txn.h"
+#include "savings.h"
 
 static status_t take_totals(struct read_txn *txn, void *totals) {
     *(struct totals *)totals = txn->totals;
+    ((struct totals *)totals)->saved_bytes = savings_read(txn->transaction);
     return ST_OK;
 }
 
@@ -18,6 +21,10 @@ status_t environment_examine(struct environment *environment, struct totals *tot
         totals->bytes = totals->compact_bytes = known.compact_bytes ? known.compact_bytes : known.file_size;
     }
     TRY(status);
+    /* The mark was lost, or the records were copied here from another directory. */
+    if (totals->saved_bytes && !environment->home->holds_coded &&
+        data_directory_admit_coded(environment->home) != ST_OK)
+        log_line(LOG_WARNING, "%s", failure_text());
     totals->compact_bytes = environment->last.compact_bytes;
     return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "
                                                    "written when the daemon crashed")

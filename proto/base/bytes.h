@@ -11,6 +11,9 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "array bytes are stored as they lie in memory");
 _Static_assert(sizeof(size_t) == 8, "sizes from records are added without overflow checks in 64 bits");
 
+/* For a loop that is to be compiled anew for each constant argument. */
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 

@@ -142,12 +142,17 @@ void canonical_append(struct buffer *out, const json_t *value) {
     }
 }
 
+status_t canonical_write(const json_t *value, struct buffer *out) {
+    size_t start = out->size;
+    canonical_append(out, value);
+    TRY(buffer_status(out));
+    return check_size(out->size - start);
+}
+
 status_t canonical_rewrite(struct slice json, struct buffer *out) {
     json_t *value;
     TRY(canonical_parse(json, &value));
-    size_t start = out->size;
-    canonical_append(out, value);
+    status_t status = canonical_write(value, out);
     json_decref(value);
-    TRY(buffer_status(out));
-    return check_size(out->size - start);
+    return status;
 }

@@ -15,5 +15,7 @@ MUST_CHECK status_t canonical_parse(struct slice json, json_t **value);
 void canonical_append(struct buffer *out, const json_t *value);
 void canonical_append_string(struct buffer *out, struct slice text);
 
-/* canonical_parse(), then canonical_append(). */
+/* canonical_append(), within the limit on a config's size. */
+MUST_CHECK status_t canonical_write(const json_t *value, struct buffer *out);
+/* canonical_parse(), then canonical_write(). */
 MUST_CHECK status_t canonical_rewrite(struct slice json, struct buffer *out);

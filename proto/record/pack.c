@@ -4,13 +4,14 @@
 #include <sys/stat.h>
 
 #include "canonical.h"
+#include "coding.h"
 #include "description.h"
 #include "identity.h"
 #include "json_fields.h"
 #include "json_walk.h"
 #include "record.h"
 
-enum { PACK_VERSION = 1, MAX_HEADER_SIZE = 8 << 20 };
+enum { MAX_HEADER_SIZE = 8 << 20 };
 
 struct start {
     char magic[7];
@@ -36,8 +37,8 @@ static uint64_t extend_chain(uint64_t chain, const struct record *record) {
 }
 
 status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name, const char *config,
-                           const json_t *evidence, const struct shard *shard) {
-    *writer = (struct pack_writer){0};
+                           const json_t *evidence, const struct shard *shard, bool keeps_coded) {
+    *writer = (struct pack_writer){.keeps_coded = keeps_coded};
     TRY(output_begin(&writer->output, path));
     struct buffer header = {0};
     buffer_append_text(&header, "{\"name\":");
@@ -55,7 +56,9 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const c
                       (uintmax_t)shard->count, (uintmax_t)shard->rows);
     buffer_append_text(&header, "}");
     writer->chain = checksum_64(buffer_slice(&header), 0);
-    struct start start = {.version = PACK_VERSION, .header_size = header.size, .checksum = writer->chain};
+    struct start start = {.version = keeps_coded ? FORMAT_CODED : FORMAT_PLAIN,
+                          .header_size = header.size,
+                          .checksum = writer->chain};
     memcpy(start.magic, PACK_MAGIC, sizeof start.magic);
     status_t status = buffer_status(&header);
     if (status == ST_OK)
@@ -69,6 +72,14 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const c
 status_t pack_writer_add(struct pack_writer *writer, struct slice entry) {
     struct record record = {0};
     record_locate(entry, &record);
+    if (record.is_coded && !writer->keeps_coded) {
+        struct buffer plain = {0};
+        status_t status = coding_append_plain(&plain, &record, RECORD_NO_SEED);
+        if (status == ST_OK)
+            status = pack_writer_add(writer, buffer_slice(&plain));
+        buffer_fini(&plain);
+        return status;
+    }
     writer->chain = extend_chain(writer->chain, &record);
     writer->count++;
     return output_write(&writer->output, entry);
@@ -106,10 +117,10 @@ status_t pack_reader_init(struct pack_reader *reader, FILE *file) {
     TRY(stream_read(file, &start, sizeof start));
     if (memcmp(start.magic, PACK_MAGIC, sizeof start.magic) != 0)
         return fail(ST_BAD_VALUE, "it is no pack; if it has another format, name that with import --format");
-    if (start.version != PACK_VERSION)
+    if (start.version != FORMAT_PLAIN && start.version != FORMAT_CODED)
         return fail(ST_UNSUPPORTED,
-                    "it is a pack of format %d, and this version reads %d; upgrade phonocache", start.version,
-                    PACK_VERSION);
+                    "it is a pack of format %d, and this version reads up to %d; upgrade phonocache",
+                    start.version, FORMAT_CODED);
     if (start.header_size > MAX_HEADER_SIZE)
         return fail(ST_CORRUPT, "its header is damaged");
     TRY(stream_append(file, &reader->record, start.header_size));
@@ -147,7 +158,7 @@ status_t pack_reader_next(struct pack_reader *reader, struct slice *entry) {
         TRY(read_more(reader, record_size(&record) - RECORD_PREFIX_SIZE));
     *entry = buffer_slice(&reader->record);
     if (!located || !record_open(*entry, RECORD_NO_SEED, &record) || record_check_key(record.key) != ST_OK ||
-        !description_valid(record.description, record.payload_size, &(struct description_extent){0}))
+        !description_valid(record.description, record.plain_size, &(struct description_extent){0}))
         return fail(ST_CORRUPT, "it is damaged: its record %ju fails its checksum",
                     (uintmax_t)reader->count + 1);
     reader->chain = extend_chain(reader->chain, &record);

@@ -21,11 +21,14 @@ struct shard {
 struct pack_writer {
     struct output output;
     uint64_t count, chain;
+    bool keeps_coded;
 };
 
-/* `evidence` and `shard` may be NULL. Call pack_writer_end() even if this fails. */
+/* `evidence` and `shard` may be NULL. Without `keeps_coded` it is a pack that release 0.1.0 reads. Call
+ * pack_writer_end() even if this fails. */
 MUST_CHECK status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name,
-                                      const char *config, const json_t *evidence, const struct shard *shard);
+                                      const char *config, const json_t *evidence, const struct shard *shard,
+                                      bool keeps_coded);
 /* `entry` is as pc_entry_pack() gives it. */
 MUST_CHECK status_t pack_writer_add(struct pack_writer *writer, struct slice entry);
 /* As output_end(). */

@@ -3,11 +3,11 @@
 #include "description.h"
 #include "text.h"
 
-static const uint8_t signature[8] = RECORD_MAGIC "\1\0\0\0"; /* and the version */
-
 enum {
+    AT_FORMAT = 4,
     AT_CHECKSUM = 8,
     AT_PAYLOAD_SIZE = 16, /* the checksum covers the head from here on */
+    AT_PLAIN_SIZE = 20,   /* of a coded record, whose payload size has 4 bytes */
     AT_DESCRIPTION_SIZE = 24,
     AT_KEY_SIZE = 28,
     AT_SOURCE_SIZE = 30,
@@ -24,9 +24,30 @@ status_t record_check_key(struct slice key) {
     return ST_OK;
 }
 
-static size_t head_size(const struct record *record) {
-    size_t named = RECORD_PREFIX_SIZE + record->key.size + record->source.size + record->description.size;
-    return round_up(named + record_block_count(record) * sizeof(uint64_t), ARRAY_ALIGNMENT);
+size_t record_head_size(const struct record *parts) {
+    size_t named = RECORD_PREFIX_SIZE + parts->key.size + parts->source.size + parts->description.size;
+    size_t summed = named + record_block_count(parts) * sizeof(uint64_t);
+    return parts->is_coded ? summed + record_block_count(parts) * sizeof(uint32_t)
+                           : round_up(summed, ARRAY_ALIGNMENT);
+}
+
+struct record record_as_plain(const struct record *record) {
+    struct record plain = *record;
+    plain.is_coded = false;
+    plain.payload_size = plain.plain_size;
+    plain.head_size = record_head_size(&plain);
+    return plain;
+}
+
+size_t record_block_offset(const struct record *record, size_t block) {
+    if (!record->is_coded || block == 0)
+        return smaller(block * RECORD_BLOCK_SIZE, record->payload_size);
+    const uint8_t *ends = record->description.data + record->description.size;
+    return load_le(ends + (block - 1) * sizeof(uint32_t), sizeof(uint32_t));
+}
+
+size_t record_block_size(const struct record *record, size_t block) {
+    return (uint32_t)(record_block_offset(record, block + 1) - record_block_offset(record, block));
 }
 
 /* The block checksums end the head. */
@@ -34,36 +55,56 @@ static size_t block_checksum_at(const struct record *record, size_t block) {
     return record->head_size - (record_block_count(record) - block) * sizeof(uint64_t);
 }
 
+/* The format lies before what is summed, and so counts through the seed. */
 static uint64_t head_checksum(const struct record *record, uint64_t seed) {
-    return checksum_64(slice_of(record->start + AT_PAYLOAD_SIZE, record->head_size - AT_PAYLOAD_SIZE), seed);
+    return checksum_64(slice_of(record->start + AT_PAYLOAD_SIZE, record->head_size - AT_PAYLOAD_SIZE),
+                       record->is_coded ? ~seed : seed);
 }
 
 static uint64_t block_checksum(const struct record *record, size_t block, const uint8_t *bytes) {
     return checksum_64(slice_of(bytes, record_block_size(record, block)), 0);
 }
 
-uint8_t *record_begin(struct buffer *out, const struct record *parts) {
-    size_t head = head_size(parts);
-    uint8_t *start = buffer_extend(out, head + parts->payload_size);
-    if (!start)
-        return NULL;
-    memset(start, 0, head);
-    memcpy(start, signature, sizeof signature);
-    store_le(start + AT_PAYLOAD_SIZE, parts->payload_size, 8);
+void record_write_head(uint8_t *start, const struct record *parts, struct slice ends) {
+    memset(start, 0, record_head_size(parts));
+    slice_copy(start, slice_of_text(RECORD_MAGIC));
+    store_le(start + AT_FORMAT, parts->is_coded ? FORMAT_CODED : FORMAT_PLAIN, 4);
+    store_le(start + AT_PAYLOAD_SIZE, parts->payload_size, 4);
+    store_le(start + AT_PLAIN_SIZE, parts->is_coded ? parts->plain_size : 0, 4);
     store_le(start + AT_DESCRIPTION_SIZE, parts->description.size, 4);
     store_le(start + AT_KEY_SIZE, parts->key.size, 2);
     store_le(start + AT_SOURCE_SIZE, parts->source.size, 2);
-    slice_copy(slice_copy(slice_copy(start + RECORD_PREFIX_SIZE, parts->key), parts->source),
-               parts->description);
+    uint8_t *named = slice_copy(slice_copy(start + RECORD_PREFIX_SIZE, parts->key), parts->source);
+    slice_copy(slice_copy(named, parts->description), ends);
+}
+
+uint8_t *record_begin(struct buffer *out, const struct record *parts) {
+    struct record plain = *parts;
+    plain.plain_size = parts->payload_size;
+    size_t head = record_head_size(&plain);
+    uint8_t *start = buffer_extend(out, head + parts->payload_size);
+    if (!start)
+        return NULL;
+    record_write_head(start, &plain, NO_SLICE);
     return start + head;
+}
+
+static bool blocks_fill_payload(const struct record *record) {
+    if (!record->is_coded)
+        return true;
+    size_t count = record_block_count(record);
+    for (size_t block = 0; block < count; block++)
+        if (record_block_size(record, block) > record_plain_block_size(record, block))
+            return false;
+    return record_block_offset(record, count) == record->payload_size;
 }
 
 void record_seal(uint8_t *start, uint64_t seed) {
     struct record record;
-    if (!record_locate(slice_of(start, RECORD_PREFIX_SIZE), &record))
+    if (!record_locate(slice_of(start, RECORD_PREFIX_SIZE), &record) || !blocks_fill_payload(&record))
         return;
     for (size_t block = 0; block < record_block_count(&record); block++) {
-        const uint8_t *bytes = start + record.head_size + block * RECORD_BLOCK_SIZE;
+        const uint8_t *bytes = start + record.head_size + record_block_offset(&record, block);
         store_le(start + block_checksum_at(&record, block), block_checksum(&record, block, bytes), 8);
     }
     store_le(start + AT_CHECKSUM, head_checksum(&record, seed), 8);
@@ -71,24 +112,34 @@ void record_seal(uint8_t *start, uint64_t seed) {
 
 bool record_locate(struct slice bytes, struct record *record) {
     const uint8_t *start = bytes.data;
-    if (bytes.size < RECORD_PREFIX_SIZE || memcmp(start, signature, sizeof signature) != 0)
+    if (bytes.size < RECORD_PREFIX_SIZE || memcmp(start, RECORD_MAGIC, AT_FORMAT) != 0)
         return false;
+    uint64_t format = load_le(start + AT_FORMAT, 4);
+    if (format != FORMAT_PLAIN && format != FORMAT_CODED)
+        return false;
+    record->is_coded = format == FORMAT_CODED;
     record->start = start;
     record->checksum = load_le(start + AT_CHECKSUM, 8);
     record->payload_size = load_le(start + AT_PAYLOAD_SIZE, 8);
+    record->plain_size = record->payload_size;
+    if (record->is_coded) {
+        record->payload_size = load_le(start + AT_PAYLOAD_SIZE, 4);
+        record->plain_size = load_le(start + AT_PLAIN_SIZE, 4);
+    }
     record->key = slice_of(start + RECORD_PREFIX_SIZE, load_le(start + AT_KEY_SIZE, 2));
     record->source = slice_of(record->key.data + record->key.size, load_le(start + AT_SOURCE_SIZE, 2));
     record->description =
         slice_of(record->source.data + record->source.size, load_le(start + AT_DESCRIPTION_SIZE, 4));
-    if (record->payload_size > CEILING_VALUE_SIZE || record->key.size > MAX_KEY_SIZE)
+    if (record->plain_size > CEILING_VALUE_SIZE || record->payload_size > record->plain_size ||
+        record->key.size > MAX_KEY_SIZE)
         return false;
-    record->head_size = head_size(record);
+    record->head_size = record_head_size(record);
     return record->source.size == 0 || record->source.size == DIGEST_SIZE;
 }
 
 bool record_open_head(struct slice bytes, uint64_t seed, struct record *record) {
     return record_locate(bytes, record) && record->head_size <= bytes.size &&
-           head_checksum(record, seed) == record->checksum;
+           head_checksum(record, seed) == record->checksum && blocks_fill_payload(record);
 }
 
 bool record_block_intact(const struct record *record, size_t block, const uint8_t *bytes) {
@@ -101,7 +152,7 @@ bool record_open(struct slice bytes, uint64_t seed, struct record *record) {
         return false;
     for (size_t block = 0; block < record_block_count(record); block++)
         if (!record_block_intact(record, block,
-                                 record->start + record->head_size + block * RECORD_BLOCK_SIZE))
+                                 record->start + record->head_size + record_block_offset(record, block)))
             return false;
     return true;
 }

@@ -12,6 +12,9 @@ enum {
     RECORD_BLOCK_SIZE = 65536,
 };
 
+/* Of records, and of the directories, packs and connections that may hold them. */
+enum { FORMAT_PLAIN = 1, FORMAT_CODED = 2 };
+
 /* Where the parts of a record lie. The head is everything before the payload. */
 struct record {
     const uint8_t *start;
@@ -20,7 +23,9 @@ struct record {
     struct slice source; /* empty, or DIGEST_SIZE bytes */
     struct slice description;
     size_t head_size;
-    size_t payload_size;
+    size_t payload_size; /* as it is stored */
+    size_t plain_size;   /* of the payload once it is decoded */
+    bool is_coded;       /* see coding.h */
 };
 
 static inline size_t record_size(const struct record *record) {
@@ -31,13 +36,21 @@ static inline struct slice record_bytes(const struct record *record) {
     return slice_of(record->start, record_size(record));
 }
 
+/* Blocks are cut from the plain payload, and each is coded alone. */
 static inline size_t record_block_count(const struct record *record) {
-    return (record->payload_size + RECORD_BLOCK_SIZE - 1) / RECORD_BLOCK_SIZE;
+    return (record->plain_size + RECORD_BLOCK_SIZE - 1) / RECORD_BLOCK_SIZE;
 }
 
-static inline size_t record_block_size(const struct record *record, size_t block) {
-    return smaller(RECORD_BLOCK_SIZE, record->payload_size - block * RECORD_BLOCK_SIZE);
+static inline size_t record_plain_block_size(const struct record *record, size_t block) {
+    return smaller(RECORD_BLOCK_SIZE, record->plain_size - block * RECORD_BLOCK_SIZE);
 }
+
+/* Where a block lies in the stored payload. These need the whole head. */
+size_t record_block_offset(const struct record *record, size_t block);
+size_t record_block_size(const struct record *record, size_t block);
+
+/* The parts and sizes that it has once it is decoded. */
+struct record record_as_plain(const struct record *record);
 
 /* A read that names no source takes any record. */
 static inline bool record_has_source(const struct record *record, struct slice source) {
@@ -51,8 +64,12 @@ static inline bool block_set_has(struct slice set, size_t block) {
 
 MUST_CHECK status_t record_check_key(struct slice key);
 
-/* Appends a record with the key, source, description and payload size of `parts`, and returns its payload
- * for the caller to fill before record_seal(). NULL without memory. */
+/* The size of a head with the key, source, description and sizes of `parts`. */
+size_t record_head_size(const struct record *parts);
+/* Writes that head, without checksums. A coded one needs the `ends` of its blocks, a uint32 each. */
+void record_write_head(uint8_t *start, const struct record *parts, struct slice ends);
+/* Appends a plain record, and returns its payload for the caller to fill before record_seal(). NULL without
+ * memory. */
 uint8_t *record_begin(struct buffer *out, const struct record *parts);
 /* Writes the checksums of the record at `start`. `seed` is its dataset's. */
 void record_seal(uint8_t *start, uint64_t seed);
@@ -65,6 +82,6 @@ bool record_block_intact(const struct record *record, size_t block, const uint8_
 /* As record_open_head(), for the payload too. More bytes may follow the record. */
 bool record_open(struct slice bytes, uint64_t seed, struct record *record);
 
-/* A part of a record is its head followed by the blocks in a set. */
+/* A part of a record is its head followed by the blocks in a set. Its size is known from the whole head. */
 size_t record_part_size(const struct record *record, struct slice blocks);
 bool record_open_part(struct slice bytes, uint64_t seed, struct slice blocks, struct record *record);

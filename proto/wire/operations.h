@@ -23,7 +23,8 @@ enum { PROTOCOL_VERSION = 1 };
     X(ANNOTATE, 15, annotate) \
     X(VERIFY, 16, verify) \
     X(SNAPSHOT, 17, snapshot) \
-    X(CONFIGURE, 18, configure)
+    X(CONFIGURE, 18, configure) \
+    X(COMPRESS, 19, compress)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),
@@ -71,7 +72,9 @@ enum operation {
     X(release, BOOL) \
     X(inspect, BOOL) \
     X(setting, TEXT) \
-    X(value, TEXT)
+    X(value, TEXT) \
+    X(format, UINT) \
+    X(replaces, BINARY)
 
 /* How much of each record a read returns. */
 enum part {

@@ -6,7 +6,20 @@ from pathlib import Path
 
 import torch
 
-from . import building, chart, following, growth, loading, packs, peers, reads, scale, training, writes
+from . import (
+    building,
+    chart,
+    compression,
+    following,
+    growth,
+    loading,
+    packs,
+    peers,
+    reads,
+    scale,
+    training,
+    writes,
+)
 from .harness import spread
 from .setting import Setting
 
@@ -15,6 +28,7 @@ PARTS = {
     for part in (
         *(loading.loader, loading.cold_loader, training.epochs),
         *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
+        *(compression.compressed_sizes, compression.compressed_reads, compression.compressed_loader),
         *(following.first_calls, following.file_hits),
         *(writes.puts, writes.fill, writes.builds),
         *(building.model_build, building.busy_model, building.million_rows),

@@ -40,12 +40,11 @@ def clip_rows(setting, count):
 
 
 def model_build(setting):
-    """Both load the model, and make the same batches."""
-    states, rows = example(), clip_rows(setting, setting.scaled(80, 2))
-    config = {**states.CONFIG, "layer": setting.scaled(12, 1)}
+    """Both load the model, and make the same batches. There is one round, as it takes minutes."""
+    states, rows = example(), clip_rows(setting, setting.scaled(150, 2))
+    config = {**states.CONFIG, "layer": setting.scaled(6, 1)}
 
     def by_hand():
-        torch.set_num_threads(len(os.sched_getaffinity(0)))
         model, rest = states.HiddenStates(**config), sorted(rows, key=lambda row: -row["seconds"])
         while rest:
             size = int(60 // rest[0]["seconds"])
@@ -59,12 +58,15 @@ def model_build(setting):
 
     def timed(work):
         setting.daemon.cli("flush", "states", status=None)
-        return in_workers(1, lambda _: lambda: seconds(work))[0]
 
-    times = take_turns(
-        setting.scaled(3, 1), {work: lambda work=work: timed(work) for work in (ours, by_hand)}
-    )
-    work = "`cache.build` with wav2vec2-base"
+        def prepare(_):
+            torch.set_num_threads(len(os.sched_getaffinity(0)))
+            return lambda: seconds(work)
+
+        return in_workers(1, prepare)[0]
+
+    times = take_turns(1, {work: lambda work=work: timed(work) for work in (ours, by_hand)})
+    work = "`cache.build` with 6 layers of wav2vec2-base"
     yield Row(work, times[ours], "a batched loop that stores nothing", times[by_hand], 1 / 1.05, "s")
 
 

@@ -83,15 +83,18 @@ def hugging_face(folder, corpus):
     return make
 
 
-def lhotse_features(folder, corpus):
-    """With its uncompressed storage, which is its fastest."""
+def lhotse_features(folder, corpus, writer_type=None):
+    """By default with its uncompressed storage, which is its fastest."""
     import lhotse
     from lhotse.dataset import PrecomputedFeatures, SimpleCutSampler
 
     cuts = []
-    with lhotse.NumpyFilesWriter(folder) as writer:
+    with (writer_type or lhotse.NumpyFilesWriter)(f"{folder}/features") as writer:
         for key, (ids, mel) in corpus.items():
-            duration, stored = len(mel) / 100, (writer.name, writer.storage_path, writer.write(key, mel))
+            duration, stored = (
+                len(mel) / 100,
+                (writer.name, writer.storage_path, writer.write(key, mel.copy())),
+            )
             features = lhotse.Features("fbank", len(mel), 80, 0.01, 16000, 0, duration, *stored)
             cuts.append(lhotse.MonoCut(key, 0, duration, 0, features=features, custom={"ids": ids}))
 

@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import struct
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +17,7 @@ import numpy as np
 import phonocache
 from faults.housekeeping import housekeeping
 from support import wire
-from support.programs import Daemon
+from support.programs import PROGRAMS, Daemon
 
 KEYS = [f"key{i:04}" for i in range(600)]
 PAGE = 4096
@@ -24,7 +25,10 @@ PAGE = 4096
 
 def value(key, version):
     number = int(key[3:])
-    return np.full(3000 if number % 50 == 0 else 60, number * 1_000_003 + version)
+    size = 3000 if number % 50 == 0 else 60
+    # With `compress`, two in three shrink, and the large ones still take pages of their own.
+    steps = np.arange(size) ** 2 * 40_503 % 65_521 if number % 3 else np.arange(size) * 0x1E3779B97F4A7C15
+    return steps + (number * 1_000_003 + version)
 
 
 def version_of(key, array):
@@ -36,7 +40,7 @@ def version_of(key, array):
 def write_until_killed(socket, acknowledged, started, seed):
     generator = random.Random(seed)
     cache = phonocache.connect(socket, timeout=60)
-    dataset, swapped = cache.dataset("d", {}), cache.dataset("swapped", {})
+    dataset, swapped = cache.dataset("d", {}, compress=seed % 2), cache.dataset("swapped", {})
     while True:
         indices = generator.sample(range(len(KEYS)), generator.choice([1, 1, 30]))
         for index in indices:
@@ -64,10 +68,14 @@ def kills(root, count, seed=0):
                 target=write_until_killed, args=(daemon.socket, acknowledged, started, round_)
             )
             writer.start()
+            words = [PROGRAMS / "phonocache", "--socket", daemon.socket, "compress", "d"]
+            converter = subprocess.Popen(words if round_ % 3 == 0 else ["true"], stderr=subprocess.DEVNULL)
             time.sleep(0.02 + generator.random() * 0.05)
             daemon.kill()
             writer.kill()
+            converter.kill()
             writer.join()
+            converter.wait()
             if round_ % 4 == 0:
                 daemon.spawn()
                 time.sleep(generator.random() * 0.01)
@@ -142,7 +150,7 @@ def damage(root, count, seed=0):
     cache.dataset("other", {})["k"] = 1
     # Overwrites leave old versions in free pages, with valid checksums.
     for version, keys in [(1, KEYS), (2, KEYS[::7]), (3, KEYS[::7])]:
-        cache.dataset("d", {}).put_many((key, value(key, version)) for key in keys)
+        cache.dataset("d", {}, compress=True).put_many((key, value(key, version)) for key in keys)
     template.stop()
     for trial in range(count):
         generator, daemon = random.Random(seed + trial), Daemon(root / "trial")

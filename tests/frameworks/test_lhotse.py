@@ -1,3 +1,4 @@
+import functools
 import importlib
 import os
 import sys
@@ -211,3 +212,26 @@ def test_run_registers_the_backend_in_a_program_that_never_imports_it(daemon):
         "phonocache"
         in daemon.cli("run", "--patch", "lhotse", "--", sys.executable, "-c", program).stdout.split()
     )
+
+
+def test_a_tolerance_has_its_own_variant_beside_the_exact_features(cuts, native, daemon):
+    def extract(**options):
+        return cuts.compute_and_store_features(
+            Fbank(), URL, storage_type=functools.partial(PhonocacheWriter, **options)
+        )
+
+    precise, rounded = extract(compress=True), extract(tolerance=1 / 64)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        writer = functools.partial(PhonocacheWriter, tolerance=1)
+        coarse = cuts.compute_and_store_features(Fbank(), URL, num_jobs=2, executor=pool, storage_type=writer)
+    phonocache.integrations.lhotse._dataset.cache_clear()
+    assert features(precise) == features(extract()) == features(native)
+    for stored, step in [(rounded, 1 / 32), (coarse, 2)]:
+        for cut in stored:
+            ours, theirs = (
+                each.truncate(offset=0.1, duration=0.2).load_features() for each in (cut, native[cut.id])
+            )
+            assert np.array_equal(ours, np.round(theirs / step) * step)
+    PhonocacheWriter(URL, "w", tolerance=1 / 64)
+    assert features(precise) == features(native)
+    assert len(daemon.status()["datasets"]) == 2

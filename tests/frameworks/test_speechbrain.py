@@ -209,3 +209,10 @@ def test_a_changed_hook_is_refused(monkeypatch):
     monkeypatch.delitem(sys.modules, CachedDynamicItem.__module__)
     with pytest.raises(phonocache.CacheError, match=r"CachedDynamicItem.__call__ takes .* speechbrain=="):
         importlib.import_module(CachedDynamicItem.__module__)
+
+
+def test_an_item_takes_a_tolerance(cached, rows):
+    item = cached(tolerance=1 / 16)(takes("id", "wav")(provides("sig")(lambda _, wav: read_audio(wav))))
+    wav = rows["u1"]["wav"]
+    assert torch.equal(item("u1", wav), torch.round(read_audio(wav) * 8) / 8)
+    assert item.dataset.tolerance == 1 / 16

@@ -51,7 +51,18 @@ def seeds():
         "pack": [samples.pack("d", {}, {"a": ([1], "text"), "b": ([2], None)})],
         "file_name": [b"ZCNh_pitch", b"../a"],
         "frame": [wire.frame(request, b"attached")],
-        "record": [variant.int32_record("k", [1, 2], "text"), variant.record("k", msgpack.packb(tree))],
+        "coding": [
+            b"\x2f\0\0\0" + variant.narrow_record("k", range(12))[-30:],
+            *(
+                bytes([number, 19, 135, 40]) + np.sin(np.arange(300) / 9).astype(dtype).tobytes()
+                for number, dtype in [(99, "f2"), (101, "f4"), (102, "f8"), (93, "i4")]
+            ),
+        ],
+        "record": [
+            variant.narrow_record("k", range(12)),
+            variant.int32_record("k", [1, 2], "text"),
+            variant.record("k", msgpack.packb(tree)),
+        ],
         "npy": [samples.npy(np.ones(3, "i2")), samples.npy(np.ones((2, 3), ">c8", order="F"))],
         "hubert": [samples.npy(np.ones((3, 2), ">f4")) + b"----1\n2\n"],
         "symbols": [b"_ 0\na 1\r\n", b"a\n \nb", b'["_", "a"]', b'{"phoneme_id_map": {"a": [1, 2]}}'],

@@ -204,6 +204,32 @@ static pc_status compute(void *context, const size_t *indices, size_t count, pc_
     return PC_OK;
 }
 
+static void compress_records(pc_cache *cache) {
+    pc_dataset *dataset;
+    pc_dataset *rounded;
+    pc_record *record;
+    pc_bytes entry;
+    uint64_t compressed;
+    MUST(pc_dataset_new(cache, "compressed", NULL, &dataset));
+    MUST(pc_put(dataset, queries[0], &array));
+    MUST(pc_dataset_compress(dataset, NULL, NULL, &compressed));
+    MUST(pc_get_entries(dataset, queries, 1, &entry));
+    MUST(pc_value_unpack(entry, &record));
+    check_array(record, 0, LENGTH);
+    free((void *)entry.data);
+    pc_dataset_options options = {.size = sizeof options, .config = "[1]", .tolerance = 0.5};
+    MUST(pc_dataset_new(cache, "rounded", &options, &rounded));
+    assert_string_equal(pc_dataset_config(rounded), "{\"$config\":[1],\"$tolerance\":0.5}");
+    MUST(pc_put(rounded, queries[0], &array));
+    MUST(pc_get_slice(rounded, queries[0], 20000, 20010, 0, &record));
+    check_array(record, 20000, 10);
+    MUST(read_a_batch(rounded));
+    MUST(pc_dataset_flush(rounded));
+    MUST(pc_dataset_flush(dataset));
+    pc_dataset_free(rounded);
+    pc_dataset_free(dataset);
+}
+
 static void compute_records(pc_cache *cache) {
     pc_dataset *dataset;
     pc_record *records[MANY];
@@ -333,6 +359,7 @@ static void store_and_read(void) {
 static void compute_and_rebuild(void) {
     pc_cache *cache = new_cache(true);
     compute_records(cache);
+    compress_records(cache);
     rebuild_records(cache);
     MUST(pc_cache_flush(cache, NULL, NULL));
     pc_cache_free(cache);

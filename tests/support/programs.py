@@ -47,6 +47,8 @@ def accepts(path):
 class Daemon:
     """A daemon in the foreground, which its clients cannot restart."""
 
+    programs = PROGRAMS
+
     def __init__(self, directory, *options, socket=None):
         self.directory = directory
         self.socket = socket or directory.with_suffix(".sock")
@@ -57,7 +59,7 @@ class Daemon:
     def spawn(self, wrapper=(), **popen):
         words = [
             *wrapper,
-            PROGRAMS / "phonocached",
+            self.programs / "phonocached",
             "--dir",
             self.directory,
             "--socket",

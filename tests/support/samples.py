@@ -60,10 +60,4 @@ def pack(name, config, rows):
     """Format 1, from docs/storage.md. Never change it: every release has to load this."""
     variant = wire.Variant(name, config)
     variant.seed = 0
-    header = json.dumps({"name": name, "config": variant.config}).encode()
-    chain = xxhash.xxh3_64_intdigest(header)
-    data = b"PHCPACK\1" + struct.pack("<QQ", len(header), chain) + header
-    for key, (numbers, source) in rows.items():
-        record = variant.int32_record(key, numbers, source)
-        data, chain = data + record, xxhash.xxh3_64_intdigest(record[8:16], chain)
-    return data + struct.pack("<16sQQ", b"PHCPACK END", len(rows), chain)
+    return wire.pack(variant, [variant.int32_record(key, *row) for key, row in rows.items()], version=1)

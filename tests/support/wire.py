@@ -1,6 +1,7 @@
 """A second client, written from docs/protocol.md and docs/storage.md. It shares no code with the product."""
 
 import contextlib
+import itertools
 import json
 import socket
 import struct
@@ -9,7 +10,7 @@ import msgpack
 import xxhash
 
 HELLO, OPEN, GET, PUT, DELETE, KEYS, FLUSH, STATUS, STOP, REPORT = range(1, 11)
-ACQUIRE, FILL, DRAFT, SWAP, ANNOTATE, VERIFY, SNAPSHOT, CONFIGURE = range(11, 19)
+ACQUIRE, FILL, DRAFT, SWAP, ANNOTATE, VERIFY, SNAPSHOT, CONFIGURE, COMPRESS = range(11, 20)
 BAD_ARGUMENT, BAD_VALUE, CORRUPT, UNAVAILABLE, FULL, DENIED = range(2, 8)
 NO_DATASET, PROTOCOL, UNSUPPORTED = range(10, 13)
 BLOCK = 65536
@@ -42,6 +43,24 @@ class Variant:
         description = msgpack.packb(msgpack.ExtType(1, struct.pack("<BBQ", 4, 0, len(numbers))))
         return self.record(key, description, struct.pack(f"<{len(numbers)}i", *numbers), source)
 
+    def coded_record(self, key, description, plain_size, blocks):
+        """Format 2. Never change it: every release has to read this."""
+        key, payload = key.encode(), b"".join(blocks)
+        head = (
+            struct.pack("<IIIHH", len(payload), plain_size, len(description), len(key), 0) + key + description
+        )
+        head += struct.pack(f"<{len(blocks)}I", *itertools.accumulate(map(len, blocks)))
+        head += struct.pack(f"<{len(blocks)}Q", *map(xxhash.xxh3_64_intdigest, blocks))
+        checksum = xxhash.xxh3_64_intdigest(head, self.seed ^ 2**64 - 1)
+        return struct.pack("<4sIQ", b"PHCR", 2, checksum) + head + payload
+
+    def narrow_record(self, key, numbers):
+        """Of int32 numbers that lie close together."""
+        description = msgpack.packb(msgpack.ExtType(1, struct.pack("<BBQ", 4, 0, len(numbers))))
+        segment = struct.pack("<BBHHHqH", 4, 1, len(numbers) - 1, 0, 0, min(numbers), 0)
+        segment += bytes(number - min(numbers) for number in numbers)
+        return self.coded_record(key, description, 4 * len(numbers), [segment])
+
     def hint(self, table, key):
         """Offset, size and checksum, or None."""
         (slots,) = struct.unpack_from("<Q", table, 8)
@@ -52,6 +71,15 @@ class Variant:
             if tag in (0, digest & 0xFFFFFFFF | 1):
                 return (offset, size, checksum) if checksum else None
         return None
+
+
+def pack(variant, records, version):
+    header = json.dumps({"name": variant.address["name"], "config": variant.config}).encode()
+    chain = xxhash.xxh3_64_intdigest(header)
+    start = struct.pack("<7sBQQ", b"PHCPACK", version, len(header), chain) + header
+    for record in records:
+        chain = xxhash.xxh3_64_intdigest(record[8:16], chain)
+    return start + b"".join(records) + struct.pack("<16sQQ", b"PHCPACK END", len(records), chain)
 
 
 def table_is_live(table):

@@ -50,7 +50,9 @@ static status_t take_result(void *context, const struct task_result *result) {
     /* A record that has gone or is damaged says nothing about the producer. */
     if (status != ST_OK)
         return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
-    const char *how = result->value ? value_compare(pc_record_value(record), result->value) : result->error;
+    const char *how = result->value ? value_compare(pc_record_value(record), result->value,
+                                                    pc_dataset_tolerance(checking->build->dataset))
+                                    : result->error;
     pc_record_free(record);
     check->checked++;
     if (check->each)

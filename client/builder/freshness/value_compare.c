@@ -10,11 +10,13 @@
 /* Sums of squares, in a type that those of doubles cannot overflow. */
 struct distance {
     long double error, norm;
+    double allowed; /* for each pair; only what exceeds it counts */
 };
 
 static void add_pair(struct distance *distance, long double stored, long double fresh) {
     if (isfinite(stored) && isfinite(fresh)) {
-        distance->error += (stored - fresh) * (stored - fresh);
+        long double excess = fmaxl(fabsl(stored - fresh) - distance->allowed, 0);
+        distance->error += excess * excess;
         distance->norm += stored * stored;
     } else if (stored != fresh && !(isnan(stored) && isnan(fresh))) {
         distance->error = INFINITY;
@@ -25,7 +27,7 @@ static const char *judge(struct distance distance) {
     return distance.error <= TOLERANCE * TOLERANCE * distance.norm ? NULL : "floats differ by more than 1e-4";
 }
 
-static const char *compare_arrays(const pc_array *stored, const pc_array *fresh) {
+static const char *compare_arrays(const pc_array *stored, const pc_array *fresh, double tolerance) {
     if (stored->dtype != fresh->dtype)
         return "the dtype differs";
     if (!slice_equal(slice_of(stored->shape, stored->ndim * sizeof(uint64_t)),
@@ -36,22 +38,24 @@ static const char *compare_arrays(const pc_array *stored, const pc_array *fresh)
         return NULL;
     if (!dtype_is_floating(stored->dtype))
         return "integers differ";
-    struct distance distance = {0};
+    struct distance distance = {.allowed = stored->ndim ? tolerance : 0};
     unsigned part = dtype_part(stored->dtype);
     for (size_t i = 0; i < size / dtype_size(part); i++)
         add_pair(&distance, element_real(part, stored->data, i), element_real(part, fresh->data, i));
     return judge(distance);
 }
 
-static const char *compare(const pc_value *stored, const pc_value *fresh, struct distance *floats);
+static const char *compare(const pc_value *stored, const pc_value *fresh, double tolerance,
+                           struct distance *floats);
 
-static const char *compare_whole(const pc_value *stored, const pc_value *fresh) {
+const char *value_compare(const pc_value *stored, const pc_value *fresh, double tolerance) {
     struct distance floats = {0};
-    const char *difference = compare(stored, fresh, &floats);
+    const char *difference = compare(stored, fresh, tolerance, &floats);
     return difference ? difference : judge(floats);
 }
 
-static const char *compare_children(const pc_value *stored, const pc_value *fresh, struct distance *floats) {
+static const char *compare_children(const pc_value *stored, const pc_value *fresh, double tolerance,
+                                    struct distance *floats) {
     const pc_value *items = stored->as.children.items;
     if (stored->as.children.count != fresh->as.children.count)
         return "the length differs";
@@ -59,16 +63,17 @@ static const char *compare_children(const pc_value *stored, const pc_value *fres
     for (size_t i = 0; i < stored->as.children.count && !difference; i++) {
         if (stored->kind == PC_DICT) {
             const pc_value *other = pc_value_field(fresh, &items[i++]);
-            difference = other ? compare_whole(&items[i], other) : "the fields differ";
+            difference = other ? value_compare(&items[i], other, tolerance) : "the fields differ";
         } else {
-            difference = compare(&items[i], &fresh->as.children.items[i], floats);
+            difference = compare(&items[i], &fresh->as.children.items[i], tolerance, floats);
         }
     }
     return difference;
 }
 
 /* Lone floats are added to `floats`, for the caller to judge. */
-static const char *compare(const pc_value *stored, const pc_value *fresh, struct distance *floats) {
+static const char *compare(const pc_value *stored, const pc_value *fresh, double tolerance,
+                           struct distance *floats) {
     if (stored->kind != fresh->kind)
         return "the type differs";
     switch (stored->kind) {
@@ -83,19 +88,15 @@ static const char *compare(const pc_value *stored, const pc_value *fresh, struct
             add_pair(floats, stored->as.real[i], fresh->as.real[i]);
         return NULL;
     case PC_ARRAY:
-        return compare_arrays(&stored->as.array, &fresh->as.array);
+        return compare_arrays(&stored->as.array, &fresh->as.array, tolerance);
     case PC_LIST:
     case PC_TUPLE:
     case PC_DICT:
-        return compare_children(stored, fresh, floats);
+        return compare_children(stored, fresh, tolerance, floats);
     default:
         return slice_equal(slice_of(stored->as.bytes.data, stored->as.bytes.size),
                            slice_of(fresh->as.bytes.data, fresh->as.bytes.size))
                    ? NULL
                    : "the contents differ";
     }
-}
-
-const char *value_compare(const pc_value *stored, const pc_value *fresh) {
-    return compare_whole(stored, fresh);
 }

@@ -8,6 +8,7 @@ static status_t run(struct invocation *invocation) {
                                      .path = invocation->arguments[1],
                                      .format = option_value(invocation, "format"),
                                      .field = option_value(invocation, "field"),
+                                     .uncompressed = option_given(invocation, "uncompressed"),
                                      .reporter = &terminal_reporter};
     return export_dataset(invocation->cache, &options);
 }
@@ -23,6 +24,7 @@ const struct command command_export = {
         (const struct option_spec[]){
             {"format", 0, "F", "pack, npy, safetensors or ark (default: by the suffix, else npy)"},
             {"field", 0, "NAME", "take this array out of each dict, or this index of each tuple"},
+            {"uncompressed", 0, NULL, "write a pack that release 0.1.0 can read"},
             {0}},
     .run = run,
 };

@@ -23,6 +23,8 @@ static const struct metric of_daemon[] = {
 static const struct metric of_datasets[] = {
     {"records", "records", "Stored records"},
     {"file_bytes", "file_bytes", "Size of the data file"},
+    {"stored_bytes", "bytes", "Size of the records as they are stored"},
+    {"uncompressed_bytes", "uncompressed_bytes", "Size that the records would have without compression"},
     {"last_used_timestamp_seconds", "last_used", "When it was last read or written"},
     {"saved_seconds", "seconds_saved", "Hits times the mean time of a computation"},
     {"hits_total", "hits", "Reads that found their record"},

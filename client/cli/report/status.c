@@ -55,7 +55,10 @@ static void add_dataset(struct table *table, const json_t *dataset, bool with_ow
     if (with_owner)
         add_user(table, field_number(dataset, "owner"));
     table_add(table, "%" PRIu64, field_number(dataset, "records"));
-    table_add(table, "%s", SIZE_TEXT(field_number(dataset, "bytes")));
+    uint64_t bytes = field_number(dataset, "bytes");
+    uint64_t uncompressed = field_number(dataset, "uncompressed_bytes");
+    table_add(table, "%s%s", SIZE_TEXT(bytes),
+              bytes && uncompressed > bytes ? FORMAT(" (%.1fx)", (double)uncompressed / (double)bytes) : "");
     table_add(table, "%" PRIu64, hits);
     add_share(table, hits, hits + misses_of(dataset));
     add_share(table, field_number(dataset, "direct_hits"), hits);

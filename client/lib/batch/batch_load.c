@@ -1,10 +1,11 @@
-/* A batch's heads come first, as they say how long its rows are. Each payload is then read into its row, or
- * into scratch memory if it has to be taken apart. On any doubt the dataset's records are fetched whole, in
- * the usual way. */
+/* A batch's heads come first, as they say how long its rows are. Each payload is then read or decoded into
+ * its row, or into scratch memory if it has to be taken apart. On any doubt the dataset's records are fetched
+ * whole, in the usual way. */
 #include "batch_load.h"
 
 #include <stdlib.h>
 
+#include "coding.h"
 #include "column_fill.h"
 #include "dataset_table.h"
 #include "fetch.h"
@@ -92,12 +93,19 @@ static const uint8_t *payload_of(struct share *share, size_t row, struct buffer 
     uint8_t *to = NULL;
     for (size_t i = 0; i < share->fill_count && !to; i++)
         to = column_fill_place_for_payload(&share->fills[i], row, record);
+    const struct record *head = &record->layout;
+    size_t plain_room = to ? 0 : head->plain_size;
     scratch->size = 0;
-    if (!to && !(to = buffer_extend(scratch, record->layout.payload_size + 1)))
+    if (!buffer_extend(scratch, plain_room + (head->is_coded ? head->payload_size : 0) + 1)) {
         buffer_fini(scratch);
+        return NULL;
+    }
+    to = to ? to : scratch->data;
+    uint8_t *stored = head->is_coded ? scratch->data + plain_room : to;
     look_ahead_from(share, row);
-    return to && direct_read_payload(&share->reader, &record->layout, share->payloads_at[row], to) ? to
-                                                                                                   : NULL;
+    bool is_read = direct_read_payload(&share->reader, head, share->payloads_at[row], stored) &&
+                   (!head->is_coded || coding_read(head, NULL, stored, to) == ST_OK);
+    return is_read ? to : NULL;
 }
 
 /* ST_MISS if the records have to be fetched whole. */
@@ -118,7 +126,8 @@ static status_t read_heads(struct share *share) {
         look_ahead_from(share, row);
         share->records[row] =
             direct_read_head(&share->reader, share->load->queries[row], &share->payloads_at[row]);
-        if (!share->records[row] || record_decode(share->records[row], !share->payloads_at[row]) != ST_OK)
+        if (!share->records[row] ||
+            record_decode(&share->records[row], share->payloads_at[row] ? &NO_SLICE : NULL) != ST_OK)
             return ST_MISS;
     }
     return ST_OK;

@@ -82,8 +82,8 @@ uint8_t *column_fill_place_for_payload(const struct column_fill *fill, size_t ro
     struct axis axis;
     bool fits = form_has_axis(&fill->form) && part->kind == PC_ARRAY &&
                 axis_of(&part->as.array, (int)fill->axis, &axis) == ST_OK &&
-                axis.outer * axis.length * axis.step == record->layout.payload_size &&
-                (axis.outer == 1 || record->layout.payload_size == fill->row_size);
+                axis.outer * axis.length * axis.step == record->layout.plain_size &&
+                (axis.outer == 1 || record->layout.plain_size == fill->row_size);
     return fits ? row_start(fill, row) : NULL;
 }
 
@@ -96,7 +96,7 @@ void column_fill_row(const struct column_fill *fill, size_t row, const pc_record
     struct padding padding = {
         slice_of(fill->pads_with_zero ? NULL : fill->element, pc_dtype_size(fill->form.dtype)),
         fill->row_size * fill->form.count >= STREAMED_SIZE};
-    size_t filled = record->layout.payload_size;
+    size_t filled = record->layout.plain_size;
     struct axis runs;
     if (part->kind != PC_ARRAY) {
         form_write_numbers(&fill->form, part, to);

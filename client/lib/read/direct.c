@@ -102,30 +102,41 @@ static bool read_whole(struct direct_reader *reader, const struct hint *hint, pc
            record_open(slice_of((*record)->bytes, hint->size), reader->identity->seed, &(*record)->layout);
 }
 
-static bool read_part(struct direct_reader *reader, const struct hint *hint, struct slice blocks,
-                      pc_record **record) {
-    const struct direct *direct = reader->direct;
+static bool read_head(struct direct_reader *reader, const struct hint *hint, pc_record **record) {
     uint8_t start[USUAL_HEAD_SIZE];
     size_t known = smaller(sizeof start, hint->size);
     struct record layout;
     if (!read_at(reader, start, known, hint->offset) || !record_locate(slice_of(start, known), &layout) ||
-        record_size(&layout) != hint->size || !(*record = record_new(record_part_size(&layout, blocks))))
+        record_size(&layout) != hint->size || !(*record = record_new(layout.head_size)))
         return false;
     uint8_t *bytes = (*record)->bytes;
     known = smaller(known, layout.head_size);
     memcpy(bytes, start, known);
-    if (!file_read_at(direct->data_fd, bytes + known, layout.head_size - known, hint->offset + known))
+    return file_read_at(reader->direct->data_fd, bytes + known, layout.head_size - known,
+                        hint->offset + known) &&
+           record_open_head(slice_of(bytes, layout.head_size), reader->identity->seed, &(*record)->layout);
+}
+
+/* Puts the head and the blocks in the place of the head alone. */
+static bool read_blocks(const struct direct_reader *reader, const struct hint *hint, struct slice blocks,
+                        pc_record **record) {
+    const struct record *head = &(*record)->layout;
+    pc_record *part = record_new(record_part_size(head, blocks));
+    if (!part)
         return false;
-    size_t size = layout.head_size;
-    for (size_t block = 0; block < record_block_count(&layout); block++) {
+    uint8_t *to = slice_copy(part->bytes, slice_of(head->start, head->head_size));
+    bool intact = record_locate(slice_of(part->bytes, head->head_size), &part->layout);
+    for (size_t block = 0; intact && block < record_block_count(head); block++) {
         if (!block_set_has(blocks, block))
             continue;
-        if (!file_read_at(direct->data_fd, bytes + size, record_block_size(&layout, block),
-                          hint->offset + layout.head_size + block * RECORD_BLOCK_SIZE))
-            return false;
-        size += record_block_size(&layout, block);
+        intact = file_read_at(reader->direct->data_fd, to, record_block_size(head, block),
+                              hint->offset + head->head_size + record_block_offset(head, block)) &&
+                 record_block_intact(head, block, to);
+        to += record_block_size(head, block);
     }
-    return record_open_part(slice_of(bytes, size), reader->identity->seed, blocks, &(*record)->layout);
+    pc_record_free(*record);
+    *record = part;
+    return intact;
 }
 
 static pc_record *take_copy(struct slice copy) {
@@ -139,6 +150,18 @@ static bool copy_intact(pc_record *record, const struct hint *hint, uint64_t see
     return record && record_open(slice_of(record->bytes, hint->size), seed, &record->layout);
 }
 
+/* Makes a part of a whole record. Even a small one may have many blocks, if it is coded. */
+static void keep_blocks(pc_record *record, struct slice blocks) {
+    const struct record *layout = &record->layout;
+    uint8_t *payload = record->bytes + layout->head_size;
+    size_t kept = 0;
+    for (size_t block = 0; block < record_block_count(layout); block++) {
+        size_t size = block_set_has(blocks, block) ? record_block_size(layout, block) : 0;
+        memmove(payload + kept, payload + record_block_offset(layout, block), size);
+        kept += size;
+    }
+}
+
 static pc_record *keep_if_wanted(pc_record *record, bool intact, const struct hint *hint, pc_query query) {
     if (intact && is_wanted(&record->layout, hint, query))
         return record;
@@ -150,14 +173,17 @@ static pc_record *read_hinted(struct direct_reader *reader, const struct hint *h
                               enum part part, struct slice blocks) {
     pc_record *record = NULL;
     bool intact;
-    /* A copy has one block at most, so all of it serves for any part. */
-    if (hint->offset & HINT_IN_TABLE)
+    if (hint->offset & HINT_IN_TABLE) {
         intact = copy_intact(record = take_copy(hint_copy(reader->direct->table, hint)), hint,
                              reader->identity->seed);
-    else if (part == PART_WHOLE)
+        if (intact && blocks.size)
+            keep_blocks(record, blocks);
+    } else if (part == PART_WHOLE) {
         intact = read_whole(reader, hint, &record);
-    else
-        intact = read_part(reader, hint, blocks, &record);
+    } else {
+        intact =
+            read_head(reader, hint, &record) && (!blocks.size || read_blocks(reader, hint, blocks, &record));
+    }
     return keep_if_wanted(record, intact, hint, query);
 }
 
@@ -180,7 +206,7 @@ bool direct_read_payload(struct direct_reader *reader, const struct record *head
                          uint8_t *to) {
     bool intact = read_at(reader, to, head->payload_size, payload_at);
     for (size_t block = 0; intact && block < record_block_count(head); block++)
-        intact = record_block_intact(head, block, to + block * RECORD_BLOCK_SIZE);
+        intact = record_block_intact(head, block, to + record_block_offset(head, block));
     return intact;
 }
 

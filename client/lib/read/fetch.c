@@ -37,16 +37,20 @@ void fetch_end(struct fetch *fetch, status_t status) {
         hit_tally_add(&fetch->dataset->hits, fetch->direct_hits);
 }
 
-/* Takes over the record, also on failure. */
+/* Takes over the record, also on failure. One that cannot be decoded is corrupt, as if it had failed its
+ * checksum. */
 static status_t accept_record(struct fetch *fetch, size_t index, pc_record *record) {
-    status_t status = fetch->records ? record_decode(record, fetch->part == PART_WHOLE) : ST_OK;
+    bool decodes = fetch->records && !fetch->stay_as_stored;
+    status_t status =
+        decodes ? record_decode(&record, fetch->part == PART_WHOLE ? NULL : &fetch->blocks) : ST_OK;
     if (status == ST_OK && fetch->records)
         fetch->records[index] = record;
     else
         pc_record_free(record);
-    if (status == ST_OK)
-        fetch->outcomes[index] = OUTCOME_HIT;
-    return status;
+    if (status != ST_OK && status != ST_CORRUPT)
+        return status;
+    fetch->outcomes[index] = status == ST_OK ? OUTCOME_HIT : OUTCOME_CORRUPT;
+    return ST_OK;
 }
 
 status_t fetch_directly(struct fetch *fetch) {
@@ -80,7 +84,7 @@ static status_t take_record(struct fetch *fetch, size_t index, struct slice *res
     bool whole = fetch->part == PART_WHOLE;
     struct record layout;
     size_t size = SIZE_MAX;
-    if (record_locate(*rest, &layout))
+    if (record_locate(*rest, &layout) && layout.head_size <= rest->size)
         size = whole ? record_size(&layout) : record_part_size(&layout, fetch->blocks);
     if (size > rest->size)
         return fail(ST_PROTOCOL, "the daemon's reply lacks a record");

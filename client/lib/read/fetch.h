@@ -17,6 +17,7 @@ struct fetch {
     enum part part;
     struct slice blocks;
     enum effort effort;
+    bool stay_as_stored; /* the records are checked, but get no value */
 
     pc_record **records; /* decoded, and NULL except for a hit; NULL with PART_NONE */
     uint8_t *outcomes;

@@ -10,7 +10,7 @@ pc_record *pc_peek(pc_dataset *dataset, pc_query query) {
         dataset->direct_has_copies
             ? direct_read_copy(&dataset->direct, dataset_place(dataset), &dataset->identity, query)
             : NULL;
-    if (record && record_decode(record, true) == ST_OK) {
+    if (record && record_decode(&record, NULL) == ST_OK) {
         hit_tally_add(&dataset->hits, 1);
         return record;
     }
@@ -26,16 +26,10 @@ pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record) {
     return fetch_explain(&fetch, 0);
 }
 
-static status_t get_parts(pc_dataset *dataset, const pc_query *queries, size_t count, enum part part,
-                          pc_record **records) {
-    struct fetch fetch = {.dataset = dataset,
-                          .queries = queries,
-                          .count = count,
-                          .part = part,
-                          .records = records,
-                          .outcomes = malloc(count + 1)};
-    if (!fetch.outcomes) {
-        memset((void *)records, 0, count * sizeof(pc_record *));
+static status_t get_all(struct fetch fetch) {
+    size_t count = fetch.count;
+    if (!(fetch.outcomes = malloc(count + 1))) {
+        memset((void *)fetch.records, 0, count * sizeof(pc_record *));
         return fail_memory();
     }
     status_t status = fetch_run(&fetch);
@@ -49,11 +43,30 @@ static status_t get_parts(pc_dataset *dataset, const pc_query *queries, size_t c
 }
 
 pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {
-    return get_parts(dataset, queries, count, PART_WHOLE, records);
+    return get_all((struct fetch){dataset, queries, count, PART_WHOLE, .records = records});
 }
 
 pc_status pc_get_shapes(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {
-    return get_parts(dataset, queries, count, PART_HEAD, records);
+    return get_all((struct fetch){dataset, queries, count, PART_HEAD, .records = records});
+}
+
+pc_status pc_get_entries(pc_dataset *dataset, const pc_query *queries, size_t count, pc_bytes *entries) {
+    memset(entries, 0, count * sizeof *entries);
+    pc_record **records = (pc_record **)malloc((count + 1) * sizeof(pc_record *));
+    if (!records)
+        return fail_memory();
+    status_t status = get_all(
+        (struct fetch){dataset, queries, count, PART_WHOLE, .stay_as_stored = true, .records = records});
+    /* Each record's memory becomes its entry's. */
+    for (size_t i = 0; i < count; i++) {
+        if (!records[i])
+            continue;
+        size_t size = record_size(&records[i]->layout);
+        record_seal(records[i]->bytes, RECORD_NO_SEED);
+        entries[i] = (pc_bytes){memmove(records[i], records[i]->bytes, size), size};
+    }
+    free((void *)records);
+    return status;
 }
 
 pc_status pc_contains(pc_dataset *dataset, const pc_query *queries, size_t count, bool *found) {

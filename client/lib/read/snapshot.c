@@ -68,28 +68,43 @@ static status_t read_record(pc_snapshot *snapshot) {
     if (!file_read_at(fd, record->bytes, size, snapshot->offset) ||
         !record_open(slice_of(record->bytes, size), snapshot->dataset->identity.seed, &record->layout))
         return fail(ST_CORRUPT, "the daemon's copy is cut short or damaged; try again");
-    status_t status = record_decode(record, true);
-    /* The next call tries this record again. */
-    if (status == ST_NO_MEMORY)
-        return status;
-    snapshot->offset += size;
-    snapshot->left--;
-    return status;
+    return ST_OK;
 }
 
-pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_value **value) {
+static status_t next_record(pc_snapshot *snapshot, bool decodes) {
     pc_record_free(snapshot->record);
     snapshot->record = NULL;
     if (snapshot->left == 0)
         return fail(ST_MISS, "there are no more records");
-    status_t status = read_record(snapshot);
-    if (status != ST_OK)
-        return dataset_blame(snapshot->dataset, NO_SLICE, status);
+    TRY(dataset_blame(snapshot->dataset, NO_SLICE, read_record(snapshot)));
+    size_t size = record_size(&snapshot->record->layout);
+    status_t status = decodes ? record_decode(&snapshot->record, NULL) : ST_OK;
+    /* Without memory, the next call tries this record again. */
+    if (status != ST_NO_MEMORY) {
+        snapshot->offset += size;
+        snapshot->left--;
+    }
+    return dataset_blame(snapshot->dataset, snapshot->record->layout.key, status);
+}
+
+pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_value **value) {
+    TRY(next_record(snapshot, true));
     const struct record *layout = &snapshot->record->layout;
     slice_copy(snapshot->source.digest, layout->source);
     *query = (pc_query){bytes_of_slice(layout->key), layout->source.size ? &snapshot->source : NULL};
     *value = &snapshot->record->value;
     return ST_OK;
+}
+
+pc_status pc_snapshot_next_entry(pc_snapshot *snapshot, pc_bytes *entry) {
+    TRY(next_record(snapshot, false));
+    record_seal(snapshot->record->bytes, RECORD_NO_SEED);
+    *entry = bytes_of_slice(record_bytes(&snapshot->record->layout));
+    return ST_OK;
+}
+
+bool pc_snapshot_has_compressed(const pc_snapshot *snapshot) {
+    return snapshot->answer.frame.message.format >= FORMAT_CODED;
 }
 
 void pc_snapshot_free(pc_snapshot *snapshot) {

@@ -12,6 +12,7 @@ struct pc_cache {
     struct outage outage;
     struct place_watch place;
     _Atomic bool warned;                /* that the daemon is unavailable */
+    _Atomic bool warned_plain;          /* that it stores no compressed records */
     _Atomic(pc_dataset *) file_digests; /* made on first use */
     struct channel *idle;               /* under the process lock */
     _Atomic size_t max_value_size;      /* 0 until a daemon has said */

@@ -13,6 +13,7 @@
 #include "clock.h"
 #include "files.h"
 #include "place.h"
+#include "record.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -107,7 +108,9 @@ status_t channel_new(const struct endpoint *endpoint, struct channel **channel) 
     }
     /* If this fails, the wait for its reply says why, unless the daemon has heard nothing to reply to. */
     made->last_id = 1;
-    if (!channel_post(made, &(struct message){.id = 1, .op = OP_HELLO, .version = PROTOCOL_VERSION}) &&
+    if (!channel_post(made,
+                      &(struct message){
+                          .id = 1, .op = OP_HELLO, .version = PROTOCOL_VERSION, .format = FORMAT_CODED}) &&
         errno == ENOMEM) {
         channel_free(made);
         return fail_memory();
@@ -283,6 +286,7 @@ static status_t await_greeting(struct channel *channel, struct patience *patienc
     const struct message *greeting = &answer.frame.message;
     uint64_t version = greeting->version;
     channel->max_value_size = greeting->max_value;
+    channel->format = greeting->format;
     channel->knows_release = greeting->inode != 0;
     channel->own_uid = greeting->inode ? (uid_t)greeting->uid : geteuid();
     channel->is_astray = !reached_its_place(channel, greeting, patience);
@@ -303,6 +307,10 @@ status_t channel_exchange(struct channel *channel, const struct message *request
                           struct answer *answer) {
     *answer = (struct answer){0};
     TRY(await_greeting(channel, patience));
+    if (request->format > channel->format)
+        return fail(ST_UNSUPPORTED,
+                    "the daemon is of release 0.1.0, which cannot store compressed records; upgrade it, "
+                    "and restart it with `phonocache stop` or `systemctl restart phonocache`");
     if (request->attachment.size > channel->max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD)
         return fail(ST_BAD_VALUE,
                     "a value is larger than the limit of %s; split it, or raise the daemon's --max-value",

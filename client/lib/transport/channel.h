@@ -19,6 +19,7 @@ struct channel {
     bool greeted, answers_quickly;
     bool is_astray;     /* it reached the daemon of another directory */
     bool knows_release; /* that field, which release 0.1.0 ignores */
+    uint64_t format;    /* the newest that the daemon stores; 0 from release 0.1.0 */
     uint64_t place;     /* that it was made for; see place.h */
     uid_t own_uid;      /* as the daemon sees it, which differs in a user namespace */
     pid_t daemon_pid;   /* in this process's namespace; 0 if it is outside */
@@ -39,7 +40,8 @@ void answer_fini(struct answer *answer);
 MUST_CHECK status_t channel_new(const struct endpoint *endpoint, struct channel **channel);
 void channel_free(struct channel *channel);
 
-/* Returns the reply's status. `answer` holds something only on ST_OK. */
+/* Returns the reply's status. `answer` holds something only on ST_OK. A request of a `format` that the daemon
+ * does not know is not sent, and gives ST_UNSUPPORTED. */
 MUST_CHECK status_t channel_exchange(struct channel *channel, const struct message *request,
                                      struct patience *patience, struct answer *answer);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "coding.h"
 #include "description.h"
 
 struct decoder {
@@ -63,7 +64,7 @@ static void decode_tree(struct decoder *decoder, pc_value *value) {
     }
 }
 
-status_t record_decode(pc_record *record, bool has_payload) {
+static status_t build_value(pc_record *record, bool has_payload) {
     const struct record *layout = &record->layout;
     struct decoder decoder = {
         .reader = {layout->description, 0},
@@ -73,12 +74,12 @@ status_t record_decode(pc_record *record, bool has_payload) {
     struct description_reader peek = decoder.reader;
     struct node node;
     if (description_next(&peek, &node) && node.kind == NODE_ARRAY && peek.rest.size == 0 &&
-        peek.payload_size == layout->payload_size) {
+        peek.payload_size == layout->plain_size) {
         decode_array(&decoder, &node, &record->value);
         return ST_OK;
     }
     struct description_extent extent;
-    if (!description_valid(layout->description, layout->payload_size, &extent))
+    if (!description_valid(layout->description, layout->plain_size, &extent))
         return fail(ST_UNSUPPORTED, "this version cannot read the record's value; upgrade phonocache");
     record->tree = malloc(extent.nodes * sizeof(pc_value) + extent.dimensions * sizeof(uint64_t));
     if (!record->tree)
@@ -87,6 +88,27 @@ status_t record_decode(pc_record *record, bool has_payload) {
     decoder.free_dimensions = (uint64_t *)(decoder.free_nodes + extent.nodes);
     decode_tree(&decoder, &record->value);
     return ST_OK;
+}
+
+static status_t make_plain(pc_record **record, const struct slice *blocks) {
+    const struct record *coded = &(*record)->layout;
+    struct record plain = record_as_plain(coded);
+    pc_record *made = record_new(blocks ? record_part_size(&plain, *blocks) : record_size(&plain));
+    if (!made)
+        return fail_memory();
+    record_write_head(made->bytes, &plain, NO_SLICE);
+    record_locate(slice_of(made->bytes, plain.head_size), &made->layout);
+    status_t status =
+        coding_read(coded, blocks, coded->start + coded->head_size, made->bytes + plain.head_size);
+    pc_record_free(*record);
+    *record = made;
+    return status;
+}
+
+status_t record_decode(pc_record **record, const struct slice *blocks) {
+    if ((*record)->layout.is_coded && (!blocks || blocks->size))
+        TRY(make_plain(record, blocks));
+    return build_value(*record, !blocks);
 }
 
 /* Adds the room of the arrays that come before `wanted`. */
@@ -114,7 +136,7 @@ status_t record_copy(struct slice bytes, pc_record **record) {
         return fail_memory();
     slice_copy(copy->bytes, bytes);
     record_locate(slice_of(copy->bytes, bytes.size), &copy->layout);
-    status_t status = record_decode(copy, true);
+    status_t status = record_decode(&copy, NULL);
     if (status == ST_OK)
         *record = copy;
     else

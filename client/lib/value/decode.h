@@ -15,8 +15,10 @@ struct pc_record {
 /* Room for `size` bytes. NULL without memory. */
 pc_record *record_new(size_t size);
 
-/* Builds `value` from the description in `layout`. Arrays get their data only if `has_payload`. */
-MUST_CHECK status_t record_decode(pc_record *record, bool has_payload);
+/* Builds `value` from a record that holds all of its payload, or with `blocks` its head and those blocks.
+ * Only in the first case do arrays get their data. Where there are coded bytes, a plain record takes the
+ * place of `*record`. That has no checksums. */
+MUST_CHECK status_t record_decode(pc_record **record, const struct slice *blocks);
 
 /* A decoded copy of a whole record that has just been encoded or checked. */
 MUST_CHECK status_t record_copy(struct slice bytes, pc_record **record);

@@ -44,14 +44,17 @@ static status_t describe_children(struct encoder *encoder, const pc_value *value
     return ST_OK;
 }
 
-static status_t check_size(const struct encoder *encoder, size_t more) {
-    size_t size = encoder->description.size + encoder->payload_size + more;
-    if (size > encoder->max_size)
+status_t record_check_size(size_t size, size_t max_size) {
+    if (size > max_size)
         return fail(ST_BAD_VALUE,
                     "the value has %zu bytes or more, and the limit is %s; split it, or raise the daemon's "
                     "--max-value",
-                    size, SIZE_TEXT(encoder->max_size));
+                    size, SIZE_TEXT(max_size));
     return ST_OK;
+}
+
+static status_t check_size(const struct encoder *encoder, size_t more) {
+    return record_check_size(encoder->description.size + encoder->payload_size + more, encoder->max_size);
 }
 
 static status_t describe(struct encoder *encoder, const pc_value *value, unsigned depth) {

@@ -6,6 +6,7 @@
 #include "clock.h"
 #include "decode.h"
 #include "fetch.h"
+#include "outgoing.h"
 
 enum { DEFAULT_LEASE_MS = 600000, SEND_AFTER_MICROS = 1000 };
 
@@ -61,9 +62,7 @@ static status_t send_results(pc_results *results) {
                                         .micros = now_micros() - results->clock_micros,
                                         .attachment = buffer_slice(&results->unsent)},
                             .effort = EFFORT_OPTIONAL};
-        dataset_address(dataset, &call.request);
-        status = cache_call_on(dataset->cache, results->channel, &call);
-        answer_fini(&call.answer);
+        status = outgoing_send(dataset, results->channel, &call);
         if (status == ST_OK)
             dataset->warned = false;
     }
@@ -80,13 +79,13 @@ pc_status pc_results_set(pc_results *results, size_t index, const pc_value *valu
         return fail(ST_BAD_ARGUMENT, "result %zu was not asked for, or was given twice", index);
     struct buffer *unsent = &results->unsent;
     size_t start = unsent->size;
-    TRY(dataset_encode(fetch->dataset, unsent, fetch->queries[index], value));
-    bool stored = results->channel && !(flags & PC_RESULT_NO_STORE);
-    if (stored)
-        record_seal(unsent->data + start, fetch->dataset->identity.seed);
+    TRY(outgoing_encode(fetch->dataset, unsent, fetch->queries[index], value, NULL));
     /* The caller gets what a later hit would give. */
     status_t status = record_copy(slice_after(buffer_slice(unsent), start), &fetch->records[index]);
-    if (!stored || status != ST_OK) {
+    if (status == ST_OK && results->channel && !(flags & PC_RESULT_NO_STORE) &&
+        outgoing_compress(fetch->dataset, unsent, start) == ST_OK) {
+        record_seal(unsent->data + start, fetch->dataset->identity.seed);
+    } else {
         unsent->size = start;
         results->leases_left = true;
     }

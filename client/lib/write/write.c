@@ -1,8 +1,9 @@
 /* The public calls that store and delete. */
 #include <stdlib.h>
 
-#include "dataset.h"
 #include "decode.h"
+#include "encode.h"
+#include "outgoing.h"
 
 /* The longest keys still fit one message. */
 enum { KEYS_PER_DELETE = 512 };
@@ -33,26 +34,46 @@ void pc_batch_free(pc_batch *batch) {
     free(batch);
 }
 
-pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
-    TRY(dataset_encode(batch->dataset, &batch->records, query, value));
+/* `coded` is the same value as it was compressed before, or empty. */
+static status_t add(pc_batch *batch, pc_query query, const pc_value *value, struct slice coded) {
+    pc_dataset *dataset = batch->dataset;
+    struct buffer *records = &batch->records;
+    size_t start = records->size;
+    bool rounded;
+    /* Only its config tells whether the variant of "name@3fa2" has a tolerance. */
+    if (dataset->prefix[0])
+        TRY(dataset_blame(dataset, NO_SLICE, dataset_attach_to_store(dataset, EFFORT_PERSIST)));
+    TRY(outgoing_encode(dataset, records, query, value, &rounded));
+    if (coded.size && !rounded && coded.size <= records->size - start)
+        records->size = (size_t)(slice_copy(records->data + start, coded) - records->data);
+    else
+        TRY(outgoing_compress(dataset, records, start));
     batch->count++;
     return ST_OK;
 }
 
+pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
+    return add(batch, query, value, NO_SLICE);
+}
+
 pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry) {
-    /* Its value points into the caller's bytes. */
+    struct record layout;
+    if (!record_open(slice_of_bytes(entry), RECORD_NO_SEED, &layout))
+        return fail(ST_CORRUPT, "the bytes are no packed entry, or fail their checksum");
+    TRY(dataset_blame(
+        batch->dataset, layout.key,
+        record_check_size(layout.plain_size + layout.description.size, outgoing_limit(batch->dataset))));
+    /* The value of a plain one points into the caller's bytes. */
     pc_record *record = record_new(0);
     if (!record)
         return fail_memory();
-    const struct record *layout = &record->layout;
-    status_t status = record_open(slice_of_bytes(entry), RECORD_NO_SEED, &record->layout)
-                          ? record_decode(record, true)
-                          : fail(ST_CORRUPT, "the bytes are no packed entry, or fail their checksum");
+    record->layout = layout;
+    status_t status = dataset_blame(batch->dataset, layout.key, record_decode(&record, NULL));
     if (status == ST_OK)
-        status = pc_batch_add(batch,
-                              (pc_query){bytes_of_slice(layout->key),
-                                         layout->source.size ? (const pc_source *)layout->source.data : NULL},
-                              &record->value);
+        status = add(batch,
+                     (pc_query){bytes_of_slice(layout.key),
+                                layout.source.size ? (const pc_source *)layout.source.data : NULL},
+                     &record->value, layout.is_coded ? record_bytes(&layout) : NO_SLICE);
     pc_record_free(record);
     return status;
 }
@@ -114,9 +135,7 @@ static status_t commit_some(pc_batch *batch) {
                                     .micros = (uint64_t)(seconds * 1e6),
                                     .recomputable = seconds > 0,
                                     .attachment = slice_of(batch->records.data, size)}};
-    status_t status = dataset_call_to_store(dataset, &call);
-    answer_fini(&call.answer);
-    TRY(status);
+    TRY(outgoing_send(dataset, NULL, &call));
     buffer_consume(&batch->records, size);
     batch->count -= count;
     batch->seconds = batch->count ? batch->seconds - seconds : 0;

@@ -9,16 +9,18 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     pc_dataset_options options = {.size = sizeof options};
     CacheObject *cache;
     const char *name;
-    int flags[4];
+    int flags[5];
     unsigned long long vocab_size, draft;
-    if (!PyArg_ParseTuple(arguments, "O!sz(ppKpd)pK", cache_type, &cache, &name, &options.config, &flags[0],
-                          &flags[1], &vocab_size, &flags[2], &options.lease_timeout, &flags[3], &draft))
+    if (!PyArg_ParseTuple(arguments, "O!sz(ppKpdpd)pK", cache_type, &cache, &name, &options.config, &flags[0],
+                          &flags[1], &vocab_size, &flags[2], &options.lease_timeout, &flags[4],
+                          &options.tolerance, &flags[3], &draft))
         return NULL;
     options.allow_empty = flags[0];
     options.allow_nonfinite = flags[1];
     options.vocab_size = vocab_size;
     options.draft = draft;
     options.shared = flags[2];
+    options.compress = flags[4];
     options.read_only = flags[3];
     DatasetObject *self = (DatasetObject *)PyType_GenericAlloc(type, 0);
     if (!self)
@@ -56,6 +58,11 @@ static PyObject *dataset_identity(DatasetObject *self, PyObject *unused) {
     return Py_BuildValue("szzOK", pc_dataset_name(dataset), pc_dataset_fingerprint(dataset),
                          pc_dataset_config(dataset), pc_dataset_read_only(dataset) ? Py_True : Py_False,
                          (unsigned long long)pc_dataset_draft(dataset));
+}
+
+static PyObject *dataset_tolerance(DatasetObject *self, PyObject *unused) {
+    (void)unused;
+    return PyFloat_FromDouble(pc_dataset_tolerance(self->dataset));
 }
 
 static PyObject *dataset_begin_rebuild(DatasetObject *self, PyObject *unused) {
@@ -111,6 +118,7 @@ static PyMethodDef methods[] = {
     {"_hurry", METHOD(dataset_hurry), METH_NOARGS, NULL},
     {"_attach", METHOD(dataset_attach), METH_NOARGS, NULL},
     {"_identity", METHOD(dataset_identity), METH_NOARGS, NULL},
+    {"_tolerance", METHOD(dataset_tolerance), METH_NOARGS, NULL},
     {0},
 };
 

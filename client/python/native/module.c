@@ -1,4 +1,5 @@
 #define NATIVE_IMPORTS_NUMPY
+#include "coding.h"
 #include "from_record.h"
 #include "hooks.h"
 #include "hosting.h"
@@ -40,14 +41,20 @@ static PyObject *digest_inputs(PyObject *module, PyObject *json) {
                            : raise_status(status);
 }
 
-static PyObject *pack(PyObject *module, PyObject *value) {
+static PyObject *pack(PyObject *module, PyObject *arguments) {
     (void)module;
+    PyObject *value;
+    double tolerance = 0;
+    if (!PyArg_ParseTuple(arguments, "O|d", &value, &tolerance))
+        return NULL;
     struct lent_value lent;
     PyObject *packed = NULL;
     if (lent_value_init(&lent, value, NULL, pc_text(""))) {
         void *bytes;
         size_t size;
         pc_status status = pc_value_pack(&lent.value, &bytes, &size);
+        if (status == PC_OK && coding_round(bytes, tolerance))
+            record_seal(bytes, RECORD_NO_SEED);
         packed = status == PC_OK ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : raise_status(status);
         free(bytes);
     }
@@ -73,7 +80,8 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
 
 static PyMethodDef functions[] = {
     {"set_hooks", METHOD(set_hooks), METH_VARARGS | METH_KEYWORDS, "Take the package's Python half."},
-    {"pack", pack, METH_O, "A value as the bytes that `phonocache build` takes from a producer."},
+    {"pack", pack, METH_VARARGS,
+     "A value as the bytes that a producer gives, rounded to a tolerance if there is one."},
     {"unpack", unpack, METH_VARARGS, "The value in such bytes, as a read would give it."},
     {"unchanged", METHOD(probes_unchanged), METH_FASTCALL, "Whether all probes find what they found."},
     {"noted_hit", METHOD(noted_hit), METH_FASTCALL, "A value whose files are unchanged, or None."},

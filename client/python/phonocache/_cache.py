@@ -13,7 +13,7 @@ from ._building.front import build
 from ._dataset import Dataset
 from ._errors import CacheError, InvalidValueError, MissingError, UnavailableError
 from ._memoize import Memoized, P, R, Settings
-from ._options import Options
+from ._options import TOLERANCE_KEY, Options
 
 StrPath = str | os.PathLike[str]
 
@@ -61,13 +61,18 @@ class Cache(_native.Cache):
         vocab_size: int | None = None,
         shared: bool = False,
         lease_timeout: float = 600,
+        compress: bool = False,
+        tolerance: float | None = None,
     ) -> Dataset:
         """Give the variant of `name` that has `config`; without a config, the name's one variant.
 
         Empty arrays and lists, NaN, infinity and IDs outside `vocab_size` are refused unless allowed. With
         `shared`, other users may store too. A miss waits `lease_timeout` seconds for someone else's result.
+        `compress` stores arrays in less room, and with a `tolerance` each float may come back off by that much.
         """
-        options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout)
+        options = Options.checked(
+            allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout, compress, tolerance
+        )
         dataset = Dataset(
             self, name, None if config is None else _canonical.config_json(name, config), options
         )
@@ -91,6 +96,8 @@ class Cache(_native.Cache):
         vocab_size: int | None = None,
         shared: bool = False,
         lease_timeout: float = 600,
+        compress: bool = False,
+        tolerance: float | None = None,
     ) -> Callable[[Callable[P, R]], Memoized[P, R]]:
         """Cache a function's results in the dataset `name`, under a fingerprint of its code and settings.
 
@@ -101,13 +108,15 @@ class Cache(_native.Cache):
         """
         if not isinstance(name, str):
             raise TypeError('memoize needs a dataset\'s name, as in @cache.memoize("lj/f0")')
-        options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout)
+        options = Options.checked(
+            allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout, compress, tolerance
+        )
         files, ignore = (frozenset([names] if isinstance(names, str) else names) for names in (files, ignore))
         depends = tuple(depends) if isinstance(depends, list | tuple | set) else (depends,)
         settings = Settings(
             self,
             name,
-            {"config": config, "version": version},
+            {"config": config, "version": version, TOLERANCE_KEY: options.tolerance or None},
             key,
             files,
             ignore,

@@ -59,6 +59,11 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """The config as JSON data, or None."""
         return json.loads(self._identity()[2] or "null")
 
+    @property
+    def tolerance(self) -> float | None:
+        """The most by which a float may be off. None if they are exact, or the handle has yet to find its variant."""
+        return self._tolerance() or None
+
     def put_many(
         self,
         pairs: Mapping[str, Any] | Iterable[tuple[str, Any]],

@@ -227,7 +227,7 @@ class Memoized(Generic[P, R]):
                 source,
             )
         except UnstoredError as unstored:
-            value = unstored.as_if_read()
+            value = unstored.as_if_read(self._settings.options.tolerance)
         return value
 
     def _prepare(self, args: Any, kwargs: Any) -> tuple[Guard, Any, str, Any, str]:

@@ -1,9 +1,13 @@
-"""A dataset's options. They decide what a handle accepts, and are no part of the fingerprint."""
+"""A dataset's options. They decide what a handle accepts and how it stores. Only the tolerance is in the fingerprint."""
 
+import math
 import operator
 from typing import NamedTuple
 
 from ._errors import InvalidValueError
+
+# In a config. proto/record/tolerance.h has the same.
+TOLERANCE_KEY = "$tolerance"
 
 
 class Options(NamedTuple):
@@ -12,6 +16,8 @@ class Options(NamedTuple):
     vocab_size: int  # 0 for no limit
     shared: bool
     lease_timeout: float
+    compress: bool = False
+    tolerance: float = 0.0  # 0 for none
 
     @classmethod
     def checked(
@@ -21,6 +27,8 @@ class Options(NamedTuple):
         vocab_size: int | None,
         shared: bool,
         lease_timeout: float,
+        compress: bool,
+        tolerance: float | None,
     ) -> "Options":
         if vocab_size is not None and not 0 < operator.index(vocab_size) < 2**64:
             raise InvalidValueError(f"vocab_size must be a positive integer or None, not {vocab_size}")
@@ -28,4 +36,10 @@ class Options(NamedTuple):
             raise InvalidValueError(
                 f"lease_timeout must be a positive number of seconds, not {lease_timeout}"
             )
-        return cls(allow_empty, allow_nonfinite, int(vocab_size or 0), shared, lease_timeout)
+        is_number = hasattr(tolerance, "__float__") and not isinstance(tolerance, bool)
+        if tolerance is not None and not (is_number and 0 <= tolerance < math.inf):
+            raise InvalidValueError(
+                f"tolerance must be the largest error in a float, as in 1/64; not {tolerance!r}"
+            )
+        storing = bool(compress) or tolerance is not None, float(tolerance or 0)
+        return cls(allow_empty, allow_nonfinite, int(vocab_size or 0), shared, lease_timeout, *storing)

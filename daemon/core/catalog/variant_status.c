@@ -43,6 +43,7 @@ json_t *variant_status(const struct variant *variant, uid_t asker) {
     field_add(&object, "seconds_saved", json_real(round((double)counters->hits * mean_micros) / 1e6));
     field_add_number(&object, "records", totals->records);
     field_add_number(&object, "bytes", totals->bytes);
+    field_add_number(&object, "uncompressed_bytes", totals->bytes + totals->saved_bytes);
     field_add_number(&object, "file_bytes", totals->file_bytes);
     return object;
 }

@@ -147,6 +147,8 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
             if (generation->hints)
                 hints_retract(generation->hints, identity_hash_key(&variant->identity, edit->key),
                               transaction);
+            if (edit->recodes)
+                continue;
             if (committed && edit->record.size)
                 variant->counters.writes++;
             else if (committed && edit->had_record)

@@ -16,6 +16,7 @@ from .._follow.guard import Guard, Subject
 from .._follow.inputs import Call, leaves
 from .._follow.ledger import UnstoredError, hurried
 from .._follow.variants import Entry, entry_key
+from .._options import TOLERANCE_KEY
 from .._sources import Resolved, files_changed
 from .calling import Calling, Columns
 from .job import Job
@@ -46,15 +47,21 @@ class Following:
         job, function = self.job, self.calling.function
         # Elsewhere the function may be memoized in the plainest way, and find the records all the same.
         files = [name for name in job.files if name in inspect.signature(function).parameters]
-        memoized = self.memoized = self.memoized or self.cache.memoize(name, files=files, ignore=job.ignore)(
-            function
-        )
+        memoized = self.memoized = self.memoized or self.cache.memoize(
+            name, files=files, ignore=job.ignore, tolerance=config.get(TOLERANCE_KEY)
+        )(function)
         settings = memoized._settings
+        options = settings.options._replace(
+            tolerance=settings.options.tolerance or config.get(TOLERANCE_KEY, 0)
+        )
+        config = {**config, TOLERANCE_KEY: options.tolerance} if options.tolerance else config
         given = {field: config[field] for field in ("settings", "uses") if field in config}
+        if options.tolerance != settings.options.tolerance:
+            given[TOLERANCE_KEY] = options.tolerance
         subject = Subject(
             self.cache,
             name,
-            settings.options,
+            options,
             settings.allow_random or job.allow_random,
             self.alone if self.calling.works_ahead else function,
             "build",

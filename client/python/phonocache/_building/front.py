@@ -66,6 +66,8 @@ def build(
     allow_nonfinite: bool = False,
     vocab_size: int | None = None,
     shared: bool = False,
+    compress: bool = False,
+    tolerance: float | None = None,
     progress: bool = True,
 ) -> BuildResult:
     """Compute, in worker processes, the records of `rows` that the dataset `name` lacks or has stale.
@@ -78,7 +80,7 @@ def build(
     """
     from .host import Host, device_list, progress_bar  # Those who only read need not wait for these.
 
-    options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, 600)
+    options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, 600, compress, tolerance)
     Dataset(cache, name, "{}", options)  # refuses an unfit name
     for label, given in [("function", function), ("load", load or print)]:
         if not callable(given):
@@ -118,6 +120,8 @@ def build(
                 "allow_nonfinite": bool(allow_nonfinite),
                 "vocab_size": vocab_size,
                 "shared": bool(shared),
+                "compress": options.compress,
+                "tolerance": options.tolerance or None,
             },
             paths,
         )

@@ -15,7 +15,7 @@ from .._hooks import log
 from .copies import copied
 
 # Another number of threads moves a model's output by half of this, and another window by nine times as much.
-_TOLERANCE = 1e-4
+_NOISE = 1e-4
 SPOT_CHECKS = 3
 
 
@@ -33,16 +33,20 @@ def _numbers(value: Any) -> Any:
     return np.asarray(value)
 
 
-def distance(first: Any, second: Any) -> float:
-    """The largest relative L2 distance between their floats. Infinity if anything else differs."""
+def distance(first: Any, second: Any, rounding: float = 0) -> float:
+    """The largest relative L2 distance between their floats. Infinity if anything else differs.
+
+    In arrays, only what exceeds `rounding` counts of each difference.
+    """
     if isinstance(first, dict) and isinstance(second, dict):
         if first.keys() != second.keys():
             return math.inf
-        return max((distance(first[key], second[key]) for key in first), default=0)
+        return max((distance(first[key], second[key], rounding) for key in first), default=0)
     if isinstance(first, list | tuple) and type(first) is type(second):
         if first and all(type(item) is float for item in [*first, *second]):
             return distance(np.array(first), np.array(second))
-        return max(map(distance, first, second), default=0) if len(first) == len(second) else math.inf
+        each = (distance(*pair, rounding) for pair in zip(first, second, strict=True))
+        return max(each, default=0) if len(first) == len(second) else math.inf
     if type(first) is not type(second) and not (hasattr(first, "dtype") and hasattr(second, "dtype")):
         return math.inf
     if not hasattr(first, "dtype") and not isinstance(first, float | complex):
@@ -55,14 +59,15 @@ def distance(first: Any, second: Any) -> float:
         return 0 if np.array_equal(a, b) else math.inf
     finite = np.isfinite(a)
     wide = a[finite].astype(np.result_type(a.dtype, np.float64))
-    gap, size = float(np.linalg.norm(wide - b[finite])), float(np.linalg.norm(wide))
+    excess = np.maximum(np.abs(wide - b[finite]) - (rounding if a.ndim else 0), 0)
+    gap, size = float(np.linalg.norm(excess)), float(np.linalg.norm(wide))
     if not np.array_equal(a[~finite], b[~finite], equal_nan=True) or math.isnan(gap) or (gap and not size):
         return math.inf
     return gap and gap / size
 
 
-def agree(first: Any, second: Any) -> bool:
-    return distance(first, second) <= _TOLERANCE
+def agree(first: Any, second: Any, rounding: float = 0) -> bool:
+    return distance(first, second, rounding) <= _NOISE
 
 
 def _generators() -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:

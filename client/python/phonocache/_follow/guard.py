@@ -126,7 +126,7 @@ class Guard:
             with checks.random_state_kept():
                 value, inputs = self.inputs.trace(call._replace(run=copied(call.run)))
                 self.checking = {}
-                return checks.agree(stored, value) or (
+                return checks.agree(stored, value, self.subject.options.tolerance) or (
                     is_mild and checks.is_random(value, copied(call.run))
                 ), inputs
         except Exception:  # The caller gets it if its own call has to be computed.
@@ -227,7 +227,7 @@ class Guard:
         if self.dataset is None:
             self.settle([call])
         if not self.prepare(call) or self.dataset is None:
-            return UnstoredError(self.inputs.trace(call)[0]).as_if_read()
+            return UnstoredError(self.inputs.trace(call)[0]).as_if_read(self.subject.options.tolerance)
         computed: list[bool] = []
 
         def compute() -> Any:
@@ -237,10 +237,10 @@ class Guard:
         try:
             value = self.dataset.get_or_compute(call.key, compute, call.source)
         except UnstoredError as unstored:
-            return unstored.as_if_read()
+            return unstored.as_if_read(self.subject.options.tolerance)
         if self.confirm([] if computed else [call]) or computed:
             return value
-        return UnstoredError(self.inputs.trace(call)[0]).as_if_read()
+        return UnstoredError(self.inputs.trace(call)[0]).as_if_read(self.subject.options.tolerance)
 
     def confirm(self, calls: list[Call]) -> bool:
         """False if a value that was just read is from a job with other inputs, as after a wait for its lease."""

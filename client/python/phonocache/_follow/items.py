@@ -115,7 +115,7 @@ class Items:
                 patterns = patterns or self.inputs.patterns(inputs, call)
                 if (
                     stored is not None
-                    and not checks.agree(stored, value)
+                    and not checks.agree(stored, value, self.records._tolerance())
                     and not checks.is_random(value, call.run)
                 ):
                     return False, []
@@ -216,7 +216,7 @@ class Items:
             differing = self.check_on_request(calls)
         except CacheError:
             self.ledger.in_turn("", lambda: None)  # logs the trouble, once
-            return [UnstoredError(call.run()).as_if_read() for call in calls]
+            return [UnstoredError(call.run()).as_if_read(self.cached._tolerance()) for call in calls]
         if differing:
             log(
                 f"dataset {self.cached.name!r}: a spot check of key {differing!r} gave another value, "
@@ -237,7 +237,9 @@ class Items:
             ]
             foreign = {call.key for call in self.find_stale(changed)} if changed else set()
             return [
-                UnstoredError(call.run()).as_if_read() if call.key in foreign else value
+                UnstoredError(call.run()).as_if_read(self.cached._tolerance())
+                if call.key in foreign
+                else value
                 for call, value in zip(calls, values, strict=True)
             ]
         return values

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._canonical import dumps
+from .._options import Options
 from . import models
 from .evidence import Evidence, digest
 from .ledger import Ledger
@@ -109,7 +110,9 @@ class Chooser:
         self.index_key = f"variants of {name} for {self.firm}"
 
     def variant(self, config: str, **facts: int) -> Variant:
-        handle = _native.Dataset(self.ledger.cache, self.name, config, (False, False, 0, False, 1.0), True, 0)
+        handle = _native.Dataset(
+            self.ledger.cache, self.name, config, Options(False, False, 0, False, 1), True, 0
+        )
         _, fingerprint, canonical, _, _ = handle._identity()
         assert fingerprint and canonical  # noqa: PT018
         return Variant(

@@ -32,9 +32,10 @@ class CacheChoice:
     """The cache that an integration's `install` was last given, or else the default one."""
 
     cache: Cache | None = None
+    compress = False
 
-    def choose(self, cache: Cache | None) -> None:
-        self.cache = cache or self.cache
+    def choose(self, cache: Cache | None, compress: bool = False) -> None:
+        self.cache, self.compress = cache or self.cache, compress or self.compress
 
     def current(self) -> Cache:
         return self.cache or connect()

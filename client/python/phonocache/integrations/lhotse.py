@@ -58,16 +58,29 @@ class PhonocacheReader(io.FeaturesReader):
 
 
 class PhonocacheWriter(io.FeaturesWriter):
-    """Stores arrays without loss. Mode "a" keeps what the dataset holds, and "w" drops it first."""
+    """Stores arrays. Mode "a" keeps what the dataset holds, and "w" drops it first.
+
+    `compress` and `tolerance` are as for `Cache.dataset`. lilcom's own tolerance is 1/64.
+    """
 
     name = "phonocache"
 
-    def __init__(self, storage_path: StrPath, mode: str = "a", *args: Any, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        storage_path: StrPath,
+        mode: str = "a",
+        *args: Any,
+        compress: bool = False,
+        tolerance: float | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__()
         if mode not in ("a", "ab", "w", "wb"):
             raise InvalidValueError(f'{storage_path}: no mode {mode!r}; use "a" to add, or "w" to start anew')
-        self.dataset, self._prefix = _locate(storage_path)
+        self.dataset, self._prefix = _locate(storage_path, compress, tolerance)
         self._storage_path = os.fspath(storage_path)
+        if tolerance:  # The name may come to have variants with others.
+            self._storage_path = f"phonocache://{self.dataset._variant()}/{self._prefix}".rstrip("/")
         if mode.startswith("w"):
             self._drop_own_records()
 
@@ -89,7 +102,8 @@ class PhonocacheWriter(io.FeaturesWriter):
     def _drop_own_records(self) -> None:
         # The writes that follow would be refused, but only after the records were gone.
         address = self.dataset._address
-        if address == self.dataset.name and self.dataset.cache.dataset(address).config is not None:
+        is_bare = address == self.dataset.name and not self.dataset._options.tolerance
+        if is_bare and _dataset.__wrapped__(self.dataset.cache, address, False, None).config is not None:
             raise AmbiguousError(
                 f"{self._storage_path}: the dataset was built with a config, and is not Lhotse's to overwrite; "
                 "choose another name"
@@ -130,7 +144,9 @@ def _digest(array: NDArray[Any]) -> str:
     return _native.digest(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()).hex()
 
 
-def _locate(storage_path: StrPath) -> tuple[Dataset, str]:
+def _locate(
+    storage_path: StrPath, compress: bool = False, tolerance: float | None = None
+) -> tuple[Dataset, str]:
     """Give the dataset, which all jobs of an extraction share, and the prefix that keeps their keys apart."""
     match = _URL.fullmatch(os.fspath(storage_path))
     if not match:
@@ -138,7 +154,7 @@ def _locate(storage_path: StrPath) -> tuple[Dataset, str]:
             f"the storage path {str(storage_path)!r} names no dataset; use phonocache://NAME"
         )
     cache = _default_cache(os.environ.get("PHONOCACHE_SOCKET"), os.environ.get("PHONOCACHE_DIR"))
-    return _dataset(cache, match["name"]), f"{match['job']}/" if match["job"] else ""
+    return _dataset(cache, match["name"], compress, tolerance), f"{match['job']}/" if match["job"] else ""
 
 
 # Lhotse makes a reader for every load, so connections and handles are kept here.
@@ -148,8 +164,16 @@ def _default_cache(*environment: str | None) -> Cache:
 
 
 @functools.lru_cache(maxsize=1024)
-def _dataset(cache: Cache, name: str) -> Dataset:
-    return cache.dataset(name, allow_empty=True, allow_nonfinite=True)
+def _dataset(cache: Cache, name: str, compress: bool, tolerance: float | None) -> Dataset:
+    options: dict[str, Any] = {"allow_empty": True, "allow_nonfinite": True, "compress": compress}
+    try:
+        return cache.dataset(name, tolerance=tolerance, **options)
+    except AmbiguousError:
+        # Manifests of exact features have the bare name, which a variant with a tolerance must not take from them.
+        exact = Dataset(cache, name, "null", cache.dataset(name, {}, **options)._options)
+        if len(exact):
+            return exact
+        raise
 
 
 def _fit_key(key: str | bytes) -> str:

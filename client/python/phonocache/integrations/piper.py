@@ -172,9 +172,11 @@ class _Values:
         cache = _CHOICE.current()
         self.module = _copy(module)
         self.datasets = {
-            _PHONEMES: cache.dataset("piper/phonemes", _phoneme_config(module)),
-            _AUDIO: cache.dataset("piper/audio", _audio_config(module)),
-            _SPECTROGRAM: cache.dataset("piper/spectrograms", _spectrogram_config(module)),
+            _PHONEMES: cache.dataset("piper/phonemes", _phoneme_config(module), compress=_CHOICE.compress),
+            _AUDIO: cache.dataset("piper/audio", _audio_config(module), compress=_CHOICE.compress),
+            _SPECTROGRAM: cache.dataset(
+                "piper/spectrograms", _spectrogram_config(module), compress=_CHOICE.compress
+            ),
         }
 
     def get(self, kind: str, row: _Row) -> Any:
@@ -283,7 +285,7 @@ def _reduce(self: Any, protocol: int) -> tuple[Any, ...]:
     return _restore, (type(self), _CHOICE.cache), vars(self)
 
 
-def install(cache: Cache | None = None) -> None:
+def install(cache: Cache | None = None, *, compress: bool = False) -> None:
     """Patch Piper's data module in this process. The default cache is `connect()`."""
     _PIPER.require(_DataModule, "__init__", *_PARAMETERS.split())
     if _DataModule.prepare_data is not _prepare_data:
@@ -295,7 +297,7 @@ def install(cache: Cache | None = None) -> None:
     _PIPER.require(
         piper, "UtteranceTensors", "phoneme_ids", "spectrogram", "audio_norm", "speaker_id", "text"
     )
-    _CHOICE.choose(cache)
+    _CHOICE.choose(cache, compress)
     _DataModule.prepare_data, _DataModule.setup, _DataModule.__reduce_ex__ = _prepare_data, _setup, _reduce
 
 

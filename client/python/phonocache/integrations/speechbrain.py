@@ -43,8 +43,8 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
     """Keeps an item's results by id, and computes one again when the function or its inputs have changed.
 
     The dataset is called `name`, or else after `cache_location`, and lives in `cache` or the default daemon.
-    `config`, `depends` and `allow_random` are as for `memoize`. `ignore` names keys in `takes`, and globals,
-    that do not affect the result.
+    `config`, `depends`, `allow_random`, `compress` and `tolerance` are as for `memoize`. `ignore` names keys in
+    `takes`, and globals, that do not affect the result.
     """
 
     func: Any
@@ -57,6 +57,8 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
         ignore: Iterable[str] = (),
         depends: Iterable[object] = (),
         allow_random: bool = False,
+        compress: bool = False,
+        tolerance: float | None = None,
         name: str | None = None,
         cache: Cache | None = None,
         **kwargs: Any,
@@ -65,6 +67,7 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
         self._name = _name_for(cache_location) if name is None else name
         self._daemon = connect() if cache is None else cache
         self._config, self._depends, self._allow_random = config, depends, allow_random
+        self._compress, self._tolerance = compress, tolerance
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._prepare()
 
@@ -108,6 +111,8 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
             allow_random=self._allow_random,
             allow_empty=True,
             allow_nonfinite=True,
+            compress=self._compress,
+            tolerance=self._tolerance,
         )(produce)
         self._stepper = (
             data_pipeline.GeneratorDynamicItem(func=self._each_yield)

@@ -1,0 +1,105 @@
+/* Compresses a dataset's records where they are. The daemon takes a new form only in place of the very record
+ * that it was made from, so nobody's write is undone, and a run that is cut short has lost nothing. */
+#include <stdlib.h>
+
+#include "coding.h"
+#include "decode.h"
+#include "fetch.h"
+
+enum { MOST_AT_ONCE = 512 };
+
+struct recoding {
+    pc_dataset *dataset;
+    pc_keys *keys;
+    size_t at_once; /* follows the records' sizes */
+    struct buffer records, replaces;
+    uint64_t seen, compressed;
+};
+
+static status_t send_records(struct recoding *recoding) {
+    TRY(buffer_status(&recoding->replaces));
+    struct call call = {.request = {.op = OP_COMPRESS,
+                                    .format = FORMAT_CODED,
+                                    .replaces = buffer_slice(&recoding->replaces),
+                                    .attachment = buffer_slice(&recoding->records)}};
+    TRY(dataset_call(recoding->dataset, &call));
+    struct slice outcomes = call_reply(&call)->outcomes;
+    for (size_t i = 0; i < outcomes.size; i++)
+        recoding->compressed += outcomes.data[i] == OUTCOME_HIT;
+    answer_fini(&call.answer);
+    recoding->records.size = recoding->replaces.size = 0;
+    return ST_OK;
+}
+
+static status_t add_record(struct recoding *recoding, const struct record *plain) {
+    struct buffer *records = &recoding->records;
+    size_t start = records->size;
+    buffer_append(records, plain->start, record_size(plain));
+    TRY(buffer_status(records));
+    TRY(coding_compress(records, start, recoding->dataset->tolerance));
+    if (records->size - start == record_size(plain)) {
+        records->size = start;
+        return ST_OK;
+    }
+    record_seal(records->data + start, recoding->dataset->identity.seed);
+    buffer_append(&recoding->replaces, &plain->checksum, sizeof plain->checksum);
+    bool is_full =
+        records->size >= BATCH_BYTES || recoding->replaces.size == MAX_BATCH * sizeof plain->checksum;
+    return is_full ? send_records(recoding) : ST_OK;
+}
+
+/* A record that is corrupt is left for `verify`. */
+static status_t add_records(struct recoding *recoding, const pc_key_list *keys) {
+    pc_query queries[MOST_AT_ONCE];
+    pc_record *records[MOST_AT_ONCE];
+    uint8_t outcomes[MOST_AT_ONCE];
+    size_t count = pc_key_list_count(keys);
+    for (size_t i = 0; i < count; i++)
+        queries[i] = (pc_query){.key = pc_key_list_at(keys, i)};
+    status_t status =
+        fetch_run(&(struct fetch){recoding->dataset, queries, count, PART_WHOLE, .stay_as_stored = true,
+                                  .records = records, .outcomes = outcomes});
+    size_t largest = 1;
+    for (size_t i = 0; i < count; i++) {
+        if (records[i] && !records[i]->layout.is_coded && status == ST_OK)
+            status = add_record(recoding, &records[i]->layout);
+        largest = records[i] ? larger(largest, record_size(&records[i]->layout)) : largest;
+        pc_record_free(records[i]);
+    }
+    recoding->seen += count;
+    recoding->at_once = smaller(BATCH_BYTES / largest + 1, smaller(2 * recoding->at_once, MOST_AT_ONCE));
+    return status;
+}
+
+/* ST_MISS after the last key. */
+static status_t add_next(struct recoding *recoding) {
+    pc_key_list *keys;
+    TRY(pc_key_list_new(&keys));
+    status_t status = patience_check(&recoding->dataset->cache->patience);
+    for (pc_bytes key; status == ST_OK && pc_key_list_count(keys) < recoding->at_once;)
+        if ((status = pc_keys_next(recoding->keys, &key)) == ST_OK)
+            status = pc_key_list_add(keys, key);
+    if (pc_key_list_count(keys) && (status == ST_OK || status == ST_MISS))
+        status = add_records(recoding, keys);
+    pc_key_list_free(keys);
+    return status;
+}
+
+pc_status pc_dataset_compress(pc_dataset *dataset, void (*progress)(void *context, uint64_t records),
+                              void *context, uint64_t *compressed) {
+    struct recoding recoding = {.dataset = dataset, .at_once = 1};
+    status_t status = pc_keys_new(dataset, &recoding.keys);
+    while (status == ST_OK && (status = add_next(&recoding)) == ST_OK)
+        if (progress)
+            progress(context, recoding.seen);
+    if (status == ST_MISS)
+        status = recoding.records.size ? send_records(&recoding) : ST_OK;
+    /* A request without records asks for the compaction. */
+    if (status == ST_OK && recoding.seen)
+        status = send_records(&recoding);
+    *compressed = recoding.compressed;
+    pc_keys_free(recoding.keys);
+    buffer_fini(&recoding.records);
+    buffer_fini(&recoding.replaces);
+    return dataset_blame(dataset, NO_SLICE, status);
+}

@@ -1,0 +1,158 @@
+#include "coding.h"
+
+#include "description.h"
+#include "grid.h"
+#include "segment.h"
+
+static bool next_array(struct description_reader *reader, struct node *node) {
+    while (description_next(reader, node))
+        if (node->kind == NODE_ARRAY && node->size)
+            return true;
+    return false;
+}
+
+bool coding_round(uint8_t *start, double tolerance) {
+    struct record record = {0};
+    record_locate(slice_of(start, RECORD_PREFIX_SIZE), &record);
+    struct description_reader reader = {record.description, 0};
+    bool moved = false;
+    /* A lone number, such as a duration, would save nothing. */
+    for (struct node node; tolerance > 0 && next_array(&reader, &node);)
+        moved |=
+            node.ndim && grid_round(node.dtype, start + record.head_size + node.offset, node.size, tolerance);
+    return moved;
+}
+
+/* Cuts a payload into stretches: at each block's end, and between arrays that have to be coded differently.
+ */
+struct cutter {
+    struct description_reader reader;
+    struct node next;
+    bool has_next;
+    double tolerance;
+    struct stretch stretch; /* but for its bytes */
+    size_t end;
+};
+
+static struct stretch stretch_for(const struct node *node, double tolerance) {
+    /* Axes of length 1, as of one channel, have no neighbours. */
+    size_t axis = node->ndim;
+    while (axis && node->shape[axis - 1] == 1)
+        axis--;
+    unsigned part = dtype_part(node->dtype);
+    size_t row = (axis ? node->shape[axis - 1] : 1) * dtype_size(node->dtype);
+    return (struct stretch){.dtype = part,
+                            .row = row < node->size ? row / dtype_size(part) : 0,
+                            .step = grid_step(node->dtype, tolerance)};
+}
+
+/* Arrays that are alike share a stretch, with the zeros between them. */
+static void advance(struct cutter *cutter, size_t payload_size) {
+    cutter->stretch = cutter->has_next ? stretch_for(&cutter->next, cutter->tolerance)
+                                       : (struct stretch){.dtype = DTYPE_UINT8};
+    while (cutter->has_next && (cutter->has_next = next_array(&cutter->reader, &cutter->next))) {
+        struct stretch next = stretch_for(&cutter->next, cutter->tolerance);
+        if (next.dtype != cutter->stretch.dtype || next.row != cutter->stretch.row ||
+            next.step != cutter->stretch.step)
+            break;
+    }
+    cutter->end = cutter->has_next ? cutter->next.offset : payload_size;
+}
+
+static status_t code_blocks(struct workshop *workshop, const struct record *plain, double tolerance,
+                            struct buffer *ends, struct buffer *coded) {
+    const uint8_t *payload = plain->start + plain->head_size;
+    struct cutter cutter = {.reader = {plain->description, 0}, .tolerance = tolerance};
+    cutter.has_next = next_array(&cutter.reader, &cutter.next);
+    for (size_t block = 0; block < record_block_count(plain); block++) {
+        size_t from = block * RECORD_BLOCK_SIZE;
+        size_t size = record_plain_block_size(plain, block);
+        size_t start = coded->size;
+        for (size_t at = from; at < from + size; at += cutter.stretch.bytes.size) {
+            if (at == cutter.end)
+                advance(&cutter, plain->plain_size);
+            cutter.stretch.bytes = slice_of(payload + at, smaller(cutter.end, from + size) - at);
+            TRY(segment_write(workshop, &cutter.stretch, coded));
+        }
+        if (coded->size - start >= size) {
+            coded->size = start;
+            buffer_append(coded, payload + from, size);
+        }
+        buffer_append(ends, &coded->size, sizeof(uint32_t));
+    }
+    TRY(buffer_status(ends));
+    return buffer_status(coded);
+}
+
+status_t coding_compress(struct buffer *records, size_t start, double tolerance) {
+    struct record plain = {0};
+    record_locate(slice_after(buffer_slice(records), start), &plain);
+    struct workshop *workshop = workshop_take();
+    struct buffer ends = {0};
+    struct buffer payload = {0};
+    struct buffer head = {0};
+    status_t status = workshop ? code_blocks(workshop, &plain, tolerance, &ends, &payload) : fail_memory();
+    workshop_give_back(workshop);
+    struct record coded = plain;
+    coded.is_coded = true;
+    coded.payload_size = payload.size;
+    size_t head_size = record_head_size(&coded);
+    /* A smaller gain is not worth the time that each read would take. */
+    if (status == ST_OK && head_size + payload.size + plain.payload_size / 8 < record_size(&plain) &&
+        payload.size < plain.payload_size) {
+        if (buffer_extend(&head, head_size)) {
+            record_write_head(head.data, &coded, buffer_slice(&ends));
+            slice_copy(slice_copy(records->data + start, buffer_slice(&head)), buffer_slice(&payload));
+            records->size = start + head_size + payload.size;
+        }
+        status = buffer_status(&head);
+    }
+    buffer_fini(&head);
+    buffer_fini(&payload);
+    buffer_fini(&ends);
+    return status;
+}
+
+static status_t read_block(struct workshop *workshop, struct slice stored, uint8_t *to, size_t size) {
+    if (stored.size == size) {
+        slice_copy(to, stored);
+        return ST_OK;
+    }
+    for (size_t done = 0, made; done < size; done += made)
+        TRY(segment_read(workshop, &stored, to + done, size - done, &made));
+    return stored.size ? fail(ST_CORRUPT, "its compressed bytes are too many") : ST_OK;
+}
+
+status_t coding_read(const struct record *record, const struct slice *blocks, const uint8_t *stored,
+                     uint8_t *to) {
+    struct workshop *workshop = workshop_take();
+    status_t status = workshop ? ST_OK : fail_memory();
+    for (size_t block = 0; block < record_block_count(record) && status == ST_OK; block++) {
+        if (blocks && !block_set_has(*blocks, block))
+            continue;
+        size_t size = record_plain_block_size(record, block);
+        struct slice bytes = slice_of(stored, record_block_size(record, block));
+        status = read_block(workshop, bytes, to ? to : workshop->discarded, size);
+        stored += bytes.size;
+        to = to ? to + size : NULL;
+    }
+    workshop_give_back(workshop);
+    return status;
+}
+
+status_t coding_append_plain(struct buffer *out, const struct record *record, uint64_t seed) {
+    size_t start = out->size;
+    struct record plain = record_as_plain(record);
+    uint8_t *payload = record_begin(out, &plain);
+    if (!payload)
+        return fail_memory();
+    const uint8_t *stored = record->start + record->head_size;
+    status_t status = record->is_coded ? coding_read(record, NULL, stored, payload) : ST_OK;
+    if (!record->is_coded)
+        slice_copy(payload, slice_of(stored, record->payload_size));
+    if (status == ST_OK)
+        record_seal(out->data + start, seed);
+    else
+        out->size = start;
+    return status;
+}
