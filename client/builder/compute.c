@@ -63,6 +63,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
     TRY(plan_load(&build->plan, row, &key, NULL));
     remarks_add(&build->remarks, result->reply, key);
     computing->progress.done++;
+    plan_row(&build->plan, row)->has_failed = result->error != NULL;
     if (result->error)
         return plan_reject(&build->plan, row, result->error, result->reply);
     if (!result->value) {
@@ -117,7 +118,7 @@ status_t build_compute(struct build *build) {
                                               .max_tokens = build->producer.max_tokens},
                                   .committed_ms = clock_coarse_ms()};
     computing.progress = progress_begin(build->reporter, "computing", plan->counts[ROW_WANTED]);
-    if (!build->inputs.uses_key)
+    if (!build->inputs.uses_key && !build->inputs.audio_pattern)
         TRY(plan_link_twins(plan));
     TRY(pc_batch_new(build->dataset, &computing.batch));
     reporter_stage(build->reporter, STAGE_COMPUTING);

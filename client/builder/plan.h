@@ -27,9 +27,10 @@ struct row {
     pc_source source;
     uint64_t offset; /* of its key, and then its request, in the file */
     uint32_t request_size;
-    uint32_t line;      /* 0 if the row does not stand in that file itself */
-    uint32_t next_twin; /* 0 for none, as the first row is nobody's twin */
-    uint16_t key_size;  /* 0 if it has no usable key */
+    uint32_t line;           /* 0 if the row does not stand in that file itself */
+    uint32_t next_twin;      /* 0 for none, as the first row is nobody's twin */
+    uint16_t key_size : 15;  /* 0 if it has no usable key */
+    uint16_t has_failed : 1; /* in the producer, as it may not have for another rank */
     uint16_t manifest : 13;
     uint16_t state : 3;
 };

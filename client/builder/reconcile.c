@@ -115,7 +115,18 @@ static status_t prune_strangers(struct build *build) {
     return status;
 }
 
+/* What another rank has computed stays. */
+static status_t drop_rejected(struct build *build, const struct group *group) {
+    bool found[GROUP_SIZE];
+    TRY(look_up(build, group, found));
+    struct group old = {0};
+    for (size_t i = 0; i < group->count; i++)
+        if (!found[i] || !plan_row(&build->plan, group->rows[i])->has_failed)
+            old.keys[old.count++] = group->keys[i];
+    return drop(build, &old);
+}
+
 status_t build_drop_old(struct build *build, bool prune) {
-    TRY(for_rows(build, ROW_REJECTED, "dropping", drop));
+    TRY(for_rows(build, ROW_REJECTED, "dropping", build->parts > 1 ? drop_rejected : drop));
     return prune ? prune_strangers(build) : ST_OK;
 }

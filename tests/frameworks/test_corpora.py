@@ -1,5 +1,6 @@
 """`cache.build` on the field's containers, and `cached_map`."""
 
+import datetime
 import io
 import tarfile
 
@@ -182,5 +183,44 @@ def test_cached_map_drops_no_row(cache):
     table = datasets.Dataset.from_dict(TABLE)
     with pytest.raises(phonocache.InvalidValueError, match="keeps each row"):
         cached_map(table, lambda batch: {"n": batch["n"][1:]}, cache=cache, batched=True)
-    with pytest.raises(phonocache.InvalidValueError, match=r"1 bad row(.|\n)*ZeroDivisionError"):
+    with pytest.raises(phonocache.InvalidValueError, match="row 0: ZeroDivisionError"):
         cached_map(table, lambda row: {"n": 1 / row["n"]}, cache=cache)
+
+
+def test_cached_map_sees_an_edit_beside_what_cannot_be_stored_and_gives_formatted_batches(cache):
+    def count(row):
+        row["meta"]["n"] += 1
+        return row
+
+    table = datasets.Dataset.from_list(
+        [{"meta": {"day": datetime.date(2020, 1, 1), "n": 1}, "a": [1, 2]}] * 2
+    )
+    with pytest.raises(phonocache.InvalidValueError, match="date"):
+        cached_map(table, count, cache=cache)
+    arrays = table.remove_columns("meta").with_format("numpy")
+    assert cached_map(arrays, lambda batch: {"b": batch["a"] * 2}, batched=True, cache=cache)[0][
+        "b"
+    ].tolist() == [2, 4]
+
+
+def test_a_batch_may_give_a_data_frame(cache):
+    rows = [{"id": n, "n": n} for n in range(5)]
+    built = cache.build("d", rows, lambda n: pandas.DataFrame({"score": n}), batch_size=4, progress=False)
+    assert built.dataset.get_many(["3", "4"]) == [{"score": 3}, {"score": 4}]
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "cause"),
+    [
+        (
+            lambda batch: {"all": [" ".join(batch["text"])]},
+            {"batched": True},
+            "row 0: .* 1 values of 'all' for 8 rows",
+        ),
+        (lambda row: {"x": 1 / (row["n"] - 5)}, {}, "row 5: ZeroDivisionError"),
+        (lambda row, rank: row, {"with_rank": True}, "devices="),
+    ],
+)
+def test_cached_map_names_what_it_cannot_do(cache, function, options, cause):
+    with pytest.raises(phonocache.InvalidValueError, match=cause):
+        cached_map(datasets.Dataset.from_dict(TABLE), function, cache=cache, **options)

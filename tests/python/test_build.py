@@ -208,9 +208,9 @@ def test_load_counts_by_its_code_and_by_each_rows_own_files(build, scratch, tall
     ways = [(lambda words: words, {"load": load}), (in_batch, {"batch_size": 8})]
     assert [build(ROWS, function, **options).computed for function, options in ways] == [20, 20]
     (scratch / "k3.txt").write_text("edited")
-    for function, options in ways:
+    for (function, options), rows in zip(ways, [1, 8], strict=True):
         result = build(ROWS, function, **options)
-        assert (result.computed, result.dataset["k3"]) == (1, "edited")
+        assert (result.computed, result.dataset["k3"]) == (rows, "edited")
     assert tally.events[20:] == ["k3"]
     assert build(ROWS, ways[0][0], load=lambda id: id * 2).dataset["k3"] == "k3k3"  # noqa: A006
 
@@ -465,3 +465,54 @@ def test_get_or_compute_many_splits_what_is_too_large_and_gives_up_on_a_broken_f
     with pytest.raises(ZeroDivisionError):
         dataset.get_or_compute_many(keys, lambda keys: calls.append(keys) or 1 / 0)
     assert (len(calls) < 60, dataset.get_or_compute_many(keys, fits)) == (True, keys)
+
+
+def test_a_wrapper_around_a_batch_is_not_taken_for_one_rows_value(build):
+    result = build(ROWS, lambda n: (np.ones((len(n), 3)),), batch_size=4, skip_bad=True)
+    assert (counts(result), "1 values for a batch of 4" in result.rejected["k0"]) == ((0, 0, 20), True)
+
+
+def test_rows_with_equal_files_may_read_different_ones_beside_them(build, scratch):
+    for name in "ab":
+        (scratch / f"{name}.wav").write_text("silence")
+        (scratch / f"{name}.lab").write_text(name)
+    rows = [{"id": name, "audio": str(scratch / f"{name}.wav")} for name in "ab"]
+    built = build(rows, lambda audio: Path(audio).with_suffix(".lab").read_text(), files=["audio"])
+    assert dict(built.dataset) == {"a": "a", "b": "b"}
+
+
+def test_a_file_that_is_named_like_another_row_counts_for_the_row_that_read_it(build, scratch):
+    def partners(n):
+        return [(scratch / f"{each ^ 1}.txt").read_text() for each in n]
+
+    for text in ("old", "newer"):
+        (scratch / "0.txt").write_text("zero")
+        (scratch / "1.txt").write_text(text)
+        assert build(ROWS[:2], partners, batch_size=2).dataset["k0"] == text
+
+
+def test_a_first_row_without_a_column_does_not_decide_for_the_others(build):
+    with pytest.raises(phonocache.CacheError, match="first row lacks the column 'spoken'"):
+        build(
+            [{"id": "a", "text": "Dr."}, {"id": "b", "text": "St.", "spoken": "saint"}], lambda spoken: spoken
+        )
+
+
+def test_the_function_may_take_the_row_beside_what_load_gives(build):
+    assert build(ROWS, lambda row, wave: row["n"] + wave, load=lambda n: {"wave": n}).dataset["k4"] == 8
+
+
+def test_padding_is_checked_again_where_a_batch_has_much_more(build, caplog):
+    rows = [{"id": i, "n": n} for i, n in enumerate([100] * 4 + [90, 50, 20, 10])]
+    build(rows, lambda n: [np.full(each, each / max(n)) for each in n], length="n", batch_size=4)
+    assert caplog.text.count("through padding") == 1
+
+
+def test_what_a_user_may_not_have_meant_gets_a_warning(build, caplog):
+    build(ROWS, lambda n: list(np.stack([np.ones(each + 1) for each in n])), batch_size=8)
+    build(ROWS, lambda txt: txt)
+    build(ROWS, lambda text, n: n, {"n": 1})
+    warnings = ["computed in smaller parts", "'txt' is named after no column", "both a column and a setting"]
+    assert [caplog.text.count(each) for each in warnings] == [1, 1, 1]
+    with pytest.raises(phonocache.CacheError, match="nothing fills the parameter 'path'"):
+        build([{"id": "a", "text": "b", "audio": __file__}], lambda path: path, files=["audio"])

@@ -1,6 +1,7 @@
 """Where a build's workers run: devices, threads, ranks, notebooks, and being killed."""
 
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import textwrap
 
 import pytest
+import torch
 
 import phonocache
 from support.programs import wait_until
@@ -236,3 +238,46 @@ def test_the_command_has_the_same_powers(corpus):
         corpus.cli("rebuild", "d")
     assert corpus.build(*words)["computed"] == 0
     assert "goes with --python" in corpus.build("--exec", "cat", "--batch-size", "2", status=2)["stderr"]
+
+
+def test_workers_have_their_own_connections_to_a_manager(cache, monkeypatch, scratch):
+    monkeypatch.setenv("TMPDIR", str(scratch / "absent"))
+    with multiprocessing.Manager() as manager:
+        table = manager.dict({n: 10 * n for n in range(300)})
+        assert table[1] == 10
+        rows = [{"id": n, "n": n} for n in range(300)]
+        built = cache.build(
+            "d", rows, lambda n: table[n], jobs=2, ignore=["table"], row_timeout=20, progress=False
+        )
+    assert dict(built.dataset) == {str(n): 10 * n for n in range(300)}
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_autocast_reaches_every_worker(cache, jobs):
+    with torch.autocast("cpu"):
+        built = cache.build(
+            "d", ROWS, lambda n: torch.ones(1, 1) @ torch.ones(1, 1) * n, jobs=jobs, progress=False
+        )
+    assert {value.dtype for value in built.dataset.values()} == {torch.bfloat16}
+
+
+def test_a_rank_that_fails_on_a_row_leaves_what_another_has_stored(corpus):
+    """The other rank is played by a put, once the row has failed."""
+    job = """
+        import phonocache
+
+        def model(text):
+            if text == "bad":
+                cache = phonocache.connect()
+                cache.dataset(f"d@{cache.dataset('d').fingerprint}").put("1", "theirs", text)
+                raise MemoryError
+            return text
+
+        def build(rows):
+            phonocache.connect().build("d", rows, model, skip_bad=True, progress=False)
+
+        build([{"id": 0, "text": "good"}])
+        build([{"id": 1, "text": "bad"}])
+    """
+    assert script(corpus, job, LOCAL_RANK="0", LOCAL_WORLD_SIZE="2").wait() == 0
+    assert dict(corpus.cache.dataset("d")) == {"0": "good", "1": "theirs"}

@@ -5,7 +5,6 @@ import json
 import struct
 
 import numpy as np
-import xxhash
 
 from . import wire
 

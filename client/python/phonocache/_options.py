@@ -1,4 +1,4 @@
-"""A dataset's options. They decide what a handle accepts and how it stores. Only the tolerance is in the fingerprint."""
+"""A dataset's options. They say what a handle accepts and how it stores. Only the tolerance is in the fingerprint."""
 
 import math
 import operator

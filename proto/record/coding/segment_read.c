@@ -108,9 +108,12 @@ LANE_TYPE(64)
             widen_##bits(reading, numbers, to); \
     }
 
-    LANE_FUNCTIONS(8) LANE_FUNCTIONS(16) LANE_FUNCTIONS(32) LANE_FUNCTIONS(64)
+LANE_FUNCTIONS(8)
+LANE_FUNCTIONS(16)
+LANE_FUNCTIONS(32)
+LANE_FUNCTIONS(64)
 
-        static status_t take_head(struct reading *reading, struct slice *rest, size_t room) {
+    static status_t take_head(struct reading *reading, struct slice *rest, size_t room) {
     struct segment_head *head = &reading->head;
     if (rest->size < segment_head_size(0) || rest->size < segment_head_size(rest->data[1]))
         return malformed();

@@ -60,6 +60,7 @@ class Calling:
     def __init__(self, job: Job, is_batched: bool) -> None:
         self.config, self.load, self.is_batched = job.config, job.load, is_batched
         self.settings = dict(job.config) if isinstance(job.config, Mapping) else attributes(job.config)
+        self.takes_files = bool(job.files)
         self.memoized = job.function if isinstance(job.function, Memoized) else None
         target: Any = self.memoized._function if self.memoized else job.function
         self.takers = [Parameters(job.load)] if job.load else []
@@ -96,8 +97,10 @@ class Calling:
         is_quiet = "config" in taken or (is_label_usual and not may_be_misspelt)
         return {
             "parameters": [{"name": name, "required": name in self.first.required} for name in names],
+            "unfilled": self.unfilled({}),
             "takes_all": takes_all,
-            "may_take_key": takes_all or "key" in names,
+            # Rows with equal files are no twins either, as the function may read others beside those.
+            "may_take_key": takes_all or "key" in names or self.takes_files,
             "loads": self.load is not None,
             "settings": sorted(map(str, taken)),
             "unused_settings": [] if is_quiet else [str(name) for name in self.settings if name not in taken],
@@ -152,6 +155,8 @@ class Calling:
         """One for each row, from a list, an array, or a dict of such."""
         if not self.is_batched:
             return [result]
+        if type_name(result) == "DataFrame":
+            result = {name: list(result[name]) for name in result.columns}
         if isinstance(result, Mapping):
             columns = {name: self.values(column, count) for name, column in result.items()}
             return [{name: column[i] for name, column in columns.items()} for i in range(count)]

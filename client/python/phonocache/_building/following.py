@@ -55,7 +55,7 @@ class Following:
             tolerance=settings.options.tolerance or config.get(TOLERANCE_KEY, 0)
         )
         config = {**config, TOLERANCE_KEY: options.tolerance} if options.tolerance else config
-        given = {field: config[field] for field in ("settings", "uses") if field in config}
+        given: dict[str, Any] = {field: config[field] for field in ("settings", "uses") if field in config}
         if options.tolerance != settings.options.tolerance:
             given[TOLERANCE_KEY] = options.tolerance
         subject = Subject(

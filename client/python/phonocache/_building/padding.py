@@ -11,14 +11,22 @@ from .calling import Columns
 _TOLERANCE = 1e-2
 
 
-def _size(value: Any) -> int:
+def _size(value: Any) -> float:
     if isinstance(value, str | os.PathLike) and os.path.isfile(value):
         return os.path.getsize(value)
     if isinstance(value, dict):
         return sum(map(_size, value.values()))
     if isinstance(value, str | bytes | list):
         return len(value)
+    if isinstance(value, int | float):
+        return value
     return getattr(value, "nbytes", None) or getattr(value, "num_samples", None) or 0
+
+
+def share(rows: list[Columns]) -> float:
+    """About how much of the shortest row would be padding."""
+    sizes = list(map(_size, rows))
+    return 1 - min(sizes) / max(sizes) if min(sizes) >= 0 and max(sizes) > 0 else 0
 
 
 def choose(rows: list[Columns]) -> list[int]:
@@ -34,6 +42,6 @@ def warn(name: str, key: str, alone: Any, batched: Any) -> bool:
     how = "in its shape or its integers" if distance == float("inf") else f"by {distance:.2g} (relative L2)"
     log(
         f"dataset {name!r}: the value of {key!r} in a batch differs {how} from the one that it gets alone, most likely "
-        "through padding; mask the padding and cut it off each value, or use a batch size of 1"
+        "through padding; mask the padding and cut it off each value, or flush the dataset and use a batch size of 1"
     )
     return True

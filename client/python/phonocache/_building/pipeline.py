@@ -14,10 +14,12 @@ from .._follow.copies import copied
 from .._follow.guard import Guard
 from .._follow.inputs import Call, Inputs, share_out
 from .._follow.spot_check import keep_samples
+from .._hooks import log
 from . import padding
 from .calling import Columns, CountError
 from .failing import Replies, recover
 from .following import Following
+from .wording import explain
 
 
 @dataclasses.dataclass
@@ -39,7 +41,8 @@ class Pipeline:
         self.sender = concurrent.futures.ThreadPoolExecutor(1)
         self.loading: tuple[Inputs, checks.RandomWatch] | None = None
         self.is_first_worker = setup["number"] == 0
-        self.has_run_alone = False
+        self.has_run_alone = self.has_said_split = False
+        self.checked_padding = 0.0  # the most so far, as a share of a row
 
     def serve(self, requests: Iterator[dict[str, Any]]) -> None:
         if not self.calling.works_ahead:
@@ -122,9 +125,20 @@ class Pipeline:
                 if row.outcome is None
             ]
             self.split(guard, good, error)
+            if good and not any(isinstance(row.outcome, Exception) for row in good):
+                self.blame_the_batch(good, error)
         for row in rows:
             row.columns = {}
         self.sender.submit(self.send, guard, rows)
+
+    def blame_the_batch(self, rows: list[Row], error: Exception) -> None:
+        if isinstance(error, CountError):
+            # Alone, a wrapper such as `(features,)` passes for the one row's value.
+            for row in rows:
+                row.outcome = error
+        elif not self.has_said_split:
+            self.has_said_split = True
+            log(f"a batch failed and was computed in smaller parts, which is slower: {explain(error)}")
 
     def split(self, guard: Guard | None, rows: list[Row], error: Exception) -> None:
         # Two rows could pass for the two parts of a tuple, so after a wrong count each goes alone.
@@ -154,7 +168,13 @@ class Pipeline:
         if guard is None:
             return calling.values(calling.run(columns), len(rows))
         is_checked = self.is_first_worker and not self.has_run_alone and len(rows) > 1
-        chosen = {i: copied(columns[i]) for i in padding.choose(columns)} if is_checked else {}
+        # The first batch has the longest rows, and so the least padding. One with much more is checked too.
+        share = padding.share(columns)
+        is_worse = share > max(3 * self.checked_padding, 0.01)
+        self.checked_padding = (
+            max(share, self.checked_padding) if is_checked or is_worse else self.checked_padding
+        )
+        chosen = {i: copied(columns[i]) for i in padding.choose(columns)[: 2 if is_checked else is_worse]}
         (values, is_tuple), trace = guard.inputs.observe(functools.partial(self.call, guard, columns))
         # As in `return features, lengths`, which only a batch of another size shows up.
         if is_tuple and len(rows) > 1 and not self.has_run_alone and not chosen:
@@ -162,8 +182,8 @@ class Pipeline:
         if chosen:
             values = copied(values)  # The function may write each result into the same buffer.
             self.compare(guard, [(rows[i].call.key, values[i], alone) for i, alone in chosen.items()])
-        for row, share in zip(rows, share_out(trace, [row.call for row in rows]), strict=True):
-            row.trace.absorb(share)
+        for row, part in zip(rows, share_out(trace, [row.call for row in rows]), strict=True):
+            row.trace.absorb(part)
         return list(values)
 
     def call(self, guard: Guard, columns: list[Columns]) -> tuple[list[Any], bool]:
@@ -194,6 +214,7 @@ class Pipeline:
             if not (guard.random.has_warned or guard.subject.allow_random) and padding.warn(
                 guard.subject.name, key, alone, batched
             ):
+                self.checked_padding = 1
                 break
         # A later spot check computes a row alone, and has to compare like with like.
         if guard.evidence.doubts:

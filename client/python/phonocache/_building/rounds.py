@@ -24,7 +24,8 @@ def _utf8(text: str) -> bytes:
 
 def scratch_file(stack: contextlib.ExitStack) -> int:
     """The descriptor of a file without a name. /tmp is often small, or in memory."""
-    folder = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
+    usable = (each for each in (os.environ.get("TMPDIR", ""), "/var/tmp") if os.access(each, os.W_OK))
+    folder = next(usable, None)
     return stack.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()
 
 

@@ -15,6 +15,7 @@ from .._canonical import UnstableError, type_name
 from .._errors import InvalidValueError
 from .._follow.places import is_own_class
 from .._follow.start import class_digest
+from .._hooks import log
 from .._sources import InputEncoder, Resolved
 from .corpora import Undecoded
 from .manifest import BadRow
@@ -86,6 +87,7 @@ class Planner:
     ) -> None:
         self.cache, self.key, self.length, self.files, self.audio = cache, key, length, files, audio
         self.bindings: dict[str, str] | None = None  # each parameter's column
+        self.stand_ins: list[str] = []  # the parameters that get something else than a column of their name
         self.classes: dict[type, str] = {}
 
     def bind(self, row: Any, hello: dict[str, Any]) -> dict[str, str]:
@@ -115,7 +117,20 @@ class Planner:
             if not is_lone and name not in _ROW_NAMES:
                 raise UsageError(f"nothing fills the parameter {name!r}; {has}")
             is_text = name not in _ROW_NAMES and isinstance(row, Mapping) and "text" in row
+            if is_text and self.files:
+                raise UsageError(f"nothing fills the parameter {name!r}; {has}")
+            if is_text and {*row} - {"text", *_KEY_COLUMNS}:
+                log(f"the parameter {name!r} is named after no column, and so gets the text; {has}")
             bindings[name] = "text" if is_text else self.WHOLE
+        for name in (name for name in parameters if name in hello["settings"] and self.has(row, name)):
+            log(f"{name!r} is both a column and a setting of the config; the function gets the column")
+        # The function's own, beside those of `load`.
+        bindings |= {
+            name: self.WHOLE
+            for name in parameters
+            if name in _ROW_NAMES and hello["loads"] and name in hello["unfilled"] and not self.has(row, name)
+        }
+        self.stand_ins = [name for name, column in bindings.items() if column != name]
         taken = [column for column in bindings.values() if column == self.WHOLE or self.has(row, column)]
         if not taken and not hello["takes_all"]:
             raise UsageError(
@@ -218,6 +233,10 @@ class Planner:
             return Planned(row.key, problem=row.cause)
         if self.bindings is None:
             self.bindings = self.bind(row, hello)
+        for name in (name for name in self.stand_ins if self.has(row, name)):
+            raise UsageError(
+                f"the first row lacks the column {name!r}, which a later one has; leave that row out"
+            )
         key, text = "", found if isinstance(found := _column(row, "text"), str) else ""
         try:
             key = self.key_of(row)

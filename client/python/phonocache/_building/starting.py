@@ -10,6 +10,7 @@ import functools
 import io
 import linecache
 import marshal
+import multiprocessing.util
 import os
 import pickle
 import signal
@@ -34,6 +35,8 @@ from . import worker
 from .job import Job
 from .rounds import scratch_file
 from .wording import explain
+
+Modes = tuple[bool, dict[str, Any]] | None
 
 _GPU_FILES = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")
 _COMMAND = (
@@ -80,14 +83,24 @@ def dumps(value: object) -> bytes:
     return out.getvalue()
 
 
-def _grad_mode() -> bool | None:
-    torch = sys.modules.get("torch")
-    return torch.is_grad_enabled() if torch else None
+def _torch_modes() -> Modes:
+    """They belong to a thread, and so would not reach a worker."""
+    if not (torch := sys.modules.get("torch")):
+        return None
+    autocast = {
+        device: torch.get_autocast_dtype(device)
+        for device in ("cpu", "cuda")
+        if hasattr(torch, "get_autocast_dtype") and torch.is_autocast_enabled(device)
+    }
+    return torch.is_grad_enabled(), autocast
 
 
-def _set_grad_mode(is_enabled: bool | None) -> None:
-    if is_enabled is not None and (torch := sys.modules.get("torch")):
-        torch.set_grad_enabled(is_enabled)
+def _set_torch_modes(modes: Modes) -> None:
+    if modes and (torch := sys.modules.get("torch")):
+        torch.set_grad_enabled(modes[0])
+        for device, dtype in modes[1].items():
+            torch.set_autocast_enabled(device, True)
+            torch.set_autocast_dtype(device, dtype)
 
 
 def _surroundings(job: Job) -> dict[str, Any]:
@@ -105,7 +118,7 @@ def _surroundings(job: Job) -> dict[str, Any]:
             if module.__name__ != "__main__" and getattr(module, "__file__", None) and is_own_module(module)
         },
         "labels": labels_of([job.function, job.load]),
-        "grad_mode": _grad_mode(),
+        "modes": _torch_modes(),
     }
 
 
@@ -151,7 +164,7 @@ class Starter:
     def fork(self, connection: socket.socket, threads: int) -> int:
         import threadpoolctl
 
-        run = functools.partial(_fork, self.job, connection, _grad_mode())
+        run = functools.partial(_fork, self.job, connection, _torch_modes())
         # OpenMP's threads belong to the thread that has used them, and a copy of that one would wait for them for ever.
         has_openmp = any(pool["user_api"] == "openmp" for pool in threadpoolctl.threadpool_info())
         return self.fresh_thread.submit(run).result() if has_openmp and threads > 1 else run()
@@ -178,15 +191,19 @@ def _flush() -> None:
             stream.flush()
 
 
-def _fork(job: Job, connection: socket.socket, grad_mode: bool | None) -> int:
+def _fork(job: Job, connection: socket.socket, modes: Modes) -> int:
     _flush()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside other threads
         if pid := os.fork():
             return pid
     status = 1
+    hooks: Any = multiprocessing.util
     try:
-        _set_grad_mode(grad_mode)
+        # As in multiprocessing's own children. A manager's proxy would otherwise share the parent's connection.
+        hooks._finalizer_registry.clear()
+        hooks._run_after_forkers()
+        _set_torch_modes(modes)
         worker.serve(_become_worker(connection.detach()), lambda _: job)
         status = 0
     except SystemExit as leaving:
@@ -194,7 +211,7 @@ def _fork(job: Job, connection: socket.socket, grad_mode: bool | None) -> int:
     except BaseException:
         traceback.print_exc()
     finally:
-        _native.report_hits()
+        hooks._run_finalizers()
         _flush()
         os._exit(status)
 
@@ -211,7 +228,7 @@ def run_spawned() -> None:
         job: Job = pickle.loads(pickled)
         for name in surroundings["settings"].keys() & sys.modules.keys():
             vars(sys.modules[name]).update(surroundings["settings"][name])
-        _set_grad_mode(surroundings["grad_mode"])
+        _set_torch_modes(surroundings["modes"])
         here = labels_of([job.function, job.load]) if setup["number"] == 0 else {}
         if differing := [
             label for label, found in here.items() if surroundings["labels"].get(label, found) != found

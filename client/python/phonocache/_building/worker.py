@@ -65,15 +65,13 @@ def _take_place(setup: dict[str, Any]) -> None:
     if threads >= len(os.sched_getaffinity(0)):
         return
     # A forked worker with one thread runs on a copy of the parent's, whose OpenMP threads are gone.
-    torch = sys.modules.get("torch")
-    if not any(name in os.environ for name in _THREAD_VARIABLES):
-        import threadpoolctl
-
-        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
-        threadpoolctl.threadpool_limits(threads)
-    elif threads > 1:
+    if threads > 1 and any(name in os.environ for name in _THREAD_VARIABLES):
         return
-    if torch:
+    import threadpoolctl
+
+    os.environ.update({name: os.environ.get(name, str(threads)) for name in _THREAD_VARIABLES})
+    threadpoolctl.threadpool_limits(threads)
+    if torch := sys.modules.get("torch"):
         torch.set_num_threads(min(threads, torch.get_num_threads()))
 
 

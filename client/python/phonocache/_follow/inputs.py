@@ -65,12 +65,15 @@ def _stems(arguments: Any, depth: int = 0) -> Iterator[str]:
 
 
 def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
-    """What a batch has read counts for all of its rows, except where one place in the code has read each its own."""
+    """What a batch has read counts for all of its rows, except where one place in the code has read for each
+    the file at one of its paths, or one of the same stem.
+    """
     shares = [copy.copy(trace) for _ in calls]
     owners: dict[str, set[int]] = {}
     for number, call in enumerate(calls if trace.reads else ()):
         shares[number].reads = dict(trace.reads)
-        for stem in _stems([call.arguments, list(call.declared())], -1):
+        paths = [text for text in leaves(call.arguments) if "/" in text or os.path.isfile(text[:4096])]
+        for stem in _stems([paths, list(call.declared())], -1):
             owners.setdefault(stem, set()).add(number)
     for site, names in trace.reads.items():
         found = {name: owners.get(tracing.stem_of(name), set()) for name in names}

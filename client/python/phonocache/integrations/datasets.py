@@ -1,15 +1,20 @@
 """A stand-in for `map` of Hugging Face `datasets` that caches each row by its contents."""
 
 import functools
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import datasets
+import numpy as np
 
 from .. import _native
+from .._building.calling import CountError
 from .._building.job import name_of
 from .._building.rows import Planned, Planner
+from .._building.wording import listing
 from .._cache import Cache, connect
+from .._canonical import type_name
 from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError
 from .._follow.copies import copied
@@ -26,6 +31,11 @@ _MAP_OPTIONS = {
     "remove_columns",
     "try_original_type",
     "writer_batch_size",
+}
+_REFUSED = {
+    "with_rank": 'with devices="all", each worker sees its own GPU alone',
+    "drop_last_batch": "it keeps each row",
+    "new_fingerprint": "it makes one from the rows and their records",
 }
 
 
@@ -45,11 +55,26 @@ class _ByContents(Planner):
         return planned._replace(key=self.keys[-1])
 
 
-def _is_unchanged(value: Any, original: Any, copy: Any) -> bool:
-    try:
-        return value is original and (copy is original or _native.pack([value]) == _native.pack([copy]))
-    except (TypeError, CacheError):  # such as a decoder
+def _is_intact(value: Any, copy: Any) -> bool:
+    if value is copy:
         return True
+    if type(value) is type(copy) is dict:
+        return list(value) == list(copy) and all(map(_is_intact, value.values(), copy.values()))
+    if type(value) is type(copy) and type(value) in (list, tuple):
+        return len(value) == len(copy) and all(map(_is_intact, value, copy))
+    try:
+        return _native.pack([value]) == _native.pack([copy])
+    except (TypeError, CacheError):  # such as an array of strings
+        return isinstance(value, np.ndarray) and np.array_equal(value, copy)
+
+
+def _as_column(values: list[Any]) -> Any:
+    """A table with a format gives a batch as one array, where the shapes allow that."""
+    if len({getattr(value, "shape", None) for value in values}) > 1:
+        return values
+    if isinstance(values[0], np.ndarray | np.generic):
+        return np.stack(values)
+    return sys.modules["torch"].stack(values) if type_name(values[0]) == "Tensor" else values
 
 
 def _apply(function: Callable[..., Any], inputs: list[str] | None, given: dict[str, Any]) -> dict[str, Any]:
@@ -66,7 +91,7 @@ def _apply(function: Callable[..., Any], inputs: list[str] | None, given: dict[s
         return {
             name: value
             for name, value in columns.items()
-            if name not in originals or not _is_unchanged(value, originals[name], copies[name])
+            if name not in originals or value is not originals[name] or not _is_intact(value, copies[name])
         }
 
     other = None if result is given else result
@@ -83,10 +108,10 @@ def _apply_to_row(function: Callable[..., Any], inputs: list[str] | None, row: d
 
 
 def _apply_to_batch(function: Callable[..., Any], inputs: list[str] | None, row: list[dict[str, Any]]) -> Any:
-    done = _apply(function, inputs, {name: [each[name] for each in row] for name in row[0]})
+    done = _apply(function, inputs, {name: _as_column([each[name] for each in row]) for name in row[0]})
     for name, column in {**done["set"], **done["new"]}.items():
         if len(column) != len(row):
-            raise InvalidValueError(
+            raise CountError(
                 f"the function gave {len(column)} values of {name!r} for {len(row)} rows; cached_map keeps each row, "
                 "so use map or filter to change their number"
             )
@@ -146,13 +171,21 @@ def cached_map(
         raise InvalidValueError(
             "cached_map keeps each row; to skip rows or take a shard, use filter or shard first"
         )
+    for option, advice in _REFUSED.items():
+        if options.pop(option, None):
+            raise InvalidValueError(f"cached_map does not take {option}=; {advice}")
+    if dataset.format["type"] in ("pandas", "arrow", "polars"):
+        raise InvalidValueError(
+            "cached_map gives the function dicts, not tables; call with_format(None) first"
+        )
     for_map = {option: options.pop(option) for option in _MAP_OPTIONS & options.keys()}
     if not len(dataset):
         return dataset.map(**for_map)
     cache, inputs = cache or connect(), [input_columns] if isinstance(input_columns, str) else input_columns
     planner = _ByContents(cache, tuple(files or ()), with_indices)
     bound = functools.partial(function, **fn_kwargs) if fn_kwargs else function
-    records = cache.build(
+    build = functools.partial(
+        cache.build,
         name or f"hf/{name_of(function).rpartition(':')[2].rpartition('.')[2].strip('<>')}",
         dataset.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else dataset,
         functools.partial(_apply_to_batch if batched else _apply_to_row, bound, inputs),
@@ -161,8 +194,21 @@ def cached_map(
         if batched
         else None,
         jobs=num_proc or None,
-        **{"allow_empty": True, "allow_nonfinite": True, **options},
-    ).dataset
+        **{
+            "allow_empty": True,
+            "allow_nonfinite": True,
+            **options,
+        },
+    )
+    try:
+        records = build().dataset
+    except InvalidValueError as error:
+        causes = getattr(error, "rejected", {})
+        if bad := [f"row {i}: {causes[key]}" for i, key in enumerate(planner.keys) if key in causes]:
+            error.args = (
+                f"cached_map keeps each row, so fix these, or filter them out first:{listing(bad)}",
+            )
+        raise
     # `map` reuses its own file, and those of later steps, as long as this stays the same.
     entry = next(
         each
