@@ -129,7 +129,7 @@ def compressed_reads(setting):
     plain, tried = stored(setting, "noise", noise), stored(setting, "tried noise", noise, compress=True)
     readers = {
         "ours": lambda: mels().__getitem__,
-        "lilcom": lambda: lambda key: lilcom.decompress(packed[key], np.float32),
+        "lilcom": lambda: lambda key: lilcom.decompress(packed[key]),
         "plain": lambda: plain().__getitem__,
         "tried": lambda: tried().__getitem__,
     }
