@@ -32,7 +32,11 @@ MUTATIONS = {
     ),
     "the table of changes": (
         "test_damage.py::test_an_index_that_leads_to_a_freed_page_revives_no_old_value",
-        [("daemon/store/changes.c", r"if \(!snapshot->totals.changes", "if (1")],
+        [("daemon/store/changes.c", r"if \(!txn->totals.changes", "if (1")],
+    ),
+    "the check of what a compressed record replaces": (
+        "test_compress.py::test_a_new_form_replaces_only_the_record_that_it_was_made_from",
+        [("daemon/store/commit.c", r"record.checksum == edit->replaced", "1")],
     ),
     "the sync of a commit": (
         "test_syncs.py::test_each_step_is_whole_or_absent_wherever_the_power_fails",
