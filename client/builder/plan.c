@@ -74,7 +74,7 @@ static struct formatted place_of(const struct plan *plan, const struct row *row)
 }
 
 status_t plan_reject(struct plan *plan, size_t index, const char *cause, const json_t *reply) {
-    struct slice key;
+    struct slice key = NO_SLICE;
     TRY(plan_load(plan, index, &key, NULL));
     const struct row *row = plan_row(plan, index);
     plan_mark(plan, index, ROW_REJECTED);

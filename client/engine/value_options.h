@@ -10,7 +10,7 @@
     X(allow_nonfinite, "allow-nonfinite", 0, NULL, "store NaN and infinity") \
     X(vocab_size, "vocab-size", 0, "N", "refuse IDs outside 0 to N-1") \
     X(compress, "compress", 0, NULL, "store arrays in less room, without loss") \
-    X(tolerance, "tolerance", 0, "ERROR", "compress, and let each float be off by up to this") \
+    X(tolerance, "tolerance", 0, "ERROR", "compress, and let each float be off by up to this, as in 1/64") \
     X(shared, "shared", 0, NULL, "let other users store in a new dataset")
 
 #define OPTION_FIELD(field, ...) const char *field;
@@ -23,14 +23,16 @@ MUST_CHECK static inline status_t value_options_read(const struct value_options 
                                                      pc_dataset_options *options) {
     double vocab_size = 0;
     TRY(command_line_number("vocab-size", given->vocab_size, 1, 1e15, &vocab_size));
+    bool is_fraction = given->tolerance && strncmp(given->tolerance, "1/", 2) == 0;
     double tolerance = 0;
-    TRY(command_line_number("tolerance", given->tolerance, 0, 1e300, &tolerance));
+    TRY(command_line_number("tolerance", is_fraction ? given->tolerance + 2 : given->tolerance, is_fraction,
+                            1e300, &tolerance));
     *options = (pc_dataset_options){.size = sizeof *options,
                                     .vocab_size = (uint64_t)vocab_size,
                                     .allow_empty = given->allow_empty != NULL,
                                     .allow_nonfinite = given->allow_nonfinite != NULL,
                                     .shared = given->shared != NULL,
-                                    .tolerance = tolerance,
+                                    .tolerance = is_fraction ? 1 / tolerance : tolerance,
                                     .compress = given->compress || given->tolerance};
     return ST_OK;
 }

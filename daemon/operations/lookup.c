@@ -85,6 +85,7 @@ static bool append_decoded(struct request *request, const struct record *record)
     uint64_t seed = request->generation->variant->identity.seed;
     struct record copy;
     lookup->coded.size = lookup->decoded.size = 0;
+    lookup->decoded_bytes += record->plain_size;
     buffer_append(&lookup->coded, record->start, record_size(record));
     status_t status = buffer_status(&lookup->coded);
     if (status == ST_OK)
@@ -145,7 +146,8 @@ static status_t read_keys(struct read_txn *txn, void *context) {
     struct request *request = context;
     struct lookup *lookup = request->state;
     lookup->transaction = txn ? txn->totals.transaction : 0;
-    while (lookup->answered < request->message->keys.count && request->reply.attachment.size < BATCH_BYTES)
+    while (lookup->answered < request->message->keys.count &&
+           larger(request->reply.attachment.size, lookup->decoded_bytes) < BATCH_BYTES)
         TRY(read_key(request, txn, lookup->answered++));
     return ST_OK;
 }

@@ -20,6 +20,7 @@ struct lookup {
     bool needs_disk;
     bool wants_table;
     struct buffer coded, decoded; /* one record, for a client that reads only plain ones */
+    size_t decoded_bytes;         /* in all, though only heads may be sent */
     int data_fd;                  /* for that */
     uint8_t *outcomes;
     struct lookup_item items[];

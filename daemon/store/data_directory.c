@@ -76,7 +76,7 @@ static struct formatted format_text(int format) {
 static bool names_format(struct slice found, int format) {
     struct formatted line = format_line(format);
     return slice_starts_with(slice_of_text(line.text), found) ||
-           memmem(found.data, found.size, line.text, strlen(line.text));
+           (found.size && memmem(found.data, found.size, line.text, strlen(line.text)));
 }
 
 static status_t check_format(struct data_directory *directory) {

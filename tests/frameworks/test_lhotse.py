@@ -1,4 +1,3 @@
-import functools
 import importlib
 import os
 import sys
@@ -217,12 +216,12 @@ def test_run_registers_the_backend_in_a_program_that_never_imports_it(daemon):
 def test_a_tolerance_has_its_own_variant_beside_the_exact_features(cuts, native, daemon):
     def extract(**options):
         return cuts.compute_and_store_features(
-            Fbank(), URL, storage_type=functools.partial(PhonocacheWriter, **options)
+            Fbank(), URL, storage_type=PhonocacheWriter.with_options(**options)
         )
 
     precise, rounded = extract(compress=True), extract(tolerance=1 / 64)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        writer = functools.partial(PhonocacheWriter, tolerance=1)
+        writer = PhonocacheWriter.with_options(tolerance=1)
         coarse = cuts.compute_and_store_features(Fbank(), URL, num_jobs=2, executor=pool, storage_type=writer)
     phonocache.integrations.lhotse._dataset.cache_clear()
     assert features(precise) == features(extract()) == features(native)
@@ -235,3 +234,16 @@ def test_a_tolerance_has_its_own_variant_beside_the_exact_features(cuts, native,
     PhonocacheWriter(URL, "w", tolerance=1 / 64)
     assert features(precise) == features(native)
     assert len(daemon.status()["datasets"]) == 2
+
+
+def test_the_bare_name_never_stands_for_rounded_features(cuts, cache):
+    writer = PhonocacheWriter.with_options(tolerance=1)
+    rounded = cuts.compute_and_store_features_batch(
+        Fbank(), URL, "cuts.jsonl", num_workers=0, storage_type=writer
+    )
+    key = next(iter(rounded)).features.storage_key
+    with pytest.raises(phonocache.MissingError):
+        PhonocacheReader(URL).read(key)
+    PhonocacheWriter(URL, "w").write(key, np.full(3, 0.3))
+    assert PhonocacheReader(URL).read(key).tolist() == [0.3] * 3
+    assert not (next(iter(rounded)).load_features() % 2).any()

@@ -55,7 +55,7 @@ def test_compress_changes_nothing_but_the_size_even_at_the_cap(daemon, cache):
     assert "300 of 300 records compressed" in daemon.cli("compress", "d").stdout
     assert "0 of 300" in daemon.cli("compress", "d").stdout
     after = daemon.restart().dataset("d")
-    kept = ["records", "revision", "writes", "precious", "first_generation"]
+    kept = ["records", "revision", "writes", "precious", "first_generation", "last_used_micros"]
     assert [after[name] for name in kept] == [before[name] for name in kept]
     assert after["uncompressed_bytes"] == pytest.approx(before["bytes"], rel=0.06)
     assert f"({after['uncompressed_bytes'] / after['bytes']:.1f}x)" in daemon.cli("status").stdout
@@ -124,7 +124,7 @@ def test_import_with_a_tolerance(daemon, cache, scratch):
     daemon.cli("export", "exact", scratch / "exact.pack")
     for name, path in [("file", "a.npy"), ("pack", "exact.pack")]:
         for outcome in ("1 stored", "1 unchanged"):
-            assert outcome in daemon.cli("import", name, scratch / path, "--tolerance", "0.5").stdout
+            assert outcome in daemon.cli("import", name, scratch / path, "--tolerance", "1/2").stdout
         assert np.array_equal(cache.dataset(name)["a"], np.round(smooth(300)))
         assert cache.dataset(name).tolerance == 0.5
     daemon.cli("export", "pack", scratch / "coarse.pack")
@@ -225,3 +225,9 @@ def test_a_lost_mark_is_made_again(daemon, cache, left):
         mark.write_bytes(left)
     daemon.start().status()
     assert mark.read_text() == "phonocache format 2, lmdb 0.9\n" * 2
+
+
+def test_the_daemon_decodes_only_so_much_for_one_reply(daemon, cache):
+    cache.dataset("d", compress=True)["k"] = np.zeros(3 << 20, "uint8")
+    with wire.Connection(daemon.socket) as old:
+        assert old.call(wire.GET, keys=["k"] * 9, part=1, **wire.Variant("d").address)["outcomes"] == bytes(2)

@@ -274,8 +274,8 @@ def test_build_and_memoize_share_a_tolerant_variant(cache):
     memoized = cache.memoize("m", tolerance=0.5)(mel_of)
     assert np.array_equal(memoized("a"), coarse.dataset["a"])
     assert memoized.dataset == coarse.dataset == cache.build("m", rows, memoized, progress=False).dataset
-    with pytest.raises(phonocache.InvalidValueError, match=r"tolerance is 0\.5, not 2"):
-        cache.build("m", rows, memoized, tolerance=2, progress=False)
+    with pytest.raises(phonocache.InvalidValueError, match=r"tolerance is 0\.5, not 0"):
+        cache.build("m", rows, memoized, tolerance=0, progress=False)
     plain = cache.memoize("m")(mel_of)
     assert cache.build("m", rows, plain, tolerance=2, progress=False).dataset.tolerance == 2
     assert np.array_equal(plain("a"), mel_of("a"))
@@ -294,3 +294,21 @@ def test_cached_items_pass_their_spot_check(cache, monkeypatch):
     monkeypatch.setenv("PHONOCACHE_CHECK", "2")
     assert np.array_equal(CachedDataset(Items(), records)[1], np.round(smooth(50, 1)))
     assert cache.status()["datasets"][0]["writes"] == 1
+
+
+def test_without_a_config_a_tolerance_finds_its_variant_and_no_other(cache):
+    cache.dataset("d", {"hop": 1}, tolerance=0.5)["k"] = smooth(9)
+    assert list(cache.dataset("d", tolerance=0.5)) == ["k"]
+    with pytest.raises(phonocache.InvalidValueError, match="not 0"):
+        cache.dataset(f"d@{cache.dataset('d').fingerprint}", tolerance=0)
+    for tolerance in (0, 0.25):
+        value = cache.dataset("d", tolerance=tolerance).get_or_compute("k", lambda: smooth(9))
+        assert np.abs(value - smooth(9)).max() <= tolerance
+    with pytest.raises(phonocache.InvalidValueError, match="tolerance="):
+        cache.dataset("d", compress=1 / 64)
+
+
+def test_build_compresses_as_its_memoized_function_does(cache):
+    zeros = cache.memoize("m", compress=True)(lambda text: np.zeros(50_000))
+    cache.build("m", [{"id": "a", "text": "a"}], zeros, progress=False)
+    assert ratio(cache, "m") > 10

@@ -76,9 +76,13 @@ static status_t next_record(pc_snapshot *snapshot, bool decodes) {
     snapshot->record = NULL;
     if (snapshot->left == 0)
         return fail(ST_MISS, "there are no more records");
-    TRY(dataset_blame(snapshot->dataset, NO_SLICE, read_record(snapshot)));
+    status_t status = read_record(snapshot);
+    if (status != ST_OK) {
+        dataset_blame(snapshot->dataset, NO_SLICE, status);
+        return status;
+    }
     size_t size = record_size(&snapshot->record->layout);
-    status_t status = decodes ? record_decode(&snapshot->record, NULL) : ST_OK;
+    status = decodes ? record_decode(&snapshot->record, NULL) : ST_OK;
     /* Without memory, the next call tries this record again. */
     if (status != ST_NO_MEMORY) {
         snapshot->offset += size;

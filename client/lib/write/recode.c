@@ -6,12 +6,11 @@
 #include "decode.h"
 #include "fetch.h"
 
-enum { MOST_AT_ONCE = 512 };
+enum { KEYS_AT_ONCE = 512 };
 
 struct recoding {
     pc_dataset *dataset;
     pc_keys *keys;
-    size_t at_once; /* follows the records' sizes */
     struct buffer records, replaces;
     uint64_t seen, compressed;
 };
@@ -49,25 +48,44 @@ static status_t add_record(struct recoding *recoding, const struct record *plain
 }
 
 /* A record that is corrupt is left for `verify`. */
-static status_t add_records(struct recoding *recoding, const pc_key_list *keys) {
-    pc_query queries[MOST_AT_ONCE];
-    pc_record *records[MOST_AT_ONCE];
-    uint8_t outcomes[MOST_AT_ONCE];
-    size_t count = pc_key_list_count(keys);
-    for (size_t i = 0; i < count; i++)
-        queries[i] = (pc_query){.key = pc_key_list_at(keys, i)};
-    status_t status =
-        fetch_run(&(struct fetch){recoding->dataset, queries, count, PART_WHOLE, .stay_as_stored = true,
-                                  .records = records, .outcomes = outcomes});
-    size_t largest = 1;
+static status_t fetch_stored(const struct recoding *recoding, const pc_query *queries, size_t count,
+                             enum part part, pc_record **records) {
+    uint8_t outcomes[KEYS_AT_ONCE];
+    return fetch_run(&(struct fetch){recoding->dataset, queries, count, part, .stay_as_stored = true,
+                                     .records = records, .outcomes = outcomes});
+}
+
+static status_t add_group(struct recoding *recoding, const pc_query *queries, size_t count) {
+    pc_record *records[KEYS_AT_ONCE];
+    status_t status = fetch_stored(recoding, queries, count, PART_WHOLE, records);
     for (size_t i = 0; i < count; i++) {
         if (records[i] && !records[i]->layout.is_coded && status == ST_OK)
             status = add_record(recoding, &records[i]->layout);
-        largest = records[i] ? larger(largest, record_size(&records[i]->layout)) : largest;
         pc_record_free(records[i]);
     }
+    return status;
+}
+
+/* The heads say which records are still plain, and how many of those fit in memory at a time. */
+static status_t add_records(struct recoding *recoding, const pc_key_list *keys) {
+    pc_query queries[KEYS_AT_ONCE];
+    pc_record *heads[KEYS_AT_ONCE];
+    size_t count = pc_key_list_count(keys);
+    for (size_t i = 0; i < count; i++)
+        queries[i] = (pc_query){.key = pc_key_list_at(keys, i)};
+    status_t status = fetch_stored(recoding, queries, count, PART_HEAD, heads);
+    for (size_t i = 0, grouped = 0, bytes = 0; i < count; i++) {
+        if (heads[i] && !heads[i]->layout.is_coded && heads[i]->layout.plain_size) {
+            queries[grouped++] = queries[i];
+            bytes += record_size(&heads[i]->layout);
+        }
+        pc_record_free(heads[i]);
+        if (status == ST_OK && grouped && (bytes >= BATCH_BYTES || i + 1 == count)) {
+            status = add_group(recoding, queries, grouped);
+            grouped = bytes = 0;
+        }
+    }
     recoding->seen += count;
-    recoding->at_once = smaller(BATCH_BYTES / largest + 1, smaller(2 * recoding->at_once, MOST_AT_ONCE));
     return status;
 }
 
@@ -76,7 +94,7 @@ static status_t add_next(struct recoding *recoding) {
     pc_key_list *keys;
     TRY(pc_key_list_new(&keys));
     status_t status = patience_check(&recoding->dataset->cache->patience);
-    for (pc_bytes key; status == ST_OK && pc_key_list_count(keys) < recoding->at_once;)
+    for (pc_bytes key; status == ST_OK && pc_key_list_count(keys) < KEYS_AT_ONCE;)
         if ((status = pc_keys_next(recoding->keys, &key)) == ST_OK)
             status = pc_key_list_add(keys, key);
     if (pc_key_list_count(keys) && (status == ST_OK || status == ST_MISS))
@@ -87,7 +105,7 @@ static status_t add_next(struct recoding *recoding) {
 
 pc_status pc_dataset_compress(pc_dataset *dataset, void (*progress)(void *context, uint64_t records),
                               void *context, uint64_t *compressed) {
-    struct recoding recoding = {.dataset = dataset, .at_once = 1};
+    struct recoding recoding = {.dataset = dataset};
     status_t status = pc_keys_new(dataset, &recoding.keys);
     while (status == ST_OK && (status = add_next(&recoding)) == ST_OK)
         if (progress)

@@ -11,7 +11,7 @@ from typing import Any
 from . import _canonical, _native
 from ._building.front import build
 from ._dataset import Dataset
-from ._errors import CacheError, InvalidValueError, MissingError, UnavailableError
+from ._errors import AmbiguousError, CacheError, InvalidValueError, MissingError, UnavailableError
 from ._memoize import Memoized, P, R, Settings
 from ._options import TOLERANCE_KEY, Options
 
@@ -73,12 +73,28 @@ class Cache(_native.Cache):
         options = Options.checked(
             allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout, compress, tolerance
         )
-        dataset = Dataset(
-            self, name, None if config is None else _canonical.config_json(name, config), options
+        text = None if config is None else _canonical.config_json(name, config)
+        if text is None and tolerance is not None:
+            return self._with_tolerance(name, options)
+        return _attached(Dataset(self, name, text, options))
+
+    def _with_tolerance(self, name: str, options: Options) -> Dataset:
+        """The name's one variant if that has this tolerance, and otherwise one that has nothing else in its config."""
+        found = Dataset(self, name, None, options._replace(tolerance=0.0))
+        with contextlib.suppress(AmbiguousError):
+            _attached(found)
+        if found.name != name:
+            if found._tolerance() and not options.tolerance:
+                raise InvalidValueError(
+                    f"dataset {name!r}: its tolerance is {found.tolerance}, not 0; leave the option out"
+                )
+            return _attached(Dataset(self, name, None, options))
+        own = Dataset(self, name, "null", options)
+        return (
+            found
+            if found.fingerprint not in (None, own.fingerprint) and found._tolerance() == options.tolerance
+            else own
         )
-        with contextlib.suppress(MissingError, UnavailableError):
-            dataset._attach()
-        return dataset
 
     def memoize(
         self,
@@ -153,6 +169,12 @@ class Cache(_native.Cache):
             if self.directory
             else f"phonocache.connect({self.socket!r})"
         )
+
+
+def _attached(dataset: Dataset) -> Dataset:
+    with contextlib.suppress(MissingError, UnavailableError):
+        dataset._attach()
+    return dataset
 
 
 def connect(

@@ -41,5 +41,9 @@ class Options(NamedTuple):
             raise InvalidValueError(
                 f"tolerance must be the largest error in a float, as in 1/64; not {tolerance!r}"
             )
+        if compress not in (True, False, None):
+            raise InvalidValueError(
+                f"compress is True or False, not {compress!r}; an error goes in tolerance="
+            )
         storing = bool(compress) or tolerance is not None, float(tolerance or 0)
         return cls(allow_empty, allow_nonfinite, int(vocab_size or 0), shared, lease_timeout, *storing)

@@ -137,11 +137,11 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     else if (writer->metadata.size || writer->metadata.failed)
         variant->must_save = true;
     generation->committed_ms = clock_ms();
-    variant_touch(variant);
     /* A commit that reports failure may have taken effect all the same. */
     uint64_t transaction = generation->totals.transaction + !committed;
     const struct edit_list *lists = &TAILQ_FIRST(&writer->group)->edits;
     bool revised = false;
+    bool is_use = false;
     for (const struct edit_list *list = lists; list; list = list->next) {
         for (const struct edit *edit = list->edits; edit < list->edits + list->count; edit++) {
             if (generation->hints)
@@ -149,6 +149,7 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
                               transaction);
             if (edit->recodes)
                 continue;
+            is_use = true;
             if (committed && edit->record.size)
                 variant->counters.writes++;
             else if (committed && edit->had_record)
@@ -156,6 +157,9 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
             revised |= edit->had_record;
         }
     }
+    if (is_use)
+        variant_touch(variant);
+    variant->unsaved = true;
     if (revised && generation == variant->current)
         variant->revision = core_new_id(writer->core);
     writer->after_commit(generation, lists, failure_restore(&writer->result));

@@ -113,7 +113,7 @@ LANE_FUNCTIONS(16)
 LANE_FUNCTIONS(32)
 LANE_FUNCTIONS(64)
 
-    static status_t take_head(struct reading *reading, struct slice *rest, size_t room) {
+static status_t take_head(struct reading *reading, struct slice *rest, size_t room) {
     struct segment_head *head = &reading->head;
     if (rest->size < segment_head_size(0) || rest->size < segment_head_size(rest->data[1]))
         return malformed();
@@ -170,9 +170,8 @@ status_t segment_read(struct workshop *workshop, struct slice *rest, uint8_t *to
     for (size_t plane = 0; plane < reading.width; plane++)
         TRY(take_plane(workshop, rest, reading.count, workshop->planes + plane * reading.count,
                        &reading.planes[plane]));
-    (reading.width == 1   ? restore_8
-     : reading.width == 2 ? restore_16
-     : reading.width == 4 ? restore_32
-                          : restore_64)(&reading, to);
+    static void (*const restore[])(const struct reading *, uint8_t *) = {
+        [1] = restore_8, [2] = restore_16, [4] = restore_32, [8] = restore_64};
+    restore[reading.width](&reading, to);
     return reading.head.exceptions ? place_exceptions(&reading, exceptions, to) : ST_OK;
 }

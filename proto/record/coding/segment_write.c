@@ -95,8 +95,9 @@ static bool narrow(struct writing *writing) {
 
 /* Small differences of either sign become small numbers: 0, -1, 1, -2 become 0, 1, 2, 3. */
 static uint64_t fold_sign(uint64_t difference, size_t width) {
-    uint64_t high = difference << (64 - 8 * width);
-    return (high << 1 ^ -(high >> 63)) >> (64 - 8 * width);
+    size_t unused = -(8 * width) % 64;
+    uint64_t high = difference << unused;
+    return (high << 1 ^ -(high >> 63)) >> unused;
 }
 
 /* The entropy of a sample's planes. */

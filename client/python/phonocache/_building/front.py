@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from .._canonical import config_data
 from .._dataset import Dataset
+from .._errors import InvalidValueError
 from .._follow.start import is_path
+from .._memoize import Memoized
 from .._options import Options
 from . import corpora
 from .job import Job, name_of
@@ -80,6 +82,13 @@ def build(
     """
     from .host import Host, device_list, progress_bar  # Those who only read need not wait for these.
 
+    if isinstance(function, Memoized):
+        own = function._settings.options
+        compress = compress or own.compress
+        if own.tolerance and tolerance not in (None, own.tolerance):
+            raise InvalidValueError(
+                f"the function's tolerance is {own.tolerance}, not {tolerance}; leave the option out"
+            )
     options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, 600, compress, tolerance)
     Dataset(cache, name, "{}", options)  # refuses an unfit name
     for label, given in [("function", function), ("load", load or print)]:

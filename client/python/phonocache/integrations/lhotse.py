@@ -14,6 +14,7 @@ from .. import _native
 from .._cache import Cache, StrPath, connect
 from .._dataset import Dataset
 from .._errors import AmbiguousError, InvalidValueError
+from .._options import TOLERANCE_KEY
 from ._support import Framework
 
 __all__ = ["PhonocacheReader", "PhonocacheWriter", "install"]
@@ -84,6 +85,11 @@ class PhonocacheWriter(io.FeaturesWriter):
         if mode.startswith("w"):
             self._drop_own_records()
 
+    @classmethod
+    def with_options(cls, *, compress: bool = False, tolerance: float | None = None) -> Any:
+        """A `storage_type` that makes writers with these options."""
+        return _WriterType(cls, compress=compress, tolerance=tolerance)
+
     @property
     def storage_path(self) -> str:
         return self._storage_path
@@ -102,8 +108,9 @@ class PhonocacheWriter(io.FeaturesWriter):
     def _drop_own_records(self) -> None:
         # The writes that follow would be refused, but only after the records were gone.
         address = self.dataset._address
-        is_bare = address == self.dataset.name and not self.dataset._options.tolerance
-        if is_bare and _dataset.__wrapped__(self.dataset.cache, address, False, None).config is not None:
+        tolerance = self.dataset._options.tolerance or None
+        config = _dataset.__wrapped__(self.dataset.cache, address, False, tolerance).config
+        if address == self.dataset.name and config not in (None, {TOLERANCE_KEY: tolerance}):
             raise AmbiguousError(
                 f"{self._storage_path}: the dataset was built with a config, and is not Lhotse's to overwrite; "
                 "choose another name"
@@ -113,6 +120,10 @@ class PhonocacheWriter(io.FeaturesWriter):
             return
         for key in [key for key in self.dataset if key.startswith(self._prefix)]:
             del self.dataset[key]
+
+
+class _WriterType(functools.partial[PhonocacheWriter]):
+    name = PhonocacheWriter.name
 
 
 def install(worker_id: int | None = None) -> None:
@@ -166,14 +177,21 @@ def _default_cache(*environment: str | None) -> Cache:
 @functools.lru_cache(maxsize=1024)
 def _dataset(cache: Cache, name: str, compress: bool, tolerance: float | None) -> Dataset:
     options: dict[str, Any] = {"allow_empty": True, "allow_nonfinite": True, "compress": compress}
+    # Manifests of exact features have the bare name, which a variant with a tolerance must not take from them.
     try:
-        return cache.dataset(name, tolerance=tolerance, **options)
+        found = cache.dataset(name, tolerance=tolerance, **options)
     except AmbiguousError:
-        # Manifests of exact features have the bare name, which a variant with a tolerance must not take from them.
-        exact = Dataset(cache, name, "null", cache.dataset(name, {}, **options)._options)
-        if len(exact):
-            return exact
-        raise
+        listed = [entry["config"] for entry in cache.status()["datasets"] if entry["name"] == name]
+        if not all(config is None or _is_only_rounded(config) for config in listed):
+            raise
+    else:
+        if tolerance or found.name != name or not _is_only_rounded(found.config):
+            return found
+    return cache.dataset(name, tolerance=0, **options)
+
+
+def _is_only_rounded(config: object) -> bool:
+    return isinstance(config, dict) and config.keys() == {TOLERANCE_KEY}
 
 
 def _fit_key(key: str | bytes) -> str:
