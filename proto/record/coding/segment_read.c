@@ -170,8 +170,8 @@ status_t segment_read(struct workshop *workshop, struct slice *rest, uint8_t *to
     for (size_t plane = 0; plane < reading.width; plane++)
         TRY(take_plane(workshop, rest, reading.count, workshop->planes + plane * reading.count,
                        &reading.planes[plane]));
-    static void (*const restore[])(const struct reading *, uint8_t *) = {
-        [1] = restore_8, [2] = restore_16, [4] = restore_32, [8] = restore_64};
-    restore[reading.width](&reading, to);
+    static void (*const restore[])(const struct reading *, uint8_t *) = {restore_8, restore_16, restore_32,
+                                                                         restore_64};
+    restore[__builtin_ctzl(reading.width)](&reading, to);
     return reading.head.exceptions ? place_exceptions(&reading, exceptions, to) : ST_OK;
 }
