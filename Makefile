@@ -45,7 +45,7 @@ test-c: tools
 	$(call build,release)
 	ctest --test-dir build/release -j $(JOBS) --output-on-failure
 
-test-sanitized: tools
+test-sanitized: tools build/release-0.1.0/ready
 	$(call configure,asan,-DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug)
 	$(call build,asan)
 	ctest --test-dir build/asan -j $(JOBS) --output-on-failure

@@ -126,7 +126,7 @@ static bool is_ipa(struct slice text) {
 
 /* "OH B" may be words in capitals, but not with digits of stress, in braces, or at this length. */
 static bool is_arpabet(struct slice text) {
-    bool is_marked = memchr(text.data, '1', text.size) || memchr(text.data, '{', text.size);
+    bool is_marked = text.size && (memchr(text.data, '1', text.size) || memchr(text.data, '{', text.size));
     struct formatted capitals = {""};
     for (size_t i = 0; is_marked && i < smaller(text.size, sizeof capitals.text - 1); i++)
         capitals.text[i] = (char)toupper(text.data[i]);
