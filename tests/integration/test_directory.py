@@ -130,7 +130,7 @@ def test_a_slow_restore_under_a_daemon_is_taken_whole(daemon, cache, scratch):
     data = daemon.directory / "phonocache.data"
     daemon.stop()
     data.rename(scratch / "saved")
-    daemon.start()
+    daemon.start().status()  # It accepts connections before it has read its directory.
     paths = sorted((scratch / "saved").rglob("*"))
     for path in paths:
         target = data / path.relative_to(scratch / "saved")

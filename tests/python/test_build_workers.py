@@ -81,7 +81,14 @@ def script(corpus, text, **variables):
     corpus.write("job.py", text)
     environment = {**corpus.environment, "PHONOCACHE_SOCKET": str(corpus.daemon.socket), **variables}
     return subprocess.Popen(
-        [sys.executable, "job.py"], cwd=corpus.root, env=environment, stdout=subprocess.PIPE, text=True
+        [sys.executable, "job.py"],
+        cwd=corpus.root,
+        env=environment,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # A shell's background job ignores it.
     )
 
 
