@@ -69,7 +69,9 @@ def kills(root, count, seed=0):
             )
             writer.start()
             words = [PROGRAMS / "phonocache", "--socket", daemon.socket, "compress", "d"]
-            converter = subprocess.Popen(words if round_ % 3 == 0 else ["true"], stderr=subprocess.DEVNULL)
+            converter = subprocess.Popen(
+                words if round_ % 3 == 0 else ["true"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
             time.sleep(0.02 + generator.random() * 0.05)
             daemon.kill()
             writer.kill()
