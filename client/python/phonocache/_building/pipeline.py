@@ -171,10 +171,10 @@ class Pipeline:
         # The first batch has the longest rows, and so the least padding. One with much more is checked too.
         share = padding.share(columns)
         is_worse = share > max(3 * self.checked_padding, 0.01)
-        self.checked_padding = (
-            max(share, self.checked_padding) if is_checked or is_worse else self.checked_padding
-        )
-        chosen = {i: copied(columns[i]) for i in padding.choose(columns)[: 2 if is_checked else is_worse]}
+        chosen = {}
+        if is_checked or is_worse:
+            self.checked_padding = max(share, self.checked_padding)
+            chosen = {i: copied(columns[i]) for i in padding.choose(columns)[: 2 if is_checked else 1]}
         (values, is_tuple), trace = guard.inputs.observe(functools.partial(self.call, guard, columns))
         # As in `return features, lengths`, which only a batch of another size shows up.
         if is_tuple and len(rows) > 1 and not self.has_run_alone and not chosen:

@@ -114,10 +114,8 @@ class Planner:
         bindings = {name: name for name in parameters}
         for name in (name for name in needed if not self.has(row, name)):
             is_lone = len(needed) == 1 and name not in ("audio", "text") and "text" not in parameters
-            if not is_lone and name not in _ROW_NAMES:
-                raise UsageError(f"nothing fills the parameter {name!r}; {has}")
             is_text = name not in _ROW_NAMES and isinstance(row, Mapping) and "text" in row
-            if is_text and self.files:
+            if (not is_lone and name not in _ROW_NAMES) or (is_text and self.files):
                 raise UsageError(f"nothing fills the parameter {name!r}; {has}")
             if is_text and {*row} - {"text", *_KEY_COLUMNS}:
                 log(f"the parameter {name!r} is named after no column, and so gets the text; {has}")
@@ -233,9 +231,9 @@ class Planner:
             return Planned(row.key, problem=row.cause)
         if self.bindings is None:
             self.bindings = self.bind(row, hello)
-        for name in (name for name in self.stand_ins if self.has(row, name)):
+        if late := [name for name in self.stand_ins if self.has(row, name)]:
             raise UsageError(
-                f"the first row lacks the column {name!r}, which a later one has; leave that row out"
+                f"the first row lacks the column {late[0]!r}, which a later one has; leave that row out"
             )
         key, text = "", found if isinstance(found := _column(row, "text"), str) else ""
         try:

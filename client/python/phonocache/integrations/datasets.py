@@ -184,24 +184,18 @@ def cached_map(
     cache, inputs = cache or connect(), [input_columns] if isinstance(input_columns, str) else input_columns
     planner = _ByContents(cache, tuple(files or ()), with_indices)
     bound = functools.partial(function, **fn_kwargs) if fn_kwargs else function
-    build = functools.partial(
-        cache.build,
-        name or f"hf/{name_of(function).rpartition(':')[2].rpartition('.')[2].strip('<>')}",
-        dataset.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else dataset,
-        functools.partial(_apply_to_batch if batched else _apply_to_row, bound, inputs),
-        key=planner,
-        batch_size=min(batch_size if batch_size and batch_size > 0 else len(dataset), 1 << 16)
-        if batched
-        else None,
-        jobs=num_proc or None,
-        **{
-            "allow_empty": True,
-            "allow_nonfinite": True,
-            **options,
-        },
-    )
     try:
-        records = build().dataset
+        records = cache.build(
+            name or f"hf/{name_of(function).rpartition(':')[2].rpartition('.')[2].strip('<>')}",
+            dataset.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else dataset,
+            functools.partial(_apply_to_batch if batched else _apply_to_row, bound, inputs),
+            key=planner,
+            batch_size=min(batch_size if batch_size and batch_size > 0 else len(dataset), 1 << 16)
+            if batched
+            else None,
+            jobs=num_proc or None,
+            **{"allow_empty": True, "allow_nonfinite": True, **options},
+        ).dataset
     except InvalidValueError as error:
         causes = getattr(error, "rejected", {})
         if bad := [f"row {i}: {causes[key]}" for i, key in enumerate(planner.keys) if key in causes]:
