@@ -180,6 +180,7 @@ def test_the_parts_of_a_framework_do_not_overwrite_one_pack(corpus):
         #!/bin/sh
         echo '{"config": {}, "manifest": "m.csv", "part": "'"${4:-pitch}"'", "parts": ["pitch", "energy"],' \\
             '"stamp": "", "parameters": [{"name": "text"}]}' >&3
+        read -r setup <&3
         while read -r row <&3; do echo '{"ids": [1]}' >&3; done
         """,
     )
