@@ -11,15 +11,16 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
 PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
+OFFLINE := tests/support/offline
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libzstd-dev libespeak-ng-dev
-TEST_PACKAGES := libcmocka-dev espeak-ng systemd clang libclang-rt-dev zsh fish bindfs fuse3 squashfs-tools squashfuse erofs-utils
+TEST_PACKAGES := libcmocka-dev espeak-ng systemd clang libclang-rt-dev zsh fish bindfs fuse3 squashfs-tools squashfuse erofs-utils iproute2
 C_FILES = $(shell find proto daemon client tests examples -name '*.[ch]')
 TIDIED = $(filter %.c,$(C_FILES))
 BASE ?= HEAD
 ASSERT = ON
 
-.PHONY: demo dist check test test-c test-sanitized test-threads test-fuzz test-python test-long test-bench test-frameworks \
+.PHONY: demo dist check test test-c test-sanitized test-threads test-fuzz test-python test-remote test-long test-bench test-frameworks \
 	test-main-frameworks test-cluster test-systemd test-dist fuzzers fuzz mutations faults bench bench-tools lint format \
 	clean package tools
 .NOTPARALLEL:
@@ -27,7 +28,7 @@ ASSERT = ON
 demo: package
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
-test: test-c test-sanitized test-threads test-fuzz test-python
+test: test-c test-sanitized test-threads test-fuzz test-python test-remote
 
 # The quick loop. clang-tidy, the one slow linter, sees only the C files that differ from $(BASE).
 check: TIDIED = $(wildcard $(shell git diff --name-only $(BASE) -- '*.c'; git ls-files -o --exclude-standard '*.c'))
@@ -63,8 +64,12 @@ test-threads: tools
 test-python: test-c build/kaldi build/release-0.1.0/ready
 	$(PYTEST) -m "not long"
 
-test-long: tools
+test-remote: tools build/minio
+	$(OFFLINE) $(BIN)/pytest -q -n 3 -m "not long" tests/remote
+
+test-long: tools build/minio
 	$(PYTEST) -m long
+	$(OFFLINE) $(BIN)/pytest -q -m long tests/remote
 
 # $(call framework,ENVIRONMENT,PYTEST_ARGUMENTS)
 framework = PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/$(1)/bin/python -m pytest -q $(2)
@@ -96,15 +101,20 @@ test-dist: dist
 build/kaldi:
 	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(CURDIR)/$@ --override-channels -c conda-forge 'kaldi=*=cpu*'; fi
 
+# The server for the tests of S3, which are skipped without micromamba.
+build/minio:
+	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(CURDIR)/$@ --override-channels -c conda-forge minio-server; fi
+
 # The real release, to test beside this one. In a checkout without its commit those tests are skipped.
 build/release-0.1.0/ready: | tools
 	rm -rf $(@D) && mkdir -p $(@D)/source
 	if git cat-file -e 0d0e7bb 2>/dev/null; then git archive 0d0e7bb | tar -x -C $(@D)/source && \
 		$(PIP) --no-build-isolation --no-deps --target $(@D)/installed $(@D)/source && touch $@; fi
 
-test-cluster: tools
-	@scripts/install-packages slurm-wlm munge iproute2
-	tests/cluster/run $(BIN)/pytest
+test-cluster: tools build/minio build/frameworks/ray/ready
+	@scripts/install-packages slurm-wlm munge
+	$(OFFLINE) $(BIN)/pytest -q tests/cluster/test_slurm.py
+	$(OFFLINE) env $(call framework,ray,tests/cluster/test_ray.py)
 
 fuzzers: tools
 	$(call configure,fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DPHONOCACHE_SANITIZE=fuzzer-no-link$(COMMA)address$(COMMA)undefined)
@@ -142,8 +152,8 @@ format: tools
 BENCH := PYTHONPATH=tests PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/main/bin/python -m bench
 
 bench: ASSERT = OFF
-bench: bench-tools
-	$(BENCH) $(PARTS)
+bench: bench-tools build/minio
+	$(OFFLINE) env $(BENCH) $(PARTS)
 
 test-bench: bench-tools
 	$(BENCH) --quick --chart build/chart.svg >/dev/null

@@ -1,3 +1,4 @@
+add_layer(client_remote remote PUBLIC proto_record Threads::Threads)
 add_subdirectory(lib)
 add_layer(client_engine engine PUBLIC client proto_record PRIVATE PkgConfig::ZLIB)
 add_layer(client_manifest manifest PUBLIC client_engine)

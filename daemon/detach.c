@@ -1,6 +1,5 @@
 #include "detach.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,27 +8,13 @@
 #include <unistd.h>
 
 #include "bounds.h"
+#include "detached.h"
 #include "log.h"
 
 #define LOG_FILE "phonocache.log"
 #define LOG_ROTATION_SIZE MIB
 
 static int report_fd = -1;
-
-static void close_inherited(void) {
-    DIR *listing = opendir("/proc/self/fd");
-    if (!listing) {
-        for (long fd = sysconf(_SC_OPEN_MAX); --fd > STDERR_FILENO;)
-            close((int)fd);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd > STDERR_FILENO && fd != dirfd(listing))
-            close(fd);
-    }
-    closedir(listing);
-}
 
 static _Noreturn void relay_report(int fd) {
     char report[FAILURE_TEXT_SIZE + 2] = "";
@@ -43,7 +28,7 @@ static _Noreturn void relay_report(int fd) {
 }
 
 status_t detach_begin(void) {
-    close_inherited();
+    detached_close_inherited();
     /* Whoever started us is not whom these describe. */
     unsetenv("NOTIFY_SOCKET");
     int ends[2];

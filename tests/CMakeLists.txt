@@ -45,7 +45,7 @@ foreach(source IN LISTS fuzz_targets)
   else()
     add_library(fuzz_${name} OBJECT ${source})
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE client_formats client_manifest client_phonemes proto_wire)
+  target_link_libraries(fuzz_${name} PRIVATE client_formats client_manifest client_phonemes client_remote proto_wire)
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
 

@@ -7,7 +7,7 @@ import pytest
 
 import phonocache
 from support.building import Corpus
-from support.programs import Daemon, run
+from support.programs import Daemon, run, wait_until
 from support.tally import Tally
 
 
@@ -16,6 +16,7 @@ def no_default_daemon(monkeypatch, scratch):
     """No test may reach the developer's own cache."""
     monkeypatch.setenv("PHONOCACHE_SOCKET", str(scratch / "no-default.sock"))
     monkeypatch.delenv("PHONOCACHE_DIR", raising=False)
+    monkeypatch.delenv("PHONOCACHE_REMOTE", raising=False)
 
 
 @pytest.fixture
@@ -24,7 +25,8 @@ def scratch():
     path = Path(tempfile.mkdtemp(prefix="phonocache-"))
     path.chmod(0o755)
     yield path
-    shutil.rmtree(path)
+    # A publisher in the background may be writing its last file.
+    wait_until(lambda: shutil.rmtree(path, ignore_errors=True) or not path.exists())
 
 
 @pytest.fixture

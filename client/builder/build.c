@@ -74,6 +74,8 @@ void build_fini(struct build *build) {
     plan_fini(&build->plan);
     uses_fini(&build->uses);
     json_decref(build->choice);
+    json_decref(build->published);
+    pc_key_list_free(build->dropped);
     recheck_fini(&build->recheck);
     remarks_fini(&build->remarks);
     inputs_fini(&build->inputs);

@@ -25,6 +25,8 @@ struct build {
     struct plan plan;
     pc_dataset *dataset; /* where the records go */
     struct shard shard;
+    json_t *published;    /* the remote's entry for the variant as the build began; may be NULL */
+    pc_key_list *dropped; /* NULL without a remote */
     json_t *
         old_stamp; /* borrowed: that of the producer behind the unchanged rows, if it has been edited since */
     bool check_only, skip_bad;

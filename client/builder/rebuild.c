@@ -8,6 +8,7 @@
 #include "consult.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "teamwork.h"
 #include "variant.h"
 
 /* A recipe names programs to run, so another user's would run their code as this one. */
@@ -139,7 +140,7 @@ static status_t replace(struct build *build, const struct build_request *request
     TRY(status);
     reporter_stage(build->reporter, STAGE_SWAPPING);
     char *note = build_note(build, true);
-    status = pc_rebuild_commit(build->dataset, note);
+    status = teamwork_swap(build, note);
     free(note);
     TRY(status);
     TRY(consult_note_swap(build));
@@ -172,6 +173,11 @@ status_t builder_rebuild(pc_cache *cache, const struct build_request *request) {
     json_t *entry = NULL;
     status_t status = view_entry(cache, dataset, &entry);
     pc_dataset_free(dataset);
+    if (status == ST_OK && !entry)
+        status = fail(ST_NO_DATASET,
+                      "dataset %s has no recipe on this node, as a remote holds no commands; run its "
+                      "`phonocache build` here first, which computes only what is missing",
+                      QUOTE_TEXT(request->name));
     if (status == ST_OK)
         status = rebuild(cache, request, entry);
     json_decref(entry);

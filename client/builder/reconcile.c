@@ -89,6 +89,8 @@ status_t build_skip_unchanged(struct build *build) {
 }
 
 static status_t drop(struct build *build, const struct group *group) {
+    for (size_t i = 0; build->dropped && i < group->count; i++)
+        TRY(pc_key_list_add(build->dropped, group->keys[i]));
     return build->check_only ? ST_OK : pc_delete(build->dataset, group->keys, group->count, NULL);
 }
 
@@ -127,6 +129,6 @@ static status_t drop_rejected(struct build *build, const struct group *group) {
 }
 
 status_t build_drop_old(struct build *build, bool prune) {
-    TRY(for_rows(build, ROW_REJECTED, "dropping", build->parts > 1 ? drop_rejected : drop));
+    TRY(for_rows(build, ROW_REJECTED, "dropping", build->parts > 1 || build->dropped ? drop_rejected : drop));
     return prune ? prune_strangers(build) : ST_OK;
 }

@@ -2,6 +2,7 @@
 #include "consult.h"
 #include "daemon_view.h"
 #include "spot_check.h"
+#include "teamwork.h"
 #include "turns.h"
 #include "variant.h"
 
@@ -81,11 +82,14 @@ static status_t fill(struct build *build, const struct build_request *request, c
     status_t status = update_records(build, request->prune, own_manifests, view_own_recipe(entry));
     json_decref(own_manifests);
     TRY(status);
+    TRY(teamwork_make_variant(build));
     TRY(build_annotate(build, true));
+    bool is_whole = build->skip_bad || !build->plan.counts[ROW_REJECTED];
+    TRY(teamwork_publish(build, is_whole));
     build_summarize(build);
     TRY(build_verdict(build));
-    bool is_whole = build->skip_bad || !build->plan.counts[ROW_REJECTED];
-    bool wants_pack = build->shard.count && is_whole && (request->output || !request->host);
+    bool wants_pack = build->shard.count && is_whole &&
+                      (request->output || !(request->host || pc_cache_remote(build->cache)));
     return wants_pack && !build->check_only ? deliver_shard(build, request->output) : ST_OK;
 }
 
@@ -121,6 +125,8 @@ static status_t build_part(pc_cache *cache, const struct build_request *request,
         status = variant_choose(&build, NULL);
     if (status == ST_OK)
         status = consult_choose(&build, NULL);
+    if (status == ST_OK)
+        status = teamwork_join(&build);
     if (status == ST_OK)
         status = view_entry(cache, build.dataset, &entry);
     if (status == ST_OK)

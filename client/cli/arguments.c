@@ -15,7 +15,8 @@ const struct command *const commands[] = {
 const struct option_spec global_options[] = {
     {"dir", 0, "DIR", "use this directory's private daemon, and start it if need be"},
     {"socket", 0, "PATH", "use the daemon at this socket"},
-    {"timeout", 0, "SECONDS", "how long to wait for a silent daemon (default 30)"},
+    {"remote", 0, "URL", "share datasets through s3://BUCKET/PREFIX or a directory; '' for none"},
+    {"timeout", 0, "SECONDS", "how long to wait for a silent daemon or remote (default 30)"},
     {"help", 'h', NULL, "show this text"},
     {"version", 0, NULL, "show the version"},
     {0},

@@ -31,3 +31,9 @@ status_t argument_check_name(const struct invocation *invocation) {
                     QUOTE_TEXT(name));
     return ST_OK;
 }
+
+status_t command_check_remote(const struct invocation *invocation) {
+    return pc_cache_remote(invocation->cache)
+               ? ST_OK
+               : fail(ST_BAD_ARGUMENT, "no remote is set; give --remote, or set PHONOCACHE_REMOTE");
+}

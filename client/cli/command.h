@@ -55,7 +55,10 @@ struct command {
     X(ls) \
     X(show) \
     X(get) \
-    X(put) X(build) X(rebuild) X(flush) X(verify) X(compress) X(import) X(export) X(run) X(config) X(stop)
+    X(put) \
+    X(build) \
+    X(rebuild) X(flush) X(verify) X(compress) X(import) X(export) X(push) X(pull) X(gc) X(run) X(config) \
+        X(stop)
 
 #define X(name) extern const struct command command_##name;
 COMMANDS(X)
@@ -77,3 +80,5 @@ static inline const char *argument_or_null(const struct invocation *invocation, 
 
 /* For `NAME FILE...`: refuses a first argument that is one of the files, as when the name was forgotten. */
 MUST_CHECK status_t argument_check_name(const struct invocation *invocation);
+
+MUST_CHECK status_t command_check_remote(const struct invocation *invocation);

@@ -18,7 +18,8 @@ static status_t run_command(struct invocation *invocation) {
     pc_options options = {.size = sizeof options,
                           .log = console_say_line,
                           .socket_path = option_value(invocation, "socket"),
-                          .directory = option_value(invocation, "dir")};
+                          .directory = option_value(invocation, "dir"),
+                          .remote = option_value(invocation, "remote")};
     TRY(command_line_number("timeout", option_value(invocation, "timeout"), 0.001, 1e6, &options.timeout));
     TRY(pc_cache_new(&options, &invocation->cache));
     status_t status = command->run(invocation);

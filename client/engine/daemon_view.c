@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "identity.h"
+#include "sharing.h"
 
 status_t view_status(pc_cache *cache, json_t **status) {
     TRY(pc_cache_ping(cache));
@@ -56,6 +57,28 @@ status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) 
     return ST_OK;
 }
 
+status_t view_local_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
+    TRY(view_entry(cache, dataset, entry));
+    return *entry ? ST_OK
+                  : fail(ST_NO_DATASET, "dataset %s: this node has no records of its own%s",
+                         QUOTE_TEXT(pc_dataset_name(dataset)),
+                         pc_cache_remote(cache) ? "; `phonocache pull` fetches and checks the remote's" : "");
+}
+
+status_t view_add_remote(pc_cache *cache, json_t *status, const char *address) {
+    json_t *variants;
+    if (!pc_cache_remote(cache))
+        return ST_OK;
+    TRY(sharing_list(cache, address, true, &variants));
+    for (size_t i = 0; i < json_array_size(variants); i++)
+        json_object_del(json_array_get(variants, i), "evidence");
+    struct buffer url = {0};
+    text_append_printable(&url, slice_of_text(pc_cache_remote(cache)));
+    json_t *remote = json_pack("{s:s, s:o}", "url", buffer_text(&url), "datasets", variants);
+    buffer_fini(&url);
+    return json_object_set_new(status, "remote", remote) == 0 ? ST_OK : fail_memory();
+}
+
 uint64_t view_own_uid(const json_t *status) {
     return json_object_get(status, "uid") ? field_number(status, "uid") : geteuid();
 }
@@ -70,7 +93,9 @@ const json_t *view_own_recipe(const json_t *entry) {
 
 status_t view_point_children(const pc_cache *cache) {
     const char *directory = pc_cache_directory(cache);
+    const char *remote = pc_cache_remote(cache);
     bool set = setenv("PHONOCACHE_SOCKET", pc_cache_socket(cache), 1) == 0 &&
+               (remote ? setenv("PHONOCACHE_REMOTE", remote, 1) : unsetenv("PHONOCACHE_REMOTE")) == 0 &&
                (directory ? setenv("PHONOCACHE_DIR", directory, 1) : unsetenv("PHONOCACHE_DIR")) == 0;
     return set ? ST_OK : fail_memory();
 }
@@ -98,5 +123,6 @@ status_t view_select(pc_cache *cache, json_t *status, const char *address) {
             !slice_starts_with(slice_of_text(field_text(entry, "fingerprint")), prefix))
             json_array_remove(datasets, i);
     }
-    return json_array_size(datasets) ? ST_OK : view_unknown(cache, address);
+    bool is_remote = json_array_size(json_object_get(json_object_get(status, "remote"), "datasets"));
+    return json_array_size(datasets) || is_remote ? ST_OK : view_unknown(cache, address);
 }

@@ -22,6 +22,13 @@ MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset *
 /* The dataset's entry in the status, for the caller to release; NULL if it has none. */
 MUST_CHECK status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry);
 
+/* The same, but it fails without one, as for a dataset that only the remote has. */
+MUST_CHECK status_t view_local_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry);
+
+/* If the cache has a remote, adds it to the status as {"url", "datasets"}. `address` is as for view_select().
+ */
+MUST_CHECK status_t view_add_remote(pc_cache *cache, json_t *status, const char *address);
+
 /* Makes this cache the default one of the programs that this one starts. */
 MUST_CHECK status_t view_point_children(const pc_cache *cache);
 

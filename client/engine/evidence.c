@@ -5,19 +5,27 @@
 #include "clock.h"
 #include "daemon_view.h"
 
-static status_t open_ledger(pc_cache *cache, pc_dataset **ledger) {
+static status_t open_private(pc_cache *cache, const char *config, pc_dataset **ledger) {
     char name[PC_PRIVATE_NAME_SIZE];
     TRY(pc_cache_private_name(cache, name));
     /* A turn may take days. */
-    pc_dataset_options options = {.size = sizeof options, .config = "{}", .lease_timeout = 1e8};
+    pc_dataset_options options = {.size = sizeof options, .config = config, .lease_timeout = 1e8};
     return pc_dataset_new(cache, name, &options, ledger);
+}
+
+static status_t open_ledger(pc_cache *cache, pc_dataset **ledger) {
+    return open_private(cache, "{}", ledger);
+}
+
+status_t evidence_open_notes(pc_cache *cache, pc_dataset **notes) {
+    return open_private(cache, "{\"holds\":\"inputs\"}", notes);
 }
 
 static struct formatted key_of(const pc_dataset *dataset) {
     return text_format("evidence %s@%s", pc_dataset_name(dataset), pc_dataset_fingerprint(dataset));
 }
 
-static status_t read_entry(pc_cache *cache, const char *key, json_t **entry) {
+status_t evidence_read_key(pc_cache *cache, const char *key, json_t **entry) {
     *entry = NULL;
     pc_dataset *ledger;
     TRY(open_ledger(cache, &ledger));
@@ -54,29 +62,19 @@ status_t evidence_read(pc_cache *cache, const pc_dataset *dataset, json_t **entr
     json_decref(listed);
     if (uses)
         return *entry ? ST_OK : fail_memory();
-    return read_entry(cache, key_of(dataset).text, entry);
+    return evidence_read_key(cache, key_of(dataset).text, entry);
 }
 
 status_t evidence_attach(pc_cache *cache, json_t *listed) {
     json_t *entry;
-    TRY(read_entry(cache, text_format("evidence %s", view_address(listed).text).text, &entry));
+    TRY(evidence_read_key(cache, text_format("evidence %s", view_address(listed).text).text, &entry));
     return entry && json_object_set_new(listed, "evidence", entry) != 0 ? fail_memory() : ST_OK;
 }
 
 status_t evidence_adopt(pc_cache *cache, const pc_dataset *dataset, const char *key) {
     json_t *entry;
-    TRY(read_entry(cache, key, &entry));
+    TRY(evidence_read_key(cache, key, &entry));
     return entry ? write_entry(cache, dataset, entry) : ST_OK;
-}
-
-bool evidence_differs(const json_t *first, const json_t *second) {
-    const json_t *a = json_object_get(first, "firm");
-    const json_t *b = json_object_get(second, "firm");
-    if (json_is_string(a) && json_is_string(b))
-        return !json_equal(a, b);
-    a = json_object_get(first, "uses");
-    b = json_object_get(second, "uses");
-    return a && b && !json_equal(a, b);
 }
 
 status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const json_t *packed) {

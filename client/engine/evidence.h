@@ -5,18 +5,21 @@
 
 #include <jansson.h>
 
+#include "evidence_match.h"
 #include "phonocache.h"
 #include "text.h"
 
 /* For the caller to release; NULL if the variant has none. */
 MUST_CHECK status_t evidence_read(pc_cache *cache, const pc_dataset *dataset, json_t **entry);
+/* The same, under a key that a worker has named. */
+MUST_CHECK status_t evidence_read_key(pc_cache *cache, const char *key, json_t **entry);
+/* The dataset of the notes that say which files each record was computed from. */
+MUST_CHECK status_t evidence_open_notes(pc_cache *cache, pc_dataset **notes);
 /* Adds to an entry of the status, as "evidence", what a pack or Python has left for that variant. */
 MUST_CHECK status_t evidence_attach(pc_cache *cache, json_t *listed);
 /* Makes the entry under `key`, that of a rebuild, the variant's. */
 MUST_CHECK status_t evidence_adopt(pc_cache *cache, const pc_dataset *dataset, const char *key);
 
-/* Whether two entries, of which either may be NULL, show that different code or state made their records. */
-bool evidence_differs(const json_t *first, const json_t *second);
 /* Notes that records have come from a pack with this entry, which may be NULL. */
 MUST_CHECK status_t evidence_note_pack(pc_cache *cache, const pc_dataset *dataset, const json_t *packed);
 

@@ -39,7 +39,7 @@ enum {
     PC_BAD_ARGUMENT = 2, /* a key, name, config or option is unfit */
     PC_BAD_VALUE = 3,    /* the value cannot be stored */
     PC_CORRUPT = 4,      /* a record failed its checksum */
-    PC_UNAVAILABLE = 5,  /* no daemon answered in time */
+    PC_UNAVAILABLE = 5,  /* no daemon, or no remote, answered in time */
     PC_FULL = 6,         /* the disk, or one of the daemon's limits */
     PC_DENIED = 7,
     PC_AMBIGUOUS = 8, /* the name alone does not say which variant is meant */
@@ -185,6 +185,11 @@ typedef struct pc_options {
     void (*log)(void *context, const char *message);
     void *context;
     bool no_direct; /* read through the socket only */
+    /* The team's shared store: "s3://bucket/prefix", a directory, or "" for none. Default:
+     * $PHONOCACHE_REMOTE. Reads then find its records too, and what pc_get_or_compute() computes is published
+     * there in the background. */
+    const char *remote;
+    const char *python_program; /* runs the S3 helper; default: $PHONOCACHE_PYTHON, else python3 */
 } pc_options;
 
 /* Does not contact the daemon. `options` may be NULL. */
@@ -194,6 +199,8 @@ PC_API void pc_cache_free(pc_cache *cache);
 /* Absolute paths. The directory is NULL unless the daemon is a private one. */
 PC_API const char *pc_cache_socket(const pc_cache *cache);
 PC_API const char *pc_cache_directory(const pc_cache *cache);
+/* NULL if it has none. */
+PC_API const char *pc_cache_remote(const pc_cache *cache);
 
 /* Reaches the daemon now, starting a private one if need be. Unlike other calls, it does not wait for an
  * absent daemon to appear, and waits at most 5 seconds for a silent one. */

@@ -1,5 +1,5 @@
 # The programs and the Python extension link this, so that each is whole by itself.
-add_layer(client . HIDDEN PUBLIC proto_base Threads::Threads PRIVATE proto_record proto_wire)
+add_layer(client . HIDDEN PUBLIC proto_base Threads::Threads PRIVATE client_remote proto_record proto_wire)
 target_include_directories(client PUBLIC ../include)
 
 if(SKBUILD)
@@ -11,10 +11,10 @@ endif()
 set(object ${CMAKE_CURRENT_BINARY_DIR}/phonocache.o)
 add_custom_command(
   OUTPUT ${object}
-  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:client> --no-whole-archive $<TARGET_FILE:proto_record>
-          $<TARGET_FILE:proto_wire> $<TARGET_FILE:proto_base> -o ${object}
+  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:client> --no-whole-archive $<TARGET_FILE:client_remote>
+          $<TARGET_FILE:proto_record> $<TARGET_FILE:proto_wire> $<TARGET_FILE:proto_base> -o ${object}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
-  DEPENDS client proto_record proto_wire proto_base)
+  DEPENDS client client_remote proto_record proto_wire proto_base)
 add_custom_target(phonocache_object DEPENDS ${object})
 
 foreach(kind SHARED STATIC)

@@ -6,10 +6,13 @@
 #include "call.h"
 #include "files.h"
 #include "identity.h"
+#include "listing.h"
+#include "record.h"
 #include "text.h"
 
 pc_status pc_cache_ping(pc_cache *cache) {
-    struct call call = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION}, .effort = EFFORT_BRIEF};
+    struct call call = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION, .format = FORMAT_CODED},
+                        .effort = EFFORT_BRIEF};
     status_t status = cache_call(cache, &call);
     answer_fini(&call.answer);
     return status;
@@ -30,8 +33,9 @@ pc_status pc_cache_flush(pc_cache *cache, const char *name, size_t *dropped) {
     if (name)
         TRY(identity_split(slice_of_text(name), &call.request.name, &call.request.fingerprint));
     status_t status = cache_call(cache, &call);
+    size_t copies = status == ST_OK && cache->hub ? listing_drop_copies(cache, name) : 0;
     if (dropped)
-        *dropped = call_reply(&call)->count;
+        *dropped = larger(call_reply(&call)->count, copies);
     answer_fini(&call.answer);
     return status != ST_OK && name ? fail(status, "dataset %s: %s", QUOTE_TEXT(name), failure_text())
                                    : status;

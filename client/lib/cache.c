@@ -3,6 +3,7 @@
 
 #include "call.h"
 #include "clock.h"
+#include "link.h"
 
 enum { DEFAULT_TIMEOUT_MS = 30000 };
 
@@ -23,6 +24,8 @@ pc_status pc_cache_new(const pc_options *options, pc_cache **cache) {
     made->direct = !ours.no_direct;
     status_t status = endpoint_init(&made->endpoint, &ours);
     if (status == ST_OK)
+        status = hub_new(&ours, &made->hub);
+    if (status == ST_OK)
         *cache = made;
     else
         pc_cache_free(made);
@@ -33,6 +36,9 @@ void pc_cache_free(pc_cache *cache) {
     if (!cache)
         return;
     pc_dataset_free(cache->file_digests);
+    if (cache->hub)
+        link_free_all(cache->hub);
+    hub_free(cache->hub);
     outage_fini(&cache->outage);
     cache_close_idle(cache);
     endpoint_fini(&cache->endpoint);
@@ -45,4 +51,8 @@ const char *pc_cache_socket(const pc_cache *cache) {
 
 const char *pc_cache_directory(const pc_cache *cache) {
     return cache->endpoint.directory;
+}
+
+const char *pc_cache_remote(const pc_cache *cache) {
+    return cache->hub ? cache->hub->url : NULL;
 }

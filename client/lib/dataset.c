@@ -5,6 +5,8 @@
 
 #include "canonical.h"
 #include "direct.h"
+#include "inventory.h"
+#include "listing.h"
 #include "text.h"
 #include "tolerance.h"
 
@@ -78,6 +80,7 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     made->direct_worth_asking = dataset_reads_directly(made);
     slice_copy((uint8_t *)made->name, bare);
     slice_copy((uint8_t *)made->prefix, prefix);
+    made->is_shared = cache->hub && !ours.draft && !slice_starts_with(bare, slice_of_text(FILE_DIGESTS_NAME));
     hit_tally_init(&made->hits, cache, &made->identity);
     const char *config = !ours.config && ours.tolerance > 0 && !prefix.size ? NO_CONFIG : ours.config;
     status_t status = dataset_blame(made, NO_SLICE, config ? configure(made, config) : ST_OK);
@@ -94,6 +97,7 @@ void pc_dataset_free(pc_dataset *dataset) {
     hit_tally_fini(&dataset->hits);
     channel_free(dataset->rebuild_channel);
     direct_release(dataset->direct);
+    json_decref(dataset->expected);
     free(dataset->config);
     free(dataset);
 }
@@ -130,19 +134,31 @@ status_t dataset_call_to_store(pc_dataset *dataset, struct call *call) {
     return dataset_call(dataset, call);
 }
 
-status_t dataset_attach(pc_dataset *dataset, enum effort effort) {
+static status_t attach(pc_dataset *dataset, enum effort effort, bool does_without_remote) {
     if (dataset->attached)
         return ST_OK;
     struct call call = {.request.op = OP_OPEN, .effort = effort};
-    TRY(dataset_call(dataset, &call));
-    struct slice config = call_reply(&call)->config;
-    status_t status = adopt_config(dataset, config, !dataset->prefix[0] && !slice_is(config, NO_CONFIG));
+    struct buffer config = {0};
+    status_t status = dataset_call(dataset, &call);
+    buffer_append(&config, call_reply(&call)->config.data, call_reply(&call)->config.size);
     answer_fini(&call.answer);
+    if (dataset->is_shared && (status == ST_OK || status == ST_NO_DATASET))
+        status = listing_choose(dataset, call.effort, does_without_remote, &config);
+    if (status == ST_OK)
+        status = buffer_status(&config);
+    if (status == ST_OK)
+        status = adopt_config(dataset, buffer_slice(&config),
+                              !dataset->prefix[0] && !slice_is(buffer_slice(&config), NO_CONFIG));
+    buffer_fini(&config);
     return status;
 }
 
+status_t dataset_attach(pc_dataset *dataset, enum effort effort) {
+    return dataset->attached ? ST_OK : attach(dataset, effort, false);
+}
+
 status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort) {
-    status_t status = dataset_attach(dataset, effort);
+    status_t status = attach(dataset, effort, true);
     if (status == ST_NO_DATASET && !dataset->prefix[0])
         status = adopt_config(dataset, slice_of_text(NO_CONFIG), false);
     if (status == ST_OK && dataset->read_only)
@@ -163,7 +179,11 @@ void pc_dataset_hurry(pc_dataset *dataset) {
 }
 
 pc_status pc_dataset_attach(pc_dataset *dataset) {
-    return dataset_blame(dataset, NO_SLICE, dataset_attach(dataset, EFFORT_OPTIONAL));
+    struct link *link;
+    status_t status = dataset_attach(dataset, EFFORT_OPTIONAL);
+    return dataset_blame(dataset, NO_SLICE,
+                         status == ST_OK && dataset->is_shared ? link_meet(dataset, EFFORT_OPTIONAL, &link)
+                                                               : status);
 }
 
 const char *pc_dataset_name(const pc_dataset *dataset) {
@@ -198,7 +218,17 @@ static status_t call_if_exists(pc_dataset *dataset, enum operation operation, ui
 }
 
 pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records) {
-    return call_if_exists(dataset, OP_OPEN, records);
+    struct edition *edition = NULL;
+    *records = 0;
+    status_t status = dataset->is_shared ? dataset_attach(dataset, EFFORT_PERSIST) : ST_OK;
+    if (status == ST_OK)
+        status = link_newest(dataset, &edition);
+    if (status == ST_OK && !edition && dataset_trusts_daemon(dataset))
+        return call_if_exists(dataset, OP_OPEN, records);
+    if (edition)
+        status = inventory_count(dataset, edition, records);
+    edition_release(edition);
+    return dataset_blame(dataset, NO_SLICE, status == ST_NO_DATASET ? ST_OK : status);
 }
 
 pc_status pc_dataset_flush(pc_dataset *dataset) {
@@ -206,5 +236,8 @@ pc_status pc_dataset_flush(pc_dataset *dataset) {
     if (dataset->options.draft)
         return dataset_blame(dataset, NO_SLICE,
                              fail(ST_BAD_ARGUMENT, "a draft cannot be flushed; end its rebuild instead"));
-    return call_if_exists(dataset, OP_FLUSH, &dropped);
+    TRY(call_if_exists(dataset, OP_FLUSH, &dropped));
+    if (dataset->is_shared && dataset->attached)
+        listing_drop_copies(dataset->cache, FORMAT("%s@%s", dataset->name, dataset->identity.fingerprint));
+    return ST_OK;
 }

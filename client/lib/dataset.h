@@ -24,6 +24,12 @@ struct pc_dataset {
     _Atomic bool warned_full, warned_unknown;
     bool is_internal, is_hurried;
     struct channel *rebuild_channel; /* while it is open, no other rebuild can start */
+
+    bool is_shared;              /* its reads may go to the cache's remote */
+    _Atomic(struct link *) link; /* the cache's, once the remote has been tried */
+    _Atomic uint8_t read_reach, compute_reach;
+    struct json_t *expected; /* evidence */
+    uint64_t kept_version;
 };
 
 /* A draft changes too fast for hints to be of use. */

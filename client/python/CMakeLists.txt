@@ -9,5 +9,5 @@ target_include_directories(_native SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 install(TARGETS _native DESTINATION phonocache)
 
-# The package starts this copy, wherever pip has put the commands and whatever is on $PATH.
-install(PROGRAMS $<TARGET_FILE:phonocached> DESTINATION phonocache/libexec)
+# The package starts these copies, wherever pip has put the commands and whatever is on $PATH.
+install(PROGRAMS $<TARGET_FILE:phonocached> $<TARGET_FILE:phonocache> DESTINATION phonocache/libexec)

@@ -23,6 +23,7 @@ struct core {
         struct failure last_refusal;
         uint64_t refusal_logged_ms;
         uint64_t disk_free, measured_ms;
+        uint64_t fetched_bytes, scanned_ms;
     } space;
     uint64_t surveyed_ms, surveys;
     bool surveying, renewing;

@@ -1,6 +1,7 @@
 /* CONFIGURE: stores a setting with the directory. It takes effect once it is on disk. */
 #include "handlers.h"
 #include "log.h"
+#include "space.h"
 #include "text.h"
 
 struct configuring {
@@ -26,6 +27,7 @@ static void apply(struct change *change, status_t status) {
     struct settings *settings = &request->core->settings;
     settings->stored.is_set[work->setting] = work->parsed.is_set[work->setting];
     settings->stored.value[work->setting] = work->parsed.value[work->setting];
+    space_trim_fetched(request->core, 0);
     log_line(LOG_INFO, "uid %u sets %s to %s", request->peer->uid, work->name, QUOTE_TEXT(work->text));
     if (settings->flags.is_set[work->setting])
         buffer_printf(&request->notice,

@@ -43,6 +43,7 @@ def main(manifest: str) -> None:
     symbols = len(config["symbols"])
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Embedding(symbols, symbols))
     optimizer = torch.optim.Adam(model.parameters(), 0.1)
+    rows = 0
     for ids in DataLoader(data, 128, sampler=DistributedSampler(data), num_workers=1, collate_fn=pad):
         loss = torch.nn.functional.cross_entropy(
             model(ids[:, :-1]).flatten(0, 1), ids[:, 1:].flatten(), ignore_index=0
@@ -50,11 +51,10 @@ def main(manifest: str) -> None:
         optimizer.zero_grad()
         torch.autograd.backward(loss)
         optimizer.step()
+        rows += len(ids)
     status = cache.status()
-    (entry,) = (each for each in status["datasets"] if each["name"] == "lj/tokens")
-    print(
-        f"loss {loss.item():.2f}; daemon {status['pid']}: {entry['hits']} hits, {entry['computed']} computed"
-    )
+    computed = sum(each["computed"] for each in status["datasets"] if each["name"] == "lj/tokens")
+    print(f"loss {loss.item():.2f}; daemon {status['pid']}: {rows} rows, {computed} computed")
     dist.destroy_process_group()
 
 

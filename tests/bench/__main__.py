@@ -17,6 +17,7 @@ from . import (
     peers,
     reads,
     scale,
+    sharing,
     training,
     writes,
 )
@@ -35,6 +36,8 @@ PARTS = {
         *(scale.workers, scale.beside_writes, scale.millions),
         *(growth.result_cost, growth.heap_at_rest, growth.small_records),
         *(packs.pack, packs.large_pack),
+        *(sharing.remote_epoch, sharing.remote_delay, sharing.transfers, sharing.over_the_cap),
+        *(sharing.remote_millions, sharing.hits_with_remote),
     )
 }
 

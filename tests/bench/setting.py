@@ -42,8 +42,8 @@ class Setting(contextlib.ExitStack):
     def scaled(self, full, quick):
         return quick if self.quick else full
 
-    def new_daemon(self, name):
-        daemon = Daemon(self.root / name).start()
+    def new_daemon(self, name, *options):
+        daemon = Daemon(self.root / name, *options).start()
         self.callback(daemon.stop)
         return daemon
 

@@ -1,4 +1,4 @@
-"""The examples under a real SLURM with two nodes. `make test-cluster` runs this in a network of its own."""
+"""The examples under a real SLURM with four nodes. `make test-cluster` runs this in a network of its own."""
 
 import contextlib
 import os
@@ -26,7 +26,10 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 Port=17001
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 Port=17002
+NodeName=n3 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 Port=17003
+NodeName=n4 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 Port=17004
 PartitionName=all Nodes=n1,n2 Default=YES State=UP
+PartitionName=others Nodes=n3,n4 State=UP
 """
 
 
@@ -56,17 +59,19 @@ def slurm(scratch, monkeypatch):
         )
         wait_until((home / "munge.sock").exists)
         start("slurmctld", "-D")
-        for node in ("n1", "n2"):
+        for node in ("n1", "n2", "n3", "n4"):
             start("slurmd", "-D", "-N", node)
         wait_until(
-            lambda: subprocess.run(["sinfo", "-h", "-o", "%D %T"], capture_output=True).stdout == b"2 idle\n"
+            lambda: subprocess.run(["sinfo", "-h", "-o", "%D %T"], capture_output=True).stdout == b"4 idle\n"
         )
         yield
     for directory in scratch.glob("phonocache-*"):
         run("phonocache", "--dir", directory, "stop", status=None)
 
 
-def test_four_shards_are_built_and_two_nodes_train_from_them(slurm, scratch, ljspeech, monkeypatch):
+def test_two_nodes_build_four_shards_and_two_others_train_from_s3(
+    slurm, team, scratch, ljspeech, monkeypatch
+):
     monkeypatch.delenv("PHONOCACHE_SOCKET")
     monkeypatch.setenv("PATH", f"{PROGRAMS}:{os.environ['PATH']}")
     for name, value in {
@@ -76,23 +81,23 @@ def test_four_shards_are_built_and_two_nodes_train_from_them(slurm, scratch, ljs
     }.items():
         monkeypatch.setenv(name, str(value))
 
-    def submit(script):
+    def submit(script, partition):
         log = scratch / f"{script}.log"
         words = [
             "sbatch",
             "--wait",
+            f"--partition={partition}",
             f"--output={log}",
             "--open-mode=append",
             script,
             ljspeech,
-            scratch / "packs",
         ]
         assert subprocess.run(words, cwd=ROOT / "examples/slurm").returncode == 0, log.read_text()
         return log.read_text()
 
-    assert sum(map(int, re.findall(r"(\d+) stored", submit("build.sbatch")))) == 13_100
-    assert len(list((scratch / "packs").iterdir())) == 4
-    nodes = re.findall(r"daemon (\d+): (\d+) hits, (\d+) computed", log := submit("train.sbatch"))
+    assert sum(map(int, re.findall(r"(\d+) stored", submit("build.sbatch", "all")))) == 13_100
+    assert re.findall(r"(\d+) stored", submit("build.sbatch", "all"))[4:] == ["0"] * 4
+    nodes = re.findall(r"daemon (\d+): (\d+) rows, (\d+) computed", log := submit("train.sbatch", "others"))
     assert [node[1:] for node in nodes] == [("6550", "0")] * 2, log
     assert nodes[0][0] != nodes[1][0]
 

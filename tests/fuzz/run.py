@@ -49,6 +49,23 @@ def seeds():
             samples.safetensors({"a": {"dtype": "I16", "shape": [1, 2], "data_offsets": [0, 4]}}, bytes(4))
         ],
         "pack": [samples.pack("d", {}, {"a": ([1], "text"), "b": ([2], None)})],
+        "commit": [
+            json.dumps(
+                {
+                    "format": 1,
+                    "number": 2,
+                    "version": 5,
+                    "first": 1,
+                    "segments": [[1, -2, 3, 4]],
+                    "evidence": {"firm": "a"},
+                }
+            ).encode()
+        ],
+        "remote_index": [
+            b"PHCS" + struct.pack("<3I3Q3Q2IQ2I", 0, 1, 1, 1, 2, 48, 3, 4, 900, 800, 2, 3, 0, 400),
+            struct.pack("<2I", 0, 8) + variant.int32_record("k", [1, 2], "text"),
+            struct.pack("<2QI", 1, 2, 3) + b"key",
+        ],
         "file_name": [b"ZCNh_pitch", b"../a"],
         "frame": [wire.frame(request, b"attached")],
         "coding": [

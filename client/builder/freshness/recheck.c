@@ -46,7 +46,13 @@ status_t recheck_unchanged(struct build *build, const json_t *entry) {
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
     const json_t *note = earlier_note(build, entry);
-    recheck->covers_all = !revision(build) || records == 0 || json_is_true(json_object_get(note, "all"));
+    const json_t *published = build->published;
+    bool covers_own =
+        json_is_true(json_object_get(note, "all")) || (published && !field_number(entry, "records"));
+    bool covers_published =
+        !published ||
+        json_equal(json_object_get(json_object_get(published, "evidence"), "revision"), revision(build));
+    recheck->covers_all = !revision(build) || records == 0 || (covers_own && covers_published);
     recheck->plans =
         json_object_get(note, "plans") ? json_copy(json_object_get(note, "plans")) : json_object();
     bool is_vouched = recheck->covers_all || json_object_get(recheck->plans, digest_plan(&build->plan).text);

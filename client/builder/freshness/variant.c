@@ -6,6 +6,7 @@
 #include "daemon_view.h"
 #include "evidence.h"
 #include "identity.h"
+#include "teamwork.h"
 
 enum { SPOT_ROWS = 8, MAX_NAMED_CHANGES = 6 };
 
@@ -77,7 +78,8 @@ static status_t find_siblings(struct choice *choice) {
         return fail_memory();
     json_t *status;
     TRY(view_status(choice->build->cache, &status));
-    const json_t *datasets = json_object_get(status, "datasets");
+    json_t *datasets = json_object_get(status, "datasets");
+    status_t added = teamwork_add_variants(choice->build, datasets);
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         json_t *entry = json_array_get(datasets, i);
         size_t place = 0;
@@ -88,6 +90,7 @@ static status_t find_siblings(struct choice *choice) {
             json_array_insert(choice->siblings, place, entry);
     }
     json_decref(status);
+    TRY(added);
     for (size_t i = 0; i < json_array_size(choice->siblings); i++)
         TRY(evidence_attach(choice->build->cache, json_array_get(choice->siblings, i)));
     return ST_OK;

@@ -49,7 +49,7 @@ static status_t run(struct invocation *invocation) {
     pc_dataset *dataset;
     json_t *before = NULL;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
-    status_t status = view_entry(invocation->cache, dataset, &before);
+    status_t status = view_local_entry(invocation->cache, dataset, &before);
     if (status == ST_OK)
         status = compress(invocation, dataset, before);
     json_decref(before);

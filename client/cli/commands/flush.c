@@ -6,6 +6,7 @@
 #include "command.h"
 #include "daemon_view.h"
 #include "flush_choice.h"
+#include "flush_everywhere.h"
 #include "terminal/console.h"
 #include "text.h"
 
@@ -171,6 +172,8 @@ static status_t settle(const struct invocation *invocation, const struct flush_c
 }
 
 static status_t run(struct invocation *invocation) {
+    if (option_given(invocation, "everywhere"))
+        return flush_everywhere(invocation);
     struct flush_filter filter;
     TRY(read_filter(invocation, &filter));
     if (!option_given(invocation, "dry-run") && !narrows(invocation) && !asks(invocation))
@@ -186,7 +189,7 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_flush = {
     .name = "flush",
-    .usage = "NAME [KEY...] | [NAME] [--old] [--unused AGE] | --all",
+    .usage = "NAME [KEY...] [--everywhere] | [NAME] [--old] [--unused AGE] | --all",
     .summary = "Drop records, or whole datasets",
     .example = "flush lj/tokens LJ001-0001",
     .max_arguments = SIZE_MAX,
@@ -195,6 +198,7 @@ const struct command command_flush = {
             {"all", 0, NULL, "drop every dataset that you may drop"},
             {"old", 0, NULL, "drop all variants of a name but the most recently used"},
             {"unused", 0, "AGE", "drop the variants that were not used for this long, as in 30d"},
+            {"everywhere", 0, NULL, "drop the dataset or the keys from the remote too, for the whole team"},
             {"dry-run", 0, NULL, "list what would be dropped, and drop nothing"},
             {"yes", 'y', NULL, "do not ask first"},
             {0}},

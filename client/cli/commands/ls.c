@@ -3,6 +3,7 @@
 #include "canonical.h"
 #include "command.h"
 #include "daemon_view.h"
+#include "sharing.h"
 #include "text.h"
 
 /* Streams, as there may be millions. */
@@ -31,14 +32,33 @@ static status_t end_list(const struct listing *listing) {
     return ST_OK;
 }
 
+/* They stay sorted by name. */
+static status_t add_published(pc_cache *cache, const json_t *status, json_t *datasets) {
+    json_t *published;
+    TRY(sharing_list(cache, NULL, false, &published));
+    bool is_whole = true;
+    for (size_t i = 0, place = 0; i < json_array_size(published); i++) {
+        json_t *entry = json_array_get(published, i);
+        const char *name = field_text(entry, "name");
+        while (place < json_array_size(datasets) &&
+               strcmp(field_text(json_array_get(datasets, place), "name"), name) <= 0)
+            place++;
+        if (!view_find(status, name, field_text(entry, "fingerprint")))
+            is_whole &= json_array_insert(datasets, place, entry) == 0;
+    }
+    json_decref(published);
+    return is_whole ? ST_OK : fail_memory();
+}
+
 static status_t list_datasets(pc_cache *cache, struct listing *listing) {
     json_t *status;
     TRY(view_status(cache, &status));
-    const json_t *datasets = json_object_get(status, "datasets");
-    for (size_t i = 0; i < json_array_size(datasets); i++)
+    json_t *datasets = json_object_get(status, "datasets");
+    status_t result = add_published(cache, status, datasets);
+    for (size_t i = 0; i < json_array_size(datasets) && result == ST_OK; i++)
         list_item(listing, slice_of_text(view_short_address(datasets, i).text));
     json_decref(status);
-    return end_list(listing);
+    return result == ST_OK ? end_list(listing) : result;
 }
 
 static status_t list_keys(pc_dataset *dataset, struct listing *listing) {

@@ -9,7 +9,11 @@
 
 static status_t fetch(const struct invocation *invocation, json_t **status) {
     TRY(view_status_patiently(invocation->cache, status));
-    status_t result = view_select(invocation->cache, *status, argument_or_null(invocation, 0));
+    const char *name = argument_or_null(invocation, 0);
+    bool is_repeated = option_given(invocation, "watch") || option_given(invocation, "prometheus");
+    status_t result = is_repeated ? ST_OK : view_add_remote(invocation->cache, *status, name);
+    if (result == ST_OK)
+        result = view_select(invocation->cache, *status, name);
     if (result != ST_OK)
         json_decref(*status);
     return result;

@@ -124,7 +124,7 @@ static status_t recompute(const struct invocation *invocation) {
     pc_dataset *dataset;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
     json_t *entry = NULL;
-    status_t status = view_entry(invocation->cache, dataset, &entry);
+    status_t status = view_local_entry(invocation->cache, dataset, &entry);
     pc_dataset_free(dataset);
     if (status == ST_OK)
         status = recompute_entry(invocation, entry, (size_t)rows);

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "phonocache.h"
+#include "sharing.h"
 #include "status.h"
 
 void report_status(const json_t *status);
@@ -20,3 +20,9 @@ struct show_options {
 
 MUST_CHECK status_t report_lengths(pc_dataset *dataset, const struct show_options *options);
 MUST_CHECK status_t report_record(pc_dataset *dataset, const char *key, const struct show_options *options);
+
+/* The status's "remote". */
+void report_remote(const json_t *remote);
+/* `dataset` may be NULL. */
+void report_transfer(const pc_dataset *dataset, const char *verb, const struct transfer *transfer,
+                     bool as_json);

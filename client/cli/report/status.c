@@ -14,14 +14,19 @@
 #include "terminal/table.h"
 #include "text.h"
 
-static const char *build_state(const json_t *dataset) {
+static const char *build_state(const json_t *status, const json_t *dataset) {
     const json_t *rebuild = json_object_get(dataset, "rebuild");
     const json_t *build = json_object_get(dataset, "build");
     if (json_is_object(rebuild))
         return json_is_true(json_object_get(rebuild, "running")) ? "rebuilding" : "rebuild interrupted";
     if (!json_is_object(build))
         return "-";
-    return json_is_true(json_object_get(build, "complete")) ? "complete" : "incomplete";
+    if (json_is_true(json_object_get(build, "complete")))
+        return "complete";
+    const json_t *published = view_find(json_object_get(status, "remote"), field_text(dataset, "name"),
+                                        field_text(dataset, "fingerprint"));
+    return published && field_number(published, "records") >= field_number(build, "rows") ? "in the remote"
+                                                                                          : "incomplete";
 }
 
 static uint64_t misses_of(const json_t *dataset) {
@@ -47,7 +52,7 @@ static void add_user(struct table *table, uint64_t uid) {
     table_add(table, "%s", user ? user->pw_name : FORMAT("%" PRIu64, uid));
 }
 
-static void add_dataset(struct table *table, const json_t *dataset, bool with_owner) {
+static void add_dataset(struct table *table, const json_t *status, const json_t *dataset, bool with_owner) {
     uint64_t hits = field_number(dataset, "hits");
     double saved = json_number_value(json_object_get(dataset, "seconds_saved"));
     double idle = (double)time(NULL) - (double)field_number(dataset, "last_used");
@@ -63,7 +68,7 @@ static void add_dataset(struct table *table, const json_t *dataset, bool with_ow
     add_share(table, hits, hits + misses_of(dataset));
     add_share(table, field_number(dataset, "direct_hits"), hits);
     table_add(table, "%s", saved > 0 ? DURATION_TEXT(saved) : "-");
-    table_add(table, "%s", build_state(dataset));
+    table_add(table, "%s", build_state(status, dataset));
     table_add(table, "%s%s", idle < 10 ? "now" : DURATION_TEXT(idle), idle < 10 ? "" : " ago");
 }
 
@@ -151,10 +156,10 @@ void report_status(const json_t *status) {
                           .headings =
                               with_owner ? "DATASET,OWNER," STATUS_HEADINGS : "DATASET," STATUS_HEADINGS};
     for (size_t i = 0; i < json_array_size(datasets); i++)
-        add_dataset(&table, json_array_get(datasets, i), with_owner);
+        add_dataset(&table, status, json_array_get(datasets, i), with_owner);
     table_finish(&table);
     if (json_array_size(datasets) == 0)
-        puts("No datasets yet.");
+        puts(json_object_get(status, "remote") ? "No datasets of this node's own." : "No datasets yet.");
     for (size_t i = 0; i < json_array_size(datasets); i++)
         print_notes(json_array_get(datasets, i), json_array_get(datasets, i - 1));
     print_space(status);
@@ -163,6 +168,8 @@ void report_status(const json_t *status) {
         printf("Unreadable: %" PRIu64 " dataset%s; the daemon's log says why. Those beyond repair are "
                "phonocache.data/*.damaged in %s, and can be removed.\n",
                unreadable, plural(unreadable), QUOTE_TEXT(field_text(status, "dir")));
+    if (json_object_get(status, "remote"))
+        report_remote(json_object_get(status, "remote"));
 }
 
 static void add_rate(struct table *table, uint64_t now, uint64_t before, double seconds) {
@@ -196,7 +203,7 @@ void report_activity(const json_t *status, const json_t *earlier, double seconds
         add_rate(&table, misses_of(now), misses_of(before), seconds);
         add_rate(&table, field_number(now, "computed"), field_number(before, "computed"), seconds);
         add_rate(&table, field_number(now, "writes"), field_number(before, "writes"), seconds);
-        table_add(&table, "%s", build_state(now));
+        table_add(&table, "%s", build_state(status, now));
     }
     table_finish(&table);
     putchar('\n');

@@ -4,12 +4,12 @@
  * 2. Only its first `threads` + SLACK jobs are ever started, which bounds the memory.
  * 3. A job that some thread is using stays in the queue. */
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "batch_load.h"
 #include "clock.h"
 #include "dataset.h"
+#include "parallel.h"
 
 enum {
     SLACK = 2,
@@ -99,17 +99,11 @@ static void *work(void *context) {
     return NULL;
 }
 
-/* Signals are for the caller's threads. */
 static status_t start_threads(pc_reader *reader, size_t count) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = 0;
     while (reader->thread_count < count &&
-           !(error = pthread_create(&reader->threads[reader->thread_count], NULL, work, reader)))
+           !(error = thread_start(&reader->threads[reader->thread_count], work, reader)))
         reader->thread_count++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error ? fail(ST_NO_MEMORY, "cannot start a thread to read batches: %s", strerror(error)) : ST_OK;
 }
 

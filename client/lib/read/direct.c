@@ -150,18 +150,6 @@ static bool copy_intact(pc_record *record, const struct hint *hint, uint64_t see
     return record && record_open(slice_of(record->bytes, hint->size), seed, &record->layout);
 }
 
-/* Makes a part of a whole record. Even a small one may have many blocks, if it is coded. */
-static void keep_blocks(pc_record *record, struct slice blocks) {
-    const struct record *layout = &record->layout;
-    uint8_t *payload = record->bytes + layout->head_size;
-    size_t kept = 0;
-    for (size_t block = 0; block < record_block_count(layout); block++) {
-        size_t size = block_set_has(blocks, block) ? record_block_size(layout, block) : 0;
-        memmove(payload + kept, payload + record_block_offset(layout, block), size);
-        kept += size;
-    }
-}
-
 static pc_record *keep_if_wanted(pc_record *record, bool intact, const struct hint *hint, pc_query query) {
     if (intact && is_wanted(&record->layout, hint, query))
         return record;
@@ -177,7 +165,7 @@ static pc_record *read_hinted(struct direct_reader *reader, const struct hint *h
         intact = copy_intact(record = take_copy(hint_copy(reader->direct->table, hint)), hint,
                              reader->identity->seed);
         if (intact && blocks.size)
-            keep_blocks(record, blocks);
+            record_keep_blocks(record, blocks);
     } else if (part == PART_WHOLE) {
         intact = read_whole(reader, hint, &record);
     } else {

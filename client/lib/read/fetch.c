@@ -4,6 +4,7 @@
 
 #include "dataset_table.h"
 #include "decode.h"
+#include "read_through.h"
 
 /* Keys per request, by size: well below MAX_MESSAGE_SIZE, with room for a config. */
 #define REQUEST_KEY_BYTES MIB
@@ -37,9 +38,7 @@ void fetch_end(struct fetch *fetch, status_t status) {
         hit_tally_add(&fetch->dataset->hits, fetch->direct_hits);
 }
 
-/* Takes over the record, also on failure. One that cannot be decoded is corrupt, as if it had failed its
- * checksum. */
-static status_t accept_record(struct fetch *fetch, size_t index, pc_record *record) {
+status_t fetch_accept(struct fetch *fetch, size_t index, pc_record *record) {
     bool decodes = fetch->records && !fetch->stay_as_stored;
     status_t status =
         decodes ? record_decode(&record, fetch->part == PART_WHOLE ? NULL : &fetch->blocks) : ST_OK;
@@ -68,7 +67,7 @@ status_t fetch_directly(struct fetch *fetch) {
         reader.ahead_count = fetch->count - i - 1;
         pc_record *record = direct_read(&reader, fetch->queries[i], fetch->part, fetch->blocks);
         if (record) {
-            status = accept_record(fetch, i, record);
+            status = fetch_accept(fetch, i, record);
             fetch->generation = direct->generation;
             fetch->direct_hits++;
         }
@@ -80,7 +79,7 @@ status_t fetch_directly(struct fetch *fetch) {
 /* Takes one record off the reply's attachment, and checks this process's own copy of it. */
 static status_t take_record(struct fetch *fetch, size_t index, struct slice *rest) {
     if (!fetch->records)
-        return accept_record(fetch, index, NULL);
+        return fetch_accept(fetch, index, NULL);
     bool whole = fetch->part == PART_WHOLE;
     struct record layout;
     size_t size = SIZE_MAX;
@@ -100,7 +99,7 @@ static status_t take_record(struct fetch *fetch, size_t index, struct slice *res
                : record_open_part(bytes, seed, fetch->blocks, &record->layout)) &&
         slice_equal(record->layout.key, slice_of_bytes(query->key)) &&
         record_has_source(&record->layout, slice_of_source(query->source)))
-        return accept_record(fetch, index, record);
+        return fetch_accept(fetch, index, record);
     pc_record_free(record);
     fetch->outcomes[index] = OUTCOME_CORRUPT;
     return ST_OK;
@@ -184,19 +183,51 @@ status_t fetch_check_keys(const struct fetch *fetch) {
     return ST_OK;
 }
 
-status_t fetch_run(struct fetch *fetch) {
-    fetch_begin(fetch);
+static status_t fetch_locally(struct fetch *fetch) {
     status_t status = fetch_directly(fetch);
     if (status == ST_OK)
         status = fetch_from_daemon(fetch);
-    fetch_end(fetch, status);
-    if (status == ST_OK)
-        return ST_OK;
+    if (status != ST_NO_DATASET)
+        return status;
+    start_over(fetch, false);
+    memset(fetch->outcomes, OUTCOME_MISS, fetch->count);
+    fetch->no_dataset = true;
+    return fetch_check_keys(fetch);
+}
+
+status_t fetch_with_remote(struct fetch *fetch, enum reach reach) {
+    pc_dataset *dataset = fetch->dataset;
+    TRY(fetch_check_keys(fetch));
+    if (!dataset_trusts_daemon(dataset)) {
+        start_over(fetch, false);
+        memset(fetch->outcomes, OUTCOME_MISS, fetch->count);
+    }
+    fetch->no_dataset = false;
+    return read_through(fetch, reach);
+}
+
+static status_t fetch_anywhere(struct fetch *fetch) {
+    pc_dataset *dataset = fetch->dataset;
+    enum effort effort = dataset->is_hurried ? EFFORT_OPTIONAL : fetch->effort;
+    struct link *link;
+    status_t status = dataset_attach(dataset, effort);
     if (status == ST_NO_DATASET) {
         memset(fetch->outcomes, OUTCOME_MISS, fetch->count);
         fetch->no_dataset = true;
-        status = fetch_check_keys(fetch);
+        return fetch_check_keys(fetch);
     }
+    TRY(status);
+    TRY(link_meet(dataset, effort, &link));
+    TRY(fetch_locally(fetch));
+    return fetch->direct_hits == fetch->count && link_trusts_daemon(link)
+               ? ST_OK
+               : fetch_with_remote(fetch, dataset->read_reach);
+}
+
+status_t fetch_run(struct fetch *fetch) {
+    fetch_begin(fetch);
+    status_t status = fetch->dataset->is_shared ? fetch_anywhere(fetch) : fetch_locally(fetch);
+    fetch_end(fetch, status);
     bool one_key = fetch->count == 1 && status != ST_BAD_ARGUMENT;
     return dataset_blame(fetch->dataset, one_key ? slice_of_bytes(fetch->queries[0].key) : NO_SLICE, status);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataset.h"
+#include "sharing.h"
 
 /* Outcomes that are not on the wire. */
 enum { OUTCOME_COMPUTED = 0xfe, OUTCOME_PENDING = 0xff };
@@ -35,6 +36,12 @@ MUST_CHECK status_t fetch_directly(struct fetch *fetch);
 MUST_CHECK status_t fetch_from_daemon(struct fetch *fetch);
 /* Sends `call`, a GET or an ACQUIRE, with as many keys as fit. Busy keys stay pending. */
 MUST_CHECK status_t fetch_request(struct fetch *fetch, struct call *call);
+/* For a handle that has its link, once no key is pending. It drops the daemon's answers if they are of
+ * another version. */
+MUST_CHECK status_t fetch_with_remote(struct fetch *fetch, enum reach reach);
+/* Takes over the record, also on failure. One that cannot be decoded is corrupt, as if it had failed its
+ * checksum. */
+MUST_CHECK status_t fetch_accept(struct fetch *fetch, size_t index, pc_record *record);
 /* Counts the direct hits, or after a failure frees the records. */
 void fetch_end(struct fetch *fetch, status_t status);
 

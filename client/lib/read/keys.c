@@ -1,14 +1,16 @@
 /* Lists a dataset's keys, a page at a time. */
 #include <stdlib.h>
 
-#include "dataset.h"
+#include "inventory.h"
 #include "text.h"
 
 struct pc_keys {
     pc_dataset *dataset;
     struct call page;
     size_t next;
-    bool finished;
+    bool begun, finished;
+    struct inventory inventory; /* in place of pages, if a remote has some */
+    struct slices items;
 };
 
 pc_status pc_keys_new(pc_dataset *dataset, pc_keys **keys) {
@@ -21,17 +23,31 @@ pc_status pc_keys_new(pc_dataset *dataset, pc_keys **keys) {
 
 static status_t turn_page(pc_keys *keys) {
     TRY(dataset_attach(keys->dataset, EFFORT_PERSIST));
+    if (!keys->begun) {
+        struct inventory inventory = {0};
+        status_t status = inventory_init(&inventory, keys->dataset);
+        if (status == ST_OK) {
+            keys->inventory = inventory;
+            keys->items = (struct slices){inventory.keys, inventory.count};
+            keys->finished = true;
+            return ST_OK;
+        }
+        inventory_fini(&inventory);
+        TRY(status == ST_MISS ? ST_OK : status);
+        keys->begun = true;
+    }
     struct call call = {.request = {.op = OP_KEYS, .cursor = call_reply(&keys->page)->cursor}};
     TRY(dataset_call(keys->dataset, &call));
     answer_fini(&keys->page.answer);
     keys->page.answer = call.answer;
+    keys->items = call_reply(&keys->page)->keys;
     keys->next = 0;
     keys->finished = call_reply(&call)->cursor.size == 0;
     return ST_OK;
 }
 
 pc_status pc_keys_next(pc_keys *keys, pc_bytes *key) {
-    const struct slices *page = &call_reply(&keys->page)->keys;
+    const struct slices *page = &keys->items;
     while (keys->next == page->count) {
         status_t status = keys->finished ? ST_MISS : turn_page(keys);
         pc_dataset *dataset = keys->dataset;
@@ -48,7 +64,9 @@ pc_status pc_keys_next(pc_keys *keys, pc_bytes *key) {
 }
 
 void pc_keys_free(pc_keys *keys) {
-    if (keys)
-        answer_fini(&keys->page.answer);
+    if (!keys)
+        return;
+    answer_fini(&keys->page.answer);
+    inventory_fini(&keys->inventory);
     free(keys);
 }

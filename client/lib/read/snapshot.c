@@ -1,9 +1,12 @@
-/* Reads the copy that the daemon makes of a whole variant. */
+/* Reads the copy that the daemon makes of a whole variant. With records in a remote, it reads them key by
+ * key. */
 #include <stdlib.h>
 
-#include "dataset.h"
 #include "decode.h"
+#include "fetch.h"
 #include "files.h"
+#include "inventory.h"
+#include "text.h"
 
 struct pc_snapshot {
     pc_dataset *dataset;
@@ -12,11 +15,38 @@ struct pc_snapshot {
     uint64_t offset, left;
     pc_record *record;
     pc_source source;
+    struct inventory inventory;
+    bool has_compressed;
 };
+
+static status_t read_listed(pc_snapshot *snapshot, size_t index, enum part part, pc_record **record) {
+    uint8_t outcome;
+    pc_query query = {.key = bytes_of_slice(snapshot->inventory.keys[index])};
+    struct fetch fetch = {snapshot->dataset,   &query, 1, part, .stay_as_stored = true, .records = record,
+                          .outcomes = &outcome};
+    TRY(fetch_run(&fetch));
+    status_t status = fetch_explain(&fetch, 0);
+    return status == ST_MISS
+               ? fail(ST_BUSY, "key %s was dropped meanwhile; try again", QUOTE(slice_of_bytes(query.key)))
+               : status;
+}
+
+static status_t find_compressed(pc_snapshot *snapshot) {
+    for (size_t i = 0; i < snapshot->inventory.count && !snapshot->has_compressed; i++) {
+        pc_record *head;
+        TRY(read_listed(snapshot, i, PART_HEAD, &head));
+        snapshot->has_compressed = head->layout.is_coded;
+        pc_record_free(head);
+    }
+    return ST_OK;
+}
 
 static status_t ask_until_ready(pc_snapshot *snapshot) {
     pc_dataset *dataset = snapshot->dataset;
     TRY(dataset_attach(dataset, EFFORT_PERSIST));
+    status_t status = inventory_init(&snapshot->inventory, dataset);
+    if (status != ST_MISS)
+        return status == ST_OK ? find_compressed(snapshot) : status;
     while (!snapshot->answer.frame.message.direct) {
         struct call call = {.request = {.op = OP_SNAPSHOT, .wait_ms = dataset->cache->patience.limit_ms / 4},
                             .keep_channel = &snapshot->channel};
@@ -45,7 +75,7 @@ pc_status pc_snapshot_new(pc_dataset *dataset, pc_snapshot **snapshot) {
 }
 
 uint64_t pc_snapshot_count(const pc_snapshot *snapshot) {
-    return snapshot->answer.frame.message.count;
+    return snapshot->inventory.keys ? snapshot->inventory.count : snapshot->answer.frame.message.count;
 }
 
 void pc_snapshot_rewind(pc_snapshot *snapshot) {
@@ -76,11 +106,12 @@ static status_t next_record(pc_snapshot *snapshot, bool decodes) {
     snapshot->record = NULL;
     if (snapshot->left == 0)
         return fail(ST_MISS, "there are no more records");
-    status_t status = read_record(snapshot);
-    if (status != ST_OK) {
-        dataset_blame(snapshot->dataset, NO_SLICE, status);
-        return status;
-    }
+    status_t status =
+        snapshot->inventory.keys
+            ? read_listed(snapshot, snapshot->inventory.count - snapshot->left, PART_WHOLE, &snapshot->record)
+            : dataset_blame(snapshot->dataset, NO_SLICE, read_record(snapshot));
+    if (status != ST_OK || !snapshot->record)
+        return status_failed(status);
     size_t size = record_size(&snapshot->record->layout);
     status = decodes ? record_decode(&snapshot->record, NULL) : ST_OK;
     /* Without memory, the next call tries this record again. */
@@ -108,7 +139,7 @@ pc_status pc_snapshot_next_entry(pc_snapshot *snapshot, pc_bytes *entry) {
 }
 
 bool pc_snapshot_has_compressed(const pc_snapshot *snapshot) {
-    return snapshot->answer.frame.message.format >= FORMAT_CODED;
+    return snapshot->has_compressed || snapshot->answer.frame.message.format >= FORMAT_CODED;
 }
 
 void pc_snapshot_free(pc_snapshot *snapshot) {
@@ -117,5 +148,6 @@ void pc_snapshot_free(pc_snapshot *snapshot) {
     pc_record_free(snapshot->record);
     answer_fini(&snapshot->answer);
     channel_free(snapshot->channel);
+    inventory_fini(&snapshot->inventory);
     free(snapshot);
 }

@@ -114,7 +114,7 @@ void cache_log(const pc_cache *cache, const char *format, ...) {
     }
     struct buffer printable = {0};
     text_append_printable(&printable, slice_of_text(text));
-    if (cache->log)
+    if (cache->log && !patience_is_bound())
         cache->log(cache->patience.context, buffer_text(&printable));
     buffer_fini(&printable);
 }

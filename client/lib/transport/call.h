@@ -16,6 +16,7 @@ struct pc_cache {
     _Atomic(pc_dataset *) file_digests; /* made on first use */
     struct channel *idle;               /* under the process lock */
     _Atomic size_t max_value_size;      /* 0 until a daemon has said */
+    struct hub *hub;                    /* NULL without a remote */
     _Atomic uid_t own_uid;              /* as in a channel; set before that */
 };
 

@@ -14,7 +14,7 @@ static const char *variable(const char *name) {
     return value && *value ? value : NULL;
 }
 
-static status_t user_directory(struct path *directory) {
+status_t endpoint_user_directory(struct path *directory) {
     const char *cache_home = variable("XDG_CACHE_HOME");
     const char *home = variable("HOME");
     *directory = path_format("%s", "");
@@ -61,7 +61,7 @@ static status_t use_default(struct endpoint *endpoint) {
     if (socket || access(SYSTEM_SOCKET, F_OK) == 0)
         return copy_absolute(socket ? socket : SYSTEM_SOCKET, &endpoint->socket);
     struct path own;
-    TRY(user_directory(&own));
+    TRY(endpoint_user_directory(&own));
     return use_directory(endpoint, own.text);
 }
 

@@ -1,6 +1,7 @@
 /* Which daemon a cache talks to. */
 #pragma once
 
+#include "files.h"
 #include "public.h"
 
 #define SYSTEM_SOCKET "/run/phonocache.sock"
@@ -15,3 +16,6 @@ struct endpoint {
 /* Call endpoint_fini() even if this fails. */
 MUST_CHECK status_t endpoint_init(struct endpoint *endpoint, const pc_options *options);
 void endpoint_fini(struct endpoint *endpoint);
+
+/* This user's default directory, on a local disk. */
+MUST_CHECK status_t endpoint_user_directory(struct path *directory);

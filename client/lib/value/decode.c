@@ -143,3 +143,14 @@ status_t record_copy(struct slice bytes, pc_record **record) {
         pc_record_free(copy);
     return status;
 }
+
+void record_keep_blocks(pc_record *record, struct slice blocks) {
+    const struct record *layout = &record->layout;
+    uint8_t *payload = record->bytes + layout->head_size;
+    size_t kept = 0;
+    for (size_t block = 0; block < record_block_count(layout); block++) {
+        size_t size = block_set_has(blocks, block) ? record_block_size(layout, block) : 0;
+        memmove(payload + kept, payload + record_block_offset(layout, block), size);
+        kept += size;
+    }
+}

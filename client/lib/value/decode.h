@@ -25,3 +25,6 @@ MUST_CHECK status_t record_copy(struct slice bytes, pc_record **record);
 
 /* Where in the payload the data of one of the record's arrays lie. */
 size_t record_array_offset(const pc_record *record, const pc_value *array);
+
+/* Makes a part of a whole record. Even a small one may have many blocks, if it is coded. */
+void record_keep_blocks(pc_record *record, struct slice blocks);

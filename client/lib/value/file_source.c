@@ -8,6 +8,7 @@
 
 #include "dataset.h"
 #include "file_signature.h"
+#include "record.h"
 #include "text.h"
 
 struct digesting {
@@ -42,7 +43,8 @@ static pc_status read_digest(void *context, const size_t *indices, size_t count,
 }
 
 pc_status pc_cache_private_name(pc_cache *cache, char name[PC_PRIVATE_NAME_SIZE]) {
-    struct call hello = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION}, .effort = EFFORT_OPTIONAL};
+    struct call hello = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION, .format = FORMAT_CODED},
+                         .effort = EFFORT_OPTIONAL};
     status_t status = cache->max_value_size ? ST_OK : cache_call(cache, &hello);
     answer_fini(&hello.answer);
     snprintf(name, PC_PRIVATE_NAME_SIZE, FILE_DIGESTS_NAME "%u",

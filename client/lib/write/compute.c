@@ -6,6 +6,7 @@
 #include "clock.h"
 #include "decode.h"
 #include "fetch.h"
+#include "outbox.h"
 #include "outgoing.h"
 
 enum { DEFAULT_LEASE_MS = 600000, SEND_AFTER_MICROS = 1000 };
@@ -57,7 +58,8 @@ static status_t tolerate(pc_dataset *dataset, status_t status) {
 static status_t send_results(pc_results *results) {
     pc_dataset *dataset = results->fetch.dataset;
     status_t status = ST_OK;
-    if (results->unsent.size && results->channel) {
+    bool is_current = dataset_trusts_daemon(dataset);
+    if (results->unsent.size && results->channel && is_current) {
         struct call call = {.request = {.op = OP_FILL,
                                         .micros = now_micros() - results->clock_micros,
                                         .attachment = buffer_slice(&results->unsent)},
@@ -65,8 +67,10 @@ static status_t send_results(pc_results *results) {
         status = outgoing_send(dataset, results->channel, &call);
         if (status == ST_OK)
             dataset->warned = false;
+        if (status == ST_OK && dataset->is_shared)
+            outbox_add(dataset->link, buffer_slice(&results->unsent));
     }
-    results->leases_left |= status != ST_OK;
+    results->leases_left |= status != ST_OK || !is_current;
     results->unsent.size = 0;
     results->clock_micros = now_micros();
     /* A flush has voided the leases, which is no trouble. */
@@ -132,7 +136,9 @@ static status_t acquire(pc_results *results, size_t round) {
         .effort = EFFORT_OPTIONAL,
         .keep_channel = &results->channel,
     };
+    struct link *link;
     TRY(dataset_attach_to_store(dataset, EFFORT_OPTIONAL));
+    TRY(dataset->is_shared ? link_meet(dataset, EFFORT_OPTIONAL, &link) : ST_OK);
     TRY(fetch_request(&results->fetch, &call));
     dataset->cache->warned = false;
     return ST_OK;
@@ -186,6 +192,11 @@ static status_t run_rounds(pc_results *results, size_t *indices) {
         }
         if (status != ST_OK && status != ST_BAD_ARGUMENT && status != ST_INTERRUPTED)
             status = settle_without_leases(fetch, status);
+        if (status == ST_OK && fetch->dataset->link && !dataset_trusts_daemon(fetch->dataset)) {
+            results->leases_left = true;
+            end_round(results, true);
+            status = fetch_with_remote(fetch, fetch->dataset->compute_reach);
+        }
         if (status == ST_OK)
             status = compute_misses(results, indices);
         end_round(results, status == ST_OK);
@@ -193,12 +204,34 @@ static status_t run_rounds(pc_results *results, size_t *indices) {
     return status;
 }
 
+/* Leaves pending what neither the daemon nor the remote has. Of these steps' failures only an interruption
+ * comes back: any other will come again when leases are asked for, and is dealt with there. */
+static status_t read_first(struct fetch *fetch) {
+    pc_dataset *dataset = fetch->dataset;
+    struct link *link = NULL;
+    status_t status = dataset->is_shared ? dataset_attach(dataset, EFFORT_OPTIONAL) : ST_OK;
+    if (status == ST_OK && dataset->is_shared)
+        status = link_meet(dataset, EFFORT_OPTIONAL, &link);
+    if (status == ST_OK)
+        status = fetch_directly(fetch);
+    if (status == ST_INTERRUPTED)
+        return status;
+    if (!link || (!fetch_has_pending(fetch) && link_trusts_daemon(link)))
+        return ST_OK;
+    if (fetch_from_daemon(fetch) == ST_INTERRUPTED)
+        return ST_INTERRUPTED;
+    for (size_t i = 0; i < fetch->count; i++)
+        fetch->outcomes[i] = fetch->outcomes[i] == OUTCOME_PENDING ? OUTCOME_MISS : fetch->outcomes[i];
+    status = fetch_with_remote(fetch, dataset->compute_reach);
+    for (size_t i = 0; i < fetch->count; i++)
+        fetch->outcomes[i] = outcome_is_miss(fetch->outcomes[i]) ? OUTCOME_PENDING : fetch->outcomes[i];
+    return status == ST_INTERRUPTED ? status : ST_OK;
+}
+
 static status_t run(pc_results *results) {
     struct fetch *fetch = &results->fetch;
     fetch_begin(fetch);
-    /* Whatever else fails here will fail again when leases are asked for, and is dealt with there. */
-    if (fetch_directly(fetch) == ST_INTERRUPTED)
-        return ST_INTERRUPTED;
+    TRY(read_first(fetch));
     if (!fetch_has_pending(fetch))
         return ST_OK;
     TRY(dataset_blame(fetch->dataset, NO_SLICE, fetch_check_keys(fetch)));

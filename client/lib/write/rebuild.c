@@ -1,10 +1,11 @@
 /* Drafts, swaps and notes. */
-#include "dataset.h"
+#include "push.h"
 
 static status_t begin(pc_dataset *dataset, const char *resume, pc_dataset **draft) {
     if (dataset->options.draft)
         return fail(ST_BUSY, "this handle is on a rebuild already");
     TRY(dataset_attach_to_store(dataset, EFFORT_PERSIST));
+    TRY(sharing_renew(dataset));
     struct channel *channel = NULL;
     struct call call = {.request = {.op = OP_DRAFT, .resume = slice_of_text(resume)},
                         .keep_channel = &channel};
@@ -41,9 +42,44 @@ static status_t end(pc_dataset *draft, struct call *call) {
     return status;
 }
 
+struct swap {
+    pc_dataset *draft;
+    const char *note;
+};
+
+static status_t swap_in(void *context) {
+    const struct swap *swap = context;
+    return end(swap->draft, &(struct call){.request = {.op = OP_SWAP, .note = slice_of_text(swap->note)}});
+}
+
+/* Without `push` it is like a put, unless the remote has records, which would show through the new ones. */
+static status_t commit(pc_dataset *draft, const char *note, struct push *push) {
+    struct swap swap = {draft, note};
+    struct link *link;
+    if (!draft->cache->hub || !draft->rebuild_channel)
+        return swap_in(&swap);
+    TRY(link_of(draft, EFFORT_PERSIST, &link));
+    if (push) {
+        push->replaces = true;
+        return push_from(link, draft, push, swap_in, &swap);
+    }
+    TRY(link_refresh(link, EFFORT_PERSIST, true));
+    struct edition *edition = link_edition(link);
+    status_t status =
+        edition->commit.records || !link_trusts_daemon(link)
+            ? push_from(link, draft, &(struct push){.evidence = edition->commit.evidence, .replaces = true},
+                        swap_in, &swap)
+            : swap_in(&swap);
+    edition_release(edition);
+    return status;
+}
+
 pc_status pc_rebuild_commit(pc_dataset *draft, const char *note) {
-    return dataset_blame(draft, NO_SLICE,
-                         end(draft, &(struct call){.request = {.op = OP_SWAP, .note = slice_of_text(note)}}));
+    return dataset_blame(draft, NO_SLICE, commit(draft, note, NULL));
+}
+
+status_t sharing_commit_rebuild(pc_dataset *draft, const char *note, struct push *push) {
+    return dataset_blame(draft, NO_SLICE, commit(draft, note, push));
 }
 
 pc_status pc_rebuild_commit_if_empty(pc_dataset *draft) {

@@ -3,6 +3,7 @@
 
 #include "decode.h"
 #include "encode.h"
+#include "inventory.h"
 #include "outgoing.h"
 
 /* The longest keys still fit one message. */
@@ -144,6 +145,8 @@ static status_t commit_some(pc_batch *batch) {
 
 pc_status pc_batch_commit(pc_batch *batch) {
     status_t status = batch->count ? dataset_attach_to_store(batch->dataset, EFFORT_PERSIST) : ST_OK;
+    if (batch->count && status == ST_OK)
+        status = link_check_writable(batch->dataset);
     if (batch->count > MAX_BATCH)
         sort_records(batch);
     while (status == ST_OK && batch->count)
@@ -184,6 +187,10 @@ pc_status pc_delete(pc_dataset *dataset, const pc_bytes *keys, size_t count, boo
             found[i] = false;
     }
     status_t status = dataset_attach(dataset, EFFORT_PERSIST);
+    if (status == ST_OK && count)
+        status = link_check_writable(dataset);
+    if (status == ST_OK)
+        inventory_warn_of_deletion(dataset, keys, count);
     for (size_t done = 0; status == ST_OK && done < count; done += KEYS_PER_DELETE)
         status = delete_some(dataset, keys + done, smaller(count - done, KEYS_PER_DELETE),
                              found ? found + done : NULL);

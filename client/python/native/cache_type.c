@@ -35,9 +35,11 @@ static bool optional_path(PyObject *bytes, const char **path) {
 static PyObject *cache_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
     pc_options options = {.size = sizeof options, .interrupted = interrupted, .log = log_warning};
-    PyObject *paths[3];
+    PyObject *paths[5];
     int direct;
-    if (!PyArg_ParseTuple(arguments, "OOOdp", &paths[0], &paths[1], &paths[2], &options.timeout, &direct) ||
+    if (!PyArg_ParseTuple(arguments, "OOOdpOO", &paths[0], &paths[1], &paths[2], &options.timeout, &direct,
+                          &paths[3], &paths[4]) ||
+        !optional_path(paths[3], &options.remote) || !optional_path(paths[4], &options.python_program) ||
         !optional_path(paths[0], &options.socket_path) || !optional_path(paths[1], &options.directory) ||
         !optional_path(paths[2], &options.daemon_program))
         return NULL;
@@ -86,7 +88,8 @@ static PyObject *cache_configure(CacheObject *self, PyObject *arguments) {
 
 static PyObject *cache_paths(CacheObject *self, PyObject *unused) {
     (void)unused;
-    return Py_BuildValue("yy", pc_cache_socket(self->cache), pc_cache_directory(self->cache));
+    return Py_BuildValue("yyy", pc_cache_socket(self->cache), pc_cache_directory(self->cache),
+                         pc_cache_remote(self->cache));
 }
 
 static PyObject *cache_file_digest(CacheObject *self, PyObject *path) {

@@ -6,6 +6,7 @@
 #include "noted_hit.h"
 #include "probes.h"
 #include "reader_field.h"
+#include "remote_calls.h"
 #include "to_value.h"
 
 static PyObject *report_hits(PyObject *module, PyObject *unused) {
@@ -101,7 +102,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._n
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
-    if (module && (cache_type = add_type(module, &cache_spec)) &&
+    if (module && PyModule_AddFunctions(module, remote_calls) == 0 &&
+        PyModule_AddFunctions(module, stream_calls) == 0 && (cache_type = add_type(module, &cache_spec)) &&
         (dataset_type = add_type(module, &dataset_spec)) &&
         (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
         add_type(module, &manifest_spec) && (keys_type = add_type(module, &keys_spec)) &&

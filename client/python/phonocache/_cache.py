@@ -4,6 +4,7 @@ import contextlib
 import json
 import multiprocessing.util
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -29,14 +30,23 @@ class Cache(_native.Cache):
     _direct: bool
 
     def __new__(
-        cls, socket: StrPath | None, directory: StrPath | None, timeout: float, direct: bool
+        cls,
+        socket: StrPath | None,
+        directory: StrPath | None,
+        timeout: float,
+        direct: bool,
+        remote: StrPath | None = None,
     ) -> "Cache":
         if not timeout > 0:
             raise InvalidValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        socket_bytes, directory_bytes = (
-            None if path is None else os.fsencode(os.path.expanduser(path)) for path in (socket, directory)
+        python = os.environ.get("PHONOCACHE_PYTHON") or sys.executable or None
+        socket_bytes, directory_bytes, remote_bytes, python_bytes = (
+            None if path is None else os.fsencode(os.path.expanduser(path))
+            for path in (socket, directory, remote, python)
         )
-        self = super().__new__(cls, socket_bytes, directory_bytes, _DAEMON, timeout, direct)
+        self = super().__new__(
+            cls, socket_bytes, directory_bytes, _DAEMON, timeout, direct, remote_bytes, python_bytes
+        )
         self._timeout, self._direct = timeout, direct
         return self
 
@@ -50,6 +60,12 @@ class Cache(_native.Cache):
         """The data directory of a private daemon, which this cache starts whenever none runs."""
         directory = self._paths()[1]
         return None if directory is None else os.fsdecode(directory)
+
+    @property
+    def remote(self) -> str | None:
+        """The shared store's URL or absolute path, or None."""
+        remote = self._paths()[2]
+        return None if remote is None else os.fsdecode(remote)
 
     def dataset(
         self,
@@ -148,6 +164,10 @@ class Cache(_native.Cache):
     def status(self) -> dict[str, Any]:
         """Give what `phonocache status --json` prints."""
         status: dict[str, Any] = json.loads(self._status())
+        if self.remote:
+            listed = json.loads(_native.remote_list(self, None))
+            datasets = [{name: fact for name, fact in each.items() if name != "evidence"} for each in listed]
+            status["remote"] = {"url": self.remote, "datasets": datasets}
         return status
 
     def configure(self, setting: str, value: str | int | None) -> None:
@@ -155,20 +175,18 @@ class Cache(_native.Cache):
         self._configure(setting, None if value is None else str(value))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cache, (None if self.directory else self.socket, self.directory, self._timeout, self._direct)
+        socket = None if self.directory else self.socket
+        return Cache, (socket, self.directory, self._timeout, self._direct, self.remote or "")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Cache) and self.socket == other.socket
+        return isinstance(other, Cache) and (self.socket, self.remote) == (other.socket, other.remote)
 
     def __hash__(self) -> int:
         return hash(self.socket)
 
     def __repr__(self) -> str:
-        return (
-            f"phonocache.open({self.directory!r})"
-            if self.directory
-            else f"phonocache.connect({self.socket!r})"
-        )
+        call = f"open({self.directory!r}" if self.directory else f"connect({self.socket!r}"
+        return f"phonocache.{call}{f', remote={self.remote!r}' if self.remote else ''})"
 
 
 def _attached(dataset: Dataset) -> Dataset:
@@ -178,18 +196,30 @@ def _attached(dataset: Dataset) -> Dataset:
 
 
 def connect(
-    socket_path: StrPath | None = None, *, timeout: float = DEFAULT_TIMEOUT, direct: bool = True
+    socket_path: StrPath | None = None,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    direct: bool = True,
+    remote: StrPath | None = None,
 ) -> Cache:
     """Use the daemon at `socket_path`, or the default one.
 
     A call waits `timeout` seconds for a silent or absent daemon. `direct=False` turns direct reads off.
+    `remote` is the team's shared store: "s3://bucket/prefix", a directory, or "" for none. The default is
+    $PHONOCACHE_REMOTE.
     """
-    return Cache(socket_path, None, timeout, direct)
+    return Cache(socket_path, None, timeout, direct, remote)
 
 
-def open(directory: StrPath, *, timeout: float = DEFAULT_TIMEOUT, direct: bool = True) -> Cache:  # noqa: A001
+def open(  # noqa: A001
+    directory: StrPath,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    direct: bool = True,
+    remote: StrPath | None = None,
+) -> Cache:
     """Join the private daemon of `directory`, starting one if none runs. Options are as for `connect`."""
-    cache = Cache(None, os.fspath(directory), timeout, direct)
+    cache = Cache(None, os.fspath(directory), timeout, direct, remote)
     # Whatever is wrong will be reported by the first call that needs the daemon.
     with contextlib.suppress(CacheError):
         cache._ping()

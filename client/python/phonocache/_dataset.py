@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import multiprocessing.context
 import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
@@ -38,10 +39,12 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         options: Options,
         read_only: bool = False,
         draft: int = 0,
+        version: int = 0,
     ) -> "Dataset":
         _check_name(address)
         self = super().__new__(cls, cache, address, config, options, read_only, draft)
         self.cache, self._address, self._options = cache, address, options
+        _native.remote_version(self, version)
         return self
 
     @property
@@ -107,6 +110,14 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """Give the keys without a record, or with one from another source. No value is read."""
         return self._missing(keys, sources)
 
+    def push(self, *, overwrite: bool = False, replace: bool = False) -> int:
+        """Publish the records that the remote lacks, as `phonocache push` does, and give their number."""
+        return _native.remote_push(self, replace, overwrite)
+
+    def pull(self) -> int:
+        """Fetch and check all of the remote's records now, and give the number of those that were not here."""
+        return _native.remote_pull(self)
+
     @contextlib.contextmanager
     def rebuild(self) -> Iterator["Dataset"]:
         """Give an empty dataset that replaces this one on a clean exit, and is dropped on an exception.
@@ -131,7 +142,9 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         _, _, config, read_only, draft = self._identity()
-        return Dataset, (self.cache, self._address, config, self._options, read_only, draft)
+        # A worker keeps to its job's version of the remote. A pickle in a file must not, as it may be read any time.
+        version = _native.remote_version(self) if multiprocessing.context.get_spawning_popen() else 0
+        return Dataset, (self.cache, self._address, config, self._options, read_only, draft, version)
 
     def __bool__(self) -> bool:
         return True

@@ -33,7 +33,7 @@ class OmittedError(InvalidValueError, KeyError):
 
 
 class UnavailableError(CacheError):
-    """No daemon answered in time."""
+    """No daemon, or no remote, answered in time."""
 
 
 class FullError(CacheError):

@@ -1,6 +1,7 @@
 #include "space.h"
 
 #include "eviction.h"
+#include "fetched.h"
 #include "hints.h"
 #include "log.h"
 #include "text.h"
@@ -28,6 +29,29 @@ void space_note_refusal(struct core *core) {
     }
 }
 
+/* Gives the size of what clients have fetched from a remote, after freeing `wanted` of that. */
+static uint64_t evict_fetched(struct core *core, uint64_t wanted) {
+    enum { SCAN_EVERY_MS = 1000 };
+    if ((wanted && core->space.fetched_bytes) || clock_ms() - core->space.scanned_ms >= SCAN_EVERY_MS) {
+        struct fetched fetched = fetched_scan(core->options.directory->root, DIRECTORY_FETCHED,
+                                              settings_get(&core->settings, SETTING_EVICT_AFTER));
+        fetched_evict(&fetched, wanted, EVICT_ANY);
+        core->space.fetched_bytes = fetched.bytes;
+        core->space.scanned_ms = clock_ms();
+        fetched_fini(&fetched);
+    }
+    return core->space.fetched_bytes;
+}
+
+void space_trim_fetched(struct core *core, size_t coming) {
+    uint64_t limit = settings_get(&core->settings, SETTING_MAX_SIZE);
+    core->space.scanned_ms = coming ? core->space.scanned_ms : 0;
+    uint64_t fetched = limit ? evict_fetched(core, 0) : 0;
+    uint64_t wanted = fetched ? space_used(core) + core->queued_bytes + coming + fetched : 0;
+    if (wanted > limit)
+        evict_fetched(core, wanted - limit);
+}
+
 static status_t check_disk(struct core *core, size_t bytes) {
     enum { MEASURE_EVERY_MS = 50 };
     uint64_t min_free = settings_get(&core->settings, SETTING_MIN_FREE);
@@ -36,6 +60,10 @@ static status_t check_disk(struct core *core, size_t bytes) {
     uint64_t *left = &core->space.disk_free;
     if (*left < min_free + bytes || clock_ms() - core->space.measured_ms >= MEASURE_EVERY_MS) {
         uint64_t measured = data_directory_space(core->options.directory).free;
+        if (measured < min_free + bytes && evict_fetched(core, 0)) {
+            evict_fetched(core, min_free + bytes + core->queued_bytes - measured);
+            measured = data_directory_space(core->options.directory).free;
+        }
         *left = measured - smaller(measured, core->queued_bytes);
         core->space.measured_ms = clock_ms();
     }
@@ -124,7 +152,9 @@ status_t space_admit(struct admission *write) {
         /* The rest is for those and for small puts, which would otherwise evict a job's dataset. */
         limit -= limit / 64;
     }
-    return limit ? keep_within(write, limit) : ST_OK;
+    TRY(limit ? keep_within(write, limit) : ST_OK);
+    space_trim_fetched(target->core, write->bytes);
+    return ST_OK;
 }
 
 void space_limit_open(struct core *core, const struct generation *in_use) {

@@ -21,6 +21,10 @@ struct admission {
  * been compacted. */
 MUST_CHECK status_t space_admit(struct admission *write);
 
+/* What clients have fetched from a remote gives way to the daemon's own files, and to a write of `coming`
+ * bytes. */
+void space_trim_fetched(struct core *core, size_t coming);
+
 /* Counts a write that failed with ST_FULL, and keeps this thread's message for the status. */
 void space_note_refusal(struct core *core);
 

@@ -128,7 +128,9 @@ class Column:
 
 def explain_emptiness(dataset: Dataset) -> str:
     """To follow a message about missing keys."""
-    listed = [entry for entry in dataset.cache.status()["datasets"] if entry["records"]]
+    status = dataset.cache.status()
+    everywhere = status["datasets"] + status.get("remote", {}).get("datasets", [])
+    listed = [entry for entry in everywhere if entry.get("records")]
     if any(entry["name"] == dataset.name and entry["fingerprint"] != dataset.fingerprint for entry in listed):
         return ". The name has records under another config, which `phonocache status --json` shows"
     near = difflib.get_close_matches(dataset.name, {entry["name"] for entry in listed} - {dataset.name}, 1)

@@ -15,8 +15,9 @@ from .._arrays import ARRAY, restore_array
 from .._dataset import Dataset
 from .._errors import InvalidValueError, MissingError
 from .._hooks import log
-from .fields import Field, columns_of, explain_emptiness
+from .fields import Column, Field, columns_of, explain_emptiness
 from .order import Indices, Order, check_lengths, check_limits, check_ranks
+from .stream import WINDOW, Layout, Stream
 
 Batch = dict[str, Any]
 
@@ -38,6 +39,9 @@ class Loader:
     Threads read and check the records ahead of the loop. A batch has up to `batch_size` keys, and up to `max_tokens`
     steps once padded. `bucket_by` names the field by whose lengths similar keys are put together; `lengths` stands in
     for those. Each pass is the next epoch, and all ranks get the same number of batches.
+
+    A remote's dataset of more than 10 shards is streamed: each rank reads shards of its own, `window` at a time, and
+    shuffles and buckets among those. `stream` turns that on or off.
     """
 
     __module__ = "phonocache"
@@ -57,6 +61,8 @@ class Loader:
         threads: int = 2,
         num_replicas: int | None = None,
         rank: int | None = None,
+        stream: bool | None = None,
+        window: int | None = None,
     ) -> None:
         if isinstance(keys, str | bytes | int):
             raise InvalidValueError(
@@ -73,6 +79,43 @@ class Loader:
         self._threads, self._num_replicas, self._rank = threads, num_replicas, rank
         if num_replicas is not None and rank is not None:
             check_ranks(num_replicas, rank)
+        if window is not None and window < 1:
+            raise InvalidValueError(f"window is a number of shards, and cannot be {window}")
+        self._bucket_by, self._window = bucket_by, window
+        self._position = _Position()
+        self._idle: dict[int, _native.Reader] = {}  # by process; it keeps its buffers between epochs
+        self._must_agree = any(column.dataset.cache.remote for column in self._columns)
+        self._agreed_ranks = 0
+        datasets = list({column.dataset: None for column in self._columns})
+        layouts = [Layout.of(each) for each in datasets] if stream or (stream is None and shuffle) else []
+        self._all_bytes = sum(layout.bytes for layout in layouts if layout)
+        lead = max(filter(None, layouts), key=lambda layout: layout.bytes, default=None)
+        lead = lead if lead and (stream or len(lead.counts) > WINDOW) else None
+        # To list and measure millions of keys would hold up the first batch.
+        if (
+            lead
+            and keys is None
+            and lengths is None
+            and not max_tokens
+            and all(len(each) == lead.records for each in datasets)
+        ):
+            self._keys, known = _native.KeyList(()), np.zeros(0)
+            self._survey(lead.keys_of(np.arange(1)), False)
+        else:
+            known = self._list_keys(keys, lengths, max_tokens)
+            lead = lead and Layout.of(lead.dataset, lead.commit, self._keys)
+        self._name = [each._variant() for each in datasets], keys is not None and self._keys.digest().hex()
+        options = known, bucket_by is not None, batch_size, max_tokens, shuffle, drop_last, seed
+        self._order = Order(*options)
+        if lead and lead.has_all and len(lead.counts):
+            self._order = Stream(*options, lead, window or WINDOW, datasets, self._measure)
+        elif stream:
+            raise MissingError(
+                "stream=True needs the records of all keys in the remote; publish them with `phonocache push`"
+            )
+
+    def _list_keys(self, keys: Iterable[str] | None, lengths: Any, max_tokens: int | None) -> NDArray[Any]:
+        """Gives their lengths."""
         # A set's order differs between ranks.
         keys = sorted(keys) if isinstance(keys, set | frozenset) else keys
         self._keys = _native.KeyList(self._columns[0].dataset if keys is None else keys)
@@ -81,7 +124,7 @@ class Loader:
                 f"dataset {self._columns[0].dataset.name!r} has no keys"
                 + explain_emptiness(self._columns[0].dataset)
             )
-        surveyed = self._survey(bucket_by, lengths is None and bool(bucket_by or max_tokens))
+        surveyed = self._survey(self._keys, lengths is None and bool(self._bucket_by or max_tokens))
         if isinstance(lengths, Mapping):
             lengths = np.fromiter((lengths[self._keys[index]] for index in range(len(self._keys))), float)
         elif lengths is not None and keys is None:
@@ -90,17 +133,21 @@ class Loader:
             )
         known = surveyed if lengths is None else np.asarray(lengths, float)
         check_lengths(known, self._keys, max_tokens)
-        self._order = Order(known, bucket_by is not None, batch_size, max_tokens, shuffle, drop_last, seed)
-        self._position = _Position()
-        self._idle: dict[int, _native.Reader] = {}  # by process; it keeps its buffers between epochs
+        return known
 
-    def _survey(self, bucket_by: str | None, needs_lengths: bool) -> NDArray[np.int32]:
+    def _measure(self, keys: _native.KeyList) -> NDArray[np.int32]:
+        return self._survey(
+            keys, True, [column for column in self._columns if column.name == self._bucket_by]
+        )
+
+    def _survey(
+        self, keys: _native.KeyList, needs_lengths: bool, columns: list[Column] | None = None
+    ) -> NDArray[np.int32]:
         """Without `bucket_by`, max_tokens holds for each field whose length varies."""
-        longest = np.zeros(len(self._keys), np.int32)
-        fixed = 0
-        for column in self._columns if len(self._keys) else ():
+        longest, fixed, bucket_by = np.zeros(len(keys), np.int32), 0, self._bucket_by
+        for column in (self._columns if columns is None else columns) if len(keys) else ():
             counts = needs_lengths and bucket_by in (None, column.name)
-            lengths = column.survey(self._keys, counts)
+            lengths = column.survey(keys, counts)
             if counts and bucket_by and not lengths.any():
                 raise InvalidValueError(
                     f"bucket_by is {bucket_by!r}, whose values have no length; give lengths="
@@ -118,7 +165,43 @@ class Loader:
             rank if self._rank is None else self._rank,
         )
         check_ranks(ranks, rank)
+        if self._must_agree and self._agreed_ranks != ranks:
+            self._agree(ranks)
+            self._agreed_ranks = ranks
         return ranks, rank
+
+    def _agree(self, ranks: int) -> None:
+        """Ranks may have found the remote at different commits, and their nodes may have different room."""
+        order = self._order
+        own: list[Any] = [self._identity()]
+        if isinstance(order, Stream):
+            own = [order.layout.commit, self._window or order.layout.fitting_window(self._all_bytes)]
+        agreed = self._first_proposal(own, ranks) if ranks > 1 else own
+        if agreed and agreed != own and not len(agreed) == len(own) == 2:
+            raise InvalidValueError(
+                "the ranks have different keys, as when the dataset is still being published, or some records are on "
+                "one node alone; make the loader after a barrier, or run `phonocache push`"
+            )
+        if isinstance(order, Stream):
+            self._restream(order, *agreed or (order.layout.commit, self._window or WINDOW))
+
+    def _first_proposal(self, own: list[Any], ranks: int) -> list[Any] | None:
+        """That of the rank which came first. None if the ranks have no way to tell each other."""
+        return None
+
+    def _restream(self, order: Stream, commit: int, window: int) -> None:
+        layout: Layout | None = order.layout
+        if commit != order.layout.commit:
+            layout = Layout.of(order.layout.dataset, commit, order.layout.keys)
+        if not layout or not layout.has_all or not len(layout.counts):
+            raise MissingError(
+                f"dataset {order.layout.dataset.name!r} lacked some of the keys at the remote's commit {commit}"
+            )
+        if (layout, window) != (order.layout, order.window):
+            self._order = dataclasses.replace(order, layout=layout, window=window)
+
+    def _key_count(self) -> int:
+        return int(self._order.layout.counts.sum()) if isinstance(self._order, Stream) else len(self._keys)
 
     def _default_ranks(self) -> tuple[int, int]:
         if (self._num_replicas or 1) > 1 and self._rank is None:
@@ -154,6 +237,8 @@ class Loader:
     def _identity(self) -> str:
         order = self._order
         options = [order.is_bucketed, order.batch_size, order.max_tokens, order.shuffle, order.drop_last]
+        if isinstance(order, Stream):
+            options += [order.layout.digest, order.window]
         text = repr([option and int(option) for option in options]).encode()
         return _native.digest(
             text + self._keys.digest() + _native.digest(order.lengths.astype(np.float32))
@@ -165,8 +250,10 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Plain data, the same on every rank, that says which batches the loop has been given."""
-        runs = [run.copy() for run in self._position.runs]
+        runs, order = [run.copy() for run in self._position.runs], self._order
+        stream = [order.layout.commit, order.window, self._key_count()] if isinstance(order, Stream) else None
         return {
+            **({"stream": stream} if stream else {}),
             "epoch": self._position.epoch,
             "runs": runs,
             "is_over": self._is_over(),
@@ -178,6 +265,17 @@ class Loader:
         """The next pass goes on from there, on any number of ranks."""
         if "runs" not in state:
             raise InvalidValueError("this is no state of a loader; pass what its state_dict() gave")
+        commit, window, count = state.get("stream", (0, 0, -1))
+        if (
+            isinstance(self._order, Stream)
+            and state["runs"]
+            and not state["is_over"]
+            and count == self._key_count()
+        ):
+            self._order = dataclasses.replace(self._order, window=window)
+            if state["order"] != self._identity():
+                self._restream(self._order, commit, window)
+            self._must_agree = False
         is_other = state["order"] != self._identity()
         if is_other and state["is_over"]:
             state = {**state, "epoch": state["epoch"] + 1, "runs": []}
@@ -189,12 +287,12 @@ class Loader:
         self._order = dataclasses.replace(self._order, seed=state["seed"])
         self._position = _Position(state["epoch"], [list(run) for run in state["runs"]])
 
-    def _begin_pass(self) -> Iterator[tuple[Indices, list[int]]]:
-        """Each of this rank's batches, with the run whose steps are to be counted."""
+    def _begin_pass(self) -> tuple[int, Indices, list[int]]:
+        """The epoch, the numbers of this rank's batches, and the run whose steps are to be counted."""
         position, (ranks, rank) = self._position, self._ranks()
         if not self._order.step_count(ranks):
             log(
-                f"an epoch has no batch: {len(self._keys)} keys are too few for {ranks} ranks"
+                f"an epoch has no batch: {self._key_count()} keys are too few for {ranks} ranks"
                 + " with drop_last" * self._order.drop_last
             )
         if position.is_begun or (self._is_over() and not position.is_chosen):
@@ -203,43 +301,54 @@ class Loader:
         if not position.runs or position.runs[-1][0] != ranks:
             position.runs.append([ranks, 0])
         *past, run = position.runs
-        batches = self._order.draw_evenly(self._order.generator(position.epoch))
-        numbers = self._order.steps(position.epoch, past, ranks)[run[1] :, rank]
-        return ((batches.at(number), run) for number in numbers)
+        return position.epoch, self._order.steps(position.epoch, past, ranks)[run[1] :, rank], run
+
+    def _windows(self, epoch: int, numbers: Indices) -> Iterator[tuple[_native.KeyList, Iterator[Indices]]]:
+        order = self._order
+        if isinstance(order, Stream):
+            return order.windows(epoch, numbers)
+        return iter([(self._keys, map(order.draw_evenly(order.generator(epoch)).at, numbers))])
 
     def __iter__(self) -> Iterator[Batch]:
-        for batch, run in self._read(self._begin_pass()):
-            run[1] += 1
-            yield batch
-            del batch
+        epoch, numbers, run = self._begin_pass()
+        try:
+            for keys, wanted in self._windows(epoch, numbers):
+                for batch in self._read(keys, wanted):
+                    run[1] += 1
+                    yield batch
+                    del batch
+        finally:
+            if isinstance(self._order, Stream):
+                self._order.open.clear()
 
-    def _read(self, wanted: Iterator[tuple[Indices, Any]]) -> Iterator[tuple[Batch, Any]]:
-        queued: collections.deque[tuple[Indices, Any, tuple[Any, ...]]] = collections.deque()
+    def _read(self, keys: _native.KeyList, wanted: Iterator[Indices]) -> Iterator[Batch]:
+        queued: collections.deque[tuple[Indices, tuple[Any, ...]]] = collections.deque()
         computes = tuple(column.compute for column in self._columns)
+        idle = self._idle if keys is self._keys else {}
         reader, process = None, 0
         while True:
             if process != os.getpid():
                 # The threads have not come along into a forked child.
-                wanted = itertools.chain([(indices, tag) for indices, tag, _ in queued], wanted)
+                wanted = itertools.chain([indices for indices, _ in queued], wanted)
                 queued.clear()
-                reader = self._idle.pop(process := os.getpid(), None) or self._new_reader()
+                reader = idle.pop(process := os.getpid(), None) or self._new_reader(keys)
             assert reader
-            for indices, tag in itertools.islice(wanted, self._threads + _QUEUED - len(queued)):
-                queued.append((indices, tag, rooms := self._rooms(len(indices))))
+            for indices in itertools.islice(wanted, self._threads + _QUEUED - len(queued)):
+                queued.append((indices, rooms := self._rooms(len(indices))))
                 reader.submit(indices, tuple(room if room is None else np.asarray(room) for room in rooms))
             if not queued:
                 return
             columns = reader.next(computes)
-            indices, tag, rooms = queued.popleft()
+            indices, rooms = queued.popleft()
             # Now, as a trainer that counts its steps never asks for more.
             if not queued:
-                self._idle[process] = reader
-            yield self._batch(indices, columns, rooms), tag
+                idle[process] = reader
+            yield self._batch(list(map(keys.__getitem__, indices.tolist())), columns, rooms)
 
-    def _new_reader(self) -> _native.Reader:
+    def _new_reader(self, keys: _native.KeyList) -> _native.Reader:
         fields = tuple(column.native() for column in self._columns)
         return _native.Reader(
-            fields, tuple(bool(column.compute) for column in self._columns), self._keys, self._threads
+            fields, tuple(bool(column.compute) for column in self._columns), keys, self._threads
         )
 
     def _rooms(self, size: int) -> tuple[Any, ...]:
@@ -251,7 +360,7 @@ class Loader:
     ) -> Any:
         return restore_array(array, ARRAY, is_bfloat16)
 
-    def _batch(self, indices: Indices, columns: list[Any], rooms: tuple[Any, ...]) -> Batch:
+    def _batch(self, keys: list[str], columns: list[Any], rooms: tuple[Any, ...]) -> Batch:
         batch: Batch = {}
         for number, (column, read) in enumerate(zip(self._columns, columns, strict=True)):
             if isinstance(read, list):
@@ -262,7 +371,7 @@ class Loader:
             if lengths is not None:
                 batch[f"{column.name}_lengths"] = self._array(lengths)
         columns.clear()
-        batch["keys"] = list(map(self._keys.__getitem__, indices.tolist()))
+        batch["keys"] = keys
         return batch
 
     def __getstate__(self) -> dict[str, Any]:

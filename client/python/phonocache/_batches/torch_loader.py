@@ -1,5 +1,7 @@
 """The loader for torch: tensors, pinned memory, and what trainers look for in a DataLoader."""
 
+import collections
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +15,10 @@ from .._dataset import Dataset
 from .._hooks import log
 from . import loader
 from .fields import Field
+from .stream import Stream
+
+# How many loaders of each kind this process has had.
+_proposals: collections.Counter[str] = collections.Counter()
 
 
 def distributed_ranks() -> tuple[int, int] | None:
@@ -46,6 +52,21 @@ class Loader(loader.Loader):
 
     def _default_ranks(self) -> tuple[int, int]:
         return distributed_ranks() or super()._default_ranks()
+
+    def _first_proposal(self, own: list[Any], ranks: int) -> list[Any] | None:
+        """Through the process group's store, as a collective call would hang where one rank alone asks for len()."""
+        if (distributed_ranks() or (0,))[0] != ranks:
+            return None
+        order = self._order
+        name = json.dumps(
+            [self._name, self._bucket_by, order.batch_size, order.max_tokens, order.shuffle], default=int
+        )
+        _proposals[name] += 1
+        store = torch.distributed.distributed_c10d._get_default_store()
+        first: list[Any] = json.loads(
+            store.compare_set(f"phonocache {name} {_proposals[name]}", "", json.dumps(own))
+        )
+        return first
 
     def _rooms(self, size: int) -> tuple[Any, ...]:
         # torch's allocator uses pinned memory again, and alone knows when a copy to the GPU has finished with it.
@@ -94,10 +115,13 @@ class _Keys:
         self.whole = whole
 
     def __len__(self) -> int:
-        return len(self.whole._keys)
+        return self.whole._key_count()
 
     def __getitems__(self, indices: NDArray[np.int64]) -> loader.Batch:
-        return next(self.whole._read(iter([(indices, None)])))[0]
+        whole = self.whole
+        if isinstance(whole._order, Stream):
+            return next(whole._read(*next(whole._windows(int(indices[0]), indices[1:]))))
+        return next(whole._read(whole._keys, iter([indices])))
 
 
 class _Steps:
@@ -108,6 +132,13 @@ class _Steps:
         return len(self.whole)
 
     def __iter__(self) -> Iterator[NDArray[np.int64]]:
-        for indices, run in self.whole._begin_pass():
+        """A stream gives the epoch and the batch's number, so that no window is fetched for what is skipped."""
+        epoch, numbers, run = self.whole._begin_pass()
+        is_stream = isinstance(self.whole._order, Stream)
+        for indices in (
+            (np.array([epoch, n]) for n in numbers)
+            if is_stream
+            else next(self.whole._windows(epoch, numbers))[1]
+        ):
             run[1] += 1
             yield indices

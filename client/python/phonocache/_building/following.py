@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .. import _native
 from .._canonical import dumps, restore_numbers
 from .._errors import CacheError, InvalidValueError, UnavailableError
 from .._follow import checks
@@ -113,6 +114,7 @@ class Following:
                 guard.prepare(call)
         if guard.dataset is None:
             raise CacheError("the daemon went away while the variant was being chosen")
+        _native.remote_renew(guard.records)
         if not guard.entry.is_built:
             guard.ledger.in_turn(request["name"], lambda: guard.amend(is_built=True))
         has_inputs = guard.entry.patterns is not None or any(call.extra for call in calls)
@@ -133,7 +135,8 @@ class Following:
 
     def find_stale(self, request: dict[str, Any]) -> dict[str, Any]:
         rows, calls = request["stale"], self.calls(request["stale"])
-        stale = {call.key for call in self.guard_of(request["variant"]).find_stale(list(calls.values()))}
+        guard = self.guard_of(request["variant"])
+        stale = {call.key for call in guard.find_stale_anywhere(list(calls.values()))}
         return {"stale": [i for i in range(len(rows)) if i not in calls or calls[i].key in stale]}
 
     def guard_of(self, variant: dict[str, str]) -> Guard:
@@ -146,6 +149,8 @@ class Following:
         found = Entry.of(guard.ledger.read(entry))
         guard.join(guard.chooser.variant("null")._replace(fingerprint=fingerprint, entry=found), entry)
         guard.records = hurried(self.cache, f"{name}@{fingerprint}", None)
+        _native.remote_expect(guard.records, guard.entry.firm)
+        guard.update_haste()
         return guard
 
     def patiently(self, name: str, work: Callable[[], T]) -> T:

@@ -33,7 +33,7 @@ class BuildResult:
     rejected: dict[str, str]
 
 
-def _several(given: Any) -> tuple[Any, ...]:
+def several(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
 
 
@@ -94,13 +94,13 @@ def build(
     for label, given in [("function", function), ("load", load or print)]:
         if not callable(given):
             raise TypeError(f"{label} must be a function or a class, not {type(given)}")
-    files = (*_several(files), *["audio"] * (audio is not None))
+    files = (*several(files), *["audio"] * (audio is not None))
     models: list[object] = []
     settings = None if config is None else config_data(name, config, found=models)
-    paths = [each for each in _several(depends) if is_path(each)]
-    objects = [each for each in _several(depends) if not is_path(each)]
+    paths = [each for each in several(depends) if is_path(each)]
+    objects = [each for each in several(depends) if not is_path(each)]
     job = Job(function, name_of(function), load, config, files, cache, settings, (*objects, *models))
-    job.ignore, job.allow_random = _several(ignore), allow_random
+    job.ignore, job.allow_random = several(ignore), allow_random
     planner = key if isinstance(key, Planner) else Planner(cache, key, length, files, audio)
 
     def read(hello: dict[str, Any], is_own: Callable[[str], bool]) -> Iterator[Planned]:

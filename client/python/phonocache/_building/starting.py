@@ -103,11 +103,16 @@ def _set_torch_modes(modes: Modes) -> None:
             torch.set_autocast_dtype(device, dtype)
 
 
+def cell_sources() -> dict[str, Any]:
+    """For another interpreter's `linecache`."""
+    return {name: entry for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)}
+
+
 def _surroundings(job: Job) -> dict[str, Any]:
     """What a fresh interpreter would lack: the cells' source, and settings that were changed after their import."""
     modules = [module for module in list(sys.modules.values()) if type(module) is types.ModuleType]
     return {
-        "lines": {name: entry for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)},
+        "lines": cell_sources(),
         "settings": {
             module.__name__: {
                 name: value

@@ -14,7 +14,7 @@ from .._errors import CacheError
 from .._hooks import log
 from .._options import Options
 from .._sources import Resolved
-from . import checks, models, start, tracing
+from . import abroad, checks, models, start, tracing
 from .copies import copied
 from .evidence import Evidence
 from .inputs import Call, Inputs
@@ -76,9 +76,15 @@ class Guard:
         self.entry_key = key or entry_key(variant.address)
         self.records = hurried(subject.cache, subject.name, variant.config, subject.options)
         self.dataset = Dataset(subject.cache, subject.name, variant.config, subject.options)
+        for handle in (self.records, self.dataset):
+            _native.remote_expect(handle, self.entry.firm)
         self.update_haste()
 
     def update_haste(self) -> None:
+        reach = abroad.UNNOTED if self.entry.patterns is None else abroad.NONE
+        _native.remote_limit(self.records, reach, reach)
+        if self.dataset is not None:
+            _native.remote_limit(self.dataset, abroad.ALL, reach)
         is_settled = self.is_confirmed and not self.owed_checks
         self.is_quick, self.noted_hit = is_settled and self.entry.patterns is None, None
         if is_settled and not self.is_quick:
@@ -157,6 +163,20 @@ class Guard:
             elif note or call.extra or entry.patterns is not None:
                 stale.append(call)
         return stale
+
+    def find_stale_anywhere(self, calls: Sequence[Call], variant: Variant | None = None) -> list[Call]:
+        """The same, for records that may be the remote's."""
+        cache, entry = self.subject.cache, variant.entry if variant else self.entry
+        if not cache.remote:
+            return self.find_stale(calls, variant)
+        records = abroad.local_only(cache, (variant or self.variant).address, None)
+        absent = set(records.missing(call.key for call in calls))
+        needs_note = bool(entry and entry.patterns is not None)
+        return self.find_stale([call for call in calls if call.key not in absent], variant) + [
+            call
+            for call in calls
+            if call.key in absent and not abroad.find(records, self.inputs, call, needs_note, False)
+        ]
 
     def amend(self, **facts: Any) -> bool:
         """Needs the name's turn."""
@@ -254,6 +274,9 @@ class Guard:
     def miss(self, call: Call) -> Any:
         if (value := self.borrow(call)) is not None:
             raise UnstoredError(value)
+        if self.subject.cache.remote and (found := abroad.find(self.records, self.inputs, call, True, True)):
+            self.note(call, found[0], (), found[1])
+            return found[1]
         return self.compute(call)
 
     def lend(self, call: Call, built: Call) -> None:

@@ -125,7 +125,7 @@ class SpotCheck:
             stored = (
                 alone if alone is not None or call.key in tried else records.get(call.key, None, call.source)
             )
-            if stored is None or (has_notes and guard.find_stale([call], variant)):
+            if stored is None or (has_notes and guard.find_stale_anywhere([call], variant)):
                 continue
             agrees, inputs = guard.try_again(call, stored, is_mild)
             if agrees is False:

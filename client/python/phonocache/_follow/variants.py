@@ -5,6 +5,7 @@ are known to give its values. A config only has to be unlike the others, and is 
 """
 
 import dataclasses
+import json
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 from .. import _native
 from .._canonical import dumps
 from .._options import Options
-from . import models
+from . import abroad, models
 from .evidence import Evidence, digest
 from .ledger import Ledger
 from .wrappers import KEPT
@@ -108,6 +109,7 @@ class Chooser:
         self.released, self.more = released, more
         self.firm = evidence.firm
         self.index_key = f"variants of {name} for {self.firm}"
+        self.published: list[Variant] = []
 
     def variant(self, config: str, **facts: int) -> Variant:
         handle = _native.Dataset(
@@ -125,7 +127,11 @@ class Chooser:
 
     def stored(self) -> list[Variant]:
         """The most recently used first."""
-        listed = [entry for entry in self.ledger.cache.status()["datasets"] if entry["name"] == self.name]
+        listed = [
+            entry
+            for entry in json.loads(self.ledger.cache._status())["datasets"]
+            if entry["name"] == self.name
+        ]
         variants = []
         for entry in listed:
             micros = max(
@@ -139,7 +145,29 @@ class Chooser:
                     made=entry["first_generation"] * 1000,
                 )
             )
+        counts = {variant.fingerprint: variant.records for variant in self.published}
+        variants = [v._replace(records=max(v.records, counts.pop(v.fingerprint, 0))) for v in variants]
+        variants += (variant for variant in self.published if variant.fingerprint in counts)
         return sorted(variants, key=lambda variant: -variant.last_used)
+
+    def adopt(self, listed: dict[str, Any]) -> Variant:
+        """The remote's evidence speaks for a variant, unless this node has records of its own."""
+        variant = self.variant(dumps(listed["config"]), records=listed["records"])
+        own, evidence = variant.entry, listed["evidence"] or {}
+        theirs = Entry.of(evidence) if evidence.get("firm") else None
+        if not theirs:
+            return variant
+        if own and own.firm == theirs.firm and all(doubts in own.doubts for doubts in theirs.doubts):
+            entry = dataclasses.replace(
+                own, patterns=theirs.patterns if own.patterns is None else own.patterns
+            )
+        elif len(abroad.local_only(self.ledger.cache, self.name, variant.config)):
+            return variant
+        else:
+            entry = dataclasses.replace(theirs, salt=own.salt if own else time.time_ns())
+        if entry != own:
+            self.ledger.write(entry_key(variant.address), dataclasses.asdict(entry))
+        return variant._replace(entry=entry)
 
     def is_ours(self, variant: Variant) -> bool:
         return variant.entry is not None and variant.entry.firm == self.firm
@@ -182,6 +210,7 @@ class Chooser:
 
     def choose(self, check: Check, may_wait: bool, refused: str | None = None) -> Variant | None:
         """Needs the name's turn. With `may_wait` it gives None where a later call may settle what this one cannot."""
+        self.published = list(map(self.adopt, abroad.published(self.ledger.cache, self.name)))
         index = self.ledger.read(self.index_key) or {}
         for variant in map(self.variant, index.get(self.front, [])):
             if self.matches(variant):

@@ -16,6 +16,10 @@ void patience_bind_thread(const _Atomic bool *stop) {
     thread_stop = stop;
 }
 
+bool patience_is_bound(void) {
+    return thread_stop != NULL;
+}
+
 status_t patience_check(const struct patience *patience) {
     bool stops =
         thread_stop ? *thread_stop : patience->interrupted && patience->interrupted(patience->context);

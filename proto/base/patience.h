@@ -1,7 +1,7 @@
 /* How long a call waits, and how the caller cuts it short. */
 #pragma once
 
-#include "public.h"
+#include "bytes.h"
 
 struct patience {
     uint64_t limit_ms; /* of silence */
@@ -13,6 +13,7 @@ struct patience {
 /* For the library's own threads, which must not call the caller's hook: this flag alone cuts their waits
  * short. */
 void patience_bind_thread(const _Atomic bool *stop);
+bool patience_is_bound(void);
 /* ST_INTERRUPTED if the caller wants that. */
 MUST_CHECK status_t patience_check(const struct patience *patience);
 

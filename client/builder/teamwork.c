@@ -1,0 +1,152 @@
+#include "teamwork.h"
+
+#include <stdlib.h>
+
+#include "daemon_view.h"
+#include "evidence.h"
+#include "publisher.h"
+
+/* NULL if it is only what this node has stored. */
+static status_t own_evidence(const struct build *build, json_t **evidence) {
+    *evidence = NULL;
+    if (build->producer.type->calls_function)
+        return build->choice ? evidence_read_key(build->cache, field_text(build->choice, "entry"), evidence)
+                             : ST_OK;
+    *evidence = json_pack("{s:o, s:O*, s:O*}", "uses", uses_counted(&build->uses, build->uses.written),
+                          "writes", json_object_size(build->uses.written) ? build->uses.written : NULL,
+                          "revision", json_object_get(build->producer.hello, "revision"));
+    return *evidence ? ST_OK : fail_memory();
+}
+
+status_t teamwork_join(struct build *build) {
+    if (!pc_cache_remote(build->cache))
+        return ST_OK;
+    TRY(sharing_renew(build->dataset));
+    json_t *found;
+    TRY(own_evidence(build, &found));
+    found = found ? found : json_object();
+    sharing_expect(build->dataset, found);
+    json_decref(found);
+    bool checks_notes = !build->choice || json_is_true(json_object_get(build->choice, "has_inputs"));
+    sharing_limit(build->dataset, checks_notes ? REACH_ALL : REACH_UNNOTED, REACH_NONE);
+    TRY(sharing_list(build->cache,
+                     FORMAT("%s@%s", pc_dataset_name(build->dataset), pc_dataset_fingerprint(build->dataset)),
+                     false, &found));
+    build->published = json_incref(json_array_get(found, 0));
+    json_decref(found);
+    return pc_key_list_new(&build->dropped);
+}
+
+status_t teamwork_add_variants(const struct build *build, json_t *datasets) {
+    json_t *variants;
+    TRY(sharing_list(build->cache, pc_dataset_name(build->dataset), false, &variants));
+    status_t status = ST_OK;
+    for (size_t i = 0; i < json_array_size(variants) && status == ST_OK; i++) {
+        json_t *variant = json_array_get(variants, i);
+        const json_t *evidence = json_object_get(variant, "evidence");
+        json_object_set_new(variant, "build",
+                            json_pack("{s:O*, s:O*}", "uses", json_object_get(evidence, "uses"), "writes",
+                                      json_object_get(evidence, "writes")));
+        size_t place = 0;
+        while (place < json_array_size(datasets) &&
+               strcmp(view_address(json_array_get(datasets, place)).text, view_address(variant).text) != 0)
+            place++;
+        if (field_number(json_array_get(datasets, place), "records"))
+            continue;
+        json_array_remove(datasets, place);
+        status = json_array_append(datasets, variant) == 0 ? ST_OK : fail_memory();
+    }
+    json_decref(variants);
+    return status;
+}
+
+static bool has_record(const struct plan *plan, size_t row) {
+    return plan_row(plan, row)->state == ROW_STORED || plan_row(plan, row)->state == ROW_UNCHANGED;
+}
+
+static status_t store_and_drop(struct build *build, pc_query query) {
+    pc_bytes entry;
+    pc_batch *batch = NULL;
+    TRY(pc_get_entries(build->dataset, &query, 1, &entry));
+    status_t status = entry.size ? pc_batch_new(build->dataset, &batch) : ST_MISS;
+    if (status == ST_OK && (status = pc_batch_add_entry(batch, entry)) == ST_OK) {
+        pc_batch_add_time(batch, 1e-6);
+        status = pc_batch_commit(batch);
+    }
+    pc_batch_free(batch);
+    free((void *)entry.data);
+    return status == ST_OK     ? pc_delete(build->dataset, &query.key, 1, NULL)
+           : status == ST_MISS ? ST_OK
+                               : status;
+}
+
+status_t teamwork_make_variant(struct build *build) {
+    if (!build->published || build->check_only || build->request->host || build->shard.count > 1)
+        return ST_OK;
+    json_t *entry;
+    TRY(view_entry(build->cache, build->dataset, &entry));
+    json_decref(entry);
+    for (size_t i = 0; !entry && i < plan_count(&build->plan); i++) {
+        struct slice key;
+        if (has_record(&build->plan, i)) {
+            TRY(plan_load(&build->plan, i, &key, NULL));
+            return store_and_drop(build, (pc_query){.key = {key.data, key.size}});
+        }
+    }
+    return ST_OK;
+}
+
+static status_t list_keys(struct plan *plan, pc_key_list **keys) {
+    TRY(pc_key_list_new(keys));
+    for (size_t i = 0; i < plan_count(plan); i++) {
+        struct slice key;
+        if (has_record(plan, i)) {
+            TRY(plan_load(plan, i, &key, NULL));
+            TRY(pc_key_list_add(*keys, (pc_bytes){key.data, key.size}));
+        }
+    }
+    return ST_OK;
+}
+
+static status_t begin(const struct build *build, struct publisher *publisher) {
+    json_t *evidence;
+    *publisher = (struct publisher){0};
+    TRY(own_evidence(build, &evidence));
+    return publisher_init(publisher, build->cache, build->dataset, evidence, build->reporter);
+}
+
+status_t teamwork_publish(struct build *build, bool is_whole) {
+    if (!pc_cache_remote(build->cache) || build->check_only)
+        return ST_OK;
+    struct publisher publisher;
+    pc_key_list *keys = NULL;
+    status_t status = begin(build, &publisher);
+    if (status == ST_OK)
+        status = list_keys(&build->plan, &keys);
+    publisher.push.keys = keys;
+    publisher.push.removed = is_whole ? build->dropped : NULL;
+    publisher.push.corrects = build->recheck.corrected > 0;
+    if (status == ST_OK)
+        status = sharing_push(build->dataset, &publisher.push);
+    publisher_fini(&publisher);
+    pc_key_list_free(keys);
+    /* One shard of several is built for nothing but the others' sake. */
+    if (status == ST_DENIED && !build->shard.count) {
+        reporter_say(build->reporter, "warning: the results stay on this node: %s", failure_cause());
+        return ST_OK;
+    }
+    return status == ST_OK || status == ST_INTERRUPTED
+               ? status
+               : fail(status, "the results are stored on this node, but not published: %s", failure_text());
+}
+
+status_t teamwork_swap(struct build *build, const char *note) {
+    if (!pc_cache_remote(build->cache))
+        return pc_rebuild_commit(build->dataset, note);
+    struct publisher publisher;
+    status_t status = begin(build, &publisher);
+    if (status == ST_OK)
+        status = sharing_commit_rebuild(build->dataset, note, &publisher.push);
+    publisher_fini(&publisher);
+    return status;
+}

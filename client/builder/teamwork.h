@@ -1,0 +1,17 @@
+/* A build's dealings with the remote. Each function does nothing without one. */
+#pragma once
+
+#include "build.h"
+
+/* Call once the variant is chosen. From then on the remote's records count as stored, if this code made them.
+ */
+MUST_CHECK status_t teamwork_join(struct build *build);
+/* Adds the remote's variants of the build's name to the daemon's `datasets`, in the place of any without
+ * records. */
+MUST_CHECK status_t teamwork_add_variants(const struct build *build, json_t *datasets);
+/* A recipe stays on its node, and needs a variant there even if the remote had every row. */
+MUST_CHECK status_t teamwork_make_variant(struct build *build);
+/* Publishes the records of the build's rows, and with `is_whole` the loss of those that it has dropped. */
+MUST_CHECK status_t teamwork_publish(struct build *build, bool is_whole);
+/* As pc_rebuild_commit(). */
+MUST_CHECK status_t teamwork_swap(struct build *build, const char *note);

@@ -1,0 +1,29 @@
+/* Pushes records to the remote together with what says how they were made: the variant's evidence, and each
+ * record's note of its files. */
+#pragma once
+
+#include "reporter.h"
+#include "sharing.h"
+#include "text.h"
+
+struct publisher {
+    struct push push; /* for the caller to complete */
+    json_t *evidence;
+    pc_dataset *notes;
+    struct formatted scope;
+    struct progress progress;
+};
+
+/* Takes over the evidence; with NULL it is the one that this node has stored. Call publisher_fini() even if
+ * this fails. */
+MUST_CHECK status_t publisher_init(struct publisher *publisher, pc_cache *cache, const pc_dataset *dataset,
+                                   json_t *evidence, const struct reporter *reporter);
+void publisher_fini(struct publisher *publisher);
+
+/* Shows a transfer's progress. `reporter` may be NULL. */
+struct transfer publisher_transfer(struct progress *progress, const struct reporter *reporter,
+                                   const char *activity);
+
+/* As sharing_drain(). `total` may be NULL. */
+MUST_CHECK status_t publisher_drain(pc_cache *cache, pc_dataset *dataset, bool lingers,
+                                    struct transfer *total);

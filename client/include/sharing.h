@@ -1,0 +1,118 @@
+/* The library's calls on a remote, for this project's own programs. This header is not installed. Each call
+ * needs a cache with a remote, unless it says otherwise. */
+#pragma once
+
+#include <jansson.h>
+
+#include "bytes.h"
+#include "phonocache.h"
+
+/* ---- The remote as a whole ---- */
+
+/* The variants of "name" or "name@3fa2", or with NULL all, that have records there; sorted, for the caller to
+ * release. Each has "name", "fingerprint", "config", "records", "bytes", "commits", "fetched_bytes" and
+ * "evidence". Without a remote the list is empty. With `is_optional`, one that is down gives a warning and
+ * what this node remembers. */
+MUST_CHECK status_t sharing_list(pc_cache *cache, const char *address, bool is_optional, json_t **variants);
+
+/* The variants that have results waiting to be published, as "name" and "config". */
+MUST_CHECK status_t sharing_list_queued(pc_cache *cache, json_t **variants);
+
+struct sweep_counts {
+    uint64_t objects, bytes, joined_shards;
+};
+
+MUST_CHECK status_t sharing_collect(pc_cache *cache, double age_seconds, bool is_dry,
+                                    struct sweep_counts *counts);
+
+/* ---- One handle. These do nothing without a remote. ---- */
+
+enum reach {
+    REACH_ALL,
+    REACH_UNNOTED, /* a record with a note of its files is a miss, since nothing here checks them */
+    REACH_NONE,
+};
+
+/* Limits which of the remote's records the reads get, and which pc_get_or_compute() gets. */
+void sharing_limit(pc_dataset *dataset, enum reach reads, enum reach computes);
+/* The handle gets none if the remote's evidence is at odds with this. Call it once, before the first read. */
+void sharing_expect(pc_dataset *dataset, json_t *evidence);
+
+/* The version that this process keeps to; 0 if there is none yet. A worker can be given it before its first
+ * read. */
+uint64_t sharing_version(const pc_dataset *dataset);
+void sharing_keep_version(pc_dataset *dataset, uint64_t version);
+/* Moves this process on to the newest version. */
+MUST_CHECK status_t sharing_renew(pc_dataset *dataset);
+
+/* The remote's record whatever the limits, and its note, which may be empty. `record` may be NULL. ST_MISS if
+ * there is none, or if the remote is down. */
+MUST_CHECK status_t sharing_get(pc_dataset *dataset, pc_query query, pc_record **record, struct buffer *note);
+
+/* ---- Transfers ---- */
+
+struct transfer {
+    /* May be NULL. It is called often, on the caller's thread. */
+    void (*progress)(void *context, uint64_t records, uint64_t total, uint64_t bytes);
+    void *context;
+    uint64_t records, bytes; /* that were moved */
+    uint64_t kept;           /* records that were there already */
+};
+
+struct push {
+    struct transfer transfer;
+    const pc_key_list *keys;    /* NULL for all that the daemon has */
+    const pc_key_list *removed; /* may be NULL */
+    const json_t *evidence;     /* may be NULL */
+    /* May be NULL. Appends the note of the files that a record was computed from, if it has one. */
+    status_t (*note)(void *context, pc_query query, struct buffer *note);
+    void *context;
+    bool replaces; /* the remote's version, in one step */
+    bool corrects; /* a record with another value takes the place of the remote's, even for the same source */
+};
+
+/* After the others are published, ST_BAD_VALUE tells of values that were put here and differ from the
+ * remote's. */
+MUST_CHECK status_t sharing_push(pc_dataset *dataset, struct push *push);
+/* As pc_rebuild_commit(), but the draft first replaces the remote's version. */
+MUST_CHECK status_t sharing_commit_rebuild(pc_dataset *draft, const char *note, struct push *push);
+MUST_CHECK status_t sharing_pull(pc_dataset *dataset, struct transfer *transfer);
+/* Drops the variant from the remote and from this node. Other nodes drop theirs when they next open it. */
+MUST_CHECK status_t sharing_flush(pc_dataset *dataset);
+
+/* Gives `publish` the keys that pc_get_or_compute() has queued on this node. With `lingers` it is the node's
+ * publisher: it gathers them into larger commits, rides out a remote that is down, and ends once no more
+ * come. */
+MUST_CHECK status_t sharing_drain(pc_dataset *dataset, bool lingers,
+                                  status_t (*publish)(void *context, const pc_key_list *keys), void *context);
+
+/* ---- Streaming ---- */
+
+/* The shards of one commit. */
+struct layout;
+
+struct layout_facts {
+    uint64_t commit;
+    uint64_t digest; /* equal for equal layouts */
+    uint64_t room;   /* that this node has for fetched data; 0 if it is not limited by max-size */
+    size_t shard_count;
+};
+
+/* A `commit` of 0 is the newest. Without a remote it gives NULL. */
+MUST_CHECK status_t layout_new(pc_dataset *dataset, uint64_t commit, struct layout **layout,
+                               struct layout_facts *facts);
+void layout_shard(const struct layout *layout, size_t index, int64_t *records, int64_t *bytes);
+/* Adds the keys of these shards. Their records are then found without the tables, for a while. */
+MUST_CHECK status_t layout_add_keys(struct layout *layout, const int64_t *shards, size_t count,
+                                    pc_key_list *keys);
+/* Gives each key's shard, or -1. */
+MUST_CHECK status_t layout_locate(struct layout *layout, const pc_key_list *keys, int32_t *shards);
+void layout_free(struct layout *layout);
+
+/* Fetches the shards of these keys in the background, in place of others if need be, and keeps them from
+ * eviction. It never fails for want of the remote: the reads say what is wrong. The keys have to outlast it.
+ */
+struct hold;
+MUST_CHECK status_t hold_new(pc_dataset *dataset, const pc_key_list *keys, struct hold **hold);
+MUST_CHECK status_t hold_wait(struct hold *hold);
+void hold_free(struct hold *hold);

@@ -1,0 +1,129 @@
+/* Fetches the shards of a loader's next keys, and keeps them while it reads. */
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "link.h"
+#include "locks.h"
+#include "mirror.h"
+#include "parallel.h"
+
+enum { KEYS_AT_ONCE = 1024, MAX_HELD = 256 };
+
+struct held {
+    struct shard_object shard;
+    uint64_t wanted_bytes;
+    int fd;
+};
+
+struct hold {
+    struct link *link;
+    struct remote remote;
+    const pc_key_list *keys;
+    pid_t process;
+    pthread_t thread;
+    bool has_thread;
+    _Atomic bool stops, is_done;
+    size_t count;
+    struct held held[MAX_HELD];
+};
+
+static void want(struct hold *hold, const struct found *found) {
+    size_t i = hold->count;
+    while (i && hold->held[i - 1].shard.object.tag != found->shard.object.tag)
+        i--;
+    if (!i && hold->count < MAX_HELD) {
+        /* At once, so that none of this hold's other shards takes its place. */
+        int fd = mirror_open(&hold->remote, found->shard.object, FETCHED_SHARD);
+        if (fd >= 0)
+            flock(fd, LOCK_SH | LOCK_NB);
+        hold->held[hold->count] = (struct held){found->shard, .fd = fd};
+        i = ++hold->count;
+    }
+    if (i)
+        hold->held[i - 1].wanted_bytes += found->at.size;
+}
+
+static status_t find_shards(struct hold *hold, pc_dataset *local, struct edition *edition) {
+    pc_query queries[KEYS_AT_ONCE];
+    bool is_local[KEYS_AT_ONCE] = {0};
+    struct found found[KEYS_AT_ONCE];
+    uint64_t local_count;
+    TRY(pc_dataset_count(local, &local_count));
+    for (size_t done = 0, count; (count = smaller(pc_key_list_count(hold->keys) - done, KEYS_AT_ONCE));
+         done += count) {
+        for (size_t i = 0; i < count; i++)
+            queries[i] = (pc_query){.key = pc_key_list_at(hold->keys, done + i)};
+        TRY(patience_check(&hold->remote.store.patience));
+        TRY(local_count && link_trusts_daemon(hold->link) ? pc_contains(local, queries, count, is_local)
+                                                          : ST_OK);
+        if (!memchr(is_local, false, count))
+            continue;
+        TRY(link_find(hold->link, &hold->remote, edition, queries, count, found, NULL));
+        for (size_t i = 0; i < count; i++)
+            if (!is_local[i] && found[i].at.size)
+                want(hold, &found[i]);
+    }
+    return ST_OK;
+}
+
+/* A shard of which little is wanted may have free room, but no other's. */
+static status_t fetch_one(void *context, size_t index) {
+    struct hold *hold = context;
+    struct held *held = &hold->held[index];
+    enum eviction reach = 8 * held->wanted_bytes >= held->shard.footer_at ? EVICT_UNHELD : EVICT_IDLE;
+    status_t status =
+        held->fd < 0 ? mirror_fetch(&hold->remote, held->shard.object, reach, &held->fd) : ST_OK;
+    if (held->fd >= 0)
+        flock(held->fd, LOCK_SH | LOCK_NB);
+    return status == ST_UNAVAILABLE || status == ST_INTERRUPTED ? status : ST_OK;
+}
+
+static void *run(void *context) {
+    struct hold *hold = context;
+    patience_bind_thread(&hold->stops);
+    struct edition *edition = link_edition(hold->link);
+    pc_dataset *local = NULL;
+    status_t status = edition && edition->commit.records ? link_local_handle(hold->link, &local) : ST_MISS;
+    if (status == ST_OK)
+        status = find_shards(hold, local, edition);
+    if (status == ST_OK)
+        status = parallel_run((struct parallel){hold->count, PARALLEL_REQUESTS, fetch_one, .context = hold},
+                              &hold->remote.store.patience);
+    (void)status;
+    pc_dataset_free(local);
+    edition_release(edition);
+    hold->is_done = true;
+    return NULL;
+}
+
+status_t hold_new(pc_dataset *dataset, const pc_key_list *keys, struct hold **hold) {
+    struct hold *made = *hold = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory();
+    made->process = process_id();
+    if ((made->link = dataset->link)) {
+        made->remote = link_remote(made->link, EFFORT_OPTIONAL);
+        made->keys = keys;
+        made->has_thread = thread_start(&made->thread, run, made) == 0;
+    }
+    return ST_OK;
+}
+
+status_t hold_wait(struct hold *hold) {
+    for (unsigned waited = 1; hold->has_thread && !hold->is_done && hold->process == process_id(); waited++) {
+        clock_sleep_ms(1);
+        TRY(waited % 64 ? ST_OK : patience_check(&hold->remote.store.patience));
+    }
+    return ST_OK;
+}
+
+void hold_free(struct hold *hold) {
+    if (hold && hold->has_thread && hold->process == process_id()) {
+        hold->stops = true;
+        pthread_join(hold->thread, NULL);
+        for (size_t i = 0; i < hold->count; i++)
+            lock_release(hold->held[i].fd);
+    }
+    free(hold);
+}

@@ -1,0 +1,107 @@
+#include "hub.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "fetched.h"
+#include "socket_path.h"
+#include "text.h"
+
+status_t hub_new(const pc_options *options, struct hub **hub) {
+    const char *url = options->remote ? options->remote : secure_getenv("PHONOCACHE_REMOTE");
+    if (!url || !*url)
+        return ST_OK;
+    if (!(*hub = calloc(1, sizeof **hub)) ||
+        (options->python_program && !((*hub)->python = strdup(options->python_program))))
+        return fail_memory();
+    return store_parse(url, &(*hub)->type, &(*hub)->url);
+}
+
+void hub_free(struct hub *hub) {
+    if (!hub)
+        return;
+    free(hub->url);
+    free(hub->python);
+    free(hub->home);
+    free(hub);
+}
+
+static status_t ask_daemon(pc_cache *cache, enum effort effort, json_t **status) {
+    struct call call = {.request.op = OP_STATUS, .effort = effort};
+    TRY(cache_call(cache, &call));
+    struct slice text = call_reply(&call)->attachment;
+    *status = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
+    answer_fini(&call.answer);
+    return *status ? ST_OK : fail(ST_PROTOCOL, "the daemon's status is not JSON");
+}
+
+status_t hub_local_entry(pc_cache *cache, const struct identity *identity, json_t **entry) {
+    json_t *status;
+    TRY(ask_daemon(cache, EFFORT_BRIEF, &status));
+    const json_t *datasets = json_object_get(status, "datasets");
+    *entry = NULL;
+    for (size_t i = 0; i < json_array_size(datasets) && !*entry; i++)
+        if (strcmp(field_text(json_array_get(datasets, i), "name"), identity->name) == 0 &&
+            strcmp(field_text(json_array_get(datasets, i), "fingerprint"), identity->fingerprint) == 0)
+            *entry = json_incref(json_array_get(datasets, i));
+    json_decref(status);
+    return ST_OK;
+}
+
+static status_t measure(void *context, struct room *room) {
+    json_t *status;
+    TRY(ask_daemon(context, EFFORT_BRIEF, &status));
+    const json_t *idle = json_object_get(json_object_get(status, "settings"), "evict-after");
+    *room = (struct room){field_number(status, "max_size"), field_number(status, "file_bytes"),
+                          field_number(status, "min_free"), idle ? field_number(idle, "value") : UINT32_MAX};
+    json_decref(status);
+    return ST_OK;
+}
+
+/* Beside the daemon's data if that is this user's, and else in this user's own directory. */
+static status_t find_home(pc_cache *cache, enum effort effort, struct home *home) {
+    json_t *status;
+    TRY(ask_daemon(cache, effort, &status));
+    struct path directory =
+        path_format("%s", cache->endpoint.directory ? cache->endpoint.directory : field_text(status, "dir"));
+    json_decref(status);
+    struct stat data;
+    home->scope = checksum_64(slice_of_text(cache->hub->url), 0);
+    if (stat(PATH("%s/" DIRECTORY_DATA, directory.text), &data) != 0 || data.st_uid != geteuid() ||
+        access(directory.text, W_OK) != 0) {
+        TRY(endpoint_user_directory(&directory));
+        home->scope = checksum_64(slice_of_text(cache->endpoint.socket), home->scope);
+    }
+    home->path = path_format("%s/" DIRECTORY_FETCHED, directory.text);
+    return directory_create(home->path.text, 0700);
+}
+
+status_t hub_reach(pc_cache *cache, enum effort effort, struct remote *remote) {
+    struct hub *hub = cache->hub;
+    if (!hub)
+        return fail(ST_BAD_ARGUMENT, "no remote is set; give --remote or remote=, or set PHONOCACHE_REMOTE");
+    if (!hub->home) {
+        struct home *home = malloc(sizeof *home);
+        status_t status = home ? find_home(cache, effort, home) : fail_memory();
+        if (status != ST_OK || !atomic_compare_exchange_strong(&hub->home, &(struct home *){NULL}, home))
+            free(home);
+        TRY(status);
+    }
+    *remote = (struct remote){
+        .store = {.type = hub->type, .url = hub->url, .home = hub->home->path.text, .python = hub->python},
+        measure,
+        cache};
+    hub_set_effort(cache, effort, remote);
+    return ST_OK;
+}
+
+void hub_set_effort(const pc_cache *cache, enum effort effort, struct remote *remote) {
+    remote->store.patience = cache_patience(cache, effort);
+    remote->store.gives_way = effort != EFFORT_PERSIST;
+}
+
+status_t hub_tolerate(pc_cache *cache, status_t status) {
+    if (status != ST_OK && status != ST_INTERRUPTED && !atomic_exchange(&cache->hub->warned, true))
+        cache_log(cache, "going on with what this node has: %s", failure_text());
+    return status == ST_INTERRUPTED ? status : ST_OK;
+}

@@ -1,0 +1,33 @@
+/* A cache's remote: where it is, where its copies go, and whether it is down. */
+#pragma once
+
+#include "call.h"
+#include "json_fields.h"
+#include "remote.h"
+
+struct home {
+    struct path path; /* of this user's fetched files on this node */
+    uint64_t scope;
+};
+
+struct hub {
+    const struct store_type *type;
+    char *url, *python;
+    _Atomic(struct home *) home; /* found on first use */
+    struct link *links;          /* under the process lock; none is freed before the cache */
+    _Atomic bool warned;         /* that it is down */
+};
+
+/* Gives NULL if no remote is set. */
+MUST_CHECK status_t hub_new(const pc_options *options, struct hub **hub);
+void hub_free(struct hub *hub);
+
+/* Fills in the first part of a remote. It may have to ask the daemon where its directory is. */
+MUST_CHECK status_t hub_reach(pc_cache *cache, enum effort effort, struct remote *remote);
+/* Gives a remote this effort's patience. During an outage, only EFFORT_PERSIST tries it at all. */
+void hub_set_effort(const pc_cache *cache, enum effort effort, struct remote *remote);
+/* Turns a failure into one warning. Only an interruption comes back. */
+MUST_CHECK status_t hub_tolerate(pc_cache *cache, status_t status);
+
+/* The daemon's status of a variant, for the caller to release; NULL if it has none. */
+MUST_CHECK status_t hub_local_entry(pc_cache *cache, const struct identity *identity, json_t **entry);

@@ -1,0 +1,315 @@
+#include "link.h"
+
+#include <stdlib.h>
+
+#include "commit_log.h"
+#include "evidence_match.h"
+#include "outbox.h"
+#include "reconcile.h"
+#include "text.h"
+
+enum { FREE_LOOKS = 8, READ_LOOK_MS = 1000, COMPUTE_LOOK_MS = 5000 };
+
+static void link_free(struct link *link) {
+    for (size_t i = 0; i < RECENT_SHARDS; i++)
+        contents_release(link->recent[i]);
+    edition_release(link->edition);
+    remote_fini(&link->remote);
+    free(link);
+}
+
+void link_free_all(struct hub *hub) {
+    for (struct link *link; (link = hub->links);) {
+        hub->links = link->next;
+        link_free(link);
+    }
+}
+
+/* Adds `made`, unless that is NULL or another thread was first. */
+static struct link *find_or_add(struct hub *hub, const struct identity *identity, struct link *made) {
+    process_lock();
+    struct link *link = hub->links;
+    while (link && link->remote.identity.seed != identity->seed)
+        link = link->next;
+    if (!link && made) {
+        made->next = hub->links;
+        link = hub->links = made;
+    }
+    process_unlock();
+    return link;
+}
+
+status_t link_of(pc_dataset *dataset, enum effort effort, struct link **link) {
+    pc_cache *cache = dataset->cache;
+    if (cache->hub && (*link = find_or_add(cache->hub, &dataset->identity, NULL)))
+        return ST_OK;
+    struct link *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory();
+    made->cache = cache;
+    made->version = dataset->kept_version;
+    status_t status = hub_reach(cache, effort, &made->remote);
+    if (status == ST_OK)
+        status = remote_init(&made->remote, dataset->name, dataset->config, cache->hub->home->scope);
+    if (status != ST_OK || (*link = find_or_add(cache->hub, &dataset->identity, made)) != made)
+        link_free(made);
+    return status;
+}
+
+struct remote link_remote(const struct link *link, enum effort effort) {
+    struct remote remote = link->remote;
+    hub_set_effort(link->cache, effort, &remote);
+    return remote;
+}
+
+struct edition *link_edition(struct link *link) {
+    process_lock();
+    struct edition *edition = edition_retain(link->edition);
+    process_unlock();
+    return edition;
+}
+
+static bool has_same_places(const struct edition *a, const struct edition *b) {
+    return a && b && a->commit.version == b->commit.version && a->commit.changed == b->commit.changed;
+}
+
+/* Takes over the edition. Of two threads, the one with the older commit may come second. */
+static void install(struct link *link, struct edition *edition, bool renews) {
+    struct contents *outdated[RECENT_SHARDS] = {0};
+    process_lock();
+    struct edition *old = link->edition;
+    if (!renews && old && old->commit.number > edition->commit.number) {
+        old = edition;
+    } else {
+        if (!has_same_places(old, edition)) {
+            memcpy((void *)outdated, (const void *)link->recent, sizeof outdated);
+            memset((void *)link->recent, 0, sizeof outdated);
+        }
+        link->edition = edition;
+        link->version = edition->commit.version;
+    }
+    process_unlock();
+    edition_release(old);
+    for (size_t i = 0; i < RECENT_SHARDS; i++)
+        contents_release(outdated[i]);
+}
+
+/* The commit before a version's first is the last of the version before. */
+static status_t go_back_to_version(const struct remote *remote, uint64_t version, struct edition **edition) {
+    while ((*edition)->commit.version != version && (*edition)->commit.first > 1) {
+        struct edition *earlier;
+        TRY(log_read(remote, (*edition)->commit.first - 1, &earlier));
+        edition_release(*edition);
+        *edition = earlier;
+    }
+    return (*edition)->commit.version == version
+               ? ST_OK
+               : fail(ST_CORRUPT, "the dataset was deleted there, log and all; open the cache again");
+}
+
+static status_t adopt(struct link *link, const struct remote *remote, struct edition **edition, bool renews) {
+    bool is_replaced = !renews && link->version && link->version != (*edition)->commit.version;
+    if (is_replaced) {
+        TRY(remote_blame(&remote->store, go_back_to_version(remote, link->version, edition)));
+    } else {
+        TRY(reconcile(link, remote, edition));
+        log_remember(remote, *edition);
+    }
+    install(link, edition_retain(*edition), renews);
+    link->is_final = is_replaced;
+    return ST_OK;
+}
+
+status_t link_refresh(struct link *link, enum effort effort, bool renews) {
+    if (link->is_final && !renews)
+        return ST_OK;
+    struct remote remote = link_remote(link, effort);
+    struct edition *known = link_edition(link);
+    struct edition *newest;
+    status_t status = remote_blame(&remote.store, log_read_newest(&remote, renews ? NULL : known, &newest));
+    if (status == ST_OK && newest != known)
+        status = adopt(link, &remote, &newest, renews);
+    edition_release(newest);
+    edition_release(known);
+    return status;
+}
+
+bool link_may_look(struct link *link, enum effort effort) {
+    _Atomic uint64_t *due_ms = &link->looks_due_ms[effort != EFFORT_PERSIST];
+    uint64_t every_ms = effort == EFFORT_PERSIST ? READ_LOOK_MS : COMPUTE_LOOK_MS;
+    uint64_t now = clock_coarse_ms();
+    uint64_t due = larger(*due_ms, now);
+    if (due - now > FREE_LOOKS * every_ms)
+        return false;
+    *due_ms = due + every_ms;
+    return true;
+}
+
+static void recall(struct link *link) {
+    struct edition *edition;
+    if (log_recall(&link->remote, &edition) != ST_OK)
+        return;
+    if (link->version && link->version != edition->commit.version)
+        edition_release(edition);
+    else
+        install(link, edition, false);
+}
+
+status_t link_meet(pc_dataset *dataset, enum effort effort, struct link **link) {
+    if ((*link = dataset->link))
+        return ST_OK;
+    TRY(link_of(dataset, effort, link));
+    if (!(*link)->is_met) {
+        status_t status = link_refresh(*link, EFFORT_OPTIONAL, false);
+        TRY(hub_tolerate(dataset->cache, status));
+        if (status != ST_OK)
+            recall(*link);
+        (*link)->is_met = true;
+        outbox_resume(*link);
+    }
+    dataset->link = *link;
+    return ST_OK;
+}
+
+bool link_accepts(pc_dataset *dataset, const struct edition *edition) {
+    if (!edition || !edition->commit.records)
+        return false;
+    bool differs = evidence_differs(dataset->expected, edition->commit.evidence);
+    if (differs && !atomic_exchange(&dataset->link->warned_evidence, true))
+        cache_log(dataset->cache,
+                  "dataset %s: the remote's records of @%.*s were made by other code or state, so they "
+                  "are not used",
+                  QUOTE_TEXT(dataset->name), SHORT_FINGERPRINT_LENGTH, dataset->identity.fingerprint);
+    return !differs;
+}
+
+status_t link_newest(pc_dataset *dataset, struct edition **edition) {
+    *edition = NULL;
+    if (!dataset->is_shared)
+        return ST_OK;
+    struct link *link;
+    TRY(link_meet(dataset, dataset->is_hurried ? EFFORT_OPTIONAL : EFFORT_PERSIST, &link));
+    if (dataset->read_reach == REACH_NONE)
+        return ST_OK;
+    struct edition *known = link_edition(link);
+    bool is_optional = dataset->is_hurried || known;
+    edition_release(known);
+    status_t status = link_refresh(link, is_optional ? EFFORT_OPTIONAL : EFFORT_PERSIST, false);
+    TRY(is_optional ? hub_tolerate(dataset->cache, status) : status);
+    if (!link_accepts(dataset, *edition = link_edition(link))) {
+        edition_release(*edition);
+        *edition = NULL;
+    }
+    return ST_OK;
+}
+
+status_t link_check_writable(pc_dataset *dataset) {
+    struct link *link;
+    if (!dataset->is_shared)
+        return ST_OK;
+    TRY(link_meet(dataset, EFFORT_PERSIST, &link));
+    if (link_trusts_daemon(link))
+        return ST_OK;
+    return link->warned_conflict
+               ? fail(ST_BUSY, CONFLICT_TEXT)
+               : fail(ST_BUSY, "it was rebuilt or flushed everywhere after this process had opened "
+                               "it; open the cache again to store in the new version");
+}
+
+status_t link_local_handle(const struct link *link, pc_dataset **local) {
+    pc_dataset_options options = {.size = sizeof options, .config = link->remote.config};
+    TRY(pc_dataset_new(link->cache, link->remote.identity.name, &options, local));
+    (*local)->is_shared = false;
+    pc_dataset_inspect(*local);
+    return ST_OK;
+}
+
+void link_add_recent(struct link *link, const struct edition *edition, struct contents *contents) {
+    process_lock();
+    if (has_same_places(edition, link->edition)) {
+        struct contents **slot = &link->recent[link->next_recent++ % RECENT_SHARDS];
+        struct contents *oldest = *slot;
+        *slot = contents;
+        contents = oldest;
+    }
+    process_unlock();
+    contents_release(contents);
+}
+
+/* The newest first. */
+static size_t borrow_recent(struct link *link, const struct edition *edition, struct contents **recent) {
+    size_t count = 0;
+    process_lock();
+    for (size_t i = 1; i <= RECENT_SHARDS && has_same_places(edition, link->edition); i++)
+        if ((recent[count] = link->recent[(link->next_recent - i) % RECENT_SHARDS]))
+            recent[count++]->references++;
+    process_unlock();
+    return count;
+}
+
+status_t link_find(struct link *link, const struct remote *remote, struct edition *edition,
+                   const pc_query *queries, size_t count, struct found *found, struct contents **holders) {
+    struct contents *recent[RECENT_SHARDS];
+    size_t recent_count = borrow_recent(link, edition, recent);
+    struct buffer others = {0};
+    for (size_t i = 0, last = 0; i < count; i++) {
+        struct key_digest key = key_digest_of(slice_of_bytes(queries[i].key));
+        const struct locator *at = NULL;
+        /* Keys often come shard by shard. */
+        for (size_t tried = 0; tried < recent_count && !at; tried++, last += !at)
+            at = locators_find(
+                (struct locators){recent[last % recent_count]->sorted, recent[last % recent_count]->count},
+                key);
+        found[i] =
+            at ? (struct found){*at, recent[last % recent_count]->shard} : (struct found){.at.key = key};
+        if (holders && (holders[i] = at ? recent[last % recent_count] : NULL))
+            holders[i]->references++;
+        if (!at)
+            buffer_append(&others, &key, sizeof key);
+    }
+    while (recent_count)
+        contents_release(recent[--recent_count]);
+    status_t status = buffer_status(&others);
+    if (status == ST_OK && others.size)
+        status = edition_prepare(remote, edition, (const struct key_digest *)others.data,
+                                 others.size / sizeof(struct key_digest), sizeof(struct key_digest));
+    for (size_t i = 0; i < count && others.size && status == ST_OK; i++)
+        if (!found[i].at.size)
+            status = edition_find(remote, edition, found[i].at.key, &found[i]);
+    buffer_fini(&others);
+    return status;
+}
+
+void sharing_limit(pc_dataset *dataset, enum reach reads, enum reach computes) {
+    dataset->read_reach = (uint8_t)reads;
+    dataset->compute_reach = (uint8_t)computes;
+}
+
+void sharing_expect(pc_dataset *dataset, json_t *evidence) {
+    json_decref(dataset->expected);
+    dataset->expected = json_incref(evidence);
+}
+
+uint64_t sharing_version(const pc_dataset *dataset) {
+    return dataset->link ? dataset->link->version : dataset->kept_version;
+}
+
+void sharing_keep_version(pc_dataset *dataset, uint64_t version) {
+    dataset->kept_version = version;
+}
+
+status_t sharing_renew(pc_dataset *dataset) {
+    struct link *link;
+    if (!dataset->is_shared)
+        return ST_OK;
+    status_t status = dataset_attach(dataset, EFFORT_PERSIST);
+    if (status == ST_OK)
+        status = link_of(dataset, EFFORT_PERSIST, &link);
+    if (status == ST_OK)
+        status = link_refresh(link, EFFORT_PERSIST, true);
+    if (status == ST_OK) {
+        link->is_met = true;
+        dataset->link = link;
+    }
+    return dataset_blame(dataset, NO_SLICE, status);
+}

@@ -1,0 +1,269 @@
+#include "push.h"
+
+#include <stdlib.h>
+#include <sys/file.h>
+
+#include "commit_log.h"
+#include "decode.h"
+#include "fetch.h"
+#include "locks.h"
+#include "parallel.h"
+#include "push_plan.h"
+#include "reconcile.h"
+#include "text.h"
+#include "upload.h"
+
+enum {
+    SHARDS_PER_COMMIT = 4 * PARALLEL_SHARDS, /* the most that an interrupted push loses */
+    RECORDS_AT_ONCE = 64,
+};
+
+struct pushing {
+    struct link *link;
+    struct remote remote;
+    pc_dataset *local;
+    struct push *push;
+    status_t (*swap)(void *context);
+    void *context;
+
+    struct push_plan plan;
+    struct offer *offers;
+    struct buffer bounds; /* a size_t for where each shard's offers begin, and for where the last one's end */
+    size_t first_shard;   /* of this commit */
+    struct shard_object *shards;
+    _Atomic uint64_t records, bytes, changed;
+};
+
+static size_t bound(const struct pushing *pushing, size_t shard) {
+    return ((const size_t *)pushing->bounds.data)[shard];
+}
+
+/* Into shards of about equal size. */
+static status_t cut(struct pushing *pushing, size_t count) {
+    uint64_t full;
+    TRY(upload_shard_size(&full));
+    uint64_t most_bytes = pushing->plan.bytes / (pushing->plan.bytes / full + 1) + 1;
+    size_t most_records = count / (count / MAX_SHARD_RECORDS + 1) + 1;
+    uint64_t bytes = most_bytes;
+    for (size_t i = 0, records = 0; i < count; bytes += pushing->offers[i++].at.size, records++) {
+        if (bytes >= most_bytes || records == most_records) {
+            buffer_append(&pushing->bounds, &i, sizeof i);
+            bytes = records = 0;
+        }
+    }
+    buffer_append(&pushing->bounds, &count, sizeof count);
+    return buffer_status(&pushing->bounds);
+}
+
+/* A record that has changed since it was planned is left for the next push. */
+static status_t add_record(struct pushing *pushing, struct shard_writer *writer, struct offer *offer,
+                           const pc_record *record) {
+    if (!record || record->layout.checksum != offer->at.checksum) {
+        offer->key = NO_SLICE;
+        pushing->changed++;
+        return ST_OK;
+    }
+    struct slice note =
+        offer->at.item ? slice_of(pushing->plan.notes.data + offer->at.offset, offer->at.item) : NO_SLICE;
+    return shard_writer_add(writer, &record->layout, note, &offer->at);
+}
+
+static status_t add_some(struct pushing *pushing, struct shard_writer *writer, size_t *next, size_t end) {
+    struct offer *offers[RECORDS_AT_ONCE];
+    pc_query queries[RECORDS_AT_ONCE];
+    pc_record *records[RECORDS_AT_ONCE];
+    uint8_t outcomes[RECORDS_AT_ONCE];
+    size_t count = 0;
+    for (size_t bytes = 0; *next < end && count < RECORDS_AT_ONCE && bytes < 256 * KIB; ++*next) {
+        offers[count] = &pushing->offers[*next];
+        queries[count] = (pc_query){.key = bytes_of_slice(offers[count]->key)};
+        bytes += offers[count]->at.size;
+        count += offers[count]->at.size > 0;
+    }
+    struct fetch fetch = {pushing->local,      queries, count, .stay_as_stored = true, .records = records,
+                          .outcomes = outcomes};
+    TRY(fetch_run(&fetch));
+    status_t status = patience_check(&pushing->remote.store.patience);
+    for (size_t i = 0; i < count; i++) {
+        if (status == ST_OK)
+            status = outcomes[i] == OUTCOME_CORRUPT ? fetch_explain(&fetch, i)
+                                                    : add_record(pushing, writer, offers[i], records[i]);
+        pc_record_free(records[i]);
+    }
+    return status;
+}
+
+static status_t upload_one(void *context, size_t index) {
+    struct pushing *pushing = context;
+    size_t start = bound(pushing, pushing->first_shard + index);
+    size_t end = bound(pushing, pushing->first_shard + index + 1);
+    struct shard_writer writer = {0};
+    status_t status = ST_OK;
+    for (size_t next = start; next < end && status == ST_OK;)
+        status = add_some(pushing, &writer, &next, end);
+    status_t ending = shard_writer_end(&writer, &pushing->remote, status);
+    TRY(status == ST_OK ? remote_blame(&pushing->remote.store, ending) : status);
+    pushing->shards[index] = writer.shard;
+    pushing->records += writer.shard.records;
+    pushing->bytes += writer.shard.footer_at;
+    return ST_OK;
+}
+
+static void show_progress(void *context) {
+    const struct pushing *pushing = context;
+    const struct transfer *transfer = &pushing->push->transfer;
+    if (transfer->progress)
+        transfer->progress(transfer->context, pushing->records,
+                           pushing->plan.offers.size / sizeof(struct offer), pushing->bytes);
+}
+
+/* Leaves out the offers that have changed, and the shards that have nothing but removals. */
+static struct offering gather(const struct pushing *pushing, size_t shard_count) {
+    struct offering offering = {
+        pushing->shards,
+        .offers = pushing->offers ? pushing->offers + bound(pushing, pushing->first_shard) : NULL,
+        .evidence = pushing->push->evidence, .replaces = pushing->push->replaces,
+        .version = pushing->link->version};
+    for (size_t i = 0; offering.offers && i < shard_count; i++) {
+        for (size_t k = bound(pushing, pushing->first_shard + i);
+             k < bound(pushing, pushing->first_shard + i + 1); k++) {
+            pushing->offers[k].at.shard = pushing->offers[k].at.size ? (uint32_t)offering.shard_count : 0;
+            if (pushing->offers[k].key.size)
+                offering.offers[offering.count++] = pushing->offers[k];
+        }
+        if (pushing->shards[i].records)
+            pushing->shards[offering.shard_count++] = pushing->shards[i];
+    }
+    return offering;
+}
+
+/* Running jobs stop trusting the daemon before its records are the new ones. If this process dies before the
+ * end, the next one drops the daemon's, and reads the remote's. */
+static status_t replace(const struct pushing *pushing, struct offering *offering) {
+    const struct remote *remote = &pushing->remote;
+    if (pushing->changed)
+        return fail(ST_BUSY,
+                    "records have changed during the upload, so nothing was replaced; run this again");
+    int lock;
+    TRY(reconcile_lock(remote, &lock));
+    status_t status = remote_blame(&remote->store, publish(remote, offering));
+    if (status == ST_OK && pushing->swap) {
+        reconcile_set_base(remote, BASE_SWAPPING);
+        status = pushing->swap(pushing->context);
+    }
+    if (status == ST_OK)
+        reconcile_set_base(remote, offering->version);
+    lock_release(lock);
+    return status;
+}
+
+static status_t upload_all(struct pushing *pushing) {
+    const struct store *store = &pushing->remote.store;
+    size_t total = pushing->bounds.size / sizeof(size_t) - 1;
+    size_t per_commit = pushing->push->replaces ? total : SHARDS_PER_COMMIT;
+    if (!(pushing->shards = calloc(per_commit + 1, sizeof *pushing->shards)))
+        return fail_memory();
+    TRY(remote_blame(store, log_begin_writing(&pushing->remote)));
+    do {
+        size_t count = smaller(total - pushing->first_shard, per_commit);
+        TRY(parallel_run((struct parallel){count, PARALLEL_SHARDS, upload_one, show_progress, pushing},
+                         &store->patience));
+        struct offering offering = gather(pushing, count);
+        TRY(offering.replaces ? replace(pushing, &offering)
+                              : remote_blame(store, publish(&pushing->remote, &offering)));
+        pushing->push->transfer.records = pushing->records;
+        pushing->push->transfer.bytes = pushing->bytes;
+        pushing->first_shard += count;
+    } while (pushing->first_shard < total);
+    return link_refresh(pushing->link, EFFORT_PERSIST, pushing->push->replaces);
+}
+
+static status_t check_version(const struct pushing *pushing) {
+    struct link *link = pushing->link;
+    TRY(link_refresh(link, EFFORT_PERSIST, false));
+    if (link->is_final)
+        return fail(ST_BUSY, "it was rebuilt or flushed in the remote meanwhile; run this again");
+    if (!link_trusts_daemon(link))
+        return fail(ST_BUSY, CONFLICT_TEXT);
+    struct edition *edition = link_edition(link);
+    status_t status =
+        publish_check(&edition->commit, &(struct offering){.evidence = pushing->push->evidence});
+    edition_release(edition);
+    return remote_blame(&pushing->remote.store, status);
+}
+
+static status_t run(struct pushing *pushing, json_t **entry) {
+    struct push *push = pushing->push;
+    struct push_plan *plan = &pushing->plan;
+    TRY(push->replaces ? ST_OK : check_version(pushing));
+    TRY(hub_local_entry(pushing->link->cache, &pushing->remote.identity, entry));
+    TRY(push_plan_init(plan, pushing->link, pushing->local, push,
+                       !push->keys && json_is_true(json_object_get(*entry, "precious"))));
+    pushing->offers = (struct offer *)plan->offers.data;
+    if (push->replaces && !pushing->swap && !plan->offers.size)
+        return fail(ST_NO_DATASET, "this node has no records of its own to replace the remote's with");
+    TRY(cut(pushing, plan->offers.size / sizeof(struct offer)));
+    TRY(plan->offers.size || push->replaces ? upload_all(pushing) : ST_OK);
+    if (plan->differing)
+        return fail(ST_BAD_VALUE,
+                    "%ju value%s here, such as that of key %s, differ%s from what the remote has for the "
+                    "same key and source, "
+                    "and so stayed here; `phonocache push --overwrite` publishes them",
+                    (uintmax_t)plan->differing, plural(plan->differing), QUOTE(plan->first_differing),
+                    plan->differing == 1 ? "s" : "");
+    if (push->keys)
+        return ST_OK;
+    if (pushing->changed)
+        return fail(ST_BUSY, "records have changed during the upload; run this again to publish those too");
+    if (pushing->swap) {
+        json_decref(*entry);
+        *entry = NULL;
+        TRY(hub_local_entry(pushing->link->cache, &pushing->remote.identity, entry));
+    }
+    pushing->remote.slate->pushed = reconcile_digest(*entry);
+    return ST_OK;
+}
+
+status_t push_from(struct link *link, pc_dataset *local, struct push *push, status_t (*swap)(void *context),
+                   void *context) {
+    struct pushing pushing = {link, link_remote(link, EFFORT_PERSIST), local, push, swap, .context = context};
+    json_t *entry = NULL;
+    int lock;
+    /* Of the ranks that end a build together, the first uploads, and the others find nothing left. */
+    TRY(lock_take(PATH("%s/push.lock", link->remote.folder), LOCK_EX, &pushing.remote.store.patience, false,
+                  &lock));
+    status_t status = run(&pushing, &entry);
+    lock_release(lock);
+    json_decref(entry);
+    push_plan_fini(&pushing.plan);
+    buffer_fini(&pushing.bounds);
+    free(pushing.shards);
+    return status;
+}
+
+static status_t push_own(pc_dataset *dataset, struct push *push, status_t (*swap)(void *context)) {
+    struct link *link;
+    pc_dataset *local;
+    TRY(dataset_attach(dataset, EFFORT_PERSIST));
+    TRY(link_of(dataset, EFFORT_PERSIST, &link));
+    TRY(link_local_handle(link, &local));
+    status_t status = push_from(link, local, push, swap, local);
+    pc_dataset_free(local);
+    return status;
+}
+
+status_t sharing_push(pc_dataset *dataset, struct push *push) {
+    return dataset_blame(dataset, NO_SLICE, push_own(dataset, push, NULL));
+}
+
+static status_t flush_local(void *local) {
+    return pc_dataset_flush(local);
+}
+
+status_t sharing_flush(pc_dataset *dataset) {
+    pc_key_list *none;
+    TRY(pc_key_list_new(&none));
+    status_t status = push_own(dataset, &(struct push){.keys = none, .replaces = true}, flush_local);
+    pc_key_list_free(none);
+    return status == ST_OK ? pc_dataset_flush(dataset) : dataset_blame(dataset, NO_SLICE, status);
+}

@@ -1,0 +1,213 @@
+#include "read_through.h"
+
+#include <stdlib.h>
+
+#include "decode.h"
+#include "parallel.h"
+#include "shard_read.h"
+
+/* The keys of a fetch that are still wanted. */
+struct pass {
+    struct fetch *fetch;
+    struct remote remote;
+    size_t count;
+    struct found *found;
+    struct contents **holders;
+    pc_query *queries;
+    size_t *indices; /* in the fetch */
+    size_t *slow;    /* of those that have to be fetched */
+};
+
+static bool is_wanted(uint8_t outcome) {
+    return outcome == OUTCOME_MISS || outcome == OUTCOME_CORRUPT;
+}
+
+static bool fits(const struct found *found, pc_query query, enum reach reach) {
+    return found->at.size && (reach == REACH_ALL || !found->at.note) &&
+           (!query.source || found->at.source == locator_source(slice_of_source(query.source)));
+}
+
+static status_t read_head(const struct pass *pass, size_t at, bool may_fetch, pc_record **record) {
+    const struct found *found = &pass->found[at];
+    struct buffer room = {0};
+    struct footer_item item = {0};
+    status_t status = ST_OK;
+    if (pass->holders[at])
+        item = contents_item(pass->holders[at], &found->at);
+    else if (may_fetch)
+        status = shard_read_item(&pass->remote, found, &room, &item);
+    else if (!shard_read_item_copy(&pass->remote, found, &room, &item))
+        status = ST_MISS;
+    if (status == ST_OK && (*record = record_new(item.head.head_size))) {
+        slice_copy((*record)->bytes, slice_of(item.head.start, item.head.head_size));
+        record_locate(slice_of((*record)->bytes, item.head.head_size), &(*record)->layout);
+    }
+    buffer_fini(&room);
+    return status == ST_OK && !*record ? fail_memory() : status;
+}
+
+static status_t read_whole(const struct remote *remote, const struct found *found, bool may_fetch,
+                           pc_record **record) {
+    if (!(*record = record_new(found->at.size)))
+        return fail_memory();
+    if (may_fetch)
+        return shard_read(remote, found, (*record)->bytes, &(*record)->layout);
+    return shard_read_copy(remote, found, (*record)->bytes, &(*record)->layout) ? ST_OK : ST_MISS;
+}
+
+/* ST_MISS if it has to be fetched, and may not be. */
+static status_t answer(const struct pass *pass, size_t at, bool may_fetch) {
+    struct fetch *fetch = pass->fetch;
+    pc_query query = pass->queries[at];
+    pc_record *record = NULL;
+    status_t status = ST_OK;
+    if (fetch->records)
+        status = fetch->part == PART_WHOLE || fetch->blocks.size
+                     ? read_whole(&pass->remote, &pass->found[at], may_fetch, &record)
+                     : read_head(pass, at, may_fetch, &record);
+    if (status == ST_OK && record &&
+        (!slice_equal(record->layout.key, slice_of_bytes(query.key)) ||
+         !record_has_source(&record->layout, slice_of_source(query.source))))
+        status = fail(ST_CORRUPT, "its index leads to another key's record");
+    if (status != ST_OK) {
+        pc_record_free(record);
+        return status;
+    }
+    if (record && fetch->blocks.size)
+        record_keep_blocks(record, fetch->blocks);
+    return fetch_accept(fetch, pass->indices[at], record);
+}
+
+static status_t answer_slowly(void *context, size_t index) {
+    const struct pass *pass = context;
+    return answer(pass, pass->slow[index], true);
+}
+
+/* `absent` gets whether any key is not to be had. */
+static status_t answer_all(struct pass *pass, struct edition *edition, enum reach reach, bool *absent) {
+    TRY(link_find(pass->fetch->dataset->link, &pass->remote, edition, pass->queries, pass->count, pass->found,
+                  pass->holders));
+    size_t slow_count = 0;
+    for (size_t at = 0; at < pass->count; at++) {
+        bool is_there = fits(&pass->found[at], pass->queries[at], reach);
+        status_t status = is_there ? answer(pass, at, false) : ST_OK;
+        *absent |= !is_there;
+        if (status == ST_MISS)
+            pass->slow[slow_count++] = at;
+        else
+            TRY(status);
+    }
+    return parallel_run((struct parallel){slow_count, PARALLEL_REQUESTS, answer_slowly, .context = pass},
+                        &pass->remote.store.patience);
+}
+
+static status_t run_pass(struct fetch *fetch, enum effort effort, enum reach reach, bool *absent) {
+    struct link *link = fetch->dataset->link;
+    struct pass pass = {.fetch = fetch, .remote = link_remote(link, effort)};
+    size_t most = fetch->count;
+    if (!(pass.found =
+              calloc(most, sizeof *pass.found + sizeof(void *) + sizeof *pass.queries + 2 * sizeof(size_t))))
+        return fail_memory();
+    pass.holders = (struct contents **)(pass.found + most);
+    pass.queries = (pc_query *)(pass.holders + most);
+    pass.indices = (size_t *)(pass.queries + most);
+    pass.slow = pass.indices + most;
+    for (size_t i = 0; i < most; i++) {
+        pass.queries[pass.count] = fetch->queries[i];
+        pass.indices[pass.count] = i;
+        pass.count += is_wanted(fetch->outcomes[i]);
+    }
+    struct edition *edition = link_edition(link);
+    *absent = !link_accepts(fetch->dataset, edition);
+    status_t status =
+        *absent ? ST_OK : remote_blame(&pass.remote.store, answer_all(&pass, edition, reach, absent));
+    for (size_t at = 0; at < pass.count; at++)
+        contents_release(pass.holders[at]);
+    edition_release(edition);
+    free(pass.found);
+    return status;
+}
+
+static uint64_t known_commit(struct link *link) {
+    struct edition *edition = link_edition(link);
+    uint64_t number = edition ? edition->commit.number : UINT64_MAX;
+    edition_release(edition);
+    return number;
+}
+
+static status_t read_with_looks(struct fetch *fetch, enum effort effort, enum reach reach) {
+    struct link *link = fetch->dataset->link;
+    uint64_t known = known_commit(link);
+    bool absent = false;
+    TRY(run_pass(fetch, effort, reach, &absent));
+    if (!absent || (known != UINT64_MAX && !link_may_look(link, effort)))
+        return ST_OK;
+    status_t status = link_refresh(link, effort, false);
+    /* Each miss has to fail, not only those that get a look. */
+    if (status != ST_OK)
+        link->looks_due_ms[0] = 0;
+    TRY(status);
+    return known_commit(link) == known ? ST_OK : run_pass(fetch, effort, reach, &absent);
+}
+
+status_t read_through(struct fetch *fetch, enum reach reach) {
+    size_t first = 0;
+    while (first < fetch->count && !is_wanted(fetch->outcomes[first]))
+        first++;
+    if (first == fetch->count || reach == REACH_NONE)
+        return ST_OK;
+    enum effort effort = fetch->dataset->is_hurried ? EFFORT_OPTIONAL : fetch->effort;
+    status_t status = read_with_looks(fetch, effort, reach);
+    return effort == EFFORT_PERSIST ? status : hub_tolerate(fetch->dataset->cache, status);
+}
+
+status_t read_found(const struct remote *remote, const struct found *found, pc_record **record) {
+    status_t status = read_whole(remote, found, true, record);
+    if (status == ST_OK)
+        status = record_decode(record, NULL);
+    if (status != ST_OK) {
+        pc_record_free(*record);
+        *record = NULL;
+    }
+    return status;
+}
+
+static status_t get_with_note(pc_dataset *dataset, struct edition *edition, pc_query query,
+                              pc_record **record, struct buffer *note) {
+    struct remote remote = link_remote(dataset->link, EFFORT_OPTIONAL);
+    struct found found;
+    struct footer_item item = {0};
+    if (!link_accepts(dataset, edition))
+        return ST_MISS;
+    TRY(link_find(dataset->link, &remote, edition, &query, 1, &found, NULL));
+    if (!fits(&found, query, REACH_ALL))
+        return ST_MISS;
+    if (found.at.note) {
+        TRY(shard_read_item(&remote, &found, note, &item));
+        memmove(note->data, item.note.data, item.note.size);
+    }
+    note->size = item.note.size;
+    return record ? read_found(&remote, &found, record) : ST_OK;
+}
+
+status_t sharing_get(pc_dataset *dataset, pc_query query, pc_record **record, struct buffer *note) {
+    struct link *link;
+    if (!dataset->is_shared)
+        return ST_MISS;
+    TRY(dataset_attach(dataset, EFFORT_OPTIONAL));
+    TRY(link_meet(dataset, EFFORT_OPTIONAL, &link));
+    status_t status = ST_MISS;
+    for (int look = 0; look < 2 && status == ST_MISS; look++) {
+        if (look)
+            TRY(hub_tolerate(dataset->cache, link_may_look(link, EFFORT_OPTIONAL)
+                                                 ? link_refresh(link, EFFORT_OPTIONAL, false)
+                                                 : ST_OK));
+        struct edition *edition = link_edition(link);
+        status = get_with_note(dataset, edition, query, record, note);
+        edition_release(edition);
+    }
+    if (status == ST_OK || status == ST_MISS)
+        return status;
+    TRY(hub_tolerate(dataset->cache, remote_blame(&link->remote.store, status)));
+    return ST_MISS;
+}

@@ -1,0 +1,181 @@
+#include "edition.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "mirror.h"
+#include "parallel.h"
+
+struct loaded_segment {
+    struct slice bytes;
+    struct segment segment;
+    _Atomic(const uint8_t *) pieces[];
+};
+
+struct edition *edition_new(void) {
+    return edition_retain(calloc(1, sizeof(struct edition)));
+}
+
+struct edition *edition_retain(struct edition *edition) {
+    if (edition)
+        edition->references++;
+    return edition;
+}
+
+static void unload(struct loaded_segment *loaded) {
+    if (!loaded)
+        return;
+    for (size_t i = 0; i < (size_t)1 << loaded->segment.bits; i++)
+        if (loaded->pieces[i])
+            mirror_unmap(slice_of(loaded->pieces[i], loaded->segment.pieces[i].size));
+    mirror_unmap(loaded->bytes);
+    free(loaded);
+}
+
+void edition_release(struct edition *edition) {
+    if (!edition || --edition->references)
+        return;
+    for (size_t i = 0; i < edition->commit.segment_count; i++)
+        unload(edition->loaded[i]);
+    json_decref(edition->commit.evidence);
+    free(edition);
+}
+
+status_t edition_segment(const struct remote *remote, struct edition *edition, size_t index,
+                         const struct segment **segment) {
+    if (!edition->loaded[index]) {
+        struct object object = edition->commit.segments[index].object;
+        struct slice bytes;
+        struct segment parsed;
+        TRY(mirror_map(remote, object, 0, &bytes));
+        bool is_sound = segment_parse(bytes, &parsed);
+        struct loaded_segment *loaded =
+            is_sound ? calloc(1, sizeof *loaded + (sizeof(void *) << parsed.bits)) : NULL;
+        if (!loaded) {
+            mirror_unmap(bytes);
+            return is_sound ? fail_memory()
+                            : fail(ST_CORRUPT, "its object %s is malformed",
+                                   remote_object_name(remote, object).text);
+        }
+        loaded->bytes = bytes;
+        loaded->segment = parsed;
+        if (!atomic_compare_exchange_strong(&edition->loaded[index], &(struct loaded_segment *){NULL},
+                                            loaded))
+            unload(loaded);
+    }
+    *segment = &edition->loaded[index]->segment;
+    return ST_OK;
+}
+
+status_t edition_piece(const struct remote *remote, struct edition *edition, size_t index, size_t piece,
+                       struct locators *locators) {
+    const struct segment *segment;
+    TRY(edition_segment(remote, edition, index, &segment));
+    _Atomic(const uint8_t *) *mapped = &edition->loaded[index]->pieces[piece];
+    if (!*mapped) {
+        struct slice bytes;
+        TRY(mirror_map(remote, segment->pieces[piece], 0, &bytes));
+        if (!atomic_compare_exchange_strong(mapped, &(const uint8_t *){NULL}, bytes.data))
+            mirror_unmap(bytes);
+    }
+    *locators = (struct locators){(const struct locator *)*mapped,
+                                  segment->pieces[piece].size / sizeof(struct locator)};
+    return ST_OK;
+}
+
+struct wanted {
+    size_t segment, piece;
+};
+
+struct loading {
+    const struct remote *remote;
+    struct edition *edition;
+    const struct wanted *wanted;
+};
+
+static status_t load_segment(void *context, size_t index) {
+    const struct loading *loading = context;
+    const struct segment *segment;
+    return edition_segment(loading->remote, loading->edition, index, &segment);
+}
+
+static status_t load_piece(void *context, size_t index) {
+    const struct loading *loading = context;
+    struct wanted wanted = loading->wanted[index];
+    return edition_piece(loading->remote, loading->edition, wanted.segment, wanted.piece,
+                         &(struct locators){0});
+}
+
+status_t edition_load_segments(const struct remote *remote, struct edition *edition) {
+    size_t count = edition->commit.segment_count;
+    while (count && edition->loaded[count - 1])
+        count--;
+    return parallel_run((struct parallel){count, PARALLEL_REQUESTS, load_segment,
+                                          .context = &(struct loading){remote, edition, NULL}},
+                        &remote->store.patience);
+}
+
+static void want_pieces(const struct edition *edition, size_t index, const struct key_digest *keys,
+                        size_t count, size_t stride, struct buffer *wanted) {
+    const struct loaded_segment *loaded = edition->loaded[index];
+    bool *seen = NULL;
+    for (size_t i = 0; i < count; i++) {
+        size_t piece = key_digest_piece(*(const struct key_digest *)((const char *)keys + i * stride),
+                                        loaded->segment.bits);
+        if (loaded->pieces[piece] || !loaded->segment.pieces[piece].size)
+            continue;
+        if (!seen && !(seen = calloc((size_t)1 << loaded->segment.bits, sizeof *seen)))
+            return;
+        if (!seen[piece])
+            buffer_append(wanted, &(struct wanted){index, piece}, sizeof(struct wanted));
+        seen[piece] = true;
+    }
+    free(seen);
+}
+
+/* Frees the list. */
+static status_t load_pieces(const struct remote *remote, struct edition *edition, struct buffer *wanted) {
+    struct loading loading = {remote, edition, (const struct wanted *)wanted->data};
+    status_t status = parallel_run((struct parallel){wanted->size / sizeof(struct wanted), PARALLEL_REQUESTS,
+                                                     load_piece, .context = &loading},
+                                   &remote->store.patience);
+    buffer_fini(wanted);
+    return status;
+}
+
+status_t edition_prepare(const struct remote *remote, struct edition *edition, const struct key_digest *keys,
+                         size_t count, size_t stride) {
+    TRY(edition_load_segments(remote, edition));
+    struct buffer wanted = {0};
+    for (size_t i = 0; i < edition->commit.segment_count; i++)
+        want_pieces(edition, i, keys, count, stride, &wanted);
+    return load_pieces(remote, edition, &wanted);
+}
+
+status_t edition_load_all(const struct remote *remote, struct edition *edition) {
+    TRY(edition_load_segments(remote, edition));
+    struct buffer wanted = {0};
+    for (size_t i = 0; i < edition->commit.segment_count; i++)
+        for (size_t piece = 0; piece < (size_t)1 << edition->loaded[i]->segment.bits; piece++)
+            buffer_append(&wanted, &(struct wanted){i, piece}, sizeof(struct wanted));
+    return load_pieces(remote, edition, &wanted);
+}
+
+status_t edition_find(const struct remote *remote, struct edition *edition, struct key_digest key,
+                      struct found *found) {
+    *found = (struct found){0};
+    for (size_t i = edition->commit.segment_count; i-- > 0;) {
+        const struct segment *segment;
+        struct locators piece;
+        TRY(edition_segment(remote, edition, i, &segment));
+        TRY(edition_piece(remote, edition, i, key_digest_piece(key, segment->bits), &piece));
+        const struct locator *at = locators_find(piece, key);
+        if (at && at->size && at->shard >= segment->shard_count)
+            return fail(ST_CORRUPT, "an index names a shard that is not there");
+        if (at && at->size)
+            *found = (struct found){*at, segment->shards[at->shard]};
+        if (at)
+            break;
+    }
+    return ST_OK;
+}

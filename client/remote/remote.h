@@ -1,0 +1,67 @@
+/* One variant in a remote, as one user on one node sees it. */
+#pragma once
+
+#include "files.h"
+#include "identity.h"
+#include "object.h"
+#include "store.h"
+
+#define DESCRIPTION_FILE "variant"
+
+enum { VARIANT_ID_LENGTH = 2 * FINGERPRINT_LENGTH, SLATE_SHARDS = 4080 };
+
+/* What the node's processes share about the variant, through a mapped file. */
+struct slate {
+    _Atomic uint64_t base;   /* the remote's version that the daemon's records belong to; 0 if unknown */
+    _Atomic uint64_t synced; /* the daemon has no record that a commit up to this one has outdated */
+    _Atomic uint64_t pushed; /* a digest of the daemon's variant when all of it was last published */
+    _Atomic uint64_t spare[5];
+    _Atomic uint32_t ranges[SLATE_SHARDS]; /* part of a shard's tag, and how many ranges of it were fetched */
+};
+
+/* What the daemon's settings leave to fetched files. */
+struct room {
+    uint64_t max_size; /* 0 for no limit */
+    uint64_t used, min_free, idle_seconds;
+};
+
+/* It may be copied, for a call that needs another patience. */
+struct remote {
+    struct store store;
+    status_t (*measure)(void *context, struct room *room);
+    void *context;
+    /* The rest is set by remote_init(). */
+    struct identity identity;
+    char id[VARIANT_ID_LENGTH + 1];
+    char *config, *folder;
+    struct slate *slate;
+};
+
+/* The start of the ids of a name's variants. */
+struct variant_id {
+    char text[VARIANT_ID_LENGTH + 1];
+};
+
+struct variant_id remote_id(const char *name, const char *fingerprint);
+
+/* Enough to read the log, without a folder. It needs no remote_fini(). */
+void remote_identify(struct remote *remote, const char *name, const char *config);
+/* Makes the variant's folder on this node. `scope` sets apart those of different remotes and daemons. Call
+ * remote_fini() even if this fails. */
+MUST_CHECK status_t remote_init(struct remote *remote, const char *name, const char *config, uint64_t scope);
+void remote_fini(struct remote *remote);
+struct path remote_folder(const struct remote *remote, uint64_t scope);
+
+/* The variant's name and config, as the remote and the folder hold them. */
+MUST_CHECK status_t remote_describe(const struct remote *remote, struct buffer *out);
+/* Replaces a small file in the folder. */
+MUST_CHECK status_t remote_save(const struct remote *remote, const char *name, struct slice contents);
+
+struct object_name {
+    char text[64];
+};
+
+struct object_name remote_object_name(const struct remote *remote, struct object object);
+
+/* Puts the remote's address before this thread's message if `status`, which comes back, is a failure. */
+status_t remote_blame(const struct store *store, status_t status);

@@ -1,0 +1,176 @@
+import collections
+import itertools
+import json
+import pickle
+import subprocess
+
+import pytest
+
+import phonocache
+from support.team import is_right, mels
+
+on_directory = pytest.mark.parametrize("store", ["directory"], indirect=True)
+KEYS = list(mels(range(1000)))
+
+
+def keys_of(batches):
+    return [key for batch in batches for key in batch["keys"]]
+
+
+def check(batch):
+    rows = zip(batch["keys"], batch["mel"], batch["mel_lengths"], strict=True)
+    assert all(is_right(key, mel[:length]) for key, mel, length in rows)
+    return batch
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_a_corpus_of_four_times_the_cap_stays_within_it(node, proxy, monkeypatch):
+    monkeypatch.setenv("PHONOCACHE_SHARD_SIZE", "200K")
+    writer, cap = node(), 4 << 20
+    writer.publish(mels(range(7200)))
+    size = writer.json("status")["remote"]["datasets"][0]["bytes"]
+    assert 3.6 * cap < size < 4.4 * cap
+    reader = node("--max-size", "4M")
+    loader = phonocache.Loader({"mel": reader.dataset()}, batch_size=16, bucket_by="mel")
+    for epoch in range(2):
+        proxy.log.clear()
+        seen, padded, used = [], 0, 0
+        for step, batch in enumerate(loader):
+            seen += check(batch)["keys"]
+            padded, used = (
+                padded + batch["mel"].shape[1] * len(batch["keys"]),
+                used + batch["mel_lengths"].sum(),
+            )
+            assert step % 10 or reader.disk_use() <= cap
+        assert sorted(seen) == sorted(mels(range(7200)))
+        assert used / padded > 0.93
+        assert len(proxy.log) < 300
+        assert epoch == 0 or sum(moved for *_, moved in proxy.log) < size
+
+
+@on_directory
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 7},
+        {"batch_size": 7, "bucket_by": "mel", "drop_last": True},
+        {"batch_size": 100, "keys": KEYS[::2], "window": 1},
+        {"max_tokens": 300, "bucket_by": "mel"},
+        {"max_tokens": 300},
+        {"batch_size": 7, "shuffle": False, "stream": True},
+    ],
+    ids=str,
+)
+def test_ranks_get_equal_steps_and_every_key_and_resume_on_another_number(node, options):
+    options = {"window": 3, **options}
+    node().publish(mels(range(1000)))
+    node().publish({key: [len(key)] for key in KEYS}, "ids")
+    reader = node()
+    wanted = set(options.get("keys", KEYS))
+
+    def loaders(count):
+        fields = {"ids": reader.dataset("ids"), "mel": reader.dataset()}
+        return [phonocache.Loader(fields, num_replicas=count, rank=rank, **options) for rank in range(count)]
+
+    def check_cover(batches, repeats):
+        counts = collections.Counter(tuple(batch["keys"]) for batch in map(check, batches))
+        keys = [key for batch in counts for key in batch]
+        assert len(keys) == len(set(keys))
+        assert counts.total() - len(counts) < repeats
+        assert len(wanted - set(keys)) < (4 * 7 * 2 if options.get("drop_last") else 1)
+
+    three, orders = loaders(3), []
+    for _ in range(2):
+        epochs = [list(loader) for loader in three]
+        assert {len(epoch) for epoch in epochs} == {len(three[0])}
+        check_cover(itertools.chain(*epochs), 3)
+        orders.append(keys_of(epochs[0]))
+    assert (orders[0] != orders[1]) == options.get("shuffle", True)
+
+    done = [batch for loader in three for batch in itertools.islice(loader, len(loader) // 2)]
+    (state,) = {json.dumps(loader.state_dict()) for loader in three}
+    assert "stream" in state
+    for loader in loaders(2):
+        loader.load_state_dict(json.loads(state))
+        done += pickle.loads(pickle.dumps(loader))
+    check_cover(done, 2)
+
+
+@on_directory
+def test_each_node_fetches_shards_of_its_own(node):
+    writer = node()
+    writer.publish(mels(range(2000)))
+    nodes = [node(), node()]
+    for rank, each in enumerate(nodes):
+        assert (
+            len(
+                keys_of(
+                    phonocache.Loader(
+                        {"mel": each.dataset()}, batch_size=10, num_replicas=2, rank=rank, window=2
+                    )
+                )
+            )
+            == 1000
+        )
+    first, second = ({path.name for path in each.fetched()} for each in nodes)
+    assert len(first & second) <= 4 < 60 < len(first | second)
+    list(phonocache.Loader({"mel": writer.dataset()}, batch_size=10))
+    assert not writer.fetched(), "it has the records itself"
+
+
+@on_directory
+def test_an_epoch_resumes_after_gc_has_repacked_the_shards(node, monkeypatch):
+    monkeypatch.setenv("PHONOCACHE_SHARD_SIZE", "8K")
+    writer = node()
+    writer.publish(mels(range(300)))
+    loader = phonocache.Loader({"mel": node().dataset()}, batch_size=10, window=2)
+    seen = keys_of(itertools.islice(loader, 11))
+    monkeypatch.setenv("PHONOCACHE_SHARD_SIZE", "50K")
+    assert writer.json("gc")["joined_shards"] > 10
+    later = phonocache.Loader({"mel": node().dataset()}, batch_size=10)
+    later.load_state_dict(loader.state_dict())
+    assert sorted(seen + keys_of(later)) == sorted(mels(range(300)))
+
+
+@on_directory
+def test_no_key_is_skipped_because_only_one_side_has_it(node):
+    node().publish(mels(range(600)))
+    node().publish(dict.fromkeys(KEYS[1:601], 1), "ids")
+    reader = node()
+    with pytest.raises(phonocache.MissingError, match="k0"):
+        list(phonocache.Loader({"mel": reader.dataset(), "ids": reader.dataset("ids")}, batch_size=10))
+    reader.dataset().put_many(mels([600]))
+    assert len(keys_of(phonocache.Loader({"mel": reader.dataset()}, batch_size=10))) == 601
+    with pytest.raises(phonocache.MissingError, match="phonocache push"):
+        phonocache.Loader({"mel": reader.dataset()}, batch_size=10, stream=True)
+
+
+RANK = """
+    import json, sys, torch, phonocache
+    from phonocache.torch import Loader
+    torch.distributed.init_process_group("gloo", "file://" + sys.argv[1], rank=int(sys.argv[2]), world_size=2)
+    loader = Loader({"mel": phonocache.connect().dataset("d")}, batch_size=10, bucket_by="mel")
+    first = [key for batch in loader for key in batch["keys"]]
+    # As Hugging Face's Trainer reads it after a resume.
+    steps = loader.batch_sampler
+    again = torch.utils.data.DataLoader(loader.dataset, batch_sampler=steps, collate_fn=loader.collate_fn)
+    print(json.dumps([first, [key for batch in again for key in batch["keys"]], loader.state_dict()]))
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+"""
+
+
+@on_directory
+def test_ranks_whose_nodes_have_different_room_agree_on_one_order(node, scratch):
+    node().publish(mels(range(1000)))
+    ranks = [
+        subprocess.Popen(
+            each.command(RANK, scratch / "meeting", rank),
+            env={**each.environment, "GLOO_SOCKET_IFNAME": "lo"},
+            stdout=subprocess.PIPE,
+        )
+        for rank, each in enumerate([node("--max-size", "1M"), node()])
+    ]
+    first, second = (json.loads(rank.communicate()[0].splitlines()[-1]) for rank in ranks)
+    assert sorted(first[0] + second[0]) == sorted(first[1] + second[1]) == sorted(KEYS)
+    assert first[2] == second[2]

@@ -1,0 +1,182 @@
+import json
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from phonocache import _native
+from support.building import EXEC, PYTHON, Corpus
+
+on_directory = pytest.mark.parametrize("store", ["directory"], indirect=True)
+ROWS = {f"k{n}": f"text {n}" for n in range(30)}
+
+
+@pytest.fixture
+def member(node, scratch):
+    """A node with its own checkout of the project."""
+
+    def make():
+        made = node()
+        corpus = Corpus(made.daemon, scratch / f"project of {made.daemon.directory.name}")
+        corpus.environment, corpus.node = made.environment, made
+        corpus.manifest(ROWS)
+        return corpus
+
+    return make
+
+
+def texts(corpus, factor=1):
+    return {
+        key: bytes(int(n) // factor for n in value).decode() for key, value in corpus.node.dataset().items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("store", "producer"), [("directory", EXEC), ("directory", PYTHON), ("s3", PYTHON)], indirect=["store"]
+)
+def test_shards_on_several_nodes_compute_each_row_once_and_need_no_packs(member, producer):
+    first, second, third = member(), member(), member()
+    for number, corpus in enumerate([first, second]):
+        corpus.build(*producer, "--shard", f"{number}/2")
+        assert not list(corpus.root.glob("*.pack"))
+    assert sorted(first.calls() + second.calls()) == sorted(ROWS.values())
+    assert texts(third) == ROWS
+    assert third.build(*producer)["unchanged"] == 30
+    assert third.calls() == []
+
+    edited = {**ROWS, "k1": "edited", "k2": "edited too"}
+    del edited["k3"], edited["k4"]
+    third.manifest(edited)
+    assert third.build(*producer, "--prune")["pruned"] == 2
+    assert sorted(third.calls()) == ["edited", "edited too"]
+    assert texts(first) == texts(second) == edited
+
+
+@on_directory
+def test_a_rebuild_needs_a_recipe_of_this_node_and_reaches_all(member):
+    first, second = member(), member()
+    first.build(*EXEC)
+    assert "no recipe on this node" in second.cli("rebuild", "d", status=1).stderr
+    second.build(*EXEC)
+    assert "in the remote" in second.cli("status").stdout
+    second.write("factor", "2")
+    second.cli("rebuild", "d")
+    assert texts(first, 2) == texts(second, 2) == ROWS
+
+
+@on_directory
+def test_a_file_that_differs_on_another_node_is_no_hit_there(member):
+    first, second, third = member(), member(), member()
+    first.build(*PYTHON)
+    second.write("factor", "2")
+    assert second.build(*PYTHON)["stored"] == 30
+    assert texts(second, 2) == ROWS
+    third.write("factor", "2")
+    assert third.build(*PYTHON)["unchanged"] == 30
+
+
+@on_directory
+@pytest.mark.parametrize("producer", [EXEC, PYTHON])
+def test_other_code_gets_other_records_even_after_a_rebuild(member, producer):
+    first, second = member(), member()
+    first.build(*producer)
+    first.write("producer.py", (first.root / "producer.py").read_text().replace("factor * byte", "3 * byte"))
+    first.cli("rebuild", "d")
+    built = second.build(*producer)
+    dataset = second.node.dataset(f"d@{built['fingerprint']}")
+    assert bytes(map(int, dataset["k1"])).decode() == "text 1"
+    assert len(member().node.json("ls")) == 2
+
+
+@on_directory
+def test_phonemes_from_the_remote_are_not_computed_again(member):
+    first, second = member(), member()
+    first.build("--espeak", "en-us")
+    (listed,) = json.loads(_native.remote_list(second.node.cache, "d"))
+    assert listed["evidence"]["revision"]
+    built = second.build("--espeak", "en-us")
+    assert (built["unchanged"], built["computed"]) == (30, 0)
+
+
+@on_directory
+def test_a_build_that_cannot_publish_says_so_and_keeps_its_results(member, store):
+    corpus = member()
+    store.root.mkdir()
+    (store.root / "incoming").write_text("in the way")
+    assert "stored on this node, but not published" in corpus.build(*EXEC, status=1)["stderr"]
+    (store.root / "incoming").unlink()
+    assert corpus.build(*EXEC)["unchanged"] == 30
+    assert texts(member()) == ROWS
+
+
+JOB = """
+import phonocache
+
+def scale():
+    return {scale}
+
+@phonocache.connect().memoize("m")
+def feature(name):
+    with open("calls", "a") as log:
+        print(name, file=log)
+    return scale() * {value}
+
+if __name__ == "__main__":
+    print(feature("a"), feature("b"), feature("a"))
+"""
+
+
+def run_job(corpus, scale=1, value="ord(name)"):
+    corpus.write("job.py", JOB.format(scale=scale, value=value))
+    done = subprocess.run(
+        [sys.executable, "job.py"], cwd=corpus.root, env=corpus.environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    corpus.cli("push")
+    return done.stdout.split(), corpus.calls()
+
+
+@on_directory
+def test_memoized_values_reach_the_nodes_with_the_same_code_alone(member):
+    assert run_job(member()) == (["97", "98", "97"], ["a", "b"])
+    assert run_job(member()) == (["97", "98", "97"], [])
+    assert run_job(member(), scale=2) == (["194", "196", "194"], ["a", "b"])
+    assert run_job(member(), scale=2) == (["194", "196", "194"], [])
+
+
+@on_directory
+def test_a_memoized_value_travels_with_the_files_that_it_read(member):
+    value = 'int(open(name + ".txt").read())'
+    first, second = member(), member()
+    for corpus, b in [(second, "3"), (first, "2")]:
+        corpus.write("a.txt", "1")
+        corpus.write("b.txt", b)
+    assert run_job(first, value=value) == (["1", "2", "1"], ["a", "b"])
+    assert run_job(second, value=value) == (["1", "3", "1"], ["b"])
+    assert run_job(second, value=value) == (["1", "3", "1"], [])
+    second.write("a.txt", "4")
+    assert run_job(second, value=value) == (["4", "3", "4"], ["a"])
+    assert run_job(first, value=value)[0] == ["1", "2", "1"]
+
+
+@on_directory
+def test_a_build_in_python_returns_once_its_share_is_published(member):
+    script = """
+        import sys, phonocache
+        def length(text):
+            return [len(text)]
+        rows = [{"id": f"k{n}", "text": "x" * n} for n in range(1, 21)]
+        result = phonocache.connect().build("d", rows, length, shard=sys.argv[1], progress=False)
+        print(result.computed, len(result.dataset))
+    """
+    counts = []
+    for shard in ["0/2", "1/2", "0/1"]:
+        corpus = member()
+        corpus.write("job.py", textwrap.dedent(script))
+        said = subprocess.check_output(
+            [sys.executable, "job.py", shard], cwd=corpus.root, env=corpus.environment
+        )
+        counts.append(tuple(map(int, said.split())))
+    share = counts[0][0]
+    assert counts == [(share, share), (20 - share, 20), (0, 20)]
