@@ -33,6 +33,7 @@ struct build {
     bool leaves_note;   /* a host has no recipe to put in the place of the command's */
     bool has_more_rows; /* in the host's next round */
     size_t part, parts; /* see turns.h */
+    size_t spared;      /* bad rows whose records stay in the remote */
     size_t rows_read, computed, pruned;
 };
 

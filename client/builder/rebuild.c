@@ -85,9 +85,13 @@ static status_t begin(struct build *build, bool restart) {
 
 static void tell_what_changed(const struct build *build, const json_t *entry) {
     const char *fingerprint = pc_dataset_fingerprint(build->dataset);
+    if (pc_cache_remote(build->cache))
+        reporter_say(build->reporter, "published %zu record%s to %s", build_records(build),
+                     plural(build_records(build)), pc_cache_remote(build->cache));
     if (strcmp(fingerprint, field_text(entry, "fingerprint")) == 0) {
-        reporter_say(build->reporter, "replaced %" PRIu64 " records with %zu", field_number(entry, "records"),
-                     build_records(build));
+        if (!pc_cache_remote(build->cache))
+            reporter_say(build->reporter, "replaced %" PRIu64 " records with %zu",
+                         field_number(entry, "records"), build_records(build));
         return;
     }
     struct buffer old = {0};

@@ -1,5 +1,6 @@
 /* Holds a plan against the records that are stored already. */
 #include "build.h"
+#include "sharing.h"
 
 enum { GROUP_SIZE = 1024 };
 
@@ -89,9 +90,13 @@ status_t build_skip_unchanged(struct build *build) {
 }
 
 static status_t drop(struct build *build, const struct group *group) {
+    return build->check_only ? ST_OK : pc_delete(build->dataset, group->keys, group->count, NULL);
+}
+
+static status_t drop_everywhere(struct build *build, const struct group *group) {
     for (size_t i = 0; build->dropped && i < group->count; i++)
         TRY(pc_key_list_add(build->dropped, group->keys[i]));
-    return build->check_only ? ST_OK : pc_delete(build->dataset, group->keys, group->count, NULL);
+    return drop(build, group);
 }
 
 status_t build_drop_stored(struct build *build) {
@@ -107,24 +112,38 @@ static status_t prune_strangers(struct build *build) {
         if (plan_has_key(&build->plan, slice_of(key.data, key.size)))
             continue;
         build->pruned++;
-        if ((status = add_to_group(build, &group, slice_of(key.data, key.size), 0, drop)) != ST_OK)
+        if ((status = add_to_group(build, &group, slice_of(key.data, key.size), 0, drop_everywhere)) != ST_OK)
             break;
     }
     if (status == ST_MISS)
-        status = finish_group(build, &group, drop);
+        status = finish_group(build, &group, drop_everywhere);
     buffer_fini(&group.text);
     pc_keys_free(keys);
     return status;
 }
 
-/* What another rank has computed stays. */
+/* A row that was rejected before it was computed may only lack its file on this node, which is no reason to
+ * take the team's record away. */
+static status_t spare_or_drop(struct build *build, pc_bytes key, const struct row *row) {
+    if (row->has_failed || !(build->inputs.audio_pattern || build->request->host))
+        return pc_key_list_add(build->dropped, key);
+    status_t status = sharing_get(build->dataset, (pc_query){.key = key}, NULL, NULL);
+    build->spared += status == ST_OK;
+    return status == ST_MISS ? ST_OK : status;
+}
+
+/* What another rank or node has computed stays. */
 static status_t drop_rejected(struct build *build, const struct group *group) {
     bool found[GROUP_SIZE];
     TRY(look_up(build, group, found));
     struct group old = {0};
-    for (size_t i = 0; i < group->count; i++)
-        if (!found[i] || !plan_row(&build->plan, group->rows[i])->has_failed)
-            old.keys[old.count++] = group->keys[i];
+    for (size_t i = 0; i < group->count; i++) {
+        const struct row *row = plan_row(&build->plan, group->rows[i]);
+        if (found[i] && row->has_failed && !(build->dropped && row->is_stale))
+            continue;
+        old.keys[old.count++] = group->keys[i];
+        TRY(build->dropped ? spare_or_drop(build, group->keys[i], row) : ST_OK);
+    }
     return drop(build, &old);
 }
 

@@ -128,8 +128,18 @@ status_t teamwork_publish(struct build *build, bool is_whole) {
     publisher.push.corrects = build->recheck.corrected > 0;
     if (status == ST_OK)
         status = sharing_push(build->dataset, &publisher.push);
+    uint64_t published = publisher.push.transfer.records;
     publisher_fini(&publisher);
     pc_key_list_free(keys);
+    if (status == ST_OK && published && !build->request->host)
+        reporter_say(build->reporter, "published %ju record%s to %s", (uintmax_t)published, plural(published),
+                     pc_cache_remote(build->cache));
+    if (status == ST_OK && is_whole && build->spared)
+        reporter_say(
+            build->reporter,
+            "warning: the remote keeps the records of %zu bad row%s, whose files may be missing on this node "
+            "alone; to drop them, take them out of the rows and build with --prune",
+            build->spared, plural(build->spared));
     /* One shard of several is built for nothing but the others' sake. */
     if (status == ST_DENIED && !build->shard.count) {
         reporter_say(build->reporter, "warning: the results stay on this node: %s", failure_cause());

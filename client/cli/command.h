@@ -57,8 +57,8 @@ struct command {
     X(get) \
     X(put) \
     X(build) \
-    X(rebuild) X(flush) X(verify) X(compress) X(import) X(export) X(push) X(pull) X(gc) X(run) X(config) \
-        X(stop)
+    X(rebuild) \
+    X(flush) X(verify) X(compress) X(import) X(export) X(push) X(pull) X(gc) X(run) X(config) X(stop)
 
 #define X(name) extern const struct command command_##name;
 COMMANDS(X)

@@ -30,10 +30,20 @@ status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset) {
     return status;
 }
 
+static status_t fail_only_remote(const char *name) {
+    return fail(ST_NO_DATASET,
+                "dataset %s is only in the remote, and this command works on a node's own records; "
+                "`phonocache pull` checks "
+                "the remote's, and `flush --everywhere` drops them",
+                QUOTE_TEXT(name));
+}
+
 status_t view_unknown(pc_cache *cache, const char *name) {
     pc_dataset *dataset = NULL;
     status_t status = view_dataset(cache, name, &dataset);
     pc_dataset_free(dataset);
+    if (status == ST_OK && pc_cache_remote(cache))
+        return fail_only_remote(name);
     return status == ST_OK ? fail(ST_NO_DATASET, "dataset %s has only just been created", QUOTE_TEXT(name))
                            : status;
 }
@@ -59,10 +69,11 @@ status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) 
 
 status_t view_local_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
     TRY(view_entry(cache, dataset, entry));
+    if (!*entry && pc_cache_remote(cache))
+        return fail_only_remote(pc_dataset_name(dataset));
     return *entry ? ST_OK
-                  : fail(ST_NO_DATASET, "dataset %s: this node has no records of its own%s",
-                         QUOTE_TEXT(pc_dataset_name(dataset)),
-                         pc_cache_remote(cache) ? "; `phonocache pull` fetches and checks the remote's" : "");
+                  : fail(ST_NO_DATASET, "dataset %s was flushed meanwhile",
+                         QUOTE_TEXT(pc_dataset_name(dataset)));
 }
 
 status_t view_add_remote(pc_cache *cache, json_t *status, const char *address) {

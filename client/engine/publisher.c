@@ -63,10 +63,11 @@ status_t publisher_init(struct publisher *publisher, pc_cache *cache, const pc_d
         TRY(stored_evidence(cache, dataset, &publisher->evidence));
     evidence = publisher->evidence;
     publisher->push.evidence = evidence;
+    publisher->push.is_doubted = json_is_true(json_object_get(evidence, "foreign"));
     publisher->scope = text_format("%s@%s %" PRIu64 " ", pc_dataset_name(dataset),
                                    pc_dataset_fingerprint(dataset), field_number(evidence, "salt"));
     /* These speak of this node alone. */
-    static const char *const local[] = {"salt", "since", "arrived", "shared"};
+    static const char *const local[] = {"salt", "since", "arrived", "shared", "foreign"};
     for (size_t i = 0; i < COUNT_OF(local); i++)
         json_object_del(evidence, local[i]);
     if (!json_is_array(json_object_get(evidence, "patterns")))
@@ -94,6 +95,7 @@ static status_t publish_queued(void *context, const pc_key_list *keys) {
     struct publisher publisher;
     status_t status = publisher_init(&publisher, draining->cache, draining->dataset, NULL, NULL);
     publisher.push.keys = keys;
+    publisher.push.skips_corrupt = true;
     if (status == ST_OK)
         status = sharing_push(draining->dataset, &publisher.push);
     if (draining->total) {

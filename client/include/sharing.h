@@ -35,6 +35,8 @@ enum reach {
 
 /* Limits which of the remote's records the reads get, and which pc_get_or_compute() gets. */
 void sharing_limit(pc_dataset *dataset, enum reach reads, enum reach computes);
+/* Makes the handle one that knows of no remote. Call it before the first read. */
+void sharing_keep_local(pc_dataset *dataset);
 /* The handle gets none if the remote's evidence is at odds with this. Call it once, before the first read. */
 void sharing_expect(pc_dataset *dataset, json_t *evidence);
 
@@ -45,8 +47,8 @@ void sharing_keep_version(pc_dataset *dataset, uint64_t version);
 /* Moves this process on to the newest version. */
 MUST_CHECK status_t sharing_renew(pc_dataset *dataset);
 
-/* The remote's record whatever the limits, and its note, which may be empty. `record` may be NULL. ST_MISS if
- * there is none, or if the remote is down. */
+/* The remote's record whatever the limits, and its note, which may be empty. `record` may be NULL, and then
+ * `note` too. ST_MISS if there is none, or if the remote is down. */
 MUST_CHECK status_t sharing_get(pc_dataset *dataset, pc_query query, pc_record **record, struct buffer *note);
 
 /* ---- Transfers ---- */
@@ -67,6 +69,9 @@ struct push {
     /* May be NULL. Appends the note of the files that a record was computed from, if it has one. */
     status_t (*note)(void *context, pc_query query, struct buffer *note);
     void *context;
+    bool is_doubted; /* the records here may differ from the remote's, and so can only replace them */
+    bool skips_corrupt;
+    bool prunes;   /* a replacement may lack keys that the remote has */
     bool replaces; /* the remote's version, in one step */
     bool corrects; /* a record with another value takes the place of the remote's, even for the same source */
 };

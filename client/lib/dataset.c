@@ -134,7 +134,7 @@ status_t dataset_call_to_store(pc_dataset *dataset, struct call *call) {
     return dataset_call(dataset, call);
 }
 
-static status_t attach(pc_dataset *dataset, enum effort effort, bool does_without_remote) {
+status_t dataset_attach(pc_dataset *dataset, enum effort effort) {
     if (dataset->attached)
         return ST_OK;
     struct call call = {.request.op = OP_OPEN, .effort = effort};
@@ -143,7 +143,7 @@ static status_t attach(pc_dataset *dataset, enum effort effort, bool does_withou
     buffer_append(&config, call_reply(&call)->config.data, call_reply(&call)->config.size);
     answer_fini(&call.answer);
     if (dataset->is_shared && (status == ST_OK || status == ST_NO_DATASET))
-        status = listing_choose(dataset, call.effort, does_without_remote, &config);
+        status = listing_choose(dataset, call.effort, &config);
     if (status == ST_OK)
         status = buffer_status(&config);
     if (status == ST_OK)
@@ -153,12 +153,8 @@ static status_t attach(pc_dataset *dataset, enum effort effort, bool does_withou
     return status;
 }
 
-status_t dataset_attach(pc_dataset *dataset, enum effort effort) {
-    return dataset->attached ? ST_OK : attach(dataset, effort, false);
-}
-
 status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort) {
-    status_t status = attach(dataset, effort, true);
+    status_t status = dataset_attach(dataset, effort);
     if (status == ST_NO_DATASET && !dataset->prefix[0])
         status = adopt_config(dataset, slice_of_text(NO_CONFIG), false);
     if (status == ST_OK && dataset->read_only)

@@ -88,13 +88,17 @@ status_t log_recall(const struct remote *remote, struct edition **edition) {
     return parse(remote, status, &text, edition) == ST_OK ? ST_OK : ST_MISS;
 }
 
+void log_forget(const char *folder) {
+    unlink(PATH("%s/" NEWEST_FILE, folder));
+}
+
 void log_remember(const struct remote *remote, const struct edition *edition) {
     struct buffer text = {0};
     bool is_saved = edition->commit.number &&
                     commit_format(&edition->commit, remote->identity.seed, &text) == ST_OK &&
                     remote_save(remote, NEWEST_FILE, buffer_slice(&text)) == ST_OK;
     if (!is_saved)
-        unlink(PATH("%s/" NEWEST_FILE, remote->folder));
+        log_forget(remote->folder);
     buffer_fini(&text);
 }
 

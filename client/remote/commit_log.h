@@ -21,6 +21,8 @@ MUST_CHECK status_t log_visit_changes(const struct remote *remote, const struct 
 
 /* The newest that this node has seen, for when the remote is down. ST_MISS if there is none. */
 MUST_CHECK status_t log_recall(const struct remote *remote, struct edition **edition);
+/* For a remote that was deleted on purpose. */
+void log_forget(const char *folder);
 void log_remember(const struct remote *remote, const struct edition *edition);
 
 /* The commit after `base` that changes nothing, or with `replaces` that starts an empty version. It borrows

@@ -11,7 +11,7 @@
 #include "files.h"
 
 /* In the order in which they are evicted. */
-enum rank { RANK_PART, RANK_IDLE, RANK_SHARD, RANK_INDEX };
+enum rank { RANK_PART, RANK_IDLE, RANK_FOOTER, RANK_SHARD, RANK_INDEX };
 
 struct file {
     char path[112];
@@ -40,14 +40,16 @@ static void scan_variant(struct fetched *fetched, const char *variant, uint64_t 
             continue;
         struct file file = {.size = (uint64_t)found.st_size};
         snprintf(file.path, sizeof file.path, "%s/" FETCHED_OBJECTS "/%s", variant, entry->d_name);
-        file.rank = path_has_suffix(file.path, FETCHED_PART)    ? RANK_PART
-                    : found.st_atime < idle_before              ? RANK_IDLE
-                    : path_has_suffix(file.path, FETCHED_SHARD) ? RANK_SHARD
-                                                                : RANK_INDEX;
+        file.rank = path_has_suffix(file.path, FETCHED_PART)     ? RANK_PART
+                    : found.st_atime < idle_before               ? RANK_IDLE
+                    : path_has_suffix(file.path, FETCHED_SHARD)  ? RANK_SHARD
+                    : path_has_suffix(file.path, FETCHED_FOOTER) ? RANK_FOOTER
+                                                                 : RANK_INDEX;
         file.order = file.rank == RANK_SHARD ? -(found.st_mtime * 1000000 + found.st_mtim.tv_nsec / 1000)
                                              : found.st_atime;
         buffer_append(&fetched->files, &file, sizeof file);
         fetched->bytes += file.size;
+        fetched->footer_bytes += file.rank == RANK_FOOTER ? file.size : 0;
     }
     closedir(objects);
 }
@@ -85,10 +87,12 @@ static bool remove_file(int root, const struct file *file, bool even_if_held) {
     return removed;
 }
 
-static uint64_t evict_up_to(struct fetched *fetched, uint64_t bytes, enum rank last, bool even_if_held) {
+/* Gives what is still to be freed. */
+static uint64_t evict_ranks(struct fetched *fetched, uint64_t bytes, enum rank first, enum rank last,
+                            bool even_if_held) {
     struct file *files = (struct file *)fetched->files.data;
     for (size_t i = 0; bytes && i < fetched->files.size / sizeof *files && files[i].rank <= last; i++) {
-        if (!files[i].size || !remove_file(fetched->root, &files[i], even_if_held))
+        if (files[i].rank < first || !files[i].size || !remove_file(fetched->root, &files[i], even_if_held))
             continue;
         bytes -= smaller(bytes, files[i].size);
         fetched->bytes -= files[i].size;
@@ -101,8 +105,13 @@ bool fetched_evict(struct fetched *fetched, uint64_t bytes, enum eviction reach)
     if (!bytes || !fetched->files.size || (bytes > fetched->bytes && reach != EVICT_ANY))
         return !bytes;
     qsort(fetched->files.data, fetched->files.size / sizeof(struct file), sizeof(struct file), compare_files);
-    bytes = evict_up_to(fetched, bytes, reach == EVICT_IDLE ? RANK_IDLE : RANK_SHARD, false);
-    return (reach == EVICT_ANY ? evict_up_to(fetched, bytes, RANK_INDEX, true) : bytes) == 0;
+    bytes = evict_ranks(fetched, bytes, RANK_PART, RANK_IDLE, false);
+    if (reach != EVICT_FOR_INDEX && bytes <= fetched->footer_bytes)
+        bytes = evict_ranks(fetched, bytes, RANK_FOOTER, RANK_FOOTER, false);
+    if (reach != EVICT_IDLE)
+        bytes = evict_ranks(fetched, evict_ranks(fetched, bytes, RANK_SHARD, RANK_SHARD, false), RANK_FOOTER,
+                            RANK_FOOTER, false);
+    return (reach == EVICT_ANY ? evict_ranks(fetched, bytes, RANK_PART, RANK_INDEX, true) : bytes) == 0;
 }
 
 void fetched_fini(struct fetched *fetched) {

@@ -8,20 +8,22 @@
 #define DIRECTORY_FETCHED "phonocache.fetched"
 #define FETCHED_OBJECTS "objects"
 #define FETCHED_SHARD ".shard"
+#define FETCHED_FOOTER ".footer"
 #define FETCHED_INDEX ".index"
 #define FETCHED_PART ".part"
 
-/* Each includes those before it. */
+/* Each may take what has not been used for long. */
 enum eviction {
-    EVICT_IDLE,   /* what has not been used for long */
-    EVICT_UNHELD, /* shards that no loader holds */
+    EVICT_IDLE,      /* and footers, which only a look at keys or shapes needs */
+    EVICT_UNHELD,    /* and then shards that no loader holds */
+    EVICT_FOR_INDEX, /* those shards first, and then footers */
     EVICT_ANY,
 };
 
 struct fetched {
     int root;
     struct buffer files;
-    uint64_t bytes;
+    uint64_t bytes, footer_bytes;
 };
 
 /* `path` starts at the open directory `folder`. What cannot be read counts as empty. */

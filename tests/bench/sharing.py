@@ -83,7 +83,7 @@ def needs_minio(part):
 
 @needs_minio
 def remote_epoch(setting, team):
-    os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
+    os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1", AWS_ALLOW_HTTP="true")
     import litdata
 
     folder = setting.empty_directory("litdata")

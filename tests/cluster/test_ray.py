@@ -41,7 +41,7 @@ class Dying:
         return characters(text)
 
 tally = sys.argv[2]
-ray.init("127.0.0.2:16379", log_to_driver=False)
+ray.init("127.0.0.2:6379", log_to_driver=False)
 rows = [dict(zip(["id", "text"], line.split("|"))) for line in open(sys.argv[1]).read().splitlines()]
 for _ in range(2):
     result = build("lj/chars", ray.data.from_items(rows), Counted, actors=2, rows_per_task=2000, ignore=["tally"])
@@ -60,11 +60,11 @@ TRAIN = """
 import sys, torch, phonocache
 from phonocache.torch import Loader
 torch.distributed.init_process_group("gloo", "file://" + sys.argv[1], rank=int(sys.argv[2]), world_size=2)
-cache = phonocache.connect()
+cache, log = phonocache.connect(), open(f"{sys.argv[1]}.{sys.argv[2]}", "w")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Embedding(10000, 1))
 for batch in Loader({"ids": cache.dataset("lj/chars")}, batch_size=50, bucket_by="ids", stream=True, window=1):
     model(batch["ids"]).sum().backward()
-    print(*batch["keys"], sep="\\n")
+    print(*batch["keys"], sep="\\n", file=log, flush=True)
 assert not cache.status()["datasets"]
 torch.distributed.destroy_process_group()
 """
@@ -75,6 +75,7 @@ def on_node(team, scratch, monkeypatch):
     monkeypatch.delenv("PHONOCACHE_SOCKET")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_TMPDIR", str(scratch))
+    monkeypatch.setenv("RAY_AUTH_TOKEN", os.urandom(16).hex())
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     yield lambda name: {**os.environ, "PHONOCACHE_DIR": str(scratch / f"node-{name}")}
     for directory in scratch.glob("node-*"):
@@ -98,13 +99,13 @@ def cluster(on_node):
         start(
             "head",
             "--head",
-            "--port=16379",
+            "--port=6379",
             "--num-cpus=0",
             "--include-dashboard=false",
             "--disable-usage-stats",
         )
         for name in "ab":
-            start(name, "--address=127.0.0.2:16379", "--num-cpus=1")
+            start(name, "--address=127.0.0.2:6379", "--num-cpus=1")
         yield
     finally:
         for process in processes[::-1]:
@@ -129,15 +130,7 @@ def test_two_nodes_build_each_row_once_and_two_others_train(cluster, on_node, sc
     for name in "ab":
         assert run("phonocache", "--dir", scratch / f"node-{name}", "--remote", "", "ls", "lj/chars").stdout
 
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, "-c", TRAIN, scratch / "meeting", str(rank)],
-            env=on_node(rank),
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for rank in range(2)
-    ]
-    seen = [line for rank in ranks for line in rank.communicate()[0].splitlines() if "[Gloo]" not in line]
-    assert [rank.returncode for rank in ranks] == [0, 0]
-    assert sorted(seen) == keys
+    words = [sys.executable, "-c", TRAIN, scratch / "meeting"]
+    ranks = [subprocess.Popen([*words, str(rank)], env=on_node(rank)) for rank in range(2)]
+    assert [rank.wait() for rank in ranks] == [0, 0]
+    assert sorted(key for log in scratch.glob("meeting.?") for key in log.read_text().splitlines()) == keys

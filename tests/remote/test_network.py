@@ -120,11 +120,12 @@ def test_a_remote_that_is_down_costs_one_deadline_and_one_warning(node, proxy, c
     asked = []
     proxy.fault = lambda *request: asked.append(request) or fault
     dataset = worker.connect(timeout=0.6).dataset("d", {})
-    count = len(asked)
     assert worker.connect(timeout=0.6).dataset("d").config == {}
     caplog.records.pop()  # that of this second job
+    count = len(asked)
     assert (dataset["own"], len(dataset)) == (1, 101)
     assert is_right("k1", dataset["k1"])
+    assert next(iter(phonocache.Loader({"n": dataset}, ["own"], 1, stream=False)))["n"] == [1]
     assert len(asked) == count
     assert [dataset.get_or_compute(f"new{n}", lambda: 5) for n in range(20)] == [5] * 20
     assert len(caplog.records) == 1
@@ -207,3 +208,15 @@ def test_without_botocore_the_message_says_what_to_install(node, scratch):
     said = reader.cli("ls", env={**reader.environment, "PYTHONPATH": str(scratch)}, status=1).stderr
     assert "pip install 'phonocache[s3]'" in said
     assert said.count("\n") == 1
+
+
+def test_a_new_job_does_not_begin_with_old_news_after_an_outage(node, proxy):
+    writer, reader = node(), node()
+    writer.publish(mels([1]))
+    assert is_right("k1", reader.dataset()["k1"])
+    proxy.fault = lambda *_: 403
+    assert is_right("k1", reader.dataset()["k1"])
+    proxy.fault = lambda *_: None
+    with writer.dataset().rebuild() as draft:
+        draft.put_many(mels([1], version=1))
+    assert is_right("k1", reader.dataset()["k1"], 1)

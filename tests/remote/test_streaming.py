@@ -174,3 +174,27 @@ def test_ranks_whose_nodes_have_different_room_agree_on_one_order(node, scratch)
     first, second = (json.loads(rank.communicate()[0].splitlines()[-1]) for rank in ranks)
     assert sorted(first[0] + second[0]) == sorted(first[1] + second[1]) == sorted(KEYS)
     assert first[2] == second[2]
+
+
+@on_directory
+def test_a_state_at_the_end_of_an_epoch_repeats_nothing_under_a_cap(node):
+    node().publish(mels(range(600)))
+    reader = node("--max-size", "1M")
+    first, second = (phonocache.Loader({"mel": reader.dataset()}, batch_size=10) for _ in range(2))
+    list(first)
+    second.load_state_dict(first.state_dict())
+    second.set_epoch(0)
+    assert list(second) == []
+    assert len(list(second)) == 60
+
+
+@on_directory
+def test_an_epoch_that_began_before_the_push_resumes_after_it(node):
+    worker = node()
+    worker.dataset().put_many(mels(range(600)))
+    before = phonocache.Loader({"mel": worker.dataset()}, batch_size=10, bucket_by="mel")
+    seen = keys_of(itertools.islice(before, 7))
+    worker.dataset().push()
+    after = phonocache.Loader({"mel": worker.dataset()}, batch_size=10, bucket_by="mel")
+    after.load_state_dict(before.state_dict())
+    assert sorted(seen + keys_of(after)) == sorted(mels(range(600)))

@@ -180,3 +180,95 @@ def test_a_build_in_python_returns_once_its_share_is_published(member):
         counts.append(tuple(map(int, said.split())))
     share = counts[0][0]
     assert counts == [(share, share), (20 - share, 20), (0, 20)]
+
+
+def run_script(corpus, script, *words):
+    corpus.write("job.py", script)
+    done = subprocess.run(
+        [sys.executable, "job.py", *words],
+        cwd=corpus.root,
+        env=corpus.environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    corpus.cli("push")
+    return done
+
+
+@on_directory
+def test_a_cached_dataset_takes_no_item_from_the_remote(member):
+    script = """
+        import sys, phonocache
+        from phonocache.torch import CachedDataset
+        print(*CachedDataset(sys.argv[1:], phonocache.connect().dataset("items", {})).__getitems__([0, 1]))
+    """
+    corpus = member()
+    corpus.node.publish({"0": "old", "1": "b"}, "items", {})
+    corpus.cli("flush", "items")
+    assert run_script(corpus, script, "new", "b").stdout == "new b\n"
+
+
+@on_directory
+def test_a_node_that_lacks_files_takes_no_record_from_the_team(member):
+    script = """
+        import phonocache
+        rows = [{"id": name, "path": name} for name in "abc"]
+        print(len(phonocache.connect().build("d", rows, lambda path: [1], files="path", skip_bad=True, progress=False).dataset))
+    """
+    first, second = member(), member()
+    for corpus, names in [(first, "abc"), (second, "a")]:
+        for name in names:
+            corpus.write(name, name)
+        done = run_script(corpus, script)
+        assert done.stdout == "3\n"
+    assert "the remote keeps the records of 2 bad rows" in done.stderr
+
+
+@on_directory
+def test_a_stale_record_of_a_row_that_now_fails_leaves_the_remote(member):
+    corpus = member()
+    corpus.write(
+        "words.py", "def encode(text):\n    return [int(open('factor').read().split()[len(text) - 1])]"
+    )
+    corpus.manifest({"a": "x", "b": "xx", "c": "xxx"})
+    corpus.write("factor", "1 2 3")
+    corpus.build("--python", "words:encode")
+    corpus.write("factor", "10 two 30")
+    corpus.build("--python", "words:encode", "--skip-bad")
+    assert dict(member().node.dataset()) == {"a": [10], "c": [30]}
+
+
+PRECISION = """
+    import sys, phonocache, torch
+    torch.set_default_dtype(getattr(torch, sys.argv[1]))
+    @phonocache.connect(remote=None if sys.argv[2] == "shared" else "").memoize("m")
+    def third(n):
+        return torch.ones(1) * n / 3
+    print(*(third(int(n)).dtype for n in sys.argv[3:]))
+"""
+
+
+@on_directory
+def test_a_node_with_records_of_its_own_is_checked_against_the_remote_too(member):
+    first, second = member(), member()
+    run_script(second, PRECISION, "float64", "alone", "1")
+    run_script(first, PRECISION, "float32", "shared", "2")
+    assert run_script(second, PRECISION, "float64", "shared", "2").stdout == "torch.float64\n"
+
+
+@on_directory
+def test_tasks_whose_models_draw_an_unused_weight_fill_one_variant(member):
+    script = """
+        import sys, phonocache, torch
+        class Units:
+            def __init__(self):
+                self.model = torch.nn.Linear(1, 1)
+                torch.nn.init.ones_(self.model.weight), torch.nn.init.ones_(self.model.bias)
+                self.model.unused = torch.nn.Parameter(torch.rand(4))
+            def __call__(self, n):
+                return self.model(torch.tensor([float(n)])).detach()
+        rows = [{"id": n, "n": n} for n in range(10)]
+        print(len(phonocache.connect().build("d", rows, Units, shard=sys.argv[1], progress=False).dataset))
+    """
+    assert [run_script(member(), script, shard).stdout for shard in ("0/2", "1/2")][1] == "10\n"

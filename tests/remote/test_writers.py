@@ -1,6 +1,8 @@
+import concurrent.futures
 import multiprocessing
 import os
 import random
+import shutil
 import subprocess
 import threading
 import time
@@ -155,7 +157,9 @@ def test_records_that_were_never_pushed_are_neither_dropped_nor_served_after_a_r
     assert is_right("k1", dataset["k1"], 1)
     assert "never pushed" in caplog.text
     assert "push --replace" in second.cli("push", "d", status=1).stderr
-    second.cli("push", "d", "--replace")
+    first.publish(mels([3]))
+    assert "add --prune" in second.cli("push", "d", "--replace", status=1).stderr
+    second.cli("push", "d", "--replace", "--prune")
     assert all(is_right(key, first.dataset()[key]) for key in ["k1", "k2"])
 
 
@@ -238,3 +242,70 @@ def test_many_commits_keep_the_index_small_and_right(node, store):
     assert dataset.get_many(model) == list(model.values())
     assert len(reader.fetched("*.index")) <= 16
     assert (len(dataset), dict(dataset)) == (len(model), model)
+
+
+@on_directory
+def test_a_value_that_is_put_after_its_key_was_dropped_everywhere_is_published(node):
+    first, second = node(), node()
+    first.publish(mels([1, 2]), sources=["a", "a"])
+    dataset = second.dataset()
+    first.cli("flush", "d", "k1", "--everywhere")
+    dataset.put("k1", mel(1, 1), "a")
+    assert dataset.push() == 1
+    assert is_right("k1", first.dataset()["k1"], 1)
+
+
+@on_directory
+def test_a_node_that_has_compressed_its_records_still_follows_the_remote(node):
+    first, second = node(), node()
+    first.publish(mels([1, 2, 3]))
+    first.cli("compress", "d")
+    second.dataset().put_many(mels([1], version=1))
+    second.cli("push", "d", "--overwrite")
+    assert is_right("k1", first.dataset()["k1"], 1)
+    second.cli("flush", "d", "k2", "--everywhere")
+    assert list(first.dataset()) == ["k1", "k3"]
+
+
+@on_directory
+def test_of_two_pushes_of_different_values_at_once_one_fails(node):
+    nodes = [node(), node()]
+    for version, each in enumerate(nodes):
+        each.dataset().put_many(mels(range(300), version))
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pushes = list(pool.map(lambda each: each.cli("push", "d", status=None), nodes))
+    assert sorted(push.returncode for push in pushes) == [0, 1]
+
+
+@on_directory
+def test_a_remote_that_vanishes_is_not_taken_for_an_empty_one_nor_for_a_rebuild(node, store, caplog):
+    first, second, reader = node(), node(), node()
+    first.publish(mels(range(10)))
+    second.publish(mels(range(10, 20)))
+    for each in (first, reader):
+        each.cli("pull", "d")
+    shutil.rmtree(store.root)
+    for each in (first, reader):
+        assert sum(is_right(key, value) for key, value in each.dataset().items()) == 20
+    assert "may not be mounted" in caplog.text
+    with pytest.raises(phonocache.UnavailableError):
+        reader.dataset().get("other")
+    assert second.json("push", "d")["records"] == first.json("push", "d")["records"] == 10
+    assert len(node().dataset()) == 20
+
+
+@on_directory
+@pytest.mark.parametrize("is_published", [True, False])
+def test_a_job_keeps_its_version_through_a_rebuild_that_its_slate_does_not_show(node, scratch, is_published):
+    """As another user's, on the system's daemon."""
+    worker = node()
+    worker.dataset().put_many(mels([1, 2]))
+    if is_published:
+        worker.dataset().push()
+    job = worker.dataset()
+    assert is_right("k1", job["k1"])
+    (worker.daemon.directory / "phonocache.fetched").rename(scratch / "of the job")
+    worker.dataset().push()
+    with worker.dataset().rebuild() as draft:
+        draft.put_many(mels([1], version=1))
+    assert list(map(is_right, ["k1", "k2"], job.get_many(["k1", "k2"]))) == [True, True]

@@ -64,6 +64,7 @@ static status_t drop_if_stale(struct build *build, const size_t *indices, size_t
         const json_t *key = json_array_get(json_object_get(json_array_get(rows, number), "keys"), 0);
         keys[i] = (pc_bytes){json_string_value(key), json_string_length(key)};
         plan_mark(&build->plan, indices[number], ROW_WANTED);
+        plan_row(&build->plan, indices[number])->is_stale = true;
     }
     /* The note of a row's new inputs must never stand beside its old record. */
     if (dropped && !build->check_only)

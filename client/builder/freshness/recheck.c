@@ -49,10 +49,10 @@ status_t recheck_unchanged(struct build *build, const json_t *entry) {
     const json_t *published = build->published;
     bool covers_own =
         json_is_true(json_object_get(note, "all")) || (published && !field_number(entry, "records"));
-    bool covers_published =
+    recheck->covers_published =
         !published ||
         json_equal(json_object_get(json_object_get(published, "evidence"), "revision"), revision(build));
-    recheck->covers_all = !revision(build) || records == 0 || (covers_own && covers_published);
+    recheck->covers_all = !revision(build) || records == 0 || (covers_own && recheck->covers_published);
     recheck->plans =
         json_object_get(note, "plans") ? json_copy(json_object_get(note, "plans")) : json_object();
     bool is_vouched = recheck->covers_all || json_object_get(recheck->plans, digest_plan(&build->plan).text);
@@ -72,14 +72,16 @@ status_t recheck_conclude(struct build *build) {
         return ST_OK;
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
-    recheck->covers_all = records <= build_records(build);
+    recheck->covers_all = records <= build_records(build) && recheck->covers_published;
     struct digest_text plan = digest_plan(&build->plan);
     if (recheck->covers_all || json_object_get(recheck->plans, plan.text))
         return ST_OK;
-    reporter_say(build->reporter,
-                 "warning: this build did not look at %ju other record%s; if their manifests have not been "
-                 "built with this release, do that too",
-                 (uintmax_t)(records - build_records(build)), plural(records - build_records(build)));
+    if (records > build_records(build))
+        reporter_say(
+            build->reporter,
+            "warning: this build did not look at %ju other record%s; if their manifests have not been "
+            "built with this release, do that too",
+            (uintmax_t)(records - build_records(build)), plural(records - build_records(build)));
     if (json_object_size(recheck->plans) == MAX_PLANS)
         json_object_clear(recheck->plans);
     json_object_set_new(recheck->plans, plan.text, json_true());

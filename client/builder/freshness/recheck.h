@@ -16,6 +16,7 @@ struct build;
 
 /* Starts zeroed. */
 struct recheck {
+    bool covers_published; /* the remote has no record that an earlier release may have made */
     bool covers_all;
     json_t *plans;
     size_t corrected;

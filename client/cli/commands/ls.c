@@ -4,6 +4,7 @@
 #include "command.h"
 #include "daemon_view.h"
 #include "sharing.h"
+#include "terminal/console.h"
 #include "text.h"
 
 /* Streams, as there may be millions. */
@@ -36,6 +37,8 @@ static status_t end_list(const struct listing *listing) {
 static status_t add_published(pc_cache *cache, const json_t *status, json_t *datasets) {
     json_t *published;
     TRY(sharing_list(cache, NULL, false, &published));
+    if (pc_cache_remote(cache) && !json_array_size(published))
+        console_say("the remote %s has no datasets", QUOTE_TEXT(pc_cache_remote(cache)));
     bool is_whole = true;
     for (size_t i = 0, place = 0; i < json_array_size(published); i++) {
         json_t *entry = json_array_get(published, i);
@@ -55,10 +58,11 @@ static status_t list_datasets(pc_cache *cache, struct listing *listing) {
     TRY(view_status(cache, &status));
     json_t *datasets = json_object_get(status, "datasets");
     status_t result = add_published(cache, status, datasets);
-    for (size_t i = 0; i < json_array_size(datasets) && result == ST_OK; i++)
+    for (size_t i = 0; i < json_array_size(datasets); i++)
         list_item(listing, slice_of_text(view_short_address(datasets, i).text));
     json_decref(status);
-    return result == ST_OK ? end_list(listing) : result;
+    TRY(end_list(listing));
+    return result;
 }
 
 static status_t list_keys(pc_dataset *dataset, struct listing *listing) {

@@ -55,6 +55,7 @@ static status_t push_dataset(const struct invocation *invocation, pc_dataset *da
     struct publisher publisher;
     status_t status = publisher_init(&publisher, invocation->cache, dataset, NULL, &terminal_reporter);
     publisher.push.replaces = option_given(invocation, "replace");
+    publisher.push.prunes = option_given(invocation, "prune");
     publisher.push.corrects = option_given(invocation, "overwrite");
     if (status == ST_OK)
         status = sharing_push(dataset, &publisher.push);
@@ -70,6 +71,8 @@ static status_t run(struct invocation *invocation) {
     if (!name && (option_given(invocation, "replace") || option_given(invocation, "overwrite") ||
                   option_given(invocation, "background")))
         return fail(ST_BAD_ARGUMENT, "--replace, --overwrite and --background need a dataset's name");
+    if (option_given(invocation, "prune") && !option_given(invocation, "replace"))
+        return fail(ST_BAD_ARGUMENT, "--prune goes with --replace");
     if (!name)
         return push_queued(invocation);
     if (option_given(invocation, "background"))
@@ -83,7 +86,7 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_push = {
     .name = "push",
-    .usage = "[NAME] [--overwrite | --replace]",
+    .usage = "[NAME] [--overwrite | --replace [--prune]]",
     .summary = "Publish what the remote lacks; without a name, the results that wait here",
     .example = "push lj/tokens --remote s3://team/cache",
     .max_arguments = 1,
@@ -91,6 +94,7 @@ const struct command command_push = {
         (const struct option_spec[]){
             {"overwrite", 0, NULL, "also publish the values that differ from the remote's"},
             {"replace", 0, NULL, "make this node's own records the remote's only ones, in one step"},
+            {"prune", 0, NULL, "with --replace: even if that drops keys which only the remote has"},
             {"background", 0, NULL, "as workers start it: publish their results until no more come"},
             JSON_OPTION,
             {0}},

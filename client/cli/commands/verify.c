@@ -133,6 +133,8 @@ static status_t recompute(const struct invocation *invocation) {
 }
 
 static status_t run(struct invocation *invocation) {
+    if (pc_cache_remote(invocation->cache) && !option_given(invocation, "recompute"))
+        console_say("this checks the node's own records; `phonocache pull NAME` checks the remote's");
     if (option_given(invocation, "recompute"))
         return recompute(invocation);
     json_t *status;

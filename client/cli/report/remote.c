@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "daemon_view.h"
 #include "identity.h"
@@ -11,7 +12,7 @@ void report_remote(const json_t *remote) {
     const json_t *datasets = json_object_get(remote, "datasets");
     printf("\nThe remote %s%s\n", field_text(remote, "url"),
            json_array_size(datasets) ? "\n" : " shows no datasets.");
-    struct table table = {.alignment = "lrrr", .headings = "DATASET,RECORDS,SIZE,FETCHED HERE"};
+    struct table table = {.alignment = "lrrrl", .headings = "DATASET,RECORDS,SIZE,FETCHED HERE,CREATED"};
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const json_t *dataset = json_array_get(datasets, i);
         table_add(&table, "%s@%.*s", field_text(dataset, "name"), SHORT_FINGERPRINT_LENGTH,
@@ -21,6 +22,12 @@ void report_remote(const json_t *remote) {
                                                      : FORMAT("%" PRIu64, field_number(dataset, "records")));
         table_add(&table, "%s", SIZE_TEXT(field_number(dataset, "bytes")));
         table_add(&table, "%s", SIZE_TEXT(field_number(dataset, "fetched_bytes")));
+        double age = (double)time(NULL) - (double)field_number(dataset, "created");
+        table_add(&table, "%s%s",
+                  !field_number(dataset, "created") ? "-"
+                  : age < 10                        ? "now"
+                                                    : DURATION_TEXT(age),
+                  field_number(dataset, "created") && age >= 10 ? " ago" : "");
     }
     table_finish(&table);
 }

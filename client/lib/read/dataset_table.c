@@ -1,11 +1,14 @@
 #include "dataset_table.h"
 
+#include "link.h"
+
 static status_t ask_for_table(pc_dataset *dataset, enum effort effort, struct direct **direct) {
     struct call call = {.request = {.op = OP_OPEN, .direct = true}, .effort = effort};
     status_t status = dataset_call(dataset, &call);
     *direct = status == ST_OK ? direct_new(&call.answer) : NULL;
     answer_fini(&call.answer);
     if (*direct) {
+        link_see_generation(dataset, (*direct)->generation);
         (*direct)->references++;
         process_lock();
         struct direct *replaced = dataset->direct;

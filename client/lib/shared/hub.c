@@ -3,23 +3,57 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "downtime.h"
 #include "fetched.h"
+#include "python_program.h"
 #include "socket_path.h"
 #include "text.h"
+
+static void free_environment(struct buffer *environment) {
+    for (size_t at = 0; at < environment->size; at += sizeof(char *))
+        free(*(char **)(environment->data + at));
+    buffer_fini(environment);
+}
+
+/* Takes over the text, which ends the list if it is NULL. */
+static void add_variable(struct buffer *environment, char *text) {
+    buffer_append(environment, (const void *)&text, sizeof text);
+    if (environment->failed)
+        free(text);
+}
+
+/* The library's threads cannot read the real one, which the program may change at any time. */
+static status_t copy_environment(struct hub *hub) {
+    bool is_whole = true;
+    for (char **variable = environ; is_whole; variable++) {
+        bool is_last = !variable || !*variable;
+        if (!is_last && strncmp(*variable, "PHONOCACHE_PYTHON=", 18) == 0)
+            continue;
+        char *copy = strdup(is_last ? PATH("PHONOCACHE_PYTHON=%s", hub->python) : *variable);
+        is_whole = copy != NULL;
+        add_variable(&hub->environment, copy);
+        if (is_last)
+            break;
+    }
+    add_variable(&hub->environment, NULL);
+    return is_whole ? buffer_status(&hub->environment) : fail_memory();
+}
 
 status_t hub_new(const pc_options *options, struct hub **hub) {
     const char *url = options->remote ? options->remote : secure_getenv("PHONOCACHE_REMOTE");
     if (!url || !*url)
         return ST_OK;
     if (!(*hub = calloc(1, sizeof **hub)) ||
-        (options->python_program && !((*hub)->python = strdup(options->python_program))))
+        !((*hub)->python = strdup(options->python_program ? options->python_program : python_find().text)))
         return fail_memory();
+    TRY(copy_environment(*hub));
     return store_parse(url, &(*hub)->type, &(*hub)->url);
 }
 
 void hub_free(struct hub *hub) {
     if (!hub)
         return;
+    free_environment(&hub->environment);
     free(hub->url);
     free(hub->python);
     free(hub->home);
@@ -87,12 +121,15 @@ status_t hub_reach(pc_cache *cache, enum effort effort, struct remote *remote) {
             free(home);
         TRY(status);
     }
-    *remote = (struct remote){
-        .store = {.type = hub->type, .url = hub->url, .home = hub->home->path.text, .python = hub->python},
-        measure,
-        cache};
+    *remote = (struct remote){.store = {.type = hub->type,
+                                        .url = hub->url,
+                                        .home = hub->home->path.text,
+                                        .python = hub->python,
+                                        .environment = (char *const *)hub->environment.data},
+                              measure,
+                              cache};
     hub_set_effort(cache, effort, remote);
-    return ST_OK;
+    return atomic_exchange(&hub->has_probed, true) ? ST_OK : downtime_probe(remote->store);
 }
 
 void hub_set_effort(const pc_cache *cache, enum effort effort, struct remote *remote) {

@@ -13,6 +13,8 @@ struct home {
 struct hub {
     const struct store_type *type;
     char *url, *python;
+    struct buffer environment; /* for the programs that it starts */
+    _Atomic bool has_probed;
     _Atomic(struct home *) home; /* found on first use */
     struct link *links;          /* under the process lock; none is freed before the cache */
     _Atomic bool warned;         /* that it is down */

@@ -94,7 +94,8 @@ static void install(struct link *link, struct edition *edition, bool renews) {
         contents_release(outdated[i]);
 }
 
-/* The commit before a version's first is the last of the version before. */
+/* The commit before a version's first is the last of the version before. A `version` of 0 is the log's first.
+ */
 static status_t go_back_to_version(const struct remote *remote, uint64_t version, struct edition **edition) {
     while ((*edition)->commit.version != version && (*edition)->commit.first > 1) {
         struct edition *earlier;
@@ -102,21 +103,44 @@ static status_t go_back_to_version(const struct remote *remote, uint64_t version
         edition_release(*edition);
         *edition = earlier;
     }
-    return (*edition)->commit.version == version
+    return !version || (*edition)->commit.version == version
                ? ST_OK
                : fail(ST_CORRUPT, "the dataset was deleted there, log and all; open the cache again");
 }
 
-static status_t adopt(struct link *link, const struct remote *remote, struct edition **edition, bool renews) {
-    bool is_replaced = !renews && link->version && link->version != (*edition)->commit.version;
+static status_t check_not_vanished(const struct remote *remote, const struct edition *newest) {
+    struct edition *seen;
+    if (newest->commit.number || log_recall(remote, &seen) != ST_OK)
+        return ST_OK;
+    edition_release(seen);
+    return fail(
+        ST_UNAVAILABLE,
+        "it has lost a dataset that this node has seen there, and may not be mounted; if it was deleted on "
+        "purpose, `phonocache push NAME` publishes this node's records again, and `flush NAME` forgets it");
+}
+
+/* `known` may be NULL. If it is from before the first commit, this job's records have gone into the first
+ * version. */
+static status_t adopt(struct link *link, const struct remote *remote, const struct edition *known,
+                      struct edition **edition, bool renews) {
+    const struct commit *newest = &(*edition)->commit;
+    TRY(remote_blame(&remote->store, check_not_vanished(remote, *edition)));
+    bool is_replaced =
+        !renews && (link->version ? link->version != newest->version : known && newest->first > 1);
     if (is_replaced) {
         TRY(remote_blame(&remote->store, go_back_to_version(remote, link->version, edition)));
+        cache_log(
+            link->cache,
+            "dataset %s was rebuilt or flushed in the remote; this job keeps the version that it began with",
+            QUOTE_TEXT(remote->identity.name));
     } else {
         TRY(reconcile(link, remote, edition));
         log_remember(remote, *edition);
     }
     install(link, edition_retain(*edition), renews);
     link->is_final = is_replaced;
+    if (renews)
+        link->is_estranged = false;
     return ST_OK;
 }
 
@@ -128,10 +152,23 @@ status_t link_refresh(struct link *link, enum effort effort, bool renews) {
     struct edition *newest;
     status_t status = remote_blame(&remote.store, log_read_newest(&remote, renews ? NULL : known, &newest));
     if (status == ST_OK && newest != known)
-        status = adopt(link, &remote, &newest, renews);
+        status = adopt(link, &remote, known, &newest, renews);
     edition_release(newest);
     edition_release(known);
     return status;
+}
+
+void link_see_generation(pc_dataset *dataset, uint64_t generation) {
+    struct link *link = dataset->link;
+    uint64_t seen = link && generation ? link->generation : generation;
+    if (seen == generation)
+        return;
+    struct failure before;
+    failure_save(&before, ST_MISS);
+    if (seen && link_refresh(link, EFFORT_OPTIONAL, false) == ST_OK && link->is_final)
+        link->is_estranged = true;
+    link->generation = generation;
+    failure_restore(&before);
 }
 
 bool link_may_look(struct link *link, enum effort effort) {
@@ -219,7 +256,7 @@ status_t link_check_writable(pc_dataset *dataset) {
 status_t link_local_handle(const struct link *link, pc_dataset **local) {
     pc_dataset_options options = {.size = sizeof options, .config = link->remote.config};
     TRY(pc_dataset_new(link->cache, link->remote.identity.name, &options, local));
-    (*local)->is_shared = false;
+    sharing_keep_local(*local);
     pc_dataset_inspect(*local);
     return ST_OK;
 }
@@ -283,6 +320,10 @@ status_t link_find(struct link *link, const struct remote *remote, struct editio
 void sharing_limit(pc_dataset *dataset, enum reach reads, enum reach computes) {
     dataset->read_reach = (uint8_t)reads;
     dataset->compute_reach = (uint8_t)computes;
+}
+
+void sharing_keep_local(pc_dataset *dataset) {
+    dataset->is_shared = false;
 }
 
 void sharing_expect(pc_dataset *dataset, json_t *evidence) {

@@ -16,9 +16,11 @@ struct link {
     struct link *next;
     pc_cache *cache;
     struct remote remote;
-    _Atomic uint64_t version; /* 0 while the remote has none, or has not answered */
-    _Atomic bool is_met;      /* the remote has been tried */
-    _Atomic bool is_final;    /* its version has been replaced, and so gets no more commits */
+    _Atomic uint64_t version;    /* 0 while the remote has none, or has not answered */
+    _Atomic bool is_met;         /* the remote has been tried */
+    _Atomic bool is_final;       /* its version has been replaced, and so gets no more commits */
+    _Atomic bool is_estranged;   /* and the daemon's records have been too */
+    _Atomic uint64_t generation; /* of the daemon's records, as last seen */
     _Atomic bool warned_conflict, warned_evidence, warned_publisher, warned_deletion;
     _Atomic uint64_t looks_due_ms[2], publisher_seen_ms;
 
@@ -36,12 +38,16 @@ void link_free_all(struct hub *hub);
 
 /* Whether the daemon's records are of the version that this process keeps to. Ask after reading them. */
 static inline bool link_trusts_daemon(const struct link *link) {
-    return !link->version || link->version == link->remote.slate->base;
+    return !link->is_estranged && (!link->version || link->version == link->remote.slate->base);
 }
 
 static inline bool dataset_trusts_daemon(const pc_dataset *dataset) {
     return !dataset->is_shared || (dataset->link && link_trusts_daemon(dataset->link));
 }
+
+/* Call before records of this generation are used. A new one may be from a rebuild that this user's slate
+ * does not show, as another user's is. */
+void link_see_generation(pc_dataset *dataset, uint64_t generation);
 
 /* Fails if records that this handle stores would be another version's. */
 MUST_CHECK status_t link_check_writable(pc_dataset *dataset);

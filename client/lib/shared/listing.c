@@ -16,6 +16,7 @@ struct survey {
     struct variant_id prefix;
     bool recalls; /* from this node, instead of asking */
     json_t *variants;
+    bool is_empty; /* not even a flushed variant is listed */
 };
 
 static status_t survey_init(struct survey *survey, pc_cache *cache, const char *address, enum effort effort) {
@@ -56,9 +57,10 @@ static status_t describe(void *context, size_t index) {
         return status == ST_MISS ? ST_OK : status;
     const struct commit *commit = &edition->commit;
     json_t *facts =
-        json_pack("{s:I, s:I, s:I, s:I, s:O?}", "records", (json_int_t)commit->records, "bytes",
-                  (json_int_t)commit->bytes, "commits", (json_int_t)commit->number, "fetched_bytes",
-                  (json_int_t)mirror_size(folder.text), "evidence", commit->evidence);
+        json_pack("{s:I, s:I, s:I, s:I, s:I, s:O?}", "created", (json_int_t)(commit->started / 1000000),
+                  "records", (json_int_t)commit->records, "bytes", (json_int_t)commit->bytes, "commits",
+                  (json_int_t)commit->number, "fetched_bytes", (json_int_t)mirror_size(folder.text),
+                  "evidence", commit->evidence);
     edition_release(edition);
     return json_object_update_new(variant, facts) == 0 ? ST_OK : fail_memory();
 }
@@ -69,6 +71,7 @@ static status_t survey_run(struct survey *survey) {
     json_decref(survey->variants);
     survey->variants = survey->recalls ? names_recall(store, survey->prefix.text, survey->scope) : NULL;
     status_t status = survey->recalls ? ST_OK : names_list(store, survey->prefix.text, &survey->variants);
+    survey->is_empty = status == ST_OK && !json_array_size(survey->variants);
     if (status == ST_OK)
         status = parallel_run((struct parallel){json_array_size(survey->variants), PARALLEL_REQUESTS,
                                                 describe, .context = survey},
@@ -85,8 +88,9 @@ static status_t survey_run(struct survey *survey) {
 static status_t survey_or_recall(struct survey *survey, pc_cache *cache, bool is_optional) {
     struct failure failure;
     failure_save(&failure, survey_run(survey));
-    if (failure.code == ST_OK || failure.code == ST_INTERRUPTED)
+    if ((failure.code == ST_OK && !survey->is_empty) || failure.code == ST_INTERRUPTED)
         return failure_restore(&failure);
+    /* What has vanished from the remote is found too, and its first read says so. */
     survey->recalls = true;
     TRY(survey_run(survey));
     status_t status = failure_restore(&failure);
@@ -114,8 +118,7 @@ static status_t choose(const pc_dataset *dataset, const json_t *variants, struct
     return status;
 }
 
-status_t listing_choose(pc_dataset *dataset, enum effort effort, bool does_without_remote,
-                        struct buffer *config) {
+status_t listing_choose(pc_dataset *dataset, enum effort effort, struct buffer *config) {
     if (config->size && strlen(dataset->prefix) == FINGERPRINT_LENGTH)
         return ST_OK;
     struct failure unknown;
@@ -124,7 +127,7 @@ status_t listing_choose(pc_dataset *dataset, enum effort effort, bool does_witho
     TRY(survey_init(&survey, dataset->cache,
                     FORMAT("%s%s%s", dataset->name, dataset->prefix[0] ? "@" : "", dataset->prefix),
                     config->size ? EFFORT_OPTIONAL : effort));
-    status_t status = survey_or_recall(&survey, dataset->cache, does_without_remote || config->size);
+    status_t status = survey_or_recall(&survey, dataset->cache, config->size > 0);
     if (status == ST_OK)
         status = choose(dataset, survey.variants, config);
     json_decref(survey.variants);
@@ -186,6 +189,7 @@ size_t listing_drop_copies(pc_cache *cache, const char *address) {
         struct path folder;
         remote_of(&survey, json_array_get(variants, i), &folder);
         count += mirror_clear(folder.text) > 0;
+        log_forget(folder.text);
     }
     json_decref(variants);
     return count;

@@ -6,8 +6,7 @@
 /* For a handle without a config. `config` has that of the daemon's one variant, or else is empty, and this
  * thread's message says why. The remote's variants count as the daemon's do, so two that differ are
  * ambiguous. */
-MUST_CHECK status_t listing_choose(pc_dataset *dataset, enum effort effort, bool does_without_remote,
-                                   struct buffer *config);
+MUST_CHECK status_t listing_choose(pc_dataset *dataset, enum effort effort, struct buffer *config);
 
 /* Frees what was fetched of "name", of "name@3fa2", or with NULL of all. Gives the number of such variants.
  */

@@ -63,20 +63,9 @@ static status_t start_publisher(const struct link *link) {
     char *arguments[] = {program.text,    "--socket", cache->endpoint.socket, "--remote",
                          cache->hub->url, "push",     "--background",         "--",
                          address.text,    NULL};
-    struct formatted python =
-        text_format("PHONOCACHE_PYTHON=%s", cache->hub->python ? cache->hub->python : "");
-    struct buffer environment = {0};
-    if (cache->hub->python)
-        buffer_append(&environment, (const void *)&(char *){python.text}, sizeof(char *));
-    for (char **variable = environ; variable && *variable; variable++)
-        buffer_append(&environment, (const void *)variable, sizeof *variable);
-    buffer_append(&environment, (const void *)&(char *){NULL}, sizeof(char *));
     struct patience patience = cache_patience(cache, EFFORT_OPTIONAL);
     patience.interrupted = NULL;
-    status_t status =
-        environment.failed ? fail_memory() : detached_start(arguments, (char **)environment.data, &patience);
-    buffer_fini(&environment);
-    return status;
+    return detached_start(arguments, link->remote.store.environment, &patience);
 }
 
 static void ensure_publisher(struct link *link) {

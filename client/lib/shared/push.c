@@ -32,6 +32,7 @@ struct pushing {
     size_t first_shard;   /* of this commit */
     struct shard_object *shards;
     _Atomic uint64_t records, bytes, changed;
+    uint64_t lost_records, lost_bytes;
 };
 
 static size_t bound(const struct pushing *pushing, size_t shard) {
@@ -86,8 +87,9 @@ static status_t add_some(struct pushing *pushing, struct shard_writer *writer, s
     status_t status = patience_check(&pushing->remote.store.patience);
     for (size_t i = 0; i < count; i++) {
         if (status == ST_OK)
-            status = outcomes[i] == OUTCOME_CORRUPT ? fetch_explain(&fetch, i)
-                                                    : add_record(pushing, writer, offers[i], records[i]);
+            status = outcomes[i] == OUTCOME_CORRUPT && !pushing->push->skips_corrupt
+                         ? fetch_explain(&fetch, i)
+                         : add_record(pushing, writer, offers[i], records[i]);
         pc_record_free(records[i]);
     }
     return status;
@@ -171,8 +173,10 @@ static status_t upload_all(struct pushing *pushing) {
         struct offering offering = gather(pushing, count);
         TRY(offering.replaces ? replace(pushing, &offering)
                               : remote_blame(store, publish(&pushing->remote, &offering)));
-        pushing->push->transfer.records = pushing->records;
-        pushing->push->transfer.bytes = pushing->bytes;
+        pushing->lost_records += offering.lost_records;
+        pushing->lost_bytes += offering.lost_bytes;
+        pushing->push->transfer.records = pushing->records - pushing->lost_records;
+        pushing->push->transfer.bytes = pushing->bytes - pushing->lost_bytes;
         pushing->first_shard += count;
     } while (pushing->first_shard < total);
     return link_refresh(pushing->link, EFFORT_PERSIST, pushing->push->replaces);
@@ -185,6 +189,10 @@ static status_t check_version(const struct pushing *pushing) {
         return fail(ST_BUSY, "it was rebuilt or flushed in the remote meanwhile; run this again");
     if (!link_trusts_daemon(link))
         return fail(ST_BUSY, CONFLICT_TEXT);
+    if (pushing->push->is_doubted)
+        return fail(ST_BAD_VALUE, "this node's records were made with other libraries or settings than the "
+                                  "remote's, and no spot check "
+                                  "has found them equal; drop them with `phonocache flush`");
     struct edition *edition = link_edition(link);
     status_t status =
         publish_check(&edition->commit, &(struct offering){.evidence = pushing->push->evidence});
@@ -192,18 +200,53 @@ static status_t check_version(const struct pushing *pushing) {
     return remote_blame(&pushing->remote.store, status);
 }
 
+/* Fetched records are not this node's own, so one that seems to have them all may have few. */
+static status_t check_nothing_pruned(const struct pushing *pushing, size_t count) {
+    if (!count)
+        return fail(ST_NO_DATASET, "this node has no records of its own to replace the remote's with");
+    if (pushing->push->prunes)
+        return ST_OK;
+    const struct remote *remote = &pushing->remote;
+    struct edition *edition;
+    status_t status = log_read_newest(remote, NULL, &edition);
+    uint64_t lacking = status == ST_OK ? edition->commit.records : 0;
+    if (status == ST_OK)
+        status = edition_prepare(remote, edition, &pushing->offers->at.key, count, sizeof *pushing->offers);
+    struct found found;
+    for (size_t i = 0; i < count && status == ST_OK &&
+                       (status = edition_find(remote, edition, pushing->offers[i].at.key, &found)) == ST_OK;
+         i++)
+        lacking -= found.at.size > 0;
+    edition_release(edition);
+    if (status == ST_CORRUPT)
+        failure_set("%s, so it cannot be told which keys would be lost; add --prune to go on",
+                    failure_text());
+    TRY(remote_blame(&remote->store, status));
+    return lacking ? fail(ST_BAD_VALUE,
+                          "the remote has %ju key%s that this node has no record of its own for; add --prune "
+                          "to drop them",
+                          (uintmax_t)lacking, plural(lacking))
+                   : ST_OK;
+}
+
 static status_t run(struct pushing *pushing, json_t **entry) {
     struct push *push = pushing->push;
     struct push_plan *plan = &pushing->plan;
     TRY(push->replaces ? ST_OK : check_version(pushing));
     TRY(hub_local_entry(pushing->link->cache, &pushing->remote.identity, entry));
-    TRY(push_plan_init(plan, pushing->link, pushing->local, push,
-                       !push->keys && json_is_true(json_object_get(*entry, "precious"))));
+    bool compares = !push->keys && json_is_true(json_object_get(*entry, "precious"));
+    TRY(push_plan_init(plan, pushing->link, pushing->local, push, compares));
     pushing->offers = (struct offer *)plan->offers.data;
-    if (push->replaces && !pushing->swap && !plan->offers.size)
-        return fail(ST_NO_DATASET, "this node has no records of its own to replace the remote's with");
-    TRY(cut(pushing, plan->offers.size / sizeof(struct offer)));
-    TRY(plan->offers.size || push->replaces ? upload_all(pushing) : ST_OK);
+    size_t count = plan->offers.size / sizeof(struct offer);
+    TRY(push->replaces && !pushing->swap ? check_nothing_pruned(pushing, count) : ST_OK);
+    TRY(cut(pushing, count));
+    TRY(count || push->replaces ? upload_all(pushing) : ST_OK);
+    if (pushing->lost_records && compares) {
+        push_plan_fini(plan);
+        *plan = (struct push_plan){0};
+        TRY(push_plan_init(plan, pushing->link, pushing->local,
+                           &(struct push){.note = push->note, .context = push->context}, true));
+    }
     if (plan->differing)
         return fail(ST_BAD_VALUE,
                     "%ju value%s here, such as that of key %s, differ%s from what the remote has for the "
@@ -246,6 +289,14 @@ static status_t push_own(pc_dataset *dataset, struct push *push, status_t (*swap
     pc_dataset *local;
     TRY(dataset_attach(dataset, EFFORT_PERSIST));
     TRY(link_of(dataset, EFFORT_PERSIST, &link));
+    /* To push a whole dataset is how a remote that was deleted is filled again. */
+    struct remote remote = link_remote(link, EFFORT_PERSIST);
+    uint64_t newest = 1;
+    TRY(push->keys ? ST_OK : remote_blame(&link->remote.store, log_newest_number(&remote, &newest)));
+    if (!newest) {
+        log_forget(link->remote.folder);
+        TRY(link_refresh(link, EFFORT_PERSIST, true));
+    }
     TRY(link_local_handle(link, &local));
     status_t status = push_from(link, local, push, swap, local);
     pc_dataset_free(local);

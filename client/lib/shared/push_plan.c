@@ -88,7 +88,7 @@ static status_t consider_some(const struct planning *planning, const pc_key_list
             remote_blame(&planning->remote.store, link_find(planning->link, &planning->remote,
                                                             planning->edition, queries, count, found, NULL));
     for (size_t i = 0; i < count; i++) {
-        if (status == ST_OK && outcomes[i] != OUTCOME_MISS)
+        if (status == ST_OK && outcomes[i] != OUTCOME_MISS && (heads[i] || !planning->push->skips_corrupt))
             status = heads[i] ? consider(planning, queries[i].key, &heads[i]->layout, &found[i])
                               : fetch_explain(&fetch, i);
         pc_record_free(heads[i]);

@@ -182,6 +182,8 @@ static status_t get_with_note(pc_dataset *dataset, struct edition *edition, pc_q
     TRY(link_find(dataset->link, &remote, edition, &query, 1, &found, NULL));
     if (!fits(&found, query, REACH_ALL))
         return ST_MISS;
+    if (!note)
+        return ST_OK;
     if (found.at.note) {
         TRY(shard_read_item(&remote, &found, note, &item));
         memmove(note->data, item.note.data, item.note.size);

@@ -15,11 +15,14 @@ enum { KEYS_AT_ONCE = 512 };
 struct pruning {
     const struct remote *remote;
     pc_dataset *local;
-    bool is_precious;
+    bool has_unpushed; /* values that were put, and may be the only copy */
+    size_t kept;
+    struct quoted first_kept;
 };
 
 status_t reconcile_lock(const struct remote *remote, int *lock) {
-    return lock_take(PATH("%s/base.lock", remote->folder), LOCK_EX, &remote->store.patience, false, lock);
+    return lock_take(PATH("%s/base.lock", remote->folder), LOCK_EX, &remote->store.patience,
+                     remote->store.gives_way, lock);
 }
 
 void reconcile_set_base(const struct remote *remote, uint64_t version) {
@@ -34,15 +37,17 @@ uint64_t reconcile_digest(const json_t *entry) {
     return checksum_64(slice_of(state, sizeof state), 0);
 }
 
-/* A value that was put without a source may be the only copy, unless it is the very one that was published.
- */
-static bool is_outdated(const struct pruning *pruning, const struct record *head,
-                        const struct outdated *old) {
-    return locator_source(head->source) == old->source &&
-           (old->source || !pruning->is_precious || head->checksum == old->checksum);
+/* Compression changes a checksum, and so does another node's arithmetic. */
+static bool is_outdated(struct pruning *pruning, const struct record *head, const struct outdated *old) {
+    if (locator_source(head->source) != old->source)
+        return false;
+    bool stays = pruning->has_unpushed && head->checksum != old->checksum;
+    if (stays && !pruning->kept++)
+        pruning->first_kept = text_quote(old->key);
+    return !stays;
 }
 
-static status_t drop_some(const struct pruning *pruning, struct slice *rest) {
+static status_t drop_some(struct pruning *pruning, struct slice *rest) {
     struct outdated olds[KEYS_AT_ONCE];
     pc_query queries[KEYS_AT_ONCE];
     pc_record *heads[KEYS_AT_ONCE];
@@ -66,7 +71,7 @@ static status_t drop_some(const struct pruning *pruning, struct slice *rest) {
 }
 
 static status_t drop_listed(void *context, const struct commit *commit) {
-    const struct pruning *pruning = context;
+    struct pruning *pruning = context;
     struct slice list;
     TRY(remote_blame(&pruning->remote->store, mirror_map(pruning->remote, commit->outdated, 0, &list)));
     status_t status = ST_OK;
@@ -80,8 +85,9 @@ static status_t drop_listed(void *context, const struct commit *commit) {
 static status_t change_version(const struct link *link, pc_dataset *local, const struct commit *newest,
                                const json_t *entry) {
     struct slate *slate = link->remote.slate;
+    /* A log's first version has replaced nothing, even if an earlier log was deleted. */
     bool is_older =
-        slate->base || (newest->first > 1 && field_number(entry, "first_generation") < newest->started);
+        newest->first > 1 && (slate->base || field_number(entry, "first_generation") < newest->started);
     if (field_number(entry, "records") && is_older) {
         bool has_copy = slate->base == BASE_SWAPPING || slate->pushed == reconcile_digest(entry);
         bool is_rebuilding = json_is_true(json_object_get(json_object_get(entry, "rebuild"), "running"));
@@ -94,7 +100,32 @@ static status_t change_version(const struct link *link, pc_dataset *local, const
                   "dataset %s was rebuilt or flushed in the remote, so this node's older records are dropped",
                   QUOTE_TEXT(local->name));
     }
+    slate->pushed = slate->base ? 0 : slate->pushed;
     reconcile_set_base(&link->remote, newest->version);
+    return ST_OK;
+}
+
+static status_t drop_outdated(const struct link *link, struct pruning *pruning, const struct commit *newest,
+                              const json_t *entry) {
+    const struct remote *remote = pruning->remote;
+    bool is_pushed = remote->slate->pushed == reconcile_digest(entry);
+    pruning->has_unpushed = !is_pushed && json_is_true(json_object_get(entry, "precious"));
+    status_t status = log_visit_changes(remote, newest, remote->slate->synced, drop_listed, pruning);
+    if (status == ST_DENIED && field_number(entry, "owner") != link->cache->own_uid)
+        reconcile_set_base(remote, BASE_FOREIGN);
+    TRY(status);
+    if (pruning->kept)
+        cache_log(link->cache,
+                  "dataset %s: the remote has replaced or dropped %zu key%s, such as %s, whose values here "
+                  "were put and may be newer, so "
+                  "they stay; to read the remote's, `phonocache flush` them",
+                  QUOTE_TEXT(remote->identity.name), pruning->kept, plural(pruning->kept),
+                  pruning->first_kept.text);
+    json_t *after = NULL;
+    if (is_pushed && hub_local_entry(link->cache, &remote->identity, &after) == ST_OK &&
+        field_number(after, "records") <= field_number(entry, "records"))
+        remote->slate->pushed = reconcile_digest(after);
+    json_decref(after);
     return ST_OK;
 }
 
@@ -102,15 +133,12 @@ static status_t catch_up(struct link *link, const struct remote *remote, const s
     struct slate *slate = remote->slate;
     json_t *entry;
     TRY(hub_local_entry(link->cache, &remote->identity, &entry));
-    struct pruning pruning = {remote, .is_precious = json_is_true(json_object_get(entry, "precious"))};
+    struct pruning pruning = {.remote = remote};
     status_t status = link_local_handle(link, &pruning.local);
     if (status == ST_OK && slate->base != newest->version)
         status = change_version(link, pruning.local, newest, entry);
-    if (status == ST_OK && field_number(entry, "records")) {
-        status = log_visit_changes(remote, newest, slate->synced, drop_listed, &pruning);
-        if (status == ST_DENIED && field_number(entry, "owner") != link->cache->own_uid)
-            reconcile_set_base(remote, BASE_FOREIGN);
-    }
+    if (status == ST_OK && field_number(entry, "records"))
+        status = drop_outdated(link, &pruning, newest, entry);
     if (status == ST_OK)
         slate->synced = larger(slate->synced, newest->changed);
     pc_dataset_free(pruning.local);

@@ -40,9 +40,12 @@ static bool delete_one(DatasetObject *self, PyObject *key) {
     WITHOUT_GIL(status = pc_delete(self->dataset, &query.key, 1, &found));
     if (status != PC_OK || found)
         return succeeded(status);
-    raise_message(PC_MISS, PyUnicode_FromFormat("dataset %s, key %s: there is no such record to delete",
+    raise_message(PC_MISS, PyUnicode_FromFormat("dataset %s, key %s: there is no such record to delete%s",
                                                 QUOTE_TEXT(pc_dataset_name(self->dataset)),
-                                                QUOTE(slice_of(query.key.data, query.key.size))));
+                                                QUOTE(slice_of(query.key.data, query.key.size)),
+                                                pc_cache_remote(((CacheObject *)self->cache)->cache)
+                                                    ? " among this node's own"
+                                                    : ""));
     return false;
 }
 

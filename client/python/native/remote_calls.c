@@ -33,6 +33,15 @@ static PyObject *remote_limit(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *remote_ignore(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    if (!PyArg_ParseTuple(arguments, "O!", dataset_type, &self))
+        return NULL;
+    sharing_keep_local(self->dataset);
+    Py_RETURN_NONE;
+}
+
 static PyObject *remote_expect(PyObject *module, PyObject *arguments) {
     (void)module;
     DatasetObject *self;
@@ -91,12 +100,13 @@ static PyObject *remote_get(PyObject *module, PyObject *arguments) {
     return found;
 }
 
-static pc_status push_all(DatasetObject *self, int replaces, int overwrites, uint64_t *records) {
+static pc_status push_all(DatasetObject *self, int replaces, int prunes, int overwrites, uint64_t *records) {
     struct publisher publisher = {0};
     pc_status status = pc_dataset_attach(self->dataset);
     if (status == PC_OK)
         status = publisher_init(&publisher, ((CacheObject *)self->cache)->cache, self->dataset, NULL, NULL);
     publisher.push.replaces = replaces;
+    publisher.push.prunes = prunes;
     publisher.push.corrects = overwrites;
     if (status == PC_OK)
         status = sharing_push(self->dataset, &publisher.push);
@@ -108,12 +118,12 @@ static pc_status push_all(DatasetObject *self, int replaces, int overwrites, uin
 static PyObject *remote_push(PyObject *module, PyObject *arguments) {
     (void)module;
     DatasetObject *self;
-    int replaces, overwrites;
-    if (!PyArg_ParseTuple(arguments, "O!pp", dataset_type, &self, &replaces, &overwrites))
+    int replaces, prunes, overwrites;
+    if (!PyArg_ParseTuple(arguments, "O!ppp", dataset_type, &self, &replaces, &prunes, &overwrites))
         return NULL;
     uint64_t records;
     pc_status status;
-    WITHOUT_GIL(status = push_all(self, replaces, overwrites, &records));
+    WITHOUT_GIL(status = push_all(self, replaces, prunes, overwrites, &records));
     return status == PC_OK ? PyLong_FromUnsignedLongLong(records) : raise_status(status);
 }
 
@@ -130,6 +140,6 @@ static PyObject *remote_pull(PyObject *module, PyObject *arguments) {
 
 #define CALL(name) {#name, name, METH_VARARGS, NULL}
 
-PyMethodDef remote_calls[] = {CALL(remote_list),    CALL(remote_limit), CALL(remote_expect),
-                              CALL(remote_version), CALL(remote_renew), CALL(remote_get),
-                              CALL(remote_push),    CALL(remote_pull),  {0}};
+PyMethodDef remote_calls[] = {
+    CALL(remote_list),  CALL(remote_limit), CALL(remote_ignore), CALL(remote_expect), CALL(remote_version),
+    CALL(remote_renew), CALL(remote_get),   CALL(remote_push),   CALL(remote_pull),   {0}};

@@ -110,9 +110,9 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """Give the keys without a record, or with one from another source. No value is read."""
         return self._missing(keys, sources)
 
-    def push(self, *, overwrite: bool = False, replace: bool = False) -> int:
+    def push(self, *, overwrite: bool = False, replace: bool = False, prune: bool = False) -> int:
         """Publish the records that the remote lacks, as `phonocache push` does, and give their number."""
-        return _native.remote_push(self, replace, overwrite)
+        return _native.remote_push(self, replace, prune, overwrite)
 
     def pull(self) -> int:
         """Fetch and check all of the remote's records now, and give the number of those that were not here."""

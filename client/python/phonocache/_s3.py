@@ -65,7 +65,7 @@ class _Request:
         self.bucket, _, self.key = fields["url"].removeprefix("s3://").partition("/")
         self.is_wanted = True
         self.moved_at = time.monotonic()
-        self.done = 0
+        self.done = self.sent = 0
         self.objects: list[dict[str, Any]] = []
         self.page: dict[str, str] = {}
 
@@ -86,7 +86,12 @@ class _Request:
             file.seek(0)
             # A file would cost a round trip more, for its "Expect: 100-continue".
             body = file if os.fstat(self.fd).st_size > _CHUNK else file.read()
-            client.put_object(Bucket=self.bucket, Key=self.key, Body=body, **condition)
+            try:
+                client.put_object(Bucket=self.bucket, Key=self.key, Body=body, **condition)
+            finally:
+                # The time of a long upload is not that of a server's silence.
+                if body is file and file.tell() > self.sent:
+                    self.sent, self.moved_at = file.tell(), time.monotonic()
 
     def create(self, client: Any) -> None:
         self.put(client, IfNoneMatch="*")

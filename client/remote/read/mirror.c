@@ -75,11 +75,11 @@ static status_t reserve(const struct copy *copy, int fd) {
     if (strcmp(copy->kind, FETCHED_SHARD) == 0 || (unweighed_bytes += copy->size) > weigh_after) {
         struct room room;
         TRY(remote->measure(remote->context, &room));
-        TRY(lock_take(PATH("%s/room.lock", remote->store.home), LOCK_EX, &remote->store.patience, false,
+        TRY(lock_take(PATH("%s/room.lock", remote->store.home), LOCK_EX, &remote->store.patience, true,
                       &lock));
         status = make_room(copy, &room);
         unweighed_bytes = 0;
-        weigh_after = status != ST_OK ? 0 : room.max_size ? room.max_size / 1024 : 16 * MIB;
+        weigh_after = status != ST_OK ? 0 : room.max_size ? room.max_size / 1024 : 256 * KIB;
     }
     if (status == ST_OK && (errno = posix_fallocate(fd, 0, (off_t)copy->size)) != 0)
         status = fail_errno("cannot write to %s", QUOTE_TEXT(remote->folder));
@@ -166,7 +166,9 @@ status_t mirror_map(const struct remote *remote, struct object object, uint64_t 
     *bytes = NO_SLICE;
     if (object.size <= offset || object.size > UINT32_MAX)
         return object.size == offset ? ST_OK : fail(ST_CORRUPT, "an index has an impossible size");
-    struct copy copy = {remote, object, offset, object.size - offset, FETCHED_INDEX, EVICT_UNHELD};
+    struct copy copy = {
+        remote,         object, offset, object.size - offset, offset ? FETCHED_FOOTER : FETCHED_INDEX,
+        EVICT_FOR_INDEX};
     /* Copies are not synced, so it may be this node's that is damaged. */
     status_t status = map_once(&copy, bytes);
     return status == ST_CORRUPT ? map_once(&copy, bytes) : status;

@@ -10,7 +10,7 @@ MUST_CHECK status_t mirror_map(const struct remote *remote, struct object object
                                struct slice *bytes);
 void mirror_unmap(struct slice bytes);
 
-/* `kind` is FETCHED_SHARD or FETCHED_INDEX. -1 if there is no copy. */
+/* `kind` is FETCHED_SHARD or FETCHED_FOOTER. -1 if there is no copy. */
 int mirror_open(const struct remote *remote, struct object object, const char *kind);
 bool mirror_is_coming(const struct remote *remote, struct object shard);
 void mirror_drop(const struct remote *remote, struct object object, const char *kind);

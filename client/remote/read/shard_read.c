@@ -90,7 +90,7 @@ bool shard_read_item_copy(const struct remote *remote, const struct found *found
                           struct footer_item *item) {
     uint64_t footer_size = found->shard.object.size - found->shard.footer_at;
     uint64_t left = footer_size - smaller(footer_size, found->at.item);
-    int fd = left ? mirror_open(remote, found->shard.object, FETCHED_INDEX) : -1;
+    int fd = left ? mirror_open(remote, found->shard.object, FETCHED_FOOTER) : -1;
     if (fd < 0)
         return false;
     size_t size = read_start(fd, found->at.item, smaller(left, FIRST_READ), room)

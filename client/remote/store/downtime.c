@@ -7,8 +7,9 @@
 
 #include "checksum.h"
 #include "files.h"
+#include "object.h"
 
-enum { FIRST_OUTAGE_SECONDS = 30, LONGEST_OUTAGE_SECONDS = 300 };
+enum { FIRST_OUTAGE_SECONDS = 30, LONGEST_OUTAGE_SECONDS = 300, PROBE_MS = 1000 };
 
 /* The file holds the cause, and its mtime says when to try again. */
 static struct path outage_path(const struct store *store) {
@@ -58,4 +59,15 @@ status_t downtime_observe(const struct store *store, status_t status) {
     else if (status == ST_OK)
         unlink(outage_path(store).text);
     return status;
+}
+
+status_t downtime_probe(struct store store) {
+    if (check_outage(&store) == ST_OK)
+        return ST_OK;
+    struct buffer listing = {0};
+    store.gives_way = false;
+    store.patience.limit_ms = smaller(store.patience.limit_ms, PROBE_MS);
+    status_t status = store_list(&store, FOLDER_INCOMING, "", true, &listing);
+    buffer_fini(&listing);
+    return status == ST_INTERRUPTED ? status : ST_OK;
 }

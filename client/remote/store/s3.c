@@ -24,9 +24,10 @@ enum { HELPER_SILENCE_MS = 30000, ATTEMPTS = 3 };
 
 /* Jobs with other credentials or another endpoint get another helper. */
 static struct path helper_socket(const struct store *store) {
-    uint64_t sum = checksum_64(slice_of_text(secure_getenv("HOME")), 0);
-    for (char **variable = environ; *variable; variable++)
-        if (strncmp(*variable, "AWS_", 4) == 0 || strncasecmp(*variable, "http", 4) == 0)
+    uint64_t sum = 0;
+    for (char *const *variable = store->environment; *variable; variable++)
+        if (strncmp(*variable, "AWS_", 4) == 0 || strncmp(*variable, "HOME=", 5) == 0 ||
+            strncasecmp(*variable, "http", 4) == 0)
             sum += checksum_64(slice_of_text(*variable), 0);
     return path_format("%s/s3-%016" PRIx64 ".sock", store->home, sum);
 }
@@ -50,11 +51,11 @@ static int connect_to(const char *path) {
 
 /* What Python has printed may be a mere warning, so the socket decides. */
 static status_t start_helper(const struct store *store, struct path *socket, int *fd) {
-    struct path python = store->python ? path_format("%s", store->python) : python_find();
+    struct path python = path_format("%s", store->python);
     char *arguments[] = {python.text, "-c", PYTHON_RUN("_s3"), socket->text, NULL};
     struct patience patience = helper_patience(store);
     failure_set("it ended without a word");
-    status_t status = detached_start(arguments, environ, &patience);
+    status_t status = detached_start(arguments, store->environment, &patience);
     if (status == ST_INTERRUPTED || (*fd = connect_to(socket->text)) >= 0)
         return status == ST_INTERRUPTED ? status : ST_OK;
     const char *last_line = strrchr(failure_text(), '\n');
@@ -69,7 +70,9 @@ static status_t reach_helper(const struct store *store, int *fd) {
     if ((*fd = connect_to(socket.text)) >= 0)
         return ST_OK;
     int lock;
-    TRY(lock_take(PATH("%s/s3.lock", store->home), LOCK_EX, &store->patience, false, &lock));
+    struct patience patience = helper_patience(store);
+    status_t taken = lock_take(PATH("%s/s3.lock", store->home), LOCK_EX, &patience, true, &lock);
+    TRY(taken == ST_BUSY ? ST_UNAVAILABLE : taken);
     status_t status = (*fd = connect_to(socket.text)) >= 0 ? ST_OK : start_helper(store, &socket, fd);
     lock_release(lock);
     return status;

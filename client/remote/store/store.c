@@ -11,6 +11,16 @@
 
 #define MAX_SMALL_OBJECT (64 * MIB)
 
+/* The directory itself may not be there yet. */
+static void resolve_links(struct path *path) {
+    struct path real;
+    const char *last = strrchr(path->text, '/');
+    if (realpath(path->text, real.text))
+        *path = real;
+    else if (last && last[1] && realpath(path_parent(path->text).text, real.text))
+        *path = path_format("%s%s", real.text[1] ? real.text : "", last);
+}
+
 status_t store_parse(const char *given, const struct store_type **type, char **url) {
     struct path path = path_format("%s", given);
     const char *rest = strstr(given, "://");
@@ -33,6 +43,8 @@ status_t store_parse(const char *given, const struct store_type **type, char **u
         path = path_format("%s%s", secure_getenv("HOME"), given + 1);
     else if (*type == &store_directory)
         TRY(path_absolute(given, &path));
+    if (*type == &store_directory)
+        resolve_links(&path);
     size_t size = strlen(path.text);
     while (size > 1 && path.text[size - 1] == '/')
         size--;

@@ -9,8 +9,9 @@
 struct store {
     const struct store_type *type;
     const char *url;
-    const char *home;   /* this user's private folder on this node */
-    const char *python; /* may be NULL */
+    const char *home; /* this user's private folder on this node */
+    const char *python;
+    char *const *environment; /* the S3 helper's */
     struct patience patience;
     bool gives_way; /* reads are not even tried during an outage */
 };

@@ -10,6 +10,7 @@
 /* What the offers come to, against one commit. */
 struct verdict {
     struct buffer taken, gaps, outdated;
+    uint64_t lost_records, lost_bytes;
     uint64_t records, bytes; /* gained, modulo 2^64 */
 };
 
@@ -54,6 +55,8 @@ static status_t judge(const struct remote *remote, struct edition *base, const s
         struct found old;
         TRY(edition_find(remote, base, offer->at.key, &old));
         if (!wins(offer, &old.at)) {
+            verdict->lost_records += offer->at.size > 0;
+            verdict->lost_bytes += offer->at.size;
             if (offer->at.size)
                 add_gap(verdict, offering->shards[offer->at.shard], &offer->at);
             continue;
@@ -146,6 +149,8 @@ static status_t attempt_on(const struct remote *remote, struct edition *base, st
     if (status == ST_OK && (verdict.taken.size || offering->replaces))
         status = commit_verdict(remote, log_next(&base->commit, offering->replaces), offering, &verdict,
                                 uploaded, attempt);
+    offering->lost_records = verdict.lost_records;
+    offering->lost_bytes = verdict.lost_bytes;
     buffer_fini(&verdict.taken);
     buffer_fini(&verdict.gaps);
     buffer_fini(&verdict.outdated);

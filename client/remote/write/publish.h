@@ -27,6 +27,7 @@ struct offering {
     /* Or else they belong to this version, which is 0 for any. Either way it gets the one that they went
      * into. */
     uint64_t version;
+    uint64_t lost_records, lost_bytes; /* gets those that another writer has forestalled */
 };
 
 /* ST_BUSY if the version has been replaced, and ST_BAD_VALUE if other code or state has made the remote's

@@ -151,7 +151,8 @@ def columns_of(fields: Mapping[str, Dataset | Field]) -> list[Column]:
         if name == "keys" or f"{name}_lengths" in given:
             clash = name if name == "keys" else f"{name}_lengths"
             raise InvalidValueError(f"a batch has its own entry {clash!r}; give that field another name")
-        "?" in field.dataset  # noqa: B015, as a handle without a config learns its variant by any read
+        if field.dataset.fingerprint is None:
+            len(field.dataset)  # A handle without a config learns its variant by any call.
     for name, field in given.items():
         alike = [other for other in given.values() if other.dataset == field.dataset]
         # A handle that has the config may store.

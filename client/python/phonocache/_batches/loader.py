@@ -1,6 +1,7 @@
 """Epochs of padded batches, as NumPy arrays."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._arrays import ARRAY, restore_array
 from .._dataset import Dataset
-from .._errors import InvalidValueError, MissingError
+from .._errors import DeniedError, InvalidValueError, MissingError, UnavailableError
 from .._hooks import log
 from .fields import Column, Field, columns_of, explain_emptiness
 from .order import Indices, Order, check_lengths, check_limits, check_ranks
@@ -87,7 +88,10 @@ class Loader:
         self._must_agree = any(column.dataset.cache.remote for column in self._columns)
         self._agreed_ranks = 0
         datasets = list({column.dataset: None for column in self._columns})
-        layouts = [Layout.of(each) for each in datasets] if stream or (stream is None and shuffle) else []
+        layouts = []
+        # The reads will tell, if they need a remote that is down.
+        with contextlib.suppress(*() if stream else (UnavailableError, DeniedError)):
+            layouts = [Layout.of(each) for each in datasets if stream or (stream is None and shuffle)]
         self._all_bytes = sum(layout.bytes for layout in layouts if layout)
         lead = max(filter(None, layouts), key=lambda layout: layout.bytes, default=None)
         lead = lead if lead and (stream or len(lead.counts) > WINDOW) else None
@@ -200,6 +204,10 @@ class Loader:
         if (layout, window) != (order.layout, order.window):
             self._order = dataclasses.replace(order, layout=layout, window=window)
 
+    def _stop_streaming(self, order: Stream) -> None:
+        """For an epoch that began before the dataset was published."""
+        self._order = order.order_of(order.lengths if len(self._keys) else self._list_keys(None, None, None))
+
     def _key_count(self) -> int:
         return int(self._order.layout.counts.sum()) if isinstance(self._order, Stream) else len(self._keys)
 
@@ -266,16 +274,17 @@ class Loader:
         if "runs" not in state:
             raise InvalidValueError("this is no state of a loader; pass what its state_dict() gave")
         commit, window, count = state.get("stream", (0, 0, -1))
-        if (
-            isinstance(self._order, Stream)
-            and state["runs"]
-            and not state["is_over"]
-            and count == self._key_count()
-        ):
+        is_under_way = state["runs"] and not state["is_over"]
+        if isinstance(self._order, Stream) and is_under_way and count < 0:
+            self._stop_streaming(self._order)
+        elif isinstance(self._order, Stream) and is_under_way and count == self._key_count():
             self._order = dataclasses.replace(self._order, window=window)
             if state["order"] != self._identity():
                 self._restream(self._order, commit, window)
             self._must_agree = False
+        elif state["is_over"] and count == self._key_count():
+            # However the next epoch is cut, nothing is left of this one.
+            state = {**state, "runs": [[1, count]], "order": self._identity()}
         is_other = state["order"] != self._identity()
         if is_other and state["is_over"]:
             state = {**state, "epoch": state["epoch"] + 1, "runs": []}
@@ -283,6 +292,8 @@ class Loader:
             raise InvalidValueError(
                 "this state is of a loader with other keys, lengths or batch options, so it cannot be told what "
                 f"is left of epoch {state['epoch']}; to begin an epoch afresh, call set_epoch instead"
+                + "; it was streaming, which stream=True makes this one do"
+                * (count > 0 and not isinstance(self._order, Stream))
             )
         self._order = dataclasses.replace(self._order, seed=state["seed"])
         self._position = _Position(state["epoch"], [list(run) for run in state["runs"]])

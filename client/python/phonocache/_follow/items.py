@@ -12,6 +12,7 @@ import types
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from .. import _native
 from .._dataset import Dataset
 from .._errors import CacheError
 from .._hooks import Aligned, log, values_for
@@ -65,7 +66,7 @@ class Items:
         self.inputs = Inputs(cached.cache, cached.name, self.evidence)
         self.random = checks.RandomWatch(cached.name, allow_random)
         self.ledger = Ledger(cached.cache)
-        self.records = hurried(cached.cache, cached._address, cached._identity()[2])
+        self.open(cached._identity()[2])
         self.filled_in: dict[
             str, str
         ] = {}  # for a row that its own computation has changed, its digest before
@@ -76,6 +77,17 @@ class Items:
             self.round = self.ledger.read(f"round of {cached.name}") or 0
         self.verdicts: dict[str | None, Any] = {}
         self.owed_checks = checks.requested_checks()
+
+    def open(self, config: str | None) -> None:
+        """An item is named by its index, and only this node's note says what it is of. So none is shared."""
+        cached = self.cached
+        self.records, self.store = hurried(cached.cache, cached._address, config), cached
+        if cached.cache.remote:
+            self.store = Dataset(
+                cached.cache, cached._address, config, cached._options, *cached._identity()[3:]
+            )
+            _native.remote_ignore(self.store)
+            _native.remote_ignore(self.records)
 
     def rows_at(self, index: Any) -> tuple[list[Any], str]:
         """With a digest of them and of the code."""
@@ -208,9 +220,7 @@ class Items:
 
         try:
             if self.records.fingerprint is None:
-                self.records = hurried(
-                    self.cached.cache, self.cached._address, self.cached._identity()[2] or "null"
-                )
+                self.open(self.cached._identity()[2] or "null")
             before = self.ledger.read_notes(self.keys_of(calls))
             drop_stale(self.records, calls, self.find_stale)
             differing = self.check_on_request(calls)
@@ -226,7 +236,7 @@ class Items:
             with contextlib.suppress(CacheError):
                 self.ledger.write(f"round of {self.cached.name}", self.round)
             return self.get(keys, indices, [call.source for call in calls])
-        values: list[Any] = self.cached.get_or_compute_many(keys, compute, [call.source for call in calls])
+        values: list[Any] = self.store.get_or_compute_many(keys, compute, [call.source for call in calls])
         # A job with other code, weights or files may have stored its own item under a key meanwhile.
         with contextlib.suppress(CacheError):
             after = self.ledger.read_notes(self.keys_of(calls))

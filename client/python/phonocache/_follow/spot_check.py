@@ -12,6 +12,7 @@ from .. import _native
 from .._dataset import Dataset
 from .._errors import CacheError
 from .._sources import Resolved
+from . import abroad
 from .checks import SPOT_CHECKS
 from .copies import copied
 from .inputs import Call
@@ -97,7 +98,7 @@ class SpotCheck:
 
     def samples(self, records: Dataset, variant: Variant) -> Iterable[tuple[Call, Any]]:
         """Each with the value to expect, where that is not its record's."""
-        saved = list(self.saved(variant))
+        saved = [] if variant.entry and variant.entry.foreign else list(self.saved(variant))
         if saved and saved[0][1] is not None:
             return saved
         calls = itertools.chain(self.calls, (call for call, _ in saved), self.guard.subject.recall(records))
@@ -122,10 +123,21 @@ class SpotCheck:
         tried: set[str] = set()
         has_failed = False
         for call, alone in self.samples(records, variant):
-            stored = (
-                alone if alone is not None or call.key in tried else records.get(call.key, None, call.source)
-            )
-            if stored is None or (has_notes and guard.find_stale_anywhere([call], variant)):
+            if entry and entry.foreign:
+                found = call.key not in tried and abroad.find(records, guard.inputs, call, False, True)
+                stored = found[1] if found else None
+            else:
+                stored = (
+                    alone
+                    if alone is not None or call.key in tried
+                    else records.get(call.key, None, call.source)
+                )
+                stored = (
+                    None
+                    if stored is None or (has_notes and guard.find_stale_anywhere([call], variant))
+                    else stored
+                )
+            if stored is None:
                 continue
             agrees, inputs = guard.try_again(call, stored, is_mild)
             if agrees is False:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._canonical import dumps
+from .._hooks import log
 from .._options import Options
 from . import abroad, models
 from .evidence import Evidence, digest
@@ -38,6 +39,7 @@ class Entry:
     salt: int = 0  # of its notes' keys
     is_built: bool = False  # some of its records are named by rows of a manifest
     unchecked: bool = False  # its records have come in a pack
+    foreign: bool = False  # its doubts are the remote's, and this node's own records may have others
 
     @classmethod
     def of(cls, data: Any) -> "Entry | None":
@@ -67,7 +69,7 @@ class Entry:
             loose = [label for label in changed if label.startswith(models.LOOSE)]
             self.loose = sorted({*self.loose, *loose, *(redrawn if len(redrawn) <= _LOOSE_TENSORS else ())})
         self.doubts = [*self.doubts, doubts][-_REMEMBERED:]
-        self.unchecked = False
+        self.unchecked = self.foreign = False
 
 
 class Variant(NamedTuple):
@@ -151,20 +153,24 @@ class Chooser:
         return sorted(variants, key=lambda variant: -variant.last_used)
 
     def adopt(self, listed: dict[str, Any]) -> Variant:
-        """The remote's evidence speaks for a variant, unless this node has records of its own."""
+        """The remote's evidence speaks for a variant, unless this node has records of other code."""
         variant = self.variant(dumps(listed["config"]), records=listed["records"])
         own, evidence = variant.entry, listed["evidence"] or {}
         theirs = Entry.of(evidence) if evidence.get("firm") else None
         if not theirs:
             return variant
-        if own and own.firm == theirs.firm and all(doubts in own.doubts for doubts in theirs.doubts):
+        is_akin = own is not None and own.firm == theirs.firm
+        if own and is_akin and any(not own.differences(doubts) for doubts in theirs.doubts):
             entry = dataclasses.replace(
                 own, patterns=theirs.patterns if own.patterns is None else own.patterns
             )
-        elif len(abroad.local_only(self.ledger.cache, self.name, variant.config)):
+        elif (
+            has_own := len(abroad.local_only(self.ledger.cache, self.name, variant.config)) > 0
+        ) and not is_akin:
             return variant
         else:
-            entry = dataclasses.replace(theirs, salt=own.salt if own else time.time_ns())
+            entry = dataclasses.replace(theirs, salt=own.salt if own else time.time_ns(), foreign=has_own)
+            entry.patterns = own.patterns if own and has_own and theirs.patterns is None else theirs.patterns
         if entry != own:
             self.ledger.write(entry_key(variant.address), dataclasses.asdict(entry))
         return variant._replace(entry=entry)
@@ -229,6 +235,8 @@ class Chooser:
                 self.list_first(variant)
                 return variant
             verdict = self.judge(variant, check)
+            if verdict is None and self.front == "build" and self.joins_unchecked(variant):
+                return variant
             is_open |= verdict is None
             entry = variant.entry
             if verdict and entry and entry.firm:
@@ -239,6 +247,22 @@ class Chooser:
             if verdict is False and not (entry and entry.firm):
                 self.save(variant, Entry(None))
         return None if is_open and may_wait else self.create(stored)
+
+    def joins_unchecked(self, variant: Variant) -> bool:
+        """The tasks of a job array share no row to compare. They have to fill one variant all the same."""
+        entry = variant.entry
+        is_published = any(each.fingerprint == variant.fingerprint for each in self.published)
+        if not (is_published and entry and self.is_ours(variant)) or entry.foreign or entry.unchecked:
+            return False
+        if self.variant(dumps(self.natural())).fingerprint != variant.fingerprint:
+            return False
+        changed = entry.differences(self.evidence.doubts)
+        if others := [label for label in changed if not label.startswith((models.WEIGHTS, models.LOOSE))]:
+            log(
+                f"dataset {self.name!r}: this node differs from the one that first published it in {', '.join(others[:4])}, "
+                "and has no row in common with the remote by which to check that the values agree"
+            )
+        return True
 
     def candidates(self, variants: list[Variant]) -> Iterator[Variant]:
         strangers = [

@@ -1,5 +1,6 @@
 """Lhotse's storage backend `phonocache`, at `phonocache://NAME`. Importing this module registers it."""
 
+import contextlib
 import contextvars
 import functools
 import os
@@ -119,7 +120,8 @@ class PhonocacheWriter(io.FeaturesWriter):
             self.dataset.clear()
             return
         for key in [key for key in self.dataset if key.startswith(self._prefix)]:
-            del self.dataset[key]
+            with contextlib.suppress(KeyError):  # It may be the remote's alone.
+                del self.dataset[key]
 
 
 class _WriterType(functools.partial[PhonocacheWriter]):
