@@ -27,13 +27,15 @@ print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM
 """
 
 PLAIN_COPY = """
-import concurrent.futures, shutil, sys
+import concurrent.futures, shutil, sys, uuid
 from pathlib import Path
 from support import s3
 client, folder, direction = s3.client(int(sys.argv[1])), Path(sys.argv[2]), sys.argv[3]
+# As a push does, each later copy adds objects and overwrites none.
+fresh = uuid.uuid4().hex if client.list_objects_v2(Bucket="team", Prefix="plain/")["KeyCount"] else ""
 def push(name):
     with open(folder / name, "rb") as file:
-        client.put_object(Bucket="team", Key=f"plain/{name}", Body=file)
+        client.put_object(Bucket="team", Key=f"plain/{name}{fresh}", Body=file)
 def pull(name):
     with open(folder / f"{name}.copy", "wb") as file:
         shutil.copyfileobj(client.get_object(Bucket="team", Key=f"plain/{name}")["Body"], file, 1 << 20)
@@ -83,8 +85,11 @@ def needs_minio(part):
 
 @needs_minio
 def remote_epoch(setting, team):
-    os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1", AWS_ALLOW_HTTP="true")
+    os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
     import litdata
+
+    # Its downloader has no setting for a server without TLS.
+    litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
 
     folder = setting.empty_directory("litdata")
     writer = litdata.streaming.Cache(str(folder), chunk_bytes="64MB")

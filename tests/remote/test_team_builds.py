@@ -214,7 +214,8 @@ def test_a_node_that_lacks_files_takes_no_record_from_the_team(member):
     script = """
         import phonocache
         rows = [{"id": name, "path": name} for name in "abc"]
-        print(len(phonocache.connect().build("d", rows, lambda path: [1], files="path", skip_bad=True, progress=False).dataset))
+        result = phonocache.connect().build("d", rows, lambda path: [1], files="path", skip_bad=True, progress=False)
+        print(len(result.dataset))
     """
     first, second = member(), member()
     for corpus, names in [(first, "abc"), (second, "a")]:

@@ -31,6 +31,8 @@ struct pushing {
     struct buffer bounds; /* a size_t for where each shard's offers begin, and for where the last one's end */
     size_t first_shard;   /* of this commit */
     struct shard_object *shards;
+    struct shard_writer writers[PARALLEL_SHARDS];
+    _Atomic bool is_taken[PARALLEL_SHARDS];
     _Atomic uint64_t records, bytes, changed;
     uint64_t lost_records, lost_bytes;
 };
@@ -99,15 +101,17 @@ static status_t upload_one(void *context, size_t index) {
     struct pushing *pushing = context;
     size_t start = bound(pushing, pushing->first_shard + index);
     size_t end = bound(pushing, pushing->first_shard + index + 1);
-    struct shard_writer writer = {0};
-    status_t status = ST_OK;
-    for (size_t next = start; next < end && status == ST_OK;)
-        status = add_some(pushing, &writer, &next, end);
-    status_t ending = shard_writer_end(&writer, &pushing->remote, status);
-    TRY(status == ST_OK ? remote_blame(&pushing->remote.store, ending) : status);
-    pushing->shards[index] = writer.shard;
-    pushing->records += writer.shard.records;
-    pushing->bytes += writer.shard.footer_at;
+    size_t lane = 0;
+    while (atomic_exchange(&pushing->is_taken[lane], true))
+        lane = (lane + 1) % PARALLEL_SHARDS;
+    struct shard_object *shard = &pushing->shards[index];
+    for (size_t next = start; next < end;)
+        TRY(add_some(pushing, &pushing->writers[lane], &next, end));
+    TRY(remote_blame(&pushing->remote.store,
+                     shard_writer_upload(&pushing->writers[lane], &pushing->remote, shard)));
+    pushing->is_taken[lane] = false;
+    pushing->records += shard->records;
+    pushing->bytes += shard->footer_at;
     return ST_OK;
 }
 
@@ -281,6 +285,8 @@ status_t push_from(struct link *link, pc_dataset *local, struct push *push, stat
     push_plan_fini(&pushing.plan);
     buffer_fini(&pushing.bounds);
     free(pushing.shards);
+    for (size_t i = 0; i < PARALLEL_SHARDS; i++)
+        shard_writer_fini(&pushing.writers[i]);
     return status;
 }
 

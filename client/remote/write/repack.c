@@ -59,9 +59,12 @@ static status_t join(struct group *group, uint64_t version) {
         buffer_fini(&group->bytes[i]);
     }
     free(group->bytes);
-    status = shard_writer_end(&writer, remote, status);
-    struct offering offering = {&writer.shard, 1, (struct offer *)offers.data,
-                                offers.size / sizeof(struct offer), .version = version};
+    struct shard_object shard;
+    if (status == ST_OK)
+        status = shard_writer_upload(&writer, remote, &shard);
+    shard_writer_fini(&writer);
+    struct offering offering = {&shard, 1, (struct offer *)offers.data, offers.size / sizeof(struct offer),
+                                .version = version};
     if (status == ST_OK && offering.count) {
         qsort(offering.offers, offering.count, sizeof *offering.offers, key_digest_compare);
         status = publish(remote, &offering);

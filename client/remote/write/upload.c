@@ -45,24 +45,28 @@ status_t shard_writer_add(struct shard_writer *writer, const struct record *reco
     return ST_OK;
 }
 
-static status_t upload_shard(struct shard_writer *writer, const struct remote *remote) {
+status_t shard_writer_upload(struct shard_writer *writer, const struct remote *remote,
+                             struct shard_object *shard) {
     struct slice footer = buffer_slice(&writer->footer);
+    if (!(*shard = writer->shard).records)
+        return ST_OK;
     TRY(buffer_status(&writer->footer));
     TRY(write_out(writer, footer));
-    writer->shard.object = (struct object){object_new_tag(), checksum_64(footer, remote->identity.seed),
-                                           writer->shard.footer_at + footer.size};
-    return remote->store.type->put(&remote->store, remote_object_name(remote, writer->shard.object).text,
-                                   writer->fd);
+    shard->object = (struct object){object_new_tag(), checksum_64(footer, remote->identity.seed),
+                                    shard->footer_at + footer.size};
+    if (ftruncate(writer->fd, (off_t)shard->object.size) != 0)
+        return fail_errno("cannot gather a shard in memory");
+    TRY(remote->store.type->put(&remote->store, remote_object_name(remote, shard->object).text, writer->fd));
+    writer->shard = (struct shard_object){0};
+    writer->footer.size = 0;
+    return lseek(writer->fd, 0, SEEK_SET) == 0 ? ST_OK : fail_errno("cannot gather a shard in memory");
 }
 
-status_t shard_writer_end(struct shard_writer *writer, const struct remote *remote, status_t status) {
-    if (status == ST_OK && writer->shard.records)
-        status = upload_shard(writer, remote);
+void shard_writer_fini(struct shard_writer *writer) {
     if (writer->has_file)
         close(writer->fd);
     buffer_fini(&writer->unwritten);
     buffer_fini(&writer->footer);
-    return status;
 }
 
 status_t upload_index(const struct remote *remote, const struct buffer *contents, struct object *object) {

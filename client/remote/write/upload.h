@@ -9,7 +9,7 @@ enum { MAX_SHARD_RECORDS = 16384 };
 /* 64 MiB, or $PHONOCACHE_SHARD_SIZE. */
 MUST_CHECK status_t upload_shard_size(uint64_t *size);
 
-/* Starts zeroed. */
+/* Starts zeroed. It may write one shard after another, which spares each the cost of fresh pages. */
 struct shard_writer {
     bool has_file;
     int fd;
@@ -20,9 +20,10 @@ struct shard_writer {
 /* Fills in all of `at` but its shard. */
 MUST_CHECK status_t shard_writer_add(struct shard_writer *writer, const struct record *record,
                                      struct slice note, struct locator *at);
-/* Uploads the shard if `status` is ST_OK and it has records, and leaves only the field `shard`. */
-MUST_CHECK status_t shard_writer_end(struct shard_writer *writer, const struct remote *remote,
-                                     status_t status);
+/* Uploads the shard unless it has no records, and begins the next. */
+MUST_CHECK status_t shard_writer_upload(struct shard_writer *writer, const struct remote *remote,
+                                        struct shard_object *shard);
+void shard_writer_fini(struct shard_writer *writer);
 
 /* Nothing is stored for empty contents. */
 MUST_CHECK status_t upload_index(const struct remote *remote, const struct buffer *contents,

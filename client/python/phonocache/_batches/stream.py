@@ -20,7 +20,7 @@ from .order import Batches, Indices, Order
 
 WINDOW = 10
 # Of a node's room, what one window may take. Another is fetched ahead, and the rest keeps shards for the next epoch.
-_WINDOW_SHARE = 0.16
+_WINDOW_SHARE = 0.125
 
 
 class Layout:

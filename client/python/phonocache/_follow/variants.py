@@ -259,8 +259,8 @@ class Chooser:
         changed = entry.differences(self.evidence.doubts)
         if others := [label for label in changed if not label.startswith((models.WEIGHTS, models.LOOSE))]:
             log(
-                f"dataset {self.name!r}: this node differs from the one that first published it in {', '.join(others[:4])}, "
-                "and has no row in common with the remote by which to check that the values agree"
+                f"dataset {self.name!r}: this node differs from the one that first published it in "
+                f"{', '.join(others[:4])}, and has no row in common with the remote by which to check the values"
             )
         return True
 
