@@ -34,9 +34,9 @@ static void scan_variant(struct fetched *fetched, const char *variant, uint64_t 
         return;
     int64_t idle_before = (int64_t)(clock_wall_micros() / 1000000) - (int64_t)idle_seconds;
     struct stat found;
-    for (const struct dirent *entry; (entry = readdir(objects));) {
-        if (fstatat(dirfd(objects), entry->d_name, &found, AT_SYMLINK_NOFOLLOW) != 0 ||
-            !S_ISREG(found.st_mode))
+    int fd = dirfd(objects);
+    for (const struct dirent *entry; fd >= 0 && (entry = readdir(objects));) {
+        if (fstatat(fd, entry->d_name, &found, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(found.st_mode))
             continue;
         struct file file = {.size = (uint64_t)found.st_size};
         snprintf(file.path, sizeof file.path, "%s/" FETCHED_OBJECTS "/%s", variant, entry->d_name);

@@ -185,10 +185,11 @@ static uint64_t visit(const char *folder, bool removes) {
         return 0;
     uint64_t bytes = 0;
     struct stat found;
-    for (const struct dirent *entry; (entry = readdir(objects));)
-        if (fstatat(dirfd(objects), entry->d_name, &found, 0) == 0 && S_ISREG(found.st_mode) &&
+    int fd = dirfd(objects);
+    for (const struct dirent *entry; fd >= 0 && (entry = readdir(objects));)
+        if (fstatat(fd, entry->d_name, &found, 0) == 0 && S_ISREG(found.st_mode) &&
             !path_has_suffix(entry->d_name, FETCHED_PART) &&
-            (!removes || unlinkat(dirfd(objects), entry->d_name, 0) == 0))
+            (!removes || unlinkat(fd, entry->d_name, 0) == 0))
             bytes += (uint64_t)found.st_size;
     closedir(objects);
     return bytes;

@@ -34,13 +34,13 @@ status_t shard_list_init(struct shard_list *list, const struct remote *remote, s
     *list = (struct shard_list){0};
     TRY(edition_load_segments(remote, edition));
     const struct segment *segment;
-    size_t most = 1;
+
     for (size_t i = first; i < edition->commit.segment_count; i++) {
         TRY(edition_segment(remote, edition, i, &segment));
         buffer_append(&list->gaps, segment->gaps, segment->gap_count * sizeof *segment->gaps);
-        most += segment->shard_count;
+        list->listed += segment->shard_count;
     }
-    if (list->gaps.failed || !(list->items = calloc(most, sizeof *list->items)))
+    if (list->gaps.failed || !(list->items = calloc(list->listed + 1, sizeof *list->items)))
         return fail_memory();
     if (list->gaps.size)
         qsort(list->gaps.data, list->gaps.size / sizeof(struct gap), sizeof(struct gap), gap_compare);
@@ -94,7 +94,8 @@ status_t contents_new(const struct remote *remote, const struct live_shard *shar
     made->shard = shard->shard;
     made->footer = footer;
     if (!is_possible || !read_footer(remote, shard, made)) {
-        contents_release(made);
+        mirror_unmap(footer);
+        free(made);
         return fail(ST_CORRUPT, "its object %s is malformed",
                     remote_object_name(remote, shard->shard.object).text);
     }

@@ -17,6 +17,7 @@ bool live_shard_has(const struct live_shard *live, uint32_t offset);
 struct shard_list {
     struct live_shard *items;
     size_t count;
+    size_t listed; /* with the emptied ones */
     struct buffer gaps;
 };
 

@@ -106,13 +106,14 @@ static status_t list(const struct store *store, const char *folder, const char *
     if (!opened)
         return errno == ENOENT ? check_mounted(store) : fail_at("list", path.text);
     status_t status = ST_OK;
-    for (const struct dirent *entry; status == ST_OK && (errno = 0, entry = readdir(opened));) {
+    int fd = dirfd(opened);
+    for (const struct dirent *entry; fd >= 0 && status == ST_OK && (errno = 0, entry = readdir(opened));) {
         struct stat found = {0};
         if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
             continue;
         /* To look at each file is slow on a shared filesystem, and the first one's name is all that is
          * wanted. */
-        if (only_first || fstatat(dirfd(opened), entry->d_name, &found, 0) == 0)
+        if (only_first || fstatat(fd, entry->d_name, &found, 0) == 0)
             store_add_listed(listing, entry->d_name, (uint64_t)found.st_size, (uint64_t)found.st_mtime);
         else if (errno != ENOENT)
             status = fail_at("list", path.text);

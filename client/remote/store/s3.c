@@ -52,7 +52,7 @@ static int connect_to(const char *path) {
 /* What Python has printed may be a mere warning, so the socket decides. */
 static status_t start_helper(const struct store *store, struct path *socket, int *fd) {
     struct path python = path_format("%s", store->python);
-    char *arguments[] = {python.text, "-c", PYTHON_RUN("_s3"), socket->text, NULL};
+    char *arguments[] = {python.text, "-c", (PYTHON_RUN("_s3")), socket->text, NULL};
     struct patience patience = helper_patience(store);
     failure_set("it ended without a word");
     status_t status = detached_start(arguments, store->environment, &patience);

@@ -31,8 +31,8 @@ status_t store_parse(const char *given, const struct store_type **type, char **u
                     "the remote's URL has a user or a password; give those as AWS_ACCESS_KEY_ID and "
                     "AWS_SECRET_ACCESS_KEY");
     if (strncmp(given, "file:///", 8) == 0)
-        path = path_format("%s", rest + 3);
-    else if (*type == &store_s3 ? !rest[3] || rest[3] == '/' || !utf8_valid(slice_of_text(given))
+        path = path_format("%s", given + 7);
+    else if (*type == &store_s3 ? !given[5] || given[5] == '/' || !utf8_valid(slice_of_text(given))
                                 : rest || strncasecmp(given, "s3:", 3) == 0)
         return fail(
             ST_BAD_ARGUMENT,

@@ -12,6 +12,7 @@ struct merging {
     const struct remote *remote;
     struct edition *edition;
     size_t first;
+    uint32_t *all_places;
     uint32_t *places[MAX_SEGMENTS]; /* of each segment's shards among the new one's */
 };
 
@@ -71,20 +72,21 @@ static int compare_tags(const void *first, const void *second) {
 static status_t gather(struct merging *merging, const struct shard_list *list, struct segment *joined,
                        struct buffer *shards, struct buffer *gaps) {
     struct buffer emptied = {0};
+    uint32_t *next_places = merging->all_places;
     status_t status = ST_OK;
     for (size_t i = merging->first; i < merging->edition->commit.segment_count && status == ST_OK; i++) {
         const struct segment *segment;
         if ((status = edition_segment(merging->remote, merging->edition, i, &segment)) != ST_OK)
             break;
         joined->bits = (unsigned)larger(joined->bits, segment->bits);
-        if (!(merging->places[i] = calloc(segment->shard_count + 1, sizeof(uint32_t))))
-            status = fail_memory();
+        uint32_t *places = merging->places[i] = next_places;
+        next_places += segment->shard_count;
         for (size_t k = 0; k < segment->shard_count && status == ST_OK; k++) {
             const struct shard_object *shard = &segment->shards[k];
             if (joined->shard_count < list->count &&
                 list->items[joined->shard_count].shard.object.tag == shard->object.tag) {
                 buffer_append(shards, shard, sizeof *shard);
-                merging->places[i][k] = (uint32_t)++joined->shard_count;
+                places[k] = (uint32_t)++joined->shard_count;
             } else {
                 buffer_append(&emptied, &shard->object.tag, sizeof(uint64_t));
             }
@@ -108,6 +110,8 @@ static status_t upload_merged(struct merging *merging, struct segment_name *name
     struct buffer shards = {0};
     struct buffer gaps = {0};
     status_t status = shard_list_init(&list, merging->remote, merging->edition, merging->first);
+    if (status == ST_OK && !(merging->all_places = calloc(list.listed + 1, sizeof *merging->all_places)))
+        status = fail_memory();
     if (status == ST_OK)
         status = gather(merging, &list, &joined, &shards, &gaps);
     joined.shards = (const struct shard_object *)shards.data;
@@ -118,8 +122,7 @@ static status_t upload_merged(struct merging *merging, struct segment_name *name
     name->keys = merging->first ? name->keys : commit->records;
     if (status == ST_OK)
         status = upload_segment(merging->remote, joined, name->keys, merge_piece, merging, &name->object);
-    for (size_t i = merging->first; i < commit->segment_count; i++)
-        free(merging->places[i]);
+    free(merging->all_places);
     shard_list_fini(&list);
     buffer_fini(&shards);
     buffer_fini(&gaps);
