@@ -307,7 +307,7 @@ status_t channel_exchange(struct channel *channel, const struct message *request
                           struct answer *answer) {
     *answer = (struct answer){0};
     TRY(await_greeting(channel, patience));
-    if (request->format > channel->format)
+    if (request->op != OP_HELLO && request->format > channel->format)
         return fail(ST_UNSUPPORTED,
                     "the daemon is of release 0.1.0, which cannot store compressed records; upgrade it, "
                     "and restart it with `phonocache stop` or `systemctl restart phonocache`");
