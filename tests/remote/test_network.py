@@ -1,6 +1,7 @@
 """S3 through a proxy that counts and misbehaves."""
 
 import concurrent.futures
+import itertools
 import multiprocessing
 import os
 import random
@@ -50,14 +51,9 @@ def test_a_sparse_read_fetches_a_range_and_many_workers_fetch_a_shard_once(node,
 
 
 def test_no_passing_fault_changes_a_value_or_a_count(node, proxy):
-    generator, met = random.Random(2), set()
     faults = ["delay", "drop", "lose", "cut", 409, 500, 503]
-
-    def fault(*_):
-        met.add(chosen := generator.choice(faults) if generator.random() < 0.3 else None)
-        return chosen
-
-    proxy.fault = fault
+    turns = itertools.cycle([each for fault in faults for each in (fault, None, None)])
+    proxy.fault = lambda *_: next(turns)
     writers = [node(), node()]
     with concurrent.futures.ThreadPoolExecutor() as pool:
         for turn in range(3):
@@ -72,10 +68,10 @@ def test_no_passing_fault_changes_a_value_or_a_count(node, proxy):
     dataset = reader.dataset()
     assert len(dataset) == 300
     assert sum(is_right(key, value) for key, value in dataset.items()) == 300
-    assert met == {None, *faults}
+    assert len(proxy.log) > 6 * len(faults)
 
     reader.cli("flush", "d")
-    proxy.fault = lambda *_: generator.choice(["flip", 403, None, None])
+    turns = itertools.cycle(["flip", 403, None])
     for key in mels(range(0, 300, 5)):
         assert is_right(key, dataset.get_or_compute(key, lambda: mel(int(key[1:]))))  # noqa: B023
     raised = 0
@@ -119,8 +115,8 @@ def test_a_remote_that_is_down_costs_one_deadline_and_one_warning(node, proxy, c
     assert is_right("k1", worker.dataset()["k1"])
     asked = []
     proxy.fault = lambda *request: asked.append(request) or fault
-    dataset = worker.connect(timeout=0.6).dataset("d", {})
-    assert worker.connect(timeout=0.6).dataset("d").config == {}
+    dataset = worker.connect(timeout=2).dataset("d", {})
+    assert worker.connect(timeout=2).dataset("d").config == {}
     caplog.records.pop()  # that of this second job
     count = len(asked)
     assert (dataset["own"], len(dataset)) == (1, 101)

@@ -1,11 +1,11 @@
 """Nodes that share a remote, each with a daemon of its own."""
 
 import contextlib
+import fcntl
 import json
 import os
 import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 
@@ -65,13 +65,13 @@ class Node:
         return sorted(self.daemon.directory.glob(f"phonocache.fetched/*/objects/{pattern}"))
 
     def disk_use(self):
-        total = 0
-        for folder, _, names in os.walk(self.daemon.directory):
-            for name in names:
+        """Under the lock that a fetch needs, so that no file is counted beside the one that takes its place."""
+        directory, total = self.daemon.directory, 0
+        with open(directory / "phonocache.fetched/room.lock", "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for path in [*self.daemon.data_files(), *self.fetched("*")]:
                 with contextlib.suppress(FileNotFoundError):
-                    total += os.stat(Path(folder, name)).st_size * (
-                        name == "data.mdb" or folder.endswith("objects")
-                    )
+                    total += path.stat().st_size
         return total
 
 

@@ -160,12 +160,11 @@ status_t link_refresh(struct link *link, enum effort effort, bool renews) {
 
 void link_see_generation(pc_dataset *dataset, uint64_t generation) {
     struct link *link = dataset->link;
-    uint64_t seen = link && generation ? link->generation : generation;
-    if (seen == generation)
+    if (!link || link->generation == generation)
         return;
     struct failure before;
     failure_save(&before, ST_MISS);
-    if (seen && link_refresh(link, EFFORT_OPTIONAL, false) == ST_OK && link->is_final)
+    if (link_refresh(link, EFFORT_OPTIONAL, false) == ST_OK && link->is_final)
         link->is_estranged = true;
     link->generation = generation;
     failure_restore(&before);
