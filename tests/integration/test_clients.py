@@ -13,7 +13,7 @@ import pytest
 
 import phonocache
 from support import wire
-from support.programs import run, wait_until
+from support.programs import TOOLS, run, wait_until
 
 FORK = multiprocessing.get_context("fork")
 ALICE, BOB = 60001, 60002
@@ -132,9 +132,13 @@ def test_who_may_store_and_flush(daemon, cache):
 
 
 @needs_root
-def test_no_descriptor_that_a_reader_gets_lets_it_write(daemon, cache):
+@pytest.mark.parametrize("preload", ["", pytest.param("libold_kernel.so", marks=pytest.mark.slow)])
+def test_no_descriptor_that_a_reader_gets_lets_it_write(start_daemon, preload):
+    daemon = start_daemon(env={**os.environ, "LD_PRELOAD": preload and str(TOOLS / preload)})
     daemon.socket.chmod(0o666)
+    cache = phonocache.connect(daemon.socket)
     cache.dataset("d")["k"] = 1
+    wait_until(lambda: cache.dataset("d")["k"] == 1 and cache.status()["datasets"][0]["direct_hits"])
 
     def reader():
         with wire.Connection(daemon.socket) as connection:

@@ -1,4 +1,7 @@
-/* For LD_PRELOAD: statx() gives no mount id, as before Linux 5.8. */
+/* For LD_PRELOAD: as on Linux 4.18, statx() gives no mount id, and there is no seal against future writes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,4 +15,16 @@ __attribute__((visibility("default"))) int statx(int dirfd, const char *path, in
     buf->stx_mask &= ~(unsigned)(MOUNT_ID | UNIQUE_MOUNT_ID);
     memset((char *)buf + MOUNT_ID_OFFSET, 0, 8);
     return result;
+}
+
+__attribute__((visibility("default"))) int fcntl(int fd, int cmd, ...) {
+    va_list arguments;
+    va_start(arguments, cmd);
+    long argument = va_arg(arguments, long);
+    va_end(arguments);
+    if (cmd == F_ADD_SEALS && argument & F_SEAL_FUTURE_WRITE) {
+        errno = EINVAL;
+        return -1;
+    }
+    return (int)syscall(SYS_fcntl, fd, cmd, argument);
 }

@@ -1,13 +1,20 @@
 #include "hints.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "bounds.h"
+#include "files.h"
+
+#ifndef F_SEAL_FUTURE_WRITE
+#define F_SEAL_FUTURE_WRITE 0x10
+#endif
 
 _Static_assert(offsetof(pthread_mutex_t, __data.__lock) == 0 && sizeof(pthread_mutex_t) <= 64,
                "clients read the mutex's futex word as hint_table.owner");
@@ -83,6 +90,22 @@ static bool has_robust_mutexes(void) {
     return syscall(SYS_get_robust_list, 0, &list, &size) == 0 && list;
 }
 
+/* No reader may write to the table, or shrink it under another. Before Linux 5.1 no seal forbids writes and
+ * spares the daemon's own mapping, so there readers get a read-only descriptor, as for the data file. */
+static bool protect_table(int *fd) {
+    int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+    if (fcntl(*fd, F_ADD_SEALS, seals | F_SEAL_FUTURE_WRITE) == 0)
+        return true;
+    if (errno != EINVAL || fcntl(*fd, F_ADD_SEALS, seals) != 0 || fchmod(*fd, 0400) != 0)
+        return false;
+    int read_only = open(path_format("/proc/self/fd/%d", *fd).text, O_RDONLY | O_CLOEXEC);
+    if (read_only < 0)
+        return false;
+    close(*fd);
+    *fd = read_only;
+    return true;
+}
+
 status_t hints_resize(struct hints *hints, const struct totals *totals) {
     if (!has_robust_mutexes())
         return fail(ST_UNSUPPORTED, "this system has no robust mutexes");
@@ -93,9 +116,7 @@ status_t hints_resize(struct hints *hints, const struct totals *totals) {
     struct hint_table *table = MAP_FAILED;
     if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
         table = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    /* Sealed, this mapping stays the only way to write, and nobody can shrink the table under a reader. */
-    if (table == MAP_FAILED ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    if (table == MAP_FAILED || !protect_table(&fd)) {
         status_t status = fail_errno("cannot make a sealed hint table");
         if (table != MAP_FAILED)
             munmap(table, size);
