@@ -12,46 +12,23 @@ import sys
 import wave
 from pathlib import Path
 
+import features
 import torch
+from features import BANDS, RATE
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
 import phonocache
 
-RATE, HOP, WINDOW, BANDS = 22050, 256, 1024, 40
-
 cache = phonocache.open(sys.argv[1])
-
-
-def load(wav: Path) -> Tensor:
-    with wave.open(str(wav)) as file:
-        return torch.frombuffer(bytearray(file.readframes(file.getnframes())), dtype=torch.int16) / 32768
+mel = cache.memoize("example/mels", files=["audio"])(features.mel)
+f0 = cache.memoize("example/f0", files=["audio"], allow_nonfinite=True)(features.f0)
 
 
 @cache.memoize("example/tokens", vocab_size=256)
 def tokens(text: str) -> Tensor:
     return torch.tensor(list(text.lower().encode()))
-
-
-@cache.memoize("example/mels", files=["wav"])
-def mel(wav: Path) -> Tensor:
-    power = (
-        torch.stft(load(wav), WINDOW, HOP, window=torch.hann_window(WINDOW), return_complex=True).abs() ** 2
-    )
-    pitch = torch.log1p(torch.linspace(0, RATE / 2, len(power)) / 700)
-    centres = torch.arange(1, BANDS + 1)[:, None]
-    filters = (1 - (pitch / pitch[-1] * (BANDS + 1) - centres).abs()).clamp(min=0)
-    return (filters @ power).clamp(min=1e-5).log().T
-
-
-@cache.memoize("example/f0", files=["wav"], allow_nonfinite=True)
-def f0(wav: Path) -> Tensor:
-    """By autocorrelation, with NaN where a frame is unvoiced."""
-    frames = torch.nn.functional.pad(load(wav), (WINDOW // 2, WINDOW // 2)).unfold(0, WINDOW, HOP)
-    correlation: Tensor = torch.fft.irfft(torch.fft.rfft(frames, 2 * WINDOW).abs() ** 2)
-    peak, lag = correlation[:, RATE // 500 : RATE // 60].max(1)
-    return torch.where(peak > correlation[:, 0] / 2, RATE / (lag + RATE // 500), math.nan)
 
 
 class Corpus(Dataset[tuple[Tensor, Tensor]]):

@@ -28,11 +28,13 @@ def test_ljspeech_reaches_two_ranks_of_four_workers_under_every_start_method(dae
         assert report[f"{method} 2"] == {"equal": 13_100, "direct": 13_100, "socket": 0}
 
 
-def test_the_demo_runs():
+def test_the_demo_times_an_epoch_and_notices_an_edited_helper():
     done = subprocess.run(
         [sys.executable, ROOT / "examples/demo.py"], capture_output=True, text=True, check=True
     )
-    assert "epoch 2: 12 utterances" in done.stdout
+    assert "times as fast" in done.stdout
+    assert "to_log() was edited" in done.stderr
+    assert "is now -6.91. Its .npy file still says -11.51." in done.stdout
 
 
 def test_the_training_example_computes_each_value_once_across_runs(private_directory):
