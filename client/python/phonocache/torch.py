@@ -5,7 +5,12 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import torch.utils.data
+try:
+    import torch.utils.data
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "phonocache.torch needs PyTorch: pip install 'phonocache[torch]'", name=error.name
+    ) from error
 
 from ._batches.fields import Field
 from ._batches.sampler import BucketBatchSampler
