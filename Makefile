@@ -26,6 +26,7 @@ ASSERT = ON
 .NOTPARALLEL:
 
 demo: package
+	@scripts/install-packages espeak-ng
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
 test: test-c test-sanitized test-threads test-fuzz test-python test-remote
@@ -73,7 +74,7 @@ test-long: tools build/minio
 
 # $(call framework,ENVIRONMENT,PYTEST_ARGUMENTS)
 framework = PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/$(1)/bin/python -m pytest -q $(2)
-MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness trainers corpora models,tests/frameworks/test_$(name).py)
+MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness trainers corpora models guides,tests/frameworks/test_$(name).py)
 
 test-main-frameworks: tools build/frameworks/main/ready
 	$(call framework,main,-n 2 --dist loadfile -m "not long" $(MAIN_FRAMEWORKS))
@@ -89,13 +90,13 @@ build/frameworks/%/ready: tests/frameworks/%.txt $(wildcard tests/frameworks/*.c
 
 dist: package
 	@scripts/install-packages dpkg-dev
-	$(PIP) build auditwheel patchelf
-	packaging/make-wheel $(BIN)
+	packaging/make-wheel
 	packaging/make-deb $(BIN)
 
-test-dist: dist
+test-dist: dist test-c
 	@scripts/install-packages debootstrap git
 	tests/dist/run
+	tests/dist/pythons
 
 # The reference for Kaldi's formats. Without micromamba those tests are skipped.
 build/kaldi:

@@ -1,33 +1,12 @@
-"""The examples in the README and the guide run as they stand, and the pages' links lead somewhere."""
+"""The pages' links lead somewhere, and every command is described."""
 
-import os
 import re
-import shlex
-import subprocess
-import sys
 
 import pytest
 
-from support.programs import PROGRAMS, ROOT, run
+from support.programs import ROOT, run
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
-def test_the_examples_run(scratch, page):
-    (scratch / "metadata.csv").write_text("".join(f"LJ001-000{i}|{'Once more. ' * i}\n" for i in range(1, 7)))
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-    assert {language for language, _ in blocks} == {"sh", "python"}
-    script = ["unset PHONOCACHE_SOCKET"]
-    for number, (language, text) in enumerate(blocks):
-        (scratch / f"{number}.py").write_text(text)
-        script.append(text if language == "sh" else f"{shlex.quote(sys.executable)} {number}.py")
-    environment = {**os.environ, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["sh", "-ec", "\n".join(script)], cwd=scratch, env=environment, capture_output=True, text=True
-    )
-    run("phonocache", "--dir", scratch / "cache", "stop", status=None)
-    assert done.returncode == 0, done.stderr
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
