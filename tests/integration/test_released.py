@@ -54,33 +54,56 @@ def command_lines():
         )
 
 
-def parameters_of(name, function):
+def parameters_of(name, function, first=0):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
         where = "*" if parameter.kind == parameter.KEYWORD_ONLY else place
-        if parameter.name != "self":
+        if place >= first:
             yield f"python {name} {where} {parameter.name}{default}"
 
 
+def interface_of(name, thing):
+    yield f"python {name}"
+    is_class = inspect.isclass(thing) and not issubclass(thing, Exception)
+    # Only the package itself makes the other classes.
+    if inspect.isfunction(thing) or name.endswith(("Field", "Loader", "Sampler", "CachedDataset")):
+        yield from parameters_of(name, thing)
+    if dataclasses.is_dataclass(thing):
+        yield from (f"python {name}.{field.name}" for field in dataclasses.fields(thing))
+    for part, member in inspect.getmembers(thing) if is_class else ():
+        if not part.startswith("_") and member is not getattr(MutableMapping, part, None):
+            yield f"python {name}.{part}"
+            if callable(member):
+                yield from parameters_of(f"{name}.{part}", member, first=1)
+
+
+def declared_parameters(name, node):
+    """As parameters_of() gives them, from a function's source."""
+    positional = node.args.posonlyargs + node.args.args
+    defaults = [None] * (len(positional) - len(node.args.defaults)) + node.args.defaults
+    for where, parameter, default in [
+        *zip(range(len(positional)), positional, defaults, strict=True),
+        *(("*", *pair) for pair in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)),
+    ]:
+        yield f"python {name} {where} {parameter.arg}" + (f"={ast.unparse(default)}" if default else "")
+
+
 def python_interface():
-    for name in phonocache.__all__:
-        yield f"python {name}"
-    for function in (phonocache.open, phonocache.connect):
-        yield from parameters_of(function.__name__, function)
-    for kind in (phonocache.Cache, phonocache.Dataset, phonocache.Memoized):
-        for name, member in inspect.getmembers(kind):
-            if not name.startswith("_") and member is not getattr(MutableMapping, name, None):
-                yield f"python {kind.__name__}.{name}"
-                if callable(member):
-                    yield from parameters_of(f"{kind.__name__}.{name}", member)
+    import phonocache.torch
+
+    for module, prefix in ((phonocache, ""), (phonocache.torch, "torch.")):
+        for name in module.__all__:
+            yield from interface_of(prefix + name, getattr(module, name))
     # These import their frameworks, so they are only read.
     package = Path(phonocache.__file__).parent
-    for path in sorted([package / "torch.py", *package.glob("integrations/**/*.py")]):
-        for names in re.findall(r"^__all__ = (\[.*?\])", path.read_text(), re.M | re.S):
-            module = (
-                str(path.relative_to(package).with_suffix("")).removesuffix("/__init__").replace("/", ".")
-            )
-            yield from (f"python {module}.{name}" for name in ast.literal_eval(names))
+    for path in sorted(package.glob("integrations/**/*.py")):
+        module = str(path.relative_to(package).with_suffix("")).removesuffix("/__init__").replace("/", ".")
+        for listed in re.findall(r"^__all__ = (\[.*?\])", path.read_text(), re.M | re.S):
+            names = ast.literal_eval(listed)
+            yield from (f"python {module}.{name}" for name in names)
+            for node in ast.parse(path.read_text()).body:
+                if isinstance(node, ast.FunctionDef) and node.name in names:
+                    yield from declared_parameters(f"{module}.{node.name}", node)
 
 
 def outputs(cache):

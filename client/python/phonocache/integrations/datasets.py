@@ -20,6 +20,8 @@ from .._errors import CacheError, InvalidValueError
 from .._follow.copies import copied
 from .._follow.evidence import digest
 
+__all__ = ["cached_map"]
+
 _INDEX = "$index"
 _MAP_OPTIONS = {
     "cache_file_name",

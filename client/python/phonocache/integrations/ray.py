@@ -21,6 +21,8 @@ try:
 except ImportError as error:
     raise ImportError("this needs Ray Data: pip install 'phonocache[ray]'") from error
 
+__all__ = ["build"]
+
 _NOT_FOR_TASKS = ("shard", "prune", "output", "devices", "check")
 
 
