@@ -73,6 +73,8 @@ def test_sixteen_writers_of_which_some_are_killed_lose_and_double_nothing(node, 
     before = len(shards_of(store))
     monkeypatch.setenv("PHONOCACHE_SHARD_SIZE", "512K")
     assert reader.json("gc", "--older-than", "0s")["joined_shards"]
+    # The joined shards were still in use when that run began.
+    reader.cli("gc", "--older-than", "0s")
     assert len(shards_of(store)) < before / 2
     dataset = node().dataset()
     assert len(dataset) == len(everything)
@@ -309,3 +311,20 @@ def test_a_job_keeps_its_version_through_a_rebuild_that_its_slate_does_not_show(
     with worker.dataset().rebuild() as draft:
         draft.put_many(mels([1], version=1))
     assert list(map(is_right, ["k1", "k2"], job.get_many(["k1", "k2"]))) == [True, True]
+
+
+@on_directory
+@pytest.mark.parametrize("first_key", ["k1", "absent", None])
+def test_a_job_without_direct_reads_neither_reads_nor_fills_another_users_rebuild(node, scratch, first_key):
+    worker = node()
+    worker.publish(mels([1, 2]))
+    job = worker.connect(direct=False).dataset("d")
+    job.get(first_key) if first_key else len(job)
+    (worker.daemon.directory / "phonocache.fetched").rename(scratch / "of the job")
+    with worker.dataset().rebuild() as draft:
+        draft.put_many(mels([1], version=1))
+    assert is_right("k3", job.get_or_compute("k3", lambda: mel(3)))
+    with pytest.raises(phonocache.BusyError):
+        job["k4"] = mel(4)
+    assert is_right("k1", job["k1"])
+    assert list(worker.dataset()) == ["k1"]

@@ -137,8 +137,7 @@ static status_t take_reply(struct fetch *fetch, const struct asking *asking, con
     /* The dataset was replaced in the middle of the batch, which must not mix old and new. */
     if (fetch->generation && fetch->generation != reply->generation)
         start_over(fetch, true);
-    if (memchr(reply->outcomes.data, OUTCOME_HIT, reply->outcomes.size))
-        link_see_generation(fetch->dataset, reply->generation);
+    link_see_generation(fetch->dataset, reply->generation);
     struct slice rest = reply->attachment;
     for (size_t i = 0; i < reply->outcomes.size; i++) {
         uint8_t outcome = reply->outcomes.data[i];
