@@ -190,6 +190,14 @@ MATTERS = {
         (SSL, "model.encoder.layers = model.encoder.layers[:<<2 => 1>>]\n", SAME_CHECKPOINT),
     ),
     "audio by its id, through soundfile": ((BY_ID, CLIPS), "dataset", "speechbrain"),
+    "audio by its id, through SoundFile with its keywords in another order": (
+        (
+            BY_ID.replace(
+                'sf.read(f"wavs/{key}.wav")[0]', 'sf.SoundFile(mode="r", file=f"wavs/{key}.wav").read()'
+            ),
+            CLIPS,
+        ),
+    ),
     "audio in an argument, through SoundFile": (
         (
             """

@@ -238,6 +238,19 @@ CASES = {
         --- << => rules/b.txt>>
         sea see
     """,
+    **{
+        f"one more file in the working folder, through {how}": f"""
+            import os
+            def compute(text):
+                return sum({listing})
+            --- << => b.rules>>
+            sea see
+        """
+        for how, listing in {
+            "listdir": "name.endswith('.rules') for name in os.listdir()",
+            "scandir": "entry.name.endswith('.rules') for entry in os.scandir()",
+        }.items()
+    },
     "a link that points elsewhere": """
         def compute(text):
             with open("latest/speaker") as file:

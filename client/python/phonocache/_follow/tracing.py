@@ -23,13 +23,13 @@ FILE, FOLDER, LINK, VARIABLE = "file ", "folder ", "link ", "variable "
 Signature = tuple[int, ...] | str | None  # of an input as it was when it was read; None if there was none
 Site = tuple[tuple[types.CodeType, int], ...]  # the user's frames at a read, from the innermost on
 
-# These open files in compiled code, where no audit hook sees it: the place of the path, and that of the mode.
+# These open files in compiled code, where no audit hook sees it: the path's name and place, and the mode's place.
 _LOADERS = {
-    ("soundfile", "SoundFile.__init__"): (1, 2),
-    ("h5py", "File.__init__"): (1, 2),
-    ("torchaudio", "load"): (0, None),
-    ("torch.jit", "load"): (0, None),
-    ("safetensors", "safe_open"): (0, None),
+    ("soundfile", "SoundFile.__init__"): ("file", 1, 2),
+    ("h5py", "File.__init__"): ("name", 1, 2),
+    ("torchaudio", "load"): ("uri", 0, None),
+    ("torch.jit", "load"): ("f", 0, None),
+    ("safetensors", "safe_open"): ("filename", 0, None),
 }
 _PLACE_VARIABLES = re.compile(
     r"(\w+_)?RANK|(\w+_)?WORLD_SIZE|CUDA_VISIBLE_DEVICES|(SLURM|PHONOCACHE|MASTER)_\w+"
@@ -178,6 +178,10 @@ def _on_open(path: object, _mode: object, flags: int) -> None:
         _note_path(FILE, path, bool(flags & (os.O_WRONLY | os.O_RDWR)))
 
 
+def _on_listing(path: object) -> None:
+    _note_path(FOLDER, os.curdir if path is None else path)
+
+
 def _on_spawn(_program: object, words: object, *_: object) -> None:
     for trace in active:
         trace.has_spawned = True
@@ -202,8 +206,8 @@ def _on_exec(code: object) -> None:
 
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _on_open,
-    "os.listdir": functools.partial(_note_path, FOLDER),
-    "os.scandir": functools.partial(_note_path, FOLDER),
+    "os.listdir": _on_listing,
+    "os.scandir": _on_listing,
     "os.rename": lambda _old, new, *_: _note_path(FILE, new, True),
     "subprocess.Popen": _on_spawn,
     "os.system": lambda command: _on_spawn(None, [command]),
@@ -261,10 +265,10 @@ def _watch_inquiry(name: str, kind: str) -> None:
     setattr(os, name, watched)
 
 
-def _watched(loader: Any, path_at: int, mode_at: int | None) -> Any:
+def _watched(loader: Any, path_name: str, path_at: int, mode_at: int | None) -> Any:
     @functools.wraps(loader, updated=())
     def load(*args: Any, **kwargs: Any) -> Any:
-        path = args[path_at] if len(args) > path_at else next(iter(kwargs.values()), None)
+        path = args[path_at] if len(args) > path_at else kwargs.get(path_name)
         mode = args[mode_at] if mode_at and len(args) > mode_at else kwargs.get("mode")
         if mode in ("r+", "a"):
             _note_update(path)
