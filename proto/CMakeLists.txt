@@ -18,4 +18,7 @@ foreach(path IN LISTS checksum_paths)
   target_include_directories(checksum_${path} SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
   target_sources(proto_base PRIVATE $<TARGET_OBJECTS:checksum_${path}>)
 endforeach()
-set_source_files_properties(base/files.c PROPERTIES COMPILE_DEFINITIONS PHONOCACHE_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
+# A wheel's prefix is a temporary folder, in which anyone could later put a program.
+if(NOT SKBUILD)
+  set_source_files_properties(base/files.c PROPERTIES COMPILE_DEFINITIONS PHONOCACHE_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
+endif()

@@ -133,6 +133,10 @@ struct path program_find(const char *name) {
         if (access(beside.text, X_OK) == 0)
             return beside;
     }
+#ifdef PHONOCACHE_BINDIR
     struct path installed = path_format(PHONOCACHE_BINDIR "/%s", name);
-    return access(installed.text, X_OK) == 0 ? installed : path_format("%s", name);
+    if (access(installed.text, X_OK) == 0)
+        return installed;
+#endif
+    return path_format("%s", name);
 }
