@@ -5,6 +5,7 @@ python examples/demo.py [MANIFEST]
 
 import itertools
 import json
+import os
 import shlex
 import shutil
 import statistics
@@ -27,6 +28,7 @@ from phonocache.torch import Loader
 
 CLIPS, BATCH, EPOCHS = 320, 32, 5
 EXAMPLES = Path(__file__).parent
+PROGRAM = Path(sys.executable).with_name("phonocache")
 NAMES = ("tokens", "mels")
 BUILD_MELS = "build mels corpus.jsonl --python features:mel --audio 'wavs/{key}.wav'"
 
@@ -37,8 +39,7 @@ def step(title: str) -> None:
 
 def command(folder: Path, line: str) -> None:
     print(f"$ phonocache {line}", flush=True)
-    program = Path(sys.executable).with_name("phonocache")
-    subprocess.run([program, "--dir", "cache", *shlex.split(line)], cwd=folder, check=True)
+    subprocess.run([PROGRAM, "--dir", "cache", *shlex.split(line)], cwd=folder, check=True)
 
 
 def speak(folder: Path, texts: list[str]) -> list[str]:
@@ -133,12 +134,13 @@ def show(folder: Path, texts: list[str]) -> None:
 
 
 def main(manifest: Path) -> None:
+    os.environ["PHONOCACHE_REMOTE"] = ""  # nothing of this is for the team
     texts = [row["text"] for row in itertools.islice(phonocache.read_manifest(manifest), CLIPS)]
     with tempfile.TemporaryDirectory() as folder:
         try:
             show(Path(folder), texts)
         finally:
-            command(Path(folder), "stop")
+            subprocess.run([PROGRAM, "--dir", "cache", "stop"], cwd=folder, capture_output=True)
 
 
 if __name__ == "__main__":
