@@ -4,9 +4,7 @@
 #include "clock.h"
 #include "consult.h"
 #include "description.h"
-#include "json_fields.h"
 #include "pool.h"
-#include "text.h"
 
 enum {
     COMMIT_MS = 500,       /* what a killed build loses at most */

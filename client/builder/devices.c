@@ -13,8 +13,6 @@ static struct slice take_item(struct slice *list) {
     const uint8_t *comma = memchr(list->data, ',', list->size);
     struct slice item = comma ? slice_of(list->data, (size_t)(comma - list->data)) : *list;
     *list = slice_after(*list, item.size + (comma != NULL));
-    while (item.size && item.data[0] == ' ')
-        item = slice_after(item, 1);
     return take_word(&item);
 }
 

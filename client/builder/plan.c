@@ -118,12 +118,8 @@ static status_t sort_rows(struct ordering *ordering, bool (*takes_part)(const st
     return ST_OK;
 }
 
-static size_t group_size(const struct ordering *ordering, const uint32_t *order, size_t count) {
-    size_t size = 1;
-    while (size < count &&
-           memcmp(digest_of(ordering, order[0]), digest_of(ordering, order[size]), DIGEST_SIZE) == 0)
-        size++;
-    return size;
+static bool same_digest(const struct ordering *ordering, uint32_t a, uint32_t b) {
+    return memcmp(digest_of(ordering, a), digest_of(ordering, b), DIGEST_SIZE) == 0;
 }
 
 /* A row that is bad in itself has no source. */
@@ -179,7 +175,7 @@ static status_t merge_keys(struct ordering *ordering, const uint32_t *added, siz
     uint32_t *order = (uint32_t *)plan->by_key.data;
     while (count) {
         size_t size = 1;
-        while (size < count && group_size(ordering, added + count - size - 1, 2) == 2)
+        while (size < count && same_digest(ordering, added[count - size - 1], added[count - size]))
             size++;
         const uint8_t *digest = digest_of(ordering, added[count - 1]);
         size_t start = rank_of(plan, old, digest);
@@ -225,7 +221,7 @@ status_t plan_link_twins(struct plan *plan) {
     status_t status = sort_rows(&ordering, is_wanted, &sorted);
     const uint32_t *order = (const uint32_t *)sorted.data;
     for (size_t at = 1; status == ST_OK && at < sorted.size / sizeof *order; at++) {
-        if (group_size(&ordering, order + at - 1, 2) == 2) {
+        if (same_digest(&ordering, order[at - 1], order[at])) {
             plan_row(plan, order[at - 1])->next_twin = order[at];
             plan_mark(plan, order[at], ROW_TWIN);
         }

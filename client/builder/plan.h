@@ -60,6 +60,10 @@ static inline struct row *plan_row(const struct plan *plan, size_t index) {
     return (struct row *)plan->rows.data + index;
 }
 
+static inline bool plan_has_record(const struct plan *plan, size_t index) {
+    return plan_row(plan, index)->state == ROW_STORED || plan_row(plan, index)->state == ROW_UNCHANGED;
+}
+
 /* Call plan_fini() even if this fails. */
 MUST_CHECK status_t plan_init(struct plan *plan, const json_t *manifests, const struct reporter *reporter);
 void plan_fini(struct plan *plan);

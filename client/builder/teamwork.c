@@ -60,10 +60,6 @@ status_t teamwork_add_variants(const struct build *build, json_t *datasets) {
     return status;
 }
 
-static bool has_record(const struct plan *plan, size_t row) {
-    return plan_row(plan, row)->state == ROW_STORED || plan_row(plan, row)->state == ROW_UNCHANGED;
-}
-
 static status_t store_and_drop(struct build *build, pc_query query) {
     pc_bytes entry;
     pc_batch *batch = NULL;
@@ -88,7 +84,7 @@ status_t teamwork_make_variant(struct build *build) {
     json_decref(entry);
     for (size_t i = 0; !entry && i < plan_count(&build->plan); i++) {
         struct slice key;
-        if (has_record(&build->plan, i)) {
+        if (plan_has_record(&build->plan, i)) {
             TRY(plan_load(&build->plan, i, &key, NULL));
             return store_and_drop(build, (pc_query){.key = {key.data, key.size}});
         }
@@ -100,7 +96,7 @@ static status_t list_keys(struct plan *plan, pc_key_list **keys) {
     TRY(pc_key_list_new(keys));
     for (size_t i = 0; i < plan_count(plan); i++) {
         struct slice key;
-        if (has_record(plan, i)) {
+        if (plan_has_record(plan, i)) {
             TRY(plan_load(plan, i, &key, NULL));
             TRY(pc_key_list_add(*keys, (pc_bytes){key.data, key.size}));
         }

@@ -59,8 +59,7 @@ status_t build_write_pack(struct build *build, const char *path) {
     size_t rows[GROUP_SIZE];
     size_t count = 0;
     for (size_t row = 0, total = plan_count(&build->plan); row < total && status == ST_OK; row++) {
-        enum row_state state = plan_row(&build->plan, row)->state;
-        if (state == ROW_STORED || state == ROW_UNCHANGED)
+        if (plan_has_record(&build->plan, row))
             rows[count++] = row;
         if (count == GROUP_SIZE || (count && row + 1 == total)) {
             status = write_group(build, &writer, rows, count);

@@ -66,15 +66,15 @@ static bool leads_here(const struct listener *listener, const char *path) {
 }
 
 /* A link of either kind has come with a copy, or is left from an earlier daemon. */
-static void remove_if_link(const char *path) {
+static void remove_link(void) {
     struct stat found;
-    if (lstat(path, &found) == 0 &&
+    if (lstat(DIRECTORY_SOCKET, &found) == 0 &&
         (S_ISLNK(found.st_mode) || (S_ISSOCK(found.st_mode) && found.st_nlink > 1)))
-        unlink(path);
+        unlink(DIRECTORY_SOCKET);
 }
 
 static void make_link(struct listener *listener) {
-    remove_if_link(DIRECTORY_SOCKET);
+    remove_link();
     listener->has_link =
         remove_if_dead(DIRECTORY_SOCKET) == ST_OK && symlink(listener->path.text, DIRECTORY_SOCKET) == 0;
 }
@@ -93,7 +93,7 @@ status_t listener_init(struct listener *listener, const char *path, int inherite
     if (inherited_fd >= 0)
         TRY(adopt(listener, inherited_fd));
     if (!leads_here(listener, DIRECTORY_SOCKET))
-        remove_if_link(DIRECTORY_SOCKET);
+        remove_link();
     if (inherited_fd < 0)
         TRY(bind_path(listener));
     if (!leads_here(listener, DIRECTORY_SOCKET))
@@ -111,7 +111,7 @@ status_t listener_restore(struct listener *listener) {
         if (listener->is_inherited)
             return fail(ST_IO, "%s is systemd's; restart phonocache.socket", QUOTE_TEXT(listener->path.text));
         if (!listener->has_link)
-            remove_if_link(DIRECTORY_SOCKET);
+            remove_link();
         TRY(bind_path(listener));
     }
     if (!leads_here(listener, DIRECTORY_SOCKET))

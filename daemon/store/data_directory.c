@@ -188,8 +188,7 @@ void data_directory_await_quiet(const struct data_directory *directory) {
     digest_entry(directory->root, DIRECTORY_DATA, &digest);
     for (uint64_t before = ~digest; digest != before;) {
         clock_sleep_ms(QUIET_MS);
-        if (directory->claim.is_shared)
-            claim_renew(&directory->claim);
+        claim_renew(&directory->claim);
         before = digest;
         digest = 0;
         digest_entry(directory->root, DIRECTORY_DATA, &digest);

@@ -2,7 +2,7 @@
 
 #include "canonical.h"
 
-double tolerance_of(const json_t *config) {
+static double tolerance_of(const json_t *config) {
     double tolerance = json_number_value(json_object_get(config, TOLERANCE_KEY));
     return tolerance > 0 ? tolerance : 0;
 }

@@ -8,9 +8,7 @@
 
 #define TOLERANCE_KEY "$tolerance"
 
-/* 0 if the config has none. */
-double tolerance_of(const json_t *config);
-/* The same, from canonical JSON. */
+/* From canonical JSON; 0 if the config has none. */
 MUST_CHECK status_t tolerance_read(struct slice config, double *tolerance);
 
 /* Fails unless one who asks for a tolerance, or with 0 for any, may use a variant that has `found`. */

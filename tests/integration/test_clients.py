@@ -1,6 +1,7 @@
 """Bad clients, many clients, and other users."""
 
 import contextlib
+import fcntl
 import mmap
 import multiprocessing
 import os
@@ -144,6 +145,7 @@ def test_no_descriptor_that_a_reader_gets_lets_it_write(start_daemon, preload):
         with wire.Connection(daemon.socket) as connection:
             connection.call(wire.OPEN, name="d", direct=True)
         assert len(connection.fds) == 2
+        assert not preload or fcntl.fcntl(connection.fds[1], fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
         attempts = [
             lambda fd: os.pwrite(fd, b"x", 0),
             lambda fd: os.ftruncate(fd, 0),

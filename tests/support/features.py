@@ -1,6 +1,5 @@
 """Features of real speech, since random numbers do not compress."""
 
-import subprocess
 import wave
 
 import numpy as np
@@ -12,11 +11,6 @@ def read_wave(path):
         return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
 
 
-def speak(text, path):
-    subprocess.run(["espeak-ng", "-w", path, "--", text], check=True)
-    return read_wave(path)
-
-
 def log_bands(samples):
     """Frames first, with 80 bands."""
     spectrum = torch.stft(
@@ -25,7 +19,7 @@ def log_bands(samples):
     return spectrum.abs()[:400].reshape(80, 5, -1).mean(1).clamp(min=1e-5).log().T.contiguous().numpy()
 
 
-def smooth(frames, seed=0, bands=80):
+def smooth(frames, seed=0):
     """A quick stand-in."""
-    steps = np.random.default_rng(seed).normal(0, 0.2, (frames, bands))
+    steps = np.random.default_rng(seed).normal(0, 0.2, (frames, 80))
     return (np.sin(np.cumsum(steps, 0)) * 3 - 5).astype("float32")

@@ -5,7 +5,6 @@
 #include "command.h"
 #include "daemon_view.h"
 #include "terminal/console.h"
-#include "terminal/interrupt.h"
 #include "text.h"
 
 struct check {

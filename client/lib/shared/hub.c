@@ -7,7 +7,6 @@
 #include "fetched.h"
 #include "python_program.h"
 #include "socket_path.h"
-#include "text.h"
 
 static void free_environment(struct buffer *environment) {
     for (size_t at = 0; at < environment->size; at += sizeof(char *))

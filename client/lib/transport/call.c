@@ -193,18 +193,17 @@ bool cache_can_release(pc_cache *cache) {
     return can;
 }
 
-bool cache_post(pc_cache *cache, const struct message *request) {
+void cache_post(pc_cache *cache, const struct message *request) {
     /* An idle channel may have outlived its daemon, and then a new one gets a try. */
     for (bool fresh = false; !fresh;) {
         struct channel *channel = take_idle(cache);
         fresh = !channel;
         if (fresh && channel_new(&cache->endpoint, &channel) != ST_OK)
-            return false;
-        bool sent = channel_post(channel, request);
+            return;
+        channel_post(channel, request);
         bool alive = channel->fd >= 0;
         cache_give_back(cache, channel);
         if (alive)
-            return sent;
+            return;
     }
-    return false;
 }

@@ -52,7 +52,7 @@ void cache_log(const pc_cache *cache, const char *format, ...) PRINTF_LIKE(2, 3)
 void cache_divert_log(struct buffer *warnings);
 
 /* Sends a request that has no reply, if that takes no waiting and no new daemon. */
-bool cache_post(pc_cache *cache, const struct message *request);
+void cache_post(pc_cache *cache, const struct message *request);
 
 /* Whether an idle channel is open to a daemon that knows the field `release`. */
 bool cache_can_release(pc_cache *cache);

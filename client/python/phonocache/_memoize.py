@@ -18,7 +18,7 @@ from ._follow.evidence import Evidence, Probes, digest
 from ._follow.found import Found
 from ._follow.guard import Guard, Subject
 from ._follow.inputs import Call
-from ._follow.ledger import UnstoredError
+from ._follow.ledger import UnstoredError, as_if_read
 from ._follow.walk import Walk
 from ._function_state import FunctionState, layers_of
 from ._options import Options
@@ -227,7 +227,7 @@ class Memoized(Generic[P, R]):
                 source,
             )
         except UnstoredError as unstored:
-            value = unstored.as_if_read(self._settings.options.tolerance)
+            value = as_if_read(unstored.value, self._settings.options.tolerance)
         return value
 
     def _prepare(self, args: Any, kwargs: Any) -> tuple[Guard, Any, str, Any, str]:

@@ -74,14 +74,14 @@ static status_t gather(struct merging *merging, const struct shard_list *list, s
     struct buffer emptied = {0};
     uint32_t *next_places = merging->all_places;
     status_t status = ST_OK;
-    for (size_t i = merging->first; i < merging->edition->commit.segment_count && status == ST_OK; i++) {
+    for (size_t i = merging->first; i < merging->edition->commit.segment_count; i++) {
         const struct segment *segment;
         if ((status = edition_segment(merging->remote, merging->edition, i, &segment)) != ST_OK)
             break;
         joined->bits = (unsigned)larger(joined->bits, segment->bits);
         uint32_t *places = merging->places[i] = next_places;
         next_places += segment->shard_count;
-        for (size_t k = 0; k < segment->shard_count && status == ST_OK; k++) {
+        for (size_t k = 0; k < segment->shard_count; k++) {
             const struct shard_object *shard = &segment->shards[k];
             if (joined->shard_count < list->count &&
                 list->items[joined->shard_count].shard.object.tag == shard->object.tag) {

@@ -210,19 +210,19 @@ static bool begin_copy(struct variant *variant, enum copy_purpose purpose) {
     return true;
 }
 
-bool variant_salvage(struct generation *damaged) {
+void variant_salvage(struct generation *damaged) {
     struct variant *variant = damaged->variant;
     if (damaged->retired)
-        return false;
+        return;
     if (!damaged->damaged)
         log_line(LOG_ERR, "%s is damaged: %s", QUOTE_TEXT(variant->identity.name), failure_text());
     damaged->damaged = true;
     hints_free(damaged->hints);
     damaged->hints = NULL;
     if (damaged == variant->current)
-        return begin_copy(variant, COPY_TO_SALVAGE);
-    variant->draft_resume[0] = '\0';
-    return false;
+        begin_copy(variant, COPY_TO_SALVAGE);
+    else
+        variant->draft_resume[0] = '\0';
 }
 
 void variant_unlink(struct generation *linked) {

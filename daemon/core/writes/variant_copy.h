@@ -5,8 +5,8 @@
 
 #include "variant.h"
 
-/* For when the store has reported ST_CORRUPT, with its message. False if nothing can be done about it now. */
-bool variant_salvage(struct generation *damaged);
+/* For when the store has reported ST_CORRUPT, with its message. */
+void variant_salvage(struct generation *damaged);
 /* For when a commit has found its data file linked into another directory. */
 void variant_unlink(struct generation *linked);
 /* Starts if much of the file is unused or a salvage is still owed, and writes have gone quiet. */

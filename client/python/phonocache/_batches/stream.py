@@ -180,7 +180,7 @@ class _Window:
     """Its shards are fetched and kept for as long as it lives."""
 
     def __init__(self, stream: Stream, epoch: int, number: int) -> None:
-        self.span = span = stream.spans(epoch)[number]
+        span = stream.spans(epoch)[number]
         self.keys = stream.layout.keys_of(span.shards)
         self.holds = [_native.hold_open(dataset, self.keys) for dataset in stream.datasets]
         self.draw = functools.cache(

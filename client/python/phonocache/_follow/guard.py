@@ -18,7 +18,7 @@ from . import abroad, checks, models, start, tracing
 from .copies import copied
 from .evidence import Evidence
 from .inputs import Call, Inputs
-from .ledger import Ledger, UnstoredError, drop_stale, hurried
+from .ledger import Ledger, UnstoredError, as_if_read, drop_stale, hurried
 from .spot_check import SpotCheck, keep_samples
 from .variants import Chooser, Entry, Variant, entry_key
 
@@ -247,7 +247,7 @@ class Guard:
         if self.dataset is None:
             self.settle([call])
         if not self.prepare(call) or self.dataset is None:
-            return UnstoredError(self.inputs.trace(call)[0]).as_if_read(self.subject.options.tolerance)
+            return as_if_read(self.inputs.trace(call)[0], self.subject.options.tolerance)
         computed: list[bool] = []
 
         def compute() -> Any:
@@ -257,10 +257,10 @@ class Guard:
         try:
             value = self.dataset.get_or_compute(call.key, compute, call.source)
         except UnstoredError as unstored:
-            return unstored.as_if_read(self.subject.options.tolerance)
+            return as_if_read(unstored.value, self.subject.options.tolerance)
         if self.confirm([] if computed else [call]) or computed:
             return value
-        return UnstoredError(self.inputs.trace(call)[0]).as_if_read(self.subject.options.tolerance)
+        return as_if_read(self.inputs.trace(call)[0], self.subject.options.tolerance)
 
     def confirm(self, calls: list[Call]) -> bool:
         """False if a value that was just read is from a job with other inputs, as after a wait for its lease."""

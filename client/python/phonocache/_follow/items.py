@@ -21,7 +21,7 @@ from . import checks, start, tracing
 from .evidence import Evidence, digest
 from .found import Argument, Found
 from .inputs import Call, Inputs
-from .ledger import Ledger, UnstoredError, drop_stale, hurried
+from .ledger import Ledger, as_if_read, drop_stale, hurried
 from .state import State
 from .wrappers import KEPT
 
@@ -226,7 +226,7 @@ class Items:
             differing = self.check_on_request(calls)
         except CacheError:
             self.ledger.in_turn("", lambda: None)  # logs the trouble, once
-            return [UnstoredError(call.run()).as_if_read(self.cached._tolerance()) for call in calls]
+            return [as_if_read(call.run(), self.cached._tolerance()) for call in calls]
         if differing:
             log(
                 f"dataset {self.cached.name!r}: a spot check of key {differing!r} gave another value, "
@@ -247,9 +247,7 @@ class Items:
             ]
             foreign = {call.key for call in self.find_stale(changed)} if changed else set()
             return [
-                UnstoredError(call.run()).as_if_read(self.cached._tolerance())
-                if call.key in foreign
-                else value
+                as_if_read(call.run(), self.cached._tolerance()) if call.key in foreign else value
                 for call, value in zip(calls, values, strict=True)
             ]
         return values

@@ -25,8 +25,9 @@ class UnstoredError(Exception):
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    def as_if_read(self, tolerance: float) -> Any:
-        return _native.unpack(_native.pack(self.value, tolerance))
+
+def as_if_read(value: Any, tolerance: float) -> Any:
+    return _native.unpack(_native.pack(value, tolerance))
 
 
 def hurried(cache: "Cache", address: str, config: str | None, options: Options = _OPTIONS) -> Dataset:

@@ -342,7 +342,7 @@ class Walk:
             isinstance(owner.value, _CONTAINERS) and not is_own_class(type(owner.value)) for owner in owners
         ):
             for owner in owners:
-                self.write(scope, owner, in_place=True)
+                self.write(scope, owner)
                 if use.how == "call":
                     self.count(owner, "lookup")
             self.let_escape(arguments)
@@ -350,7 +350,7 @@ class Walk:
         ends = list(self.lookup.resolve(scope, use.chain, use.how == "write", use.how in ("call", "change")))
         for found in ends:
             if use.how == "write":
-                self.write(scope, found, in_place=True)
+                self.write(scope, found)
             elif use.how in ("call", "change"):
                 self.call(found, arguments)
             else:
@@ -359,9 +359,9 @@ class Walk:
         if not ends or use.chain.root in scope.syntax.stored or (steps and steps[-1].kind == "item"):
             self.let_escape(arguments)
 
-    def write(self, scope: Scope, found: Found, in_place: bool) -> None:
+    def write(self, scope: Scope, found: Found) -> None:
         self.written.setdefault(found.slot, set()).add(scope.function.__code__)
-        if in_place and isinstance(found.value, _CONTAINERS):
+        if isinstance(found.value, _CONTAINERS):
             self.extended.add(id(found.value))
 
 
