@@ -1,5 +1,10 @@
 """Two runs with one change, for what needs real libraries. `staleness.runner` explains the notation."""
 
+import os
+import subprocess
+import sys
+import textwrap
+
 import pytest
 
 from staleness.runner import Interpreters, Project, check_change_that_matters, check_harmless_change
@@ -366,3 +371,25 @@ def test_a_harmless_change_keeps_the_records(project, case, front):
 @pytest.mark.parametrize(("case", "front"), table(UNCHANGED))
 def test_without_a_change_nothing_is_called(project, case, front):
     check_harmless_change(project, case, front, allowed_calls=0)
+
+
+def test_what_numba_adds_to_its_own_cache_is_no_change(daemon, scratch):
+    (scratch / "job.py").write_text(
+        textwrap.dedent("""
+        import sys, numba, phonocache
+        @numba.njit(cache=True)
+        def double(x):
+            return 2 * x
+        @phonocache.connect().memoize("d")
+        def compute(x):
+            print("computing")
+            return double(x)
+        compute(eval(sys.argv[1]))
+        """)
+    )
+    environment = {**os.environ, "PHONOCACHE_SOCKET": str(daemon.socket), "NUMBA_CACHE_DIR": "compiled"}
+    said = [
+        subprocess.check_output([sys.executable, "job.py", x], cwd=scratch, env=environment)
+        for x in ("1", "2", "0.5", "2")
+    ]
+    assert said == [b"computing\n"] * 3 + [b""]

@@ -42,7 +42,7 @@ _MACHINE_VARIABLES = re.compile(
 )
 _PATH_HELPERS = re.compile(r"(<frozen |.*/)(genericpath|posixpath|pathlib(/\w+)?)(>|\.py)")
 _BYSTANDERS = re.compile(
-    r"<frozen (importlib|zipimport)|.*/(linecache|tempfile|shutil|warnings|logging/\w+)\.py$"
+    r"<frozen (importlib|zipimport)|.*/(linecache|tempfile|shutil|warnings|logging/\w+|numba/core/caching)\.py$"
 )
 _SYSTEM = ("/proc/", "/sys/", "/etc/", "/usr/share/zoneinfo/")
 _REMEMBERED = 10_000
