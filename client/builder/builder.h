@@ -70,6 +70,7 @@ struct build_request {
     const char *const *depends;    /* ends with NULL; may be NULL; not for a rebuild */
     const char *shard, *output;    /* not for a rebuild; each may be NULL */
     bool prune, check_only;        /* not for a rebuild */
+    bool expects_others;           /* the host's rows are only some of the dataset's */
     bool restart;                  /* for a rebuild */
     const struct build_host *host; /* in place of manifests and a producer's option; not for a rebuild */
     const struct reporter *reporter;

@@ -3,6 +3,7 @@
 #include "daemon_view.h"
 #include "spot_check.h"
 #include "teamwork.h"
+#include "text.h"
 #include "turns.h"
 #include "variant.h"
 
@@ -54,6 +55,21 @@ static void warn_if_edited(struct build *build, const json_t *entry) {
                  "that affects values, run `phonocache rebuild`");
 }
 
+/* A row that has left the manifest, or another split's, would be trained on without a word. */
+static status_t warn_of_others(const struct build *build) {
+    if (build->request->expects_others || build->shard.count || build->check_only)
+        return ST_OK;
+    uint64_t records;
+    TRY(pc_dataset_count(build->dataset, &records));
+    size_t others = records - smaller(records, build_records(build) + build->spared);
+    if (others)
+        reporter_say(build->reporter,
+                     "warning: dataset %s also has %zu record%s of no row here, which a loader gives too "
+                     "unless it is told its keys; --prune drops such records",
+                     QUOTE_TEXT(pc_dataset_name(build->dataset)), others, plural(others));
+    return ST_OK;
+}
+
 static status_t update_records(struct build *build, bool prune, json_t *own_manifests,
                                const json_t *earlier) {
     TRY(account_for_records(build, own_manifests, earlier));
@@ -86,6 +102,7 @@ static status_t fill(struct build *build, const struct build_request *request, c
     TRY(build_annotate(build, true));
     bool is_whole = build->skip_bad || !build->plan.counts[ROW_REJECTED];
     TRY(teamwork_publish(build, is_whole));
+    TRY(warn_of_others(build));
     build_summarize(build);
     TRY(build_verdict(build));
     bool wants_pack = build->shard.count && is_whole &&

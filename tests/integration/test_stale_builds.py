@@ -309,6 +309,15 @@ def test_verify_compares_floats_by_distance_and_the_rest_exactly(corpus, first, 
     assert done.stdout.startswith("d: a: ") == bool(status)
 
 
+def test_verify_says_which_rows_it_could_not_compare(corpus):
+    corpus.manifest({"a": "one", "b": "two"})
+    corpus.write("user.py", "def f(text): return text")
+    corpus.build("--python", "user:f")
+    assert "not compared" not in corpus.cli("verify", "d", "--recompute", "9").stderr
+    corpus.manifest({"a": "one", "b": "edited"})
+    assert "1 row was not compared" in corpus.cli("verify", "d", "--recompute", "9").stderr
+
+
 def test_verify_says_what_it_cannot_compute_again(corpus):
     corpus.cache.dataset("d")["k"] = 1
     assert "PHONOCACHE_CHECK=5" in corpus.cli("verify", "d", "--recompute", "5", status=1).stderr

@@ -36,6 +36,15 @@ def counts(result):
     return result.computed, result.unchanged, len(result.rejected)
 
 
+def test_records_that_are_not_of_these_rows_get_a_warning(build, caplog):
+    build(ROWS, codes)
+    build(ROWS[:5], codes, shard="0/2")
+    assert "no row here" not in caplog.text
+    build(ROWS[:5], codes)
+    assert "has 15 records of no row here" in caplog.text
+    assert "prune=" in caplog.text
+
+
 def test_only_new_and_edited_rows_are_computed(build, tally):
     def encode(text):
         tally.add(text)

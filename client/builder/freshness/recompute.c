@@ -32,6 +32,12 @@ static status_t compare(struct build *build, const json_t *entry, struct spot_ch
     TRY(build_read(build));
     TRY(build_skip_unchanged(build));
     TRY(spot_check_run(build, check));
+    size_t outdated = build->plan.counts[ROW_WANTED];
+    if (outdated && check->checked)
+        reporter_say(build->reporter,
+                     "warning: %zu %s not compared, being new or changed since the last `phonocache build`; "
+                     "run that again",
+                     outdated, outdated == 1 ? "row was" : "rows were");
     return check->checked ? ST_OK
                           : fail(ST_BAD_VALUE, "no row of the manifests has a current record, so there is "
                                                "nothing to compare; run `phonocache build`");

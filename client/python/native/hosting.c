@@ -182,6 +182,7 @@ PyObject *build_run(PyObject *module, PyObject *arguments) {
         .shard = option_in(options, "shard"),
         .output = option_in(options, "output"),
         .prune = option_in(options, "prune") != NULL,
+        .expects_others = option_in(options, "is_whole") == NULL,
         .check_only = option_in(options, "check") != NULL,
         .host = &(struct build_host){start_worker, read_round, read_ahead, reject, advance, &hosting},
         .reporter = &(struct reporter){say, ignore_progress, ignore_stage, is_interrupted, &hosting},

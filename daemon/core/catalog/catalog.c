@@ -71,9 +71,10 @@ static status_t ambiguous(struct variant *first, struct slice name, struct slice
                       first->identity.fingerprint, SHORT_FINGERPRINT_LENGTH, other->identity.fingerprint);
         config_diff_after_verb(&text, first->config, other->config);
     }
-    failure_set(
-        "the name has %zu variants, so add @FINGERPRINT to it, or in a program give the whole config%s",
-        count, buffer_text(&text));
+    failure_set("the name has %zu variants, so add @FINGERPRINT to it, or in a program give the whole "
+                "config, or drop "
+                "the older ones with `phonocache flush NAME --old`%s",
+                count, buffer_text(&text));
     buffer_fini(&text);
     return ST_AMBIGUOUS;
 }

@@ -122,6 +122,7 @@ def build(
                 "row_timeout": row_timeout,
                 "skip_bad": bool(skip_bad),
                 "prune": bool(prune),
+                "is_whole": not isinstance(key, Planner),
                 "check": bool(check),
                 "shard": "/".join(map(str, shard)) if isinstance(shard, tuple | list) else shard,
                 "output": output,
