@@ -418,7 +418,7 @@ CASES = {
                 return 8
             def __getitem__(self, index):
                 return signal(f"u{index + 1}")
-        values = list(torch.utils.data.DataLoader(Clips(), batch_size=2, num_workers=2))
+        values = list(torch.utils.data.DataLoader(Clips(), batch_size=2, num_workers=2, multiprocessing_context="fork"))
         """,
         CLIPS,
     ),

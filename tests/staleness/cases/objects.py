@@ -536,7 +536,7 @@ CASES = {
         cached = phonocache.torch.CachedDataset(
             Corpus(rows, <<8 => 9>>), phonocache.connect().dataset("$name"), keys=[row["key"] for row in rows]
         )
-        values = list(torch.utils.data.DataLoader(cached, batch_size=2, num_workers=2))
+        values = list(torch.utils.data.DataLoader(cached, batch_size=2, num_workers=2, multiprocessing_context="fork"))
         """,
     ),
     "an entry of a table that is named like a memo": """
