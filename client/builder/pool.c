@@ -40,6 +40,7 @@ struct pool {
     struct lane *lanes;
     size_t lane_count;
     size_t unsent;
+    bool first_goes_alone; /* the first lane, until it has computed a row */
     struct buffer ids;
 };
 
@@ -61,6 +62,10 @@ static bool in_chunks(const struct pool *pool) {
 }
 
 static status_t send_tasks(struct pool *pool, struct lane *lane) {
+    if (pool->first_goes_alone && lane != pool->lanes && lane->introduced && owed(pool->lanes)) {
+        start_waiting(lane);
+        return ST_OK;
+    }
     size_t end = lane->answered + (lane->suspects ? 1 : owed(lane));
     if (!lane->introduced || lane->sent >= end)
         return ST_OK;
@@ -110,6 +115,7 @@ static status_t deliver(struct pool *pool, struct lane *lane, struct task_result
     result.task = task->number;
     result.seconds = (double)(clock_ns(CLOCK_MONOTONIC) - lane->heard_ns) / 1e9;
     start_waiting(lane);
+    pool->first_goes_alone &= result.error != NULL;
     lane->batches -= !task->has_next;
     lane->suspects -= lane->suspects > 0;
     if (!in_chunks(pool) && !producer_works_ahead(pool->producer))
@@ -270,7 +276,8 @@ status_t pool_run(struct producer *producer, const struct feed *feed) {
     struct pool pool = {.producer = producer,
                         .feed = feed,
                         .lane_count = larger(smaller(producer->jobs, feed->task_count), 1),
-                        .unsent = feed->task_count};
+                        .unsent = feed->task_count,
+                        .first_goes_alone = json_is_true(json_object_get(producer->hello, "compiles"))};
     pool.lanes = calloc(pool.lane_count, sizeof *pool.lanes);
     struct pollfd *ends = calloc(pool.lane_count, sizeof *ends);
     status_t status = pool.lanes && ends ? ST_OK : fail_memory();

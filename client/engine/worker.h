@@ -1,6 +1,7 @@
 /* One producer process, and the protocol on its descriptor 3.
  *
  * Each side sends lines of JSON. The worker starts with {"config": ..., "dtype": "int32"} or {"error": ...}.
+ * With "compiles": true in that line, the first worker computes a row before the others get any.
  * A request is an object of arguments, such as {"text": "hé"}, and a blank line ends a chunk of them for
  * --exec. Requests are answered in order, each with one of:
  *

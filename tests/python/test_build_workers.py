@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
+import types
 
 import pytest
 import torch
@@ -288,3 +290,19 @@ def test_a_rank_that_fails_on_a_row_leaves_what_another_has_stored(corpus):
     """
     assert script(corpus, job, LOCAL_RANK="0", LOCAL_WORLD_SIZE="2").wait() == 0
     assert dict(corpus.cache.dataset("d")) == {"0": "good", "1": "theirs"}
+
+
+def test_with_numba_one_worker_computes_a_row_before_the_others_begin(cache, tally, monkeypatch):
+    """Workers that compile at once can damage numba's cache, after which librosa crashes for good."""
+    monkeypatch.setitem(sys.modules, "numba", types.ModuleType("numba"))
+
+    def compile_first(n):
+        assert n, "a bad row compiles nothing"
+        tally.add("begun")
+        time.sleep(0.5 if "ended" not in tally.events else 0)
+        tally.add("ended")
+        return os.getpid()
+
+    result = cache.build("d", ROWS, compile_first, jobs=3, skip_bad=True, ignore=["tally"])
+    assert tally.events[:2] == ["begun", "ended"]
+    assert (result.computed, len(set(result.dataset.values()))) == (11, 3)

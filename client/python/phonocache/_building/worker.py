@@ -89,9 +89,14 @@ def _introduce(job: Job, calling: Calling) -> dict[str, Any]:
     }
 
 
+def _greet(channel: Channel, hello: dict[str, Any]) -> None:
+    # Processes that compile at once can damage numba's cache, after which librosa crashes for good.
+    channel.send({**hello, "compiles": "numba" in sys.modules or "librosa" in sys.modules})
+
+
 def _precompute(job: Job, requests: Iterator[dict[str, Any]], replies: Replies) -> None:
     memoized: Any = job.function
-    replies.channel.send({"config": {"producer": "precompute"}, "stamp": "", "stores_itself": True})
+    _greet(replies.channel, {"config": {"producer": "precompute"}, "stamp": "", "stores_itself": True})
     for request in requests:
         try:
             call_and_confirm(memoized, *job.fetch(request["compute"][0]["arguments"]))
@@ -116,7 +121,9 @@ def serve(
         replies = Replies(channel, has_parent=job.cache is not None)
         if not job.stores_itself:
             calling = Calling(job, setup["is_batched"])
-            channel.send({**calling.describe(job.cache is not None), **(hello or _introduce(job, calling))})
+            _greet(
+                channel, {**calling.describe(job.cache is not None), **(hello or _introduce(job, calling))}
+            )
     except (Exception, SystemExit) as error:
         channel.send_error(explain(error))
         return
