@@ -72,7 +72,8 @@ static status_t reserve(const struct copy *copy, int fd) {
     const struct remote *remote = copy->remote;
     int lock = -1;
     status_t status = ST_OK;
-    if (strcmp(copy->kind, FETCHED_SHARD) == 0 || (unweighed_bytes += copy->size) > weigh_after) {
+    if (strcmp(copy->kind, FETCHED_SHARD) == 0 ||
+        atomic_fetch_add(&unweighed_bytes, copy->size) + copy->size > weigh_after) {
         struct room room;
         TRY(remote->measure(remote->context, &room));
         TRY(lock_take(PATH("%s/room.lock", remote->store.home), LOCK_EX, &remote->store.patience, true,
