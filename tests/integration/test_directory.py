@@ -204,3 +204,18 @@ def test_a_removed_lock_file_lets_no_second_daemon_in(daemon):
     (daemon.directory / "phonocache.lock").unlink()
     second = run("phonocached", "--dir", daemon.directory, "--idle-exit", "0.1", status=1)
     assert "another phonocached" in second.stderr
+
+
+@pytest.mark.parametrize("was_used", [False, True])
+def test_a_daemon_that_was_given_a_directorys_socket_stands_in_for_it(start_daemon, scratch, was_used):
+    """As the user units do once `--dir` has moved their data."""
+    default = scratch / "default"
+    default.mkdir()
+    if was_used:
+        phonocache.open(default).dataset("d")["k"] = "old"
+        run("phonocache", "--dir", default, "stop")
+    daemon = start_daemon(directory=scratch / "elsewhere", socket=default / "phonocache.sock")
+    dataset = phonocache.open(default, timeout=5).dataset("d")
+    assert dataset.get_or_compute("k", lambda: "new") == "new"
+    wait_until(lambda: dataset["k"] == "new" and daemon.dataset("d")["records"] == 1)
+    assert run("phonocache", "--dir", default, "ls", "d").stdout == "k\n"

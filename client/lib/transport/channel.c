@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "clock.h"
@@ -270,12 +271,23 @@ static bool old_daemon_serves(struct channel *channel, struct patience *patience
     return serves || !directory;
 }
 
+/* Someone has had a daemon of other data listen at this very path, as the user units do with a --dir. A link
+ * or a copy leads to a socket that was bound under another name. */
+static bool stands_in(const struct channel *channel) {
+    struct sockaddr_un bound = {0};
+    socklen_t size = sizeof bound;
+    return getpeername(channel->fd, (struct sockaddr *)&bound, &size) == 0 &&
+           strncmp(bound.sun_path, channel->endpoint->socket, sizeof bound.sun_path) == 0 &&
+           channel->place == place_of(channel->endpoint) && !place_is_taken(channel->endpoint);
+}
+
 static bool reached_its_place(struct channel *channel, const struct message *greeting,
                               struct patience *patience) {
     if (!channel->endpoint->directory)
         return true;
-    return greeting->inode ? channel->place == place_from(greeting->device, greeting->inode)
-                           : old_daemon_serves(channel, patience);
+    return greeting->inode
+               ? channel->place == place_from(greeting->device, greeting->inode) || stands_in(channel)
+               : old_daemon_serves(channel, patience);
 }
 
 static status_t await_greeting(struct channel *channel, struct patience *patience) {
