@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import socket
 import subprocess
 import time
 
@@ -12,7 +13,7 @@ import pytest
 import phonocache
 from faults.housekeeping import housekeeping
 from support import wire
-from support.programs import accepts, has_exited, run, wait_until
+from support.programs import PROGRAMS, accepts, has_exited, run, wait_until
 
 
 @pytest.fixture
@@ -218,4 +219,25 @@ def test_a_daemon_that_was_given_a_directorys_socket_stands_in_for_it(start_daem
     dataset = phonocache.open(default, timeout=5).dataset("d")
     assert dataset.get_or_compute("k", lambda: "new") == "new"
     wait_until(lambda: dataset["k"] == "new" and daemon.dataset("d")["records"] == 1)
-    assert run("phonocache", "--dir", default, "ls", "d").stdout == "k\n"
+    (scratch / "link").symlink_to(default)
+    assert run("phonocache", "--dir", scratch / "link", "ls", "d").stdout == "k\n"
+
+
+def test_a_linked_copy_in_the_place_of_a_supervised_daemons_directory_is_a_cache_of_its_own(scratch, private):
+    (scratch / "a").mkdir()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(scratch / "a/phonocache.sock"))
+        listener.listen()
+        script = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" --dir "$1" 3<&0 </dev/null'
+        daemon = subprocess.Popen(
+            ["sh", "-c", script, PROGRAMS / "phonocached", scratch / "a"], stdin=listener
+        )
+    try:
+        private("a").dataset("d", {})["old"] = 1
+        (scratch / "a").rename(scratch / "backup")
+        subprocess.run(["cp", "-al", scratch / "backup", scratch / "a"], check=True)
+        private("a").dataset("d", {})["new"] = 2
+    finally:
+        daemon.terminate()
+        daemon.wait()
+    assert (stored(scratch / "a"), stored(scratch / "backup")) == ({"old": 1, "new": 2}, {"old": 1})

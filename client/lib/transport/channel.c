@@ -271,14 +271,18 @@ static bool old_daemon_serves(struct channel *channel, struct patience *patience
     return serves || !directory;
 }
 
-/* Someone has had a daemon of other data listen at this very path, as the user units do with a --dir. A link
- * or a copy leads to a socket that was bound under another name. */
+/* Someone has had a daemon of other data listen at this very path, as the user units do with a --dir. A copy
+ * of a directory has a link to the socket instead, and any other daemon binds a relative name. */
 static bool stands_in(const struct channel *channel) {
-    struct sockaddr_un bound = {0};
-    socklen_t size = sizeof bound;
-    return getpeername(channel->fd, (struct sockaddr *)&bound, &size) == 0 &&
-           strncmp(bound.sun_path, channel->endpoint->socket, sizeof bound.sun_path) == 0 &&
-           channel->place == place_of(channel->endpoint) && !place_is_taken(channel->endpoint);
+    struct sockaddr_un name = {0};
+    socklen_t size = sizeof name - 1;
+    struct stat bound;
+    struct stat asked;
+    return getpeername(channel->fd, (struct sockaddr *)&name, &size) == 0 && name.sun_path[0] == '/' &&
+           lstat(name.sun_path, &bound) == 0 && lstat(channel->endpoint->socket, &asked) == 0 &&
+           S_ISSOCK(asked.st_mode) && asked.st_nlink == 1 && bound.st_dev == asked.st_dev &&
+           bound.st_ino == asked.st_ino && channel->place == place_of(channel->endpoint) &&
+           !place_is_taken(channel->endpoint);
 }
 
 static bool reached_its_place(struct channel *channel, const struct message *greeting,
