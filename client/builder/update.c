@@ -57,11 +57,14 @@ static void warn_if_edited(struct build *build, const json_t *entry) {
 
 /* A row that has left the manifest, or another split's, would be trained on without a word. */
 static status_t warn_of_others(const struct build *build) {
-    if (build->request->expects_others || build->shard.count || build->check_only)
+    if (build->request->expects_others || build->producer.type->brings_rows || build->shard.count ||
+        build->check_only)
         return ST_OK;
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
-    size_t others = records - smaller(records, build_records(build) + build->spared);
+    /* A row that is bad here may keep its record in the remote. */
+    size_t kept = pc_cache_remote(build->cache) ? build->plan.counts[ROW_REJECTED] : 0;
+    size_t others = records - smaller(records, build_records(build) + kept);
     if (others)
         reporter_say(build->reporter,
                      "warning: dataset %s also has %zu record%s of no row here, which a loader gives too "

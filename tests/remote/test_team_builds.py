@@ -240,6 +240,14 @@ def test_a_stale_record_of_a_row_that_now_fails_leaves_the_remote(member):
     assert dict(member().node.dataset()) == {"a": [10], "c": [30]}
 
 
+@on_directory
+def test_the_teams_record_of_a_row_that_fails_here_is_not_said_to_have_no_row(member):
+    first, second = member(), member()
+    first.build(*PYTHON)
+    second.manifest({**ROWS, "k1": "raise"})
+    assert "no row here" not in second.build(*PYTHON, status=1)["stderr"]
+
+
 PRECISION = """
     import sys, phonocache, torch
     torch.set_default_dtype(getattr(torch, sys.argv[1]))

@@ -35,8 +35,8 @@ static status_t compare(struct build *build, const json_t *entry, struct spot_ch
     size_t outdated = build->plan.counts[ROW_WANTED];
     if (outdated && check->checked)
         reporter_say(build->reporter,
-                     "warning: %zu %s not compared, being new or changed since the last `phonocache build`; "
-                     "run that again",
+                     "warning: %zu %s not compared, for lack of a current record; `phonocache build` "
+                     "computes rows that are new or have changed",
                      outdated, outdated == 1 ? "row was" : "rows were");
     return check->checked ? ST_OK
                           : fail(ST_BAD_VALUE, "no row of the manifests has a current record, so there is "
