@@ -81,7 +81,7 @@ def seeds():
             variant.record("k", msgpack.packb(tree)),
         ],
         "npy": [samples.npy(np.ones(3, "i2")), samples.npy(np.ones((2, 3), ">c8", order="F"))],
-        "hubert": [samples.npy(np.ones((3, 2), ">f4")) + b"----1\n2\n"],
+        "hubert": [samples.npy(np.ones((3, 2), ">f4")) + b"----" + sizes for sizes in (b"1\n2\n", b"0\n3\n")],
         "symbols": [b"_ 0\na 1\r\n", b"a\n \nb", b'["_", "a"]', b'{"phoneme_id_map": {"a": [1, 2]}}'],
         "manifest": [
             *(path.read_bytes() for path in (ROOT / "tests/inputs").rglob("*") if path.is_file()),

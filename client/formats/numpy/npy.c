@@ -99,7 +99,8 @@ static status_t find_header(struct slice file, struct slice *header) {
 }
 
 static void swap_bytes(uint8_t *data, size_t size, size_t width) {
-    for (uint8_t *element = data; element < data + size; element += width) {
+    for (size_t at = 0; at < size; at += width) {
+        uint8_t *element = data + at;
         for (size_t i = 0; i < width / 2; i++) {
             uint8_t byte = element[i];
             element[i] = element[width - 1 - i];
