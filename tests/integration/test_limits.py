@@ -75,9 +75,8 @@ def test_later_epochs_hit_about_the_share_that_fits(start_daemon, job, share):
 
     roomy = start_daemon()
     epoch(roomy, 0)
-    if job == "small records":
-        wait_until(lambda: roomy.status()["file_bytes"] < 1.5 * total)
-    limit = int(share * roomy.status()["file_bytes"])
+    # A compaction may yet shrink the file of small records.
+    limit = int(share * min(roomy.status()["file_bytes"], 1.5 * total))
     capped = start_daemon("--max-size", str(limit))
     rates = [epoch(capped, number) for number in range(3)]
     assert min(rates[1:]) >= 0.9 * share
