@@ -123,9 +123,15 @@ static void run_work(struct job *job) {
 static void finish_work(struct job *job) {
     struct request *request = CONTAINER_OF(job, struct request, job);
     struct generation *generation = request->generation;
+    struct data_directory *directory = request->core->options.directory;
     /* For a write, CORRUPT is about what the client sent. */
-    if (generation && !changes_records(request) && failure_restore(&request->result) == ST_CORRUPT)
-        variant_salvage(generation);
+    if (generation && !changes_records(request) && failure_restore(&request->result) == ST_CORRUPT) {
+        /* The file may only be half copied. The client asks again once it has been read afresh. */
+        if (directory->displaced)
+            failure_save(&request->result, data_directory_check(directory));
+        else
+            variant_salvage(generation);
+    }
     if (generation && (generation->retired || request_must_wait_for_copy(request, generation)))
         request_restart(request);
     else

@@ -134,6 +134,7 @@ static void note_outcome(const struct commit *commit, int folder, status_t statu
     struct environment *environment = commit->environment;
     struct totals *totals = commit->totals;
     environment->was_written = true;
+    environment_note_write(environment, folder);
     if (status != ST_OK) {
         environment->last = environment_stamp(
             environment, &(struct totals){.compact_bytes = environment->last.compact_bytes});

@@ -13,6 +13,7 @@
 #include "text.h"
 
 #define MAP_STEP (4 * MIB)
+#define LOCK_FILE "lock.mdb"
 
 struct environment *environment_new(struct data_directory *home, const char *name) {
     struct environment *environment = calloc(1, sizeof *environment);
@@ -103,13 +104,21 @@ static void on_assertion(MDB_env *lmdb, const char *message) {
 }
 
 /* LMDB writes to its lock file through a map, which on a full disk is SIGBUS. */
-static int allocate_lock_file(int folder) {
-    int fd = openat(folder, "lock.mdb", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+static int allocate_lock_file(int folder, const char *name) {
+    int fd = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
     int result = posix_fallocate(fd, 0, 8192);
     close(fd);
     return result;
+}
+
+/* LMDB's mutexes and its list of readers lie in that map, where a `cp` over the file would wreck them. So the
+ * mapped file loses its name to another, which keeps the room for the next opening. */
+static void hide_lock_file(int folder) {
+    if (allocate_lock_file(folder, LOCK_FILE ".new") != 0 ||
+        renameat(folder, LOCK_FILE ".new", folder, LOCK_FILE) != 0)
+        unlinkat(folder, LOCK_FILE ".new", 0);
 }
 
 static int open_tables(struct environment *environment, bool creating, struct totals *totals) {
@@ -130,7 +139,7 @@ static int open_tables(struct environment *environment, bool creating, struct to
 
 /* A `file_size` of 0 creates the files. */
 static int open_lmdb(struct environment *environment, int folder, size_t file_size, struct totals *totals) {
-    int result = allocate_lock_file(folder);
+    int result = allocate_lock_file(folder, LOCK_FILE);
     if (result == MDB_SUCCESS)
         result = mdb_env_create(&environment->lmdb);
     if (result == MDB_SUCCESS)
@@ -143,7 +152,11 @@ static int open_lmdb(struct environment *environment, int folder, size_t file_si
     if (result == MDB_SUCCESS)
         result = mdb_env_open(environment->lmdb, PATH(DIRECTORY_DATA "/%s", environment->name),
                               MDB_NOTLS | MDB_NORDAHEAD, 0600);
-    return result == MDB_SUCCESS ? open_tables(environment, file_size == 0, totals) : result;
+    if (result != MDB_SUCCESS)
+        return result;
+    if (file_size)
+        hide_lock_file(folder);
+    return open_tables(environment, file_size == 0, totals);
 }
 
 struct stamp environment_stamp(const struct environment *environment, const struct totals *totals) {
@@ -179,12 +192,16 @@ static status_t open_and_check(void *context) {
     struct stat file;
     if (fstatat(folder, DATA_FILE, &file, 0) != 0)
         return environment_result(environment, errno, "open");
+    if (!environment->left_at.tv_sec)
+        environment->left_at = file.st_ctim;
     if (file.st_size == 0)
         return fail(ST_CORRUPT, "its data file is empty");
     struct stamp known = {0};
     bool stamped = stamp_read(folder, &known);
-    if (stamped && with_data_file(folder, stamp_mend, &known))
+    if (stamped && with_data_file(folder, stamp_mend, &known)) {
         environment->damaged = true;
+        environment_note_write(environment, folder);
+    }
     struct totals totals = {0};
     int result = open_lmdb(environment, folder, (size_t)file.st_size, &totals);
     /* A map that is too large for a file this small comes from a damaged meta page. Where those are sound,

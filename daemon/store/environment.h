@@ -28,6 +28,9 @@ void environment_end(struct environment *environment);
 /* For the thread that commits. ST_UNAVAILABLE, which displaces the data directory, if the data file is not
  * the one that was last seen here. */
 MUST_CHECK status_t environment_check(struct environment *environment);
+/* The same if another program has touched the data file at all. A file that is being copied over looks
+ * damaged, so damage counts only in one that passes this. */
+MUST_CHECK status_t environment_check_untouched(struct environment *environment);
 
 /* Opens a read-only descriptor of the data file, for clients' direct reads. */
 MUST_CHECK status_t environment_share(const struct environment *environment, int *fd);

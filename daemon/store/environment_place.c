@@ -66,6 +66,24 @@ status_t environment_check(struct environment *environment) {
     return status;
 }
 
+void environment_note_write(struct environment *environment, int folder) {
+    struct stat file;
+    if (fstatat(folder, DATA_FILE, &file, 0) == 0)
+        environment->left_at = file.st_ctim;
+}
+
+status_t environment_check_untouched(struct environment *environment) {
+    pthread_rwlock_rdlock(&environment->lock);
+    struct timespec left_at = environment->left_at;
+    pthread_rwlock_unlock(&environment->lock);
+    struct stat file;
+    bool touched =
+        left_at.tv_sec &&
+        fstatat(environment->home->variants, PATH("%s/" DATA_FILE, environment->name), &file, 0) == 0 &&
+        (file.st_ctim.tv_sec != left_at.tv_sec || file.st_ctim.tv_nsec != left_at.tv_nsec);
+    return touched ? displace(environment) : ST_OK;
+}
+
 bool environment_read_stamp(const struct environment *environment, struct stamp *stamp) {
     int folder = durable_open_folder(environment->home->variants, environment->name);
     bool stamped = folder >= 0 && stamp_read(folder, stamp);

@@ -18,6 +18,7 @@ struct environment {
     /* The file as it was when it was opened or written, if it has been. Whoever commits may change it under
      * the shared lock. */
     struct stamp last;
+    struct timespec left_at; /* the file's ctime when it was first opened, or last written from here */
     bool ended, was_written;
     _Atomic bool is_open;
     _Atomic bool damaged;
@@ -45,6 +46,9 @@ MUST_CHECK status_t environment_append(struct environment *environment, struct e
 /* environment_check() under either lock. It gives the directory, for the caller to close. `is_linked` may be
  * NULL. */
 MUST_CHECK status_t environment_open_folder(struct environment *environment, int *folder, bool *is_linked);
+
+/* To follow each write to the data file. */
+void environment_note_write(struct environment *environment, int folder);
 
 #define DATA_FILE "data.mdb"
 #define SUSPECT_FILE "suspect"

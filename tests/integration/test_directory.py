@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -141,6 +142,37 @@ def test_a_slow_restore_under_a_daemon_is_taken_whole(daemon, cache, scratch):
             target.touch()
     wait_until(lambda: cache.status()["datasets"])
     assert (cache.dataset("d", {})["k"], cache.status()["unreadable"]) == ("restored", 0)
+
+
+@pytest.mark.parametrize("written_since", [False, True])
+@pytest.mark.parametrize("first", ["lock.mdb", "data.mdb"])
+def test_a_restore_over_files_that_are_being_read_is_taken_whole(
+    daemon, cache, scratch, monkeypatch, first, written_since
+):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # A read that faults inside LMDB is cut off.
+    records = {f"k{i}": i for i in range(40)}
+    dataset = cache.dataset("d", {})
+    dataset.put_many(records.items())
+    daemon.stop()
+    data, saved = daemon.directory / "phonocache.data", scratch / "saved"
+    shutil.copytree(data, saved)
+    daemon.start()
+    if written_since:
+        dataset["later"] = 1
+    assert "k1" in list(dataset)
+    reads = []
+    with ThreadPoolExecutor() as readers:
+        files = [path for path in saved.rglob("*") if path.is_file()]
+        for path in sorted(files, key=lambda path: path.name != first):
+            with (data / path.relative_to(saved)).open("wb") as target:
+                if path.suffix == ".mdb":
+                    reads.append(readers.submit(list, dataset))
+                    time.sleep(0.15)
+                target.write(path.read_bytes())
+    assert [set(read.result()) - {"later"} for read in reads] == [set(records)] * 2
+    wait_until(lambda: "later" not in dataset)
+    assert dict(dataset.items()) == records
+    assert [entry["damaged_at"] for entry in cache.status()["datasets"]] == [0]
 
 
 @pytest.mark.parametrize("part", ["*", "*/0*/data.mdb"])

@@ -49,17 +49,24 @@ static void copy_records(struct job *job) {
     failure_save(&copy->result, salvage_copy(&copy->order));
 }
 
+static bool met_damage(const struct copy *copy) {
+    return copy->from->damaged || copy->to->totals.records < copy->from->totals.records;
+}
+
 static status_t prepare_metadata(struct change *change) {
     struct copy *copy = copy_of(change);
     TRY(check_wanted(change));
     copy->to->totals = copy->order.totals;
     if (copy->to->totals.records < copy->from->totals.records)
         copy->to->variant->revision = core_new_id(copy->to->variant->core);
+    copy->keeps_old = met_damage(copy);
     return variant_to_metadata(copy->to, &copy->metadata);
 }
 
 static status_t write_metadata(struct change *change) {
     const struct copy *copy = copy_of(change);
+    if (copy->keeps_old)
+        TRY(environment_check_untouched(copy->from->environment));
     return variant_files_write(&copy->to->variant->files, buffer_slice(&copy->metadata));
 }
 
@@ -128,7 +135,7 @@ static void switch_over(struct change *change, status_t status) {
         return;
     }
     variant->failed_copies = 0;
-    copy->keeps_old = old->damaged || copy->to->totals.records < old->totals.records;
+    copy->keeps_old = met_damage(copy);
     if (copy->keeps_old)
         note_loss(variant, old->totals.records, copy->to->totals.records);
     variant->current = generation_retain(copy->to);
