@@ -13,7 +13,6 @@
 #include "text.h"
 
 #define MAP_STEP (4 * MIB)
-#define LOCK_FILE "lock.mdb"
 
 struct environment *environment_new(struct data_directory *home, const char *name) {
     struct environment *environment = calloc(1, sizeof *environment);
@@ -113,12 +112,18 @@ static int allocate_lock_file(int folder, const char *name) {
     return result;
 }
 
-/* LMDB's mutexes and its list of readers lie in that map, where a `cp` over the file would wreck them. So the
- * mapped file loses its name to another, which keeps the room for the next opening. */
-static void hide_lock_file(int folder) {
-    if (allocate_lock_file(folder, LOCK_FILE ".new") != 0 ||
-        renameat(folder, LOCK_FILE ".new", folder, LOCK_FILE) != 0)
-        unlinkat(folder, LOCK_FILE ".new", 0);
+/* LMDB's mutexes and its list of readers lie in that map, where a backup copied over the file would wreck
+ * them. So the mapped file has a name only for a moment. The usual one serves on a disk that is full. */
+static int open_files(const struct environment *environment, int folder) {
+    /* Readahead would fetch 500 KB for a cold record of 400 bytes; readers advise the kernel themselves. */
+    unsigned flags = MDB_NOTLS | MDB_NORDAHEAD;
+    int result =
+        allocate_lock_file(folder, DATA_FILE "-lock") == 0
+            ? mdb_env_open(environment->lmdb, PATH(DIRECTORY_DATA "/%s/" DATA_FILE, environment->name),
+                           flags | MDB_NOSUBDIR, 0600)
+            : mdb_env_open(environment->lmdb, PATH(DIRECTORY_DATA "/%s", environment->name), flags, 0600);
+    unlinkat(folder, DATA_FILE "-lock", 0);
+    return result;
 }
 
 static int open_tables(struct environment *environment, bool creating, struct totals *totals) {
@@ -139,7 +144,7 @@ static int open_tables(struct environment *environment, bool creating, struct to
 
 /* A `file_size` of 0 creates the files. */
 static int open_lmdb(struct environment *environment, int folder, size_t file_size, struct totals *totals) {
-    int result = allocate_lock_file(folder, LOCK_FILE);
+    int result = allocate_lock_file(folder, "lock.mdb");
     if (result == MDB_SUCCESS)
         result = mdb_env_create(&environment->lmdb);
     if (result == MDB_SUCCESS)
@@ -148,15 +153,9 @@ static int open_lmdb(struct environment *environment, int folder, size_t file_si
         result = mdb_env_set_maxdbs(environment->lmdb, 2);
     if (result == MDB_SUCCESS)
         result = mdb_env_set_assert(environment->lmdb, on_assertion);
-    /* Readahead would fetch 500 KB for a cold record of 400 bytes; readers advise the kernel themselves. */
     if (result == MDB_SUCCESS)
-        result = mdb_env_open(environment->lmdb, PATH(DIRECTORY_DATA "/%s", environment->name),
-                              MDB_NOTLS | MDB_NORDAHEAD, 0600);
-    if (result != MDB_SUCCESS)
-        return result;
-    if (file_size)
-        hide_lock_file(folder);
-    return open_tables(environment, file_size == 0, totals);
+        result = open_files(environment, folder);
+    return result == MDB_SUCCESS ? open_tables(environment, file_size == 0, totals) : result;
 }
 
 struct stamp environment_stamp(const struct environment *environment, const struct totals *totals) {
@@ -222,7 +221,8 @@ static status_t open_and_check(void *context) {
     /* Such a file's records may be outdated with their checksums intact, so its index may not be used. */
     if (stamped && stamp_contradicts(&known, &found))
         return fail(ST_CORRUPT, "its data file has lost its last commit");
-    if (!stamped || found.transaction > known.transaction)
+    /* After the first opening, a stamp that is not ours is part of a backup that is being restored. */
+    if (!environment->last.page_size && (!stamped || found.transaction > known.transaction))
         stamp_write(folder, &found);
     bool miscounted = found.transaction == known.transaction &&
                       (found.records != known.records || found.changes != known.changes);

@@ -145,13 +145,15 @@ def test_a_slow_restore_under_a_daemon_is_taken_whole(daemon, cache, scratch):
 
 
 @pytest.mark.parametrize("written_since", [False, True])
-@pytest.mark.parametrize("first", ["lock.mdb", "data.mdb"])
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("first", ["lock.mdb", "data.mdb", "stamp"])
 def test_a_restore_over_files_that_are_being_read_is_taken_whole(
-    daemon, cache, scratch, monkeypatch, first, written_since
+    daemon, cache, scratch, monkeypatch, first, is_open, written_since
 ):
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # A read that faults inside LMDB is cut off.
     records = {f"k{i}": i for i in range(40)}
     dataset = cache.dataset("d", {})
+    dataset["k0"] = "overwritten"
     dataset.put_many(records.items())
     daemon.stop()
     data, saved = daemon.directory / "phonocache.data", scratch / "saved"
@@ -159,7 +161,10 @@ def test_a_restore_over_files_that_are_being_read_is_taken_whole(
     daemon.start()
     if written_since:
         dataset["later"] = 1
-    assert "k1" in list(dataset)
+    if is_open:
+        assert "k1" in list(dataset)
+    else:
+        daemon.restart().status()
     reads = []
     with ThreadPoolExecutor() as readers:
         files = [path for path in saved.rglob("*") if path.is_file()]
@@ -169,7 +174,9 @@ def test_a_restore_over_files_that_are_being_read_is_taken_whole(
                     reads.append(readers.submit(list, dataset))
                     time.sleep(0.15)
                 target.write(path.read_bytes())
-    assert [set(read.result()) - {"later"} for read in reads] == [set(records)] * 2
+            if path.name == first == "stamp":
+                assert "k1" in list(dataset)
+    assert all(set(read.result()) - {"later"} == set(records) for read in reads)
     wait_until(lambda: "later" not in dataset)
     assert dict(dataset.items()) == records
     assert [entry["damaged_at"] for entry in cache.status()["datasets"]] == [0]
