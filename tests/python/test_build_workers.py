@@ -80,7 +80,8 @@ def test_workers_share_the_cpus_even_after_the_parent_has_used_them(cache, jobs)
 
 
 def script(corpus, text, **variables):
-    corpus.write("job.py", text)
+    if not (corpus.root / "job.py").exists():  # A rank that is starting would read it half written.
+        corpus.write("job.py", text)
     environment = {**corpus.environment, "PHONOCACHE_SOCKET": str(corpus.daemon.socket), **variables}
     return subprocess.Popen(
         [sys.executable, "job.py"],
