@@ -73,6 +73,8 @@ def test_a_thousand_clients_and_ten_thousand_that_vanish_leave_nothing(daemon, c
                 client.connect(str(daemon.socket))
                 client.sendall(farewell)
         wait_until(lambda: cache.status()["connections"] == 1)
+        # An open dataset holds up to 3 MiB of LMDB's lists. One that was written closes when it rests.
+        cache.dataset("d")["k"] = 1
         wait_until(lambda: heap_mib(daemon) < idle + 3)
         return descriptors(daemon)
 
