@@ -79,9 +79,7 @@ def test_workers_share_the_cpus_even_after_the_parent_has_used_them(cache, jobs)
     assert list(values) == [[min(before, max(CPUS // jobs, 1)), 1 << 20, False]] * 12
 
 
-def script(corpus, text, **variables):
-    if not (corpus.root / "job.py").exists():  # A rank that is starting would read it half written.
-        corpus.write("job.py", text)
+def start_job(corpus, **variables):
     environment = {**corpus.environment, "PHONOCACHE_SOCKET": str(corpus.daemon.socket), **variables}
     return subprocess.Popen(
         [sys.executable, "job.py"],
@@ -132,15 +130,16 @@ exec(compile(cell, "<cell 1>", "exec"), vars(notebook))
 
 
 def test_a_cells_function_works_and_keeps_its_records_once_cuda_is_in_use(corpus, capfd):
+    corpus.write("job.py", NOTEBOOK)
     corpus.write("settings.py", "HOP = 1\nWINDOW = [1]")
     outputs = []
     for cuda, text in [("1", CELL), ("", CELL), ("1", CELL), ("1", CELL.replace("30]", "40]"))]:
         corpus.write("cell", text)
-        outputs.append(script(corpus, NOTEBOOK, CUDA=cuda).communicate()[0].strip())
+        outputs.append(start_job(corpus, CUDA=cuda).communicate()[0].strip())
     assert outputs == ["6 [21, 2] 5", "0 [21, 2] 5", "0 [21, 2] 5", "6 [21, 2] 5"]
     assert "import your modules anew" not in capfd.readouterr().err
     corpus.write("cell", CELL.replace("settings.HOP = 2", "settings.WINDOW[0] = 2"))
-    script(corpus, NOTEBOOK, CUDA="1").communicate()
+    start_job(corpus, CUDA="1").communicate()
     assert "have another settings.py: settings.WINDOW" in capfd.readouterr().err
 
 
@@ -182,8 +181,9 @@ def squares(count):
 
 
 def test_four_ranks_compute_each_row_once_and_each_ends_with_all(corpus):
+    corpus.write("job.py", JOB)
     size = {"ROWS": "6000", "BATCH": "100", "LOCAL_WORLD_SIZE": "4"}
-    ranks = [script(corpus, JOB, LOCAL_RANK=str(rank), **size) for rank in range(4)]
+    ranks = [start_job(corpus, LOCAL_RANK=str(rank), **size) for rank in range(4)]
     results = [json.loads(rank.communicate()[0]) for rank in ranks]
     calls = corpus.calls()
     assert (sum(computed for computed, _ in results), {stored for _, stored in results}) == (6000, {6000})
@@ -191,22 +191,24 @@ def test_four_ranks_compute_each_row_once_and_each_ends_with_all(corpus):
 
 
 def test_a_rank_that_builds_alone_does_the_others_parts(corpus):
-    alone = script(corpus, JOB, ROWS="100", BATCH="50", LOCAL_RANK="0", LOCAL_WORLD_SIZE="4")
+    corpus.write("job.py", JOB)
+    alone = start_job(corpus, ROWS="100", BATCH="50", LOCAL_RANK="0", LOCAL_WORLD_SIZE="4")
     assert json.loads(alone.communicate()[0]) == [100, 100]
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize("rows_done", [0, 30, 150])
 def test_a_killed_build_goes_on_where_it_stopped(corpus, how, rows_done):
+    corpus.write("job.py", JOB)
     size = {"ROWS": "400", "BATCH": "5"}
     log = corpus.root / "calls"
-    with script(corpus, JOB, **size) as job:
+    with start_job(corpus, **size) as job:
         wait_until(lambda: log.exists() and len(log.read_text().split()) > rows_done)
         job.send_signal(how)
         assert job.communicate()[0] == ""  # The pipe ends only when the workers have gone too.
     stored, _ = set(corpus.records()), corpus.calls()
     assert len(stored) >= (rows_done - 15 if how == signal.SIGINT else 0)
-    assert json.loads(script(corpus, JOB, **size).communicate()[0]) == [400 - len(stored), 400]
+    assert json.loads(start_job(corpus, **size).communicate()[0]) == [400 - len(stored), 400]
     assert (stored & set(corpus.calls()), corpus.records()) == (set(), squares(400))
 
 
@@ -289,7 +291,8 @@ def test_a_rank_that_fails_on_a_row_leaves_what_another_has_stored(corpus):
         build([{"id": 0, "text": "good"}])
         build([{"id": 1, "text": "bad"}])
     """
-    assert script(corpus, job, LOCAL_RANK="0", LOCAL_WORLD_SIZE="2").wait() == 0
+    corpus.write("job.py", job)
+    assert start_job(corpus, LOCAL_RANK="0", LOCAL_WORLD_SIZE="2").wait() == 0
     assert dict(corpus.cache.dataset("d")) == {"0": "good", "1": "theirs"}
 
 
