@@ -2,15 +2,18 @@
 
 #include "description.h"
 #include "text.h"
+#include "trace.h"
 
 enum {
     AT_FORMAT = 4,
+    AT_TRACE_SIZE = 5, /* in units of TRACE_ALIGNMENT */
     AT_CHECKSUM = 8,
     AT_PAYLOAD_SIZE = 16, /* the checksum covers the head from here on */
     AT_PLAIN_SIZE = 20,   /* of a coded record, whose payload size has 4 bytes */
     AT_DESCRIPTION_SIZE = 24,
     AT_KEY_SIZE = 28,
     AT_SOURCE_SIZE = 30,
+    AT_IS_CODED = 31, /* in format 3 */
 };
 
 status_t record_check_key(struct slice key) {
@@ -25,7 +28,8 @@ status_t record_check_key(struct slice key) {
 }
 
 size_t record_head_size(const struct record *parts) {
-    size_t named = RECORD_PREFIX_SIZE + parts->key.size + parts->source.size + parts->description.size;
+    size_t named = RECORD_PREFIX_SIZE + parts->key.size + parts->source.size +
+                   round_up(parts->trace.size, TRACE_ALIGNMENT) + parts->description.size;
     size_t summed = named + record_block_count(parts) * sizeof(uint64_t);
     return parts->is_coded ? summed + record_block_count(parts) * sizeof(uint32_t)
                            : round_up(summed, ARRAY_ALIGNMENT);
@@ -55,10 +59,13 @@ static size_t block_checksum_at(const struct record *record, size_t block) {
     return record->head_size - (record_block_count(record) - block) * sizeof(uint64_t);
 }
 
-/* The format lies before what is summed, and so counts through the seed. */
+/* The format and the trace's size lie before what is summed, and so count through the seed. */
 static uint64_t head_checksum(const struct record *record, uint64_t seed) {
-    return checksum_64(slice_of(record->start + AT_PAYLOAD_SIZE, record->head_size - AT_PAYLOAD_SIZE),
-                       record->is_coded ? ~seed : seed);
+    if (record->trace.size)
+        seed ^= load_le(record->start + AT_FORMAT, 4);
+    else if (record->is_coded)
+        seed = ~seed;
+    return checksum_64(slice_of(record->start + AT_PAYLOAD_SIZE, record->head_size - AT_PAYLOAD_SIZE), seed);
 }
 
 static uint64_t block_checksum(const struct record *record, size_t block, const uint8_t *bytes) {
@@ -68,14 +75,18 @@ static uint64_t block_checksum(const struct record *record, size_t block, const 
 void record_write_head(uint8_t *start, const struct record *parts, struct slice ends) {
     memset(start, 0, record_head_size(parts));
     slice_copy(start, slice_of_text(RECORD_MAGIC));
-    store_le(start + AT_FORMAT, parts->is_coded ? FORMAT_CODED : FORMAT_PLAIN, 4);
+    size_t trace_size = round_up(parts->trace.size, TRACE_ALIGNMENT);
+    start[AT_FORMAT] = (uint8_t)record_format(parts);
+    store_le(start + AT_TRACE_SIZE, trace_size / TRACE_ALIGNMENT, 3);
     store_le(start + AT_PAYLOAD_SIZE, parts->payload_size, 4);
     store_le(start + AT_PLAIN_SIZE, parts->is_coded ? parts->plain_size : 0, 4);
     store_le(start + AT_DESCRIPTION_SIZE, parts->description.size, 4);
     store_le(start + AT_KEY_SIZE, parts->key.size, 2);
-    store_le(start + AT_SOURCE_SIZE, parts->source.size, 2);
+    start[AT_SOURCE_SIZE] = (uint8_t)parts->source.size;
+    start[AT_IS_CODED] = trace_size && parts->is_coded;
     uint8_t *named = slice_copy(slice_copy(start + RECORD_PREFIX_SIZE, parts->key), parts->source);
-    slice_copy(slice_copy(named, parts->description), ends);
+    slice_copy(named, parts->trace);
+    slice_copy(slice_copy(named + trace_size, parts->description), ends);
 }
 
 uint8_t *record_begin(struct buffer *out, const struct record *parts) {
@@ -87,6 +98,20 @@ uint8_t *record_begin(struct buffer *out, const struct record *parts) {
         return NULL;
     record_write_head(start, &plain, NO_SLICE);
     return start + head;
+}
+
+status_t record_append_retraced(struct buffer *out, const struct record *record, struct slice trace) {
+    struct record parts = *record;
+    parts.trace = trace;
+    size_t head = record_head_size(&parts);
+    uint8_t *start = buffer_extend(out, head + record->payload_size);
+    if (!start)
+        return fail_memory();
+    size_t ends_size = record->is_coded ? record_block_count(record) * sizeof(uint32_t) : 0;
+    record_write_head(start, &parts,
+                      slice_of(record->description.data + record->description.size, ends_size));
+    slice_copy(start + head, slice_of(record->start + record->head_size, record->payload_size));
+    return ST_OK;
 }
 
 static bool blocks_fill_payload(const struct record *record) {
@@ -114,10 +139,11 @@ bool record_locate(struct slice bytes, struct record *record) {
     const uint8_t *start = bytes.data;
     if (bytes.size < RECORD_PREFIX_SIZE || memcmp(start, RECORD_MAGIC, AT_FORMAT) != 0)
         return false;
-    uint64_t format = load_le(start + AT_FORMAT, 4);
-    if (format != FORMAT_PLAIN && format != FORMAT_CODED)
+    unsigned format = start[AT_FORMAT];
+    record->trace.size = load_le(start + AT_TRACE_SIZE, 3) * TRACE_ALIGNMENT;
+    record->is_coded = format == FORMAT_CODED || start[AT_IS_CODED];
+    if (format != record_format(record) || start[AT_IS_CODED] > (format == FORMAT_TRACED))
         return false;
-    record->is_coded = format == FORMAT_CODED;
     record->start = start;
     record->checksum = load_le(start + AT_CHECKSUM, 8);
     record->payload_size = load_le(start + AT_PAYLOAD_SIZE, 8);
@@ -127,9 +153,10 @@ bool record_locate(struct slice bytes, struct record *record) {
         record->plain_size = load_le(start + AT_PLAIN_SIZE, 4);
     }
     record->key = slice_of(start + RECORD_PREFIX_SIZE, load_le(start + AT_KEY_SIZE, 2));
-    record->source = slice_of(record->key.data + record->key.size, load_le(start + AT_SOURCE_SIZE, 2));
+    record->source = slice_of(record->key.data + record->key.size, start[AT_SOURCE_SIZE]);
+    record->trace.data = record->source.data + record->source.size;
     record->description =
-        slice_of(record->source.data + record->source.size, load_le(start + AT_DESCRIPTION_SIZE, 4));
+        slice_of(record->trace.data + record->trace.size, load_le(start + AT_DESCRIPTION_SIZE, 4));
     if (record->plain_size > CEILING_VALUE_SIZE || record->payload_size > record->plain_size ||
         record->key.size > MAX_KEY_SIZE)
         return false;
@@ -155,6 +182,15 @@ bool record_open(struct slice bytes, uint64_t seed, struct record *record) {
                                  record->start + record->head_size + record_block_offset(record, block)))
             return false;
     return true;
+}
+
+uint64_t record_value_digest(const struct record *record) {
+    struct trace_entry kept;
+    if (record->is_coded && trace_find(record->trace, TRACE_VALUE, &kept))
+        return kept.digest;
+    size_t checksums_at = block_checksum_at(record, 0);
+    return checksum_64(slice_of(record->start + checksums_at, record->head_size - checksums_at),
+                       checksum_64(record->description, record->is_coded));
 }
 
 size_t record_part_size(const struct record *record, struct slice blocks) {

@@ -12,8 +12,10 @@ enum {
     RECORD_BLOCK_SIZE = 65536,
 };
 
-/* Of records, and of the directories, packs and connections that may hold them. */
-enum { FORMAT_PLAIN = 1, FORMAT_CODED = 2 };
+/* Of records, and of the directories and packs that may hold them. A record has the lowest that fits it. */
+enum { FORMAT_PLAIN = 1, FORMAT_CODED = 2, FORMAT_TRACED = 3 };
+
+enum { TRACE_ALIGNMENT = 8, MAX_TRACE_SIZE = 0xffffff * TRACE_ALIGNMENT };
 
 /* Where the parts of a record lie. The head is everything before the payload. */
 struct record {
@@ -21,6 +23,8 @@ struct record {
     uint64_t checksum;
     struct slice key;
     struct slice source; /* empty, or DIGEST_SIZE bytes */
+    struct slice
+        trace; /* see trace.h; once it is written, zeros fill it up to a multiple of TRACE_ALIGNMENT */
     struct slice description;
     size_t head_size;
     size_t payload_size; /* as it is stored */
@@ -30,6 +34,15 @@ struct record {
 
 static inline size_t record_size(const struct record *record) {
     return record->head_size + record->payload_size;
+}
+
+static inline unsigned record_format(const struct record *record) {
+    return record->trace.size ? FORMAT_TRACED : record->is_coded ? FORMAT_CODED : FORMAT_PLAIN;
+}
+
+/* What counts against a daemon's limit on a value. */
+static inline size_t record_value_size(const struct record *record) {
+    return record->trace.size + record->description.size + record->plain_size;
 }
 
 static inline struct slice record_bytes(const struct record *record) {
@@ -64,13 +77,16 @@ static inline bool block_set_has(struct slice set, size_t block) {
 
 MUST_CHECK status_t record_check_key(struct slice key);
 
-/* The size of a head with the key, source, description and sizes of `parts`. */
+/* The size of a head with the key, source, trace, description and sizes of `parts`. */
 size_t record_head_size(const struct record *parts);
 /* Writes that head, without checksums. A coded one needs the `ends` of its blocks, a uint32 each. */
 void record_write_head(uint8_t *start, const struct record *parts, struct slice ends);
 /* Appends a plain record, and returns its payload for the caller to fill before record_seal(). NULL without
  * memory. */
 uint8_t *record_begin(struct buffer *out, const struct record *parts);
+/* Appends a whole record with another trace, as yet without checksums. */
+MUST_CHECK status_t record_append_retraced(struct buffer *out, const struct record *record,
+                                           struct slice trace);
 /* Writes the checksums of the record at `start`. `seed` is its dataset's. */
 void record_seal(uint8_t *start, uint64_t seed);
 
@@ -81,6 +97,9 @@ bool record_open_head(struct slice bytes, uint64_t seed, struct record *record);
 bool record_block_intact(const struct record *record, size_t block, const uint8_t *bytes);
 /* As record_open_head(), for the payload too. More bytes may follow the record. */
 bool record_open(struct slice bytes, uint64_t seed, struct record *record);
+
+/* Stands for the value alone, whatever its key, source and trace are. It needs only the head. */
+uint64_t record_value_digest(const struct record *record);
 
 /* A part of a record is its head followed by the blocks in a set. Its size is known from the whole head. */
 size_t record_part_size(const struct record *record, struct slice blocks);

@@ -61,9 +61,8 @@ pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry) {
     struct record layout;
     if (!record_open(slice_of_bytes(entry), RECORD_NO_SEED, &layout))
         return fail(ST_CORRUPT, "the bytes are no packed entry, or fail their checksum");
-    TRY(dataset_blame(
-        batch->dataset, layout.key,
-        record_check_size(layout.plain_size + layout.description.size, outgoing_limit(batch->dataset))));
+    TRY(dataset_blame(batch->dataset, layout.key,
+                      record_check_size(record_value_size(&layout), outgoing_limit(batch->dataset))));
     /* The value of a plain one points into the caller's bytes. */
     pc_record *record = record_new(0);
     if (!record)
