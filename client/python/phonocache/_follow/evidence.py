@@ -109,7 +109,10 @@ class Evidence:
     root: str  # the project's folder
     # What certainly counts, in the order in which it was reached.
     items: list[Item] = dataclasses.field(default_factory=list)
-    # What may not matter, so that a spot check decides: libraries, weights, devices and memos.
+    # More that certainly counts, by label: libraries' files, and state that no item holds.
+    facts: dict[str, str] = dataclasses.field(default_factory=dict)
+    tensors: dict[str, str] = dataclasses.field(default_factory=dict)  # of models, by label
+    # What may not matter, so that a spot check decides: numeric libraries, devices and precision.
     doubts: dict[str, str] = dataclasses.field(default_factory=dict)
     libraries: set[str] = dataclasses.field(default_factory=set)
     weights: dict[str, str] = dataclasses.field(default_factory=dict)  # a digest for each model
@@ -126,7 +129,11 @@ class Evidence:
 
     @property
     def firm(self) -> str:
-        return digest([item.digest for item in self.items])
+        return digest([[item.digest for item in self.items], sorted({**self.facts, **self.tensors}.items())])
+
+    def fact(self, label: str, value: str) -> None:
+        if self.facts.setdefault(label, value) != value:
+            self.facts[label] = digest([self.facts[label], value])
 
     def doubt(self, label: str, value: str) -> None:
         if self.doubts.setdefault(label, value) != value:
@@ -138,4 +145,4 @@ class Evidence:
             if item.label and (everything or not item.in_config):
                 label = item.label.encode(errors="backslashreplace").decode().replace("\0", "")[:200]
                 labels[label] = digest([labels.get(label), item.digest])[:8]
-        return labels
+        return labels | {label: digest(value)[:8] for label, value in self.facts.items()}

@@ -16,7 +16,7 @@ from typing import Any
 
 from .._canonical import type_name
 from .._function_state import layers_of
-from . import models, syntax, wrappers
+from . import libraries, models, syntax, wrappers
 from .evidence import ABSENT, Evidence, Item, digest
 from .found import Argument, Arguments, Found, Scope, is_field
 from .lookup import Lookup
@@ -26,7 +26,6 @@ from .places import (
     is_own_function,
     is_own_module,
     leads_to_own,
-    library_versions,
     top_name,
 )
 from .state import State, is_named_memo
@@ -89,10 +88,7 @@ class Walk:
                 names = _parameters(function.__code__)
                 named = [name if {name, "*"} & self.keywords else "" for name in names]
                 self.note("", [number, named] if any(named) else None, in_config=True)
-        for top in sorted(evidence.libraries):
-            evidence.doubts.update(
-                {f"the library {name}": text for name, text in library_versions(top).items()}
-            )
+        libraries.count(self)
         if "torch" in evidence.libraries or evidence.weights:
             models.note_modes(evidence)
         evidence.growing = {label for number, label in self.read_whole.items() if number in self.extended}
