@@ -5,6 +5,7 @@
 
 #include "identity.h"
 #include "sharing.h"
+#include "variants.h"
 
 status_t view_status(pc_cache *cache, json_t **status) {
     TRY(pc_cache_ping(cache));
@@ -60,10 +61,12 @@ json_t *view_find(const json_t *status, const char *name, const char *fingerprin
 }
 
 status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
-    json_t *status;
-    TRY(view_status(cache, &status));
-    *entry = json_incref(view_find(status, pc_dataset_name(dataset), pc_dataset_fingerprint(dataset)));
-    json_decref(status);
+    json_t *entries;
+    TRY(pc_cache_ping(cache));
+    TRY(variants_describe(cache, pc_dataset_name(dataset), pc_dataset_fingerprint(dataset), true, &entries));
+    json_t *found = json_array_get(entries, 0);
+    *entry = json_is_true(json_object_get(found, "is_hidden")) ? NULL : json_incref(found);
+    json_decref(entries);
     return ST_OK;
 }
 

@@ -19,7 +19,8 @@ MUST_CHECK status_t view_unknown(pc_cache *cache, const char *name);
 /* A handle on an existing dataset, by "name" or "name@3fa2". Its reads are no use of the variant. */
 MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset);
 
-/* The dataset's entry in the status, for the caller to release; NULL if it has none. */
+/* The dataset's entry as variants_describe() gives it, for the caller to release; NULL if it is hidden or has
+ * none. */
 MUST_CHECK status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry);
 
 /* The same, but it fails without one, as for a dataset that only the remote has. */

@@ -3,6 +3,7 @@
 #include "snapshot.h"
 #include "text.h"
 #include "variant_tasks.h"
+#include "waiters.h"
 
 void client_init(struct client *client, struct core *core, struct peer *peer) {
     client->core = core;
@@ -11,7 +12,14 @@ void client_init(struct client *client, struct core *core, struct peer *peer) {
     LIST_INSERT_HEAD(&core->clients, client, link);
 }
 
+void client_unlock(struct client *client) {
+    if (client->lock.name_hash)
+        waiters_wake(client->core, client->lock.name_hash);
+    client->lock = (struct held_lock){0};
+}
+
 void client_fini(struct client *client) {
+    client_unlock(client);
     client->core->client_count--;
     LIST_REMOVE(client, link);
     buffer_fini(&client->opened);

@@ -6,19 +6,28 @@
 #include "lease.h"
 #include "peer.h"
 
+/* A connection holds at most one named lock. */
+struct held_lock {
+    uint64_t name_hash; /* 0 for none */
+    uint64_t thread, since_ms;
+};
+
 struct client {
     LIST_ENTRY(client) link;
     struct core *core;
     struct peer *peer;
     struct claimant claimant;
-    struct buffer opened;      /* the seeds of the variants that it has used */
-    bool reads_coded;          /* as release 0.1.0 does not */
+    struct buffer opened; /* the seeds of the variants that it has used */
+    struct held_lock lock;
     struct snapshot *snapshot; /* NULL unless it has asked for one */
 };
 
 /* `client` starts zeroed. */
 void client_init(struct client *client, struct core *core, struct peer *peer);
 void client_fini(struct client *client);
+
+/* Releases its named lock, if it has one, and wakes those that wait for it. */
+void client_unlock(struct client *client);
 
 /* Keeps the variant from being evicted while this connection lasts, or until its process closes it. */
 void client_note_open(struct client *client, const struct variant *variant);

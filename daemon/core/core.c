@@ -5,6 +5,7 @@
 #include "catalog.h"
 #include "catalog_load.h"
 #include "clock.h"
+#include "eviction.h"
 #include "hint_fill.h"
 #include "invariants.h"
 #include "survey.h"
@@ -50,7 +51,7 @@ static void save_counters(struct core *core) {
     core->counters_saved_ms = clock_ms();
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link)
-        if (variant->unsaved && variant_exists(variant))
+        if (variant->unsaved && variant_is_stored(variant))
             variant_save(variant, NULL, NULL);
 }
 
@@ -61,6 +62,7 @@ void core_tick(struct core *core) {
     if (core->stopping)
         return;
     survey_if_due(core);
+    eviction_drop_unused_evidence(core);
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link) {
         hint_fill_if_due(variant->current);

@@ -55,7 +55,7 @@ static void announce(struct job *job) {
     waiters_resume(core);
 }
 
-struct snapshot *snapshot_begin(struct generation *generation, bool decodes) {
+struct snapshot *snapshot_begin(struct generation *generation) {
     struct snapshot *snapshot = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return NULL;
@@ -65,7 +65,6 @@ struct snapshot *snapshot_begin(struct generation *generation, bool decodes) {
     snapshot->file = (struct snapshot_file){.environment = generation->environment,
                                             .seed = generation->variant->identity.seed,
                                             .is_unwanted = is_unwanted,
-                                            .decodes = decodes,
                                             .fd = -1,
                                             .read_only_fd = -1};
     snapshot->core->snapshot_count++;

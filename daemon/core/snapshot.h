@@ -16,7 +16,7 @@ struct snapshot {
 };
 
 /* NULL without memory. */
-struct snapshot *snapshot_begin(struct generation *generation, bool decodes);
+struct snapshot *snapshot_begin(struct generation *generation);
 
 /* Frees it once its job allows that. Accepts NULL. */
 void snapshot_abandon(struct snapshot *snapshot);

@@ -33,7 +33,7 @@ static status_t create_variant(struct request *request, struct variant **variant
     TRY(status);
     struct buffer news = {0};
     if (!variant_holds_digests(*variant))
-        catalog_describe_newcomer(*variant, &news);
+        catalog_describe_newcomer(*variant, request->message->op == OP_EVIDENCE, &news);
     if (news.size) {
         log_line(LOG_INFO, "%s", buffer_text(&news));
         buffer_printf(&request->notice, "%s%s", request->notice.size ? "; " : "", buffer_text(&news));

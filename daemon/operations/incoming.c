@@ -9,7 +9,7 @@ static status_t check_record(const struct request *request, struct slice bytes, 
         return fail(ST_CORRUPT,
                     "a record failed its checksum on the way to the daemon; nothing of its batch was stored");
     TRY(record_check_key(record->key));
-    size_t size = record->plain_size + record->description.size;
+    size_t size = record_value_size(record);
     size_t limit = request->core->options.max_value_size;
     if (size > limit)
         return fail(ST_BAD_VALUE, "key %s: the value has %zu bytes; the limit is %zu", QUOTE(record->key),

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "access.h"
-#include "coding.h"
 #include "hint_fill.h"
 #include "hints.h"
 
@@ -16,8 +15,6 @@ static void lookup_fini(void *state) {
     struct lookup *lookup = state;
     if (lookup->data_fd >= 0)
         close(lookup->data_fd);
-    buffer_fini(&lookup->coded);
-    buffer_fini(&lookup->decoded);
     for (struct lookup_item *item = lookup->items; item < lookup->items + lookup->count; item++) {
         if (item->probe && item->probe->state == LEASE_PROBING)
             lease_end(item->probe);
@@ -36,6 +33,9 @@ struct lease_subject lookup_subject(const struct request *request, size_t index)
 status_t lookup_prepare(struct request *request) {
     const struct slices *keys = &request->message->keys;
     TRY(access_check_keys(request));
+    size_t replaced = request->message->replaces.size;
+    if (replaced && replaced != keys->count * sizeof(uint64_t))
+        return fail(ST_BAD_ARGUMENT, "`replaces` needs a checksum for each key");
     if (request->message->part > PART_NONE)
         return fail(ST_UNSUPPORTED, "this daemon does not know that part of a record; upgrade it");
     struct lookup *lookup =
@@ -78,27 +78,11 @@ static bool append_record(struct request *request, const struct record *record) 
     return true;
 }
 
-/* Even a head has the checksums of all plain blocks. They are made in the request's own buffer, as a fault on
- * a damaged page leaves this function at once, and for the same reason the stored bytes are copied first. */
-static bool append_decoded(struct request *request, const struct record *record) {
-    struct lookup *lookup = request->state;
-    uint64_t seed = request->generation->variant->identity.seed;
-    struct record copy;
-    lookup->coded.size = lookup->decoded.size = 0;
-    lookup->decoded_bytes += record->plain_size;
-    buffer_append(&lookup->coded, record->start, record_size(record));
-    status_t status = buffer_status(&lookup->coded);
-    if (status == ST_OK)
-        status = record_open(buffer_slice(&lookup->coded), seed, &copy)
-                     ? coding_append_plain(&lookup->decoded, &copy, seed)
-                     : ST_CORRUPT;
-    request->reply.attachment.failed |= status == ST_NO_MEMORY;
-    return status == ST_OK && record_locate(buffer_slice(&lookup->decoded), &copy) &&
-           append_record(request, &copy);
-}
-
-static bool must_decode(const struct request *request, const struct record *record) {
-    return record->is_coded && !request->client->reads_coded && request->message->part != PART_NONE;
+bool lookup_accepts(const struct request *request, size_t index, const struct record *record) {
+    struct slice replaces = request->message->replaces;
+    uint64_t unwanted = replaces.size ? load_le(replaces.data + index * sizeof unwanted, sizeof unwanted) : 0;
+    return record_has_source(record, message_source(request->message, index)) &&
+           (!unwanted || record->checksum != unwanted);
 }
 
 static enum outcome judge(struct request *request, size_t index, struct slice bytes, struct record *record) {
@@ -106,10 +90,9 @@ static enum outcome judge(struct request *request, size_t index, struct slice by
     if (!record_open_head(bytes, request->generation->variant->identity.seed, record) ||
         record_size(record) != bytes.size || !slice_equal(record->key, message->keys.items[index]))
         return OUTCOME_CORRUPT;
-    if (!record_has_source(record, message_source(message, index)))
+    if (!lookup_accepts(request, index, record))
         return OUTCOME_STALE;
-    return (must_decode(request, record) ? append_decoded : append_record)(request, record) ? OUTCOME_HIT
-                                                                                            : OUTCOME_CORRUPT;
+    return append_record(request, record) ? OUTCOME_HIT : OUTCOME_CORRUPT;
 }
 
 static status_t read_stored(struct request *request, struct read_txn *txn, size_t index) {
@@ -146,8 +129,7 @@ static status_t read_keys(struct read_txn *txn, void *context) {
     struct request *request = context;
     struct lookup *lookup = request->state;
     lookup->transaction = txn ? txn->totals.transaction : 0;
-    while (lookup->answered < request->message->keys.count &&
-           larger(request->reply.attachment.size, lookup->decoded_bytes) < BATCH_BYTES)
+    while (lookup->answered < request->message->keys.count && request->reply.attachment.size < BATCH_BYTES)
         TRY(read_key(request, txn, lookup->answered++));
     return ST_OK;
 }
@@ -172,12 +154,6 @@ static struct slice find_copy(const struct request *request, size_t index) {
                : NO_SLICE;
 }
 
-static size_t size_to_send(const struct request *request, struct slice bytes) {
-    struct record record;
-    return record_locate(bytes, &record) && must_decode(request, &record) ? bytes.size + record.plain_size
-                                                                          : bytes.size;
-}
-
 status_t lookup_start(struct request *request, status_t (*then)(struct request *request, status_t status)) {
     struct lookup *lookup = request->state;
     const struct generation *generation = request->generation;
@@ -187,7 +163,7 @@ status_t lookup_start(struct request *request, status_t (*then)(struct request *
         struct lookup_item *item = &lookup->items[i];
         bool stored = !item->pending && !item->busy && generation->variant->on_disk;
         item->copy = stored && in_memory ? find_copy(request, i) : NO_SLICE;
-        bytes += size_to_send(request, item->pending ? item->pending->edit.record : item->copy);
+        bytes += item->pending ? item->pending->edit.record.size : item->copy.size;
         in_memory &= !stored || item->copy.size;
         lookup->needs_disk |= stored;
     }

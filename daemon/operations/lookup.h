@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hint_layout.h"
+#include "record.h"
 #include "request.h"
 
 struct lookup_item {
@@ -19,9 +20,7 @@ struct lookup {
     uint64_t transaction;
     bool needs_disk;
     bool wants_table;
-    struct buffer coded, decoded; /* one record, for a client that reads only plain ones */
-    size_t decoded_bytes;         /* in all, though only heads may be sent */
-    int data_fd;                  /* for that */
+    int data_fd; /* for that */
     uint8_t *outcomes;
     struct lookup_item items[];
 };
@@ -30,6 +29,9 @@ struct lookup {
 MUST_CHECK status_t lookup_prepare(struct request *request);
 
 struct lease_subject lookup_subject(const struct request *request, size_t index);
+
+/* Whether the request takes this record for its key number `index`, or finds it stale. */
+bool lookup_accepts(const struct request *request, size_t index, const struct record *record);
 
 /* Reads the keys, and goes on as request_offload() does. */
 status_t lookup_start(struct request *request, status_t (*then)(struct request *request, status_t status));

@@ -64,7 +64,9 @@ static status_t take_leases(struct request *request, uint64_t now) {
     for (size_t i = 0; i < lookup->count; i++) {
         struct lease_subject subject = lookup_subject(request, i);
         struct lookup_item *item = &lookup->items[i];
-        if (item->pending && (subject.source.size == 0 || slice_equal(item->pending->source, subject.source)))
+        struct record pending;
+        if (item->pending && record_locate(item->pending->edit.record, &pending) &&
+            lookup_accepts(request, i, &pending))
             continue;
         item->busy = blocker(request, &subject, now) || request->client->claimant.count >= MAX_BATCH;
         /* A write on its way would void the lease, so there is none to give. */

@@ -22,7 +22,6 @@ status_t handle_hello(struct request *request) {
         core_tick_within(core, 0);
         return status;
     }
-    request->client->reads_coded = request->message->format >= FORMAT_CODED;
     return request_reply(request, &(struct message){
                                       .format = FORMAT_CODED,
                                       .version = smaller(request->message->version, PROTOCOL_VERSION),
@@ -58,16 +57,33 @@ static json_t *space_status(const struct core *core) {
                      "settings", settings_status(settings));
 }
 
+/* Takes over `value`, which is NULL if there was no memory for it. */
+static status_t reply_with_json(struct request *request, json_t *value) {
+    if (!value)
+        return fail_memory();
+    canonical_append(&request->reply.attachment, value);
+    json_decref(value);
+    TRY(buffer_status(&request->reply.attachment));
+    return request_reply(request, &(struct message){0});
+}
+
+/* NULL without memory. */
+static json_t *list_variants(const struct request *request, bool (*is_shown)(const struct variant *),
+                             json_t *(*describe)(const struct variant *, uid_t)) {
+    json_t *list = json_array();
+    const struct variant *variant;
+    TAILQ_FOREACH (variant, &request->core->variants, link)
+        if (request_concerns(request, variant) && is_shown(variant) &&
+            json_array_append_new(list, describe(variant, request->peer->uid)) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    return list;
+}
+
 static status_t send_status(struct request *request) {
     struct core *core = request->core;
-    json_t *datasets = json_array();
-    struct variant *variant;
-    TAILQ_FOREACH (variant, &core->variants, link)
-        if (variant_is_listed(variant) &&
-            json_array_append_new(datasets, variant_status(variant, request->peer->uid)) != 0) {
-            json_decref(datasets);
-            return fail_memory();
-        }
+    json_t *datasets = list_variants(request, variant_is_listed, variant_status);
     json_t *status = json_pack(
         "{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:I, s:o, s:o}", "pid", (int)getpid(), "version",
         PHONOCACHE_VERSION, "socket",
@@ -80,21 +96,33 @@ static status_t send_status(struct request *request) {
         json_decref(status);
         return fail_memory();
     }
-    canonical_append(&request->reply.attachment, status);
-    json_decref(status);
-    TRY(buffer_status(&request->reply.attachment));
-    return request_reply(request, &(struct message){0});
+    return reply_with_json(request, status);
 }
 
-status_t handle_status(struct request *request) {
+static status_t once_settled(struct request *request, status_t (*then)(struct request *request)) {
     /* A salvage is about to change the counts, and most take a moment. */
     enum { SALVAGE_WAIT_MS = 2000 };
     uint64_t deadline = request_deadline(request, SALVAGE_WAIT_MS);
     struct variant *variant;
     TAILQ_FOREACH (variant, &request->core->variants, link)
-        if (variant->copying && variant->current->damaged && clock_ms() < deadline)
+        if (variant->copying && variant->current->damaged && request_concerns(request, variant) &&
+            clock_ms() < deadline)
             return request_retry_after_copy(request, variant);
-    return request_after_fills(request, send_status);
+    return request_after_fills(request, then);
+}
+
+status_t handle_status(struct request *request) {
+    return once_settled(request, send_status);
+}
+
+static status_t send_descriptions(struct request *request) {
+    return reply_with_json(request, list_variants(request, variant_is_stored, variant_description));
+}
+
+status_t handle_describe(struct request *request) {
+    TRY(identity_check_name(request->message->name));
+    TRY(access_check_name(request));
+    return once_settled(request, send_descriptions);
 }
 
 status_t handle_stop(struct request *request) {
@@ -108,7 +136,7 @@ status_t handle_stop(struct request *request) {
     return request_reply(request, &(struct message){0});
 }
 
-/* The one request that has no reply, so that a reader never waits to be counted. */
+/* It has no reply, so that a reader never waits to be counted. */
 status_t handle_report(struct request *request) {
     const struct message *message = request->message;
     struct variant *variant;

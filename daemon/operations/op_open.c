@@ -15,13 +15,15 @@ static status_t describe(struct request *request) {
         hints_descriptors(generation->hints, request->reply.fds);
         request->reply.fd_count = 2;
     }
-    return request_reply(request, &(struct message){
-                                      .fingerprint = slice_of_text(variant->identity.fingerprint),
-                                      .config = slice_of_text(variant->config),
-                                      .generation = generation->id,
-                                      .count = generation->totals.records,
-                                      .direct = direct,
-                                  });
+    return request_reply(request,
+                         &(struct message){
+                             .fingerprint = slice_of_text(variant->identity.fingerprint),
+                             .config = slice_of_text(variant->config),
+                             .generation = generation->id,
+                             .count = generation->totals.records,
+                             .transaction = request->message->direct ? 0 : generation->totals.transaction,
+                             .direct = direct,
+                         });
 }
 
 static void close_unused(void *data_fd) {
@@ -65,6 +67,6 @@ static status_t open_variant(struct request *request) {
 
 status_t handle_open(struct request *request) {
     TRY(access_check_name(request));
-    /* Whoever asks for direct reads is in a hurry, and has no use for an exact count. */
+    /* Whoever asks for direct reads is in a hurry, and has no use for an exact count or a transaction. */
     return request->message->direct ? open_variant(request) : request_after_fills(request, open_variant);
 }

@@ -1,4 +1,5 @@
-/* DRAFT, SWAP and ANNOTATE: replacing a variant's records as a whole, and saying how they were made. */
+/* DRAFT, SWAP, ANNOTATE and EVIDENCE: replacing a variant's records as a whole, and saying how they were
+ * made. */
 #include <stdlib.h>
 
 #include "canonical.h"
@@ -58,10 +59,10 @@ status_t handle_draft(struct request *request) {
     return status;
 }
 
-static status_t take_note(struct request *request, char **note) {
+static status_t copy_canonical(struct slice json, char **copy) {
     struct buffer canonical = {0};
-    status_t status = canonical_rewrite(request->message->note, &canonical);
-    if (status == ST_OK && !(*note = slice_duplicate(buffer_slice(&canonical))))
+    status_t status = canonical_rewrite(json, &canonical);
+    if (status == ST_OK && !(*copy = slice_duplicate(buffer_slice(&canonical))))
         status = fail_memory();
     buffer_fini(&canonical);
     return status;
@@ -87,7 +88,7 @@ status_t handle_swap(struct request *request) {
         return fail(ST_CORRUPT, "the new records were damaged on disk; rebuild it again");
     char *note = NULL;
     if (request->message->note.size)
-        TRY(take_note(request, &note));
+        TRY(copy_canonical(request->message->note, &note));
     log_line(LOG_INFO, "uid %u replaces %s@%s", request->peer->uid, QUOTE_TEXT(variant->identity.name),
              variant->identity.fingerprint);
     return variant_swap(variant, note, request->peer->uid, request->message->if_empty, finished, request);
@@ -96,10 +97,21 @@ status_t handle_swap(struct request *request) {
 status_t handle_annotate(struct request *request) {
     TRY(access_to_change(request));
     struct variant *variant = request->generation->variant;
-    if (!variant_exists(variant))
+    if (!variant_exists(variant) && !variant->evidence)
         return fail(ST_NO_DATASET, "nothing is stored in it");
     char *note;
-    TRY(take_note(request, &note));
+    TRY(copy_canonical(request->message->note, &note));
     variant_set_note(variant, note, request->peer->uid);
+    variant->is_hidden = false;
     return variant_save(variant, finished, request);
+}
+
+status_t handle_evidence(struct request *request) {
+    struct slice json = request->message->evidence;
+    if (!slice_starts_with(json, slice_of_text("{")) || json.size > MAX_CONFIG_SIZE)
+        return fail(ST_BAD_ARGUMENT, "evidence is a JSON object of at most %s", SIZE_TEXT(MAX_CONFIG_SIZE));
+    TRY(access_to_store(request));
+    char *evidence;
+    TRY(copy_canonical(json, &evidence));
+    return variant_store_evidence(request->generation->variant, evidence, finished, request);
 }

@@ -2,7 +2,6 @@
  * it is ready, and so can tell a long copy from a frozen daemon. */
 #include "clock.h"
 #include "handlers.h"
-#include "record.h"
 #include "snapshot.h"
 
 /* Each takes as much disk as its variant. */
@@ -32,16 +31,16 @@ static status_t serve(struct request *request) {
     if (!request->generation->variant->on_disk)
         return fail(ST_NO_DATASET, "nothing is stored in it");
     if (!client->snapshot && request->core->snapshot_count < MAX_SNAPSHOTS &&
-        !(client->snapshot = snapshot_begin(request->generation, !client->reads_coded)))
+        !(client->snapshot = snapshot_begin(request->generation)))
         return fail_memory();
     const struct snapshot *snapshot = client->snapshot;
     if (!snapshot || !snapshot->written)
         return wait_or_say_so(request);
     TRY(failure_restore(&snapshot->result));
     request->reply.fds[request->reply.fd_count++] = snapshot->file.read_only_fd;
-    return request_reply(request, &(struct message){.direct = true,
-                                                    .count = snapshot->file.count,
-                                                    .format = snapshot->file.has_coded ? FORMAT_CODED : 0});
+    return request_reply(
+        request,
+        &(struct message){.direct = true, .count = snapshot->file.count, .format = snapshot->file.format});
 }
 
 status_t handle_snapshot(struct request *request) {

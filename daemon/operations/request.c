@@ -59,7 +59,7 @@ static void conclude(struct request *request, status_t status) {
 static bool changes_records(const struct request *request) {
     uint64_t op = request->message->op;
     return op != OP_GET && op != OP_KEYS && op != OP_OPEN && op != OP_VERIFY && op != OP_ACQUIRE &&
-           op != OP_SNAPSHOT;
+           op != OP_SNAPSHOT && op != OP_EVIDENCE;
 }
 
 bool request_must_wait_for_copy(const struct request *request, const struct generation *generation) {
@@ -165,4 +165,18 @@ status_t request_after_writes(struct request *request, status_t (*then)(struct r
     request->barrier = (struct change){.done = pass_barrier};
     writer_submit(request->core->writer, &request->barrier);
     return ST_OK;
+}
+
+bool request_concerns(const struct request *request, const struct variant *variant) {
+    const struct message *message = request->message;
+    return !message->name.size || catalog_matches(variant, message->name, message->fingerprint);
+}
+
+status_t request_after_fills(struct request *request, status_t (*then)(struct request *request)) {
+    const struct variant *variant;
+    TAILQ_FOREACH (variant, &request->core->variants, link)
+        if ((variant->current->unsynced_count || (variant->draft && variant->draft->unsynced_count)) &&
+            request_concerns(request, variant))
+            return request_after_writes(request, then);
+    return then(request);
 }

@@ -59,12 +59,12 @@ status_t request_offload_unless(bool quick, struct request *request,
 /* Goes on with `then` once the writes that are queued now are done. */
 status_t request_after_writes(struct request *request, status_t (*then)(struct request *request));
 
-/* Goes on with `then` once the leases' results that were acknowledged are committed, which is usually at
- * once. For whatever counts or lists records. */
-static inline status_t request_after_fills(struct request *request,
-                                           status_t (*then)(struct request *request)) {
-    return request->core->unsynced_bytes ? request_after_writes(request, then) : then(request);
-}
+/* Goes on with `then` once the acknowledged results of the variants that the request names are committed,
+ * which is usually at once. For whatever counts or lists records. */
+status_t request_after_fills(struct request *request, status_t (*then)(struct request *request));
+
+/* Whether the request is about this variant. One without a name is about all. */
+bool request_concerns(const struct request *request, const struct variant *variant);
 
 /* Runs the handler again once the waiter is woken, or its time is up. */
 status_t request_wait(struct request *request, struct waiter waiter);

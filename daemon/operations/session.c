@@ -63,7 +63,7 @@ bool session_handle(struct session *session, struct frame *frame) {
         session_refuse(session, status);
         return true;
     }
-    bool answered = request->message->op != OP_REPORT;
+    bool answered = request->message->op != OP_REPORT && request->message->op != OP_UNLOCK;
     request->handler = handler_for(request->message->op);
     request_restart(request);
     waiters_resume(request->core);

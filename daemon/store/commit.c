@@ -192,17 +192,18 @@ status_t environment_append(struct environment *environment, struct edit_list *l
     return write_all((struct commit){environment, lists, .appends = true, .totals = totals});
 }
 
-static bool has_coded(const struct edit_list *lists) {
+static unsigned highest_format(const struct edit_list *lists) {
+    unsigned format = FORMAT_PLAIN;
+    struct record record;
     for (const struct edit_list *list = lists; list; list = list->next)
         for (size_t i = 0; i < list->count; i++)
-            if (savings_of(list->edits[i].record))
-                return true;
-    return false;
+            if (record_locate(list->edits[i].record, &record))
+                format = (unsigned)larger(format, record_format(&record));
+    return format;
 }
 
 status_t environment_commit(struct environment *environment, struct edit_list *lists, struct totals *totals) {
-    if (!environment->home->holds_coded && has_coded(lists))
-        TRY(data_directory_admit_coded(environment->home));
+    TRY(data_directory_admit(environment->home, highest_format(lists)));
     guard_leave_on_crash(PATH(DIRECTORY_DATA "/%s/" SUSPECT_FILE, environment->name));
     TRY(write_all((struct commit){environment, lists, .totals = totals}));
     /* Nothing is acknowledged into a file that was removed meanwhile. */

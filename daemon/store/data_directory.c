@@ -64,16 +64,16 @@ static status_t lock_file(struct data_directory *directory) {
 }
 
 /* LMDB 1.0 cannot read the files of 0.9, and that must not pass for damage. */
-static struct formatted format_line(int format) {
-    return text_format("phonocache format %d, lmdb %d.%d\n", format, MDB_VERSION_MAJOR, MDB_VERSION_MINOR);
+static struct formatted format_line(unsigned format) {
+    return text_format("phonocache format %u, lmdb %d.%d\n", format, MDB_VERSION_MAJOR, MDB_VERSION_MINOR);
 }
 
 /* The line stands twice, so that a flipped digit cannot pass for another format. */
-static struct formatted format_text(int format) {
+static struct formatted format_text(unsigned format) {
     return text_format("%s%s", format_line(format).text, format_line(format).text);
 }
 
-static bool names_format(struct slice found, int format) {
+static bool names_format(struct slice found, unsigned format) {
     struct formatted line = format_line(format);
     return slice_starts_with(slice_of_text(line.text), found) ||
            (found.size && memmem(found.data, found.size, line.text, strlen(line.text)));
@@ -85,14 +85,13 @@ static status_t check_format(struct data_directory *directory) {
         access(DIRECTORY_FORMAT_FILE, F_OK) == 0 ? file_read(DIRECTORY_FORMAT_FILE, 4096, &found) : ST_OK;
     /* After a crash it may be all zeros. */
     struct slice start = slice_of_text(buffer_text(&found));
-    int format = names_format(start, FORMAT_PLAIN) || names_format(buffer_slice(&found), FORMAT_PLAIN)
-                     ? FORMAT_PLAIN
-                     : 0;
-    if (!format && (names_format(start, FORMAT_CODED) || names_format(buffer_slice(&found), FORMAT_CODED)))
-        format = FORMAT_CODED;
+    unsigned format = FORMAT_PLAIN;
+    while (format <= FORMAT_TRACED && !names_format(start, format) &&
+           !names_format(buffer_slice(&found), format))
+        format++;
     start.size = strcspn(buffer_text(&found), "\n");
-    struct formatted newest = format_line(FORMAT_CODED);
-    if (status == ST_OK && !format)
+    struct formatted newest = format_line(FORMAT_TRACED);
+    if (status == ST_OK && format > FORMAT_TRACED)
         status = fail(ST_UNSUPPORTED,
                       "%s holds %s, and this version reads up to %s; use the version that wrote it, or "
                       "another directory",
@@ -101,16 +100,19 @@ static status_t check_format(struct data_directory *directory) {
     struct formatted whole = format_text(format);
     if (status == ST_OK && !slice_is(buffer_slice(&found), whole.text))
         status = durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(whole.text));
-    directory->holds_coded = format == FORMAT_CODED;
+    directory->format = format;
     buffer_fini(&found);
     return status;
 }
 
-status_t data_directory_admit_coded(struct data_directory *directory) {
-    struct formatted whole = format_text(FORMAT_CODED);
+status_t data_directory_admit(struct data_directory *directory, unsigned format) {
+    if (format <= directory->format)
+        return ST_OK;
+    struct formatted whole = format_text(format);
     TRY(durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(whole.text)));
-    directory->holds_coded = true;
-    log_line(LOG_INFO, "the directory now holds compressed records, so release 0.1.0 will refuse it");
+    directory->format = format;
+    log_line(LOG_INFO, "the directory is now of format %u, so releases before 0.%u.0 will refuse it", format,
+             format);
     return ST_OK;
 }
 

@@ -14,7 +14,7 @@ struct data_directory {
     int root, variants, lock;
     struct claim claim;
     uint64_t known_folders; /* for the write lane: the sum of the hashes of the variants' folder names */
-    bool holds_coded;       /* for the write lane: it is marked as of format 2 */
+    unsigned format;        /* for the write lane: the one that it is marked with */
     _Atomic bool displaced;
 };
 
@@ -25,9 +25,9 @@ MUST_CHECK status_t data_directory_init(struct data_directory *directory, const 
 void data_directory_await_quiet(const struct data_directory *directory);
 /* Takes a displaced directory as it now is. Fails if that is being removed. */
 MUST_CHECK status_t data_directory_reopen(struct data_directory *directory);
-/* For the write lane, before the first coded record. Release 0.1.0 would take that for damage, and from now
- * on refuses the directory instead. */
-MUST_CHECK status_t data_directory_admit_coded(struct data_directory *directory);
+/* For the write lane, before it stores anything of this format. An older release would take that for damage,
+ * and from now on refuses the directory instead. */
+MUST_CHECK status_t data_directory_admit(struct data_directory *directory, unsigned format);
 void data_directory_fini(struct data_directory *directory);
 
 /* Where it is now. */

@@ -2,6 +2,7 @@
 #include "environment_private.h"
 #include "log.h"
 #include "read_txn.h"
+#include "record.h"
 #include "savings.h"
 
 static status_t take_totals(struct read_txn *txn, void *totals) {
@@ -22,8 +23,7 @@ status_t environment_examine(struct environment *environment, struct totals *tot
     }
     TRY(status);
     /* The mark was lost, or the records were copied here from another directory. */
-    if (totals->saved_bytes && !environment->home->holds_coded &&
-        data_directory_admit_coded(environment->home) != ST_OK)
+    if (totals->saved_bytes && data_directory_admit(environment->home, FORMAT_CODED) != ST_OK)
         log_line(LOG_WARNING, "%s", failure_text());
     totals->compact_bytes = environment->last.compact_bytes;
     return environment->damaged ? fail(ST_CORRUPT, "its data file differs from its last commit, or was being "

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "coding.h"
 #include "environment_private.h"
 #include "files.h"
 #include "log.h"
@@ -23,14 +22,6 @@ static status_t write_bytes(const struct snapshot_file *file, struct slice bytes
                : fail_errno("cannot make the temporary copy that an export needs");
 }
 
-static status_t append_decoded(struct writing *writing, const struct record *record) {
-    status_t status = coding_append_plain(&writing->unwritten, record, writing->file->seed);
-    return status == ST_CORRUPT
-               ? fail(ST_BAD_VALUE, "key %s cannot be decoded; run `phonocache verify --repair` first",
-                      QUOTE(record->key))
-               : status;
-}
-
 static status_t write_records(struct read_txn *txn, void *context) {
     struct writing *writing = context;
     struct snapshot_file *file = writing->file;
@@ -47,10 +38,8 @@ static status_t write_records(struct read_txn *txn, void *context) {
             TRY(write_bytes(file, buffer_slice(&writing->unwritten)));
             writing->unwritten.size = 0;
         }
-        file->has_coded |= record.is_coded && !file->decodes;
-        if (record.is_coded && file->decodes)
-            TRY(append_decoded(writing, &record));
-        else if (record_size(&record) > MIB)
+        file->format = (unsigned)larger(file->format, record_format(&record));
+        if (record_size(&record) > MIB)
             TRY(write_bytes(file, record_bytes(&record)));
         else
             buffer_append(&writing->unwritten, record.start, record_size(&record));

@@ -9,9 +9,8 @@ struct snapshot_file {
     uint64_t seed;
     bool (*is_unwanted)(const struct snapshot_file *file); /* ends it with ST_INTERRUPTED */
     int fd, read_only_fd;                                  /* start them at -1 */
-    bool decodes;                                          /* for a client that reads only plain records */
     uint64_t count;
-    bool has_coded;
+    unsigned format; /* the highest among its records */
 };
 
 /* ST_BAD_VALUE names a record that fails its checksum. */

@@ -58,13 +58,7 @@ static void pack_field(msgpack_packer *packer, const struct field *field, const 
     }
 }
 
-status_t frame_encode(struct buffer *out, const struct message *given) {
-    struct message wire = *given;
-    const struct message *message = &wire;
-    if (wire.op == OP_ACQUIRE && wire.round)
-        wire.count = wire.round;
-    if (wire.op == OP_PUT && wire.recomputable)
-        wire.micros = larger(wire.micros, 1);
+status_t frame_encode(struct buffer *out, const struct message *message) {
     size_t start = out->size;
     buffer_extend(out, FRAME_PREFIX_SIZE);
     msgpack_packer packer;
@@ -178,9 +172,6 @@ status_t frame_decode(struct frame *frame) {
         if (field)
             TRY(unpack_field(frame, field, &root.via.map.ptr[i].val));
     }
-    struct message *message = &frame->message;
-    message->round = message->op == OP_ACQUIRE ? message->count : 0;
-    message->recomputable = message->op == OP_PUT && message->micros;
     return ST_OK;
 }
 

@@ -21,10 +21,6 @@ struct message {
     MESSAGE_FIELDS(X)
 #undef X
     struct slice attachment;
-    /* Protocol 1 has no fields for these two. The codec carries them in `count`, and in whether there are
-     * `micros`. */
-    uint64_t round;    /* ACQUIRE: how often the client has been told to ask again */
-    bool recomputable; /* PUT: its records do not keep their variant from eviction */
 };
 
 enum { FRAME_PREFIX_SIZE = 16 };
@@ -43,7 +39,7 @@ static inline size_t frame_body_size(const struct frame *frame) {
 }
 
 /* Appends the prefix and the message. The caller sends the attachment after them. */
-MUST_CHECK status_t frame_encode(struct buffer *out, const struct message *given);
+MUST_CHECK status_t frame_encode(struct buffer *out, const struct message *message);
 
 /* Starts `frame` from its prefix, refusing sizes past the limits. The caller allocates and fills `body`. */
 MUST_CHECK status_t frame_init(struct frame *frame, const uint8_t prefix[FRAME_PREFIX_SIZE],

@@ -2,7 +2,7 @@
  * docs/protocol.md gives the meanings, and a test holds it to these tables. */
 #pragma once
 
-enum { PROTOCOL_VERSION = 1 };
+enum { PROTOCOL_VERSION = 2 };
 
 /* Constant, code, handler. Codes are permanent. */
 #define OPERATIONS(X) \
@@ -24,7 +24,11 @@ enum { PROTOCOL_VERSION = 1 };
     X(VERIFY, 16, verify) \
     X(SNAPSHOT, 17, snapshot) \
     X(CONFIGURE, 18, configure) \
-    X(COMPRESS, 19, compress)
+    X(COMPRESS, 19, compress) \
+    X(DESCRIBE, 20, describe) \
+    X(EVIDENCE, 21, evidence) \
+    X(LOCK, 22, lock) \
+    X(UNLOCK, 23, unlock)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),
@@ -74,7 +78,11 @@ enum operation {
     X(setting, TEXT) \
     X(value, TEXT) \
     X(format, UINT) \
-    X(replaces, BINARY)
+    X(replaces, BINARY) \
+    X(round, UINT) \
+    X(recomputable, BOOL) \
+    X(transaction, UINT) \
+    X(evidence, TEXT)
 
 /* How much of each record a read returns. */
 enum part {
@@ -87,7 +95,7 @@ enum part {
 enum outcome {
     OUTCOME_HIT = 0,
     OUTCOME_MISS = 1,
-    OUTCOME_STALE = 2, /* there is a record, from another source */
+    OUTCOME_STALE = 2, /* there is a record, from another source or named in `replaces` */
     OUTCOME_CORRUPT = 3,
     OUTCOME_BUSY = 4, /* someone else has the lease */
 };

@@ -11,9 +11,11 @@ import xxhash
 
 HELLO, OPEN, GET, PUT, DELETE, KEYS, FLUSH, STATUS, STOP, REPORT = range(1, 11)
 ACQUIRE, FILL, DRAFT, SWAP, ANNOTATE, VERIFY, SNAPSHOT, CONFIGURE, COMPRESS = range(11, 20)
+DESCRIBE, EVIDENCE, LOCK, UNLOCK = range(20, 24)
 BAD_ARGUMENT, BAD_VALUE, CORRUPT, UNAVAILABLE, FULL, DENIED = range(2, 8)
 NO_DATASET, PROTOCOL, UNSUPPORTED = range(10, 13)
 BLOCK = 65536
+VERSION = 2
 
 
 def frame(message, attachment=b""):
@@ -93,7 +95,7 @@ class Connection:
         self.socket.settimeout(60)
         self.fds = []
         if greet:
-            self.greeting = self.call(HELLO, version=1)
+            self.greeting = self.call(HELLO, version=VERSION)
 
     def __enter__(self):
         return self

@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "clock.h"
 #include "launch.h"
 #include "text.h"
 
-enum { BRIEF_TIMEOUT_MS = 5000 };
+enum { BRIEF_TIMEOUT_MS = 5000, DEFAULT_LEASE_MS = 600000 };
 
 static struct channel *take_idle(pc_cache *cache) {
     uint64_t place = place_look(&cache->place, &cache->endpoint);
@@ -47,6 +48,25 @@ struct patience cache_patience(const pc_cache *cache, enum effort effort) {
         patience.limit_ms = smaller(patience.limit_ms, BRIEF_TIMEOUT_MS);
     patience_renew(&patience);
     return patience;
+}
+
+/* Names this thread to the daemon, which looks for cycles among waiting threads. Process ids alone repeat
+ * across containers, and a forked child must not pass for its parent. */
+static uint64_t thread_name(void) {
+    static _Thread_local uint64_t name;
+    static _Thread_local pid_t named_in;
+    if (named_in != process_id()) {
+        named_in = process_id();
+        if (getrandom(&name, sizeof name, GRND_NONBLOCK) != sizeof name)
+            name = clock_ns(CLOCK_MONOTONIC) << 22 ^ (uint64_t)named_in;
+    }
+    return name | 1;
+}
+
+void cache_prepare_wait(const pc_cache *cache, double timeout_seconds, struct message *request) {
+    request->thread = thread_name();
+    request->wait_ms = cache_patience(cache, EFFORT_OPTIONAL).limit_ms / 4;
+    request->lease_ms = timeout_seconds ? milliseconds(timeout_seconds) : DEFAULT_LEASE_MS;
 }
 
 static void explain_absence(const char *socket) {

@@ -58,3 +58,7 @@ void cache_post(pc_cache *cache, const struct message *request);
 bool cache_can_release(pc_cache *cache);
 
 struct patience cache_patience(const pc_cache *cache, enum effort effort);
+
+/* Fills in the fields of a request that may wait for another thread's lease or lock, until that has been held
+ * for `timeout_seconds`. 0 means the default. */
+void cache_prepare_wait(const pc_cache *cache, double timeout_seconds, struct message *request);

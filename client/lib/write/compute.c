@@ -1,7 +1,6 @@
 /* get_or_compute: read what is there, compute what this thread has the lease for, and wait for the rest.
  * Whatever goes wrong with the cache, the caller gets its values. */
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "clock.h"
 #include "decode.h"
@@ -9,7 +8,7 @@
 #include "outbox.h"
 #include "outgoing.h"
 
-enum { DEFAULT_LEASE_MS = 600000, SEND_AFTER_MICROS = 1000 };
+enum { SEND_AFTER_MICROS = 1000 };
 
 struct pc_results {
     struct fetch fetch;
@@ -24,19 +23,6 @@ struct pc_results {
 
 static uint64_t now_micros(void) {
     return clock_ns(CLOCK_MONOTONIC) / 1000;
-}
-
-/* Names this thread to the daemon, which looks for cycles among waiting threads. Process ids alone repeat
- * across containers, and a forked child must not pass for its parent. */
-static uint64_t thread_name(void) {
-    static _Thread_local uint64_t name;
-    static _Thread_local pid_t named_in;
-    if (named_in != process_id()) {
-        named_in = process_id();
-        if (getrandom(&name, sizeof name, GRND_NONBLOCK) != sizeof name)
-            name = clock_ns(CLOCK_MONOTONIC) << 22 ^ (uint64_t)named_in;
-    }
-    return name | 1;
 }
 
 /* Turns a failure of the cache into a warning. Only the caller's own mistakes and wishes come back. */
@@ -126,16 +112,12 @@ static status_t compute_misses(pc_results *results, size_t *indices) {
 
 static status_t acquire(pc_results *results, size_t round) {
     pc_dataset *dataset = results->fetch.dataset;
-    double lease_seconds = dataset->options.lease_timeout;
     struct call call = {
-        .request = {.op = OP_ACQUIRE,
-                    .thread = thread_name(),
-                    .round = round,
-                    .wait_ms = cache_patience(dataset->cache, EFFORT_OPTIONAL).limit_ms / 4,
-                    .lease_ms = lease_seconds ? milliseconds(lease_seconds) : DEFAULT_LEASE_MS},
+        .request = {.op = OP_ACQUIRE, .round = round},
         .effort = EFFORT_OPTIONAL,
         .keep_channel = &results->channel,
     };
+    cache_prepare_wait(dataset->cache, dataset->options.lease_timeout, &call.request);
     struct link *link;
     TRY(dataset_attach_to_store(dataset, EFFORT_OPTIONAL));
     TRY(dataset->is_shared ? link_meet(dataset, EFFORT_OPTIONAL, &link) : ST_OK);

@@ -166,7 +166,16 @@ const struct variant *catalog_newest_sibling(const struct variant *variant) {
     return known;
 }
 
-void catalog_describe_newcomer(const struct variant *variant, struct buffer *out) {
+static void append_shell_argument(struct buffer *out, const char *word) {
+    static const char safe[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/@%";
+    const char *quote = word[strspn(word, safe)] ? "'" : "";
+    buffer_printf(out, "%s%s", word[0] == '-' ? "-- " : "", quote);
+    for (; *word; word++)
+        buffer_printf(out, *word == '\'' ? "'\\%c'" : "%c", *word);
+    buffer_append_text(out, quote);
+}
+
+void catalog_describe_newcomer(const struct variant *variant, bool offers_accept, struct buffer *out) {
     const struct variant *known = catalog_newest_sibling(variant);
     if (!known)
         return;
@@ -174,4 +183,10 @@ void catalog_describe_newcomer(const struct variant *variant, struct buffer *out
                   QUOTE_TEXT(variant->identity.name), SHORT_FINGERPRINT_LENGTH, variant->identity.fingerprint,
                   SHORT_FINGERPRINT_LENGTH, known->identity.fingerprint);
     config_diff_after_verb(out, variant->config, known->config);
+    if (!offers_accept || !known->evidence)
+        return;
+    buffer_append_text(out, "; if that is harmless, run `phonocache accept ");
+    append_shell_argument(
+        out, FORMAT("%s@%.*s", known->identity.name, SHORT_FINGERPRINT_LENGTH, known->identity.fingerprint));
+    buffer_append_text(out, "`");
 }

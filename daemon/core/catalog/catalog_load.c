@@ -2,6 +2,7 @@
 
 #include "catalog.h"
 #include "log.h"
+#include "record.h"
 #include "text.h"
 #include "variant_copy.h"
 #include "variant_files.h"
@@ -43,6 +44,9 @@ static status_t examine_variant(struct variant *variant) {
         variant->revision = core_new_id(variant->core);
         variant->unsaved = true;
     }
+    /* The mark was lost, or the variant was copied here from another directory. */
+    if (variant->evidence && data_directory_admit(variant->files.home, FORMAT_TRACED) != ST_OK)
+        log_line(LOG_WARNING, "%s", failure_text());
     if (variant->draft)
         TRY(examine(variant->draft));
     return failure_restore(&failure);

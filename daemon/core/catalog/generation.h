@@ -22,6 +22,7 @@ struct generation {
     size_t queued_changes;
     LIST_HEAD(, change) direct_writes; /* puts and deletes on their way, as against leases' results */
     size_t lease_count;
+    size_t unsynced_count;    /* of those, the filled ones */
     struct failure last_fill; /* how the last commit of a lease's result went */
     uint64_t committed_ms;
     bool damaged;

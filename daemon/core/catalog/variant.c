@@ -27,6 +27,7 @@ void variant_release(struct variant *variant) {
     if (!variant || --variant->references)
         return;
     free(variant->note);
+    free(variant->evidence);
     free(variant->draft_resume);
     free(variant->config);
     free(variant);

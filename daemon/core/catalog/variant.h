@@ -32,10 +32,12 @@ struct variant {
     struct generation *draft;     /* what a rebuild is filling, or was when it was interrupted */
     char *draft_resume;           /* set with it */
     const struct peer *rebuilder; /* NULL unless that client is still connected */
-    bool only_draft;              /* it was created by a rebuild that has yet to succeed */
+    bool is_hidden;               /* it has had nothing but evidence, or a rebuild that has yet to succeed */
 
     char *note; /* JSON from `build`: its recipe, and how far it came */
     uid_t note_author;
+    char *evidence;   /* JSON from clients, about what its records were computed with; or NULL */
+    unsigned release; /* 1 or 2 if 0.1.0 or 0.2.0 may have written its records, and otherwise 0 */
 
     bool precious;              /* something was put in it that nobody could compute again */
     bool must_save;             /* no write is acknowledged until its metadata on disk has caught up */
@@ -63,7 +65,17 @@ void variant_release(struct variant *variant);
 
 /* A variant that nothing was ever written to is not listed, and no name resolves to it. */
 static inline bool variant_exists(const struct variant *variant) {
-    return (variant->on_disk && !variant->only_draft) || variant->current->queued_changes;
+    return (variant->on_disk && !variant->is_hidden) || variant->current->queued_changes;
+}
+
+/* As variant_exists(), or hidden. */
+static inline bool variant_is_stored(const struct variant *variant) {
+    return variant->on_disk || variant->current->queued_changes;
+}
+
+/* Hidden, and without a draft. */
+static inline bool variant_has_only_evidence(const struct variant *variant) {
+    return variant->is_hidden && !variant->draft;
 }
 
 static inline bool variant_holds_digests(const struct variant *variant) {

@@ -29,8 +29,11 @@ status_t variant_to_metadata(const struct generation *generation, struct buffer 
     if (variant->draft) {
         field_add_number(&object, "draft", variant->draft->id);
         field_add(&object, "draft_resume", json_string(variant->draft_resume));
-        field_add(&object, "only_draft", json_boolean(variant->only_draft));
     }
+    field_add(&object, "hidden", json_boolean(variant->is_hidden));
+    field_add_number(&object, "release", variant->release);
+    if (variant->evidence)
+        field_add(&object, "evidence", json_string(variant->evidence));
     if (variant->note) {
         field_add(&object, "note", json_string(variant->note));
         field_add_number(&object, "note_author", variant->note_author);
@@ -54,11 +57,22 @@ static bool restore_extras(struct variant *variant, const json_t *object) {
     uint64_t draft = field_number(object, "draft");
     if (draft && (variant->draft_resume = slice_duplicate(get_text(object, "draft_resume"))))
         variant->draft = generation_new(variant, draft);
-    variant->only_draft = json_is_true(json_object_get(object, "only_draft"));
+    variant->is_hidden = json_is_true(json_object_get(object, "hidden")) ||
+                         json_is_true(json_object_get(object, "only_draft"));
+    struct slice evidence = get_text(object, "evidence");
+    if (evidence.size && !(variant->evidence = slice_duplicate(evidence)))
+        return false;
     if (get_text(object, "note").size)
         variant_set_note(variant, slice_duplicate(get_text(object, "note")),
                          (uid_t)field_number(object, "note_author"));
     return (!draft || variant->draft) && (!get_text(object, "note").size || variant->note);
+}
+
+/* Neither 0.1.0 nor 0.2.0 writes "release", and only the latter writes "revision". */
+static unsigned release_of(const json_t *object) {
+    if (json_object_get(object, "release"))
+        return (unsigned)field_number(object, "release");
+    return json_object_get(object, "revision") ? 2 : 1;
 }
 
 static status_t from_object(struct core *core, const json_t *object, struct variant **result) {
@@ -84,6 +98,7 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
     variant->damage.at = field_number(object, "damaged_at");
     variant->damage.lost = field_number(object, "lost");
     variant->on_disk = true;
+    variant->release = release_of(object);
     variant->shared = json_is_true(json_object_get(object, "shared"));
     variant->owner = (uid_t)field_number(object, "owner");
     variant->last_used_micros =

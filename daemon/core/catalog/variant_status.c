@@ -47,3 +47,15 @@ json_t *variant_status(const struct variant *variant, uid_t asker) {
     field_add_number(&object, "file_bytes", totals->file_bytes);
     return object;
 }
+
+json_t *variant_description(const struct variant *variant, uid_t asker) {
+    json_t *object = variant_status(variant, asker);
+    json_t *evidence = NULL;
+    if (variant->evidence && canonical_parse(slice_of_text(variant->evidence), &evidence) != ST_BAD_ARGUMENT)
+        field_add(&object, "evidence", evidence);
+    field_add(&object, "may_store", json_boolean(variant_may_store(variant, asker)));
+    field_add(&object, "is_hidden", json_boolean(!variant_exists(variant)));
+    if (variant->release)
+        field_add_number(&object, "release", variant->release);
+    return object;
+}

@@ -7,3 +7,5 @@
 
 /* NULL without memory. */
 json_t *variant_status(const struct variant *variant, uid_t asker);
+/* The same, with what DESCRIBE adds. */
+json_t *variant_description(const struct variant *variant, uid_t asker);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "catalog.h"
+#include "record.h"
 #include "variant_metadata.h"
 #include "waiters.h"
 #include "writer.h"
@@ -14,7 +15,7 @@ struct task {
     struct generation *current, *draft, *doomed;
     struct buffer metadata;
     bool creates_variant, created, if_empty;
-    char *note;
+    char *note, *evidence;
     uid_t author;
     task_done *done;
     void *context;
@@ -34,6 +35,7 @@ static void finish_task(struct change *change, status_t status) {
     catalog_release(task->current);
     buffer_fini(&task->metadata);
     free(task->note);
+    free(task->evidence);
     free(task);
 }
 
@@ -115,9 +117,56 @@ static status_t create_if_new(struct change *change) {
     return ST_OK;
 }
 
+static status_t create_or_write(struct change *change) {
+    return task_of(change)->creates_variant ? create_if_new(change) : write_metadata(change);
+}
+
 status_t variant_create_empty(struct variant *variant) {
     struct task *task = task_new(variant, NULL, NULL);
-    return task ? submit(task, prepare_creation, create_if_new) : fail_memory();
+    if (!task)
+        return fail_memory();
+    variant->is_hidden &= variant->draft != NULL;
+    return submit(task, prepare_creation, create_or_write);
+}
+
+static void exchange_evidence(struct task *task) {
+    char *old = task->variant->evidence;
+    task->variant->evidence = task->evidence;
+    task->evidence = old;
+}
+
+static status_t prepare_evidence(struct change *change) {
+    struct task *task = task_of(change);
+    task->variant->is_hidden |= !task->variant->on_disk;
+    exchange_evidence(task);
+    status_t status = prepare_creation(change);
+    exchange_evidence(task);
+    return status;
+}
+
+static status_t write_evidence(struct change *change) {
+    TRY(data_directory_admit(task_of(change)->variant->files.home, FORMAT_TRACED));
+    return create_or_write(change);
+}
+
+static void adopt_evidence(struct change *change, status_t status) {
+    struct task *task = task_of(change);
+    if (status == ST_OK)
+        exchange_evidence(task);
+    else /* The new metadata may have reached the disk all the same. */
+        task->variant->must_save = task->variant->unsaved = true;
+    finish_task(change, status);
+}
+
+status_t variant_store_evidence(struct variant *variant, char *evidence, task_done *done, void *context) {
+    struct task *task = task_new(variant, done, context);
+    if (!task) {
+        free(evidence);
+        return fail_memory();
+    }
+    task->evidence = evidence;
+    task->change.done = adopt_evidence;
+    return submit(task, prepare_evidence, write_evidence);
 }
 
 static status_t create_draft(struct change *change) {
@@ -148,7 +197,7 @@ status_t variant_begin_draft(struct variant *variant, struct slice resume, task_
         free(copy);
         return fail_memory();
     }
-    variant->only_draft = !variant_exists(variant);
+    variant->is_hidden = !variant_exists(variant);
     replace_draft(task, draft, copy);
     return submit(task, prepare_creation, create_draft);
 }
@@ -157,7 +206,7 @@ status_t variant_discard_draft(struct variant *variant, task_done *done, void *c
     variant->rebuilder = NULL;
     if (!variant->current)
         return fail(ST_NO_DATASET, "it was flushed during the rebuild");
-    if (!variant_exists(variant))
+    if (!variant_exists(variant) && !variant->evidence)
         return variant_drop(variant, done, context);
     struct task *task = task_new(variant, done, context);
     if (!task)
@@ -174,7 +223,8 @@ static status_t prepare_swap(struct change *change) {
         return fail(ST_BUSY, "records have been stored in it meanwhile");
     struct variant swapped = *task->variant;
     swapped.draft = NULL;
-    swapped.only_draft = false;
+    swapped.is_hidden = false;
+    swapped.release = 0;
     swapped.revision = task->draft->id;
     if (task->note) {
         swapped.note = task->note;
@@ -209,7 +259,8 @@ static void switch_generations(struct change *change, status_t status) {
     variant->revision = variant->current->id;
     variant->draft = NULL;
     variant->rebuilder = NULL;
-    variant->only_draft = false;
+    variant->is_hidden = false;
+    variant->release = 0;
     if (task->note)
         variant_set_note(variant, task->note, task->author);
     task->note = NULL;

@@ -9,8 +9,13 @@ typedef void task_done(void *context, status_t status);
 /* Writes the metadata as it stands when its turn comes. */
 status_t variant_save(struct variant *variant, task_done *done, void *context);
 
-/* Gives a variant its files before its first record. */
+/* Makes a variant exist before its first record. */
 status_t variant_create_empty(struct variant *variant);
+
+/* Takes over `evidence`, which becomes the variant's once it is on disk. A variant that had no files gets
+ * them, and is hidden. */
+MUST_CHECK status_t variant_store_evidence(struct variant *variant, char *evidence, task_done *done,
+                                           void *context);
 
 /* Takes the variant out of service now, and removes its files in their turn. */
 MUST_CHECK status_t variant_drop(struct variant *variant, task_done *done, void *context);
@@ -18,7 +23,7 @@ MUST_CHECK status_t variant_drop(struct variant *variant, task_done *done, void 
 /* Starts an empty draft in place of any other. `resume` is what a later rebuild has to say to continue it. */
 MUST_CHECK status_t variant_begin_draft(struct variant *variant, struct slice resume, task_done *done,
                                         void *context);
-/* A variant that has never been anything but a draft goes with it. */
+/* A variant that has never been anything but a draft, and has no evidence, goes with it. */
 status_t variant_discard_draft(struct variant *variant, task_done *done, void *context);
 
 /* Makes the draft the current generation, once that is on disk. Takes over `note`, which may be NULL to keep

@@ -12,12 +12,18 @@ bool eviction_may_take(const struct variant *variant, uint64_t idle_seconds) {
            !clients_any_has_open(variant);
 }
 
+static bool goes_before(const struct variant *a, const struct variant *b) {
+    return variant_has_only_evidence(a) == variant_has_only_evidence(b)
+               ? a->last_used_micros < b->last_used_micros
+               : variant_has_only_evidence(a);
+}
+
 struct variant *eviction_choose(const struct core *core, const struct variant *spared,
                                 uint64_t idle_seconds) {
     struct variant *oldest = NULL;
     struct variant *variant;
     TAILQ_FOREACH (variant, &core->variants, link)
-        if (variant != spared && (!oldest || variant->last_used_micros < oldest->last_used_micros) &&
+        if (variant != spared && (!oldest || goes_before(variant, oldest)) &&
             eviction_may_take(variant, idle_seconds))
             oldest = variant;
     return oldest;
@@ -34,4 +40,14 @@ status_t eviction_drop(struct variant *variant, const char *limit, struct buffer
     TRY(variant_drop(variant, NULL, NULL));
     core->space.evicted++;
     return ST_OK;
+}
+
+void eviction_drop_unused_evidence(struct core *core) {
+    enum { WEEK_SECONDS = 7 * 24 * 3600 };
+    for (struct variant *variant = TAILQ_FIRST(&core->variants), *next; variant; variant = next) {
+        next = TAILQ_NEXT(variant, link);
+        if (variant_has_only_evidence(variant) && eviction_may_take(variant, WEEK_SECONDS) &&
+            variant_drop(variant, NULL, NULL) != ST_OK)
+            return;
+    }
 }

@@ -147,6 +147,7 @@ static void committed(struct change *change, status_t status) {
     struct lease *lease = CONTAINER_OF(change, struct lease, change);
     struct core *core = lease->generation->variant->core;
     core->unsynced_bytes -= change->bytes;
+    lease->generation->unsynced_count--;
     if (status != ST_OK || lease->generation->last_fill.code != ST_OK)
         failure_save(&lease->generation->last_fill, status);
     leave_table(lease);
@@ -191,6 +192,7 @@ status_t lease_fill(const struct lease_subject *subject, const struct claimant *
                                     .done = committed};
     struct core *core = generation->variant->core;
     core->unsynced_bytes += lease->change.bytes;
+    generation->unsynced_count++;
     writer_submit(core->writer, &lease->change);
     return ST_OK;
 }

@@ -79,13 +79,20 @@ static void gather_edits(struct writer *writer, struct change *first) {
     last->edits.next = NULL;
 }
 
+static bool stores_a_record(const struct edit_list *lists) {
+    for (const struct edit_list *list = lists; list; list = list->next)
+        if (list->count && list->edits[0].record.size)
+            return true;
+    return false;
+}
+
 /* Leaves the metadata empty unless it has to reach the disk before this commit. */
 static status_t prepare_metadata(struct writer *writer, const struct generation *generation) {
     struct variant *variant = generation->variant;
     bool is_current = generation == variant->current;
-    /* A write beside a first draft makes the variant one in its own right, which has to outlast a crash. */
-    if (is_current && variant->only_draft) {
-        variant->only_draft = false;
+    /* A record makes a hidden variant one in its own right, which has to outlast a crash. */
+    if (is_current && variant->is_hidden && stores_a_record(&TAILQ_FIRST(&writer->group)->edits)) {
+        variant->is_hidden = false;
         variant->must_save = true;
     }
     writer->creating = !variant->on_disk;
