@@ -73,6 +73,7 @@ void build_fini(struct build *build) {
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
     uses_fini(&build->uses);
+    checker_free(build->checker);
     json_decref(build->choice);
     json_decref(build->published);
     pc_key_list_free(build->dropped);

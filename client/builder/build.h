@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "following.h"
 #include "inputs.h"
 #include "plan.h"
 #include "recheck.h"
@@ -19,6 +20,10 @@ struct build {
     struct producer producer;
     struct uses uses;
     json_t *choice; /* see consult.h; NULL unless its worker has chosen the variant */
+    struct function function;
+    struct checker *checker; /* NULL if every record with a row's source is current */
+    uint64_t row;            /* the digest of each record's TRACE_ROW */
+    bool may_move;           /* to another variant, as nothing is computed yet */
     struct recheck recheck;
     struct remarks remarks;
     struct inputs inputs;
@@ -48,8 +53,10 @@ MUST_CHECK status_t build_reopen(struct build *build, char *config);
 /* Reads the manifests, or the host's next round, into the plan, and rejects the rows that are bad in
  * themselves. Fails if that leaves none. */
 MUST_CHECK status_t build_read(struct build *build);
-/* Finds the rows whose records are up to date. */
+/* Finds the rows whose records are up to date. While the build `may_move`, ST_MISS says that a spot check has
+ * ruled the variant out. */
 MUST_CHECK status_t build_skip_unchanged(struct build *build);
+void build_forget_unchanged(struct build *build);
 /* Computes and stores the others. When it is interrupted it stores what it has. */
 MUST_CHECK status_t build_compute(struct build *build);
 /* Drops the records of rejected rows and, with `prune`, those of no row. */

@@ -15,6 +15,7 @@ struct computing {
     struct build *build;
     struct batches batches;
     pc_batch *batch;
+    struct buffer trace; /* of the latest result */
     bool uncommitted, annotated;
     uint64_t committed_ms;
     size_t crashes;
@@ -68,9 +69,9 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
         plan_mark(&build->plan, row, ROW_STORED);
         return ST_OK;
     }
-    status_t status =
-        pc_batch_add(computing->batch, (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
-                     result->value);
+    status_t status = batch_add_traced(computing->batch,
+                                       (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
+                                       buffer_slice(&computing->trace), result->value);
     if (status == ST_BAD_VALUE)
         return plan_reject(&build->plan, row, failure_cause(), NULL);
     TRY(status);
@@ -85,6 +86,9 @@ static status_t take_result(void *context, const struct task_result *result) {
     struct computing *computing = context;
     struct build *build = computing->build;
     build->computed++;
+    computing->trace.size = 0;
+    if (build->checker && result->value)
+        TRY(checker_trace(build->checker, build->dataset, result->inputs, build->row, &computing->trace));
     size_t row = result->task;
     do
         TRY(settle_row(computing, row, result));
@@ -133,6 +137,7 @@ status_t build_compute(struct build *build) {
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
     reporter_stage(build->reporter, STAGE_COMPUTED);
     pc_batch_free(computing.batch);
+    buffer_fini(&computing.trace);
     batches_fini(&computing.batches);
     return failure.code == ST_OK ? status : failure_restore(&failure);
 }

@@ -30,7 +30,6 @@ struct row {
     uint32_t line;           /* 0 if the row does not stand in that file itself */
     uint32_t next_twin;      /* 0 for none, as the first row is nobody's twin */
     uint16_t key_size : 15;  /* 0 if it has no usable key */
-    uint16_t is_stale : 1;   /* its record has the row's source, but was computed from other files */
     uint16_t has_failed : 1; /* in the producer, as it may not have for another rank */
     uint16_t manifest : 13;
     uint16_t state : 3;

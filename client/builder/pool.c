@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "clock.h"
+#include "following.h"
 #include "json_fields.h"
 
 enum {
@@ -165,8 +166,9 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
         return deliver_ids(pool, lane, reply);
     pc_record *record;
     TRY(pc_value_unpack((pc_bytes){packed.data, packed.size}, &record));
-    status_t status =
-        deliver(pool, lane, (struct task_result){.reply = reply, .value = pc_record_value(record)});
+    status_t status = deliver(
+        pool, lane,
+        (struct task_result){.reply = reply, .value = pc_record_value(record), .inputs = trace_of(record)});
     pc_record_free(record);
     return status;
 }

@@ -13,6 +13,7 @@ struct task_result {
     size_t task;
     const json_t *reply;   /* NULL after a crash */
     const pc_value *value; /* NULL if the task failed, or the producer stores it */
+    struct slice inputs;   /* what the worker has traced */
     const char *error;
     bool crashed;
     double seconds;

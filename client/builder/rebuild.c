@@ -10,6 +10,7 @@
 #include "identity.h"
 #include "teamwork.h"
 #include "variant.h"
+#include "variants.h"
 
 /* A recipe names programs to run, so another user's would run their code as this one. */
 status_t build_refuse_recipe(const json_t *entry, const struct reporter *reporter) {
@@ -119,7 +120,6 @@ static status_t replace(struct build *build, const struct build_request *request
     TRY(consult_choose(build, entry));
     TRY(begin(build, request->restart));
     TRY(build_skip_unchanged(build));
-    TRY(consult_drop_stale(build));
     TRY(recheck_unchanged(build, NULL));
     if (build_records(build))
         reporter_say(build->reporter,
@@ -147,7 +147,8 @@ static status_t replace(struct build *build, const struct build_request *request
     status = teamwork_swap(build, note);
     free(note);
     TRY(status);
-    TRY(consult_note_swap(build));
+    json_auto_t *evidence = build->checker ? evidence_new(&build->function) : NULL;
+    TRY(evidence ? variant_set_evidence(build->dataset, evidence) : ST_OK);
     tell_what_changed(build, entry);
     return variant_note_swap(build);
 }

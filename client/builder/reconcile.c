@@ -1,6 +1,7 @@
 /* Holds a plan against the records that are stored already. */
 #include "build.h"
 #include "sharing.h"
+#include "spot_check.h"
 
 enum { GROUP_SIZE = 1024 };
 
@@ -51,16 +52,40 @@ static status_t for_rows(struct build *build, enum row_state state, const char *
     return status;
 }
 
-static status_t look_up(struct build *build, const struct group *group, bool *found) {
+struct look {
+    struct build *build;
+    const struct group *group;
+};
+
+static status_t compute_again(void *context, size_t index, pc_record **value) {
+    const struct look *look = context;
+    return spot_check_compute(look->build, look->group->rows[index], value);
+}
+
+/* Without a `checker`, any record with the row's source is found. */
+static status_t look_up(struct build *build, struct checker *checker, const struct group *group,
+                        bool *found) {
     pc_query queries[GROUP_SIZE];
-    for (size_t i = 0; i < group->count; i++)
+    uint64_t rows[GROUP_SIZE];
+    for (size_t i = 0; i < group->count; i++) {
         queries[i] = (pc_query){group->keys[i], &plan_row(&build->plan, group->rows[i])->source};
-    return pc_contains(build->dataset, queries, group->count, found);
+        rows[i] = build->row;
+    }
+    if (!checker)
+        return pc_contains(build->dataset, queries, group->count, found);
+    bool may_compute = plan_row(&build->plan, group->rows[0])->state == ROW_WANTED;
+    struct checked_queries call = {queries, group->count, rows, may_compute ? compute_again : NULL,
+                                   &(struct look){build, group}};
+    status_t status = checker_find(checker, build->dataset, &call, found);
+    if (status != ST_MISS || build->may_move)
+        return status;
+    memset(found, 0, group->count * sizeof *found);
+    return ST_OK;
 }
 
 static status_t mark_unchanged(struct build *build, const struct group *group) {
     bool found[GROUP_SIZE];
-    TRY(look_up(build, group, found));
+    TRY(look_up(build, build->checker, group, found));
     for (size_t i = 0; i < group->count; i++)
         if (found[i])
             plan_mark(&build->plan, group->rows[i], ROW_UNCHANGED);
@@ -69,7 +94,7 @@ static status_t mark_unchanged(struct build *build, const struct group *group) {
 
 static status_t confirm(struct build *build, const struct group *group) {
     bool found[GROUP_SIZE];
-    TRY(look_up(build, group, found));
+    TRY(look_up(build, NULL, group, found));
     for (size_t i = 0; i < group->count; i++)
         if (!found[i])
             return fail(ST_IO, "key %s was changed or dropped during the build; run it again",
@@ -87,6 +112,12 @@ status_t build_skip_unchanged(struct build *build) {
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
     return records ? for_rows(build, ROW_WANTED, "comparing", mark_unchanged) : ST_OK;
+}
+
+void build_forget_unchanged(struct build *build) {
+    for (size_t i = 0; i < plan_count(&build->plan); i++)
+        if (plan_row(&build->plan, i)->state == ROW_UNCHANGED)
+            plan_mark(&build->plan, i, ROW_WANTED);
 }
 
 static status_t drop(struct build *build, const struct group *group) {
@@ -135,11 +166,11 @@ static status_t spare_or_drop(struct build *build, pc_bytes key, const struct ro
 /* What another rank or node has computed stays. */
 static status_t drop_rejected(struct build *build, const struct group *group) {
     bool found[GROUP_SIZE];
-    TRY(look_up(build, group, found));
+    TRY(look_up(build, build->checker, group, found));
     struct group old = {0};
     for (size_t i = 0; i < group->count; i++) {
         const struct row *row = plan_row(&build->plan, group->rows[i]);
-        if (found[i] && row->has_failed && !(build->dropped && row->is_stale))
+        if (found[i] && row->has_failed)
             continue;
         old.keys[old.count++] = group->keys[i];
         TRY(build->dropped ? spare_or_drop(build, group->keys[i], row) : ST_OK);

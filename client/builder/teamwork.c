@@ -1,17 +1,16 @@
 #include "teamwork.h"
 
-#include <stdlib.h>
-
 #include "daemon_view.h"
-#include "evidence.h"
 #include "publisher.h"
+#include "variants.h"
 
-/* NULL if it is only what this node has stored. */
+/* NULL if it is what this node has stored. */
 static status_t own_evidence(const struct build *build, json_t **evidence) {
     *evidence = NULL;
+    if (build->checker && pc_dataset_draft(build->dataset))
+        return (*evidence = evidence_new(&build->function)) ? ST_OK : fail_memory();
     if (build->producer.type->calls_function)
-        return build->choice ? evidence_read_key(build->cache, field_text(build->choice, "entry"), evidence)
-                             : ST_OK;
+        return ST_OK;
     *evidence = json_pack("{s:o, s:O*, s:O*}", "uses", uses_counted(&build->uses, build->uses.written),
                           "writes", json_object_size(build->uses.written) ? build->uses.written : NULL,
                           "revision", json_object_get(build->producer.hello, "revision"));
@@ -23,18 +22,14 @@ status_t teamwork_join(struct build *build) {
         return ST_OK;
     TRY(sharing_renew(build->dataset));
     json_t *found;
-    TRY(own_evidence(build, &found));
-    found = found ? found : json_object();
-    sharing_expect(build->dataset, found);
-    json_decref(found);
-    bool checks_notes = !build->choice || json_is_true(json_object_get(build->choice, "has_inputs"));
-    sharing_limit(build->dataset, checks_notes ? REACH_ALL : REACH_UNNOTED, REACH_NONE);
+    sharing_expect_removals(build->dataset);
     TRY(sharing_list(build->cache,
                      FORMAT("%s@%s", pc_dataset_name(build->dataset), pc_dataset_fingerprint(build->dataset)),
                      false, &found));
+    json_decref(build->published);
     build->published = json_incref(json_array_get(found, 0));
     json_decref(found);
-    return pc_key_list_new(&build->dropped);
+    return build->dropped ? ST_OK : pc_key_list_new(&build->dropped);
 }
 
 status_t teamwork_add_variants(const struct build *build, json_t *datasets) {
@@ -60,36 +55,17 @@ status_t teamwork_add_variants(const struct build *build, json_t *datasets) {
     return status;
 }
 
-static status_t store_and_drop(struct build *build, pc_query query) {
-    pc_bytes entry;
-    pc_batch *batch = NULL;
-    TRY(pc_get_entries(build->dataset, &query, 1, &entry));
-    status_t status = entry.size ? pc_batch_new(build->dataset, &batch) : ST_MISS;
-    if (status == ST_OK && (status = pc_batch_add_entry(batch, entry)) == ST_OK) {
-        pc_batch_add_time(batch, 1e-6);
-        status = pc_batch_commit(batch);
-    }
-    pc_batch_free(batch);
-    free((void *)entry.data);
-    return status == ST_OK     ? pc_delete(build->dataset, &query.key, 1, NULL)
-           : status == ST_MISS ? ST_OK
-                               : status;
-}
-
 status_t teamwork_make_variant(struct build *build) {
     if (!build->published || build->check_only || build->request->host || build->shard.count > 1)
         return ST_OK;
-    json_t *entry;
-    TRY(view_entry(build->cache, build->dataset, &entry));
-    json_decref(entry);
-    for (size_t i = 0; !entry && i < plan_count(&build->plan); i++) {
-        struct slice key;
-        if (plan_has_record(&build->plan, i)) {
-            TRY(plan_load(&build->plan, i, &key, NULL));
-            return store_and_drop(build, (pc_query){.key = {key.data, key.size}});
-        }
-    }
-    return ST_OK;
+    const json_t *evidence = json_object_get(build->published, "evidence");
+    json_auto_t *entries = NULL;
+    TRY(variants_describe(build->cache, pc_dataset_name(build->dataset),
+                          pc_dataset_fingerprint(build->dataset), true, &entries));
+    json_auto_t *none = json_object();
+    return json_array_size(entries)
+               ? ST_OK
+               : variant_set_evidence(build->dataset, json_is_object(evidence) ? evidence : none);
 }
 
 static status_t list_keys(struct plan *plan, pc_key_list **keys) {

@@ -3,8 +3,7 @@
 
 #include "build.h"
 
-/* Call once the variant is chosen. From then on the remote's records count as stored, if this code made them.
- */
+/* Call once the variant is chosen. From then on the remote's records count as stored. */
 MUST_CHECK status_t teamwork_join(struct build *build);
 /* Adds the remote's variants of the build's name to the daemon's `datasets`, in the place of any without
  * records. */

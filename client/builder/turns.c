@@ -1,7 +1,9 @@
 #include "turns.h"
 
-#include "consult.h"
-#include "evidence.h"
+#include "variants.h"
+
+/* A turn may take days. */
+#define TURN_SECONDS 1e8
 
 static size_t count_parts(const struct build *build) {
     bool is_alone = build->shard.count || build->check_only || producer_stores_itself(&build->producer);
@@ -13,20 +15,18 @@ bool turns_apply(const struct build *build) {
 }
 
 /* Rows with equal inputs stay together, since they are computed once. */
-bool turns_has_row(const struct build *build, size_t row) {
+static bool has_row(const struct build *build, size_t row) {
     const struct row *found = plan_row(&build->plan, row);
     const uint8_t *digest = build->inputs.uses_key ? found->key_digest : found->source.digest;
     return build->parts <= 1 || load_le(digest, 8) % build->parts == build->part;
 }
 
-static status_t take_turn(void *context) {
-    struct build *build = context;
+static status_t take_turn(struct build *build) {
     struct plan *plan = &build->plan;
     for (size_t i = plan->first; i < plan_count(plan); i++)
-        if (plan_row(plan, i)->state == ROW_WAITING && turns_has_row(build, i))
+        if (plan_row(plan, i)->state == ROW_WAITING && has_row(build, i))
             plan_mark(plan, i, ROW_WANTED);
     TRY(build_skip_unchanged(build));
-    TRY(consult_drop_stale(build));
     TRY(build_compute(build));
     build_advance(build);
     return ST_OK;
@@ -41,11 +41,14 @@ static status_t run_round(struct build *build, size_t round) {
         return take_turn(build);
     for (size_t i = 0; i < build->parts; i++) {
         build->part = (build->producer.rank.index + i) % build->parts;
-        TRY(evidence_in_turn(build->cache,
-                             FORMAT("turn for part %zu of %zu in round %zu of %s@%s", build->part,
-                                    build->parts, round, pc_dataset_name(build->dataset),
-                                    pc_dataset_fingerprint(build->dataset)),
-                             take_turn, build));
+        struct lock *turn;
+        TRY(cache_lock(build->cache,
+                       FORMAT("part %zu of %zu in round %zu of %s@%s", build->part, build->parts, round,
+                              pc_dataset_name(build->dataset), pc_dataset_fingerprint(build->dataset)),
+                       TURN_SECONDS, &turn));
+        status_t status = take_turn(build);
+        cache_unlock(turn);
+        TRY(status);
     }
     return ST_OK;
 }

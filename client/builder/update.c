@@ -90,10 +90,6 @@ static status_t update_records(struct build *build, bool prune, json_t *own_mani
 
 static status_t fill(struct build *build, const struct build_request *request, const json_t *entry) {
     build->leaves_note = request->host && json_object_get(json_object_get(entry, "build"), "recipe");
-    if (!turns_apply(build)) {
-        TRY(build_skip_unchanged(build));
-        TRY(consult_drop_stale(build));
-    }
     TRY(recheck_unchanged(build, entry));
     TRY(spot_check_on_request(build));
     warn_if_edited(build, entry);
@@ -111,6 +107,19 @@ static status_t fill(struct build *build, const struct build_request *request, c
     bool wants_pack = build->shard.count && is_whole &&
                       (request->output || !(request->host || pc_cache_remote(build->cache)));
     return wants_pack && !build->check_only ? deliver_shard(build, request->output) : ST_OK;
+}
+
+/* A spot check may send the build on to another variant, and another check to a third. */
+static status_t find_unchanged(struct build *build) {
+    status_t status;
+    build->may_move = true;
+    do {
+        build_forget_unchanged(build);
+        TRY(consult_choose(build, NULL));
+        TRY(teamwork_join(build));
+    } while ((status = build_skip_unchanged(build)) == ST_MISS);
+    build->may_move = false;
+    return status;
 }
 
 static status_t check_output(const struct build_request *request, const json_t *parts) {
@@ -144,9 +153,7 @@ static status_t build_part(pc_cache *cache, const struct build_request *request,
     if (status == ST_OK)
         status = variant_choose(&build, NULL);
     if (status == ST_OK)
-        status = consult_choose(&build, NULL);
-    if (status == ST_OK)
-        status = teamwork_join(&build);
+        status = find_unchanged(&build);
     if (status == ST_OK)
         status = view_entry(cache, build.dataset, &entry);
     if (status == ST_OK)

@@ -3,7 +3,7 @@
 
 #include "bounds.h"
 #include "build.h"
-#include "evidence.h"
+#include "publisher.h"
 
 enum { GROUP_SIZE = 64 };
 
@@ -44,7 +44,7 @@ static status_t describe(const struct build *build, pc_dataset **described) {
 
 status_t build_write_pack(struct build *build, const char *path) {
     json_t *evidence;
-    TRY(evidence_read(build->cache, build->dataset, &evidence));
+    TRY(publisher_own_evidence(build->cache, build->dataset, &evidence));
     pc_dataset *described;
     if (describe(build, &described) != ST_OK) {
         json_decref(evidence);

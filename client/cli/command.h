@@ -58,6 +58,7 @@ struct command {
     X(put) \
     X(build) \
     X(rebuild) \
+    X(accept) \
     X(flush) X(verify) X(compress) X(import) X(export) X(push) X(pull) X(gc) X(run) X(config) X(stop)
 
 #define X(name) extern const struct command command_##name;

@@ -1,10 +1,6 @@
 #include "publisher.h"
 
-#include <inttypes.h>
-
-#include "checksum.h"
 #include "daemon_view.h"
-#include "evidence.h"
 
 static void show(void *context, uint64_t records, uint64_t total, uint64_t bytes) {
     struct progress *progress = context;
@@ -20,65 +16,33 @@ struct transfer publisher_transfer(struct progress *progress, const struct repor
     return (struct transfer){reporter ? show : NULL, .context = progress};
 }
 
-/* phonocache._follow.ledger names and writes them. */
-static status_t read_note(void *context, pc_query query, struct buffer *note) {
-    struct publisher *publisher = context;
-    struct buffer name = {0};
-    buffer_append_text(&name, publisher->scope.text);
-    buffer_append(&name, query.key.data, query.key.size);
-    buffer_append(&name, query.source, query.source ? sizeof *query.source : 0);
-    struct digest_text key = checksum_text(pc_source_of((pc_bytes){name.data, name.size}).digest);
-    pc_record *record = NULL;
-    status_t status =
-        name.failed ? fail_memory() : pc_get(publisher->notes, (pc_query){.key = pc_text(key.text)}, &record);
-    const pc_value *text =
-        record ? pc_value_field(pc_record_value(record), &(pc_value){.kind = PC_INT}) : NULL;
-    if (text && text->kind == PC_STRING)
-        buffer_append(note, text->as.bytes.data, text->as.bytes.size);
-    pc_record_free(record);
-    buffer_fini(&name);
-    return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
-}
-
-/* A build's note also says which files its command writes, and which release of a producer has checked every
- * record. */
-static status_t stored_evidence(pc_cache *cache, const pc_dataset *dataset, json_t **evidence) {
-    json_t *entry;
-    TRY(evidence_read(cache, dataset, evidence));
+status_t publisher_own_evidence(pc_cache *cache, const pc_dataset *dataset, json_t **evidence) {
+    json_auto_t *entry = NULL;
     TRY(view_entry(cache, dataset, &entry));
     const json_t *note = json_object_get(entry, "build");
     const json_t *checked = json_object_get(note, "rechecked");
-    json_object_set(*evidence, "writes", json_object_get(note, "writes"));
-    if (json_is_true(json_object_get(checked, "all")) && !json_is_true(json_object_get(entry, "precious")))
-        json_object_set(*evidence, "revision", json_object_get(checked, "revision"));
-    json_decref(entry);
+    bool is_checked =
+        json_is_true(json_object_get(checked, "all")) && !json_is_true(json_object_get(entry, "precious"));
+    *evidence = json_object_get(note, "uses")
+                    ? json_pack("{s:O, s:O*, s:O*}", "uses", json_object_get(note, "uses"), "writes",
+                                json_object_get(note, "writes"), "revision",
+                                is_checked ? json_object_get(checked, "revision") : NULL)
+                    : json_incref(json_object_get(entry, "evidence"));
     return ST_OK;
 }
 
 status_t publisher_init(struct publisher *publisher, pc_cache *cache, const pc_dataset *dataset,
                         json_t *evidence, const struct reporter *reporter) {
-    *publisher = (struct publisher){.evidence = evidence, .push.context = publisher};
+    *publisher = (struct publisher){.evidence = evidence};
     publisher->push.transfer = publisher_transfer(&publisher->progress, reporter, "publishing");
     if (!evidence)
-        TRY(stored_evidence(cache, dataset, &publisher->evidence));
-    evidence = publisher->evidence;
-    publisher->push.evidence = evidence;
-    publisher->push.is_doubted = json_is_true(json_object_get(evidence, "foreign"));
-    publisher->scope = text_format("%s@%s %" PRIu64 " ", pc_dataset_name(dataset),
-                                   pc_dataset_fingerprint(dataset), field_number(evidence, "salt"));
-    /* These speak of this node alone. */
-    static const char *const local[] = {"salt", "since", "arrived", "shared", "foreign"};
-    for (size_t i = 0; i < COUNT_OF(local); i++)
-        json_object_del(evidence, local[i]);
-    if (!json_is_array(json_object_get(evidence, "patterns")))
-        return ST_OK;
-    publisher->push.note = read_note;
-    return evidence_open_notes(cache, &publisher->notes);
+        TRY(publisher_own_evidence(cache, dataset, &publisher->evidence));
+    publisher->push.evidence = publisher->evidence;
+    return ST_OK;
 }
 
 void publisher_fini(struct publisher *publisher) {
     json_decref(publisher->evidence);
-    pc_dataset_free(publisher->notes);
 }
 
 struct draining {

@@ -1,5 +1,4 @@
-/* Pushes records to the remote together with what says how they were made: the variant's evidence, and each
- * record's note of its files. */
+/* Pushes records to the remote together with their variant's evidence. */
 #pragma once
 
 #include "reporter.h"
@@ -9,10 +8,11 @@
 struct publisher {
     struct push push; /* for the caller to complete */
     json_t *evidence;
-    pc_dataset *notes;
-    struct formatted scope;
     struct progress progress;
 };
+
+/* The evidence that this node has stored for the variant, for the caller to release; or NULL. */
+MUST_CHECK status_t publisher_own_evidence(pc_cache *cache, const pc_dataset *dataset, json_t **evidence);
 
 /* Takes over the evidence; with NULL it is the one that this node has stored. Call publisher_fini() even if
  * this fails. */

@@ -27,18 +27,11 @@ MUST_CHECK status_t sharing_collect(pc_cache *cache, double age_seconds, bool is
 
 /* ---- One handle. These do nothing without a remote. ---- */
 
-enum reach {
-    REACH_ALL,
-    REACH_UNNOTED, /* a record with a note of its files is a miss, since nothing here checks them */
-    REACH_NONE,
-};
-
-/* Limits which of the remote's records the reads get, and which pc_get_or_compute() gets. */
-void sharing_limit(pc_dataset *dataset, enum reach reads, enum reach computes);
 /* Makes the handle one that knows of no remote. Call it before the first read. */
 void sharing_keep_local(pc_dataset *dataset);
-/* The handle gets none if the remote's evidence is at odds with this. Call it once, before the first read. */
-void sharing_expect(pc_dataset *dataset, json_t *evidence);
+/* The caller publishes the removal of what it deletes, so pc_delete() need not warn that the remote has it.
+ */
+void sharing_expect_removals(pc_dataset *dataset);
 
 /* The version that this process keeps to; 0 if there is none yet. A worker can be given it before its first
  * read. */
@@ -47,8 +40,8 @@ void sharing_keep_version(pc_dataset *dataset, uint64_t version);
 /* Moves this process on to the newest version. */
 MUST_CHECK status_t sharing_renew(pc_dataset *dataset);
 
-/* The remote's record whatever the limits, and its note, which may be empty. `record` may be NULL, and then
- * `note` too. ST_MISS if there is none, or if the remote is down. */
+/* The remote's record, and the note that release 0.2.0 published with it, which may be empty. `record` may be
+ * NULL, and then `note` too. ST_MISS if there is none, or if the remote is down. */
 MUST_CHECK status_t sharing_get(pc_dataset *dataset, pc_query query, pc_record **record, struct buffer *note);
 
 /* ---- Transfers ---- */
@@ -66,10 +59,6 @@ struct push {
     const pc_key_list *keys;    /* NULL for all that the daemon has */
     const pc_key_list *removed; /* may be NULL */
     const json_t *evidence;     /* may be NULL */
-    /* May be NULL. Appends the note of the files that a record was computed from, if it has one. */
-    status_t (*note)(void *context, pc_query query, struct buffer *note);
-    void *context;
-    bool is_doubted; /* the records here may differ from the remote's, and so can only replace them */
     bool skips_corrupt;
     bool prunes;   /* a replacement may lack keys that the remote has */
     bool replaces; /* the remote's version, in one step */

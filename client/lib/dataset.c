@@ -97,7 +97,6 @@ void pc_dataset_free(pc_dataset *dataset) {
     hit_tally_fini(&dataset->hits);
     channel_free(dataset->rebuild_channel);
     direct_release(dataset->direct);
-    json_decref(dataset->expected);
     free(dataset->config);
     free(dataset);
 }

@@ -26,10 +26,18 @@ struct pc_dataset {
     struct channel *rebuild_channel; /* while it is open, no other rebuild can start */
 
     bool is_shared;              /* its reads may go to the cache's remote */
+    bool removes_everywhere;     /* its caller sees to the remote's records of the keys that it deletes */
     _Atomic(struct link *) link; /* the cache's, once the remote has been tried */
-    _Atomic uint8_t read_reach, compute_reach;
-    struct json_t *expected; /* evidence */
     uint64_t kept_version;
+
+    struct {
+        uint64_t state, digest;
+    } whole; /* as dataset_digest() last found it; under the process lock */
+    struct {
+        struct checker *checker;
+        const struct keyed_row *rows;
+        size_t row_count;
+    } batches; /* see checker_watch_batches() */
 };
 
 /* A draft changes too fast for hints to be of use. */

@@ -5,8 +5,8 @@
 
 #include "daemon_view.h"
 #include "detect.h"
-#include "evidence.h"
 #include "pack.h"
+#include "publisher.h"
 #include "value_array.h"
 
 struct export {
@@ -51,7 +51,7 @@ static status_t each_array(struct arrays *arrays,
 
 static status_t write_pack(struct export *export, pc_cache *cache, const char *path) {
     json_t *evidence;
-    TRY(evidence_read(cache, export->dataset, &evidence));
+    TRY(publisher_own_evidence(cache, export->dataset, &evidence));
     bool keeps_coded = pc_snapshot_has_compressed(export->snapshot) && !export->options->uncompressed;
     struct pack_writer writer;
     status_t status = pack_writer_begin(&writer, path, pc_dataset_name(export->dataset),

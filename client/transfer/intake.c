@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "coding.h"
+#include "following.h"
 #include "identity.h"
 
 enum { COMPARED_TOGETHER = 1024 };
@@ -49,11 +50,14 @@ static bool same_bytes(struct slice stored, const struct record *entry, double t
     return same;
 }
 
-/* Whether either is compressed does not matter. A stored record keeps its source where the entry has none. */
+/* Whether either is compressed does not matter. A stored record keeps its source and its trace where the
+ * entry has none. */
 static bool is_same(const struct record *entry, pc_query query, const pc_record *stored, double tolerance) {
     void *bytes = NULL;
     size_t size = 0;
-    bool same = stored && pc_entry_pack(query, pc_record_value(stored), &bytes, &size) == PC_OK &&
+    bool same = stored &&
+                entry_pack_traced(query, entry->trace.size ? trace_of(stored) : NO_SLICE,
+                                  pc_record_value(stored), &bytes, &size) == PC_OK &&
                 same_bytes(slice_of(bytes, size), entry, tolerance);
     free(bytes);
     return same;

@@ -1,8 +1,10 @@
 #include "pack_load.h"
 
 #include "clock.h"
-#include "evidence.h"
+#include "evidence_match.h"
+#include "publisher.h"
 #include "tolerance.h"
+#include "variants.h"
 
 static status_t store(const struct pack_file *files, size_t count, pc_dataset *dataset,
                       const struct reporter *reporter, struct intake_counts *counts) {
@@ -55,21 +57,16 @@ status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count,
     TRY(tolerance_read(slice_of_text(files->config), &tolerance));
     const json_t *evidence = tolerance == pc_dataset_tolerance(dataset) ? files->evidence : NULL;
     uint64_t records;
-    json_t *own;
+    json_auto_t *own = NULL;
     TRY(pc_dataset_count(dataset, &records));
-    TRY(evidence_read(cache, dataset, &own));
+    TRY(publisher_own_evidence(cache, dataset, &own));
     bool differs = records && evidence_differs(own, evidence);
-    bool is_known = records && own;
-    json_decref(own);
     if (differs)
         return fail(ST_BAD_VALUE,
                     "%s was made by other code or state than the records of %s@%s here, so nothing was "
                     "loaded; flush those first",
                     QUOTE_TEXT(files->path), pc_dataset_name(dataset), pc_dataset_fingerprint(dataset));
     TRY(load(files, count, dataset, reporter, counts));
-    /* Evidence speaks for all of a variant's records, so a pack's cannot vouch for those that were here
-     * without any. */
-    if (is_known ? !counts->stored : records)
-        return ST_OK;
-    return evidence_note_pack(cache, dataset, evidence);
+    status_t status = evidence && !(records && own) ? variant_set_evidence(dataset, evidence) : ST_OK;
+    return status == ST_DENIED ? ST_OK : status;
 }

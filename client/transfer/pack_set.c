@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "config_diff.h"
-#include "evidence.h"
+#include "evidence_match.h"
 #include "scratch_file.h"
 #include "text.h"
 

@@ -122,6 +122,16 @@ static void append_diff(struct buffer *out, const char *first, const char *secon
     buffer_fini(&diff.path);
 }
 
+void config_diff_labels(struct buffer *out, json_t *first, json_t *second) {
+    struct diff diff = {.out = out};
+    const char *label;
+    const json_t *digest;
+    json_object_foreach (first, label, digest) {
+        if (json_object_get(second, label) && !json_equal(digest, json_object_get(second, label)))
+            name_cause(&diff, slice_of_text(label));
+    }
+}
+
 void config_diff(struct buffer *out, const char *first, const char *second) {
     append_diff(out, first, second, false);
 }

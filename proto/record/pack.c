@@ -56,9 +56,7 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const c
                       (uintmax_t)shard->count, (uintmax_t)shard->rows);
     buffer_append_text(&header, "}");
     writer->chain = checksum_64(buffer_slice(&header), 0);
-    struct start start = {.version = keeps_coded ? FORMAT_CODED : FORMAT_PLAIN,
-                          .header_size = header.size,
-                          .checksum = writer->chain};
+    struct start start = {.version = FORMAT_TRACED, .header_size = header.size, .checksum = writer->chain};
     memcpy(start.magic, PACK_MAGIC, sizeof start.magic);
     status_t status = buffer_status(&header);
     if (status == ST_OK)
@@ -117,10 +115,11 @@ status_t pack_reader_init(struct pack_reader *reader, FILE *file) {
     TRY(stream_read(file, &start, sizeof start));
     if (memcmp(start.magic, PACK_MAGIC, sizeof start.magic) != 0)
         return fail(ST_BAD_VALUE, "it is no pack; if it has another format, name that with import --format");
-    if (start.version != FORMAT_PLAIN && start.version != FORMAT_CODED)
+    if (start.version < FORMAT_PLAIN || start.version > FORMAT_TRACED)
         return fail(ST_UNSUPPORTED,
                     "it is a pack of format %d, and this version reads up to %d; upgrade phonocache",
-                    start.version, FORMAT_CODED);
+                    start.version, FORMAT_TRACED);
+    reader->format = start.version;
     if (start.header_size > MAX_HEADER_SIZE)
         return fail(ST_CORRUPT, "its header is damaged");
     TRY(stream_append(file, &reader->record, start.header_size));

@@ -24,7 +24,7 @@ struct pack_writer {
     bool keeps_coded;
 };
 
-/* `evidence` and `shard` may be NULL. Without `keeps_coded` it is a pack that release 0.1.0 reads. Call
+/* `evidence` and `shard` may be NULL. Without `keeps_coded` it gets compressed records decoded. Call
  * pack_writer_end() even if this fails. */
 MUST_CHECK status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name,
                                       const char *config, const json_t *evidence, const struct shard *shard,
@@ -36,6 +36,7 @@ MUST_CHECK status_t pack_writer_end(struct pack_writer *writer, status_t status)
 
 struct pack_reader {
     FILE *file; /* borrowed */
+    unsigned format;
     json_t *header;
     const char *name, *config, *evidence; /* the last is JSON, or empty */
     struct shard shard;

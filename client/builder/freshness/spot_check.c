@@ -4,7 +4,6 @@
 
 #include "consult.h"
 #include "lines.h"
-#include "value_compare.h"
 
 struct checking {
     struct build *build;
@@ -91,6 +90,46 @@ status_t spot_check_run(struct build *build, struct spot_check *check) {
 
 status_t spot_check_probe(struct build *build) {
     return run(build, NULL, 1U << ROW_WANTED | 1U << ROW_STORED | 1U << ROW_UNCHANGED);
+}
+
+struct trial {
+    struct build *build;
+    size_t row;
+    bool is_sent;
+    pc_record **value;
+};
+
+static bool next_trial(void *context, struct task *task) {
+    struct trial *trial = context;
+    *task = (struct task){.number = trial->row};
+    return !trial->is_sent && (trial->is_sent = true);
+}
+
+static status_t append_trial(void *trial, const struct task *tasks, size_t count, struct buffer *out) {
+    return consult_append_request(((struct trial *)trial)->build, tasks, count, false, out);
+}
+
+static status_t keep_value(void *trial, const struct task_result *result) {
+    void *bytes = NULL;
+    size_t size = 0;
+    status_t status = result->value ? pc_value_pack(result->value, &bytes, &size) : ST_OK;
+    if (bytes)
+        status = pc_value_unpack((pc_bytes){bytes, size}, ((struct trial *)trial)->value);
+    free(bytes);
+    return status;
+}
+
+static status_t pass_time(void *trial) {
+    (void)trial;
+    return ST_OK;
+}
+
+status_t spot_check_compute(struct build *build, size_t row, pc_record **value) {
+    *value = NULL;
+    TRY(pool_run(&build->producer,
+                 &(struct feed){1, next_trial, append_trial, keep_value, pass_time,
+                                &(struct trial){build, row, false, value}, build->reporter}));
+    return *value ? ST_OK : fail(ST_BAD_VALUE, "the producer fails on it");
 }
 
 static void report(void *build, struct slice key, const char *how) {

@@ -18,6 +18,9 @@ struct spot_check {
 /* Takes rows that build_skip_unchanged() has found, spread evenly. */
 MUST_CHECK status_t spot_check_run(struct build *build, struct spot_check *check);
 
+/* One row's value, for the caller to free. ST_BAD_VALUE if the producer fails on it. */
+MUST_CHECK status_t spot_check_compute(struct build *build, size_t row, pc_record **value);
+
 /* Runs the producer on one good row, for its side effects alone. */
 MUST_CHECK status_t spot_check_probe(struct build *build);
 

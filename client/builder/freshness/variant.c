@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "daemon_view.h"
-#include "evidence.h"
 #include "identity.h"
 #include "teamwork.h"
+#include "variants.h"
 
 enum { SPOT_ROWS = 8, MAX_NAMED_CHANGES = 6 };
 
@@ -76,9 +76,9 @@ static status_t find_siblings(struct choice *choice) {
     choice->siblings = json_array();
     if (!choice->config || !choice->siblings)
         return fail_memory();
-    json_t *status;
-    TRY(view_status(choice->build->cache, &status));
-    json_t *datasets = json_object_get(status, "datasets");
+    json_auto_t *datasets = NULL;
+    TRY(variants_describe(choice->build->cache, pc_dataset_name(choice->build->dataset), NULL, true,
+                          &datasets));
     status_t added = teamwork_add_variants(choice->build, datasets);
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         json_t *entry = json_array_get(datasets, i);
@@ -89,11 +89,7 @@ static status_t find_siblings(struct choice *choice) {
         if (is_sibling(choice, entry))
             json_array_insert(choice->siblings, place, entry);
     }
-    json_decref(status);
-    TRY(added);
-    for (size_t i = 0; i < json_array_size(choice->siblings); i++)
-        TRY(evidence_attach(choice->build->cache, json_array_get(choice->siblings, i)));
-    return ST_OK;
+    return added;
 }
 
 static status_t open_entry(struct build *build, const json_t *entry) {
@@ -149,17 +145,11 @@ static status_t find_match(struct choice *choice, bool may_run, const json_t **m
 
 /* ---- Adoption ---- */
 
-static void forget_unchanged(struct plan *plan) {
-    for (size_t i = 0; i < plan_count(plan); i++)
-        if (plan_row(plan, i)->state == ROW_UNCHANGED)
-            plan_mark(plan, i, ROW_WANTED);
-}
-
 static status_t check_plan(struct choice *choice, struct spot_check *check) {
     status_t status = build_skip_unchanged(choice->build);
     if (status == ST_OK && choice->build->plan.counts[ROW_UNCHANGED])
         status = variant_watch(choice->build, check, &choice->touched);
-    forget_unchanged(&choice->build->plan);
+    build_forget_unchanged(choice->build);
     return status;
 }
 
@@ -242,7 +232,7 @@ static status_t try_without_files(struct choice *choice, const json_t *entry, bo
     if (only_gone && status == ST_OK)
         status = build_skip_unchanged(build);
     *serves = only_gone && status == ST_OK && build->plan.counts[ROW_WANTED] == 0;
-    forget_unchanged(&build->plan);
+    build_forget_unchanged(build);
     if (*serves) {
         reporter_say(build->reporter,
                      "warning: %s is gone; the records that were computed with it stay in service",

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "check.h"
 #include "coding.h"
 #include "column_fill.h"
 #include "dataset_table.h"
@@ -127,7 +128,7 @@ static status_t read_heads(struct share *share) {
         look_ahead_from(share, row);
         share->records[row] =
             direct_read_head(&share->reader, share->load->queries[row], &share->payloads_at[row]);
-        if (!share->records[row] ||
+        if (!share->records[row] || !checker_admits(share->dataset, &share->records[row]->layout, false) ||
             record_decode(&share->records[row], share->payloads_at[row] ? &NO_SLICE : NULL) != ST_OK)
             return ST_MISS;
     }

@@ -1,5 +1,6 @@
 /* Goes through the heads of a field's records. */
-#include "dataset.h"
+#include "check.h"
+#include "decode.h"
 #include "form.h"
 
 enum { KEYS_AT_ONCE = 512 };
@@ -39,8 +40,10 @@ static status_t add_some(struct survey *survey, const pc_key_list *keys, size_t 
     TRY(pc_get_shapes(dataset, queries, count, records));
     status_t status = ST_OK;
     for (size_t i = 0; i < count; i++) {
+        bool is_usable = status == ST_OK && records[i] && checker_admits(dataset, &records[i]->layout, true);
         if (status == ST_OK)
-            status = dataset_blame(dataset, slice_of_bytes(queries[i].key), add_record(survey, records[i]));
+            status = dataset_blame(dataset, slice_of_bytes(queries[i].key),
+                                   add_record(survey, is_usable ? records[i] : NULL));
         pc_record_free(records[i]);
     }
     return status;

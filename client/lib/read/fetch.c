@@ -76,6 +76,30 @@ status_t fetch_directly(struct fetch *fetch) {
     return status;
 }
 
+static pc_record *keep_if_current(const pc_dataset *dataset, pc_record *record) {
+    if (record && dataset_trusts_daemon(dataset) && record_decode(&record, NULL) == ST_OK)
+        return record;
+    pc_record_free(record);
+    return NULL;
+}
+
+pc_record *fetch_copy(pc_dataset *dataset, pc_query query) {
+    if (!dataset->direct_has_copies)
+        return NULL;
+    return keep_if_current(
+        dataset, direct_read_copy(&dataset->direct, dataset_place(dataset), &dataset->identity, query));
+}
+
+pc_record *fetch_one_directly(pc_dataset *dataset, pc_query query) {
+    struct direct_reader reader = {.identity = &dataset->identity, .wants_payloads = true};
+    if (!dataset->attached || dataset_table_acquire(dataset, EFFORT_OPTIONAL, &reader.direct) != ST_OK ||
+        !reader.direct)
+        return NULL;
+    pc_record *record = direct_read(&reader, query, PART_WHOLE, NO_SLICE);
+    direct_release(reader.direct);
+    return keep_if_current(dataset, record);
+}
+
 /* Takes one record off the reply's attachment, and checks this process's own copy of it. */
 static status_t take_record(struct fetch *fetch, size_t index, struct slice *rest) {
     if (!fetch->records)
@@ -110,6 +134,7 @@ struct asking {
     size_t count;
     size_t *indices;
     struct slice *keys, *sources;
+    uint64_t *replaces;
 };
 
 static status_t gather_keys(const struct fetch *fetch, struct asking *asking, struct message *request) {
@@ -121,6 +146,7 @@ static status_t gather_keys(const struct fetch *fetch, struct asking *asking, st
         const pc_query *query = &fetch->queries[i];
         TRY(record_check_key(slice_of_bytes(query->key)));
         asking->indices[asking->count] = i;
+        asking->replaces[asking->count] = fetch->replaces ? fetch->replaces[i] : 0;
         asking->keys[asking->count] = slice_of_bytes(query->key);
         asking->sources[asking->count++] = slice_of_source(query->source);
         bytes += query->key.size;
@@ -128,6 +154,8 @@ static status_t gather_keys(const struct fetch *fetch, struct asking *asking, st
     }
     request->keys = (struct slices){asking->keys, asking->count};
     request->sources = (struct slices){asking->sources, any_source ? asking->count : 0};
+    if (fetch->replaces && request->op == OP_ACQUIRE)
+        request->replaces = slice_of(asking->replaces, asking->count * sizeof *asking->replaces);
     return ST_OK;
 }
 
@@ -154,11 +182,12 @@ static status_t take_reply(struct fetch *fetch, const struct asking *asking, con
 
 status_t fetch_request(struct fetch *fetch, struct call *call) {
     size_t room = smaller(fetch->count, MAX_BATCH);
-    struct slice *slices = malloc(room * (2 * sizeof *slices + sizeof(size_t)));
+    struct slice *slices = malloc(room * (2 * sizeof *slices + sizeof(size_t) + sizeof(uint64_t)));
     if (!slices)
         return fail_memory();
     struct asking asking = {
         .keys = slices, .sources = slices + room, .indices = (size_t *)(slices + 2 * room)};
+    asking.replaces = (uint64_t *)(asking.indices + room);
     status_t status = gather_keys(fetch, &asking, &call->request);
     if (status == ST_OK)
         status = (call->request.op == OP_GET ? dataset_call : dataset_call_to_store)(fetch->dataset, call);
@@ -196,7 +225,7 @@ static status_t fetch_locally(struct fetch *fetch) {
     return fetch_check_keys(fetch);
 }
 
-status_t fetch_with_remote(struct fetch *fetch, enum reach reach) {
+status_t fetch_with_remote(struct fetch *fetch) {
     pc_dataset *dataset = fetch->dataset;
     TRY(fetch_check_keys(fetch));
     if (!dataset_trusts_daemon(dataset)) {
@@ -204,7 +233,7 @@ status_t fetch_with_remote(struct fetch *fetch, enum reach reach) {
         memset(fetch->outcomes, OUTCOME_MISS, fetch->count);
     }
     fetch->no_dataset = false;
-    return read_through(fetch, reach);
+    return read_through(fetch);
 }
 
 static status_t fetch_anywhere(struct fetch *fetch) {
@@ -220,9 +249,7 @@ static status_t fetch_anywhere(struct fetch *fetch) {
     TRY(status);
     TRY(link_meet(dataset, effort, &link));
     TRY(fetch_locally(fetch));
-    return fetch->direct_hits == fetch->count && link_trusts_daemon(link)
-               ? ST_OK
-               : fetch_with_remote(fetch, dataset->read_reach);
+    return fetch->direct_hits == fetch->count && link_trusts_daemon(link) ? ST_OK : fetch_with_remote(fetch);
 }
 
 status_t fetch_run(struct fetch *fetch) {

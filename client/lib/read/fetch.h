@@ -22,6 +22,7 @@ struct fetch {
 
     pc_record **records; /* decoded, and NULL except for a hit; NULL with PART_NONE */
     uint8_t *outcomes;
+    uint64_t *replaces;  /* NULL, or for each key 0 or the head checksum of a record that was found stale */
     uint64_t generation; /* that all the hits came from; 0 while there are none */
     size_t direct_hits;
     bool no_dataset; /* all are misses, and this thread's message says why */
@@ -29,6 +30,11 @@ struct fetch {
 
 /* Fills `records` and `outcomes`. On failure no record is left. */
 MUST_CHECK status_t fetch_run(struct fetch *fetch);
+
+/* One decoded record without a request for it, or NULL, which says nothing of the key. The first makes no
+ * system call. Neither counts the hit. */
+pc_record *fetch_copy(pc_dataset *dataset, pc_query query);
+pc_record *fetch_one_directly(pc_dataset *dataset, pc_query query);
 
 /* The steps of fetch_run(). Each but the first and the last answers keys that are still pending. */
 void fetch_begin(struct fetch *fetch);
@@ -38,7 +44,7 @@ MUST_CHECK status_t fetch_from_daemon(struct fetch *fetch);
 MUST_CHECK status_t fetch_request(struct fetch *fetch, struct call *call);
 /* For a handle that has its link, once no key is pending. It drops the daemon's answers if they are of
  * another version. */
-MUST_CHECK status_t fetch_with_remote(struct fetch *fetch, enum reach reach);
+MUST_CHECK status_t fetch_with_remote(struct fetch *fetch);
 /* Takes over the record, also on failure. One that cannot be decoded is corrupt, as if it had failed its
  * checksum. */
 MUST_CHECK status_t fetch_accept(struct fetch *fetch, size_t index, pc_record *record);

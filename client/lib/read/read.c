@@ -2,21 +2,13 @@
 #include <stdlib.h>
 
 #include "decode.h"
-#include "direct.h"
 #include "fetch.h"
-#include "link.h"
 
 pc_record *pc_peek(pc_dataset *dataset, pc_query query) {
-    pc_record *record =
-        dataset->direct_has_copies
-            ? direct_read_copy(&dataset->direct, dataset_place(dataset), &dataset->identity, query)
-            : NULL;
-    if (record && dataset_trusts_daemon(dataset) && record_decode(&record, NULL) == ST_OK) {
+    pc_record *record = fetch_copy(dataset, query);
+    if (record)
         hit_tally_add(&dataset->hits, 1);
-        return record;
-    }
-    pc_record_free(record);
-    return NULL;
+    return record;
 }
 
 pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record) {

@@ -131,8 +131,7 @@ void inventory_fini(struct inventory *inventory) {
 
 void inventory_warn_of_deletion(pc_dataset *dataset, const pc_bytes *keys, size_t count) {
     struct link *link = dataset->link;
-    /* Those who give evidence see to the remote's records themselves. */
-    if (!link || !count || link->warned_deletion || dataset->expected)
+    if (!link || !count || link->warned_deletion || dataset->removes_everywhere)
         return;
     struct remote remote = link_remote(link, EFFORT_OPTIONAL);
     struct edition *edition = link_edition(link);

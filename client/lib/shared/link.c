@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "commit_log.h"
-#include "evidence_match.h"
 #include "outbox.h"
 #include "reconcile.h"
 #include "text.h"
@@ -207,32 +206,18 @@ status_t link_meet(pc_dataset *dataset, enum effort effort, struct link **link) 
     return ST_OK;
 }
 
-bool link_accepts(pc_dataset *dataset, const struct edition *edition) {
-    if (!edition || !edition->commit.records)
-        return false;
-    bool differs = evidence_differs(dataset->expected, edition->commit.evidence);
-    if (differs && !atomic_exchange(&dataset->link->warned_evidence, true))
-        cache_log(dataset->cache,
-                  "dataset %s: the remote's records of @%.*s were made by other code or state, so they "
-                  "are not used",
-                  QUOTE_TEXT(dataset->name), SHORT_FINGERPRINT_LENGTH, dataset->identity.fingerprint);
-    return !differs;
-}
-
 status_t link_newest(pc_dataset *dataset, struct edition **edition) {
     *edition = NULL;
     if (!dataset->is_shared)
         return ST_OK;
     struct link *link;
     TRY(link_meet(dataset, dataset->is_hurried ? EFFORT_OPTIONAL : EFFORT_PERSIST, &link));
-    if (dataset->read_reach == REACH_NONE)
-        return ST_OK;
     struct edition *known = link_edition(link);
     bool is_optional = dataset->is_hurried || known;
     edition_release(known);
     status_t status = link_refresh(link, is_optional ? EFFORT_OPTIONAL : EFFORT_PERSIST, false);
     TRY(is_optional ? hub_tolerate(dataset->cache, status) : status);
-    if (!link_accepts(dataset, *edition = link_edition(link))) {
+    if (!edition_has_records(*edition = link_edition(link))) {
         edition_release(*edition);
         *edition = NULL;
     }
@@ -316,18 +301,12 @@ status_t link_find(struct link *link, const struct remote *remote, struct editio
     return status;
 }
 
-void sharing_limit(pc_dataset *dataset, enum reach reads, enum reach computes) {
-    dataset->read_reach = (uint8_t)reads;
-    dataset->compute_reach = (uint8_t)computes;
-}
-
 void sharing_keep_local(pc_dataset *dataset) {
     dataset->is_shared = false;
 }
 
-void sharing_expect(pc_dataset *dataset, json_t *evidence) {
-    json_decref(dataset->expected);
-    dataset->expected = json_incref(evidence);
+void sharing_expect_removals(pc_dataset *dataset) {
+    dataset->removes_everywhere = true;
 }
 
 uint64_t sharing_version(const pc_dataset *dataset) {

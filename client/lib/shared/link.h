@@ -21,7 +21,7 @@ struct link {
     _Atomic bool is_final;       /* its version has been replaced, and so gets no more commits */
     _Atomic bool is_estranged;   /* and the daemon's records have been too */
     _Atomic uint64_t generation; /* of the daemon's records, as last seen */
-    _Atomic bool warned_conflict, warned_evidence, warned_publisher, warned_deletion;
+    _Atomic bool warned_conflict, warned_publisher, warned_deletion;
     _Atomic uint64_t looks_due_ms[2], publisher_seen_ms;
 
     /* Under the process lock. */
@@ -60,10 +60,13 @@ MUST_CHECK status_t link_refresh(struct link *link, enum effort effort, bool ren
 /* Whether a miss is worth a look. After the first few, a run of misses gets one a second, or fewer if they
  * can be computed. */
 bool link_may_look(struct link *link, enum effort effort);
-/* A fresh edition, or NULL if the handle gets none of its records. A remote that is down fails only if this
+/* A fresh edition, or NULL if it has no records. A remote that is down fails only if this
  * node has never seen the variant. */
 MUST_CHECK status_t link_newest(pc_dataset *dataset, struct edition **edition);
-bool link_accepts(pc_dataset *dataset, const struct edition *edition);
+
+static inline bool edition_has_records(const struct edition *edition) {
+    return edition && edition->commit.records;
+}
 
 /* A handle on the daemon's records alone. */
 MUST_CHECK status_t link_local_handle(const struct link *link, pc_dataset **local);

@@ -66,9 +66,7 @@ static status_t add_record(struct pushing *pushing, struct shard_writer *writer,
         pushing->changed++;
         return ST_OK;
     }
-    struct slice note =
-        offer->at.item ? slice_of(pushing->plan.notes.data + offer->at.offset, offer->at.item) : NO_SLICE;
-    return shard_writer_add(writer, &record->layout, note, &offer->at);
+    return shard_writer_add(writer, &record->layout, NO_SLICE, &offer->at);
 }
 
 static status_t add_some(struct pushing *pushing, struct shard_writer *writer, size_t *next, size_t end) {
@@ -193,10 +191,6 @@ static status_t check_version(const struct pushing *pushing) {
         return fail(ST_BUSY, "it was rebuilt or flushed in the remote meanwhile; run this again");
     if (!link_trusts_daemon(link))
         return fail(ST_BUSY, CONFLICT_TEXT);
-    if (pushing->push->is_doubted)
-        return fail(ST_BAD_VALUE, "this node's records were made with other libraries or settings than the "
-                                  "remote's, and no spot check "
-                                  "has found them equal; drop them with `phonocache flush`");
     struct edition *edition = link_edition(link);
     status_t status =
         publish_check(&edition->commit, &(struct offering){.evidence = pushing->push->evidence});
@@ -248,8 +242,7 @@ static status_t run(struct pushing *pushing, json_t **entry) {
     if (pushing->lost_records && compares) {
         push_plan_fini(plan);
         *plan = (struct push_plan){0};
-        TRY(push_plan_init(plan, pushing->link, pushing->local,
-                           &(struct push){.note = push->note, .context = push->context}, true));
+        TRY(push_plan_init(plan, pushing->link, pushing->local, &(struct push){0}, true));
     }
     if (plan->differing)
         return fail(ST_BAD_VALUE,

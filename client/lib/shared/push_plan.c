@@ -37,33 +37,25 @@ static status_t compare_values(const struct planning *planning, pc_query query, 
     return status == ST_MISS ? ST_OK : status;
 }
 
-/* The note is read between two reads of the record, which have to find the same one. */
 static status_t consider(const struct planning *planning, pc_bytes key, const struct record *head,
                          const struct found *theirs) {
     struct push_plan *plan = planning->plan;
     struct push *push = planning->push;
     pc_query query = {key, head->source.size ? (const pc_source *)head->source.data : NULL};
-    size_t note_at = plan->notes.size;
-    TRY(push->note ? push->note(push->context, query, &plan->notes) : ST_OK);
-    TRY(plan->notes.size > UINT32_MAX ? fail_memory() : buffer_status(&plan->notes));
-    struct slice note = slice_after(buffer_slice(&plan->notes), note_at);
-    struct offer offer = {locator_of(head, note), slice_of_bytes(key),
+    struct offer offer = {locator_of(head, NO_SLICE), slice_of_bytes(key),
                           push->corrects ? CLAIM_FORCED : CLAIM_FIRST};
-    /* A record that came without its note must not displace one that has it. */
+    /* A record that has no trace must not displace one that has one. */
     bool is_alike = theirs->at.size && theirs->at.source == offer.at.source &&
-                    (!note.size || theirs->at.note == offer.at.note);
+                    (!offer.at.note || theirs->at.note == offer.at.note);
     bool differs = false;
     if (is_alike && offer.at.checksum != theirs->at.checksum && (push->corrects || planning->compares))
         TRY(compare_values(planning, query, theirs, &differs));
     if (is_alike && !(differs && push->corrects)) {
-        plan->notes.size = note_at;
         push->transfer.kept += !differs;
         if (differs && !plan->differing++)
             plan->first_differing = offer.key;
         return ST_OK;
     }
-    offer.at.offset = (uint32_t)note_at;
-    offer.at.item = (uint32_t)note.size;
     buffer_append(&plan->offers, &offer, sizeof offer);
     plan->bytes += offer.at.size;
     return ST_OK;
@@ -151,5 +143,4 @@ status_t push_plan_init(struct push_plan *plan, struct link *link, pc_dataset *l
 void push_plan_fini(struct push_plan *plan) {
     pc_key_list_free(plan->all_keys);
     buffer_fini(&plan->offers);
-    buffer_fini(&plan->notes);
 }

@@ -8,7 +8,6 @@
 struct push_plan {
     pc_key_list *all_keys;
     struct buffer offers; /* sorted by digest, which is a shuffled order and the same for all datasets */
-    struct buffer notes; /* until it is uploaded, an offer's `offset` and `item` say where its note is here */
     uint64_t bytes;
     uint64_t differing; /* values that were put here, and lose to others that the remote has */
     struct slice first_differing;

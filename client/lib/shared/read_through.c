@@ -22,8 +22,8 @@ static bool is_wanted(uint8_t outcome) {
     return outcome == OUTCOME_MISS || outcome == OUTCOME_CORRUPT;
 }
 
-static bool fits(const struct found *found, pc_query query, enum reach reach) {
-    return found->at.size && (reach == REACH_ALL || !found->at.note) &&
+static bool fits(const struct found *found, pc_query query) {
+    return found->at.size &&
            (!query.source || found->at.source == locator_source(slice_of_source(query.source)));
 }
 
@@ -84,12 +84,12 @@ static status_t answer_slowly(void *context, size_t index) {
 }
 
 /* `absent` gets whether any key is not to be had. */
-static status_t answer_all(struct pass *pass, struct edition *edition, enum reach reach, bool *absent) {
+static status_t answer_all(struct pass *pass, struct edition *edition, bool *absent) {
     TRY(link_find(pass->fetch->dataset->link, &pass->remote, edition, pass->queries, pass->count, pass->found,
                   pass->holders));
     size_t slow_count = 0;
     for (size_t at = 0; at < pass->count; at++) {
-        bool is_there = fits(&pass->found[at], pass->queries[at], reach);
+        bool is_there = fits(&pass->found[at], pass->queries[at]);
         status_t status = is_there ? answer(pass, at, false) : ST_OK;
         *absent |= !is_there;
         if (status == ST_MISS)
@@ -101,7 +101,7 @@ static status_t answer_all(struct pass *pass, struct edition *edition, enum reac
                         &pass->remote.store.patience);
 }
 
-static status_t run_pass(struct fetch *fetch, enum effort effort, enum reach reach, bool *absent) {
+static status_t run_pass(struct fetch *fetch, enum effort effort, bool *absent) {
     struct link *link = fetch->dataset->link;
     struct pass pass = {.fetch = fetch, .remote = link_remote(link, effort)};
     size_t most = fetch->count;
@@ -118,9 +118,8 @@ static status_t run_pass(struct fetch *fetch, enum effort effort, enum reach rea
         pass.count += is_wanted(fetch->outcomes[i]);
     }
     struct edition *edition = link_edition(link);
-    *absent = !link_accepts(fetch->dataset, edition);
-    status_t status =
-        *absent ? ST_OK : remote_blame(&pass.remote.store, answer_all(&pass, edition, reach, absent));
+    *absent = !edition_has_records(edition);
+    status_t status = *absent ? ST_OK : remote_blame(&pass.remote.store, answer_all(&pass, edition, absent));
     for (size_t at = 0; at < pass.count; at++)
         contents_release(pass.holders[at]);
     edition_release(edition);
@@ -135,11 +134,11 @@ static uint64_t known_commit(struct link *link) {
     return number;
 }
 
-static status_t read_with_looks(struct fetch *fetch, enum effort effort, enum reach reach) {
+static status_t read_with_looks(struct fetch *fetch, enum effort effort) {
     struct link *link = fetch->dataset->link;
     uint64_t known = known_commit(link);
     bool absent = false;
-    TRY(run_pass(fetch, effort, reach, &absent));
+    TRY(run_pass(fetch, effort, &absent));
     if (!absent || (known != UINT64_MAX && !link_may_look(link, effort)))
         return ST_OK;
     status_t status = link_refresh(link, effort, false);
@@ -147,17 +146,17 @@ static status_t read_with_looks(struct fetch *fetch, enum effort effort, enum re
     if (status != ST_OK)
         link->looks_due_ms[0] = 0;
     TRY(status);
-    return known_commit(link) == known ? ST_OK : run_pass(fetch, effort, reach, &absent);
+    return known_commit(link) == known ? ST_OK : run_pass(fetch, effort, &absent);
 }
 
-status_t read_through(struct fetch *fetch, enum reach reach) {
+status_t read_through(struct fetch *fetch) {
     size_t first = 0;
     while (first < fetch->count && !is_wanted(fetch->outcomes[first]))
         first++;
-    if (first == fetch->count || reach == REACH_NONE)
+    if (first == fetch->count)
         return ST_OK;
     enum effort effort = fetch->dataset->is_hurried ? EFFORT_OPTIONAL : fetch->effort;
-    status_t status = read_with_looks(fetch, effort, reach);
+    status_t status = read_with_looks(fetch, effort);
     return effort == EFFORT_PERSIST ? status : hub_tolerate(fetch->dataset->cache, status);
 }
 
@@ -177,10 +176,10 @@ static status_t get_with_note(pc_dataset *dataset, struct edition *edition, pc_q
     struct remote remote = link_remote(dataset->link, EFFORT_OPTIONAL);
     struct found found;
     struct footer_item item = {0};
-    if (!link_accepts(dataset, edition))
+    if (!edition_has_records(edition))
         return ST_MISS;
     TRY(link_find(dataset->link, &remote, edition, &query, 1, &found, NULL));
-    if (!fits(&found, query, REACH_ALL))
+    if (!fits(&found, query))
         return ST_MISS;
     if (!note)
         return ST_OK;

@@ -4,6 +4,7 @@
 
 #include "coding.h"
 #include "description.h"
+#include "following.h"
 
 struct decoder {
     struct description_reader reader;
@@ -14,8 +15,10 @@ struct decoder {
 
 pc_record *record_new(size_t size) {
     pc_record *record = malloc(sizeof *record + size);
-    if (record)
+    if (record) {
         record->tree = NULL;
+        record->is_checked = false;
+    }
     return record;
 }
 
@@ -27,6 +30,14 @@ void pc_record_free(pc_record *record) {
 
 const pc_value *pc_record_value(const pc_record *record) {
     return &record->value;
+}
+
+uint64_t value_digest_of(const pc_record *record) {
+    return record_value_digest(&record->layout);
+}
+
+struct slice trace_of(const pc_record *record) {
+    return record->layout.trace;
 }
 
 static void decode_array(struct decoder *decoder, const struct node *node, pc_value *value) {
@@ -98,6 +109,7 @@ static status_t make_plain(pc_record **record, const struct slice *blocks) {
         return fail_memory();
     record_write_head(made->bytes, &plain, NO_SLICE);
     record_locate(slice_of(made->bytes, plain.head_size), &made->layout);
+    made->layout.checksum = coded->checksum;
     status_t status =
         coding_read(coded, blocks, coded->start + coded->head_size, made->bytes + plain.head_size);
     pc_record_free(*record);

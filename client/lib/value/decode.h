@@ -8,6 +8,7 @@ struct pc_record {
     struct record layout;
     pc_value value;
     uint64_t shape[MAX_DIMENSIONS]; /* of a value that is one array */
+    bool is_checked;                /* its trace has been found to hold */
     void *tree;                     /* the nodes and shapes of any other */
     _Alignas(16) uint8_t bytes[];
 };
@@ -17,7 +18,7 @@ pc_record *record_new(size_t size);
 
 /* Builds `value` from a record that holds all of its payload, or with `blocks` its head and those blocks.
  * Only in the first case do arrays get their data. Where there are coded bytes, a plain record takes the
- * place of `*record`. That has no checksums. */
+ * place of `*record`. That has no checksums, but its layout keeps the stored record's. */
 MUST_CHECK status_t record_decode(pc_record **record, const struct slice *blocks);
 
 /* A decoded copy of a whole record that has just been encoded or checked. */

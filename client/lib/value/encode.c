@@ -110,16 +110,23 @@ static void copy_arrays(const pc_value *value, uint8_t *payload, uint64_t *paylo
         copy_arrays(&value->as.children.items[i], payload, payload_size);
 }
 
-status_t record_encode(struct buffer *out, pc_query query, const pc_value *value, size_t max_size) {
+status_t record_encode(struct buffer *out, pc_query query, struct slice trace, const pc_value *value,
+                       size_t max_size) {
     TRY(record_check_key(slice_of_bytes(query.key)));
+    if (trace.size > MAX_TRACE_SIZE)
+        return fail(ST_BAD_VALUE, "the list of what it was computed from is longer than %s",
+                    SIZE_TEXT(MAX_TRACE_SIZE));
     struct encoder encoder = {.max_size = max_size};
     status_t status = describe(&encoder, value, 0);
     if (status == ST_OK)
         status = buffer_status(&encoder.description);
+    if (status == ST_OK)
+        status = check_size(&encoder, round_up(trace.size, TRACE_ALIGNMENT));
     if (status == ST_OK) {
         uint8_t *payload =
             record_begin(out, &(struct record){.key = slice_of_bytes(query.key),
                                                .source = slice_of_source(query.source),
+                                               .trace = trace,
                                                .description = buffer_slice(&encoder.description),
                                                .payload_size = encoder.payload_size});
         if (payload)

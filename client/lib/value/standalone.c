@@ -1,10 +1,12 @@
 /* A value on its own is a record that belongs to no dataset. */
 #include "decode.h"
 #include "encode.h"
+#include "following.h"
 
-pc_status pc_entry_pack(pc_query query, const pc_value *value, void **bytes, size_t *size) {
+status_t entry_pack_traced(pc_query query, struct slice trace, const pc_value *value, void **bytes,
+                           size_t *size) {
     struct buffer record = {0};
-    status_t status = record_encode(&record, query, value, CEILING_VALUE_SIZE);
+    status_t status = record_encode(&record, query, trace, value, CEILING_VALUE_SIZE);
     if (status == ST_OK)
         record_seal(record.data, RECORD_NO_SEED);
     else
@@ -12,6 +14,10 @@ pc_status pc_entry_pack(pc_query query, const pc_value *value, void **bytes, siz
     *bytes = record.data;
     *size = record.size;
     return status;
+}
+
+pc_status pc_entry_pack(pc_query query, const pc_value *value, void **bytes, size_t *size) {
+    return entry_pack_traced(query, NO_SLICE, value, bytes, size);
 }
 
 pc_status pc_value_pack(const pc_value *value, void **bytes, size_t *size) {

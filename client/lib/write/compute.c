@@ -2,6 +2,7 @@
  * Whatever goes wrong with the cache, the caller gets its values. */
 #include <stdlib.h>
 
+#include "check.h"
 #include "clock.h"
 #include "decode.h"
 #include "fetch.h"
@@ -14,6 +15,8 @@ struct pc_results {
     struct fetch fetch;
     pc_compute compute;
     void *context;
+    struct checker *checker; /* NULL if every record with the source hits */
+    const struct checked_queries *call;
 
     struct channel *channel; /* holds this round's leases; NULL if the results stay here */
     bool leases_left;        /* some will get no result, and have to be given up */
@@ -64,12 +67,17 @@ static status_t send_results(pc_results *results) {
 }
 
 pc_status pc_results_set(pc_results *results, size_t index, const pc_value *value, unsigned flags) {
+    return results_set_traced(results, index, NO_SLICE, value, flags);
+}
+
+status_t results_set_traced(pc_results *results, size_t index, struct slice trace, const pc_value *value,
+                            unsigned flags) {
     struct fetch *fetch = &results->fetch;
     if (index >= fetch->count || !outcome_is_miss(fetch->outcomes[index]))
         return fail(ST_BAD_ARGUMENT, "result %zu was not asked for, or was given twice", index);
     struct buffer *unsent = &results->unsent;
     size_t start = unsent->size;
-    TRY(outgoing_encode(fetch->dataset, unsent, fetch->queries[index], value, NULL));
+    TRY(outgoing_encode(fetch->dataset, unsent, fetch->queries[index], trace, value, NULL));
     /* The caller gets what a later hit would give. */
     status_t status = record_copy(slice_after(buffer_slice(unsent), start), &fetch->records[index]);
     if (status == ST_OK && results->channel && !(flags & PC_RESULT_NO_STORE) &&
@@ -108,6 +116,28 @@ static status_t compute_misses(pc_results *results, size_t *indices) {
     send_results(results);
     results->leases_left = true;
     return failure_restore(&failure);
+}
+
+/* A stale record's key is asked for again, with a lease in place of that very record. If there is no lease to
+ * be had, it is computed for the caller alone. */
+static status_t check_hits(pc_results *results, bool may_ask_again) {
+    struct fetch *fetch = &results->fetch;
+    for (size_t i = 0; results->checker && i < fetch->count; i++) {
+        pc_record *record = fetch->records[i];
+        if (fetch->outcomes[i] != OUTCOME_HIT || record->is_checked)
+            continue;
+        TRY(checker_prove(results->checker, fetch->dataset, results->call, i, &record->layout,
+                          &record->is_checked));
+        if (record->is_checked)
+            continue;
+        bool is_new = fetch->replaces[i] != record->layout.checksum;
+        fetch->outcomes[i] = may_ask_again && is_new ? OUTCOME_PENDING : OUTCOME_STALE;
+        fetch->replaces[i] = record->layout.checksum;
+        fetch->direct_hits -= fetch->direct_hits > 0;
+        fetch->records[i] = NULL;
+        pc_record_free(record);
+    }
+    return ST_OK;
 }
 
 static status_t acquire(pc_results *results, size_t round) {
@@ -177,8 +207,10 @@ static status_t run_rounds(pc_results *results, size_t *indices) {
         if (status == ST_OK && fetch->dataset->link && !dataset_trusts_daemon(fetch->dataset)) {
             results->leases_left = true;
             end_round(results, true);
-            status = fetch_with_remote(fetch, fetch->dataset->compute_reach);
+            status = fetch_with_remote(fetch);
         }
+        if (status == ST_OK && (status = check_hits(results, results->channel != NULL)) != ST_OK)
+            results->leases_left = true;
         if (status == ST_OK)
             status = compute_misses(results, indices);
         end_round(results, status == ST_OK);
@@ -204,7 +236,7 @@ static status_t read_first(struct fetch *fetch) {
         return ST_INTERRUPTED;
     for (size_t i = 0; i < fetch->count; i++)
         fetch->outcomes[i] = fetch->outcomes[i] == OUTCOME_PENDING ? OUTCOME_MISS : fetch->outcomes[i];
-    status = fetch_with_remote(fetch, dataset->compute_reach);
+    status = fetch_with_remote(fetch);
     for (size_t i = 0; i < fetch->count; i++)
         fetch->outcomes[i] = outcome_is_miss(fetch->outcomes[i]) ? OUTCOME_PENDING : fetch->outcomes[i];
     return status == ST_INTERRUPTED ? status : ST_OK;
@@ -214,6 +246,7 @@ static status_t run(pc_results *results) {
     struct fetch *fetch = &results->fetch;
     fetch_begin(fetch);
     TRY(read_first(fetch));
+    TRY(check_hits(results, true));
     if (!fetch_has_pending(fetch))
         return ST_OK;
     TRY(dataset_blame(fetch->dataset, NO_SLICE, fetch_check_keys(fetch)));
@@ -224,29 +257,39 @@ static status_t run(pc_results *results) {
     return status;
 }
 
-pc_status pc_get_or_compute_many(pc_dataset *dataset, const pc_query *queries, size_t count,
-                                 pc_compute compute, void *context, pc_record **records) {
-    uint8_t few[64];
-    uint8_t *outcomes = count <= sizeof few ? few : malloc(count);
-    if (!outcomes) {
-        memset((void *)records, 0, count * sizeof(pc_record *));
+status_t checker_get(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,
+                     pc_compute compute, pc_record **records) {
+    uint64_t few[16] = {0};
+    size_t size = call->count * (sizeof *few + 1);
+    uint64_t *room = size <= sizeof few ? few : calloc(1, size);
+    if (!room) {
+        memset((void *)records, 0, call->count * sizeof(pc_record *));
         return fail_memory();
     }
     pc_results results = {
         .fetch = {.dataset = dataset,
-                  .queries = queries,
-                  .count = count,
+                  .queries = call->queries,
+                  .count = call->count,
                   .effort = EFFORT_OPTIONAL,
                   .records = records,
-                  .outcomes = outcomes},
+                  .outcomes = (uint8_t *)(room + call->count),
+                  .replaces = checker ? room : NULL},
         .compute = compute,
-        .context = context,
+        .context = call->context,
+        .checker = checker,
+        .call = call,
     };
     status_t status = run(&results);
     fetch_end(&results.fetch, status);
-    if (outcomes != few)
-        free(outcomes);
+    if (room != few)
+        free(room);
     return status;
+}
+
+pc_status pc_get_or_compute_many(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                 pc_compute compute, void *context, pc_record **records) {
+    return checker_get(NULL, dataset, &(struct checked_queries){queries, count, .context = context}, compute,
+                       records);
 }
 
 pc_status pc_get_or_compute(pc_dataset *dataset, pc_query query, pc_compute compute, void *context,

@@ -4,10 +4,10 @@
 #include "encode.h"
 #include "usefulness.h"
 
-status_t outgoing_encode(pc_dataset *dataset, struct buffer *out, pc_query query, const pc_value *value,
-                         bool *rounded) {
+status_t outgoing_encode(pc_dataset *dataset, struct buffer *out, pc_query query, struct slice trace,
+                         const pc_value *value, bool *rounded) {
     size_t start = out->size;
-    status_t status = record_encode(out, query, value, outgoing_limit(dataset));
+    status_t status = record_encode(out, query, trace, value, outgoing_limit(dataset));
     if (status == ST_OK && (status = usefulness_check(value, &dataset->options)) != ST_OK)
         out->size = start;
     bool moved = status == ST_OK && coding_round(out->data + start, pc_dataset_tolerance(dataset));

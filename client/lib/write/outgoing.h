@@ -12,7 +12,7 @@ static inline size_t outgoing_limit(const pc_dataset *dataset) {
  * was.
  * `*rounded`, unless NULL, says whether the tolerance has changed it. */
 MUST_CHECK status_t outgoing_encode(pc_dataset *dataset, struct buffer *out, pc_query query,
-                                    const pc_value *value, bool *rounded);
+                                    struct slice trace, const pc_value *value, bool *rounded);
 /* Compresses that record, which lies at `start`, if the dataset wants that. On failure it is dropped. */
 MUST_CHECK status_t outgoing_compress(const pc_dataset *dataset, struct buffer *out, size_t start);
 

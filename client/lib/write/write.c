@@ -3,6 +3,7 @@
 
 #include "decode.h"
 #include "encode.h"
+#include "following.h"
 #include "inventory.h"
 #include "outgoing.h"
 
@@ -36,7 +37,8 @@ void pc_batch_free(pc_batch *batch) {
 }
 
 /* `coded` is the same value as it was compressed before, or empty. */
-static status_t add(pc_batch *batch, pc_query query, const pc_value *value, struct slice coded) {
+static status_t add(pc_batch *batch, pc_query query, struct slice trace, const pc_value *value,
+                    struct slice coded) {
     pc_dataset *dataset = batch->dataset;
     struct buffer *records = &batch->records;
     size_t start = records->size;
@@ -44,7 +46,7 @@ static status_t add(pc_batch *batch, pc_query query, const pc_value *value, stru
     /* Only its config tells whether the variant of "name@3fa2" has a tolerance. */
     if (dataset->prefix[0])
         TRY(dataset_blame(dataset, NO_SLICE, dataset_attach_to_store(dataset, EFFORT_PERSIST)));
-    TRY(outgoing_encode(dataset, records, query, value, &rounded));
+    TRY(outgoing_encode(dataset, records, query, trace, value, &rounded));
     if (coded.size && !rounded && coded.size <= records->size - start)
         records->size = (size_t)(slice_copy(records->data + start, coded) - records->data);
     else
@@ -54,7 +56,11 @@ static status_t add(pc_batch *batch, pc_query query, const pc_value *value, stru
 }
 
 pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
-    return add(batch, query, value, NO_SLICE);
+    return add(batch, query, NO_SLICE, value, NO_SLICE);
+}
+
+status_t batch_add_traced(pc_batch *batch, pc_query query, struct slice trace, const pc_value *value) {
+    return add(batch, query, trace, value, NO_SLICE);
 }
 
 pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry) {
@@ -73,7 +79,7 @@ pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry) {
         status = add(batch,
                      (pc_query){bytes_of_slice(layout.key),
                                 layout.source.size ? (const pc_source *)layout.source.data : NULL},
-                     &record->value, layout.is_coded ? record_bytes(&layout) : NO_SLICE);
+                     layout.trace, &record->value, layout.is_coded ? record_bytes(&layout) : NO_SLICE);
     pc_record_free(record);
     return status;
 }

@@ -9,7 +9,7 @@ bool parse_arguments(const char *function, const char *const *names, size_t requ
                      PyObject *const *arguments, Py_ssize_t count, PyObject *keywords, PyObject **values);
 
 /* The query borrows from `key` and points to `room`. `source` may be None. If it names files, `*files`
- * gets a new reference to what hooks.files_changed needs; `files` may be NULL. */
+ * gets a new reference to the list of those, with their digests; `files` may be NULL. */
 bool make_query(DatasetObject *self, PyObject *key, PyObject *source, pc_source *room, pc_query *query,
                 PyObject **files);
 

@@ -4,9 +4,12 @@
 #include "from_record.h"
 #include "hooks.h"
 #include "to_value.h"
+#include "traces.h"
 
 static bool select_field(DatasetObject *self, const struct query_list *list, PyObject *object,
                          bool shapes_only, pc_selection **selection) {
+    if (!note_read(self, TRACE_RECORD, list->keys))
+        return false;
     pc_value room;
     const pc_value *field = field_of(object, &room);
     pc_status status;
@@ -56,7 +59,7 @@ PyObject *dataset_get_slice(DatasetObject *self, PyObject *arguments, PyObject *
     pc_query query;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO&O&|iO$O:get_slice", names, &key, as_index,
                                      &start, as_index, &stop, &axis, &source, &name) ||
-        !make_query(self, key, source, &digest, &query, NULL))
+        !make_query(self, key, source, &digest, &query, NULL) || !note_read(self, TRACE_RECORD, key))
         return NULL;
     pc_record *record;
     pc_status status;

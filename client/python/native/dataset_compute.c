@@ -1,44 +1,29 @@
-/* get_or_compute: the library calls back here, without the GIL, for the values that are missing. */
+/* Reads with a check. The library calls back here, without the GIL, for the values that are missing. */
 #include "arguments.h"
+#include "checker_type.h"
 #include "dataset_methods.h"
 #include "from_record.h"
 #include "hooks.h"
 #include "to_value.h"
+#include "traces.h"
 
+/* As `Request` in _follow/guard.py. */
 struct computation {
-    DatasetObject *self;
-    PyObject *function;
-    const pc_query *queries;
-    PyObject *keys;         /* of a batch, whose function takes a list of them; NULL for a single key */
-    PyObject *const *files; /* for each query, what its source says of files; or NULL */
+    CheckerObject *checker;
+    DatasetObject *dataset;
+    PyObject *keys, *sources, *rows, *compute, *again, *inherit;
+
+    struct query_list list;
+    uint64_t *digests; /* of the rows; NULL leaves those unchecked */
     /* What the function raised. It waits here, so that the library can still store earlier results. */
     PyObject *error[3];
 };
 
-static bool set_result(struct computation *computation, pc_results *results, size_t index, PyObject *value) {
-    /* A value computed from a file that changed meanwhile belongs to neither its old contents nor its new. */
-    unsigned flags = 0;
-    if (computation->files[index]) {
-        PyObject *changed = PyObject_CallFunctionObjArgs(hooks.files_changed, computation->self->cache,
-                                                         computation->files[index], NULL);
-        if (!changed)
-            return false;
-        flags = changed == Py_True ? PC_RESULT_NO_STORE : 0;
-        Py_DECREF(changed);
-    }
-    struct lent_value lent;
-    pc_status status = PC_BAD_VALUE;
-    if (lent_value_init(&lent, value, computation->self->dataset, computation->queries[index].key))
-        WITHOUT_GIL(status = pc_results_set(results, index, &lent.value, flags));
-    lent_value_fini(&lent);
-    return succeeded(status);
-}
-
-static bool compute_one(struct computation *computation, pc_results *results) {
-    PyObject *value = PyObject_CallNoArgs(computation->function);
-    bool done = value && set_result(computation, results, 0, value);
-    Py_XDECREF(value);
-    return done;
+/* The index, the key, and what the source says of files. */
+static PyObject *describe_query(const struct computation *computation, size_t index) {
+    PyObject *files = computation->list.files[index];
+    return Py_BuildValue("nOO", (Py_ssize_t)index, PyTuple_GetItem(computation->list.keys, (Py_ssize_t)index),
+                         files ? files : Py_None);
 }
 
 static void keep_first_error(struct computation *computation) {
@@ -50,16 +35,44 @@ static void keep_first_error(struct computation *computation) {
     PyErr_Clear();
 }
 
-static bool compute_batch(struct computation *computation, const size_t *indices, size_t count,
-                          pc_results *results) {
-    PyObject *keys = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; keys && i < count; i++)
-        PyList_SetItem(keys, (Py_ssize_t)i,
-                       Py_NewRef(PyTuple_GetItem(computation->keys, (Py_ssize_t)indices[i])));
-    PyObject *values =
-        keys ? PyObject_CallFunction(hooks.values_for, "ON", computation->function, keys) : NULL;
+static status_t store(struct computation *computation, pc_results *results, size_t index, struct slice inputs,
+                      const pc_value *value, unsigned flags) {
+    struct buffer trace = {0};
+    status_t status = checker_trace(computation->checker->checker, computation->dataset->dataset, inputs,
+                                    computation->digests ? computation->digests[index] : 0, &trace);
+    if (status == ST_OK)
+        status = results_set_traced(results, index, buffer_slice(&trace), value, flags);
+    buffer_fini(&trace);
+    return status;
+}
+
+/* `result` is the value and its inputs, with None for one that is not to be stored. */
+static void set_result(struct computation *computation, pc_results *results, size_t index, PyObject *result) {
+    PyObject *value, *inputs;
+    struct buffer trace = {0};
+    struct lent_value lent = {0};
+    pc_status status = PC_BAD_VALUE;
+    if (PyArg_UnpackTuple(result, "a result", 2, 2, &value, &inputs) &&
+        (inputs == Py_None || trace_from_dict(inputs, &trace)) &&
+        lent_value_init(&lent, value, computation->dataset->dataset, computation->list.queries[index].key))
+        WITHOUT_GIL(status = store(computation, results, index, buffer_slice(&trace), &lent.value,
+                                   inputs == Py_None ? PC_RESULT_NO_STORE : 0));
+    lent_value_fini(&lent);
+    buffer_fini(&trace);
+    succeeded(status);
+}
+
+static void compute_wanted(struct computation *computation, const size_t *indices, size_t count,
+                           pc_results *results) {
+    PyObject *wanted = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; wanted && i < count; i++)
+        if (PyList_SetItem(wanted, (Py_ssize_t)i, describe_query(computation, indices[i])) != 0 ||
+            PyErr_Occurred())
+            Py_CLEAR(wanted);
+    PyObject *iterable = wanted ? PyObject_CallFunctionObjArgs(computation->compute, wanted, NULL) : NULL;
+    PyObject *values = iterable ? PyObject_GetIter(iterable) : NULL;
     bool going = values != NULL;
-    /* The hook's iterator gives exactly one value or exception for each key, or raises. */
+    /* It gives exactly one result or exception for each key, or raises. */
     for (size_t i = 0; going; i++) {
         PyObject *value = PyIter_Next(values);
         going = value && i < count;
@@ -73,80 +86,158 @@ static bool compute_batch(struct computation *computation, const size_t *indices
             keep_first_error(computation);
     }
     Py_XDECREF(values);
-    return !PyErr_Occurred() && !computation->error[0];
+    Py_XDECREF(iterable);
+    Py_XDECREF(wanted);
 }
 
 static pc_status compute(void *context, const size_t *indices, size_t count, pc_results *results) {
     struct computation *computation = context;
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool done = !PyErr_Occurred() && (computation->keys ? compute_batch(computation, indices, count, results)
-                                                        : compute_one(computation, results));
+    if (!PyErr_Occurred())
+        compute_wanted(computation, indices, count, results);
     if (PyErr_Occurred())
         keep_first_error(computation);
     PyGILState_Release(gil);
-    return done ? PC_OK : PC_INTERRUPTED;
+    return computation->error[0] ? PC_INTERRUPTED : PC_OK;
 }
 
-static bool run(struct computation *computation, size_t count, pc_record **records) {
-    if (!PyCallable_Check(computation->function)) {
-        PyErr_Format(PyExc_TypeError, "`compute` must be a function, not %S; put `lambda:` before it",
-                     (PyObject *)Py_TYPE(computation->function));
-        return false;
+/* If the function fails, its caller gets that error when the value has to be computed. */
+static status_t compute_again(void *context, size_t index, pc_record **record) {
+    struct computation *computation = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *value = PyErr_Occurred() ? NULL
+                                       : PyObject_CallFunction(computation->again, "(N)",
+                                                               describe_query(computation, index));
+    status_t status = value && (*record = record_from_object(value)) ? ST_OK : ST_INTERRUPTED;
+    Py_XDECREF(value);
+    if (status != ST_OK && PyErr_ExceptionMatches(PyExc_Exception)) {
+        PyErr_Clear();
+        status = ST_BAD_VALUE;
     }
-    if (count == 1 && (*records = pc_peek(computation->self->dataset, *computation->queries)))
+    PyGILState_Release(gil);
+    return status;
+}
+
+static bool take_rows(struct computation *computation) {
+    if (computation->rows == Py_None)
         return true;
+    computation->digests = PyMem_Calloc(computation->list.count + 1, sizeof(uint64_t));
+    for (size_t i = 0; computation->digests && i < computation->list.count; i++) {
+        PyObject *row = PyList_GetItem(computation->rows, (Py_ssize_t)i);
+        if (!row)
+            return false;
+        computation->digests[i] = PyLong_AsUnsignedLongLongMask(row);
+    }
+    return computation->digests ? !PyErr_Occurred() : PyErr_NoMemory() != NULL;
+}
+
+static bool tell_traces(const struct computation *computation) {
+    for (size_t i = 0; computation->inherit != Py_None && i < computation->list.count; i++) {
+        const pc_record *record = computation->list.records[i];
+        PyObject *done = PyObject_CallFunction(computation->inherit, "NNK", describe_query(computation, i),
+                                               dict_from_trace(trace_of(record)),
+                                               (unsigned long long)value_digest_of(record));
+        if (!done)
+            return false;
+        Py_DECREF(done);
+    }
+    return true;
+}
+
+/* Leaves the records in the list. PC_MISS as for checker_get(); after any other failure an exception is set.
+ */
+static pc_status run(struct computation *computation, PyObject *checker, PyObject *request) {
+    computation->checker = (CheckerObject *)checker;
+    struct query_list *list = &computation->list;
+    if (!PyArg_ParseTuple(request, "O!OOOOOO", dataset_type, &computation->dataset, &computation->keys,
+                          &computation->sources, &computation->rows, &computation->compute,
+                          &computation->again, &computation->inherit) ||
+        !query_list_init(list, computation->dataset, computation->keys, computation->sources) ||
+        !take_rows(computation))
+        return PC_BAD_ARGUMENT;
+    struct checked_queries call = {list->queries, list->count, computation->digests, compute_again,
+                                   computation};
     pc_status status;
-    WITHOUT_GIL(status = pc_get_or_compute_many(computation->self->dataset, computation->queries, count,
-                                                compute, computation, records));
+    WITHOUT_GIL(status = checker_get(computation->checker->checker, computation->dataset->dataset, &call,
+                                     compute, list->records));
     if (computation->error[0])
         PyErr_Restore(computation->error[0], computation->error[1], computation->error[2]);
-    return succeeded(status);
+    if (status == PC_MISS && !PyErr_Occurred())
+        return status;
+    return succeeded(status) && !PyErr_Occurred() && tell_traces(computation) ? PC_OK : PC_INTERRUPTED;
+}
+
+static void computation_fini(struct computation *computation) {
+    query_list_fini(&computation->list);
+    PyMem_Free(computation->digests);
+}
+
+PyObject *checker_get_values(PyObject *self, PyObject *arguments) {
+    struct computation computation = {0};
+    pc_status status = run(&computation, self, arguments);
+    PyObject *values = status == PC_OK ? list_from_records(computation.list.records, computation.list.count)
+                       : status == PC_MISS ? Py_NewRef(Py_None)
+                                           : NULL;
+    computation_fini(&computation);
+    return values;
+}
+
+bool dataset_compute_records(PyObject *plan, const pc_query *queries, size_t count, pc_record **records) {
+    PyObject *keys = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; keys && i < count; i++) {
+        PyObject *key = PyUnicode_FromStringAndSize(queries[i].key.data, (Py_ssize_t)queries[i].key.size);
+        if (!key || PyList_SetItem(keys, (Py_ssize_t)i, key) != 0)
+            Py_CLEAR(keys);
+    }
+    PyObject *planned = keys ? PyObject_CallFunction(plan, "N", keys) : NULL;
+    PyObject *checker, *request;
+    struct computation computation = {0};
+    bool done = planned &&
+                PyArg_ParseTuple(planned, "O!O!", checker_type, &checker, &PyTuple_Type, &request) &&
+                succeeded(run(&computation, checker, request));
+    for (size_t i = 0; done && i < smaller(count, computation.list.count); i++) {
+        records[i] = computation.list.records[i];
+        computation.list.records[i] = NULL;
+    }
+    computation_fini(&computation);
+    Py_XDECREF(planned);
+    return done;
+}
+
+/* An entry of `expected` is the attributes that lead from a `compute` to its code, that code, and its
+ * checker. */
+static CheckerObject *checker_for(const DatasetObject *self, PyObject *function) {
+    for (Py_ssize_t i = 0; i < PyList_Size(self->expected); i++) {
+        PyObject *entry = Py_NewRef(PyList_GetItem(self->expected, i));
+        Py_ssize_t steps = PyTuple_Size(entry) - 2;
+        PyObject *found = Py_NewRef(function);
+        for (Py_ssize_t step = 0; found && step < steps; step++) {
+            PyObject *next = PyObject_GetAttr(found, PyTuple_GetItem(entry, step));
+            Py_DECREF(found);
+            found = next;
+        }
+        PyObject *checker =
+            found == PyTuple_GetItem(entry, steps) ? Py_NewRef(PyTuple_GetItem(entry, steps + 1)) : NULL;
+        if (!found)
+            PyErr_Clear();
+        Py_XDECREF(found);
+        Py_DECREF(entry);
+        if (checker)
+            return (CheckerObject *)checker;
+    }
+    return NULL;
 }
 
 PyObject *dataset_get_or_compute(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,
                                  PyObject *keywords) {
     static const char *const names[] = {"key", "compute", "source", NULL};
     PyObject *values[] = {NULL, NULL, Py_None};
-    pc_source digest;
-    pc_query query;
-    PyObject *files = NULL;
-    if (!parse_arguments("get_or_compute", names, 2, arguments, count, keywords, values) ||
-        !make_query(self, values[0], values[2], &digest, &query, &files))
+    if (!parse_arguments("get_or_compute", names, 2, arguments, count, keywords, values))
         return NULL;
-    pc_record *record;
-    bool done =
-        run(&(struct computation){.self = self, .function = values[1], .queries = &query, .files = &files}, 1,
-            &record);
-    Py_XDECREF(files);
-    return done ? object_from_record(record) : NULL;
-}
-
-bool dataset_compute_records(DatasetObject *self, PyObject *function, const pc_query *queries, size_t count,
-                             pc_record **records) {
-    PyObject *keys = PyTuple_New((Py_ssize_t)count);
-    PyObject **no_files = (PyObject **)PyMem_Calloc(count, sizeof(PyObject *));
-    bool done = keys && (no_files || PyErr_NoMemory());
-    for (size_t i = 0; done && i < count; i++) {
-        PyObject *key = PyUnicode_FromStringAndSize(queries[i].key.data, (Py_ssize_t)queries[i].key.size);
-        done = key && PyTuple_SetItem(keys, (Py_ssize_t)i, key) == 0;
-    }
-    done = done && run(&(struct computation){self, function, queries, keys, no_files, {0}}, count, records);
-    PyMem_Free((void *)no_files);
-    Py_XDECREF(keys);
-    return done;
-}
-
-PyObject *dataset_get_or_compute_many(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,
-                                      PyObject *keywords) {
-    static const char *const names[] = {"keys", "compute", "sources", NULL};
-    PyObject *values[] = {NULL, NULL, Py_None};
-    if (!parse_arguments("get_or_compute_many", names, 2, arguments, count, keywords, values))
-        return NULL;
-    struct query_list list;
-    bool done = query_list_init(&list, self, values[0], values[2]) &&
-                run(&(struct computation){self, values[1], list.queries, list.keys, list.files, {0}},
-                    list.count, list.records);
-    PyObject *result = done ? list_from_records(list.records, list.count) : NULL;
-    query_list_fini(&list);
-    return result;
+    CheckerObject *checker = checker_for(self, values[1]);
+    PyObject *value = checker ? checker_try_hit(checker, self, values[0], values[2], 0) : NULL;
+    Py_XDECREF((PyObject *)checker);
+    return value || PyErr_Occurred() ? value
+                                     : PyObject_CallFunctionObjArgs(hooks.get_or_compute, self, values[0],
+                                                                    values[1], values[2], NULL);
 }

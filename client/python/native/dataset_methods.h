@@ -19,10 +19,9 @@ PyObject *dataset_put_all(DatasetObject *self, PyObject *triples);
 PyObject *dataset_clear(DatasetObject *self, PyObject *unused);
 
 /* dataset_compute.c */
-fast_method dataset_get_or_compute, dataset_get_or_compute_many;
-/* As get_or_compute_many, for queries without sources. False with an exception set. */
-bool dataset_compute_records(DatasetObject *self, PyObject *function, const pc_query *queries, size_t count,
-                             pc_record **records);
+fast_method dataset_get_or_compute;
+/* `plan(keys)` gives a checker, and the arguments for its get(). False with an exception set. */
+bool dataset_compute_records(PyObject *plan, const pc_query *queries, size_t count, pc_record **records);
 
 /* dataset_batch.c */
 PyObject *dataset_missing(DatasetObject *self, PyObject *arguments);

@@ -2,12 +2,14 @@
 #include "dataset_methods.h"
 #include "from_record.h"
 #include "hooks.h"
+#include "traces.h"
 
 /* With a `fallback`, a miss gives that instead of MissingError. */
 static PyObject *read_one(DatasetObject *self, PyObject *key, PyObject *source, PyObject *fallback) {
     pc_source digest;
     pc_query query;
-    if (!make_query(self, key, source, &digest, &query, NULL))
+    if (!make_query(self, key, source, &digest, &query, NULL) ||
+        !note_read(self, fallback ? TRACE_ASKED_RECORD : TRACE_RECORD, key))
         return NULL;
     pc_record *record = pc_peek(self->dataset, query);
     pc_status status = PC_OK;
@@ -31,6 +33,8 @@ PyObject *dataset_get(DatasetObject *self, PyObject *const *arguments, Py_ssize_
 }
 
 static PyObject *read_many(DatasetObject *self, const struct query_list *list) {
+    if (!note_read(self, TRACE_ASKED_RECORD, list->keys))
+        return NULL;
     pc_status status;
     WITHOUT_GIL(status = pc_get_many(self->dataset, list->queries, list->count, list->records));
     return status == PC_OK ? list_from_records(list->records, list->count) : raise_status(status);
@@ -50,7 +54,7 @@ PyObject *dataset_get_many(DatasetObject *self, PyObject *const *arguments, Py_s
 
 int dataset_contains(DatasetObject *self, PyObject *key) {
     pc_query query;
-    if (!make_query(self, key, Py_None, NULL, &query, NULL))
+    if (!make_query(self, key, Py_None, NULL, &query, NULL) || !note_read(self, TRACE_ASKED_RECORD, key))
         return -1;
     bool found;
     pc_status status;
@@ -65,7 +69,7 @@ PyObject *dataset_missing(DatasetObject *self, PyObject *arguments) {
     struct query_list list;
     bool *found = NULL;
     pc_status status = PC_BAD_ARGUMENT;
-    if (query_list_init(&list, self, keys, sources) &&
+    if (query_list_init(&list, self, keys, sources) && note_read(self, TRACE_ASKED_RECORD, list.keys) &&
         ((found = PyMem_Calloc(list.count + 1, sizeof *found)) || PyErr_NoMemory()))
         WITHOUT_GIL(status = pc_contains(self->dataset, list.queries, list.count, found));
     PyObject *missing = succeeded(status) ? PyList_New(0) : NULL;
@@ -78,6 +82,8 @@ PyObject *dataset_missing(DatasetObject *self, PyObject *arguments) {
 }
 
 Py_ssize_t dataset_length(DatasetObject *self) {
+    if (!note_read(self, TRACE_DATASET, NULL))
+        return -1;
     uint64_t count;
     pc_status status;
     WITHOUT_GIL(status = pc_dataset_count(self->dataset, &count));

@@ -1,8 +1,19 @@
 /* _native.Dataset, the base of phonocache.Dataset. */
 #include "dataset_methods.h"
+#include "following.h"
+#include "from_record.h"
 #include "hooks.h"
 
 PyTypeObject *dataset_type;
+
+static DatasetObject *allocate(PyTypeObject *type, PyObject *cache) {
+    DatasetObject *self = (DatasetObject *)PyType_GenericAlloc(type, 0);
+    if (self)
+        self->cache = Py_NewRef(cache);
+    if (self && !(self->expected = PyList_New(0)))
+        Py_CLEAR(self);
+    return self;
+}
 
 static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
@@ -22,10 +33,9 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     options.shared = flags[2];
     options.compress = flags[4];
     options.read_only = flags[3];
-    DatasetObject *self = (DatasetObject *)PyType_GenericAlloc(type, 0);
+    DatasetObject *self = allocate(type, (PyObject *)cache);
     if (!self)
         return NULL;
-    self->cache = Py_NewRef((PyObject *)cache);
     pc_status status = pc_dataset_new(cache->cache, name, &options, &self->dataset);
     if (status == PC_OK)
         return (PyObject *)self;
@@ -33,8 +43,19 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     return raise_status(status);
 }
 
+static int dataset_traverse(DatasetObject *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE((PyObject *)self));
+    Py_VISIT(self->cache);
+    Py_VISIT(self->expected);
+    Py_VISIT(self->watch);
+    return 0;
+}
+
 static void dataset_dealloc(DatasetObject *self) {
+    PyObject_GC_UnTrack(self);
     pc_dataset_free(self->dataset);
+    Py_XDECREF(self->watch);
+    Py_XDECREF(self->expected);
     Py_XDECREF(self->cache);
     release_object((PyObject *)self);
 }
@@ -60,6 +81,29 @@ static PyObject *dataset_identity(DatasetObject *self, PyObject *unused) {
                          (unsigned long long)pc_dataset_draft(dataset));
 }
 
+static PyObject *dataset_expected(DatasetObject *self, PyObject *unused) {
+    (void)unused;
+    return Py_NewRef(self->expected);
+}
+
+static PyObject *dataset_evidence(DatasetObject *self, PyObject *unused) {
+    (void)unused;
+    json_auto_t *evidence = NULL;
+    pc_status status;
+    WITHOUT_GIL(status = evidence_read(self->dataset, &evidence));
+    return succeeded(status) ? text_of_json(evidence ? evidence : json_null()) : NULL;
+}
+
+static PyObject *dataset_amend(DatasetObject *self, PyObject *text) {
+    const char *data = PyUnicode_AsUTF8AndSize(text, NULL);
+    if (!data)
+        return NULL;
+    json_auto_t *fields = json_loads(data, 0, NULL);
+    pc_status status;
+    WITHOUT_GIL(status = evidence_amend(self->dataset, fields));
+    return none_or_raise(status);
+}
+
 static PyObject *dataset_tolerance(DatasetObject *self, PyObject *unused) {
     (void)unused;
     return PyFloat_FromDouble(pc_dataset_tolerance(self->dataset));
@@ -67,10 +111,9 @@ static PyObject *dataset_tolerance(DatasetObject *self, PyObject *unused) {
 
 static PyObject *dataset_begin_rebuild(DatasetObject *self, PyObject *unused) {
     (void)unused;
-    DatasetObject *draft = (DatasetObject *)PyType_GenericAlloc(Py_TYPE((PyObject *)self), 0);
+    DatasetObject *draft = allocate(Py_TYPE((PyObject *)self), self->cache);
     if (!draft)
         return NULL;
-    draft->cache = Py_NewRef(self->cache);
     pc_status status;
     WITHOUT_GIL(status = pc_rebuild_begin(self->dataset, NULL, &draft->dataset));
     if (status == PC_OK)
@@ -101,9 +144,6 @@ static PyMethodDef methods[] = {
      "get_or_compute($self, key, compute, source=None)\n--\n\n"
      "The key's value. On a miss one process on the machine calls `compute()`, and the others get its "
      "result."},
-    {"get_or_compute_many", METHOD(dataset_get_or_compute_many), FAST,
-     "get_or_compute_many($self, keys, compute, sources=None)\n--\n\n"
-     "As get_or_compute. `compute(keys)` gets a list of keys, and returns their values in order."},
     {"get_slice", METHOD(dataset_get_slice), METH_VARARGS | METH_KEYWORDS,
      "get_slice($self, key, start, stop, axis=0, source=None, *, field=None)\n--\n\n"
      "The array's `start:stop` along `axis`, read from only the blocks that hold it."},
@@ -118,12 +158,16 @@ static PyMethodDef methods[] = {
     {"_hurry", METHOD(dataset_hurry), METH_NOARGS, NULL},
     {"_attach", METHOD(dataset_attach), METH_NOARGS, NULL},
     {"_identity", METHOD(dataset_identity), METH_NOARGS, NULL},
+    {"_expected", METHOD(dataset_expected), METH_NOARGS, NULL},
+    {"_evidence", METHOD(dataset_evidence), METH_NOARGS, NULL},
+    {"_amend", METHOD(dataset_amend), METH_O, NULL},
     {"_tolerance", METHOD(dataset_tolerance), METH_NOARGS, NULL},
     {0},
 };
 
 static PyType_Slot slots[] = {
     {Py_tp_new, dataset_new},
+    {Py_tp_traverse, dataset_traverse},
     {Py_tp_dealloc, dataset_dealloc},
     {Py_tp_methods, methods},
     {Py_tp_iter, dataset_iterate},
@@ -135,4 +179,4 @@ static PyType_Slot slots[] = {
 };
 
 PyType_Spec dataset_spec = {"phonocache._native.Dataset", sizeof(DatasetObject), 0,
-                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};

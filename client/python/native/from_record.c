@@ -113,3 +113,10 @@ PyObject *list_from_records(pc_record **records, size_t count) {
     }
     return list;
 }
+
+PyObject *text_of_json(const json_t *json) {
+    char *dumped = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    PyObject *text = dumped ? PyUnicode_FromString(dumped) : PyErr_NoMemory();
+    free(dumped);
+    return text;
+}

@@ -8,7 +8,8 @@
     X(as_array) \
     X(restore_array) \
     X(integer_to_bytes) \
-    X(integer_from_bytes) X(resolve_source) X(sources_in_order) X(files_changed) X(values_for) X(log)
+    X(integer_from_bytes) \
+    X(resolve_source) X(sources_in_order) X(get_or_compute) X(note_read) X(log) X(traces)
 
 struct hooks {
 #define X(name) PyObject *name;
@@ -17,6 +18,11 @@ struct hooks {
 };
 
 extern struct hooks hooks;
+
+/* `traces` is no function, but the list of the computations that are running. */
+static inline bool is_tracing(void) {
+    return Py_SIZE(hooks.traces) > 0;
+}
 
 /* Takes each hook as a keyword argument. The package calls this as it is imported. */
 PyObject *set_hooks(PyObject *module, PyObject *arguments, PyObject *keywords);

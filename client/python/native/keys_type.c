@@ -1,6 +1,7 @@
 /* The iterator over a dataset's keys. */
 #include "dataset_methods.h"
 #include "hooks.h"
+#include "traces.h"
 
 typedef struct {
     PyObject_HEAD
@@ -12,7 +13,8 @@ typedef struct {
 PyTypeObject *keys_type;
 
 PyObject *dataset_iterate(DatasetObject *self) {
-    KeysObject *iterator = (KeysObject *)PyType_GenericAlloc(keys_type, 0);
+    KeysObject *iterator =
+        note_read(self, TRACE_DATASET, NULL) ? (KeysObject *)PyType_GenericAlloc(keys_type, 0) : NULL;
     if (!iterator)
         return NULL;
     iterator->dataset = Py_NewRef((PyObject *)self);

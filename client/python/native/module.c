@@ -1,13 +1,15 @@
 #define NATIVE_IMPORTS_NUMPY
+#include "checker_type.h"
 #include "coding.h"
 #include "from_record.h"
 #include "hooks.h"
 #include "hosting.h"
-#include "noted_hit.h"
 #include "probes.h"
 #include "reader_field.h"
 #include "remote_calls.h"
+#include "row_digest.h"
 #include "to_value.h"
+#include "traces.h"
 
 static PyObject *report_hits(PyObject *module, PyObject *unused) {
     (void)module;
@@ -44,22 +46,25 @@ static PyObject *digest_inputs(PyObject *module, PyObject *json) {
 
 static PyObject *pack(PyObject *module, PyObject *arguments) {
     (void)module;
-    PyObject *value;
+    PyObject *value, *inputs = NULL;
     double tolerance = 0;
-    if (!PyArg_ParseTuple(arguments, "O|d", &value, &tolerance))
+    if (!PyArg_ParseTuple(arguments, "O|dO!", &value, &tolerance, &PyDict_Type, &inputs))
         return NULL;
+    struct buffer trace = {0};
     struct lent_value lent;
     PyObject *packed = NULL;
-    if (lent_value_init(&lent, value, NULL, pc_text(""))) {
+    if (lent_value_init(&lent, value, NULL, pc_text("")) && (!inputs || trace_from_dict(inputs, &trace))) {
         void *bytes;
         size_t size;
-        pc_status status = pc_value_pack(&lent.value, &bytes, &size);
+        pc_status status = entry_pack_traced((pc_query){.key = pc_text("-")}, buffer_slice(&trace),
+                                             &lent.value, &bytes, &size);
         if (status == PC_OK && coding_round(bytes, tolerance))
             record_seal(bytes, RECORD_NO_SEED);
         packed = status == PC_OK ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : raise_status(status);
         free(bytes);
     }
     lent_value_fini(&lent);
+    buffer_fini(&trace);
     return packed;
 }
 
@@ -74,6 +79,19 @@ static PyObject *unpack(PyObject *module, PyObject *arguments) {
     return object_from_record(record);
 }
 
+static PyObject *difference(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *first, *second;
+    if (!PyArg_ParseTuple(arguments, "OO", &first, &second))
+        return NULL;
+    pc_record *a = record_from_object(first);
+    pc_record *b = a ? record_from_object(second) : NULL;
+    PyObject *how = b ? Py_BuildValue("z", value_compare(pc_record_value(a), pc_record_value(b), 0)) : NULL;
+    pc_record_free(a);
+    pc_record_free(b);
+    return how;
+}
+
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
     return type && PyModule_AddType(module, type) == 0 ? type : NULL;
@@ -84,8 +102,9 @@ static PyMethodDef functions[] = {
     {"pack", pack, METH_VARARGS,
      "A value as the bytes that a producer gives, rounded to a tolerance if there is one."},
     {"unpack", unpack, METH_VARARGS, "The value in such bytes, as a read would give it."},
-    {"unchanged", METHOD(probes_unchanged), METH_FASTCALL, "Whether all probes find what they found."},
-    {"noted_hit", METHOD(noted_hit), METH_FASTCALL, "A value whose files are unchanged, or None."},
+    {"difference", difference, METH_VARARGS, "How two values differ by more than rounding, or None."},
+    {"unchanged", probes_unchanged, METH_O, "Whether all probes find what they found."},
+    {"row_digest", METHOD(row_digest), METH_FASTCALL, "The digest of what some containers have at an index."},
     {"survey", reader_field_survey, METH_VARARGS, "A field's lengths, its axis, and whether it is listed."},
     {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
     {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
@@ -103,7 +122,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddFunctions(module, remote_calls) == 0 &&
-        PyModule_AddFunctions(module, stream_calls) == 0 && (cache_type = add_type(module, &cache_spec)) &&
+        PyModule_AddFunctions(module, stream_calls) == 0 && PyModule_AddFunctions(module, trace_calls) == 0 &&
+        (checker_type = add_type(module, &checker_spec)) && (cache_type = add_type(module, &cache_spec)) &&
         (dataset_type = add_type(module, &dataset_spec)) &&
         (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
         add_type(module, &manifest_spec) && (keys_type = add_type(module, &keys_spec)) &&

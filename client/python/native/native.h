@@ -42,6 +42,8 @@ typedef struct {
     PyObject_HEAD
     PyObject *cache; /* keeps the pc_cache alive */
     pc_dataset *dataset;
+    PyObject *expected; /* a list of the functions that get_or_compute was last given */
+    PyObject *watch;    /* what Checker.watch() has lent to the handle, or NULL */
 } DatasetObject;
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "probes.h"
 
-static bool slot_holds(PyObject *slot, PyObject *absent) {
+static bool slot_holds(PyObject *slot, PyObject *probes) {
     PyObject *owner = PyTuple_GetItem(slot, 0);
     PyObject *key = PyTuple_GetItem(slot, 1);
     PyObject *seen = PyTuple_GetItem(slot, 2);
@@ -8,7 +8,7 @@ static bool slot_holds(PyObject *slot, PyObject *absent) {
         PyDict_Check(owner) ? Py_XNewRef(PyDict_GetItemWithError(owner, key)) : PyObject_GetAttr(owner, key);
     if (!found) {
         PyErr_Clear();
-        return seen == absent;
+        return seen == PyTuple_GetItem(probes, 3);
     }
     /* A tensor's version is a new object each time. */
     bool holds = found == seen || (PyLong_CheckExact(found) && PyLong_CheckExact(seen) &&
@@ -34,19 +34,31 @@ static bool contents_hold(PyObject *container, PyObject *seen) {
     return true;
 }
 
-PyObject *probes_unchanged(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+static bool look_holds(PyObject *look, PyObject *seen) {
+    PyObject *found = PyObject_CallNoArgs(look);
+    bool holds = found && PyObject_RichCompareBool(found, seen, Py_EQ) == 1;
+    Py_XDECREF(found);
+    return holds;
+}
+
+bool probes_hold(PyObject *probes) {
+    bool holds = true;
+    for (Py_ssize_t kind = 0; holds && kind < 3; kind++) {
+        PyObject *list = PyTuple_GetItem(probes, kind);
+        /* A look may run Python code, in which another thread may change the list. */
+        for (Py_ssize_t i = 0; holds && i < Py_SIZE(list); i++) {
+            PyObject *probe = Py_NewRef(PyList_GetItem(list, i));
+            holds = kind == 0 ? slot_holds(probe, probes)
+                              : (kind == 1 ? contents_hold : look_holds)(PyTuple_GetItem(probe, 0),
+                                                                         PyTuple_GetItem(probe, 1));
+            Py_DECREF(probe);
+        }
+    }
+    return holds;
+}
+
+PyObject *probes_unchanged(PyObject *module, PyObject *probes) {
     (void)module;
-    bool holds = count == 3;
-    /* A look may run Python code, in which another thread may change these lists. */
-    for (Py_ssize_t i = 0; holds && i < PyList_Size(arguments[0]); i++) {
-        PyObject *slot = Py_NewRef(PyList_GetItem(arguments[0], i));
-        holds = slot_holds(slot, arguments[2]);
-        Py_DECREF(slot);
-    }
-    for (Py_ssize_t i = 0; holds && i < PyList_Size(arguments[1]); i++) {
-        PyObject *pair = Py_NewRef(PyList_GetItem(arguments[1], i));
-        holds = contents_hold(PyTuple_GetItem(pair, 0), PyTuple_GetItem(pair, 1));
-        Py_DECREF(pair);
-    }
+    bool holds = probes_hold(probes);
     return PyErr_Occurred() ? NULL : PyBool_FromLong(holds);
 }

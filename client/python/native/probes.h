@@ -1,7 +1,9 @@
-/* The loop behind phonocache._follow.evidence.Probes, which runs on each memoized call. */
+/* The loop behind phonocache._follow.evidence.Probes, which runs on each call of a cached function. */
 #pragma once
 
 #include "native.h"
 
-/* Takes the slots, the contents, and the object that stands for an absent value. */
-PyObject *probes_unchanged(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+/* `probes` is a tuple of the slots, the contents, the looks, and the object that stands for an absent value.
+ * If a look raises, this is false with the exception set. */
+bool probes_hold(PyObject *probes);
+PyObject *probes_unchanged(PyObject *module, PyObject *probes);

@@ -17,7 +17,7 @@ typedef struct {
 static pc_status compute_batch(void *context, const pc_query *queries, size_t count, pc_record **records) {
     const struct reader_field *field = context;
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool done = dataset_compute_records(field->dataset, field->compute, queries, count, records);
+    bool done = dataset_compute_records(field->compute, queries, count, records);
     PyGILState_Release(gil);
     return done ? PC_OK : PC_INTERRUPTED;
 }

@@ -180,3 +180,16 @@ void lent_value_fini(struct lent_value *lent) {
     Py_XDECREF(lent->kept);
     Py_XDECREF(lent->path);
 }
+
+pc_record *record_from_object(PyObject *object) {
+    struct lent_value lent;
+    void *bytes = NULL;
+    size_t size;
+    pc_record *record = NULL;
+    if (lent_value_init(&lent, object, NULL, pc_text("")) &&
+        succeeded(pc_value_pack(&lent.value, &bytes, &size)))
+        succeeded(pc_value_unpack((pc_bytes){bytes, size}, &record));
+    free(bytes);
+    lent_value_fini(&lent);
+    return record;
+}

@@ -13,3 +13,6 @@ struct lent_value {
  * lent_value_fini() either way. */
 bool lent_value_init(struct lent_value *lent, PyObject *object, const pc_dataset *dataset, pc_bytes key);
 void lent_value_fini(struct lent_value *lent);
+
+/* As a read would give it back. NULL with an exception set. */
+pc_record *record_from_object(PyObject *object);

@@ -3,7 +3,7 @@
 
 #include "bytes.h"
 
-enum { REMOTE_FORMAT = 1 };
+enum { REMOTE_FORMAT = 2 };
 
 #define FOLDER_NAMES "names"
 #define FOLDER_LOG "log"

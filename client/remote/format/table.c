@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <stdlib.h>
 
+#include "trace.h"
+
 #define SEGMENT_MAGIC "PHCS"
 
 struct segment_header {
@@ -40,9 +42,18 @@ uint64_t locator_source(struct slice source) {
     return source.size ? load_le(source.data, 8) | 1 : 0;
 }
 
+static uint32_t digest_inputs(struct slice trace, struct slice note) {
+    struct slice rest = trace;
+    uint64_t sum = note.size ? checksum_64(note, 0) : 0;
+    /* To compress a record does not change what it was computed from. */
+    for (struct trace_entry entry; trace_next(&rest, &entry);)
+        sum += entry.kind == TRACE_VALUE ? 0 : checksum_64(entry.name, entry.digest + entry.kind);
+    return sum ? (uint32_t)sum | 1 : 0;
+}
+
 struct locator locator_of(const struct record *head, struct slice note) {
     return (struct locator){.key = key_digest_of(head->key),
-                            .note = note.size ? (uint32_t)checksum_64(note, 0) | 1 : 0,
+                            .note = digest_inputs(head->trace, note),
                             .source = locator_source(head->source),
                             .checksum = head->checksum,
                             .size = (uint32_t)record_size(head)};

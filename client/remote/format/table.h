@@ -14,7 +14,7 @@ struct key_digest {
 
 struct locator {
     struct key_digest key;
-    uint32_t note;   /* a digest of the record's note; 0 for none */
+    uint32_t note;   /* a digest of the record's trace, or of its note; 0 for neither */
     uint64_t source; /* the start of its source; 0 for none */
     uint64_t checksum;
     uint32_t shard; /* among its segment's */

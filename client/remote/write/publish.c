@@ -96,14 +96,11 @@ static status_t upload_verdict(const struct remote *remote, const struct offerin
     return upload_segment(remote, segment, taken.count, give_piece, &taken, &uploaded->segment.object);
 }
 
-/* Evidence speaks for all of a variant's records, so a later writer's cannot vouch for those that are there.
- */
+/* A writer without evidence leaves that of the records which are there. */
 static json_t *join_evidence(const struct commit *base, const json_t *offered) {
-    json_t *joined = json_deep_copy(base->records ? base->evidence : offered);
-    json_t *patterns = json_object_get(offered, "patterns");
-    if (json_is_array(patterns) && !json_is_array(json_object_get(joined, "patterns")))
-        json_object_set(joined, "patterns", patterns);
-    if (!json_equal(json_object_get(joined, "revision"), json_object_get(offered, "revision")))
+    json_t *joined = json_deep_copy(offered || !base->records ? offered : base->evidence);
+    if (base->records &&
+        !json_equal(json_object_get(base->evidence, "revision"), json_object_get(offered, "revision")))
         json_object_del(joined, "revision");
     return joined;
 }

@@ -1,8 +1,7 @@
-#include "value_compare.h"
-
 #include <math.h>
 
 #include "element.h"
+#include "following.h"
 
 /* Another number of threads moves a model's output by about 5e-5, and dither by 3e-4. */
 #define TOLERANCE 1e-4L

@@ -1,0 +1,358 @@
+#include "check.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "config_diff.h"
+#include "decode.h"
+#include "fetch.h"
+#include "json_fields.h"
+#include "link.h"
+#include "text.h"
+
+enum { CREDIT_MASK = 7 };
+
+status_t checker_new(pc_cache *cache, const struct function *function, size_t requested,
+                     struct checker **checker) {
+    if (!(*checker = calloc(1, sizeof **checker)))
+        return fail_memory();
+    json_t *facts = json_incref(function->facts);
+    (*checker)->function = *function;
+    (*checker)->origin = (struct origin){cache, field_text(facts, "project"), field_text(facts, "directory"),
+                                         json_object_get(facts, "environment")};
+    (*checker)->foundation = field_digest(facts, "foundation");
+    (*checker)->is_chosen = json_is_true(json_object_get(facts, "chosen"));
+    (*checker)->requested = requested;
+    return ST_OK;
+}
+
+void checker_free(struct checker *checker) {
+    if (!checker)
+        return;
+    upstream_free_all(&checker->upstreams);
+    json_decref(checker->function.facts);
+    json_decref(checker->evidence);
+    free(checker);
+}
+
+/* ---- The evidence ---- */
+
+void checker_learn(struct checker *checker, json_t *evidence) {
+    process_lock();
+    json_t *old = checker->evidence;
+    checker->evidence = json_incref(evidence);
+    checker->round = field_number(evidence, "round");
+    for (size_t i = 0; i < KNOWN_STAMPS; i++)
+        checker->known[i] = 0;
+    process_unlock();
+    json_decref(old);
+}
+
+/* A draft's records are all new, so nothing speaks for them but their traces. */
+static status_t recall_evidence(struct checker *checker, pc_dataset *dataset, json_t **evidence) {
+    process_lock();
+    *evidence = json_incref(checker->evidence);
+    process_unlock();
+    if (*evidence)
+        return ST_OK;
+    TRY(dataset->options.draft ? ST_OK : evidence_read(dataset, evidence));
+    if (!*evidence && !(*evidence = json_object()))
+        return fail_memory();
+    checker_learn(checker, *evidence);
+    return ST_OK;
+}
+
+/* ---- Stamps ---- */
+
+static bool take_stamp(struct slice *trace, struct stamp *stamp) {
+    struct slice rest = *trace;
+    if (!trace_next(&rest, &stamp->foundation) || stamp->foundation.kind != TRACE_FOUNDATION ||
+        !trace_next(&rest, &stamp->code) || stamp->code.kind != TRACE_CODE)
+        return false;
+    *trace = rest;
+    return true;
+}
+
+bool checker_stamp_of(const json_t *evidence, const struct record *head, struct buffer *room,
+                      struct stamp *stamp, struct slice *inputs) {
+    *inputs = head->trace;
+    if (take_stamp(inputs, stamp))
+        return true;
+    const char *hex = field_text(evidence, "trace");
+    for (uint8_t byte; hex[0] && hex[1] && sscanf((char[]){hex[0], hex[1], 0}, "%hhx", &byte) == 1; hex += 2)
+        buffer_append(room, &byte, 1);
+    if (room->size)
+        *inputs = buffer_slice(room);
+    return take_stamp(inputs, stamp);
+}
+
+static struct pair_name name_pair(const struct stamp *stamp, uint64_t code, uint64_t foundation) {
+    uint64_t theirs = checksum_64(slice_of(&stamp->code.digest, sizeof code), stamp->foundation.digest);
+    uint64_t ours = checksum_64(slice_of(&code, sizeof code), foundation);
+    struct pair_name pair;
+    snprintf(pair.text, sizeof pair.text, "%s %s", hex_of(smaller(theirs, ours)).text,
+             hex_of(larger(theirs, ours)).text);
+    return pair;
+}
+
+/* A sample may vouch for another foundation. It may vouch for other code only where the user has said so. */
+status_t checker_credit(const struct checker *checker, const json_t *evidence, const struct stamp *stamp,
+                        enum credit *credit, struct pair_name *pair) {
+    uint64_t code;
+    status_t status = function_code(&checker->function, stamp->code.name, &code);
+    *credit = status == ST_MISS ? CREDIT_OTHER_FUNCTION : CREDIT_NONE;
+    *pair = name_pair(stamp, code, checker->foundation);
+    if (status != ST_OK)
+        return status == ST_MISS ? ST_OK : status;
+    if (load_le(stamp->foundation.name.data, smaller(stamp->foundation.name.size, 8)) !=
+        field_number(evidence, "round"))
+        return ST_OK;
+    if (code != stamp->code.digest) {
+        enum standing standing;
+        TRY(evidence_standing(evidence, &checker->function, &standing, &(struct hex){0}));
+        bool may_enter = standing >= STANDING_OWN || json_is_true(json_object_get(evidence, "accepts_next"));
+        if (!may_enter || !evidence_has_code(evidence, stamp->code.digest))
+            return ST_OK;
+    }
+    const json_t *checks = json_object_get(json_object_get(evidence, "checks"), pair->text);
+    bool is_own = code == stamp->code.digest && checker->foundation == stamp->foundation.digest;
+    if (is_own || json_integer_value(checks) >= SPOT_CHECKS)
+        *credit = CREDIT_OWN;
+    else if (!json_is_false(checks))
+        *credit = CREDIT_UNPROVEN;
+    return ST_OK;
+}
+
+static uint64_t name_stamp(struct slice trace, struct slice inputs) {
+    return checksum_64(slice_of(trace.data, trace.size - inputs.size), 0) & ~(uint64_t)CREDIT_MASK;
+}
+
+/* 0 if the stamp is new. */
+static enum credit known_credit(const struct checker *checker, uint64_t name) {
+    for (size_t i = 0; i < KNOWN_STAMPS; i++) {
+        uint64_t known = checker->known[i];
+        if ((known & ~(uint64_t)CREDIT_MASK) == name)
+            return known & CREDIT_MASK;
+    }
+    return 0;
+}
+
+static void remember_credit(struct checker *checker, const json_t *evidence, uint64_t name,
+                            enum credit credit) {
+    process_lock();
+    size_t at = 0;
+    while (at < KNOWN_STAMPS && checker->known[at])
+        at++;
+    if (checker->evidence == evidence)
+        checker->known[at < KNOWN_STAMPS ? at : (name >> 8) % KNOWN_STAMPS] = name | credit;
+    process_unlock();
+}
+
+/* ---- Telling why ---- */
+
+static void tell_of_code(struct checker *checker, const pc_dataset *dataset, const json_t *evidence) {
+    if (checker->is_chosen || atomic_exchange(&checker->has_told, true))
+        return;
+    struct buffer causes = {0};
+    config_diff_labels(&causes, json_object_get(checker->function.facts, "labels"),
+                       json_object_get(evidence, "labels"));
+    cache_log(dataset->cache, "dataset %s: %s, so the records that it made before are computed again",
+              QUOTE_TEXT(dataset->name), causes.size ? buffer_text(&causes) : "the code has changed");
+    buffer_fini(&causes);
+}
+
+static void tell_of_input(struct checker *checker, const pc_dataset *dataset,
+                          const struct trace_entry *entry) {
+    if (entry->kind == TRACE_UNKNOWN || atomic_exchange(&checker->has_told, true))
+        return;
+    struct buffer name = {0};
+    bool is_in_project = entry->name.size && entry->name.data[0] == '\0';
+    if (entry->kind == TRACE_ROW)
+        buffer_append_text(&name, "of a key");
+    else if (entry->kind >= TRACE_RECORD)
+        upstream_describe(entry, &name);
+    else
+        buffer_append_text(&name, QUOTE(slice_after(entry->name, is_in_project)));
+    cache_log(dataset->cache,
+              "dataset %s: the %s %s has changed, so each record that read a changed input is computed again",
+              QUOTE_TEXT(dataset->name), trace_noun(entry->kind), buffer_text(&name));
+    buffer_fini(&name);
+}
+
+/* ---- Inputs ---- */
+
+static bool is_input(const struct trace_entry *entry) {
+    return entry->kind != TRACE_ROW && entry->kind != TRACE_CALL && entry->kind != TRACE_VALUE;
+}
+
+static bool row_holds(struct slice inputs, const uint64_t *row) {
+    struct trace_entry entry;
+    return !row || *row == (trace_find(inputs, TRACE_ROW, &entry) ? entry.digest : 0);
+}
+
+static status_t check_inputs(struct checker *checker, const pc_dataset *dataset, struct slice inputs,
+                             const uint64_t *row, bool *holds) {
+    struct trace_entry entry = {.kind = TRACE_ROW};
+    /* What is unknown of a record tells nothing of what has changed. */
+    if (!(*holds = row_holds(inputs, row)))
+        entry.kind = trace_find(inputs, TRACE_UNKNOWN, &entry) ? TRACE_UNKNOWN : TRACE_ROW;
+    while (*holds && trace_next(&inputs, &entry)) {
+        if (!is_input(&entry))
+            continue;
+        uint64_t now;
+        status_t status = entry.kind >= TRACE_RECORD && entry.kind <= TRACE_DATASET
+                              ? upstream_digest(&checker->upstreams, dataset->cache, &entry, &now)
+                              : input_digest(&checker->origin, entry.kind, entry.name, &now);
+        TRY(status == ST_INTERRUPTED ? status : ST_OK);
+        *holds = status == ST_MISS || (status == ST_OK && now == entry.digest);
+    }
+    if (!*holds)
+        tell_of_input(checker, dataset, &entry);
+    return ST_OK;
+}
+
+/* ---- The check ---- */
+
+static status_t judge_inputs(struct checker *checker, const pc_dataset *dataset, enum credit credit,
+                             struct slice inputs, const uint64_t *row, enum verdict *verdict) {
+    bool holds = false;
+    if (credit != CREDIT_NONE)
+        TRY(check_inputs(checker, dataset, inputs, credit <= CREDIT_OWN ? row : NULL, &holds));
+    *verdict = !holds ? VERDICT_STALE : credit == CREDIT_UNPROVEN ? VERDICT_UNPROVEN : VERDICT_HOLDS;
+    return ST_OK;
+}
+
+static status_t judge_by_evidence(struct checker *checker, pc_dataset *dataset, const struct record *head,
+                                  const uint64_t *row, enum verdict *verdict) {
+    json_auto_t *evidence = NULL;
+    TRY(recall_evidence(checker, dataset, &evidence));
+    struct buffer room = {0};
+    struct stamp stamp;
+    struct slice inputs;
+    enum credit credit = CREDIT_PUT;
+    status_t status = checker_stamp_of(evidence, head, &room, &stamp, &inputs)
+                          ? checker_credit(checker, evidence, &stamp, &credit, &(struct pair_name){0})
+                          : ST_OK;
+    if (status == ST_OK && (status = buffer_status(&room)) == ST_OK) {
+        if (!room.size)
+            remember_credit(checker, evidence, name_stamp(head->trace, inputs), credit);
+        if (credit == CREDIT_NONE)
+            tell_of_code(checker, dataset, evidence);
+        status = judge_inputs(checker, dataset, credit, inputs, row, verdict);
+    }
+    buffer_fini(&room);
+    return status;
+}
+
+static enum credit recall_credit(const struct checker *checker, const struct record *head,
+                                 struct slice *inputs) {
+    *inputs = head->trace;
+    take_stamp(inputs, &(struct stamp){0});
+    return known_credit(checker, name_stamp(head->trace, *inputs));
+}
+
+status_t checker_judge(struct checker *checker, pc_dataset *dataset, const struct record *head,
+                       const uint64_t *row, enum verdict *verdict) {
+    struct slice inputs;
+    enum credit credit = recall_credit(checker, head, &inputs);
+    *verdict = VERDICT_STALE;
+    status_t status = credit ? judge_inputs(checker, dataset, credit, inputs, row, verdict)
+                             : judge_by_evidence(checker, dataset, head, row, verdict);
+    return status == ST_INTERRUPTED ? status : ST_OK;
+}
+
+static bool holds_at_once(const struct checker *checker, const struct record *head, uint64_t row) {
+    struct slice inputs;
+    enum credit credit = recall_credit(checker, head, &inputs);
+    bool holds = credit >= CREDIT_OWN && row_holds(inputs, credit == CREDIT_OWN ? &row : NULL);
+    for (struct trace_entry entry; holds && trace_next(&inputs, &entry);)
+        holds = !is_input(&entry);
+    return holds;
+}
+
+pc_record *checker_peek(struct checker *checker, pc_dataset *dataset, pc_query query, uint64_t row,
+                        bool may_wait) {
+    if (checker_owes_check(checker) || checker->has_left)
+        return NULL;
+    pc_record *record = may_wait ? fetch_one_directly(dataset, query) : fetch_copy(dataset, query);
+    enum verdict verdict = VERDICT_STALE;
+    if (record && (may_wait ? checker_judge(checker, dataset, &record->layout, &row, &verdict) == ST_OK &&
+                                  verdict == VERDICT_HOLDS
+                            : holds_at_once(checker, &record->layout, row))) {
+        hit_tally_add(&dataset->hits, 1);
+        return record;
+    }
+    pc_record_free(record);
+    return NULL;
+}
+
+/* ---- Batches ---- */
+
+void checker_watch_batches(struct checker *checker, pc_dataset *dataset, const struct keyed_row *rows,
+                           size_t count) {
+    dataset->batches.checker = checker;
+    dataset->batches.rows = rows;
+    dataset->batches.row_count = count;
+}
+
+static int compare_keys(const void *key, const void *row) {
+    uint64_t a = *(const uint64_t *)key;
+    uint64_t b = ((const struct keyed_row *)row)->key;
+    return (a > b) - (a < b);
+}
+
+bool checker_admits(pc_dataset *dataset, const struct record *head, bool may_learn) {
+    struct checker *checker = dataset->batches.checker;
+    if (!checker)
+        return true;
+    const struct keyed_row *keyed =
+        dataset->batches.row_count ? bsearch(&(uint64_t){checksum_64(head->key, 0)}, dataset->batches.rows,
+                                             dataset->batches.row_count, sizeof *keyed, compare_keys)
+                                   : NULL;
+    /* A key without its row is left to the caller's thread, which has the function's rows. */
+    const uint64_t *row = keyed ? &keyed->row : &(uint64_t){0};
+    enum verdict verdict;
+    return (may_learn ||
+            (recall_credit(checker, head, &(struct slice){0}) && !checker_owes_check(checker))) &&
+           checker_judge(checker, dataset, head, row, &verdict) == ST_OK && verdict == VERDICT_HOLDS;
+}
+
+/* ---- New records ---- */
+
+/* A variant that the user has named learns whose records it now gets, for `accept` and for the messages. */
+static status_t claim(struct checker *checker, pc_dataset *dataset, const json_t *known) {
+    enum standing standing;
+    TRY(evidence_standing(known, &checker->function, &standing, &(struct hex){0}));
+    if (standing != STANDING_NONE || json_is_true(json_object_get(known, "chosen")) ||
+        json_is_true(json_object_get(known, "accepts_next")))
+        return ST_OK;
+    json_auto_t *fields = evidence_new(&checker->function);
+    if (json_object_set_new(fields, "accepted", json_array()) != 0)
+        return fail_memory();
+    return evidence_amend(dataset, fields);
+}
+
+status_t checker_trace(struct checker *checker, pc_dataset *dataset, struct slice inputs, uint64_t row,
+                       struct buffer *trace) {
+    if (!checker->has_claimed) {
+        json_auto_t *evidence = NULL;
+        status_t status = recall_evidence(checker, dataset, &evidence);
+        if (status == ST_OK && !atomic_exchange(&checker->has_claimed, true) && !checker->is_chosen &&
+            !dataset->read_only && !dataset->options.draft)
+            status = claim(checker, dataset, evidence);
+        TRY(status == ST_INTERRUPTED ? status : ST_OK);
+    }
+    uint64_t round = checker->round;
+    trace_append(trace, (struct trace_entry){TRACE_FOUNDATION, slice_of(&round, round ? sizeof round : 0),
+                                             checker->foundation});
+    const json_t *facts = checker->function.facts;
+    if (!inputs.size || inputs.data[0] != TRACE_CODE)
+        trace_append(trace, (struct trace_entry){TRACE_CODE, slice_of_text(field_text(facts, "code_name")),
+                                                 field_digest(facts, "code")});
+    inputs = trace_entries(inputs);
+    buffer_append(trace, inputs.data, inputs.size);
+    if (row)
+        trace_append(trace, (struct trace_entry){TRACE_ROW, NO_SLICE, row});
+    return buffer_status(trace);
+}

@@ -1,0 +1,114 @@
+#include "upstream.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "dataset.h"
+#include "json_fields.h"
+#include "text.h"
+
+struct upstream {
+    struct upstream *next;
+    pc_cache *other_cache; /* or NULL */
+    pc_dataset *dataset;
+    _Atomic bool is_gone; /* it has no variant, under any config */
+    size_t name_size;
+    char name[]; /* the first two parts, each with its NUL */
+};
+
+static bool split(struct slice name, struct slice *dataset, struct slice *key) {
+    const uint8_t *first = name.size ? memchr(name.data, '\0', name.size) : NULL;
+    const uint8_t *second =
+        first ? memchr(first + 1, '\0', name.size - (size_t)(first + 1 - name.data)) : NULL;
+    *dataset = slice_of(name.data, second ? (size_t)(second + 1 - name.data) : 0);
+    *key = slice_after(name, dataset->size);
+    return second != NULL;
+}
+
+static const char *address_in(const char *name) {
+    return name + strlen(name) + 1;
+}
+
+static void upstream_free(struct upstream *upstream) {
+    pc_dataset_free(upstream->dataset);
+    pc_cache_free(upstream->other_cache);
+    free(upstream);
+}
+
+/* Another cache is reached by its socket, so that no trace can start a daemon or create a directory. */
+static status_t open_dataset(struct upstream *made, pc_cache *cache) {
+    if (made->name[0])
+        TRY(pc_cache_new(&(pc_options){.size = sizeof(pc_options), .socket_path = made->name, .remote = ""},
+                         &made->other_cache));
+    TRY(pc_dataset_new(made->name[0] ? made->other_cache : cache, address_in(made->name), NULL,
+                       &made->dataset));
+    pc_dataset_hurry(made->dataset);
+    return ST_OK;
+}
+
+static status_t find(upstream_list *list, pc_cache *cache, struct slice name, struct upstream **found) {
+    for (*found = *list; *found; *found = (*found)->next)
+        if (slice_equal(name, slice_of((*found)->name, (*found)->name_size)))
+            return ST_OK;
+    struct upstream *made = calloc(1, sizeof *made + name.size);
+    if (!made)
+        return fail_memory();
+    made->name_size = name.size;
+    slice_copy((uint8_t *)made->name, name);
+    status_t status = open_dataset(made, cache);
+    if (status != ST_OK) {
+        upstream_free(made);
+        return status;
+    }
+    while (!atomic_compare_exchange_weak(list, &made->next, made))
+        continue;
+    *found = made;
+    return ST_OK;
+}
+
+/* A dataset that was dropped is like a file that is gone, unless another variant has taken its place. */
+static status_t judge_absence(struct upstream *upstream) {
+    if (upstream->is_gone)
+        return ST_MISS;
+    json_auto_t *entries = NULL;
+    TRY(variants_list(upstream->dataset->cache, upstream->dataset->name, false, &entries));
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (field_number(json_array_get(entries, i), "records"))
+            return ST_OK;
+    upstream->is_gone = true;
+    return ST_MISS;
+}
+
+status_t upstream_digest(upstream_list *list, pc_cache *cache, const struct trace_entry *entry,
+                         uint64_t *digest) {
+    struct slice name;
+    struct slice key;
+    struct upstream *upstream;
+    if (!split(entry->name, &name, &key))
+        return fail(ST_CORRUPT, "a trace names no dataset");
+    TRY(find(list, cache, name, &upstream));
+    status_t status =
+        entry->kind == TRACE_DATASET
+            ? dataset_digest(upstream->dataset, digest)
+            : dataset_value_digests(upstream->dataset, &(pc_query){.key = bytes_of_slice(key)}, 1, digest);
+    if (status == ST_OK && *digest)
+        upstream->is_gone = false;
+    TRY(status == ST_NO_DATASET ? ST_OK : status);
+    /* Code that asks for a key, or goes through the keys, gives another value without them. */
+    return entry->kind == TRACE_RECORD && !*digest && entry->digest ? judge_absence(upstream) : ST_OK;
+}
+
+void upstream_describe(const struct trace_entry *entry, struct buffer *out) {
+    struct slice name;
+    struct slice key;
+    if (split(entry->name, &name, &key))
+        buffer_printf(out, "%s%s%s", key.size ? QUOTE(key) : "", key.size ? " of " : "",
+                      QUOTE_TEXT(address_in((const char *)name.data)));
+}
+
+void upstream_free_all(upstream_list *list) {
+    for (struct upstream *upstream; (upstream = *list);) {
+        *list = upstream->next;
+        upstream_free(upstream);
+    }
+}

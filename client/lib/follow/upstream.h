@@ -1,0 +1,15 @@
+/* The inputs that are records, or whole datasets. Their names have three parts with a NUL between: the socket
+ * of another cache or nothing, the dataset's address, and the key or nothing. */
+#pragma once
+
+#include "following.h"
+
+/* A handle on each dataset that a trace has named. It starts as NULL, and only grows. */
+typedef _Atomic(struct upstream *) upstream_list;
+
+/* As input_digest(), for TRACE_RECORD, TRACE_ASKED_RECORD and TRACE_DATASET. */
+MUST_CHECK status_t upstream_digest(upstream_list *list, pc_cache *cache, const struct trace_entry *entry,
+                                    uint64_t *digest);
+/* For people: `"a1" of "lj/mels"`. */
+void upstream_describe(const struct trace_entry *entry, struct buffer *out);
+void upstream_free_all(upstream_list *list);

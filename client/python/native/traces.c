@@ -1,0 +1,143 @@
+#include "traces.h"
+
+#include "arguments.h"
+#include "checksum.h"
+#include "hooks.h"
+
+/* The entry borrows from the result. */
+static PyObject *parse_name(PyObject *name, struct trace_entry *entry) {
+    PyObject *bytes = PyUnicode_EncodeFSDefault(name);
+    if (!bytes)
+        return NULL;
+    struct slice all = slice_of(PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes));
+    bool fits = all.size && all.size <= MAX_TRACE_NAME_SIZE;
+    *entry =
+        (struct trace_entry){fits ? all.data[0] : TRACE_UNKNOWN, fits ? slice_after(all, 1) : NO_SLICE, 0};
+    return bytes;
+}
+
+bool trace_from_dict(PyObject *inputs, struct buffer *trace) {
+    PyObject *name, *digest;
+    for (Py_ssize_t at = 0; PyDict_Next(inputs, &at, &name, &digest);) {
+        struct trace_entry entry;
+        PyObject *bytes = parse_name(name, &entry);
+        if (!bytes)
+            return false;
+        entry.digest = PyLong_AsUnsignedLongLongMask(digest);
+        trace_append(trace, entry);
+        Py_DECREF(bytes);
+    }
+    return !PyErr_Occurred() && succeeded(buffer_status(trace));
+}
+
+PyObject *dict_from_trace(struct slice trace) {
+    PyObject *inputs = PyDict_New();
+    for (struct trace_entry entry; inputs && trace_next(&trace, &entry);) {
+        PyObject *rest =
+            PyUnicode_DecodeFSDefaultAndSize((const char *)entry.name.data, (Py_ssize_t)entry.name.size);
+        PyObject *name = rest ? PyUnicode_FromFormat("%c%U", entry.kind, rest) : NULL;
+        PyObject *digest = name ? PyLong_FromUnsignedLongLong(entry.digest) : NULL;
+        if (!digest || PyDict_SetItem(inputs, name, digest) != 0)
+            Py_CLEAR(inputs);
+        Py_XDECREF(rest);
+        Py_XDECREF(name);
+        Py_XDECREF(digest);
+    }
+    return inputs;
+}
+
+bool note_read(DatasetObject *dataset, enum trace_kind kind, PyObject *keys) {
+    if (!is_tracing())
+        return true;
+    PyObject *done = PyObject_CallFunction(hooks.note_read, "OCN", dataset, (int)kind,
+                                           keys && PyUnicode_Check(keys) ? PyTuple_Pack(1, keys)
+                                                                         : Py_NewRef(keys ? keys : Py_None));
+    Py_XDECREF(done);
+    return done != NULL;
+}
+
+static PyObject *digest_of_input(PyObject *module, PyObject *arguments) {
+    (void)module;
+    CacheObject *cache;
+    const char *project;
+    PyObject *name;
+    struct trace_entry entry;
+    PyObject *bytes = PyArg_ParseTuple(arguments, "O!yU", cache_type, &cache, &project, &name)
+                          ? parse_name(name, &entry)
+                          : NULL;
+    if (!bytes)
+        return NULL;
+    pc_status status;
+    WITHOUT_GIL(status = input_digest(&(struct origin){cache->cache, project, "", NULL}, entry.kind,
+                                      entry.name, &entry.digest));
+    Py_DECREF(bytes);
+    return status == PC_OK ? PyLong_FromUnsignedLongLong(entry.digest)
+                           : none_or_raise(status == PC_MISS ? PC_OK : status);
+}
+
+static PyObject *digests_of_values(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    PyObject *keys;
+    if (!PyArg_ParseTuple(arguments, "O!O", dataset_type, &self, &keys))
+        return NULL;
+    struct query_list list;
+    PyObject *digests = query_list_init(&list, self, keys, Py_None)
+                            ? PyArray_SimpleNew(1, &(npy_intp){(npy_intp)list.count}, NPY_UINT64)
+                            : NULL;
+    pc_status status = PC_OK;
+    if (digests)
+        WITHOUT_GIL(status = dataset_value_digests(self->dataset, list.queries, list.count,
+                                                   PyArray_DATA((PyArrayObject *)digests)));
+    query_list_fini(&list);
+    if (status != PC_NO_DATASET && !succeeded(status))
+        Py_CLEAR(digests);
+    return digests;
+}
+
+static PyObject *digest_of_dataset(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    if (!PyArg_ParseTuple(arguments, "O!", dataset_type, &self))
+        return NULL;
+    uint64_t digest;
+    pc_status status;
+    WITHOUT_GIL(status = dataset_digest(self->dataset, &digest));
+    return status == PC_NO_DATASET || succeeded(status) ? PyLong_FromUnsignedLongLong(digest) : NULL;
+}
+
+static PyObject *find_entries(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    int kind;
+    KeyListObject *keys;
+    if (!PyArg_ParseTuple(arguments, "O!CO!", dataset_type, &self, &kind, key_list_type, &keys))
+        return NULL;
+    struct buffer digests = {0};
+    pc_status status;
+    WITHOUT_GIL(status = dataset_find_entries(self->dataset, (enum trace_kind)kind, keys->list, &digests));
+    PyObject *bytes = succeeded(status)
+                          ? PyBytes_FromStringAndSize((const char *)digests.data, (Py_ssize_t)digests.size)
+                          : NULL;
+    buffer_fini(&digests);
+    return bytes;
+}
+
+static PyObject *trace_kinds(PyObject *module, PyObject *unused) {
+    (void)module;
+    (void)unused;
+#define FORMAT_OF(constant, code, noun) "sC"
+#define PAIR_OF(constant, code, noun) , #constant, (code)
+    return Py_BuildValue("{" TRACE_KINDS(FORMAT_OF) "}" TRACE_KINDS(PAIR_OF));
+}
+
+PyMethodDef trace_calls[] = {
+    {"digest_of_input", digest_of_input, METH_VARARGS,
+     "That of a file or a variable now; None if it is gone."},
+    {"digests_of_values", digests_of_values, METH_VARARGS,
+     "Those of some records, with 0 for an absent one."},
+    {"digest_of_dataset", digest_of_dataset, METH_VARARGS, "That of all keys and values."},
+    {"find_entries", find_entries, METH_VARARGS, "List the keys with an entry of a kind; give its digests."},
+    {"trace_kinds", trace_kinds, METH_NOARGS, "The character that starts the name of each kind of input."},
+    {0},
+};
