@@ -297,6 +297,14 @@ def test_verify_computes_rows_again_and_changes_nothing(project):
         ("{'a': [1.0, 1e-9], 'b': 'x'}", "{'b': 'x', 'a': [1.0, 2e-9]}", 0),
         ("{'a': 1.0, 'b': 'x'}", "{'a': 1.0, 'b': 'y'}", 1),
         ("1", "1 / 0", 1),
+        ("np.float32([[9e3, 0.1]] * 99)", "np.float32([[9e3, 0.101]] * 99)", 1),
+        ("np.float32([[9e3, 0.1]] * 99).T", "np.float32([[9e3, 0.101]] * 99).T", 1),
+        ("np.complex64([[[9e3], [0.1j]]] * 99)", "np.complex64([[[9e3], [0.101j]]] * 99)", 1),
+        ("np.float32([[1, 1e-5]] * 99)", "np.float32([[1, 2e-5]] * 99)", 1),
+        ("np.float32([[1, 1e-7]] * 99)", "np.float32([[1.00005, 4e-7]] * 99)", 0),
+        ("np.float32([9e3, 0.1])", "np.float32([9e3, 0.101])", 1),
+        ("[9e3, [0.1]]", "[9e3, [0.101]]", 1),
+        ("[9e3, [0.1]]", "[9000.5, [0.10001]]", 0),
     ],
 )
 def test_verify_compares_floats_by_distance_and_the_rest_exactly(corpus, first, second, status):

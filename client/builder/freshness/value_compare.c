@@ -5,12 +5,23 @@
 #include "element.h"
 
 /* Another number of threads moves a model's output by about 5e-5, and dither by 3e-4. */
-#define TOLERANCE 1e-4L
+#define WHOLE_TOLERANCE 1e-4L
+/* The same change of threads moves single columns by up to 2e-4 of their own size. */
+#define PART_TOLERANCE 1e-3L
+/* A near-silent part is mostly rounding noise from the rest. So it may also be off by a share of the whole's
+ * size. That share is larger for a short part, where noise does not average out, and has a limit, so that a
+ * huge column cannot hide the others. */
+#define LONG_PART 16
+#define LONG_PART_NOISE 2e-6L
+#define SHORT_PART_NOISE 1e-3L
+#define MOST_NOISE 1e-4L
 
 /* Sums of squares, in a type that those of doubles cannot overflow. */
 struct distance {
     long double error, norm;
-    double allowed; /* for each pair; only what exceeds it counts */
+    size_t count;
+    long double worst; /* the most by which one pair is off, beyond PART_TOLERANCE */
+    double allowed;    /* for each pair; only what exceeds it counts */
 };
 
 static void add_pair(struct distance *distance, long double stored, long double fresh) {
@@ -18,13 +29,44 @@ static void add_pair(struct distance *distance, long double stored, long double 
         long double excess = fmaxl(fabsl(stored - fresh) - distance->allowed, 0);
         distance->error += excess * excess;
         distance->norm += stored * stored;
+        distance->count++;
+        distance->worst = fmaxl(distance->worst, excess - PART_TOLERANCE * fabsl(stored));
     } else if (stored != fresh && !(isnan(stored) && isnan(fresh))) {
         distance->error = INFINITY;
     }
 }
 
-static const char *judge(struct distance distance) {
-    return distance.error <= TOLERANCE * TOLERANCE * distance.norm ? NULL : "floats differ by more than 1e-4";
+static long double root_mean(long double squares, size_t count) {
+    return count ? sqrtl(squares / (long double)count) : 0;
+}
+
+static long double noise_of(struct distance whole, size_t part_length) {
+    long double share = part_length < LONG_PART ? SHORT_PART_NOISE : LONG_PART_NOISE;
+    return fminl(share * root_mean(whole.norm, whole.count), MOST_NOISE);
+}
+
+static const char *judge(struct distance whole) {
+    return whole.error <= WHOLE_TOLERANCE * WHOLE_TOLERANCE * whole.norm ? NULL
+                                                                         : "floats differ by more than 1e-4";
+}
+
+/* Whether each index along one axis agrees. `inner` numbers follow each other at an index. */
+static bool parts_agree(const pc_array *stored, const pc_array *fresh, size_t length, size_t inner,
+                        struct distance whole) {
+    unsigned type = dtype_part(stored->dtype);
+    size_t numbers = pc_array_count(stored) * (dtype_is_complex(stored->dtype) ? 2 : 1);
+    /* One step of bfloat16 is more than PART_TOLERANCE. */
+    long double tolerance = type == DTYPE_BFLOAT16 ? 0x1p-7L : PART_TOLERANCE;
+    long double noise = noise_of(whole, numbers / length);
+    for (size_t index = 0; index < length; index++) {
+        struct distance part = {.allowed = whole.allowed};
+        for (size_t start = index * inner; start < numbers; start += length * inner)
+            for (size_t i = start; i < start + inner; i++)
+                add_pair(&part, element_real(type, stored->data, i), element_real(type, fresh->data, i));
+        if (root_mean(part.error, part.count) > tolerance * root_mean(part.norm, part.count) + noise)
+            return false;
+    }
+    return true;
 }
 
 static const char *compare_arrays(const pc_array *stored, const pc_array *fresh, double tolerance) {
@@ -42,7 +84,15 @@ static const char *compare_arrays(const pc_array *stored, const pc_array *fresh,
     unsigned part = dtype_part(stored->dtype);
     for (size_t i = 0; i < size / dtype_size(part); i++)
         add_pair(&distance, element_real(part, stored->data, i), element_real(part, fresh->data, i));
-    return judge(distance);
+    const char *difference = judge(distance);
+    size_t inner = size / dtype_size(part);
+    for (unsigned axis = 0; axis < stored->ndim && !difference; axis++) {
+        size_t length = stored->shape[axis];
+        inner /= length;
+        if (length > 1 && !parts_agree(stored, fresh, length, inner, distance))
+            difference = "a row or a column of floats differs by more than 1e-3";
+    }
+    return difference;
 }
 
 static const char *compare(const pc_value *stored, const pc_value *fresh, double tolerance,
@@ -51,7 +101,10 @@ static const char *compare(const pc_value *stored, const pc_value *fresh, double
 const char *value_compare(const pc_value *stored, const pc_value *fresh, double tolerance) {
     struct distance floats = {0};
     const char *difference = compare(stored, fresh, tolerance, &floats);
-    return difference ? difference : judge(floats);
+    if (!difference)
+        difference = judge(floats);
+    return !difference && floats.worst > noise_of(floats, 1) ? "a float differs by more than 1e-3"
+                                                             : difference;
 }
 
 static const char *compare_children(const pc_value *stored, const pc_value *fresh, double tolerance,
