@@ -1,5 +1,6 @@
 """Coqui TTS's real classes and trainer. Whatever installs the patch does so in a process of its own."""
 
+import itertools
 import multiprocessing
 import os
 import runpy
@@ -202,19 +203,6 @@ def test_values_follow_the_audio_and_its_settings(config, cache, scratch, name, 
     check(2)
 
 
-def test_the_evaluation_set_gets_the_training_sets_statistics(config, scratch):
-    rows, ap = rows_of(config), AudioProcessor(config.audio)
-
-    def mean(rows):
-        return coqui.EnergyDataset(rows, ap, str(scratch / "energy")).mean
-
-    assert (
-        in_own_processes(mean, rows[:4])
-        == in_own_processes(mean, rows[4:])
-        != in_own_processes(mean, rows[2:])
-    )
-
-
 def speaker(folder: Path, hertz: int, names: str, **more: str) -> list[dict[str, str]]:
     """Rows as Coqui's formatters give them. A higher voice is louder too, so that energy tells them apart."""
     (folder / "wavs").mkdir(parents=True, exist_ok=True)
@@ -269,8 +257,19 @@ def test_the_trainers_word_decides_which_rows_give_the_statistics(config, scratc
     assert in_own_processes(run, (True, "ours", (new[2:], True))) == [right[:1]]
 
 
-@pytest.mark.parametrize("same_process", [True, False])
-@pytest.mark.parametrize("change", ["folder", "speaker", "replaced"])
+def test_the_evaluation_set_gets_the_statistics_of_this_runs_training_set(scratch, energy, new_run, caplog):
+    rows = speaker(scratch / "c", 130, "abcd")
+    for _ in range(2):
+        assert energy(rows[:2]) == energy(rows[2:]) == energy(rows[:2], native)
+        new_run()
+    assert caplog.text.count("are taken for an evaluation set") == 2
+    assert energy(rows[:2]) != energy(rows[1:]) == energy(rows[1:], native)
+
+
+@pytest.mark.parametrize(
+    ("change", "same_process"),
+    [("clips", False), *itertools.product(["folder", "speaker", "replaced"], [True, False])],
+)
 def test_a_new_corpus_gets_its_own_statistics(scratch, energy, new_run, caplog, change, same_process):
     first = energy(speaker(scratch / "old", 130, "ab"))
     if change == "replaced":
@@ -283,18 +282,18 @@ def test_a_new_corpus_gets_its_own_statistics(scratch, energy, new_run, caplog, 
     assert caplog.text.count("get statistics of their own") == 1
 
 
-def test_statistics_of_the_first_release_serve_their_corpus_alone(config, cache, scratch, energy, new_run):
-    old, new = speaker(scratch / "old", 130, "abc"), speaker(scratch / "new", 265, "de")
-    energy(old[:2])
+@pytest.mark.parametrize("more", [{}, {"clips": {}}], ids=["0.1.0", "0.2.0"])
+def test_statistics_of_earlier_releases_serve_their_rows_alone(config, cache, scratch, energy, new_run, more):
+    rows = speaker(scratch / "c", 130, "abcd")
+    energy(rows[:2])
     name = next(each for each in cache.status()["datasets"] if each["name"] == "coqui/energy-statistics")
     stored = cache.dataset(f"{name['name']}@{name['fingerprint']}")
-    record = stored[config.energy_cache_path]
     # Figures that no computation would give.
-    record = {"figures": (np.float32(1), np.float32(2)), "keys": record["keys"], "source": record["source"]}
-    for rows, right in [(old[:2], (1, 2)), (old[2:], (1, 2)), (new, energy(new, native))]:
-        stored.put(config.energy_cache_path, record, record["source"])
+    record = {**stored[config.energy_cache_path], "figures": (np.float32(1), np.float32(2)), **more}
+    for some, right in [(rows[:2], (1, 2)), (rows[2:], energy(rows[2:], native))]:
+        stored.put(config.energy_cache_path, record, (record["source"], {}) if more else record["source"])
         new_run()
-        assert energy(rows) == right
+        assert energy(some) == right
 
 
 @pytest.mark.parametrize("adopt", [False, True])

@@ -2,41 +2,42 @@
 
 Coqui takes them from the first dataset that it builds on a cache path, which is the training set, and gives the
 evaluation set the same. Here a training set always gets the figures of its own rows, and an evaluation set those of
-the last training set. `get_data_loader` says which of the two it is building. For a dataset that is built without
-it, rows are the evaluation set if they belong to the training set's corpus and share no row with it.
+the last training set. `get_data_loader` says which of the two it is building. A dataset that is built without
+it never gets the figures of an earlier run's training set: only one of this process can lend them.
 """
 
+import contextlib
 import inspect
-import json
 import logging
 import os
 import random
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import tqdm
-from numpy.typing import NDArray
 
 from ... import _native
 from ..._cache import Cache
-from ..._dataset import Dataset
 from ..._errors import CacheError
 
 Row = dict[str, Any]
+Figures = tuple[Any, Any]  # the mean and the deviation
 
 _log = logging.getLogger("phonocache")
 
+
+class _Training(NamedTuple):
+    rows: list[Row]
+    source: bytes
+    figures: Figures
+
+
 # This process's training sets. The daemon may be away, or another job may use the same cache path.
-_known: dict[tuple[str | None, str], dict[str, Any]] = {}
+_known: dict[tuple[str | None, str], _Training] = {}
 
 
-def _digests(texts: list[bytes]) -> NDArray[np.uint64]:
-    return np.frombuffer(b"".join(_native.digest(text)[:8] for text in texts), np.uint64)
-
-
-def _compute(dataset: Any, workers: int) -> tuple[Any, Any]:
+def _compute(dataset: Any, workers: int) -> Figures:
     """Through Coqui's own collate_fn, which cuts values to integers. Checkpoints depend on the resulting figures."""
     # Each rank goes its own way through the rows, so all compute and none waits. No global generator is touched.
     order = random.Random().sample(range(len(dataset)), len(dataset))
@@ -64,91 +65,60 @@ def _is_eval() -> bool | None:
     return None
 
 
-def _keys(rows: list[Row]) -> NDArray[np.uint64]:
-    return _digests([row["audio_unique_name"].encode() for row in rows])
+def _origins(rows: list[Row]) -> set[tuple[str, str]]:
+    """The corpora's folders, with their speakers. Coqui's split leaves each speaker some training rows."""
+    folders = (os.path.abspath(row.get("root_path") or os.path.dirname(row["audio_file"])) for row in rows)
+    return {(folder, str(row.get("speaker_name"))) for folder, row in zip(folders, rows, strict=True)}
 
 
-def _origin(row: Row) -> str:
-    """A corpus's folder, and the speaker. Coqui's split leaves each speaker some training rows."""
-    folder = os.path.abspath(row.get("root_path") or os.path.dirname(row["audio_file"]))
-    return json.dumps([folder, str(row.get("speaker_name"))])
+def _source(cache: Cache, rows: list[Row]) -> bytes:
+    texts = (row["audio_unique_name"].encode() + cache._file_digest(row["audio_file"]) for row in rows)
+    digests = np.frombuffer(b"".join(_native.digest(text)[:8] for text in texts), np.uint64)
+    return _native.digest(np.sort(digests).tobytes())
 
 
-def _clips(cache: Cache, rows: list[Row]) -> dict[str, tuple[bytes, bytes]]:
-    """One clip of each origin with its digest, to tell later whether the folder still holds that corpus."""
-    paths = dict(sorted((_origin(row), os.fsencode(os.path.abspath(row["audio_file"]))) for row in rows))
-    return {origin: (path, cache._file_digest(os.fsdecode(path))) for origin, path in paths.items()}
-
-
-def _lie_beside(rows: list[Row], keys: NDArray[np.uint64]) -> bool:
-    """Whether a clip beside one of the rows would have one of these keys."""
-    files = {row["audio_unique_name"]: Path(row["audio_file"]) for row in rows}
-    folders = {(name.removesuffix(file.stem), file.parent) for name, file in files.items()}
-    names = [os.fsencode(prefix + file.stem) for prefix, folder in folders for file in folder.glob("*")]
-    return bool(np.isin(_digests(names), keys).any())
-
-
-def _same_corpus(cache: Cache, rows: list[Row], training: dict[str, Any]) -> bool:
-    if "clips" not in training:  # stored by release 0.1.0
-        return _lie_beside(rows, training["keys"])
-    try:
-        clips = [training["clips"][origin] for origin in set(map(_origin, rows))]
-        return all(cache._file_digest(os.fsdecode(path)) == digest for path, digest in clips)
-    except (KeyError, OSError):
+def _is_held_out(cache: Cache, rows: list[Row], training: _Training) -> bool:
+    """Whether they are other clips of the training set's corpus, which is still there."""
+    names = {row["audio_unique_name"] for row in training.rows}
+    if any(row["audio_unique_name"] in names for row in rows) or _origins(rows) - _origins(training.rows):
         return False
+    with contextlib.suppress(OSError):
+        return _source(cache, training.rows) == training.source
+    return False
 
 
-def _evaluates(cache: Cache, rows: list[Row], training: dict[str, Any], here: bool, label: str) -> bool:
-    """Whether the rows take the figures of `training`, which this process built if `here`. Warns in any doubt."""
-    told = _is_eval()
-    if told is False or (told is None and np.isin(_keys(rows), training["keys"]).any()):
-        return False
-    if told and here:
-        return True
-    same = _same_corpus(cache, rows, training)
-    if not told and not same:
-        _log.warning(
-            f"{label}: {len(rows)} rows of another corpus than the last training set's get statistics of their own; "
-            "if they are an evaluation set, build it with get_data_loader(is_eval=True)"
-        )
-        return False
-    if not here and not (told and same):
-        _log.warning(
-            f"{label}: {len(rows)} rows are taken for an evaluation set, and get the statistics of an earlier run's "
-            "training set; for their own, give them another cache path"
-        )
-    return True
-
-
-def _for_training(stored: Dataset, path: str, dataset: Any, workers: int, earlier: Any) -> Any:
-    cache, rows = stored.cache, dataset.samples
-    digests = _digests(
-        [row["audio_unique_name"].encode() + cache._file_digest(row["audio_file"]) for row in rows]
-    )
-    source, clips = _native.digest(np.sort(digests).tobytes()), _clips(cache, rows)
-    # Outside the lease, or the other ranks would wait for this one instead of helping it.
-    figures = earlier["figures"] if earlier and earlier["source"] == source else _compute(dataset, workers)
-    record = {"figures": figures, "keys": _keys(rows), "source": source, "clips": clips}
-    return stored.get_or_compute(path, lambda: record, (source, clips))
-
-
-def statistics(cache: Cache, dataset: Any, workers: int) -> tuple[Any, Any]:
-    values = dataset.values
+def statistics(cache: Cache, dataset: Any, workers: int) -> Figures:
+    values, rows, is_eval = dataset.values, dataset.samples, _is_eval()
     stored = cache.dataset(f"{values.name}-statistics", values.config, allow_nonfinite=True)
     path = os.path.abspath(dataset.cache_path or ".").encode(errors="backslashreplace").decode()
+    subject = f"{values.name} for {path}: {len(rows)} rows"
 
-    training = _known.get((stored.fingerprint, path))
-    here = training is not None
-    if not here:
-        try:
-            cache._ping()
-            training = stored.get(path)
-        except CacheError:
-            pass
-    if training is None or not _evaluates(
-        cache, dataset.samples, training, here, f"{values.name} for {path}"
-    ):
-        training = _for_training(stored, path, dataset, workers, training)
-    _known[stored.fingerprint, path] = training
-    mean, std = training["figures"]
-    return mean, std
+    if (training := _known.get((stored.fingerprint, path))) and is_eval is not False:
+        if is_eval:
+            return training.figures
+        if _is_held_out(cache, rows, training):
+            _log.warning(
+                f"{subject} are taken for an evaluation set, and get the statistics of this run's training set; "
+                "for their own, give them another cache path"
+            )
+            return training.figures
+
+    earlier = None
+    with contextlib.suppress(CacheError):
+        cache._ping()
+        earlier = stored.get(path)
+    source = _source(cache, rows)
+    is_same = earlier is not None and earlier["source"] == source
+    if is_eval and earlier:
+        _log.warning(f"{subject} of an evaluation set get the statistics of an earlier run's training set")
+    elif is_eval is None and (training or earlier) and not is_same:
+        _log.warning(
+            f"{subject} are not the last training set, and get statistics of their own; "
+            "if they are an evaluation set, build it with get_data_loader(is_eval=True)"
+        )
+    # Outside the lease, or the other ranks would wait for this one instead of helping it.
+    figures: Figures = earlier["figures"] if earlier and (is_same or is_eval) else _compute(dataset, workers)
+    if not is_eval:
+        stored.get_or_compute(path, lambda: {"figures": figures, "source": source}, source)
+        _known[stored.fingerprint, path] = _Training(list(rows), source, figures)
+    return figures
