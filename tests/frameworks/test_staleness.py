@@ -146,6 +146,15 @@ MATTERS = {
     "another vocabulary at the same path": (CTC.replace('"t"', '"<<t => e>>"'),),
     "another tokenizer.json": ((RUST, WORDS), "speechbrain"),
     "a Rust tokenizer's truncation": ((RUST, "tokenizer.enable_truncation(<<3 => 4>>)\n", SAME_WORDS),),
+    "a truncation that only the longest row meets": (
+        (RUST, "tokenizer.enable_truncation(<<7 => 8>>)\n", SAME_WORDS),
+    ),
+    "a truncation behind the wrapper's back": (
+        (
+            WHISPER.replace("tokenizer(text).input_ids", "tokenizer.backend_tokenizer.encode(text).ids"),
+            "tokenizer.backend_tokenizer.enable_truncation(<<31 => 32>>)\n",
+        ),
+    ),
     "a tokenizer.json read in the body": (
         (
             """

@@ -1,10 +1,12 @@
-"""Tensors, NumPy scalars and bfloat16 as plain NumPy arrays, and back."""
+"""Tensors, NumPy scalars and bfloat16 as plain NumPy arrays, and back; and a digest of any tensor."""
 
 import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from . import _native
 
 # The library's pc_flavor.
 ARRAY, TENSOR, SCALAR = range(3)
@@ -51,3 +53,31 @@ def restore_array(array: NDArray[Any], flavor: int, is_bfloat16: bool) -> Any:
 
     tensor = torch.from_numpy(array)
     return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
+
+
+def tensor_digest(tensor: Any) -> str:
+    """Its dtype, shape and contents, also for the kinds that NumPy cannot hold."""
+    torch = sys.modules["torch"]
+    if torch.nn.parameter.is_lazy(tensor):
+        return "uninitialized"
+    tensor = tensor.detach()
+    if tensor.is_nested:
+        return str([tensor_digest(part) for part in tensor.unbind()])
+    if hasattr(tensor, "__tensor_flatten__"):
+        names, settings = tensor.__tensor_flatten__()
+        contents = str([settings, *(tensor_digest(getattr(tensor, name)) for name in names)])
+    elif tensor.is_meta:
+        contents = "meta"
+    elif tensor.is_quantized:
+        contents = tensor_digest(tensor.int_repr()) + tensor_digest(tensor.dequantize())
+    elif tensor.is_mkldnn:
+        contents = tensor_digest(tensor.to_dense())
+    elif tensor.layout != torch.strided:
+        sparse = tensor.to_sparse().coalesce()
+        contents = tensor_digest(sparse.indices()) + tensor_digest(sparse.values())
+    else:
+        dense = tensor.as_subclass(torch.Tensor).cpu().resolve_conj().resolve_neg().contiguous()
+        # A dimension of one element may have any stride, which a view as bytes refuses.
+        flat = dense.as_strided((dense.numel(),), (1,))
+        contents = _native.digest(flat.view(torch.uint8).numpy()).hex()
+    return f"{tensor.dtype} {tuple(tensor.shape)} {contents}"

@@ -77,6 +77,32 @@ CASES = {
     "eval of one layer": after("model.layers[1].<<train => eval>>()"),
     "a step of fine-tuning": after("model.layers[0].weight.data += <<0.0 => 0.01>>"),
     "the embedding of a rare symbol": after('model.embedding.weight.data[ord("?")] = <<0.0 => 1.0>>'),
+    "a weight beside a float8 buffer": after(
+        'model.register_buffer("scales", torch.ones(2).to(torch.float8_e4m3fn))\n'
+        "model.layers[0].weight.data += <<0.0 => 0.01>>"
+    ),
+    "a float8 global": """
+        import torch
+        SCALES = torch.tensor([1.0, <<2.0 => 4.0>>]).to(torch.float8_e4m3fn)
+        def compute(text):
+            return SCALES.float() * len(text)
+    """,
+    "one codebook entry": """
+        import torch
+        model = torch.nn.Linear(30, 1, bias=False)
+        model.weight.data[:] = 1
+        model.weight.data[0, 21] = <<1 => 2>>
+        def compute(text):
+            return model(torch.eye(30)[len(text)]).detach()
+    """,
+    "one language's head": """
+        import torch
+        torch.manual_seed(0)
+        heads = torch.nn.ModuleDict({"en": torch.nn.Linear(1, 2), "de": torch.nn.Linear(1, 2)})
+        heads["de"].bias.data += <<0 => 1>>
+        def compute(text):
+            return heads["de" if "sea" in text else "en"](torch.tensor([float(len(text))])).detach()
+    """,
     "running statistics": after("model.layers[1].running_mean += <<0.0 => 0.5>>"),
     "a buffer outside the state dict": after("model.mean += <<0.0 => 0.5>>"),
     "a plain attribute": after("model.scale = <<1.0 => 2.0>>"),

@@ -112,6 +112,10 @@ class Evidence:
     # More that certainly counts, by label: libraries' files, and state that no item holds.
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
     tensors: dict[str, str] = dataclasses.field(default_factory=dict)  # of models, by label
+    parameters: dict[str, Any] = dataclasses.field(
+        default_factory=dict
+    )  # a tensor_use.Place for some of those
+    tokenizers: list[tuple[str, Any]] = dataclasses.field(default_factory=list)  # with their labels
     # What may not matter, so that a spot check decides: numeric libraries, devices and precision.
     doubts: dict[str, str] = dataclasses.field(default_factory=dict)
     libraries: set[str] = dataclasses.field(default_factory=set)

@@ -1,59 +1,89 @@
 """The state of models, and of the few libraries' objects that their attributes do not describe."""
 
 import functools
-import itertools
-import operator
 import sys
+import types
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _native
+from .._arrays import tensor_digest
+from . import tensor_use
 from .evidence import Evidence, Probes, digest
 
 if TYPE_CHECKING:
     from .state import State
 
-# These start the labels of doubts. A loose one stops counting once a spot check has found that it does not matter.
 LOOSE, WEIGHTS = "the number in ", "the tensor "
-_SKETCHED = 33
-
-
-def _sketch(tensor: Any) -> str:
-    """Whether it rises or falls between some of its elements. Rounding leaves that alone, and a new draw does not."""
-    flat = tensor.detach().reshape(-1)
-    some = flat[:: max(len(flat) // _SKETCHED, 1)][:_SKETCHED]
-    numbers = (some.real if some.is_complex() else some).float().tolist()
-    return "".join("01"[a < b] for a, b in itertools.pairwise(numbers))
-
-
-def is_redrawn(first: str, second: str) -> bool:
-    """Whether two values of a tensor's doubt have nothing to do with each other."""
-    return sum(map(operator.ne, first.rpartition(" ")[2], second.rpartition(" ")[2])) >= 6
+# The operations whose float32 precision can be lowered, with the values that they have at first.
+_PRECISIONS = {
+    ("cuda", "matmul"): ("none", "ieee"),
+    ("cuda", "conv"): ("tf32",),
+    ("cuda", "rnn"): ("tf32",),
+    ("mkldnn", "matmul"): ("none", "ieee"),
+    ("mkldnn", "conv"): ("none", "ieee"),
+    ("mkldnn", "rnn"): ("none", "ieee"),
+}
 
 
 @functools.cache
 def _machinery() -> frozenset[str]:
-    return frozenset(vars(sys.modules["torch"].nn.Module()))
+    left_by_compile = {"_compiled_call_impl", "_is_torch_compile"}
+    return frozenset(vars(sys.modules["torch"].nn.Module())) | left_by_compile
+
+
+def _is_compiled(value: object) -> bool:
+    return type(value).__name__ == "OptimizedModule" and type(value).__module__.startswith("torch.")
+
+
+def uncompiled(evidence: Evidence, value: Any) -> Any:
+    """The model that `torch.compile` has wrapped, unless the wrapper has hooks of its own. Else the value itself."""
+    while _is_compiled(value) and not (value._forward_hooks or value._forward_pre_hooks):
+        evidence.doubt("torch.compile", "used")
+        evidence.probes.watch_contents(value._forward_hooks)
+        evidence.probes.watch_contents(value._forward_pre_hooks)
+        value = value._orig_mod
+    return value
 
 
 def _watch_model(probes: Probes, model: Any, tensors: list[Any]) -> None:
     """All of it, whatever its size: an adapter may be all that is trained."""
+    torch = sys.modules["torch"]
     for module in model.modules():
         for name in vars(module).keys() - _machinery() | {"training"}:
             probes.watch_slot(vars(module), name)
         for name in ("_modules", "_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks"):
-            if isinstance(held := vars(module).get(name), dict) and (held or name.endswith("hooks")):
+            held = tensor_use.unwatched(vars(module).get(name))
+            if isinstance(held, dict) and (held or name.endswith("hooks")):
                 probes.budget += len(held)
                 probes.watch_contents(held)
+    tensors = [tensor for tensor in tensors if not torch.nn.parameter.is_lazy(tensor)]
     for tensor in tensors:
         if not tensor.is_inference():
             probes.watch_slot(tensor, "_version")
         # A write through `.data` leaves the version alone. To look at a GPU's memory would cost each hit a wait.
-        if tensor.is_cpu and tensor.is_contiguous() and not tensor.is_quantized:
-            probes.watch(tensor.detach().reshape(-1)[:4].view(sys.modules["torch"].uint8).numpy().tobytes)
-    for tensor in tensors[:1] + tensors[-1:]:
-        probes.watch(tensor.data_ptr)
+        if tensor_use.is_dense(tensor) and tensor.is_cpu and tensor.is_contiguous() and tensor.numel():
+            probes.watch(tensor_use.first_bytes(tensor).tobytes)
+    for tensor in filter(tensor_use.is_dense, tensors[:1] + tensors[-1:]):
+        probes.watch(functools.partial(tensor_use.address, tensor))
+
+
+def _note_precision(evidence: Evidence, torch: Any) -> None:
+    if not (get := getattr(torch._C, "_get_fp32_precision_getter", None)):  # before torch 2.9
+        looks = torch.get_float32_matmul_precision, torch._C._get_cudnn_allow_tf32
+        for look, usual in zip(looks, ("highest", True), strict=True):
+            evidence.probes.watch(look)
+            if look() != usual:
+                evidence.doubt("torch's float32 precision", str(look()))
+        return
+    for operation, usual_ones in _PRECISIONS.items():
+        # Each look costs every hit some time, and torch's usual switches all move one of these two.
+        if operation in (("cuda", "matmul"), ("cuda", "conv")):
+            evidence.probes.watch(functools.partial(get, *operation))
+        if get(*operation) not in usual_ones:
+            evidence.doubt(f"torch's precision of {' '.join(operation)}", get(*operation))
 
 
 def note_modes(evidence: Evidence) -> None:
@@ -61,50 +91,99 @@ def note_modes(evidence: Evidence) -> None:
     if torch := sys.modules.get("torch"):
         evidence.probes.watch(torch.get_default_dtype)
         evidence.probes.watch(torch._C._is_any_autocast_enabled)
+        _note_precision(evidence, torch)
         if torch.get_default_dtype() != torch.float32:
             evidence.doubt("torch's default dtype", str(torch.get_default_dtype()))
         if torch._C._is_any_autocast_enabled():
-            kinds = map(getattr(torch, "get_autocast_dtype", str), ("cpu", "cuda"))
-            evidence.doubt("torch's autocast", str(list(kinds)))
+
+            def autocast() -> list[Any]:
+                if not hasattr(torch, "get_autocast_dtype"):  # before torch 2.4
+                    return [torch.get_autocast_cpu_dtype(), torch.get_autocast_gpu_dtype()]
+                kinds = ("cpu", "cuda")
+                return [torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in kinds]
+
+            evidence.probes.watch(autocast)
+            evidence.doubt("torch's autocast", str(autocast()))
+
+
+def _note_tensor(evidence: Evidence, label: str, contents: str, place: tensor_use.Place) -> None:
+    if label not in evidence.tensors:
+        evidence.tensors[label], evidence.parameters[label] = digest(contents), place
+    else:  # The models in a list share a label.
+        evidence.tensors[label] = digest([evidence.tensors[label], digest(contents)])
+        evidence.parameters.pop(label, None)
 
 
 def module_state(state: "State", model: Any, label: str) -> Any:
-    from .state import array_digest
-
     torch, evidence = sys.modules["torch"], state.evidence
-    data, matrices, tensors = [], [], []
+    data, matrices, tensors, modes, shapes = [], [], [], [], []
     state.fields(model, {}, label)
-    for path, module in model.named_modules():
+    for full_path, module in model.named_modules():
+        if uncompiled(evidence, module) is not module:
+            continue
+        path = ".".join(part for part in full_path.split(".") if part != "_orig_mod")
         name = f"{label}.{path}" if path else label
         fields = {key: value for key, value in vars(module).items() if key not in _machinery()}
         hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
         if isinstance(module, torch.jit.ScriptModule):
             fields = {"code": getattr(module, "code", "")}
+        if _is_compiled(module) or vars(module).get("_compiled_call_impl"):
+            evidence.doubt("torch.compile", "used")
+            fields = {} if _is_compiled(module) else fields
         # A hook of the old weight_norm leaves its last result here.
         fields = {key: value for key, value in fields.items() if f"{key}_v" not in module._parameters}
         data.append(
             [path, state.of(type(module), name), state.fields(module, fields, name), state.each(hooks, name)]
         )
+        modes.append(module.training)
         for key, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
-            contents = array_digest(tensor)
+            with tensor_use.unnoticed():
+                contents = tensor_digest(tensor)
             tensors.append(tensor)
-            # Each input takes its own rows of an embedding, so a few records say nothing of the others.
+            shapes.append(contents.partition(")")[0])
+            # Stored variants know an embedding as a part of the model's item.
             if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag):
                 data.append([contents])
             else:
-                evidence.doubt(f"{WEIGHTS}{name}.{key}", f"{digest(contents)} {_sketch(tensor)}")
+                place = tensor_use.Place(model, module, tensor)
+                _note_tensor(evidence, f"{WEIGHTS}{name}.{key}", contents, place)
             if isinstance(tensor, torch.nn.Parameter) and tensor.ndim > 1:
                 matrices.append(contents)
-    modes = [module.training for module in model.modules()]
-    evidence.doubt(f"the training mode of {label}", digest(modes))
+    evidence.fact(f"the training mode of {label}", digest(modes))
+    # Code may ask for the dtype or the shape of a tensor that counts as unused.
+    evidence.fact(f"the dtypes and shapes in {label}", digest(shapes))
     evidence.may_be_random |= any(
         isinstance(module, torch.nn.Dropout) and module.training and module.p for module in model.modules()
     )
     if matrices:
         evidence.weights[f"the weights of {label}"] = digest(matrices)[:8]
     if state.watches:
-        _watch_model(evidence.probes, model, tensors)
+        with tensor_use.unnoticed():
+            _watch_model(evidence.probes, model, tensors)
     return data
+
+
+def _limits(tokenizer: Any) -> list[Any]:
+    return [tokenizer.truncation, tokenizer.padding, getattr(tokenizer, "encode_special_tokens", False)]
+
+
+def note_token_limits(evidence: Evidence, functions: Iterable[types.FunctionType]) -> None:
+    """A wrapper from transformers sets them anew for each call, so they count only if code can get past it."""
+    if not evidence.tokenizers:
+        return
+    probes, codes = evidence.probes, [function.__code__ for function in functions]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
+    is_named = any({"backend_tokenizer", "_tokenizer"}.intersection(code.co_names) for code in codes)
+    wrappers = [value for _, value in evidence.tokenizers if hasattr(value, "set_truncation_and_padding")]
+    wrapped = {id(vars(wrapper).get("_tokenizer")) for wrapper in wrappers if not is_named}
+    held = [value for _, key, value in probes.slots if key != "_tokenizer"]
+    held += [item for _, items in probes.contents if isinstance(items, tuple) for item in items]
+    wrapped -= {id(value.__self__ if type(value) is types.BuiltinMethodType else value) for value in held}
+    for label, tokenizer in evidence.tokenizers:
+        if id(tokenizer) not in wrapped and not hasattr(tokenizer, "set_truncation_and_padding"):
+            evidence.fact(f"the truncation or padding of {label}", digest(_limits(tokenizer)))
+            probes.watch(functools.partial(_limits, tokenizer))
 
 
 def _watch_frame(probes: Probes, frame: Any) -> None:
@@ -125,10 +204,11 @@ def _watch_frame(probes: Probes, frame: Any) -> None:
 def library_state(state: "State", value: Any, label: str) -> Any:
     """None for an object that needs no special treatment."""
     name = f"{type(value).__module__}.{type(value).__qualname__}"
+    if name == "tokenizers.Tokenizer" or hasattr(type(value), "set_truncation_and_padding"):
+        state.evidence.tokenizers.append((label, value))
     if name == "tokenizers.Tokenizer":
-        # Its wrapper sets the padding and the truncation, which stand first, anew for each call.
-        settings, _, rest = value.to_str().partition('"added_tokens"')
-        state.evidence.doubt(f"the padding of {label}", digest(settings))
+        # The truncation and the padding stand first, and are left to note_token_limits.
+        rest = value.to_str().partition('"added_tokens"')[2]
         state.evidence.probes.watch(functools.partial(value.id_to_token, value.get_vocab_size()))
         return _native.digest(rest.encode()).hex()
     if name.startswith("pandas.") and "_mgr" in getattr(value, "__dict__", ()) and state.watches:

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .. import _native
-from .._arrays import as_array
+from .._arrays import tensor_digest
 from .._canonical import Encoder, UnstableError, is_omegaconf, type_name
 from . import models
 from .evidence import Evidence, digest
@@ -71,8 +71,9 @@ def _kinds_in(container: Any) -> Iterator[type]:
 
 
 def array_digest(value: Any) -> str:
-    array = value if isinstance(value, np.ndarray) else as_array(value.detach())[0]
-    return f"{value.dtype} {tuple(value.shape)} {_native.digest(np.ascontiguousarray(array)).hex()}"
+    if not isinstance(value, np.ndarray):
+        return tensor_digest(value)
+    return f"{value.dtype} {tuple(value.shape)} {_native.digest(np.ascontiguousarray(value)).hex()}"
 
 
 def _fields(value: object) -> dict[str, Any]:
@@ -102,6 +103,7 @@ class State:
             return hex(value) if kind is int else value
         if not ordered and isinstance(value, dict) and not is_own_class(kind):
             return digest(self.nested(value, lambda: self.mapping(value, label, ordered)))
+        value = models.uncompiled(self.evidence, value)
         if id(value) not in self.seen:
             self.seen[id(value)] = value, "itself"
             self.seen[id(value)] = value, digest(self.nested(value, lambda: self.other(value, label)))

@@ -89,6 +89,7 @@ class Walk:
                 named = [name if {name, "*"} & self.keywords else "" for name in names]
                 self.note("", [number, named] if any(named) else None, in_config=True)
         libraries.count(self)
+        models.note_token_limits(evidence, filter(is_own_function, self.numbers))
         if "torch" in evidence.libraries or evidence.weights:
             models.note_modes(evidence)
         evidence.growing = {label for number, label in self.read_whole.items() if number in self.extended}
