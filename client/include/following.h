@@ -25,8 +25,9 @@ MUST_CHECK status_t results_set_traced(pc_results *results, size_t index, struct
                                        const pc_value *value, unsigned flags);
 
 /* NULL if a value that was computed again agrees with the stored one, and else how they differ. Floats may be
- * off by rounding, beyond the `tolerance` to which arrays were rounded. All else has to be equal, except the
- * order of a dict. */
+ * off by rounding, beyond the `tolerance` to which arrays were rounded: by 1e-4 in relative L2 distance, and
+ * each row, column or channel by 1e-3 of its own size. All else has to be equal, except the order of a dict.
+ */
 const char *value_compare(const pc_value *stored, const pc_value *fresh, double tolerance);
 
 /* ---- Inputs ---- */

@@ -38,6 +38,11 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size) {
         slice_copy(room, slice_of(data, size));
 }
 
+void buffer_append_from_hex(struct buffer *buffer, const char *hex) {
+    for (; hex[0] && hex[1]; hex += 2)
+        buffer_append(buffer, &(uint8_t){(uint8_t)strtoul((char[]){hex[0], hex[1], 0}, NULL, 16)}, 1);
+}
+
 void buffer_append_text(struct buffer *buffer, const char *text) {
     buffer_append(buffer, text, strlen(text));
 }

@@ -12,6 +12,8 @@ from staleness.runner import Interpreters, Project, check_change_that_matters, c
 PRELOADED = (
     "phonocache.torch",
     "phonocache.integrations.speechbrain",
+    "datasets",
+    "inflect",
     "soundfile",
     "speechbrain.dataio.dataio",
     "speechbrain.dataio.dataset",
@@ -127,6 +129,49 @@ def given_in_config(name):
     """
 
 
+NUMBERS = """
+    import inflect
+    engine = inflect.engine()
+    def compute(text):
+        print("computing")
+        return [engine.number_to_words(100 * len(text)), engine.plural("formula")]
+"""
+
+
+def table_of(
+    cell, make="pandas.DataFrame(rows)", change='<< => rows.append({"key": "u9", "text": "New."})>>'
+):
+    return f"""
+        --- train.py
+        import datasets, pandas, phonocache.torch
+        from manifest import read_rows
+        class Corpus:
+            def __init__(self, rows):
+                self.table = {make}
+            def __len__(self):
+                return len(self.table)
+            def __getitem__(self, index):
+                print("computing")
+                return self.table{cell}.lower()
+        rows = read_rows()
+        {change}
+        cached = phonocache.torch.CachedDataset(Corpus(rows), phonocache.connect().dataset("$name"))
+        values = [cached[index] for index in range(8)]
+    """
+
+
+CELLS = [
+    ('.iloc[index]["text"]',),
+    ('.loc[index, "text"]',),
+    ('.at[index, "text"]',),
+    (".iat[int(index), 1]",),
+    ('["text"][index]',),
+    (".text.iloc[index]",),
+    (".values[index][1]",),
+    ('[index]["text"]', "datasets.Dataset.from_list(rows)"),
+]
+CORRECTED = 'rows[5]["text"] = "We <<met => meet>>."'
+
 ADDED_TOKENS = WHISPER, '<< => tokenizer.add_tokens(["tomato"])>>\n'
 HOP = (
     EXTRACTOR,
@@ -135,6 +180,10 @@ HOP = (
 
 # A case, and the fronts that it takes besides memoize.
 MATTERS = {
+    **{f"a corrected row at {cell[0]}": (table_of(*cell, change=CORRECTED),) for cell in CELLS},
+    "the row before": (table_of(".text[max(index - 1, 0)]", change=CORRECTED),),
+    "inflect's classical plurals": ((NUMBERS, "<< => engine.classical()>>\n"),),
+    "inflect's default count": ((NUMBERS, "engine.num(<<1 => 2>>)\n"),),
     "added tokens": (ADDED_TOKENS, "dataset", "speechbrain"),
     "a tokenizer's language": (
         (WHISPER, 'tokenizer.set_prefix_tokens(language="<<en => de>>")\n'),
@@ -315,6 +364,8 @@ HARMLESS = {
 }
 
 UNCHANGED = {
+    **{f"the rows before a new one, at {cell[0]}": (table_of(*cell),) for cell in CELLS},
+    "inflect after a call": ((NUMBERS, "<< => engine.number_to_words(1234567)>>\n"),),
     "Whisper's tokenizer": (WHISPER, "speechbrain"),
     "a Python tokenizer": (CTC,),
     "a Rust tokenizer": ((RUST, SAME_WORDS),),

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from staleness.cases import code, environment, files, harmless, models, objects
+from staleness.cases import choices, code, environment, files, harmless, memos, models, objects
 from staleness.runner import check_change_that_matters, check_harmless_change, files_of, fronts_of
 
 # Every case takes its usual front, and one in so many takes each other. The rest of those are marked as long.
@@ -29,6 +29,8 @@ def table(**themes):
 MATTERS = table(
     code=code.CASES,
     objects=objects.CASES,
+    memos=memos.CASES,
+    choices=choices.CASES,
     models=models.CASES,
     files=files.CASES,
     environment=environment.CASES,
@@ -45,6 +47,8 @@ def test_a_harmless_change_keeps_the_records(project, case, front):
     check_harmless_change(project, case, front)
 
 
-@pytest.mark.parametrize(("case", "front"), list(table(unchanged=harmless.UNCHANGED)))
+@pytest.mark.parametrize(
+    ("case", "front"), list(table(unchanged=harmless.UNCHANGED, warm=memos.HARMLESS, unused=choices.HARMLESS))
+)
 def test_without_a_change_nothing_is_called(project, case, front):
     check_harmless_change(project, case, front, allowed_calls=0)

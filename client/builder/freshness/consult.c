@@ -23,7 +23,23 @@ static status_t ask_for_code(void *build, struct slice name, uint64_t *digest) {
     TRY(producer_ask(&((struct build *)build)->producer,
                      json_pack("{s:s%}", "code_for", name.data, name.size), &reply));
     *digest = strtoull(field_text(reply, "code"), NULL, 16);
-    return ST_OK;
+    return json_is_null(json_object_get(reply, "code")) ? ST_MISS : ST_OK;
+}
+
+/* Adds the fields of `coded`, whose texts need not be UTF-8. */
+static status_t add_from_hex(json_t *object, json_t *coded) {
+    struct buffer text = {0};
+    const char *name;
+    json_t *hex;
+    int failed = 0;
+    json_object_foreach (coded, name, hex) {
+        text.size = 0;
+        buffer_append_from_hex(&text, field_text(coded, name));
+        failed |= json_object_set_new(object, name, json_string_nocheck(buffer_text(&text)));
+    }
+    status_t status = failed ? fail_memory() : buffer_status(&text);
+    buffer_fini(&text);
+    return status;
 }
 
 status_t consult_choose(struct build *build, const json_t *replaced) {
@@ -43,7 +59,11 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
     build->choice = NULL;
     TRY(producer_ask(&build->producer, request, &build->choice));
     TRY(build_reopen(build, strdup(field_text(build->choice, "config"))));
-    build->function = (struct function){json_object_get(build->choice, "function"), ask_for_code, build};
+    json_t *facts = json_object_get(build->choice, "function");
+    json_object_set_new(facts, "environment", json_object());
+    TRY(add_from_hex(json_object_get(facts, "environment"), json_object_get(build->choice, "environment")));
+    TRY(add_from_hex(facts, json_object_get(build->choice, "origin")));
+    build->function = (struct function){facts, ask_for_code, build};
     build->row = strtoull(field_text(build->choice, "row"), NULL, 16);
     return checker_new(build->cache, &build->function, field_number(build->choice, "checks"),
                        &build->checker);

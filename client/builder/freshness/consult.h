@@ -3,14 +3,13 @@
  *
  * Before it introduces itself it gets the producer's `setup`. A row is {"key", "source", "arguments"}.
  *
- *   {"choose": [rows], "name", "config", "replaces"}   gets {"config", "function", "row", "checks",
- * "variant"}
- *   {"code_for": name}                                 gets {"code"}, as for `struct function`
- *   {"compute": [rows], "variant"}                     gets a reply for each, as in worker.h. Without a
- *                                                      variant the values are only looked at.
- *
- * "function" is as its facts, "row" is the digest of every record's TRACE_ROW, and "checks" is how many
- * unchanged rows the user has asked to compute again. "variant" only goes back to the workers. */
+ * - {"choose": [rows], "name", "config", "replaces"} gets {"config", "function", "origin", "environment",
+ *   "row", "checks", "variant"}. "function" is as the facts of a `struct function`, and the next two have the
+ *   rest of those, in hex. "row" is the digest of every record's TRACE_ROW, and "checks" is how many
+ * unchanged rows the user has asked to compute again. "variant" only goes back to the workers.
+ * - {"code_for": name} gets {"code"}, which is null for another function's name.
+ * - {"compute": [rows], "variant"} gets a reply for each, as in worker.h. Without a variant the values are
+ * only looked at. */
 #pragma once
 
 #include "build.h"

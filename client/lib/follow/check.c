@@ -79,9 +79,7 @@ bool checker_stamp_of(const json_t *evidence, const struct record *head, struct 
     *inputs = head->trace;
     if (take_stamp(inputs, stamp))
         return true;
-    const char *hex = field_text(evidence, "trace");
-    for (uint8_t byte; hex[0] && hex[1] && sscanf((char[]){hex[0], hex[1], 0}, "%hhx", &byte) == 1; hex += 2)
-        buffer_append(room, &byte, 1);
+    buffer_append_from_hex(room, field_text(evidence, "trace"));
     if (room->size)
         *inputs = buffer_slice(room);
     return take_stamp(inputs, stamp);

@@ -67,12 +67,6 @@ static PyObject *dataset_attach(DatasetObject *self, PyObject *unused) {
     return none_or_raise(status);
 }
 
-static PyObject *dataset_hurry(DatasetObject *self, PyObject *unused) {
-    (void)unused;
-    pc_dataset_hurry(self->dataset);
-    Py_RETURN_NONE;
-}
-
 static PyObject *dataset_identity(DatasetObject *self, PyObject *unused) {
     (void)unused;
     const pc_dataset *dataset = self->dataset;
@@ -155,7 +149,6 @@ static PyMethodDef methods[] = {
     {"_put_all", METHOD(dataset_put_all), METH_O, NULL},
     {"_begin_rebuild", METHOD(dataset_begin_rebuild), METH_NOARGS, NULL},
     {"_end_rebuild", METHOD(dataset_end_rebuild), METH_O, NULL},
-    {"_hurry", METHOD(dataset_hurry), METH_NOARGS, NULL},
     {"_attach", METHOD(dataset_attach), METH_NOARGS, NULL},
     {"_identity", METHOD(dataset_identity), METH_NOARGS, NULL},
     {"_expected", METHOD(dataset_expected), METH_NOARGS, NULL},

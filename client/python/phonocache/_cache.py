@@ -13,6 +13,7 @@ from . import _canonical, _native
 from ._building.front import build
 from ._dataset import Dataset
 from ._errors import AmbiguousError, CacheError, InvalidValueError, MissingError, UnavailableError
+from ._follow.guard import Guard
 from ._memoize import Memoized, P, R, Settings
 from ._options import TOLERANCE_KEY, Options
 
@@ -28,6 +29,7 @@ class Cache(_native.Cache):
     __module__ = "phonocache"
     _timeout: float
     _direct: bool
+    _guards: dict[object, Guard]  # of the functions that get_or_compute has been given
 
     def __new__(
         cls,
@@ -47,7 +49,7 @@ class Cache(_native.Cache):
         self = super().__new__(
             cls, socket_bytes, directory_bytes, _DAEMON, timeout, direct, remote_bytes, python_bytes
         )
-        self._timeout, self._direct = timeout, direct
+        self._timeout, self._direct, self._guards = timeout, direct, {}
         return self
 
     @property

@@ -5,11 +5,12 @@ import itertools
 import json
 import multiprocessing.context
 import re
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import CacheError, InvalidValueError
+from ._follow.on_demand import get_or_compute_many
 from ._options import Options
 from ._padding import Padding
 from ._sources import with_sources
@@ -77,6 +78,15 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         `sources` has one source for each pair, in order or by key.
         """
         self._put_all(with_sources(pairs.items() if isinstance(pairs, Mapping) else pairs, sources))
+
+    def get_or_compute_many(
+        self,
+        keys: Iterable[str],
+        compute: Callable[[list[str]], Iterable[Any]],
+        sources: Iterable[object] | None = None,
+    ) -> list[Any]:
+        """As get_or_compute. `compute(keys)` gets a list of keys, and returns their values in order."""
+        return get_or_compute_many(self, keys, compute, sources)
 
     def get_padded(
         self,
@@ -158,6 +168,13 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"<phonocache.Dataset {self._variant()!r} of {self.cache!r}>"
+
+    def _twin(self) -> "Dataset":
+        """Another handle on the same variant."""
+        version = _native.remote_version(self)
+        return Dataset(
+            self.cache, self._address, self._identity()[2], self._options, *self._identity()[3:], version
+        )
 
     def _variant(self) -> str:
         name, fingerprint, _, _, draft = self._identity()

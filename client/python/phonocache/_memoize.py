@@ -2,23 +2,21 @@
 
 import functools
 import inspect
-import itertools
 import os
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from ._canonical import UnstableError, config_data, dumps, type_name
 from ._dataset import Dataset
-from ._errors import InvalidValueError
+from ._errors import CacheError, InvalidValueError
 from ._follow import start, tracing
 from ._follow.evidence import Evidence, Probes, digest
 from ._follow.found import Found
-from ._follow.guard import Guard, Subject
 from ._follow.inputs import Call
-from ._follow.ledger import UnstoredError, as_if_read
+from ._follow.own_variant import OwnVariant
 from ._follow.walk import Walk
 from ._function_state import FunctionState, layers_of
 from ._options import Options
@@ -99,9 +97,9 @@ class Memoized(Generic[P, R]):
         )
         self._owner = self._plain[0] if self._plain[:1] in (["self"], ["cls"]) else None
         self._takes_one_text &= not self._owner
-        self._guard: Guard | None = None  # the last one that was used
+        self._guard: OwnVariant | None = None  # the last one that was used
         # A method has a guard for each instance, by its id; with what keeps that id from being used again.
-        self._guards: dict[int, tuple[object, Guard | None]] = {}
+        self._guards: dict[int, tuple[object, OwnVariant | None]] = {}
         self._classes: dict[type, tuple[str, Probes]] = {}
         Dataset(settings.cache, settings.name, "{}", settings.options)  # refuses an unfit name now
 
@@ -111,12 +109,10 @@ class Memoized(Generic[P, R]):
         guard = self._guard = (
             self._guard if self._guards and self._guard else self._current(self._guard, None)
         )
-        if guard.dataset is None:
-            guard.settle([])
-        settings = self._settings
-        return guard.dataset or Dataset(
-            settings.cache, settings.name, dumps(guard.chooser.natural()), settings.options
-        )
+        try:
+            return guard.dataset or guard.choose(guard.knows_tensors)
+        except CacheError:
+            return guard.open(dumps(guard.natural()))
 
     def _follow_settings(self, walk: Walk) -> None:
         """For a walk that has come here from another function."""
@@ -141,39 +137,18 @@ class Memoized(Generic[P, R]):
             ]
             return start.follow_call(walk, function, [name for name in names if name != self._owner])
 
-    def _current(self, guard: Guard | None, instance: object) -> Guard:
-        # While the function runs, as in recursion, what it changes itself does not count.
-        if guard and (guard.running or guard.checking is not None):
-            guard.evidence.probes.accept_own_changes()
-        if guard and not guard.evidence.probes.changed():
+    def _current(self, guard: OwnVariant | None, instance: object) -> OwnVariant:
+        if guard and guard.is_current():
             return guard
         settings, plain = self._settings, self._function
-        owner = _weak(instance)
 
-        def function(*args: Any, **kwargs: Any) -> Any:
-            return plain(*args, **kwargs) if owner() is None else plain(owner(), *args, **kwargs)
-
-        def released() -> dict[str, Any]:
+        def config() -> dict[str, Any]:
             return {**settings.config_data(), **FunctionState(plain, settings.ignore).describe()}
 
-        subject = Subject(
-            settings.cache,
-            settings.name,
-            settings.options,
-            settings.allow_random,
-            function,
-            "memoize",
-            released,
-            {},
-            self._recall,
+        evidence = self._evidence(plain if instance is None else types.MethodType(plain, instance))
+        return OwnVariant(
+            settings.cache, settings.name, evidence, settings.options, settings.allow_random, config
         )
-        return Guard(
-            subject, self._evidence(plain if instance is None else types.MethodType(plain, instance))
-        )
-
-    def _recall(self, records: Dataset) -> Iterator[Call]:
-        for text in itertools.islice(records, 3) if self._takes_one_text else ():
-            yield Call(text, text, functools.partial(self._function, text), ([text], {}))  # type: ignore[arg-type]
 
     def _is_argument(self, instance: object) -> bool:
         """A dataclass is part of the key, as any argument is. Any other instance counts by its state."""
@@ -185,7 +160,7 @@ class Memoized(Generic[P, R]):
             return False
         return True
 
-    def _guard_of(self, instance: object) -> Guard | None:
+    def _guard_of(self, instance: object) -> OwnVariant | None:
         """None if the instance is an argument."""
         number = id(instance)
         held, guard = self._guards.get(number, (None, None))
@@ -198,39 +173,22 @@ class Memoized(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         guard, text = self._guard, args[0] if self._takes_one_text and len(args) == 1 and not kwargs else None
-        if type(text) is str and 0 < len(text) <= _READABLE_KEY_LENGTH and text.isprintable():
-            if guard is None or guard.evidence.probes.changed():
-                guard = self._guard = self._current(guard, None)
-            key, source, extra, given = text, text, "", args
+        value: R
+        if guard and type(text) is str and 0 < len(text) <= _READABLE_KEY_LENGTH and text.isprintable():
+            if (value := guard.checker.hit(guard.dataset, text, text, 0)) is not None:
+                return value
+            guard = self._guard = self._current(guard, None)
+            key, source, row, given = text, text, 0, args
         else:
-            guard, given, key, source, extra = self._prepare(args, kwargs)
-        if not guard.is_quick or extra or guard.checking is not None:
-            is_usual = not (extra or tracing.active)
-            value: R = guard.noted_hit(key, source) if guard.noted_hit and is_usual else None  # type: ignore[assignment]
-            if value is None:
-                value = guard.get(
-                    Call(
-                        key,
-                        source,
-                        functools.partial(self._function, *args, **kwargs),
-                        (given, kwargs),
-                        extra,
-                    )
-                )
-            return value
-        try:
-            value = guard.dataset.get_or_compute(  # type: ignore[union-attr]
-                key,
-                lambda: guard.miss(
-                    Call(key, source, functools.partial(self._function, *args, **kwargs), (given, kwargs))
-                ),
-                source,
-            )
-        except UnstoredError as unstored:
-            value = as_if_read(unstored.value, self._settings.options.tolerance)
+            guard, given, key, source, row = self._prepare(args, kwargs)
+            if (value := guard.checker.hit(guard.dataset, key, source, row)) is not None:
+                return value
+        value = guard.call(
+            Call(key, source, functools.partial(self._function, *args, **kwargs), (given, kwargs), row)
+        )
         return value
 
-    def _prepare(self, args: Any, kwargs: Any) -> tuple[Guard, Any, str, Any, str]:
+    def _prepare(self, args: Any, kwargs: Any) -> tuple[OwnVariant, Any, str, Any, int]:
         own = self._guard_of(args[0]) if self._owner and args else None
         if own is None:
             shared = None if self._guards else self._guard
@@ -238,10 +196,7 @@ class Memoized(Generic[P, R]):
             if self._guards:
                 self._guards[0] = True, guard
         self._guard = guard = own or guard
-        key, source, extra = self._identify(args, kwargs, guard.evidence, own is not None)
-        if tracing.active and isinstance(source, Resolved):
-            tracing.inherit({tracing.FILE + os.fsdecode(path): found.hex() for path, found in source.files})
-        return guard, args[own is not None :], key, source, extra
+        return guard, args[own is not None :], *self._identify(args, kwargs, guard.evidence, own is not None)
 
     def _class_digest(self, kind: type) -> str:
         if kind not in self._classes or self._classes[kind][1].changed():
@@ -250,7 +205,7 @@ class Memoized(Generic[P, R]):
 
     def _identify(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], evidence: Evidence, has_owner: bool = False
-    ) -> tuple[str, Resolved | str, str]:
+    ) -> tuple[str, Resolved | str, int]:
         """The key, the source, and a digest of what they leave out: the arguments' classes, and dicts' order."""
         settings = self._settings
         if (
@@ -285,19 +240,19 @@ class Memoized(Generic[P, R]):
                 and (order := list(map(str, value))) != sorted(order)
             ):
                 unsaid.append([name, order])
-        extra = digest(sorted(unsaid, key=str)) if unsaid else ""
+        row = int(digest(sorted(unsaid, key=str)), 16) if unsaid else 0
         if settings.key is not None:
             key = (
                 settings.key(*args, **kwargs)
                 if callable(settings.key)
                 else {**self._defaults, **arguments}[settings.key]
             )
-            return os.fspath(key) if isinstance(key, os.PathLike) else key, source, extra
+            return os.fspath(key) if isinstance(key, os.PathLike) else key, source, row
         key = given if is_text else dumps(data)
         return (
             key if len(key) <= _READABLE_KEY_LENGTH else encoder.resolved(given).digest.hex(),
             source,
-            extra,
+            row,
         )
 
     def _encode(self, encoder: InputEncoder, name: str, value: object) -> Any:

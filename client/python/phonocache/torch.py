@@ -77,6 +77,18 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         cls.__getitem__ = get_item  # type: ignore[method-assign]
 
     def __getitem__(self, index: Any) -> Any:
+        if type(index) is int and index >= 0 and not self._goes_by_item:
+            part, at = (
+                (self.dataset, index) if id(self.dataset) in self._items else locate(self.dataset, index)
+            )
+            if (items := self._items.get(id(part))) and items.cached is self.cached:
+                keys, sources = self.keys, self.sources
+                key = keys(index) if callable(keys) else keys[index]
+                source = (
+                    sources if sources is None else sources(index) if callable(sources) else sources[index]
+                )
+                if (value := items.checker.hit(self.cached, key, source, items.row(at))) is not None:
+                    return value
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Iterable[Any]) -> list[Any]:
@@ -95,7 +107,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         values: dict[int, Any] = {}
         for part in {id(part): part for part, _ in places}.values():
             own = [i for i, place in enumerate(places) if place[0] is part]
-            found = self._items_of(part).get(
+            found = self._items_of(part).get_items(
                 [keys[i] for i in own], [places[i][1] for i in own], [sources[i] for i in own]
             )
             values.update(zip(own, found, strict=True))
@@ -103,7 +115,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
 
     def _items_of(self, part: Any) -> Items:
         items = self._items.get(id(part))
-        if not items or items.cached is not self.cached or items.evidence.probes.changed():
+        if not items or items.cached is not self.cached or not items.is_current():
             items = self._items[id(part)] = Items(part, self.cached, self.allow_random)
         return items
 

@@ -160,12 +160,12 @@ CASES = {
     """,
     "an upgrade that keeps the values": (
         """
-        import g2p
+        import soxr
         def compute(text):
             print("computing")
-            return g2p.convert(text)
+            return soxr.convert(text)
         """,
-        library("def convert(text):\n    return <<text.lower() => str.lower(text)>>"),
+        library("def convert(text):\n    return <<text.lower() => str.lower(text)>>", "soxr", "soxr"),
     ),
     "an upgrade of a library that is not used": (PROJECT, "import g2p\n", library("")),
     "a checkpoint with a later optimizer": (

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from .. import _native
 from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError, MissingError
-from .._hooks import Aligned, log
+from .._follow.on_demand import EachKey
+from .._hooks import log
 from .._padding import plain_number
 
 _NAMED_KEYS = 5
@@ -38,39 +39,26 @@ class Field:
 
 
 @dataclasses.dataclass
-class _EachKey:
-    compute: Callable[[str], Any]
-
-    def __call__(self, keys: list[str]) -> Aligned:
-        return Aligned(self.values(keys))
-
-    def values(self, keys: list[str]) -> Iterator[Any]:
-        for key in keys:
-            try:
-                yield self.compute(key)
-            except Exception as error:
-                if hasattr(error, "add_note"):
-                    error.add_note(f"while computing the key {key!r}")
-                raise
-
-
-@dataclasses.dataclass
 class Column:
     name: str
     dataset: Dataset
     part: str | int | None
     axis: int | None
     padding: complex | None
-    compute: _EachKey | None
+    compute: EachKey | None
     is_listed: bool = False
     dtype: int = 0
 
-    def native(self) -> tuple[Any, ...]:
-        return self.dataset, self.part, self.axis, self.is_listed, self.dtype, self.padding
+    def handle(self, keys: _native.KeyList) -> Dataset:
+        return self.compute.watched(keys) if self.compute else self.dataset
+
+    def native(self, handle: Dataset) -> tuple[Any, ...]:
+        return handle, self.part, self.axis, self.is_listed, self.dtype, self.padding
 
     def survey(self, keys: _native.KeyList, needs_lengths: bool) -> NDArray[np.int32]:
         """Settles the axis and the dtype, and gives each key's length."""
-        lengths, axis, is_listed, dtype = _native.survey(self.native(), keys)
+        handle = self.handle(keys)
+        lengths, axis, is_listed, dtype = _native.survey(self.native(handle), keys)
         missing = np.flatnonzero(lengths < 0)
         if len(missing) and not self.compute:
             named = ", ".join(repr(keys[index]) for index in missing[:_NAMED_KEYS])
@@ -87,10 +75,8 @@ class Column:
             )
         if len(missing) and self.compute:
             for start in range(0, len(missing), _FIRST_VALUES):
-                self.dataset.get_or_compute_many(
-                    [keys[index] for index in missing[start : start + _FIRST_VALUES]], self.compute
-                )
-            lengths, axis, is_listed, dtype = _native.survey(self.native(), keys)
+                self.compute.fill([keys[index] for index in missing[start : start + _FIRST_VALUES]])
+            lengths, axis, is_listed, dtype = _native.survey(self.native(handle), keys)
         if needs_lengths and lengths.min() < 0:
             raise MissingError(
                 f"dataset {self.dataset.name!r} did not keep all that was computed, so its lengths are unknown; "
@@ -98,7 +84,7 @@ class Column:
             )
         if self.axis is None and axis is not None and lengths[lengths >= 0].min() == lengths.max():
             self.axis = self.choose_axis(keys[int(lengths.argmax())], axis)
-            lengths, axis, is_listed, dtype = _native.survey(self.native(), keys)
+            lengths, axis, is_listed, dtype = _native.survey(self.native(handle), keys)
         self.axis, self.is_listed, self.dtype = axis, is_listed, dtype
         surveyed: NDArray[np.int32] = lengths
         return surveyed
@@ -145,6 +131,7 @@ def columns_of(fields: Mapping[str, Dataset | Field]) -> list[Column]:
         )
     given = {name: field if isinstance(field, Field) else Field(field) for name, field in fields.items()}
     columns = []
+    computes: dict[Dataset, EachKey] = {}
     for name, field in given.items():
         if not isinstance(field.dataset, Dataset):
             raise InvalidValueError(f"the field {name!r} needs a dataset, not {type(field.dataset).__name__}")
@@ -162,7 +149,11 @@ def columns_of(fields: Mapping[str, Dataset | Field]) -> list[Column]:
                 f"dataset {field.dataset.name!r} has two compute= functions; one gives the whole value"
             )
         first = (computing or alike)[0]
-        compute = _EachKey(first.compute) if first.compute else None
+        compute = (
+            computes.setdefault(first.dataset, EachKey(first.dataset, first.compute))
+            if first.compute
+            else None
+        )
         columns.append(
             Column(name, first.dataset, field.field, field.axis, plain_number(field.pad_value), compute)
         )

@@ -15,6 +15,8 @@ from .. import _native
 from .._arrays import ARRAY, restore_array
 from .._dataset import Dataset
 from .._errors import DeniedError, InvalidValueError, MissingError, UnavailableError
+from .._follow import tracing
+from .._follow.lineage import note_read
 from .._hooks import log
 from .fields import Column, Field, columns_of, explain_emptiness
 from .order import Indices, Order, check_lengths, check_limits, check_ranks
@@ -334,8 +336,11 @@ class Loader:
 
     def _read(self, keys: _native.KeyList, wanted: Iterator[Indices]) -> Iterator[Batch]:
         queued: collections.deque[tuple[Indices, tuple[Any, ...]]] = collections.deque()
-        computes = tuple(column.compute for column in self._columns)
-        idle = self._idle if keys is self._keys else {}
+        computes = tuple(column.compute and column.compute.plan for column in self._columns)
+        # A reader that checks records knows their code and rows as they were when it was made.
+        idle = self._idle if keys is self._keys and not any(computes) else {}
+        for column in self._columns if tracing.active else ():
+            note_read(column.dataset, tracing.DATASET, None)
         reader, process = None, 0
         while True:
             if process != os.getpid():
@@ -357,7 +362,10 @@ class Loader:
             yield self._batch(list(map(keys.__getitem__, indices.tolist())), columns, rooms)
 
     def _new_reader(self, keys: _native.KeyList) -> _native.Reader:
-        fields = tuple(column.native() for column in self._columns)
+        handles = {
+            dataset: column.handle(keys) for dataset, column in {c.dataset: c for c in self._columns}.items()
+        }
+        fields = tuple(column.native(handles[column.dataset]) for column in self._columns)
         return _native.Reader(
             fields, tuple(bool(column.compute) for column in self._columns), keys, self._threads
         )

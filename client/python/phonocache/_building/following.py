@@ -1,22 +1,19 @@
-"""A worker's side of staleness: it chooses the variant, knows which rows' records are stale, and notes what each
-computation has read."""
+"""A worker's side of staleness: it chooses the variant, and gives each value with its trace."""
 
-import dataclasses
+import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+import os
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._canonical import dumps, restore_numbers
-from .._errors import CacheError, InvalidValueError, UnavailableError
-from .._follow import checks
+from .._errors import CacheError, DeniedError, FullError, InvalidValueError
+from .._follow import checks, tracing
 from .._follow.evidence import digest
-from .._follow.guard import Guard, Subject
-from .._follow.inputs import Call, leaves
-from .._follow.ledger import UnstoredError, hurried
-from .._follow.variants import Entry, entry_key
+from .._follow.inputs import Call, Digests, leaves, of_files
+from .._follow.own_variant import OwnVariant
 from .._options import TOLERANCE_KEY
 from .._sources import Resolved, files_changed
 from .calling import Calling, Columns
@@ -25,14 +22,16 @@ from .job import Job
 if TYPE_CHECKING:
     from .._cache import Cache
 
-T = TypeVar("T")
+
+# So many rows are tried for one that shows which tensors a model uses.
+_PROBES = 4
 
 
 class Following:
     def __init__(self, job: Job, calling: Calling) -> None:
         self.job, self.calling, self.memoized = job, calling, calling.memoized
-        self.guard: Guard | None = None
-        self.samples: list[Call] = []  # rows that a later build is likely to choose by too
+        self.guard: OwnVariant | None = None
+        self.may_borrow = False  # the variant may have the records of memoized calls
         self.setting_texts = list(leaves(calling.settings))
 
     @functools.cached_property
@@ -44,7 +43,7 @@ class Following:
     def alone(self, _settings: object, /, **columns: Any) -> Any:
         return self.calling.alone(columns)
 
-    def start(self, name: str, config: dict[str, Any]) -> Guard:
+    def start(self, name: str, config: dict[str, Any]) -> OwnVariant:
         job, function = self.job, self.calling.function
         # Elsewhere the function may be memoized in the plainest way, and find the records all the same.
         files = [name for name in job.files if name in inspect.signature(function).parameters]
@@ -59,18 +58,12 @@ class Following:
         given: dict[str, Any] = {field: config[field] for field in ("settings", "uses") if field in config}
         if options.tolerance != settings.options.tolerance:
             given[TOLERANCE_KEY] = options.tolerance
-        subject = Subject(
-            self.cache,
-            name,
-            options,
-            settings.allow_random or job.allow_random,
-            self.alone if self.calling.works_ahead else function,
-            "build",
-            lambda: config,
-            settings.config_data(),
-        )
         depends = [*job.depends, *filter(None, [job.load])]
-        return Guard(subject, memoized._evidence(function, dumps(given) if given else None, depends))
+        evidence = memoized._evidence(function, dumps(given) if given else None, depends)
+        allow_random = settings.allow_random or job.allow_random
+        return OwnVariant(
+            self.cache, name, evidence, options, allow_random, lambda: {**config, **settings.config_data()}
+        )
 
     def read(self, row: dict[str, Any]) -> tuple[Columns, Resolved]:
         """The source stands for the files of `--audio` or `files=`. Only a parent in Python tells their digests."""
@@ -83,120 +76,108 @@ class Following:
 
     def call(self, row: dict[str, Any]) -> Call:
         calling, (columns, source) = self.calling, self.read(row)
-        extra = digest(converted) if (converted := calling.conversions(columns)) else ""
         if calling.works_ahead:
             function, args, kwargs = self.alone, [self.setting_texts], columns
         else:
             function, (args, kwargs) = calling.function, calling.bind(calling.parameters, columns)
-        return Call(
-            row["keys"][0], source, functools.partial(function, *args, **kwargs), (args, kwargs), extra
-        )
-
-    def calls(self, rows: list[dict[str, Any]]) -> dict[int, Call]:
-        """By their numbers, without the rows that will be rejected in their turn."""
-        calls = {}
-        for number, row in enumerate(rows):
-            try:
-                calls[number] = self.call(row)
-            except Exception:
-                continue
-        return calls
+        return Call(row["key"], source, functools.partial(function, *args, **kwargs), (args, kwargs))
 
     def choose(self, request: dict[str, Any]) -> dict[str, Any]:
-        guard = self.guard = self.start(request["name"], request["config"])
-        calls = list(self.calls(request["choose"]).values())
-        self.samples = calls[:: len(calls) // checks.SPOT_CHECKS + 1]
-        if "replaces" in request:
-            guard.ledger.in_turn(request["name"], lambda: self.begin_draft(guard, request["replaces"]))
+        guard = self.guard = self.guard or self.start(request["name"], request["config"])
+        calls, conversions = [], set()
+        for row in request["choose"]:
+            with contextlib.suppress(Exception):  # A bad row is rejected in its turn.
+                conversions.update(self.calling.conversions(self.read(row)[0]))
+                calls.append(self.call(row))
+        is_first, old = guard.dataset is None, request.get("replaces")
+        if old is None:
+            guard.choose(guard.knows_tensors)
+        for call in calls[:_PROBES] if guard.dataset is None else ():
+            with contextlib.suppress(Exception):
+                if not guard.knows_tensors:
+                    guard.probe(call)
+        guard.probed = None
+        # All of a rebuild's records are new, so they may take the place of any that the same function has made.
+        if old is not None and {**old, "uses": None} == json.loads(dumps({**guard.natural(), "uses": None})):
+            dataset, guard.dataset = guard.open(dumps(old)), None
         else:
-            guard.settle(calls, may_wait=False)
-            for call in calls if guard.dataset is not None and checks.requested_checks() else ():
-                guard.prepare(call)
-        if guard.dataset is None:
-            raise CacheError("the daemon went away while the variant was being chosen")
-        _native.remote_renew(guard.records)
-        if not guard.entry.is_built:
-            guard.ledger.in_turn(request["name"], lambda: guard.amend(is_built=True))
-        has_inputs = guard.entry.patterns is not None or any(call.extra for call in calls)
-        return {"config": guard.variant.config, "has_inputs": has_inputs, "entry": guard.entry_key}
+            dataset = guard.dataset or guard.choose(True)
+        _native.remote_renew(dataset)
+        variant = {"name": request["name"], "config": request["config"], "chosen": dataset._identity()[2]}
+        if old is None:
+            self.join(guard, variant)
+            with contextlib.suppress(DeniedError, FullError):
+                if not (json.loads(dataset._evidence()) or {}).get("is_built"):
+                    dataset._amend('{"is_built": true}')
+        origin = {"project": guard.inputs.prefix, "directory": os.path.join(os.getcwd(), "")}
+        return {
+            "config": variant["chosen"],
+            "function": {**guard.facts(), "is_built": True},
+            "origin": _in_hex(origin),
+            "environment": _in_hex({name: text for name, text in os.environ.items() if name.isprintable()}),
+            "row": digest(sorted(conversions)) if conversions else "0",
+            "checks": checks.requested_checks() if is_first else 0,
+            "variant": {**variant, "is_draft": old is not None, "may_borrow": self.may_borrow},
+        }
 
-    def begin_draft(self, guard: Guard, old: dict[str, Any]) -> None:
-        """All of a rebuild's records are new, so they may take the place of any that the same function has made."""
-        chooser = guard.chooser
-        is_same = {**old, "uses": None} == json.loads(dumps({**chooser.natural(), "uses": None}))
-        variant = chooser.variant(dumps(old)) if is_same else chooser.choose(lambda *_: False, may_wait=False)
-        assert variant
-        key = entry_key(f"{variant.address} draft")
-        entry = Entry.of(guard.ledger.read(key))
-        if not entry or entry.firm != chooser.firm or entry.differences(guard.evidence.doubts):
-            guard.ledger.write(key, dataclasses.asdict(entry := chooser.new_entry()))
-        chooser.list_first(variant)
-        guard.join(variant._replace(entry=entry), key)
+    def join(self, guard: OwnVariant, variant: dict[str, Any]) -> None:
+        guard.dataset = guard.open(variant["chosen"])
+        self.may_borrow = variant["may_borrow"] if "may_borrow" in variant else len(guard.dataset) > 0
 
-    def find_stale(self, request: dict[str, Any]) -> dict[str, Any]:
-        rows, calls = request["stale"], self.calls(request["stale"])
-        guard = self.guard_of(request["variant"])
-        stale = {call.key for call in guard.find_stale_anywhere(list(calls.values()))}
-        return {"stale": [i for i in range(len(rows)) if i not in calls or calls[i].key in stale]}
+    def code_for(self, name: str) -> dict[str, Any]:
+        assert self.guard
+        found = self.guard.code.digest(name)
+        return {"code": None if found is None else f"{found:016x}"}
 
-    def guard_of(self, variant: dict[str, str]) -> Guard:
+    def guard_of(self, variant: dict[str, Any]) -> OwnVariant:
         """Only the first worker has made the choice itself."""
-        self.guard = self.guard or self.patiently(variant["name"], lambda: self.join(**variant))
+        if self.guard is None:
+            self.guard = self.start(variant["name"], variant["config"])
+            if not variant["is_draft"]:
+                self.join(self.guard, variant)
         return self.guard
-
-    def join(self, name: str, fingerprint: str, entry: str) -> Guard:
-        guard = self.start(name, {})
-        found = Entry.of(guard.ledger.read(entry))
-        guard.join(guard.chooser.variant("null")._replace(fingerprint=fingerprint, entry=found), entry)
-        guard.records = hurried(self.cache, f"{name}@{fingerprint}", None)
-        _native.remote_expect(guard.records, guard.entry.firm)
-        guard.update_haste()
-        return guard
-
-    def patiently(self, name: str, work: Callable[[], T]) -> T:
-        """A daemon that restarts or stalls is not the row's fault."""
-        try:
-            return work()
-        except (UnavailableError, UnstoredError):
-            len(self.cache.dataset(name, {}))  # waits for it
-        try:
-            return work()
-        except UnstoredError:
-            raise CacheError(
-                "the files that it read could not be noted, as the cache is full or away"
-            ) from None
 
     def check_files(self, call: Call) -> None:
         if self.job.spools and files_changed(self.cache, call.source.files):
             raise InvalidValueError("its file changed during the build; run it again")
 
-    def compute(self, guard: Guard, row: dict[str, Any]) -> Any:
-        """For a function that takes one row, and has no `load`."""
+    def compute(self, guard: OwnVariant, row: dict[str, Any]) -> tuple[Any, Digests]:
+        """For a function that takes one row, and has no `load`. Its record also answers the memoized call."""
         call = self.call(row)
-        shared = self.as_memoized(call)
-        value = guard.current(shared) if shared and self.may_be_memoized else None
-        if value is None:
-            value = guard.compute(call, row["keys"][1:])
-        elif shared and guard.entry.patterns is not None:
-            guard.copy_note(shared, call, row["keys"])
+        shared = self.as_memoized(guard, call)
+        dataset = guard.dataset if self.may_borrow else None
+        found = shared and dataset and shared.key in dataset and guard.stored(guard.request(dataset, shared))
+        if shared and found:
+            value, trace = found
+            inputs = {
+                name: trace[name]
+                for name in trace
+                if name[0] == tracing.CODE or tracing.FILE <= name[0] <= tracing.DATASET
+            }
+            own = call.declared()
+            files = [file for file in shared.files if os.path.abspath(os.fsdecode(file[0])) not in own]
+            inputs |= {guard.inputs.portable(name): each for name, each in of_files(files).items()}
+        else:
+            # A file is left out of the trace only if both sources stand for it.
+            both = shared.declared() if shared else call.declared()
+            files = [file for file in call.files if os.path.abspath(os.fsdecode(file[0])) in both]
+            traced = call._replace(source=Resolved(b"", files))
+            given = guard.inputs.look_at_arguments(traced)
+            value, seen = guard.observe(call.run)
+            inputs = guard.stamped(guard.inputs.of_trace(seen, traced, given))
         self.check_files(call)
-        if shared:
-            guard.lend(shared, call)
-        return value
+        return value, {**inputs, tracing.CALL: shared.digest(self.cache)} if shared else inputs
 
-    @functools.cached_property
-    def may_be_memoized(self) -> bool:
-        """To look for a memoized call's record costs each row a trip to the daemon."""
-        assert self.guard
-        return self.guard.entry_key == entry_key(self.guard.variant.address) and len(self.guard.records) > 0
-
-    def as_memoized(self, call: Call) -> Call | None:
-        if self.memoized is None or self.guard is None:
-            return None
+    def as_memoized(self, guard: OwnVariant, call: Call) -> Call | None:
+        assert self.memoized
         try:
-            key, source, extra = self.memoized._identify(
-                tuple(call.arguments[0]), call.arguments[1], self.guard.evidence
+            key, source, row = self.memoized._identify(
+                tuple(call.arguments[0]), call.arguments[1], guard.evidence
             )
         except (TypeError, OSError, CacheError):  # The call itself says what is wrong.
             return None
-        return call._replace(key=key, source=source, extra=extra)
+        return call._replace(key=key, source=source, row=row)
+
+
+def _in_hex(texts: dict[str, str]) -> dict[str, str]:
+    return {name: os.fsencode(text).hex() for name, text in texts.items()}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .._canonical import config_data
 from .._dataset import Dataset
 from .._errors import InvalidValueError
+from .._follow.own_variant import OwnVariant
 from .._follow.start import is_path
 from .._memoize import Memoized
 from .._options import Options
@@ -135,6 +136,7 @@ def build(
             },
             paths,
         )
+    OwnVariant.builds += 1
     host.failures.conclude(skip_bad)
     stored_config, computed, unchanged, repeated, pruned = host.summary
     dataset = Dataset(cache, name, stored_config, options)

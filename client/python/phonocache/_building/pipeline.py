@@ -11,9 +11,8 @@ from typing import Any
 from .. import _native
 from .._follow import checks, tracing
 from .._follow.copies import copied
-from .._follow.guard import Guard
-from .._follow.inputs import Call, Inputs, share_out
-from .._follow.spot_check import keep_samples
+from .._follow.inputs import Inputs, share_out
+from .._follow.own_variant import OwnVariant
 from .._hooks import log
 from . import padding
 from .calling import Columns, CountError
@@ -29,7 +28,7 @@ class Row:
     given: dict[str, tracing.Signature] = dataclasses.field(default_factory=dict)  # the files that it names
     trace: tracing.Trace = dataclasses.field(default_factory=tracing.Trace)
     columns: Columns = dataclasses.field(default_factory=dict)
-    outcome: bytes | Exception | None = None
+    outcome: bytes | Exception | None = None  # the packed value
 
 
 class Pipeline:
@@ -54,7 +53,7 @@ class Pipeline:
         for task in iter(tasks.get, None):
             task()
 
-    def guard_for(self, request: dict[str, Any]) -> Guard | None:
+    def guard_for(self, request: dict[str, Any]) -> OwnVariant | None:
         return self.following.guard_of(request["variant"]) if "variant" in request else None
 
     def answer(self, request: dict[str, Any]) -> None:
@@ -62,11 +61,13 @@ class Pipeline:
         try:
             if "compute" not in request:
                 channel.send(
-                    following.choose(request) if "choose" in request else following.find_stale(request)
+                    following.choose(request)
+                    if "choose" in request
+                    else following.code_for(request["code_for"])
                 )
             elif guard := self.guard_for(request):
-                compute = functools.partial(following.compute, guard, *request["compute"])
-                channel.send_value(_native.pack(following.patiently(guard.subject.name, compute)))
+                value, inputs = following.compute(guard, *request["compute"])
+                channel.send_value(_native.pack(value, 0, inputs))
             else:
                 channel.send_value(_native.pack(following.call(*request["compute"]).run()))
         except Exception as error:
@@ -90,7 +91,7 @@ class Pipeline:
         finally:
             tasks.put(None)
 
-    def load(self, guard: Guard | None, row: Row) -> Row:
+    def load(self, guard: OwnVariant | None, row: Row) -> Row:
         try:
             # Each gets its own copy of the row, since the function may change it.
             row.call = call = self.following.call(row.request)
@@ -101,9 +102,8 @@ class Pipeline:
                 row.columns = run()
                 return row
             if self.loading is None:
-                subject = guard.subject
-                watch = checks.RandomWatch(subject.name, subject.allow_random or not self.calling.load)
-                self.loading = Inputs(subject.cache, subject.name, guard.evidence), watch
+                watch = checks.RandomWatch(guard.name, guard.random.is_allowed or not self.calling.load)
+                self.loading = Inputs(guard.cache, guard.evidence, guard.use), watch
             inputs, watch = self.loading
             row.given = inputs.look_at_arguments(call)
             row.columns, row.trace = inputs.observe(functools.partial(watch.run, run, False))
@@ -113,7 +113,7 @@ class Pipeline:
 
     # On the main thread
 
-    def compute(self, guard: Guard | None, loads: "list[concurrent.futures.Future[Row]]") -> None:
+    def compute(self, guard: OwnVariant | None, loads: "list[concurrent.futures.Future[Row]]") -> None:
         rows = [load.result() for load in loads]
         loads.clear()
         good = [row for row in rows if row.outcome is None]
@@ -140,7 +140,7 @@ class Pipeline:
             self.has_said_split = True
             log(f"a batch failed and was computed in smaller parts, which is slower: {explain(error)}")
 
-    def split(self, guard: Guard | None, rows: list[Row], error: Exception) -> None:
+    def split(self, guard: OwnVariant | None, rows: list[Row], error: Exception) -> None:
         # Two rows could pass for the two parts of a tuple, so after a wrong count each goes alone.
         size = 1 if isinstance(error, CountError) else max(-(-len(rows) // 2), 1)
         for start in range(0, len(rows), size):
@@ -148,7 +148,7 @@ class Pipeline:
             if again := self.attempt(guard, part, copied([row.columns for row in part])):
                 self.split(guard, part, again)
 
-    def attempt(self, guard: Guard | None, rows: list[Row], columns: list[Columns]) -> Exception | None:
+    def attempt(self, guard: OwnVariant | None, rows: list[Row], columns: list[Columns]) -> Exception | None:
         """Settles the rows, or gives the error for which they have to be split."""
         try:
             for row, value in zip(rows, self.run(guard, rows, columns), strict=True):
@@ -163,7 +163,7 @@ class Pipeline:
             rows[0].outcome = error
         return None
 
-    def run(self, guard: Guard | None, rows: list[Row], columns: list[Columns]) -> list[Any]:
+    def run(self, guard: OwnVariant | None, rows: list[Row], columns: list[Columns]) -> list[Any]:
         calling = self.calling
         if guard is None:
             return calling.values(calling.run(columns), len(rows))
@@ -186,7 +186,7 @@ class Pipeline:
             row.trace.absorb(part)
         return list(values)
 
-    def call(self, guard: Guard, columns: list[Columns]) -> tuple[list[Any], bool]:
+    def call(self, guard: OwnVariant, columns: list[Columns]) -> tuple[list[Any], bool]:
         def run(columns: list[Columns]) -> tuple[list[Any], bool]:
             result = self.calling.run(columns)
             return self.calling.values(result, len(columns)), isinstance(result, tuple)
@@ -198,8 +198,8 @@ class Pipeline:
         )
         return result
 
-    def compare(self, guard: Guard, rows: list[tuple[str, Any, Columns]]) -> None:
-        self.has_run_alone, differs = True, False
+    def compare(self, guard: OwnVariant, rows: list[tuple[str, Any, Columns]]) -> None:
+        self.has_run_alone = True
         for key, batched, columns in rows:
             try:
                 with checks.random_state_kept():
@@ -210,34 +210,25 @@ class Pipeline:
             except Exception as error:  # It has its value all the same.
                 recover(error)
                 continue
-            differs |= not checks.agree(alone, batched)
-            if not (guard.random.has_warned or guard.subject.allow_random) and padding.warn(
-                guard.subject.name, key, alone, batched
+            if not (guard.random.has_warned or guard.random.is_allowed) and padding.warn(
+                guard.name, key, alone, batched
             ):
                 self.checked_padding = 1
                 break
-        # A later spot check computes a row alone, and has to compare like with like.
-        if guard.evidence.doubts:
-            keep_samples(guard, self.following.samples, with_values=differs or bool(guard.evidence.weights))
 
     # On another thread, after the function
 
-    def send(self, guard: Guard | None, rows: list[Row]) -> None:
+    def send(self, guard: OwnVariant | None, rows: list[Row]) -> None:
         for row in rows:
             try:
                 if isinstance(row.outcome, Exception):
                     raise row.outcome
+                packed = row.outcome or b""
                 if guard:
                     self.following.check_files(row.call)
-                    self.following.patiently(guard.subject.name, functools.partial(self.note, guard, row))
+                    inputs = guard.stamped(guard.inputs.of_trace(row.trace, row.call, row.given))
+                    packed = _native.pack(_native.unpack(packed), 0, inputs) if inputs else packed
             except Exception as error:
                 self.replies.channel.send(self.replies.for_error(error))
             else:
-                self.replies.channel.send_value(row.outcome or b"")
-
-    def note(self, guard: Guard, row: Row) -> None:
-        call: Call = row.call
-        guard.note(call, guard.inputs.of_trace(row.trace, call, row.given), row.request["keys"][1:], None)
-        if not self.calling.is_batched and not guard.has_sample and guard.evidence.doubts:
-            guard.has_sample = True
-            keep_samples(guard, [call])
+                self.replies.channel.send_value(packed)

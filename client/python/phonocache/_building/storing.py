@@ -27,19 +27,16 @@ def _arguments(memoized: Memoized[..., Any], item: Any) -> tuple[tuple[Any, ...]
 def call_and_confirm(memoized: Memoized[..., Any], item: Any) -> None:
     """A memoized call goes on without a cache that is in trouble, which is no use here."""
     args, kwargs = _arguments(memoized, item)
-    guard, given, key, source, extra = memoized._prepare(args, kwargs)
-    call = Call(key, source, functools.partial(memoized._function, *args, **kwargs), (given, kwargs), extra)
+    guard, given, key, source, row = memoized._prepare(args, kwargs)
+    call = Call(key, source, functools.partial(memoized._function, *args, **kwargs), (given, kwargs), row)
     cache = memoized._settings.cache
     # What was computed while the daemon restarted is not stored.
     for _ in range(2):
-        if guard.dataset is None:
-            guard.settle([call], may_wait=False)
         memoized(*args, **kwargs)
         guard = memoized._guard or guard
         try:
-            if guard.dataset and (
-                not guard.dataset.missing([key], [source]) or guard.borrow(call) is not None
-            ):
+            dataset = guard.dataset
+            if dataset and (guard.borrow(dataset, call) or guard.stored(guard.request(dataset, call))):
                 return
             status = cache.status()
         except CacheError as error:

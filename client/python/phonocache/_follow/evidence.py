@@ -1,10 +1,11 @@
 """What a walk from a function has found."""
 
 import dataclasses
+import itertools
 import json
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from .. import _native
@@ -13,6 +14,7 @@ ABSENT: Any = object()
 # Edits in place are looked for among this many items. Beyond them only a container's length is watched.
 _WATCHED_ITEMS = 2000
 _WATCHED_BYTES = 4096
+_MOST_LABELS = 1000
 
 
 def digest(data: object) -> str:
@@ -35,15 +37,20 @@ class Probes:
         # A container, and its items (a dict's with their keys) or its length.
         self.contents: list[tuple[Any, tuple[Any, ...] | int]] = []
         self.looks: list[tuple[Callable[[], Any], Any]] = []
+        self.lists = (
+            self.slots,
+            self.contents,
+            self.looks,
+            ABSENT,
+        )  # for the extension; they are edited in place
         # The slots that the function cannot have changed itself, as the id of the owner and the key.
         self.foreign: set[tuple[int, Any]] = set()
         self.attributes: set[tuple[int, Any]] = set()  # those that it is only not seen to change
         self.budget = _WATCHED_ITEMS
 
     def watch_slot(self, owner: Any, key: Any) -> Any:
-        value = dict.get(owner, key, ABSENT) if isinstance(owner, dict) else _attribute(owner, key)
-        self.slots.append((owner, key, value))
-        return value
+        self.slots.append(slot := _slot(owner, key))
+        return slot[2]
 
     def watch_contents(self, container: Any) -> bool:
         """False if only its length is watched."""
@@ -66,42 +73,40 @@ class Probes:
         self.looks.append((look, look()))
 
     def changed(self) -> bool:
-        if not _native.unchanged(self.slots, self.contents, ABSENT):
-            return True
-        for look, seen in self.looks:  # noqa: SIM110, as a generator takes twice as long
-            if look() != seen:
-                return True
-        return False
+        return not _native.unchanged(self.lists)
 
     def accept_own_changes(self) -> None:
         """After a computation. What it has done to a memo or a counter must not start a variant."""
         if not self.changed():
             return
         is_beside = threading.current_thread() is not threading.main_thread()
-        slots, self.slots = self.slots, []
-        for owner, key, value in slots:
-            if (id(owner), key) in self.foreign or (is_beside and (id(owner), key) in self.attributes):
-                self.slots.append((owner, key, value))
-            else:
-                self.watch_slot(owner, key)
-        self.contents = [
+        self.slots[:] = [
+            slot if place in self.foreign or (is_beside and place in self.attributes) else _slot(*slot[:2])
+            for slot in list(self.slots)
+            for place in [(id(slot[0]), slot[1])]
+        ]
+        self.contents[:] = [
             (held, _items(held) if isinstance(seen, tuple) and len(held) <= 2 * len(seen) + 64 else len(held))
             for held, seen in self.contents
         ]
-        self.looks = [(look, look()) for look, _ in self.looks]
+        self.looks[:] = [(look, look()) for look, _ in self.looks]
 
 
-def _attribute(owner: object, name: str) -> Any:
+def _slot(owner: Any, key: Any) -> tuple[Any, Any, Any]:
     try:
-        return getattr(owner, name)
+        return owner, key, dict.get(owner, key, ABSENT) if isinstance(owner, dict) else getattr(owner, key)
     except (AttributeError, ValueError):  # an empty cell gives the second
-        return ABSENT
+        return owner, key, ABSENT
 
 
 def _items(container: Any) -> tuple[Any, ...]:
     if isinstance(container, dict):
         return tuple(part for pair in list(dict.items(container)) for part in pair)
     return tuple(container)
+
+
+def _shown(label: str) -> str:
+    return label.encode(errors="backslashreplace").decode().replace("\0", "")[:200]
 
 
 @dataclasses.dataclass
@@ -127,13 +132,32 @@ class Evidence:
     keepers: set[types.CodeType] = dataclasses.field(default_factory=set)  # which keep things for later calls
     roots: set[types.CodeType] = dataclasses.field(default_factory=set)  # its own, and its wrappers'
     rows: list[Any] = dataclasses.field(default_factory=list)  # containers that are indexed by an argument
+    datasets: list[Any] = dataclasses.field(default_factory=list)  # that `depends` names
+    walk: Any = None  # where there may be rows: that which has found all this, to count their classes
     ordered: set[str] = dataclasses.field(default_factory=set)  # arguments of which a dict's order may matter
     is_self_contained: bool = True  # it uses no module, no file and no dict's order
     may_be_random: bool = False
 
     @property
     def firm(self) -> str:
-        return digest([[item.digest for item in self.items], sorted({**self.facts, **self.tensors}.items())])
+        return self.firm_without(())
+
+    def firm_without(self, unused: Collection[str]) -> str:
+        tensors = {label: found for label, found in self.tensors.items() if label not in unused}
+        return digest([[item.digest for item in self.items], sorted({**self.facts, **tensors}.items())])
+
+    def all_labels(self, unused: Collection[str]) -> dict[str, str]:
+        """To say what has changed. A model's tensors have one label for each of its parts."""
+        parts: dict[str, list[str]] = {}
+        for label, found in sorted(self.tensors.items()):
+            if label not in unused:
+                parts.setdefault(".".join(label.split(".")[:3]), []).append(found)
+        more = {_shown(label): digest(found)[:8] for label, found in {**parts, **self.doubts}.items()}
+        return dict(itertools.islice({**self.labelled(everything=True), **more}.items(), _MOST_LABELS))
+
+    @property
+    def of_items(self) -> str:
+        return digest([item.digest for item in self.items])
 
     def fact(self, label: str, value: str) -> None:
         if self.facts.setdefault(label, value) != value:
@@ -147,6 +171,6 @@ class Evidence:
         labels: dict[str, str] = {}
         for item in self.items:
             if item.label and (everything or not item.in_config):
-                label = item.label.encode(errors="backslashreplace").decode().replace("\0", "")[:200]
+                label = _shown(item.label)
                 labels[label] = digest([labels.get(label), item.digest])[:8]
-        return labels | {label: digest(value)[:8] for label, value in self.facts.items()}
+        return labels | {_shown(label): digest(value)[:8] for label, value in self.facts.items()}

@@ -1,5 +1,6 @@
 """What a walk hands about: values with where they were found, and the function that is being read."""
 
+import ast
 import types
 from typing import Any, NamedTuple
 
@@ -12,6 +13,17 @@ class Argument(NamedTuple):
 
     name: str
     is_index: bool = False
+    is_text: bool = False  # so `int()` makes another key of it
+
+
+class Given:
+    """Stands for a value that belongs to one call, so that only the code of its class counts."""
+
+    def __init__(self, kind: type, value: Any) -> None:
+        self.kind, self.value = kind, value  # the value only where rows are looked for, or else ABSENT
+
+    def __call__(self) -> None:
+        """It may be a partial's function."""
 
 
 class Found(NamedTuple):
@@ -31,6 +43,13 @@ class Scope(NamedTuple):
     bindings: dict[str, list[Found]]
     file: str
     is_root: bool
+
+
+class Site(NamedTuple):
+    """A call in the source. It is handed along as its first argument, and so shows what is put before that."""
+
+    scope: Scope
+    call: ast.Call
 
 
 def is_field(member: object) -> bool:

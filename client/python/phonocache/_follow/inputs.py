@@ -1,27 +1,31 @@
-"""The files and variables that each record was computed from, and whether they are still as they were."""
+"""Turns what a computation was seen to read into the inputs in its record's trace."""
 
-import contextlib
 import copy
+import functools
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .. import _native
 from .._errors import CacheError
 from .._hooks import log
 from .._sources import Resolved, resolve
 from . import tracing
 from .copies import copied
 from .evidence import Evidence, digest
-from .tracing import FILE, FOLDER, LINK, VARIABLE, Signature, Site
+from .lineage import note_read
+from .tensor_use import TensorUse
+from .tracing import ASKED_RECORD, DATASET, FILE, RECORD, UNKNOWN, VARIABLE, Signature, Site
 
 if TYPE_CHECKING:
     from .._cache import Cache
 
-# The digest of an input that was looked for and is not there, and of one that changed after it was read.
-MISSING, SPOILT = "missing", "changed"
+Digests = dict[str, int]  # by the names of inputs
+
+_UPSTREAM = RECORD, ASKED_RECORD, DATASET
 _PROJECT = "\0"
 # More files than this at one place in the code are each some record's own, such as clips.
 _SHARED_FILES = 32
@@ -36,15 +40,30 @@ class Call(NamedTuple):
     source: Any
     run: Callable[[], Any]
     arguments: Any  # a tree in which texts may name files
-    extra: str = ""  # a digest of what else the value depends on
+    row: int = 0  # a digest of what else the value depends on
+
+    @property
+    def files(self) -> list[tuple[Any, bytes]]:
+        """That the source stands for, with their digests."""
+        return self.source.files if type(self.source) is Resolved else []
 
     def declared(self) -> set[str]:
-        """The files that the source stands for."""
-        files = self.source.files if isinstance(self.source, Resolved) else []
-        return {os.path.abspath(os.fsdecode(path)) for path, _ in files}
+        return {os.path.abspath(os.fsdecode(path)) for path, _ in self.files}
+
+    def digest(self, cache: "Cache") -> int:
+        return number_of(_native.digest(f"{self.row} {self.key}".encode() + self.source_digest(cache)))
 
     def source_digest(self, cache: "Cache") -> bytes:
         return b"" if self.source is None else resolve(cache, self.source).digest
+
+
+def number_of(digest: bytes) -> int:
+    """A source's digest as a trace has it."""
+    return int.from_bytes(digest[:8], "little")
+
+
+def of_files(files: list[tuple[Any, bytes]]) -> Digests:
+    return {FILE + os.fsdecode(path): number_of(found) for path, found in files}
 
 
 def leaves(value: Any, depth: int = 0) -> Iterator[str]:
@@ -66,14 +85,14 @@ def _stems(arguments: Any, depth: int = 0) -> Iterator[str]:
 
 def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
     """What a batch has read counts for all of its rows, except where one place in the code has read for each
-    the file at one of its paths, or one of the same stem.
+    the file at one of its paths, one of the same stem, or the record of its key.
     """
     shares = [copy.copy(trace) for _ in calls]
     owners: dict[str, set[int]] = {}
     for number, call in enumerate(calls if trace.reads else ()):
         shares[number].reads = dict(trace.reads)
         paths = [text for text in leaves(call.arguments) if "/" in text or os.path.isfile(text[:4096])]
-        for stem in _stems([paths, list(call.declared())], -1):
+        for stem in [*_stems([paths, list(call.declared())], -1), tracing.stem_of(RECORD + call.key)]:
             owners.setdefault(stem, set()).add(number)
     for site, names in trace.reads.items():
         found = {name: owners.get(tracing.stem_of(name), set()) for name in names}
@@ -81,13 +100,6 @@ def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
             for number, share in enumerate(shares):
                 share.reads[site] = {name: seen for name, seen in names.items() if number in found[name]}
     return shares
-
-
-def listed_files(inputs: Mapping[str, str]) -> list[bytes] | None:
-    """Each one's digest and path, or None if some input is no file that was there."""
-    if not all(name.startswith(FILE) and found not in (MISSING, SPOILT) for name, found in inputs.items()):
-        return None
-    return [bytes.fromhex(found) + os.fsencode(name[len(FILE) :]) for name, found in inputs.items()]
 
 
 def file_digest(cache: "Cache", path: str) -> str | None:
@@ -108,46 +120,27 @@ def tree_digest(cache: "Cache", path: Path) -> str:
 class Inputs:
     """Finds the inputs of one function's computations. Paths inside the project count from its folder."""
 
-    def __init__(self, cache: "Cache", name: str, evidence: Evidence) -> None:
-        self.cache, self.name, self.evidence = cache, name, evidence
-        self.prefix = evidence.root.rstrip(os.sep) + os.sep
+    def __init__(self, cache: "Cache", evidence: Evidence, use: TensorUse) -> None:
+        self.cache, self.evidence, self.use = cache, evidence, use
+        self.prefix, self.socket = evidence.root.rstrip(os.sep) + os.sep, cache.socket + "\0"
+        self.project = os.fsencode(self.prefix)
         self.named = {FILE + path: tracing.signature(FILE + path) for path in evidence.files}
         self.sites: set[Site] = set()
-        self.has_run = self.has_warned = self.has_told = False
+        self.has_run = self.has_warned = False
 
     def portable(self, name: str) -> str:
-        kind, _, what = name.partition(" ")
-        return f"{kind} {_PROJECT}{what[len(self.prefix) :]}" if what.startswith(self.prefix) else name
+        """A NUL stands for the project's folder, or for the cache's own socket."""
+        own = self.socket if name[0] in _UPSTREAM else self.prefix
+        return name[0] + _PROJECT + name[1 + len(own) :] if name.startswith(own, 1) else name
 
     def local(self, name: str) -> str:
-        return name.replace(_PROJECT, self.prefix, 1)
+        own = self.socket if name[0] in _UPSTREAM else self.prefix
+        return name[0] + own + name[2:] if name.startswith(_PROJECT, 1) else name
 
-    def now(self, name: str) -> str | None:
-        """None for what is gone, and so cannot be checked."""
-        what = self.local(name).partition(" ")[2]
-        if name.startswith(FILE):
-            return file_digest(self.cache, what)
-        with tracing.unseen(), contextlib.suppress(OSError):
-            if name.startswith(FOLDER):
-                return digest(sorted(os.listdir(what)))
-            return digest(
-                self.portable(LINK + os.readlink(what)) if name.startswith(LINK) else os.environ.get(what)
-            )
-        return None
-
-    def hold(self, inputs: Mapping[str, str]) -> bool:
-        changed = next(
-            (name for name, then in inputs.items() if then == SPOILT or self.now(name) not in (then, None)),
-            None,
-        )
-        if changed and not self.has_told:
-            self.has_told = True
-            kind, _, what = self.local(changed).partition(" ")
-            log(
-                f"dataset {self.name!r}: the {kind} {what!r} has changed, "
-                "so each record that read a changed input is computed again"
-            )
-        return changed is None
+    def pass_on(self, trace: Digests, files: list[tuple[Any, bytes]]) -> None:
+        """To the computation that has called this function."""
+        inputs = (name for name in trace if FILE <= name[0] <= DATASET or name[0] == UNKNOWN)
+        tracing.inherit({**{self.local(name): trace[name] for name in inputs}, **of_files(files)})
 
     def of_arguments(self, call: Call) -> list[str]:
         texts = (text for text in leaves(call.arguments) if ("." in text or "/" in text) and len(text) < 1024)
@@ -179,92 +172,52 @@ class Inputs:
                 "pass the file's path as an argument"
             )
 
-    def trace(self, call: Call) -> tuple[Any, dict[str, str]]:
-        """Compute the value, and give it with its inputs."""
-        given = self.look_at_arguments(call)
-        value, trace = self.observe(call.run)
-        self.evidence.probes.accept_own_changes()
-        return value, self.of_trace(trace, call, given, bool(tracing.active))
-
     def look_at_arguments(self, call: Call) -> dict[str, Signature]:
         return {name: tracing.signature(name) for name in self.of_arguments(call)}
 
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
         tracing.watch_loaders(self.evidence.libraries)
         again, self.has_run = None if self.has_run else copied(run), True
-        value = tracing.run(trace := tracing.Trace(), run)
+        value = tracing.run(trace := tracing.Trace(), functools.partial(self.run, run))
         # A library has imported a loader of its own in the middle of the computation, so its reads went unseen.
         if tracing.watch_loaders():
-            value = tracing.run(trace, again) if again else value
-            trace.inherited.update({} if again else {VARIABLE + "unseen": SPOILT})
+            value = tracing.run(trace, functools.partial(self.run, again)) if again else value
+            trace.inherited.update({} if again else {UNKNOWN: 0})
         return value, trace
 
-    def of_trace(
-        self, trace: tracing.Trace, call: Call, given: Mapping[str, Signature], is_nested: bool = False
-    ) -> dict[str, str]:
+    def run(self, function: Callable[[], Any]) -> Any:
+        for dataset in self.evidence.datasets:
+            note_read(dataset, DATASET, None)
+        return self.use.run(function)
+
+    def of_trace(self, trace: tracing.Trace, call: Call, given: Mapping[str, Signature]) -> Digests:
         """`given` is what `look_at_arguments` gave before the computation."""
         seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
         for names in trace.reads.values():
             seen.update(names)
+        if not seen and not trace.inherited:
+            return {}
         self.sites = self.sites | trace.reads.keys()
-        declared = call.source.files if isinstance(call.source, Resolved) else []
         skipped = call.declared()
         inputs = dict(trace.inherited)
         for name, then in seen.items():
-            path = os.path.abspath(name.partition(" ")[2])
-            if name.startswith(VARIABLE) or not (path in skipped or path in tracing.written):
+            if isinstance(then, int):
+                inputs.setdefault(name, then)
+            elif name[0] == VARIABLE or not (
+                (path := os.path.abspath(name[1:])) in skipped or path in tracing.written
+            ):
                 inputs.update(self.judge(name, then, trace))
-        if is_nested:
-            tracing.inherit({**inputs, **{FILE + os.fsdecode(path): found.hex() for path, found in declared}})
         return {self.portable(name): found for name, found in inputs.items()}
 
-    def judge(self, name: str, then: Signature, trace: tracing.Trace) -> dict[str, str]:
-        found = self.now(name)
+    def judge(self, name: str, then: Signature, trace: tracing.Trace) -> Digests:
+        found = _native.digest_of_input(self.cache, self.project, name)
         with tracing.unseen():
             now = tracing.signature(name)
-        if now == "unfit" or (now != then and os.path.abspath(name.partition(" ")[2]) in tracing.updatable):
+        if now == "unfit" or (now != then and os.path.abspath(name[1:]) in tracing.updatable):
             return {}
         # A temporary file, or what a subprocess has made.
         if (now is None and then is not None) or (
             trace.has_spawned and isinstance(now, tuple) and now[2] >= trace.started
         ):
             return {}
-        return {name: found or MISSING if now == then else SPOILT}
-
-    def patterns(self, inputs: Iterable[str], call: Call) -> list[list[str | int]]:
-        """Each name in parts, where a number stands for that leaf of the arguments: ["file wavs/", 0, ".wav"]."""
-        texts = sorted(enumerate(leaves(call.arguments)), key=lambda pair: -len(pair[1]))
-        patterns: list[list[str | int]] = []
-        for name in inputs:
-            stem = Path(name.replace(_PROJECT, "/")).stem
-            fitting = (
-                (i, text)
-                for i, text in texts
-                if text in name[len(FILE) :] and (len(text) > 2 or text == stem)
-            )
-            index, text = next(fitting, (0, "")) if name.startswith(FILE) else (0, "")
-            before, _, after = name.rpartition(text) if text else ("", "", "")
-            patterns.append([before, index, after] if text else [name])
-        return patterns
-
-    def guess(
-        self, patterns: list[list[str | int]], call: Call, since: int, shared: Mapping[str, str]
-    ) -> dict[str, str] | None:
-        """The inputs of a record that came without any, if each is as in `shared`, or else no newer than `since`."""
-        texts = list(leaves(call.arguments))
-        fitting = (
-            parts for parts in patterns if all(isinstance(part, str) or part < len(texts) for part in parts)
-        )
-        names = [
-            "".join(part if isinstance(part, str) else texts[part] for part in parts) for parts in fitting
-        ]
-        inputs, declared = dict(shared), call.declared()
-        for name in [*names, *map(self.portable, self.of_arguments(call))]:
-            if name in shared or os.path.abspath(self.local(name).partition(" ")[2]) in declared:
-                continue
-            seen = tracing.signature(self.local(name))
-            if isinstance(seen, tuple) and seen[2] > since:
-                return None
-            if found := self.now(name):
-                inputs[name] = found
-        return inputs
+        return {name: found or 0} if now == then else {UNKNOWN: 0}

@@ -1,5 +1,6 @@
 """Finds what a chain such as `hparams.audio["hop"]` leads to, without running any of the user's code."""
 
+import ast
 import builtins
 import contextlib
 import functools
@@ -12,8 +13,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._canonical import is_omegaconf, type_name
+from . import computes, tables
 from .evidence import ABSENT
-from .found import Argument, Found, Scope, is_field
+from .found import Argument, Found, Given, Scope, is_field
 from .places import (
     file_of,
     is_own_class,
@@ -23,7 +25,7 @@ from .places import (
     leads_to_own,
     top_name,
 )
-from .syntax import GLOBALS, Chain, Import, Step
+from .syntax import GLOBALS, Chain, Import, Step, index_in
 
 if TYPE_CHECKING:
     from .walk import Walk
@@ -37,15 +39,36 @@ def _holds_rows(value: object) -> bool:
     return type(value) in (list, tuple, dict) or type_name(value) in ("ndarray", "Tensor")
 
 
+def _holds_code(value: object) -> bool:
+    if isinstance(value, types.ModuleType):
+        return is_own_module(value)
+    return isinstance(value, _Globals) or (
+        type(value) is dict and bool(value) and all(map(is_own_function, value.values()))
+    )
+
+
 class Lookup:
     """A step gives what it has found; None if the walk has dealt with it; or NotImplemented if it cannot be taken."""
 
     def __init__(self, walk: "Walk") -> None:
         self.walk, self.evidence = walk, walk.evidence
+        # For each module, by the id of its namespace, the globals that belong to the call. None if all count.
+        self.rebound: dict[int, set[str]] | None = None
 
     def variable(self, owner: Any, key: str, label: str, file: str, in_config: bool) -> Found:
+        if isinstance(owner, dict) and self.is_rebound(owner, key):
+            return Found(self.given(ABSENT), label, file)
         self.evidence.probes.foreign.add((id(owner), key))
-        return Found(self.evidence.probes.watch_slot(owner, key), label, file, (id(owner), key), in_config)
+        value = self.evidence.probes.watch_slot(owner, key)
+        value = self.walk.memos.of_global(owner, key, value) if isinstance(owner, dict) else value
+        return Found(value, label, file, (id(owner), key), in_config)
+
+    def is_rebound(self, namespace: dict[str, Any], name: str) -> bool:
+        if self.rebound is not None and id(namespace) not in self.rebound:
+            is_home = any(getattr(layer, "__globals__", None) is namespace for layer in self.walk.layers)
+            is_script = str(namespace.get("__name__")).endswith("main__")
+            self.rebound[id(namespace)] = computes.rebound_globals(namespace, is_home or is_script)
+        return self.rebound is not None and name in self.rebound[id(namespace)]
 
     def roots(self, scope: Scope, root: str | Import) -> Iterator[Found]:
         function = scope.function
@@ -83,10 +106,15 @@ class Lookup:
             elif is_own is not None:
                 self.walk.note_library(name)
 
-    def key_of(self, scope: Scope, name: str) -> Any:
+    def key_of(self, scope: Scope, name: Any) -> Any:
         """The one value that a variable has, or ABSENT."""
+        if isinstance(name, ast.expr):
+            index = self.key_of(scope, inner) if (inner := index_in(name)) else None
+            return index if isinstance(index, Argument) and index.is_index else ABSENT
         is_fixed = name not in scope.syntax.stored
         found = [found.value for found in self.roots(scope, name)] if is_fixed else []
+        if "int" in scope.syntax.names and any(isinstance(key, Argument) and key.is_text for key in found):
+            return ABSENT
         is_plain = len(found) == 1 and type(found[0]) in (str, int) and name in scope.syntax.outside
         return found[0] if is_plain or (len(found) == 1 and isinstance(found[0], Argument)) else ABSENT
 
@@ -98,12 +126,16 @@ class Lookup:
             found: Found | None = root
             steps = list(chain.steps)
             while found and steps and found.value is not ABSENT:
+                if not writing and self.takes_row(scope, found, steps):
+                    found = None
+                    break
                 step = steps.pop(0)
                 # `x.get(key)` has a step for the method, and one for the key.
                 if calling and step.key == "get" and len(steps) == 1 and steps[0].kind == "item":
                     step = steps.pop()
-                    if isinstance(found.value, dict | Argument | _Globals) and not is_own_function(
-                        getattr(type(found.value), "get", None)
+                    kind = found.value.kind if isinstance(found.value, Given) else type(found.value)
+                    if isinstance(found.value, dict | Argument | Given | _Globals) and not is_own_function(
+                        getattr(kind, "get", None)
                     ):
                         found = self.take(scope, found, step)
                         if found:
@@ -115,26 +147,67 @@ class Lookup:
                     break
                 found = self.take(scope, found, step, writing)
             if found and isinstance(found.value, _Globals):
-                self.walk.note(
-                    "", self.walk.count_namespace(found.value.namespace, everything=False), in_config=True
-                )
+                self.count_all(found)
             elif found:
                 yield found
 
+    def count_all(self, owner: Found) -> None:
+        if not isinstance(owner.value, _Globals):
+            self.walk.count(owner, "lookup" if isinstance(owner.value, dict) else "whole")
+        elif self.walk.is_new(id(owner.value), owner.value) or not self.walk.narrows:
+            names = self.walk.count_namespace(owner.value.namespace, everything=False)
+            self.walk.note("", names, in_config=True)
+
+    def count_rows(self, container: Any, label: str) -> None:
+        if self.walk.is_new(("rows", id(container)), container):
+            self.evidence.rows.append(container)
+            for row in container[:1] if isinstance(container, list | tuple) else ():
+                self.walk.state.of(type(row), label)
+
+    def takes_row(self, scope: Scope, owner: Found, steps: list[Step]) -> bool:
+        """Whether the steps take the index's row from a table, which then counts by its rows."""
+        table = owner.value.value if isinstance(owner.value, Given) else owner.value
+        if not self.walk.narrows or not (tables.is_frame(table) or tables.is_arrow_dataset(table)):
+            return False
+        path: list[tuple[str, Any]] = []
+        for step in steps:
+            key = self.key_of(scope, step.key) if step.is_variable else step.key
+            if isinstance(key, Argument) and key.is_index and step.kind == "item":
+                break
+            path.append((step.kind, key))
+        else:
+            return False
+        if tables.is_frame(table):
+            rows = tables.of_frame(table, path)
+        elif rows := None if any(kind != "item" for kind, _ in path) else tables.of_arrow_dataset(table):
+            self.walk.count(owner._replace(value=[table.format, str(table.features)], slot=None))
+        if rows and self.walk.is_new(("rows", id(table), *path), table):
+            self.walk.note_library(type(table).__module__)
+            self.evidence.rows.append(rows)
+        return rows is not None
+
     def take(self, scope: Scope, owner: Found, step: Step, writing: bool = False) -> Found | None:
         value, key = owner.value, self.key_of(scope, step.key) if step.is_variable else step.key
+        held = value.value if isinstance(value, Given) else value
+        if isinstance(step.key, ast.Tuple) and type_name(held) not in ("ndarray", "Tensor"):
+            key = ABSENT
         self.walk.counted.add(None if writing else owner.slot)
         if isinstance(value, Argument):
             self.evidence.ordered.update([value.name] if key in ("items", "keys", "values") else [])
             return None
-        if isinstance(key, Argument) and key.is_index and step.kind == "item" and _holds_rows(value):
-            if self.walk.is_new(("rows", id(value)), value):
-                self.evidence.rows.append(value)
-                for row in value[:1] if isinstance(value, list | tuple) else ():
-                    self.walk.state.of(type(row), owner.label)
+        if isinstance(key, Argument) and key.is_index and step.kind == "item" and _holds_rows(held):
+            self.count_rows(held, owner.label)
             return None
         label = f"{owner.label}.{key}" if isinstance(key, str) else f"{owner.label}[{key}]"
         found: Any = NotImplemented
+        if isinstance(value, Given):
+            return self.take_from_given(scope, owner._replace(label=label), step, key)
+        if key is ABSENT and self.walk.narrows and not writing and _holds_code(value):
+            is_home = isinstance(value, types.ModuleType) and vars(value) is scope.function.__globals__
+            self.walk.choices.picks.append(
+                (scope, owner._replace(value=_Globals(vars(value))) if is_home else owner, step)
+            )
+            return None
         if isinstance(value, _Globals):
             if isinstance(key, str):
                 return self.variable(value.namespace, key, key, owner.file, False)
@@ -163,6 +236,48 @@ class Lookup:
             return None
         return found._replace(label=label, file=found.file or owner.file, in_config=owner.in_config)
 
+    def take_from_given(self, scope: Scope, owner: Found, step: Step, key: Any) -> Found | None:
+        """Its class's code counts, and nothing that it holds."""
+        given, name = owner.value, "__getitem__" if step.kind == "item" else key
+        if not isinstance(name, str):
+            self.walk.count(owner)
+            return None
+        base, member = self.member(scope, given.kind, step._replace(key=name))
+        if base and not is_own_class(base):
+            # A library's method may call any of the user's, as a torch module's calls forward().
+            self.walk.count(owner)
+            self.walk.note_library(base.__module__)
+        elif leads_to_own(getter := getattr(member, "fget", None) or getattr(member, "func", None)):
+            self.walk.call(Found(getter, name), [(0, owner)])
+        elif isinstance(member, staticmethod | classmethod):
+            return owner._replace(value=member.__get__(None, given.kind))
+        elif leads_to_own(member):
+            self.evidence.probes.watch_slot(base, name)
+            method = owner._replace(value=types.MethodType(member, given))
+            if step.kind != "item":
+                return method
+            self.walk.call(method, [(0, Found(key, key.name))] if isinstance(key, Argument) else [])
+        elif base and not hasattr(type(member), "__get__"):
+            self.walk.count(self.held(base, name)._replace(label=owner.label))
+        if step.kind == "item":
+            inner = dict.get(given.value, key, ABSENT) if isinstance(given.value, dict) else ABSENT
+        else:
+            inner = inspect.getattr_static(given.value, name, ABSENT)
+        return None if inner is ABSENT else owner._replace(value=self.given(inner))
+
+    def given(self, value: Any) -> Given:
+        self.walk.is_new(key := ("given", id(value)), Given(object, value))
+        return self.walk.done[key]  # type: ignore[no-any-return]
+
+    def member(self, scope: Scope, kind: type, step: Step) -> tuple[type | None, Any]:
+        """The class that has the attribute, and what it is there."""
+        bases = list(kind.__mro__)
+        if step.kind == "super":
+            after = next((found.value for found in self.roots(scope, "__class__")), None)
+            bases = bases[bases.index(after) + 1 :] if after in bases else []
+        base = next((base for base in bases if step.key in vars(base)), None)
+        return base, vars(base)[step.key] if base else ABSENT
+
     def take_from_library(self, owner: Found, key: Any) -> Found | None:
         module = owner.value
         self.walk.note_library(module.__name__)
@@ -174,6 +289,10 @@ class Lookup:
     def held(self, owner: Any, key: Any) -> Found:
         self.evidence.probes.attributes.add((id(owner), key))
         return Found(self.evidence.probes.watch_slot(owner, key), "", "", (id(owner), key))
+
+    def unless_warm(self, owner: Any, holder: Any, name: str) -> Found:
+        found = self.held(holder, name)
+        return found._replace(value=self.walk.memos.of_attribute(owner, name, found.value))
 
     def item(self, owner: Found, key: Any) -> Any:
         value = owner.value
@@ -210,17 +329,16 @@ class Lookup:
         if is_omegaconf(value):
             return self.setting(value, name)
         kind = value if isinstance(value, type) else type(value)
-        bases = list(kind.__mro__)
-        if step.kind == "super":
-            after = next((found.value for found in self.roots(scope, "__class__")), None)
-            bases = bases[bases.index(after) + 1 :] if after in bases else []
-        base = next((base for base in bases if name in vars(base)), None)
-        member = vars(base)[name] if base else ABSENT
+        base, member = self.member(scope, kind, step)
         own = {} if step.kind == "super" or isinstance(value, type) else getattr(value, "__dict__", {})
+        is_open = is_own_class(kind) or top_name(kind.__module__) in ("argparse", "types")
+        if name == "__dict__" and self.walk.narrows and is_open and own:
+            return Found(own, "")
         if isinstance(member, functools.cached_property) and is_own_function(member.func):
             self.evidence.keepers.add(member.func.__code__)
             self.walk.call(Found(member.func, name), [(0, owner)])
-            return self.held(own, name) if name in own else None
+            stored = self.unless_warm(value, own, name) if name in own else None
+            return stored if stored and stored.value is not ABSENT else None
         if isinstance(member, property):
             if not leads_to_own(member.fget) or isinstance(value, type):
                 return NotImplemented
@@ -229,7 +347,11 @@ class Lookup:
         # A torch module keeps its parts in these.
         for holder in (own, *(own.get(part) for part in ("_modules", "_parameters", "_buffers"))):
             if isinstance(holder, dict) and name in holder:
-                return self.held(holder, name)
+                found = (
+                    self.unless_warm(value, holder, name) if is_own_class(kind) else self.held(holder, name)
+                )
+                if found.value is not ABSENT:
+                    return found
         if is_field(member) and not isinstance(value, type) and name != "__dict__":
             return self.held(value, name)
         if isinstance(value, dict) and name in value and member is ABSENT and not is_own_class(kind):
@@ -237,7 +359,7 @@ class Lookup:
         if not is_own_class(base or kind) and top_name(kind.__module__) not in ("argparse", "types"):
             return NotImplemented
         if hasattr(value, "__dict__") and not isinstance(value, type):
-            absent = self.held(own, name)
+            absent = self.held(own, name)._replace(value=ABSENT)
             if member is ABSENT:
                 return NotImplemented if hasattr(kind, "__getattr__") else absent
         if isinstance(member, staticmethod | classmethod):
@@ -250,4 +372,4 @@ class Lookup:
             return Found(member if isinstance(value, type) else types.MethodType(member, value), "")
         if member is ABSENT or hasattr(type(member), "__get__"):
             return NotImplemented
-        return self.held(kind, name)
+        return self.unless_warm(kind, kind, name)

@@ -1,4 +1,4 @@
-"""Whose code is whose: the user's own, which counts by its text, and libraries, which count by their versions."""
+"""Whose code is whose: the user's own, which counts by its text, and libraries, which count by their files."""
 
 import functools
 import importlib.util

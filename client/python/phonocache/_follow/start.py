@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+from .. import _native
 from .._errors import InvalidValueError
 from .._function_state import layers_of
 from .._hooks import log
-from . import tracing
+from . import computes, tracing
+from .computes import is_other_function, name_of, shape_of
 from .evidence import Evidence, Probes, digest
-from .found import Argument, Arguments, Found
+from .found import Argument, Arguments, Found, Given
 from .inputs import file_digest, tree_digest
 from .places import is_own_function, project_root
 from .walk import Walk
@@ -20,11 +22,13 @@ from .walk import Walk
 if TYPE_CHECKING:
     from .._cache import Cache
 
+__all__ = ["is_other_function", "name_of", "shape_of"]
 
-def new_walk(cache: "Cache | None", function: object, ignore: Collection[str]) -> Walk:
+
+def new_walk(cache: "Cache | None", function: object, ignore: Collection[str], narrows: bool = True) -> Walk:
     layers = list(layers_of(function))
     root = project_root(next((layer.__globals__ for layer in layers[::-1] if is_own_function(layer)), {}))
-    walk = Walk(root, ignore, functools.partial(file_digest, cache) if cache else lambda _: None)
+    walk = Walk(root, ignore, functools.partial(file_digest, cache) if cache else lambda _: None, narrows)
     walk.layers = layers
     walk.evidence.roots = {layer.__code__ for layer in layers if is_own_function(layer)}
     return walk
@@ -37,6 +41,8 @@ def is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
 
 def count_depends(walk: Walk, cache: "Cache", depends: Iterable[object]) -> None:
     for number, given in enumerate(depends):
+        if isinstance(given, _native.Dataset):
+            walk.evidence.datasets.append(given)
         if is_path(given):
             path = Path(given)
             try:
@@ -51,6 +57,7 @@ def count_depends(walk: Walk, cache: "Cache", depends: Iterable[object]) -> None
                 )
             )
         else:
+            walk.choices.keeps_methods = True
             walk.count(Found(given, f"depends[{number}]"))
 
 
@@ -60,6 +67,23 @@ def follow_call(walk: Walk, function: Callable[..., Any], parameters: Iterable[s
     is_plain_method = inspect.ismethod(function)
     walk.call(Found(function, "self." if is_plain_method else "self", in_config=False), arguments)
     return walk.finish()
+
+
+def follow_compute(cache: "Cache", compute: Callable[..., Any], by_key: bool) -> Evidence:
+    """Its code and the globals that it reads. With `by_key` its parameter is the key, by which it may take rows.
+
+    Without `by_key`, the evidence is the same for each `compute` of one `shape_of`.
+    """
+    with tracing.unseen():
+        function = computes.stand_in(compute, keeps_values=by_key)
+        is_object = isinstance(function, Given)
+        walk = new_walk(
+            cache, inspect.getattr_static(function.kind, "__call__", None) if is_object else function, ()
+        )
+        walk.lookup.rebound, walk.evidence.walk = {}, walk if by_key else None
+        key: Arguments = [(0, Found(Argument("key", is_index=True, is_text=True), "key"))]
+        walk.call(Found(function, "compute"), key if by_key else [])
+        return walk.finish()
 
 
 def warn_of_unfollowed(name: str, evidence: Evidence) -> None:
@@ -80,31 +104,28 @@ def _warn_of_growth(name: str, evidence: Evidence) -> None:
         )
 
 
-def class_digest(kind: type) -> tuple[str, Probes]:
+def class_digest(kind: type, narrows: bool = True) -> tuple[str, Probes]:
     """Of the code of an argument's class. Empty if it has only fields."""
     with tracing.unseen():
-        walk = new_walk(None, None, ())
+        walk = new_walk(None, None, (), narrows)
         walk.count_code(kind)
         evidence = walk.finish()
     probes = evidence.probes
-    probes.slots = [
+    probes.slots[:] = [
         slot for slot in probes.slots if (id(slot[0]), slot[1]) in probes.foreign | probes.attributes
     ]
-    return evidence.firm if any(map(is_own_function, walk.numbers)) else "", probes
+    found = evidence.firm if narrows else evidence.of_items
+    return found if any(map(is_own_function, walk.numbers)) else "", probes
 
 
 def state_digest(value: object) -> str:
-    """Of an object in the config of a plain dataset, which no spot check can vouch for."""
+    """Of an object in the config of a plain dataset. Its library's version is no part of that."""
     with tracing.unseen():
         walk = new_walk(None, None, ())
         walk.count(Found(value, "config"))
+        facts = dict(walk.evidence.facts)
         evidence = walk.finish()
-    doubts = {
-        label: found
-        for label, found in evidence.doubts.items()
-        if label.startswith(("the tensor", "the training"))
-    }
-    return digest([evidence.firm, sorted(doubts.items())])
+    return digest([evidence.of_items, sorted({**facts, **evidence.tensors}.items())])
 
 
 def labels_of(value: object) -> dict[str, str]:

@@ -20,15 +20,25 @@ from .. import _native
 from .._arrays import tensor_digest
 from .._canonical import Encoder, UnstableError, is_omegaconf, type_name
 from . import models
-from .evidence import Evidence, digest
+from .evidence import ABSENT, Evidence, digest
+from .found import Given
+from .memos import Memos
 from .places import is_own_class, top_name
 
 _DEVICE = re.compile(r"cpu|(cuda|mps|xpu|xla)(:\d+)?")
 _DEVICE_INDEX = re.compile(r'(?<="cuda):\d+(?=")')
 _MEMO = re.compile(r"(?i)cache|memo(?!ry)")
 # A library's bookkeeping, which differs between equal objects.
-_BOOKKEEPING = re.compile(r"(?i)cache|memo(?!ry)|warn|name_or_path|commit_hash|_version$")
+_BOOKKEEPING = re.compile(r"(?i)warn|name_or_path|commit_hash|_version$")
 _RANK = re.compile(r"(?i)(^|[._\[' ])((local_)?rank|gpu|device)(_id|_index|_idx)?['\]]*$")
+_OWN_RANK = re.compile(
+    r"(?i)(^|[.\[' ])_*((local|global|node|world|ddp|dist|proc|process|my)_)?rank(_i\w+)?['\]]*$"
+)
+_OWN_DEVICE = re.compile(r"(?i)(^|[.\[' ])_*((local|cuda|my)_)?(gpu|device)(_i\w+)?['\]]*$")
+_RANK_VARIABLES = {"RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "SLURM_PROCID", "SLURM_LOCALID"}
+_RANK_VARIABLES |= {"SLURM_NODEID", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"}
+_MOST_DEVICES = 16
+_HANDLE = re.compile(r"(?i)(^|_)(handle|ptr|pointer|fd|pid)$")
 _INERT = {
     "logging",
     "threading",
@@ -49,6 +59,9 @@ _LARGE_CONTAINER = 64
 
 
 class Code(Protocol):
+    narrows: bool
+    memos: Memos
+
     def count_code(self, value: Any) -> Any:
         """Count a function, a class or a module, and give what stands for it."""
 
@@ -59,6 +72,21 @@ def is_code(value: object) -> bool:
 
 def is_named_memo(value: object, label: str) -> bool:
     return isinstance(value, dict) and bool(_MEMO.search(label.rpartition(".")[2]))
+
+
+def _is_place(number: int, label: str) -> bool:
+    """Whether it says where this process runs, as against a number such as a LoRA's rank."""
+    if _OWN_DEVICE.search(label):
+        return 0 <= number < _MOST_DEVICES
+    ranks = {os.environ[name] for name in _RANK_VARIABLES if name in os.environ}
+    group = sys.modules.get("torch.distributed")
+    if group and group.is_available() and group.is_initialized():
+        ranks.add(str(group.get_rank()))
+    return (
+        bool(_OWN_RANK.search(label))
+        and "lora" not in label.lower()
+        and str(number) in (ranks or {"0", "-1"})
+    )
 
 
 def _kinds_in(container: Any) -> Iterator[type]:
@@ -86,7 +114,7 @@ class State:
         self.evidence, self.code, self.file_digest = evidence, code, file_digest
         self.seen: dict[int, tuple[Any, Any]] = {}
         self.objects = 0  # how many values were more than plain data
-        self.watches = True
+        self.watches = self.has_devices = True
         self.paths_left = (
             32  # A library's object with more lists a corpus, whose files each record reads itself.
         )
@@ -96,8 +124,11 @@ class State:
         kind = type(value)
         if kind is str:
             return self.text(value, label)
+        if kind is Given:
+            return self.code.count_code(value.kind) if is_own_class(value.kind) else None
         if kind is int and _RANK.search(label):
-            self.evidence.doubt(f"{models.LOOSE}{label}", str(value))
+            if not (self.has_devices and _is_place(value, label)):
+                self.evidence.fact(f"the number in {label}", str(value))
             return "a device"
         if value is None or kind in (bool, float, int):
             return hex(value) if kind is int else value
@@ -119,7 +150,7 @@ class State:
             self.watches, self.in_library = watches, in_library
 
     def text(self, text: str, label: str) -> str:
-        if _DEVICE.fullmatch(text):
+        if self.has_devices and _DEVICE.fullmatch(text):
             self.evidence.doubt(f"the device of {label}", text.partition(":")[0])
             return "a device"
         if (
@@ -130,7 +161,9 @@ class State:
             and os.path.exists(text)
         ):
             self.paths_left -= 1
-            self.evidence.doubt(f"the file of {label}", self.file_digest(text) or "")
+            is_named = self.code.narrows and os.path.isdir(text) and text != self.evidence.root
+            folder = os.path.basename(text) if is_named else ""
+            self.evidence.fact(f"the file of {label}", self.file_digest(text) or folder)
             return "a path"
         root = self.evidence.root
         return "\0" + text[len(root) :] if text == root or text.startswith(root + os.sep) else text
@@ -247,22 +280,29 @@ class State:
             inner = f"{label}.{name}"
             if is_library and _BOOKKEEPING.search(str(name)):
                 continue
+            if isinstance(name, str) and (is_library or is_own_class(type(owner))):
+                value = self.code.memos.of_attribute(owner, name, value)
+            if value is ABSENT:
+                continue
             if self.watches and self.evidence.probes.budget > 0 and name in getattr(owner, "__dict__", ()):
                 self.evidence.probes.budget -= 1
                 self.evidence.probes.watch_slot(vars(owner), name)
-            if is_library and str(name).startswith("_") and type(value) in (int, float):
-                self.evidence.doubt(inner, str(value))  # often a counter, a handle or a time
+            if is_library and _MEMO.search(str(name)):
+                # A text of such a name says where the library keeps its downloads.
+                if self.code.narrows and not isinstance(value, str | os.PathLike):
+                    data[str(name)] = self.of(value, inner, ordered=False)
+            elif is_library and str(name).startswith("_") and type(value) in (int, float):
+                if not _HANDLE.search(name) and not (_RANK.search(inner) and _is_place(value, inner)):
+                    self.evidence.fact(inner, str(value))
             else:
-                data[str(name)] = self.unless_memo(value, inner)
+                data[str(name)] = self.of_variable(value, inner)
         return data
 
-    def unless_memo(self, value: Any, label: str, ordered: bool = True) -> Any:
-        """A memo may be warm in one process and cold in another."""
-        if not is_named_memo(value, label):
+    def of_variable(self, value: Any, label: str, ordered: bool = True) -> Any:
+        """Without `narrows`, a dict that is named like a memo is a fact, and no part of what holds it."""
+        if self.code.narrows or not is_named_memo(value, label):
             return self.of(value, label, ordered)
-        watches, self.watches = self.watches, False
-        self.evidence.doubt(label, digest(self.of(value, label, ordered)))
-        self.watches = watches
+        self.evidence.fact(label, digest(self.of(value, label, ordered)))
         return "a memo"
 
     def instance(self, value: Any, label: str, is_own: bool) -> Any:

@@ -30,6 +30,8 @@ _LOGGING_METHODS = {
     "flush",
 }
 _LOGGERS = re.compile(r"(?i)_*(log|logger|logging|\w+_log(ger)?|warnings|tqdm|stderr|stdout)")
+MUTATORS = {"add", "append", "appendleft", "extend", "insert", "update", "setdefault"}
+MUTATORS |= {"pop", "popitem", "clear", "move_to_end"}
 _UNSEEDED = {"default_rng", "RandomState", "Random", "SystemRandom", "uuid4"}
 
 
@@ -43,7 +45,7 @@ class Import(NamedTuple):
 class Step(NamedTuple):
     kind: Literal["attribute", "item", "super"]
     key: Any
-    is_variable: bool = False  # `key` is the variable that holds the key
+    is_variable: bool = False  # `key` is the variable that holds the key, or the expression that gives it
 
 
 class Chain(NamedTuple):
@@ -64,6 +66,7 @@ class Use(NamedTuple):
     how: How
     # Of a call: each argument that is a chain, with its position or keyword; None where that is unknown.
     arguments: tuple[tuple[int | str | None, Chain], ...] = ()
+    call: ast.Call | None = None
 
 
 class Syntax(NamedTuple):
@@ -75,36 +78,41 @@ class Syntax(NamedTuple):
     keywords: frozenset[str]  # of its calls; with "*" if they are unknown
     texts: frozenset[str]  # its string constants
     draws_at_random: bool
+    names: frozenset[str]  # of the globals and attributes in it, and its string constants
+    # For each local variable, what it or its items are set to; None where that is no one expression.
+    sources: dict[str, list[ast.AST | None]]
+    attributes: list[ast.AST | None]  # the names that it hands to getattr()
+    imports: list[ast.Call]  # each has a module's name as its first argument, and perhaps a package
 
 
-def _last_name(node: ast.AST) -> str:
+def last_name(node: ast.AST) -> str:
     if isinstance(node, ast.Call):
-        return "logger" if _last_name(node.func) == "getLogger" else ""
+        return "logger" if last_name(node.func) == "getLogger" else ""
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
-def _is_noise(node: ast.AST) -> bool:
+def is_noise(node: ast.AST) -> bool:
     """A statement that only tells people something."""
     if isinstance(node, ast.If):
         is_pure = not any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node.test))
-        return is_pure and all(map(_is_noise, node.body + node.orelse))
+        return is_pure and all(map(is_noise, node.body + node.orelse))
     if not isinstance(node, ast.Expr) or not isinstance(call := node.value, ast.Call):
         return isinstance(node, ast.Pass) or (
             isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         )
-    if any(isinstance(part, ast.NamedExpr) or _last_name(part) in ("pop", "next") for part in ast.walk(call)):
+    if any(isinstance(part, ast.NamedExpr) or last_name(part) in ("pop", "next") for part in ast.walk(call)):
         return False
     if isinstance(call.func, ast.Attribute):
-        return call.func.attr in _LOGGING_METHODS and bool(_LOGGERS.fullmatch(_last_name(call.func.value)))
-    files = (_last_name(keyword.value) for keyword in call.keywords if keyword.arg == "file")
-    return _last_name(call.func) == "print" and all(file in ("stdout", "stderr") for file in files)
+        return call.func.attr in _LOGGING_METHODS and bool(_LOGGERS.fullmatch(last_name(call.func.value)))
+    files = (last_name(keyword.value) for keyword in call.keywords if keyword.arg == "file")
+    return last_name(call.func) == "print" and all(file in ("stdout", "stderr") for file in files)
 
 
 def _tidied(node: Any, numbers: dict[str, str | None]) -> Any:
     """A copy without noise and annotations, in which local variables are numbered as they appear."""
     if isinstance(node, list):
         return [
-            _tidied(item, numbers) for item in node if not (isinstance(item, ast.stmt) and _is_noise(item))
+            _tidied(item, numbers) for item in node if not (isinstance(item, ast.stmt) and is_noise(item))
         ]
     if not isinstance(node, ast.AST) or isinstance(node, ast.Constant):
         return node
@@ -141,9 +149,15 @@ def _unconverted(node: ast.expr) -> ast.expr:
         return node.func.value
     return (
         node.args[0]
-        if isinstance(node, ast.Call) and _last_name(node.func) == "int" and len(node.args) == 1
+        if isinstance(node, ast.Call) and last_name(node.func) == "int" and len(node.args) == 1
         else node
     )
+
+
+def index_in(key: ast.expr) -> str | None:
+    """The variable in `int(index)` or `index, "text"`."""
+    first = _unconverted(key.elts[0] if isinstance(key, ast.Tuple) and key.elts else key)
+    return first.id if isinstance(first, ast.Name) else None
 
 
 def _stored(nodes: list[ast.AST]) -> frozenset[str]:
@@ -165,11 +179,43 @@ def _stored(nodes: list[ast.AST]) -> frozenset[str]:
     )
 
 
+def _sources(nodes: list[ast.AST]) -> dict[str, list[ast.AST | None]]:
+    known: dict[ast.AST, ast.AST | None] = {}
+    sources: dict[str, list[ast.AST | None]] = {}
+    for node in nodes:
+        if isinstance(node, ast.Assign | ast.For | ast.comprehension):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            known |= dict.fromkeys(targets, node.value if isinstance(node, ast.Assign) else node.iter)
+        is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+        if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and is_stored):
+            sources.setdefault(last_name(node) or getattr(node, "arg", ""), []).append(known.get(node))
+        elif (isinstance(node, ast.Subscript) and is_stored) or (
+            isinstance(node, ast.Attribute) and node.attr in MUTATORS
+        ):
+            sources.setdefault(getattr(node.value, "id", ""), []).append(None)
+    return sources
+
+
+def _imports(nodes: list[ast.AST]) -> Iterator[ast.Call]:
+    """Those by a name that no chain can hold."""
+    for node in nodes:
+        if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "sys.modules":
+            yield from [] if last_name(node.slice) == "__name__" else [ast.Call(node, [node.slice], [])]
+        elif isinstance(node, ast.Call) and last_name(node.func) in ("import_module", "__import__"):
+            given = [*node.args, *(keyword.value for keyword in node.keywords)]
+            if last_name(node.func) == "__import__":
+                yield ast.Call(node, given[:1], [])
+            elif len(node.args) != 1 or node.keywords or not isinstance(given[0], ast.Constant):
+                yield ast.Call(node, given, [])
+
+
 class _Reader:
-    def __init__(self, outside: frozenset[str], first_parameter: str, names: list[str]) -> None:
+    def __init__(
+        self, outside: frozenset[str], first_parameter: str, names: list[str], narrows: bool
+    ) -> None:
         # Inside a class, `self.__hop` is compiled as `self._Mel__hop`.
         self.mangled = {found[1]: name for name in names if (found := re.fullmatch(r"_[^_].*?(__.*)", name))}
-        self.outside, self.first_parameter = outside, first_parameter
+        self.outside, self.first_parameter, self.narrows = outside, first_parameter, narrows
         self.uses: list[Use] = []
         self.aliases: dict[str, list[Chain]] = {}
 
@@ -177,21 +223,26 @@ class _Reader:
         if isinstance(key, ast.Name):
             self.uses.append(Use(Chain(key.id), "lookup"))
             return Step(kind, key.id, is_variable=True)
-        return Step(kind, key.value) if isinstance(key, ast.Constant) else None
+        if isinstance(key, ast.Constant):
+            return Step(kind, key.value)
+        if not self.narrows or isinstance(key, ast.Slice):
+            return None
+        self.read(key)
+        return Step(kind, key, is_variable=True)
 
     def chain(self, node: ast.AST) -> Chain | None:
         if isinstance(node, ast.Name):
             return Chain(node.id)
         if isinstance(node, ast.Attribute):
-            if isinstance(node.value, ast.Call) and _last_name(node.value.func) == "super":
+            if isinstance(node.value, ast.Call) and last_name(node.value.func) == "super":
                 return Chain(self.first_parameter, (Step("super", node.attr),))
             return (base := self.chain(node.value)) and base.then(
                 Step("attribute", self.mangled.get(node.attr, node.attr))
             )
         if (
             isinstance(node, ast.Subscript)
-            and _last_name(node.value) == "modules"
-            and _last_name(node.slice) == "__name__"
+            and last_name(node.value) == "modules"
+            and last_name(node.slice) == "__name__"
         ):
             return Chain(GLOBALS)
         if isinstance(node, ast.Subscript):
@@ -200,10 +251,13 @@ class _Reader:
         return self.chain_of_call(node) if isinstance(node, ast.Call) and not node.keywords else None
 
     def chain_of_call(self, call: ast.Call) -> Chain | None:
-        name, arguments = _last_name(call.func), call.args
+        name, arguments = last_name(call.func), call.args
         if name == "globals" and not arguments:
             return Chain(GLOBALS)
-        if name == "import_module" and len(arguments) == 1 and (step := self.step("attribute", arguments[0])):
+        if name == "vars" and len(arguments) == 1 and self.narrows:
+            return (base := self.chain(arguments[0])) and base.then(Step("attribute", "__dict__"))
+        is_simple = len(arguments) == 1 and isinstance(arguments[0], ast.Name | ast.Constant)
+        if name == "import_module" and is_simple and (step := self.step("attribute", arguments[0])):
             return Chain(Import(step.key, is_variable=step.is_variable))
         if name == "getattr" and len(arguments) >= 2:
             base, step = self.chain(arguments[0]), self.step("attribute", arguments[1])
@@ -214,7 +268,7 @@ class _Reader:
 
     def read(self, node: ast.AST, how: How = "whole") -> None:
         is_written = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
-        if isinstance(node, ast.stmt) and _is_noise(node):
+        if isinstance(node, ast.stmt) and is_noise(node):
             return
         if isinstance(node, ast.Subscript) and is_written:
             self.read(node.value, "write")
@@ -256,7 +310,7 @@ class _Reader:
             self.read(call.func)
         elif callee.root in ("eval", "exec"):
             self.uses.append(Use(Chain(GLOBALS), "whole"))
-        elif _last_name(call.func) == "get" and call.args and (step := self.step("item", call.args[0])):
+        elif last_name(call.func) == "get" and call.args and (step := self.step("item", call.args[0])):
             # The walk takes the item in place of the method where the owner turns out to be a dict.
             callee = callee.then(step)
         starred = [isinstance(node, ast.Starred) for node in call.args]
@@ -266,12 +320,12 @@ class _Reader:
             *zip(places, call.args, strict=True),
             *((k.arg or "**", k.value) for k in call.keywords),
         ]:
-            if callee and place != "**" and (chain := self.chain(node)):
+            if callee and (place != "**" or self.narrows) and (chain := self.chain(node)):
                 arguments.append((place, chain))
             else:
                 self.read(node, "lookup" if place == "**" else "whole")
         if callee:
-            self.uses.append(Use(callee, how, tuple(arguments)))
+            self.uses.append(Use(callee, how, tuple(arguments), call))
 
     def read_import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -324,15 +378,26 @@ def _from_bytecode(code: types.CodeType, instructions: list[dis.Instruction]) ->
 
 
 @functools.lru_cache(maxsize=4096)
-def _examine(code: types.CodeType, definition: Any) -> Syntax:
+def examine_code(code: types.CodeType, definition: Any, narrows: bool) -> Syntax:
     instructions = [instruction for part in all_code(code) for instruction in dis.get_instructions(part)]
     names = (i.argval for i in instructions if i.opname in ("LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME"))
     outside, texts = frozenset([*names, *code.co_freevars]), frozenset(_texts(code))
     if definition is None:
         is_random = any(_UNSEEDED.intersection(part.co_names) for part in all_code(code))
         stored = frozenset([*code.co_varnames, *outside])
+        named = frozenset(name for part in all_code(code) for name in (*part.co_names, *part.co_varnames))
         return Syntax(
-            *_from_bytecode(code, instructions), {}, outside, stored, frozenset("*"), texts, is_random
+            *_from_bytecode(code, instructions),
+            aliases={},
+            outside=outside,
+            stored=stored,
+            keywords=frozenset("*"),
+            texts=texts,
+            draws_at_random=is_random,
+            names=named | texts,
+            sources={name: [None] for name in code.co_varnames},
+            attributes=[None] if "getattr" in named else [],
+            imports=[ast.Call(ast.Name(""), [ast.Name("")], [])] if "import_module" in named else [],
         )
     body = definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
     numbers: dict[str, str | None] = dict.fromkeys(_renamable(definition, outside))
@@ -340,13 +405,18 @@ def _examine(code: types.CodeType, definition: Any) -> Syntax:
         outside,
         code.co_varnames[0] if code.co_argcount else "",
         [name for part in all_code(code) for name in part.co_names],
+        narrows,
     )
     for statement in body:
         reader.read(statement)
     nodes = [node for statement in body for node in ast.walk(statement)]
     calls = [node for node in nodes if isinstance(node, ast.Call)]
+    tidied = _tidied([definition.args, body], numbers)
+    kept = [node for statement in tidied[1] for node in ast.walk(statement)]
+    said = [node.value for node in kept if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    fields = (name for text in said if "{" in text for name in re.findall(r"\.(\w+)", text))
     return Syntax(
-        _digest(outline(_tidied([definition.args, body], numbers))),
+        _digest(outline(tidied)),
         reader.uses,
         reader.aliases,
         outside,
@@ -354,12 +424,16 @@ def _examine(code: types.CodeType, definition: Any) -> Syntax:
         frozenset(keyword.arg or "*" for call in calls for keyword in call.keywords),
         texts,
         any(
-            _last_name(c.func) == "urandom"
-            or (_last_name(c.func) in _UNSEEDED and not c.args and not c.keywords)
+            last_name(c.func) == "urandom"
+            or (last_name(c.func) in _UNSEEDED and not c.args and not c.keywords)
             for c in calls
         ),
+        frozenset([*map(last_name, kept), *said, *fields]),
+        _sources(nodes),
+        [call.args[1] for call in calls if last_name(call.func) == "getattr" and call.args[1:]],
+        list(_imports(nodes)),
     )
 
 
-def examine(function: types.FunctionType) -> Syntax:
-    return _examine(function.__code__, find_definition(function.__code__, function.__globals__))
+def examine(function: types.FunctionType, narrows: bool) -> Syntax:
+    return examine_code(function.__code__, find_definition(function.__code__, function.__globals__), narrows)

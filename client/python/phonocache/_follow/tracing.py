@@ -1,7 +1,7 @@
 """Sees which files, folders and environment variables a computation reads.
 
-An input's name is its kind and what it is, as in "file /data/a.wav". The hooks are installed once something is
-memoized, and cannot be removed.
+An input's name is one character for its kind, and then what it is, such as a path. The hooks are installed once a
+function is cached, and cannot be removed.
 """
 
 import contextlib
@@ -17,10 +17,16 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from .. import _native
 from .places import is_installed, is_own_file
 
-FILE, FOLDER, LINK, VARIABLE = "file ", "folder ", "link ", "variable "
-Signature = tuple[int, ...] | str | None  # of an input as it was when it was read; None if there was none
+_KINDS = _native.trace_kinds()
+FILE, ASKED, FOLDER, LINK = map(_KINDS.__getitem__, ["FILE", "ASKED", "FOLDER", "LINK"])
+VARIABLE, PROGRAM = map(_KINDS.__getitem__, ["VARIABLE", "PROGRAM"])
+RECORD, ASKED_RECORD, DATASET = map(_KINDS.__getitem__, ["RECORD", "ASKED_RECORD", "DATASET"])
+CODE, CALL, UNKNOWN = map(_KINDS.__getitem__, ["CODE", "CALL", "UNKNOWN"])
+# Of an input as it was when it was read. None if there was none, and a number if that is its digest already.
+Signature = tuple[int, ...] | str | int | None
 Site = tuple[tuple[types.CodeType, int], ...]  # the user's frames at a read, from the innermost on
 
 # These open files in compiled code, where no audit hook sees it: the path's name and place, and the mode's place.
@@ -53,7 +59,7 @@ class Trace:
         self.started = time.time_ns()
         self.reads: dict[Site, dict[str, Signature]] = {}
         # The inputs of the cached functions that it called, with their digests.
-        self.inherited: dict[str, str] = {}
+        self.inherited: dict[str, int] = {}
         self.has_spawned = False
 
     def absorb(self, other: "Trace") -> None:
@@ -64,7 +70,7 @@ class Trace:
 
 
 def stem_of(name: str) -> str:
-    return os.path.basename(name.partition(" ")[2]).partition(".")[0]
+    return os.path.basename(name[1:].rpartition("\0")[2]).partition(".")[0]
 
 
 class Reads:
@@ -102,7 +108,7 @@ _wrapped: set[tuple[str, str]] = set()
 
 
 def signature(name: str) -> Signature:
-    what = name.partition(" ")[2]
+    what = name[1:]
     if name.startswith(VARIABLE):
         return os.environb.get(os.fsencode(what), b"\0").hex()
     try:
@@ -124,6 +130,10 @@ def unseen() -> Iterator[None]:
         _thread.is_busy = was_busy
 
 
+def is_unseen() -> bool:
+    return _thread.is_busy
+
+
 def _site() -> Site | None:
     """None if it is Python's own machinery that reads, as in an import."""
     frames: list[tuple[types.CodeType, int]] = []
@@ -140,13 +150,31 @@ def _site() -> Site | None:
 def _note(name: str, site: Site | None = None) -> None:
     if _thread.is_busy or (site is None and (site := _site()) is None) or not (site or active):
         return
-    # A thread without a trace may be doing some computation's work.
-    traces = _thread.traces[-1:] or list(active)
     with unseen():
         seen = signature(name)
-    if seen == "unfit":
-        return
-    for trace in traces:
+    if seen != "unfit":
+        _add(site, name, seen)
+
+
+def note_digests(inputs: dict[str, int]) -> None:
+    site = _site() or ()
+    for name, found in inputs.items():
+        _add(site, name, found)
+        if name[0] == DATASET:
+            inherit({name: found})
+
+
+def has_read(whole: str) -> bool:
+    return all(whole in trace.inherited for trace in _traces())
+
+
+def _traces() -> list[Trace]:
+    """A thread without a trace may be doing some computation's work."""
+    return _thread.traces[-1:] or list(active)
+
+
+def _add(site: Site, name: str, seen: Signature) -> None:
+    for trace in _traces():
         trace.reads.setdefault(site, {}).setdefault(name, seen)
     if site not in history:
         history[site] = Reads()
@@ -310,9 +338,9 @@ def install() -> None:
     os.register_at_fork(after_in_child=lambda: active.__setitem__(slice(None), _thread.traces))
 
 
-def inherit(inputs: dict[str, str]) -> None:
+def inherit(inputs: dict[str, int]) -> None:
     """Tell the computation that has called a cached function what that one's value came from."""
-    for trace in _thread.traces[-1:] or list(active):
+    for trace in _traces():
         trace.inherited.update(inputs)
 
 

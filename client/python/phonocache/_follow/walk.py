@@ -17,9 +17,11 @@ from typing import Any
 from .._canonical import type_name
 from .._function_state import layers_of
 from . import libraries, models, syntax, wrappers
+from .choices import Choices, Entry, is_optional
 from .evidence import ABSENT, Evidence, Item, digest
-from .found import Argument, Arguments, Found, Scope, is_field
+from .found import Argument, Arguments, Found, Given, Scope, Site, is_field
 from .lookup import Lookup
+from .memos import Memos
 from .places import (
     file_of,
     is_own_class,
@@ -29,32 +31,31 @@ from .places import (
     top_name,
 )
 from .state import State, is_named_memo
-from .syntax import Chain, How, Use
+from .syntax import MUTATORS, Chain, How, Use
 
 _CONTAINERS = (dict, list, set, collections.deque)
-_MUTATORS = {
-    "add",
-    "append",
-    "appendleft",
-    "extend",
-    "insert",
-    "update",
-    "setdefault",
-    "pop",
-    "popitem",
-    "clear",
-    "move_to_end",
-}
 _NO_LIBRARIES = {*sys.stdlib_module_names, "phonocache", "None", "__main__", "__mp_main__"}
 # What Python keeps in a class or a module, and what differs between a script and its workers.
 _NOT_STATE = {"_abc_impl", "_field_defaults", "_member_map_", "_value2member_map_", "_hashable_values_"}
 
 
 class Walk:
-    def __init__(self, root: str, ignore: Collection[str], file_digest: Callable[[str], str | None]) -> None:
+    def __init__(
+        self,
+        root: str,
+        ignore: Collection[str],
+        file_digest: Callable[[str], str | None],
+        narrows: bool = True,
+    ) -> None:
+        """Without `narrows`, warm memos, methods that nothing names and whole tables count, as do unread keywords.
+
+        Stored digests of the items of such a walk exist, so those must not change.
+        """
+        self.narrows = narrows
         self.evidence, self.ignore = Evidence(root), {*ignore, "__name__"}
         self.state = State(self.evidence, self, file_digest)
-        self.lookup = Lookup(self)
+        self.lookup, self.memos, self.choices = Lookup(self), Memos(self), Choices(self)
+        self.names: set[str] = set()  # that the code which was reached has in it
         self.layers: Collection[Any] = ()
         self.numbers: dict[Any, int] = {}  # of the functions and classes, as they were reached
         self.done: dict[Any, Any] = {}  # holds what its keys have the ids of
@@ -75,6 +76,8 @@ class Walk:
 
     def finish(self) -> Evidence:
         evidence, probes = self.evidence, self.evidence.probes
+        if self.narrows:
+            self.choices.finish()
         for number, found in self.looked_up.items():
             if found and number not in self.extended:
                 self.note(
@@ -97,10 +100,10 @@ class Walk:
             evidence.keepers |= self.written[slot]
         probes.foreign -= self.written.keys()
         probes.attributes -= self.written.keys()
-        probes.slots = list(
+        probes.slots[:] = list(
             {(id(owner), key): (owner, key, value) for owner, key, value in probes.slots}.values()
         )
-        probes.contents = [(held, seen) for held, seen in probes.contents if id(held) not in self.extended]
+        probes.contents[:] = [(held, seen) for held, seen in probes.contents if id(held) not in self.extended]
         return evidence
 
     # What counts whole
@@ -109,6 +112,14 @@ class Walk:
         value = found.value
         if isinstance(value, Argument):
             self.evidence.ordered.update([value.name] if how == "whole" else [])
+            return
+        if isinstance(value, Given) and is_own_class(value.kind):
+            self.count(Found(value.kind, value.kind.__name__))
+        if isinstance(value, Given) and type(value.value) is dict:
+            self.lookup.count_rows(
+                value.value, found.label
+            )  # The key may be used where the walk cannot see it.
+        if isinstance(value, Given | Site):
             return
         self.counted.add(found.slot)
         if value is ABSENT or not self.is_new((found.slot or found.label, id(value), how), value):
@@ -122,11 +133,11 @@ class Walk:
             ):
                 data: Any = type_name(value)
             else:
-                data = self.state.unless_memo(value, found.label, ordered=how != "lookup")
+                data = self.state.of_variable(value, found.label, ordered=how != "lookup")
         except Exception as error:  # Any object may raise anything when it is looked at.
             self.evidence.unfollowed.add(f"{found.label} ({type_name(value)}: {type_name(error)})")
             data = type_name(value)
-        if is_named_memo(value, found.label):
+        if not self.narrows and is_named_memo(value, found.label):
             self.looked_up[id(value)] = self.looked_up.get(id(value), found) if how == "lookup" else None
         elif how == "whole" and isinstance(value, dict) and found.slot:
             self.read_whole[id(value)] = found.label
@@ -193,14 +204,24 @@ class Walk:
             module = sys.modules.get(kind.__module__)
             file = file_of(vars(module) if module else {})
             bases, names = [self.count_code(base) for base in kind.__bases__], []
+            fields = getattr(kind, "__dataclass_fields__", ())
             for name, member in _members(kind):
                 is_direct = member is vars(kind).get(name)
                 if is_direct and not hasattr(member, "__get__"):
                     self.evidence.probes.watch_slot(kind, name)
-                names.append(name)
-                self.count(
-                    Found(member, f"{kind.__name__}.{name}", file, (id(kind), name) if is_direct else None)
+                found = Found(
+                    member, f"{kind.__name__}.{name}", file, (id(kind), name) if is_direct else None
                 )
+                if (
+                    self.narrows
+                    and is_own_function(member)
+                    and is_optional(kind, name)
+                    and name not in fields
+                ):
+                    self.choices.methods.append((name, found))
+                else:
+                    names.append(name)
+                    self.count(found)
             self.note(f"{file}: class {kind.__name__}", [bases, names])
         return self.numbers[kind]
 
@@ -211,16 +232,26 @@ class Walk:
         scratch.state.stops_at_models = True
         scratch.count(Found(config, "config"))
 
-    def digest_apart(self, value: object) -> str:
-        scratch = Walk(self.evidence.root, (), lambda _: None)
-        scratch.count(Found(value, "value"))
-        return digest([scratch.finish().firm, sorted(scratch.evidence.weights.values())])
+    def digest_apart(self, value: object, how: How = "whole") -> str:
+        scratch = Walk(self.evidence.root, (), lambda _: None, self.narrows)
+        scratch.count(Found(value, "value"), how)
+        evidence = scratch.finish()
+        return digest(
+            [evidence.firm if self.narrows else evidence.of_items, sorted(evidence.weights.values())]
+        )
+
+    def digest_rows(self, rows: list[Any]) -> str:
+        """Of what `evidence.rows` hold for one index. All in them is data, even what looks like a device."""
+        state = State(Evidence(self.evidence.root), self, lambda _: None)
+        state.watches, state.has_devices = False, False
+        return digest([state.each(rows, "row"), state.evidence.facts, state.evidence.tensors])
 
     # Calls
 
     def call(self, callee: Found, arguments: Arguments) -> None:
         value = callee.value
-        method = inspect.getattr_static(type(value), "__call__", None)
+        kind = value.kind if isinstance(value, Given) else type(value)
+        method = inspect.getattr_static(kind, "__call__", None)
         if (
             isinstance(value, types.MethodType)
             and not isinstance(value.__func__, type)
@@ -248,11 +279,16 @@ class Walk:
             self.note("", self.call_code(method, _shifted([callee], arguments)), in_config=True)
         else:
             self.count(callee)
-            self.let_escape(arguments)
+            if isinstance(value, Given) and not is_own_class(kind):
+                self.note_library(kind.__module__)
+            if self.narrows and _is_plainly_made(value) and any(place == "**" for place, _ in arguments):
+                self.call_code(value.__init__, _shifted([Found(ABSENT, "self")], arguments))
+            else:
+                self.let_escape(arguments)
 
     def let_escape(self, arguments: Arguments) -> None:
-        for _, argument in arguments:
-            self.count(argument)
+        for place, argument in arguments:
+            self.count(argument, "lookup" if place == "**" else "whole")
 
     def call_code(self, value: Any, arguments: Arguments) -> Any:
         """For a function, or a library's wrapper around one."""
@@ -273,11 +309,13 @@ class Walk:
                 self.state.each(cells, name) if made else None,
             ]
         if hasattr(value, "cache_info"):
-            codes = [layer.__code__ for layer in layers_of(value) if is_own_function(layer)]
-            self.evidence.keepers.update(codes)
-            self.evidence.doubts.update(wrappers.kept_unseen(value, codes, name, self.digest_apart))
-        elif settings := wrappers.settings_of(cells):
-            self.evidence.doubt(f"the decorator of {name}", digest(settings))
+            functions = [layer for layer in layers_of(value) if is_own_function(layer)]
+            self.evidence.keepers.update(function.__code__ for function in functions)
+            if self.is_new(("kept", id(value)), value):
+                for label, found in wrappers.kept_unseen(value, functions, name, self).items():
+                    self.evidence.fact(label, found)
+        else:
+            wrappers.count_settings(self.evidence, cells, name)
         for kind, implementation in (
             getattr(value, "registry", {}).items() if hasattr(value, "dispatch") else ()
         ):
@@ -289,7 +327,11 @@ class Walk:
         return [type_name(value), [cell for cell in cells if type(cell) in (bool, int, float, str)]]
 
     def enter(self, function: types.FunctionType, arguments: Arguments) -> int:
-        code, facts, file = function.__code__, syntax.examine(function), file_of(function.__globals__)
+        code, facts, file = (
+            function.__code__,
+            syntax.examine(function, self.narrows),
+            file_of(function.__globals__),
+        )
         is_root = function in self.layers
         if function not in self.numbers:
             self.numbers[function] = len(self.numbers)
@@ -298,16 +340,12 @@ class Walk:
             self.evidence.probes.watch_slot(function, "__code__")
             self.evidence.may_be_random |= facts.draws_at_random
             self.keywords |= facts.keywords
+            self.names |= facts.names
+            self.memos.enter(function, facts)
             for text in facts.texts:
                 self.note_file(text)
-        bindings: dict[str, list[Found]] = {}
         positional = code.co_varnames[: code.co_argcount]
-        for place, argument in arguments:
-            bound = positional[place] if isinstance(place, int) and place < len(positional) else place
-            if isinstance(bound, str) and bound in _parameters(code):
-                bindings.setdefault(bound, []).append(argument)
-            else:
-                self.count(argument)
+        bindings = self.bind(function, facts, arguments)
         given = tuple((name, id(found.value)) for name, each in bindings.items() for found in each)
         if self.is_new((function, given), bindings):
             defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
@@ -316,7 +354,7 @@ class Walk:
                     bindings.setdefault(name, []).append(
                         Found(value, f"{function.__name__}.{name}", file, None, is_root)
                     )
-            scope = Scope(function, facts, bindings, file, is_root)
+            scope = self.choices.scopes[function] = Scope(function, facts, bindings, file, is_root)
             for use in facts.uses:
                 try:
                     self.follow(scope, use)
@@ -326,20 +364,55 @@ class Walk:
                     )
         return self.numbers[function]
 
+    def bind(self, function: Any, facts: syntax.Syntax, arguments: Arguments) -> dict[str, list[Found]]:
+        """What each parameter is given. An argument that has no parameter counts whole, if it can be read."""
+        code, parameters = function.__code__, _parameters(function.__code__)
+        rest = _rest(code)
+        shows_locals = not facts.names.isdisjoint(("locals", "eval", "exec", "currentframe", "_getframe"))
+        reads_rest = not self.narrows or shows_locals or any(_has_root(use, rest) for use in facts.uses)
+        reads_rest |= any(chain.root == rest for chains in facts.aliases.values() for chain in chains)
+        bindings: dict[str, list[Found]] = {}
+        site, offset = None, 0
+        for place, argument in arguments:
+            value = argument.value
+            bound = parameters[place] if isinstance(place, int) and place < code.co_argcount else place
+            if isinstance(value, Site):
+                site, offset = value, int(place or 0)
+            elif place == "**" and type(value) is dict and not shows_locals:
+                self.evidence.probes.watch_contents(value)
+                self.note("", [name for name in parameters if name in value], in_config=True)
+                for name in (name for name in parameters if name in value):
+                    found = self.lookup.held(value, name)
+                    bindings.setdefault(name, []).append(
+                        argument._replace(
+                            value=found.value, label=f"{argument.label}.{name}", slot=found.slot
+                        )
+                    )
+                if rest and reads_rest:
+                    bindings.setdefault(rest, []).append(argument)
+            elif isinstance(bound, str) and bound in parameters:
+                bindings.setdefault(bound, []).append(argument)
+            elif reads_rest or not isinstance(place, str) or place == "**":
+                self.let_escape([(place, argument)])
+        entry = Entry({name: list(each) for name, each in bindings.items()}, site, offset)
+        self.choices.entries.setdefault(function, []).append(entry)
+        return bindings
+
     # Uses
 
     def follow(self, scope: Scope, use: Use) -> None:
         arguments = [
             (place, found) for place, chain in use.arguments for found in self.lookup.resolve(scope, chain)
         ]
+        arguments += [(0, Found(Site(scope, use.call), ""))] if use.call else []
         steps = use.chain.steps
-        is_change = use.how in ("call", "change") and bool(steps) and steps[-1].key in _MUTATORS
+        is_change = use.how in ("call", "change") and bool(steps) and steps[-1].key in MUTATORS
         owners = list(self.lookup.resolve(scope, Chain(use.chain.root, steps[:-1]))) if is_change else []
         if owners and all(
             isinstance(owner.value, _CONTAINERS) and not is_own_class(type(owner.value)) for owner in owners
         ):
             for owner in owners:
-                self.write(scope, owner)
+                self.write(scope, use, owner)
                 if use.how == "call":
                     self.count(owner, "lookup")
             self.let_escape(arguments)
@@ -347,7 +420,7 @@ class Walk:
         ends = list(self.lookup.resolve(scope, use.chain, use.how == "write", use.how in ("call", "change")))
         for found in ends:
             if use.how == "write":
-                self.write(scope, found)
+                self.write(scope, use, found)
             elif use.how in ("call", "change"):
                 self.call(found, arguments)
             else:
@@ -356,7 +429,9 @@ class Walk:
         if not ends or use.chain.root in scope.syntax.stored or (steps and steps[-1].kind == "item"):
             self.let_escape(arguments)
 
-    def write(self, scope: Scope, found: Found) -> None:
+    def write(self, scope: Scope, use: Use, found: Found) -> None:
+        if use.chain.root == _rest(scope.function.__code__):
+            return  # It is a copy of the dict that the walk has.
         self.written.setdefault(found.slot, set()).add(scope.function.__code__)
         if isinstance(found.value, _CONTAINERS):
             self.extended.add(id(found.value))
@@ -379,6 +454,25 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
     for name, field in vars(kind).get("__dataclass_fields__", {}).items():
         if callable(field.default_factory):
             yield name, field.default_factory
+
+
+def _rest(code: types.CodeType) -> str:
+    """The name of its `**` parameter, if it has one."""
+    place = len(_parameters(code)) + bool(code.co_flags & inspect.CO_VARARGS)
+    return code.co_varnames[place] if code.co_flags & inspect.CO_VARKEYWORDS else ""
+
+
+def _has_root(use: Use, name: str) -> bool:
+    return use.chain.root == name or any(chain.root == name for _, chain in use.arguments)
+
+
+def _is_plainly_made(kind: Any) -> bool:
+    """Whether it is a class whose arguments go to the user's `__init__` alone."""
+    return (
+        type(kind) is type
+        and not any("__new__" in vars(base) for base in kind.__mro__[:-1])
+        and _is_written(inspect.getattr_static(kind, "__init__"))
+    )
 
 
 def _is_written(function: Any) -> bool:

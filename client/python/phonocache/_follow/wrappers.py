@@ -2,18 +2,21 @@
 
 import gc
 import types
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from .._canonical import type_name
-from . import tracing
+from .evidence import Evidence, digest
 from .places import is_own_function
 
-# Starts the label of a doubt that no spot check can settle, as a few records say nothing of a whole lexicon.
-KEPT = "what is kept by "
-_FEW = 8
+if TYPE_CHECKING:
+    from .walk import Walk
 
-_first_sight: dict[Any, dict[str, str]] = {}
+KEPT = "what is kept by "
+_NAMED_ENTRIES = 8
+_PRECISION = {"autocast", "device", "DeviceContext"}
+
+_first_sight: dict[tuple[Any, bool], dict[str, str]] = {}
 
 
 def _entries(cached: Any) -> Iterable[tuple[Any, Any]]:
@@ -26,34 +29,41 @@ def _entries(cached: Any) -> Iterable[tuple[Any, Any]]:
     return []
 
 
-def kept_unseen(
-    cached: Any, codes: list[types.CodeType], name: str, digest: Callable[[Any], str]
-) -> dict[str, str]:
-    """Doubts for the values that it was filled with before any read could be seen, as at a module's import."""
-    if cached not in _first_sight:
-        _first_sight[cached] = {}
-        if 0 < cached.cache_info().currsize <= _FEW and not any(code in tracing.sites_of for code in codes):
-            _first_sight[cached] = {
-                f"{KEPT}{name}() for {digest(key)}": digest(value) for key, value in _entries(cached)
+def kept_unseen(cached: Any, functions: list[Any], name: str, walk: "Walk") -> dict[str, str]:
+    """Facts for the values that it was filled with before any read could be seen, as at a module's import."""
+    if (cached, walk.narrows) not in _first_sight:
+        facts = _first_sight[cached, walk.narrows] = {}
+        entries = dict(_entries(cached)) if cached.cache_info().currsize else {}
+        if not entries or (functions and walk.memos.is_memo(functions[-1], list(entries.values()))):
+            return facts
+        if len(entries) > _NAMED_ENTRIES:
+            facts[f"{KEPT}{name}()"] = walk.digest_apart(entries, "lookup")
+        else:
+            facts |= {
+                f"{KEPT}{name}() for {walk.digest_apart(k)}": walk.digest_apart(v) for k, v in entries.items()
             }
-    return _first_sight[cached]
+    return _first_sight[cached, walk.narrows]
 
 
-def settings_of(cells: Iterable[Any], depth: int = 0) -> list[Any]:
+def count_settings(evidence: Evidence, cells: Iterable[Any], name: str) -> None:
     """The plain settings of a context manager that decorates, such as `torch.autocast`."""
-    found: list[Any] = []
+    for manager in _managers(cells):
+        fields = sorted(getattr(manager, "__dict__", {}).items())
+        plain = ("bool", "int", "float", "str", "dtype")
+        settings = [
+            f"{key} {held}" for key, held in fields if type_name(held) in plain and not key.startswith("prev")
+        ]
+        if settings:
+            note = evidence.doubt if type_name(manager) in _PRECISION else evidence.fact
+            note(f"the decorator of {name}", digest(settings))
+
+
+def _managers(cells: Iterable[Any], depth: int = 0) -> Iterator[Any]:
     for value in cells if depth < 3 else ():
         if isinstance(value, types.MethodType):
-            found += settings_of([value.__self__], depth + 1)
+            yield from _managers([value.__self__], depth + 1)
         elif isinstance(value, types.FunctionType) and not is_own_function(value):
             inner = (held for cell in value.__closure__ or () for held in gc.get_referents(cell))
-            found += settings_of(inner, depth + 1)
+            yield from _managers(inner, depth + 1)
         elif hasattr(type(value), "__enter__"):
-            fields = sorted(getattr(value, "__dict__", {}).items())
-            plain = ("bool", "int", "float", "str", "dtype")
-            found += [
-                f"{name} {held}"
-                for name, held in fields
-                if type_name(held) in plain and not name.startswith("prev")
-            ]
-    return found
+            yield value

@@ -1,0 +1,184 @@
+"""What is code in a `compute` that one call is given, and what belongs to that call."""
+
+import ast
+import dis
+import functools
+import gc
+import inspect
+import re
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from .._code_digest import all_code, find_definition
+from .._function_state import layers_of
+from . import mentions, syntax
+from .evidence import ABSENT
+from .found import Given
+from .places import is_own_function, leads_to_own
+
+_COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>\.")
+
+
+def _stores(node: ast.AST, in_loop: bool) -> Iterator[str]:
+    """The globals that the loops of a module's own statements assign."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        yield from [node.name] if in_loop else []
+    elif isinstance(node, ast.Name):
+        yield from [node.id] if in_loop and isinstance(node.ctx, ast.Store) else []
+    elif not isinstance(node, ast.Lambda | ast.comprehension):
+        for child in ast.iter_child_nodes(node):
+            yield from _stores(child, in_loop or isinstance(node, ast.For | ast.While))
+
+
+def rebound_globals(namespace: dict[str, Any], is_running: bool) -> set[str]:
+    """Those that may differ from call to call. The loops of a module that is not running have ended."""
+    try:
+        tree = mentions.parse(mentions.source(str(namespace.get("__file__"))))
+    except (SyntaxError, ValueError):
+        tree = ast.Module([], [])
+    if tree.body:
+        declared = {name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names}
+        assigned = {
+            node.id
+            for function in (ast.walk(tree) if declared else ())
+            if isinstance(function, ast.FunctionDef)
+            for own in [
+                {n for inner in ast.walk(function) if isinstance(inner, ast.Global) for n in inner.names}
+            ]
+            for node in ast.walk(function)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in own
+        }
+        return assigned | set(_stores(tree, False) if is_running else ())
+    # A notebook or `python -c` has only its functions, and the statements that are running.
+    functions = [f for f in list(namespace.values()) if is_own_function(f) and f.__globals__ is namespace]
+    instructions = (i for f in functions for code in all_code(f.__code__) for i in dis.get_instructions(code))
+    names = {i.argval for i in instructions if i.opname == "STORE_GLOBAL"}
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals is namespace and not frame.f_code.co_flags & inspect.CO_NEWLOCALS:
+            running = list(dis.get_instructions(frame.f_code))
+            loops = [range(i.offset, i.argval) for i in running if i.opname == "FOR_ITER"]
+            stores = (i for i in running if i.opname in ("STORE_NAME", "STORE_GLOBAL"))
+            names |= {i.argval for i in stores if any(i.offset in loop for loop in loops)}
+    return names
+
+
+def _is_shared(value: Any) -> bool:
+    """Whether it is code that no call has made: a module, a class, or a function that a module defines."""
+    if isinstance(value, types.ModuleType | type):
+        return True
+    if isinstance(value, types.BuiltinFunctionType):
+        return value.__self__ is None or isinstance(value.__self__, types.ModuleType)
+    is_function = isinstance(value, types.FunctionType) or leads_to_own(value)
+    return is_function and "<" not in getattr(value, "__qualname__", "<") and not _is_redefined(value)
+
+
+def _is_redefined(function: Any) -> bool:
+    inner = list(layers_of(function))[-1]
+    return is_own_function(inner) and _is_in_loop(inner.__code__.co_filename, inner.__qualname__)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_in_loop(file: str, name: str) -> bool:
+    return name in rebound_globals({"__file__": file}, True)
+
+
+def _parts(function: Any) -> list[Any]:
+    """What a function closes over, and its defaults."""
+    cells = (next(iter(gc.get_referents(cell)), None) for cell in function.__closure__ or ())
+    return [*cells, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+
+
+def stand_in(value: Any, keeps_values: bool, outer: tuple[Any, ...] = ()) -> Any:
+    """A copy that has only code and types. With `keeps_values`, rows can still be found through it."""
+
+    def inner(part: Any) -> Any:
+        return stand_in(part, keeps_values, (*outer, value))
+
+    if isinstance(value, functools.partial):
+        return functools.partial(
+            inner(value.func), *map(inner, value.args), **{k: inner(v) for k, v in value.keywords.items()}
+        )
+    if isinstance(value, types.MethodType):
+        return types.MethodType(value.__func__, inner(value.__self__))
+    if _is_shared(value):
+        return value
+    if is_own_function(value) and not any(value is each for each in outer):
+        parts = iter(map(inner, _parts(value)))
+        cells = tuple(types.CellType(next(parts)) for _ in value.__closure__ or ())
+        defaults = tuple(next(parts) for _ in value.__defaults__ or ())
+        copy = types.FunctionType(value.__code__, value.__globals__, value.__name__, defaults, cells)
+        copy.__kwdefaults__ = dict(zip(value.__kwdefaults__ or {}, parts, strict=True))
+        copy.__qualname__ = value.__qualname__
+        return copy
+    if leads_to_own(value) and not is_own_function(value):
+        return inner(value.__wrapped__)
+    return Given(type(value), value if keeps_values else ABSENT)
+
+
+def shape_of(value: Any, depth: int = 0) -> object:
+    """Hashable, and equal for two values of which `stand_in` makes the same, unless it keeps values."""
+    kind = type(value)
+    if not callable(value) or depth > 8:
+        return value if isinstance(value, types.ModuleType) else kind
+    if isinstance(value, functools.partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+        return (*value.keywords, *[shape_of(part, depth + 1) for part in parts])
+    if isinstance(value, types.MethodType):
+        return value.__func__, shape_of(value.__self__, depth + 1)
+    if _is_shared(value):
+        return value
+    if is_own_function(value):
+        return (value.__code__, id(value.__globals__), *[shape_of(part, depth + 1) for part in _parts(value)])
+    return shape_of(value.__wrapped__, depth + 1) if leads_to_own(value) else kind
+
+
+def _innermost(compute: Any) -> Any:
+    inner = list(layers_of(compute))[-1]
+    return inner if hasattr(inner, "__qualname__") else type(inner)
+
+
+def _lambdas(code: types.CodeType, prefix: str) -> Iterator[tuple[str, types.CodeType]]:
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            name = _COMPREHENSION.sub("", f"{prefix}{inner.co_name}.")
+            yield from [(name[:-1], inner)] if inner.co_name == "<lambda>" else []
+            yield from _lambdas(inner, name)
+
+
+@functools.lru_cache(maxsize=256)
+def _siblings(file: str, text: str, name: str) -> list[str]:
+    """The digests of the lambdas that a file has under one qualified name."""
+    try:
+        module = compile(mentions.parse(text), file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return []
+    codes = (code for found, code in _lambdas(module, "") if found == name.replace("<locals>.", ""))
+    return [syntax.examine_code(code, find_definition(code, {}), True).digest for code in codes]
+
+
+def _siblings_of(function: Any, name: str) -> list[str]:
+    file = function.__code__.co_filename
+    return _siblings(file, mentions.source(file), name)
+
+
+def name_of(compute: Any) -> str:
+    """Its qualified name. A lambda's goes on with its digest, and how many lambdas of that name have it."""
+    function = _innermost(compute)
+    name = _COMPREHENSION.sub("", function.__qualname__)
+    if not name.endswith("<lambda>"):
+        return name
+    found = syntax.examine(function, True).digest
+    return f"{name} {found} {max(_siblings_of(function, name).count(found), 1)}"
+
+
+def is_other_function(compute: Any, stored_name: str) -> bool:
+    """False for `compute` itself, also if it has been edited since `name_of` gave the stored name."""
+    (name, *own), (other, *stored) = name_of(compute).split(" "), stored_name.split(" ")
+    if name != other or len(stored) != 2 or own[:1] == stored[:1]:
+        return name != other
+    # Where two equal lambdas were, and one is left, the other has been edited.
+    return stored[1].isdecimal() and _siblings_of(_innermost(compute), name).count(stored[0]) >= int(
+        stored[1]
+    )

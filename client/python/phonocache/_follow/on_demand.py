@@ -1,0 +1,137 @@
+"""Follows the `compute` of `get_or_compute`, of `get_or_compute_many` and of a loader's field."""
+
+import contextlib
+import functools
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _native
+from .._errors import CacheError
+from .._sources import resolve
+from . import computes, start
+from .guard import Code, Guard, Query, Request, Result, source_of
+from .inputs import Call
+
+if TYPE_CHECKING:
+    from .._dataset import Dataset
+
+_MOST_GUARDS = 256
+_MOST_EXPECTED = 4
+
+
+def _new_guard(dataset: "Dataset", compute: Callable[..., Any], by_key: bool) -> Guard:
+    if not callable(compute):
+        raise TypeError(f"`compute` must be a function, not {type(compute)}; put `lambda:` before it")
+    evidence = start.follow_compute(dataset.cache, compute, by_key)
+    return Guard(
+        dataset.cache,
+        dataset.name,
+        Code(evidence, computes.name_of(compute), functools.partial(computes.is_other_function, compute)),
+    )
+
+
+def _guard_of(dataset: "Dataset", compute: Callable[..., Any]) -> Guard:
+    guards, name = dataset.cache._guards, (dataset._address, dataset._identity(), computes.shape_of(compute))
+    guard = guards.get(name)
+    if guard is None or not guard.is_current():
+        if len(guards) >= _MOST_GUARDS:
+            guards.clear()
+        guard = guards[name] = _new_guard(dataset, compute, False)
+    return guard
+
+
+def _expect(dataset: "Dataset", compute: Any, checker: _native.Checker) -> None:
+    """So that the next call with this code, if it hits, need not come here. See dataset_compute.c."""
+    path = []
+    while isinstance(compute, functools.partial | types.FunctionType | types.MethodType):
+        path.append("func" if isinstance(compute, functools.partial) else "__code__")
+        compute = getattr(compute, path[-1], None)
+    expected = dataset._expected()
+    others = [entry for entry in expected if entry[-2] is not compute]
+    expected[:] = [(*path, compute, checker), *others][:_MOST_EXPECTED]
+
+
+def get_or_compute(dataset: "Dataset", key: str, compute: Callable[[], Any], source: object) -> Any:
+    guard, expected = _guard_of(dataset, compute), dataset._expected()
+    if not expected or expected[0][-1] is not guard.checker:
+        _expect(dataset, compute, guard.checker)
+    source = source if source is None or type(source) is str else resolve(dataset.cache, source)
+    return guard.get(dataset, Call(key, source, compute, key))
+
+
+def get_or_compute_many(
+    dataset: "Dataset",
+    keys: Iterable[str],
+    compute: Callable[[list[str]], Any],
+    sources: Iterable[object] | None,
+) -> list[Any]:
+    guard = _guard_of(dataset, compute)
+
+    def alone(key: str) -> Any:
+        values = compute([key])
+        return values[key] if isinstance(values, Mapping) else next(iter(values))
+
+    def together(wanted: list[Query]) -> Iterator[Result | Exception]:
+        return guard.compute_together([Call(q[1], source_of(q), list, q[1]) for q in wanted], compute)
+
+    def again(query: Query) -> Any:
+        return guard.again(functools.partial(alone, query[1]))
+
+    return guard.get_many(Request(dataset, keys, sources, None, together, again, guard.heir(dataset)))
+
+
+class EachKey:
+    """A field's `compute`, which is given a key, and may take that key's row from a table."""
+
+    def __init__(self, dataset: "Dataset", compute: Callable[[str], Any]) -> None:
+        self.dataset, self.compute = dataset, compute
+        self.known: Guard | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EachKey, (self.dataset, self.compute)
+
+    def guard(self) -> Guard:
+        if self.known is None or not self.known.is_current():
+            self.known = _new_guard(self.dataset, self.compute, True)
+        return self.known
+
+    def watched(self, keys: _native.KeyList) -> "Dataset":
+        """A handle whose stale records are missing for a reader."""
+        guard, twin = self.guard(), self.dataset._twin()
+        rows = (guard.row(keys[at]) for at in range(len(keys) if guard.evidence.rows else 0))
+        with contextlib.suppress(CacheError):
+            twin._attach()
+        guard.checker.watch(twin, keys, np.fromiter(rows, np.uint64))
+        return twin
+
+    def run(self, key: str) -> Any:
+        try:
+            return self.compute(key)
+        except Exception as error:
+            if hasattr(error, "add_note"):
+                error.add_note(f"while computing the key {key!r}")
+            raise
+
+    def plan(self, keys: list[str]) -> tuple[_native.Checker, Request]:
+        guard = self.guard()
+        rows = list(map(guard.row, keys)) if guard.evidence.rows else [0] * len(keys)
+
+        def call(query: Query) -> Call:
+            return guard.row_call(self.run, query[1], query[1], None, rows[query[0]])
+
+        return guard.checker, Request(
+            self.dataset,
+            keys,
+            None,
+            rows,
+            lambda wanted: guard.compute_each(map(call, wanted)),
+            lambda query: guard.again(call(query).run),
+            guard.heir(self.dataset),
+        )
+
+    def fill(self, keys: list[str]) -> None:
+        checker, request = self.plan(keys)
+        checker.get(*request)
