@@ -47,7 +47,7 @@ test-c: tools
 	$(call build,release)
 	ctest --test-dir build/release -j $(JOBS) --output-on-failure
 
-test-sanitized: tools build/release-0.1.0/ready
+test-sanitized: tools
 	$(call configure,asan,-DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug)
 	$(call build,asan)
 	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
@@ -62,7 +62,7 @@ test-threads: tools
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
 		$(PYTEST) -m "not slow and not long" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
-test-python: test-c build/kaldi build/release-0.1.0/ready
+test-python: test-c build/kaldi
 	$(PYTEST) -m "not long"
 
 test-remote: tools build/minio
@@ -105,12 +105,6 @@ build/kaldi:
 # The server for the tests of S3, which are skipped without micromamba.
 build/minio:
 	if command -v micromamba >/dev/null; then micromamba create -q -y -p $(CURDIR)/$@ --override-channels -c conda-forge minio-server; fi
-
-# The real release, to test beside this one. In a checkout without its commit those tests are skipped.
-build/release-0.1.0/ready: | tools
-	rm -rf $(@D) && mkdir -p $(@D)/source
-	if git cat-file -e 0d0e7bb 2>/dev/null; then git archive 0d0e7bb | tar -x -C $(@D)/source && \
-		$(PIP) --no-build-isolation --no-deps --target $(@D)/installed $(@D)/source && touch $@; fi
 
 test-cluster: tools build/minio build/frameworks/ray/ready
 	@scripts/install-packages slurm-wlm munge

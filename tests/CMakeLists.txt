@@ -20,8 +20,10 @@ foreach(source IN LISTS unit_tests)
   add_c_test(${source} daemon_operations)
 endforeach()
 
-# These use the shared library, as a user's program would.
+# These use the shared library, as a user's program would. It does not export the calls of variants.h.
 file(GLOB integration_tests CONFIGURE_DEPENDS integration/*.c)
+list(FILTER integration_tests EXCLUDE REGEX "test_variants.c$")
+add_c_test(integration/test_variants.c client)
 foreach(source IN LISTS integration_tests)
   add_c_test(${source} phonocache_shared)
 endforeach()

@@ -1,7 +1,6 @@
 #include "daemon_view.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "identity.h"
 #include "sharing.h"
@@ -93,16 +92,9 @@ status_t view_add_remote(pc_cache *cache, json_t *status, const char *address) {
     return json_object_set_new(status, "remote", remote) == 0 ? ST_OK : fail_memory();
 }
 
-uint64_t view_own_uid(const json_t *status) {
-    return json_object_get(status, "uid") ? field_number(status, "uid") : geteuid();
-}
-
 const json_t *view_own_recipe(const json_t *entry) {
-    const json_t *note = json_object_get(entry, "build");
-    const json_t *recipe = json_object_get(note, "recipe");
-    const json_t *own = json_object_get(entry, "own_build");
-    bool is_own = own ? json_is_true(own) : field_number(note, "uid") == geteuid();
-    return json_is_object(recipe) && is_own ? recipe : NULL;
+    const json_t *recipe = json_object_get(json_object_get(entry, "build"), "recipe");
+    return json_is_object(recipe) && json_is_true(json_object_get(entry, "own_build")) ? recipe : NULL;
 }
 
 status_t view_point_children(const pc_cache *cache) {

@@ -33,9 +33,6 @@ MUST_CHECK status_t view_add_remote(pc_cache *cache, json_t *status, const char 
 /* Makes this cache the default one of the programs that this one starts. */
 MUST_CHECK status_t view_point_children(const pc_cache *cache);
 
-/* This user as the daemon sees it, which differs in a user namespace. Release 0.1.0 does not say. */
-uint64_t view_own_uid(const json_t *status);
-
 /* The entry's recipe, if this user stored it. */
 const json_t *view_own_recipe(const json_t *entry);
 

@@ -6,20 +6,14 @@
 #include "identity.h"
 #include "text.h"
 
-/* A daemon of release 0.1.0 gives whole seconds only. */
-static uint64_t last_use_micros(const json_t *entry) {
-    uint64_t micros = field_number(entry, "last_used_micros");
-    return micros ? micros : field_number(entry, "last_used") * 1000000;
-}
-
 double flush_last_use(const json_t *entry) {
-    return (double)last_use_micros(entry) / 1e6;
+    return (double)field_number(entry, "last_used_micros") / 1e6;
 }
 
 /* Of two that were used at one time, the one that was created later. */
 static bool is_more_recent(const json_t *entry, const json_t *other) {
-    return last_use_micros(entry) != last_use_micros(other)
-               ? last_use_micros(entry) > last_use_micros(other)
+    return field_number(entry, "last_used_micros") != field_number(other, "last_used_micros")
+               ? field_number(entry, "last_used_micros") > field_number(other, "last_used_micros")
                : field_number(entry, "first_generation") > field_number(other, "first_generation");
 }
 
@@ -68,7 +62,7 @@ void flush_choice_fini(struct flush_choice *choice) {
 /* The daemon's own user may drop anything. Only that user reaches a private daemon, and owns any daemon's
  * directory. */
 bool flush_is_allowed(const json_t *status, const json_t *entry) {
-    uint64_t uid = view_own_uid(status);
+    uint64_t uid = field_number(status, "uid");
     struct stat directory;
     return uid == 0 || uid == field_number(entry, "owner") ||
            json_is_true(json_object_get(status, "private")) ||

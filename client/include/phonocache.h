@@ -214,7 +214,7 @@ PC_CHECKED pc_status pc_cache_status(pc_cache *cache, char **json);
 PC_CHECKED pc_status pc_cache_flush(pc_cache *cache, const char *name, size_t *dropped);
 
 /* Stores a setting with the daemon's directory, as in ("max-size", "50G"). A NULL value restores the default.
- * The status lists the settings. PC_UNSUPPORTED from a daemon of release 0.1.0. */
+ * The status lists the settings. */
 PC_CHECKED pc_status pc_cache_configure(pc_cache *cache, const char *setting, const char *value);
 
 /* Stops the daemon and waits until it has exited. PC_UNAVAILABLE if none runs. */
@@ -481,7 +481,7 @@ PC_API void pc_batch_free(pc_batch *batch);
 
 /* Compresses the records that are stored, without loss, while others go on reading and writing, and then has
  * the daemon shrink its file. `progress`, which may be NULL, gets the number of records seen so far.
- * `compressed` gets how many have changed. PC_UNSUPPORTED from a daemon of release 0.1.0. */
+ * `compressed` gets how many have changed. */
 PC_CHECKED pc_status pc_dataset_compress(pc_dataset *dataset,
                                          void (*progress)(void *context, uint64_t records), void *context,
                                          uint64_t *compressed);

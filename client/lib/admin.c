@@ -7,12 +7,10 @@
 #include "files.h"
 #include "identity.h"
 #include "listing.h"
-#include "record.h"
 #include "text.h"
 
 pc_status pc_cache_ping(pc_cache *cache) {
-    struct call call = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION, .format = FORMAT_CODED},
-                        .effort = EFFORT_BRIEF};
+    struct call call = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION}, .effort = EFFORT_BRIEF};
     status_t status = cache_call(cache, &call);
     answer_fini(&call.answer);
     return status;

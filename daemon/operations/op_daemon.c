@@ -6,7 +6,6 @@
 #include "clock.h"
 #include "handlers.h"
 #include "log.h"
-#include "record.h"
 #include "space.h"
 #include "text.h"
 #include "variant_status.h"
@@ -23,8 +22,7 @@ status_t handle_hello(struct request *request) {
         return status;
     }
     return request_reply(request, &(struct message){
-                                      .format = FORMAT_CODED,
-                                      .version = smaller(request->message->version, PROTOCOL_VERSION),
+                                      .version = PROTOCOL_VERSION,
                                       .software = slice_of_text(PHONOCACHE_VERSION),
                                       .pid = (uint64_t)getpid(),
                                       .max_value = core->options.max_value_size,

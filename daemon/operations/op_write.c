@@ -37,7 +37,7 @@ static void acknowledge(struct change *change, status_t status) {
         request_fail(request, status);
         return;
     }
-    if (request->message->micros)
+    if (request->message->recomputable)
         variant_count_computed(request->generation->variant, change->edits.count, request->message->micros);
     uint8_t outcomes[MAX_BATCH];
     size_t count = request->message->op != OP_PUT ? change->edits.count : 0;

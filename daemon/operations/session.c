@@ -50,6 +50,10 @@ static status_t admit(struct session *session) {
                     request->core->uid);
     if (request->message->op != OP_HELLO || request->message->version == 0)
         return fail(ST_PROTOCOL, "the first request must be HELLO, with a version");
+    /* A later client finds out from the reply, and may still send STOP. */
+    if (request->message->version < PROTOCOL_VERSION)
+        return fail(ST_UNSUPPORTED, "the daemon is of a later release, " PHONOCACHE_VERSION
+                                    "; upgrade phonocache for this program");
     session->greeted = true;
     return ST_OK;
 }

@@ -1,6 +1,7 @@
 """Kill the daemon under load, and damage its files. `make faults` runs these in full, and the tests a short form."""
 
 import collections
+import contextlib
 import multiprocessing
 import os
 import random
@@ -21,6 +22,7 @@ from support.programs import PROGRAMS, Daemon
 
 KEYS = [f"key{i:04}" for i in range(600)]
 PAGE = 4096
+TRACED = wire.Variant("traced")
 
 
 def value(key, version):
@@ -37,6 +39,30 @@ def version_of(key, array):
     return version if np.array_equal(array, value(key, version)) else None
 
 
+def traced_record(key, version):
+    """Of format 3, plain or coded. Some traces are longer than a page."""
+    number = int(key[3:])
+    write = TRACED.narrow_record if number % 2 else TRACED.int32_record
+    entries = [(wire.FILE, f"wavs/{key}.wav".encode(), version)] * (
+        200 if number % 50 < 2 else 1 + number % 3
+    )
+    return TRACED.traced(write(key, range(version, version + 60)), entries)
+
+
+def read_traced(daemon):
+    """Each key's version: 0 if it gives no record, and None if that is no whole one of the key."""
+    dataset = phonocache.connect(daemon.socket, timeout=5).dataset("traced", None)
+    with wire.Connection(daemon.socket) as connection:
+        records = [connection.get(TRACED, key) for key in KEYS]
+    for key, record in zip(KEYS, records, strict=True):
+        version = wire.trace_of(record)[0][2] if record else 0
+        is_whole = not record or record == traced_record(key, version)
+        with contextlib.suppress(phonocache.CorruptError):
+            array = dataset.get(key)
+            is_whole &= array is None or not record or array.tolist() == list(range(version, version + 60))
+        yield version if is_whole else None
+
+
 def write_until_killed(socket, acknowledged, started, seed):
     generator = random.Random(seed)
     cache = phonocache.connect(socket, timeout=60)
@@ -48,6 +74,10 @@ def write_until_killed(socket, acknowledged, started, seed):
         dataset.put_many((KEYS[index], value(KEYS[index], started[index])) for index in indices)
         for index in indices:
             acknowledged[index] = started[index]
+        with contextlib.suppress(EOFError, OSError), wire.Connection(socket) as connection:
+            reply = connection.put(TRACED, *(traced_record(KEYS[index], started[index]) for index in indices))
+            for index in indices if "status" not in reply else []:
+                acknowledged[len(KEYS) + index] = started[index]
         if generator.random() < 0.3:
             with swapped.rebuild() as fresh:
                 for key in KEYS[:3]:
@@ -59,7 +89,8 @@ def write_until_killed(socket, acknowledged, started, seed):
 def kills(root, count, seed=0):
     generator, totals = random.Random(seed), collections.Counter()
     context = multiprocessing.get_context("fork")
-    acknowledged, started = (context.RawArray("q", len(KEYS)) for _ in range(2))
+    # The second half of `acknowledged` is for the records with traces.
+    acknowledged, started = (context.RawArray("q", size * len(KEYS)) for size in (2, 1))
     daemon = Daemon(root / "kills").start()
     try:
         for round_ in range(count):
@@ -83,9 +114,10 @@ def kills(root, count, seed=0):
                 time.sleep(generator.random() * 0.01)
                 daemon.kill()
             cache = phonocache.connect(daemon.start().socket)
-            for index, array in enumerate(cache.dataset("d", {}).get_many(KEYS)):
-                version = 0 if array is None else version_of(KEYS[index], array)
-                totals["wrong"] += version is None or version > started[index]
+            arrays = zip(KEYS, cache.dataset("d", {}).get_many(KEYS), strict=True)
+            versions = [0 if array is None else version_of(key, array) for key, array in arrays]
+            for index, version in enumerate([*versions, *read_traced(daemon)]):
+                totals["wrong"] += version is None or version > started[index % len(KEYS)]
                 totals["lost"] += version is not None and version < acknowledged[index]
             totals["wrong"] += len(set(cache.dataset("swapped", {}).get_many(KEYS[:3]))) != 1
             totals["taken for damage"] += any(entry["damaged_at"] for entry in cache.status()["datasets"])
@@ -110,7 +142,7 @@ def harm(generator, directory):
     files = sorted(
         path for path in directory.rglob("*") if path.is_file() and "phonocache.lock" not in path.name
     )
-    data = max(files, key=lambda path: path.stat().st_size)
+    data = generator.choice(sorted(files, key=lambda path: path.stat().st_size)[-2:])
     if generator.random() < 0.1:
         return misdirect(generator, data)
     path = data if generator.random() < 0.8 else generator.choice(files)
@@ -136,14 +168,17 @@ def harm(generator, directory):
     return path
 
 
-def read_all(dataset, totals):
-    for key in KEYS:
+def read_all(daemon, dataset, totals):
+    for key, version in zip(KEYS, read_traced(daemon), strict=True):
+        latest = 3 if key in KEYS[::7] else 1
+        totals["read with a trace"] += version == latest
+        totals["wrong"] += version not in (0, latest)
         try:
             array = dataset.get(key)
         except phonocache.CorruptError:
             array = None
         totals["read"] += array is not None
-        totals["wrong"] += array is not None and version_of(key, array) != (3 if key in KEYS[::7] else 1)
+        totals["wrong"] += array is not None and version_of(key, array) != latest
 
 
 def damage(root, count, seed=0):
@@ -153,6 +188,8 @@ def damage(root, count, seed=0):
     # Overwrites leave old versions in free pages, with valid checksums.
     for version, keys in [(1, KEYS), (2, KEYS[::7]), (3, KEYS[::7])]:
         cache.dataset("d", {}, compress=True).put_many((key, value(key, version)) for key in keys)
+        with wire.Connection(template.socket) as connection:
+            connection.put(TRACED, *(traced_record(key, version) for key in keys))
     template.stop()
     for trial in range(count):
         generator, daemon = random.Random(seed + trial), Daemon(root / "trial")
@@ -162,14 +199,14 @@ def damage(root, count, seed=0):
         try:
             cache = phonocache.connect(daemon.start().socket, timeout=5)
             dataset = cache.dataset("d", {})
-            read_all(dataset, totals)
+            read_all(daemon, dataset, totals)
             totals["slowest ms"] = max(totals["slowest ms"], round((time.monotonic() - began) * 1000))
             dataset.put_many((f"new{i}", value(key, 1)) for i, key in enumerate(KEYS[:50]))
-            read_all(dataset, totals)
+            read_all(daemon, dataset, totals)
             assert len(dataset.get("new1")) == 60
             assert wire.Variant("other", {}).directory in harmed.parts or cache.dataset("other", {})["k"] == 1
             daemon.stop()
-        except (AssertionError, phonocache.CacheError) as error:
+        except (AssertionError, EOFError, OSError, phonocache.CacheError) as error:
             print(f"trial {seed + trial}, {harmed.name}: {error}", file=sys.stderr)
             totals["failed"] += 1
             daemon.kill()

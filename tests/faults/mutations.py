@@ -38,6 +38,10 @@ MUTATIONS = {
         "test_compress.py::test_a_new_form_replaces_only_the_record_that_it_was_made_from",
         [("daemon/store/commit.c", r"record.checksum == edit->replaced", "1")],
     ),
+    "the check of what a lease replaces": (
+        "test_traces_and_evidence.py::test_a_stale_record_is_replaced_by_one_of_those_that_name_it",
+        [("daemon/operations/lookup.c", r"record->checksum != unwanted", "0")],
+    ),
     "the sync of a commit": (
         "test_syncs.py::test_each_step_is_whole_or_absent_wherever_the_power_fails",
         [("daemon/store/environment.c", "MDB_NOTLS", "MDB_NOTLS | MDB_NOSYNC")],

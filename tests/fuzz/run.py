@@ -26,6 +26,13 @@ def seeds():
         "config": variant.config,
         **variant.address,
     }
+    entries = [(wire.FILE, b"lex.txt", 7), (wire.VALUE, b"", 1)]
+    packed = wire.Variant("d")
+    packed.seed = 0
+    traced = [
+        packed.traced(record, entries)
+        for record in (packed.int32_record("a", [1, 2], "text"), packed.narrow_record("b", range(12)))
+    ]
     ark = b"k " + samples.kaldi_matrix(np.ones((3, 2)))
     compressed = struct.pack("<2f2i", 0, 1, 2, 1) + bytes(10)
     fields = {
@@ -48,7 +55,10 @@ def seeds():
         "safetensors": [
             samples.safetensors({"a": {"dtype": "I16", "shape": [1, 2], "data_offsets": [0, 4]}}, bytes(4))
         ],
-        "pack": [samples.pack("d", {}, {"a": ([1], "text"), "b": ([2], None)})],
+        "pack": [
+            samples.pack("d", {}, {"a": ([1], "text"), "b": ([2], None)}),
+            wire.pack(packed, traced, version=2),
+        ],
         "commit": [
             json.dumps(
                 {
@@ -64,6 +74,7 @@ def seeds():
         "remote_index": [
             b"PHCS" + struct.pack("<3I3Q3Q2IQ2I", 0, 1, 1, 1, 2, 48, 3, 4, 900, 800, 2, 3, 0, 400),
             struct.pack("<2I", 0, 8) + variant.int32_record("k", [1, 2], "text"),
+            struct.pack("<2I", 0, 0) + variant.traced(variant.int32_record("k", [1, 2]), entries),
             struct.pack("<2QI", 1, 2, 3) + b"key",
         ],
         "file_name": [b"ZCNh_pitch", b"../a"],
@@ -76,6 +87,7 @@ def seeds():
             ),
         ],
         "record": [
+            *traced,
             variant.narrow_record("k", range(12)),
             variant.int32_record("k", [1, 2], "text"),
             variant.record("k", msgpack.packb(tree)),

@@ -59,7 +59,7 @@ def test_a_thousand_clients_and_ten_thousand_that_vanish_leave_nothing(daemon, c
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     variant = wire.Variant("d")
     cache.dataset("d")["k"] = 1
-    hello = wire.frame({"op": wire.HELLO, "version": 1})
+    hello = wire.frame({"op": wire.HELLO, "version": wire.VERSION})
     farewell = hello + wire.frame({"op": wire.ACQUIRE, "keys": ["other"], **variant.address}) + hello[:20]
 
     def crowd():
@@ -198,3 +198,22 @@ def test_only_the_operator_changes_settings(daemon):
 
     as_user(ALICE, configure)
     assert daemon.status()["max_size"] == 0
+
+
+@needs_root
+def test_another_user_has_other_locks_and_cannot_replace_evidence(start_daemon):
+    daemon, variant = start_daemon(), wire.Variant("d")
+    daemon.socket.chmod(0o666)
+
+    def as_another():
+        with wire.Connection(daemon.socket) as other:
+            assert other.call(wire.LOCK, name="a", thread=2, lease_ms=10**9)["outcomes"] == b"\0"
+            assert other.call(wire.EVIDENCE, evidence="{}", **variant.address)["status"] == wire.DENIED
+            assert [(each["may_store"], each["evidence"]) for each in other.describe("d")] == [
+                (False, {"a": 1})
+            ]
+
+    with wire.Connection(daemon.socket) as owner:
+        owner.call(wire.LOCK, name="a", thread=1)
+        owner.call(wire.EVIDENCE, evidence='{"a":1}', config=variant.config, **variant.address)
+        as_user(ALICE, as_another)

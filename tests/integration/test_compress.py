@@ -7,6 +7,7 @@ import threading
 import msgpack
 import numpy as np
 import pytest
+import xxhash
 
 import phonocache
 from support import wire
@@ -88,8 +89,7 @@ def test_a_new_form_replaces_only_the_record_that_it_was_made_from(daemon, cache
 def test_the_manuals_record_is_what_is_stored(daemon, cache):
     numbers, variant = list(range(1000, 1012)), wire.Variant("d")
     cache.dataset("d", compress=True)["a1"] = np.array(numbers, "int32")
-    with wire.Connection(daemon.socket, greet=False) as connection:
-        connection.call(wire.HELLO, version=1, format=2)
+    with wire.Connection(daemon.socket) as connection:
         stored = connection.call(wire.GET, keys=["a1"], **variant.address)["attachment"]
     shown = (
         (ROOT / "docs/storage.md").read_text().partition("vector: coded -->\n```\n")[2].partition("```")[0]
@@ -167,8 +167,7 @@ def test_a_command_keeps_its_variant_with_compress_and_not_with_a_tolerance(corp
 def test_a_slice_reads_only_its_blocks_and_damage_is_never_decoded(daemon, either_path):
     dataset, mel = either_path.dataset("d", tolerance=1 / 64), np.round(smooth(2000) * 32) / 32
     dataset["k"] = mel
-    with wire.Connection(daemon.socket, greet=False) as connection:
-        connection.call(wire.HELLO, version=1, format=2)
+    with wire.Connection(daemon.socket) as connection:
         address = {"name": "d", "fingerprint": dataset.fingerprint}
         stored = connection.call(wire.GET, keys=["k"], **address)["attachment"]
     daemon.stop()
@@ -179,8 +178,8 @@ def test_a_slice_reads_only_its_blocks_and_damage_is_never_decoded(daemon, eithe
     for read in (lambda: dataset["k"], lambda: dataset.get_slice("k", -3, 2000)):
         with pytest.raises(phonocache.CorruptError):
             read()
-    with wire.Connection(daemon.socket) as old:
-        assert old.call(wire.GET, keys=["k"], **address)["outcomes"] == b"\3"
+    with wire.Connection(daemon.socket) as connection:
+        assert connection.call(wire.GET, keys=["k"], **address)["outcomes"] == b"\3"
     assert "1 bad" in daemon.cli("verify", status=1).stderr
     assert np.array_equal(dataset.get_or_compute("k", lambda: mel), mel)
     daemon.cli("verify")
@@ -227,7 +226,32 @@ def test_a_lost_mark_is_made_again(daemon, cache, left):
     assert mark.read_text() == "phonocache format 2, lmdb 0.9\n" * 2
 
 
-def test_the_daemon_decodes_only_so_much_for_one_reply(daemon, cache):
-    cache.dataset("d", compress=True)["k"] = np.zeros(3 << 20, "uint8")
-    with wire.Connection(daemon.socket) as old:
-        assert old.call(wire.GET, keys=["k"] * 9, part=1, **wire.Variant("d").address)["outcomes"] == bytes(2)
+def test_compress_keeps_a_trace_and_adds_the_digest_of_the_plain_value(daemon, cache):
+    variant, numbers, lexicon = wire.Variant("d"), list(range(40_000)), (wire.FILE, b"lexicon.txt", 7)
+    traces = {"bare": [], "traced": [lexicon], "noted": [(wire.VALUE, b"", 1), lexicon]}
+    plain = {key: variant.int32_record(key, numbers, "text") for key in traces}
+    small = variant.traced(variant.int32_record("small", range(3)), [lexicon])
+    with wire.Connection(daemon.socket) as connection:
+        connection.put(variant, small, *(variant.traced(plain[key], traces[key]) for key in traces))
+        assert "3 of 4 records compressed" in daemon.cli("compress", "d").stdout
+        stored = {key: connection.get(variant, key) for key in [*traces, "small"]}
+    description = msgpack.packb(msgpack.ExtType(1, struct.pack("<BBQ", 4, 0, len(numbers))))
+    block_checksums = plain["bare"][: -4 * len(numbers)][-24:]
+    value = (
+        wire.VALUE,
+        b"",
+        xxhash.xxh3_64_intdigest(block_checksums, xxhash.xxh3_64_intdigest(description)),
+    )
+    assert [wire.trace_of(stored[key]) for key in traces] == [[value], [lexicon, value], [lexicon, value]]
+    assert stored["small"] == small
+    assert cache.dataset("d").get("bare", source="text").tolist() == numbers
+    daemon.cli("verify")
+
+
+def test_compress_leaves_a_value_whose_digest_would_take_it_past_the_limit(start_daemon):
+    daemon, variant = start_daemon("--max-value", "64K"), wire.Variant("d")
+    with wire.Connection(daemon.socket) as connection:
+        connection.put(
+            variant, variant.int32_record("full", [0] * 16_380), variant.int32_record("k", [0] * 999)
+        )
+    assert "1 of 2 records compressed" in daemon.cli("compress", "d").stdout

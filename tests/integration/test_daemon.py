@@ -83,8 +83,8 @@ def test_the_map_grows_by_itself(daemon, cache):
 
 
 def test_a_newer_format_is_refused_by_name_and_left_untouched(scratch):
-    (scratch / "phonocache.format").write_text("phonocache format 3, lmdb 0.9\n")
-    assert "format 3" in run("phonocached", "--dir", scratch, status=1).stderr
+    (scratch / "phonocache.format").write_text("phonocache format 4, lmdb 0.9\n")
+    assert "format 4" in run("phonocached", "--dir", scratch, status=1).stderr
     assert {path.name for path in scratch.iterdir()} == {"phonocache.format", "phonocache.lock"}
 
 

@@ -25,13 +25,13 @@ HUNG_UP = (EOFError, ConnectionError, FileNotFoundError)
 CONFIG = {"fourteen bytes": 123456789012345, "voice": "longer than sixteen bytes", "window": [0.5, None]}
 NOTED, DRAFTED, DOOMED = wire.Variant("noted", CONFIG), wire.Variant("drafted"), wire.Variant("doomed")
 COMPUTED, NEW = wire.Variant("computed"), wire.Variant("noted", {**CONFIG, "voice": "another"})
-REVEALED = wire.Variant("revealed")
+REVEALED, HIDDEN = wire.Variant("revealed"), wire.Variant("hidden")
 STALE, RECENT, WASTEFUL, GROWING = map(wire.Variant, ["stale", "recent", "wasteful", "growing"])
 LARGE = list(range(20000))
 # The other fields of the status and of descriptions vary with the time, or with how often a request was sent.
 STEADY = {"name", "config", "fingerprint", "shared", "precious", "owner", "note", "note_author", "build", "rebuild",
-          "draft_resume", "only_draft", "damaged", "damaged_at", "lost", "corrupt", "unreadable", "dir", "socket",
-          "settings", "max_size", "min_free", "own_build", "uid"}  # fmt: skip
+          "draft_resume", "hidden", "damaged", "damaged_at", "lost", "corrupt", "unreadable", "dir", "socket",
+          "settings", "max_size", "min_free", "own_build", "uid", "evidence", "release"}  # fmt: skip
 
 
 def steady(fields):
@@ -74,7 +74,7 @@ class Run:
     def send(self, op, attachment, fields):
         if not self.connection:
             self.connection = wire.Connection(self.daemon.socket, greet=False)
-            if "status" in (greeting := self.connection.call(wire.HELLO, version=1)):
+            if "status" in (greeting := self.connection.call(wire.HELLO, version=wire.VERSION)):
                 return greeting
         return self.connection.call(op, attachment, **fields)
 
@@ -161,7 +161,7 @@ def prepare_requests(run):
     run.call(wire.CONFIGURE, setting="min-free", value="1M")
     run.put(NOTED, {"old": [1], "changed": [2], "deleted": [3]}, shared=True)
     run.call(wire.ANNOTATE, NOTED, note=json.dumps({"records": 4, "manifest": "longer than sixteen bytes"}))
-    run.put(COMPUTED, {"old": [1]}, micros=5)
+    run.put(COMPUTED, {"old": [1]}, recomputable=True)
     run.put(DOOMED, {"old": [1]})
     run.put(DRAFTED, {"old": [1]})
     run.put(DRAFTED, {"resumed": [2]}, generation=run.call(wire.DRAFT, DRAFTED, resume="r")["generation"])
@@ -189,8 +189,10 @@ def make_requests(run):
     run.change(wire.SWAP, DRAFTED, generation=draft, note='{"by":"swap"}')
     run.change(wire.DRAFT, NEW, resume="left")
     run.change(wire.DRAFT, REVEALED, config=REVEALED.config, resume="first")
-    run.put(REVEALED, {"beside": [9]}, micros=5)
+    run.put(REVEALED, {"beside": [9]}, recomputable=True)
     run.change(wire.ANNOTATE, COMPUTED, note='{"by":"annotate"}')
+    run.change(wire.EVIDENCE, HIDDEN, config=HIDDEN.config, evidence=json.dumps(CONFIG))
+    assert run.call(wire.LOCK, name="lock", thread=1)["outcomes"] == b"\0"
 
     assert run.call(wire.KEYS, NOTED)["keys"] == ["changed", "large", "old"]
     verified = run.call(wire.VERIFY, NOTED)
@@ -207,6 +209,8 @@ def check_requests(run):
     run.expect(NOTED, {"old": [1], "changed": [4], "deleted": None, "large": LARGE})
     run.expect(NEW, {"new": [5]})
     run.expect(REVEALED, {"beside": [9]})
+    (hidden,) = json.loads(run.call(wire.DESCRIBE, HIDDEN)["attachment"])
+    assert (hidden["evidence"], hidden["is_hidden"]) == (CONFIG, True)
     run.expect(COMPUTED, {"old": [1], "precious": [7]})
     run.expect(DRAFTED, {"old": None, "resumed": [2], "added": [8]})
     run.note_status()
@@ -219,8 +223,8 @@ def large_values(count):
 
 def prepare_space(run):
     run.call(wire.CONFIGURE, setting="min-free", value="0")
-    run.put(STALE, large_values(8), micros=5)
-    run.put(RECENT, {"old": [1]}, micros=5)
+    run.put(STALE, large_values(8), recomputable=True)
+    run.put(RECENT, {"old": [1]}, recomputable=True)
     run.put(WASTEFUL, large_values(8))
     run.call(wire.CONFIGURE, setting="max-size", value="1600K")
 

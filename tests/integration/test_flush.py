@@ -35,13 +35,13 @@ def address(name, hop):
 
 
 def aged(daemon, days):
-    """A relay by which each variant was last used so many days ago, as release 0.1.0 tells it."""
+    """A relay by which each variant was last used so many days ago."""
     now = int(time.time())
 
     def edit(status):
         for each in status["datasets"]:
-            each.pop("last_used_micros", None)
             each["last_used"] = now - DAY * days[each["config"]["hop"]]
+            each["last_used_micros"] = each["last_used"] * 10**6
 
     return Relay(daemon, edit)
 

@@ -23,7 +23,11 @@ def vector(page, name):
 def test_the_documented_bytes_are_what_the_daemon_takes_and_gives(daemon):
     record = vector("storage.md", "record")
     assert record == TOKENS.int32_record("a1", [7, 8, 9], source="Hi.")
+    traced = vector("storage.md", "traced")
+    assert traced == TOKENS.traced(record, [(wire.FILE, b"lex.txt", 0x1122334455667788)])
     with wire.Connection(daemon.socket) as connection:
+        connection.put(TOKENS, traced)
+        assert connection.get(TOKENS, "a1") == traced
         assert "status" not in connection.put(TOKENS, record)
         connection.socket.sendall(vector("protocol.md", "get"))
         reply = connection.receive()
@@ -75,11 +79,11 @@ def test_a_bad_frame_gets_an_error_and_ends_that_connection_alone(daemon, sent, 
         assert "status" not in bystander.call(wire.STATUS)
 
 
-def test_the_handshake_comes_first_and_settles_on_the_older_version(daemon):
+def test_the_handshake_comes_first_and_names_the_daemons_version(daemon):
     with wire.Connection(daemon.socket, greet=False) as connection:
         assert connection.call(wire.STATUS)["status"] == wire.PROTOCOL
     with wire.Connection(daemon.socket, greet=False) as connection:
-        assert connection.call(wire.HELLO, version=9)["version"] == 1
+        assert connection.call(wire.HELLO, version=9)["version"] == wire.VERSION
         assert connection.call(999)["status"] == wire.UNSUPPORTED
         assert "status" not in connection.call(wire.STATUS)
 
@@ -114,7 +118,7 @@ def test_a_writer_killed_in_the_middle_of_a_send_stores_nothing(daemon):
         "import os, socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]);"
         "s.sendall(sys.stdin.buffer.read()); os.kill(os.getpid(), 9)"
     )
-    hello = wire.frame({"op": wire.HELLO, "version": 1})
+    hello = wire.frame({"op": wire.HELLO, "version": wire.VERSION})
     assert (
         subprocess.run([sys.executable, "-c", script, daemon.socket], input=hello + sent[:-1]).returncode
         == -9

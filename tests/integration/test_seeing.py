@@ -73,7 +73,7 @@ def test_metrics_give_back_odd_names_and_keep_them_apart(daemon, cache):
     )
 
 
-def test_metrics_of_the_disk_appear_only_if_the_daemon_has_them(daemon):
+def test_metrics_of_the_disk_are_those_of_the_status(daemon):
     with Relay(daemon, lambda status: status.update(min_free=1, disk_free=2, evicted=3)) as relay:
         lines = relay.cli("status", "--prometheus").stdout.splitlines()
         assert {
@@ -82,8 +82,6 @@ def test_metrics_of_the_disk_appear_only_if_the_daemon_has_them(daemon):
             "phonocache_evicted_datasets_total 3",
             "# TYPE phonocache_evicted_datasets_total counter",
         } <= set(lines)
-        relay.edit_status = lambda status: status.pop("disk_free", None)
-        assert "disk_free" not in relay.cli("status", "--prometheus").stdout
 
 
 def test_watch_shows_who_computes_and_ends_in_silence_with_its_reader(daemon):

@@ -1,4 +1,4 @@
-"""Stands between the command line and a daemon, to list the requests and to play another release's status."""
+"""Stands between a client and a daemon, to list the requests and to change the status or the protocol's version."""
 
 import contextlib
 import json
@@ -15,30 +15,41 @@ class _Client(wire.Connection):
 
 
 class Relay(socketserver.UnixStreamServer):
-    def __init__(self, daemon, edit_status=lambda status: None):
+    def __init__(self, daemon, edit_status=lambda status: None, version=wire.VERSION):
         super().__init__(str(daemon.socket.with_suffix(".relay")), None)
         self.daemon, self.edit_status, self.operations = daemon, edit_status, []
+        self.version = version
 
     def finish_request(self, request, client_address):
         client = _Client(request)
-        with wire.Connection(self.daemon.socket, greet=False) as upstream, contextlib.suppress(EOFError):
+        with (
+            wire.Connection(self.daemon.socket, greet=False) as upstream,
+            contextlib.suppress(EOFError, BrokenPipeError),
+        ):
             while True:
                 message = client.receive()
                 self.operations.append(message["op"])
                 identifier = message.pop("id", 0)
                 reply = {**upstream.call(**message), "id": identifier}
                 attachment = reply.pop("attachment")
+                if message["op"] == wire.HELLO:
+                    reply["version"] = self.version
                 if message["op"] == wire.STATUS:
                     status = json.loads(attachment)
                     self.edit_status(status)
                     attachment = json.dumps(status).encode()
                 request.sendall(wire.frame(reply, attachment))
 
-    def cli(self, *words, **options):
+    @contextlib.contextmanager
+    def serving(self):
         thread = threading.Thread(target=self.serve_forever, args=[0.01])
         thread.start()
         try:
-            return run("phonocache", "--socket", self.server_address, *words, **options)
+            yield self.server_address
         finally:
             self.shutdown()
             thread.join()
+
+    def cli(self, *words, **options):
+        with self.serving() as address:
+            return run("phonocache", "--socket", address, *words, **options)

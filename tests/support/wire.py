@@ -14,6 +14,7 @@ ACQUIRE, FILL, DRAFT, SWAP, ANNOTATE, VERIFY, SNAPSHOT, CONFIGURE, COMPRESS = ra
 DESCRIBE, EVIDENCE, LOCK, UNLOCK = range(20, 24)
 BAD_ARGUMENT, BAD_VALUE, CORRUPT, UNAVAILABLE, FULL, DENIED = range(2, 8)
 NO_DATASET, PROTOCOL, UNSUPPORTED = range(10, 13)
+FILE, VALUE = 4, 14
 BLOCK = 65536
 VERSION = 2
 
@@ -63,6 +64,29 @@ class Variant:
         segment += bytes(number - min(numbers) for number in numbers)
         return self.coded_record(key, description, 4 * len(numbers), [segment])
 
+    def traced(self, record, entries):
+        """Format 3: a record of format 1 or 2 with entries of (kind, name, digest). Never change it."""
+        if not entries:
+            return record
+        trace = b"".join(
+            struct.pack("<BHQ", kind, len(name), digest) + name for kind, name, digest in entries
+        )
+        trace += bytes(-len(trace) % 8)
+        is_coded = record[4] == 2
+        stored, _, described, key, source = struct.unpack_from("<IIIHH", record, 16)
+        named, payload_at = 32 + key + source, len(record) - stored
+        head = (
+            record[16:31] + bytes([is_coded]) + record[32:named] + trace + record[named : named + described]
+        )
+        if is_coded:
+            head += record[named + described : payload_at]
+        else:
+            sums = record[payload_at - 8 * -(-stored // BLOCK) : payload_at]
+            head += bytes(-(len(head) + len(sums)) % 16) + sums
+        word = 3 | len(trace) // 8 << 8
+        checksum = xxhash.xxh3_64_intdigest(head, self.seed ^ word)
+        return struct.pack("<4sIQ", b"PHCR", word, checksum) + head + record[payload_at:]
+
     def hint(self, table, key):
         """Offset, size and checksum, or None."""
         (slots,) = struct.unpack_from("<Q", table, 8)
@@ -73,6 +97,16 @@ class Variant:
             if tag in (0, digest & 0xFFFFFFFF | 1):
                 return (offset, size, checksum) if checksum else None
         return None
+
+
+def trace_of(record):
+    size = struct.unpack_from("<I", record, 4)[0] >> 8 << 3
+    rest, entries = record[32 + sum(struct.unpack_from("<HB", record, 28)) :][:size], []
+    while rest and rest[0]:
+        kind, length, digest = struct.unpack_from("<BHQ", rest)
+        entries.append((kind, rest[11 : 11 + length], digest))
+        rest = rest[11 + length :]
+    return entries
 
 
 def pack(variant, records, version):
@@ -130,6 +164,12 @@ class Connection:
 
     def put(self, variant, *records):
         return self.call(PUT, b"".join(records), config=variant.config, **variant.address)
+
+    def get(self, variant, key):
+        return self.call(GET, keys=[key], **variant.address)["attachment"]
+
+    def describe(self, name, **fields):
+        return json.loads(self.call(DESCRIBE, name=name, **fields)["attachment"])
 
     def is_closed(self):
         try:

@@ -148,7 +148,7 @@ static int set_up(void **state) {
     for (struct client *client = world.clients; client < world.clients + COUNT_OF(world.clients); client++) {
         client->peer = (struct peer){.uid = geteuid(), .send = receive};
         client->session = session_new(world.core, &client->peer);
-        ask(client, (struct message){.op = OP_HELLO, .version = 1});
+        ask(client, (struct message){.op = OP_HELLO, .version = PROTOCOL_VERSION});
     }
     send_value(writer, OP_PUT, "k", 1);
     settle();

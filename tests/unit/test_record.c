@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "checksum_path.h"
+#include "coding.h"
 #include "description.h"
 #include "identity.h"
 #include "record.h"
+#include "trace.h"
 
 static struct buffer make_record(uint64_t seed, struct slice source, unsigned dtype, struct slice data) {
     struct buffer description = {0};
@@ -33,31 +35,116 @@ static struct buffer documented_example(struct identity *identity) {
                        slice_of(ids, sizeof ids));
 }
 
+static struct record opened(const struct buffer *bytes, uint64_t seed) {
+    struct record record;
+    assert_true(record_open(buffer_slice(bytes), seed, &record));
+    return record;
+}
+
+/* Takes over `bytes`. */
+static struct buffer with_entry(struct buffer bytes, uint64_t seed, struct trace_entry entry) {
+    struct record record = opened(&bytes, seed);
+    struct buffer trace = {0};
+    struct buffer traced = {0};
+    trace_append(&trace, entry);
+    assert_ok(record_append_retraced(&traced, &record, buffer_slice(&trace)));
+    record_seal(traced.data, seed);
+    buffer_fini(&trace);
+    buffer_fini(&bytes);
+    return traced;
+}
+
+#define LEXICON ((struct trace_entry){TRACE_FILE, slice_of_text("lex.txt"), 0x1122334455667788})
+
+static struct buffer zeros(uint64_t seed, bool is_coded) {
+    static const uint8_t data[400];
+    struct buffer made = make_record(seed, NO_SLICE, DTYPE_INT32, slice_of(data, sizeof data));
+    assert_ok(is_coded ? coding_compress(&made, 0, 0) : ST_OK);
+    record_seal(made.data, seed);
+    assert_int_equal(opened(&made, seed).is_coded, is_coded);
+    return made;
+}
+
+/* Takes over both. */
+static void assert_same_bytes(struct buffer made, struct buffer expected) {
+    assert_int_equal(made.size, expected.size);
+    assert_memory_equal(made.data, expected.data, made.size);
+    buffer_fini(&made);
+    buffer_fini(&expected);
+}
+
 static void writes_the_documented_bytes(void **state) {
     (void)state;
     struct identity identity;
-    struct buffer made = documented_example(&identity);
-    struct buffer documented = documented_vector("storage.md", "record");
-    assert_int_equal(made.size, documented.size);
-    assert_memory_equal(made.data, documented.data, made.size);
-    buffer_fini(&made);
-    buffer_fini(&documented);
+    assert_same_bytes(documented_example(&identity), documented_vector("storage.md", "record"));
+    assert_same_bytes(with_entry(documented_example(&identity), identity.seed, LEXICON),
+                      documented_vector("storage.md", "traced"));
 }
 
 static void notices_every_flipped_bit_every_cut_and_another_dataset(void **state) {
     (void)state;
     struct identity identity;
-    struct buffer made = documented_example(&identity);
-    struct record record;
-    assert_true(record_open(buffer_slice(&made), identity.seed, &record));
-    assert_false(record_open(buffer_slice(&made), identity.seed + 1, &record));
-    for (size_t bit = 0; bit < 8 * made.size; bit++) {
-        made.data[bit / 8] ^= 1 << bit % 8;
-        assert_false(record_open(buffer_slice(&made), identity.seed, &record));
-        made.data[bit / 8] ^= 1 << bit % 8;
-        assert_false(record_open(slice_of(made.data, bit / 8), identity.seed, &record));
+    struct buffer plain = documented_example(&identity);
+    uint64_t seed = identity.seed;
+    struct buffer forms[] = {plain, zeros(seed, true),
+                             with_entry(documented_example(&identity), seed, LEXICON),
+                             with_entry(zeros(seed, true), seed, LEXICON)};
+    for (struct buffer *made = forms; made < forms + COUNT_OF(forms); made++) {
+        struct record record = opened(made, seed);
+        assert_false(record_open(buffer_slice(made), seed + 1, &record));
+        for (size_t bit = 0; bit < 8 * made->size; bit++) {
+            made->data[bit / 8] ^= 1 << bit % 8;
+            assert_false(record_open(buffer_slice(made), seed, &record));
+            made->data[bit / 8] ^= 1 << bit % 8;
+            assert_false(record_open(slice_of(made->data, bit / 8), seed, &record));
+        }
+        buffer_fini(made);
     }
-    buffer_fini(&made);
+}
+
+static void coding_keeps_a_trace_and_a_trace_leaves_the_values_digest(void **state) {
+    (void)state;
+    struct buffer bare = zeros(1, false);
+    struct buffer traced = with_entry(zeros(1, false), 1, LEXICON);
+    struct record bare_record = opened(&bare, 1);
+    struct record record = opened(&traced, 1);
+    uint64_t digest = record_value_digest(&bare_record);
+    assert_int_equal(record_format(&record), FORMAT_TRACED);
+    assert_int_equal(record.head_size % ARRAY_ALIGNMENT, 0);
+    assert_int_equal(record_value_digest(&record), digest);
+
+    assert_ok(coding_compress(&traced, 0, 0));
+    record_seal(traced.data, 1);
+    record = opened(&traced, 1);
+    struct buffer decoded = {0};
+    assert_ok(coding_append_plain(&decoded, &record, 1));
+    assert_same_bytes(decoded, with_entry(bare, 1, LEXICON));
+
+    traced = with_entry(traced, 1, (struct trace_entry){.kind = TRACE_VALUE, .digest = digest});
+    record = opened(&traced, 1);
+    assert_true(record.is_coded);
+    assert_int_equal(record_value_digest(&record), digest);
+    buffer_fini(&traced);
+}
+
+static void a_trace_that_is_cut_short_ends_in_an_unknown_entry(void **state) {
+    (void)state;
+    struct buffer trace = {0};
+    trace_append(&trace, LEXICON);
+    size_t first = trace.size;
+    trace_append(&trace, LEXICON);
+    for (size_t size = first + 1; size <= trace.size; size++) {
+        struct slice rest = slice_of(trace.data, size);
+        struct trace_entry entry;
+        assert_true(trace_next(&rest, &entry) && slice_is(entry.name, "lex.txt"));
+        assert_int_equal(entry.digest, LEXICON.digest);
+        assert_true(trace_next(&rest, &entry));
+        assert_int_equal(entry.kind, size == trace.size ? TRACE_FILE : TRACE_UNKNOWN);
+        assert_false(trace_next(&rest, &entry));
+    }
+    buffer_append(&trace, "\0\0\0", 3);
+    assert_int_equal(trace_entries(buffer_slice(&trace)).size, 2 * first);
+    buffer_fini(&trace);
 }
 
 static void checks_blocks_alone(void **state) {
@@ -123,6 +210,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(writes_the_documented_bytes),
         cmocka_unit_test(notices_every_flipped_bit_every_cut_and_another_dataset),
+        cmocka_unit_test(coding_keeps_a_trace_and_a_trace_leaves_the_values_digest),
+        cmocka_unit_test(a_trace_that_is_cut_short_ends_in_an_unknown_entry),
         cmocka_unit_test(checks_blocks_alone),
         cmocka_unit_test(the_chosen_vector_path_agrees_with_the_plain_one),
         cmocka_unit_test(refuses_descriptions_of_no_value),

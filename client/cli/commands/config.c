@@ -28,9 +28,6 @@ static void add_setting(struct table *table, const char *name, const json_t *set
 /* `wanted` may be NULL for all. */
 static status_t show(json_t *status, const char *wanted, bool as_json) {
     json_t *settings = json_object_get(status, "settings");
-    if (!settings)
-        return fail(ST_UNSUPPORTED, "the daemon, version %s, keeps no settings; upgrade it, and restart it",
-                    QUOTE_TEXT(field_text(status, "version")));
     if (wanted && !json_object_get(settings, wanted))
         return fail(ST_BAD_ARGUMENT, "there is no setting %s; `phonocache config` lists them",
                     QUOTE_TEXT(wanted));

@@ -70,9 +70,6 @@ static void print_name_labels(const char *name) {
 
 void report_metrics(const json_t *status) {
     for (const struct metric *metric = of_daemon; metric < of_daemon + COUNT_OF(of_daemon); metric++) {
-        /* An older daemon lacks some, and a free room of 0 would raise an alarm. */
-        if (!json_object_get(status, metric->field))
-            continue;
         introduce(metric);
         printf("phonocache_%s %ju\n", metric->name, (uintmax_t)field_number(status, metric->field));
     }

@@ -151,7 +151,7 @@ static void print_space(const json_t *status) {
 void report_status(const json_t *status) {
     print_daemon(status);
     const json_t *datasets = json_object_get(status, "datasets");
-    bool with_owner = has_other_owners(datasets, view_own_uid(status));
+    bool with_owner = has_other_owners(datasets, field_number(status, "uid"));
     struct table table = {.alignment = with_owner ? "llrrRrRrll" : "lrrRrRrll",
                           .headings =
                               with_owner ? "DATASET,OWNER," STATUS_HEADINGS : "DATASET," STATUS_HEADINGS};

@@ -50,7 +50,7 @@ void hit_tally_fini(struct hit_tally *tally) {
     process_unlock();
     while (tally->in_use)
         clock_sleep_ms(1);
-    report(tally, is_last && cache_can_release(tally->cache));
+    report(tally, is_last && cache_is_connected(tally->cache));
 }
 
 void hit_tally_add(struct hit_tally *tally, size_t hits) {

@@ -171,10 +171,14 @@ static status_t keep_trying(pc_cache *cache, const struct patience *patience, st
         }
         status_t status = attempt(cache, channel, *patience, call);
         bool is_astray = channel->is_astray;
+        bool is_other_release = status == ST_UNSUPPORTED && !channel->greeted;
         if (status == ST_OK && call->keep_channel)
             *call->keep_channel = channel;
         else
             cache_give_back(cache, channel);
+        /* That is as good as no daemon, and waiting will not change it. */
+        if (is_other_release)
+            return ST_UNAVAILABLE;
         if (status != ST_UNAVAILABLE)
             return status;
         if (is_astray)
@@ -206,11 +210,11 @@ status_t cache_call_on(pc_cache *cache, struct channel *channel, struct call *ca
     return clock_ms() >= patience.deadline_ms ? note_outcome(cache, &patience, status) : status;
 }
 
-bool cache_can_release(pc_cache *cache) {
+bool cache_is_connected(pc_cache *cache) {
     process_lock();
-    bool can = cache->idle && cache->idle->fd >= 0 && cache->idle->knows_release;
+    bool is_connected = cache->idle && cache->idle->fd >= 0;
     process_unlock();
-    return can;
+    return is_connected;
 }
 
 void cache_post(pc_cache *cache, const struct message *request) {

@@ -12,7 +12,6 @@ struct pc_cache {
     struct outage outage;
     struct place_watch place;
     _Atomic bool warned;                /* that the daemon is unavailable */
-    _Atomic bool warned_plain;          /* that it stores no compressed records */
     _Atomic(pc_dataset *) file_digests; /* made on first use */
     struct channel *idle;               /* under the process lock */
     _Atomic size_t max_value_size;      /* 0 until a daemon has said */
@@ -54,8 +53,7 @@ void cache_divert_log(struct buffer *warnings);
 /* Sends a request that has no reply, if that takes no waiting and no new daemon. */
 void cache_post(pc_cache *cache, const struct message *request);
 
-/* Whether an idle channel is open to a daemon that knows the field `release`. */
-bool cache_can_release(pc_cache *cache);
+bool cache_is_connected(pc_cache *cache);
 
 struct patience cache_patience(const pc_cache *cache, enum effort effort);
 

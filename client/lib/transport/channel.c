@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <grp.h>
-#include <jansson.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -14,7 +13,6 @@
 #include "clock.h"
 #include "files.h"
 #include "place.h"
-#include "record.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -109,9 +107,7 @@ status_t channel_new(const struct endpoint *endpoint, struct channel **channel) 
     }
     /* If this fails, the wait for its reply says why, unless the daemon has heard nothing to reply to. */
     made->last_id = 1;
-    if (!channel_post(made,
-                      &(struct message){
-                          .id = 1, .op = OP_HELLO, .version = PROTOCOL_VERSION, .format = FORMAT_CODED}) &&
+    if (!channel_post(made, &(struct message){.id = 1, .op = OP_HELLO, .version = PROTOCOL_VERSION}) &&
         errno == ENOMEM) {
         channel_free(made);
         return fail_memory();
@@ -246,31 +242,6 @@ static status_t receive_answer(struct channel *channel, struct patience *patienc
     return status;
 }
 
-/* Release 0.1.0 names its directory in its status alone. */
-static bool old_daemon_serves(struct channel *channel, struct patience *patience) {
-    struct stat found;
-    if (lstat(channel->endpoint->socket, &found) != 0 || S_ISLNK(found.st_mode))
-        return place_is_taken(channel->endpoint);
-    if (found.st_nlink == 1)
-        return true;
-    struct answer answer = {0};
-    json_t *status = NULL;
-    if (channel_post(channel, &(struct message){.id = ++channel->last_id, .op = OP_STATUS}) &&
-        receive_answer(channel, patience, &answer) == ST_OK) {
-        struct slice text = answer.frame.message.attachment;
-        status = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
-    }
-    const char *directory = json_string_value(json_object_get(status, "dir"));
-    bool serves = directory && stat(PATH("%s/" DIRECTORY_DATA, directory), &found) == 0 &&
-                  place_from(found.st_dev, found.st_ino) == channel->place;
-    /* Without an answer, a second daemon must not be started in what may be this one's directory. */
-    if (!directory)
-        kill_channel(channel, ST_OK);
-    json_decref(status);
-    answer_fini(&answer);
-    return serves || !directory;
-}
-
 /* Someone has had a daemon of other data listen at this very path, as the user units do with a --dir. A copy
  * of a directory has a link to the socket instead, and any other daemon binds a relative name. */
 static bool stands_in(const struct channel *channel) {
@@ -285,37 +256,36 @@ static bool stands_in(const struct channel *channel) {
            !place_is_taken(channel->endpoint);
 }
 
-static bool reached_its_place(struct channel *channel, const struct message *greeting,
-                              struct patience *patience) {
-    if (!channel->endpoint->directory)
-        return true;
-    return greeting->inode
-               ? channel->place == place_from(greeting->device, greeting->inode) || stands_in(channel)
-               : old_daemon_serves(channel, patience);
+/* A daemon that names no directory may serve this one, and a second must not be started there. */
+static bool reached_its_place(const struct channel *channel, const struct message *greeting) {
+    return !channel->endpoint->directory || !greeting->inode ||
+           channel->place == place_from(greeting->device, greeting->inode) || stands_in(channel);
+}
+
+static status_t explain_mismatch(const struct channel *channel) {
+    if (channel->version > PROTOCOL_VERSION)
+        return fail(ST_UNSUPPORTED, "its daemon is of a later release than this client, " PHONOCACHE_VERSION
+                                    "; upgrade phonocache for this program");
+    return fail(
+        ST_UNSUPPORTED,
+        "its daemon is of an earlier release; end it with `phonocache stop` and the same --dir or --socket, "
+        "or if systemd runs it, upgrade it and run `systemctl restart phonocache`");
 }
 
 static status_t await_greeting(struct channel *channel, struct patience *patience) {
-    if (channel->greeted)
+    if (channel->version)
         return ST_OK;
     struct answer answer;
     TRY(receive_answer(channel, patience, &answer));
     const struct message *greeting = &answer.frame.message;
-    uint64_t version = greeting->version;
+    channel->version = greeting->version;
     channel->max_value_size = greeting->max_value;
-    channel->format = greeting->format;
-    channel->knows_release = greeting->inode != 0;
-    channel->own_uid = greeting->inode ? (uid_t)greeting->uid : geteuid();
-    channel->is_astray = !reached_its_place(channel, greeting, patience);
+    channel->own_uid = (uid_t)greeting->uid;
+    channel->is_astray = !reached_its_place(channel, greeting);
     answer_fini(&answer);
     if (channel->is_astray)
         return kill_channel(channel, fail(ST_UNAVAILABLE, "it serves another directory"));
-    if (version != PROTOCOL_VERSION)
-        return kill_channel(
-            channel, fail(ST_UNSUPPORTED,
-                          "the daemon speaks protocol %ju and this client %d; install matching versions, and "
-                          "restart it with `phonocache stop` or `systemctl restart phonocache`",
-                          (uintmax_t)version, PROTOCOL_VERSION));
-    channel->greeted = true;
+    channel->greeted = channel->version == PROTOCOL_VERSION;
     return ST_OK;
 }
 
@@ -323,10 +293,8 @@ status_t channel_exchange(struct channel *channel, const struct message *request
                           struct answer *answer) {
     *answer = (struct answer){0};
     TRY(await_greeting(channel, patience));
-    if (request->op != OP_HELLO && request->format > channel->format)
-        return fail(ST_UNSUPPORTED,
-                    "the daemon is of release 0.1.0, which cannot store compressed records; upgrade it, "
-                    "and restart it with `phonocache stop` or `systemctl restart phonocache`");
+    if (!channel->greeted && request->op != OP_STOP)
+        return kill_channel(channel, explain_mismatch(channel));
     if (request->attachment.size > channel->max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD)
         return fail(ST_BAD_VALUE,
                     "a value is larger than the limit of %s; split it, or raise the daemon's --max-value",

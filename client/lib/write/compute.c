@@ -144,7 +144,7 @@ static status_t settle_without_leases(struct fetch *fetch, status_t cause) {
 
 /* Closing the channel frees them too, but the daemon then forgets which datasets this process has open. */
 static bool release_leases(pc_results *results) {
-    if (!results->channel || results->channel->fd < 0 || !results->channel->knows_release)
+    if (!results->channel || results->channel->fd < 0)
         return false;
     struct call call = {.request = {.op = OP_FILL, .release = true}, .effort = EFFORT_OPTIONAL};
     status_t status = cache_call_on(results->fetch.dataset->cache, results->channel, &call);

@@ -16,6 +16,5 @@ MUST_CHECK status_t outgoing_encode(pc_dataset *dataset, struct buffer *out, pc_
 /* Compresses that record, which lies at `start`, if the dataset wants that. On failure it is dropped. */
 MUST_CHECK status_t outgoing_compress(const pc_dataset *dataset, struct buffer *out, size_t start);
 
-/* Sends a PUT, or a FILL on its `channel`. A daemon of release 0.1.0 gets the records plain, with a warning.
- */
+/* Sends a PUT, or a FILL on its `channel`. */
 MUST_CHECK status_t outgoing_send(pc_dataset *dataset, struct channel *channel, struct call *call);

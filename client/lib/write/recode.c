@@ -5,20 +5,21 @@
 #include "coding.h"
 #include "decode.h"
 #include "fetch.h"
+#include "outgoing.h"
+#include "trace.h"
 
 enum { KEYS_AT_ONCE = 512 };
 
 struct recoding {
     pc_dataset *dataset;
     pc_keys *keys;
-    struct buffer records, replaces;
+    struct buffer records, replaces, trace;
     uint64_t seen, compressed;
 };
 
 static status_t send_records(struct recoding *recoding) {
     TRY(buffer_status(&recoding->replaces));
     struct call call = {.request = {.op = OP_COMPRESS,
-                                    .format = FORMAT_CODED,
                                     .replaces = buffer_slice(&recoding->replaces),
                                     .attachment = buffer_slice(&recoding->records)}};
     TRY(dataset_call(recoding->dataset, &call));
@@ -30,13 +31,29 @@ static status_t send_records(struct recoding *recoding) {
     return ST_OK;
 }
 
+/* The coded blocks have other checksums, so the value's digest goes into the trace. */
+static status_t trace_with_digest(struct buffer *trace, const struct record *plain) {
+    trace->size = 0;
+    struct slice rest = plain->trace;
+    for (struct trace_entry entry; trace_next(&rest, &entry);)
+        if (entry.kind != TRACE_VALUE)
+            trace_append(trace, entry);
+    trace_append(trace, (struct trace_entry){.kind = TRACE_VALUE, .digest = record_value_digest(plain)});
+    return buffer_status(trace);
+}
+
 static status_t add_record(struct recoding *recoding, const struct record *plain) {
     struct buffer *records = &recoding->records;
     size_t start = records->size;
-    buffer_append(records, plain->start, record_size(plain));
-    TRY(buffer_status(records));
+    TRY(trace_with_digest(&recoding->trace, plain));
+    if (recoding->trace.size > MAX_TRACE_SIZE)
+        return ST_OK;
+    TRY(record_append_retraced(records, plain, buffer_slice(&recoding->trace)));
     TRY(coding_compress(records, start, recoding->dataset->tolerance));
-    if (records->size - start == record_size(plain)) {
+    struct record coded;
+    if (!record_locate(slice_after(buffer_slice(records), start), &coded) || !coded.is_coded ||
+        record_size(&coded) >= record_size(plain) ||
+        record_value_size(&coded) > outgoing_limit(recoding->dataset)) {
         records->size = start;
         return ST_OK;
     }
@@ -119,5 +136,6 @@ pc_status pc_dataset_compress(pc_dataset *dataset, void (*progress)(void *contex
     pc_keys_free(recoding.keys);
     buffer_fini(&recoding.records);
     buffer_fini(&recoding.replaces);
+    buffer_fini(&recoding.trace);
     return dataset_blame(dataset, NO_SLICE, status);
 }
