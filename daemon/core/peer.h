@@ -11,6 +11,7 @@ struct reply {
     int fds[2]; /* borrowed until send() returns */
     size_t fd_count;
     bool hang_up;
+    bool is_silent; /* the request has ended, and nothing is sent */
 };
 
 struct peer {
@@ -18,4 +19,6 @@ struct peer {
     pid_t pid;
     /* Takes over the reply's buffers, and does not call into the core before it returns. */
     void (*send)(struct peer *peer, struct reply *reply);
+    /* Whether it has sent anything that has not been dealt with. */
+    bool (*has_input)(struct peer *peer);
 };

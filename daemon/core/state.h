@@ -31,6 +31,8 @@ struct core {
     uint64_t last_id;   /* of a generation or a revision */
     struct writer *writer;
     struct lease_bucket leases[LEASE_BUCKETS];
+    LIST_HEAD(, claimant) silent_claimants; /* those with a `silent_lease` */
+    uint64_t silent_grants;
     size_t unsynced_bytes; /* in filled leases */
     TAILQ_HEAD(, waiter) waiting, woken;
     size_t queued_bytes; /* in all the writer's changes */

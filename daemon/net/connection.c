@@ -1,6 +1,7 @@
 #include "connection.h"
 
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "clock.h"
@@ -27,6 +28,7 @@ struct connection {
     bool reading;
     bool input_ended;
 
+    bool handling; /* within session_handle() */
     bool awaiting_reply;
     bool writing;
     uv_write_t write;
@@ -129,9 +131,14 @@ static ssize_t send_descriptors(struct connection *connection, const struct repl
 static void send_reply(struct peer *peer, struct reply *reply) {
     struct connection *connection = CONTAINER_OF(peer, struct connection, peer);
     connection->awaiting_reply = false;
+    /* Later than that, an empty write brings the callback that goes on to the next frame. */
+    if (reply->is_silent && connection->handling) {
+        hold(connection, 0);
+        return;
+    }
     connection->reply = *reply;
     hold(connection, 1 + reply->frame.size + reply->attachment.size);
-    if (reply->frame.size == 0) {
+    if (reply->frame.size == 0 && !reply->is_silent) {
         buffer_fini(&connection->reply.attachment);
         connection->reply.hang_up = true;
     }
@@ -195,11 +202,9 @@ static bool handle_next(struct connection *connection) {
     }
     if (connection->deferred || frame_incomplete(connection))
         return false;
-    connection->awaiting_reply = true;
-    if (!session_handle(connection->session, &connection->frame)) {
-        connection->awaiting_reply = false;
-        hold(connection, 0);
-    }
+    connection->awaiting_reply = connection->handling = true;
+    session_handle(connection->session, &connection->frame);
+    connection->handling = false;
     return true;
 }
 
@@ -242,6 +247,15 @@ static void advance(struct connection *connection) {
     connection->reading = wanted;
 }
 
+static bool has_input(struct peer *peer) {
+    struct connection *connection = CONTAINER_OF(peer, struct connection, peer);
+    uv_os_fd_t fd;
+    int unread = 0;
+    return connection->awaiting_reply || connection->frame.body || connection->input_size ||
+           (uv_fileno((uv_handle_t *)&connection->pipe, &fd) == 0 && ioctl(fd, FIONREAD, &unread) == 0 &&
+            unread);
+}
+
 static bool identify(struct connection *connection) {
     uv_os_fd_t fd;
     struct ucred credentials;
@@ -249,7 +263,8 @@ static bool identify(struct connection *connection) {
     if (uv_fileno((uv_handle_t *)&connection->pipe, &fd) != 0 ||
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0)
         return false;
-    connection->peer = (struct peer){.uid = credentials.uid, .pid = credentials.pid, .send = send_reply};
+    connection->peer = (struct peer){
+        .uid = credentials.uid, .pid = credentials.pid, .send = send_reply, .has_input = has_input};
     return true;
 }
 

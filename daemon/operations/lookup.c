@@ -161,7 +161,9 @@ status_t lookup_start(struct request *request, status_t (*then)(struct request *
     bool in_memory = true;
     for (size_t i = 0; i < lookup->count; i++) {
         struct lookup_item *item = &lookup->items[i];
-        bool stored = !item->pending && !item->busy && generation->variant->on_disk;
+        bool stored =
+            !item->pending && !item->busy && generation->variant->on_disk &&
+            (request->message->op != OP_ACQUIRE || key_filter_may_have(&generation->keys, item->key_hash));
         item->copy = stored && in_memory ? find_copy(request, i) : NO_SLICE;
         bytes += item->pending ? item->pending->edit.record.size : item->copy.size;
         in_memory &= !stored || item->copy.size;
@@ -202,5 +204,6 @@ status_t lookup_reply(struct request *request) {
     }
     return request_reply(request,
                          &(struct message){.generation = generation->id,
-                                           .outcomes = slice_of(lookup->outcomes, lookup->answered)});
+                                           .outcomes = slice_of(lookup->outcomes, lookup->answered),
+                                           .no_reply = request->client->claimant.silent_lease != NULL});
 }

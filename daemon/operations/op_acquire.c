@@ -2,6 +2,7 @@
 #include "clock.h"
 #include "handlers.h"
 #include "lookup.h"
+#include "space.h"
 
 static bool is_being_written(const struct lease_subject *subject) {
     const struct change *change;
@@ -79,6 +80,17 @@ static status_t take_leases(struct request *request, uint64_t now) {
     return ST_OK;
 }
 
+/* Whether the one lease of this request can do without a reply to its FILL: nothing is in sight that the
+ * reply would report or wait for, and there is no older record that a direct read could find meanwhile. */
+static bool may_fill_silently(const struct request *request) {
+    const struct lookup *lookup = request->state;
+    const struct generation *generation = request->generation;
+    return lookup->count == 1 && lookup->outcomes[0] == OUTCOME_MISS && lookup->items[0].probe &&
+           request->client->claimant.count == 1 && generation->last_fill.code == ST_OK &&
+           !generation->variant->copying && request->core->unsynced_bytes < MAX_UNSYNCED_BYTES &&
+           space_is_ample(request->core);
+}
+
 static status_t grant_misses(struct request *request, status_t status) {
     TRY(status);
     struct lookup *lookup = request->state;
@@ -93,6 +105,8 @@ static status_t grant_misses(struct request *request, status_t status) {
         else
             lookup->outcomes[i] = OUTCOME_BUSY;
     }
+    if (may_fill_silently(request))
+        lease_allow_silence(lookup->items[0].probe);
     return lookup_reply(request);
 }
 

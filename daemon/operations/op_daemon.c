@@ -149,6 +149,5 @@ status_t handle_report(struct request *request) {
         else
             client_note_open(request->client, variant);
     }
-    frame_fini(&request->frame);
-    return ST_OK;
+    return request_reply(request, &(struct message){0});
 }

@@ -4,9 +4,6 @@
 #include "incoming.h"
 #include "record.h"
 
-/* Past this, results are acknowledged only as fast as the disk takes them. */
-#define MAX_UNSYNCED_BYTES (32 * MIB)
-
 static void edits_fini(void *edits) {
     buffer_fini(edits);
 }

@@ -45,6 +45,5 @@ status_t handle_lock(struct request *request) {
 /* It has no reply, so that releasing never waits. */
 status_t handle_unlock(struct request *request) {
     client_unlock(request->client);
-    frame_fini(&request->frame);
-    return ST_OK;
+    return request_reply(request, &(struct message){0});
 }

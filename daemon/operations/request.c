@@ -23,12 +23,15 @@ status_t request_reply(struct request *request, const struct message *reply) {
     message.id = request->message->id;
     message.attachment = buffer_slice(&request->reply.attachment);
     message.notice = buffer_slice(&request->notice);
-    if (frame_encode(&request->reply.frame, &message) != ST_OK)
+    request->reply.is_silent = request->is_silent;
+    if (!request->is_silent && frame_encode(&request->reply.frame, &message) != ST_OK)
         buffer_fini(&request->reply.frame);
     request->peer->send(request->peer, &request->reply);
     request->reply = (struct reply){0};
     request->waits_until_ms = 0;
-    buffer_fini(&request->notice);
+    if (!request->is_silent)
+        buffer_fini(&request->notice);
+    request->is_silent = false;
     drop_state(request);
     frame_fini(&request->frame);
     return ST_OK;
@@ -38,6 +41,12 @@ status_t request_fail(struct request *request, status_t status) {
     buffer_fini(&request->reply.attachment);
     if (status == ST_FULL)
         space_note_refusal(request->core);
+    /* The client hears of it in the reply to its next result. */
+    struct lease *lease = request->is_silent ? request->client->claimant.silent_lease : NULL;
+    if (lease) {
+        failure_save(&lease->generation->last_fill, status);
+        lease_end(lease);
+    }
     request->reply.hang_up |= status == ST_PROTOCOL;
     /* A long message may have been cut inside a character. */
     struct slice text = slice_of_text(failure_text());
@@ -109,10 +118,38 @@ status_t request_retry_after_copy(struct request *request, struct variant *varia
                                         .deadline_ms = smaller(deadline, clock_ms() + LOOK_AGAIN_MS)});
 }
 
+static bool names_key(const struct message *message, struct slice key) {
+    for (size_t i = 0; i < message->keys.count; i++)
+        if (slice_equal(message->keys.items[i], key))
+            return true;
+    return !message->keys.count;
+}
+
+/* A client that does not wait for the reply to its FILL may have told this one that the result is there. So
+ * the request lets such a FILL go first, if that has been sent. */
+static bool wait_for_silent_fill(struct request *request) {
+    enum { STALLED_MS = 2 * MAX_WAIT_MS };
+    const struct claimant *claimant;
+    LIST_FOREACH (claimant, &request->core->silent_claimants, among_silent) {
+        const struct lease *lease = claimant->silent_lease;
+        struct peer *holder = CONTAINER_OF(claimant, const struct client, claimant)->peer;
+        if (holder == request->peer || claimant->silent_grant >= request->silent_grants ||
+            !names_key(request->message, lease->key) ||
+            !request_concerns(request, lease->generation->variant) || !holder->has_input(holder))
+            continue;
+        uint64_t deadline = request->arrived_ms + STALLED_MS;
+        return clock_ms() < deadline &&
+               request_wait(request, (struct waiter){.key_hash = lease->key_hash, .deadline_ms = deadline}) ==
+                   ST_OK;
+    }
+    return false;
+}
+
 void request_restart(struct request *request) {
     drop_state(request);
     buffer_fini(&request->reply.attachment);
-    conclude(request, request->handler(request));
+    if (request->is_silent || request->message->op == OP_FILL || !wait_for_silent_fill(request))
+        conclude(request, request->handler(request));
 }
 
 static void run_work(struct job *job) {

@@ -25,6 +25,10 @@ struct request {
 
     struct buffer notice; /* something for the client to log */
 
+    bool is_silent; /* it gets no reply */
+    uint64_t arrived_ms;
+    uint64_t silent_grants; /* the core's count when it arrived */
+
     struct waiter waiter;
     uint64_t waits_until_ms; /* 0 until it first waits */
 

@@ -58,20 +58,22 @@ static status_t admit(struct session *session) {
     return ST_OK;
 }
 
-bool session_handle(struct session *session, struct frame *frame) {
+void session_handle(struct session *session, struct frame *frame) {
     struct request *request = &session->request;
     request->frame = *frame;
     *frame = (struct frame){0};
     status_t status = admit(session);
     if (status != ST_OK) {
         session_refuse(session, status);
-        return true;
+        return;
     }
-    bool answered = request->message->op != OP_REPORT && request->message->op != OP_UNLOCK;
+    uint64_t op = request->message->op;
+    request->is_silent = op == OP_REPORT || op == OP_UNLOCK || (op == OP_FILL && request->message->no_reply);
+    request->arrived_ms = clock_ms();
+    request->silent_grants = request->core->silent_grants;
     request->handler = handler_for(request->message->op);
     request_restart(request);
     waiters_resume(request->core);
-    return answered;
 }
 
 void session_refuse(struct session *session, status_t status) {

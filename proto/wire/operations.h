@@ -82,7 +82,11 @@ enum operation {
     X(round, UINT) \
     X(recomputable, BOOL) \
     X(transaction, UINT) \
-    X(evidence, TEXT)
+    X(evidence, TEXT) \
+    X(no_reply, BOOL)
+
+/* A FILL may have `no_reply` only with a result of at most this size, that took at most this long. */
+enum { MAX_SILENT_FILL_BYTES = 65536, MAX_SILENT_FILL_MICROS = 1000 };
 
 /* How much of each record a read returns. */
 enum part {

@@ -10,6 +10,7 @@
 #include "description.h"
 #include "hint_layout.h"
 #include "identity.h"
+#include "key_filter.h"
 #include "record.h"
 #include "session.h"
 
@@ -82,6 +83,11 @@ static void receive(struct peer *peer, struct reply *reply) {
     buffer_fini(&reply->attachment);
 }
 
+static bool has_input(struct peer *peer) {
+    (void)peer;
+    return false;
+}
+
 static void ask(struct client *client, struct message request) {
     request.name = slice_of_text(world.identity.name);
     request.fingerprint = slice_of_text(world.identity.fingerprint);
@@ -146,7 +152,7 @@ static int set_up(void **state) {
     assert_ok(core_new(&(struct core_options){.directory = &world.directory, .max_value_size = MIB},
                        &world.runtime, &world.core));
     for (struct client *client = world.clients; client < world.clients + COUNT_OF(world.clients); client++) {
-        client->peer = (struct peer){.uid = geteuid(), .send = receive};
+        client->peer = (struct peer){.uid = geteuid(), .send = receive, .has_input = has_input};
         client->session = session_new(world.core, &client->peer);
         ask(client, (struct message){.op = OP_HELLO, .version = PROTOCOL_VERSION});
     }
@@ -278,6 +284,28 @@ static void a_put_on_its_way_beats_a_lease_taken_after_it(void **state) {
     assert_int_equal(value_in_reply(reader), 1);
 }
 
+static void a_new_key_is_leased_without_the_disk(void **state) {
+    (void)state;
+    acquire(writer, "new");
+    assert_true(writer->answered && !world.lanes[LANE_READ]);
+    assert_int_equal(writer->reply.message.outcomes.data[0], OUTCOME_MISS);
+}
+
+static void a_key_filter_has_every_key_that_was_added_and_few_others(void **state) {
+    (void)state;
+    enum { COUNT = 100000 };
+    struct key_filter filter = {.is_complete = true};
+    size_t found[2] = {0};
+    for (uint64_t i = 0; i < COUNT; i++)
+        key_filter_add(&filter, checksum_64(slice_of(&i, sizeof i), 0));
+    for (uint64_t i = 0; i < 2ULL * COUNT; i++)
+        found[i / COUNT] += key_filter_may_have(&filter, checksum_64(slice_of(&i, sizeof i), 0));
+    assert_int_equal(found[0], COUNT);
+    assert_in_range(found[1], 0, COUNT / 20);
+    key_filter_fini(&filter);
+    assert_true(key_filter_may_have(&filter, 1));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -290,6 +318,8 @@ int main(void) {
         TEST(a_result_is_served_before_its_commit_and_is_computed_once),
         TEST(an_uncommitted_result_hides_the_record_that_it_replaces),
         TEST(a_put_on_its_way_beats_a_lease_taken_after_it),
+        TEST(a_new_key_is_leased_without_the_disk),
+        TEST(a_key_filter_has_every_key_that_was_added_and_few_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -237,6 +237,7 @@ static status_t receive_answer(struct channel *channel, struct patience *patienc
                  "%s", buffer_text(&text));
         buffer_fini(&text);
     }
+    channel->may_fill_silently = status == ST_OK && reply->no_reply;
     if (status != ST_OK)
         answer_fini(answer);
     return status;
@@ -309,5 +310,5 @@ status_t channel_exchange(struct channel *channel, const struct message *request
     channel->requests_sent += status == ST_OK;
     if (status != ST_OK && status != ST_MISS)
         return kill_channel(channel, status);
-    return receive_answer(channel, patience, answer);
+    return status == ST_OK && request->no_reply ? ST_OK : receive_answer(channel, patience, answer);
 }

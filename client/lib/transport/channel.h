@@ -17,11 +17,12 @@ struct channel {
     uint64_t last_id;
     uint64_t requests_sent; /* whole */
     bool greeted, answers_quickly;
-    bool is_astray;   /* it reached the daemon of another directory */
-    uint64_t version; /* of the daemon's protocol; 0 until it has said */
-    uint64_t place;   /* that it was made for; see place.h */
-    uid_t own_uid;    /* as the daemon sees it, which differs in a user namespace */
-    pid_t daemon_pid; /* in this process's namespace; 0 if it is outside */
+    bool may_fill_silently; /* as the last reply said */
+    bool is_astray;         /* it reached the daemon of another directory */
+    uint64_t version;       /* of the daemon's protocol; 0 until it has said */
+    uint64_t place;         /* that it was made for; see place.h */
+    uid_t own_uid;          /* as the daemon sees it, which differs in a user namespace */
+    pid_t daemon_pid;       /* in this process's namespace; 0 if it is outside */
     size_t max_value_size;
 };
 
@@ -39,8 +40,8 @@ void answer_fini(struct answer *answer);
 MUST_CHECK status_t channel_new(const struct endpoint *endpoint, struct channel **channel);
 void channel_free(struct channel *channel);
 
-/* Returns the reply's status. `answer` holds something only on ST_OK. A daemon of another protocol gets no
- * request but STOP, and the result is ST_UNSUPPORTED. */
+/* Returns the reply's status. `answer` holds something only on ST_OK, and not with `no_reply`. A daemon of
+ * another protocol gets no request but STOP, and the result is ST_UNSUPPORTED. */
 MUST_CHECK status_t channel_exchange(struct channel *channel, const struct message *request,
                                      struct patience *patience, struct answer *answer);
 

@@ -27,6 +27,9 @@ status_t outgoing_compress(const pc_dataset *dataset, struct buffer *out, size_t
 
 status_t outgoing_send(pc_dataset *dataset, struct channel *channel, struct call *call) {
     dataset_address(dataset, &call->request);
+    call->request.no_reply = channel && channel->may_fill_silently &&
+                             call->request.micros <= MAX_SILENT_FILL_MICROS &&
+                             call->request.attachment.size <= MAX_SILENT_FILL_BYTES;
     status_t status =
         channel ? cache_call_on(dataset->cache, channel, call) : dataset_call_to_store(dataset, call);
     answer_fini(&call->answer);

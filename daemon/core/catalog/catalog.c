@@ -116,6 +116,7 @@ status_t catalog_create(struct core *core, const struct message *request, uid_t 
         variant_release(made);
         return fail_memory();
     }
+    made->current->keys.is_complete = true;
     made->owner = owner;
     made->shared = request->shared;
     catalog_insert(made);

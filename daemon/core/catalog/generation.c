@@ -34,6 +34,7 @@ void generation_release(struct generation *generation) {
         return;
     environment_free(generation->environment);
     buffer_fini(&generation->unhinted);
+    key_filter_fini(&generation->keys);
     variant_release(generation->variant);
     free(generation);
 }

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "environment.h"
+#include "key_filter.h"
 
 struct generation {
     struct variant *variant;
@@ -12,6 +13,7 @@ struct generation {
     uint64_t id;
     struct environment *environment;
     struct totals totals;
+    struct key_filter keys; /* complete only if this daemon has seen the generation empty */
     struct hints *hints;    /* NULL until a client asks for direct reads */
     uint64_t fill_due_ms;   /* 0 while the hints are up to date */
     struct buffer unhinted; /* the keys that were written since the last fill, each behind its size */

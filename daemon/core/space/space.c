@@ -7,6 +7,8 @@
 #include "text.h"
 #include "variant_copy.h"
 
+enum { MEASURE_EVERY_MS = 50 };
+
 static uint64_t size_of(const struct variant *variant) {
     return variant->current->totals.file_bytes + (variant->draft ? variant->draft->totals.file_bytes : 0);
 }
@@ -53,7 +55,6 @@ void space_trim_fetched(struct core *core, size_t coming) {
 }
 
 static status_t check_disk(struct core *core, size_t bytes) {
-    enum { MEASURE_EVERY_MS = 50 };
     uint64_t min_free = settings_get(&core->settings, SETTING_MIN_FREE);
     if (!min_free)
         return ST_OK;
@@ -143,14 +144,27 @@ static status_t keep_within(struct admission *write, uint64_t limit) {
     }
 }
 
+/* The rest is for file digests and for small puts, which would otherwise evict a job's dataset. */
+static uint64_t limit_for_results(uint64_t limit) {
+    return limit - limit / 64;
+}
+
+bool space_is_ample(const struct core *core) {
+    const uint64_t margin = 4 * BATCH_BYTES;
+    uint64_t limit = settings_get(&core->settings, SETTING_MAX_SIZE);
+    uint64_t min_free = settings_get(&core->settings, SETTING_MIN_FREE);
+    return (!limit || space_used(core) + core->queued_bytes + margin <= limit_for_results(limit)) &&
+           (!min_free || (clock_ms() - core->space.measured_ms < MEASURE_EVERY_MS &&
+                          core->space.disk_free >= min_free + margin));
+}
+
 status_t space_admit(struct admission *write) {
     struct variant *target = write->target->variant;
     uint64_t limit = settings_get(&target->core->settings, SETTING_MAX_SIZE);
     /* Digests are tiny, and without one each hit reads a whole file. */
     if (write->is_result && !variant_holds_digests(target)) {
         TRY(check_disk(target->core, write->bytes));
-        /* The rest is for those and for small puts, which would otherwise evict a job's dataset. */
-        limit -= limit / 64;
+        limit = limit_for_results(limit);
     }
     TRY(limit ? keep_within(write, limit) : ST_OK);
     space_trim_fetched(target->core, write->bytes);

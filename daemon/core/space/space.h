@@ -31,3 +31,6 @@ void space_note_refusal(struct core *core);
 /* Closes the files of the least recently used generations while too many are open. They reopen on their next
  * use. */
 void space_limit_open(struct core *core, const struct generation *in_use);
+
+/* Whether small results will be admitted in the next moments, with nothing evicted or copied for them. */
+bool space_is_ample(const struct core *core);

@@ -74,7 +74,21 @@ bool lease_hides_hint(const struct generation *generation, uint64_t key_hash) {
     return false;
 }
 
+void lease_allow_silence(struct lease *lease) {
+    for (const struct lease *older = lease; (older = LIST_NEXT(older, in_bucket));)
+        if (older->key_hash == lease->key_hash)
+            return;
+    struct core *core = lease->generation->variant->core;
+    lease->claimant->silent_lease = lease;
+    lease->claimant->silent_grant = core->silent_grants++;
+    LIST_INSERT_HEAD(&core->silent_claimants, lease->claimant, among_silent);
+}
+
 static void leave_claimant(struct lease *lease) {
+    if (lease->claimant->silent_lease == lease) {
+        lease->claimant->silent_lease = NULL;
+        LIST_REMOVE(lease->claimant, among_silent);
+    }
     LIST_REMOVE(lease, in_claimant);
     lease->claimant->count--;
     lease->claimant = NULL;

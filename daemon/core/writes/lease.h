@@ -4,6 +4,9 @@
 
 #include "writer.h"
 
+/* Past this, results are acknowledged only as fast as the disk takes them. */
+#define MAX_UNSYNCED_BYTES (32 * MIB)
+
 enum lease_state {
     LEASE_PROBING, /* taken before the key is read, so that no result can slip between the miss and the grant
                     */
@@ -19,6 +22,10 @@ struct claimant {
     size_t count;
     uint64_t thread;      /* the client's name for the thread that computes */
     uint64_t progress_ms; /* its last grant or result */
+
+    struct lease *silent_lease; /* one whose holder need not wait for the reply to its FILL; or NULL */
+    uint64_t silent_grant;      /* that grant's number */
+    LIST_ENTRY(claimant) among_silent;
 };
 
 struct lease {
@@ -54,6 +61,10 @@ struct lease *lease_find_blocking(const struct lease_subject *subject);
 struct lease *lease_find_filled(const struct lease_subject *subject);
 /* Whether a hint for this key would point behind such a result. */
 bool lease_hides_hint(const struct generation *generation, uint64_t key_hash);
+
+/* Makes a held lease its claimant's `silent_lease`, unless another on the key could store a record before it.
+ */
+void lease_allow_silence(struct lease *lease);
 
 /* Queues the record for the disk, if the claimant still has the lease. ST_MISS if it does not. */
 MUST_CHECK status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant,

@@ -223,8 +223,12 @@ void writer_free(struct writer *writer) {
 }
 
 void writer_submit(struct writer *writer, struct change *change) {
-    if (change->generation)
-        catalog_hold(change->generation)->queued_changes++;
+    struct generation *generation = change->generation;
+    if (generation)
+        catalog_hold(generation)->queued_changes++;
+    for (size_t i = 0; generation && generation->keys.is_complete && i < change->edits.count; i++)
+        key_filter_add(&generation->keys,
+                       identity_hash_key(&generation->variant->identity, change->edits.edits[i].key));
     writer->core->queued_bytes += change->bytes;
     TAILQ_INSERT_TAIL(&writer->queued, change, link);
     writer->hurried += !change->unhurried;
