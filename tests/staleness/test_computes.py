@@ -136,6 +136,12 @@ def test_a_table_that_a_converted_key_indexes_counts_whole(load):
     assert first.firm != second.firm
 
 
+def test_all_in_a_row_is_data():
+    walk = start.new_walk(None, None, ())
+    rows = [{"device_id": 0, "text": "cpu"}, {"device_id": 1, "text": "cpu"}, {"device_id": 0, "text": "mps"}]
+    assert len({walk.digest_rows([row]) for row in rows}) == 3
+
+
 def test_a_name_has_no_module_and_no_wrapper(load):
     names = [
         start.name_of(load(textwrap.dedent(CODE) + text.replace("ROW", "''"))["compute"])

@@ -158,27 +158,23 @@ def _siblings(file: str, text: str, name: str) -> list[str]:
     return [syntax.examine_code(code, find_definition(code, {}), True).digest for code in codes]
 
 
-def _siblings_of(function: Any, name: str) -> list[str]:
-    file = function.__code__.co_filename
-    return _siblings(file, mentions.source(file), name)
+def identify(compute: Any) -> tuple[str, Callable[[str], bool]]:
+    """Its name in a trace, and a test of whether a stored name is another function's, rather than its own before an edit.
 
-
-def name_of(compute: Any) -> str:
-    """Its qualified name. A lambda's goes on with its digest, and how many lambdas of that name have it."""
+    The name is its qualified one. A lambda's goes on with its digest, and how many lambdas of that name have it.
+    """
     function = _innermost(compute)
     name = _COMPREHENSION.sub("", function.__qualname__)
     if not name.endswith("<lambda>"):
-        return name
-    found = syntax.examine(function, True).digest
-    return f"{name} {found} {max(_siblings_of(function, name).count(found), 1)}"
+        return name, name.__ne__
+    own, file = syntax.examine(function, True).digest, function.__code__.co_filename
+    siblings = _siblings(file, mentions.source(file), name)
 
+    def is_other(stored_name: str) -> bool:
+        other, *stored = stored_name.split(" ")
+        if name != other or len(stored) != 2 or own == stored[0]:
+            return name != other
+        # Where two equal lambdas were, and one is left, the other has been edited.
+        return stored[1].isdecimal() and siblings.count(stored[0]) >= int(stored[1])
 
-def is_other_function(compute: Any, stored_name: str) -> bool:
-    """False for `compute` itself, also if it has been edited since `name_of` gave the stored name."""
-    (name, *own), (other, *stored) = name_of(compute).split(" "), stored_name.split(" ")
-    if name != other or len(stored) != 2 or own[:1] == stored[:1]:
-        return name != other
-    # Where two equal lambdas were, and one is left, the other has been edited.
-    return stored[1].isdecimal() and _siblings_of(_innermost(compute), name).count(stored[0]) >= int(
-        stored[1]
-    )
+    return f"{name} {own} {max(siblings.count(own), 1)}", is_other

@@ -14,7 +14,6 @@ from .copies import copied
 from .evidence import Evidence, digest
 from .inputs import Call, Digests, Inputs, share_out
 from .lineage import record_name
-from .state import State
 from .tracing import CODE
 
 if TYPE_CHECKING:
@@ -121,9 +120,8 @@ class Guard:
     def describe(self, part: object) -> str:
         """For what is no plain data in a row."""
         with tracing.unseen():
-            state = State(Evidence(self.evidence.root), self.evidence.walk, lambda _: None)
-            state.watches = False
-            return digest([state.of(part, "row"), state.evidence.firm, state.evidence.doubts])
+            text: str = self.evidence.walk.digest_rows([part])
+            return text
 
     def row_call(
         self, function: Callable[[Any], Any], index: object, key: str, source: object, row: int

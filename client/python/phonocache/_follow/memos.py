@@ -388,11 +388,10 @@ class Memos:
             return value
         name = last_name(fills[0].node)
         sources = [origins(fill.function, [fill.value], but=name) for fill in fills]
-        calls = [[node.func for node in nodes if isinstance(node, ast.Call)] for nodes in sources]
-        if all(
-            words(each) & _OF_PROCESS and words(each) <= {*_OF_PROCESS, "int", "str", "Path"}
-            for each in calls
-        ):
+        names = {word for nodes in sources for word in words(nodes)}
+        variables = {last_name(node) for nodes in sources for node in nodes} - {""}
+        is_stamp = all(words(nodes) & _OF_PROCESS for nodes in sources)
+        if is_stamp and variables <= {*_OF_PROCESS, *sys.stdlib_module_names, "self", "int", "str", "Path"}:
             return ABSENT
         # A pattern is mostly built in steps. Anything else must come straight from a set, wherever it is set.
         is_pattern = isinstance(value, re.Pattern)
@@ -403,7 +402,6 @@ class Memos:
         )
         if (joined := [each for each in separators if each is not None]) and (is_pattern or not is_chosen):
             return _unordered(value, joined[0])
-        names = {word for nodes in sources for word in words(nodes)}
         if any(map(_DRAWS.search, names)) or (any(map(_READS.search, names)) and _names_own_file(owner)):
             return value
         writers = {getattr(fill.function, "name", ""): fill.function for fill in fills}

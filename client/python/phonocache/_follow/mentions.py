@@ -94,11 +94,7 @@ def _use(node: Any, around: list[Any]) -> dict[str, Any]:
         is_reset = _is_blank(parent.value) and not isinstance(parent, ast.AugAssign)
         return {"kind": "reset" if is_reset else "fill", "value": parent.value}
     is_item = isinstance(parent, ast.Subscript) and parent.value is node
-    method = (
-        last_name(parent)
-        if isinstance(parent, ast.Attribute) and parent is getattr(above, "func", None)
-        else ""
-    )
+    method = getattr(parent, "attr", "") if getattr(above, "func", None) is parent else ""
     if is_item and isinstance(parent.ctx, ast.Store) and isinstance(above, ast.Assign):
         return {"kind": "fill", "value": above.value, "key": parent.slice}
     if method in _EVICTIONS:
