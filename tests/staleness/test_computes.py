@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from phonocache._follow import start
+from phonocache._follow import computes, start
 from staleness.runner import files_of
 
 CODE = """
@@ -90,9 +90,9 @@ def test_only_what_counts_is_probed(load):
 def test_the_shape_tells_code_apart_and_not_values(load):
     namespace = load(CODE)
     closure, logged, frames = (namespace[name] for name in ("closure", "logged", "frames"))
-    first, second = (start.shape_of(closure(logged(frames), row)) for row in "ab")
+    first, second = (computes.shape_of(closure(logged(frames), row)) for row in "ab")
     assert len({first, second}) == 1
-    assert first != start.shape_of(closure(logged(logged), "a"))
+    assert first != computes.shape_of(closure(logged(logged), "a"))
 
 
 def test_a_loop_without_a_file():
@@ -144,7 +144,7 @@ def test_all_in_a_row_is_data():
 
 def test_a_name_has_no_module_and_no_wrapper(load):
     names = [
-        start.name_of(load(textwrap.dedent(CODE) + text.replace("ROW", "''"))["compute"])
+        computes.identify(load(textwrap.dedent(CODE) + text.replace("ROW", "''"))["compute"])[0]
         for text in COMPUTES[4:8]
     ]
     assert [name.split()[0] for name in names] == [
@@ -170,4 +170,4 @@ def test_a_name_has_no_module_and_no_wrapper(load):
 )
 def test_an_edited_function_is_no_other_function(load, source, is_other):
     before, after = (load(files_of(source, changed)["features.py"]) for changed in (False, True))
-    assert start.is_other_function(after["compute"], start.name_of(before["stored"])) is is_other
+    assert computes.identify(after["compute"])[1](computes.identify(before["stored"])[0]) is is_other

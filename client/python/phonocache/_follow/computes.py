@@ -7,7 +7,7 @@ import gc
 import inspect
 import re
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._code_digest import all_code, find_definition
@@ -159,7 +159,7 @@ def _siblings(file: str, text: str, name: str) -> list[str]:
 
 
 def identify(compute: Any) -> tuple[str, Callable[[str], bool]]:
-    """Its name in a trace, and a test of whether a stored name is another function's, rather than its own before an edit.
+    """Its name in a trace, and a test of whether a stored name is that of another function, and not of an edit.
 
     The name is its qualified one. A lambda's goes on with its digest, and how many lambdas of that name have it.
     """

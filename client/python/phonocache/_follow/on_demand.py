@@ -29,7 +29,7 @@ def _new_guard(dataset: "Dataset", compute: Callable[..., Any], by_key: bool) ->
     return Guard(
         dataset.cache,
         dataset.name,
-        Code(evidence, computes.name_of(compute), functools.partial(computes.is_other_function, compute)),
+        Code(evidence, *computes.identify(compute)),
     )
 
 

@@ -12,7 +12,6 @@ from .._errors import InvalidValueError
 from .._function_state import layers_of
 from .._hooks import log
 from . import computes, tracing
-from .computes import is_other_function, name_of, shape_of
 from .evidence import Evidence, Probes, digest
 from .found import Argument, Arguments, Found, Given
 from .inputs import file_digest, tree_digest
@@ -21,8 +20,6 @@ from .walk import Walk
 
 if TYPE_CHECKING:
     from .._cache import Cache
-
-__all__ = ["is_other_function", "name_of", "shape_of"]
 
 
 def new_walk(cache: "Cache | None", function: object, ignore: Collection[str], narrows: bool = True) -> Walk:
