@@ -217,9 +217,9 @@ def test_load_counts_by_its_code_and_by_each_rows_own_files(build, scratch, tall
     ways = [(lambda words: words, {"load": load}), (in_batch, {"batch_size": 8})]
     assert [build(ROWS, function, **options).computed for function, options in ways] == [20, 20]
     (scratch / "k3.txt").write_text("edited")
-    for (function, options), rows in zip(ways, [1, 8], strict=True):
+    for function, options in ways:
         result = build(ROWS, function, **options)
-        assert (result.computed, result.dataset["k3"]) == (rows, "edited")
+        assert (result.computed, result.dataset["k3"]) == (1, "edited")
     assert tally.events[20:] == ["k3"]
     assert build(ROWS, ways[0][0], load=lambda id: id * 2).dataset["k3"] == "k3k3"  # noqa: A006
 
@@ -317,16 +317,17 @@ def test_padding_that_changes_a_value_gets_a_warning(build, caplog):
     assert "'k12' in a batch differs by 0.37" in caplog.text
 
 
-def test_a_spot_check_of_padded_values_compares_like_with_like(build, tally):
+def test_a_tensor_that_is_drawn_anew_and_never_used_computes_nothing(build, tally):
     import torch
 
     class Model(torch.nn.Module):
         def __init__(self):
             super().__init__()
             self.unused = torch.nn.Parameter(torch.tensor(np.random.default_rng().random(40)))
+            self.gain = torch.nn.Parameter(torch.ones(1))
 
         def forward(self, n):
-            return [[each / max(n)] for each in n]
+            return [[each * self.gain.item()] for each in n]
 
     assert [build(ROWS[1:], Model, batch_size=8).computed for _ in range(2)] == [19, 0]
 

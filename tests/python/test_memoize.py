@@ -373,5 +373,5 @@ def test_a_transform_counts_by_its_settings_and_buffers(cache):
     assert [pooled(4, 1)[0], pooled(8, 1)[0], pooled(8, 3)[0]] == [[[1, 1]], [[1]], [[3]]]
     assert pooled(8, 3, "cuda:1") == pooled(8, 3)
     hann, hamming = (window(400)[:, None].tolist() for window in (np.hanning, np.hamming))
-    assert pooled(8, hann)[1] == pooled(8, (np.array(hann) * (1 + 1e-6)).tolist())[1] != pooled(8, hamming)[1]
-    assert pooled(8, hann)[1] != pooled(8, np.roll(hann, 5).tolist())[1]
+    others = [(np.array(hann) * (1 + 1e-6)).tolist(), hamming, np.roll(hann, 5).tolist()]
+    assert len({pooled(8, basis)[1] for basis in [hann, *others, hann]}) == 4

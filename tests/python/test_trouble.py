@@ -40,12 +40,13 @@ def test_a_frozen_daemon_costs_one_timeout_and_its_late_reply_is_never_used(daem
     dataset.put_many({"a": "A", "b": "B"})
     wait_until(lambda: dataset["a"] and dataset.cache.status()["datasets"][0]["direct_hits"])
     through_socket = phonocache.connect(daemon.socket, timeout=1, direct=False).dataset("d")
+    assert dataset.get_or_compute("b", str) == "B"
     daemon.process.send_signal(signal.SIGSTOP)
     with pytest.raises(phonocache.UnavailableError, match="no answer within 1 s"):
         through_socket["a"]
     # A timeout for each of these would outlast the test's own.
     assert [dataset.get_or_compute(str(i), lambda i=i: i) for i in range(2000)] == list(range(2000))
-    assert dataset.get_or_compute("a", lambda: "computed") == "A"
+    assert dataset.get_or_compute("a", str) == "A"
     assert len(caplog.messages) == 1
     daemon.process.send_signal(signal.SIGCONT)
     assert through_socket["b"] == "B"

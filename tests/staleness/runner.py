@@ -96,7 +96,52 @@ dataset = DynamicItemDataset({row["key"]: row for row in read_rows()}, [pipeline
 values = [dataset[index]["value"] for index in range(len(dataset))]
 """
 
-SCRIPTS = {"memoize": MEMOIZE, "build": MEMOIZE, "dataset": DATASET, "speechbrain": SPEECHBRAIN}
+GET_OR_COMPUTE = """
+import phonocache
+from features import compute
+from manifest import read_rows
+
+def value_of(dataset, row):
+    return dataset.get_or_compute(row["key"], lambda: compute(row["$column"]), row["$column"])
+
+dataset = phonocache.connect().dataset("$name")
+values = [value_of(dataset, row) for row in read_rows()]
+"""
+
+FIELD = """
+import json
+import phonocache
+from features import compute
+from manifest import read_rows
+
+ROWS = {row["key"]: row for row in read_rows()}
+
+def as_text(key):
+    return json.dumps(compute(ROWS[key]["$column"]), default=lambda array: array.tolist())
+
+field = phonocache.Field(phonocache.connect().dataset("$name"), compute=as_text)
+loader = phonocache.Loader({"text": field}, keys=list(ROWS), batch_size=3, shuffle=False)
+values = [json.loads(text) for batch in loader for text in batch["text"]]
+"""
+
+CACHE_BUILD = """
+import phonocache
+from features import compute
+from manifest import read_rows
+
+built = phonocache.connect().build("$name", read_rows(), compute, key="key", jobs=1, progress=False).dataset
+values = [built[row["key"]] for row in read_rows()]
+"""
+
+SCRIPTS = {
+    "memoize": MEMOIZE,
+    "build": MEMOIZE,
+    "cache_build": CACHE_BUILD,
+    "dataset": DATASET,
+    "field": FIELD,
+    "get_or_compute": GET_OR_COMPUTE,
+    "speechbrain": SPEECHBRAIN,
+}
 
 
 def edited(case, old, new):
@@ -122,7 +167,7 @@ def fronts_of(case):
         return ["script"]
     if re.search(r"^dataset = ", files["features.py"], re.M):
         return ["dataset"]
-    return ["memoize", "dataset", "build"]
+    return ["memoize", "dataset", "build", "cache_build", "get_or_compute", "field"]
 
 
 @dataclasses.dataclass

@@ -9,19 +9,23 @@ from staleness.runner import ROWS, SPOT_CHECK
 from staleness.samples import FRONTS, FRONTS_BUILD_LONG, HELPER, HIDDEN
 
 
+def foundation(source):
+    return environment.library(source, "soxr", "soxr")
+
+
 def calls(runs):
     return sum(run.calls for run in runs)
 
 
 ON_A_DEVICE = """
     import os
-    import g2p
+    import soxr
     DEVICE = f"cuda:{os.environ['LOCAL_RANK']}"
     class Phonemizer:
         def __init__(self, device):
             self.device = device
         def __call__(self, text):
-            return g2p.convert(text) if self.device.startswith("cuda") else None
+            return soxr.convert(text) if self.device.startswith("cuda") else None
     phonemizer = Phonemizer(DEVICE)
     def compute(text):
         print("computing")
@@ -32,7 +36,7 @@ RANKS = [{"LOCAL_RANK": str(rank), "RANK": str(rank), "WORLD_SIZE": "8"} for ran
 
 @pytest.mark.parametrize("front", ["memoize", "dataset"])
 def test_eight_ranks_make_one_variant_and_one_spot_check(project, front):
-    case = (ON_A_DEVICE, environment.library("def convert(text):\n    return text.lower()"))
+    case = (ON_A_DEVICE, foundation("def convert(text):\n    return text.lower()"))
     first = project.write(case).ranks(RANKS, front)
     assert len(ROWS) <= calls(first) <= len(ROWS) + SPOT_CHECK
     assert calls(project.ranks(RANKS, front)) == 0
@@ -44,7 +48,7 @@ def test_eight_ranks_make_one_variant_and_one_spot_check(project, front):
 
 
 def test_eight_ranks_all_leave_a_variant_that_fails_its_spot_check(project):
-    case = (ON_A_DEVICE, environment.library(environment.CONVERT))
+    case = (ON_A_DEVICE, foundation(environment.CONVERT))
     project.write(case).run(LOCAL_RANK="0")
     upgraded = project.write(case, changed=True).ranks(RANKS)
     assert all(run.values == [text.upper() for text in ROWS.values()] for run in upgraded)
@@ -79,7 +83,7 @@ def test_a_spot_check_forgives_rounding_only(project, error, variants):
     source = (
         f"import numpy as np\ndef convert(text):\n    return np.ones(9) * len(text) * (1 + <<0 => {error}>>)"
     )
-    case = (ON_A_DEVICE, environment.library(source))
+    case = (ON_A_DEVICE, foundation(source))
     project.write(case).run(LOCAL_RANK="0")
     project.write(case, changed=True).run(LOCAL_RANK="0")
     assert len(project.variants()) == variants
@@ -138,12 +142,12 @@ def test_extra_calls_leave_the_callers_arguments_alone(project):
         --- train.py
         import numpy as np
         import phonocache
-        import g2p
+        import soxr
         @phonocache.connect().memoize("$name")
         def scaled(wave, row):
             wave *= row.pop("gain")
-            return round(float(wave[0] + np.random.rand() / 10)), g2p.convert("A")
+            return round(float(wave[0] + np.random.rand() / 10)), soxr.convert("A")
         values = scaled(np.ones(4), {"gain": 3})[0]
     """
-    case = (case, environment.library(environment.CONVERT))
+    case = (case, foundation(environment.CONVERT))
     assert (project.write(case).run().values, project.write(case, changed=True).run().values) == (3, 3)

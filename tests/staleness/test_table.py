@@ -8,7 +8,7 @@ from staleness.cases import choices, code, environment, files, harmless, memos, 
 from staleness.runner import check_change_that_matters, check_harmless_change, files_of, fronts_of
 
 # Every case takes its usual front, and one in so many takes each other. The rest of those are marked as long.
-ONE_IN = {"dataset": 8, "build": 12}
+ONE_IN = {"dataset": 8, "build": 12, "cache_build": 9, "get_or_compute": 5, "field": 7}
 LONG = {"a traced model at the same path"}
 
 

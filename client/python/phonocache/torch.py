@@ -32,7 +32,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
     and `sources` are sequences, or functions of the index. Keep random augmentation outside.
     """
 
-    _goes_by_item = False
+    _goes_by_item = _has_own_batches = False
 
     def __init__(
         self,
@@ -63,6 +63,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
             vars(kind) for kind in cls.__mro__ if {"__getitem__", "__getitems__"} & vars(kind).keys()
         )
         cls._goes_by_item = "__getitems__" not in nearest
+        cls._has_own_batches = cls.__getitems__ is not CachedDataset.__getitems__
         if not cls._goes_by_item:
             return
 
@@ -77,7 +78,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         cls.__getitem__ = get_item  # type: ignore[method-assign]
 
     def __getitem__(self, index: Any) -> Any:
-        if type(index) is int and index >= 0 and not self._goes_by_item:
+        if type(index) is int and index >= 0 and not self._has_own_batches:
             part, at = (
                 (self.dataset, index) if id(self.dataset) in self._items else locate(self.dataset, index)
             )
