@@ -229,6 +229,8 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room) {
     else
         connection->input_size += (size_t)size;
     advance(connection);
+    /* A request without a reply may have made room. */
+    retry_deferred(connection->share);
 }
 
 static void advance(struct connection *connection) {

@@ -42,6 +42,10 @@ MUTATIONS = {
         "test_traces_and_evidence.py::test_a_stale_record_is_replaced_by_one_of_those_that_name_it",
         [("daemon/operations/lookup.c", r"record->checksum != unwanted", "0")],
     ),
+    "the wait for a result that gets no reply": (
+        "test_silent_fills.py::test_a_request_lets_a_result_on_its_way_go_first",
+        [("daemon/net/connection.c", r"return connection->awaiting_reply \|\|[^;]*;", "return false;")],
+    ),
     "the sync of a commit": (
         "test_syncs.py::test_each_step_is_whole_or_absent_wherever_the_power_fails",
         [("daemon/store/environment.c", "MDB_NOTLS", "MDB_NOTLS | MDB_NOSYNC")],

@@ -31,7 +31,7 @@ bool key_filter_may_have(const struct key_filter *filter, uint64_t key_hash) {
 void key_filter_add(struct key_filter *filter, uint64_t key_hash) {
     if (key_filter_may_have(filter, key_hash))
         return;
-    if (!filter->room && filter->level_count < KEY_FILTER_LEVELS) {
+    if (!filter->level_count || (!filter->room && filter->level_count < KEY_FILTER_LEVELS)) {
         size_t words = words_in(filter->level_count);
         if (!(filter->levels[filter->level_count++] = calloc(words, sizeof(uint64_t)))) {
             key_filter_fini(filter);
