@@ -107,8 +107,8 @@ static status_t transact(void *context) {
     uint64_t saved_before = commit->saved_bytes =
         result == MDB_SUCCESS ? savings_read(commit->transaction) : 0;
     for (struct edit_list *list = commit->lists; list; list = list->next) {
-        for (struct edit *edit = list->edits; edit < list->edits + list->count && result == MDB_SUCCESS;
-             edit++) {
+        for (size_t i = 0; i < list->count && result == MDB_SUCCESS; i++) {
+            struct edit *edit = &list->edits[i];
             uint8_t room[STORED_KEY_SIZE];
             result = (edit->recodes       ? recode
                       : edit->record.size ? store
