@@ -372,6 +372,7 @@ PC_API uint64_t pc_snapshot_count(const pc_snapshot *snapshot);
 PC_CHECKED pc_status pc_snapshot_next(pc_snapshot *snapshot, pc_query *query, const pc_value **value);
 /* The same, as for pc_get_entries(). The entry lasts until the next call. */
 PC_CHECKED pc_status pc_snapshot_next_entry(pc_snapshot *snapshot, pc_bytes *entry);
+/* Whether some of its entries may be compressed. */
 PC_API bool pc_snapshot_has_compressed(const pc_snapshot *snapshot);
 PC_API void pc_snapshot_rewind(pc_snapshot *snapshot);
 PC_API void pc_snapshot_free(pc_snapshot *snapshot);

@@ -52,10 +52,9 @@ static status_t each_array(struct arrays *arrays,
 static status_t write_pack(struct export *export, pc_cache *cache, const char *path) {
     json_t *evidence;
     TRY(publisher_own_evidence(cache, export->dataset, &evidence));
-    bool keeps_coded = pc_snapshot_has_compressed(export->snapshot) && !export->options->uncompressed;
     struct pack_writer writer;
     status_t status = pack_writer_begin(&writer, path, pc_dataset_name(export->dataset),
-                                        pc_dataset_config(export->dataset), evidence, NULL, keeps_coded);
+                                        pc_dataset_config(export->dataset), evidence, NULL, !export->options->uncompressed);
     json_decref(evidence);
     for (pc_bytes entry;
          status == ST_OK && (status = pc_snapshot_next_entry(export->snapshot, &entry)) == ST_OK;) {

@@ -29,11 +29,6 @@ static status_t variant_source(const struct preload *preload, pc_source *source)
     TRY(view_entry(preload->cache, preload->dataset, &entry));
     uint64_t state[] = {field_number(entry, "first_generation"), field_number(entry, "lost"),
                         field_number(entry, "revision"), 0};
-    /* Release 0.1.0 has no revisions, so there any write counts. */
-    if (!state[2]) {
-        state[2] = field_number(entry, "generation");
-        state[3] = field_number(entry, "writes") + field_number(entry, "deletes");
-    }
     json_decref(entry);
     *source = pc_source_of((pc_bytes){state, sizeof state});
     return ST_OK;

@@ -31,7 +31,7 @@ def version():
 
 def compute(key, text):
     calls.append(key)
-    return str([key, text, version(), VOICE["pitch"], {inputs}])
+    return str([{upstream!r}, key, text, version(), VOICE["pitch"], {inputs}])
 
 class Corpus:
     def __init__(self, rows):

@@ -7,7 +7,8 @@ import os
 
 import pytest
 
-from staleness import histories
+pytest.register_assert_rewrite("staleness.histories")
+from staleness import histories  # noqa: E402
 
 FIRST, END = map(int, os.environ.get("PHONOCACHE_TEST_HISTORIES", "0-100").split("-"))
 

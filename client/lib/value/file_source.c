@@ -43,7 +43,7 @@ static pc_status read_digest(void *context, const size_t *indices, size_t count,
 }
 
 pc_status pc_cache_private_name(pc_cache *cache, char name[PC_PRIVATE_NAME_SIZE]) {
-    struct call hello = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION, .format = FORMAT_CODED},
+    struct call hello = {.request = {.op = OP_HELLO, .version = PROTOCOL_VERSION},
                          .effort = EFFORT_OPTIONAL};
     status_t status = cache->max_value_size ? ST_OK : cache_call(cache, &hello);
     answer_fini(&hello.answer);

@@ -7,6 +7,7 @@ function is cached, and cannot be removed.
 import contextlib
 import functools
 import importlib
+import opcode
 import os
 import re
 import stat
@@ -134,13 +135,19 @@ def is_unseen() -> bool:
     return _thread.is_busy
 
 
+def _instruction(frame: types.FrameType) -> int:
+    """Once code is warm, Python 3.11 makes a call at the instruction before the usual one."""
+    is_early = sys.version_info[:2] == (3, 11) and frame.f_code.co_code[frame.f_lasti] == opcode.opmap["PRECALL"]
+    return frame.f_lasti + 4 * is_early
+
+
 def _site() -> Site | None:
     """None if it is Python's own machinery that reads, as in an import."""
     frames: list[tuple[types.CodeType, int]] = []
     frame: types.FrameType | None = sys._getframe(2)
     while frame and frame.f_code is not run.__code__ and len(frames) < 8:
         if is_own_file(frame.f_code.co_filename):
-            frames.append((frame.f_code, frame.f_lasti))
+            frames.append((frame.f_code, _instruction(frame)))
         elif not frames and _BYSTANDERS.match(frame.f_code.co_filename):
             return None
         frame = frame.f_back
