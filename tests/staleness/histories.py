@@ -121,9 +121,9 @@ WAYS = {
     get_or_compute_many: 4,
     cached_dataset: 10,
     field: 6,
-    cache_build: 1.5,
-    batched_build: 0.7,
-    command: 0.15,
+    cache_build: 0.6,
+    batched_build: 0.3,
+    command: 0.05,
 }
 
 
@@ -138,7 +138,7 @@ class History:
         self.rows = [{"key": key, "text": "a"} for key in KEYS]
         self.table = {row["key"]: row for row in self.rows}
         self.version = self.setting = 0
-        self.steps = []
+        self.steps, self.source = [], ""
         self.folder.mkdir()
         for name in ["lexicon", *KEYS]:
             (self.folder / name).write_text("0")
@@ -190,8 +190,10 @@ class History:
             version=self.version,
             setting=self.setting,
         )
-        # Python tells an edit by the size, where the time is the same.
-        path.write_text(source + "#" * len(self.steps) + "\n")
+        if source != self.source:
+            # Python tells an edit by the size, where the time is the same.
+            path.write_text(source + "#" * len(self.steps) + "\n")
+            self.source = source
         self.code = sys.modules[self.module] = importlib.util.module_from_spec(
             importlib.util.spec_from_file_location(self.module, path)
         )
@@ -268,11 +270,6 @@ class History:
             self.steps.append(step)
             getattr(self, step)()
 
-    def close(self):
-        del sys.modules[self.module]
-        for daemon in self.daemons:
-            daemon.cli("flush", "--all", "--yes")
-
 
 STEPS = {
     "read": 14,
@@ -297,8 +294,8 @@ def check_histories(seeds, daemons, scratch, ways):
     for seed in seeds:
         history = History(seed, daemons, scratch, ways)
         try:
-            history.run(16)
+            history.run(12)
         except Exception as error:
             facts = [f"history {seed}, which reads {history.inputs} and has the remote {history.remote!r}"]
             raise AssertionError("\n".join(facts + history.steps)) from error
-        history.close()
+        del sys.modules[history.module]

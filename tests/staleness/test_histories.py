@@ -18,9 +18,9 @@ def nodes(start_daemon):
     return [start_daemon(), start_daemon()]
 
 
-@pytest.mark.parametrize("first", range(FIRST, END, 50))
+@pytest.mark.parametrize("first", range(FIRST, END, 25))
 def test_random_histories_give_the_uncached_values(nodes, scratch, first):
-    histories.check_histories(range(first, min(first + 50, END)), nodes, scratch, histories.WAYS)
+    histories.check_histories(range(first, min(first + 25, END)), nodes, scratch, histories.WAYS)
 
 
 @pytest.mark.parametrize("way", [histories.cache_build, histories.batched_build, histories.command])
