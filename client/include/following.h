@@ -107,9 +107,11 @@ struct checked_queries {
     void *context;
 };
 
-/* The record, if it holds and that takes no request to the daemon. With `may_wait` the disk may be read. */
-pc_record *checker_peek(struct checker *checker, pc_dataset *dataset, pc_query query, uint64_t row,
-                        bool may_wait);
+/* The record, if it can be seen to hold without a system call. */
+pc_record *checker_peek(struct checker *checker, pc_dataset *dataset, pc_query query, uint64_t row);
+/* Gives all the records or none: all, if they can be read directly and hold without a spot check. */
+bool checker_read(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,
+                  pc_record **records);
 
 /* As pc_get_or_compute_many() and pc_contains(), for records that hold. Each gives ST_MISS if a spot check
  * has found that the function needs another variant, which variants_choose() then gives. */

@@ -75,7 +75,8 @@ def get_or_compute_many(history, rows):
 
 def cached_dataset(history, rows):
     cached = history.kept(
-        "corpus", lambda: phonocache.torch.CachedDataset(history.code.Corpus(history.rows), history.dataset("items"))
+        "corpus",
+        lambda: phonocache.torch.CachedDataset(history.code.Corpus(history.rows), history.dataset("items")),
     )
     indices = [KEYS.index(row["key"]) for row in rows]
     return cached.__getitems__(indices) if len(rows) > 2 else [cached[index] for index in indices]
@@ -84,10 +85,14 @@ def cached_dataset(history, rows):
 def field(history, rows):
     def make():
         table, compute = history.table, history.code.compute
-        given = phonocache.Field(history.dataset("field"), compute=lambda key: compute(key, table[key]["text"]))
+        given = phonocache.Field(
+            history.dataset("field"), compute=lambda key: compute(key, table[key]["text"])
+        )
         return phonocache.Loader({"value": given}, keys=KEYS, batch_size=2, shuffle=False)
 
-    values = dict(zip(KEYS, (value for batch in history.kept("loader", make) for value in batch["value"]), strict=True))
+    values = dict(
+        zip(KEYS, (value for batch in history.kept("loader", make) for value in batch["value"]), strict=True)
+    )
     return [values[row["key"]] for row in rows]
 
 
@@ -108,7 +113,9 @@ def batched_build(history, rows):
 def command(history, rows):
     (history.folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     name, function = f"{history.name}/command", f"{history.module}:compute"
-    summary = json.loads(history.cli("build", name, "rows.jsonl", "--python", function, "--jobs", 1, "--json").stdout)
+    summary = json.loads(
+        history.cli("build", name, "rows.jsonl", "--python", function, "--jobs", 1, "--json").stdout
+    )
     history.code.calls += [None] * summary["computed"]
     cache = phonocache.connect(history.daemon.socket, remote=history.remote)
     return cache.dataset(f"{name}@{summary['fingerprint']}").get_many([row["key"] for row in rows])

@@ -269,20 +269,42 @@ static bool holds_at_once(const struct checker *checker, const struct record *he
     return holds;
 }
 
-pc_record *checker_peek(struct checker *checker, pc_dataset *dataset, pc_query query, uint64_t row,
-                        bool may_wait) {
-    if (checker_owes_check(checker) || checker->has_left)
-        return NULL;
-    pc_record *record = may_wait ? fetch_one_directly(dataset, query) : fetch_copy(dataset, query);
-    enum verdict verdict = VERDICT_STALE;
-    if (record && (may_wait ? checker_judge(checker, dataset, &record->layout, &row, &verdict) == ST_OK &&
-                                  verdict == VERDICT_HOLDS
-                            : holds_at_once(checker, &record->layout, row))) {
+pc_record *checker_peek(struct checker *checker, pc_dataset *dataset, pc_query query, uint64_t row) {
+    pc_record *record = checker_owes_check(checker) || checker->has_left ? NULL : fetch_copy(dataset, query);
+    if (record && holds_at_once(checker, &record->layout, row)) {
         hit_tally_add(&dataset->hits, 1);
         return record;
     }
     pc_record_free(record);
     return NULL;
+}
+
+bool checker_read(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,
+                  pc_record **records) {
+    uint8_t few[64];
+    uint8_t *outcomes = call->count <= sizeof few ? few : malloc(call->count);
+    if (!outcomes)
+        return false;
+    struct fetch fetch = {dataset,
+                          call->queries,
+                          call->count,
+                          .effort = EFFORT_OPTIONAL,
+                          .records = records,
+                          .outcomes = outcomes};
+    fetch_begin(&fetch);
+    bool holds = !checker_owes_check(checker) && !checker->has_left && dataset->attached &&
+                 fetch_directly(&fetch) == ST_OK && dataset_trusts_daemon(dataset);
+    for (size_t i = 0; holds && i < call->count; i++) {
+        enum verdict verdict;
+        holds = records[i] &&
+                checker_judge(checker, dataset, &records[i]->layout, call->rows ? &call->rows[i] : NULL,
+                              &verdict) == ST_OK &&
+                verdict == VERDICT_HOLDS;
+    }
+    fetch_end(&fetch, holds ? ST_OK : ST_MISS);
+    if (outcomes != few)
+        free(outcomes);
+    return holds;
 }
 
 /* ---- Batches ---- */

@@ -90,16 +90,6 @@ pc_record *fetch_copy(pc_dataset *dataset, pc_query query) {
         dataset, direct_read_copy(&dataset->direct, dataset_place(dataset), &dataset->identity, query));
 }
 
-pc_record *fetch_one_directly(pc_dataset *dataset, pc_query query) {
-    struct direct_reader reader = {.identity = &dataset->identity, .wants_payloads = true};
-    if (!dataset->attached || dataset_table_acquire(dataset, EFFORT_OPTIONAL, &reader.direct) != ST_OK ||
-        !reader.direct)
-        return NULL;
-    pc_record *record = direct_read(&reader, query, PART_WHOLE, NO_SLICE);
-    direct_release(reader.direct);
-    return keep_if_current(dataset, record);
-}
-
 /* Takes one record off the reply's attachment, and checks this process's own copy of it. */
 static status_t take_record(struct fetch *fetch, size_t index, struct slice *rest) {
     if (!fetch->records)

@@ -31,10 +31,8 @@ struct fetch {
 /* Fills `records` and `outcomes`. On failure no record is left. */
 MUST_CHECK status_t fetch_run(struct fetch *fetch);
 
-/* One decoded record without a request for it, or NULL, which says nothing of the key. The first makes no
- * system call. Neither counts the hit. */
+/* One decoded record without a system call, or NULL, which says nothing of the key. It counts no hit. */
 pc_record *fetch_copy(pc_dataset *dataset, pc_query query);
-pc_record *fetch_one_directly(pc_dataset *dataset, pc_query query);
 
 /* The steps of fetch_run(). Each but the first and the last answers keys that are still pending. */
 void fetch_begin(struct fetch *fetch);

@@ -67,9 +67,10 @@ PyObject *checker_try_hit(CheckerObject *self, DatasetObject *dataset, PyObject 
     if (is_tracing() || !probes_hold(self->probes) ||
         !make_query(dataset, key, source, &digest, &query, NULL))
         return NULL;
-    pc_record *record = checker_peek(self->checker, dataset->dataset, query, row, false);
+    pc_record *record = checker_peek(self->checker, dataset->dataset, query, row);
     if (!record)
-        WITHOUT_GIL(record = checker_peek(self->checker, dataset->dataset, query, row, true));
+        WITHOUT_GIL(checker_read(self->checker, dataset->dataset,
+                                 &(struct checked_queries){&query, 1, .rows = &row}, &record));
     return record ? object_from_record(record) : NULL;
 }
 

@@ -18,8 +18,10 @@ fast_method dataset_put;
 PyObject *dataset_put_all(DatasetObject *self, PyObject *triples);
 PyObject *dataset_clear(DatasetObject *self, PyObject *unused);
 
+/* dataset_on_demand.c */
+fast_method dataset_get_or_compute, dataset_get_or_compute_many;
+
 /* dataset_compute.c */
-fast_method dataset_get_or_compute;
 /* `plan(keys)` gives a checker, and the arguments for its get(). False with an exception set. */
 bool dataset_compute_records(PyObject *plan, const pc_query *queries, size_t count, pc_record **records);
 

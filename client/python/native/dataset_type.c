@@ -138,6 +138,9 @@ static PyMethodDef methods[] = {
      "get_or_compute($self, key, compute, source=None)\n--\n\n"
      "The key's value. On a miss one process on the machine calls `compute()`, and the others get its "
      "result."},
+    {"get_or_compute_many", METHOD(dataset_get_or_compute_many), FAST,
+     "get_or_compute_many($self, keys, compute, sources=None)\n--\n\n"
+     "As get_or_compute. `compute(keys)` gets a list of keys, and returns their values in order."},
     {"get_slice", METHOD(dataset_get_slice), METH_VARARGS | METH_KEYWORDS,
      "get_slice($self, key, start, stop, axis=0, source=None, *, field=None)\n--\n\n"
      "The array's `start:stop` along `axis`, read from only the blocks that hold it."},

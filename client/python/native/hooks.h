@@ -9,7 +9,8 @@
     X(restore_array) \
     X(integer_to_bytes) \
     X(integer_from_bytes) \
-    X(resolve_source) X(sources_in_order) X(get_or_compute) X(note_read) X(log) X(traces)
+    X(resolve_source) \
+    X(sources_in_order) X(get_or_compute) X(get_or_compute_many) X(note_read) X(log) X(traces)
 
 struct hooks {
 #define X(name) PyObject *name;

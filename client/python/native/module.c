@@ -121,7 +121,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._n
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddFunctions(module, remote_calls) == 0 &&
+    if (module && probes_init() && PyModule_AddFunctions(module, remote_calls) == 0 &&
         PyModule_AddFunctions(module, stream_calls) == 0 && PyModule_AddFunctions(module, trace_calls) == 0 &&
         (checker_type = add_type(module, &checker_spec)) && (cache_type = add_type(module, &cache_spec)) &&
         (dataset_type = add_type(module, &dataset_spec)) &&

@@ -1,9 +1,36 @@
 #include "probes.h"
 
+static int is_sought(PyObject *found, void *sought) {
+    return found == sought;
+}
+
+static PyObject *code_name;
+static PyTypeObject *function_type;
+
+bool probes_init(void) {
+    PyObject *types = PyImport_ImportModule("types");
+    function_type = types ? (PyTypeObject *)PyObject_GetAttrString(types, "FunctionType") : NULL;
+    Py_XDECREF(types);
+    return function_type && (code_name = PyUnicode_InternFromString("__code__"));
+}
+
+bool attribute_is(PyObject *owner, PyObject *name, PyObject *sought) {
+    /* To take a function's code would call each audit hook. The collector is told of it without that. */
+    if (name == code_name && Py_TYPE(owner) == function_type)
+        return ((traverseproc)PyType_GetSlot(function_type, Py_tp_traverse))(owner, is_sought, sought);
+    PyObject *found = PyObject_GetAttr(owner, name);
+    if (!found)
+        PyErr_Clear();
+    Py_XDECREF(found);
+    return found == sought;
+}
+
 static bool slot_holds(PyObject *slot, PyObject *probes) {
     PyObject *owner = PyTuple_GetItem(slot, 0);
     PyObject *key = PyTuple_GetItem(slot, 1);
     PyObject *seen = PyTuple_GetItem(slot, 2);
+    if (key == code_name && attribute_is(owner, key, seen))
+        return true;
     PyObject *found =
         PyDict_Check(owner) ? Py_XNewRef(PyDict_GetItemWithError(owner, key)) : PyObject_GetAttr(owner, key);
     if (!found) {
@@ -17,9 +44,19 @@ static bool slot_holds(PyObject *slot, PyObject *probes) {
     return holds;
 }
 
+static bool sample_holds(PyObject *list, PyObject *seen) {
+    Py_ssize_t size = PyLong_AsSsize_t(PyList_GetItem(seen, 0)), count = Py_SIZE(seen) - 1;
+    bool holds = Py_SIZE(list) == size;
+    for (Py_ssize_t i = 0; holds && i < count; i++)
+        holds = PyList_GetItem(list, i * (size / count)) == PyList_GetItem(seen, i + 1);
+    return holds;
+}
+
 static bool contents_hold(PyObject *container, PyObject *seen) {
     if (PyLong_CheckExact(seen))
         return PyObject_Size(container) == PyLong_AsSsize_t(seen);
+    if (PyList_CheckExact(seen))
+        return sample_holds(container, seen);
     Py_ssize_t size = PyTuple_Size(seen);
     bool is_dict = PyDict_Check(container);
     if (size != (is_dict ? 2 * PyDict_Size(container) : PyList_Size(container)))

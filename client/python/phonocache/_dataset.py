@@ -5,12 +5,11 @@ import itertools
 import json
 import multiprocessing.context
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import CacheError, InvalidValueError
-from ._follow.on_demand import get_or_compute_many
 from ._options import Options
 from ._padding import Padding
 from ._sources import with_sources
@@ -78,15 +77,6 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         `sources` has one source for each pair, in order or by key.
         """
         self._put_all(with_sources(pairs.items() if isinstance(pairs, Mapping) else pairs, sources))
-
-    def get_or_compute_many(
-        self,
-        keys: Iterable[str],
-        compute: Callable[[list[str]], Iterable[Any]],
-        sources: Iterable[object] | None = None,
-    ) -> list[Any]:
-        """As get_or_compute. `compute(keys)` gets a list of keys, and returns their values in order."""
-        return get_or_compute_many(self, keys, compute, sources)
 
     def get_padded(
         self,

@@ -31,6 +31,7 @@ def install() -> None:
         resolve_source=_sources.resolve,
         sources_in_order=_sources.in_order,
         get_or_compute=on_demand.get_or_compute,
+        get_or_compute_many=on_demand.get_or_compute_many,
         note_read=lineage.note_read,
         traces=tracing.active,
         log=log,

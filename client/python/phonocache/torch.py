@@ -33,6 +33,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
     """
 
     _goes_by_item = _has_own_batches = False
+    _last: Items | None = None
 
     def __init__(
         self,
@@ -51,7 +52,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         self._items: dict[int, Items] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_items": {}}
+        return {**vars(self), "_items": {}, "_last": None}
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -78,19 +79,16 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         cls.__getitem__ = get_item  # type: ignore[method-assign]
 
     def __getitem__(self, index: Any) -> Any:
-        if type(index) is int and index >= 0 and not self._has_own_batches:
-            part, at = (
-                (self.dataset, index) if id(self.dataset) in self._items else locate(self.dataset, index)
-            )
-            if (items := self._items.get(id(part))) and items.cached is self.cached:
-                keys, sources = self.keys, self.sources
-                key = keys(index) if callable(keys) else keys[index]
-                source = (
-                    sources if sources is None else sources(index) if callable(sources) else sources[index]
-                )
-                if (value := items.checker.hit(self.cached, key, source, items.row(at))) is not None:
-                    return value
-        return self.__getitems__([index])[0]
+        items, keys, sources = self._last, self.keys, self.sources
+        if not items or type(index) is not int or index < 0 or self._has_own_batches:
+            return self.__getitems__([index])[0]
+        part, at = (self.dataset, index) if items.dataset is self.dataset else locate(self.dataset, index)
+        if items.dataset is not part or items.cached is not self.cached:
+            items = self._items_of(part)
+        key = keys(index) if callable(keys) else keys[index]
+        source = None if sources is None else sources(index) if callable(sources) else sources[index]
+        value = items.checker.hit(items.cached, key, source, items.row(at))
+        return self._items_of(part).get_items([key], [at], [source])[0] if value is None else value
 
     def __getitems__(self, indices: Iterable[Any]) -> list[Any]:
         # A DataLoader prefers this method, and would pass a subclass's own __getitem__ by.
@@ -118,6 +116,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
         items = self._items.get(id(part))
         if not items or items.cached is not self.cached or not items.is_current():
             items = self._items[id(part)] = Items(part, self.cached, self.allow_random)
+        self._last = items
         return items
 
     def _plain_index(self, index: Any) -> Any:

@@ -117,6 +117,19 @@ def stand_in(value: Any, keeps_values: bool, outer: tuple[Any, ...] = ()) -> Any
     return Given(type(value), value if keeps_values else ABSENT)
 
 
+def copies_in(value: Any) -> Iterator[Any]:
+    """The functions and cells that `stand_in` has made, which nothing can change."""
+    if isinstance(value, functools.partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, types.FunctionType) and not _is_shared(value):
+        yield from (value, *(value.__closure__ or ()))
+        parts = _parts(value)
+    else:
+        return
+    for part in parts:
+        yield from copies_in(part)
+
+
 def shape_of(value: Any, depth: int = 0) -> object:
     """Hashable, and equal for two values of which `stand_in` makes the same, unless it keeps values."""
     kind = type(value)

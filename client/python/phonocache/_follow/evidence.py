@@ -34,8 +34,8 @@ class Probes:
     def __init__(self) -> None:
         # A dict and a key, or another object and an attribute; and what was there.
         self.slots: list[tuple[Any, Any, Any]] = []
-        # A container, and its items (a dict's with their keys) or its length.
-        self.contents: list[tuple[Any, tuple[Any, ...] | int]] = []
+        # A container, and its items (a dict's with their keys), or what `_outline` gives.
+        self.contents: list[tuple[Any, tuple[Any, ...] | list[Any] | int]] = []
         self.looks: list[tuple[Callable[[], Any], Any]] = []
         self.lists = (
             self.slots,
@@ -56,11 +56,7 @@ class Probes:
         """False if only its length is watched."""
         fits = len(container) <= self.budget and isinstance(container, dict | list)
         self.budget -= len(container) if fits else 0
-        self.contents.append((container, _items(container) if fits else len(container)))
-        if not fits and type(container) is list and container:
-            # A few items show whether it was sorted or shuffled.
-            step = -(-len(container) // 8)
-            self.watch(lambda: list(map(id, container[::step])))
+        self.contents.append((container, _items(container) if fits else _outline(container)))
         return fits
 
     def watch_array(self, array: Any) -> None:
@@ -86,7 +82,12 @@ class Probes:
             for place in [(id(slot[0]), slot[1])]
         ]
         self.contents[:] = [
-            (held, _items(held) if isinstance(seen, tuple) and len(held) <= 2 * len(seen) + 64 else len(held))
+            (
+                held,
+                _items(held)
+                if isinstance(seen, tuple) and len(held) <= 2 * len(seen) + 64
+                else _outline(held),
+            )
             for held, seen in self.contents
         ]
         self.looks[:] = [(look, look()) for look, _ in self.looks]
@@ -97,6 +98,13 @@ def _slot(owner: Any, key: Any) -> tuple[Any, Any, Any]:
         return owner, key, dict.get(owner, key, ABSENT) if isinstance(owner, dict) else getattr(owner, key)
     except (AttributeError, ValueError):  # an empty cell gives the second
         return owner, key, ABSENT
+
+
+def _outline(container: Any) -> list[Any] | int:
+    """Its length, and for a list a few items too, which show whether it was sorted or shuffled."""
+    if type(container) is not list or not (count := min(len(container), 8)):
+        return len(container)
+    return [len(container), *container[:: len(container) // count][:count]]
 
 
 def _items(container: Any) -> tuple[Any, ...]:

@@ -40,24 +40,23 @@ def _guard_of(dataset: "Dataset", compute: Callable[..., Any]) -> Guard:
         if len(guards) >= _MOST_GUARDS:
             guards.clear()
         guard = guards[name] = _new_guard(dataset, compute, False)
+    if not (expected := dataset._expected()) or expected[0][-1] is not guard.checker:
+        _expect(expected, compute, guard.checker)
     return guard
 
 
-def _expect(dataset: "Dataset", compute: Any, checker: _native.Checker) -> None:
-    """So that the next call with this code, if it hits, need not come here. See dataset_compute.c."""
+def _expect(expected: list[tuple[Any, ...]], compute: Any, checker: _native.Checker) -> None:
+    """So that the next call with this code, if it hits, need not come here. See dataset_on_demand.c."""
     path = []
     while isinstance(compute, functools.partial | types.FunctionType | types.MethodType):
         path.append("func" if isinstance(compute, functools.partial) else "__code__")
         compute = getattr(compute, path[-1], None)
-    expected = dataset._expected()
     others = [entry for entry in expected if entry[-2] is not compute]
     expected[:] = [(*path, compute, checker), *others][:_MOST_EXPECTED]
 
 
 def get_or_compute(dataset: "Dataset", key: str, compute: Callable[[], Any], source: object) -> Any:
-    guard, expected = _guard_of(dataset, compute), dataset._expected()
-    if not expected or expected[0][-1] is not guard.checker:
-        _expect(dataset, compute, guard.checker)
+    guard = _guard_of(dataset, compute)
     source = source if source is None or type(source) is str else resolve(dataset.cache, source)
     return guard.get(dataset, Call(key, source, compute, key))
 

@@ -80,7 +80,10 @@ def follow_compute(cache: "Cache", compute: Callable[..., Any], by_key: bool) ->
         walk.lookup.rebound, walk.evidence.walk = {}, walk if by_key else None
         key: Arguments = [(0, Found(Argument("key", is_index=True, is_text=True), "key"))]
         walk.call(Found(function, "compute"), key if by_key else [])
-        return walk.finish()
+        evidence = walk.finish()
+    copies = set(map(id, computes.copies_in(function)))
+    evidence.probes.slots[:] = [slot for slot in evidence.probes.slots if id(slot[0]) not in copies]
+    return evidence
 
 
 def warn_of_unfollowed(name: str, evidence: Evidence) -> None:

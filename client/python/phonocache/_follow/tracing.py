@@ -137,7 +137,9 @@ def is_unseen() -> bool:
 
 def _instruction(frame: types.FrameType) -> int:
     """Once code is warm, Python 3.11 makes a call at the instruction before the usual one."""
-    is_early = sys.version_info[:2] == (3, 11) and frame.f_code.co_code[frame.f_lasti] == opcode.opmap["PRECALL"]
+    is_early = (
+        sys.version_info[:2] == (3, 11) and frame.f_code.co_code[frame.f_lasti] == opcode.opmap["PRECALL"]
+    )
     return frame.f_lasti + 4 * is_early
 
 

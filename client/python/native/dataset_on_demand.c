@@ -1,0 +1,81 @@
+/* get_or_compute and get_or_compute_many. A hit for code that the handle has been given before stays here.
+ * All else goes to _follow/on_demand.py. */
+#include "arguments.h"
+#include "checker_type.h"
+#include "dataset_methods.h"
+#include "from_record.h"
+#include "hooks.h"
+#include "probes.h"
+
+/* An entry of `expected` has the attributes that lead from a `compute` to its code, that code, and its
+ * checker. */
+static bool is_expected(PyObject *entry, PyObject *function, Py_ssize_t step) {
+    PyObject *part = PyTuple_GetItem(entry, step);
+    Py_ssize_t steps_left = Py_SIZE(entry) - 2 - step;
+    if (steps_left < 2)
+        return steps_left ? attribute_is(function, part, PyTuple_GetItem(entry, step + 1)) : function == part;
+    PyObject *next = PyObject_GetAttr(function, part);
+    bool fits = next && is_expected(entry, next, step + 1);
+    PyErr_Clear();
+    Py_XDECREF(next);
+    return fits;
+}
+
+static CheckerObject *checker_for(const DatasetObject *self, PyObject *function) {
+    PyObject *checker = NULL;
+    for (Py_ssize_t i = 0; !checker && i < Py_SIZE(self->expected); i++) {
+        PyObject *entry = Py_NewRef(PyList_GetItem(self->expected, i));
+        if (is_expected(entry, function, 0))
+            checker = Py_NewRef(PyTuple_GetItem(entry, Py_SIZE(entry) - 1));
+        Py_DECREF(entry);
+    }
+    return (CheckerObject *)checker;
+}
+
+PyObject *dataset_get_or_compute(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,
+                                 PyObject *keywords) {
+    static const char *const names[] = {"key", "compute", "source", NULL};
+    PyObject *values[] = {NULL, NULL, Py_None};
+    if (!parse_arguments("get_or_compute", names, 2, arguments, count, keywords, values))
+        return NULL;
+    CheckerObject *checker = checker_for(self, values[1]);
+    PyObject *value = checker ? checker_try_hit(checker, self, values[0], values[2], 0) : NULL;
+    Py_XDECREF((PyObject *)checker);
+    return value || PyErr_Occurred() ? value
+                                     : PyObject_CallFunctionObjArgs(hooks.get_or_compute, self, values[0],
+                                                                    values[1], values[2], NULL);
+}
+
+/* NULL, maybe with an exception set, unless all are hits. */
+static PyObject *try_hits(CheckerObject *checker, DatasetObject *self, PyObject *keys, PyObject *sources) {
+    struct query_list list;
+    bool holds = query_list_init(&list, self, keys, sources);
+    if (holds)
+        WITHOUT_GIL(holds = checker_read(checker->checker, self->dataset,
+                                         &(struct checked_queries){list.queries, .count = list.count},
+                                         list.records));
+    PyObject *values = holds ? list_from_records(list.records, list.count) : NULL;
+    query_list_fini(&list);
+    return values;
+}
+
+static bool can_be_read_twice(PyObject *items) {
+    return items == Py_None || PyList_Check(items) || PyTuple_Check(items) || PyDict_Check(items);
+}
+
+PyObject *dataset_get_or_compute_many(DatasetObject *self, PyObject *const *arguments, Py_ssize_t count,
+                                      PyObject *keywords) {
+    static const char *const names[] = {"keys", "compute", "sources", NULL};
+    PyObject *values[] = {NULL, NULL, Py_None};
+    if (!parse_arguments("get_or_compute_many", names, 2, arguments, count, keywords, values))
+        return NULL;
+    CheckerObject *checker = checker_for(self, values[1]);
+    PyObject *found = checker && can_be_read_twice(values[0]) && can_be_read_twice(values[2]) &&
+                              !is_tracing() && probes_hold(checker->probes)
+                          ? try_hits(checker, self, values[0], values[2])
+                          : NULL;
+    Py_XDECREF((PyObject *)checker);
+    return found || PyErr_Occurred() ? found
+                                     : PyObject_CallFunctionObjArgs(hooks.get_or_compute_many, self,
+                                                                    values[0], values[1], values[2], NULL);
+}
