@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from phonocache._follow import computes, start
-from staleness.runner import files_of
+from staleness.runner import ROWS, files_of
 
 CODE = """
     import functools
@@ -44,7 +44,6 @@ COMPUTES = [
     "for row in [ROW]:\n    compute = lambda: frames(row)",
     "for row in [ROW]:\n    def compute(text=row):\n        return frames(text)",
     "while 'row' not in globals():\n    row = ROW\ncompute = lambda: frames(row)",
-    "def take():\n    global row\n    row = ROW\ntake()\ncompute = lambda: frames(row)",
 ]
 
 
@@ -64,7 +63,7 @@ def load(tmp_path):
 
 
 def follow(namespace, by_key=False):
-    return start.follow_compute(None, namespace["compute"], by_key)
+    return start.follow_compute(None, computes.stand_in(namespace["compute"], by_key), by_key)
 
 
 @pytest.mark.parametrize("compute", COMPUTES)
@@ -98,11 +97,11 @@ def test_the_shape_tells_code_apart_and_not_values(load):
 def test_a_loop_without_a_file():
     script = """
 import sys
-from phonocache._follow import start
+from phonocache._follow import computes, start
 hop = int(sys.argv[1])
 for row in sys.argv[2:]:
     text = row.upper()
-    print(start.follow_compute(None, lambda: text[::hop] + row, False).firm)
+    print(start.follow_compute(None, computes.stand_in(lambda: text[::hop] + row, False), False).firm)
 """
     first, second = (
         set(subprocess.check_output([sys.executable, "-c", script, hop, "a", "b"]).split()) for hop in "12"
@@ -171,3 +170,28 @@ def test_a_name_has_no_module_and_no_wrapper(load):
 def test_an_edited_function_is_no_other_function(load, source, is_other):
     before, after = (load(files_of(source, changed)["features.py"]) for changed in (False, True))
     assert computes.identify(after["compute"])[1](computes.identify(before["stored"])[0]) is is_other
+
+
+SET_BY_FUNCTIONS = """
+    --- train.py
+    import phonocache
+    from manifest import read_rows
+    dataset = phonocache.connect().dataset("$name")
+    def start(width):
+        global WIDTH
+        WIDTH = width
+    class Trainer:
+        def step(self, row):
+            global text
+            text = row["text"]
+            return dataset.get_or_compute(row["key"], lambda: print("computing") or text[:WIDTH])
+    start(<<5 => 6>>)
+    values = [Trainer().step(row) for _ in range(2) for row in read_rows()]
+"""
+
+
+def test_a_global_that_a_function_sets_counts_unless_it_differs_between_calls(project):
+    assert project.write(SET_BY_FUNCTIONS).run().calls == len(ROWS)
+    assert project.run().calls == 0
+    changed = project.write(SET_BY_FUNCTIONS, changed=True).run()
+    assert (changed.values, changed.calls) == ([text[:6] for text in ROWS.values()] * 2, len(ROWS))

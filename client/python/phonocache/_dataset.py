@@ -30,6 +30,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
     cache: "Cache"
     _address: str
     _options: Options
+    _given: tuple[object, ...]  # equal for the handles that were asked for in the same way
 
     def __new__(
         cls,
@@ -44,6 +45,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         _check_name(address)
         self = super().__new__(cls, cache, address, config, options, read_only, draft)
         self.cache, self._address, self._options = cache, address, options
+        self._given = address, config, options.tolerance, draft
         _native.remote_version(self, version)
         return self
 
@@ -126,6 +128,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """
         fresh = self._begin_rebuild()
         fresh.cache, fresh._address, fresh._options = self.cache, self._address, self._options
+        fresh._given = fresh._identity()
         try:
             yield fresh
         except BaseException:

@@ -15,7 +15,7 @@ from .._function_state import layers_of
 from . import mentions, syntax
 from .evidence import ABSENT
 from .found import Given
-from .places import is_own_function, leads_to_own
+from .places import is_own_class, is_own_function, leads_to_own
 
 _COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>\.")
 
@@ -31,30 +31,36 @@ def _stores(node: ast.AST, in_loop: bool) -> Iterator[str]:
             yield from _stores(child, in_loop or isinstance(node, ast.For | ast.While))
 
 
-def rebound_globals(namespace: dict[str, Any], is_running: bool) -> set[str]:
-    """Those that may differ from call to call. The loops of a module that is not running have ended."""
+def assigned_globals(namespace: dict[str, Any]) -> set[str]:
+    """Those that a module's functions assign, and so may differ from call to call."""
+    source = mentions.source(str(namespace.get("__file__")))
+    if source and "global" not in source:
+        return set()
+    layers = (layer for value in list(namespace.values()) for layer in _functions_in(value))
+    codes = (code for layer in layers if layer.__globals__ is namespace for code in all_code(layer.__code__))
+    return {i.argval for code in codes for i in dis.get_instructions(code) if i.opname == "STORE_GLOBAL"}
+
+
+def _functions_in(value: Any) -> Iterator[Any]:
+    members = list(vars(value).values()) if isinstance(value, type) and is_own_class(value) else [value]
+    wrapped = (
+        getattr(each, "__func__", each) if type(each) in (staticmethod, classmethod) else each
+        for each in members
+    )
+    return (
+        layer for each in wrapped if leads_to_own(each) for layer in layers_of(each) if is_own_function(layer)
+    )
+
+
+def loop_globals(namespace: dict[str, Any]) -> set[str]:
+    """Those that the loops of a module's own statements assign."""
     try:
         tree = mentions.parse(mentions.source(str(namespace.get("__file__"))))
     except (SyntaxError, ValueError):
         tree = ast.Module([], [])
-    if tree.body:
-        declared = {name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names}
-        assigned = {
-            node.id
-            for function in (ast.walk(tree) if declared else ())
-            if isinstance(function, ast.FunctionDef)
-            for own in [
-                {n for inner in ast.walk(function) if isinstance(inner, ast.Global) for n in inner.names}
-            ]
-            for node in ast.walk(function)
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in own
-        }
-        return assigned | set(_stores(tree, False) if is_running else ())
-    # A notebook or `python -c` has only its functions, and the statements that are running.
-    functions = [f for f in list(namespace.values()) if is_own_function(f) and f.__globals__ is namespace]
-    instructions = (i for f in functions for code in all_code(f.__code__) for i in dis.get_instructions(code))
-    names = {i.argval for i in instructions if i.opname == "STORE_GLOBAL"}
-    frame = inspect.currentframe()
+    names = set(_stores(tree, False))
+    # A notebook or `python -c` has only the statements that are running.
+    frame = None if tree.body else inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_globals is namespace and not frame.f_code.co_flags & inspect.CO_NEWLOCALS:
             running = list(dis.get_instructions(frame.f_code))
@@ -81,7 +87,7 @@ def _is_redefined(function: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_in_loop(file: str, name: str) -> bool:
-    return name in rebound_globals({"__file__": file}, True)
+    return name in loop_globals({"__file__": file})
 
 
 def _parts(function: Any) -> list[Any]:

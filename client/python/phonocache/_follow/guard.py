@@ -41,28 +41,39 @@ class Request(NamedTuple):
 
 @dataclasses.dataclass
 class Code:
-    """A trace names code as "NAME|3 17": a `compute` by its name, then the numbers of the tensors that do not count."""
+    """A trace names code as "NAME|3 17|row": the name of a `compute`, the numbers of the tensors that do not count, and
+    the globals that do not, as they differ from call to call.
+    """
 
     evidence: Evidence
     name: str = ""
     is_other: Callable[[str], bool] = bool
+    rebound: frozenset[str] = frozenset()
+    follow: Callable[[frozenset[str]], Evidence] | None = None  # anew, with other globals left out
 
     def __post_init__(self) -> None:
-        self.known: dict[str, int | None] = {}
+        self.known: dict[str, int] = {}
 
     def name_without(self, unused: Collection[str]) -> str:
         numbers = [str(i) for i, label in enumerate(sorted(self.evidence.tensors)) if label in unused]
-        return f"{self.name}|{' '.join(numbers)}" if numbers else self.name
+        return f"{self.name}|{' '.join(numbers)}|{' '.join(sorted(self.rebound))}".rstrip("|")
 
-    def left_out(self, name: str) -> set[str]:
-        numbers = name.partition("|")[2].split()
-        return {label for i, label in enumerate(sorted(self.evidence.tensors)) if str(i) in numbers}
+    def left_out(self, name: str, evidence: Evidence | None = None) -> set[str]:
+        numbers = f"{name}|".split("|")[1].split()
+        return {
+            label for i, label in enumerate(sorted((evidence or self.evidence).tensors)) if str(i) in numbers
+        }
 
     def digest(self, name: str) -> int | None:
         """None for another function's name."""
+        function, _, listed, *_ = f"{name}||".split("|")
+        if self.is_other(function):
+            return None
+        if self.follow and (rebound := frozenset(listed.split())) != self.rebound:
+            evidence = self.follow(rebound)
+            return int(evidence.firm_without(self.left_out(name, evidence)), 16)
         if name not in self.known:
-            is_other = self.is_other(name.partition("|")[0])
-            self.known[name] = None if is_other else int(self.evidence.firm_without(self.left_out(name)), 16)
+            self.known[name] = int(self.evidence.firm_without(self.left_out(name)), 16)
         return self.known[name]
 
     def facts(self, unused: Collection[str]) -> dict[str, str]:

@@ -54,6 +54,7 @@ class Lookup:
         self.walk, self.evidence = walk, walk.evidence
         # For each module, by the id of its namespace, the globals that belong to the call. None if all count.
         self.rebound: dict[int, set[str]] | None = None
+        self.found_rebound: frozenset[str] = frozenset()  # between two calls, by a function
 
     def variable(self, owner: Any, key: str, label: str, file: str, in_config: bool) -> Found:
         if isinstance(owner, dict) and self.is_rebound(owner, key):
@@ -67,7 +68,11 @@ class Lookup:
         if self.rebound is not None and id(namespace) not in self.rebound:
             is_home = any(getattr(layer, "__globals__", None) is namespace for layer in self.walk.layers)
             is_script = str(namespace.get("__name__")).endswith("main__")
-            self.rebound[id(namespace)] = computes.rebound_globals(namespace, is_home or is_script)
+            # The loops of a module that is not running have ended.
+            names = computes.loop_globals(namespace) if is_home or is_script else set()
+            if self.found_rebound:
+                names |= self.found_rebound & computes.assigned_globals(namespace)
+            self.rebound[id(namespace)] = names
         return self.rebound is not None and name in self.rebound[id(namespace)]
 
     def roots(self, scope: Scope, root: str | Import) -> Iterator[Found]:

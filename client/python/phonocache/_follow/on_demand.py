@@ -12,6 +12,7 @@ from .. import _native
 from .._errors import CacheError
 from .._sources import resolve
 from . import computes, start
+from .evidence import ABSENT
 from .guard import Code, Guard, Query, Request, Result, source_of
 from .inputs import Call
 
@@ -22,24 +23,36 @@ _MOST_GUARDS = 256
 _MOST_EXPECTED = 4
 
 
-def _new_guard(dataset: "Dataset", compute: Callable[..., Any], by_key: bool) -> Guard:
+def _rebound_since(guard: Guard) -> set[str]:
+    slots = (
+        slot for slot in guard.evidence.probes.slots if type(slot[0]) is dict and "__builtins__" in slot[0]
+    )
+    changed = [
+        (namespace, name) for namespace, name, seen in slots if namespace.get(name, ABSENT) is not seen
+    ]
+    return {name for namespace, name in changed if name in computes.assigned_globals(namespace)}
+
+
+def _new_guard(dataset: "Dataset", compute: Callable[..., Any], by_key: bool, old: Guard | None) -> Guard:
+    """A global that a function sets counts, as it may be a setting, until it is seen to differ between two calls."""
     if not callable(compute):
         raise TypeError(f"`compute` must be a function, not {type(compute)}; put `lambda:` before it")
-    evidence = start.follow_compute(dataset.cache, compute, by_key)
-    return Guard(
-        dataset.cache,
-        dataset.name,
-        Code(evidence, *computes.identify(compute)),
+    follow = functools.partial(
+        start.follow_compute, dataset.cache, computes.stand_in(compute, by_key), by_key
     )
+    evidence = follow(rebound := old.code.rebound if old else frozenset())
+    if old and evidence.firm != old.evidence.firm and (more := _rebound_since(old)):
+        evidence = follow(rebound := rebound | more)
+    return Guard(dataset.cache, dataset.name, Code(evidence, *computes.identify(compute), rebound, follow))
 
 
 def _guard_of(dataset: "Dataset", compute: Callable[..., Any]) -> Guard:
-    guards, name = dataset.cache._guards, (dataset._address, dataset._identity(), computes.shape_of(compute))
+    guards, name = dataset.cache._guards, (dataset._given, computes.shape_of(compute))
     guard = guards.get(name)
     if guard is None or not guard.is_current():
         if len(guards) >= _MOST_GUARDS:
             guards.clear()
-        guard = guards[name] = _new_guard(dataset, compute, False)
+        guard = guards[name] = _new_guard(dataset, compute, False, guard)
     if not (expected := dataset._expected()) or expected[0][-1] is not guard.checker:
         _expect(expected, compute, guard.checker)
     return guard
@@ -94,7 +107,7 @@ class EachKey:
 
     def guard(self) -> Guard:
         if self.known is None or not self.known.is_current():
-            self.known = _new_guard(self.dataset, self.compute, True)
+            self.known = _new_guard(self.dataset, self.compute, True, self.known)
         return self.known
 
     def watched(self, keys: _native.KeyList) -> "Dataset":

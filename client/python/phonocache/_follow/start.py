@@ -66,18 +66,21 @@ def follow_call(walk: Walk, function: Callable[..., Any], parameters: Iterable[s
     return walk.finish()
 
 
-def follow_compute(cache: "Cache", compute: Callable[..., Any], by_key: bool) -> Evidence:
-    """Its code and the globals that it reads. With `by_key` its parameter is the key, by which it may take rows.
+def follow_compute(
+    cache: "Cache", function: Any, by_key: bool, rebound: frozenset[str] = frozenset()
+) -> Evidence:
+    """Of the `stand_in` of a `compute`. With `by_key` its parameter is the key, by which it may take rows.
 
-    Without `by_key`, the evidence is the same for each `compute` of one `shape_of`.
+    Without `by_key`, the evidence is the same for each `compute` of one `shape_of`. The globals in `rebound`
+    have been found to differ between calls.
     """
     with tracing.unseen():
-        function = computes.stand_in(compute, keeps_values=by_key)
         is_object = isinstance(function, Given)
         walk = new_walk(
             cache, inspect.getattr_static(function.kind, "__call__", None) if is_object else function, ()
         )
         walk.lookup.rebound, walk.evidence.walk = {}, walk if by_key else None
+        walk.lookup.found_rebound = rebound
         key: Arguments = [(0, Found(Argument("key", is_index=True, is_text=True), "key"))]
         walk.call(Found(function, "compute"), key if by_key else [])
         evidence = walk.finish()
