@@ -36,19 +36,27 @@ static status_t digest_asked(const struct origin *origin, const char *path, uint
     status_t status = digest_file(origin, path, digest);
     struct stat found;
     if (status == ST_MISS)
-        *digest = stat(path, &found) != 0 ? ABSENT : S_ISDIR(found.st_mode) ? IS_FOLDER : IS_SPECIAL;
+        *digest = stat(path, &found) != 0 && lstat(path, &found) != 0 ? ABSENT
+                  : S_ISDIR(found.st_mode)                            ? IS_FOLDER
+                                                                      : IS_SPECIAL;
     return status == ST_MISS ? ST_OK : status;
 }
 
 /* A sum needs no order. */
-static status_t digest_folder(const char *path, uint64_t *digest) {
+static status_t digest_folder(const struct origin *origin, const char *path, bool with_contents,
+                              uint64_t *digest) {
     DIR *folder = opendir(path);
     if (!folder)
         return ST_MISS;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        *digest += checksum_64(slice_of_text(entry->d_name), 0);
+    status_t status = ST_OK;
+    for (const struct dirent *entry; status == ST_OK && (entry = readdir(folder));) {
+        uint64_t contents = 0;
+        if (with_contents)
+            status = digest_asked(origin, PATH("%s/%s", path, entry->d_name), &contents);
+        *digest += checksum_64(slice_of_text(entry->d_name), contents);
+    }
     closedir(folder);
-    return ST_OK;
+    return status;
 }
 
 static status_t digest_link(const struct origin *origin, const char *path, uint64_t *digest) {
@@ -97,7 +105,8 @@ status_t input_digest(const struct origin *origin, unsigned kind, struct slice n
     case TRACE_ASKED:
         return digest_asked(origin, path.text, digest);
     case TRACE_FOLDER:
-        return digest_folder(path.text, digest);
+        /* A NUL at the end of its name makes the contents of its files count too. */
+        return digest_folder(origin, path.text, name.size > 1 && name.data[name.size - 1] == '\0', digest);
     case TRACE_LINK:
         return digest_link(origin, path.text, digest);
     default:

@@ -87,10 +87,9 @@ status_t upstream_digest(upstream_list *list, pc_cache *cache, const struct trac
     if (!split(entry->name, &name, &key))
         return fail(ST_CORRUPT, "a trace names no dataset");
     TRY(find(list, cache, name, &upstream));
-    status_t status =
-        entry->kind == TRACE_DATASET
-            ? dataset_digest(upstream->dataset, digest)
-            : dataset_value_digests(upstream->dataset, &(pc_query){.key = bytes_of_slice(key)}, 1, digest);
+    status_t status = !key.size ? dataset_digest(upstream->dataset, digest)
+                                : dataset_value_digests(upstream->dataset,
+                                                        &(pc_query){.key = bytes_of_slice(key)}, 1, digest);
     if (status == ST_OK && *digest)
         upstream->is_gone = false;
     TRY(status == ST_NO_DATASET ? ST_OK : status);

@@ -1,5 +1,5 @@
 /* The inputs that are records, or whole datasets. Their names have three parts with a NUL between: the socket
- * of another cache or nothing, the dataset's address, and the key or nothing. */
+ * of another cache or nothing, the dataset's address, and the key, or nothing for all records. */
 #pragma once
 
 #include "following.h"

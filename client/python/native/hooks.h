@@ -9,7 +9,8 @@
     X(restore_array) \
     X(integer_to_bytes) \
     X(integer_from_bytes) \
-    X(resolve_source) X(sources_in_order) X(get_or_compute) X(note_read) X(log) X(traces)
+    X(resolve_source) \
+    X(sources_in_order) X(get_or_compute) X(note_read) X(log) X(traces) X(keepers) X(is_in_keeper)
 
 struct hooks {
 #define X(name) PyObject *name;
@@ -19,9 +20,14 @@ struct hooks {
 
 extern struct hooks hooks;
 
-/* `traces` is no function, but the list of the computations that are running. */
+/* `traces` and `keepers` are no functions, but lists: of the computations that are running, and of the code
+ * that may keep a record for a later one. */
 static inline bool is_tracing(void) {
-    return Py_SIZE(hooks.traces) > 0;
+    if (Py_SIZE(hooks.traces) > 0 || Py_SIZE(hooks.keepers) == 0)
+        return Py_SIZE(hooks.traces) > 0;
+    PyObject *is_kept = PyObject_CallNoArgs(hooks.is_in_keeper);
+    Py_XDECREF(is_kept);
+    return is_kept != Py_False;
 }
 
 /* Takes each hook as a keyword argument. The package calls this as it is imported. */

@@ -49,6 +49,8 @@ PyObject *dict_from_trace(struct slice trace) {
 bool note_read(DatasetObject *dataset, enum trace_kind kind, PyObject *keys) {
     if (!is_tracing())
         return true;
+    if (PyErr_Occurred())
+        return false;
     PyObject *done = PyObject_CallFunction(hooks.note_read, "OCN", dataset, (int)kind,
                                            keys && PyUnicode_Check(keys) ? PyTuple_Pack(1, keys)
                                                                          : Py_NewRef(keys ? keys : Py_None));

@@ -33,5 +33,7 @@ def install() -> None:
         get_or_compute=on_demand.get_or_compute,
         note_read=lineage.note_read,
         traces=tracing.active,
+        keepers=tracing.keepers,
+        is_in_keeper=tracing.is_in_keeper,
         log=log,
     )

@@ -73,7 +73,6 @@ class Memoized(Generic[P, R]):
                 f"memoize cannot see what a {type_name(innermost)} depends on; call it from a function"
             )
         tracing.install()
-        tracing.watch_loaders()
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters
         for name in sorted(settings.files | ({settings.key} if isinstance(settings.key, str) else set())):
@@ -116,7 +115,7 @@ class Memoized(Generic[P, R]):
 
     def _follow_settings(self, walk: Walk) -> None:
         """For a walk that has come here from another function."""
-        ignored = set(walk.ignore)
+        ignored, walk.evidence.reads_records = set(walk.ignore), True
         self._settings.show_to(walk)
         walk.call(Found(self._function, self._settings.name), [])
         walk.ignore = ignored

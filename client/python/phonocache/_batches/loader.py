@@ -73,6 +73,7 @@ class Loader:
             )
         check_limits(batch_size, max_tokens)
         self._columns = columns_of(fields)
+        self._note_reads()
         if bucket_by is not None and bucket_by not in fields:
             raise InvalidValueError(
                 f"bucket_by is {bucket_by!r}, but the fields are {', '.join(map(repr, fields))}"
@@ -119,6 +120,10 @@ class Loader:
             raise MissingError(
                 "stream=True needs the records of all keys in the remote; publish them with `phonocache push`"
             )
+
+    def _note_reads(self) -> None:
+        for column in self._columns if tracing.follows_records() else ():
+            note_read(column.dataset, tracing.DATASET, None)
 
     def _list_keys(self, keys: Iterable[str] | None, lengths: Any, max_tokens: int | None) -> NDArray[Any]:
         """Gives their lengths."""
@@ -339,8 +344,7 @@ class Loader:
         computes = tuple(column.compute and column.compute.plan for column in self._columns)
         # A reader that checks records knows their code and rows as they were when it was made.
         idle = self._idle if keys is self._keys and not any(computes) else {}
-        for column in self._columns if tracing.active else ():
-            note_read(column.dataset, tracing.DATASET, None)
+        self._note_reads()
         reader, process = None, 0
         while True:
             if process != os.getpid():

@@ -133,6 +133,8 @@ class Evidence:
     roots: set[types.CodeType] = dataclasses.field(default_factory=set)  # its own, and its wrappers'
     rows: list[Any] = dataclasses.field(default_factory=list)  # containers that are indexed by an argument
     datasets: list[Any] = dataclasses.field(default_factory=list)  # that `depends` names
+    reads_records: bool = False  # it reaches a dataset, a cache or a cached function
+    socket: str | None = None  # of the cache that has its own records
     walk: Any = None  # where there may be rows: that which has found all this, to count their classes
     ordered: set[str] = dataclasses.field(default_factory=set)  # arguments of which a dict's order may matter
     is_self_contained: bool = True  # it uses no module, no file and no dict's order

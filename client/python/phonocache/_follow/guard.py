@@ -214,11 +214,11 @@ class Guard:
             code = next((name[1:] for name in trace if name[0] == CODE), "")
             tensor_use.note_hit(self.evidence, self.code.left_out(code))
             self.inputs.pass_on(trace, query[2] or [])
-            # Only a function with a variant to itself is known to give what is stored there.
-            if not self.is_chosen and (not trace or self.code.digest(code) is None):
+            # A put may replace the record. A recursion would list all of its own.
+            if value and not tracing.is_inside(self.inputs.reach):
                 tracing.inherit({tracing.RECORD + record_name(dataset, query[1]): value})
 
-        return inherit if tracing.active else None
+        return inherit if tracing.follows_records() else None
 
     def request(self, dataset: "Dataset", call: Call) -> Request:
         return Request(

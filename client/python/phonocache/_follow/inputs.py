@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
+from .._code_digest import all_code
 from .._errors import CacheError
 from .._hooks import log
 from .._sources import Resolved, resolve
 from . import tracing
-from .copies import copied
+from .bounds import bounded
 from .evidence import Evidence, digest
 from .lineage import note_read
 from .tensor_use import TensorUse
-from .tracing import ASKED_RECORD, DATASET, FILE, RECORD, UNKNOWN, VARIABLE, Signature, Site
+from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, Signature, Site
 
 if TYPE_CHECKING:
     from .._cache import Cache
@@ -31,6 +32,11 @@ _PROJECT = "\0"
 _SHARED_FILES = 32
 # Where the arguments do not say which of those a computation has taken from a memo, the latest so many count.
 _GUESSED_FILES = 256
+_REMEMBERED_WRITES = 1_000_000
+# Names by which code shows that it may give work to another thread.
+_HANDS_OVER = re.compile(
+    r"(?i)thread|pool|executor|parallel|submit|queue|future|async|loader|^(put|put_nowait|start|send\w*|result|i?map\w*)$"
+)
 
 
 class Call(NamedTuple):
@@ -109,12 +115,25 @@ def file_digest(cache: "Cache", path: str) -> str | None:
         return None
 
 
+def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """With those behind links, except for a link that leads back to a folder above it."""
+    if (real := folder.resolve()) not in above and folder.name != "__pycache__":
+        for path in folder.iterdir():
+            yield from _files_in(path, (*above, real)) if path.is_dir() else filter(Path.is_file, [path])
+
+
 def tree_digest(cache: "Cache", path: Path) -> str:
     """Of a file, or of all in a folder."""
     if not path.is_dir():
         return cache._file_digest(path).hex()
-    files = sorted(file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
+    files = sorted(_files_in(path))
     return digest([[str(file.relative_to(path)), file_digest(cache, str(file))] for file in files])
+
+
+def _reach_of(evidence: Evidence) -> tracing.Reach:
+    codes = {code for _, key, top in evidence.probes.slots if key == "__code__" for code in all_code(top)}
+    hands_over = any(_HANDS_OVER.search(name) for code in codes for name in code.co_names)
+    return tracing.Reach(hands_over or not codes, bool(evidence.libraries), codes)
 
 
 class Inputs:
@@ -126,7 +145,10 @@ class Inputs:
         self.project = os.fsencode(self.prefix)
         self.named = {FILE + path: tracing.signature(FILE + path) for path in evidence.files}
         self.sites: set[Site] = set()
-        self.has_run = self.has_warned = False
+        self.written: set[str] = set()  # by its computations
+        self.reach, self.has_warned = _reach_of(evidence), False
+        if evidence.reads_records:
+            tracing.keepers.extend(evidence.keepers - evidence.roots - {*tracing.keepers})
 
     def portable(self, name: str) -> str:
         """A NUL stands for the project's folder, or for the cache's own socket."""
@@ -176,38 +198,45 @@ class Inputs:
         return {name: tracing.signature(name) for name in self.of_arguments(call)}
 
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
-        tracing.watch_loaders(self.evidence.libraries)
-        again, self.has_run = None if self.has_run else copied(run), True
-        value = tracing.run(trace := tracing.Trace(), functools.partial(self.run, run))
-        # A library has imported a loader of its own in the middle of the computation, so its reads went unseen.
-        if tracing.watch_loaders():
-            value = tracing.run(trace, functools.partial(self.run, again)) if again else value
-            trace.inherited.update({} if again else {UNKNOWN: 0})
-        return value, trace
+        return tracing.run(trace := tracing.Trace(self.reach), functools.partial(self.run, run)), trace
 
     def run(self, function: Callable[[], Any]) -> Any:
         for dataset in self.evidence.datasets:
-            note_read(dataset, DATASET, None)
+            note_read(dataset, RECORD, None)
         return self.use.run(function)
 
     def of_trace(self, trace: tracing.Trace, call: Call, given: Mapping[str, Signature]) -> Digests:
         """`given` is what `look_at_arguments` gave before the computation."""
+        if trace.written and len(self.written) < _REMEMBERED_WRITES:
+            self.written |= trace.written
         seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
-        for names in trace.reads.values():
-            seen.update(names)
-        if not seen and not trace.inherited:
+        if not seen and not trace.reads:
             return {}
+        read: dict[str, Signature] = {}
+        for names in reversed(list(trace.reads.values())):
+            read.update(names)
         self.sites = self.sites | trace.reads.keys()
-        skipped = call.declared()
-        inputs = dict(trace.inherited)
-        for name, then in seen.items():
-            if isinstance(then, int):
-                inputs.setdefault(name, then)
-            elif name[0] == VARIABLE or not (
-                (path := os.path.abspath(name[1:])) in skipped or path in tracing.written
-            ):
+        skipped, inputs = call.declared(), {}
+        for name, then in {**seen, **read}.items():
+            path = os.path.abspath(name[1:]) if FILE <= name[0] <= LINK else ""
+            # A compiled writer goes unseen, but a file that was absent and is then read has been made meanwhile.
+            is_made = name[0] == ASKED and then is None and read.get(FILE + name[1:]) is not None
+            if is_made or path in (trace.written if name in read else self.written):
+                inputs.update(self.judge_written(name, then))
+            elif isinstance(then, int):
+                inputs[name] = then
+            elif path not in skipped:
                 inputs.update(self.judge(name, then, trace))
-        return {self.portable(name): found for name, found in inputs.items()}
+        if (fitting := bounded(self.cache, inputs)) is None and not self.has_warned:
+            self.has_warned = True
+            log(f"the value of {call.key!r} has too many inputs to list, so it is computed at each call")
+        return {UNKNOWN: 0} if fitting is None else {self.portable(name): fitting[name] for name in fitting}
+
+    def judge_written(self, name: str, then: Signature) -> Digests:
+        """What the function writes is no input, unless it had found none there: the next call reads that one."""
+        name, is_new = FILE + name[1:], then is None and name[0] in (FILE, ASKED)
+        found = _native.digest_of_input(self.cache, self.project, name) if is_new else None
+        return {name: found} if found else {}
 
     def judge(self, name: str, then: Signature, trace: tracing.Trace) -> Digests:
         found = _native.digest_of_input(self.cache, self.project, name)

@@ -2,35 +2,70 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._errors import CacheError
 from . import tracing
-from .tracing import DATASET
+from .tracing import DATASET, RECORD
 
 if TYPE_CHECKING:
+    from .._cache import Cache
     from .._dataset import Dataset
 
 
+def identify(dataset: Any, own_socket: str | None) -> tuple[str | None, ...]:
+    """As state. A handle without a config counts by its name, whichever variant it has found."""
+    name, fingerprint, config, is_found, _ = dataset._identity()
+    is_named = is_found or config in (None, "null") or "@" in dataset._address
+    elsewhere = [] if own_socket in (None, dataset.cache.socket) else [dataset.cache.socket]
+    return *((dataset._address, None) if is_named else (name, fingerprint)), *elsewhere
+
+
 def record_name(dataset: "Dataset", key: str = "") -> str:
-    """Without its kind. A handle that was given no config follows whichever variant its name has."""
+    """Without its kind."""
     name, fingerprint, _, is_found, _ = dataset._identity()
     address = f"{name}@{fingerprint}" if fingerprint and not is_found else dataset._address
     return f"{dataset.cache.socket}\0" + os.fsdecode(f"{address}\0{key}".encode())
 
 
 def note_read(dataset: "Dataset", kind: str, keys: Iterable[str] | None) -> None:
-    """Comes before the read, so that a change in between makes the value stale."""
-    if tracing.is_unseen() or tracing.has_read(whole := DATASET + record_name(dataset)):
+    """Comes before the read, so that a change in between makes the value stale. Without `keys` all are read.
+
+    All records as a RECORD, unlike a DATASET, are no change once the dataset is gone.
+    """
+    site = tracing.site_of_read("bystander", "dynamo")
+    traces = [] if site is None else tracing.traces_at(site)
+    if site is None or not (traces or tracing.is_in_keeper()):
         return
+    whole = record_name(dataset)
+    known = traces[0].wholes.get(whole) if len(traces) == 1 else None
     try:
-        if keys is None:
-            found = {whole: _native.digest_of_dataset(dataset)}
+        if keys is None or known is not None:
+            known = _native.digest_of_dataset(dataset) if known is None else known
+            found = {(RECORD if kind == RECORD else DATASET) + whole: known}
+            for trace in traces:
+                trace.wholes[whole] = known
         else:
             digests = _native.digests_of_values(dataset, keys).tolist()
-            found = dict(zip((kind + record_name(dataset, key) for key in keys), digests, strict=True))
+            names = (kind + whole + os.fsdecode(key.encode()) for key in keys)
+            found = dict(zip(names, digests, strict=True))
     except CacheError:
         tracing.inherit({tracing.UNKNOWN: 0})
         raise
-    tracing.note_digests(found)
+    tracing.add(site, found, traces)
+
+
+def digest_for_all(cache: "Cache", whole: str, inputs: dict[str, int]) -> int | None:
+    """That of the dataset that has all these inputs. None if one of them has changed since it was read."""
+    socket, address, _ = whole.split("\0")
+    try:
+        dataset = (
+            cache if socket == cache.socket else type(cache)(socket, None, cache._timeout, True, "")
+        ).dataset(address)
+        found = _native.digest_of_dataset(dataset)
+        keys = {name: os.fsencode(name[1 + len(whole) :]).decode() for name in inputs}
+        now = iter(_native.digests_of_values(dataset, list(filter(None, keys.values()))).tolist())
+    except CacheError:
+        return None
+    return found if all(inputs[name] == (next(now) if key else found) for name, key in keys.items()) else None

@@ -16,6 +16,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from .. import _native
 from .._canonical import type_name
 from .._code_digest import all_code
 from .._function_state import layers_of
@@ -89,9 +90,25 @@ def _reached(kind: type, names: Iterable[str]) -> set[tuple[str, int]]:
     return places
 
 
-def _all_words(function: Any, first: set[str], kind: type = object) -> set[str]:
-    """With those of the user's functions that they name. A library's constructor may open a file."""
-    found, pending, entered = set(first), [(function, first)], {function}
+def _leads_to_records(values: Iterable[Any], names: set[str], depth: int = 4) -> bool:
+    """Whether a dataset or a cached function is among them, their items, or their attributes of these names."""
+    for value in values if depth else ():
+        if isinstance(value, _native.Dataset | _native.Cache) or hasattr(type(value), "_follow_settings"):
+            return True
+        parts = (
+            list(value.values()) if type(value) is dict else value if isinstance(value, list | tuple) else []
+        )
+        fields = {} if isinstance(value, types.ModuleType) else getattr(value, "__dict__", {})
+        if _leads_to_records(
+            [*parts[:_SMALL], *(fields[n] for n in names & fields.keys())], names, depth - 1
+        ):
+            return True
+    return False
+
+
+def _all_words(function: Any, first: set[str], kind: type, given: Iterable[Any]) -> set[str]:
+    """With those of the user's functions that they name. A library's constructor and a dataset count as "open"."""
+    found, pending, entered, reached = set(first), [(function, first)], {function}, list(given)
     for function, names in pending:
         cells = (cell.cell_contents for cell in function.__closure__ or ())
         values = [*(function.__globals__.get(name) for name in names), *cells]
@@ -110,12 +127,13 @@ def _all_words(function: Any, first: set[str], kind: type = object) -> set[str]:
                     set() if top in (*sys.stdlib_module_names, "numpy", "torch", "torchaudio") else {"open"}
                 )
         values += (method for name in names for method in _methods(kind).get(name, ()))
+        reached += values
         for layer in (layer for value in values if callable(value) for layer in layers_of(value)):
             if is_own_function(layer) and layer not in entered:
                 entered.add(layer)
                 pending.append((layer, _words_of(layer)))
                 found |= pending[-1][1]
-    return found
+    return found | {"open"} if _leads_to_records(reached, found) else found
 
 
 def _words_of(function: Any) -> set[str]:
@@ -124,10 +142,13 @@ def _words_of(function: Any) -> set[str]:
     return {*_names(function), *texts, *(name for code in codes for name in code.co_varnames)}
 
 
-def _is_accounted_for(function: Any, names: set[str], entries: int, kind: type = object) -> bool:
-    """Whether all that went into so many entries is code, state that the walk counts, or a read that was traced."""
-    found = _all_words(function, names, kind)
-    reads = sum(len(tracing.history[site].seen) for site in list(tracing.sites_of.get(function.__code__, ())))
+def _is_accounted_for(function: Any, names: set[str], entries: int, kind: type, given: Iterable[Any]) -> bool:
+    """Whether all that went into so many entries is code, state that the walk counts, or a read that was traced.
+
+    `given` has what the function is known to have been called with, such as its `self`.
+    """
+    found, sites = _all_words(function, names, kind, given), list(tracing.sites_of.get(function.__code__, ()))
+    reads = len({name[1:] for site in sites for name in list(tracing.history[site].seen)})
     return not any(map(_DRAWS.search, found)) and (reads >= entries or not any(map(_READS.search, found)))
 
 
@@ -295,7 +316,7 @@ class Memos:
                 )
 
         return self.decide(
-            name, value, lambda: self.own(list(find()), name, value, object), name in self.written
+            name, value, lambda: self.own(list(find()), name, value, object, None), name in self.written
         )
 
     def of_attribute(self, owner: Any, name: str, value: Any) -> Any:
@@ -311,7 +332,7 @@ class Memos:
                 return self.lazy(owner, member.func, name, value)
             if is_own_class(kind) and name in self.written:
                 plain = _unmangled(name)
-                return self.own(list(_of_attribute(_own_files(), kind, plain)), plain, value, kind)
+                return self.own(list(_of_attribute(_own_files(), kind, plain)), plain, value, kind, owner)
             return self.library(owner, name, value)
 
         is_open = (
@@ -342,7 +363,7 @@ class Memos:
         calls = [mention for file in _own_files() for mention in mentions.find(file, name, called=True)]
         return all(self.is_left_alone(calls, value) for value in {type(v): v for v in values}.values())
 
-    def own(self, found: list[Mention], name: str, value: Any, kind: type) -> Any:
+    def own(self, found: list[Mention], name: str, value: Any, kind: type, owner: object) -> Any:
         fills = [mention for mention in found if mention.kind == "fill"]
         is_table = any(fill.key for fill in fills)
         others = [mention for mention in found if mention.kind not in ("fill", "reset")]
@@ -354,7 +375,9 @@ class Memos:
         for fill in fills:
             function = self.entered[fill.place]
             names = words(origins(fill.function, [fill.value], but=name))
-            if not _is_refill(fill, name) or not _is_accounted_for(function, names, len(entries), kind):
+            if not _is_refill(fill, name) or not _is_accounted_for(
+                function, names, len(entries), kind, [owner]
+            ):
                 return value
             results = [node.value for node in ast.walk(fill.function) if isinstance(node, ast.Return)]
             handed = words(getattr(result, "value", None) if is_table else result for result in results)
@@ -372,15 +395,17 @@ class Memos:
             self.walk.evidence.keepers.add(function.__code__)
         elif not _names_own_file(owner) and not any(map(_DRAWS.search, _words_of(function))):
             return ABSENT
-        return ABSENT if _is_accounted_for(function, _words_of(function), 1, kind) else value
+        return ABSENT if _is_accounted_for(function, _words_of(function), 1, kind, [owner]) else value
 
-    def is_memo(self, function: Any, results: list[Any]) -> bool:
+    def is_memo(self, function: Any, entries: dict[Any, Any]) -> bool:
         """For the entries of an `lru_cache` around this function."""
         try:
-            is_left_alone = self.results_are_left_alone(function.__name__, results)
+            is_left_alone = self.results_are_left_alone(function.__name__, entries.values())
         except (LookupError, SyntaxError):
             is_left_alone = True
-        return is_left_alone and _is_accounted_for(function, _words_of(function), len(results))
+        return is_left_alone and _is_accounted_for(
+            function, _words_of(function), len(entries), object, list(entries)[:_SMALL]
+        )
 
     def library(self, owner: object, name: str, value: Any) -> Any:
         kind: type = type(owner)

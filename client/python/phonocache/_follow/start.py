@@ -27,6 +27,9 @@ def new_walk(cache: "Cache | None", function: object, ignore: Collection[str], n
     root = project_root(next((layer.__globals__ for layer in layers[::-1] if is_own_function(layer)), {}))
     walk = Walk(root, ignore, functools.partial(file_digest, cache) if cache else lambda _: None, narrows)
     walk.layers = layers
+    if cache:
+        tracing.install()  # It replaces functions that the walk may find.
+        walk.evidence.socket = cache.socket
     walk.evidence.roots = {layer.__code__ for layer in layers if is_own_function(layer)}
     return walk
 

@@ -22,6 +22,7 @@ from .._canonical import Encoder, UnstableError, is_omegaconf, type_name
 from . import models
 from .evidence import ABSENT, Evidence, digest
 from .found import Given
+from .lineage import identify
 from .memos import Memos
 from .places import is_own_class, top_name
 
@@ -326,8 +327,9 @@ class State:
         if isinstance(value, types.MappingProxyType):
             self.evidence.probes.watch(lambda: list(map(id, value.values())))
             return self.mapping(value, label)
+        self.evidence.reads_records |= isinstance(value, _native.Dataset | _native.Cache)
         if isinstance(value, _native.Dataset):
-            return value._identity()[:2]
+            return identify(value, self.evidence.socket) if self.code.narrows else value._identity()[:2]
         if _GENERATORS.fullmatch(kind.__module__) or (torch and isinstance(value, torch.Generator)):
             self.evidence.may_be_random = True
             return "a random generator"

@@ -1,21 +1,21 @@
-"""Sees which files, folders and environment variables a computation reads.
+"""Keeps what each running computation has read, and where in the user's code. `watching` tells it of the reads.
 
-An input's name is one character for its kind, and then what it is, such as a path. The hooks are installed once a
-function is cached, and cannot be removed.
+An input's name is one character for its kind, and then what it is, such as a path.
 """
 
 import contextlib
 import functools
-import importlib
+import itertools
 import os
 import re
+import shutil
 import stat
 import sys
 import threading
 import time
 import types
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
 
 from .. import _native
 from .places import is_installed, is_own_file
@@ -27,45 +27,49 @@ RECORD, ASKED_RECORD, DATASET = map(_KINDS.__getitem__, ["RECORD", "ASKED_RECORD
 CODE, CALL, UNKNOWN = map(_KINDS.__getitem__, ["CODE", "CALL", "UNKNOWN"])
 # Of an input as it was when it was read. None if there was none, and a number if that is its digest already.
 Signature = tuple[int, ...] | str | int | None
-Site = tuple[tuple[types.CodeType, int], ...]  # the user's frames at a read, from the innermost on
+# The user's frames at a read, from the innermost on: each one's code, and its line with a place in that.
+Site = tuple[tuple[types.CodeType, tuple[Any, ...]], ...]
 
-# These open files in compiled code, where no audit hook sees it: the path's name and place, and the mode's place.
-_LOADERS = {
-    ("soundfile", "SoundFile.__init__"): ("file", 1, 2),
-    ("h5py", "File.__init__"): ("name", 1, 2),
-    ("torchaudio", "load"): ("uri", 0, None),
-    ("torch.jit", "load"): ("f", 0, None),
-    ("safetensors", "safe_open"): ("filename", 0, None),
-}
-_PLACE_VARIABLES = re.compile(
-    r"(\w+_)?RANK|(\w+_)?WORLD_SIZE|CUDA_VISIBLE_DEVICES|(SLURM|PHONOCACHE|MASTER)_\w+"
-)
-# What libraries read to find their way about the machine.
-_MACHINE_VARIABLES = re.compile(
-    r".*(PATH|HOME|DIR|CACHE|PROXY|THREAD|LOG|DEBUG|VERBOS|TOKEN|OFFLINE|TORCH|CUDA|PYTHON|CERT|COLOR|[a-z]).*"
-    r"|(HF|TRANSFORMERS|NUMBA|NCCL|OMP|KMP|MKL|XDG|LC|TQDM|JOBLIB|LOKY|AWS|SSH|CONDA|VIRTUAL|_)_?.*"
-    r"|LANG(UAGE)?|TE?MP|USER(NAME)?|TERM|COLUMNS|LINES|SHELL|PWD|HOSTNAME|DISPLAY|TZ|CI|NETRC"
-)
-_PATH_HELPERS = re.compile(r"(<frozen |.*/)(genericpath|posixpath|pathlib(/\w+)?)(>|\.py)")
+# What these read and run is no input: Python's own machinery, and compilers.
 _BYSTANDERS = re.compile(
-    r"<frozen (importlib|zipimport)|.*/(linecache|tempfile|shutil|warnings|logging/\w+|numba/core/caching)\.py$"
+    r"<frozen (importlib|zipimport)|.*/(linecache|tempfile|warnings|platform|ctypes/util|logging/\w+)\.py$"
+    r"|.*/numba/core/caching\.py$"
 )
+_COMPILERS = re.compile(r".*/(torch/_inductor|triton|torchinductor_[^/]*)[/.]")
 _SYSTEM = ("/proc/", "/sys/", "/etc/", "/usr/share/zoneinfo/")
 _REMEMBERED = 10_000
+_DEPTH = 8
+
+
+class Reach(NamedTuple):
+    """Says which other threads may be doing a function's work."""
+
+    hands_over: bool = True  # any, as its code names a queue, a pool or the like
+    uses_libraries: bool = True  # those of libraries
+    codes: Collection[types.CodeType] = ()  # those in which a library has called one of these
+
+    def includes(self, site: Site, is_cached_call: bool) -> bool:
+        if (
+            self.hands_over
+            or not self.uses_libraries
+            or threading.current_thread() is threading.main_thread()
+        ):
+            return self.hands_over
+        return len(site) == _DEPTH or site[-1][0] in self.codes if site else not is_cached_call
 
 
 class Trace:
-    def __init__(self) -> None:
-        self.started = time.time_ns()
+    def __init__(self, reach: Reach = Reach()) -> None:  # noqa: B008
+        self.started, self.reach = time.time_ns(), reach
         self.reads: dict[Site, dict[str, Signature]] = {}
-        # The inputs of the cached functions that it called, with their digests.
-        self.inherited: dict[str, int] = {}
+        self.wholes: dict[str, int] = {}  # the digests of the datasets that it has read whole
+        self.written: set[str] = set()
         self.has_spawned = False
 
     def absorb(self, other: "Trace") -> None:
         for site, names in other.reads.items():
             self.reads[site] = {**names, **self.reads.get(site, {})}
-        self.inherited.update(other.inherited)
+        self.written |= other.written
         self.has_spawned |= other.has_spawned
 
 
@@ -100,25 +104,26 @@ class _Thread(threading.local):
 
 _thread = _Thread()
 active: list[Trace] = []  # of all threads
-written: set[str] = set()  # what this process has written is no input
+keepers: list[types.CodeType] = []  # these may keep a record for a later computation
 updatable: set[str] = set()  # opened for both reading and writing, which is a read unless it changes
 history: dict[Site, "Reads"] = {}  # in case the code has kept what it read
 sites_of: dict[types.CodeType, set[Site]] = {}
-_wrapped: set[tuple[str, str]] = set()
+find_program = shutil.which  # without the hook
 
 
 def signature(name: str) -> Signature:
-    what = name[1:]
-    if name.startswith(VARIABLE):
+    kind, what = name[0], name[1:]
+    if kind == VARIABLE:
         return os.environb.get(os.fsencode(what), b"\0").hex()
     try:
-        if name.startswith(LINK):
+        if kind == LINK:
             return os.readlink(what)
-        found = os.stat(what)
+        found = os.stat((find_program(what) or "") if kind == PROGRAM else what)
     except (OSError, ValueError):
         return None
-    is_fit = stat.S_ISREG(found.st_mode) if name.startswith(FILE) else stat.S_ISDIR(found.st_mode)
-    return (found.st_ino, found.st_size, found.st_mtime_ns) if is_fit else "unfit"
+    if stat.S_ISDIR(found.st_mode) if kind == FOLDER else stat.S_ISREG(found.st_mode):
+        return found.st_ino, found.st_size, found.st_mtime_ns
+    return "no file" if kind == ASKED else "unfit"
 
 
 @contextlib.contextmanager
@@ -130,218 +135,109 @@ def unseen() -> Iterator[None]:
         _thread.is_busy = was_busy
 
 
-def is_unseen() -> bool:
-    return _thread.is_busy
+def is_inside(reach: Reach) -> bool:
+    """Whether this thread is computing for the function that has this reach."""
+    return any(trace.reach is reach for trace in _thread.traces)
 
 
-def _site() -> Site | None:
-    """None if it is Python's own machinery that reads, as in an import."""
-    frames: list[tuple[types.CodeType, int]] = []
-    frame: types.FrameType | None = sys._getframe(2)
-    while frame and frame.f_code is not run.__code__ and len(frames) < 8:
-        if is_own_file(frame.f_code.co_filename):
-            frames.append((frame.f_code, frame.f_lasti))
-        elif not frames and _BYSTANDERS.match(frame.f_code.co_filename):
+def is_in_keeper() -> bool:
+    frame: types.FrameType | None = sys._getframe()
+    while frame and frame.f_code not in keepers:
+        frame = frame.f_back
+    return frame is not None
+
+
+def follows_records() -> bool:
+    """As is_tracing() in the extension."""
+    return bool(active or (keepers and is_in_keeper()))
+
+
+@functools.lru_cache(maxsize=4096)
+def _place(code: types.CodeType, offset: int) -> tuple[Any, ...]:
+    """The offset alone will not do, since Python 3.11 makes a call from another instruction once it is warm."""
+    if sys.version_info >= (3, 11):
+        return next(itertools.islice(code.co_positions(), max(offset, 0) // 2, None))
+    return next((line for start, end, line in code.co_lines() if start <= offset < end), None), offset
+
+
+@functools.lru_cache(maxsize=4096)
+def _role(file: str) -> str:
+    if _COMPILERS.match(file):
+        return "compiler"
+    if file.endswith("/torch/_dynamo/convert_frame.py"):
+        return "dynamo"  # It reads the user's source, but also variables on that code's behalf.
+    return "own" if is_own_file(file) else "bystander" if _BYSTANDERS.match(file) else "library"
+
+
+def site_of_read(*passed: str) -> Site | None:
+    """None if Python's machinery or a compiler reads, unless its `_role` is among those to be `passed`."""
+    if _thread.is_busy:
+        return None
+    frames: list[tuple[types.CodeType, tuple[Any, ...]]] = []
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame and (code := frame.f_code) is not run.__code__ and len(frames) < _DEPTH:
+        if (role := _role(code.co_filename)) == "own":
+            frames.append((code, _place(code, frame.f_lasti)))
+        elif not frames and role != "library" and role not in passed:
             return None
         frame = frame.f_back
     return tuple(frames)
 
 
-def _note(name: str, site: Site | None = None) -> None:
-    if _thread.is_busy or (site is None and (site := _site()) is None) or not (site or active):
-        return
-    with unseen():
-        seen = signature(name)
-    if seen != "unfit":
-        _add(site, name, seen)
+def traces_at(site: Site, is_cached_call: bool = False) -> list[Trace]:
+    """The computations for which this thread reads."""
+    return _thread.traces[-1:] or [each for each in list(active) if each.reach.includes(site, is_cached_call)]
 
 
-def note_digests(inputs: dict[str, int]) -> None:
-    site = _site() or ()
-    for name, found in inputs.items():
-        _add(site, name, found)
-        if name[0] == DATASET:
-            inherit({name: found})
+def note(name: str, site: Site | None) -> None:
+    if site is not None and (site or active):
+        with unseen():
+            seen = signature(name)
+        if seen != "unfit":
+            add(site, {name: seen}, traces_at(site))
 
 
-def has_read(whole: str) -> bool:
-    return all(whole in trace.inherited for trace in _traces())
+def note_path(kind: str, path: str, site: Site | None) -> None:
+    if not path.startswith(_SYSTEM) and not is_installed(path + os.sep):
+        note(kind + path, site)
 
 
-def _traces() -> list[Trace]:
-    """A thread without a trace may be doing some computation's work."""
-    return _thread.traces[-1:] or list(active)
+def note_written(path: str) -> None:
+    for trace in (_thread.traces or traces_at(site_of_read() or ())) if active else ():
+        trace.written.add(os.path.abspath(path))
 
 
-def _add(site: Site, name: str, seen: Signature) -> None:
-    for trace in _traces():
-        trace.reads.setdefault(site, {}).setdefault(name, seen)
-    if site not in history:
-        history[site] = Reads()
-        for code, _ in site[:4]:
-            sites_of.setdefault(code, set()).add(site)
-    history[site].add(name, seen)
-
-
-def _note_path(kind: str, path: object, is_written: bool = False) -> None:
-    if not isinstance(path, str | bytes | os.PathLike) or (text := os.fsdecode(path)).startswith(_SYSTEM):
-        return
-    if not is_written:
-        if not is_installed(text + os.sep):
-            _note(kind + text)
-    elif active and len(written) < 100 * _REMEMBERED:
-        written.add(os.path.abspath(text))
-
-
-def _note_update(path: object) -> None:
-    if isinstance(path, str | bytes | os.PathLike) and len(updatable) < 100 * _REMEMBERED:
-        updatable.add(os.path.abspath(os.fsdecode(path)))
-    _note_path(FILE, path)
-
-
-def _on_open(path: object, _mode: object, flags: int) -> None:
-    if flags & os.O_RDWR and not flags & (os.O_CREAT | os.O_TRUNC):
-        _note_update(path)
-    else:
-        _note_path(FILE, path, bool(flags & (os.O_WRONLY | os.O_RDWR)))
-
-
-def _on_listing(path: object) -> None:
-    _note_path(FOLDER, os.curdir if path is None else path)
-
-
-def _on_spawn(_program: object, words: object, *_: object) -> None:
-    for trace in active:
-        trace.has_spawned = True
-    for word in words if active and isinstance(words, list | tuple) else ():
-        for part in (
-            os.fsdecode(word).replace("=", " ").split() if isinstance(word, str | bytes | os.PathLike) else ()
-        ):
-            if os.path.isfile(part) and not part.startswith(("/bin/", "/usr/")) and part != sys.executable:
-                _note_path(FILE, part)
-
-
-def _on_exec(code: object) -> None:
-    """A module of the user's that a computation imports by a name that the walk could not know."""
-    if (
-        active
-        and isinstance(code, types.CodeType)
-        and is_own_file(code.co_filename)
-        and os.path.isfile(code.co_filename)
-    ):
-        _note(FILE + code.co_filename, ((code, 0),))
-
-
-_EVENTS: dict[str, Callable[..., None]] = {
-    "open": _on_open,
-    "os.listdir": _on_listing,
-    "os.scandir": _on_listing,
-    "os.rename": lambda _old, new, *_: _note_path(FILE, new, True),
-    "subprocess.Popen": _on_spawn,
-    "os.system": lambda command: _on_spawn(None, [command]),
-    "exec": _on_exec,
-}
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS:
-        with contextlib.suppress(Exception):  # It would end the user's own call.
-            _EVENTS[event](*arguments)
-
-
-def _is_called_by_user() -> bool:
-    """Directly, or through `os.path` or `pathlib`."""
-    frame: Any = sys._getframe(2)
-    while frame.f_back and (
-        _PATH_HELPERS.fullmatch(frame.f_code.co_filename)
-        or (
-            frame.f_code.co_name in ("get", "getenv", "__contains__")
-            and not is_own_file(frame.f_code.co_filename)
-        )
-    ):
-        frame = frame.f_back
-    return is_own_file(frame.f_code.co_filename)
-
-
-def _watch_environment() -> None:
-    read = os._Environ.__getitem__
-
-    def read_variable(self: Any, key: Any) -> Any:
-        if isinstance(key, str) and not _PLACE_VARIABLES.fullmatch(key):
-            # A copy of the whole environment, as for a subprocess, reads each through the mapping's own methods.
-            is_named = active and sys._getframe(1).f_code.co_name not in ("__iter__", "copy", "update")
-            if _is_called_by_user() or (is_named and not _MACHINE_VARIABLES.fullmatch(key)):
-                _note(VARIABLE + key)
-        return read(self, key)
-
-    os._Environ.__getitem__ = read_variable  # type: ignore[method-assign]
-
-
-def _watch_inquiry(name: str, kind: str) -> None:
-    """No audit event tells of `os.stat`, which is behind `exists` and `getsize`, or of `os.readlink`."""
-    inquire = getattr(os, name)
-
-    @functools.wraps(inquire)
-    def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
-        if active and not _thread.is_busy and _is_called_by_user():
-            _note_path(kind, path)
-        return inquire(path, *args, **kwargs)
-
-    watched.__module__ = "os"
-    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        able.update([watched] if inquire in able else [])
-    setattr(os, name, watched)
-
-
-def _watched(loader: Any, path_name: str, path_at: int, mode_at: int | None) -> Any:
-    @functools.wraps(loader, updated=())
-    def load(*args: Any, **kwargs: Any) -> Any:
-        path = args[path_at] if len(args) > path_at else kwargs.get(path_name)
-        mode = args[mode_at] if mode_at and len(args) > mode_at else kwargs.get("mode")
-        if mode in ("r+", "a"):
-            _note_update(path)
-        else:
-            _note_path(FILE, path, mode not in (None, "r"))
-        return loader(*args, **kwargs)
-
-    return load
-
-
-def watch_loaders(libraries: Iterable[str] = ()) -> bool:
-    """Those that have been imported, or that are among `libraries`. True if one is new."""
-    before = len(_wrapped)
-    for module, path in _LOADERS.keys() - _wrapped:
-        if module in libraries:
-            with contextlib.suppress(ImportError, OSError):
-                importlib.import_module(module)
-        *steps, name = path.split(".")
-        owner = functools.reduce(
-            lambda found, step: getattr(found, step, None), steps, sys.modules.get(module)
-        )
-        if owner is not None and name in vars(owner):
-            _wrapped.add((module, path))
-            loader = vars(owner)[name]
-            watched = _watched(loader, *_LOADERS[module, path])
-            # Others may have imported it by name.
-            for holder in [owner, *(() if steps else list(sys.modules.values()))]:
-                if (holder is owner or type(holder) is types.ModuleType) and vars(holder).get(name) is loader:
-                    setattr(holder, name, watched)
-    return len(_wrapped) > before
-
-
-@functools.cache
-def install() -> None:
-    sys.addaudithook(_audit)
-    _watch_environment()
-    _watch_inquiry("stat", FILE)
-    _watch_inquiry("readlink", LINK)
-    os.register_at_fork(after_in_child=lambda: active.__setitem__(slice(None), _thread.traces))
+def note_update(path: str, site: Site | None) -> None:
+    if len(updatable) < 100 * _REMEMBERED:
+        updatable.add(os.path.abspath(path))
+    note_path(FILE, path, site)
 
 
 def inherit(inputs: dict[str, int]) -> None:
     """Tell the computation that has called a cached function what that one's value came from."""
-    for trace in _traces():
-        trace.inherited.update(inputs)
+    if (site := site_of_read("bystander", "dynamo")) is not None:
+        add(site, inputs, traces_at(site, is_cached_call=True))
+
+
+def add(site: Site, inputs: dict[str, Any], traces: list[Trace]) -> None:
+    for trace in traces:
+        names = trace.reads.setdefault(site, {})
+        names.update((name, seen) for name, seen in inputs.items() if name not in names)
+    if site not in history:
+        history[site] = Reads()
+        for code, _ in site[:4]:
+            sites_of.setdefault(code, set()).add(site)
+    for name, seen in inputs.items() if site or traces else ():
+        history[site].add(name, seen)
+
+
+@functools.cache
+def install() -> None:
+    """The hooks cannot be removed."""
+    from . import watching
+
+    watching.install()
+    os.register_at_fork(after_in_child=lambda: active.__setitem__(slice(None), _thread.traces))
 
 
 def run(trace: Trace, function: Callable[[], Any]) -> Any:

@@ -34,7 +34,7 @@ def kept_unseen(cached: Any, functions: list[Any], name: str, walk: "Walk") -> d
     if (cached, walk.narrows) not in _first_sight:
         facts = _first_sight[cached, walk.narrows] = {}
         entries = dict(_entries(cached)) if cached.cache_info().currsize else {}
-        if not entries or (functions and walk.memos.is_memo(functions[-1], list(entries.values()))):
+        if not entries or (functions and walk.memos.is_memo(functions[-1], entries)):
             return facts
         if len(entries) > _NAMED_ENTRIES:
             facts[f"{KEPT}{name}()"] = walk.digest_apart(entries, "lookup")

@@ -1,0 +1,54 @@
+"""Keeps a trace small enough for a record's head: many inputs count as the dataset or the folder that has them."""
+
+import os
+from typing import TYPE_CHECKING
+
+from .. import _native
+from .lineage import digest_for_all
+from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, FOLDER, RECORD, UNKNOWN
+
+if TYPE_CHECKING:
+    from .._cache import Cache
+
+_MOST_BYTES = 512 * 1024  # half of MAX_RECORD_OVERHEAD
+_ENTRY_BYTES = 11
+
+
+def _size(inputs: dict[str, int]) -> int:
+    return len(os.fsencode("".join(inputs))) + _ENTRY_BYTES * len(inputs)
+
+
+def _holder(name: str) -> str:
+    """The input that covers it: a record's name without its key, or a folder's with a NUL at its end."""
+    if name[0] in (RECORD, ASKED_RECORD, DATASET):
+        return RECORD + "\0".join(name[1:].split("\0", 2)[:2]) + "\0"
+    return FOLDER + (os.path.dirname(name[1:]) or os.curdir) + "\0" if name[0] in (FILE, ASKED) else ""
+
+
+def _cover(cache: "Cache", holder: str, inputs: dict[str, int]) -> dict[str, int] | None:
+    """None if one of them has changed meanwhile."""
+    is_asked = any(name[0] in (ASKED, ASKED_RECORD, DATASET) for name in inputs)
+    if holder[0] == RECORD:
+        found = digest_for_all(cache, holder[1:], inputs)
+        return None if found is None else {(DATASET if is_asked else RECORD) + holder[1:]: found}
+    names = [holder, *([ASKED + holder[1:-1]] if is_asked else [])]
+    cover = {name: _native.digest_of_input(cache, b"", name) or 0 for name in names}
+    is_same = all((_native.digest_of_input(cache, b"", name) or 0) == then for name, then in inputs.items())
+    return cover if is_same else None
+
+
+def bounded(cache: "Cache", inputs: dict[str, int]) -> dict[str, int] | None:
+    """None if they cannot be made to fit."""
+    if (size := _size(inputs)) <= _MOST_BYTES:
+        return inputs
+    groups: dict[str, dict[str, int]] = {}
+    for name, found in inputs.items():
+        groups.setdefault(_holder(name), {})[name] = found
+    kept = groups.pop("", {})
+    for holder, group in sorted(groups.items(), key=lambda pair: -len(pair[1])):
+        cover = _cover(cache, holder, group) if size > _MOST_BYTES and len(group) > 1 else group
+        if cover is None:
+            return {UNKNOWN: 0}
+        size += _size(cover) - _size(group)
+        kept |= cover
+    return kept if size <= _MOST_BYTES else None
