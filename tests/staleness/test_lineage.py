@@ -161,7 +161,7 @@ READS = {
     f'sum(batch["mel"].sum() for batch in {LOADER.replace("KEYS", "None")})': 8,
     f'sum(batch["mel"].sum() for batch in {LOADER.replace("KEYS", "[key]")})': 8,
     'len(phonocache.Loader({"mel": mels}, batch_size=1))': 8,
-    'len(phonocache.Loader({"mel": mels}, ["u5", "u6"], max_tokens=16))': 8,
+    'len(phonocache.Loader({"mel": mels}, ["u5", "u6"], max_tokens=16, shuffle=False))': 8,
     'len(__import__("phonocache.torch").torch.BucketBatchSampler(mels, ["u5", "u6"], max_tokens=16))': 8,
 }
 
@@ -341,3 +341,18 @@ def test_more_records_than_a_trace_can_name_count_as_their_dataset(lineage):
     assert lineage.run().calls == 0
     lineage.mels["clip 77777"] = 2
     assert lineage.run().values == [[100_001]]
+
+
+@pytest.mark.parametrize("filled", ["by the first call", "between calls"])
+def test_statistics_that_the_code_has_kept_count_for_each_record(lineage, filled):
+    helpers = """
+        @functools.cache
+        def total():
+            return sum(mels[f"u{number}"].sum() for number in range(1, 400))
+    """
+    lineage.mels.put_many({f"u{number}": np.zeros(1, int) for number in range(9, 400)})
+    lineage.write('key > "u1" and total()', helpers=helpers, before=FILLED[filled].replace('"u6"', ""))
+    assert lineage.run().values == [[0], *[[204]] * 7]
+    assert lineage.run().calls == 0
+    lineage.record_again()
+    assert lineage.run().values == [[0], *[[258]] * 7]

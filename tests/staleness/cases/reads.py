@@ -215,6 +215,17 @@ CASES = {
             version="1.0",
         ),
     ),
+    "one of many files behind statistics that are kept": """
+        import functools
+        @functools.cache
+        def total():
+            return sum(len(open(f"u{number}.lab").read()) for number in range(40))
+        def compute(key):
+            return total()
+        --- prepare.py
+        for number in <<range(40) => [20]>>:
+            open(f"u{number}.lab", "w").write("<<a => ab>>")
+    """,
     "a linked folder in a declared one": (declaring(""), "--- store/rules\n<<a => b>>\n"),
     "a hidden file in a declared folder": (declaring(""), "--- g2p/.rules\n<<a => b>>\n"),
 }

@@ -37,6 +37,13 @@ def _cover(cache: "Cache", holder: str, inputs: dict[str, int]) -> dict[str, int
     return cover if is_same else None
 
 
+def as_wholes(cache: "Cache", records: list[str]) -> dict[str, int]:
+    """The datasets that have these records, as they are now."""
+    wholes = {(RECORD if name[0] == RECORD else DATASET) + _holder(name)[1:] for name in records}
+    found = {name: digest_for_all(cache, name[1:], {}) for name in wholes}
+    return {UNKNOWN if digest is None else name: digest or 0 for name, digest in found.items()}
+
+
 def bounded(cache: "Cache", inputs: dict[str, int]) -> dict[str, int] | None:
     """None if they cannot be made to fit."""
     if (size := _size(inputs)) <= _MOST_BYTES:

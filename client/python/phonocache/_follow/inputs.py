@@ -15,7 +15,7 @@ from .._errors import CacheError
 from .._hooks import log
 from .._sources import Resolved, resolve
 from . import tracing
-from .bounds import bounded
+from .bounds import as_wholes, bounded
 from .evidence import Evidence, digest
 from .lineage import note_read
 from .tensor_use import TensorUse
@@ -118,7 +118,7 @@ def file_digest(cache: "Cache", path: str) -> str | None:
 def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """With those behind links, except for a link that leads back to a folder above it."""
     if (real := folder.resolve()) not in above and folder.name != "__pycache__":
-        for path in folder.iterdir():
+        for path in folder.glob("*"):
             yield from _files_in(path, (*above, real)) if path.is_dir() else filter(Path.is_file, [path])
 
 
@@ -180,9 +180,12 @@ class Inputs:
                 yield from list(reads.seen.items())
                 continue
             names = [name for stem in _stems(call.arguments) for name in list(reads.by_stem.get(stem, ()))]
-            if not names and site in kept and site not in trace.reads:
-                names = list(itertools.islice(reversed(reads.seen), _GUESSED_FILES))
-                self.warn_of_guess(site, len(reads.seen))
+            if (reads.may_be_joined or not names) and site in kept and site not in trace.reads:
+                latest = list(itertools.islice(reversed(reads.seen), _GUESSED_FILES))
+                files = [name for name in latest if name[0] not in _UPSTREAM]
+                yield from as_wholes(self.cache, [name for name in latest if name[0] in _UPSTREAM]).items()
+                names += files
+                self.warn_of_guess(site, len(reads.seen) if files else 0)
             yield from ((name, reads.seen[name]) for name in names if name in reads.seen)
 
     def warn_of_guess(self, site: Site, count: int) -> None:
@@ -213,7 +216,8 @@ class Inputs:
         if not seen and not trace.reads:
             return {}
         read: dict[str, Signature] = {}
-        for names in reversed(list(trace.reads.values())):
+        for site, names in reversed(list(trace.reads.items())):
+            tracing.history[site].may_be_joined |= len(names) > _SHARED_FILES
             read.update(names)
         self.sites = self.sites | trace.reads.keys()
         skipped, inputs = call.declared(), {}

@@ -1,5 +1,6 @@
 """Records and datasets as the inputs of a computation. Their names are as in client/lib/follow/upstream.h."""
 
+import functools
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -54,15 +55,21 @@ def note_read(dataset: "Dataset", kind: str, keys: Iterable[str] | None) -> None
         tracing.inherit({tracing.UNKNOWN: 0})
         raise
     tracing.add(site, found, traces)
+    tracing.history[site].may_be_joined |= not traces
+
+
+@functools.lru_cache(maxsize=16)
+def _handle(cache: "Cache", whole: str) -> "Dataset":
+    """It is kept because it remembers its dataset's digest. Another cache is reached as in upstream.c."""
+    socket, address, _ = whole.split("\0")
+    holder = cache if socket == cache.socket else type(cache)(socket, None, cache._timeout, True, "")
+    return holder.dataset(address)
 
 
 def digest_for_all(cache: "Cache", whole: str, inputs: dict[str, int]) -> int | None:
     """That of the dataset that has all these inputs. None if one of them has changed since it was read."""
-    socket, address, _ = whole.split("\0")
     try:
-        dataset = (
-            cache if socket == cache.socket else type(cache)(socket, None, cache._timeout, True, "")
-        ).dataset(address)
+        dataset = _handle(cache, whole)
         found = _native.digest_of_dataset(dataset)
         keys = {name: os.fsencode(name[1 + len(whole) :]).decode() for name in inputs}
         now = iter(_native.digests_of_values(dataset, list(filter(None, keys.values()))).tolist())

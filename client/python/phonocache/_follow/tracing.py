@@ -83,6 +83,7 @@ class Reads:
     def __init__(self) -> None:
         self.seen: dict[str, Signature] = {}
         self.by_stem: dict[str, set[str]] = {}
+        self.may_be_joined = False  # into one value, such as a mean, and not kept each for its own key
 
     def add(self, name: str, seen: Signature) -> None:
         self.seen.pop(name, None)

@@ -67,11 +67,17 @@ _HELPERS = re.compile(
 )
 # These look at a file on their way, and give the same whether it exists or not.
 _NO_INQUIRIES = {"resolve", "realpath", "mkdir", "makedirs"}
+_PATH_MAX = 4096
+_RARE = 256
+_inquiries: dict[types.CodeType, int] = {}
 _wrapped: set[tuple[str, str]] = set()
 
 
 def _text(path: object) -> str | None:
-    return os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
+    """None for what is no path, such as the bytes of a model or a clip."""
+    given = os.fspath(path) if isinstance(path, os.PathLike) else path
+    text = os.fsdecode(given) if isinstance(given, str | bytes) and len(given) < _PATH_MAX else "\0"
+    return None if "\0" in text else text
 
 
 @functools.lru_cache(maxsize=4096)
@@ -79,11 +85,11 @@ def _is_helper(file: str) -> bool:
     return bool(_HELPERS.fullmatch(file)) and not is_own_file(file)
 
 
-def _is_called_by_user(frame: Any, unless: Collection[str] = ()) -> bool:
-    """Directly, or through `os`, `glob` or `pathlib`, but not through a function in `unless`."""
+def _user_behind(frame: Any, unless: Collection[str] = ()) -> types.CodeType | None:
+    """The user's code, if it calls directly or through `os`, `glob` or `pathlib`, but not through `unless`."""
     while frame and _is_helper(frame.f_code.co_filename) and frame.f_code.co_name not in unless:
         frame = frame.f_back
-    return bool(frame) and is_own_file(frame.f_code.co_filename)
+    return frame.f_code if frame and is_own_file(frame.f_code.co_filename) else None
 
 
 # Files
@@ -156,7 +162,7 @@ def _on_listing(given: object) -> None:
         _note_read(FOLDER, path)
         # `glob` and `walk` take a missing folder for an empty one.
         frame = sys._getframe(2)
-        if _is_helper(frame.f_code.co_filename) and _is_called_by_user(frame, {"iterdir"}):
+        if _is_helper(frame.f_code.co_filename) and _user_behind(frame, {"iterdir"}):
             note_path(ASKED, path, site_of_read())
 
 
@@ -172,13 +178,20 @@ def _on_database(given: object) -> None:
         _note_opening(path + suffix, "r+")
 
 
+def _is_rare(caller: types.CodeType) -> bool:
+    """Outside a computation. A loader of settings may keep the answer; a scan of a corpus must stay quick."""
+    _inquiries[caller] = count = _inquiries.get(caller, 0) + 1
+    return count <= _RARE
+
+
 def _watch_inquiry(name: str, kind: str) -> None:
     """No audit event tells of these, which are behind `exists` and `getsize`."""
     inquire, unless = getattr(os, name), _NO_INQUIRIES if kind == ASKED else ()
 
     @functools.wraps(inquire)
     def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_called_by_user(sys._getframe().f_back, unless) and (text := _text(path)) is not None:
+        caller = _user_behind(sys._getframe().f_back, unless)
+        if caller and (active or _is_rare(caller)) and (text := _text(path)) is not None:
             note_path(kind, text, site_of_read())
         return inquire(path, *args, **kwargs)
 
@@ -276,7 +289,7 @@ def _watch_which() -> None:
         site, name = site_of_read(), os.fsdecode(cmd)
         note((FILE if os.sep in name else PROGRAM) + name, site)
         # A program that is gone is no change, unless the code has asked for it.
-        if found and _is_called_by_user(sys._getframe().f_back):
+        if found and _user_behind(sys._getframe().f_back):
             note(ASKED + os.fsdecode(found), site)
         return found
 
@@ -312,7 +325,7 @@ def _watch_imports() -> None:
     @functools.wraps(load)
     def import_module(name: str, package: str | None = None) -> types.ModuleType:
         module = load(name, package)
-        if active and not _is_called_by_user(sys._getframe().f_back) and is_own_module(module):
+        if active and not _user_behind(sys._getframe().f_back) and is_own_module(module):
             for file in _own_files(module, {sys.modules.get("__main__")}):
                 note(FILE + file, site_of_read())
         return module
@@ -332,7 +345,7 @@ def _watch_environment() -> None:
             frame = sys._getframe(1)
             is_named = frame.f_code.co_name not in ("__iter__", "copy", "update")
             if (is_named or is_own_file(frame.f_code.co_filename)) and (
-                _is_called_by_user(frame) or (active and not _MACHINE_VARIABLES.fullmatch(key))
+                _user_behind(frame) or (active and not _MACHINE_VARIABLES.fullmatch(key))
             ):
                 note(VARIABLE + key, site_of_read("dynamo"))
         return read(self, key)
