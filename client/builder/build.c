@@ -5,7 +5,6 @@
 
 #include "json_fields.h"
 #include "text.h"
-#include "variant.h"
 
 /* For a producer that brings its rows. A rebuild does this part again, and computes it. */
 static struct formatted adopt_part(struct build *build) {
@@ -25,6 +24,7 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
                             .recipe = recipe,
                             .options = recipe_options(recipe),
                             .check_only = request->check_only};
+    clock_gettime(CLOCK_REALTIME, &build->began);
     build->skip_bad = build->options.skip_bad != NULL;
     pc_dataset_options options;
     TRY(value_options_read(&build->options.values, &options));
@@ -77,7 +77,8 @@ void build_fini(struct build *build) {
     json_decref(build->choice);
     json_decref(build->published);
     pc_key_list_free(build->dropped);
-    recheck_fini(&build->recheck);
+    sets_fini(&build->sets);
+    json_decref(build->function.facts);
     remarks_fini(&build->remarks);
     inputs_fini(&build->inputs);
     producer_fini(&build->producer);
@@ -95,10 +96,6 @@ char *build_note(const struct build *build, bool finished) {
         (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
     if (build->request->host)
         json_object_del(note, "recipe");
-    json_object_set(note, "stamp",
-                    build->old_stamp ? build->old_stamp : json_object_get(build->producer.hello, "stamp"));
-    variant_add_to_note(build, finished, note);
-    recheck_add_to_note(build, finished, note);
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {
         if (finished)

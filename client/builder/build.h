@@ -2,10 +2,12 @@
  */
 #pragma once
 
+#include <time.h>
+
+#include "file_sets.h"
 #include "following.h"
 #include "inputs.h"
 #include "plan.h"
-#include "recheck.h"
 #include "recipe.h"
 #include "remarks.h"
 #include "shard.h"
@@ -18,13 +20,14 @@ struct build {
     json_t *recipe;
     struct recipe_options options; /* the recipe's */
     struct producer producer;
+    struct timespec began;
     struct uses uses;
+    struct file_sets sets;
     json_t *choice; /* see consult.h; NULL unless its worker has chosen the variant */
     struct function function;
     struct checker *checker; /* NULL if every record with a row's source is current */
     uint64_t row;            /* the digest of each record's TRACE_ROW */
     bool may_move;           /* to another variant, as nothing is computed yet */
-    struct recheck recheck;
     struct remarks remarks;
     struct inputs inputs;
     struct plan plan;
@@ -32,8 +35,6 @@ struct build {
     struct shard shard;
     json_t *published;    /* the remote's entry for the variant as the build began; may be NULL */
     pc_key_list *dropped; /* NULL without a remote */
-    json_t *
-        old_stamp; /* borrowed: that of the producer behind the unchanged rows, if it has been edited since */
     bool check_only, skip_bad;
     bool leaves_note;   /* a host has no recipe to put in the place of the command's */
     bool has_more_rows; /* in the host's next round */

@@ -5,6 +5,7 @@
 #include "consult.h"
 #include "description.h"
 #include "pool.h"
+#include "variant.h"
 
 enum {
     COMMIT_MS = 500,       /* what a killed build loses at most */
@@ -15,7 +16,7 @@ struct computing {
     struct build *build;
     struct batches batches;
     pc_batch *batch;
-    struct buffer trace; /* of the latest result */
+    struct buffer code, trace; /* of the latest result */
     bool uncommitted, annotated;
     uint64_t committed_ms;
     size_t crashes;
@@ -40,6 +41,7 @@ static status_t commit(struct computing *computing) {
         pc_batch_free(computing->batch);
         return pc_batch_new(build->dataset, &computing->batch);
     }
+    TRY(variant_store_reads(build));
     TRY(pc_batch_commit(computing->batch));
     /* A new dataset can take its note only now that it exists. */
     bool first = !computing->annotated;
@@ -86,9 +88,11 @@ static status_t take_result(void *context, const struct task_result *result) {
     struct computing *computing = context;
     struct build *build = computing->build;
     build->computed++;
-    computing->trace.size = 0;
+    computing->code.size = computing->trace.size = 0;
+    TRY(sets_take(build, result->reply, &computing->code));
+    struct slice inputs = computing->code.size ? buffer_slice(&computing->code) : result->inputs;
     if (build->checker && result->value)
-        TRY(checker_trace(build->checker, build->dataset, result->inputs, build->row, &computing->trace));
+        TRY(checker_trace(build->checker, build->dataset, inputs, build->row, &computing->trace));
     size_t row = result->task;
     do
         TRY(settle_row(computing, row, result));
@@ -137,6 +141,7 @@ status_t build_compute(struct build *build) {
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
     reporter_stage(build->reporter, STAGE_COMPUTED);
     pc_batch_free(computing.batch);
+    buffer_fini(&computing.code);
     buffer_fini(&computing.trace);
     batches_fini(&computing.batches);
     return failure.code == ST_OK ? status : failure_restore(&failure);

@@ -8,6 +8,7 @@
 #include "consult.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "spot_check.h"
 #include "teamwork.h"
 #include "variant.h"
 #include "variants.h"
@@ -69,8 +70,7 @@ status_t build_enter_recipe(const json_t *recipe, bool manifests_given) {
 
 /* Puts the build on a draft, which it continues only if the same script left it. */
 static status_t begin(struct build *build, bool restart) {
-    struct formatted resume = text_format("script %.64s%s", field_text(build->producer.hello, "stamp"),
-                                          uses_text(&build->uses).text);
+    struct formatted resume = text_format("script %.64s", field_text(build->producer.hello, "stamp"));
     pc_dataset *draft;
     if (restart) {
         TRY(pc_rebuild_begin(build->dataset, NULL, &draft));
@@ -120,7 +120,7 @@ static status_t replace(struct build *build, const struct build_request *request
     TRY(consult_choose(build, entry));
     TRY(begin(build, request->restart));
     TRY(build_skip_unchanged(build));
-    TRY(recheck_unchanged(build, NULL));
+    TRY(spot_check_for_warnings(build));
     if (build_records(build))
         reporter_say(build->reporter,
                      "resuming with %zu records of an interrupted rebuild; --restart would discard them",
@@ -130,7 +130,6 @@ static status_t replace(struct build *build, const struct build_request *request
         status = variant_settle(build);
     if (status == ST_OK) {
         TRY(build_drop_old(build, true));
-        TRY(recheck_conclude(build));
         build_summarize(build);
         status = build_records(build) ? build_verdict(build) : fail(ST_BAD_VALUE, "every row is bad");
     }
@@ -147,10 +146,10 @@ static status_t replace(struct build *build, const struct build_request *request
     status = teamwork_swap(build, note);
     free(note);
     TRY(status);
-    json_auto_t *evidence = build->checker ? evidence_new(&build->function) : NULL;
+    json_auto_t *evidence = build->checker ? variant_evidence(build) : NULL;
     TRY(evidence ? variant_set_evidence(build->dataset, evidence) : ST_OK);
     tell_what_changed(build, entry);
-    return variant_note_swap(build);
+    return ST_OK;
 }
 
 static status_t rebuild(pc_cache *cache, const struct build_request *request, const json_t *entry) {

@@ -2,20 +2,8 @@
 
 #include "daemon_view.h"
 #include "publisher.h"
+#include "variant.h"
 #include "variants.h"
-
-/* NULL if it is what this node has stored. */
-static status_t own_evidence(const struct build *build, json_t **evidence) {
-    *evidence = NULL;
-    if (build->checker && pc_dataset_draft(build->dataset))
-        return (*evidence = evidence_new(&build->function)) ? ST_OK : fail_memory();
-    if (build->producer.type->calls_function)
-        return ST_OK;
-    *evidence = json_pack("{s:o, s:O*, s:O*}", "uses", uses_counted(&build->uses, build->uses.written),
-                          "writes", json_object_size(build->uses.written) ? build->uses.written : NULL,
-                          "revision", json_object_get(build->producer.hello, "revision"));
-    return *evidence ? ST_OK : fail_memory();
-}
 
 status_t teamwork_join(struct build *build) {
     if (!pc_cache_remote(build->cache))
@@ -29,30 +17,8 @@ status_t teamwork_join(struct build *build) {
     json_decref(build->published);
     build->published = json_incref(json_array_get(found, 0));
     json_decref(found);
+    sets_learn(&build->sets, json_object_get(build->published, "evidence"));
     return build->dropped ? ST_OK : pc_key_list_new(&build->dropped);
-}
-
-status_t teamwork_add_variants(const struct build *build, json_t *datasets) {
-    json_t *variants;
-    TRY(sharing_list(build->cache, pc_dataset_name(build->dataset), false, &variants));
-    status_t status = ST_OK;
-    for (size_t i = 0; i < json_array_size(variants) && status == ST_OK; i++) {
-        json_t *variant = json_array_get(variants, i);
-        const json_t *evidence = json_object_get(variant, "evidence");
-        json_object_set_new(variant, "build",
-                            json_pack("{s:O*, s:O*}", "uses", json_object_get(evidence, "uses"), "writes",
-                                      json_object_get(evidence, "writes")));
-        size_t place = 0;
-        while (place < json_array_size(datasets) &&
-               strcmp(view_address(json_array_get(datasets, place)).text, view_address(variant).text) != 0)
-            place++;
-        if (field_number(json_array_get(datasets, place), "records"))
-            continue;
-        json_array_remove(datasets, place);
-        status = json_array_append(datasets, variant) == 0 ? ST_OK : fail_memory();
-    }
-    json_decref(variants);
-    return status;
 }
 
 status_t teamwork_make_variant(struct build *build) {
@@ -80,10 +46,9 @@ static status_t list_keys(struct plan *plan, pc_key_list **keys) {
     return ST_OK;
 }
 
-static status_t begin(const struct build *build, struct publisher *publisher) {
-    json_t *evidence;
-    *publisher = (struct publisher){0};
-    TRY(own_evidence(build, &evidence));
+/* Only a draft's evidence is other than what this node has stored. */
+static status_t begin(struct build *build, struct publisher *publisher) {
+    json_t *evidence = build->checker && pc_dataset_draft(build->dataset) ? variant_evidence(build) : NULL;
     return publisher_init(publisher, build->cache, build->dataset, evidence, build->reporter);
 }
 
@@ -97,7 +62,6 @@ status_t teamwork_publish(struct build *build, bool is_whole) {
         status = list_keys(&build->plan, &keys);
     publisher.push.keys = keys;
     publisher.push.removed = is_whole ? build->dropped : NULL;
-    publisher.push.corrects = build->recheck.corrected > 0;
     if (status == ST_OK)
         status = sharing_push(build->dataset, &publisher.push);
     uint64_t published = publisher.push.transfer.records;

@@ -5,9 +5,6 @@
 
 /* Call once the variant is chosen. From then on the remote's records count as stored. */
 MUST_CHECK status_t teamwork_join(struct build *build);
-/* Adds the remote's variants of the build's name to the daemon's `datasets`, in the place of any without
- * records. */
-MUST_CHECK status_t teamwork_add_variants(const struct build *build, json_t *datasets);
 /* A recipe stays on its node, and needs a variant there even if the remote had every row. */
 MUST_CHECK status_t teamwork_make_variant(struct build *build);
 /* Publishes the records of the build's rows, and with `is_whole` the loss of those that it has dropped. */

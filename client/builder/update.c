@@ -1,6 +1,7 @@
 /* `build`: brings a dataset up to date in place. */
 #include "consult.h"
 #include "daemon_view.h"
+#include "migration.h"
 #include "spot_check.h"
 #include "teamwork.h"
 #include "text.h"
@@ -43,18 +44,6 @@ static status_t deliver_shard(struct build *build, const char *output) {
     return ST_OK;
 }
 
-/* A framework's config cannot see into the user's modules that it calls. */
-static void warn_if_edited(struct build *build, const json_t *entry) {
-    json_t *then = json_object_get(json_object_get(entry, "build"), "stamp");
-    if (!json_string_length(then) || json_equal(then, json_object_get(build->producer.hello, "stamp")) ||
-        !build->plan.counts[ROW_UNCHANGED] || !build->producer.type->brings_rows)
-        return;
-    build->old_stamp = then;
-    reporter_say(build->reporter,
-                 "warning: the producer's files have changed since the unchanged rows were computed; if "
-                 "that affects values, run `phonocache rebuild`");
-}
-
 /* A row that has left the manifest, or another split's, would be trained on without a word. */
 static status_t warn_of_others(const struct build *build) {
     if (build->request->expects_others || build->producer.type->brings_rows || build->shard.count ||
@@ -83,22 +72,21 @@ static status_t update_records(struct build *build, bool prune, json_t *own_mani
         TRY(build_drop_old(build, prune && computing.code == ST_OK));
     TRY(failure_restore(&computing));
     TRY(variant_settle(build));
-    TRY(recheck_conclude(build));
     TRY(build_confirm_stored(build));
     return account_for_records(build, own_manifests, earlier);
 }
 
 static status_t fill(struct build *build, const struct build_request *request, const json_t *entry) {
     build->leaves_note = request->host && json_object_get(json_object_get(entry, "build"), "recipe");
-    TRY(recheck_unchanged(build, entry));
+    TRY(spot_check_for_warnings(build));
     TRY(spot_check_on_request(build));
-    warn_if_edited(build, entry);
     json_t *own_manifests = json_copy(json_object_get(build->recipe, "manifests"));
     status_t status = update_records(build, request->prune, own_manifests, view_own_recipe(entry));
     json_decref(own_manifests);
     TRY(status);
     TRY(teamwork_make_variant(build));
     TRY(build_annotate(build, true));
+    TRY(migration_note_state(build));
     bool is_whole = build->skip_bad || !build->plan.counts[ROW_REJECTED];
     TRY(teamwork_publish(build, is_whole));
     TRY(warn_of_others(build));
@@ -109,15 +97,20 @@ static status_t fill(struct build *build, const struct build_request *request, c
     return wants_pack && !build->check_only ? deliver_shard(build, request->output) : ST_OK;
 }
 
-/* A spot check may send the build on to another variant, and another check to a third. */
+/* A spot check may send the build on to another variant, and another check to a third. Where its refusal cannot
+ * be stored, the same variant is chosen again and again. */
 static status_t find_unchanged(struct build *build) {
-    status_t status;
-    build->may_move = true;
-    do {
+    enum { MAX_MOVES = 8 };
+    status_t status = ST_MISS;
+    for (unsigned moves = 0; status == ST_MISS; moves++) {
+        build->may_move = moves < MAX_MOVES;
         build_forget_unchanged(build);
+        TRY(variant_choose(build, NULL));
         TRY(consult_choose(build, NULL));
         TRY(teamwork_join(build));
-    } while ((status = build_skip_unchanged(build)) == ST_MISS);
+        if ((status = build_skip_unchanged(build)) == ST_OK)
+            status = variant_confirm(build);
+    }
     build->may_move = false;
     return status;
 }
@@ -150,8 +143,6 @@ static status_t build_part(pc_cache *cache, const struct build_request *request,
         status = check_output(request, *parts);
     if (status == ST_OK)
         status = build_read(&build);
-    if (status == ST_OK)
-        status = variant_choose(&build, NULL);
     if (status == ST_OK)
         status = find_unchanged(&build);
     if (status == ST_OK)

@@ -19,15 +19,11 @@ struct transfer publisher_transfer(struct progress *progress, const struct repor
 status_t publisher_own_evidence(pc_cache *cache, const pc_dataset *dataset, json_t **evidence) {
     json_auto_t *entry = NULL;
     TRY(view_entry(cache, dataset, &entry));
-    const json_t *note = json_object_get(entry, "build");
-    const json_t *checked = json_object_get(note, "rechecked");
-    bool is_checked =
-        json_is_true(json_object_get(checked, "all")) && !json_is_true(json_object_get(entry, "precious"));
-    *evidence = json_object_get(note, "uses")
-                    ? json_pack("{s:O, s:O*, s:O*}", "uses", json_object_get(note, "uses"), "writes",
-                                json_object_get(note, "writes"), "revision",
-                                is_checked ? json_object_get(checked, "revision") : NULL)
-                    : json_incref(json_object_get(entry, "evidence"));
+    json_t *stored = json_object_get(entry, "evidence");
+    json_t *note = json_object_get(entry, "build");
+    /* Until a build has migrated it, an old note is all that tells of the files. A recipe stays on its node. */
+    json_object_del(note, "recipe");
+    *evidence = json_incref(json_object_get(note, "uses") && !json_object_get(stored, "code") ? note : stored);
     return ST_OK;
 }
 

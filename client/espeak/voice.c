@@ -1,5 +1,6 @@
 #include "voice.h"
 
+#include <dlfcn.h>
 #include <espeak-ng/espeak_ng.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -68,6 +69,11 @@ const char *voice_data(void) {
     const char *path = NULL;
     espeak_Info(&path);
     return path ? path : "";
+}
+
+const char *voice_library(void) {
+    Dl_info found;
+    return dladdr(espeak_Info(NULL), &found) && strchr(found.dli_fname, '/') ? found.dli_fname : "/proc/self/exe";
 }
 
 const char *voice_usual_data(void) {

@@ -10,6 +10,8 @@ const char *voice_engine_version(void);
  * and $HOME. */
 const char *voice_data(void);
 const char *voice_usual_data(void);
+/* The path of libespeak-ng. */
+const char *voice_library(void);
 
 /* Whether its language, without any region, is in a list such as " de nl ". */
 bool voice_speaks(const char *languages);

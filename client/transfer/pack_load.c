@@ -67,6 +67,10 @@ status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count,
                     "loaded; flush those first",
                     QUOTE_TEXT(files->path), pc_dataset_name(dataset), pc_dataset_fingerprint(dataset));
     TRY(load(files, count, dataset, reporter, counts));
-    status_t status = evidence && !(records && own) ? variant_set_evidence(dataset, evidence) : ST_OK;
+    json_auto_t *joined = json_deep_copy(records && own ? own : evidence);
+    for (size_t i = 0; i < count; i++)
+        evidence_join_sets(joined, files[i].evidence);
+    bool is_news = evidence && !json_equal(joined, own);
+    status_t status = is_news ? variant_set_evidence(dataset, joined) : ST_OK;
     return status == ST_DENIED ? ST_OK : status;
 }

@@ -78,3 +78,8 @@ void buffer_fini(struct buffer *buffer) {
     free(buffer->data);
     *buffer = (struct buffer){0};
 }
+
+void buffer_append_hex(struct buffer *buffer, struct slice bytes) {
+    for (size_t i = 0; i < bytes.size; i++)
+        buffer_printf(buffer, "%02x", bytes.data[i]);
+}

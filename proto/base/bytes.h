@@ -79,6 +79,7 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_append_text(struct buffer *buffer, const char *text);
 /* The bytes that these digits stand for. */
 void buffer_append_from_hex(struct buffer *buffer, const char *hex);
+void buffer_append_hex(struct buffer *buffer, struct slice bytes);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The contents as a C string, valid until the next append. */
 const char *buffer_text(struct buffer *buffer);

@@ -118,7 +118,7 @@ def test_a_change_that_matters_gives_new_values(project, words, files, named):
     change(project, files)
     second = project.build("--exec", *words)
     assert (values(project, first), values(project, second)) == (scaled(1), scaled(2))
-    assert f'{named}" has changed' in second["stderr"]
+    assert f"{named} has changed" in second["stderr"]
     project.calls()
     assert (project.build("--exec", *words)["unchanged"], project.calls()) == (len(ROWS), [])
 
@@ -212,7 +212,7 @@ def test_a_released_variant_is_adopted_after_one_spot_check(project):
     # No spot check would see this edit.
     project.write("s.awk", SCRIPT.replace("$1 * factor", "($1 == 2 ? 0 : $1)"))
     edited = project.build("--exec", WITH_MODEL)
-    assert (values(project, edited)["k02"], '"s.awk" has changed' in edited["stderr"]) == ([0], True)
+    assert (values(project, edited)["k02"], "s.awk has changed" in edited["stderr"]) == ([0], True)
     assert values(project, built) == scaled(1)
 
 
@@ -254,7 +254,7 @@ def test_other_espeak_dictionaries_give_new_values(corpus, scratch):
     shutil.copy(data / "de_dict", data / "en_dict")
     second = corpus.build("--espeak", "en-us", env=own)
     assert values(corpus, second) != values(corpus, first)
-    assert '"espeak-ng-data" has changed' in second["stderr"]
+    assert "espeak-ng-data has changed" in second["stderr"]
     assert corpus.build("--espeak", "en-us")["fingerprint"] == first["fingerprint"]
     for each in (first, second):
         corpus.cli("verify", f"d@{each['fingerprint']}", "--recompute", "1")

@@ -32,7 +32,7 @@ static bool is_below_any(const char *path, const char *const *folders) {
     return *folders != NULL;
 }
 
-struct path command_files_label(const char *path) {
+const char *command_files_relative(const char *path) {
     char real[PATH_MAX];
     const char *homes[] = {getcwd(real, sizeof real), getenv("PWD")};
     for (size_t i = 0; i < COUNT_OF(homes); i++)
@@ -40,6 +40,11 @@ struct path command_files_label(const char *path) {
             path += strspn(path + strlen(homes[i]), "/") + strlen(homes[i]);
     while (strncmp(path, "./", 2) == 0)
         path += 2;
+    return path;
+}
+
+struct path command_files_label(const char *path) {
+    path = command_files_relative(path);
     size_t size = strlen(path);
     while (size > 1 && path[size - 1] == '/')
         size--;
@@ -50,20 +55,32 @@ struct path command_files_label(const char *path) {
     return label;
 }
 
-static bool may_count(const char *path) {
-    static const char *const no_files[] = {"/dev", "/proc", "/sys", NULL};
-    static const char *const programs[] = {"/bin",     "/sbin",        "/lib",       "/usr/bin", "/usr/sbin",
-                                           "/usr/lib", "/usr/libexec", "/nix/store", NULL};
-    char real[PATH_MAX];
+static const char *const no_files[] = {"/dev", "/proc", "/sys", NULL};
+static const char *const programs[] = {"/bin",     "/sbin",        "/lib",       "/usr/bin", "/usr/sbin",
+                                       "/usr/lib", "/usr/libexec", "/nix/store", NULL};
+
+bool command_files_is_system(const char *path) {
+    static const char *const others[] = {"/etc", "/lib64", "/usr/lib64", "/usr/share", "/var/cache", NULL};
+    return command_files_relative(path) == path && !is_below(path, "/dev/shm") &&
+           (is_below_any(path, no_files) || is_below_any(path, programs) || is_below_any(path, others));
+}
+
+bool command_files_is_workplace(const char *path) {
     char here[PATH_MAX];
+    struct stat found;
+    return stat(path, &found) == 0 && S_ISDIR(found.st_mode) &&
+           (!strchr(path + 1, '/') || !getcwd(here, sizeof here) || is_below(here, path) ||
+            !command_files_relative(path)[0]);
+}
+
+static bool may_count(const char *path) {
+    char real[PATH_MAX];
     struct stat found;
     if (is_below_any(path, no_files) || !realpath(path, real) || stat(real, &found) != 0 ||
         access(real, R_OK) != 0)
         return false;
-    /* A folder such as . or /tmp is a place to work in, not an input. */
     if (S_ISDIR(found.st_mode))
-        return strchr(real + 1, '/') && getcwd(here, sizeof here) && !is_below(here, real) &&
-               !is_below_any(real, programs);
+        return !command_files_is_workplace(real) && !is_below_any(real, programs);
     return S_ISREG(found.st_mode) && !(found.st_mode & S_IXUSR && is_below_any(real, programs));
 }
 
@@ -77,20 +94,29 @@ static void offer(struct scan *scan, const char *name) {
         json_object_set_new(scan->read, command_files_label(path.text).text, json_string_nocheck(path.text));
 }
 
-/* It goes by its bare name, as another machine may keep it elsewhere. */
-static void offer_program(struct scan *scan, const char *name) {
+static struct path find_program(const struct scan *scan, const char *name) {
     for (const char *at = getenv("PATH"); at && *at; at += *at == ':') {
         int size = (int)strcspn(at, ":");
         struct path path = locate(scan, PATH("%.*s%s%s", size, at, size ? "/" : "", name));
         at += size;
         struct stat found;
-        if (stat(path.text, &found) != 0 || !S_ISREG(found.st_mode) || access(path.text, X_OK) != 0)
-            continue;
-        if (may_count(path.text))
-            json_object_set_new(scan->read, FORMAT("$PATH/%s", command_files_label(name).text),
-                                json_string_nocheck(path.text));
-        return;
+        if (stat(path.text, &found) == 0 && S_ISREG(found.st_mode) && access(path.text, X_OK) == 0)
+            return path;
     }
+    return (struct path){""};
+}
+
+struct path command_files_program(const char *name) {
+    char here[PATH_MAX];
+    return find_program(&(struct scan){.folder = path_format("%s/", getcwd(here, sizeof here) ? here : ".")}, name);
+}
+
+/* It goes by its bare name, as another machine may keep it elsewhere. */
+static void offer_program(struct scan *scan, const char *name) {
+    struct path path = find_program(scan, name);
+    if (may_count(path.text))
+        json_object_set_new(scan->read, FORMAT("$PATH/%s", command_files_label(name).text),
+                            json_string_nocheck(path.text));
 }
 
 static void offer_module(struct scan *scan, const char *name) {

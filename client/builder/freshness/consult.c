@@ -63,7 +63,8 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
     json_object_set_new(facts, "environment", json_object());
     TRY(add_from_hex(json_object_get(facts, "environment"), json_object_get(build->choice, "environment")));
     TRY(add_from_hex(facts, json_object_get(build->choice, "origin")));
-    build->function = (struct function){facts, ask_for_code, build};
+    json_decref(build->function.facts);
+    build->function = (struct function){json_incref(facts), ask_for_code, build};
     build->row = strtoull(field_text(build->choice, "row"), NULL, 16);
     return checker_new(build->cache, &build->function, field_number(build->choice, "checks"),
                        &build->checker);

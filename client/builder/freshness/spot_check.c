@@ -38,6 +38,7 @@ static status_t take_result(void *context, const struct task_result *result) {
     struct spot_check *check = checking->check;
     struct plan *plan = &checking->build->plan;
     checking->progress.done++;
+    TRY(sets_take(checking->build, result->reply, NULL));
     if (!check)
         return ST_OK;
     struct slice key;
@@ -110,6 +111,7 @@ static status_t append_trial(void *trial, const struct task *tasks, size_t count
 }
 
 static status_t keep_value(void *trial, const struct task_result *result) {
+    TRY(sets_take(((struct trial *)trial)->build, result->reply, NULL));
     void *bytes = NULL;
     size_t size = 0;
     status_t status = result->value ? pc_value_pack(result->value, &bytes, &size) : ST_OK;
@@ -134,6 +136,19 @@ status_t spot_check_compute(struct build *build, size_t row, pc_record **value) 
 
 static void report(void *build, struct slice key, const char *how) {
     reporter_say(((struct build *)build)->reporter, "%s, computed again: %s", QUOTE(key), how);
+}
+
+static void take_strictly(void *context, const struct task_result *result, struct slice key, bool differs) {
+    struct build *build = context;
+    if (differs)
+        plan_mark(&build->plan, result->task, ROW_WANTED);
+    else
+        remarks_add(&build->remarks, result->reply, key);
+}
+
+status_t spot_check_for_warnings(struct build *build) {
+    struct spot_check check = {.wanted = SIZE_MAX, .each = take_strictly, .context = build};
+    return build->options.strict ? spot_check_run(build, &check) : ST_OK;
 }
 
 status_t spot_check_on_request(struct build *build) {

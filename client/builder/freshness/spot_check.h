@@ -24,5 +24,8 @@ MUST_CHECK status_t spot_check_compute(struct build *build, size_t row, pc_recor
 /* Runs the producer on one good row, for its side effects alone. */
 MUST_CHECK status_t spot_check_probe(struct build *build);
 
+/* Under --strict an unchanged row may be bad, for a warning. This makes such rows wanted. */
+MUST_CHECK status_t spot_check_for_warnings(struct build *build);
+
 /* The check that $PHONOCACHE_CHECK asks for, which fails if a row differs. Python code does its own. */
 MUST_CHECK status_t spot_check_on_request(struct build *build);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "bounds.h"
-#include "canonical.h"
 #include "command_files.h"
 #include "json_fields.h"
 
@@ -20,7 +19,7 @@ enum {
 
 struct walk {
     pc_cache *cache;
-    bool with_times;
+    bool skips_hidden;
     size_t entries_left;
 };
 
@@ -42,15 +41,16 @@ static status_t digest_file(const struct walk *walk, const char *path, const str
             close(fd);
         TRY(status);
     }
-    if (walk->with_times)
-        store_le(digest->digest,
-                 checksum_64(slice_of(&file->st_mtim, sizeof file->st_mtim), load_le(digest->digest, 8)), 8);
     return ST_OK;
 }
 
-/* These change by themselves: hidden ones such as .git, and Python's bytecode. */
-static int is_content(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && strcmp(entry->d_name, "__pycache__") != 0;
+/* These change by themselves, with each commit or import. */
+static bool is_content(const struct walk *walk, const char *name) {
+    static const char *const others[] = {".", "..", ".git", ".hg", ".svn", "__pycache__", "phonocache.data"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (strcmp(name, others[i]) == 0)
+            return false;
+    return name[0] != '.' || !walk->skips_hidden;
 }
 
 static bool is_passed_over(const struct walk *walk, const struct stat *found, const struct ancestor *above) {
@@ -72,17 +72,18 @@ static int by_bytes(const struct dirent **first, const struct dirent **second) {
 static status_t digest_folder(struct walk *walk, const char *path, const struct ancestor *self,
                               pc_source *digest) {
     struct dirent **entries;
-    int count = scandir(path, &entries, is_content, by_bytes);
+    int count = scandir(path, &entries, NULL, by_bytes);
     if (count < 0)
         return fail_errno("cannot read %s", QUOTE_TEXT(path));
-    status_t status = (size_t)count > walk->entries_left ? ST_MISS : ST_OK;
-    walk->entries_left -= smaller((size_t)count, walk->entries_left);
+    status_t status = ST_OK;
     struct buffer listing = {0};
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         struct path inner = path_format("%s/%s", path, name);
         struct ancestor below = {.parent = self};
-        if (status == ST_OK && strcmp(name, "phonocache.data") != 0 && stat(inner.text, &below.folder) == 0 &&
+        if (status == ST_OK && is_content(walk, name) && walk->entries_left-- == 0)
+            status = ST_MISS;
+        if (status == ST_OK && is_content(walk, name) && stat(inner.text, &below.folder) == 0 &&
             !is_passed_over(walk, &below.folder, self)) {
             pc_source part = {0};
             status = S_ISDIR(below.folder.st_mode) ? digest_folder(walk, inner.text, &below, &part)
@@ -116,21 +117,21 @@ static status_t add_path(json_t *set, const char *label, struct walk walk, const
 }
 
 /* A copy of the usual data is the usual data. */
-static status_t add_espeak_data(json_t *set, struct walk walk, const json_t *hello) {
+static status_t add_espeak(struct uses *uses, struct walk walk, const json_t *hello) {
     static const char label[] = "espeak-ng-data";
+    TRY(add_path(uses->installed, "libespeak-ng", walk, field_text(hello, "library")));
+    TRY(add_path(uses->installed, label, walk, field_text(hello, "data")));
     if (strcmp(field_text(hello, "data"), field_text(hello, "usual_data")) == 0)
         return ST_OK;
-    TRY(add_path(set, label, walk, field_text(hello, "data")));
-    json_t *usual = json_object();
-    if (add_path(usual, label, walk, field_text(hello, "usual_data")) == ST_OK &&
-        json_equal(json_object_get(usual, label), json_object_get(set, label)))
-        json_object_del(set, label);
-    json_decref(usual);
+    json_auto_t *usual = json_object();
+    if (add_path(usual, label, walk, field_text(hello, "usual_data")) != ST_OK ||
+        !json_equal(json_object_get(usual, label), json_object_get(uses->installed, label)))
+        json_object_set(uses->declared, label, json_object_get(uses->installed, label));
     return ST_OK;
 }
 
-static status_t add_named(struct uses *uses, struct walk walk, const char *command) {
-    json_t *paths = command_files(command);
+static status_t add_named(struct uses *uses, struct walk walk, const json_t *recipe) {
+    json_t *paths = command_files(field_text(json_object_get(recipe, "options"), "exec"));
     status_t status = paths ? ST_OK : fail_memory();
     walk.entries_left = MAX_NAMED_ENTRIES;
     for (void *at = json_object_iter(paths); at && status == ST_OK; at = json_object_iter_next(paths, at)) {
@@ -145,13 +146,13 @@ static status_t add_named(struct uses *uses, struct walk walk, const char *comma
 }
 
 status_t uses_init(struct uses *uses, const struct producer *producer, const json_t *recipe,
-                   bool with_times) {
+                   bool skips_hidden) {
     *uses = (struct uses){json_object(), json_object(), json_object()};
-    if (!uses->declared || !uses->named || !uses->written)
+    if (!uses->declared || !uses->named || !uses->installed)
         return fail_memory();
-    struct walk walk = {producer->cache, with_times, SIZE_MAX};
+    struct walk walk = {producer->cache, skips_hidden, SIZE_MAX};
     if (producer->type == &producer_espeak)
-        TRY(add_espeak_data(uses->declared, walk, producer->hello));
+        TRY(add_espeak(uses, walk, producer->hello));
     if (json_object_get(producer->hello, "vowel_clusters"))
         json_object_set(uses->declared, "vowel_clusters", json_object_get(producer->hello, "vowel_clusters"));
     const json_t *depends = json_object_get(recipe, "depends");
@@ -161,47 +162,36 @@ status_t uses_init(struct uses *uses, const struct producer *producer, const jso
             TRY(add_path(uses->declared, command_files_label(path).text, walk, path));
     }
     return producer->type == &producer_exec
-               ? add_named(uses, walk, field_text(json_object_get(recipe, "options"), "exec"))
+               ? add_named(uses, walk, recipe)
                : ST_OK;
 }
 
 void uses_fini(struct uses *uses) {
     json_decref(uses->declared);
     json_decref(uses->named);
-    json_decref(uses->written);
+    json_decref(uses->installed);
 }
 
-json_t *uses_counted(const struct uses *uses, const json_t *written) {
+status_t uses_named(const struct producer *producer, const json_t *recipe, json_t **named) {
+    *named = json_object();
+    return add_named(&(struct uses){.named = *named}, (struct walk){.cache = producer->cache}, recipe);
+}
+
+json_t *uses_counted(const struct uses *uses) {
     json_t *counted = json_copy(uses->declared);
-    for (void *at = json_object_iter(uses->named); at; at = json_object_iter_next(uses->named, at))
-        if (!json_object_get(written, json_object_iter_key(at)))
-            json_object_set(counted, json_object_iter_key(at), json_object_iter_value(at));
+    json_object_update(counted, uses->named);
     return counted;
 }
 
-struct digest_text uses_text(const struct uses *uses) {
-    json_t *counted = uses_counted(uses, uses->written);
-    struct buffer text = {0};
-    uint8_t digest[DIGEST_SIZE];
-    bool any = json_object_size(counted) > 0;
-    if (any)
-        canonical_append(&text, counted);
-    checksum_128(buffer_slice(&text), 0, digest);
-    buffer_fini(&text);
-    json_decref(counted);
-    return any ? checksum_text(digest) : (struct digest_text){""};
-}
-
-bool uses_is_empty(const json_t *digest) {
-    uint8_t nothing[DIGEST_SIZE];
-    checksum_128(slice_of_text(""), 0, nothing);
-    return !json_is_string(digest) ||
-           strncmp(json_string_value(digest), checksum_text(nothing).text, SHOWN_DIGITS) == 0;
+json_t *uses_all(const struct uses *uses) {
+    json_t *all = uses_counted(uses);
+    json_object_update(all, uses->installed);
+    return all;
 }
 
 char *uses_config(const struct uses *uses, const struct producer *producer) {
     char *text = producer_config(producer);
-    json_t *counted = uses_counted(uses, uses->written);
+    json_t *counted = uses_counted(uses);
     if (text && (!counted || json_object_size(counted))) {
         json_t *config = json_loads(text, JSON_ALLOW_NUL, NULL);
         free(text);
@@ -211,14 +201,4 @@ char *uses_config(const struct uses *uses, const struct producer *producer) {
     }
     json_decref(counted);
     return text;
-}
-
-void uses_add_differing(json_t *labels, json_t *first, json_t *second) {
-    json_t *sides[] = {first, second};
-    for (size_t i = 0; i < COUNT_OF(sides); i++)
-        for (void *at = json_object_iter(sides[i]); at; at = json_object_iter_next(sides[i], at)) {
-            if (!json_equal(json_object_iter_value(at),
-                            json_object_get(sides[1 - i], json_object_iter_key(at))))
-                json_object_set_new(labels, json_object_iter_key(at), json_true());
-        }
 }

@@ -1,31 +1,30 @@
-/* Which variant a build of --exec or --espeak fills, given the files that it uses. Each function does nothing
- * for a producer that calls Python code.
- *
- * A new variant has the files' digests in its config. An existing one of the same producer serves instead if
- * its note or its config has the same digests, or if it has none and a spot check agrees: then it is adopted,
- * as those of release 0.1.0 are. A rebuild keeps the variant, and so the config, of other files. The note's
- * fields are:
- *
- *   "uses"     the digests that its records were computed with, or checked against
- *   "writes"   the named files that the command writes, as it left them
- *   "checked"  for an adopted variant, its state after the build: packs of release 0.1.0 say nothing of their
- *              files, so records that have come from elsewhere since then call for another check */
+/* Makes a `struct function` of --exec, --espeak or --ipa, for the chooser and the check of following.h. Each
+ * function does nothing for a producer that calls Python code. */
 #pragma once
 
-#include "spot_check.h"
+#include "build.h"
 
-/* Call after build_read(). `replaced` is the entry of the variant that a rebuild was asked for, or NULL. */
+/* The foundation of a record without a trace, which therefore needs a spot check. */
+enum { FOUNDATION_UNKNOWN = 1, FOUNDATION_TRACED };
+
+/* Call after build_read(). Opens the variant, and gives the build its checker. `replaced` is the entry of the
+ * variant that a rebuild was asked for, or NULL. */
 MUST_CHECK status_t variant_choose(struct build *build, const json_t *replaced);
+/* Call after build_skip_unchanged(). No row is added without a file that is gone, so ST_MISS asks for another
+ * choice. */
+MUST_CHECK status_t variant_confirm(struct build *build);
 
-/* Call after build_compute(). Learns which files the command writes. If another was edited meanwhile, it
- * drops this run's records and fails. */
+/* Adds to the evidence what the command has been seen to read. Call before its records are committed. */
+MUST_CHECK status_t variant_store_reads(struct build *build);
+/* Call after build_compute(). If a file was edited meanwhile, it drops this run's records and fails. */
 MUST_CHECK status_t variant_settle(struct build *build);
 
-/* Runs the check, or without one a single row, and adds the labels that were written meanwhile. */
-MUST_CHECK status_t variant_watch(struct build *build, struct spot_check *check, json_t **touched);
+/* For any producer with a checker: the evidence of a variant that has only this build's records. */
+json_t *variant_evidence(struct build *build);
+/* Gives the evidence a trace for records that have none. `row` may be 0. */
+void variant_set_default_trace(json_t *evidence, uint64_t row);
 
-/* What "checked" holds, for the caller to release. */
-json_t *variant_state(const json_t *entry);
-void variant_add_to_note(const struct build *build, bool finished, json_t *note);
-/* Brings "checked" and "rechecked" up to date after a rebuild's swap. */
-MUST_CHECK status_t variant_note_swap(struct build *build);
+/* Takes over the text. The result has $PWD where the command spells out the recipe's directory. */
+json_t *variant_portable_config(char *config, const json_t *recipe);
+/* Whether the entry's config is the build's, apart from its files. */
+bool variant_is_sibling(const struct build *build, const json_t *entry);

@@ -5,11 +5,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-#include "checksum.h"
-#include "files.h"
 #include "filter.h"
+#include "reads.h"
 #include "text.h"
 #include "worker.h"
 
@@ -17,6 +16,7 @@ struct chunk {
     const char *command;
     uint64_t timeout_ms;
     FILE *replies;
+    int log; /* of the files that the command uses */
     struct buffer text;   /* the rows, a line each */
     struct buffer starts; /* a size_t for each row, and one for the end */
 };
@@ -49,11 +49,20 @@ static json_t *parse_ids(struct slice line) {
                      json_sprintf("the command printed %s, not a line of integers", QUOTE(line)));
 }
 
+/* Each row's reply names its run of the command, and the run's first has what that has read. */
+static void send_row(const struct chunk *chunk, json_t *reply, bool is_first) {
+    static size_t runs;
+    if (is_first && json_object_set_new(reply, "reads", reads_take(chunk->log)) != 0)
+        exit(EXIT_FAILURE);
+    json_object_set_new(reply, "run", json_sprintf("%d %zu", getpid(), runs += is_first));
+    send_reply(chunk->replies, reply);
+}
+
 static void send_lines(const struct chunk *chunk, struct slice output) {
-    while (output.size) {
+    for (bool is_first = true; output.size; is_first = false) {
         const uint8_t *end = memchr(output.data, '\n', output.size);
         size_t size = end ? (size_t)(end - output.data) : output.size;
-        send_reply(chunk->replies, parse_ids(slice_of(output.data, size)));
+        send_row(chunk, parse_ids(slice_of(output.data, size)), is_first);
         output = slice_after(output, size + (end != NULL));
     }
 }
@@ -112,8 +121,8 @@ static void process(const struct chunk *chunk, size_t first, size_t count) {
     if (run.ending == FILTER_DONE)
         return;
     if (count == 1) {
-        send_reply(chunk->replies, json_pack("{s:o, s:b}", "error", json_sprintf("the command %s", run.text),
-                                             "crashed", true));
+        send_row(chunk, json_pack("{s:o, s:b}", "error", json_sprintf("the command %s", run.text),
+                                             "crashed", true), true);
         return;
     }
     /* A command that flushes has shown where it stopped. Otherwise halving finds the row. */
@@ -137,25 +146,6 @@ static void add_row(struct chunk *chunk, const char *request_line) {
     buffer_append(&chunk->starts, &chunk->text.size, sizeof(size_t));
 }
 
-/* A digest of the small files that the command names, so that a rebuild is not resumed with an edited script.
- */
-static json_t *stamp(const char *command) {
-    struct buffer contents = {0};
-    char *words = strdup(command);
-    char *rest = NULL;
-    for (char *word = words; words && (word = strtok_r(word, " \t'\"", &rest)); word = NULL) {
-        struct stat file;
-        bool is_script = stat(word, &file) == 0 && S_ISREG(file.st_mode) &&
-                         (file.st_mode & S_IXUSR || strstr(word, ".py") || strstr(word, ".sh"));
-        if (is_script && file_read(word, 1 << 20, &contents) != ST_OK)
-            buffer_append_text(&contents, word);
-    }
-    json_t *text = json_sprintf("%016jx", (uintmax_t)checksum_64(buffer_slice(&contents), 0));
-    buffer_fini(&contents);
-    free(words);
-    return text;
-}
-
 int exec_worker_main(const char *timeout_ms, const char *command) {
     signal(SIGPIPE, SIG_IGN);
     int copy = fcntl(WORKER_FD, F_DUPFD_CLOEXEC, 0);
@@ -166,8 +156,12 @@ int exec_worker_main(const char *timeout_ms, const char *command) {
         .command = command, .timeout_ms = strtoull(timeout_ms, NULL, 10), .replies = fdopen(copy, "w")};
     if (!requests || !chunk.replies)
         exit(EXIT_FAILURE);
-    json_t *hello = json_pack("{s:{s:s, s:s}, s:s, s:o}", "config", "producer", "exec", "command", command,
-                              "dtype", "int64", "stamp", stamp(command));
+    if (reads_begin(&chunk.log) != ST_OK) {
+        send_reply(chunk.replies, json_pack("{s:s}", "error", failure_text()));
+        exit(EXIT_FAILURE);
+    }
+    json_t *hello = json_pack("{s:{s:s, s:s}, s:s}", "config", "producer", "exec", "command", command,
+                              "dtype", "int64");
     send_reply(chunk.replies, hello ? hello : json_pack("{s:s}", "error", "the command is not UTF-8"));
     char *line = NULL;
     size_t capacity = 0;

@@ -99,9 +99,8 @@ static status_t upload_verdict(const struct remote *remote, const struct offerin
 /* A writer without evidence leaves that of the records which are there. */
 static json_t *join_evidence(const struct commit *base, const json_t *offered) {
     json_t *joined = json_deep_copy(offered || !base->records ? offered : base->evidence);
-    if (base->records &&
-        !json_equal(json_object_get(base->evidence, "revision"), json_object_get(offered, "revision")))
-        json_object_del(joined, "revision");
+    if (base->records)
+        evidence_join_sets(joined, base->evidence);
     return joined;
 }
 

@@ -1,0 +1,303 @@
+#include "file_sets.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "bounds.h"
+#include "build.h"
+#include "canonical.h"
+#include "command_files.h"
+#include "json_fields.h"
+#include "reads.h"
+#include "variant.h"
+
+/* Evidence has room for 1 MiB, and holds the first set twice. */
+#define MAX_SETS_SIZE (MIB / 2 - 16384)
+#define ABSENT "0000000000000000"
+
+/* Releases the value. */
+static uint64_t digest_json(json_t *value) {
+    struct buffer text = {0};
+    if (value)
+        canonical_append(&text, value);
+    uint64_t digest = value && !text.failed ? checksum_64(buffer_slice(&text), 0) : 0;
+    buffer_fini(&text);
+    json_decref(value);
+    return digest;
+}
+
+static struct formatted in_hex(uint64_t digest) {
+    return text_format("%016" PRIx64, digest);
+}
+
+/* ---- Files as they are ---- */
+
+static struct path path_of(const char *label) {
+    struct buffer name = {0};
+    if (slice_starts_with(slice_of_text(label), slice_of_text(HEX_LABEL)))
+        buffer_append_from_hex(&name, label + strlen(HEX_LABEL));
+    struct path path = path_format("%s", name.size ? buffer_text(&name) : label);
+    buffer_fini(&name);
+    if (!slice_starts_with(slice_of_text(path.text), slice_of_text(PROGRAM_LABEL)))
+        return path;
+    path = command_files_program(path.text + strlen(PROGRAM_LABEL));
+    return command_files_is_system(path.text) ? path_format("/") : path;
+}
+
+struct stat sets_stat(const char *label) {
+    struct stat found;
+    return stat(path_of(label).text, &found) == 0 ? found : (struct stat){0};
+}
+
+/* Its bytes are in the order in which uses.h has them. */
+static json_t *digest_now(const struct build *build, const char *label) {
+    struct path path = path_of(label);
+    unsigned kind = path.text[0] && path.text[1] && path_has_suffix(path.text, "/") ? TRACE_FOLDER : TRACE_ASKED;
+    uint64_t digest;
+    status_t status =
+        input_digest(&(struct origin){build->cache, "", "", NULL}, kind, slice_of_text(path.text), &digest);
+    return json_string(status == ST_OK ? in_hex(__builtin_bswap64(digest)).text : ABSENT);
+}
+
+static const char *first_digest(struct build *build, const char *label) {
+    if (!json_object_get(build->sets.digests, label))
+        json_object_set_new(build->sets.digests, label, digest_now(build, label));
+    return field_text(build->sets.digests, label);
+}
+
+/* ---- Sets ---- */
+
+static struct formatted add_set(struct file_sets *sets, json_t *set) {
+    struct formatted id = in_hex(digest_json(json_incref(set)));
+    sets->unstored += !json_object_get(sets->used, id.text);
+    json_object_set(sets->known, id.text, set);
+    json_object_set(sets->used, id.text, set);
+    return id;
+}
+
+void sets_learn(struct file_sets *sets, const json_t *evidence) {
+    json_auto_t *copy = json_deep_copy(json_object_get(evidence, "sets"));
+    json_object_update_recursive(sets->known, copy);
+}
+
+status_t sets_init(struct build *build) {
+    struct file_sets *sets = &build->sets;
+    *sets = (struct file_sets){json_object(), json_object(), json_object(), json_object(), json_object(),
+                               json_object(), .size = 0};
+    json_auto_t *files = uses_all(&build->uses);
+    json_t *config = variant_portable_config(producer_config(&build->producer), build->recipe);
+    if (!(sets->config = digest_json(config)) || !files || !sets->gone)
+        return fail_memory();
+    memcpy(sets->own, add_set(sets, files).text, SET_ID_SIZE);
+    return ST_OK;
+}
+
+void sets_fini(struct file_sets *sets) {
+    json_t *objects[] = {sets->known, sets->used, sets->digests, sets->runs, sets->written, sets->gone};
+    for (size_t i = 0; i < COUNT_OF(objects); i++)
+        json_decref(objects[i]);
+}
+
+/* An output has null for its digest. `into`, which may be NULL, gets each set. */
+static json_t *join(const struct file_sets *sets, struct slice name, json_t *into) {
+    json_auto_t *files = json_object();
+    for (size_t at = 0; at <= name.size; at += SET_ID_SIZE) {
+        struct slice id = at < name.size ? slice_of(name.data + at, smaller(SET_ID_SIZE, name.size - at))
+                                         : slice_of(name.data, smaller(name.size, OWN_NAME_SIZE));
+        json_t *set = json_object_getn(sets->known, (const char *)id.data, id.size);
+        if (set ? json_object_update(files, set) != 0 : at < name.size)
+            return NULL;
+        if (set && into)
+            json_object_setn(into, (const char *)id.data, id.size, set);
+    }
+    return name.size && name.size % SET_ID_SIZE == 0 ? json_incref(files) : NULL;
+}
+
+static const char *digest_in(const json_t *entry) {
+    return json_string_value(entry) + (json_string_length(entry) > SET_ID_SIZE);
+}
+
+json_t *sets_labels(const struct file_sets *sets, struct slice name) {
+    json_auto_t *files = join(sets, name, NULL);
+    json_t *labels = files ? json_object() : NULL;
+    const char *label;
+    json_t *entry;
+    json_object_foreach (files, label, entry) {
+        if (!json_is_null(entry))
+            json_object_set_new(labels, label, json_is_string(entry) ? json_string(digest_in(entry)) : json_incref(entry));
+    }
+    return labels;
+}
+
+/* A file that is gone cannot be checked, and is no reason to compute. */
+static bool forgives(struct build *build, const char *label, int kind, bool is_own) {
+    bool is_named = !kind && build->options.exec && strstr(build->options.exec, label) && access(label, F_OK) != 0;
+    if (kind == READ_LIBRARY || (kind == READ_OPENED && !is_own))
+        return true;
+    return (is_named || kind == READ_OPENED) && !build->sets.needs_all &&
+           json_object_set_new(build->sets.gone, label, json_true()) == 0;
+}
+
+json_t *sets_changes(struct build *build, struct slice name) {
+    json_auto_t *files = join(&build->sets, name, NULL);
+    json_t *changes = files ? uses_all(&build->uses) : NULL;
+    const char *label;
+    json_t *then;
+    json_object_foreach (files, label, then) {
+        int kind = json_string_length(then) == SET_ID_SIZE + 1 ? json_string_value(then)[0] : 0;
+        if (kind)
+            json_object_set_new(changes, label, json_string(first_digest(build, label)));
+        const json_t *now = json_object_get(changes, label);
+        bool is_same = kind ? strcmp(field_text(changes, label), digest_in(then)) == 0 : json_equal(now, then);
+        bool is_gone = !now || strcmp(field_text(changes, label), ABSENT) == 0;
+        if (is_same || json_is_null(then) || (is_gone && forgives(build, label, kind, name.size <= OWN_NAME_SIZE)))
+            json_object_del(changes, label);
+        else if (!now)
+            json_object_set_new(changes, label, json_null());
+    }
+    return changes;
+}
+
+/* Releases the changes. */
+static uint64_t code_of(const struct file_sets *sets, struct slice name, json_t *changes) {
+    return digest_json(json_pack("[s, s%, o]", in_hex(sets->config).text, name.data, name.size, changes));
+}
+
+status_t sets_code(void *context, struct slice name, uint64_t *digest) {
+    struct build *build = context;
+    json_t *changes = sets_changes(build, name);
+    /* A rebuild that resumes may have nothing left to run. */
+    if (changes && !json_object_size(changes) && pc_dataset_draft(build->dataset)) {
+        json_decref(join(&build->sets, name, build->sets.used));
+        if (!build->sets.own[SET_ID_SIZE])
+            memcpy(build->sets.own, name.data, smaller(name.size, OWN_NAME_SIZE));
+    }
+    *digest = changes ? code_of(&build->sets, name, changes) : 0;
+    return ST_OK;
+}
+
+json_t *sets_evidence(struct build *build) {
+    const struct file_sets *sets = &build->sets;
+    struct slice own = slice_of_text(sets->own);
+    return json_pack("{s:s, s:s, s:o, s:O}", "code_name", sets->own, "code",
+                     in_hex(code_of(sets, own, json_object())).text, "labels", sets_labels(sets, own), "sets",
+                     sets->used);
+}
+
+/* ---- Runs of the command ---- */
+
+void sets_add_output(struct file_sets *sets, const char *label) {
+    if (!sets->own[SET_ID_SIZE])
+        return;
+    if (!json_object_get(sets->known, sets->own))
+        json_object_set_new(sets->known, sets->own, json_object());
+    json_t *outputs = json_object_get(sets->known, sets->own);
+    sets->unstored += !json_object_get(outputs, label) || !json_object_get(sets->used, sets->own);
+    json_object_set(sets->used, sets->own, outputs);
+    json_object_set_new(outputs, label, json_null());
+}
+
+/* A file that the command fetches and then reads is an input. One that it keeps changing is not. */
+static status_t find_outputs(struct build *build, json_t *inputs, json_t *written, json_t *outputs) {
+    json_auto_t *named = NULL;
+    TRY(json_object_size(written) ? uses_named(&build->producer, build->recipe, &named) : ST_OK);
+    const char *label;
+    json_t *value;
+    json_object_foreach (written, label, value) {
+        const json_t *then = json_object_get(build->uses.named, label);
+        then = then ? then : json_object_get(build->sets.digests, label);
+        bool is_read = json_object_get(inputs, label);
+        json_auto_t *now = is_read ? digest_now(build, label) : NULL;
+        bool has_changed = then && !json_equal(then, now) && strcmp(json_string_value(then), ABSENT) != 0;
+        if (is_read && !has_changed)
+            json_object_set(build->sets.digests, label, now);
+        else if (then || json_object_get(named, label))
+            json_object_set(outputs, label, value);
+        for (struct path above = path_parent(label); strlen(above.text) > 1 || strcspn(above.text, "./");
+             above = path_parent(above.text))
+            if (json_object_get(named, above.text) && !json_equal(json_object_get(named, above.text),
+                                                                  json_object_get(build->uses.named, above.text)))
+                json_object_set(outputs, above.text, value);
+    }
+    json_object_foreach (build->uses.declared, label, value) {
+        json_object_del(outputs, label);
+    }
+    return json_object_update(build->sets.written, written) == 0 ? ST_OK : fail_memory();
+}
+
+static status_t take_run(struct build *build, const char *run, const json_t *reads) {
+    struct file_sets *sets = &build->sets;
+    json_t *inputs = json_object_get(reads, "inputs");
+    json_auto_t *outputs = json_object();
+    TRY(find_outputs(build, inputs, json_object_get(reads, "written"), outputs));
+    json_auto_t *common = join(sets, slice_of_text(sets->own), NULL);
+    json_auto_t *set = json_object();
+    const char *label;
+    json_t *kind;
+    json_object_foreach (inputs, label, kind) {
+        if (json_object_get(common, label) || json_object_get(outputs, label) || sets->size > MAX_SETS_SIZE)
+            continue;
+        if (json_object_set_new(set, label, json_sprintf("%s%s", json_string_value(kind), first_digest(build, label))) != 0)
+            return fail_memory();
+        if ((sets->size += strlen(label) + SET_ID_SIZE + strlen("\"\":\"k\",")) > MAX_SETS_SIZE)
+            reporter_say(build->reporter, "warning: the command reads too many files to follow them all; "
+                                          "name the folder of %s with --depends", QUOTE_TEXT(label));
+    }
+    bool is_first = !sets->own[SET_ID_SIZE];
+    json_t *name = json_sprintf("%s%s", sets->own, is_first || json_object_size(set) ? add_set(sets, set).text : "");
+    if (json_object_set_new(sets->runs, run, name) != 0)
+        return fail_memory();
+    memcpy(sets->own, json_string_value(name), OWN_NAME_SIZE);
+    json_object_foreach (outputs, label, kind) {
+        sets_add_output(sets, label);
+    }
+    return ST_OK;
+}
+
+status_t sets_take(struct build *build, const json_t *reply, struct buffer *trace) {
+    const struct file_sets *sets = &build->sets;
+    const char *run = field_text(reply, "run");
+    if (sets->known && json_object_get(reply, "reads"))
+        TRY(take_run(build, run, json_object_get(reply, "reads")));
+    struct slice name = slice_of_text(run[0] ? field_text(sets->runs, run) : sets->own);
+    if (sets->known && trace)
+        trace_append(trace, (struct trace_entry){TRACE_CODE, name, code_of(sets, name, json_object())});
+    return trace ? buffer_status(trace) : ST_OK;
+}
+
+/* ---- Edits during a build ---- */
+
+static double seconds_of(struct timespec time) {
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* A file is looked at only after the run that reads it, so its time has to tell of an edit in between. */
+status_t sets_find_edits(struct build *build, json_t **edits) {
+    const struct file_sets *sets = &build->sets;
+    struct uses uses;
+    status_t status = uses_init(&uses, &build->producer, build->recipe, false);
+    json_auto_t *now = uses_all(&uses);
+    uses_fini(&uses);
+    TRY(status);
+    json_auto_t *files = json_copy(now);
+    const char *label;
+    json_t *value;
+    json_object_foreach (sets->runs, label, value) {
+        json_object_update_new(files, join(sets, slice_of_text(json_string_value(value)), NULL));
+    }
+    json_auto_t *then = uses_all(&build->uses);
+    *edits = json_object();
+    json_object_foreach (files, label, value) {
+        bool is_read = json_string_length(value) == SET_ID_SIZE + 1;
+        struct stat found = sets_stat(label);
+        double changed = S_ISREG(found.st_mode) ? seconds_of(found.st_ctim) : 0;
+        json_auto_t *digest = is_read ? digest_now(build, label) : json_incref(json_object_get(now, label));
+        bool is_touched = is_read && changed > seconds_of(build->began) && changed < (double)time(NULL) + 1 &&
+                          !json_object_get(sets->written, label);
+        if (digest && !json_is_null(value) &&
+            (is_touched || !json_equal(digest, json_object_get(is_read ? sets->digests : then, label))))
+            json_object_set_new(*edits, label, json_pack("[O, f]", digest, changed));
+    }
+    return *edits ? ST_OK : fail_memory();
+}

@@ -1,0 +1,11 @@
+/* Gives evidence to the variants that releases 0.1.0 and 0.2.0 built with --exec, --espeak or --ipa. */
+#pragma once
+
+#include "build.h"
+
+/* Takes the entries of variants_list(). `serves` says that the build has opened one which has all its rows,
+ * but cannot be checked since a file is gone. */
+MUST_CHECK status_t migration_run(struct build *build, const json_t *entries, bool *serves);
+
+/* Call after a build. Records without a trace that arrive later get a spot check of their own. */
+MUST_CHECK status_t migration_note_state(struct build *build);
