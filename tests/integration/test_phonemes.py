@@ -152,11 +152,11 @@ def test_a_released_dataset_is_corrected_in_place_once(corpus):
     released = store_as_released(corpus)
     corpus.manifest(OLD_ROWS)
     before = corpus.records()
-    assert "would correct 2 rows" in corpus.build("--espeak", "de", "--check", status=1)["stderr"]
+    assert corpus.build("--espeak", "de", "--check", status=1)["computed"] == 4
     assert corpus.records() == before
     said = corpus.build("--espeak", "de", status=1)
-    assert (said["fingerprint"], said["stored"], said["unchanged"], said["rejected"]) == (released, 2, 1, 1)
-    assert ("corrected 2 rows" in said["stderr"], "dɾˈɪtə" in spelt(corpus)["a"]) == (True, True)
+    assert (said["fingerprint"], said["stored"], said["unchanged"], said["rejected"]) == (released, 3, 0, 1)
+    assert "dɾˈɪtə" in spelt(corpus)["a"]
     assert sorted(corpus.records()) == ["a", "b", "d"]
     for command in (["build", "d", "m.csv", "--espeak", "de", "--skip-bad"], ["rebuild", "d"]):
         corpus.cli(*command)
@@ -164,14 +164,13 @@ def test_a_released_dataset_is_corrected_in_place_once(corpus):
         assert corpus.build("--espeak", "de", "--skip-bad")["unchanged"] == 3
         assert corpus.daemon.dataset("d")["hits"] == hits
     store_as_released(corpus, {"a": OLD_ROWS["a"]})
-    assert "corrected 1 row " in corpus.build("--espeak", "de", "--skip-bad")["stderr"]
+    assert corpus.build("--espeak", "de", "--skip-bad")["stored"] == 1
+    assert "dɾˈɪtə" in spelt(corpus)["a"]
 
 
 def test_a_released_dataset_of_two_manifests_is_corrected_by_each(corpus):
     store_as_released(corpus, {key: OLD_ROWS[key] for key in "abd"})
     for key in "abd":
         corpus.manifest({key: OLD_ROWS[key]}, f"{key}.csv")
-    assert "2 other records" in corpus.build("--espeak", "de", manifest="b.csv")["stderr"]
-    first, second, again = (corpus.build("--espeak", "de", manifest=f"{key}.csv")["stderr"] for key in "ada")
-    assert ("corrected 1 row" in first, "2 other records" in first) == (True, True)
-    assert ("corrected 1 row" in second, "correct" in again) == (True, False)
+    assert [corpus.build("--espeak", "de", manifest=f"{key}.csv")["stored"] for key in "bada"] == [1, 1, 1, 0]
+    assert "dɾˈɪtə" in spelt(corpus)["a"]

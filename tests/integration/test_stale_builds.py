@@ -1,15 +1,18 @@
 """Build, make one change, build again: the values are current, and nothing is computed without a cause."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import phonocache
+from support import wire
 from support.building import PYTHON
 from support.programs import PROGRAMS, wait_until
 
@@ -31,9 +34,28 @@ FILES = {
     "flag.sh": 'awk -v "m=${1#*=}" -f s.awk',
     "mod.py": "import os; os.system('awk -f s.awk')",
     "old.log": "earlier\n",
+    "enc.py": "import sys, helper\nfor line in sys.stdin: print(int(line) * helper.FACTOR)",
+    "helper.py": "FACTOR = 1",
+    "installed.py": "import sys; sys.path.insert(0, 'env/lib/python3/site-packages'); import enc",
+    "env/lib/python3/site-packages/helper.py": "FACTOR = 1",
+    "sourcing.sh": '. ./settings; awk -v m=$M -f s.awk',
+    "settings": "M=model",
+    "optional.sh": "if test -e extra; then awk -v m=extra -f s.awk; else awk -f s.awk; fi",
+    "unless.sh": "if test -e old.log; then awk -f s.awk; else awk -v m=two -f s.awk; fi",
+    "listing.sh": 'for each in ckpt/deep/*; do last=$each; done; awk -v m=$last -f s.awk',
+    "calling.sh": "tool",
+    "temporary.sh": 'copy=$(mktemp); cp model $copy; awk -v m=$copy -f s.awk; rm $copy',
+    "counting.sh": 'touch count; echo "$(cat count)." > count; awk -f s.awk',
+    "ckpt/.hidden": "1",
+    "elsewhere/weights": "1",
+    "caf\udce9": "1",
+    "latin.sh": "awk -v m=$(printf 'caf\\351') -f s.awk",
 }
 PLAIN = "awk -f s.awk"
 WITH_MODEL = "awk -v m=model -f s.awk"
+SCRIPTED = f"{sys.executable} -S enc.py"
+# Without its environment, nothing sees what the command reads.
+UNSEEN = "env -i sh"
 TOOL = {"bin/tool": FILES["bin/tool"] + " -v m=two", "two": "2"}
 
 # The words after --exec, the files that are then written, and the one that the notice names.
@@ -63,8 +85,28 @@ MATTERS = {
     "program by its path": (["bin/tool"], TOOL, "bin/tool"),
     "program on the PATH": (["tool"], TOOL, "tool"),
     "program behind a wrapper": (["A=1 nice -n 1 tool"], TOOL, "tool"),
-    "declared file": (["sh hidden.sh", "--depends", "model", "--depends", "s.awk"], {"model": "2"}, "model"),
-    "declared folder": (["sh folder.sh", "--depends", "ckpt"], {"ckpt/deep/weights": "2"}, "ckpt"),
+    "imported helper": ([SCRIPTED], {"helper.py": "FACTOR = 2"}, "helper.py"),
+    "installed package": (
+        [f"{sys.executable} -S installed.py"],
+        {"env/lib/python3/site-packages/helper.py": "FACTOR = 2"},
+        "site-packages/helper.py",
+    ),
+    "file that a script opens": (["sh hidden.sh"], {"model": "2"}, "model"),
+    "file whose name is not UTF-8": (["sh latin.sh"], {"caf\udce9": "2"}, "636166e9"),
+    "sourced file": (["sh sourcing.sh"], {"settings": "M=two", "two": "2"}, "settings"),
+    "optional file that appears": (["sh optional.sh"], {"extra": "2"}, "extra"),
+    "optional file that is deleted": (["sh unless.sh"], {"old.log": None, "two": "2"}, "old.log"),
+    "listed folder": (["sh listing.sh"], {"ckpt/deep/zeta": "2"}, "ckpt/deep/"),
+    "program that a script starts": (["sh calling.sh"], TOOL, "tool"),
+    "model behind a temporary copy": (["sh temporary.sh"], {"model": "2"}, "model"),
+    "named file of an unseen program": ([f"env -i {WITH_MODEL}"], {"model": "2"}, "model"),
+    "declared file": ([f"{UNSEEN} hidden.sh", "--depends", "model"], {"model": "2"}, "model"),
+    "declared folder": ([f"{UNSEEN} folder.sh", "--depends", "ckpt"], {"ckpt/deep/weights": "2"}, "ckpt"),
+    "hidden file in a declared folder": (
+        [f"{UNSEEN} -c 'awk -v m=ck$(echo pt)/.hidden -f s.awk'", "--depends", "ckpt"],
+        {"ckpt/.hidden": "2"},
+        "ckpt",
+    ),
 }
 
 # The same, where None removes a file.
@@ -79,6 +121,11 @@ HARMLESS = {
     "emptied log": ([f"{PLAIN} -v to=old.log"], {"old.log": ""}),
     "removed log": ([f"{PLAIN} -v to=old.log"], {"old.log": None}),
     "removed model": ([WITH_MODEL], {"model": None}),
+    "temporary file": (["sh temporary.sh"], {}),
+    "file that each run rewrites": (["sh counting.sh"], {}),
+    "removed file that a script opens": (["sh hidden.sh"], {"model": None}),
+    "another module": ([SCRIPTED], {"other.py": "x"}),
+    "commit in a folder": ([PLAIN, "--depends", "ckpt"], {"ckpt/.git/HEAD": "x"}),
     "bytecode in a folder": ([PLAIN, "--depends", "ckpt"], {"ckpt/__pycache__/a.pyc": "x"}),
 }
 
@@ -153,14 +200,74 @@ def test_a_command_that_names_no_file_keeps_its_config(project):
     assert set(project.daemon.dataset("d")["config"]) == {"producer", "command"}
 
 
-def test_an_edit_during_the_build_leaves_no_mixed_records(project):
-    project.write("slow.sh", f"touch started; until test -e go; do sleep 0.01; done; {WITH_MODEL}")
-    with project.start("build", "d", "m.csv", "--exec", "sh slow.sh model", stderr=subprocess.PIPE) as build:
+@pytest.mark.parametrize("command", ["sh slow.sh model", "sh slow.sh"])
+def test_an_edit_during_the_build_leaves_no_mixed_records(project, command):
+    project.write("slow.sh", f"{WITH_MODEL}; touch started; until test -e /{project.root}/../go; do sleep 0.01; done")
+    with project.start("build", "d", "m.csv", "--exec", command, stderr=subprocess.PIPE) as build:
         wait_until((project.root / "started").exists)
-        change(project, {"model": "2", "go": ""})
-        assert b'"model" was edited during the build' in build.communicate()[1]
+        change(project, {"model": "2", "../go": ""})
+        assert b"was edited during the build" in build.communicate()[1]
+    for factor in (2, 1):
+        project.write("model", str(factor))
+        assert values(project, project.build("--exec", command)) == scaled(factor)
+
+
+def test_a_helper_is_followed_through_its_bytecode_and_undoing_finds_the_old_records(project):
+    del project.environment["PYTHONDONTWRITEBYTECODE"]
+    subprocess.run([sys.executable, "-m", "compileall", "-q", "helper.py"], cwd=project.root, check=True)
+    for text, factor, computed in [("1", 1, 40), ("1", 1, 0), ("1 + 1", 2, 40), ("1", 1, 0)]:
+        project.write("helper.py", f"FACTOR = {text}")
+        built = project.build("--exec", SCRIPTED)
+        assert (values(project, built), built["computed"]) == (scaled(factor), computed)
+
+
+def test_a_file_that_only_later_rows_read_counts_for_those(project):
+    project.write("late.sh", """awk '{ f = 1; if ($1 > 35) { getline f < "model"; close("model") }; print $1 * f }'""")
+    project.build("--exec", "sh late.sh")
+    project.write("model", "2")
+    built = project.build("--exec", "sh late.sh")
+    assert (values(project, built)["k40"], built["computed"]) == ([80], 8)
+
+
+def test_a_program_that_comes_earlier_on_the_path_counts(project):
+    project.write("calling.sh", "cat")
+    project.build("--exec", "sh calling.sh")
+    change(project, {"new/cat": "#!/bin/sh\nawk '{ print $1 * 2 }'"})
+    (project.root / "new/cat").chmod(0o755)
+    project.environment["PATH"] = f"new:{project.environment['PATH']}"
+    assert values(project, project.build("--exec", "sh calling.sh")) == scaled(2)
+
+
+def test_no_row_is_added_without_a_file_that_is_gone(project):
+    project.build("--exec", "sh hidden.sh")
+    change(project, {"model": None, "m.csv": "key|text\nk01|1\nnew|7\n"})
+    project.build("--exec", "sh hidden.sh")
     project.write("model", "1")
-    assert values(project, project.build("--exec", "sh slow.sh model")) == scaled(1)
+    assert project.build("--exec", "sh hidden.sh")["computed"] == 1
+
+
+@pytest.mark.parametrize("producer", [("--exec", "cat"), PYTHON])
+def test_a_declared_folder_counts_with_its_linked_and_hidden_entries(project, producer):
+    (project.root / "ckpt/linked").symlink_to("../elsewhere")
+    for files in [{}, {"elsewhere/weights": "2"}, {"ckpt/.config/rules": "2"}]:
+        change(project, files)
+        assert project.build(*producer, "--depends", "ckpt")["computed"] == len(ROWS)
+
+
+def test_a_pack_serves_only_the_same_helper(project, start_daemon):
+    project.build("--exec", SCRIPTED)
+    project.cli("export", "d", "d.pack")
+    project.daemon = start_daemon()
+    project.cache = phonocache.connect(project.daemon.socket)
+    project.cli("import", "d", "d.pack")
+    assert project.build("--exec", SCRIPTED)["computed"] == 0
+    project.write("helper.py", "FACTOR = 2")
+    assert values(project, project.build("--exec", SCRIPTED)) == scaled(2)
+
+
+def test_a_record_of_a_command_is_a_hit_for_get_or_compute(project):
+    project.build("--exec", PLAIN)
+    assert list(project.cache.dataset("d").get_or_compute("k07", lambda: [0], source="7")) == [7]
 
 
 def test_declared_files_count_for_a_function_and_stay_in_the_recipe(project):
@@ -201,7 +308,7 @@ def store_as_released(corpus, command, factor=1):
 
 def test_a_released_variant_is_adopted_after_one_spot_check(project):
     released = store_as_released(project, WITH_MODEL)
-    for calls in (8, 0):
+    for calls in (4, 0):
         built = project.build("--exec", WITH_MODEL)
         assert (built["fingerprint"], built["unchanged"], len(project.calls())) == (released, 40, calls)
         project.daemon.restart()
@@ -222,6 +329,39 @@ def test_a_released_variant_that_is_stale_is_left_alone(project):
     assert values(project, {"fingerprint": released}) == scaled(3)
 
 
+def test_no_sample_vouches_for_a_helper_that_is_newer_than_a_released_variant(project):
+    released = store_as_released(project, SCRIPTED)
+    project.write("enc.py", FILES["enc.py"].replace("int(line) * helper.FACTOR", "helper.f(int(line))"))
+    project.write("helper.py", "def f(n): return 0 if n == 17 else n")
+    os.utime(project.root / "helper.py", (time.time() + 1,) * 2)
+    assert values(project, project.build("--exec", SCRIPTED))["k17"] == [0]
+    project.write("helper.py", "def f(n): return n")
+    assert project.build("--exec", SCRIPTED)["fingerprint"] == released
+
+
+def test_a_variant_of_the_second_release_goes_by_the_files_in_its_note(project):
+    """It was rebuilt in place, so its config names another model than its note."""
+    configs = []
+    for factor in "12":
+        project.write("model", factor)
+        project.build("--exec", WITH_MODEL)
+        configs.append(project.daemon.dataset("d")["config"])
+        project.cli("flush", "d")
+    old = project.cache.dataset("d", configs[0])
+    for key, text in ROWS.items():
+        old.put(key, np.array([int(text) * 2]), source=text)
+    with wire.Connection(project.daemon.socket) as connection:
+        note = json.dumps({"uses": configs[1]["uses"]})
+        connection.call(wire.ANNOTATE, note=note, name="d", fingerprint=old.fingerprint)
+    for words in (["export", "d", "d.pack"], ["flush", "d"], ["import", "d", "d.pack"]):
+        project.cli(*words)
+    project.write("model", "1")
+    assert values(project, project.build("--exec", WITH_MODEL)) == scaled(1)
+    project.write("model", "2")
+    built = project.build("--exec", WITH_MODEL)
+    assert (built["fingerprint"], built["computed"]) == (old.fingerprint, 0)
+
+
 def test_records_that_join_an_adopted_variant_are_checked(project):
     store_as_released(project, WITH_MODEL)
     project.build("--exec", WITH_MODEL)
@@ -229,13 +369,14 @@ def test_records_that_join_an_adopted_variant_are_checked(project):
     assert values(project, project.build("--exec", WITH_MODEL)) == scaled(1)
 
 
+@pytest.mark.parametrize("command", [WITH_MODEL, "sh hidden.sh"])
 @pytest.mark.parametrize("adopted", [False, True])
-def test_shards_from_two_scripts_do_not_join(project, start_daemon, adopted):
+def test_shards_from_two_scripts_do_not_join(project, start_daemon, adopted, command):
     for index, factor in enumerate((1, 2)):
         project.write("model", str(factor))
         if adopted:
-            store_as_released(project, WITH_MODEL, factor)
-        project.build("--exec", WITH_MODEL, "--shard", f"{index}/2", "-o", f"{index}.pack")
+            store_as_released(project, command, factor)
+        project.build("--exec", command, "--shard", f"{index}/2", "-o", f"{index}.pack")
         project.cli("flush", "d")
     other = start_daemon()
     other.cli("import", "d", "0.pack", "1.pack", cwd=project.root, status=None)
@@ -261,15 +402,15 @@ def test_other_espeak_dictionaries_give_new_values(corpus, scratch):
 
 
 def test_a_check_on_request_finds_what_nothing_names(project):
-    project.build("--exec", "sh hidden.sh")
+    project.build("--exec", f"{UNSEEN} hidden.sh")
     project.calls()
     checking = {**project.environment, "PHONOCACHE_CHECK": "3"}
-    project.build("--exec", "sh hidden.sh", env=checking)
+    project.build("--exec", f"{UNSEEN} hidden.sh", env=checking)
     assert len(project.calls()) == 3
     project.write("model", "2")
-    said = project.build("--exec", "sh hidden.sh", env=checking, status=1)["stderr"]
+    said = project.build("--exec", f"{UNSEEN} hidden.sh", env=checking, status=1)["stderr"]
     assert ("3 of 3" in said, "--depends" in said, project.records()) == (True, True, scaled(1))
-    project.build("--exec", "sh hidden.sh", env={**checking, "PHONOCACHE_CHECK": "some"}, status=2)
+    project.build("--exec", f"{UNSEEN} hidden.sh", env={**checking, "PHONOCACHE_CHECK": "some"}, status=2)
 
 
 def test_verify_computes_rows_again_and_changes_nothing(project):

@@ -1,11 +1,9 @@
-import json
 import subprocess
 import sys
 import textwrap
 
 import pytest
 
-from phonocache import _native
 from support.building import EXEC, PYTHON, Corpus
 
 on_directory = pytest.mark.parametrize("store", ["directory"], indirect=True)
@@ -66,6 +64,17 @@ def test_a_rebuild_needs_a_recipe_of_this_node_and_reaches_all(member):
 
 
 @on_directory
+def test_a_file_that_a_command_reads_sets_nodes_apart(member):
+    first, second, third = member(), member(), member()
+    first.build(*EXEC)
+    for corpus, computed in [(second, 30), (third, 0)]:
+        corpus.write("factor", "2")
+        built = corpus.build(*EXEC)
+        value = corpus.node.dataset(f"d@{built['fingerprint']}")["k1"]
+        assert (built["computed"], bytes(int(n) // 2 for n in value)) == (computed, b"text 1")
+
+
+@on_directory
 def test_a_file_that_differs_on_another_node_is_no_hit_there(member):
     first, second, third = member(), member(), member()
     first.build(*PYTHON)
@@ -93,8 +102,6 @@ def test_other_code_gets_other_records_even_after_a_rebuild(member, producer):
 def test_phonemes_from_the_remote_are_not_computed_again(member):
     first, second = member(), member()
     first.build("--espeak", "en-us")
-    (listed,) = json.loads(_native.remote_list(second.node.cache, "d"))
-    assert listed["evidence"]["revision"]
     built = second.build("--espeak", "en-us")
     assert (built["unchanged"], built["computed"]) == (30, 0)
 

@@ -1,5 +1,6 @@
 #include "command.h"
 #include "daemon_view.h"
+#include "evidence_match.h"
 #include "following.h"
 #include "identity.h"
 #include "terminal/console.h"
@@ -17,6 +18,15 @@ static const json_t *find_newer(const json_t *entries, const char *fingerprint) 
     return strcmp(field_text(newest, "fingerprint"), fingerprint) == 0 ? NULL : newest;
 }
 
+/* The newer variant may be flushed, and its code is known only by the sets of files in its evidence. */
+static status_t keep_sets(pc_dataset *dataset, const json_t *newer) {
+    json_auto_t *own = NULL;
+    TRY(evidence_read(dataset, &own));
+    evidence_join_sets(own, newer);
+    json_auto_t *fields = json_pack("{s:O}", "sets", json_object_get(own, "sets"));
+    return fields ? evidence_amend(dataset, fields) : ST_OK;
+}
+
 static status_t accept_change(pc_cache *cache, pc_dataset *dataset) {
     const char *name = pc_dataset_name(dataset);
     const char *fingerprint = pc_dataset_fingerprint(dataset);
@@ -26,6 +36,7 @@ static status_t accept_change(pc_cache *cache, pc_dataset *dataset) {
     status_t status = evidence_accept(dataset, json_object_get(newer, "evidence"));
     if (status != ST_OK)
         return fail(status, "dataset %s: %s", QUOTE_TEXT(name), failure_text());
+    TRY(keep_sets(dataset, json_object_get(newer, "evidence")));
     struct formatted code =
         newer ? text_format("@%.*s", SHORT_FINGERPRINT_LENGTH, field_text(newer, "fingerprint"))
               : text_format("the next run that differs");
