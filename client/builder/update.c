@@ -97,8 +97,8 @@ static status_t fill(struct build *build, const struct build_request *request, c
     return wants_pack && !build->check_only ? deliver_shard(build, request->output) : ST_OK;
 }
 
-/* A spot check may send the build on to another variant, and another check to a third. Where its refusal cannot
- * be stored, the same variant is chosen again and again. */
+/* A spot check may send the build on to another variant, and another check to a third. Where its refusal
+ * cannot be stored, the same variant is chosen again and again. */
 static status_t find_unchanged(struct build *build) {
     enum { MAX_MOVES = 8 };
     status_t status = ST_MISS;

@@ -21,9 +21,11 @@ status_t publisher_own_evidence(pc_cache *cache, const pc_dataset *dataset, json
     TRY(view_entry(cache, dataset, &entry));
     json_t *stored = json_object_get(entry, "evidence");
     json_t *note = json_object_get(entry, "build");
-    /* Until a build has migrated it, an old note is all that tells of the files. A recipe stays on its node. */
+    /* Until a build has migrated it, an old note is all that tells of the files. A recipe stays on its node.
+     */
     json_object_del(note, "recipe");
-    *evidence = json_incref(json_object_get(note, "uses") && !json_object_get(stored, "code") ? note : stored);
+    *evidence =
+        json_incref(json_object_get(note, "uses") && !json_object_get(stored, "code") ? note : stored);
     return ST_OK;
 }
 

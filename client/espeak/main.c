@@ -16,7 +16,8 @@
 enum {
     /* Part of the config, so raising it moves every dataset to a new address. */
     RULES_VERSION = 1,
-    /* Raise this when a mended fault gives some texts other IDs. A build then computes its rows again in place. */
+    /* Raise this when a mended fault gives some texts other IDs. A build then computes its rows again in
+       place. */
     REVISION = 2,
 };
 
@@ -89,8 +90,9 @@ static json_t *greet(const struct producer *producer) {
     json_t *hello = phonemizer_hello(
         &producer->phonemizer, json_pack("{s:s, s:i, s:s, s:s}", "producer", "espeak", "rules", RULES_VERSION,
                                          "espeak_ng", voice_engine_version(), "voice", producer->voice));
-    if (json_object_update_new(hello, json_pack("{s:i, s:s, s:s, s:s}", "revision", REVISION, "library", voice_library(), "data", voice_data(),
-                                                "usual_data", voice_usual_data())) == 0)
+    if (json_object_update_new(hello, json_pack("{s:i, s:s, s:s, s:s}", "revision", REVISION, "library",
+                                                voice_library(), "data", voice_data(), "usual_data",
+                                                voice_usual_data())) == 0)
         return hello;
     json_decref(hello);
     failure_set("the voice or the path of espeak-ng's data is not UTF-8");

@@ -73,7 +73,8 @@ const char *voice_data(void) {
 
 const char *voice_library(void) {
     Dl_info found;
-    return dladdr(espeak_Info(NULL), &found) && strchr(found.dli_fname, '/') ? found.dli_fname : "/proc/self/exe";
+    return dladdr(espeak_Info(NULL), &found) && strchr(found.dli_fname, '/') ? found.dli_fname
+                                                                             : "/proc/self/exe";
 }
 
 const char *voice_usual_data(void) {

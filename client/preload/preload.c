@@ -61,7 +61,16 @@ static char by_mode(const char *mode) {
     return strchr(mode, '+') ? EVENT_UPDATED : mode[0] == 'r' ? EVENT_READ : EVENT_WRITTEN;
 }
 
-/* Every wrapped function takes at most five integers or pointers, which Linux passes alike. */
+/* Some builds of glibc keep __xstat and its kin only under their old versions, for old programs. */
+static void *find_next(const char *name) {
+    static const char *const versions[] = {"GLIBC_2.2.5", "GLIBC_2.4", "GLIBC_2.17", "GLIBC_2.27"};
+    void *found = dlsym(RTLD_NEXT, name);
+    for (size_t i = 0; !found && i < sizeof versions / sizeof *versions; i++)
+        found = dlvsym(RTLD_NEXT, name, versions[i]);
+    return found;
+}
+
+/* Every wrapped function takes at most six integers or pointers, which Linux passes alike. */
 union word {
     long number;
     const char *text;
@@ -73,7 +82,7 @@ union word {
     long wrap_##name(union word a, union word b, union word c, union word d, union word e, union word f) { \
         static long (*_Atomic real)(long, ...); \
         if (!real) \
-            real = (long (*)(long, ...))dlsym(RTLD_NEXT, #name); \
+            real = (long (*)(long, ...))find_next(#name); \
         before; \
         errno = real ? errno : ENOSYS; \
         long result = real ? real(a.number, b.number, c.number, d.number, e.number, f.number) : -1; \
@@ -83,7 +92,8 @@ union word {
 
 #define USES(name, has_failed, kind, folder, path) \
     WRAP(name, , \
-         if (!(has_failed) || errno == ENOENT) note(has_failed ? EVENT_MISSING : kind, (int)(folder), (path).text))
+         if (!(has_failed) || errno == ENOENT) \
+             note(has_failed ? EVENT_MISSING : kind, (int)(folder), (path).text))
 #define CALL(name, kind, folder, path) USES(name, (int)result < 0, kind, folder, path)
 #define CALLS(name, kind, folder, path) CALL(name, kind, folder, path) CALL(name##64, kind, folder, path)
 #define STREAM(name, kind) USES(name, !result, kind, AT_FDCWD, a)

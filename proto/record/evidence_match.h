@@ -26,7 +26,7 @@ static inline void evidence_join_sets(json_t *evidence, const json_t *other) {
     json_auto_t *sets = json_deep_copy(json_object_get(other, "sets"));
     /* Evidence has room for 1 MiB. A record whose set is left out is computed again. */
     if (json_object_update_recursive(sets, json_object_get(evidence, "sets")) == 0 &&
-        json_dumpb(sets, NULL, 0, JSON_COMPACT) < 1 << 19)
+        json_dumpb(sets, NULL, 0, JSON_COMPACT) < 700000)
         json_object_set(evidence, "sets", sets);
 }
 

@@ -74,7 +74,11 @@ def run(project, way, body):
         cache = phonocache.connect({str(project.daemon.socket)!r})"""
         project.write("job.py", f"{head}{JOBS[way]}    print([int(value[0]) for value in values])")
         done = subprocess.run(
-            [sys.executable, "job.py"], cwd=project.root, env=project.environment, capture_output=True, text=True
+            [sys.executable, "job.py"],
+            cwd=project.root,
+            env=project.environment,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, done.stderr
         values, project.said = json.loads(done.stdout), done.stderr

@@ -38,13 +38,13 @@ FILES = {
     "helper.py": "FACTOR = 1",
     "installed.py": "import sys; sys.path.insert(0, 'env/lib/python3/site-packages'); import enc",
     "env/lib/python3/site-packages/helper.py": "FACTOR = 1",
-    "sourcing.sh": '. ./settings; awk -v m=$M -f s.awk',
+    "sourcing.sh": ". ./settings; awk -v m=$M -f s.awk",
     "settings": "M=model",
     "optional.sh": "if test -e extra; then awk -v m=extra -f s.awk; else awk -f s.awk; fi",
     "unless.sh": "if test -e old.log; then awk -f s.awk; else awk -v m=two -f s.awk; fi",
-    "listing.sh": 'for each in ckpt/deep/*; do last=$each; done; awk -v m=$last -f s.awk',
+    "listing.sh": "for each in ckpt/deep/*; do last=$each; done; awk -v m=$last -f s.awk",
     "calling.sh": "tool",
-    "temporary.sh": 'copy=$(mktemp); cp model $copy; awk -v m=$copy -f s.awk; rm $copy',
+    "temporary.sh": "copy=$(mktemp); cp model $copy; awk -v m=$copy -f s.awk; rm $copy",
     "counting.sh": 'touch count; echo "$(cat count)." > count; awk -f s.awk',
     "ckpt/.hidden": "1",
     "elsewhere/weights": "1",
@@ -165,7 +165,7 @@ def test_a_change_that_matters_gives_new_values(project, words, files, named):
     change(project, files)
     second = project.build("--exec", *words)
     assert (values(project, first), values(project, second)) == (scaled(1), scaled(2))
-    assert f"{named} has changed" in second["stderr"]
+    assert f'{named}" has changed' in second["stderr"]
     project.calls()
     assert (project.build("--exec", *words)["unchanged"], project.calls()) == (len(ROWS), [])
 
@@ -202,7 +202,9 @@ def test_a_command_that_names_no_file_keeps_its_config(project):
 
 @pytest.mark.parametrize("command", ["sh slow.sh model", "sh slow.sh"])
 def test_an_edit_during_the_build_leaves_no_mixed_records(project, command):
-    project.write("slow.sh", f"{WITH_MODEL}; touch started; until test -e /{project.root}/../go; do sleep 0.01; done")
+    project.write(
+        "slow.sh", f"{WITH_MODEL}; touch started; until test -e /{project.root}/../go; do sleep 0.01; done"
+    )
     with project.start("build", "d", "m.csv", "--exec", command, stderr=subprocess.PIPE) as build:
         wait_until((project.root / "started").exists)
         change(project, {"model": "2", "../go": ""})
@@ -222,11 +224,22 @@ def test_a_helper_is_followed_through_its_bytecode_and_undoing_finds_the_old_rec
 
 
 def test_a_file_that_only_later_rows_read_counts_for_those(project):
-    project.write("late.sh", """awk '{ f = 1; if ($1 > 35) { getline f < "model"; close("model") }; print $1 * f }'""")
+    project.write(
+        "late.sh", """awk '{ f = 1; if ($1 > 35) { getline f < "model"; close("model") }; print $1 * f }'"""
+    )
     project.build("--exec", "sh late.sh")
     project.write("model", "2")
     built = project.build("--exec", "sh late.sh")
     assert (values(project, built)["k40"], built["computed"]) == ([80], 8)
+
+
+def test_more_files_than_the_evidence_can_list_count_by_their_folder(project):
+    names = [f"clips/{number:0200}" for number in range(6000)]
+    change(project, dict.fromkeys(names, "1\n"))
+    project.manifest({f"k{number}": name for number, name in enumerate(names)})
+    assert [project.build("--exec", "xargs cat")["computed"] for _ in range(2)] == [6000, 0]
+    project.write(names[-1], "2\n")
+    assert values(project, project.build("--exec", "xargs cat"))["k5999"] == [2]
 
 
 def test_a_program_that_comes_earlier_on_the_path_counts(project):
@@ -319,7 +332,7 @@ def test_a_released_variant_is_adopted_after_one_spot_check(project):
     # No spot check would see this edit.
     project.write("s.awk", SCRIPT.replace("$1 * factor", "($1 == 2 ? 0 : $1)"))
     edited = project.build("--exec", WITH_MODEL)
-    assert (values(project, edited)["k02"], "s.awk has changed" in edited["stderr"]) == ([0], True)
+    assert (values(project, edited)["k02"], '"s.awk" has changed' in edited["stderr"]) == ([0], True)
     assert values(project, built) == scaled(1)
 
 
@@ -395,7 +408,7 @@ def test_other_espeak_dictionaries_give_new_values(corpus, scratch):
     shutil.copy(data / "de_dict", data / "en_dict")
     second = corpus.build("--espeak", "en-us", env=own)
     assert values(corpus, second) != values(corpus, first)
-    assert "espeak-ng-data has changed" in second["stderr"]
+    assert '"espeak-ng-data" has changed' in second["stderr"]
     assert corpus.build("--espeak", "en-us")["fingerprint"] == first["fingerprint"]
     for each in (first, second):
         corpus.cli("verify", f"d@{each['fingerprint']}", "--recompute", "1")

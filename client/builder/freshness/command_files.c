@@ -108,7 +108,8 @@ static struct path find_program(const struct scan *scan, const char *name) {
 
 struct path command_files_program(const char *name) {
     char here[PATH_MAX];
-    return find_program(&(struct scan){.folder = path_format("%s/", getcwd(here, sizeof here) ? here : ".")}, name);
+    return find_program(&(struct scan){.folder = path_format("%s/", getcwd(here, sizeof here) ? here : ".")},
+                        name);
 }
 
 /* It goes by its bare name, as another machine may keep it elsewhere. */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bounds.h"
 #include "build.h"
 #include "canonical.h"
 #include "command_files.h"
@@ -12,8 +11,11 @@
 #include "reads.h"
 #include "variant.h"
 
-/* Evidence has room for 1 MiB, and holds the first set twice. */
-#define MAX_SETS_SIZE (MIB / 2 - 16384)
+/* Evidence has room for 1 MiB. Past this size a folder stands for its files, and after each further step the
+ * folder above it does. */
+enum { ROOM_FOR_FILES = 300000, ROOM_STEP = 50000, MAX_STEPS = 6 };
+
+#define WHOLE_FOLDER "/**"
 #define ABSENT "0000000000000000"
 
 /* Releases the value. */
@@ -53,7 +55,12 @@ struct stat sets_stat(const char *label) {
 /* Its bytes are in the order in which uses.h has them. */
 static json_t *digest_now(const struct build *build, const char *label) {
     struct path path = path_of(label);
-    unsigned kind = path.text[0] && path.text[1] && path_has_suffix(path.text, "/") ? TRACE_FOLDER : TRACE_ASKED;
+    if (path_has_suffix(label, WHOLE_FOLDER)) {
+        json_t *whole = uses_digest(build->cache, path_parent(path.text).text);
+        return whole ? whole : json_string(ABSENT);
+    }
+    unsigned kind =
+        path.text[0] && path.text[1] && path_has_suffix(path.text, "/") ? TRACE_FOLDER : TRACE_ASKED;
     uint64_t digest;
     status_t status =
         input_digest(&(struct origin){build->cache, "", "", NULL}, kind, slice_of_text(path.text), &digest);
@@ -83,8 +90,8 @@ void sets_learn(struct file_sets *sets, const json_t *evidence) {
 
 status_t sets_init(struct build *build) {
     struct file_sets *sets = &build->sets;
-    *sets = (struct file_sets){json_object(), json_object(), json_object(), json_object(), json_object(),
-                               json_object(), .size = 0};
+    *sets = (struct file_sets){json_object(), json_object(), json_object(), json_object(),
+                               json_object(), json_object(), .size = 0};
     json_auto_t *files = uses_all(&build->uses);
     json_t *config = variant_portable_config(producer_config(&build->producer), build->recipe);
     if (!(sets->config = digest_json(config)) || !files || !sets->gone)
@@ -125,14 +132,16 @@ json_t *sets_labels(const struct file_sets *sets, struct slice name) {
     json_t *entry;
     json_object_foreach (files, label, entry) {
         if (!json_is_null(entry))
-            json_object_set_new(labels, label, json_is_string(entry) ? json_string(digest_in(entry)) : json_incref(entry));
+            json_object_set_new(labels, label,
+                                json_is_string(entry) ? json_string(digest_in(entry)) : json_incref(entry));
     }
     return labels;
 }
 
 /* A file that is gone cannot be checked, and is no reason to compute. */
 static bool forgives(struct build *build, const char *label, int kind, bool is_own) {
-    bool is_named = !kind && build->options.exec && strstr(build->options.exec, label) && access(label, F_OK) != 0;
+    bool is_named =
+        !kind && build->options.exec && strstr(build->options.exec, label) && access(label, F_OK) != 0;
     if (kind == READ_LIBRARY || (kind == READ_OPENED && !is_own))
         return true;
     return (is_named || kind == READ_OPENED) && !build->sets.needs_all &&
@@ -149,9 +158,11 @@ json_t *sets_changes(struct build *build, struct slice name) {
         if (kind)
             json_object_set_new(changes, label, json_string(first_digest(build, label)));
         const json_t *now = json_object_get(changes, label);
-        bool is_same = kind ? strcmp(field_text(changes, label), digest_in(then)) == 0 : json_equal(now, then);
+        bool is_same =
+            kind ? strcmp(field_text(changes, label), digest_in(then)) == 0 : json_equal(now, then);
         bool is_gone = !now || strcmp(field_text(changes, label), ABSENT) == 0;
-        if (is_same || json_is_null(then) || (is_gone && forgives(build, label, kind, name.size <= OWN_NAME_SIZE)))
+        if (is_same || json_is_null(then) ||
+            (is_gone && forgives(build, label, kind, name.size <= OWN_NAME_SIZE)))
             json_object_del(changes, label);
         else if (!now)
             json_object_set_new(changes, label, json_null());
@@ -216,14 +227,30 @@ static status_t find_outputs(struct build *build, json_t *inputs, json_t *writte
             json_object_set(outputs, label, value);
         for (struct path above = path_parent(label); strlen(above.text) > 1 || strcspn(above.text, "./");
              above = path_parent(above.text))
-            if (json_object_get(named, above.text) && !json_equal(json_object_get(named, above.text),
-                                                                  json_object_get(build->uses.named, above.text)))
+            if (json_object_get(named, above.text) &&
+                !json_equal(json_object_get(named, above.text),
+                            json_object_get(build->uses.named, above.text)))
                 json_object_set(outputs, above.text, value);
     }
     json_object_foreach (build->uses.declared, label, value) {
         json_object_del(outputs, label);
     }
     return json_object_update(build->sets.written, written) == 0 ? ST_OK : fail_memory();
+}
+
+/* What stands for the file in a set of a later run. Empty if nothing has room. */
+static struct path fit_label(const struct file_sets *sets, const char *label) {
+    struct path path = path_format("%s", label);
+    if (sets->size < ROOM_FOR_FILES || !sets->own[SET_ID_SIZE])
+        return path;
+    size_t steps = 1 + (sets->size - ROOM_FOR_FILES) / ROOM_STEP;
+    char real[PATH_MAX];
+    for (size_t i = 0;
+         i < steps && realpath(path_parent(path.text).text, real) && !command_files_is_workplace(real); i++)
+        path = path_parent(path.text);
+    if (strcmp(path.text, label) != 0)
+        return path_format("%s" WHOLE_FOLDER, path.text);
+    return steps <= MAX_STEPS ? path : (struct path){""};
 }
 
 static status_t take_run(struct build *build, const char *run, const json_t *reads) {
@@ -236,16 +263,23 @@ static status_t take_run(struct build *build, const char *run, const json_t *rea
     const char *label;
     json_t *kind;
     json_object_foreach (inputs, label, kind) {
-        if (json_object_get(common, label) || json_object_get(outputs, label) || sets->size > MAX_SETS_SIZE)
+        if (json_object_get(common, label) || json_object_get(outputs, label))
             continue;
-        if (json_object_set_new(set, label, json_sprintf("%s%s", json_string_value(kind), first_digest(build, label))) != 0)
+        struct path fitting = fit_label(sets, label);
+        if (!fitting.text[0])
+            return fail(ST_IO,
+                        "the command reads too many files of the working directory to follow, such as %s; "
+                        "move them into a folder",
+                        QUOTE_TEXT(label));
+        sets->size +=
+            json_object_get(set, fitting.text) ? 0 : strlen(fitting.text) + SET_ID_SIZE + strlen("'':'k',");
+        json_t *entry = json_sprintf("%s%s", json_string_value(kind), first_digest(build, fitting.text));
+        if (json_object_set_new(set, fitting.text, entry) != 0)
             return fail_memory();
-        if ((sets->size += strlen(label) + SET_ID_SIZE + strlen("\"\":\"k\",")) > MAX_SETS_SIZE)
-            reporter_say(build->reporter, "warning: the command reads too many files to follow them all; "
-                                          "name the folder of %s with --depends", QUOTE_TEXT(label));
     }
     bool is_first = !sets->own[SET_ID_SIZE];
-    json_t *name = json_sprintf("%s%s", sets->own, is_first || json_object_size(set) ? add_set(sets, set).text : "");
+    json_t *name =
+        json_sprintf("%s%s", sets->own, is_first || json_object_size(set) ? add_set(sets, set).text : "");
     if (json_object_set_new(sets->runs, run, name) != 0)
         return fail_memory();
     memcpy(sets->own, json_string_value(name), OWN_NAME_SIZE);

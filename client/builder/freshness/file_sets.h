@@ -8,8 +8,9 @@
  * 2. those that the command read in the build's first run, each digest after a `read_kind`
  * 3. those that the record's own run read besides
  *
- * The entry's digest covers the producer's config, the name, and how the files now differ from those sets. One
- * more set, under the first two IDs together, has the files that turned out to be the command's output. */
+ * The entry's digest covers the producer's config, the name, and how the files now differ from those sets.
+ * One more set, under the first two IDs together, has the files that turned out to be the command's output.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -23,15 +24,15 @@ enum { SET_ID_SIZE = 16, OWN_NAME_SIZE = 2 * SET_ID_SIZE };
 
 /* Starts zeroed, and stays so for a producer that calls Python code. */
 struct file_sets {
-    json_t *known;   /* the sets of all variants of the name */
-    json_t *used;    /* those that this build has made, or found to hold */
-    json_t *digests; /* of each file, when this build first looked at it */
-    json_t *runs;    /* the name for each run of the command */
-    json_t *written; /* the labels that the command has written in this build */
-    json_t *gone;    /* those whose absence was forgiven */
+    json_t *known;               /* the sets of all variants of the name */
+    json_t *used;                /* those that this build has made, or found to hold */
+    json_t *digests;             /* of each file, when this build first looked at it */
+    json_t *runs;                /* the name for each run of the command */
+    json_t *written;             /* the labels that the command has written in this build */
+    json_t *gone;                /* those whose absence was forgiven */
     char own[OWN_NAME_SIZE + 1]; /* the first ID, and after a run the second */
     uint64_t config;
-    size_t unstored, size; /* how many sets the evidence lacks, and the bytes of all that were made */
+    size_t unstored, size; /* how many sets the evidence lacks, and the bytes of all its sets */
     bool needs_all;        /* a file that is gone is a change */
 };
 

@@ -4,8 +4,8 @@
  *   "writes"    the named files that the command wrote
  *   "revision"  of the built-in producer that gave every record; in the note it stands under "rechecked"
  *
- * Release 0.1.0 has none of them. Neither knows what the command read by itself, so one run shows that, and the
- * records then stand under a default trace that calls for a spot check. */
+ * Release 0.1.0 has none of them. Neither knows what the command read by itself, so one run shows that, and
+ * the records then stand under a default trace that calls for a spot check. */
 #include "migration.h"
 
 #include <stdlib.h>
@@ -16,6 +16,8 @@
 #include "spot_check.h"
 #include "variant.h"
 #include "variants.h"
+
+enum { SAMPLED_ROWS = 3 };
 
 static json_t *old_field(const json_t *entry, const char *name) {
     json_t *noted = json_object_get(json_object_get(entry, "build"), name);
@@ -36,7 +38,8 @@ static uint64_t old_revision(const json_t *entry) {
     const json_t *then = json_object_get(note, "state");
     bool has_travelled = !json_object_get(json_object_get(entry, "build"), "rechecked");
     bool is_as_left = has_travelled ? field_number(then, "records") == field_number(entry, "records")
-                      : then ? json_equal(then, state) : !json_is_true(json_object_get(entry, "precious"));
+                      : then        ? json_equal(then, state)
+                                    : !json_is_true(json_object_get(entry, "precious"));
     return is_as_left && json_is_true(json_object_get(note, "all")) ? field_number(note, "revision") : 0;
 }
 
@@ -53,8 +56,12 @@ static status_t is_due(struct build *build, const json_t *entry, bool *due) {
     return ST_OK;
 }
 
+static status_t probe(struct build *build) {
+    return build->options.exec && !build->sets.own[SET_ID_SIZE] ? spot_check_probe(build) : ST_OK;
+}
+
 /* ST_MISS if a file has changed. `gone` gets the label of one that the command names in vain. */
-static status_t compare_uses(const struct build *build, const json_t *entry, const char **gone) {
+static status_t compare_uses(struct build *build, const json_t *entry, const char **gone) {
     json_t *then = old_field(entry, "uses");
     struct uses uses;
     status_t status = uses_init(&uses, &build->producer, build->recipe, true);
@@ -75,6 +82,16 @@ static status_t compare_uses(const struct build *build, const json_t *entry, con
         json_object_del(now, label);
         json_object_del(counted, label);
     }
+    /* A pack does not say which files the command writes, but a run shows it. */
+    bool has_more = then && json_object_size(now) > json_object_size(counted);
+    json_object_foreach (build->uses.declared, label, digest) {
+        has_more &= json_object_get(counted, label) != NULL;
+    }
+    TRY(has_more && !*gone ? probe(build) : ST_OK);
+    json_object_foreach (build->sets.written, label, digest) {
+        if (!json_object_get(counted, label))
+            json_object_del(now, label);
+    }
     return !then || json_equal(now, counted) ? ST_OK : ST_MISS;
 }
 
@@ -92,23 +109,35 @@ static bool has_newer_file(const struct build *build, const json_t *entry, json_
     return false;
 }
 
-static status_t give_evidence(struct build *build, const json_t *entry) {
-    if (build->options.exec && !build->sets.own[SET_ID_SIZE])
-        TRY(spot_check_probe(build));
+/* Where a sample will not do, all rows are compared. Those of another revision are replaced in their variant.
+ */
+static status_t give_evidence(struct build *build, const json_t *entry, bool *serves) {
+    TRY(probe(build));
     json_auto_t *evidence = variant_evidence(build);
     struct spot_check check = {.wanted = SIZE_MAX};
-    if (has_newer_file(build, entry, json_object_get(evidence, "labels")))
+    bool is_revised = old_revision(entry) != build->row;
+    if (is_revised || has_newer_file(build, entry, json_object_get(evidence, "labels")))
         TRY(spot_check_run(build, &check));
-    variant_set_default_trace(evidence, old_revision(entry));
-    /* The rows of another revision are computed again in any case. */
-    bool is_refused = check.differing && old_revision(entry) == build->row;
-    if (json_object_update_new(evidence, json_pack("{s:o, s:b, s:O*, s:O*, s:O*}", "foundation",
-                                                   json_sprintf("%016x", FOUNDATION_UNKNOWN), "chosen", !is_refused,
-                                                   "uses", old_field(entry, "uses"), "writes",
-                                                   old_field(entry, "writes"), "revision",
-                                                   json_object_get(json_object_get(entry, "evidence"), "revision"))) != 0)
+    bool agrees = !check.differing && check.checked == field_number(entry, "records");
+    if (is_revised && !agrees)
+        reporter_say(build->reporter,
+                     "an earlier release may have given some rows other IDs, so all are computed again");
+    variant_set_default_trace(evidence, is_revised && !agrees ? 0 : build->row);
+    bool is_refused = check.differing && !is_revised;
+    if (json_object_update_new(evidence, json_pack("{s:o, s:b, s:O*, s:O*}", "foundation",
+                                                   json_sprintf("%016x", FOUNDATION_UNKNOWN), "chosen",
+                                                   !is_refused, "uses", old_field(entry, "uses"), "writes",
+                                                   old_field(entry, "writes"))) != 0)
         return fail_memory();
-    return variant_set_evidence(build->dataset, evidence);
+    status_t status = variant_set_evidence(build->dataset, evidence);
+    if (status != ST_DENIED || check.differing || (is_revised && !agrees) || build->plan.counts[ROW_WANTED])
+        return status;
+    /* Another user's variant stays as it is until its owner builds, so each build here takes its own sample.
+     */
+    check = (struct spot_check){.wanted = SAMPLED_ROWS};
+    TRY(spot_check_run(build, &check));
+    *serves = !check.differing;
+    return ST_OK;
 }
 
 static status_t migrate(struct build *build, const json_t *entry, bool *serves) {
@@ -118,11 +147,12 @@ static status_t migrate(struct build *build, const json_t *entry, bool *serves) 
     TRY(build_skip_unchanged(build));
     if (gone) {
         *serves = !build->plan.counts[ROW_WANTED];
-        return *serves && json_object_set_new(build->sets.gone, gone, json_true()) != 0 ? fail_memory() : ST_OK;
+        return *serves && json_object_set_new(build->sets.gone, gone, json_true()) != 0 ? fail_memory()
+                                                                                        : ST_OK;
     }
     json_auto_t *files = uses_counted(&build->uses);
     bool can_tell = old_field(entry, "uses") || !json_object_size(files) || build->plan.counts[ROW_UNCHANGED];
-    return can_tell ? give_evidence(build, entry) : ST_OK;
+    return can_tell ? give_evidence(build, entry, serves) : ST_OK;
 }
 
 static status_t renew_checks(struct build *build, const json_t *entry) {

@@ -4,7 +4,7 @@
 #include "build.h"
 
 /* Takes the entries of variants_list(). `serves` says that the build has opened one which has all its rows,
- * but cannot be checked since a file is gone. */
+ * but takes no evidence: a file is gone, or it is another user's. */
 MUST_CHECK status_t migration_run(struct build *build, const json_t *entries, bool *serves);
 
 /* Call after a build. Records without a trace that arrive later get a spot check of their own. */

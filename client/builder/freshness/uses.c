@@ -116,6 +116,12 @@ static status_t add_path(json_t *set, const char *label, struct walk walk, const
     return json_object_set_new(set, label, text) == 0 ? ST_OK : fail_memory();
 }
 
+json_t *uses_digest(pc_cache *cache, const char *path) {
+    json_auto_t *set = json_object();
+    status_t status = add_path(set, "", (struct walk){cache, false, SIZE_MAX}, path);
+    return status == ST_OK ? json_incref(json_object_get(set, "")) : NULL;
+}
+
 /* A copy of the usual data is the usual data. */
 static status_t add_espeak(struct uses *uses, struct walk walk, const json_t *hello) {
     static const char label[] = "espeak-ng-data";
@@ -161,9 +167,7 @@ status_t uses_init(struct uses *uses, const struct producer *producer, const jso
         if (path)
             TRY(add_path(uses->declared, command_files_label(path).text, walk, path));
     }
-    return producer->type == &producer_exec
-               ? add_named(uses, walk, recipe)
-               : ST_OK;
+    return producer->type == &producer_exec ? add_named(uses, walk, recipe) : ST_OK;
 }
 
 void uses_fini(struct uses *uses) {

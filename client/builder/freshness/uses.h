@@ -18,6 +18,9 @@ void uses_fini(struct uses *uses);
 /* The named alone, for the caller to release. */
 MUST_CHECK status_t uses_named(const struct producer *producer, const json_t *recipe, json_t **named);
 
+/* That of a file, or of a folder with all in it. NULL if it cannot be read. */
+json_t *uses_digest(pc_cache *cache, const char *path);
+
 /* The declared and the named, for the caller to release. */
 json_t *uses_counted(const struct uses *uses);
 /* With the installed too. */

@@ -3,10 +3,13 @@
 #include <stdlib.h>
 
 #include "evidence_match.h"
+#include "identity.h"
 #include "json_fields.h"
 #include "migration.h"
 #include "spot_check.h"
 #include "variants.h"
+
+enum { MAX_NAMED_CHANGES = 6 };
 
 json_t *variant_portable_config(char *config, const json_t *recipe) {
     json_t *portable = config ? json_loads(config, JSON_ALLOW_NUL, NULL) : NULL;
@@ -29,7 +32,8 @@ bool variant_is_sibling(const struct build *build, const json_t *entry) {
     const json_t *recipes[] = {build->recipe, json_object_get(json_object_get(entry, "build"), "recipe")};
     json_auto_t *ours = variant_portable_config(producer_config(&build->producer), build->recipe);
     for (size_t i = 0; i < COUNT_OF(recipes); i++) {
-        json_auto_t *theirs = variant_portable_config(json_dumps(json_object_get(entry, "config"), 0), recipes[i]);
+        json_auto_t *theirs =
+            variant_portable_config(json_dumps(json_object_get(entry, "config"), 0), recipes[i]);
         if (json_equal(ours, theirs))
             return true;
     }
@@ -79,6 +83,25 @@ static status_t describe(struct build *build, json_t *entries) {
     return facts ? ST_OK : fail_memory();
 }
 
+static void tell_what_changed(struct build *build, const json_t *entries) {
+    const json_t *latest = NULL;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        if (strcmp(field_text(entry, "fingerprint"), pc_dataset_fingerprint(build->dataset)) == 0)
+            return;
+        if (field_number(entry, "records") && variant_is_sibling(build, entry) &&
+            field_number(entry, "last_used_micros") >= field_number(latest, "last_used_micros"))
+            latest = entry;
+    }
+    json_auto_t *changes =
+        sets_changes(build, slice_of_text(field_text(json_object_get(latest, "evidence"), "code_name")));
+    void *at = json_object_iter(changes);
+    for (size_t told = 0; at && told < MAX_NAMED_CHANGES; at = json_object_iter_next(changes, at), told++)
+        reporter_say(build->reporter, "%s has changed since @%.*s was built",
+                     QUOTE_TEXT(json_object_iter_key(at)), SHORT_FINGERPRINT_LENGTH,
+                     field_text(latest, "fingerprint"));
+}
+
 status_t variant_choose(struct build *build, const json_t *replaced) {
     if (build->producer.type->calls_function)
         return ST_OK;
@@ -104,11 +127,15 @@ status_t variant_choose(struct build *build, const json_t *replaced) {
         TRY(status == ST_MISS ? ST_OK : status);
     }
     TRY(build_reopen(build, config));
+    tell_what_changed(build, entries);
     json_object_clear(build->sets.gone);
     json_auto_t *evidence = NULL;
     TRY(evidence_read(build->dataset, &evidence));
+    /* Only the files that are gone from this variant get a warning. */
     json_decref(sets_changes(build, slice_of_text(field_text(evidence, "code_name"))));
-    build->sets.unstored = build->sets.own[SET_ID_SIZE] || !json_object_get(json_object_get(evidence, "sets"), build->sets.own);
+    build->sets.unstored =
+        build->sets.own[SET_ID_SIZE] || !json_object_get(json_object_get(evidence, "sets"), build->sets.own);
+    build->sets.size = replaced ? 0 : json_dumpb(json_object_get(evidence, "sets"), NULL, 0, JSON_COMPACT);
     return checker_new(build->cache, &build->function, 0, &build->checker);
 }
 
@@ -120,7 +147,8 @@ status_t variant_confirm(struct build *build) {
         return ST_MISS;
     }
     if (gone)
-        reporter_say(build->reporter, "warning: %s is gone; the records that were computed with it stay in service",
+        reporter_say(build->reporter,
+                     "warning: %s is gone; the records that were computed with it stay in service",
                      QUOTE_TEXT(gone));
     return variant_store_reads(build);
 }
@@ -145,13 +173,13 @@ static status_t amend(struct build *build) {
     json_auto_t *stored = NULL;
     TRY(evidence_read(build->dataset, &stored));
     json_auto_t *own = variant_evidence(build);
-    json_auto_t *fields = json_pack("{s:{}, s:o*}", "sets", "accepted", json_deep_copy(json_object_get(stored, "accepted")));
+    json_auto_t *fields =
+        json_pack("{s:{}, s:o*}", "sets", "accepted", json_deep_copy(json_object_get(stored, "accepted")));
     if (!own || !fields)
         return fail_memory();
     /* The variant was started for files of which only the first set was known. */
     if (!pc_dataset_draft(build->dataset) && strlen(field_text(stored, "code_name")) == SET_ID_SIZE &&
-        strncmp(field_text(stored, "code_name"), build->sets.own, SET_ID_SIZE) == 0 &&
-        build->options.exec)
+        strncmp(field_text(stored, "code_name"), build->sets.own, SET_ID_SIZE) == 0 && build->options.exec)
         json_object_update(fields, own);
     json_object_set_new(fields, "sets", json_deep_copy(build->sets.used));
     evidence_join_sets(fields, stored);
@@ -182,14 +210,16 @@ static status_t explain_edits(struct build *build, json_t *edits) {
         bool is_rewritten = !json_equal(state, json_object_get(later, label));
         if (!is_rewritten && !json_object_get(build->sets.written, label)) {
             TRY(build_drop_stored(build));
-            return fail(ST_IO, "%s was edited during the build, so this run's rows were dropped; run it again",
+            return fail(ST_IO,
+                        "%s was edited during the build, so this run's rows were dropped; run it again",
                         QUOTE_TEXT(label));
         }
         if (json_object_get(build->uses.declared, label))
-            reporter_say(build->reporter,
-                         "warning: the producer writes to %s, so each build computes everything; give --depends "
-                         "only what it reads",
-                         QUOTE_TEXT(label));
+            reporter_say(
+                build->reporter,
+                "warning: the producer writes to %s, so each build computes everything; give --depends "
+                "only what it reads",
+                QUOTE_TEXT(label));
         else
             sets_add_output(&build->sets, label);
     }

@@ -16,7 +16,7 @@ struct chunk {
     const char *command;
     uint64_t timeout_ms;
     FILE *replies;
-    int log; /* of the files that the command uses */
+    int log;              /* of the files that the command uses */
     struct buffer text;   /* the rows, a line each */
     struct buffer starts; /* a size_t for each row, and one for the end */
 };
@@ -121,8 +121,9 @@ static void process(const struct chunk *chunk, size_t first, size_t count) {
     if (run.ending == FILTER_DONE)
         return;
     if (count == 1) {
-        send_row(chunk, json_pack("{s:o, s:b}", "error", json_sprintf("the command %s", run.text),
-                                             "crashed", true), true);
+        send_row(chunk,
+                 json_pack("{s:o, s:b}", "error", json_sprintf("the command %s", run.text), "crashed", true),
+                 true);
         return;
     }
     /* A command that flushes has shown where it stopped. Otherwise halving finds the row. */
@@ -160,8 +161,8 @@ int exec_worker_main(const char *timeout_ms, const char *command) {
         send_reply(chunk.replies, json_pack("{s:s}", "error", failure_text()));
         exit(EXIT_FAILURE);
     }
-    json_t *hello = json_pack("{s:{s:s, s:s}, s:s}", "config", "producer", "exec", "command", command,
-                              "dtype", "int64");
+    json_t *hello =
+        json_pack("{s:{s:s, s:s}, s:s}", "config", "producer", "exec", "command", command, "dtype", "int64");
     send_reply(chunk.replies, hello ? hello : json_pack("{s:s}", "error", "the command is not UTF-8"));
     char *line = NULL;
     size_t capacity = 0;

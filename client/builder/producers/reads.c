@@ -114,7 +114,8 @@ static json_t *gather(struct buffer *events) {
     json_object_foreach (raw, given, seen) {
         struct path path = tidy(given);
         add_events(paths, path.text, json_integer_value(seen));
-        if (json_integer_value(seen) & (BIT(EVENT_WRITTEN) | BIT(EVENT_UPDATED)) || path_has_suffix(given, ".py"))
+        if (json_integer_value(seen) & (BIT(EVENT_WRITTEN) | BIT(EVENT_UPDATED)) ||
+            path_has_suffix(given, ".py"))
             add_events(paths, path_parent(path.text).text, BIT(EVENT_UPDATED));
     }
     return paths;
@@ -122,8 +123,8 @@ static json_t *gather(struct buffer *events) {
 
 json_t *reads_take(int log) {
     struct buffer events = {0};
-    bool is_read = file_read(PATH("/proc/self/fd/%d", log), SIZE_MAX / 2, &events) == ST_OK &&
-                   ftruncate(log, 0) == 0;
+    bool is_read =
+        file_read(PATH("/proc/self/fd/%d", log), SIZE_MAX / 2, &events) == ST_OK && ftruncate(log, 0) == 0;
     json_auto_t *paths = is_read ? gather(&events) : NULL;
     buffer_fini(&events);
     if (!paths)
