@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-
 TEXTS = ["x" * size for size in range(1, 11)]
 SPOT_CHECKS = 3
 WORK = """
