@@ -58,7 +58,9 @@ static char by_flags(long flags) {
 static char by_mode(const char *mode) {
     if (mode[0] == 'w')
         return EVENT_WRITTEN;
-    return strchr(mode, '+') ? EVENT_UPDATED : mode[0] == 'r' ? EVENT_READ : EVENT_WRITTEN;
+    if (strchr(mode, '+'))
+        return EVENT_UPDATED;
+    return mode[0] == 'r' ? EVENT_READ : EVENT_WRITTEN;
 }
 
 /* Some builds of glibc keep __xstat and its kin only under their old versions, for old programs. */
@@ -151,7 +153,7 @@ __attribute__((destructor)) static void note_libraries(void) {
 __attribute__((constructor)) static void begin(void) {
     const char *named = getenv(EVENTS_VARIABLE);
     if (named && strlen(named) < sizeof log_path)
-        memcpy(log_path, named, strlen(named));
+        memcpy(log_path, named, strlen(named) + 1);
     note(EVENT_RUN, AT_FDCWD, (union word){.number = (long)getauxval(AT_EXECFN)}.text);
     note_libraries();
 }
