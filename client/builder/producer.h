@@ -24,11 +24,11 @@ struct producer_type {
     bool uses_all_cpus; /* by default */
     /* It is given many rows at once, answers at their end, and times them itself. */
     bool works_in_chunks;
-    /* It calls Python code, whose parameters are filled from columns and settings. Any other gets the text.
+    /* It calls Python code, whose parameters are filled from columns and settings. See consult.h. Any other
+     * gets the text.
      */
     bool calls_function;
     bool takes_phonemes; /* as its text, so that such a column is the one to read */
-    bool follows_itself; /* see consult.h */
     /* Its option's value stands for the manifests. Its greeting names the "manifest" that it has made of
      * that, the "audio" pattern, the "part" that it computes, which names the dataset, and all "parts". */
     bool brings_rows;

@@ -435,8 +435,13 @@ def test_a_cache_folder_is_adopted_on_request_and_rebuild_computes_it(config, da
     dataset = coqui.F0Dataset(rows, AudioProcessor(config.audio), normalize_f0=False)
     assert [len(dataset[index]["f0"]) == 1 for index in range(3)] == [True, False, True]
     assert (computed(cache)["coqui/phonemes"], computed(cache)["coqui/pitch"]) == (8, 8)
+    np.save(
+        f"{config.f0_cache_path}/{native.string2filename(rows[2]['audio_unique_name'])}_pitch.npy", [99.0]
+    )
+    daemon.cli("build", "--coqui", "config.json", "--adopt", "--part", "pitch", cwd=scratch)
+    assert (computed(cache)["coqui/pitch"], list(dataset[2]["f0"])) == (9, [99.0])
     daemon.cli("rebuild", "coqui/pitch")
-    assert (len(dataset[0]["f0"]) > 1, computed(cache)["coqui/pitch"]) == (True, 16)
+    assert (len(dataset[0]["f0"]) > 1, computed(cache)["coqui/pitch"]) == (True, 17)
 
 
 def test_a_changed_hook_is_an_error(monkeypatch):

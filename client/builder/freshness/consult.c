@@ -43,7 +43,7 @@ static status_t add_from_hex(json_t *object, json_t *coded) {
 }
 
 status_t consult_choose(struct build *build, const json_t *replaced) {
-    if (!build->producer.type->follows_itself || producer_stores_itself(&build->producer))
+    if (!build->producer.type->calls_function || producer_stores_itself(&build->producer))
         return ST_OK;
     json_t *rows = json_array();
     size_t total = plan_count(&build->plan);

@@ -1,4 +1,4 @@
-/* The requests for a worker that calls Python code. That of --python follows what its function depends on, so
+/* The requests for a worker that calls Python code. It follows what its function depends on, so
  * it chooses the variant, and gives each value with its trace.
  *
  * Before it introduces itself it gets the producer's `setup`. A row is {"key", "source", "arguments"}.

@@ -40,6 +40,6 @@ static status_t compose(struct producer *producer, const struct recipe_options *
 }
 
 const struct producer_type producer_python = {
-    PRODUCER_OPTION(python), .check = check,         .compose = compose,     .advice = PYTHON_ADVICE,
-    .row_timeout = 300,      .calls_function = true, .follows_itself = true,
+    PRODUCER_OPTION(python), .check = check,     .compose = compose,
+    .advice = PYTHON_ADVICE, .row_timeout = 300, .calls_function = true,
 };

@@ -23,6 +23,7 @@ class Job:
     depends: tuple[object, ...] = ()
     ignore: tuple[str, ...] = ()
     allow_random: bool = False
+    following: Any = None  # a subclass of Following, to use in its place
     stores_itself: bool = False
     spools: tuple[int, ...] = ()  # the descriptors of the files that hold the rows
 

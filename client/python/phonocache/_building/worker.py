@@ -130,7 +130,7 @@ def serve(
     if job.stores_itself:
         _precompute(job, requests, replies)
     else:
-        Pipeline(Following(job, calling), replies, setup).serve(requests)
+        Pipeline((job.following or Following)(job, calling), replies, setup).serve(requests)
 
 
 def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, Any]) -> Job:
@@ -139,9 +139,9 @@ def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, An
     if len(words) > 1:
         from ..integrations.coqui._build import load
 
-        function, greeting = load(words[0], words[1], bool(words[2]))
+        job, greeting = load(words[0], words[1], bool(words[2]))
         hello.update(greeting)
-        return Job(function, "coqui")
+        return job
     function, name = _import(words[0])
     loader = _import(setup["load"])[0] if "load" in setup else None
     return Job(

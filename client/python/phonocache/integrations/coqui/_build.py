@@ -3,13 +3,16 @@
 import json
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from TTS.config import load_config
 from TTS.tts.datasets import load_tts_samples
 from TTS.tts.models import setup_model
 
+from ..._building.following import Following, _in_hex
+from ..._building.job import Job
+from ..._follow import checks, on_demand
+from ..._follow.inputs import Digests
 from . import _datasets
 
 
@@ -40,8 +43,8 @@ def _manifest(rows: list[_datasets.Row]) -> str:
     return f"/proc/{os.getpid()}/fd/{fd}"
 
 
-def load(path: str, part: str, adopt: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """Give the function for one part, by default the first, and what the command needs to know of it."""
+def load(path: str, part: str, adopt: bool) -> tuple[Job, dict[str, Any]]:
+    """Give the job for one part, by default the first, and what the command needs to know of it."""
     _datasets.install(adopt=adopt)
     config = load_config(path)
     wanted = {"phonemes": "use_phonemes", "pitch": "compute_f0", "energy": "compute_energy"}
@@ -64,6 +67,33 @@ def load(path: str, part: str, adopt: bool) -> tuple[Callable[..., Any], dict[st
     def from_audio(key: str, audio: str) -> Any:
         return dataset.compute(rows[key])
 
+    class AsTrainer(Following):
+        """The variant is the trainer's, and so is the code that a trace names."""
+
+        def guard_of(self, variant: dict[str, Any]) -> Any:
+            return on_demand._guard_of(dataset.values, dataset.computation({}))
+
+        def choose(self, request: dict[str, Any]) -> dict[str, Any]:
+            guard = self.guard = self.guard_of({})
+            return {
+                "config": json.dumps(request["config"]),
+                "function": guard.facts(),
+                "origin": _in_hex(
+                    {"project": guard.inputs.prefix, "directory": os.path.join(os.getcwd(), "")}
+                ),
+                "environment": _in_hex(
+                    {name: text for name, text in os.environ.items() if name.isprintable()}
+                ),
+                "checks": checks.requested_checks(),
+                "variant": {},
+            }
+
+        def compute(self, guard: Any, row: dict[str, Any]) -> tuple[Any, Digests]:
+            call = self.call(row)
+            given = guard.inputs.look_at_arguments(call)
+            value, seen = guard.observe(call.run)
+            return value, guard.stamped(guard.inputs.of_trace(seen, call, given))
+
     hello = {
         "config": dataset.values.config,
         "stamp": dataset.values.fingerprint,
@@ -71,4 +101,6 @@ def load(path: str, part: str, adopt: bool) -> tuple[Callable[..., Any], dict[st
         "part": part,
         "parts": parts,
     }
-    return (phonemes, hello) if part == "phonemes" else (from_audio, {**hello, "audio": "{clip}"})
+    if part == "phonemes":
+        return Job(phonemes, "coqui", following=AsTrainer), hello
+    return Job(from_audio, "coqui", files=("audio",), following=AsTrainer), {**hello, "audio": "{clip}"}

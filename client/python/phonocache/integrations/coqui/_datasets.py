@@ -59,9 +59,14 @@ class _Cached:
     cache_path: str | None
     values: Dataset
     suffix: str
+    compute: Callable[[Row], Any]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _restore, (type(self), self.values.cache, _CHOICE.adopt), vars(self)
+
+    def computation(self, row: Row) -> Callable[[], Any]:
+        """One function for the trainer and `build --coqui`, so that each checks the other's records as its own."""
+        return lambda: self.compute(row)
 
     def _adopted(self, row: Row) -> NDArray[Any] | None:
         """What Coqui's own cache holds for the row, under either naming, if that is whole and of any use."""
@@ -110,9 +115,7 @@ class PhonemeDataset(_Cached, _Phonemes):
     def compute_or_load(self, file_name: str, text: str, language: str | None) -> Any:
         known = self._keys.get(file_name) or {"audio_unique_name": file_name}
         row = {**known, "text": text, "language": language}
-        return self.values.get_or_compute(
-            row["audio_unique_name"], lambda: self.compute(row), text_source(row)
-        )
+        return self.values.get_or_compute(row["audio_unique_name"], self.computation(row), text_source(row))
 
 
 class _FromAudio(_Cached):
@@ -142,7 +145,7 @@ class _FromAudio(_Cached):
             "audio_file": wav_file,
             "audio_unique_name": self._keys.get(audio_unique_name, audio_unique_name),
         }
-        return self.values.get_or_compute(row["audio_unique_name"], lambda: self.compute(row), Path(wav_file))
+        return self.values.get_or_compute(row["audio_unique_name"], self.computation(row), Path(wav_file))
 
 
 class F0Dataset(_FromAudio, _F0):
