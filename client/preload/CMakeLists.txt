@@ -9,4 +9,4 @@ set(library ${CMAKE_CURRENT_BINARY_DIR}/libpreload.so)
 add_dependencies(client_builder preload)
 target_include_directories(client_builder PRIVATE .)
 set_source_files_properties(../builder/producers/reads.c TARGET_DIRECTORY client_builder PROPERTIES
-  COMPILE_OPTIONS -fno-lto COMPILE_DEFINITIONS "PRELOAD_LIBRARY=\"${library}\"" OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/preload.c)
+  COMPILE_OPTIONS -fno-lto COMPILE_DEFINITIONS "PRELOAD_LIBRARY=\"${library}\"" OBJECT_DEPENDS ${library})
