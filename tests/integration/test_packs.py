@@ -181,7 +181,7 @@ def test_the_parts_of_a_framework_do_not_overwrite_one_pack(corpus):
         echo '{"config": {}, "manifest": "m.csv", "part": "'"${4:-pitch}"'", "parts": ["pitch", "energy"],' \\
             '"stamp": "", "parameters": [{"name": "text"}]}' >&3
         read -r setup <&3
-        while read -r row <&3; do echo '{"ids": [1]}' >&3; done
+        while read -r row <&3; do echo '{"config": "{}", "function": {}, "ids": [1]}' >&3; done
         """,
     )
     (corpus.root / "python").chmod(0o755)
