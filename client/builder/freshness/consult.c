@@ -43,7 +43,7 @@ static status_t add_from_hex(json_t *object, json_t *coded) {
 }
 
 status_t consult_choose(struct build *build, const json_t *replaced) {
-    if (!build->producer.type->follows_itself || producer_stores_itself(&build->producer))
+    if (!build->producer.type->calls_function || producer_stores_itself(&build->producer))
         return ST_OK;
     json_t *rows = json_array();
     size_t total = plan_count(&build->plan);
@@ -63,7 +63,8 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
     json_object_set_new(facts, "environment", json_object());
     TRY(add_from_hex(json_object_get(facts, "environment"), json_object_get(build->choice, "environment")));
     TRY(add_from_hex(facts, json_object_get(build->choice, "origin")));
-    build->function = (struct function){facts, ask_for_code, build};
+    json_decref(build->function.facts);
+    build->function = (struct function){json_incref(facts), ask_for_code, build};
     build->row = strtoull(field_text(build->choice, "row"), NULL, 16);
     return checker_new(build->cache, &build->function, field_number(build->choice, "checks"),
                        &build->checker);
