@@ -24,7 +24,7 @@ const struct command command_export = {
         (const struct option_spec[]){
             {"format", 0, "F", "pack, npy, safetensors or ark (default: by the suffix, else npy)"},
             {"field", 0, "NAME", "take this array out of each dict, or this index of each tuple"},
-            {"uncompressed", 0, NULL, "write a pack that release 0.1.0 can read"},
+            {"uncompressed", 0, NULL, "decode a pack's compressed records"},
             {0}},
     .run = run,
 };

@@ -16,6 +16,15 @@ static PyObject *remote_list(PyObject *module, PyObject *arguments) {
     return succeeded(status) ? text_of_json(variants) : NULL;
 }
 
+static PyObject *remote_ignore(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    if (!PyArg_ParseTuple(arguments, "O!", dataset_type, &self))
+        return NULL;
+    sharing_keep_local(self->dataset);
+    Py_RETURN_NONE;
+}
+
 static PyObject *remote_version(PyObject *module, PyObject *arguments) {
     (void)module;
     DatasetObject *self;
@@ -77,5 +86,5 @@ static PyObject *remote_pull(PyObject *module, PyObject *arguments) {
 
 #define CALL(name) {#name, name, METH_VARARGS, NULL}
 
-PyMethodDef remote_calls[] = {CALL(remote_list), CALL(remote_version), CALL(remote_renew),
+PyMethodDef remote_calls[] = {CALL(remote_list), CALL(remote_ignore), CALL(remote_version), CALL(remote_renew),
                               CALL(remote_push), CALL(remote_pull),    {0}};

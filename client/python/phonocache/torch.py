@@ -87,7 +87,7 @@ class CachedDataset(torch.utils.data.Dataset[Any]):
             items = self._items_of(part)
         key = keys(index) if callable(keys) else keys[index]
         source = None if sources is None else sources(index) if callable(sources) else sources[index]
-        value = items.checker.hit(items.cached, key, source, items.row(at))
+        value = items.checker.hit(items.store, key, source, items.row(at))
         return self._items_of(part).get_items([key], [at], [source])[0] if value is None else value
 
     def __getitems__(self, indices: Iterable[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from .. import _native
 from .._dataset import Dataset
 from . import start, tracing
 from .evidence import Evidence
@@ -54,6 +55,10 @@ class Items(Guard):
     def __init__(self, dataset: Any, cached: Dataset, allow_random: bool) -> None:
         super().__init__(cached.cache, cached.name, Code(follow_items(dataset, cached)), allow_random)
         self.dataset, self.cached = dataset, cached
+        self.store = cached._twin() if cached.cache.remote else cached
+        # An item is named by its index, which means nothing on another node.
+        if self.store is not cached:
+            _native.remote_ignore(self.store)
         self.fetch_many = getattr(dataset, "__getitems__", None)
 
     def get_items(self, keys: list[str], indices: list[Any], sources: list[object] | None) -> list[Any]:
@@ -75,5 +80,5 @@ class Items(Guard):
             return self.again(call(query).run)
 
         return self.get_many(
-            Request(self.cached, keys, sources, rows, compute, again, self.heir(self.cached))
+            Request(self.store, keys, sources, rows, compute, again, self.heir(self.store))
         )
