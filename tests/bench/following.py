@@ -1,13 +1,18 @@
-"""What it costs to follow a function: its first call in a process, and hits that have a file to check."""
+"""What it costs to follow a function: its first call in a process, its misses, and its hits."""
 
+import functools
+import itertools
 import os
 
 import numpy as np
 import torch
 
+from phonocache.torch import CachedDataset
+
 from . import peers
-from .harness import Row, in_workers, seconds
+from .harness import Row, in_workers, micros_each, seconds, take_turns
 from .reads import compare
+from .writes import load_or_save
 
 RELEASED_HIT = 20.3  # how many times faster than np.load a memoized hit was in release 0.1.0
 SYMBOLS = {letter: number for number, letter in enumerate("abcdefghijklmnopqrstuvwxyz ")}
@@ -71,3 +76,57 @@ def file_hits(setting):
         1.3 * load / RELEASED_HIT + stat for load, stat in zip(times["np.load"], times["stat"], strict=True)
     ]
     yield Row("`memoize` hit that read a file", times["hit"], "1.3 hits of 0.1.0, and a `stat`", allowed, 1)
+
+
+class Texts:
+    def __init__(self, texts):
+        self.texts = texts
+
+    def __len__(self):
+        return len(self.texts)
+
+    def __getitem__(self, index):
+        return measure(self.texts[index])
+
+
+def measure(text):
+    """It costs next to nothing, so that the cache's own time shows."""
+    return [len(text), 1, 2]
+
+
+def ways_in(setting):
+    texts = {str(index): f"{index} {text}" for index, text in enumerate(setting.texts.values())}
+    keys, names = list(texts), map("way{}".format, itertools.count())
+
+    def open_ways():
+        """Each has made its first call, which has its own rows."""
+        memoized = setting.cache.memoize(next(names))(measure)
+        items = CachedDataset(Texts(list(texts.values())), setting.cache.dataset(next(names), {}))
+        memoized(texts["0"]), items[0]
+        ways = {"`memoize`": lambda key: memoized(texts[key]), "`CachedDataset`": lambda key: items[int(key)]}
+        return ways, [memoized.dataset, items.cached]
+
+    def miss(name):
+        ways, datasets = open_ways()
+        micros = micros_each(lambda: ways[name], keys)
+        for dataset in datasets:
+            dataset.clear()
+        return micros
+
+    def files():
+        folder = str(setting.empty_directory("missed"))
+        return micros_each(
+            lambda: lambda key: load_or_save(f"{folder}/{key}.npy", lambda: measure(key)), keys
+        )
+
+    ways, datasets = open_ways()
+    times = take_turns(
+        setting.rounds, {"files": files, **{name: functools.partial(miss, name) for name in ways}}
+    )
+    for name, read in ways.items():
+        yield Row(f"{name} miss", times[name], "np.load, else np.save", times["files"], 1)
+        list(map(read, keys))
+    for dataset in datasets:
+        peers.await_hints(dataset, list(dataset))
+    times = compare(setting, keys, {name: lambda read=read: read for name, read in ways.items()})
+    yield Row("`CachedDataset` hit", times["`CachedDataset`"], "`memoize` hit", times["`memoize`"], 0.5)

@@ -79,6 +79,4 @@ class Items(Guard):
         def again(query: Query) -> Any:
             return self.again(call(query).run)
 
-        return self.get_many(
-            Request(self.store, keys, sources, rows, compute, again, self.heir(self.store))
-        )
+        return self.get_many(Request(self.store, keys, sources, rows, compute, again, self.heir(self.store)))
