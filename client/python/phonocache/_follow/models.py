@@ -1,6 +1,8 @@
 """The state of models, and of the few libraries' objects that their attributes do not describe."""
 
+import contextlib
 import functools
+import itertools
 import sys
 import types
 from collections.abc import Iterable
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from .state import State
 
 LOOSE, WEIGHTS = "the number in ", "the tensor "
+_SKETCHED = 33
 # The operations whose float32 precision can be lowered, with the values that they have at first.
 _PRECISIONS = {
     ("cuda", "matmul"): ("none", "ieee"),
@@ -114,6 +117,18 @@ def _note_tensor(evidence: Evidence, label: str, contents: str, place: tensor_us
         evidence.parameters.pop(label, None)
 
 
+def _sketch(tensor: Any) -> str:
+    """Whether it rises or falls between some of its elements. It is a part of stored digests."""
+    if sys.modules["torch"].nn.parameter.is_lazy(tensor) or not tensor_use.is_dense(tensor):
+        return ""
+    with tensor_use.unnoticed(), contextlib.suppress(RuntimeError):  # Some dtypes cannot be cast.
+        flat = tensor.detach().reshape(-1)
+        some = flat[:: max(len(flat) // _SKETCHED, 1)][:_SKETCHED]
+        numbers = (some.real if some.is_complex() else some).float().tolist()
+        return "".join("01"[a < b] for a, b in itertools.pairwise(numbers))
+    return ""
+
+
 def module_state(state: "State", model: Any, label: str) -> Any:
     torch, evidence = sys.modules["torch"], state.evidence
     data, matrices, tensors, modes, shapes = [], [], [], [], []
@@ -147,6 +162,8 @@ def module_state(state: "State", model: Any, label: str) -> Any:
             else:
                 place = tensor_use.Place(model, module, tensor)
                 _note_tensor(evidence, f"{WEIGHTS}{name}.{key}", contents, place)
+                if not state.code.narrows:
+                    evidence.doubt(f"{WEIGHTS}{name}.{key}", f"{digest(contents)} {_sketch(tensor)}")
             if isinstance(tensor, torch.nn.Parameter) and tensor.ndim > 1:
                 matrices.append(contents)
     evidence.fact(f"the training mode of {label}", digest(modes))

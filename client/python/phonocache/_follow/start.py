@@ -12,9 +12,10 @@ from .._errors import InvalidValueError
 from .._function_state import layers_of
 from .._hooks import log
 from . import computes, tracing
-from .evidence import Evidence, Probes, digest
+from .evidence import Evidence, Probes
 from .found import Argument, Arguments, Found, Given
 from .inputs import file_digest, tree_digest
+from .migration import doubts
 from .places import is_own_function, project_root
 from .walk import Walk
 
@@ -118,11 +119,10 @@ def class_digest(kind: type, narrows: bool = True) -> tuple[str, Probes]:
 def state_digest(value: object) -> str:
     """Of an object in the config of a plain dataset. Its library's version is no part of that."""
     with tracing.unseen():
-        walk = new_walk(None, None, ())
+        walk = new_walk(None, None, (), narrows=False)
         walk.count(Found(value, "config"))
-        facts = dict(walk.evidence.facts)
-        evidence = walk.finish()
-    return digest([evidence.of_items, sorted({**facts, **evidence.tensors}.items())])
+        walk.evidence.libraries.clear()
+        return doubts.state_digest(walk.finish())
 
 
 def labels_of(value: object) -> dict[str, str]:

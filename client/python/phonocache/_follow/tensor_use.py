@@ -96,14 +96,14 @@ def _is_from_checkpoint(place: Place) -> bool:
     return bool(getattr(place.tensor, "_is_hf_initialized", False))
 
 
-def _is_drawn(place: Place) -> bool:
+def is_drawn(place: Place) -> bool:
     """transformers marks each module that it has set up, and each tensor that it has found in the checkpoint."""
     return bool(vars(place.module).get("_is_hf_initialized")) and not _is_from_checkpoint(place)
 
 
 def _is_pooler(label: str, place: Place) -> bool:
     """BERT and its kin always run their pooler, so its parameters are used only if its output is."""
-    return label.rpartition(".")[0].endswith(".pooler.dense") and _is_drawn(place)
+    return label.rpartition(".")[0].endswith(".pooler.dense") and is_drawn(place)
 
 
 def _note_use(tensors: Iterable[Any]) -> None:
@@ -249,9 +249,9 @@ class TensorUse:
         unused = self._unused()
         # A model that was not seen to run may have run elsewhere, as in a pool of processes.
         ran = {id(place.model) for label, place in self._at_first.items() if label not in unused}
-        kept = [place for place in unused.values() if _is_drawn(place) or id(place.model) in ran]
+        kept = [place for place in unused.values() if is_drawn(place) or id(place.model) in ran]
         if len(kept) > _MOST_UNUSED:
-            kept = list(filter(_is_drawn, kept))
+            kept = list(filter(is_drawn, kept))
         ids = [id(place.tensor) for place in kept if len(kept) <= _MOST_UNUSED]
         self._watched, self._is_decided = {number: self._watched[number] for number in ids}, True
 
