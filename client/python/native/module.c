@@ -4,6 +4,7 @@
 #include "from_record.h"
 #include "hooks.h"
 #include "hosting.h"
+#include "migration_calls.h"
 #include "probes.h"
 #include "reader_field.h"
 #include "remote_calls.h"
@@ -82,11 +83,13 @@ static PyObject *unpack(PyObject *module, PyObject *arguments) {
 static PyObject *difference(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *first, *second;
-    if (!PyArg_ParseTuple(arguments, "OO", &first, &second))
+    double tolerance = 0;
+    if (!PyArg_ParseTuple(arguments, "OO|d", &first, &second, &tolerance))
         return NULL;
     pc_record *a = record_from_object(first);
     pc_record *b = a ? record_from_object(second) : NULL;
-    PyObject *how = b ? Py_BuildValue("z", value_compare(pc_record_value(a), pc_record_value(b), 0)) : NULL;
+    PyObject *how =
+        b ? Py_BuildValue("z", value_compare(pc_record_value(a), pc_record_value(b), tolerance)) : NULL;
     pc_record_free(a);
     pc_record_free(b);
     return how;
@@ -123,6 +126,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddFunctions(module, remote_calls) == 0 &&
         PyModule_AddFunctions(module, stream_calls) == 0 && PyModule_AddFunctions(module, trace_calls) == 0 &&
+        PyModule_AddFunctions(module, migration_calls) == 0 &&
         (checker_type = add_type(module, &checker_spec)) && (cache_type = add_type(module, &cache_spec)) &&
         (dataset_type = add_type(module, &dataset_spec)) &&
         (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&

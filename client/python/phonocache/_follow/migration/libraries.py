@@ -1,4 +1,4 @@
-"""The texts by which release 0.2.0 noted libraries, for the migration of its caches."""
+"""The texts by which release 0.2.0 noted libraries."""
 
 import functools
 import importlib.util
@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from .. import _native
-from .evidence import Evidence
-from .libraries import decisive
+from ... import _native
+from ..evidence import Evidence
+from ..libraries import decisive
 
 _LARGEST_HASHED = 1 << 20
 

@@ -1,0 +1,195 @@
+"""Old variants that a memoized or built function had to itself."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from ... import _native
+from ..._canonical import dumps
+from ..._errors import CacheError
+from ..._sources import Resolved
+from .. import start, tracing
+from ..evidence import Evidence, digest
+from ..inputs import Call
+from .doubts import Doubts, drawn_tensors
+from .notes import Ledger
+from .past import NEVER, Past, Samples, entries_of, look_up
+
+if TYPE_CHECKING:
+    from ..._dataset import Dataset
+    from ..._memoize import Memoized
+    from ..guard import Result
+    from ..own_variant import OwnVariant
+
+_FOUNDATION = _native.trace_kinds()["FOUNDATION"]
+
+
+class Origin:
+    """How to see a function as 0.2.0 did. `follow` gives the evidence of a walk that does not narrow."""
+
+    def __init__(
+        self, follow: Callable[[], Evidence], memoized: "Memoized[Any, Any] | None", config: object = None
+    ) -> None:
+        """A build has no `memoized`, but the `config` that 0.1.0 made for it."""
+        self.follow, self.memoized, self.config = follow, memoized, config
+
+    @functools.cached_property
+    def doubts(self) -> Doubts:
+        return Doubts(self.follow())
+
+    @functools.cached_property
+    def identify(self) -> Callable[..., tuple[str, Any, int]]:
+        twin: Any = object.__new__(type(self.memoized))
+        vars(twin).update(vars(self.memoized))
+        twin._class_digest = functools.cache(lambda kind: start.class_digest(kind, narrows=False)[0])
+        return twin._identify  # type: ignore[no-any-return]
+
+
+class OldVariant(Past):
+    guard: "OwnVariant"
+
+    def __init__(self, guard: "OwnVariant", dataset: "Dataset", listed: dict[str, Any]) -> None:
+        super().__init__(guard, dataset, listed)
+        self.redrawn = set(listed["evidence"].get("redrawn", ()))
+        self.may_guess = all(
+            e.get("since") or e.get("may_guess") or e.get("firm") is None for e in self.entries
+        )
+
+    def extra(self, call: Call, conversions: Any) -> str:
+        """What a note has in place of a row."""
+        if self.guard.origin.memoized is None:
+            return digest(conversions) if conversions else ""
+        run: Any = call.run
+        has_owner = len(run.args) > len(call.arguments[0])
+        row = self.guard.origin.identify(run.args, run.keywords, self.guard.evidence, has_owner)[2]
+        return f"{row:016x}" if row else ""
+
+    def recall(self, call: Call, index: Any = None) -> "Result | None":
+        """A build gives its row's conversions as `index`."""
+        found = super().recall(call, index)
+        if self.guard.origin.memoized is None:
+            return found
+        if self.guard.past is not self:
+            return self.guard.call(call), None
+        with tracing.unseen(), contextlib.suppress(CacheError):
+            if (
+                not found
+                and self.local.get("is_built")
+                and (built := self.ledger.note(f"built {self.address}", call))
+            ):
+                row = call._replace(key=built[0], source=Resolved(bytes.fromhex(built[1]), call.files))
+                stored = _native.untraced_record(self.dataset, row.key, row.source)
+                found = stored and self.judge_note(row, built[2], stored[0], self.note_of(row))
+                if found and self.guard.past is self:  # It stays under its row's key alone.
+                    self.guard.inputs.pass_on(found[1] or {}, [])
+                    return found[0], None
+        return found
+
+    def judge(self, call: Call, index: Any, value: Any, published: Any) -> "Result | None":
+        return self.judge_note(call, self.extra(call, index), value, published or self.note_of(call))
+
+    def judge_note(self, call: Call, extra: str, value: Any, note: Any) -> "Result | None":
+        is_known = note[0] == extra if note else self.may_guess or not (extra or self.has_inputs)
+        return self.vouch(call, value, note) if is_known and self.entries else None
+
+    @functools.cached_property
+    def alone(self) -> dict[tuple[str, bytes], Any]:
+        """What a few rows of a batched build gave without their batch, whose padding moves the values a little."""
+        saved = self.ledger.notes.get(f"samples of {self.address}", ()) if len(self.entries) == 1 else ()
+        return {(key, source): value for key, source, _, _, value in saved if value is not None}
+
+    def trial(self, call: Call, stored: Any) -> Iterable[str] | None:
+        names = super().trial(call, self.alone.get((call.key, call.source_digest(self.guard.cache)), stored))
+        return names if self.redrawn <= self.guard.use.unused or names == () else None
+
+    def agrees(self, calls: list[Call], converted: list[Any]) -> bool:
+        """Before a build compares its rows. Those that 0.2.0 kept for this come first."""
+        kept = {key for key, _ in self.alone}
+        for call, conversions in sorted(
+            zip(calls, converted, strict=True), key=lambda row: row[0].key not in kept
+        ):
+            if not self.verdicts:
+                self.recall(call, conversions)
+        return self.guard.past is self
+
+    def fits(self) -> bool:
+        return all(map(self.guard.origin.doubts.fit, self.entries))
+
+    def conclude(self, samples: Samples | None) -> None:
+        guard, evidence = self.guard, json.loads(self.dataset._evidence())
+        facts = guard.code.facts(self.redrawn)
+        verdict = evidence["verdicts"].get(f":{facts['code_name']}", {})
+        if samples is None and not self.listed["evidence"].get("packs", ())[evidence.get("known_packs", 0) :]:
+            if verdict.get("code") == facts["code"]:
+                _native.refuse_variant(self.dataset, guard.checker)
+                guard.dataset = guard.past = None
+        elif samples and not any(samples) and not self.has_inputs and evidence["trace"] == NEVER:
+            stamp = {
+                _FOUNDATION: guard.facts()["foundation"],
+                tracing.CODE + facts["code_name"]: facts["code"],
+            }
+            trace = _native.trace_bytes({name: int(text, 16) for name, text in stamp.items()})
+            self.dataset._amend(json.dumps({"trace": trace.hex()}))
+        guard.renew_checker(guard.requested)
+
+
+def _is_free(evidence: dict[str, Any]) -> bool:
+    """Whether no function has it, or only one whose spot checks have all failed."""
+    found = [
+        each
+        for v in evidence.get("verdicts", {}).values()
+        for each in v.values()
+        if not isinstance(each, str)
+    ]
+    return not evidence.get("chosen") or (bool(found) and not any(found))
+
+
+def _adopt(guard: "OwnVariant") -> bool:
+    ledger, origin, best = Ledger(guard.cache), guard.origin, []
+    for listed in json.loads(_native.list_variants(guard.cache, guard.name, True)):
+        evidence = listed.get("evidence") or {}
+        if not (listed["records"] and _is_free(evidence) and (entries := entries_of(ledger, listed))):
+            continue
+        doubts = origin.doubts
+        is_named = any(entry.get("firm") for entry in entries)
+        if not all(map(doubts.fit, entries)) or not (
+            is_named or listed["config"] == json.loads(dumps(origin.config or guard.config()))
+        ):
+            continue
+        redrawn = set().union(*(doubts.redrawn(entry) for entry in entries if entry.get("firm")))
+        redrawn = (redrawn if is_named else drawn_tensors(guard.evidence)) & guard.evidence.tensors.keys()
+        facts = {**guard.facts(), **guard.code.facts(redrawn), "redrawn": sorted(redrawn)}
+        if evidence.get("code") != facts["code"]:
+            distance = sum(len(doubts.changed(entry)) for entry in entries)
+            best.append(((not is_named, distance, -listed.get("last_used_micros", 0)), listed, facts))
+    if best:
+        _, listed, facts = min(best, key=lambda each: each[0])
+        packs = len((listed.get("evidence") or {}).get("packs", ()))
+        fields = {**facts, "trace": NEVER, "verdicts": {}, "makers": {}, "known_packs": packs}
+        guard.open(dumps(listed["config"]))._amend(json.dumps(fields))
+    return bool(best)
+
+
+def adopt(guard: "OwnVariant", natural: "Dataset") -> bool:
+    """Gives an old variant the function's evidence, if its entry is of this function. True if one serves it now."""
+
+    def work() -> bool:
+        return guard.checker.choose(natural, False)[1] or _adopt(guard)
+
+    with contextlib.suppress(CacheError):
+        listed = json.loads(_native.list_variants(guard.cache, guard.name, True))
+        if any(
+            "release" in each or (each.get("evidence") or {}).keys() & {"firm", "packs"} for each in listed
+        ):
+            return bool(_native.with_lock(guard.cache, f"evidence of {guard.name}", work))
+    return False
+
+
+def meet(guard: "OwnVariant", dataset: "Dataset") -> OldVariant | None:
+    with tracing.unseen(), contextlib.suppress(CacheError):
+        is_old = "trace" in (json.loads(dataset._evidence()) or {})
+        if is_old and (listed := look_up(guard, dataset, True)):
+            return OldVariant(guard, dataset, listed)
+    return None
