@@ -74,12 +74,13 @@ static bool take_stamp(struct slice *trace, struct stamp *stamp) {
     return true;
 }
 
-bool checker_stamp_of(const json_t *evidence, const struct record *head, struct buffer *room,
-                      struct stamp *stamp, struct slice *inputs) {
+bool checker_stamp_of(const struct checker *checker, const json_t *evidence, const struct record *head,
+                      struct buffer *room, struct stamp *stamp, struct slice *inputs) {
     *inputs = head->trace;
     if (take_stamp(inputs, stamp))
         return true;
-    buffer_append_from_hex(room, field_text(evidence, "trace"));
+    const json_t *facts = checker->function.facts;
+    buffer_append_from_hex(room, field_text(json_object_get(facts, "trace") ? facts : evidence, "trace"));
     if (room->size)
         *inputs = buffer_slice(room);
     return take_stamp(inputs, stamp);
@@ -229,7 +230,7 @@ static status_t judge_by_evidence(struct checker *checker, pc_dataset *dataset, 
     struct stamp stamp;
     struct slice inputs;
     enum credit credit = CREDIT_PUT;
-    status_t status = checker_stamp_of(evidence, head, &room, &stamp, &inputs)
+    status_t status = checker_stamp_of(checker, evidence, head, &room, &stamp, &inputs)
                           ? checker_credit(checker, evidence, &stamp, &credit, &(struct pair_name){0})
                           : ST_OK;
     if (status == ST_OK && (status = buffer_status(&room)) == ST_OK) {

@@ -50,9 +50,10 @@ struct pair_name {
 
 MUST_CHECK status_t checker_credit(const struct checker *checker, const json_t *evidence,
                                    const struct stamp *stamp, enum credit *credit, struct pair_name *pair);
-/* For a record without a trace this is that of the evidence, in `room`. False if there is none. */
-bool checker_stamp_of(const json_t *evidence, const struct record *head, struct buffer *room,
-                      struct stamp *stamp, struct slice *inputs);
+/* For a record without a trace this is that of the "trace" in the function's facts or else in the evidence,
+ * in `room`. False if there is none. */
+bool checker_stamp_of(const struct checker *checker, const json_t *evidence, const struct record *head,
+                      struct buffer *room, struct stamp *stamp, struct slice *inputs);
 /* Makes this the evidence by which it judges. */
 void checker_learn(struct checker *checker, json_t *evidence);
 

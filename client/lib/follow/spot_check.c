@@ -130,9 +130,10 @@ static status_t find_credit(struct trial *trial, const json_t *evidence, enum cr
     struct stamp stamp;
     uint64_t code = 0;
     *credit = CREDIT_PUT;
-    status_t status = checker_stamp_of(evidence, trial->head, &room, &stamp, &(struct slice){0})
-                          ? checker_credit(trial->checker, evidence, &stamp, credit, pair)
-                          : ST_OK;
+    status_t status =
+        checker_stamp_of(trial->checker, evidence, trial->head, &room, &stamp, &(struct slice){0})
+            ? checker_credit(trial->checker, evidence, &stamp, credit, pair)
+            : ST_OK;
     if (status == ST_OK && *credit == CREDIT_UNPROVEN)
         status = function_code(&trial->checker->function, stamp.code.name, &code);
     trial->is_other_code = *credit == CREDIT_UNPROVEN && code != stamp.code.digest;
