@@ -1,6 +1,7 @@
 #include "publisher.h"
 
 #include "daemon_view.h"
+#include "migration.h"
 
 static void show(void *context, uint64_t records, uint64_t total, uint64_t bytes) {
     struct progress *progress = context;
@@ -28,7 +29,7 @@ status_t publisher_own_evidence(pc_cache *cache, const pc_dataset *dataset, json
                                 json_object_get(note, "writes"), "revision",
                                 is_checked ? json_object_get(checked, "revision") : NULL)
                     : json_incref(json_object_get(entry, "evidence"));
-    return ST_OK;
+    return *evidence ? ST_OK : migration_evidence(cache, entry, evidence);
 }
 
 status_t publisher_init(struct publisher *publisher, pc_cache *cache, const pc_dataset *dataset,

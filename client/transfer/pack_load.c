@@ -2,6 +2,7 @@
 
 #include "clock.h"
 #include "evidence_match.h"
+#include "migration.h"
 #include "publisher.h"
 #include "tolerance.h"
 #include "variants.h"
@@ -66,6 +67,11 @@ status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count,
                     "%s was made by other code or state than the records of %s@%s here, so nothing was "
                     "loaded; flush those first",
                     QUOTE_TEXT(files->path), pc_dataset_name(dataset), pc_dataset_fingerprint(dataset));
+    for (size_t i = count; i-- > 0;) {
+        const json_t *packed = tolerance == pc_dataset_tolerance(dataset) ? files[i].evidence : NULL;
+        TRY(migration_note_pack(dataset, files[i].is_old_format, &packed));
+        evidence = packed;
+    }
     TRY(load(files, count, dataset, reporter, counts));
     status_t status = evidence && !(records && own) ? variant_set_evidence(dataset, evidence) : ST_OK;
     return status == ST_DENIED ? ST_OK : status;

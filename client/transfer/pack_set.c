@@ -6,6 +6,7 @@
 
 #include "config_diff.h"
 #include "evidence_match.h"
+#include "record.h"
 #include "scratch_file.h"
 #include "text.h"
 
@@ -33,6 +34,7 @@ static status_t take_header(struct pack_reader *reader, void *context) {
     file->config = strdup(reader->config);
     file->evidence = json_loads(reader->evidence, JSON_ALLOW_NUL, NULL);
     file->shard = reader->shard;
+    file->is_old_format = reader->format < FORMAT_TRACED;
     return file->name && file->config ? pack_reader_peek_end(reader, &file->count, &file->identity)
                                       : fail_memory();
 }

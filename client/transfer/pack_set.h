@@ -8,7 +8,8 @@ struct pack_file {
     char *path;
     FILE *spool; /* what came through a pipe, so that it can be read twice */
     char *name, *config;
-    json_t *evidence; /* may be NULL */
+    json_t *evidence;   /* may be NULL */
+    bool is_old_format; /* that of 0.1.0 or 0.2.0 */
     struct shard shard;
     uint64_t identity; /* differs if anything in it does */
     uint64_t count;
