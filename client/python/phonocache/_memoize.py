@@ -16,6 +16,7 @@ from ._follow import start, tracing
 from ._follow.evidence import Evidence, Probes, digest
 from ._follow.found import Found
 from ._follow.inputs import Call
+from ._follow.migration.own import Origin
 from ._follow.own_variant import OwnVariant
 from ._follow.walk import Walk
 from ._function_state import FunctionState, layers_of
@@ -122,10 +123,14 @@ class Memoized(Generic[P, R]):
         walk.ignore = ignored
 
     def _evidence(
-        self, function: Callable[..., Any], more: object = None, depends: Iterable[object] = ()
+        self,
+        function: Callable[..., Any],
+        more: object = None,
+        depends: Iterable[object] = (),
+        narrows: bool = True,
     ) -> Evidence:
         with tracing.unseen():
-            walk = start.new_walk(self._settings.cache, function, ())
+            walk = start.new_walk(self._settings.cache, function, (), narrows)
             self._settings.show_to(walk)
             if more:
                 walk.note("", more, in_config=True)
@@ -145,9 +150,21 @@ class Memoized(Generic[P, R]):
         def config() -> dict[str, Any]:
             return {**settings.config_data(), **FunctionState(plain, settings.ignore).describe()}
 
-        evidence = self._evidence(plain if instance is None else types.MethodType(plain, instance))
+        owner = _weak(instance)
+
+        def follow(narrows: bool = False) -> Evidence:
+            return self._evidence(
+                plain if owner() is None else types.MethodType(plain, owner()), narrows=narrows
+            )
+
         return OwnVariant(
-            settings.cache, settings.name, evidence, settings.options, settings.allow_random, config
+            settings.cache,
+            settings.name,
+            follow(True),
+            settings.options,
+            settings.allow_random,
+            config,
+            Origin(follow, self),
         )
 
     def _is_argument(self, instance: object) -> bool:

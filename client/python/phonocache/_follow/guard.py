@@ -19,6 +19,7 @@ from .tracing import CODE
 if TYPE_CHECKING:
     from .._cache import Cache
     from .._dataset import Dataset
+    from .migration.past import Past
 
 # A query as the library names it: its index, its key, and the files that its source stands for.
 Query = tuple[int, str, list[tuple[Any, bytes]] | None]
@@ -72,6 +73,8 @@ class Code:
 
 class Guard:
     is_chosen = False
+    past: "Past | None" = None  # for a variant that may have records of an earlier release
+    untraced: Mapping[str, str] = {}  # the "trace" of those
 
     def __init__(self, cache: "Cache", name: str, code: Code, allow_random: bool = True) -> None:
         tracing.install()
@@ -97,6 +100,7 @@ class Guard:
             "foundation": digest(sorted(evidence.doubts.items())),
             "labels": evidence.all_labels(self.use.unused),
             "chosen": self.is_chosen,
+            **self.untraced,
         }
 
     def renew_checker(self, requested: int) -> None:
@@ -234,7 +238,12 @@ class Guard:
     def get(self, dataset: "Dataset", call: Call) -> Any:
         if self.checking is not None:
             return self.get_unstored(self.checking, call)
-        return self.get_many(self.request(dataset, call))[0]
+        return self.get_many(self.recalling(self.request(dataset, call), lambda _: call))[0]
+
+    def recalling(
+        self, request: Request, call_of: Callable[[Query], Call], indices: Sequence[Any] | None = None
+    ) -> Request:
+        return self.past.serve(request, call_of, indices) if self.past else request
 
     def get_many(self, request: Request) -> list[Any]:
         values = self.checker.get(*request)

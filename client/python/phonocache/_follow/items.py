@@ -15,6 +15,7 @@ from .evidence import Evidence
 from .found import Argument, Found
 from .guard import Code, Guard, Query, Request, Result, source_of
 from .inputs import Call
+from .migration import named
 
 
 def locate(dataset: Any, index: Any) -> tuple[Any, Any]:
@@ -55,6 +56,7 @@ class Items(Guard):
         super().__init__(cached.cache, cached.name, Code(follow_items(dataset, cached)), allow_random)
         self.dataset, self.cached = dataset, cached
         self.fetch_many = getattr(dataset, "__getitems__", None)
+        named.meet_items(self, cached, type(dataset), lambda: follow_items(dataset, cached, narrows=False))
 
     def get_items(self, keys: list[str], indices: list[Any], sources: list[object] | None) -> list[Any]:
         rows = list(map(self.row, indices))
@@ -74,6 +76,5 @@ class Items(Guard):
         def again(query: Query) -> Any:
             return self.again(call(query).run)
 
-        return self.get_many(
-            Request(self.cached, keys, sources, rows, compute, again, self.heir(self.cached))
-        )
+        request = Request(self.cached, keys, sources, rows, compute, again, self.heir(self.cached))
+        return self.get_many(self.recalling(request, call, indices))

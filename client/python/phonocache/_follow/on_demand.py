@@ -14,6 +14,7 @@ from .._sources import resolve
 from . import computes, start
 from .guard import Code, Guard, Query, Request, Result, source_of
 from .inputs import Call
+from .migration import named
 
 if TYPE_CHECKING:
     from .._dataset import Dataset
@@ -26,11 +27,9 @@ def _new_guard(dataset: "Dataset", compute: Callable[..., Any], by_key: bool) ->
     if not callable(compute):
         raise TypeError(f"`compute` must be a function, not {type(compute)}; put `lambda:` before it")
     evidence = start.follow_compute(dataset.cache, compute, by_key)
-    return Guard(
-        dataset.cache,
-        dataset.name,
-        Code(evidence, *computes.identify(compute)),
-    )
+    guard = Guard(dataset.cache, dataset.name, Code(evidence, *computes.identify(compute)))
+    named.meet_compute(guard, dataset)
+    return guard
 
 
 def _guard_of(dataset: "Dataset", compute: Callable[..., Any]) -> Guard:
@@ -80,7 +79,8 @@ def get_or_compute_many(
     def again(query: Query) -> Any:
         return guard.again(functools.partial(alone, query[1]))
 
-    return guard.get_many(Request(dataset, keys, sources, None, together, again, guard.heir(dataset)))
+    request = Request(dataset, keys, sources, None, together, again, guard.heir(dataset))
+    return guard.get_many(guard.recalling(request, lambda q: Call(q[1], None, lambda: alone(q[1]), q[1])))
 
 
 class EachKey:
@@ -122,7 +122,7 @@ class EachKey:
         def call(query: Query) -> Call:
             return guard.row_call(self.run, query[1], query[1], None, rows[query[0]])
 
-        return guard.checker, Request(
+        request = Request(
             self.dataset,
             keys,
             None,
@@ -131,6 +131,7 @@ class EachKey:
             lambda query: guard.again(call(query).run),
             guard.heir(self.dataset),
         )
+        return guard.checker, guard.recalling(request, call)
 
     def fill(self, keys: list[str]) -> None:
         checker, request = self.plan(keys)

@@ -16,6 +16,7 @@ from . import tracing
 from .evidence import Evidence
 from .guard import Code, Guard, Query, Request, Result
 from .inputs import Call, Digests
+from .migration import own
 
 if TYPE_CHECKING:
     from .._cache import Cache
@@ -58,10 +59,11 @@ class OwnVariant(Guard):
         options: Options,
         allow_random: bool,
         config: Callable[[], dict[str, Any]],
+        origin: own.Origin,
     ) -> None:
         """A new variant's config is what `config` gives, with what else the function uses."""
         super().__init__(cache, name, Code(evidence), allow_random)
-        self.options, self.config = options, config
+        self.options, self.config, self.origin = options, config, origin
         self.dataset: Dataset | None = None  # until it is chosen
         self.moves = 0
         self.has_computed = False
@@ -82,8 +84,12 @@ class OwnVariant(Guard):
     def choose(self, may_start: bool) -> Dataset:
         """Sets `dataset`, unless the variant that it gives has yet to be started."""
         with tracing.unseen():
-            config, exists = self.checker.choose(self.open(dumps(self.natural())), may_start)
+            natural = self.open(dumps(self.natural()))
+            config, exists = self.checker.choose(natural, False)
+            if not exists and (own.adopt(self, natural) or may_start):
+                config, exists = self.checker.choose(natural, may_start)
         dataset = self.open(config)
+        self.past = own.meet(self, dataset) if exists else None
         self.dataset, self.built, self.told_unused = dataset if exists else None, (-1, None), None
         return dataset
 
@@ -137,7 +143,8 @@ class OwnVariant(Guard):
             if (dataset := self.dataset) is None:
                 break
             checker = self.checker
-            if values := self.borrow(dataset, call) or checker.get(*self.request(dataset, call)):
+            request = self.recalling(self.request(dataset, call), lambda _: call)
+            if values := self.borrow(dataset, call) or checker.get(*request):
                 return values[0]
             if checker is self.checker:
                 self.dataset, self.moves = None, self.moves + 1
