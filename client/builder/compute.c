@@ -56,6 +56,11 @@ static size_t weight(const pc_value *value) {
     return size;
 }
 
+/* The worker has given the stored value back, with the trace that it lacked. */
+static bool is_unchanged(const struct task_result *result) {
+    return json_is_true(json_object_get(result->reply, "is_unchanged"));
+}
+
 static status_t settle_row(struct computing *computing, size_t row, const struct task_result *result) {
     struct build *build = computing->build;
     struct slice key;
@@ -76,7 +81,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
         return plan_reject(&build->plan, row, failure_cause(), NULL);
     TRY(status);
     pc_batch_add_time(computing->batch, result->seconds);
-    plan_mark(&build->plan, row, ROW_STORED);
+    plan_mark(&build->plan, row, is_unchanged(result) ? ROW_UNCHANGED : ROW_STORED);
     computing->uncommitted = true;
     computing->progress.bytes += weight(result->value);
     return pc_batch_full(computing->batch) ? commit(computing) : ST_OK;
@@ -85,7 +90,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
 static status_t take_result(void *context, const struct task_result *result) {
     struct computing *computing = context;
     struct build *build = computing->build;
-    build->computed++;
+    build->computed += !is_unchanged(result);
     computing->trace.size = 0;
     if (build->checker && result->value)
         TRY(checker_trace(build->checker, build->dataset, result->inputs, build->row, &computing->trace));

@@ -13,6 +13,7 @@ from .._errors import CacheError, DeniedError, FullError, InvalidValueError
 from .._follow import checks, tracing
 from .._follow.evidence import digest
 from .._follow.inputs import Call, Digests, leaves, of_files
+from .._follow.migration.own import OldVariant, Origin, meet
 from .._follow.own_variant import OwnVariant
 from .._options import TOLERANCE_KEY
 from .._sources import Resolved, files_changed
@@ -59,10 +60,17 @@ class Following:
         if options.tolerance != settings.options.tolerance:
             given[TOLERANCE_KEY] = options.tolerance
         depends = [*job.depends, *filter(None, [job.load])]
-        evidence = memoized._evidence(function, dumps(given) if given else None, depends)
+        follow = functools.partial(memoized._evidence, function, dumps(given) if given else None, depends)
+        origin = Origin(functools.partial(follow, narrows=False), None, config)
         allow_random = settings.allow_random or job.allow_random
         return OwnVariant(
-            self.cache, name, evidence, options, allow_random, lambda: {**config, **settings.config_data()}
+            self.cache,
+            name,
+            follow(),
+            options,
+            allow_random,
+            lambda: {**config, **settings.config_data()},
+            origin,
         )
 
     def read(self, row: dict[str, Any]) -> tuple[Columns, Resolved]:
@@ -84,14 +92,18 @@ class Following:
 
     def choose(self, request: dict[str, Any]) -> dict[str, Any]:
         guard = self.guard = self.guard or self.start(request["name"], request["config"])
-        calls, conversions = [], set()
+        calls, converted = [], []
         for row in request["choose"]:
             with contextlib.suppress(Exception):  # A bad row is rejected in its turn.
-                conversions.update(self.calling.conversions(self.read(row)[0]))
-                calls.append(self.call(row))
+                call, each = self.call(row), self.calling.conversions(self.read(row)[0])
+                calls.append(call)
+                converted.append(each)
+        conversions = set().union(*converted)
         is_first, old = guard.dataset is None, request.get("replaces")
         if old is None:
             guard.choose(guard.knows_tensors)
+            while isinstance(guard.past, OldVariant) and not guard.past.agrees(calls, converted):
+                guard.choose(guard.knows_tensors)
         for call in calls[:_PROBES] if guard.dataset is None else ():
             with contextlib.suppress(Exception):
                 if not guard.knows_tensors:
@@ -102,6 +114,7 @@ class Following:
             dataset, guard.dataset = guard.open(dumps(old)), None
         else:
             dataset = guard.dataset or guard.choose(True)
+        guard.past = guard.past if old is None else None
         _native.remote_renew(dataset)
         variant = {"name": request["name"], "config": request["config"], "chosen": dataset._identity()[2]}
         if old is None:
@@ -122,6 +135,7 @@ class Following:
 
     def join(self, guard: OwnVariant, variant: dict[str, Any]) -> None:
         guard.dataset = guard.open(variant["chosen"])
+        guard.past = guard.past or meet(guard, guard.dataset)
         self.may_borrow = variant["may_borrow"] if "may_borrow" in variant else len(guard.dataset) > 0
 
     def code_for(self, name: str) -> dict[str, Any]:
@@ -136,6 +150,21 @@ class Following:
             if not variant["is_draft"]:
                 self.join(self.guard, variant)
         return self.guard
+
+    def recall(self, guard: OwnVariant, row: dict[str, Any]) -> bytes | None:
+        """The packed value of an earlier release's record, with its trace."""
+        if not guard.past:
+            return None
+        call = self.call(row)
+        found = guard.past.recall(call, self.calling.conversions(self.read(row)[0]))
+        if not found or found[1] is None:
+            return None
+        shared = None if self.calling.works_ahead else self.as_memoized(guard, call)
+        # A memoized call may name fewer files in its source than the row does.
+        answers = shared and shared.declared() == call.declared()
+        return _native.pack(
+            found[0], 0, found[1] | ({tracing.CALL: shared.digest(self.cache)} if shared and answers else {})
+        )
 
     def check_files(self, call: Call) -> None:
         if self.job.spools and files_changed(self.cache, call.source.files):

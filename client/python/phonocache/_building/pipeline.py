@@ -29,6 +29,7 @@ class Row:
     trace: tracing.Trace = dataclasses.field(default_factory=tracing.Trace)
     columns: Columns = dataclasses.field(default_factory=dict)
     outcome: bytes | Exception | None = None  # the packed value
+    is_recalled: bool = False
 
 
 class Pipeline:
@@ -65,7 +66,9 @@ class Pipeline:
                     if "choose" in request
                     else following.code_for(request["code_for"])
                 )
-            elif guard := self.guard_for(request):
+            elif (guard := self.guard_for(request)) and (old := following.recall(guard, *request["compute"])):
+                channel.send({"size": len(old), "is_unchanged": True}, old)
+            elif guard:
                 value, inputs = following.compute(guard, *request["compute"])
                 channel.send_value(_native.pack(value, 0, inputs))
             else:
@@ -100,6 +103,9 @@ class Pipeline:
             )
             if guard is None:
                 row.columns = run()
+                return row
+            if old := self.following.recall(guard, row.request):
+                row.outcome, row.is_recalled = old, True
                 return row
             if self.loading is None:
                 watch = checks.RandomWatch(guard.name, guard.random.is_allowed or not self.calling.load)
@@ -224,11 +230,11 @@ class Pipeline:
                 if isinstance(row.outcome, Exception):
                     raise row.outcome
                 packed = row.outcome or b""
-                if guard:
+                if guard and not row.is_recalled:
                     self.following.check_files(row.call)
                     inputs = guard.stamped(guard.inputs.of_trace(row.trace, row.call, row.given))
                     packed = _native.pack(_native.unpack(packed), 0, inputs) if inputs else packed
             except Exception as error:
                 self.replies.channel.send(self.replies.for_error(error))
             else:
-                self.replies.channel.send_value(packed)
+                self.replies.channel.send({"size": len(packed), "is_unchanged": row.is_recalled}, packed)
