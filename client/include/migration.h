@@ -16,6 +16,6 @@ MUST_CHECK status_t migration_note_pack(pc_dataset *dataset, bool is_old_format,
 MUST_CHECK status_t migration_refuse(pc_dataset *dataset, const struct function *function);
 
 /* The record, or ST_MISS unless there is one without a trace. If it is the remote's, `note` gets what 0.2.0
- * has published with it. */
+ * has published with it. It waits no longer for the daemon than pc_get_or_compute() does. */
 MUST_CHECK status_t migration_record(pc_dataset *dataset, pc_query query, pc_record **record,
                                      struct buffer *note);

@@ -2,6 +2,7 @@
 
 #include "dataset.h"
 #include "evidence.h"
+#include "fetch.h"
 #include "json_fields.h"
 #include "sharing.h"
 #include "text.h"
@@ -101,7 +102,10 @@ status_t migration_refuse(pc_dataset *dataset, const struct function *function) 
 }
 
 status_t migration_record(pc_dataset *dataset, pc_query query, pc_record **record, struct buffer *note) {
-    TRY(pc_get(dataset, query, record));
+    TRY(fetch_run(&(struct fetch){dataset, &query, 1, .effort = EFFORT_OPTIONAL, .records = record,
+                                  .outcomes = &(uint8_t){0}}));
+    if (!*record)
+        return ST_MISS;
     pc_record *published = NULL;
     status_t status = trace_of(*record).size ? ST_MISS : ST_OK;
     if (status == ST_OK && (sharing_get(dataset, query, &published, note) != ST_OK ||

@@ -57,6 +57,8 @@ class Doubts:
         if entry.get("firm") is None:
             return bool(entry.get("unchecked"))
         is_same = entry["firm"] == self.firm and not entry.get("foreign")
+        # Release 0.2.0 did not look into a large `lru_cache`.
+        is_same &= not any(label.startswith(KEPT) and label.endswith("()") for label in self.now)
         return is_same and not self.changed(entry) & self.exact - self.redrawn(entry)
 
     def of_items(self) -> tuple[str, str]:

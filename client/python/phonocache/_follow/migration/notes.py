@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ... import _native
-from ..._errors import CorruptError
 from ..._options import Options
 from ..evidence import digest
 from ..inputs import Call, Digests, Inputs, file_digest, leaves
@@ -38,10 +37,12 @@ class Ledger:
         self.notes = open_variant(cache, cache._private_name(), '{"holds":"inputs"}')
 
     def read(self, key: str) -> Any:
-        try:
-            return json.loads(self.entries.get(key, "null"))
-        except CorruptError:
-            return {"firm": None}
+        found = _native.untraced_record(self.entries, key, None)
+        return found and json.loads(found[0])
+
+    def samples(self, address: str) -> Any:
+        found = _native.untraced_record(self.notes, f"samples of {address}", None)
+        return found[0] if found else ()
 
     def note(self, scope: str, call: Call) -> Any:
         is_text = type(call.source) is str
@@ -49,8 +50,8 @@ class Ledger:
         name = f"{scope} {call.key}".encode(errors="surrogatepass") + (
             source or call.source_digest(self.cache)
         )
-        found = self.notes.get(_native.digest(name).hex())
-        return found and json.loads(found[0])
+        found = _native.untraced_record(self.notes, _native.digest(name).hex(), None)
+        return found and json.loads(found[0][0])
 
 
 def renamed(name: str) -> str:

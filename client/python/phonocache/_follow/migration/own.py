@@ -97,7 +97,7 @@ class OldVariant(Past):
     @functools.cached_property
     def alone(self) -> dict[tuple[str, bytes], Any]:
         """What a few rows of a batched build gave without their batch, whose padding moves the values a little."""
-        saved = self.ledger.notes.get(f"samples of {self.address}", ()) if len(self.entries) == 1 else ()
+        saved = self.ledger.samples(self.address) if len(self.entries) == 1 else ()
         return {(key, source): value for key, source, _, _, value in saved if value is not None}
 
     def trial(self, call: Call, stored: Any) -> Iterable[str] | None:
@@ -137,13 +137,8 @@ class OldVariant(Past):
 
 def _is_free(evidence: dict[str, Any]) -> bool:
     """Whether no function has it, or only one whose spot checks have all failed."""
-    found = [
-        each
-        for v in evidence.get("verdicts", {}).values()
-        for each in v.values()
-        if not isinstance(each, str)
-    ]
-    return not evidence.get("chosen") or (bool(found) and not any(found))
+    found = {text for verdict in evidence.get("verdicts", {}).values() for text in verdict["samples"].values()}
+    return not evidence.get("chosen") or found == {"null"}
 
 
 def _adopt(guard: "OwnVariant") -> bool:

@@ -156,20 +156,21 @@ class Past:
         code, evidence = self.guard.code, json.loads(self.dataset._evidence()) or {}
         verdicts = evidence.get("verdicts", {})
         facts = code.facts(self.redrawn)
-        verdict = verdicts.setdefault(f"{scope}:{facts['code_name']}", facts)
+        verdict = verdicts.setdefault(f"{scope}:{facts['code_name']}", {**facts, "samples": {}})
         earlier = [each for key, each in verdicts.items() if key.startswith(f"{scope}:")]
         is_edited = any(
             code.digest(each["code_name"]) not in (None, int(each["code"], 16)) for each in earlier
         )
         context = digest([self.guard.facts()["foundation"], len(self.entries), doubts])
-        samples: Samples | None = None if is_edited or evidence.get("round") else verdict.get(context, [])
+        # Names may have a NUL, which evidence cannot hold.
+        found_before = json.loads(verdict["samples"].get(context, "[]"))
+        samples: Samples | None = None if is_edited or evidence.get("round") else found_before
         if samples is not None and len(samples) < _SPOT_CHECKS:
             names = self.trial(call, value) if samples or self.fits() else None
             known = {*inputs, *notes.names_of(patterns, call)}
-            found = list(notes.patterns_of((name for name in names or () if name not in known), call))
-            samples = verdict[context] = (
-                None if names is None or not is_regular([*samples, found]) else [*samples, found]
-            )
+            samples.append(list(notes.patterns_of((name for name in names or () if name not in known), call)))
+            samples = samples if names is not None and is_regular(samples) else None
+            verdict["samples"][context] = json.dumps(samples)
             with contextlib.suppress(DeniedError, FullError):
                 self.dataset._amend(json.dumps({"verdicts": verdicts}))
         if samples is None or len(samples) >= _SPOT_CHECKS:
