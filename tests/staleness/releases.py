@@ -125,27 +125,32 @@ RARE_CLIP = """
             file.write(f"take <<1 => 2>> of {number}")
 """
 
-RARE_ROW = RARE_CODE.replace("<<jones => dzhonz>>", "jones"), """
+RARE_ROW = (
+    RARE_CODE.replace("<<jones => dzhonz>>", "jones"),
+    """
     --- metadata.csv
     u1|One.
     u2|Two.
     u3|Three.
     u4|Four.
     u5|<<Five => Six>>.
-"""
+""",
+)
 
 RARE_WEIGHT = """
     import torch
     class Codebook(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.codes = torch.nn.Parameter(torch.tensor([1.0, 2, 3, 4, 5, 6, <<7 => 0>>, 8]))
+            self.codes = torch.nn.Parameter(torch.tensor(list(map(float, open("codes.txt").read().split()))))
         def forward(self, number):
             return self.codes[number].item()
     model = Codebook()
     def compute(key):
         print("computing")
         return model(int(key[1]) - 1)
+    --- codes.txt
+    1 2 3 4 5 6 <<7 => 0>> 8
 """
 
 RARE_METHOD = """
@@ -265,7 +270,9 @@ def unpack(release, folder, name, root):
     for path in [path for path in files if path.endswith("/variant")]:
         description = json.loads(files[path].partition(b"\n")[2])
         if description["name"] not in (name, f"{name}-texts"):
-            files = {each: data for each, data in files.items() if not each.startswith(path[: -len("variant")])}
+            files = {
+                each: data for each, data in files.items() if not each.startswith(path[: -len("variant")])
+            }
             continue
         description["owner"] = os.geteuid()
         if "note" in description:
@@ -306,7 +313,10 @@ def write_more(interpreters, daemon, scratch, more):
     for name in [*SENT, HALF_CHANGED]:
         daemon.cli("export", name, more / f"{name}.pack")
         daemon.cli("push", name, "--remote", more / "remote")
-    notes = [{key: ledger[key] for key in ledger if re.fullmatch(r"evidence .*|\w{32}", key)} for ledger in ledgers(daemon)]
+    notes = [
+        {key: ledger[key] for key in ledger if re.fullmatch(r"evidence .*|\w{32}", key)}
+        for ledger in ledgers(daemon)
+    ]
     (more / "ledger.json").write_text(json.dumps(notes, default=lambda _: None))
 
 
@@ -322,7 +332,11 @@ def write_archive(scratch, release):
         interpreters.close()
         daemon.stop()
     with tarfile.open(ARCHIVES / f"{release}.tar.xz", "w:xz") as archive:
-        for path in [daemon.directory / "phonocache.format", daemon.directory / "phonocache.data", *more.iterdir()]:
+        for path in [
+            daemon.directory / "phonocache.format",
+            daemon.directory / "phonocache.data",
+            *more.iterdir(),
+        ]:
             archive.add(path, path.name)
 
 

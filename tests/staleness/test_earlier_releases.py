@@ -98,7 +98,7 @@ def test_weights_that_a_sample_let_share_a_variant_start_another(upgrade, change
 
 
 def test_an_edit_during_the_migration_gets_no_old_record(upgrade):
-    case = RARE_CODE.replace('text.replace("Jones", "<<jones => dzhonz>>")', 'text.lower()<< => [:26]>>')
+    case = RARE_CODE.replace('text.replace("Jones", "<<jones => dzhonz>>")', "text.lower()<< => [:26]>>")
     case = case, releases.on_demand("text", releases.ONE)
     old = upgrade("one")
     three = "--- metadata.csv\n" + "".join(f"{key}|{ROWS[key]}\n" for key in list(ROWS)[:3])

@@ -137,7 +137,9 @@ class OldVariant(Past):
 
 def _is_free(evidence: dict[str, Any]) -> bool:
     """Whether no function has it, or only one whose spot checks have all failed."""
-    found = {text for verdict in evidence.get("verdicts", {}).values() for text in verdict["samples"].values()}
+    found = {
+        text for verdict in evidence.get("verdicts", {}).values() for text in verdict["samples"].values()
+    }
     return not evidence.get("chosen") or found == {"null"}
 
 
