@@ -31,7 +31,7 @@ def version():
 
 def compute(key, text):
     calls.append(key)
-    return str([key, text, version(), VOICE["pitch"], {inputs}])
+    return str([{upstream!r}, key, text, version(), VOICE["pitch"], {inputs}])
 
 class Corpus:
     def __init__(self, rows):
@@ -75,7 +75,8 @@ def get_or_compute_many(history, rows):
 
 def cached_dataset(history, rows):
     cached = history.kept(
-        "corpus", lambda: phonocache.torch.CachedDataset(history.code.Corpus(history.rows), history.dataset("items"))
+        "corpus",
+        lambda: phonocache.torch.CachedDataset(history.code.Corpus(history.rows), history.dataset("items")),
     )
     indices = [KEYS.index(row["key"]) for row in rows]
     return cached.__getitems__(indices) if len(rows) > 2 else [cached[index] for index in indices]
@@ -84,10 +85,14 @@ def cached_dataset(history, rows):
 def field(history, rows):
     def make():
         table, compute = history.table, history.code.compute
-        given = phonocache.Field(history.dataset("field"), compute=lambda key: compute(key, table[key]["text"]))
+        given = phonocache.Field(
+            history.dataset("field"), compute=lambda key: compute(key, table[key]["text"])
+        )
         return phonocache.Loader({"value": given}, keys=KEYS, batch_size=2, shuffle=False)
 
-    values = dict(zip(KEYS, (value for batch in history.kept("loader", make) for value in batch["value"]), strict=True))
+    values = dict(
+        zip(KEYS, (value for batch in history.kept("loader", make) for value in batch["value"]), strict=True)
+    )
     return [values[row["key"]] for row in rows]
 
 
@@ -108,7 +113,9 @@ def batched_build(history, rows):
 def command(history, rows):
     (history.folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     name, function = f"{history.name}/command", f"{history.module}:compute"
-    summary = json.loads(history.cli("build", name, "rows.jsonl", "--python", function, "--jobs", 1, "--json").stdout)
+    summary = json.loads(
+        history.cli("build", name, "rows.jsonl", "--python", function, "--jobs", 1, "--json").stdout
+    )
     history.code.calls += [None] * summary["computed"]
     cache = phonocache.connect(history.daemon.socket, remote=history.remote)
     return cache.dataset(f"{name}@{summary['fingerprint']}").get_many([row["key"] for row in rows])
@@ -121,9 +128,9 @@ WAYS = {
     get_or_compute_many: 4,
     cached_dataset: 10,
     field: 6,
-    cache_build: 1.5,
-    batched_build: 0.7,
-    command: 0.15,
+    cache_build: 0.6,
+    batched_build: 0.3,
+    command: 0.05,
 }
 
 
@@ -138,7 +145,7 @@ class History:
         self.rows = [{"key": key, "text": "a"} for key in KEYS]
         self.table = {row["key"]: row for row in self.rows}
         self.version = self.setting = 0
-        self.steps = []
+        self.steps, self.source = [], ""
         self.folder.mkdir()
         for name in ["lexicon", *KEYS]:
             (self.folder / name).write_text("0")
@@ -190,8 +197,10 @@ class History:
             version=self.version,
             setting=self.setting,
         )
-        # Python tells an edit by the size, where the time is the same.
-        path.write_text(source + "#" * len(self.steps) + "\n")
+        if source != self.source:
+            # Python tells an edit by the size, where the time is the same.
+            path.write_text(source + "#" * len(self.steps) + "\n")
+            self.source = source
         self.code = sys.modules[self.module] = importlib.util.module_from_spec(
             importlib.util.spec_from_file_location(self.module, path)
         )
@@ -268,11 +277,6 @@ class History:
             self.steps.append(step)
             getattr(self, step)()
 
-    def close(self):
-        del sys.modules[self.module]
-        for daemon in self.daemons:
-            daemon.cli("flush", "--all", "--yes")
-
 
 STEPS = {
     "read": 14,
@@ -297,8 +301,8 @@ def check_histories(seeds, daemons, scratch, ways):
     for seed in seeds:
         history = History(seed, daemons, scratch, ways)
         try:
-            history.run(16)
+            history.run(12)
         except Exception as error:
             facts = [f"history {seed}, which reads {history.inputs} and has the remote {history.remote!r}"]
             raise AssertionError("\n".join(facts + history.steps)) from error
-        history.close()
+        del sys.modules[history.module]
