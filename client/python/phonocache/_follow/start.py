@@ -124,7 +124,6 @@ def state_digest(value: object) -> str:
     with tracing.unseen():
         walk = new_walk(None, None, (), narrows=False)
         walk.count(Found(value, "config"))
-        walk.evidence.libraries.clear()
         return doubts.state_digest(walk.finish())
 
 

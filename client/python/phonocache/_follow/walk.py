@@ -91,7 +91,8 @@ class Walk:
                 names = _parameters(function.__code__)
                 named = [name if {name, "*"} & self.keywords else "" for name in names]
                 self.note("", [number, named] if any(named) else None, in_config=True)
-        libraries.count(self)
+        if self.narrows:
+            libraries.count(self)
         models.note_token_limits(evidence, filter(is_own_function, self.numbers))
         if "torch" in evidence.libraries or evidence.weights:
             models.note_modes(evidence)

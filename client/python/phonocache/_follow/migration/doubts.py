@@ -11,10 +11,7 @@ from .libraries import released_doubts
 Entry = dict[str, Any]
 
 _PADDING, _LIMITS = "the padding of ", "the truncation or padding of "
-_UNKNOWN_THEN = (
-    *("the library ", "the version of Python", "the dtypes and shapes in ", _LIMITS),
-    *("torch.compile", "torch's precision", "torch's float32"),
-)
+_UNKNOWN_THEN = "the dtypes and shapes in ", _LIMITS, "torch.compile", "torch's precision", "torch's float32"
 
 
 def drawn_tensors(evidence: Evidence) -> set[str]:
