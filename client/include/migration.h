@@ -1,5 +1,5 @@
 /* What the library does for the variants of releases 0.1.0 and 0.2.0, whose records have no trace. The rest
- * is in _follow/migration.py. This header is not installed. */
+ * is in _follow/migration. This header is not installed. */
 #pragma once
 
 #include "following.h"

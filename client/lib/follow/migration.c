@@ -7,7 +7,7 @@
 #include "sharing.h"
 #include "text.h"
 
-/* As `_NEVER` in _follow/migration.py. */
+/* As `NEVER` in _follow/migration/past.py. */
 #define TRACE_THAT_NEVER_HOLDS "0f"
 
 static status_t read_ledger(pc_cache *cache, const char *key, json_t **entry) {
@@ -39,7 +39,7 @@ status_t migration_evidence(pc_cache *cache, const json_t *listed, json_t **evid
 }
 
 /* Only the Python package migrates, so what a command has built is left alone. */
-static bool is_python_s(const pc_dataset *dataset) {
+static bool is_for_python(const pc_dataset *dataset) {
     json_auto_t *config = json_loads(dataset->config ? dataset->config : "null", JSON_ALLOW_NUL, NULL);
     return !json_object_get(config, "producer") || strcmp(field_text(config, "producer"), "python") == 0;
 }
@@ -62,7 +62,7 @@ status_t migration_note_pack(pc_dataset *dataset, bool is_old_format, const json
     const json_t *packs = json_object_get(packed, "packs");
     bool is_begun = json_object_get(packed, "verdicts") != NULL;
     bool is_waiting = !is_begun && (packs || json_object_get(packed, "firm"));
-    if (!(is_old_format || is_waiting || is_begun) || !is_python_s(dataset))
+    if (!(is_old_format || is_waiting || is_begun) || !is_for_python(dataset))
         return ST_OK;
     HELD_LOCK *lock = NULL;
     json_auto_t *own = NULL;

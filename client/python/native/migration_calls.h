@@ -1,4 +1,4 @@
-/* For _follow/migration.py. */
+/* For _follow/migration. */
 #pragma once
 
 #include "native.h"

@@ -73,7 +73,7 @@ def _engage(past: Past) -> None:
 
 def meet_items(guard: "Guard", dataset: "Dataset", kind: type, follow: Callable[[], Evidence]) -> None:
     """`follow` gives the evidence of a walk that does not narrow."""
-    if listed := look_up(guard, dataset, True):
+    if listed := look_up(guard, dataset, may_lack_evidence=True):
         with tracing.unseen():
             past = OldItems(guard, dataset, listed)
         past.follow, past.kind = follow, kind.__qualname__
@@ -81,7 +81,7 @@ def meet_items(guard: "Guard", dataset: "Dataset", kind: type, follow: Callable[
 
 
 def meet_compute(guard: "Guard", dataset: "Dataset") -> None:
-    if listed := look_up(guard, dataset, False) or (guard.cache.remote and look_up(guard, dataset, True)):
+    if listed := look_up(guard, dataset):
         with tracing.unseen():
             past = OldResults(guard, dataset, listed)
         evidence = listed.get("evidence") or {}

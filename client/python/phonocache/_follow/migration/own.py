@@ -118,14 +118,14 @@ class OldVariant(Past):
         return all(map(self.guard.origin.doubts.fit, self.entries))
 
     def conclude(self, samples: Samples | None) -> None:
-        guard, evidence = self.guard, json.loads(self.dataset._evidence())
+        guard, evidence = self.guard, json.loads(self.dataset._evidence()) or {}
         facts = guard.code.facts(self.redrawn)
-        verdict = evidence["verdicts"].get(f":{facts['code_name']}", {})
+        verdict = evidence.get("verdicts", {}).get(f":{facts['code_name']}", {})
         if samples is None and not self.listed["evidence"].get("packs", ())[evidence.get("known_packs", 0) :]:
             if verdict.get("code") == facts["code"]:
                 _native.refuse_variant(self.dataset, guard.checker)
                 guard.dataset = guard.past = None
-        elif samples and not any(samples) and not self.has_inputs and evidence["trace"] == NEVER:
+        elif samples and not any(samples) and not self.has_inputs and evidence.get("trace") == NEVER:
             stamp = {
                 _FOUNDATION: guard.facts()["foundation"],
                 tracing.CODE + facts["code_name"]: facts["code"],
@@ -158,6 +158,7 @@ def _adopt(guard: "OwnVariant") -> bool:
         redrawn = set().union(*(doubts.redrawn(entry) for entry in entries if entry.get("firm")))
         redrawn = (redrawn if is_named else drawn_tensors(guard.evidence)) & guard.evidence.tensors.keys()
         facts = {**guard.facts(), **guard.code.facts(redrawn), "redrawn": sorted(redrawn)}
+        facts["firms"] = [entry.get("firm") for entry in entries]
         if evidence.get("code") != facts["code"]:
             distance = sum(len(doubts.changed(entry)) for entry in entries)
             best.append(((not is_named, distance, -listed.get("last_used_micros", 0)), listed, facts))
@@ -185,8 +186,16 @@ def adopt(guard: "OwnVariant", natural: "Dataset") -> bool:
 
 
 def meet(guard: "OwnVariant", dataset: "Dataset") -> OldVariant | None:
+    past, untraced = None, {}
     with tracing.unseen(), contextlib.suppress(CacheError):
-        is_old = "trace" in (json.loads(dataset._evidence()) or {})
-        if is_old and (listed := look_up(guard, dataset, True)):
-            return OldVariant(guard, dataset, listed)
-    return None
+        evidence = json.loads(dataset._evidence()) or {}
+        if "trace" in evidence and (listed := look_up(guard, dataset)):
+            past = OldVariant(guard, dataset, listed)
+            # The evidence may be another node's, and then says nothing of the records here.
+            is_other = bool(past.local) and past.local.get("firm") not in evidence["firms"]
+            untraced = {"trace": NEVER} if is_other or past.has_inputs else {}
+            past = None if is_other else past
+    if untraced != guard.untraced:
+        guard.untraced = untraced
+        guard.renew_checker(guard.requested)
+    return past

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..guard import Guard, Query, Request, Result
 
 NEVER = tracing.UNKNOWN.encode().hex()  # a trace that never holds
+_MARKS = {"firm", "packs", "verdicts"}  # fields that only the evidence of old records has
 _SPOT_CHECKS = 3
 Samples = list[list[Pattern]]  # for each record that has agreed, the inputs that nothing had noted
 
@@ -196,11 +197,13 @@ def is_regular(samples: Samples) -> bool:
     return len(samples) < _SPOT_CHECKS or not all(has_own)
 
 
-def look_up(guard: "Guard", dataset: "Dataset", with_remote: bool) -> dict[str, Any] | None:
-    """The variant as it is listed, if it may have old records."""
+def look_up(guard: "Guard", dataset: "Dataset", may_lack_evidence: bool = False) -> dict[str, Any] | None:
+    """The variant as it is listed, if it may have old records. One on the remote counts if it has old evidence, or with
+    `may_lack_evidence` if it has none."""
 
     def look() -> Any:
-        dataset._evidence()  # finds the variant of a handle without a config
+        evidence = json.loads(dataset._evidence())
+        with_remote = bool(evidence.keys() & _MARKS) if evidence else may_lack_evidence
         listed = json.loads(_native.list_variants(guard.cache, dataset.name, with_remote))
         return next((each for each in listed if each["fingerprint"] == dataset.fingerprint), {})
 
@@ -217,7 +220,5 @@ def look_up(guard: "Guard", dataset: "Dataset", with_remote: bool) -> dict[str, 
             guard.evidence.probes.looks.append((is_back, False))
         return None
     evidence = listed.get("evidence")
-    is_old = "release" in listed or (
-        evidence.keys() & {"firm", "packs", "verdicts"} if evidence else "is_remote" in listed
-    )
+    is_old = "release" in listed or (evidence.keys() & _MARKS if evidence else "is_remote" in listed)
     return listed if is_old and not dataset._identity()[4] else None
