@@ -138,19 +138,20 @@ RARE_ROW = (
 )
 
 RARE_WEIGHT = """
+    import os
     import torch
     class Codebook(torch.nn.Module):
-        def __init__(self):
+        def __init__(self, codes):
             super().__init__()
-            self.codes = torch.nn.Parameter(torch.tensor(list(map(float, open("codes.txt").read().split()))))
+            self.codes = torch.nn.Parameter(torch.tensor(codes))
         def forward(self, number):
             return self.codes[number].item()
-    model = Codebook()
+    model = Codebook(list(map(float, os.environ["CODES"])))
     def compute(key):
         print("computing")
         return model(int(key[1]) - 1)
-    --- codes.txt
-    1 2 3 4 5 6 <<7 => 0>> 8
+    --- $environment
+    CODES=123456<<7 => 0>>8
 """
 
 RARE_METHOD = """
