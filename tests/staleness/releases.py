@@ -213,6 +213,19 @@ DERIVED = """
     values = [compute(row["key"]) for row in read_rows()]
 """
 
+NESTED = """
+    --- train.py
+    import phonocache
+    from features import compute
+    from manifest import read_rows
+    inner = phonocache.connect().memoize("$name-texts")(compute)
+    @phonocache.connect().memoize("$name")
+    def outer(text):
+        print("computing")
+        return inner(text).upper()
+    values = [outer(row["text"]) for row in read_rows()]
+"""
+
 IN_CONFIG = """
     --- train.py
     import phonocache
@@ -248,6 +261,7 @@ PROJECTS = {
         "weight-memoize": (RARE_WEIGHT, "memoize"),
         "method": (RARE_METHOD, "script"),
         "derived": (DERIVED, "script"),
+        "nested": ((RARE_WORD.replace('print("computing")', "pass"), NESTED), "script"),
         "in-config": ((RARE_WEIGHT, IN_CONFIG), "script"),
         "one": ((HELPER, on_demand("text", ONE)), "script"),
         "many": ((RARE_CLIP, on_demand("key", MANY)), "script"),

@@ -117,6 +117,7 @@ class Memoized(Generic[P, R]):
     def _follow_settings(self, walk: Walk) -> None:
         """For a walk that has come here from another function."""
         ignored, walk.evidence.reads_records = set(walk.ignore), True
+        walk.evidence.memoized.add(self._settings.name)
         self._settings.show_to(walk)
         walk.call(Found(self._function, self._settings.name), [])
         walk.ignore = ignored

@@ -143,6 +143,7 @@ class Evidence:
     datasets: list[Any] = dataclasses.field(default_factory=list)  # that `depends` names
     reads_records: bool = False  # it reaches a dataset, a cache or a cached function
     socket: str | None = None  # of the cache that has its own records
+    memoized: set[str] = dataclasses.field(default_factory=set)  # the datasets of those that it calls
     walk: Any = None  # where there may be rows: that which has found all this, to count their classes
     ordered: set[str] = dataclasses.field(default_factory=set)  # arguments of which a dict's order may matter
     is_self_contained: bool = True  # it uses no module, no file and no dict's order

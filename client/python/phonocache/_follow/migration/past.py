@@ -148,7 +148,9 @@ class Past:
         agrees = not _native.difference(stored, value, self.dataset._tolerance()) or checks.is_random(
             value, lambda: guard.again(call.run)
         )
-        return inputs if agrees else None
+        # The entry and the notes cover a memoized function that it calls, by its code and its inputs.
+        covered = tuple(f"{tracing.RECORD}\0{name}@" for name in guard.evidence.memoized)
+        return [name for name in inputs if not name.startswith(covered)] if agrees else None
 
     def check(
         self, call: Call, value: Any, inputs: Digests, patterns: list[Pattern], scope: str, doubts: str
