@@ -9,6 +9,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from .. import _native
 from .._dataset import Dataset
 from . import start, tracing
 from .evidence import Evidence
@@ -55,6 +56,10 @@ class Items(Guard):
     def __init__(self, dataset: Any, cached: Dataset, allow_random: bool) -> None:
         super().__init__(cached.cache, cached.name, Code(follow_items(dataset, cached)), allow_random)
         self.dataset, self.cached = dataset, cached
+        self.store = cached._twin() if cached.cache.remote else cached
+        # An item is named by its index, which means nothing on another node.
+        if self.store is not cached:
+            _native.remote_ignore(self.store)
         self.fetch_many = getattr(dataset, "__getitems__", None)
         named.meet_items(self, cached, type(dataset), lambda: follow_items(dataset, cached, narrows=False))
 
@@ -76,5 +81,5 @@ class Items(Guard):
         def again(query: Query) -> Any:
             return self.again(call(query).run)
 
-        request = Request(self.cached, keys, sources, rows, compute, again, self.heir(self.cached))
+        request = Request(self.store, keys, sources, rows, compute, again, self.heir(self.store))
         return self.get_many(self.recalling(request, call, indices))

@@ -73,7 +73,7 @@ def _engage(past: Past) -> None:
 
 def meet_items(guard: "Guard", dataset: "Dataset", kind: type, follow: Callable[[], Evidence]) -> None:
     """`follow` gives the evidence of a walk that does not narrow."""
-    if listed := look_up(guard, dataset, may_lack_evidence=True):
+    if listed := look_up(guard, dataset):
         with tracing.unseen():
             past = OldItems(guard, dataset, listed)
         past.follow, past.kind = follow, kind.__qualname__

@@ -199,13 +199,12 @@ def is_regular(samples: Samples) -> bool:
     return len(samples) < _SPOT_CHECKS or not all(has_own)
 
 
-def look_up(guard: "Guard", dataset: "Dataset", may_lack_evidence: bool = False) -> dict[str, Any] | None:
-    """The variant as it is listed, if it may have old records. One on the remote counts if it has old evidence, or with
-    `may_lack_evidence` if it has none."""
+def look_up(guard: "Guard", dataset: "Dataset") -> dict[str, Any] | None:
+    """The variant as it is listed, if it may have old records."""
 
     def look() -> Any:
         evidence = json.loads(dataset._evidence())
-        with_remote = bool(evidence.keys() & _MARKS) if evidence else may_lack_evidence
+        with_remote = bool(evidence and evidence.keys() & _MARKS)
         listed = json.loads(_native.list_variants(guard.cache, dataset.name, with_remote))
         return next((each for each in listed if each["fingerprint"] == dataset.fingerprint), {})
 
@@ -221,6 +220,5 @@ def look_up(guard: "Guard", dataset: "Dataset", may_lack_evidence: bool = False)
         if isinstance(error, UnavailableError):  # Once the daemon is back, a new guard looks again.
             guard.evidence.probes.looks.append((is_back, False))
         return None
-    evidence = listed.get("evidence")
-    is_old = "release" in listed or (evidence.keys() & _MARKS if evidence else "is_remote" in listed)
+    is_old = "release" in listed or (listed.get("evidence") or {}).keys() & _MARKS
     return listed if is_old and not dataset._identity()[4] else None
