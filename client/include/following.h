@@ -14,7 +14,6 @@
 /* ---- Records ---- */
 
 struct slice trace_of(const pc_record *record);
-/* As a TRACE_RECORD entry has it. */
 uint64_t value_digest_of(const pc_record *record);
 /* As pc_entry_pack(), pc_batch_add() and pc_results_set(), with a trace. */
 MUST_CHECK status_t entry_pack_traced(pc_query query, struct slice trace, const pc_value *value, void **bytes,
@@ -59,7 +58,8 @@ MUST_CHECK status_t dataset_find_entries(pc_dataset *dataset, enum trace_kind ki
 /* What computes the values, as it is now. */
 struct function {
     /* {"code_name", "code", "foundation", "labels"}, as in evidence, and "chosen" if the function has a
-     * variant to itself. Beside those, "project", "directory" and "environment" may say what its origin is.
+     * variant to itself. Beside those, "project", "directory" and "environment" may say what its origin is,
+     * and "trace" takes the place of the evidence's.
      */
     json_t *facts;
     /* Its digest for a TRACE_CODE entry with another name than "code_name". ST_MISS if the name is another

@@ -53,8 +53,9 @@ static status_t write_pack(struct export *export, pc_cache *cache, const char *p
     json_t *evidence;
     TRY(publisher_own_evidence(cache, export->dataset, &evidence));
     struct pack_writer writer;
-    status_t status = pack_writer_begin(&writer, path, pc_dataset_name(export->dataset),
-                                        pc_dataset_config(export->dataset), evidence, NULL, !export->options->uncompressed);
+    status_t status =
+        pack_writer_begin(&writer, path, pc_dataset_name(export->dataset), pc_dataset_config(export->dataset),
+                          evidence, NULL, !export->options->uncompressed);
     json_decref(evidence);
     for (pc_bytes entry;
          status == ST_OK && (status = pc_snapshot_next_entry(export->snapshot, &entry)) == ST_OK;) {

@@ -1,5 +1,6 @@
 /* The inputs that lie outside the cache: files, folders, links, variables and programs. */
 #include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,11 +24,20 @@ static status_t locate(const struct origin *origin, struct slice name, struct pa
     return ST_OK;
 }
 
+/* After a failure. A file that is there but cannot be read, as without a free descriptor, may have changed.
+ */
+static bool is_gone(const char *path, mode_t type) {
+    struct stat found;
+    return stat(path, &found) == 0 ? (found.st_mode & S_IFMT) != type
+                                   : errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
+                                         errno == ENAMETOOLONG || errno == EACCES;
+}
+
 static status_t digest_file(const struct origin *origin, const char *path, uint64_t *digest) {
     pc_source source;
     status_t status = pc_source_of_file(origin->cache, path, &source);
     if (status != ST_OK)
-        return status == ST_INTERRUPTED || status == ST_NO_MEMORY ? status : ST_MISS;
+        return status == ST_INTERRUPTED ? status : is_gone(path, S_IFREG) ? ST_MISS : ST_IO;
     *digest = load_le(source.digest, sizeof *digest);
     return ST_OK;
 }
@@ -47,7 +57,7 @@ static status_t digest_folder(const struct origin *origin, const char *path, boo
                               uint64_t *digest) {
     DIR *folder = opendir(path);
     if (!folder)
-        return ST_MISS;
+        return is_gone(path, S_IFDIR) ? ST_MISS : ST_IO;
     status_t status = ST_OK;
     for (const struct dirent *entry; status == ST_OK && (entry = readdir(folder));) {
         uint64_t contents = 0;

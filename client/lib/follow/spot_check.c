@@ -60,13 +60,18 @@ static status_t run(struct trial *trial) {
     return status;
 }
 
+/* The evidence has one of these bits for each key that has agreed, so that no key counts twice. */
+static uint64_t bit_of(const struct trial *trial) {
+    return 1ULL << checksum_64(trial->head->key, 0) % 62;
+}
+
 static status_t note_agreement(const struct trial *trial, json_t *evidence, const char *pair) {
-    uint64_t count = field_number(json_object_get(evidence, "checks"), pair) + 1;
-    TRY(evidence_note(evidence, "checks", pair, json_integer((json_int_t)count)));
+    uint64_t keys = field_number(json_object_get(evidence, "checks"), pair) | bit_of(trial);
+    TRY(evidence_note(evidence, "checks", pair, json_integer((json_int_t)keys)));
     enum standing standing;
     struct hex maker;
     TRY(evidence_standing(evidence, &trial->checker->function, &standing, &maker));
-    return trial->checker->is_chosen && count == SPOT_CHECKS
+    return trial->checker->is_chosen && __builtin_popcountll(keys) == SPOT_CHECKS
                ? evidence_note(evidence, "makers", maker.text, json_true())
                : ST_OK;
 }
@@ -114,12 +119,12 @@ static status_t read_latest(const struct trial *trial, json_t **evidence) {
     json_decref(*evidence);
     *evidence = stored ? json_deep_copy(stored) : json_object();
     const char *pair;
-    json_t *count;
-    json_object_foreach (json_object_get(known, "checks"), pair, count) {
+    json_t *keys;
+    json_object_foreach (json_object_get(known, "checks"), pair, keys) {
         const json_t *theirs = json_object_get(json_object_get(stored, "checks"), pair);
         if (!json_is_false(theirs) &&
-            (json_is_false(count) || json_integer_value(count) > json_integer_value(theirs)))
-            TRY(evidence_note(*evidence, "checks", pair, json_incref(count)));
+            (json_is_false(keys) || (json_integer_value(keys) & ~json_integer_value(theirs))))
+            TRY(evidence_note(*evidence, "checks", pair, json_incref(keys)));
     }
     return *evidence ? ST_OK : fail_memory();
 }
@@ -130,9 +135,10 @@ static status_t find_credit(struct trial *trial, const json_t *evidence, enum cr
     struct stamp stamp;
     uint64_t code = 0;
     *credit = CREDIT_PUT;
-    status_t status = checker_stamp_of(evidence, trial->head, &room, &stamp, &(struct slice){0})
-                          ? checker_credit(trial->checker, evidence, &stamp, credit, pair)
-                          : ST_OK;
+    status_t status =
+        checker_stamp_of(trial->checker, evidence, trial->head, &room, &stamp, &(struct slice){0})
+            ? checker_credit(trial->checker, evidence, &stamp, credit, pair)
+            : ST_OK;
     if (status == ST_OK && *credit == CREDIT_UNPROVEN)
         status = function_code(&trial->checker->function, stamp.code.name, &code);
     trial->is_other_code = *credit == CREDIT_UNPROVEN && code != stamp.code.digest;
@@ -169,7 +175,9 @@ static status_t spot_check(struct trial *trial, bool *holds) {
     TRY(notice_refusal(checker, evidence));
     TRY(find_credit(trial, evidence, &credit, &pair));
     trial->is_requested &= credit == CREDIT_OWN;
-    if (checker->has_left || (credit != CREDIT_UNPROVEN && !trial->is_requested)) {
+    bool is_due = credit == CREDIT_UNPROVEN &&
+                  !(field_number(json_object_get(evidence, "checks"), pair.text) & bit_of(trial));
+    if (checker->has_left || (!is_due && !trial->is_requested)) {
         checker_learn(checker, evidence);
         *holds = credit != CREDIT_NONE;
         return ST_OK;

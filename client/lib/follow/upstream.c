@@ -11,7 +11,7 @@ struct upstream {
     struct upstream *next;
     pc_cache *other_cache; /* or NULL */
     pc_dataset *dataset;
-    _Atomic bool is_gone; /* it has no variant, under any config */
+    _Atomic bool is_outdated; /* it was asked for by its name alone, which has another variant now */
     size_t name_size;
     char name[]; /* the first two parts, each with its NUL */
 };
@@ -48,7 +48,7 @@ static status_t open_dataset(struct upstream *made, pc_cache *cache) {
 
 static status_t find(upstream_list *list, pc_cache *cache, struct slice name, struct upstream **found) {
     for (*found = *list; *found; *found = (*found)->next)
-        if (slice_equal(name, slice_of((*found)->name, (*found)->name_size)))
+        if (!(*found)->is_outdated && slice_equal(name, slice_of((*found)->name, (*found)->name_size)))
             return ST_OK;
     struct upstream *made = calloc(1, sizeof *made + name.size);
     if (!made)
@@ -67,15 +67,14 @@ static status_t find(upstream_list *list, pc_cache *cache, struct slice name, st
 }
 
 /* A dataset that was dropped is like a file that is gone, unless another variant has taken its place. */
-static status_t judge_absence(struct upstream *upstream) {
-    if (upstream->is_gone)
-        return ST_MISS;
+static status_t judge_absence(struct upstream *upstream, bool has_no_variant) {
     json_auto_t *entries = NULL;
     TRY(variants_list(upstream->dataset->cache, upstream->dataset->name, false, &entries));
     for (size_t i = 0; i < json_array_size(entries); i++)
-        if (field_number(json_array_get(entries, i), "records"))
+        if (field_number(json_array_get(entries, i), "records")) {
+            upstream->is_outdated = has_no_variant && !strchr(address_in(upstream->name), '@');
             return ST_OK;
-    upstream->is_gone = true;
+        }
     return ST_MISS;
 }
 
@@ -90,11 +89,14 @@ status_t upstream_digest(upstream_list *list, pc_cache *cache, const struct trac
     status_t status = !key.size ? dataset_digest(upstream->dataset, digest)
                                 : dataset_value_digests(upstream->dataset,
                                                         &(pc_query){.key = bytes_of_slice(key)}, 1, digest);
-    if (status == ST_OK && *digest)
-        upstream->is_gone = false;
     TRY(status == ST_NO_DATASET ? ST_OK : status);
+    bool is_absent = !*digest && (entry->digest || status == ST_NO_DATASET);
+    status_t absence =
+        is_absent ? judge_absence(upstream, status == ST_NO_DATASET && upstream->dataset->attached) : ST_OK;
+    if (upstream->is_outdated)
+        return fail(ST_BUSY, "the name has another variant now");
     /* Code that asks for a key, or goes through the keys, gives another value without them. */
-    return entry->kind == TRACE_RECORD && !*digest && entry->digest ? judge_absence(upstream) : ST_OK;
+    return absence == ST_MISS && (entry->kind != TRACE_RECORD || !entry->digest) ? ST_OK : absence;
 }
 
 void upstream_describe(const struct trace_entry *entry, struct buffer *out) {

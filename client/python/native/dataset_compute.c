@@ -134,9 +134,8 @@ static bool take_rows(struct computation *computation) {
 static bool tell_traces(const struct computation *computation) {
     for (size_t i = 0; computation->inherit != Py_None && i < computation->list.count; i++) {
         const pc_record *record = computation->list.records[i];
-        PyObject *done = PyObject_CallFunction(computation->inherit, "NNK", describe_query(computation, i),
-                                               dict_from_trace(trace_of(record)),
-                                               (unsigned long long)value_digest_of(record));
+        PyObject *done = PyObject_CallFunction(computation->inherit, "NN", describe_query(computation, i),
+                                               dict_from_trace(trace_of(record)));
         if (!done)
             return false;
         Py_DECREF(done);

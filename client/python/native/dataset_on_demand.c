@@ -7,26 +7,33 @@
 #include "hooks.h"
 #include "probes.h"
 
-/* An entry of `expected` has the attributes that lead from a `compute` to its code, that code, and its
- * checker. */
-static bool is_expected(PyObject *entry, PyObject *function, Py_ssize_t step) {
-    PyObject *part = PyTuple_GetItem(entry, step);
-    Py_ssize_t steps_left = Py_SIZE(entry) - 2 - step;
-    if (steps_left < 2)
-        return steps_left ? attribute_is(function, part, PyTuple_GetItem(entry, step + 1)) : function == part;
-    PyObject *next = PyObject_GetAttr(function, part);
-    bool fits = next && is_expected(entry, next, step + 1);
-    PyErr_Clear();
+/* As marks() in _follow/computes.py gives one. */
+static bool has_mark(PyObject *object, PyObject *mark, Py_ssize_t at) {
+    PyObject *step = PyTuple_GetItem(mark, at);
+    Py_ssize_t steps_left = Py_SIZE(mark) - 1 - at;
+    if (!steps_left)
+        return object == step;
+    bool is_item = PyTuple_CheckExact(step);
+    if (steps_left == 1 && !is_item)
+        return attribute_is(object, step, PyTuple_GetItem(mark, at + 1));
+    PyObject *next =
+        is_item ? PyObject_GetItem(object, PyTuple_GetItem(step, 0)) : PyObject_GetAttr(object, step);
+    if (!next)
+        PyErr_Clear();
+    bool fits = next && has_mark(next, mark, at + 1);
     Py_XDECREF(next);
     return fits;
 }
 
+/* An entry of `expected` is a checker, and then the marks of its `compute`. */
 static CheckerObject *checker_for(const DatasetObject *self, PyObject *function) {
     PyObject *checker = NULL;
     for (Py_ssize_t i = 0; !checker && i < Py_SIZE(self->expected); i++) {
         PyObject *entry = Py_NewRef(PyList_GetItem(self->expected, i));
-        if (is_expected(entry, function, 0))
-            checker = Py_NewRef(PyTuple_GetItem(entry, Py_SIZE(entry) - 1));
+        bool fits = true;
+        for (Py_ssize_t k = 1; fits && k < Py_SIZE(entry); k++)
+            fits = has_mark(function, PyTuple_GetItem(entry, k), 0);
+        checker = fits ? Py_NewRef(PyTuple_GetItem(entry, 0)) : NULL;
         Py_DECREF(entry);
     }
     return (CheckerObject *)checker;

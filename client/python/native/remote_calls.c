@@ -86,5 +86,10 @@ static PyObject *remote_pull(PyObject *module, PyObject *arguments) {
 
 #define CALL(name) {#name, name, METH_VARARGS, NULL}
 
-PyMethodDef remote_calls[] = {CALL(remote_list), CALL(remote_ignore), CALL(remote_version), CALL(remote_renew),
-                              CALL(remote_push), CALL(remote_pull),    {0}};
+PyMethodDef remote_calls[] = {CALL(remote_list),
+                              CALL(remote_ignore),
+                              CALL(remote_version),
+                              CALL(remote_renew),
+                              CALL(remote_push),
+                              CALL(remote_pull),
+                              {0}};

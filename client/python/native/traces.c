@@ -74,7 +74,7 @@ static PyObject *digest_of_input(PyObject *module, PyObject *arguments) {
                                       entry.name, &entry.digest));
     Py_DECREF(bytes);
     return status == PC_OK ? PyLong_FromUnsignedLongLong(entry.digest)
-                           : none_or_raise(status == PC_MISS ? PC_OK : status);
+                           : none_or_raise(status == PC_INTERRUPTED ? status : PC_OK);
 }
 
 static PyObject *digests_of_values(PyObject *module, PyObject *arguments) {
@@ -135,7 +135,7 @@ static PyObject *trace_kinds(PyObject *module, PyObject *unused) {
 
 PyMethodDef trace_calls[] = {
     {"digest_of_input", digest_of_input, METH_VARARGS,
-     "That of a file or a variable now; None if it is gone."},
+     "That of a file or a variable now; None if it cannot be read."},
     {"digests_of_values", digests_of_values, METH_VARARGS,
      "Those of some records, with 0 for an absent one."},
     {"digest_of_dataset", digest_of_dataset, METH_VARARGS, "That of all keys and values."},

@@ -13,7 +13,6 @@ from . import _canonical, _native
 from ._building.front import build
 from ._dataset import Dataset
 from ._errors import AmbiguousError, CacheError, InvalidValueError, MissingError, UnavailableError
-from ._follow.guard import Guard
 from ._memoize import Memoized, P, R, Settings
 from ._options import TOLERANCE_KEY, Options
 
@@ -29,7 +28,7 @@ class Cache(_native.Cache):
     __module__ = "phonocache"
     _timeout: float
     _direct: bool
-    _guards: dict[object, Guard]  # of the functions that get_or_compute has been given
+    _guards: dict[object, Any]  # of the functions that get_or_compute has been given
 
     def __new__(
         cls,

@@ -16,6 +16,7 @@ from ._follow import start, tracing
 from ._follow.evidence import Evidence, Probes, digest
 from ._follow.found import Found
 from ._follow.inputs import Call
+from ._follow.migration.own import Origin
 from ._follow.own_variant import OwnVariant
 from ._follow.walk import Walk
 from ._function_state import FunctionState, layers_of
@@ -116,15 +117,20 @@ class Memoized(Generic[P, R]):
     def _follow_settings(self, walk: Walk) -> None:
         """For a walk that has come here from another function."""
         ignored, walk.evidence.reads_records = set(walk.ignore), True
+        walk.evidence.memoized.add(self._settings.name)
         self._settings.show_to(walk)
         walk.call(Found(self._function, self._settings.name), [])
         walk.ignore = ignored
 
     def _evidence(
-        self, function: Callable[..., Any], more: object = None, depends: Iterable[object] = ()
+        self,
+        function: Callable[..., Any],
+        more: object = None,
+        depends: Iterable[object] = (),
+        narrows: bool = True,
     ) -> Evidence:
         with tracing.unseen():
-            walk = start.new_walk(self._settings.cache, function, ())
+            walk = start.new_walk(self._settings.cache, function, (), narrows)
             self._settings.show_to(walk)
             if more:
                 walk.note("", more, in_config=True)
@@ -144,9 +150,21 @@ class Memoized(Generic[P, R]):
         def config() -> dict[str, Any]:
             return {**settings.config_data(), **FunctionState(plain, settings.ignore).describe()}
 
-        evidence = self._evidence(plain if instance is None else types.MethodType(plain, instance))
+        owner = _weak(instance)
+
+        def follow(narrows: bool = False) -> Evidence:
+            return self._evidence(
+                plain if owner() is None else types.MethodType(plain, owner()), narrows=narrows
+            )
+
         return OwnVariant(
-            settings.cache, settings.name, evidence, settings.options, settings.allow_random, config
+            settings.cache,
+            settings.name,
+            follow(True),
+            settings.options,
+            settings.allow_random,
+            config,
+            Origin(follow, self),
         )
 
     def _is_argument(self, instance: object) -> bool:

@@ -72,7 +72,7 @@ class Loader:
                 f"keys is {keys!r}, one text or number; give a list of keys, and batch_size= by name"
             )
         check_limits(batch_size, max_tokens)
-        self._columns = columns_of(fields)
+        self._columns, self._lists_keys = columns_of(fields), keys is None
         self._note_reads()
         if bucket_by is not None and bucket_by not in fields:
             raise InvalidValueError(
@@ -123,7 +123,9 @@ class Loader:
 
     def _note_reads(self) -> None:
         for column in self._columns if tracing.follows_records() else ():
-            note_read(column.dataset, tracing.DATASET, None)
+            # One with `compute` counts by the records that are read, unless it also gives the keys.
+            if not column.compute or (column is self._columns[0] and self._lists_keys):
+                note_read(column.dataset, tracing.DATASET, None)
 
     def _list_keys(self, keys: Iterable[str] | None, lengths: Any, max_tokens: int | None) -> NDArray[Any]:
         """Gives their lengths."""
@@ -344,6 +346,11 @@ class Loader:
         computes = tuple(column.compute and column.compute.plan for column in self._columns)
         # A reader that checks records knows their code and rows as they were when it was made.
         idle = self._idle if keys is self._keys and not any(computes) else {}
+        # Only a checked read tells an outer computation what these records were computed from.
+        for compute in {column.compute for column in self._columns if tracing.follows_records()}:
+            for start in range(0, len(keys) if compute else 0, 256):
+                assert compute
+                compute.fill([keys[at] for at in range(start, min(start + 256, len(keys)))])
         self._note_reads()
         reader, process = None, 0
         while True:

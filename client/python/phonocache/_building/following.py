@@ -12,7 +12,9 @@ from .._canonical import dumps, restore_numbers
 from .._errors import CacheError, DeniedError, FullError, InvalidValueError
 from .._follow import checks, tracing
 from .._follow.evidence import digest
+from .._follow.guard import Guard
 from .._follow.inputs import Call, Digests, leaves, of_files
+from .._follow.migration.own import OldVariant, Origin, meet
 from .._follow.own_variant import OwnVariant
 from .._options import TOLERANCE_KEY
 from .._sources import Resolved, files_changed
@@ -59,10 +61,17 @@ class Following:
         if options.tolerance != settings.options.tolerance:
             given[TOLERANCE_KEY] = options.tolerance
         depends = [*job.depends, *filter(None, [job.load])]
-        evidence = memoized._evidence(function, dumps(given) if given else None, depends)
+        follow = functools.partial(memoized._evidence, function, dumps(given) if given else None, depends)
+        origin = Origin(functools.partial(follow, narrows=False), None, config)
         allow_random = settings.allow_random or job.allow_random
         return OwnVariant(
-            self.cache, name, evidence, options, allow_random, lambda: {**config, **settings.config_data()}
+            self.cache,
+            name,
+            follow(),
+            options,
+            allow_random,
+            lambda: {**config, **settings.config_data()},
+            origin,
         )
 
     def read(self, row: dict[str, Any]) -> tuple[Columns, Resolved]:
@@ -84,14 +93,18 @@ class Following:
 
     def choose(self, request: dict[str, Any]) -> dict[str, Any]:
         guard = self.guard = self.guard or self.start(request["name"], request["config"])
-        calls, conversions = [], set()
+        calls, converted = [], []
         for row in request["choose"]:
             with contextlib.suppress(Exception):  # A bad row is rejected in its turn.
-                conversions.update(self.calling.conversions(self.read(row)[0]))
-                calls.append(self.call(row))
+                call, each = self.call(row), self.calling.conversions(self.read(row)[0])
+                calls.append(call)
+                converted.append(each)
+        conversions = set().union(*converted)
         is_first, old = guard.dataset is None, request.get("replaces")
         if old is None:
             guard.choose(guard.knows_tensors)
+            while isinstance(guard.past, OldVariant) and not guard.past.agrees(calls, converted):
+                guard.choose(guard.knows_tensors)
         for call in calls[:_PROBES] if guard.dataset is None else ():
             with contextlib.suppress(Exception):
                 if not guard.knows_tensors:
@@ -102,6 +115,7 @@ class Following:
             dataset, guard.dataset = guard.open(dumps(old)), None
         else:
             dataset = guard.dataset or guard.choose(True)
+        guard.past = guard.past if old is None else None
         _native.remote_renew(dataset)
         variant = {"name": request["name"], "config": request["config"], "chosen": dataset._identity()[2]}
         if old is None:
@@ -109,12 +123,10 @@ class Following:
             with contextlib.suppress(DeniedError, FullError):
                 if not (json.loads(dataset._evidence()) or {}).get("is_built"):
                     dataset._amend('{"is_built": true}')
-        origin = {"project": guard.inputs.prefix, "directory": os.path.join(os.getcwd(), "")}
         return {
             "config": variant["chosen"],
             "function": {**guard.facts(), "is_built": True},
-            "origin": _in_hex(origin),
-            "environment": _in_hex({name: text for name, text in os.environ.items() if name.isprintable()}),
+            **origin_of(guard),
             "row": digest(sorted(conversions)) if conversions else "0",
             "checks": checks.requested_checks() if is_first else 0,
             "variant": {**variant, "is_draft": old is not None, "may_borrow": self.may_borrow},
@@ -122,6 +134,7 @@ class Following:
 
     def join(self, guard: OwnVariant, variant: dict[str, Any]) -> None:
         guard.dataset = guard.open(variant["chosen"])
+        guard.past = guard.past or meet(guard, guard.dataset)
         self.may_borrow = variant["may_borrow"] if "may_borrow" in variant else len(guard.dataset) > 0
 
     def code_for(self, name: str) -> dict[str, Any]:
@@ -136,6 +149,21 @@ class Following:
             if not variant["is_draft"]:
                 self.join(self.guard, variant)
         return self.guard
+
+    def recall(self, guard: OwnVariant, row: dict[str, Any]) -> bytes | None:
+        """The packed value of an earlier release's record, with its trace."""
+        if not guard.past:
+            return None
+        call = self.call(row)
+        found = guard.past.recall(call, self.calling.conversions(self.read(row)[0]))
+        if not found or found[1] is None:
+            return None
+        shared = None if self.calling.works_ahead else self.as_memoized(guard, call)
+        # A memoized call may name fewer files in its source than the row does.
+        answers = shared and shared.declared() == call.declared()
+        return _native.pack(
+            found[0], 0, found[1] | ({tracing.CALL: shared.digest(self.cache)} if shared and answers else {})
+        )
 
     def check_files(self, call: Call) -> None:
         if self.job.spools and files_changed(self.cache, call.source.files):
@@ -179,5 +207,12 @@ class Following:
         return call._replace(key=key, source=source, row=row)
 
 
-def _in_hex(texts: dict[str, str]) -> dict[str, str]:
-    return {name: os.fsencode(text).hex() for name, text in texts.items()}
+def origin_of(guard: Guard) -> dict[str, dict[str, str]]:
+    """Where the builder is to look for this worker's inputs, as in consult.h."""
+    parts = {
+        "origin": {"project": guard.inputs.prefix, "directory": os.path.join(os.getcwd(), "")},
+        "environment": {name: text for name, text in os.environ.items() if name.isprintable()},
+    }
+    return {
+        part: {name: os.fsencode(text).hex() for name, text in texts.items()} for part, texts in parts.items()
+    }

@@ -10,6 +10,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .. import _native
 from .._code_digest import all_code, find_definition
 from .._function_state import layers_of
 from . import mentions, syntax
@@ -97,7 +98,7 @@ def _parts(function: Any) -> list[Any]:
 
 
 def stand_in(value: Any, keeps_values: bool, outer: tuple[Any, ...] = ()) -> Any:
-    """A copy that has only code and types. With `keeps_values`, rows can still be found through it."""
+    """A copy that has only code, types and datasets. With `keeps_values`, rows can still be found through it."""
 
     def inner(part: Any) -> Any:
         return stand_in(part, keeps_values, (*outer, value))
@@ -108,7 +109,7 @@ def stand_in(value: Any, keeps_values: bool, outer: tuple[Any, ...] = ()) -> Any
         )
     if isinstance(value, types.MethodType):
         return types.MethodType(value.__func__, inner(value.__self__))
-    if _is_shared(value):
+    if _is_shared(value) or isinstance(value, _native.Dataset):
         return value
     if is_own_function(value) and not any(value is each for each in outer):
         parts = iter(map(inner, _parts(value)))
@@ -139,6 +140,8 @@ def copies_in(value: Any) -> Iterator[Any]:
 def shape_of(value: Any, depth: int = 0) -> object:
     """Hashable, and equal for two values of which `stand_in` makes the same, unless it keeps values."""
     kind = type(value)
+    if isinstance(value, _native.Dataset):
+        return value._given, value.cache.socket  # type: ignore[attr-defined]
     if not callable(value) or depth > 8:
         return value if isinstance(value, types.ModuleType) else kind
     if isinstance(value, functools.partial):
@@ -151,6 +154,38 @@ def shape_of(value: Any, depth: int = 0) -> object:
     if is_own_function(value):
         return (value.__code__, id(value.__globals__), *[shape_of(part, depth + 1) for part in _parts(value)])
     return shape_of(value.__wrapped__, depth + 1) if leads_to_own(value) else kind
+
+
+def marks(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    """What tells a `compute` of this shape. Each is the steps to an object, and that. A step is the name of an
+    attribute, or a tuple with the key of an item.
+    """
+    inner: dict[tuple[Any, ...], Any] = {}
+    if isinstance(value, functools.partial):
+        inner = {("func",): value.func, **_items("args", value.args), **_items("keywords", value.keywords)}
+    elif isinstance(value, types.MethodType):
+        inner = {("__func__",): value.__func__, ("__self__",): value.__self__}
+    elif is_own_function(value) and not _is_shared(value) and len(path) < 12:
+        yield *path, "__code__", value.__code__
+        cells = _items("__closure__", _parts(value)[: len(value.__closure__ or ())])
+        inner = {(*steps, "cell_contents"): part for steps, part in cells.items()}
+        inner |= _items("__defaults__", value.__defaults__ or ()) | _items(
+            "__kwdefaults__", value.__kwdefaults__ or {}
+        )
+    elif _is_shared(value) or leads_to_own(value) or isinstance(value, _native.Dataset):
+        yield *path, value
+    elif isinstance(value, types.FunctionType):
+        yield *path, "__code__", value.__code__
+    elif callable(value) or is_own_class(type(value)):
+        yield *path, "__class__", type(value)
+    for steps, part in inner.items():
+        yield from marks(part, (*path, *steps))
+
+
+def _items(name: str, items: Any) -> dict[tuple[Any, ...], Any]:
+    return {
+        (name, (key,)): item for key, item in (items.items() if isinstance(items, dict) else enumerate(items))
+    }
 
 
 def _innermost(compute: Any) -> Any:

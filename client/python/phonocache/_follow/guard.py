@@ -1,13 +1,17 @@
 """Stands between one function and its records. The library checks those; here values are computed with their traces."""
 
+import contextlib
 import dataclasses
 import functools
 import json
+import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
 from .._batching import values_for
+from .._errors import CacheError
 from .._sources import Resolved, files_changed
 from . import checks, start, tensor_use, tracing
 from .copies import copied
@@ -19,6 +23,7 @@ from .tracing import CODE
 if TYPE_CHECKING:
     from .._cache import Cache
     from .._dataset import Dataset
+    from .migration.past import Past
 
 # A query as the library names it: its index, its key, and the files that its source stands for.
 Query = tuple[int, str, list[tuple[Any, bytes]] | None]
@@ -34,9 +39,7 @@ class Request(NamedTuple):
     rows: list[int] | None  # None leaves them unchecked
     compute: Callable[[list[Query]], Iterable[Result | Exception]]
     again: Callable[[Query], Any]
-    inherit: (
-        Callable[[Query, Digests, int], None] | None
-    )  # is told each record's trace, and its value's digest
+    inherit: Callable[[Query, Digests], None] | None  # is told each record's trace
 
 
 @dataclasses.dataclass
@@ -81,8 +84,17 @@ class Code:
         return {"code_name": name, "code": f"{self.digest(name):016x}"}
 
 
+class _Itself:
+    """Among the rows, for code that does more with its index than to look them up."""
+
+    def __getitem__(self, index: object) -> object:
+        return index
+
+
 class Guard:
     is_chosen = False
+    past: "Past | None" = None  # for a variant that may have records of an earlier release
+    untraced: Mapping[str, str] = {}  # the "trace" of those
 
     def __init__(self, cache: "Cache", name: str, code: Code, allow_random: bool = True) -> None:
         tracing.install()
@@ -90,15 +102,13 @@ class Guard:
         self.use = tensor_use.TensorUse(self.evidence)
         self.inputs = Inputs(cache, self.evidence, self.use)
         self.random = checks.RandomWatch(name, allow_random)
-        self.running = 0
-        self.checking: dict[tuple[str, bytes], Any] | None = (
-            None  # in a spot check, the function's calls to itself
-        )
-        self.filled_in: dict[
-            int, int
-        ] = {}  # for a row that its own computation has changed, its digest before
+        self.running: list[int] = []  # the process of each computation; a fork copies those of other threads
+        # For a thread that is in a spot check, the function's calls to itself.
+        self.checking: dict[tuple[int, int], dict[int, Any]] = {}
+        self.filled_in: dict[int, int] = {}  # a row's digest before its own computation has changed it
+        self.rows = [*self.evidence.rows, *([_Itself()] if "index" in self.evidence.ordered else [])]
         self.renew_checker(checks.requested_checks())
-        start.warn_of_unfollowed(name, self.evidence)
+        start.warn_of_unfollowed(name, self.evidence, has_options=self.is_chosen)
 
     def facts(self) -> dict[str, Any]:
         """As `struct function` in following.h."""
@@ -108,6 +118,7 @@ class Guard:
             "foundation": digest(sorted(evidence.doubts.items())),
             "labels": evidence.all_labels(self.use.unused),
             "chosen": self.is_chosen,
+            **self.untraced,
         }
 
     def renew_checker(self, requested: int) -> None:
@@ -116,16 +127,24 @@ class Guard:
             self.cache, json.dumps(self.facts()), self.inputs.project, self.code.digest, probes, requested
         )
 
+    def let_go(self) -> None:
+        """Of the user's objects. It is no longer current."""
+        evidence, probes = self.evidence, self.evidence.probes
+        probes.slots[:], probes.contents[:], probes.looks[:] = [({}, "", None)], [], []
+        evidence.parameters.clear()
+        evidence.tokenizers.clear()
+        self.use = self.inputs.use = tensor_use.TensorUse(evidence)
+
     def is_current(self) -> bool:
         # While the function runs, as in recursion, what it changes itself does not count.
-        if self.running:
+        if self.running and os.getpid() in self.running:
             self.evidence.probes.accept_own_changes()
         return not self.evidence.probes.changed()
 
     # Rows
 
     def row(self, index: object) -> int:
-        found = _native.row_digest(self.evidence.rows, index, self.inputs.project, self.describe)
+        found = _native.row_digest(self.rows, index, self.inputs.project, self.describe)
         return self.filled_in.get(found, found)
 
     def describe(self, part: object) -> str:
@@ -168,11 +187,11 @@ class Guard:
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
         if not self.random.is_done:
             run = functools.partial(self.random.run, run, self.evidence.may_be_random)
-        self.running += 1
+        self.running.append(process := os.getpid())
         try:
             return self.inputs.observe(run)
         finally:
-            self.running -= 1
+            self.running.remove(process)
             self.evidence.probes.accept_own_changes()
 
     def compute(self, call: Call) -> Result:
@@ -206,28 +225,30 @@ class Guard:
 
     def again(self, run: Callable[[], Any]) -> Any:
         """For a spot check, which must leave no mark."""
-        self.checking = {}
-        self.running += 1
+        self.checking[thread := this_thread()] = {}
+        self.running.append(process := os.getpid())
         try:
             with checks.random_state_kept():
                 return self.inputs.observe(copied(run))[0]
         finally:
-            self.checking = None
-            self.running -= 1
+            self.checking.pop(thread, None)
+            self.running.remove(process)
             self.evidence.probes.accept_own_changes()
 
     # Reading
 
-    def heir(self, dataset: "Dataset") -> Callable[[Query, Digests, int], None] | None:
+    def heir(self, dataset: "Dataset | None") -> Callable[[Query, Digests], None] | None:
         """Inside another computation, that one comes to rest on what these records were computed from."""
 
-        def inherit(query: Query, trace: Digests, value: int) -> None:
+        def inherit(query: Query, trace: Digests) -> None:
             code = next((name[1:] for name in trace if name[0] == CODE), "")
             tensor_use.note_hit(self.evidence, self.code.left_out(code))
             self.inputs.pass_on(trace, query[2] or [])
             # A put may replace the record. A recursion would list all of its own.
-            if value and not tracing.is_inside(self.inputs.reach):
-                tracing.inherit({tracing.RECORD + record_name(dataset, query[1]): value})
+            if dataset is not None and not tracing.is_inside(self.inputs.reach):
+                with contextlib.suppress(CacheError):
+                    if value := int(_native.digests_of_values(dataset, [query[1]])[0]):
+                        tracing.inherit({tracing.RECORD + record_name(dataset, query[1]): value})
 
         return inherit if tracing.follows_records() else None
 
@@ -243,18 +264,27 @@ class Guard:
         )
 
     def get(self, dataset: "Dataset", call: Call) -> Any:
-        if self.checking is not None:
-            return self.get_unstored(self.checking, call)
-        return self.get_many(self.request(dataset, call))[0]
+        if self.checking and (memo := self.checking.get(this_thread())) is not None:
+            return self.get_unstored(memo, call)
+        return self.get_many(self.recalling(self.request(dataset, call), lambda _: call))[0]
+
+    def recalling(
+        self, request: Request, call_of: Callable[[Query], Call], indices: Sequence[Any] | None = None
+    ) -> Request:
+        return self.past.serve(request, call_of, indices) if self.past else request
 
     def get_many(self, request: Request) -> list[Any]:
         values = self.checker.get(*request)
         assert values is not None
         return values
 
-    def get_unstored(self, memo: dict[tuple[str, bytes], Any], call: Call) -> Any:
-        name = call.key, call.source_digest(self.cache)
+    def get_unstored(self, memo: dict[int, Any], call: Call) -> Any:
+        name = call.digest(self.cache)
         return memo[name] if name in memo else memo.setdefault(name, call.run())
+
+
+def this_thread() -> tuple[int, int]:
+    return os.getpid(), threading.get_ident()
 
 
 def source_of(query: Query) -> Resolved | None:

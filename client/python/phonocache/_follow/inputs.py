@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -89,20 +89,32 @@ def _stems(arguments: Any, depth: int = 0) -> Iterator[str]:
         yield from (name[: end.start()] for end in re.finditer(r"[-_.#:]|$", name))
 
 
+def _go_in_order(owners: Iterable[set[int]], count: int) -> bool:
+    """Whether these reads can be those of each row in turn. Otherwise a row may have read another's."""
+    row, seen = 0, set()
+    for each in owners:
+        if (row := min((number for number in each if number >= row), default=count)) == count:
+            return False
+        seen |= each
+    return len(seen) == count
+
+
 def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
     """What a batch has read counts for all of its rows, except where one place in the code has read for each
     the file at one of its paths, one of the same stem, or the record of its key.
     """
+    if not trace.reads:
+        return [trace] * len(calls)
     shares = [copy.copy(trace) for _ in calls]
     owners: dict[str, set[int]] = {}
-    for number, call in enumerate(calls if trace.reads else ()):
+    for number, call in enumerate(calls):
         shares[number].reads = dict(trace.reads)
         paths = [text for text in leaves(call.arguments) if "/" in text or os.path.isfile(text[:4096])]
         for stem in [*_stems([paths, list(call.declared())], -1), tracing.stem_of(RECORD + call.key)]:
             owners.setdefault(stem, set()).add(number)
     for site, names in trace.reads.items():
         found = {name: owners.get(tracing.stem_of(name), set()) for name in names}
-        if all(found.values()) and len(set().union(*found.values())) == len(calls):
+        if _go_in_order(found.values(), len(calls)):
             for number, share in enumerate(shares):
                 share.reads[site] = {name: seen for name, seen in names.items() if number in found[name]}
     return shares

@@ -16,6 +16,7 @@ from .evidence import Evidence
 from .found import Argument, Found
 from .guard import Code, Guard, Query, Request, Result, source_of
 from .inputs import Call
+from .migration import named
 
 
 def locate(dataset: Any, index: Any) -> tuple[Any, Any]:
@@ -60,6 +61,7 @@ class Items(Guard):
         if self.store is not cached:
             _native.remote_ignore(self.store)
         self.fetch_many = getattr(dataset, "__getitems__", None)
+        named.meet_items(self, cached, type(dataset), lambda: follow_items(dataset, cached, narrows=False))
 
     def get_items(self, keys: list[str], indices: list[Any], sources: list[object] | None) -> list[Any]:
         rows = list(map(self.row, indices))
@@ -79,4 +81,5 @@ class Items(Guard):
         def again(query: Query) -> Any:
             return self.again(call(query).run)
 
-        return self.get_many(Request(self.store, keys, sources, rows, compute, again, self.heir(self.store)))
+        request = Request(self.store, keys, sources, rows, compute, again, self.heir(self.store))
+        return self.get_many(self.recalling(request, call, indices))

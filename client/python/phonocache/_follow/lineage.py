@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 def identify(dataset: Any, own_socket: str | None) -> tuple[str | None, ...]:
     """As state. A handle without a config counts by its name, whichever variant it has found."""
-    name, fingerprint, config, is_found, _ = dataset._identity()
+    name, fingerprint, config, is_found, draft = dataset._identity()
     is_named = is_found or config in (None, "null") or "@" in dataset._address
     elsewhere = [] if own_socket in (None, dataset.cache.socket) else [dataset.cache.socket]
-    return *((dataset._address, None) if is_named else (name, fingerprint)), *elsewhere
+    place = (dataset._address, None) if is_named else (name, fingerprint)
+    return *place, *elsewhere, *([str(draft)] if draft else [])
 
 
 def record_name(dataset: "Dataset", key: str = "") -> str:
@@ -52,8 +53,9 @@ def note_read(dataset: "Dataset", kind: str, keys: Iterable[str] | None) -> None
             names = (kind + whole + os.fsdecode(key.encode()) for key in keys)
             found = dict(zip(names, digests, strict=True))
     except CacheError:
-        tracing.inherit({tracing.UNKNOWN: 0})
-        raise
+        found = {tracing.UNKNOWN: 0}
+    # A trace names the variant, and not its draft.
+    found = {tracing.UNKNOWN: 0} if dataset._identity()[4] else found
     tracing.add(site, found, traces)
     tracing.history[site].may_be_joined |= not traces
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-import types
+import gc
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from . import computes, start
 from .evidence import ABSENT
 from .guard import Code, Guard, Query, Request, Result, source_of
 from .inputs import Call
+from .migration import named
 
 if TYPE_CHECKING:
     from .._dataset import Dataset
@@ -23,54 +25,67 @@ _MOST_GUARDS = 256
 _MOST_EXPECTED = 4
 
 
-def _rebound_since(guard: Guard) -> set[str]:
-    slots = (
-        slot for slot in guard.evidence.probes.slots if type(slot[0]) is dict and "__builtins__" in slot[0]
-    )
-    changed = [
-        (namespace, name) for namespace, name, seen in slots if namespace.get(name, ABSENT) is not seen
-    ]
-    return {name for namespace, name in changed if name in computes.assigned_globals(namespace)}
+class _Guard(Guard):
+    first_call: object = None
+    calls = 0
+
+    def changed_globals(self) -> Iterator[tuple[dict[str, Any], str]]:
+        for owner, name, seen in list(self.evidence.probes.slots):
+            if type(owner) is dict and "__builtins__" in owner and owner.get(name, ABSENT) is not seen:
+                yield owner, name
 
 
-def _new_guard(dataset: "Dataset", compute: Callable[..., Any], by_key: bool, old: Guard | None) -> Guard:
-    """A global that a function sets counts, as it may be a setting, until it is seen to differ between two calls."""
+_guards: "weakref.WeakSet[_Guard]" = weakref.WeakSet()
+
+
+def _free_deleted(phase: str, facts: dict[str, int]) -> None:
+    """So that `del model` and `gc.collect()` free a model that a `compute` has used."""
+    for guard in list(_guards) if phase == "start" and facts["generation"] == 2 else ():
+        if not guard.running and any(owner.get(name) is None for owner, name in guard.changed_globals()):
+            guard.let_go()
+
+
+def _new_guard(
+    dataset: "Dataset", compute: Callable[..., Any], by_key: bool, old: _Guard | None, call: object
+) -> _Guard:
+    """A global that a function sets counts, as it may be a setting, unless it has lasted for just one other call."""
     if not callable(compute):
         raise TypeError(f"`compute` must be a function, not {type(compute)}; put `lambda:` before it")
     follow = functools.partial(
         start.follow_compute, dataset.cache, computes.stand_in(compute, by_key), by_key
     )
     evidence = follow(rebound := old.code.rebound if old else frozenset())
-    if old and evidence.firm != old.evidence.firm and (more := _rebound_since(old)):
-        evidence = follow(rebound := rebound | more)
-    return Guard(dataset.cache, dataset.name, Code(evidence, *computes.identify(compute), rebound, follow))
+    if old and old.calls == 1 and old.first_call != call and evidence.firm != old.evidence.firm:
+        rebound |= {name for owner, name in old.changed_globals() if name in computes.assigned_globals(owner)}
+        evidence = evidence if rebound == old.code.rebound else follow(rebound)
+    guard = _Guard(dataset.cache, dataset.name, Code(evidence, *computes.identify(compute), rebound, follow))
+    guard.first_call = call
+    named.meet_compute(guard, dataset)
+    if _free_deleted not in gc.callbacks:
+        gc.callbacks.append(_free_deleted)
+    _guards.add(guard)
+    return guard
 
 
-def _guard_of(dataset: "Dataset", compute: Callable[..., Any]) -> Guard:
+def guard_of(dataset: "Dataset", compute: Callable[..., Any], call: object) -> Guard:
     guards, name = dataset.cache._guards, (dataset._given, computes.shape_of(compute))
     guard = guards.get(name)
     if guard is None or not guard.is_current():
         if len(guards) >= _MOST_GUARDS:
             guards.clear()
-        guard = guards[name] = _new_guard(dataset, compute, False, guard)
-    if not (expected := dataset._expected()) or expected[0][-1] is not guard.checker:
-        _expect(expected, compute, guard.checker)
-    return guard
-
-
-def _expect(expected: list[tuple[Any, ...]], compute: Any, checker: _native.Checker) -> None:
-    """So that the next call with this code, if it hits, need not come here. See dataset_on_demand.c."""
-    path = []
-    while isinstance(compute, functools.partial | types.FunctionType | types.MethodType):
-        path.append("func" if isinstance(compute, functools.partial) else "__code__")
-        compute = getattr(compute, path[-1], None)
-    others = [entry for entry in expected if entry[-2] is not compute]
-    expected[:] = [(*path, compute, checker), *others][:_MOST_EXPECTED]
+        guard = guards[name] = _new_guard(dataset, compute, False, guard, call)
+    guard.calls += 1
+    # So that the next such call, if it hits, need not come here. See dataset_on_demand.c.
+    if guard.calls > 1 and (not (expected := dataset._expected()) or expected[0][0] is not guard.checker):
+        others = [entry for entry in expected if entry[0] is not guard.checker]
+        expected[:] = [(guard.checker, *computes.marks(compute)), *others][:_MOST_EXPECTED]
+    result: Guard = guard
+    return result
 
 
 def get_or_compute(dataset: "Dataset", key: str, compute: Callable[[], Any], source: object) -> Any:
-    guard = _guard_of(dataset, compute)
     source = source if source is None or type(source) is str else resolve(dataset.cache, source)
+    guard = guard_of(dataset, compute, (key, source))
     return guard.get(dataset, Call(key, source, compute, key))
 
 
@@ -80,7 +95,8 @@ def get_or_compute_many(
     compute: Callable[[list[str]], Any],
     sources: Iterable[object] | None,
 ) -> list[Any]:
-    guard = _guard_of(dataset, compute)
+    keys = list(keys) if isinstance(keys, Iterator) else keys
+    guard = guard_of(dataset, compute, keys if isinstance(keys, list | tuple) else None)
 
     def alone(key: str) -> Any:
         values = compute([key])
@@ -92,7 +108,8 @@ def get_or_compute_many(
     def again(query: Query) -> Any:
         return guard.again(functools.partial(alone, query[1]))
 
-    return guard.get_many(Request(dataset, keys, sources, None, together, again, guard.heir(dataset)))
+    request = Request(dataset, keys, sources, None, together, again, guard.heir(dataset))
+    return guard.get_many(guard.recalling(request, lambda q: Call(q[1], None, lambda: alone(q[1]), q[1])))
 
 
 class EachKey:
@@ -100,14 +117,14 @@ class EachKey:
 
     def __init__(self, dataset: "Dataset", compute: Callable[[str], Any]) -> None:
         self.dataset, self.compute = dataset, compute
-        self.known: Guard | None = None
+        self.known: _Guard | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return EachKey, (self.dataset, self.compute)
 
     def guard(self) -> Guard:
         if self.known is None or not self.known.is_current():
-            self.known = _new_guard(self.dataset, self.compute, True, self.known)
+            self.known = _new_guard(self.dataset, self.compute, True, self.known, None)
         return self.known
 
     def watched(self, keys: _native.KeyList) -> "Dataset":
@@ -134,7 +151,7 @@ class EachKey:
         def call(query: Query) -> Call:
             return guard.row_call(self.run, query[1], query[1], None, rows[query[0]])
 
-        return guard.checker, Request(
+        request = Request(
             self.dataset,
             keys,
             None,
@@ -143,6 +160,7 @@ class EachKey:
             lambda query: guard.again(call(query).run),
             guard.heir(self.dataset),
         )
+        return guard.checker, guard.recalling(request, call)
 
     def fill(self, keys: list[str]) -> None:
         checker, request = self.plan(keys)

@@ -14,8 +14,9 @@ from .._errors import CacheError
 from .._options import Options
 from . import tracing
 from .evidence import Evidence
-from .guard import Code, Guard, Query, Request, Result
+from .guard import Code, Guard, Query, Request, Result, this_thread
 from .inputs import Call, Digests
+from .migration import own
 
 if TYPE_CHECKING:
     from .._cache import Cache
@@ -58,10 +59,11 @@ class OwnVariant(Guard):
         options: Options,
         allow_random: bool,
         config: Callable[[], dict[str, Any]],
+        origin: own.Origin,
     ) -> None:
         """A new variant's config is what `config` gives, with what else the function uses."""
         super().__init__(cache, name, Code(evidence), allow_random)
-        self.options, self.config = options, config
+        self.options, self.config, self.origin = options, config, origin
         self.dataset: Dataset | None = None  # until it is chosen
         self.moves = 0
         self.has_computed = False
@@ -82,8 +84,12 @@ class OwnVariant(Guard):
     def choose(self, may_start: bool) -> Dataset:
         """Sets `dataset`, unless the variant that it gives has yet to be started."""
         with tracing.unseen():
-            config, exists = self.checker.choose(self.open(dumps(self.natural())), may_start)
+            natural = self.open(dumps(self.natural()))
+            config, exists = self.checker.choose(natural, False)
+            if not exists and (own.adopt(self, natural) or may_start):
+                config, exists = self.checker.choose(natural, may_start)
         dataset = self.open(config)
+        self.past = own.meet(self, dataset) if exists else None
         self.dataset, self.built, self.told_unused = dataset if exists else None, (-1, None), None
         return dataset
 
@@ -129,22 +135,23 @@ class OwnVariant(Guard):
         return probed[1] if probed and probed[0] is call else super().compute(call)
 
     def call(self, call: Call) -> Any:
-        if self.checking is not None:
-            return self.get_unstored(self.checking, call)
+        if self.checking and (memo := self.checking.get(this_thread())) is not None:
+            return self.get_unstored(memo, call)
         while self.moves < _MOST_MOVES:
             if self.dataset is None:
                 self.settle(call)
             if (dataset := self.dataset) is None:
                 break
             checker = self.checker
-            if values := self.borrow(dataset, call) or checker.get(*self.request(dataset, call)):
+            request = self.recalling(self.request(dataset, call), lambda _: call)
+            if values := self.borrow(dataset, call) or checker.get(*request):
                 return values[0]
             if checker is self.checker:
                 self.dataset, self.moves = None, self.moves + 1
                 self.renew_checker(0)
         value, inputs = self.compute(call)
-        if heir := self.heir(self.open("null")):
-            heir((0, call.key, call.files), {tracing.UNKNOWN: 0} if inputs is None else inputs, 0)
+        if heir := self.heir(None):
+            heir((0, call.key, call.files), {tracing.UNKNOWN: 0} if inputs is None else inputs)
         return _native.unpack(_native.pack(value, self.options.tolerance))
 
     def stored(self, request: Request) -> tuple[Any, Digests] | None:
@@ -152,7 +159,7 @@ class OwnVariant(Guard):
         traces: list[Digests] = []
         with contextlib.suppress(_AbsentError):
             if values := self.checker.get(
-                *request._replace(compute=_refuse, inherit=lambda _, trace, __: traces.append(trace))
+                *request._replace(compute=_refuse, inherit=lambda _, trace: traces.append(trace))
             ):
                 return values[0], traces[0]
         return None
@@ -172,5 +179,5 @@ class OwnVariant(Guard):
         if not found or found[1].get(tracing.CALL) != wanted:
             return None
         if request.inherit:
-            request.inherit((0, key, call.files), found[1], 0)
+            request.inherit((0, key, call.files), found[1])
         return [found[0]]

@@ -6,16 +6,18 @@ An input's name is one character for its kind, and then what it is, such as a pa
 import contextlib
 import functools
 import itertools
+import json
 import os
 import re
 import shutil
 import stat
 import sys
+import tempfile
 import threading
 import time
 import types
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from .. import _native
 from .places import is_installed, is_own_file
@@ -65,6 +67,7 @@ class Trace:
         self.wholes: dict[str, int] = {}  # the digests of the datasets that it has read whole
         self.written: set[str] = set()
         self.has_spawned = False
+        self.report: IO[bytes] | None = None  # to which its forked workers append what they read
 
     def absorb(self, other: "Trace") -> None:
         for site, names in other.reads.items():
@@ -105,6 +108,7 @@ class _Thread(threading.local):
 
 _thread = _Thread()
 active: list[Trace] = []  # of all threads
+_inherited: list[Trace] = []  # those that a parent process is running
 keepers: list[types.CodeType] = []  # these may keep a record for a later computation
 updatable: set[str] = set()  # opened for both reading and writing, which is a read unless it changes
 history: dict[Site, "Reads"] = {}  # in case the code has kept what it read
@@ -206,6 +210,8 @@ def note_path(kind: str, path: str, site: Site | None) -> None:
 def note_written(path: str) -> None:
     for trace in (_thread.traces or traces_at(site_of_read() or ())) if active else ():
         trace.written.add(os.path.abspath(path))
+        if trace in _inherited:
+            _report(trace, {}, [os.path.abspath(path)])
 
 
 def note_update(path: str, site: Site | None) -> None:
@@ -223,7 +229,9 @@ def inherit(inputs: dict[str, int]) -> None:
 def add(site: Site, inputs: dict[str, Any], traces: list[Trace]) -> None:
     for trace in traces:
         names = trace.reads.setdefault(site, {})
-        names.update((name, seen) for name, seen in inputs.items() if name not in names)
+        names.update(new := {name: seen for name, seen in inputs.items() if name not in names})
+        if new and trace in _inherited:
+            _report(trace, new, [])
     if site not in history:
         history[site] = Reads()
         for code, _ in site[:4]:
@@ -232,13 +240,40 @@ def add(site: Site, inputs: dict[str, Any], traces: list[Trace]) -> None:
         history[site].add(name, seen)
 
 
+def _before_fork() -> None:
+    for trace in _thread.traces[-1:]:
+        with unseen():
+            trace.report = trace.report or tempfile.TemporaryFile("a+b", 0)  # noqa: SIM115
+
+
+def _in_child() -> None:
+    active[:], _inherited[:] = _thread.traces, _thread.traces
+
+
+def _report(trace: Trace, inputs: dict[str, Signature], written: list[str]) -> None:
+    # A worker may outlive the computation, which takes the file's permissions away as it ends.
+    if trace.report and os.fstat(trace.report.fileno()).st_mode & stat.S_IWUSR:
+        trace.report.write(json.dumps([inputs, written]).encode() + b"\n")
+
+
+def _take_report(trace: Trace, report: IO[bytes]) -> None:
+    with report:
+        os.fchmod(report.fileno(), 0)
+        report.seek(0)
+        lines = report.read().split(b"\n")[:-1]
+    trace.report = None
+    for inputs, written in map(json.loads, lines):
+        add((), {name: tuple(seen) if type(seen) is list else seen for name, seen in inputs.items()}, [trace])
+        trace.written.update(written)
+
+
 @functools.cache
 def install() -> None:
     """The hooks cannot be removed."""
     from . import watching
 
     watching.install()
-    os.register_at_fork(after_in_child=lambda: active.__setitem__(slice(None), _thread.traces))
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
 
 
 def run(trace: Trace, function: Callable[[], Any]) -> Any:
@@ -250,4 +285,6 @@ def run(trace: Trace, function: Callable[[], Any]) -> Any:
     finally:
         active.remove(trace)
         _thread.traces.pop()
+        if trace.report and trace not in _inherited:
+            _take_report(trace, trace.report)
         _thread.is_busy = was_busy

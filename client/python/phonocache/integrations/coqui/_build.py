@@ -9,7 +9,7 @@ from TTS.config import load_config
 from TTS.tts.datasets import load_tts_samples
 from TTS.tts.models import setup_model
 
-from ..._building.following import Following, _in_hex
+from ..._building.following import Following, origin_of
 from ..._building.job import Job
 from ..._follow import checks, on_demand
 from ..._follow.inputs import Digests
@@ -71,19 +71,14 @@ def load(path: str, part: str, adopt: bool) -> tuple[Job, dict[str, Any]]:
         """The variant is the trainer's, and so is the code that a trace names."""
 
         def guard_of(self, variant: dict[str, Any]) -> Any:
-            return on_demand._guard_of(dataset.values, dataset.computation({}))
+            return on_demand.guard_of(dataset.values, dataset.computation({}), None)
 
         def choose(self, request: dict[str, Any]) -> dict[str, Any]:
             guard = self.guard = self.guard_of({})
             return {
                 "config": json.dumps(request["config"]),
                 "function": guard.facts(),
-                "origin": _in_hex(
-                    {"project": guard.inputs.prefix, "directory": os.path.join(os.getcwd(), "")}
-                ),
-                "environment": _in_hex(
-                    {name: text for name, text in os.environ.items() if name.isprintable()}
-                ),
+                **origin_of(guard),
                 "checks": checks.requested_checks(),
                 "variant": {},
             }

@@ -1,0 +1,6 @@
+/* For _follow/migration. */
+#pragma once
+
+#include "native.h"
+
+extern PyMethodDef migration_calls[];
