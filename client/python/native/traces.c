@@ -1,5 +1,7 @@
 #include "traces.h"
 
+#include <sys/stat.h>
+
 #include "arguments.h"
 #include "checksum.h"
 #include "hooks.h"
@@ -125,6 +127,22 @@ static PyObject *find_entries(PyObject *module, PyObject *arguments) {
     return bytes;
 }
 
+/* Unlike os.path.isfile(), it is not seen as an inquiry, and makes no exception for each text that is no
+ * path. */
+static PyObject *is_file(PyObject *module, PyObject *text) {
+    (void)module;
+    PyObject *bytes = NULL;
+    struct stat found;
+    int status = -1;
+    if (PyUnicode_FSConverter(text, (void *)&bytes)) {
+        const char *path = PyBytes_AsString(bytes);
+        WITHOUT_GIL(status = stat(path, &found));
+    }
+    PyErr_Clear();
+    Py_XDECREF(bytes);
+    return PyBool_FromLong(status == 0 && S_ISREG(found.st_mode));
+}
+
 static PyObject *trace_kinds(PyObject *module, PyObject *unused) {
     (void)module;
     (void)unused;
@@ -140,6 +158,7 @@ PyMethodDef trace_calls[] = {
      "Those of some records, with 0 for an absent one."},
     {"digest_of_dataset", digest_of_dataset, METH_VARARGS, "That of all keys and values."},
     {"find_entries", find_entries, METH_VARARGS, "List the keys with an entry of a kind; give its digests."},
+    {"is_file", is_file, METH_O, "Whether a text is the path of a file."},
     {"trace_kinds", trace_kinds, METH_NOARGS, "The character that starts the name of each kind of input."},
     {0},
 };

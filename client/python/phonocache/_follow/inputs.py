@@ -1,7 +1,6 @@
 """Turns what a computation was seen to read into the inputs in its record's trace."""
 
 import copy
-import functools
 import itertools
 import os
 import re
@@ -72,14 +71,20 @@ def of_files(files: list[tuple[Any, bytes]]) -> Digests:
     return {FILE + os.fsdecode(path): number_of(found) for path, found in files}
 
 
-def leaves(value: Any, depth: int = 0) -> Iterator[str]:
-    if isinstance(value, str | int | os.PathLike):
-        yield os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
-    elif depth < 4 and isinstance(value, dict | list | tuple) and len(value) <= 256:
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item, depth + 1)
-    elif depth < 4 and hasattr(value, "__dataclass_fields__"):
-        yield from leaves(getattr(value, "__dict__", None), depth + 1)
+def leaves(value: Any, depth: int = 0) -> list[str]:
+    if type(value) is str:
+        return [value]
+    if isinstance(value, (dict, list, tuple)):
+        found: list[str] = []
+        for item in (
+            (value.values() if isinstance(value, dict) else value) if depth < 4 and len(value) <= 256 else ()
+        ):
+            found += [item] if type(item) is str else leaves(item, depth + 1)
+        return found
+    if isinstance(value, (str, int, os.PathLike)):
+        return [os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)]
+    is_dataclass = depth < 4 and hasattr(value, "__dataclass_fields__")
+    return leaves(getattr(value, "__dict__", None), depth + 1) if is_dataclass else []
 
 
 def _stems(arguments: Any, depth: int = 0) -> Iterator[str]:
@@ -177,8 +182,8 @@ class Inputs:
         tracing.inherit({**{self.local(name): trace[name] for name in inputs}, **of_files(files)})
 
     def of_arguments(self, call: Call) -> list[str]:
-        texts = (text for text in leaves(call.arguments) if ("." in text or "/" in text) and len(text) < 1024)
-        return [FILE + text for text in texts if "\0" not in text and os.path.isfile(text)]
+        texts = leaves(call.arguments)
+        return [FILE + text for text in texts if ("." in text or "/" in text) and _native.is_file(text)]
 
     def read_earlier(self, trace: tracing.Trace, call: Call) -> Iterator[tuple[str, Signature]]:
         """What an earlier call may have loaded for this one, as when a lexicon is read at its first use."""
@@ -213,7 +218,10 @@ class Inputs:
         return {name: tracing.signature(name) for name in self.of_arguments(call)}
 
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
-        return tracing.run(trace := tracing.Trace(self.reach), functools.partial(self.run, run)), trace
+        is_plain = not self.evidence.datasets and not self.evidence.parameters
+        return tracing.run(
+            trace := tracing.Trace(self.reach), run if is_plain else lambda: self.run(run)
+        ), trace
 
     def run(self, function: Callable[[], Any]) -> Any:
         for dataset in self.evidence.datasets:
@@ -224,9 +232,9 @@ class Inputs:
         """`given` is what `look_at_arguments` gave before the computation."""
         if trace.written and len(self.written) < _REMEMBERED_WRITES:
             self.written |= trace.written
-        seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
-        if not seen and not trace.reads:
+        if not (trace.reads or given or self.named or self.sites or self.evidence.keepers):
             return {}
+        seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
         read: dict[str, Signature] = {}
         for site, names in reversed(list(trace.reads.items())):
             tracing.history[site].may_be_joined |= len(names) > _SHARED_FILES
