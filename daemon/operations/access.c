@@ -85,7 +85,8 @@ status_t access_to_store(struct request *request) {
                               .is_result = message->op == OP_FILL, .notice = &request->notice};
     status = write.bytes ? space_admit(&write) : ST_OK;
     /* The job has moved on to this variant though it can store nothing, and `flush --old` has to see that. */
-    if (status == ST_FULL && write.is_result && !variant_exists(variant) && catalog_newest_sibling(variant))
+    if (status == ST_FULL && write.is_result && !variant_exists(variant) &&
+        catalog_last_used_sibling(variant))
         variant_create_empty(variant);
     if (status != ST_BUSY)
         return status;

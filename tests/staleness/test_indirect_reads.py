@@ -206,3 +206,64 @@ def test_a_file_that_cannot_be_read_now_is_not_taken_for_gone(project):
         <<kat => cot>>
     """
     assert [project.write(script, changed).run().values for changed in (False, True)] == ["kat", "an error"]
+
+
+class Framer:
+    def __init__(self, hop):
+        self.hop = hop
+
+    def __call__(self, key):
+        return frames(key, self.hop)
+
+
+def frames(key, hop):
+    return np.zeros(1024 // hop)
+
+
+@pytest.mark.parametrize(
+    "bind",
+    [
+        Framer,
+        lambda hop: Framer(hop).__call__,
+        lambda hop: functools.partial(frames, hop=hop),
+        lambda hop: lambda key, hop=hop: frames(key, hop),
+    ],
+)
+def test_the_settings_that_are_bound_to_a_fields_function_count(cache, bind):
+    fields = (phonocache.Field(cache.dataset("d", {}), compute=bind(hop)) for hop in (256, 128))
+    batches = (next(iter(phonocache.Loader({"x": field}, ["a"], batch_size=1))) for field in fields)
+    assert [batch["x"].shape for batch in batches] == [(1, 4), (1, 8)]
+
+
+def test_a_function_in_a_loops_variable_counts(project):
+    script = """
+        --- train.py
+        import phonocache
+        values = []
+        for name, extract in {"size": lambda key: len(key) * <<1 => 2>>, "text": str}.items():
+            values.append(phonocache.connect().dataset("$name" + name).get_or_compute("k", lambda: extract("k")))
+    """
+    assert [project.write(script, changed).run().values for changed in (False, True)] == [[1, "k"], [2, "k"]]
+
+
+def test_a_check_on_request_covers_the_records_of_another_function(cache, monkeypatch):
+    def before():
+        return 1
+
+    def renamed():
+        return 2
+
+    assert cache.dataset("d", {}).get_or_compute("k", before) == 1
+    monkeypatch.setenv("PHONOCACHE_CHECK", "1")
+    assert cache.dataset("d", {}).get_or_compute("k", renamed) == 2
+
+
+def test_a_notice_compares_with_the_variant_that_was_used_last(cache, caplog):
+    for hop in (128, 64, 128, 32):
+        cache.dataset("d", {"hop": hop})["k"] = hop
+    assert "32 vs 128" in caplog.messages[-1]
+
+
+def test_accept_takes_the_name_of_an_only_variant(daemon, cache):
+    cache.dataset("d", {"hop": 1}).get_or_compute("k", lambda: 1)
+    assert "the next run that differs" in daemon.cli("accept", "d").stdout

@@ -48,7 +48,14 @@ static status_t accept_change(pc_cache *cache, pc_dataset *dataset) {
 static status_t run(struct invocation *invocation) {
     pc_dataset *dataset;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
-    status_t status = accept_change(invocation->cache, dataset);
+    /* By its name alone, a variant with a config can only be read. */
+    pc_dataset *named = NULL;
+    status_t status =
+        view_dataset(invocation->cache,
+                     FORMAT("%s@%s", pc_dataset_name(dataset), pc_dataset_fingerprint(dataset)), &named);
+    if (status == ST_OK)
+        status = accept_change(invocation->cache, named);
+    pc_dataset_free(named);
     pc_dataset_free(dataset);
     return status;
 }

@@ -100,13 +100,16 @@ status_t checker_credit(const struct checker *checker, const json_t *evidence, c
                         enum credit *credit, struct pair_name *pair) {
     uint64_t code;
     status_t status = function_code(&checker->function, stamp->code.name, &code);
-    *credit = status == ST_MISS ? CREDIT_OTHER_FUNCTION : CREDIT_NONE;
+    *credit = CREDIT_NONE;
     *pair = name_pair(stamp, code, checker->foundation);
-    if (status != ST_OK)
-        return status == ST_MISS ? ST_OK : status;
+    TRY(status == ST_MISS ? ST_OK : status);
     if (load_le(stamp->foundation.name.data, smaller(stamp->foundation.name.size, 8)) !=
         field_number(evidence, "round"))
         return ST_OK;
+    if (status == ST_MISS) {
+        *credit = CREDIT_OTHER_FUNCTION;
+        return ST_OK;
+    }
     if (code != stamp->code.digest) {
         enum standing standing;
         TRY(evidence_standing(evidence, &checker->function, &standing, &(struct hex){0}));
@@ -166,6 +169,8 @@ static void tell_of_input(struct checker *checker, const pc_dataset *dataset,
     if (entry->kind == TRACE_UNKNOWN || atomic_exchange(&checker->has_told, true))
         return;
     struct buffer name = {0};
+    bool is_whole =
+        entry->kind == TRACE_RECORD && entry->name.size && !entry->name.data[entry->name.size - 1];
     bool is_in_project = entry->name.size && entry->name.data[0] == '\0';
     if (entry->kind == TRACE_ROW)
         buffer_append_text(&name, "of a key");
@@ -175,7 +180,8 @@ static void tell_of_input(struct checker *checker, const pc_dataset *dataset,
         buffer_append_text(&name, QUOTE(slice_after(entry->name, is_in_project)));
     cache_log(dataset->cache,
               "dataset %s: the %s %s has changed, so each record that read a changed input is computed again",
-              QUOTE_TEXT(dataset->name), trace_noun(entry->kind), buffer_text(&name));
+              QUOTE_TEXT(dataset->name), trace_noun(is_whole ? TRACE_DATASET : entry->kind),
+              buffer_text(&name));
     buffer_fini(&name);
 }
 

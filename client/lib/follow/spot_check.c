@@ -174,7 +174,7 @@ static status_t spot_check(struct trial *trial, bool *holds) {
     TRY(read_latest(trial, &evidence));
     TRY(notice_refusal(checker, evidence));
     TRY(find_credit(trial, evidence, &credit, &pair));
-    trial->is_requested &= credit == CREDIT_OWN;
+    trial->is_requested &= credit == CREDIT_OWN || credit == CREDIT_OTHER_FUNCTION;
     bool is_due = credit == CREDIT_UNPROVEN &&
                   !(field_number(json_object_get(evidence, "checks"), pair.text) & bit_of(trial));
     if (checker->has_left || (!is_due && !trial->is_requested)) {

@@ -158,12 +158,12 @@ void catalog_release(struct generation *generation) {
         catalog_remove(variant);
 }
 
-const struct variant *catalog_newest_sibling(const struct variant *variant) {
+const struct variant *catalog_last_used_sibling(const struct variant *variant) {
     const struct variant *known = NULL;
     struct slice name = slice_of_text(variant->identity.name);
     for (struct variant *other = TAILQ_FIRST(&variant->core->variants);
          (other = next_existing(other, name, NO_SLICE)); other = TAILQ_NEXT(other, link))
-        known = other;
+        known = !known || other->last_used_micros >= known->last_used_micros ? other : known;
     return known;
 }
 
@@ -177,7 +177,7 @@ static void append_shell_argument(struct buffer *out, const char *word) {
 }
 
 void catalog_describe_newcomer(const struct variant *variant, bool offers_accept, struct buffer *out) {
-    const struct variant *known = catalog_newest_sibling(variant);
+    const struct variant *known = catalog_last_used_sibling(variant);
     if (!known)
         return;
     buffer_printf(out, "dataset %s: this config starts the new variant @%.*s; it differs from @%.*s",

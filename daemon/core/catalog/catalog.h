@@ -32,8 +32,8 @@ void catalog_retire(struct generation *generation);
 struct generation *catalog_hold(struct generation *generation);
 void catalog_release(struct generation *generation);
 
-/* For a variant that does not exist yet: the newest of its name that does, or NULL. */
-const struct variant *catalog_newest_sibling(const struct variant *variant);
+/* For a variant that does not exist yet: of those of its name that do, the one used last, or NULL. */
+const struct variant *catalog_last_used_sibling(const struct variant *variant);
 /* Says how it differs from that one. Nothing if there is none. With `offers_accept` it also says how to
  * go on with that one, if it has evidence. */
 void catalog_describe_newcomer(const struct variant *variant, bool offers_accept, struct buffer *out);

@@ -97,26 +97,38 @@ def _parts(function: Any) -> list[Any]:
     return [*cells, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
 
+def is_code_or_dataset(value: Any) -> bool:
+    """No key or source can stand for these."""
+    return callable(value) or isinstance(value, types.ModuleType | _native.Dataset)
+
+
 def stand_in(value: Any, keeps_values: bool, outer: tuple[Any, ...] = ()) -> Any:
-    """A copy that has only code, types and datasets. With `keeps_values`, rows can still be found through it."""
+    """A copy that has only code, types and datasets. With `keeps_values`, rows can still be found through it.
+
+    That is for a function that serves all keys, whose bound arguments, defaults and instance are its settings.
+    """
 
     def inner(part: Any) -> Any:
         return stand_in(part, keeps_values, (*outer, value))
 
+    def bound(part: Any) -> Any:
+        return part if keeps_values else inner(part)
+
     if isinstance(value, functools.partial):
         return functools.partial(
-            inner(value.func), *map(inner, value.args), **{k: inner(v) for k, v in value.keywords.items()}
+            inner(value.func), *map(bound, value.args), **{k: bound(v) for k, v in value.keywords.items()}
         )
     if isinstance(value, types.MethodType):
-        return types.MethodType(value.__func__, inner(value.__self__))
+        return types.MethodType(value.__func__, bound(value.__self__))
+    if keeps_values and not outer and is_own_class(type(value)):
+        return value.__call__
     if _is_shared(value) or isinstance(value, _native.Dataset):
         return value
     if is_own_function(value) and not any(value is each for each in outer):
-        parts = iter(map(inner, _parts(value)))
-        cells = tuple(types.CellType(next(parts)) for _ in value.__closure__ or ())
-        defaults = tuple(next(parts) for _ in value.__defaults__ or ())
+        cells = tuple(types.CellType(inner(part)) for part in _parts(value)[: len(value.__closure__ or ())])
+        defaults = tuple(map(bound, value.__defaults__ or ()))
         copy = types.FunctionType(value.__code__, value.__globals__, value.__name__, defaults, cells)
-        copy.__kwdefaults__ = dict(zip(value.__kwdefaults__ or {}, parts, strict=True))
+        copy.__kwdefaults__ = {name: bound(part) for name, part in (value.__kwdefaults__ or {}).items()}
         copy.__qualname__ = value.__qualname__
         return copy
     if leads_to_own(value) and not is_own_function(value):
@@ -127,10 +139,10 @@ def stand_in(value: Any, keeps_values: bool, outer: tuple[Any, ...] = ()) -> Any
 def copies_in(value: Any) -> Iterator[Any]:
     """The functions and cells that `stand_in` has made, which nothing can change."""
     if isinstance(value, functools.partial):
-        parts = [value.func, *value.args, *value.keywords.values()]
+        parts = [value.func]
     elif isinstance(value, types.FunctionType) and not _is_shared(value):
         yield from (value, *(value.__closure__ or ()))
-        parts = _parts(value)
+        parts = _parts(value)[: len(value.__closure__ or ())]
     else:
         return
     for part in parts:

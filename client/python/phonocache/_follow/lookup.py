@@ -57,7 +57,11 @@ class Lookup:
         self.found_rebound: frozenset[str] = frozenset()  # between two calls, by a function
 
     def variable(self, owner: Any, key: str, label: str, file: str, in_config: bool) -> Found:
-        if isinstance(owner, dict) and self.is_rebound(owner, key):
+        if (
+            isinstance(owner, dict)
+            and self.is_rebound(owner, key)
+            and not computes.is_code_or_dataset(owner.get(key))
+        ):
             return Found(self.given(ABSENT), label, file)
         self.evidence.probes.foreign.add((id(owner), key))
         value = self.evidence.probes.watch_slot(owner, key)
