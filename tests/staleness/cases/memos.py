@@ -20,6 +20,29 @@ MEL = """
         return spectrogram(np.array(list(text.encode()), float), 8, 8000)
 """
 
+# Two functions fill one table, and `compute` calls only the first.
+TWO_FILLERS = """
+    import numpy as np
+    windows = {}
+    def weigh(y, size):
+        key = f"{size}_{y.dtype}"
+        if key not in windows:
+            curve = np.hanning(size)
+            windows[key] = curve.astype(y.dtype)
+        y = y[:size]
+        return y * windows[key]
+    def energy(frame, size):
+        key = f"{size}_{frame.dtype}"
+        if key not in windows:
+            curve = np.hanning(size)  # the copy
+            windows[key] = curve.astype(frame.dtype)
+        return frame @ windows[key]
+    def compute(text):
+        print("computing")
+        return weigh(np.array(list(text.encode()), float), 8)
+"""
+COPY = "curve = np.hanning(size)  # the copy"
+
 TABLE = """
     SPOKEN = {}
     def speak(word):
@@ -118,6 +141,17 @@ def backend(arguments):
 
 
 CASES = {
+    **{
+        f"a table that another function has filled with {name}": (
+            TWO_FILLERS.replace(COPY, other),
+            "<< => energy(np.zeros(8), 8)>>\n",
+        )
+        for name, other in {
+            "another window": "curve = np.hamming(size)",
+            "a scaled window": "curve = np.hanning(size); curve *= 2",
+            "a sorted window": "curve = np.hanning(size); curve.sort()",
+        }.items()
+    },
     "a lexicon with memo in its name, which escapes": f"""
         MEMO_LEXICON = {{"tomato": {RIPE}}}
         def compute(text):
@@ -222,6 +256,8 @@ class Backend:
 }
 
 HARMLESS = {
+    "a table that two functions fill alike": (TWO_FILLERS, "<< => weigh(np.zeros(8), 8)>>\n"),
+    "a table that the other of two functions has filled": (TWO_FILLERS, "<< => energy(np.zeros(8), 8)>>\n"),
     "a mel basis and a window": (MEL, "<< => spectrogram(np.zeros(8), 8, 8000)>>\n"),
     "a table of words": (TABLE, '<< => print(speak("Hello"), len(SPOKEN))>>\n'),
     "a table named like a cache": (TABLE.replace("SPOKEN", "_cache"), '<< => speak("Hello")>>\n'),

@@ -8,6 +8,7 @@ counts as it is.
 import ast
 import functools
 import inspect
+import itertools
 import linecache
 import os
 import re
@@ -183,6 +184,20 @@ def _is_refill(fill: Mention, name: str) -> bool:
         and not variables & {name, *(counters - local)}
         and (is_filter or given <= words(origins(function, [fill.key])))
     )
+
+
+def _spelling(fill: Mention) -> list[str]:
+    """The code that makes an entry, apart from the name of the tensor that lends its dtype and device."""
+    statement = next(node for node in fill.around if isinstance(node, ast.stmt))
+    steps, used = [statement], words(ast.walk(statement)) - {last_name(fill.node)}
+    for inner, outer in itertools.pairwise(fill.around[: fill.around.index(fill.function) + 1]):
+        if isinstance(inner, ast.stmt):
+            is_plain = isinstance(outer, ast.If | ast.FunctionDef) and inner in outer.body
+            for step in reversed(outer.body[: outer.body.index(inner)]) if is_plain else [outer]:
+                if not is_plain or used & mentions.changed_by(step):
+                    steps.append(step)
+                    used |= words(ast.walk(step))
+    return [fill.file, *(re.sub(r"\w+(?=\.(dtype|device)\b)", "", ast.unparse(step)) for step in steps)]
 
 
 def _gives_value(function: Any) -> bool:
@@ -372,7 +387,11 @@ class Memos:
         if is_table and any(mention.kind == "read" for mention in others):
             return value
         entries = list(value.values()) if is_table and isinstance(value, dict) else [value]
-        for fill in fills:
+        reached = [fill for fill in fills if fill.place in self.entered]
+        # A function that the walk has not reached may have filled it too, so its code must be a copy.
+        if any(fill not in reached and _spelling(fill) not in map(_spelling, reached) for fill in fills):
+            return value
+        for fill in reached:
             function = self.entered[fill.place]
             names = words(origins(fill.function, [fill.value], but=name))
             if not _is_refill(fill, name) or not _is_accounted_for(

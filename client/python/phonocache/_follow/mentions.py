@@ -149,6 +149,13 @@ def _variables(target: ast.AST) -> Iterator[str]:
         yield last_name(target)
 
 
+def changed_by(statement: ast.AST) -> set[str]:
+    """The variables that it assigns, or may edit by a call whose result it drops."""
+    names = {name for target, _ in _assignments(statement) for name in _variables(target)}
+    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Expr) and not is_noise(node))
+    return names | words(part for call in calls for part in ast.walk(call))
+
+
 def origins(function: Any, expressions: Iterable[Any], but: str = "") -> list[Any]:
     """The nodes of all that goes into these expressions within a function, except through the variable `but`."""
     sources: dict[str, list[ast.AST]] = {}
