@@ -125,6 +125,8 @@ class State:
         kind = type(value)
         if kind is str:
             return self.text(value, label)
+        if kind is bytes and self.code.narrows:  # The quick way, for a byte-level vocabulary.
+            return {"bytes": _native.digest(value).hex()}
         if kind is Given:
             return self.code.count_code(value.kind) if is_own_class(value.kind) else None
         if kind is int and _RANK.search(label):
