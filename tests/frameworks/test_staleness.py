@@ -1,6 +1,8 @@
 """Two runs with one change, for what needs real libraries. `staleness.runner` explains the notation."""
 
+import itertools
 import os
+import random
 import subprocess
 import sys
 import textwrap
@@ -431,6 +433,41 @@ def test_a_harmless_change_keeps_the_records(project, case, front):
 @pytest.mark.parametrize(("case", "front"), table(UNCHANGED))
 def test_without_a_change_nothing_is_called(project, case, front):
     check_harmless_change(project, case, front, allowed_calls=0)
+
+
+ESPEAK = """
+    from phonemizer.backend import EspeakBackend
+    backend = EspeakBackend("en-us", preserve_punctuation=True, with_stress=True, language_switch="remove-flags")
+    def compute(text):
+        print("computing")
+        return backend.phonemize([text], strip=True, njobs=1)[0]
+"""
+
+
+@pytest.fixture
+def project_with_new_seeds(daemon, scratch):
+    """Each of its runs has a hash seed of its own, which a failure's output shows."""
+    interpreters = Interpreters("phonemizer.backend")
+    project = Project(interpreters, daemon, scratch)
+    project.seeds = itertools.count(first := random.SystemRandom().randrange(3, 2**31))
+    print("the first hash seed:", first)
+    yield project
+    interpreters.close()
+
+
+@pytest.mark.parametrize("front", ["memoize", "get_or_compute"])
+def test_a_global_espeak_backend_hits_under_any_hash_seed(project_with_new_seeds, front):
+    project = project_with_new_seeds
+    warmed = ESPEAK, '<< => backend.phonemize(["Well, well: hello!"])>>\n'
+    check_harmless_change(project, warmed, front, allowed_calls=0)
+    assert project.write(warmed).run(front).calls == 0
+
+
+@pytest.mark.parametrize(
+    "setting", ["with_stress=<<True => False>>", 'with_stress=True, punctuation_marks="<<.,! => .,?>>"']
+)
+def test_a_setting_of_a_global_espeak_backend_counts(project_with_new_seeds, setting):
+    check_change_that_matters(project_with_new_seeds, ESPEAK.replace("with_stress=True", setting), "memoize")
 
 
 def test_what_numba_adds_to_its_own_cache_is_no_change(daemon, scratch):
