@@ -256,6 +256,10 @@ class Backend:
 }
 
 HARMLESS = {
+    "a table that is applied to the variable which lent its dtype": (
+        TWO_FILLERS.replace("return y * windows[key]", "y = y * windows[key]\n        return y"),
+        "<< => weigh(np.zeros(8), 8)>>\n",
+    ),
     "a table that two functions fill alike": (TWO_FILLERS, "<< => weigh(np.zeros(8), 8)>>\n"),
     "a table that the other of two functions has filled": (TWO_FILLERS, "<< => energy(np.zeros(8), 8)>>\n"),
     "a mel basis and a window": (MEL, "<< => spectrogram(np.zeros(8), 8, 8000)>>\n"),

@@ -176,6 +176,11 @@ def _is_refill(fill: Mention, name: str) -> bool:
     counters = {last_name(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
     local = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     local -= {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+    # What a later line takes from the memo can reach the entry only in a loop, or through lasting state.
+    is_straight = not any(isinstance(node, ast.For | ast.While) for node in fill.around)
+    if is_straight and not variables & mentions.changed_by(function) - local - {name}:
+        last = fill.value.end_lineno if fill.value else None
+        variables -= {name} - words(n for n in sources if not last or getattr(n, "lineno", 0) <= last)
     given = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)} - {"self", "cls"}
     given &= used | words(origins(function, conditions, but=name))
     is_filter = fill.key and any(map(_FILTERS.search, [name, *used]))
