@@ -8,6 +8,7 @@ counts as it is.
 import ast
 import functools
 import inspect
+import itertools
 import linecache
 import os
 import re
@@ -175,6 +176,11 @@ def _is_refill(fill: Mention, name: str) -> bool:
     counters = {last_name(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
     local = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     local -= {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+    # What a later line takes from the memo can reach the entry only in a loop, or through lasting state.
+    is_straight = not any(isinstance(node, ast.For | ast.While) for node in fill.around)
+    if is_straight and not variables & mentions.changed_by(function) - local - {name}:
+        last = fill.value.end_lineno if fill.value else None
+        variables -= {name} - words(n for n in sources if not last or getattr(n, "lineno", 0) <= last)
     given = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)} - {"self", "cls"}
     given &= used | words(origins(function, conditions, but=name))
     is_filter = fill.key and any(map(_FILTERS.search, [name, *used]))
@@ -183,6 +189,20 @@ def _is_refill(fill: Mention, name: str) -> bool:
         and not variables & {name, *(counters - local)}
         and (is_filter or given <= words(origins(function, [fill.key])))
     )
+
+
+def _spelling(fill: Mention) -> list[str]:
+    """The code that makes an entry, apart from the name of the tensor that lends its dtype and device."""
+    statement = next(node for node in fill.around if isinstance(node, ast.stmt))
+    steps, used = [statement], words(ast.walk(statement)) - {last_name(fill.node)}
+    for inner, outer in itertools.pairwise(fill.around[: fill.around.index(fill.function) + 1]):
+        if isinstance(inner, ast.stmt):
+            is_plain = isinstance(outer, ast.If | ast.FunctionDef) and inner in outer.body
+            for step in reversed(outer.body[: outer.body.index(inner)]) if is_plain else [outer]:
+                if not is_plain or used & mentions.changed_by(step):
+                    steps.append(step)
+                    used |= words(ast.walk(step))
+    return [fill.file, *(re.sub(r"\w+(?=\.(dtype|device)\b)", "", ast.unparse(step)) for step in steps)]
 
 
 def _gives_value(function: Any) -> bool:
@@ -372,7 +392,11 @@ class Memos:
         if is_table and any(mention.kind == "read" for mention in others):
             return value
         entries = list(value.values()) if is_table and isinstance(value, dict) else [value]
-        for fill in fills:
+        reached = [fill for fill in fills if fill.place in self.entered]
+        # A function that the walk has not reached may have filled it too, so its code must be a copy.
+        if any(fill not in reached and _spelling(fill) not in map(_spelling, reached) for fill in fills):
+            return value
+        for fill in reached:
             function = self.entered[fill.place]
             names = words(origins(fill.function, [fill.value], but=name))
             if not _is_refill(fill, name) or not _is_accounted_for(
