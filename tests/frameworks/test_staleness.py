@@ -470,6 +470,17 @@ def test_a_setting_of_a_global_espeak_backend_counts(project_with_new_seeds, set
     check_change_that_matters(project_with_new_seeds, ESPEAK.replace("with_stress=True", setting), "memoize")
 
 
+def test_a_build_does_not_hang_after_its_parent_has_phonemized(project_with_new_seeds):
+    case = """
+        from phonemizer import phonemize
+        def compute(text):
+            return phonemize(text, language="en-us", backend="espeak", strip=True)
+        compute("hello")
+    """
+    project = project_with_new_seeds.write(case)
+    assert project.run("cache_build").values == project.truth()
+
+
 def test_what_numba_adds_to_its_own_cache_is_no_change(daemon, scratch):
     (scratch / "job.py").write_text(
         textwrap.dedent("""

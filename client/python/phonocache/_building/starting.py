@@ -7,6 +7,7 @@ sends its function to fresh interpreters instead.
 import concurrent.futures
 import contextlib
 import functools
+import gc
 import io
 import linecache
 import marshal
@@ -17,6 +18,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import traceback
 import types
 import warnings
@@ -198,10 +200,15 @@ def _flush() -> None:
 
 def _fork(job: Job, connection: socket.socket, modes: Modes) -> int:
     _flush()
+    # A child drops what other threads keep in a threading.local, as phonemizer does its backends. Nothing of the
+    # parent's may be finalized there, since espeak, for one, would wait for a thread that is gone.
+    stores = [each for each in gc.get_objects() if issubclass(type(each), threading.local)]
+    _held = gc.get_referents(*gc.get_referents(*stores))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside other threads
         if pid := os.fork():
             return pid
+    gc.freeze()  # Likewise for the parent's garbage.
     status = 1
     hooks: Any = multiprocessing.util
     try:
