@@ -59,7 +59,7 @@ MUST_CHECK status_t dataset_find_entries(pc_dataset *dataset, enum trace_kind ki
 struct function {
     /* {"code_name", "code", "foundation", "labels"}, as in evidence, and "chosen" if the function has a
      * variant to itself. Beside those, "project", "directory" and "environment" may say what its origin is,
-     * and "trace" takes the place of the evidence's.
+     * and "untraced" takes the place of the evidence's "trace".
      */
     json_t *facts;
     /* Its digest for a TRACE_CODE entry with another name than "code_name". ST_MISS if the name is another

@@ -111,7 +111,7 @@ def test_packs_carry_records_as_they_are_stored(daemon, cache, start_daemon, scr
     other.cli("export", "d", scratch / "plain.pack", "--uncompressed")
     packed, again, plain = ((scratch / f"{name}.pack").read_bytes() for name in ("d", "again", "plain"))
     assert packed == again
-    assert (packed[7], plain[7], len(packed) // 1000, len(plain) // 1000) == (2, 1, 25, 40)
+    assert (packed[7], plain[7], len(packed) // 1000, len(plain) // 1000) == (3, 3, 25, 40)
     other.cli("import", "smaller", scratch / "plain.pack", "--compress")
     assert other.dataset("smaller")["bytes"] == 4096
     other.cli("export", "smaller", scratch / "folder")

@@ -107,7 +107,12 @@ class Daemon:
         ]
 
     def data_file(self):
-        (found,) = self.data_files()
+        """That of the one dataset, beside which there may be the digests of files."""
+        (found,) = (
+            file
+            for file in self.data_files()
+            if b".phonocache/" not in (file.parents[1] / "variant").read_bytes()
+        )
         return found
 
 

@@ -80,7 +80,8 @@ bool checker_stamp_of(const struct checker *checker, const json_t *evidence, con
     if (take_stamp(inputs, stamp))
         return true;
     const json_t *facts = checker->function.facts;
-    buffer_append_from_hex(room, field_text(json_object_get(facts, "trace") ? facts : evidence, "trace"));
+    const char *own = field_text(facts, "untraced");
+    buffer_append_from_hex(room, own[0] ? own : field_text(evidence, "trace"));
     if (room->size)
         *inputs = buffer_slice(room);
     return take_stamp(inputs, stamp);

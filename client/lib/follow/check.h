@@ -50,7 +50,7 @@ struct pair_name {
 
 MUST_CHECK status_t checker_credit(const struct checker *checker, const json_t *evidence,
                                    const struct stamp *stamp, enum credit *credit, struct pair_name *pair);
-/* For a record without a trace this is that of the "trace" in the function's facts or else in the evidence,
+/* For a record without a trace this is the function's "untraced", or else the evidence's "trace",
  * in `room`. False if there is none. */
 bool checker_stamp_of(const struct checker *checker, const json_t *evidence, const struct record *head,
                       struct buffer *room, struct stamp *stamp, struct slice *inputs);

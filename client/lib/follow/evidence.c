@@ -101,7 +101,7 @@ status_t evidence_note(json_t *evidence, const char *key, const char *field, jso
 
 json_t *evidence_new(const struct function *function) {
     json_t *evidence = json_copy(function->facts);
-    json_object_del(evidence, "trace");
+    json_object_del(evidence, "untraced");
     json_object_del(evidence, "project");
     json_object_del(evidence, "directory");
     json_object_del(evidence, "environment");

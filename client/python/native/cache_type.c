@@ -32,6 +32,10 @@ static bool optional_path(PyObject *bytes, const char **path) {
     return fine;
 }
 
+static void free_cache(PyObject *capsule) {
+    pc_cache_free(PyCapsule_GetPointer(capsule, NULL));
+}
+
 static PyObject *cache_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
     pc_options options = {.size = sizeof options, .interrupted = interrupted, .log = log_warning};
@@ -48,15 +52,26 @@ static PyObject *cache_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
     if (!self)
         return NULL;
     pc_status status = pc_cache_new(&options, &self->cache);
-    if (status == PC_OK)
+    if (status == PC_OK && (self->owner = PyCapsule_New(self->cache, NULL, free_cache)))
         return (PyObject *)self;
+    pc_cache_free(self->cache);
     Py_DECREF(self);
     return raise_status(status);
 }
 
 static void cache_dealloc(CacheObject *self) {
-    pc_cache_free(self->cache);
+    Py_XDECREF(self->owner);
     release_object((PyObject *)self);
+}
+
+static PyObject *cache_share(CacheObject *self, PyObject *unused) {
+    (void)unused;
+    CacheObject *twin = (CacheObject *)PyType_GenericAlloc(Py_TYPE((PyObject *)self), 0);
+    if (twin) {
+        twin->owner = Py_NewRef(self->owner);
+        twin->cache = self->cache;
+    }
+    return (PyObject *)twin;
 }
 
 static PyObject *cache_ping(CacheObject *self, PyObject *unused) {
@@ -120,6 +135,7 @@ static PyObject *cache_private_name(CacheObject *self, PyObject *unused) {
 static PyMethodDef methods[] = {
     {"_private_name", METHOD(cache_private_name), METH_NOARGS, NULL},
     {"_file_digest", METHOD(cache_file_digest), METH_O, NULL},
+    {"_share", METHOD(cache_share), METH_NOARGS, NULL},
     {"_ping", METHOD(cache_ping), METH_NOARGS, NULL},
     {"_status", METHOD(cache_status), METH_NOARGS, NULL},
     {"_configure", METHOD(cache_configure), METH_VARARGS, NULL},

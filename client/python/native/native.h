@@ -35,6 +35,7 @@ static inline void release_object(PyObject *object) {
 
 typedef struct {
     PyObject_HEAD
+    PyObject *owner; /* a capsule that frees it, and that twins share */
     pc_cache *cache;
 } CacheObject;
 

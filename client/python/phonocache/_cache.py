@@ -175,6 +175,12 @@ class Cache(_native.Cache):
         """Store a setting as `phonocache config` does, as in ("max-size", "50G"). None restores the default."""
         self._configure(setting, None if value is None else str(value))
 
+    def _twin(self) -> "Cache":
+        """With the same connections. A guard holds this, so that no cycle keeps those open once the cache is gone."""
+        twin = self._share()
+        twin._timeout, twin._direct, twin._guards = self._timeout, self._direct, {}
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         socket = None if self.directory else self.socket
         return Cache, (socket, self.directory, self._timeout, self._direct, self.remote or "")

@@ -94,7 +94,7 @@ class _Itself:
 class Guard:
     is_chosen = False
     past: "Past | None" = None  # for a variant that may have records of an earlier release
-    untraced: Mapping[str, str] = {}  # the "trace" of those
+    untraced: Mapping[str, str] = {}  # a fact with the trace of those
 
     def __init__(self, cache: "Cache", name: str, code: Code, allow_random: bool = True) -> None:
         tracing.install()

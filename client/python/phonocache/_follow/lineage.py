@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,9 @@ def note_read(dataset: "Dataset", kind: str, keys: Iterable[str] | None) -> None
     All records as a RECORD, unlike a DATASET, are no change once the dataset is gone.
     """
     site = tracing.site_of_read("bystander", "dynamo")
-    traces = [] if site is None else tracing.traces_at(site)
+    # The main thread reads batches while others compute, and hardly does their work.
+    is_main = threading.current_thread() is threading.main_thread()
+    traces = [] if site is None else tracing.own_traces() if is_main else tracing.traces_at(site)
     if site is None or not (traces or tracing.is_in_keeper()):
         return
     whole = record_name(dataset)

@@ -51,14 +51,13 @@ def _new_guard(
     """A global that a function sets counts, as it may be a setting, unless it has lasted for just one other call."""
     if not callable(compute):
         raise TypeError(f"`compute` must be a function, not {type(compute)}; put `lambda:` before it")
-    follow = functools.partial(
-        start.follow_compute, dataset.cache, computes.stand_in(compute, by_key), by_key
-    )
+    cache = dataset.cache._twin()
+    follow = functools.partial(start.follow_compute, cache, computes.stand_in(compute, by_key), by_key)
     evidence = follow(rebound := old.code.rebound if old else frozenset())
     if old and old.calls == 1 and old.first_call != call and evidence.firm != old.evidence.firm:
         rebound |= {name for owner, name in old.changed_globals() if name in computes.assigned_globals(owner)}
         evidence = evidence if rebound == old.code.rebound else follow(rebound)
-    guard = _Guard(dataset.cache, dataset.name, Code(evidence, *computes.identify(compute), rebound, follow))
+    guard = _Guard(cache, dataset.name, Code(evidence, *computes.identify(compute), rebound, follow))
     guard.first_call = call
     named.meet_compute(guard, dataset)
     if _free_deleted not in gc.callbacks:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import weakref
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
 def new_walk(cache: "Cache | None", function: object, ignore: Collection[str], narrows: bool = True) -> Walk:
     layers = list(layers_of(function))
     root = project_root(next((layer.__globals__ for layer in layers[::-1] if is_own_function(layer)), {}))
-    walk = Walk(root, ignore, functools.partial(file_digest, cache) if cache else lambda _: None, narrows)
+    # A walk is freed only by the collector, and must not keep a cache's connections open until then.
+    held = weakref.ref(cache) if cache else lambda: None
+    walk = Walk(root, ignore, lambda path: file_digest(found, path) if (found := held()) else None, narrows)
     walk.layers = layers
     if cache:
         tracing.install()  # It replaces functions that the walk may find.

@@ -189,9 +189,13 @@ def site_of_read(*passed: str) -> Site | None:
     return tuple(frames)
 
 
+def own_traces() -> list[Trace]:
+    return _thread.traces[-1:]
+
+
 def traces_at(site: Site, is_cached_call: bool = False) -> list[Trace]:
     """The computations for which this thread reads."""
-    return _thread.traces[-1:] or [each for each in list(active) if each.reach.includes(site, is_cached_call)]
+    return own_traces() or [each for each in list(active) if each.reach.includes(site, is_cached_call)]
 
 
 def note(name: str, site: Site | None) -> None:

@@ -67,7 +67,7 @@ class OldResults(Past):
 
 
 def _engage(past: Past) -> None:
-    past.guard.past, past.guard.untraced = past, {"trace": NEVER}
+    past.guard.past, past.guard.untraced = past, {"untraced": NEVER}
     past.guard.renew_checker(past.guard.requested)
 
 

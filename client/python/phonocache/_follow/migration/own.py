@@ -193,7 +193,7 @@ def meet(guard: "OwnVariant", dataset: "Dataset") -> OldVariant | None:
             past = OldVariant(guard, dataset, listed)
             # The evidence may be another node's, and then says nothing of the records here.
             is_other = bool(past.local) and past.local.get("firm") not in evidence["firms"]
-            untraced = {"trace": NEVER} if is_other or past.has_inputs else {}
+            untraced = {"untraced": NEVER} if is_other or past.has_inputs else {}
             past = None if is_other else past
     if untraced != guard.untraced:
         guard.untraced = untraced
