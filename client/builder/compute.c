@@ -96,8 +96,10 @@ static status_t take_result(void *context, const struct task_result *result) {
     computing->code.size = computing->trace.size = 0;
     TRY(sets_take(build, result->reply, &computing->code));
     struct slice inputs = computing->code.size ? buffer_slice(&computing->code) : result->inputs;
-    if (build->checker && result->value)
+    if (build->checker && result->value) {
+        TRY(checker_claim(build->checker, build->dataset));
         TRY(checker_trace(build->checker, build->dataset, inputs, build->row, &computing->trace));
+    }
     size_t row = result->task;
     do
         TRY(settle_row(computing, row, result));

@@ -125,6 +125,10 @@ MUST_CHECK status_t checker_find(struct checker *checker, pc_dataset *dataset,
 MUST_CHECK status_t checker_trace(struct checker *checker, pc_dataset *dataset, struct slice inputs,
                                   uint64_t row, struct buffer *trace);
 
+/* Tells a variant that the user has named whose records it now gets, for `accept` and for the messages.
+ * checker_get() does that itself. */
+MUST_CHECK status_t checker_claim(struct checker *checker, pc_dataset *dataset);
+
 struct keyed_row {
     uint64_t key, row; /* the first is checksum_64() of the key, with the seed 0 */
 };

@@ -56,7 +56,8 @@ static status_t recall_evidence(struct checker *checker, pc_dataset *dataset, js
     process_unlock();
     if (*evidence)
         return ST_OK;
-    TRY(dataset->options.draft ? ST_OK : evidence_read(dataset, evidence));
+    status_t status = dataset->options.draft ? ST_OK : evidence_read(dataset, evidence);
+    TRY(status == ST_NO_DATASET ? ST_OK : status);
     if (!*evidence && !(*evidence = json_object()))
         return fail_memory();
     checker_learn(checker, *evidence);
@@ -348,9 +349,16 @@ bool checker_admits(pc_dataset *dataset, const struct record *head, bool may_lea
 
 /* ---- New records ---- */
 
-/* A variant that the user has named learns whose records it now gets, for `accept` and for the messages. */
-static status_t claim(struct checker *checker, pc_dataset *dataset, const json_t *known) {
+status_t checker_prepare(struct checker *checker, pc_dataset *dataset) {
+    json_auto_t *evidence = NULL;
+    return recall_evidence(checker, dataset, &evidence) == ST_INTERRUPTED ? ST_INTERRUPTED : ST_OK;
+}
+
+static status_t claim(struct checker *checker, pc_dataset *dataset) {
+    json_auto_t *known = NULL;
     enum standing standing;
+    TRY(recall_evidence(checker, dataset, &known));
+    checker->has_claimed = true;
     TRY(evidence_standing(known, &checker->function, &standing, &(struct hex){0}));
     if (standing != STANDING_NONE || json_is_true(json_object_get(known, "chosen")) ||
         json_is_true(json_object_get(known, "accepts_next")))
@@ -358,19 +366,21 @@ static status_t claim(struct checker *checker, pc_dataset *dataset, const json_t
     json_auto_t *fields = evidence_new(&checker->function);
     if (json_object_set_new(fields, "accepted", json_array()) != 0)
         return fail_memory();
-    return evidence_amend(dataset, fields);
+    /* The first evidence needs no lock, which would cost each worker another connection. */
+    json_auto_t *stored = NULL;
+    TRY(evidence_read(dataset, &stored));
+    return stored ? evidence_amend(dataset, fields) : variant_set_evidence(dataset, fields);
+}
+
+status_t checker_claim(struct checker *checker, pc_dataset *dataset) {
+    bool is_due =
+        !checker->has_claimed && !checker->is_chosen && !dataset->read_only && !dataset->options.draft;
+    return is_due && claim(checker, dataset) == ST_INTERRUPTED ? ST_INTERRUPTED : ST_OK;
 }
 
 status_t checker_trace(struct checker *checker, pc_dataset *dataset, struct slice inputs, uint64_t row,
                        struct buffer *trace) {
-    if (!checker->has_claimed) {
-        json_auto_t *evidence = NULL;
-        status_t status = recall_evidence(checker, dataset, &evidence);
-        if (status == ST_OK && !atomic_exchange(&checker->has_claimed, true) && !checker->is_chosen &&
-            !dataset->read_only && !dataset->options.draft)
-            status = claim(checker, dataset, evidence);
-        TRY(status == ST_INTERRUPTED ? status : ST_OK);
-    }
+    TRY(checker_prepare(checker, dataset));
     uint64_t round = checker->round;
     trace_append(trace, (struct trace_entry){TRACE_FOUNDATION, slice_of(&round, round ? sizeof round : 0),
                                              checker->foundation});

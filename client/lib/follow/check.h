@@ -64,6 +64,8 @@ MUST_CHECK status_t checker_judge(struct checker *checker, pc_dataset *dataset, 
 MUST_CHECK status_t checker_prove(struct checker *checker, pc_dataset *dataset,
                                   const struct checked_queries *call, size_t index, const struct record *head,
                                   bool *holds);
+/* Reads the evidence, if it has not yet. Only an interruption is a failure. */
+MUST_CHECK status_t checker_prepare(struct checker *checker, pc_dataset *dataset);
 /* Whether this process has yet to make a check that was requested. */
 bool checker_owes_check(const struct checker *checker);
 

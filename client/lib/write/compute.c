@@ -250,11 +250,14 @@ static status_t run(pc_results *results) {
     if (!fetch_has_pending(fetch))
         return ST_OK;
     TRY(dataset_blame(fetch->dataset, NO_SLICE, fetch_check_keys(fetch)));
+    /* These two stand outside the rounds, so that they can use the connection that holds the leases. */
+    TRY(results->checker ? checker_prepare(results->checker, fetch->dataset) : ST_OK);
     size_t *indices = malloc(fetch->count * sizeof *indices);
     status_t status = indices ? run_rounds(results, indices) : fail_memory();
     free(indices);
     buffer_fini(&results->unsent);
-    return status;
+    bool has_computed = status == ST_OK && memchr(fetch->outcomes, OUTCOME_COMPUTED, fetch->count);
+    return has_computed && results->checker ? checker_claim(results->checker, fetch->dataset) : status;
 }
 
 status_t checker_get(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,

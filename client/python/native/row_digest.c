@@ -8,19 +8,19 @@ struct hashing {
     PyObject *describe;
 };
 
-static bool add(struct hashing *hashing, char tag, const void *data, size_t size) {
+static bool add(struct hashing *hashing, int tag, const void *data, size_t size) {
     hashing->digest = checksum_64(slice_of(data, size), hashing->digest + (uint64_t)tag);
     return true;
 }
 
-static bool add_text(struct hashing *hashing, char tag, PyObject *text) {
+static bool add_text(struct hashing *hashing, int tag, PyObject *text) {
     Py_ssize_t size;
     const char *data = PyUnicode_AsUTF8AndSize(text, &size);
     if (!data)
         return false;
     size_t skipped =
         slice_starts_with(slice_of(data, (size_t)size), hashing->project) ? hashing->project.size : 0;
-    return add(hashing, (char)(tag + (skipped > 0)), data + skipped, (size_t)size - skipped);
+    return add(hashing, tag + (skipped > 0), data + skipped, (size_t)size - skipped);
 }
 
 static bool add_other(struct hashing *hashing, PyObject *value) {
