@@ -15,6 +15,7 @@ from .reads import compare
 from .writes import load_or_save
 
 RELEASED_HIT = 20.3  # how many times faster than np.load a memoized hit was in release 0.1.0
+MISSES = 3000
 SYMBOLS = {letter: number for number, letter in enumerate("abcdefghijklmnopqrstuvwxyz ")}
 
 
@@ -108,7 +109,7 @@ def ways_in(setting):
 
     def miss(name):
         ways, datasets = open_ways()
-        micros = micros_each(lambda: ways[name], keys)
+        micros = micros_each(lambda: ways[name], keys[:MISSES])
         for dataset in datasets:
             dataset.clear()
         return micros
@@ -116,7 +117,7 @@ def ways_in(setting):
     def files():
         folder = str(setting.empty_directory("missed"))
         return micros_each(
-            lambda: lambda key: load_or_save(f"{folder}/{key}.npy", lambda: measure(key)), keys
+            lambda: lambda key: load_or_save(f"{folder}/{key}.npy", lambda: measure(key)), keys[:MISSES]
         )
 
     ways, datasets = open_ways()
