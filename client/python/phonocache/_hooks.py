@@ -20,7 +20,8 @@ def log(message: str) -> None:
 
 
 def install() -> None:
-    from ._follow import lineage, on_demand, tracing
+    # `watching` takes some milliseconds to import, which each forked worker would spend again.
+    from ._follow import lineage, on_demand, tracing, watching  # noqa: F401
 
     _native.set_hooks(
         error_for=error_for,

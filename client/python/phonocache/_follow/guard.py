@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 Query = tuple[int, str, list[tuple[Any, bytes]] | None]
 Result = tuple[Any, Digests | None]  # a value and its inputs; None if it is not to be stored
 
+_process = [os.getpid()]  # to ask each time would cost a miss a system call
+os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
+
 
 class Request(NamedTuple):
     """The arguments of `Checker.get`."""
@@ -137,7 +140,7 @@ class Guard:
 
     def is_current(self) -> bool:
         # While the function runs, as in recursion, what it changes itself does not count.
-        if self.running and os.getpid() in self.running:
+        if self.running and _process[0] in self.running:
             self.evidence.probes.accept_own_changes()
         return not self.evidence.probes.changed()
 
@@ -187,7 +190,7 @@ class Guard:
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
         if not self.random.is_done:
             run = functools.partial(self.random.run, run, self.evidence.may_be_random)
-        self.running.append(process := os.getpid())
+        self.running.append(process := _process[0])
         try:
             return self.inputs.observe(run)
         finally:
@@ -226,7 +229,7 @@ class Guard:
     def again(self, run: Callable[[], Any]) -> Any:
         """For a spot check, which must leave no mark."""
         self.checking[thread := this_thread()] = {}
-        self.running.append(process := os.getpid())
+        self.running.append(process := _process[0])
         try:
             with checks.random_state_kept():
                 return self.inputs.observe(copied(run))[0]
@@ -240,6 +243,9 @@ class Guard:
     def heir(self, dataset: "Dataset | None") -> Callable[[Query, Digests], None] | None:
         """Inside another computation, that one comes to rest on what these records were computed from."""
 
+        if not tracing.follows_records():
+            return None
+
         def inherit(query: Query, trace: Digests) -> None:
             code = next((name[1:] for name in trace if name[0] == CODE), "")
             tensor_use.note_hit(self.evidence, self.code.left_out(code))
@@ -250,7 +256,7 @@ class Guard:
                     if value := int(_native.digests_of_values(dataset, [query[1]])[0]):
                         tracing.inherit({tracing.RECORD + record_name(dataset, query[1]): value})
 
-        return inherit if tracing.follows_records() else None
+        return inherit
 
     def request(self, dataset: "Dataset", call: Call) -> Request:
         return Request(
@@ -284,7 +290,7 @@ class Guard:
 
 
 def this_thread() -> tuple[int, int]:
-    return os.getpid(), threading.get_ident()
+    return _process[0], threading.get_ident()
 
 
 def source_of(query: Query) -> Resolved | None:

@@ -71,6 +71,12 @@ def of_files(files: list[tuple[Any, bytes]]) -> Digests:
     return {FILE + os.fsdecode(path): number_of(found) for path, found in files}
 
 
+def _may_be_path(text: str) -> bool:
+    """It has a folder or a suffix, as a sentence has not."""
+    _, dot, suffix = text.rpartition(".")
+    return "/" in text or bool(dot and suffix and " " not in suffix)
+
+
 def leaves(value: Any, depth: int = 0) -> list[str]:
     if type(value) is str:
         return [value]
@@ -183,7 +189,7 @@ class Inputs:
 
     def of_arguments(self, call: Call) -> list[str]:
         texts = leaves(call.arguments)
-        return [FILE + text for text in texts if ("." in text or "/" in text) and _native.is_file(text)]
+        return [FILE + text for text in texts if _may_be_path(text) and _native.is_file(text)]
 
     def read_earlier(self, trace: tracing.Trace, call: Call) -> Iterator[tuple[str, Signature]]:
         """What an earlier call may have loaded for this one, as when a lexicon is read at its first use."""
