@@ -74,7 +74,7 @@ test-long: tools build/minio
 
 # $(call framework,ENVIRONMENT,PYTEST_ARGUMENTS)
 framework = PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/$(1)/bin/python -m pytest -q $(2)
-MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness trainers corpora models guides,tests/frameworks/test_$(name).py)
+MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness trainers corpora models guides drawn_tensors,tests/frameworks/test_$(name).py)
 
 test-main-frameworks: tools build/frameworks/main/ready
 	$(call framework,main,-n 2 --dist loadfile -m "not long" $(MAIN_FRAMEWORKS))
