@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,19 @@ import phonocache
 from support.building import Corpus
 from support.programs import Daemon, run, wait_until
 from support.tally import Tally
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = set()
+    for item in items:
+        if (
+            item.get_closest_marker("sampled")
+            and item.function in seen
+            and zlib.crc32(item.name.encode()) % 3
+        ):
+            item.add_marker(pytest.mark.long)
+        seen.add(item.function)
 
 
 @pytest.fixture(autouse=True)

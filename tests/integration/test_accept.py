@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.sampled
+
 TEXTS = ["x" * size for size in range(1, 11)]
 SPOT_CHECKS = 3
 WORK = """

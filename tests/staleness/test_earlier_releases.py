@@ -11,6 +11,8 @@ from staleness import releases
 from staleness.releases import HALF_CHANGED, MIXED, PROJECTS, RARE_CODE, RARE_WEIGHT, RARE_WORD, SENT
 from staleness.runner import ROWS, SPOT_CHECK, Project
 
+pytestmark = pytest.mark.sampled
+
 ALL = [(release, name) for release in PROJECTS for name in PROJECTS[release]]
 NEW = PROJECTS["0.2.0"]
 

@@ -8,7 +8,7 @@ from staleness.cases import choices, code, environment, files, harmless, memos, 
 from staleness.runner import check_change_that_matters, check_harmless_change, files_of, fronts_of
 
 # Every case takes its usual front, and one in so many takes each other. The rest of those are marked as long.
-ONE_IN = {"dataset": 8, "build": 12, "cache_build": 9, "get_or_compute": 5, "field": 7}
+ONE_IN = {"dataset": 16, "build": 24, "cache_build": 19, "get_or_compute": 11, "field": 17}
 LONG = {"a traced model at the same path"}
 # Its values depend on the order of the calls, and a loader first computes a few from all over.
 NOT_FOR_FIELDS = {"a vocabulary that earlier calls have grown"}
