@@ -23,7 +23,7 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
                             .reporter = request->reporter,
                             .recipe = recipe,
                             .options = recipe_options(recipe),
-                            .check_only = request->check_only};
+                            .check_only = request->check_only || request->dry_run};
     clock_gettime(CLOCK_REALTIME, &build->began);
     build->skip_bad = build->options.skip_bad != NULL;
     pc_dataset_options options;
@@ -31,7 +31,7 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
     if (build->options.coqui && json_object_get(recipe, "depends"))
         return fail(ST_BAD_ARGUMENT,
                     "--depends does not go with --coqui, whose trainer could not find the result");
-    if (build->options.coqui && options.tolerance > 0)
+    if (build->options.coqui && (options.tolerance > 0 || options.field_tolerances))
         return fail(ST_BAD_ARGUMENT,
                     "--tolerance does not go with --coqui, whose trainer could not find the result");
     TRY(producer_init(&build->producer, &build->options, cache, request));
@@ -49,10 +49,11 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
     status_t status = config ? pc_dataset_new(cache, name, &options, &build->dataset) : fail_memory();
     free(config);
     TRY(status);
+    builds_ignore(build->dataset);
     TRY(pc_cache_ping(cache));
     TRY(plan_init(&build->plan, json_object_get(recipe, "manifests"), build->reporter));
     build->plan.host = request->host;
-    return ST_OK;
+    return listing_init(build);
 }
 
 status_t build_reopen(struct build *build, char *config) {
@@ -64,6 +65,7 @@ status_t build_reopen(struct build *build, char *config) {
         status = pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, &dataset);
     free(config);
     TRY(status);
+    builds_ignore(dataset);
     pc_dataset_free(build->dataset);
     build->dataset = dataset;
     return ST_OK;
@@ -72,6 +74,8 @@ status_t build_reopen(struct build *build, char *config) {
 void build_fini(struct build *build) {
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
+    listing_fini(&build->listing);
+    free(build->corpus);
     uses_fini(&build->uses);
     checker_free(build->checker);
     json_decref(build->choice);
@@ -96,6 +100,12 @@ char *build_note(const struct build *build, bool finished) {
         (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
     if (build->request->host)
         json_object_del(note, "recipe");
+    if (build->request->origin.program && build->listing.is_kept)
+        json_object_set_new(note, "program",
+                            json_pack("{s:o, s:s, s:s, s:s*}", "words",
+                                      json_loads(build->request->origin.program, 0, NULL), "directory",
+                                      field_text(build->recipe, "directory"), "tag", build->listing.tag,
+                                      "python_path", getenv("PYTHONPATH")));
     char *text = json_dumps(note, JSON_COMPACT);
     if (!text) {
         if (finished)
@@ -130,11 +140,15 @@ void build_summarize(const struct build *build) {
     struct build_summary summary = {.dataset = build->dataset,
                                     .rows = plan_count(&build->plan),
                                     .stored = counts[ROW_STORED],
-                                    .unchanged = counts[ROW_UNCHANGED],
+                                    .unchanged = counts[ROW_UNCHANGED] + counts[ROW_LACKING],
                                     .repeated = counts[ROW_REPEATED],
                                     .rejected = counts[ROW_REJECTED],
                                     .computed = build->computed,
-                                    .pruned = build->pruned};
+                                    .pruned = build->pruned,
+                                    .reasons = build->request->dry_run ? build->reasons : NULL,
+                                    .tag = !build->request->expects_others ? build->listing.tag : NULL,
+                                    .head = build->listing.is_kept ? build->listing.head : NULL,
+                                    .handed = buffer_slice(&build->listing.handed)};
     build->request->summary(build->request->context, &summary);
 }
 

@@ -7,6 +7,7 @@
 #include "file_sets.h"
 #include "following.h"
 #include "inputs.h"
+#include "listing.h"
 #include "plan.h"
 #include "recipe.h"
 #include "remarks.h"
@@ -33,13 +34,15 @@ struct build {
     struct plan plan;
     pc_dataset *dataset; /* where the records go */
     struct shard shard;
+    struct listing listing;
+    char *corpus; /* for the config; NULL unless the rows have the keys of another corpus */
+    size_t reasons[REASON_COUNT];
     json_t *published;    /* the remote's entry for the variant as the build began; may be NULL */
     pc_key_list *dropped; /* NULL without a remote */
     bool check_only, skip_bad;
     bool leaves_note;   /* a host has no recipe to put in the place of the command's */
     bool has_more_rows; /* in the host's next round */
     size_t part, parts; /* see turns.h */
-    size_t spared;      /* bad rows whose records stay in the remote */
     size_t rows_read, computed, pruned;
 };
 
@@ -54,14 +57,18 @@ MUST_CHECK status_t build_reopen(struct build *build, char *config);
 /* Reads the manifests, or the host's next round, into the plan, and rejects the rows that are bad in
  * themselves. Fails if that leaves none. */
 MUST_CHECK status_t build_read(struct build *build);
+/* Fails if the first round has nothing but bad rows. */
+MUST_CHECK status_t build_check_any_good(const struct build *build);
 /* Finds the rows whose records are up to date. While the build `may_move`, ST_MISS says that a spot check has
  * ruled the variant out. */
 MUST_CHECK status_t build_skip_unchanged(struct build *build);
 void build_forget_unchanged(struct build *build);
 /* Computes and stores the others. When it is interrupted it stores what it has. */
 MUST_CHECK status_t build_compute(struct build *build);
-/* Drops the records of rejected rows and, with `prune`, those of no row. */
+/* Drops the records of rejected rows and, with `prune`, those that only a replaced or dropped build held. */
 MUST_CHECK status_t build_drop_old(struct build *build, bool prune);
+/* Drops the records of no row, which an interrupted rebuild may have left in the draft. */
+MUST_CHECK status_t build_drop_strangers(struct build *build);
 /* Fails if a record that this run has stored is gone. */
 MUST_CHECK status_t build_confirm_stored(struct build *build);
 /* Drops the records that this run has stored. */
@@ -72,11 +79,16 @@ MUST_CHECK status_t build_refuse_recipe(const json_t *entry, const struct report
 /* Moves the process to a stored recipe's directory and environment. */
 MUST_CHECK status_t build_enter_recipe(const json_t *recipe, bool manifests_given);
 
+/* Computes some of the rows again, and holds them against the records of that variant. */
+MUST_CHECK status_t build_recompute(struct build *build, const char *fingerprint,
+                                    const struct recompute_request *request, size_t *recomputed);
+
 /* Writes the records of the shard's rows. */
 MUST_CHECK status_t build_write_pack(struct build *build, const char *path);
 
 static inline size_t build_records(const struct build *build) {
-    return build->plan.counts[ROW_STORED] + build->plan.counts[ROW_UNCHANGED];
+    return build->plan.counts[ROW_STORED] + build->plan.counts[ROW_UNCHANGED] +
+           build->plan.counts[ROW_LACKING];
 }
 
 /* The note for `status` and `rebuild`, for the caller to free. NULL without memory. */

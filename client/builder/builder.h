@@ -41,7 +41,11 @@
     X(load_threads, "load-threads", 0, "N", "each worker's threads for --load (default 4 to 8)") \
     X(row_timeout, "row-timeout", 0, "SECONDS", \
       "when a producer counts as hung (default 30 for --espeak, else 300)") \
-    X(strict, "strict", 0, NULL, "with --espeak or --ipa: a row with a warning is bad") \
+    X(strict, "strict", 0, NULL, "with --espeak or --ipa: look for known defects in stored rows too") \
+    X(lenient, "lenient", 0, NULL, "with --espeak or --ipa: store rows with known defects") \
+    X(allow_random, "allow-random", 0, NULL, \
+      "with --python or --coqui: keep a random function's first values") \
+    X(allow_padding, "allow-padding", 0, NULL, "with --python: keep values that depend on their batch") \
     X(skip_bad, "skip-bad", 0, NULL, "succeed without the bad rows")
 
 /* A recipe keeps them as they were typed. So each is a text, "" for a flag, or NULL. */
@@ -56,20 +60,67 @@ struct recipe_options {
     };
 };
 
+/* Why a row would be computed: the constant, its name in JSON, and for people. */
+#define REASONS(X) \
+    X(NEW, "new", "new") \
+    X(ROW, "changed_row", "with a changed row or file") \
+    X(INPUT, "changed_input", "that read something which has changed") \
+    X(VARIANT, "new_variant", "for a new variant, as the code or the settings have changed")
+
+enum reason {
+#define X(constant, name, text) REASON_##constant,
+    REASONS(X)
+#undef X
+        REASON_COUNT
+};
+
 struct build_summary {
     const pc_dataset *dataset;
     size_t rows, stored, unchanged, repeated, rejected; /* the first is the sum of the others */
     size_t computed, pruned;
+    const size_t *reasons; /* after a dry run; else NULL */
+    const char *tag;       /* NULL for rows that are only some of a dataset's */
+    const json_t *head;    /* NULL if the build is not listed */
+    struct slice handed;   /* a task's inputs and rows, as notes */
+};
+
+/* Where a host's rows come from. Each part may be empty. */
+struct row_origin {
+    const char *manifest;
+    const char *site;     /* the call, as in "/project/build.py:main#1" */
+    const char *command;  /* that runs the host again, for people */
+    const char *program;  /* the same, as a JSON array of words */
+    struct slice dataset; /* as a trace names it */
+    uint64_t dataset_digest;
+    const char *definitions; /* that the call's arguments reach, as in consult.h */
+};
+
+struct recompute_request {
+    size_t rows;
+    /* Called for each row whose value is no longer the stored one. */
+    void (*differs)(void *context, struct slice key, const char *how);
+    void *context;
+    const struct reporter *reporter;
+    /* For a host: {"name", "fingerprint", "config", "tag"} of what is to be compared, and a call once it is.
+     */
+    const json_t *asked;
+    void (*answer)(void *context, size_t recomputed);
 };
 
 struct build_request {
     const char *name;
     char *const *manifests;
     size_t manifest_count;
-    struct recipe_options options; /* a rebuild takes RUN_OPTIONS alone */
-    const char *const *depends;    /* ends with NULL; may be NULL; not for a rebuild */
-    const char *shard, *output;    /* not for a rebuild; each may be NULL */
-    bool prune, check_only;        /* not for a rebuild */
+    struct recipe_options options;   /* a rebuild takes RUN_OPTIONS alone */
+    const char *const *depends;      /* ends with NULL; may be NULL; not for a rebuild */
+    const char *shard, *output;      /* not for a rebuild; each may be NULL */
+    const char *tag;                 /* not for a rebuild; may be NULL */
+    bool prune, check_only, dry_run; /* not for a rebuild */
+    bool is_task;                    /* its caller lists the rows of all tasks as one build */
+    struct row_origin origin;
+    /* For a host that `verify --recompute` has started: if this is the build in question, it only compares.
+     * It goes with `dry_run`. */
+    const struct recompute_request *recompute;
     bool expects_others;           /* the host's rows are only some of the dataset's */
     bool restart;                  /* for a rebuild */
     const struct build_host *host; /* in place of manifests and a producer's option; not for a rebuild */
@@ -88,13 +139,15 @@ MUST_CHECK status_t builder_update(pc_cache *cache, const struct build_request *
  * directory, and takes on its $PYTHONPATH. */
 MUST_CHECK status_t builder_rebuild(pc_cache *cache, const struct build_request *request);
 
-struct recompute_request {
-    size_t rows;
-    /* Called for each row whose value is no longer the stored one. */
-    void (*differs)(void *context, struct slice key, const char *how);
-    void *context;
-    const struct reporter *reporter;
+/* What the tasks of one build have handed over. */
+struct task_rows {
+    struct slice inputs, rows;
+    size_t bad;
 };
+
+/* Lists and publishes that build, and completes the head, which is one of theirs. */
+MUST_CHECK status_t builder_end_tasks(pc_cache *cache, pc_dataset *dataset, const char *tag, json_t *head,
+                                      const struct task_rows *tasks);
 
 /* Computes stored rows of the variant with this entry in the status again, and changes nothing. The process
  * moves as for a rebuild. */

@@ -4,6 +4,8 @@
 #include "clock.h"
 #include "consult.h"
 #include "description.h"
+#include "json_fields.h"
+#include "padding.h"
 #include "pool.h"
 #include "variant.h"
 
@@ -19,12 +21,17 @@ struct computing {
     struct buffer code, trace; /* of the latest result */
     bool uncommitted, annotated;
     uint64_t committed_ms;
+    /* After either of these, only the rows that the workers have in hand are computed. */
+    json_t *refusal; /* a worker's reply */
+    bool is_padding_found;
     size_t crashes;
     struct progress progress;
 };
 
 static bool next_row(void *context, struct task *task) {
-    return batches_next(&((struct computing *)context)->batches, task);
+    struct computing *computing = context;
+    bool is_ending = computing->refusal || computing->is_padding_found;
+    return !(is_ending && computing->batches.left == 0) && batches_next(&computing->batches, task);
 }
 
 static status_t append_request(void *context, const struct task *tasks, size_t count, struct buffer *out) {
@@ -41,6 +48,7 @@ static status_t commit(struct computing *computing) {
         pc_batch_free(computing->batch);
         return pc_batch_new(build->dataset, &computing->batch);
     }
+    TRY(listing_open(build, true));
     TRY(variant_store_reads(build));
     TRY(pc_batch_commit(computing->batch));
     /* A new dataset can take its note only now that it exists. */
@@ -67,18 +75,19 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
     struct build *build = computing->build;
     struct slice key;
     TRY(plan_load(&build->plan, row, &key, NULL));
-    remarks_add(&build->remarks, result->reply, key);
+    status_t status = result->error ? ST_BAD_VALUE : remarks_judge(build, row, key, result->reply);
     computing->progress.done++;
-    plan_row(&build->plan, row)->has_failed = result->error != NULL;
-    if (result->error)
-        return plan_reject(&build->plan, row, result->error, result->reply);
+    plan_row(&build->plan, row)->has_failed = status == ST_BAD_VALUE;
+    if (status == ST_BAD_VALUE)
+        return plan_reject(&build->plan, row, result->error ? result->error : failure_text(), result->reply);
+    TRY(status);
     if (!result->value) {
         plan_mark(&build->plan, row, ROW_STORED);
         return ST_OK;
     }
-    status_t status = batch_add_traced(computing->batch,
-                                       (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
-                                       buffer_slice(&computing->trace), result->value);
+    status = batch_add_traced(computing->batch,
+                              (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
+                              buffer_slice(&computing->trace), result->value);
     if (status == ST_BAD_VALUE)
         return plan_reject(&build->plan, row, failure_cause(), NULL);
     TRY(status);
@@ -92,6 +101,14 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
 static status_t take_result(void *context, const struct task_result *result) {
     struct computing *computing = context;
     struct build *build = computing->build;
+    if (!computing->refusal && json_object_get(result->reply, "refusal"))
+        computing->refusal = json_deep_copy(result->reply);
+    if (computing->refusal)
+        return ST_OK;
+    if (padding_is_found(build, result->reply)) {
+        computing->is_padding_found = true;
+        TRY(padding_forbid(build, result->reply));
+    }
     build->computed += !is_unchanged(result);
     computing->code.size = computing->trace.size = 0;
     TRY(sets_take(build, result->reply, &computing->code));
@@ -100,6 +117,8 @@ static status_t take_result(void *context, const struct task_result *result) {
         TRY(checker_claim(build->checker, build->dataset));
         TRY(checker_trace(build->checker, build->dataset, inputs, build->row, &computing->trace));
     }
+    if (build->listing.is_kept && computing->trace.size)
+        trace_append(&computing->trace, (struct trace_entry){.kind = TRACE_BUILT});
     size_t row = result->task;
     do
         TRY(settle_row(computing, row, result));
@@ -118,12 +137,21 @@ static status_t tick(void *context) {
     return clock_coarse_ms() - computing->committed_ms >= COMMIT_MS ? commit(computing) : ST_OK;
 }
 
-status_t build_compute(struct build *build) {
+static status_t refuse(struct build *build, const json_t *reply) {
+    if (producer_stores_itself(&build->producer))
+        pool_tell_all(&build->producer, "{\"retract\": true}\n");
+    else
+        TRY(build_drop_stored(build));
+    return fail(ST_BAD_VALUE, "%s", field_text(reply, "refusal"));
+}
+
+static status_t compute_wanted(struct build *build, bool *is_padding_found) {
     struct plan *plan = &build->plan;
     if (plan->counts[ROW_WANTED] == 0) {
         remarks_report(&build->remarks, build->reporter);
         return ST_OK;
     }
+    TRY(listing_open(build, false));
     TRY(build_annotate(build, false));
     struct computing computing = {.build = build,
                                   .batches = {.plan = plan,
@@ -146,10 +174,24 @@ status_t build_compute(struct build *build) {
     remarks_report(&build->remarks, build->reporter);
     if (status != ST_OK && reporter_is_interrupted(build->reporter))
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
+    if (computing.refusal)
+        failure_save(&failure, refuse(build, computing.refusal));
+    json_decref(computing.refusal);
+    *is_padding_found = computing.is_padding_found;
     reporter_stage(build->reporter, STAGE_COMPUTED);
     pc_batch_free(computing.batch);
     buffer_fini(&computing.code);
     buffer_fini(&computing.trace);
     batches_fini(&computing.batches);
     return failure.code == ST_OK ? status : failure_restore(&failure);
+}
+
+status_t build_compute(struct build *build) {
+    for (;;) {
+        bool is_padding_found = false;
+        TRY(compute_wanted(build, &is_padding_found));
+        if (!is_padding_found)
+            return ST_OK;
+        TRY(padding_drop(build));
+    }
 }

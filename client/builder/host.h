@@ -12,6 +12,8 @@ struct hosted_row {
     struct slice key, text;
     struct slice request; /* JSON, which the worker gets as the row's "arguments" */
     pc_source source;
+    struct slice files; /* a NOTE_FILE for each that the source stands for, and a NOTE_READ for other paths */
+    struct slice inputs; /* the JSON that the source is the digest of, if there is more to it than one file */
     double length;
     const char *problem; /* NULL, or why the row is bad */
 };

@@ -3,6 +3,7 @@
 #include "canonical.h"
 #include "checksum.h"
 #include "json_fields.h"
+#include "row_list.h"
 #include "text.h"
 
 #define AUDIO "audio"
@@ -106,6 +107,7 @@ static status_t expand_pattern(const char *pattern, const struct manifest_row *r
 /* What the function gets, and what of that decides its result: a file's contents in place of its path. */
 struct call_record {
     json_t *arguments, *meaning;
+    struct buffer *files;
 };
 
 static status_t add_audio(const struct inputs *inputs, const struct manifest_row *row,
@@ -114,7 +116,12 @@ static status_t add_audio(const struct inputs *inputs, const struct manifest_row
     pc_source audio = {0};
     status_t status = expand_pattern(inputs->audio_pattern, row, &path);
     if (status == ST_OK && pc_source_of_file(inputs->cache, buffer_text(&path), &audio) != PC_OK)
-        status = ST_BAD_VALUE;
+        audio = (pc_source){0};
+    if (status == ST_OK && path.size >= PATH_MAX)
+        status = fail(ST_BAD_VALUE, "the audio's path %s is too long", QUOTE(buffer_slice(&path)));
+    if (status == ST_OK)
+        trace_append(call->files,
+                     (struct trace_entry){NOTE_FILE, buffer_slice(&path), load_le(audio.digest, 8)});
     json_object_set_new(call->arguments, AUDIO, json_string(buffer_text(&path)));
     json_object_set_new(call->meaning, AUDIO, json_pack("{s:s}", "$file", checksum_text(audio.digest).text));
     buffer_fini(&path);
@@ -133,6 +140,9 @@ static status_t add_column(const struct manifest_row *row, const char *parameter
     json_t *value = column.is_json
                         ? json_loadb(data, column.value.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
                         : json_stringn(data, column.value.size);
+    if (!column.is_json && strcmp(name, "text") != 0 && column.value.size < PATH_MAX &&
+        memchr(data, '/', column.value.size))
+        trace_append(call->files, (struct trace_entry){NOTE_READ, column.value, 0});
     if (strcmp(name, "key") != 0)
         json_object_set(call->meaning, name, value);
     return json_object_set_new(call->arguments, parameter, value) == 0 ? ST_OK : fail_memory();
@@ -140,7 +150,8 @@ static status_t add_column(const struct manifest_row *row, const char *parameter
 
 /* A lone input goes without its name, as when Python's `source=` is given a text or a Path. */
 static status_t find_source(const struct inputs *inputs, const struct manifest_row *row,
-                            const json_t *meaning, pc_source *source) {
+                            const struct call_record *call, pc_source *source) {
+    const json_t *meaning = call->meaning;
     size_t count = json_object_size(meaning);
     if (count == 0 || (count == 1 && json_object_get(meaning, "text"))) {
         *source = pc_source_of((pc_bytes){row->text.data, row->text.size});
@@ -148,6 +159,9 @@ static status_t find_source(const struct inputs *inputs, const struct manifest_r
     }
     struct buffer json = {0};
     canonical_append(&json, count == 1 && inputs->audio_pattern ? json_object_get(meaning, AUDIO) : meaning);
+    if (count > 1 && inputs->audio_pattern)
+        trace_append(call->files,
+                     (struct trace_entry){NOTE_REST, NO_SLICE, row_list_rest(buffer_slice(&json))});
     status_t status = buffer_status(&json);
     if (status == ST_OK)
         status = pc_source_of_inputs((pc_bytes){json.data, json.size}, source);
@@ -156,8 +170,8 @@ static status_t find_source(const struct inputs *inputs, const struct manifest_r
 }
 
 status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row, struct buffer *request,
-                     pc_source *source) {
-    struct call_record call = {.arguments = json_object(), .meaning = json_object()};
+                     struct buffer *files, pc_source *source) {
+    struct call_record call = {json_object(), json_object(), files};
     status_t status = ST_OK;
     for (void *at = json_object_iter(inputs->bindings); at && status == ST_OK;
          at = json_object_iter_next(inputs->bindings, at)) {
@@ -178,7 +192,7 @@ status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row
         status = buffer_status(request);
     }
     if (status == ST_OK)
-        status = find_source(inputs, row, call.meaning, source);
+        status = find_source(inputs, row, &call, source);
     json_decref(call.arguments);
     json_decref(call.meaning);
     return status;

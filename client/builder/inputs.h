@@ -17,9 +17,10 @@ MUST_CHECK status_t inputs_bind(struct inputs *inputs, const struct manifest *ma
                                 const struct manifest_row *row);
 void inputs_fini(struct inputs *inputs);
 
-/* Appends the row's request line. ST_BAD_VALUE if the row lacks something, such as its audio. */
+/* Appends the row's request line, and its files as plan_load_files() gives them. ST_BAD_VALUE if the row
+ * lacks something other than its audio. */
 MUST_CHECK status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row,
-                                struct buffer *request, pc_source *source);
+                                struct buffer *request, struct buffer *files, pc_source *source);
 
 /* The row's value for --length: a number as it is, the characters of a text, or the size of `audio`. */
 MUST_CHECK status_t inputs_measure(const struct inputs *inputs, const struct manifest_row *row,

@@ -27,35 +27,51 @@ static status_t no_room(void) {
     return fail_errno("cannot use the build's temporary file (TMPDIR chooses its place)");
 }
 
-status_t plan_add(struct plan *plan, struct row row, struct slice key, struct slice request) {
+status_t plan_add(struct plan *plan, struct row row, struct slice key, struct slice files,
+                  struct slice request) {
     if (plan_count(plan) == UINT32_MAX)
         return fail(ST_BAD_VALUE, "a build takes at most %u rows", UINT32_MAX);
     checksum_128(key, 0, row.key_digest);
     row.offset = plan->file_size;
     row.key_size = (uint16_t)key.size;
+    row.files_size = (uint32_t)files.size;
     row.request_size = (uint32_t)request.size;
     if ((key.size && !fwrite(key.data, key.size, 1, plan->file)) ||
+        (files.size && !fwrite(files.data, files.size, 1, plan->file)) ||
         (request.size && !fwrite(request.data, request.size, 1, plan->file)))
         return no_room();
-    plan->file_size += key.size + request.size;
+    plan->file_size += key.size + files.size + request.size;
     plan->counts[ROW_WANTED]++;
     buffer_append(&plan->rows, &row, sizeof row);
     return buffer_status(&plan->rows);
 }
 
-status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request) {
-    const struct row *row = plan_row(plan, index);
-    size_t size = row->key_size + (request ? row->request_size : 0);
+/* `rest` gets so many bytes after the key. */
+static status_t load(struct plan *plan, const struct row *row, size_t more, struct slice *key,
+                     struct slice *rest) {
     plan->loaded.size = 0;
-    uint8_t *bytes = buffer_extend(&plan->loaded, size);
+    uint8_t *bytes = buffer_extend(&plan->loaded, row->key_size + more);
     if (!bytes)
         return fail_memory();
-    if (fflush(plan->file) != 0 || !file_read_at(fileno(plan->file), bytes, size, row->offset))
+    if (fflush(plan->file) != 0 ||
+        !file_read_at(fileno(plan->file), bytes, row->key_size + more, row->offset))
         return no_room();
     *key = slice_of(bytes, row->key_size);
-    if (request)
-        *request = slice_of(bytes + row->key_size, row->request_size);
+    *rest = slice_of(bytes + row->key_size, more);
     return ST_OK;
+}
+
+status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request) {
+    const struct row *row = plan_row(plan, index);
+    struct slice rest;
+    TRY(load(plan, row, request ? (size_t)row->files_size + row->request_size : 0, key, &rest));
+    if (request)
+        *request = slice_after(rest, row->files_size);
+    return ST_OK;
+}
+
+status_t plan_load_files(struct plan *plan, size_t index, struct slice *key, struct slice *files) {
+    return load(plan, plan_row(plan, index), plan_row(plan, index)->files_size, key, files);
 }
 
 void plan_mark(struct plan *plan, size_t index, enum row_state state) {
@@ -202,13 +218,14 @@ status_t plan_settle_duplicates(struct plan *plan) {
     return status;
 }
 
-bool plan_has_key(const struct plan *plan, struct slice key) {
+const struct row *plan_find(const struct plan *plan, struct slice key) {
     uint8_t digest[DIGEST_SIZE];
     checksum_128(key, 0, digest);
     const uint32_t *order = (const uint32_t *)plan->by_key.data;
     size_t count = plan->by_key.size / sizeof *order;
     size_t rank = rank_of(plan, count, digest);
-    return rank < count && memcmp(digest, plan_row(plan, order[rank])->key_digest, DIGEST_SIZE) == 0;
+    const struct row *row = rank < count ? plan_row(plan, order[rank]) : NULL;
+    return row && memcmp(digest, row->key_digest, DIGEST_SIZE) == 0 ? row : NULL;
 }
 
 static bool is_wanted(const struct row *row) {

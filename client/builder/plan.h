@@ -1,5 +1,5 @@
-/* Every row of a build, and what becomes of it. Memory holds 56 bytes a row; keys and requests wait in a
- * temporary file, which also lets a manifest come from a pipe. */
+/* Every row of a build, and what becomes of it. Memory holds 64 bytes a row; keys, files and requests wait in
+ * a temporary file, which also lets a manifest come from a pipe. */
 #pragma once
 
 #include <jansson.h>
@@ -10,13 +10,14 @@
 #include "phonocache.h"
 #include "reporter.h"
 
-/* Once a build has run to its end, each row is in one of the last four. */
+/* Once a build has run to its end, each row is in one of the last five. */
 enum row_state {
     ROW_WANTED,
     ROW_TWIN,    /* wanted, and computed by an earlier row with equal inputs */
     ROW_WAITING, /* for its turn; see turns.h */
     ROW_STORED,
     ROW_UNCHANGED,
+    ROW_LACKING, /* its file cannot be read; see rivals_settle_lacking() */
     ROW_REPEATED,
     ROW_REJECTED,
     ROW_STATES,
@@ -25,12 +26,13 @@ enum row_state {
 struct row {
     uint8_t key_digest[DIGEST_SIZE];
     pc_source source;
-    uint64_t offset; /* of its key, and then its request, in the file */
-    uint32_t request_size;
-    uint32_t line;           /* 0 if the row does not stand in that file itself */
-    uint32_t next_twin;      /* 0 for none, as the first row is nobody's twin */
-    uint16_t key_size : 15;  /* 0 if it has no usable key */
-    uint16_t has_failed : 1; /* in the producer, as it may not have for another rank */
+    uint64_t offset; /* of its key, and then the notes of its files and its request, in the file */
+    uint32_t files_size, request_size;
+    uint32_t line;             /* 0 if the row does not stand in that file itself */
+    uint32_t next_twin;        /* 0 for none, as the first row is nobody's twin */
+    uint16_t key_size : 14;    /* 0 if it has no usable key */
+    uint16_t keeps_record : 1; /* though it is rejected */
+    uint16_t has_failed : 1;   /* in the producer, as it may not have for another rank */
     uint16_t manifest : 13;
     uint16_t state : 3;
 };
@@ -60,7 +62,7 @@ static inline struct row *plan_row(const struct plan *plan, size_t index) {
 }
 
 static inline bool plan_has_record(const struct plan *plan, size_t index) {
-    return plan_row(plan, index)->state == ROW_STORED || plan_row(plan, index)->state == ROW_UNCHANGED;
+    return plan_row(plan, index)->state >= ROW_STORED && plan_row(plan, index)->state <= ROW_LACKING;
 }
 
 /* Call plan_fini() even if this fails. */
@@ -68,10 +70,13 @@ MUST_CHECK status_t plan_init(struct plan *plan, const json_t *manifests, const 
 void plan_fini(struct plan *plan);
 
 /* Adds a wanted row, with the manifest, line and source of `row`. */
-MUST_CHECK status_t plan_add(struct plan *plan, struct row row, struct slice key, struct slice request);
+MUST_CHECK status_t plan_add(struct plan *plan, struct row row, struct slice key, struct slice files,
+                             struct slice request);
 
 /* Both last until the next load. `request` may be NULL. */
 MUST_CHECK status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request);
+/* The same for its NOTE_FILEs, whose names are paths, and perhaps a NOTE_REST. */
+MUST_CHECK status_t plan_load_files(struct plan *plan, size_t index, struct slice *key, struct slice *files);
 
 void plan_mark(struct plan *plan, size_t index, enum row_state state);
 /* Marks the row rejected, and reports `file:line: key: cause`. `reply` is the worker's, or NULL. */
@@ -80,7 +85,8 @@ MUST_CHECK status_t plan_reject(struct plan *plan, size_t index, const char *cau
 /* Call once for each round. Of rows with one key, exact repeats are harmless; if any two differ, all are
  * rejected. */
 MUST_CHECK status_t plan_settle_duplicates(struct plan *plan);
-bool plan_has_key(const struct plan *plan, struct slice key);
+/* The first row with this key, or NULL. */
+const struct row *plan_find(const struct plan *plan, struct slice key);
 
 /* Makes each wanted row whose source an earlier one has that row's twin. */
 MUST_CHECK status_t plan_link_twins(struct plan *plan);

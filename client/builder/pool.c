@@ -90,9 +90,12 @@ static status_t deal(struct pool *pool, struct lane *lane, size_t batches) {
     lane->answered = 0;
     size_t share = (pool->unsent + pool->lane_count - 1) / pool->lane_count;
     struct task task = {0};
-    for (size_t taken = 0; (task.has_next || (lane->batches < batches && taken < share)) &&
-                           pool->feed->next(pool->feed->context, &task);
+    for (size_t taken = 0; task.has_next || (lane->batches < batches && taken < share);
          taken++, pool->unsent--) {
+        if (!pool->feed->next(pool->feed->context, &task)) {
+            pool->unsent = 0;
+            break;
+        }
         buffer_append(&lane->tasks, &task, sizeof task);
         lane->batches += !task.has_next;
     }
@@ -152,9 +155,14 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
         lane->answered += field_number(reply, "ahead");
         if (json_object_get(reply, "ahead"))
             TRY(deliver(pool, lane, (struct task_result){.error = field_text(reply, "fatal")}));
-        return fail(json_is_true(json_object_get(reply, "is_full")) ? ST_FULL : ST_IO, "%s",
-                    field_text(reply, "fatal"));
+        return fail(json_is_true(json_object_get(reply, "is_full"))    ? ST_FULL
+                    : json_is_true(json_object_get(reply, "is_stale")) ? ST_STALE
+                                                                       : ST_IO,
+                    "%s", field_text(reply, "fatal"));
     }
+    if (json_object_get(reply, "refusal"))
+        return deliver(pool, lane,
+                       (struct task_result){.reply = reply, .error = field_text(reply, "refusal")});
     if (json_object_get(reply, "error"))
         return deliver(pool, lane,
                        (struct task_result){.reply = reply,
@@ -272,6 +280,24 @@ static status_t open_lane(struct pool *pool, struct lane *lane) {
         TRY(deal(pool, lane, 1));
     bool is_needed = owed(lane) || !producer->type->calls_function;
     return is_needed && !lane->introduced ? start_lane(pool, lane) : ST_OK;
+}
+
+static void tell(struct producer *producer, struct worker *worker, const char *line) {
+    buffer_append_text(&worker->outgoing, line);
+    json_auto_t *reply = NULL;
+    while (producer_reply(producer, worker, &reply, NULL) == ST_MISS &&
+           !reporter_is_interrupted(producer->reporter)) {
+        poll(&(struct pollfd){.fd = worker->fd, .events = worker->outgoing.size ? POLLOUT : POLLIN}, 1,
+             POLL_MS);
+        if (!worker_transfer(worker))
+            return;
+    }
+}
+
+void pool_tell_all(struct producer *producer, const char *line) {
+    for (size_t i = 0; i < producer->jobs; i++)
+        if (producer->workers[i].pid)
+            tell(producer, &producer->workers[i], line);
 }
 
 status_t pool_run(struct producer *producer, const struct feed *feed) {

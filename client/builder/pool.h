@@ -21,7 +21,7 @@ struct task_result {
 
 struct feed {
     size_t task_count;
-    /* False when there are no more. */
+    /* False when there are no more, which may be early, but not within a batch. */
     bool (*next)(void *context, struct task *task);
     /* Appends the request line of one batch, perhaps more than once. */
     status_t (*request)(void *context, const struct task *tasks, size_t count, struct buffer *out);
@@ -34,3 +34,5 @@ struct feed {
 
 /* Gives ST_INTERRUPTED once the reporter asks for that. */
 MUST_CHECK status_t pool_run(struct producer *producer, const struct feed *feed);
+/* After a run, gives each worker that has stayed this request, and waits for its reply. */
+void pool_tell_all(struct producer *producer, const char *line);

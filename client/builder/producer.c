@@ -68,8 +68,9 @@ static status_t write_setup(struct producer *producer, const struct recipe_optio
     double load_threads = (double)smaller(larger(producer->threads, 4), 8);
     TRY(command_line_number("load-threads", options->load_threads, 1, MAX_JOBS, &load_threads));
     producer->setup =
-        json_pack("{s:O*, s:s*, s:b, s:b, s:I, s:I}", "settings", producer->settings, "load", options->load,
-                  "has_audio", options->audio != NULL, "is_batched", producer->batch_size > 0, "threads",
+        json_pack("{s:O*, s:s*, s:b, s:b, s:b, s:I, s:I}", "settings", producer->settings, "load",
+                  options->load, "allow_random", options->allow_random != NULL, "has_audio",
+                  options->audio != NULL, "is_batched", producer->batch_size > 0, "threads",
                   (json_int_t)producer->threads, "load_threads", (json_int_t)load_threads);
     return producer->setup ? ST_OK : fail(ST_BAD_ARGUMENT, "--load is not UTF-8");
 }
@@ -163,9 +164,8 @@ status_t producer_init(struct producer *producer, const struct recipe_options *o
     if (options->devices)
         TRY(devices_choose(options->devices, producer->rank, producer->reporter, producer->devices));
     TRY(read_numbers(producer, options));
-    pc_dataset_options values;
-    TRY(value_options_read(&options->values, &values));
-    producer->tolerance = values.tolerance;
+    if (options->tolerance)
+        TRY(tolerance_parse(options->tolerance, &producer->tolerance));
     if (options->config)
         TRY(settings_file_read(options->config, &producer->settings));
     TRY(write_setup(producer, options));
@@ -185,6 +185,7 @@ void producer_fini(struct producer *producer) {
     free(producer->workers);
     json_decref(producer->devices);
     json_decref(producer->setup);
+    json_decref(producer->tolerance);
     json_decref(producer->settings);
     json_decref(producer->hello);
 }
@@ -193,6 +194,8 @@ char *producer_config(const struct producer *producer) {
     json_t *config = json_copy(json_object_get(producer->hello, "config"));
     if (producer->settings)
         json_object_set(config, "settings", producer->settings);
+    if (producer->says_lower_case)
+        json_object_set_new(config, "capitals", json_string("lower case"));
     char *text = config && tolerance_add(&config, producer->tolerance) == ST_OK
                      ? json_dumps(config, JSON_COMPACT)
                      : NULL;

@@ -61,9 +61,10 @@ struct producer {
     size_t batch_size;    /* 0 unless the function takes lists */
     double max_tokens;    /* 0 for no limit */
     uint64_t row_timeout_ms;
-    double tolerance; /* for the config */
-    json_t *settings; /* from --config; may be NULL */
-    json_t *setup;    /* the first line for a worker that calls a function */
+    json_t *tolerance;                      /* for the config; may be NULL */
+    bool needs_lower_case, says_lower_case; /* its rows do, and its config; see lower_case.h */
+    json_t *settings;                       /* from --config; may be NULL */
+    json_t *setup;                          /* the first line for a worker that calls a function */
     /* One for each job. Those that run are introduced and idle, for a pool to take over. */
     struct worker *workers;
     json_t *hello;

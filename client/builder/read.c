@@ -1,7 +1,9 @@
 /* From manifests, or from a host's rows, to a plan. */
 #include "build.h"
 #include "lines.h"
+#include "lower_case.h"
 #include "record.h"
+#include "row_list.h"
 
 struct reading {
     struct round round; /* first, so that add_hosted() finds the rest */
@@ -9,13 +11,24 @@ struct reading {
     struct manifest *manifest;
     size_t number;
     bool bound;
-    struct buffer request;
+    struct buffer request, files;
     struct progress progress;
 };
 
+static bool lacks_file(struct slice files) {
+    for (struct trace_entry note; trace_next(&files, &note);)
+        if (note.kind == NOTE_FILE && !note.digest)
+            return true;
+    return false;
+}
+
 /* `status` is ST_BAD_VALUE for a bad row, with its cause as the failure. */
-static status_t enter_row(struct build *build, struct row row, struct slice key, struct slice request,
+static status_t enter_row(struct reading *reading, struct row row, struct slice key, struct slice request,
                           double length, status_t status) {
+    struct build *build = reading->build;
+    struct slice files = buffer_slice(&reading->files);
+    reading->files.size = 0;
+    TRY(buffer_status(&reading->files));
     if (status != ST_BAD_VALUE)
         TRY(status);
     if (status != ST_OK)
@@ -23,7 +36,9 @@ static status_t enter_row(struct build *build, struct row row, struct slice key,
     if (build->options.length)
         buffer_append(&build->plan.lengths, &(float){(float)length}, sizeof(float));
     TRY(buffer_status(&build->plan.lengths));
-    TRY(plan_add(&build->plan, row, key, request));
+    TRY(plan_add(&build->plan, row, key, files, request));
+    if (lacks_file(files))
+        plan_mark(&build->plan, plan_count(&build->plan) - 1, ROW_LACKING);
     return status == ST_OK ? ST_OK
                            : plan_reject(&build->plan, plan_count(&build->plan) - 1, failure_text(), NULL);
 }
@@ -43,24 +58,29 @@ static status_t add_row(struct reading *reading, const struct manifest_row *foun
     }
     reading->request.size = 0;
     if (status == ST_OK)
-        status = inputs_make(&build->inputs, found, &reading->request, &row.source);
+        status = inputs_make(&build->inputs, found, &reading->request, &reading->files, &row.source);
     double length = 0;
     if (status == ST_OK && build->options.length)
         status = inputs_measure(&build->inputs, found, build->options.length, &length);
-    return enter_row(build, row, has_key ? found->key : NO_SLICE, buffer_slice(&reading->request), length,
+    return enter_row(reading, row, has_key ? found->key : NO_SLICE, buffer_slice(&reading->request), length,
                      status);
 }
 
 static status_t add_hosted(struct round *round, const struct hosted_row *found) {
-    struct build *build = ((struct reading *)round)->build;
+    struct reading *reading = (struct reading *)round;
+    struct build *build = reading->build;
     struct row row = {.source = found->source, .line = (uint32_t)++build->rows_read};
-    if (build->shard.count && !shard_admit(&build->shard, found->key, found->text))
+    if (!shard_admit(&build->shard, found->key, found->text))
         return ST_OK;
     bool has_key = record_check_key(found->key) == ST_OK;
     status_t status = has_key ? ST_OK : ST_BAD_VALUE;
     if (found->problem)
         status = fail(ST_BAD_VALUE, "%s", found->problem);
-    return enter_row(build, row, has_key ? found->key : NO_SLICE, found->request, found->length, status);
+    buffer_append(&reading->files, found->files.data, found->files.size);
+    if (found->inputs.size)
+        trace_append(&reading->files,
+                     (struct trace_entry){NOTE_REST, NO_SLICE, row_list_rest(found->inputs)});
+    return enter_row(reading, row, has_key ? found->key : NO_SLICE, found->request, found->length, status);
 }
 
 static status_t read_round(struct reading *reading, const struct build_host *host) {
@@ -109,7 +129,8 @@ static status_t read_manifest(struct reading *reading, const char *path) {
     for (struct manifest_row row; (status = manifest_next(reading->manifest, &row)) == ST_OK;) {
         if (!has_told_row && (has_told_row = !row.problem))
             tell_row(reading, shown, &row);
-        if (!build->shard.count || shard_admit(&reading->build->shard, row.key, row.text))
+        TRY(row.problem ? ST_OK : lower_case_note_row(reading->build, row.text));
+        if (shard_admit(&reading->build->shard, row.key, row.text))
             TRY(add_row(reading, &row));
         reading->progress.done = ++reading->build->rows_read;
         progress_show(&reading->progress);
@@ -128,13 +149,19 @@ status_t build_read(struct build *build) {
         manifest_free(reading.manifest);
     }
     buffer_fini(&reading.request);
+    buffer_fini(&reading.files);
     TRY(status);
     /* With --prune or in a rebuild, an empty manifest would otherwise empty the dataset. */
     if (build->rows_read == 0)
         return fail(ST_BAD_VALUE, build->request->host ? "there are no rows" : "the manifest has no rows");
     TRY(plan_settle_duplicates(&build->plan));
-    /* So would a mistyped --audio, as bad rows lose their records. A shard's few rows prove nothing. */
-    if (!build->shard.count && build->plan.first == 0 && build->plan.counts[ROW_WANTED] == 0)
+    return build_check_any_good(build);
+}
+
+/* A mistyped option would otherwise empty the build. A shard's few rows prove nothing. */
+status_t build_check_any_good(const struct build *build) {
+    if (!build->shard.count && build->plan.first == 0 && !build_records(build) &&
+        !build->plan.counts[ROW_WANTED])
         return fail(ST_BAD_VALUE, "every row is bad, so nothing was changed; check the %s and the options",
                     build->request->host ? "rows" : "manifest");
     return ST_OK;

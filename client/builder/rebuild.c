@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include "canonical.h"
+#include "carry_over.h"
 #include "config_diff.h"
 #include "consult.h"
 #include "daemon_view.h"
 #include "identity.h"
+#include "rivals.h"
 #include "spot_check.h"
 #include "teamwork.h"
 #include "variant.h"
@@ -53,10 +55,6 @@ status_t build_enter_recipe(const json_t *recipe, bool manifests_given) {
     TRY(prepend_python_path(field_text(recipe, "python_path")));
     if (json_object_get(recipe, "espeak_data_path"))
         setenv("ESPEAK_DATA_PATH", field_text(recipe, "espeak_data_path"), 1);
-    if (json_is_true(json_object_get(recipe, "partial")))
-        return fail(ST_BAD_VALUE,
-                    "its recipe does not account for all of its records; name all its manifests, as in "
-                    "`phonocache rebuild NAME MANIFEST...`, or drop the others with `build --prune`");
     const json_t *manifests = json_object_get(recipe, "manifests");
     for (size_t i = 0; !manifests_given && i < json_array_size(manifests); i++) {
         const char *path = json_string_value(json_array_get(manifests, i));
@@ -68,8 +66,9 @@ status_t build_enter_recipe(const json_t *recipe, bool manifests_given) {
     return ST_OK;
 }
 
-/* Puts the build on a draft, which it continues only if the same script left it. */
-static status_t begin(struct build *build, bool restart) {
+/* Puts the build on a draft, which it continues only if the same script left it. `variant` gets its handle.
+ */
+static status_t begin(struct build *build, bool restart, pc_dataset **variant) {
     struct formatted resume = text_format("script %.64s", field_text(build->producer.hello, "stamp"));
     pc_dataset *draft;
     if (restart) {
@@ -79,7 +78,7 @@ static status_t begin(struct build *build, bool restart) {
         TRY(status);
     }
     TRY(pc_rebuild_begin(build->dataset, resume.text, &draft));
-    pc_dataset_free(build->dataset);
+    *variant = build->dataset;
     build->dataset = draft;
     return ST_OK;
 }
@@ -108,17 +107,45 @@ static void tell_what_changed(const struct build *build, const json_t *entry) {
     buffer_fini(&differences);
 }
 
-static status_t replace(struct build *build, const struct build_request *request, const json_t *entry) {
+static status_t swap(struct build *build, pc_dataset *variant, const json_t *entry) {
+    HELD_LOCK *lock = NULL;
+    json_auto_t *heads = NULL;
+    size_t carried;
+    TRY(builds_begin(variant, &lock, &heads));
+    bool is_same = strcmp(pc_dataset_fingerprint(variant), field_text(entry, "fingerprint")) == 0;
+    json_auto_t *rebuilt =
+        json_copy(is_same ? heads : json_object_get(json_object_get(entry, "evidence"), BUILDS_KEY));
+    TRY(carry_over_heads(build, variant, rebuilt, view_own_recipe(entry), heads));
+    TRY(carry_over_records(build, variant, heads, &carried));
+    json_auto_t *evidence = variant_evidence(build);
+    if (json_object_set(evidence, BUILDS_KEY, heads) != 0)
+        return fail_memory();
+    reporter_stage(build->reporter, STAGE_SWAPPING);
+    char *note = build_note(build, true);
+    status_t status = teamwork_swap(build, note, evidence);
+    free(note);
+    TRY(status);
+    TRY(variant_set_evidence(build->dataset, evidence));
+    tell_what_changed(build, entry);
+    if (carried)
+        reporter_say(build->reporter, "kept %zu record%s that were put, or that the recipe cannot compute",
+                     carried, plural(carried));
+    return ST_OK;
+}
+
+static status_t replace(struct build *build, const struct build_request *request, const json_t *entry,
+                        pc_dataset **variant) {
     /* Doing without bad rows once is no leave to lose others later. */
     if (!json_object_get(json_object_get(view_own_recipe(entry), "options"), "skip-bad")) {
         json_object_del(json_object_get(build->recipe, "options"), "skip-bad");
         build->options = recipe_options(build->recipe);
     }
     TRY(build_read(build));
+    TRY(rivals_settle_lacking(build, false));
     TRY(build_verdict(build));
     TRY(variant_choose(build, entry));
     TRY(consult_choose(build, entry));
-    TRY(begin(build, request->restart));
+    TRY(begin(build, request->restart, variant));
     TRY(build_skip_unchanged(build));
     TRY(spot_check_for_warnings(build));
     if (build_records(build))
@@ -129,7 +156,8 @@ static status_t replace(struct build *build, const struct build_request *request
     if (status == ST_OK)
         status = variant_settle(build);
     if (status == ST_OK) {
-        TRY(build_drop_old(build, true));
+        TRY(build_drop_old(build, false));
+        TRY(build_drop_strangers(build));
         build_summarize(build);
         status = build_records(build) ? build_verdict(build) : fail(ST_BAD_VALUE, "every row is bad");
     }
@@ -141,15 +169,7 @@ static status_t replace(struct build *build, const struct build_request *request
         return failure_restore(&failure);
     }
     TRY(status);
-    reporter_stage(build->reporter, STAGE_SWAPPING);
-    char *note = build_note(build, true);
-    status = teamwork_swap(build, note);
-    free(note);
-    TRY(status);
-    json_auto_t *evidence = build->checker ? variant_evidence(build) : NULL;
-    TRY(evidence ? variant_set_evidence(build->dataset, evidence) : ST_OK);
-    tell_what_changed(build, entry);
-    return ST_OK;
+    return swap(build, *variant, entry);
 }
 
 static status_t rebuild(pc_cache *cache, const struct build_request *request, const json_t *entry) {
@@ -158,13 +178,17 @@ static status_t rebuild(pc_cache *cache, const struct build_request *request, co
         return build_refuse_recipe(entry, request->reporter);
     json_t *recipe = NULL;
     struct build build = {0};
+    pc_dataset *variant = NULL;
     status_t status = recipe_new(request, stored, &recipe);
     if (status == ST_OK)
         status = build_enter_recipe(recipe, request->manifest_count > 0);
+    if (status == ST_OK && !request->manifest_count)
+        status = carry_over_manifests(recipe, entry);
     if (status == ST_OK)
         status = build_init(&build, cache, request, field_text(entry, "name"), json_incref(recipe));
     if (status == ST_OK)
-        status = replace(&build, request, entry);
+        status = replace(&build, request, entry, &variant);
+    pc_dataset_free(variant);
     build_fini(&build);
     json_decref(recipe);
     return status == ST_BAD_VALUE ? fail(status, "%s. The old records stay in service", failure_text())

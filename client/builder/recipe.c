@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "checksum.h"
 #include "files.h"
 #include "json_fields.h"
 #include "producer.h"
@@ -38,7 +39,6 @@ static status_t set_manifests(json_t *recipe, const struct build_request *reques
                          path_absolute(given, &absolute) == ST_OK;
         json_array_append_new(manifests, raw_string(elsewhere ? absolute.text : given));
     }
-    json_object_del(recipe, "partial");
     return json_object_set_new(recipe, "manifests", manifests) == 0 ? ST_OK : fail_memory();
 }
 
@@ -50,7 +50,10 @@ status_t recipe_new(const struct build_request *request, const json_t *base, jso
         base ? json_deep_copy(base) : json_pack("{s:o, s:{}}", "directory", raw_string(directory), "options");
     if (!*recipe)
         return fail_memory();
+    json_object_del(*recipe, "partial");
     struct recipe_options given = request->options;
+    if (given.strict || given.lenient)
+        json_object_del(json_object_get(*recipe, "options"), given.strict ? "lenient" : "strict");
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         if (*option_in(&given, &kept[i]))
             json_object_set_new(json_object_get(*recipe, "options"), kept[i].name,
@@ -82,40 +85,17 @@ struct recipe_options recipe_options(const json_t *recipe) {
     return options;
 }
 
-static bool same_field(const json_t *first, const json_t *second, const char *name) {
-    const json_t *a = json_object_get(first, name);
-    const json_t *b = json_object_get(second, name);
-    return a == b || json_equal(a, b);
-}
-
-bool recipe_keep_manifests(json_t *recipe, const json_t *earlier) {
-    bool kept_all = !json_is_true(json_object_get(earlier, "partial"));
+uint64_t recipe_digest(const json_t *recipe) {
+    uint64_t digest = checksum_64(slice_of_text(field_text(recipe, "directory")), 0);
+    const json_t *options = json_object_get(recipe, "options");
     for (size_t i = 0; i < COUNT_OF(kept); i++)
-        if (kept[i].decides && !same_field(json_object_get(recipe, "options"),
-                                           json_object_get(earlier, "options"), kept[i].name))
-            return false;
-    json_t *manifests = json_object_get(recipe, "manifests");
-    const json_t *others = json_object_get(earlier, "manifests");
-    for (size_t i = 0; i < json_array_size(others); i++) {
-        const char *given = json_string_value(json_array_get(others, i));
-        if (!given || recipe_is_pipe(given)) {
-            kept_all = false;
-            continue;
-        }
-        bool as_given = given[0] == '/' || same_field(recipe, earlier, "directory");
-        json_t *other = raw_string(as_given ? given : PATH("%s/%s", field_text(earlier, "directory"), given));
-        bool wanted = other && access(json_string_value(other), R_OK) == 0;
-        kept_all &= wanted;
-        for (size_t k = 0; k < json_array_size(manifests); k++)
-            wanted &= !json_equal(other, json_array_get(manifests, k));
-        if (wanted)
-            json_array_append(manifests, other);
-        json_decref(other);
-    }
-    return kept_all;
+        if (kept[i].decides && json_object_get(options, kept[i].name))
+            digest = checksum_64(slice_of_text(field_text(options, kept[i].name)),
+                                 checksum_64(slice_of_text(kept[i].name), digest));
+    return digest;
 }
 
-static void append_word(struct buffer *out, const char *word) {
+void recipe_append_word(struct buffer *out, const char *word) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
     word = word ? word : "";
     const char *quote = word[0] && !word[strspn(word, plain)] ? "" : "'";
@@ -127,25 +107,25 @@ static void append_word(struct buffer *out, const char *word) {
 
 void recipe_format(const json_t *recipe, const char *name, struct buffer *out) {
     buffer_append_text(out, "cd");
-    append_word(out, field_text(recipe, "directory"));
+    recipe_append_word(out, field_text(recipe, "directory"));
     buffer_append_text(out, " && phonocache build");
     struct recipe_options options = recipe_options(recipe);
     if (builder_takes_manifests(&options)) {
-        append_word(out, name);
+        recipe_append_word(out, name);
         const json_t *manifests = json_object_get(recipe, "manifests");
         for (size_t i = 0; i < json_array_size(manifests); i++)
-            append_word(out, json_string_value(json_array_get(manifests, i)));
+            recipe_append_word(out, json_string_value(json_array_get(manifests, i)));
     }
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
         const char *value = *option_in(&options, &kept[i]);
         if (value)
             buffer_printf(out, " --%s", kept[i].name);
         if (value && kept[i].placeholder)
-            append_word(out, value);
+            recipe_append_word(out, value);
     }
     const json_t *depends = json_object_get(recipe, "depends");
     for (size_t i = 0; i < json_array_size(depends); i++) {
         buffer_append_text(out, " --depends");
-        append_word(out, json_string_value(json_array_get(depends, i)));
+        recipe_append_word(out, json_string_value(json_array_get(depends, i)));
     }
 }

@@ -2,8 +2,7 @@
  *
  * {"directory": the working directory, "manifests": [...], "options": {"espeak": "en-us", ...},
  * "depends": [...], "python_path": ..., "espeak_data_path": ...}
- *
- * "partial" is true if the dataset also has records that its manifests do not account for. */
+ */
 #pragma once
 
 #include <jansson.h>
@@ -16,9 +15,8 @@ MUST_CHECK status_t recipe_new(const struct build_request *request, const json_t
 /* They borrow from the recipe. */
 struct recipe_options recipe_options(const json_t *recipe);
 
-/* Also names the manifests of `earlier` that still exist, if the two have the same options. False if that
- * leaves out any. */
-bool recipe_keep_manifests(json_t *recipe, const json_t *earlier);
+/* Of what decides the records, beside the manifests. */
+uint64_t recipe_digest(const json_t *recipe);
 
 /* The last two are what bash and zsh make of `<(command)`. */
 static inline bool recipe_is_pipe(const char *manifest) {
@@ -28,3 +26,4 @@ static inline bool recipe_is_pipe(const char *manifest) {
 
 /* As a command that a shell would take. */
 void recipe_format(const json_t *recipe, const char *name, struct buffer *out);
+void recipe_append_word(struct buffer *out, const char *word);

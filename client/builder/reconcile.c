@@ -1,6 +1,9 @@
 /* Holds a plan against the records that are stored already. */
+#include <unistd.h>
+
 #include "build.h"
-#include "sharing.h"
+#include "record.h"
+#include "row_list.h"
 #include "spot_check.h"
 
 enum { GROUP_SIZE = 1024 };
@@ -134,51 +137,86 @@ status_t build_drop_stored(struct build *build) {
     return for_rows(build, ROW_STORED, "dropping", drop);
 }
 
-static status_t prune_strangers(struct build *build) {
-    pc_keys *keys;
-    TRY(pc_keys_new(build->dataset, &keys));
+/* Those of no row. Frees the list. */
+static status_t drop_listed(struct build *build, pc_key_list *keys, status_t status) {
     struct group group = {0};
-    status_t status;
-    for (pc_bytes key; (status = pc_keys_next(keys, &key)) == ST_OK;) {
-        if (plan_has_key(&build->plan, slice_of(key.data, key.size)))
+    for (size_t i = 0; status == ST_OK && i < pc_key_list_count(keys); i++) {
+        pc_bytes key = pc_key_list_at(keys, i);
+        if (plan_find(&build->plan, slice_of(key.data, key.size)))
             continue;
         build->pruned++;
-        if ((status = add_to_group(build, &group, slice_of(key.data, key.size), 0, drop_everywhere)) != ST_OK)
-            break;
+        status = add_to_group(build, &group, slice_of(key.data, key.size), 0, drop_everywhere);
     }
-    if (status == ST_MISS)
+    if (status == ST_OK)
         status = finish_group(build, &group, drop_everywhere);
     buffer_fini(&group.text);
-    pc_keys_free(keys);
+    pc_key_list_free(keys);
     return status;
 }
 
-/* A row that was rejected before it was computed may only lack its file on this node, which is no reason to
- * take the team's record away. */
-static status_t spare_or_drop(struct build *build, pc_bytes key, const struct row *row) {
-    if (row->has_failed || !(build->inputs.audio_pattern || build->request->host))
-        return pc_key_list_add(build->dropped, key);
-    status_t status = sharing_get(build->dataset, (pc_query){.key = key}, NULL, NULL);
-    build->spared += status == ST_OK;
-    return status == ST_MISS ? ST_OK : status;
+static status_t prune_former(struct build *build) {
+    pc_key_list *keys;
+    TRY(pc_key_list_new(&keys));
+    status_t status = builds_former_keys(build->dataset, build->listing.tag, keys);
+    if (status == ST_BUSY)
+        reporter_say(
+            build->reporter,
+            "warning: nothing is pruned, as %s; finish it, or drop it with `phonocache flush NAME --tag TAG`",
+            failure_text());
+    return drop_listed(build, keys, status == ST_BUSY || status == ST_NO_DATASET ? ST_OK : status);
+}
+
+status_t build_drop_strangers(struct build *build) {
+    pc_key_list *keys;
+    TRY(pc_key_list_new(&keys));
+    return drop_listed(build, keys, pc_key_list_add_all(keys, build->dataset));
+}
+
+struct failed_rows {
+    struct build *build;
+    const struct group *group;
+};
+
+/* The function has opened that file itself, so the record may be all that is left of it. */
+static status_t keep_if_file_is_gone(void *context, size_t index, const struct record *head) {
+    const struct failed_rows *failed = context;
+    struct row *row = plan_row(&failed->build->plan, failed->group->rows[index]);
+    struct path room;
+    struct origin origin = row_list_origin(failed->build, &room);
+    struct slice trace = head && row->has_failed ? head->trace : NO_SLICE;
+    struct path path;
+    for (struct trace_entry entry; trace_next(&trace, &entry);)
+        if (entry.kind == TRACE_FILE && input_locate(&origin, entry.name, &path) == ST_OK &&
+            access(path.text, R_OK) != 0)
+            row->keeps_record = true;
+    return ST_OK;
+}
+
+static status_t find_orphans(struct build *build, const struct group *group) {
+    pc_query queries[GROUP_SIZE];
+    for (size_t i = 0; i < group->count; i++)
+        queries[i] = (pc_query){.key = group->keys[i]};
+    status_t status = dataset_visit_heads(build->dataset, queries, group->count, keep_if_file_is_gone,
+                                          &(struct failed_rows){build, group});
+    return status == ST_NO_DATASET || status == ST_CORRUPT ? ST_OK : status;
 }
 
 /* What another rank or node has computed stays. */
 static status_t drop_rejected(struct build *build, const struct group *group) {
-    bool found[GROUP_SIZE];
-    TRY(look_up(build, build->checker, group, found));
+    bool found[GROUP_SIZE] = {0};
+    TRY(build->parts > 1 || build->dropped ? look_up(build, build->checker, group, found) : ST_OK);
+    TRY(build->producer.type->calls_function ? find_orphans(build, group) : ST_OK);
     struct group old = {0};
     for (size_t i = 0; i < group->count; i++) {
         const struct row *row = plan_row(&build->plan, group->rows[i]);
-        if (found[i] && row->has_failed)
+        if (row->keeps_record || (found[i] && row->has_failed))
             continue;
         old.keys[old.count++] = group->keys[i];
-        TRY(build->dropped ? spare_or_drop(build, group->keys[i], row) : ST_OK);
     }
-    return drop(build, &old);
+    return drop_everywhere(build, &old);
 }
 
 status_t build_drop_old(struct build *build, bool prune) {
-    TRY(for_rows(build, ROW_REJECTED, "dropping", build->parts > 1 || build->dropped ? drop_rejected : drop));
-    return prune ? prune_strangers(build) : ST_OK;
+    TRY(for_rows(build, ROW_REJECTED, "dropping", drop_rejected));
+    return prune ? prune_former(build) : ST_OK;
 }

@@ -1,12 +1,11 @@
 #include "shard.h"
 
+#include "build_heads.h"
 #include "checksum.h"
 #include "host.h"
 #include "launcher.h"
 #include "lines.h"
 #include "text.h"
-
-enum { MAX_SHARDS = 1000000 };
 
 status_t shard_parse(const char *text, const struct reporter *reporter, struct shard *shard) {
     int64_t index = -1;
@@ -31,7 +30,7 @@ uint64_t builder_shard_of(struct slice key, uint64_t count) {
 
 bool shard_admit(struct shard *shard, struct slice key, struct slice text) {
     shard->rows += checksum_64(text, checksum_64(key, 0));
-    return builder_shard_of(key, shard->count) == shard->index;
+    return !shard->count || builder_shard_of(key, shard->count) == shard->index;
 }
 
 status_t shard_path(const struct shard *shard, const char *name, const char *output, struct path *path) {

@@ -46,18 +46,12 @@ static status_t list_keys(struct plan *plan, pc_key_list **keys) {
     return ST_OK;
 }
 
-/* Only a draft's evidence is other than what this node has stored. */
-static status_t begin(struct build *build, struct publisher *publisher) {
-    json_t *evidence = build->checker && pc_dataset_draft(build->dataset) ? variant_evidence(build) : NULL;
-    return publisher_init(publisher, build->cache, build->dataset, evidence, build->reporter);
-}
-
 status_t teamwork_publish(struct build *build, bool is_whole) {
     if (!pc_cache_remote(build->cache) || build->check_only)
         return ST_OK;
     struct publisher publisher;
     pc_key_list *keys = NULL;
-    status_t status = begin(build, &publisher);
+    status_t status = publisher_init(&publisher, build->cache, build->dataset, NULL, build->reporter);
     if (status == ST_OK)
         status = list_keys(&build->plan, &keys);
     publisher.push.keys = keys;
@@ -70,15 +64,10 @@ status_t teamwork_publish(struct build *build, bool is_whole) {
     if (status == ST_OK && published && !build->request->host)
         reporter_say(build->reporter, "published %ju record%s to %s", (uintmax_t)published, plural(published),
                      pc_cache_remote(build->cache));
-    if (status == ST_OK && is_whole && build->spared)
-        reporter_say(
-            build->reporter,
-            "warning: the remote keeps the records of %zu bad row%s, whose files may be missing on this node "
-            "alone; to drop them, take them out of the rows and build with --prune",
-            build->spared, plural(build->spared));
     /* One shard of several is built for nothing but the others' sake. */
     if (status == ST_DENIED && !build->shard.count) {
-        reporter_say(build->reporter, "warning: the results stay on this node: %s", failure_cause());
+        if (build->plan.counts[ROW_STORED])
+            reporter_say(build->reporter, "warning: the results stay on this node: %s", failure_cause());
         return ST_OK;
     }
     return status == ST_OK || status == ST_INTERRUPTED
@@ -86,11 +75,11 @@ status_t teamwork_publish(struct build *build, bool is_whole) {
                : fail(status, "the results are stored on this node, but not published: %s", failure_text());
 }
 
-status_t teamwork_swap(struct build *build, const char *note) {
-    if (!pc_cache_remote(build->cache))
-        return pc_rebuild_commit(build->dataset, note);
+status_t teamwork_swap(struct build *build, const char *note, const json_t *evidence) {
+    json_t *published = json_deep_copy(evidence);
+    publisher_drop_commands(published);
     struct publisher publisher;
-    status_t status = begin(build, &publisher);
+    status_t status = publisher_init(&publisher, build->cache, build->dataset, published, build->reporter);
     if (status == ST_OK)
         status = sharing_commit_rebuild(build->dataset, note, &publisher.push);
     publisher_fini(&publisher);

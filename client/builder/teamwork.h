@@ -10,4 +10,4 @@ MUST_CHECK status_t teamwork_make_variant(struct build *build);
 /* Publishes the records of the build's rows, and with `is_whole` the loss of those that it has dropped. */
 MUST_CHECK status_t teamwork_publish(struct build *build, bool is_whole);
 /* As pc_rebuild_commit(). */
-MUST_CHECK status_t teamwork_swap(struct build *build, const char *note);
+MUST_CHECK status_t teamwork_swap(struct build *build, const char *note, const json_t *evidence);

@@ -1,6 +1,6 @@
 #include "turns.h"
 
-#include "variants.h"
+#include "rivals.h"
 
 /* A turn may take days. */
 #define TURN_SECONDS 1e8
@@ -27,6 +27,7 @@ static status_t take_turn(struct build *build) {
         if (plan_row(plan, i)->state == ROW_WAITING && has_row(build, i))
             plan_mark(plan, i, ROW_WANTED);
     TRY(build_skip_unchanged(build));
+    TRY(plan->first ? rivals_check(build) : ST_OK);
     TRY(build_compute(build));
     build_advance(build);
     return ST_OK;
@@ -60,5 +61,6 @@ status_t turns_run(struct build *build) {
         if (!build->has_more_rows)
             return ST_OK;
         TRY(build_read(build));
+        TRY(rivals_settle_lacking(build, true));
     }
 }

@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "command_line.h"
@@ -33,6 +34,7 @@ static void add_options(struct invocation *invocation, struct getopt_tables *tab
                         const struct option_spec *specs) {
     for (; specs && specs->name; specs++) {
         size_t index = invocation->option_count++;
+        assert(index < MAX_OPTIONS);
         invocation->options[index] = specs;
         tables->long_options[index] =
             (struct option){specs->name, specs->value != NULL, NULL, FIRST_OPTION_CODE + (int)index};

@@ -13,7 +13,7 @@ struct option_spec {
     const char *help;
 };
 
-enum { MAX_OPTIONS = 48 };
+enum { MAX_OPTIONS = 64 };
 
 struct given_option {
     const struct option_spec *spec;

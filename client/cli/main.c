@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "arguments.h"
+#include "builds.h"
 #include "command_line.h"
 #include "completion.h"
+#include "definitions.h"
 #include "exec_worker.h"
 #include "ipa_worker.h"
 #include "terminal/console.h"
@@ -22,6 +24,8 @@ static status_t run_command(struct invocation *invocation) {
                           .remote = option_value(invocation, "remote")};
     TRY(command_line_number("timeout", option_value(invocation, "timeout"), 0.001, 1e6, &options.timeout));
     TRY(pc_cache_new(&options, &invocation->cache));
+    builds_ignore_all(invocation->cache);
+    job_set_definition_reader(definitions_ask_python);
     status_t status = command->run(invocation);
     pc_cache_free(invocation->cache);
     return status;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "builds.h"
 #include "identity.h"
 #include "sharing.h"
 #include "variants.h"
@@ -20,8 +21,16 @@ status_t view_status_patiently(pc_cache *cache, json_t **status) {
 }
 
 status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset) {
-    TRY(pc_dataset_new(cache, name, NULL, dataset));
+    return view_build(cache, name, NULL, dataset);
+}
+
+status_t view_build(pc_cache *cache, const char *name, const char *tag, pc_dataset **dataset) {
+    TRY(pc_dataset_new(
+        cache, name, &(pc_dataset_options){.size = sizeof(pc_dataset_options), .tag = tag, .unchecked = true},
+        dataset));
     pc_dataset_inspect(*dataset);
+    if (!tag)
+        builds_ignore(*dataset);
     status_t status = pc_dataset_attach(*dataset);
     if (status != ST_OK) {
         pc_dataset_free(*dataset);
@@ -84,7 +93,7 @@ status_t view_add_remote(pc_cache *cache, json_t *status, const char *address) {
         return ST_OK;
     TRY(sharing_list(cache, address, true, &variants));
     for (size_t i = 0; i < json_array_size(variants); i++)
-        json_object_del(json_array_get(variants, i), "evidence");
+        builds_report_published(json_array_get(variants, i));
     struct buffer url = {0};
     text_append_printable(&url, slice_of_text(pc_cache_remote(cache)));
     json_t *remote = json_pack("{s:s, s:o}", "url", buffer_text(&url), "datasets", variants);

@@ -18,6 +18,8 @@ MUST_CHECK status_t view_unknown(pc_cache *cache, const char *name);
 
 /* A handle on an existing dataset, by "name" or "name@3fa2". Its reads are no use of the variant. */
 MUST_CHECK status_t view_dataset(pc_cache *cache, const char *name, pc_dataset **dataset);
+/* The same with the rows of one build, unless `tag` is NULL. */
+MUST_CHECK status_t view_build(pc_cache *cache, const char *name, const char *tag, pc_dataset **dataset);
 
 /* The dataset's entry as variants_describe() gives it, for the caller to release; NULL if it is hidden or has
  * none. */

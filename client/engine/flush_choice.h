@@ -1,4 +1,5 @@
-/* Which variants a flush concerns. It is told from the daemon's status alone, so it counts as no use of them.
+/* Which variants a flush concerns. It is told from the daemon's metadata alone, so it counts as no use of
+ * them.
  */
 #pragma once
 
@@ -6,7 +7,7 @@
 
 struct flush_filter {
     const char *address; /* "name" or "name@3fa2"; NULL for every dataset */
-    bool only_old;       /* of each name, spare each owner's most recently used variant */
+    bool only_old;       /* only variants that a later one of the same owner has replaced */
     double used_before;  /* Unix time */
 };
 

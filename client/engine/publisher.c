@@ -1,5 +1,6 @@
 #include "publisher.h"
 
+#include "builds.h"
 #include "daemon_view.h"
 #include "migration.h"
 
@@ -17,14 +18,28 @@ struct transfer publisher_transfer(struct progress *progress, const struct repor
     return (struct transfer){reporter ? show : NULL, .context = progress};
 }
 
+void publisher_drop_commands(json_t *evidence) {
+    const char *tag;
+    json_t *head;
+    json_object_foreach (json_object_get(evidence, BUILDS_KEY), tag, head)
+        json_object_del(head, "command");
+}
+
 status_t publisher_own_evidence(pc_cache *cache, const pc_dataset *dataset, json_t **evidence) {
-    json_auto_t *entry = NULL;
-    TRY(view_entry(cache, dataset, &entry));
+    json_auto_t *entries = NULL;
+    TRY(pc_cache_ping(cache));
+    TRY(variants_describe(cache, pc_dataset_name(dataset), pc_dataset_fingerprint(dataset), true, &entries));
+    json_t *entry = json_array_get(entries, 0);
+    /* A node that has found all rows in the remote has nothing but their build. */
+    if (json_is_true(json_object_get(entry, "is_hidden")) &&
+        !json_object_get(json_object_get(entry, "evidence"), BUILDS_KEY))
+        entry = NULL;
     json_t *stored = json_object_get(entry, "evidence");
     json_t *note = json_object_get(entry, "build");
     /* Until a build has migrated it, an old note is all that tells of the files. A recipe stays on its node.
      */
     json_object_del(note, "recipe");
+    publisher_drop_commands(stored);
     *evidence =
         json_incref(json_object_get(note, "uses") && !json_object_get(stored, "code") ? note : stored);
     return *evidence ? ST_OK : migration_evidence(cache, entry, evidence);
@@ -42,6 +57,16 @@ status_t publisher_init(struct publisher *publisher, pc_cache *cache, const pc_d
 
 void publisher_fini(struct publisher *publisher) {
     json_decref(publisher->evidence);
+}
+
+status_t publisher_push_builds(pc_cache *cache, pc_dataset *dataset) {
+    json_auto_t *evidence = NULL;
+    TRY(publisher_own_evidence(cache, dataset, &evidence));
+    pc_key_list *none;
+    TRY(pc_key_list_new(&none));
+    status_t status = sharing_push(dataset, &(struct push){.keys = none, .evidence = evidence});
+    pc_key_list_free(none);
+    return status;
 }
 
 struct draining {

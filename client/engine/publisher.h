@@ -14,6 +14,12 @@ struct publisher {
 /* The evidence that this node has stored for the variant, for the caller to release; or NULL. */
 MUST_CHECK status_t publisher_own_evidence(pc_cache *cache, const pc_dataset *dataset, json_t **evidence);
 
+/* A build's command stays on its node. */
+void publisher_drop_commands(json_t *evidence);
+
+/* Publishes this node's list of builds, and no record. */
+MUST_CHECK status_t publisher_push_builds(pc_cache *cache, pc_dataset *dataset);
+
 /* Takes over the evidence; with NULL it is the one that this node has stored. Call publisher_fini() even if
  * this fails. */
 MUST_CHECK status_t publisher_init(struct publisher *publisher, pc_cache *cache, const pc_dataset *dataset,

@@ -3,6 +3,7 @@
 
 #include "command_line.h"
 #include "phonocache.h"
+#include "tolerance.h"
 
 /* Field, name, letter, placeholder (NULL for a flag), and help. */
 #define VALUE_OPTIONS(X) \
@@ -10,7 +11,7 @@
     X(allow_nonfinite, "allow-nonfinite", 0, NULL, "store NaN and infinity") \
     X(vocab_size, "vocab-size", 0, "N", "refuse IDs outside 0 to N-1") \
     X(compress, "compress", 0, NULL, "store arrays in less room, without loss") \
-    X(tolerance, "tolerance", 0, "ERROR", "compress, and let each float be off by up to this, as in 1/64") \
+    X(tolerance, "tolerance", 0, "ERROR", "compress, and let floats be off by this: 1/64, or mel=1/64") \
     X(shared, "shared", 0, NULL, "let other users store in a new dataset")
 
 #define OPTION_FIELD(field, ...) const char *field;
@@ -23,16 +24,15 @@ MUST_CHECK static inline status_t value_options_read(const struct value_options 
                                                      pc_dataset_options *options) {
     double vocab_size = 0;
     TRY(command_line_number("vocab-size", given->vocab_size, 1, 1e15, &vocab_size));
-    bool is_fraction = given->tolerance && strncmp(given->tolerance, "1/", 2) == 0;
-    double tolerance = 0;
-    TRY(command_line_number("tolerance", is_fraction ? given->tolerance + 2 : given->tolerance, is_fraction,
-                            1e300, &tolerance));
+    json_auto_t *tolerance = NULL;
+    TRY(given->tolerance ? tolerance_parse(given->tolerance, &tolerance) : ST_OK);
     *options = (pc_dataset_options){.size = sizeof *options,
                                     .vocab_size = (uint64_t)vocab_size,
                                     .allow_empty = given->allow_empty != NULL,
                                     .allow_nonfinite = given->allow_nonfinite != NULL,
                                     .shared = given->shared != NULL,
-                                    .tolerance = is_fraction ? 1 / tolerance : tolerance,
+                                    .tolerance = json_number_value(tolerance),
+                                    .field_tolerances = json_is_object(tolerance) ? given->tolerance : NULL,
                                     .compress = given->compress || given->tolerance};
     return ST_OK;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "canonical.h"
 #include "clock.h"
 #include "text.h"
 
@@ -132,4 +134,23 @@ status_t worker_reply(struct worker *worker, json_t **reply, struct slice *packe
         *packed = slice_of(end + 1, more);
     worker->consumed += size + 1 + more;
     return ST_OK;
+}
+
+status_t worker_ask(const char *const *argv, const json_t *request, json_t **reply) {
+    struct worker worker;
+    TRY(worker_start(&worker, argv));
+    if (request) {
+        canonical_append(&worker.outgoing, request);
+        buffer_append_text(&worker.outgoing, "\n");
+    }
+    status_t status = buffer_status(&worker.outgoing);
+    for (bool is_there = true;
+         status == ST_OK && (status = worker_reply(&worker, reply, NULL)) == ST_MISS && is_there;
+         status = ST_OK) {
+        poll(&(struct pollfd){.fd = worker.fd, .events = worker.outgoing.size ? POLLIN | POLLOUT : POLLIN}, 1,
+             -1);
+        is_there = worker_transfer(&worker);
+    }
+    const char *ending = worker_stop(&worker, false);
+    return status == ST_MISS ? fail(ST_IO, "it %s", ending) : status;
 }

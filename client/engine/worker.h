@@ -6,7 +6,7 @@
  * --exec. Requests are answered in order, each with one of:
  *
  *   {"ids": [...]}     an array of the "dtype" in the first line, perhaps with "unknown" code points and
- *                      sentences of "warnings"
+ *                      sentences of "warnings", on which see builder/remarks.h
  *   {"size": N}        followed by N bytes from pc_value_pack()
  *   {"error": ...}     this row is bad
  *   {"fatal": ...}     the build has to end, perhaps because of the row that is "ahead" by so many
@@ -48,3 +48,7 @@ bool worker_transfer(struct worker *worker);
 /* Takes the next whole reply, for the caller to release. ST_MISS if there is none yet. `packed`, which
  * may be NULL, gets the bytes that follow it, until the next transfer. */
 MUST_CHECK status_t worker_reply(struct worker *worker, json_t **reply, struct slice *packed);
+
+/* Runs a program for one reply, which the caller releases. `request` may be NULL. ST_IO if it ends without
+ * one. */
+MUST_CHECK status_t worker_ask(const char *const *argv, const json_t *request, json_t **reply);

@@ -155,13 +155,11 @@ static const struct defect {
     {may_write_ordinals, has_unread_ordinal,
      "a number before a dot is read as in counting, not as an ordinal; if it is one, write it as a word"},
     {splits_thousands, has_spaced_thousands, "this voice reads \"10 000\" as two numbers; remove the space"},
-    {NULL, is_shouted,
-     "the text is all in capitals, so some of its words are spelt letter by letter; put it in lower case"},
     {NULL, has_markup,
      "the text has a tag, a + for stress or a syllable's pinyin, which is read aloud; remove that markup"},
 };
 
-void defects_find(struct slice text, bool has_gap, json_t *warnings) {
+void defects_find(struct slice text, struct slice spoken, bool has_gap, json_t *warnings) {
     static bool is_tried;
     static bool applies[COUNT_OF(defects)];
     for (size_t i = 0; i < COUNT_OF(defects); i++) {
@@ -170,6 +168,9 @@ void defects_find(struct slice text, bool has_gap, json_t *warnings) {
             json_array_append_new(warnings, json_string(defects[i].warning));
     }
     is_tried = true;
+    if (is_shouted(spoken))
+        json_array_append_new(warnings, json_string("the text is all in capitals, so some of its words are "
+                                                    "spelt letter by letter; put it in lower case"));
     if (has_gap)
         json_array_append_new(warnings,
                               json_string("espeak-ng has no IPA for one of the sounds, and gives \"?\" "

@@ -5,6 +5,6 @@
 
 #include "bytes.h"
 
-/* Appends a sentence with its remedy for each defect that touches the text. `has_gap` is from transcribe().
- */
-void defects_find(struct slice text, bool has_gap, json_t *warnings);
+/* Appends a sentence with its remedy for each defect that touches the text. `spoken` is what transcribe() was
+ * given for it, and `has_gap` what that found. */
+void defects_find(struct slice text, struct slice spoken, bool has_gap, json_t *warnings);

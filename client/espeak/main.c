@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "capitals.h"
 #include "command_line.h"
 #include "defects.h"
+#include "doubts.h"
 #include "legibility.h"
 #include "phonemizer.h"
 #include "spelling.h"
@@ -31,6 +33,7 @@ static const char help[] = "Usage: phonocache-espeak --voice VOICE [OPTION...]\n
                            "  --bos SYMBOL    start with this\n"
                            "  --eos SYMBOL    end with this\n"
                            "  --strict        fail on a line that would get a warning\n"
+                           "  --lenient       do not put a line of capitals in lower case\n"
                            "  --ipa           print the symbols instead of their IDs\n"
                            "  --config        print the settings and the symbol table as JSON\n"
                            "  --worker        serve `phonocache build` on descriptor 3\n"
@@ -41,43 +44,48 @@ static const char help[] = "Usage: phonocache-espeak --voice VOICE [OPTION...]\n
 struct producer {
     const char *voice;
     int mode;
+    bool is_strict;
     const char *symbols_path;
     struct phonemizer phonemizer;
 };
 
-/* If it `is_lenient`, a text that the voice cannot read only gets a warning. */
-static status_t read_aloud(struct slice text, struct buffer *ipa, json_t *warnings, bool is_lenient) {
+/* If it `reads_anything`, a text that the voice cannot read only gets a warning. */
+static status_t read_aloud(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
+                           json_t *warnings, bool reads_anything) {
     struct buffer spelt = {0};
+    struct buffer lowered = {0};
     spelling_append(&spelt, text);
-    status_t status = buffer_status(&spelt);
-    if (status == ST_OK && (status = legibility_check(buffer_slice(&spelt))) == ST_BAD_VALUE && is_lenient)
+    if (!phonemizer->keeps_capitals && capitals_only(text))
+        capitals_append_lower(&lowered, buffer_slice(&spelt), voice_speaks(" tr az "));
+    struct slice spoken = buffer_slice(lowered.size ? &lowered : &spelt);
+    status_t status = buffer_status(lowered.failed ? &lowered : &spelt);
+    if (status == ST_OK && (status = legibility_check(buffer_slice(&spelt))) == ST_BAD_VALUE &&
+        reads_anything)
         status = json_array_append_new(warnings, json_string(failure_text())) == 0 ? ST_OK : fail_memory();
     bool has_gap = false;
     if (status == ST_OK && (status = voice_recover()) == ST_OK)
-        status = transcribe(buffer_slice(&spelt), ipa, &has_gap);
+        status = transcribe(spoken, ipa, &has_gap);
     struct failure failure;
     failure_save(&failure, status);
     status = voice_recover();
-    defects_find(buffer_slice(&spelt), has_gap, warnings);
+    defects_find(buffer_slice(&spelt), spoken, has_gap, warnings);
+    buffer_fini(&lowered);
     buffer_fini(&spelt);
     return failure.code == ST_OK ? status : failure_restore(&failure);
 }
 
-static status_t to_ipa(const struct tokenizer *tokenizer, struct slice text, struct buffer *ipa,
+static status_t to_ipa(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
                        json_t *warnings) {
-    (void)tokenizer;
-    return read_aloud(text, ipa, warnings, false);
+    return read_aloud(phonemizer, text, ipa, warnings, false);
 }
 
 /* This is how one looks into a bad row, so it shows even what the voice cannot read. */
 static json_t *show_ipa(const struct producer *producer, struct slice text) {
     struct buffer ipa = {0};
     json_t *warnings = json_array();
-    bool is_strict = producer->phonemizer.is_strict;
-    status_t status = utf8_valid(text) ? read_aloud(text, &ipa, warnings, !is_strict)
-                                       : fail(ST_BAD_VALUE, "the text is not UTF-8");
-    if (status == ST_OK && is_strict && json_array_size(warnings))
-        status = fail(ST_BAD_VALUE, "%s", json_string_value(json_array_get(warnings, 0)));
+    status_t status = utf8_valid(text)
+                          ? read_aloud(&producer->phonemizer, text, &ipa, warnings, !producer->is_strict)
+                          : fail(ST_BAD_VALUE, "the text is not UTF-8");
     json_t *reply = status == ST_OK ? json_pack("{s:s, s:O}", "ipa", buffer_text(&ipa), "warnings", warnings)
                                     : json_pack("{s:s}", "error", failure_text());
     json_decref(warnings);
@@ -137,6 +145,10 @@ static int filter_lines(const struct producer *producer) {
         struct slice text = slice_of(line, (size_t)size - (line[size - 1] == '\n'));
         json_t *reply =
             producer->mode == 'i' ? show_ipa(producer, text) : phonemizer_answer(&producer->phonemizer, text);
+        if (producer->is_strict && doubts_refuse(reply) != ST_OK) {
+            json_decref(reply);
+            reply = json_pack("{s:s}", "error", failure_text());
+        }
         all_good &= print_line(reply, number);
         json_decref(reply);
     }
@@ -153,6 +165,7 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
         {"bos", required_argument, NULL, FIRST_VALUE + 3},
         {"eos", required_argument, NULL, FIRST_VALUE + 4},
         {"strict", no_argument, NULL, 's'},
+        {"lenient", no_argument, NULL, 'l'},
         {"ipa", no_argument, NULL, 'i'},
         {"config", no_argument, NULL, 'c'},
         {"worker", no_argument, NULL, 'w'},
@@ -178,7 +191,9 @@ static void parse_options(struct producer *producer, int argc, char **argv) {
         if (code >= FIRST_VALUE)
             *values[code - FIRST_VALUE] = optarg;
         else if (code == 's')
-            producer->phonemizer.is_strict = true;
+            producer->is_strict = true;
+        else if (code == 'l')
+            producer->phonemizer.keeps_capitals = true;
         else
             producer->mode = code;
     }

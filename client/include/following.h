@@ -8,6 +8,7 @@
 #include <jansson.h>
 
 #include "bytes.h"
+#include "files.h"
 #include "phonocache.h"
 #include "trace.h"
 
@@ -23,11 +24,16 @@ MUST_CHECK status_t batch_add_traced(pc_batch *batch, pc_query query, struct sli
 MUST_CHECK status_t results_set_traced(pc_results *results, size_t index, struct slice trace,
                                        const pc_value *value, unsigned flags);
 
+/* Forgets the results that have yet to be sent to the daemon. */
+void results_discard(pc_results *results);
+
 /* NULL if a value that was computed again agrees with the stored one, and else how they differ. Floats may be
  * off by rounding, beyond the `tolerance` to which arrays were rounded: by 1e-4 in relative L2 distance, and
  * each row, column or channel by 1e-3 of its own size. All else has to be equal, except the order of a dict.
  */
-const char *value_compare(const pc_value *stored, const pc_value *fresh, double tolerance);
+const char *value_compare(const pc_value *stored, const pc_value *fresh, const json_t *tolerance);
+/* As in tolerance.h. NULL until the handle is attached. */
+const json_t *tolerance_of(const pc_dataset *dataset);
 
 /* ---- Inputs ---- */
 
@@ -39,21 +45,42 @@ struct origin {
     const json_t *environment; /* NULL for this process's own */
 };
 
+/* ST_MISS if no file can have this name. */
+MUST_CHECK status_t input_locate(const struct origin *origin, struct slice name, struct path *path);
 /* The digest of a file, a folder, a link, a variable or a program as it is now. ST_MISS for one that is gone,
  * and so cannot be checked. */
 MUST_CHECK status_t input_digest(const struct origin *origin, unsigned kind, struct slice name,
                                  uint64_t *digest);
+
+struct record;
+/* `head` is NULL for a key without a record. Both calls give ST_NO_DATASET if the variant does not exist. */
+typedef status_t head_visitor(void *context, size_t index, const struct record *head);
+MUST_CHECK status_t dataset_visit_heads(pc_dataset *dataset, const pc_query *queries, size_t count,
+                                        head_visitor *visit, void *context);
+MUST_CHECK status_t dataset_visit_keys(pc_dataset *dataset, const pc_key_list *keys, head_visitor *visit,
+                                       void *context);
+
 /* The digest of each key's value, or 0 for a key without a record. ST_NO_DATASET, with all 0, if the variant
  * does not exist. */
 MUST_CHECK status_t dataset_value_digests(pc_dataset *dataset, const pc_query *queries, size_t count,
                                           uint64_t *digests);
-/* Of all keys and values. The handle keeps it until a record changes. ST_NO_DATASET as above. */
+/* Of all keys and values, and of which builds hold them. The handle keeps it until a record changes.
+ * ST_NO_DATASET as above. */
 MUST_CHECK status_t dataset_digest(pc_dataset *dataset, uint64_t *digest);
 /* Adds the key of each record whose trace has an entry of this kind, and appends that entry's digest. */
 MUST_CHECK status_t dataset_find_entries(pc_dataset *dataset, enum trace_kind kind, pc_key_list *keys,
                                          struct buffer *digests);
 
 /* ---- Variants ---- */
+
+/* How a build makes a function's batches. The name in a record's TRACE_CODE ends with "|" and that digit,
+ * unless its row went alone. It hits only if that is at least the "batching" in the function's facts. */
+enum batching {
+    BATCHING_UNCHECKED,
+    BATCHING_PADDED, /* a sample has shown that this does no harm */
+    BATCHING_EQUAL,  /* rows of equal shapes */
+    BATCHING_ALONE,
+};
 
 /* What computes the values, as it is now. */
 struct function {

@@ -49,7 +49,8 @@ enum {
     PC_UNSUPPORTED = 12, /* by this version of the daemon */
     PC_IO = 13,
     PC_NO_MEMORY = 14,
-    PC_INTERRUPTED = 15 /* by pc_options.interrupted */
+    PC_INTERRUPTED = 15, /* by pc_options.interrupted */
+    PC_STALE = 16        /* what the record or its build was computed from has changed */
 };
 
 /* Why this thread's last call did not give PC_OK. Control characters in it are escaped. */
@@ -252,7 +253,12 @@ typedef struct pc_dataset_options {
     /* Round the floats in arrays, so that they compress well: none is then off by more than this. It is added
      * to the config as "$tolerance", and a handle whose config has that rounds and compresses by itself. */
     double tolerance;
-    bool compress; /* store arrays in less room, without loss */
+    bool compress;   /* store arrays in less room, without loss */
+    const char *tag; /* of a build: the handle's keys are that build's rows */
+    bool unchecked;  /* read records as they are stored, and never give PC_STALE */
+    /* In place of `tolerance`, for values that are dicts or tuples: the fields to round, as in
+     * "mel=1/64,f0=0.5" or as a JSON object. Other fields stay exact. */
+    const char *field_tolerances;
 } pc_dataset_options;
 
 /* Does not contact the daemon, and nothing is created before the first write. `options` may be NULL. */
@@ -279,7 +285,7 @@ PC_API const char *pc_dataset_name(const pc_dataset *dataset);
 PC_API const char *pc_dataset_fingerprint(const pc_dataset *dataset);
 PC_API const char *pc_dataset_config(const pc_dataset *dataset);
 PC_API bool pc_dataset_read_only(const pc_dataset *dataset);
-/* 0 if the variant's floats are exact, or the handle is not yet attached. */
+/* The largest of any field. 0 if the variant's floats are exact, or the handle is not yet attached. */
 PC_API double pc_dataset_tolerance(const pc_dataset *dataset);
 
 PC_CHECKED pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records);
@@ -472,7 +478,7 @@ PC_CHECKED pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_valu
 /* The same, from the bytes of pc_entry_pack() or pc_get_entries(). What is compressed stays so. */
 PC_CHECKED pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry);
 /* Notes what the values took to compute, from which `status` works out the time saved. It also tells
- * the daemon that they can be computed again, and so may be evicted. */
+ * the daemon that they can be computed again, so that they may be evicted, and keep to min-free. */
 PC_API void pc_batch_add_time(pc_batch *batch, double seconds);
 /* Whether adding more before a commit would only use more memory. */
 PC_API bool pc_batch_full(const pc_batch *batch);

@@ -71,6 +71,8 @@ MUST_CHECK status_t sharing_push(pc_dataset *dataset, struct push *push);
 /* As pc_rebuild_commit(), but the draft first replaces the remote's version. */
 MUST_CHECK status_t sharing_commit_rebuild(pc_dataset *draft, const char *note, struct push *push);
 MUST_CHECK status_t sharing_pull(pc_dataset *dataset, struct transfer *transfer);
+/* Drops these records from this node and, if the handle has one, from the remote. */
+MUST_CHECK status_t sharing_retract(pc_dataset *dataset, const pc_key_list *keys);
 /* Drops the variant from the remote and from this node. Other nodes drop theirs when they next open it. */
 MUST_CHECK status_t sharing_flush(pc_dataset *dataset);
 

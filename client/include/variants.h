@@ -12,13 +12,15 @@
  * array, maybe empty, for the caller to release. Each is an entry of the status, with these too:
  *   "evidence"   absent if it has none
  *   "may_store"  for this user
+ *   "is_open"    in some process
  *   "is_hidden"  it has had nothing but evidence or a first draft, so the status leaves it out
  *   "release"    1 or 2 if 0.1.0 or 0.2.0 may have written its records, and otherwise absent */
 MUST_CHECK status_t variants_describe(pc_cache *cache, const char *name, const char *fingerprint,
                                       bool persists, json_t **entries);
 
-/* Replaces the variant's evidence, an object of at most 1 MiB, and returns once that is on disk. If there is
- * no such variant, it is created, and is hidden until it gets a record or a note. */
+/* Replaces the variant's evidence, an object of at most 1 MiB, and returns once that is on disk. Its builds
+ * are joined with the earlier ones. If there is no such variant, it is created, and is hidden until it gets a
+ * record or a note. */
 MUST_CHECK status_t variant_set_evidence(pc_dataset *dataset, const json_t *evidence);
 
 struct lock;
@@ -30,3 +32,9 @@ struct lock;
 MUST_CHECK status_t cache_lock(pc_cache *cache, const char *name, double timeout_seconds, struct lock **lock);
 /* Never waits, and leaves this thread's message as it is. Accepts NULL. */
 void cache_unlock(struct lock *lock);
+
+static inline void lock_end(struct lock **lock) {
+    cache_unlock(*lock);
+}
+
+#define HELD_LOCK __attribute__((cleanup(lock_end))) struct lock

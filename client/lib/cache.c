@@ -4,6 +4,7 @@
 #include "call.h"
 #include "clock.h"
 #include "link.h"
+#include "pieces.h"
 
 enum { DEFAULT_TIMEOUT_MS = 30000 };
 
@@ -36,6 +37,7 @@ void pc_cache_free(pc_cache *cache) {
     if (!cache)
         return;
     pc_dataset_free(cache->file_digests);
+    piece_free_all(cache);
     if (cache->hub)
         link_free_all(cache->hub);
     hub_free(cache->hub);

@@ -1,11 +1,15 @@
 #include "dataset.h"
 
-#include <math.h>
 #include <stdlib.h>
 
+#include "build_keys.h"
+#include "build_list.h"
+#include "build_names.h"
 #include "canonical.h"
 #include "direct.h"
+#include "following.h"
 #include "inventory.h"
+#include "job.h"
 #include "listing.h"
 #include "text.h"
 #include "tolerance.h"
@@ -19,9 +23,9 @@ status_t dataset_blame(const pc_dataset *dataset, struct slice key, status_t sta
 }
 
 static status_t adopt_config(pc_dataset *dataset, struct slice config, bool read_only) {
-    double tolerance;
+    json_auto_t *tolerance = NULL;
     TRY(tolerance_read(config, &tolerance));
-    TRY(tolerance_check(dataset->options.tolerance, tolerance));
+    TRY(tolerance_check(dataset->asked_tolerance, tolerance));
     char *copy = slice_duplicate(config);
     if (!copy)
         return fail_memory();
@@ -29,7 +33,7 @@ static status_t adopt_config(pc_dataset *dataset, struct slice config, bool read
     if (!dataset->attached) {
         identity_init(&dataset->identity, slice_of_text(dataset->name), config);
         dataset->config = copy;
-        dataset->tolerance = tolerance;
+        dataset->tolerance = json_incref(tolerance);
         dataset->read_only |= read_only;
         dataset->attached = true;
         copy = NULL;
@@ -43,7 +47,7 @@ static status_t configure(pc_dataset *dataset, const char *json) {
     struct buffer config = {0};
     json_t *parsed;
     TRY(canonical_parse(slice_of_text(json), &parsed));
-    status_t status = tolerance_add(&parsed, dataset->options.tolerance);
+    status_t status = tolerance_add(&parsed, dataset->asked_tolerance);
     if (status == ST_OK)
         status = canonical_write(parsed, &config);
     json_decref(parsed);
@@ -65,8 +69,8 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     TRY(options_copy(&ours, sizeof ours, options));
     if (!(ours.lease_timeout >= 0))
         return fail(ST_BAD_ARGUMENT, "lease_timeout must be a positive number of seconds");
-    if (!(ours.tolerance >= 0) || isinf(ours.tolerance))
-        return fail(ST_BAD_ARGUMENT, "tolerance must be a positive number, not %g", ours.tolerance);
+    json_auto_t *tolerance = NULL;
+    TRY(tolerance_of_options(ours.tolerance, ours.field_tolerances, &tolerance));
     struct slice bare;
     struct slice prefix;
     TRY(identity_split(slice_of_text(name), &bare, &prefix));
@@ -75,14 +79,24 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
         return fail_memory();
     made->cache = cache;
     made->options = ours;
-    made->options.config = NULL;
+    made->options.config = made->options.field_tolerances = NULL;
+    made->asked_tolerance = json_incref(tolerance);
     made->read_only = ours.read_only;
     made->direct_worth_asking = dataset_reads_directly(made);
     slice_copy((uint8_t *)made->name, bare);
     slice_copy((uint8_t *)made->prefix, prefix);
     made->is_shared = cache->hub && !ours.draft && !slice_starts_with(bare, slice_of_text(FILE_DIGESTS_NAME));
     hit_tally_init(&made->hits, cache, &made->identity);
-    const char *config = !ours.config && ours.tolerance > 0 && !prefix.size ? NO_CONFIG : ours.config;
+    made->builds.is_pinned = prefix.size > 0;
+    made->options.unchecked |= cache->ignores_builds;
+    if (ours.draft || (cache->ignores_builds && !ours.tag) ||
+        slice_starts_with(bare, slice_of_text(FILE_DIGESTS_NAME)))
+        builds_ignore(made);
+    if (ours.tag && !(made->options.tag = strdup(ours.tag))) {
+        pc_dataset_free(made);
+        return fail_memory();
+    }
+    const char *config = !ours.config && tolerance && !prefix.size ? NO_CONFIG : ours.config;
     status_t status = dataset_blame(made, NO_SLICE, config ? configure(made, config) : ST_OK);
     if (status == ST_OK)
         *dataset = made;
@@ -97,6 +111,12 @@ void pc_dataset_free(pc_dataset *dataset) {
     hit_tally_fini(&dataset->hits);
     channel_free(dataset->rebuild_channel);
     direct_release(dataset->direct);
+    build_lists_free(dataset);
+    upstream_free_all(&dataset->builds.upstreams);
+    free(dataset->builds.project);
+    free((void *)dataset->options.tag);
+    json_decref(dataset->asked_tolerance);
+    json_decref(dataset->tolerance);
     free(dataset->config);
     free(dataset);
 }
@@ -143,11 +163,19 @@ status_t dataset_attach(pc_dataset *dataset, enum effort effort) {
     answer_fini(&call.answer);
     if (dataset->is_shared && (status == ST_OK || status == ST_NO_DATASET))
         status = listing_choose(dataset, call.effort, &config);
+    if (status == ST_AMBIGUOUS && !dataset->prefix[0]) {
+        struct failure ambiguous;
+        failure_save(&ambiguous, status);
+        status = names_choose(dataset, call.effort, &config);
+        status = status == ST_AMBIGUOUS ? failure_restore(&ambiguous) : status;
+    }
     if (status == ST_OK)
         status = buffer_status(&config);
     if (status == ST_OK)
         status = adopt_config(dataset, buffer_slice(&config),
                               !dataset->prefix[0] && !slice_is(buffer_slice(&config), NO_CONFIG));
+    if (status == ST_OK && dataset->builds.project && !dataset->prefix[0])
+        job_note_choice(dataset, "", dataset->identity.fingerprint);
     buffer_fini(&config);
     return status;
 }
@@ -193,8 +221,12 @@ const char *pc_dataset_config(const pc_dataset *dataset) {
     return dataset->attached ? dataset->config : NULL;
 }
 
+const json_t *tolerance_of(const pc_dataset *dataset) {
+    return dataset->attached ? dataset->tolerance : NULL;
+}
+
 double pc_dataset_tolerance(const pc_dataset *dataset) {
-    return dataset->attached ? dataset->tolerance : 0;
+    return tolerance_largest(tolerance_of(dataset));
 }
 
 bool pc_dataset_read_only(const pc_dataset *dataset) {
@@ -209,10 +241,10 @@ static status_t call_if_exists(pc_dataset *dataset, enum operation operation, ui
         status = dataset_call(dataset, &call);
     *count = call_reply(&call)->count;
     answer_fini(&call.answer);
-    return dataset_blame(dataset, NO_SLICE, status == ST_NO_DATASET ? ST_OK : status);
+    return status == ST_NO_DATASET ? ST_OK : status;
 }
 
-pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records) {
+status_t dataset_count_stored(pc_dataset *dataset, uint64_t *records) {
     struct edition *edition = NULL;
     *records = 0;
     status_t status = dataset->is_shared ? dataset_attach(dataset, EFFORT_PERSIST) : ST_OK;
@@ -223,7 +255,14 @@ pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records) {
     if (edition)
         status = inventory_count(dataset, edition, records);
     edition_release(edition);
-    return dataset_blame(dataset, NO_SLICE, status == ST_NO_DATASET ? ST_OK : status);
+    return status == ST_NO_DATASET ? ST_OK : status;
+}
+
+pc_status pc_dataset_count(pc_dataset *dataset, uint64_t *records) {
+    *records = 0;
+    status_t status = build_keys_count(dataset, records);
+    return dataset_blame(dataset, NO_SLICE,
+                         status == ST_UNSUPPORTED ? dataset_count_stored(dataset, records) : status);
 }
 
 pc_status pc_dataset_flush(pc_dataset *dataset) {
@@ -231,7 +270,11 @@ pc_status pc_dataset_flush(pc_dataset *dataset) {
     if (dataset->options.draft)
         return dataset_blame(dataset, NO_SLICE,
                              fail(ST_BAD_ARGUMENT, "a draft cannot be flushed; end its rebuild instead"));
-    TRY(call_if_exists(dataset, OP_FLUSH, &dropped));
+    TRY(dataset_blame(dataset, NO_SLICE, call_if_exists(dataset, OP_FLUSH, &dropped)));
+    if (dataset->options.tag)
+        builds_ignore(dataset);
+    dataset->builds.tagged = NULL;
+    dataset->builds.list = NULL;
     if (dataset->is_shared && dataset->attached)
         listing_drop_copies(dataset->cache, FORMAT("%s@%s", dataset->name, dataset->identity.fingerprint));
     return ST_OK;

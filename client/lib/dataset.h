@@ -1,12 +1,28 @@
 /* A handle on one variant. */
 #pragma once
 
+#include <jansson.h>
+
 #include "call.h"
 #include "hit_tally.h"
+#include "upstream.h"
+
+/* See build_list.h. */
+struct dataset_builds {
+    bool is_ignored;                          /* the handle stands for all the variant's records */
+    bool is_pinned, has_settings;             /* as in `struct reader_place` */
+    bool has_built, is_own;                   /* that has given a head; and a finished one */
+    _Atomic(char *) project;                  /* may be NULL */
+    _Atomic uint64_t since;                   /* as job_since() gives it, or 0 */
+    _Atomic(struct build_list *) list, lists; /* the latest that was read, and all */
+    _Atomic(struct listed_build *) tagged;    /* once it has been found finished */
+    upstream_list upstreams;
+};
 
 struct pc_dataset {
     pc_cache *cache;
     pc_dataset_options options;
+    json_t *asked_tolerance; /* by those options */
     char name[MAX_NAME_SIZE + 1];
     char prefix[FINGERPRINT_LENGTH + 1]; /* from "name@3fa2" */
 
@@ -15,7 +31,7 @@ struct pc_dataset {
     struct identity identity;
     char *config;
     bool read_only;
-    double tolerance;
+    json_t *tolerance;
 
     struct direct *direct; /* under the process lock */
     _Atomic bool direct_worth_asking, direct_has_copies;
@@ -31,13 +47,14 @@ struct pc_dataset {
     uint64_t kept_version;
 
     struct {
-        uint64_t state, digest;
+        uint64_t state, digest, records;
     } whole; /* as dataset_digest() last found it; under the process lock */
     struct {
         struct checker *checker;
         const struct keyed_row *rows;
         size_t row_count;
     } batches; /* see checker_watch_batches() */
+    struct dataset_builds builds;
 };
 
 /* A draft changes too fast for hints to be of use. */
@@ -55,6 +72,13 @@ MUST_CHECK status_t dataset_attach(pc_dataset *dataset, enum effort effort);
 /* As dataset_attach(), but a new name gets the variant without a config, and a read-only handle is refused.
  */
 MUST_CHECK status_t dataset_attach_to_store(pc_dataset *dataset, enum effort effort);
+
+/* As pc_dataset_count() and pc_key_list_add_all(), for all the variant's records. */
+MUST_CHECK status_t dataset_count_stored(pc_dataset *dataset, uint64_t *records);
+MUST_CHECK status_t key_list_add_stored(pc_key_list *list, pc_dataset *dataset);
+/* Into byte order. */
+MUST_CHECK status_t key_list_sort(pc_key_list *list);
+void key_list_clear(pc_key_list *list);
 
 void dataset_address(const pc_dataset *dataset, struct message *request);
 /* Sends a request about the attached variant. */

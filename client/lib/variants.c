@@ -4,6 +4,7 @@
 
 #include "canonical.h"
 #include "dataset.h"
+#include "json_reader.h"
 #include "text.h"
 
 status_t variants_describe(pc_cache *cache, const char *name, const char *fingerprint, bool persists,
@@ -15,10 +16,10 @@ status_t variants_describe(pc_cache *cache, const char *name, const char *finger
                                     .fingerprint = slice_of_text(fingerprint)},
                         .effort = persists ? EFFORT_PERSIST : EFFORT_OPTIONAL};
     TRY(cache_call(cache, &call));
-    struct slice text = call_reply(&call)->attachment;
-    *entries = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
+    status_t status = json_reader_parse(call_reply(&call)->attachment, entries);
     answer_fini(&call.answer);
-    return *entries ? ST_OK : fail(ST_PROTOCOL, "the daemon's description of a dataset is not JSON");
+    return status == ST_BAD_ARGUMENT ? fail(ST_PROTOCOL, "the daemon's description of a dataset is not JSON")
+                                     : status;
 }
 
 static status_t send_evidence(pc_dataset *dataset, const struct buffer *text) {

@@ -16,7 +16,7 @@ static bool is_prose(const struct tokenizer *tokenizer, struct slice text) {
     return spaces >= 2 && json_object_get(tokenizer->symbols.ids, "ə") && !phones_is_likely(text);
 }
 
-static status_t tidy(const struct tokenizer *tokenizer, struct slice text, struct buffer *ipa,
+static status_t tidy(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
                      json_t *warnings) {
     struct buffer normal = {0};
     unicode_append_nfc(&normal, text);
@@ -31,7 +31,7 @@ static status_t tidy(const struct tokenizer *tokenizer, struct slice text, struc
     }
     ipa->failed |= normal.failed;
     buffer_fini(&normal);
-    if (is_prose(tokenizer, buffer_slice(ipa)))
+    if (is_prose(&phonemizer->tokenizer, buffer_slice(ipa)))
         json_array_append_new(warnings,
                               json_string("the text looks like words, not phonemes; use --espeak, or "
                                           "name the column of phonemes with --columns"));
@@ -50,7 +50,6 @@ int ipa_worker_main(char *const *words) {
                    {"--eos", &tokenizer->eos}};
     while (*words) {
         const char *word = *words++;
-        phonemizer.is_strict |= strcmp(word, "--strict") == 0;
         for (size_t i = 0; i < COUNT_OF(options); i++)
             if (strcmp(word, options[i].flag) == 0 && *words)
                 *options[i].value = *words++;

@@ -3,5 +3,5 @@
 
 #define IPA_WORKER_FLAG "--ipa-worker"
 
-/* `words` ends with NULL. They are --strict, and the options for symbols, each followed by its value. */
+/* `words` ends with NULL. They are the options for symbols, each followed by its value. */
 int ipa_worker_main(char *const *words);

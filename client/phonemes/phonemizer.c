@@ -11,27 +11,16 @@ static json_t *failure(void) {
     return json_pack("{s:s}", "error", failure_text());
 }
 
-static status_t refuse_doubts(const json_t *unknown, const json_t *warnings) {
-    if (json_array_size(warnings))
-        return fail(ST_BAD_VALUE, "%s (--strict)", json_string_value(json_array_get(warnings, 0)));
-    if (json_array_size(unknown))
-        return fail(ST_BAD_VALUE, "the symbol table lacks U+%04X (--strict)",
-                    (unsigned)json_integer_value(json_array_get(unknown, 0)));
-    return ST_OK;
-}
-
 json_t *phonemizer_answer(const struct phonemizer *phonemizer, struct slice text) {
     json_t *reply = json_pack("{s:[], s:[], s:[]}", "ids", "unknown", "warnings");
     json_t *unknown = json_object_get(reply, "unknown");
     json_t *warnings = json_object_get(reply, "warnings");
     struct buffer ipa = {0};
-    status_t status = utf8_valid(text) ? phonemizer->to_ipa(&phonemizer->tokenizer, text, &ipa, warnings)
+    status_t status = utf8_valid(text) ? phonemizer->to_ipa(phonemizer, text, &ipa, warnings)
                                        : fail(ST_BAD_VALUE, "the text is not UTF-8");
     if (status == ST_OK)
         status = tokenizer_encode(&phonemizer->tokenizer, buffer_slice(&ipa), json_object_get(reply, "ids"),
                                   unknown);
-    if (status == ST_OK && phonemizer->is_strict)
-        status = refuse_doubts(unknown, warnings);
     buffer_fini(&ipa);
     if (status == ST_OK)
         return reply;
@@ -72,8 +61,10 @@ int phonemizer_serve(const struct phonemizer *phonemizer, json_t *hello) {
     while (has_started && getline(&line, &capacity, in) > 0) {
         json_t *request = json_loads(line, JSON_ALLOW_NUL, NULL);
         const json_t *text = json_object_get(request, "text");
+        struct phonemizer asked = *phonemizer;
+        asked.keeps_capitals |= json_is_true(json_object_get(request, "as_typed"));
         send_json(out,
-                  phonemizer_answer(phonemizer, slice_of(json_string_value(text), json_string_length(text))));
+                  phonemizer_answer(&asked, slice_of(json_string_value(text), json_string_length(text))));
         json_decref(request);
     }
     free(line);

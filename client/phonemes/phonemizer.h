@@ -9,12 +9,12 @@
 struct phonemizer {
     struct tokenizer tokenizer;
     /* `text` is UTF-8. Appends a sentence to the JSON array for each doubt about the result. */
-    status_t (*to_ipa)(const struct tokenizer *tokenizer, struct slice text, struct buffer *ipa,
+    status_t (*to_ipa)(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
                        json_t *warnings);
-    bool is_strict; /* a warning, or a symbol that the table lacks, makes the row bad */
+    bool keeps_capitals; /* see capitals.h; a request asks for that with "as_typed" */
 };
 
-/* The reply for one row, as in worker.h, for the caller to release. */
+/* The reply for one row, as in worker.h, for the caller to release. The caller judges its doubts. */
 json_t *phonemizer_answer(const struct phonemizer *phonemizer, struct slice text);
 
 /* A worker's first line, for the caller to release. Takes over `config`, and adds the tokenizer to it. */

@@ -6,6 +6,7 @@
 #include "daemon_view.h"
 #include "detect.h"
 #include "pack.h"
+#include "pack_builds.h"
 #include "publisher.h"
 #include "value_array.h"
 
@@ -56,6 +57,8 @@ static status_t write_pack(struct export *export, pc_cache *cache, const char *p
     status_t status =
         pack_writer_begin(&writer, path, pc_dataset_name(export->dataset), pc_dataset_config(export->dataset),
                           evidence, NULL, !export->options->uncompressed);
+    if (status == ST_OK)
+        status = pack_add_pieces(&writer, export->dataset, evidence);
     json_decref(evidence);
     for (pc_bytes entry;
          status == ST_OK && (status = pc_snapshot_next_entry(export->snapshot, &entry)) == ST_OK;) {

@@ -36,8 +36,8 @@ static status_t store(struct intake *intake, const char *place, const struct rec
     return ST_OK;
 }
 
-static bool same_bytes(struct slice stored, const struct record *entry, double tolerance) {
-    if (!entry->is_coded && tolerance == 0)
+static bool same_bytes(struct slice stored, const struct record *entry, const json_t *tolerance) {
+    if (!entry->is_coded && !tolerance)
         return slice_equal(stored, record_bytes(entry));
     struct record plain = record_as_plain(entry);
     struct buffer expected = {0};
@@ -52,7 +52,8 @@ static bool same_bytes(struct slice stored, const struct record *entry, double t
 
 /* Whether either is compressed does not matter. A stored record keeps its source and its trace where the
  * entry has none. */
-static bool is_same(const struct record *entry, pc_query query, const pc_record *stored, double tolerance) {
+static bool is_same(const struct record *entry, pc_query query, const pc_record *stored,
+                    const json_t *tolerance) {
     void *bytes = NULL;
     size_t size = 0;
     bool same = stored &&
@@ -81,7 +82,7 @@ static status_t compare_waiting(struct intake *intake) {
     status = status == ST_CORRUPT ? ST_OK : status;
     const char *place = (const char *)intake->places.data;
     for (size_t i = 0; i < count; i++, place += strlen(place) + 1) {
-        if (is_same(&entries[i], queries[i], stored[i], pc_dataset_tolerance(intake->committer.dataset)))
+        if (is_same(&entries[i], queries[i], stored[i], tolerance_of(intake->committer.dataset)))
             intake->counts.unchanged++;
         else if (status == ST_OK)
             status = store(intake, place, &entries[i]);

@@ -1,5 +1,6 @@
 #include "pack_load.h"
 
+#include "builds.h"
 #include "clock.h"
 #include "evidence_match.h"
 #include "migration.h"
@@ -51,12 +52,28 @@ static status_t load(const struct pack_file *files, size_t count, pc_dataset *da
     return store(files, count, dataset, reporter, counts);
 }
 
+static status_t load_builds(const struct pack_file *files, size_t count, pc_dataset *dataset) {
+    json_auto_t *joined = json_object();
+    for (size_t i = 0; i < count; i++)
+        TRY(heads_join(joined, files[i].evidence));
+    if (!json_object_size(joined))
+        return ST_OK;
+    HELD_LOCK *lock = NULL;
+    json_auto_t *heads = NULL;
+    TRY(builds_begin(dataset, &lock, &heads));
+    for (size_t i = 0; i < count; i++)
+        TRY(pack_file_store_pieces(&files[i], dataset));
+    status_t status = builds_store(dataset, json_object_get(joined, BUILDS_KEY));
+    return status == ST_DENIED ? ST_OK : status;
+}
+
 status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count, pc_dataset *dataset,
                    const struct reporter *reporter, struct intake_counts *counts) {
     /* With a tolerance added, the values are no longer those that the pack's evidence speaks of. */
-    double tolerance;
+    json_auto_t *tolerance = NULL;
     TRY(tolerance_read(slice_of_text(files->config), &tolerance));
-    const json_t *evidence = tolerance == pc_dataset_tolerance(dataset) ? files->evidence : NULL;
+    bool is_as_packed = tolerance_equal(tolerance, tolerance_of(dataset));
+    const json_t *evidence = is_as_packed ? files->evidence : NULL;
     uint64_t records;
     json_auto_t *own = NULL;
     TRY(pc_dataset_count(dataset, &records));
@@ -68,7 +85,7 @@ status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count,
                     "loaded; flush those first",
                     QUOTE_TEXT(files->path), pc_dataset_name(dataset), pc_dataset_fingerprint(dataset));
     for (size_t i = count; i-- > 0;) {
-        const json_t *packed = tolerance == pc_dataset_tolerance(dataset) ? files[i].evidence : NULL;
+        const json_t *packed = is_as_packed ? files[i].evidence : NULL;
         TRY(migration_note_pack(dataset, files[i].is_old_format, &packed));
         evidence = packed;
     }
@@ -76,7 +93,10 @@ status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count,
     json_auto_t *joined = json_deep_copy(records && own ? own : evidence);
     for (size_t i = 0; i < count; i++)
         evidence_join_sets(joined, files[i].evidence);
+    json_object_del(joined, BUILDS_KEY);
+    json_object_del(own, BUILDS_KEY);
     bool is_news = evidence && !json_equal(joined, own);
     status_t status = is_news ? variant_set_evidence(dataset, joined) : ST_OK;
-    return status == ST_DENIED ? ST_OK : status;
+    TRY(status == ST_DENIED ? ST_OK : status);
+    return is_as_packed ? load_builds(files, count, dataset) : ST_OK;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "builds.h"
 #include "config_diff.h"
 #include "evidence_match.h"
 #include "record.h"
@@ -35,8 +36,10 @@ static status_t take_header(struct pack_reader *reader, void *context) {
     file->evidence = json_loads(reader->evidence, JSON_ALLOW_NUL, NULL);
     file->shard = reader->shard;
     file->is_old_format = reader->format < FORMAT_TRACED;
-    return file->name && file->config ? pack_reader_peek_end(reader, &file->count, &file->identity)
-                                      : fail_memory();
+    TRY(file->name && file->config ? pack_reader_peek_end(reader, &file->count, &file->identity)
+                                   : fail_memory());
+    file->count -= smaller(reader->pieces, file->count);
+    return ST_OK;
 }
 
 static status_t spool(struct pack_file *file) {
@@ -173,6 +176,8 @@ static status_t read_entries(struct pack_reader *reader, void *context) {
     struct progress progress = progress_begin(visit->reporter, "checking", visit->file->count);
     status_t status;
     for (struct slice entry; (status = pack_reader_next(reader, &entry)) == ST_OK;) {
+        if (reader->count <= reader->pieces)
+            continue;
         progress.done++;
         progress.bytes += entry.size;
         if (visit->intake)
@@ -191,7 +196,30 @@ status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const 
     options.config = file->config;
     /* Its values were let in once, under whatever options that took. */
     options.allow_empty = options.allow_nonfinite = true;
-    return pc_dataset_new(cache, name, &options, dataset);
+    TRY(pc_dataset_new(cache, name, &options, dataset));
+    if (!options.tag)
+        builds_ignore(*dataset);
+    return ST_OK;
+}
+
+static status_t store_pieces(struct pack_reader *reader, void *dataset) {
+    status_t status = ST_OK;
+    for (struct slice entry; status == ST_OK && reader->count < reader->pieces;) {
+        pc_record *record = NULL;
+        json_auto_t *name = NULL;
+        if ((status = pack_reader_next(reader, &entry)) == ST_OK)
+            status = pc_value_unpack((pc_bytes){entry.data, entry.size}, &record);
+        const pc_value *value = status == ST_OK ? pc_record_value(record) : NULL;
+        if (value && value->kind == PC_BYTES && value->as.bytes.size)
+            status = piece_write(&(struct piece_writer){dataset, .stores = true},
+                                 slice_of(value->as.bytes.data, value->as.bytes.size), &name);
+        pc_record_free(record);
+    }
+    return status == ST_MISS ? ST_OK : status;
+}
+
+status_t pack_file_store_pieces(const struct pack_file *file, pc_dataset *dataset) {
+    return with_reader(file, store_pieces, dataset);
 }
 
 status_t pack_check(const struct pack_file *files, size_t count, const struct reporter *reporter) {

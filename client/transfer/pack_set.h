@@ -41,6 +41,7 @@ bool pack_set_report_missing(const struct pack_set *set, const struct reporter *
 /* Opens the variant of `name` that the pack's records belong in. */
 MUST_CHECK status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const char *name,
                                       pc_dataset_options options, pc_dataset **dataset);
+MUST_CHECK status_t pack_file_store_pieces(const struct pack_file *file, pc_dataset *dataset);
 /* Both read every byte. */
 MUST_CHECK status_t pack_check(const struct pack_file *files, size_t count, const struct reporter *reporter);
 MUST_CHECK status_t pack_file_read(const struct pack_file *file, struct intake *intake);

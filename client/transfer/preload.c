@@ -2,6 +2,7 @@
  * together, as these may overwrite each other. A lease in it makes tasks take turns. */
 #include "preload.h"
 
+#include "builds.h"
 #include "checksum.h"
 #include "daemon_view.h"
 #include "pack_load.h"
@@ -90,6 +91,23 @@ static status_t load_once(struct preload *preload) {
     return ST_OK;
 }
 
+/* The builds that the packs have brought. */
+static status_t check_finished(const struct preload *preload) {
+    const char *tag;
+    json_t *head;
+    json_object_foreach (json_object_get(preload->first->evidence, BUILDS_KEY), tag, head) {
+        pc_dataset *build = NULL;
+        if (head_is_dropped(head))
+            continue;
+        TRY(pack_file_dataset(preload->first, preload->cache, preload->first->name,
+                              (pc_dataset_options){.tag = tag}, &build));
+        status_t status = builds_check_whole(build);
+        pc_dataset_free(build);
+        TRY(status);
+    }
+    return ST_OK;
+}
+
 /* Does nothing unless that pack is its variant's first. */
 static status_t load_variant(struct preload preload) {
     for (size_t i = 0; i < pack_set_count(preload.set); i++) {
@@ -103,6 +121,8 @@ static status_t load_variant(struct preload preload) {
     TRY(pack_file_dataset(preload.first, preload.cache, preload.first->name, (pc_dataset_options){0},
                           &preload.dataset));
     status_t status = load_once(&preload);
+    if (status == ST_OK)
+        status = check_finished(&preload);
     pc_dataset_free(preload.dataset);
     return status;
 }
@@ -132,10 +152,10 @@ status_t preload_packs(pc_cache *cache, const char *const *paths, size_t count,
         status = pack_set_add(&set, paths[i]);
     if (status == ST_OK)
         status = pack_set_check_alike(&set, true);
+    if (status == ST_OK && !pack_set_report_missing(&set, reporter))
+        status = fail(ST_MISS, "the packs lack a shard, so the command was not run");
     if (status == ST_OK)
         status = load_set(cache, &set, reporter);
-    if (status == ST_OK)
-        pack_set_report_missing(&set, reporter);
     pack_set_fini(&set);
     return status;
 }

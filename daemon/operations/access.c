@@ -33,7 +33,8 @@ static status_t create_variant(struct request *request, struct variant **variant
     TRY(status);
     struct buffer news = {0};
     if (!variant_holds_digests(*variant))
-        catalog_describe_newcomer(*variant, request->message->op == OP_EVIDENCE, &news);
+        catalog_describe_newcomer(
+            *variant, request->message->op == OP_EVIDENCE || request->message->op == OP_PIECE, &news);
     if (news.size) {
         log_line(LOG_INFO, "%s", buffer_text(&news));
         buffer_printf(&request->notice, "%s%s", request->notice.size ? "; " : "", buffer_text(&news));
@@ -81,8 +82,9 @@ status_t access_to_store(struct request *request) {
                     "it belongs to uid %u, who did not create it with shared=True; use a name of your own",
                     variant->owner);
     TRY(hold(request, variant));
-    struct admission write = {request->generation, message->attachment.size,
-                              .is_result = message->op == OP_FILL, .notice = &request->notice};
+    struct admission write = {
+        request->generation, message->attachment.size, .is_result = message->op == OP_FILL,
+        .is_of_build = message->op == OP_PUT && message->recomputable, .notice = &request->notice};
     status = write.bytes ? space_admit(&write) : ST_OK;
     /* The job has moved on to this variant though it can store nothing, and `flush --old` has to see that. */
     if (status == ST_FULL && write.is_result && !variant_exists(variant) &&

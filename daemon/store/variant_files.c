@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "build_heads.h"
 #include "durable.h"
 #include "environment.h"
 #include "text.h"
@@ -15,6 +16,7 @@
 #define METADATA_FILE "variant"
 #define SPARE_FILE "variant.spare"
 #define GENERATION "%016" PRIx64
+#define PIECE_FILE "%016" PRIx64 ".piece"
 
 enum { CHECKSUM_LINE_SIZE = 17, MAX_METADATA_SIZE = 16 << 20 };
 
@@ -135,6 +137,26 @@ status_t variant_files_read(struct variant_files *files, struct buffer *metadata
         status = read_checked(folder, SPARE_FILE, metadata);
     close(folder);
     return status;
+}
+
+status_t variant_files_write_piece(const struct variant_files *files, struct slice piece) {
+    int folder;
+    TRY(blame(files, open_folder(files, &folder)));
+    status_t status = durable_replace(folder, PATH(PIECE_FILE, piece_digest(piece)), piece);
+    close(folder);
+    return blame(files, status);
+}
+
+status_t variant_files_read_piece(const struct data_directory *home, const char *folder, uint64_t digest,
+                                  struct buffer *piece) {
+    struct path path = path_format("%s/" PIECE_FILE, folder, digest);
+    if (faccessat(home->variants, path.text, F_OK, 0) != 0 && errno == ENOENT)
+        return fail(ST_MISS, "it has no such piece");
+    return file_read_in(home->variants, path.text, CEILING_VALUE_SIZE, piece);
+}
+
+void variant_files_remove_piece(const struct variant_files *files, uint64_t digest) {
+    unlinkat(files->home->variants, PATH("%s/" PIECE_FILE, files->name, digest), 0);
 }
 
 status_t variant_files_add_generation(const struct variant_files *files, uint64_t generation) {

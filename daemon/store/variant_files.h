@@ -30,6 +30,12 @@ MUST_CHECK status_t variant_files_write(struct variant_files *files, struct slic
 /* ST_CORRUPT if the metadata fails its checksum. */
 MUST_CHECK status_t variant_files_read(struct variant_files *files, struct buffer *metadata);
 
+/* Pieces of builds; see build_heads.h. Any thread may read one, and gets ST_MISS if it is not there. */
+MUST_CHECK status_t variant_files_write_piece(const struct variant_files *files, struct slice piece);
+MUST_CHECK status_t variant_files_read_piece(const struct data_directory *home, const char *folder,
+                                             uint64_t digest, struct buffer *piece);
+void variant_files_remove_piece(const struct variant_files *files, uint64_t digest);
+
 MUST_CHECK status_t variant_files_add_generation(const struct variant_files *files, uint64_t generation);
 /* These two are for a generation whose environment has ended. */
 MUST_CHECK status_t variant_files_remove_generation(const struct variant_files *files, uint64_t generation);

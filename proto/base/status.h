@@ -18,7 +18,8 @@
     X(UNSUPPORTED, 12) \
     X(IO, 13) \
     X(NO_MEMORY, 14) \
-    X(INTERRUPTED, 15)
+    X(INTERRUPTED, 15) \
+    X(STALE, 16)
 
 enum {
 #define X(name, code) ST_##name = (code),

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "build_heads.h"
 #include "canonical.h"
 #include "coding.h"
 #include "description.h"
@@ -51,6 +52,10 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const c
         canonical_append_string(&header, slice_of_text(entry));
     }
     free(entry);
+    json_auto_t *pieces = heads_pieces(evidence);
+    header.failed |= !pieces;
+    if (json_object_size(pieces))
+        buffer_printf(&header, ",\"pieces\":%zu", json_object_size(pieces));
     if (shard)
         buffer_printf(&header, ",\"shard\":%ju,\"shards\":%ju,\"rows\":\"%016jx\"", (uintmax_t)shard->index,
                       (uintmax_t)shard->count, (uintmax_t)shard->rows);
@@ -91,7 +96,8 @@ status_t pack_writer_end(struct pack_writer *writer, status_t status) {
 }
 
 static status_t check_header(struct pack_reader *reader) {
-    static const char *const used[] = {"name", "config", "shard", "shards", "rows", "evidence", NULL};
+    static const char *const used[] = {"name", "config",   "shard",  "shards",
+                                       "rows", "evidence", "pieces", NULL};
     struct json_walk walk = {.rest = buffer_slice(&reader->record), .complaint = "it is no JSON"};
     if (json_walk_take(&walk, used, &reader->header) != ST_OK || json_walk_end(&walk) != ST_OK)
         return fail(ST_CORRUPT, "its header is damaged: %s", failure_text());
@@ -99,6 +105,7 @@ static status_t check_header(struct pack_reader *reader) {
     reader->name = field_text(header, "name");
     reader->config = field_text(header, "config");
     reader->evidence = field_text(header, "evidence");
+    reader->pieces = field_number(header, "pieces");
     reader->shard = (struct shard){field_number(header, "shard"), field_number(header, "shards"),
                                    strtoull(field_text(header, "rows"), NULL, 16)};
     json_t *config = NULL;

@@ -24,7 +24,8 @@ struct pack_writer {
     bool keeps_coded;
 };
 
-/* `evidence` and `shard` may be NULL. Without `keeps_coded` it gets compressed records decoded. Call
+/* `evidence` and `shard` may be NULL. The first records have to be the pieces of the evidence's builds, each
+ * as a value of bytes. Without `keeps_coded` it gets compressed records decoded. Call
  * pack_writer_end() even if this fails. */
 MUST_CHECK status_t pack_writer_begin(struct pack_writer *writer, const char *path, const char *name,
                                       const char *config, const json_t *evidence, const struct shard *shard,
@@ -40,6 +41,7 @@ struct pack_reader {
     json_t *header;
     const char *name, *config, *evidence; /* the last is JSON, or empty */
     struct shard shard;
+    uint64_t pieces;       /* so many of its first records are those */
     uint64_t count, chain; /* of what has been read */
     struct buffer record;
 };

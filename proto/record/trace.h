@@ -19,7 +19,8 @@
     X(DATASET, 12, "dataset") \
     X(CALL, 13, "call") \
     X(VALUE, 14, "value") \
-    X(UNKNOWN, 15, "input")
+    X(UNKNOWN, 15, "input") \
+    X(BUILT, 16, "build")
 
 enum trace_kind {
 #define X(constant, code, noun) TRACE_##constant = (code),

@@ -28,7 +28,8 @@ enum { PROTOCOL_VERSION = 2 };
     X(DESCRIBE, 20, describe) \
     X(EVIDENCE, 21, evidence) \
     X(LOCK, 22, lock) \
-    X(UNLOCK, 23, unlock)
+    X(UNLOCK, 23, unlock) \
+    X(PIECE, 24, piece)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),
@@ -83,6 +84,7 @@ enum operation {
     X(recomputable, BOOL) \
     X(transaction, UINT) \
     X(evidence, TEXT) \
+    X(piece, UINT) \
     X(no_reply, BOOL)
 
 /* A FILL may have `no_reply` only with a result of at most this size, that took at most this long. */

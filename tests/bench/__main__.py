@@ -9,6 +9,7 @@ import torch
 from . import (
     building,
     chart,
+    checking,
     compression,
     following,
     growth,
@@ -30,7 +31,7 @@ PARTS = {
         *(loading.loader, loading.cold_loader, training.epochs),
         *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
         *(compression.compressed_sizes, compression.compressed_reads, compression.compressed_loader),
-        *(following.first_calls, following.file_hits, following.ways_in),
+        *(following.first_calls, following.file_hits, following.ways_in, checking.checked_rows),
         *(writes.puts, writes.fill, writes.builds),
         *(building.model_build, building.busy_model, building.million_rows),
         *(scale.workers, scale.beside_writes, scale.millions),

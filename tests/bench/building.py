@@ -88,7 +88,7 @@ def busy_model(setting):
     def run():
         options = {"files": ["audio"], "load": load, "length": "seconds", "batch_size": BATCH}
         built = setting.cache.build(
-            "busy", rows, sleeping_model, **options, allow_random=True, progress=False
+            "busy", rows, sleeping_model, **options, allow_padding=True, progress=False
         )
         spans = np.unique([value["times"] for value in built.dataset.values()], axis=0)
         built.dataset.clear()

@@ -19,10 +19,11 @@ from .loading import corpus_of
 COPIES = 4
 
 FIRST_BATCH = """
-import time
+import sys, time
 start = time.perf_counter()
 import phonocache
-next(iter(phonocache.Loader({"ids": phonocache.connect().dataset("many")}, batch_size=32, bucket_by="ids")))
+dataset = phonocache.connect().dataset("many", check=sys.argv[1] == "True")
+next(iter(phonocache.Loader({"ids": dataset}, batch_size=32, bucket_by="ids")))
 print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
@@ -223,20 +224,27 @@ def over_the_cap(setting, team):
 
 @needs_minio
 def remote_millions(setting, team):
-    count, arrays = setting.scaled(10_000_000, 5000), list(setting.tokens.values())
-    team.on_fresh_node(
-        lambda node: node.publish(((f"{i:08}", arrays[i % len(arrays)]) for i in range(count)), "many")
-    )
+    count, folder = setting.scaled(10_000_000, 5000), setting.empty_directory("many")
+    with (folder / "rows.csv").open("w") as manifest:
+        manifest.writelines(f"{i:08}|Row {i}.\n" for i in range(count))
+    # 400 bytes a record, as LJSpeech's tokens have.
+    ids = 'awk \'{ for (i = length($0) + int($2) % 9; i < 65; i++) printf "%d ", i; print "" }\''
+    team.on_fresh_node(lambda node: node.cli("build", "many", "rows.csv", "--exec", ids, "-j", 2, cwd=folder))
 
-    def first_batch(node):
-        took, kilobytes = subprocess.check_output(
-            [sys.executable, "-c", FIRST_BATCH], env=node.environment
-        ).split()
+    def first_batch(check, node):
+        command = [sys.executable, "-c", FIRST_BATCH, str(check)]
+        took, kilobytes = subprocess.check_output(command, env=node.environment).split()
         return float(took), int(kilobytes) / 1000
 
-    times, memory = zip(*(team.on_fresh_node(first_batch) for _ in range(setting.scaled(3, 1))), strict=True)
-    name = f"the first batch of {count:,} records on a fresh node"
-    yield Row(name, times, "limit", [5], 1, "s")
+    contenders = {
+        check: functools.partial(team.on_fresh_node, functools.partial(first_batch, check))
+        for check in (True, False)
+    }
+    (times, memory), (unchecked, _) = (
+        zip(*each, strict=True) for each in take_turns(setting.scaled(3, 1), contenders).values()
+    )
+    name = f"the first batch of {count:,} built records on a fresh node"
+    yield Row(name, times, "with `check=False`", unchecked, 0.8, "s")
     yield Row(f"{name}: the job's peak memory", memory, "limit", [300], 1, "MB")
 
 

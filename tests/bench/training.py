@@ -11,7 +11,7 @@ from .writes import load_or_save
 
 def log_mel(text):
     """What a trainer does for a clip as long as this text, without reading the audio."""
-    audio = torch.rand(round(len(text) * FRAMES_PER_CHARACTER) * 256)
+    audio = torch.arange(round(len(text) * FRAMES_PER_CHARACTER) * 256).sin()
     spectrum = torch.stft(audio, 1024, 256, window=torch.hann_window(1024), return_complex=True).abs()
     return (spectrum.T @ torch.ones(513, 80)).log().numpy()
 

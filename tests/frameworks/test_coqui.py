@@ -444,6 +444,23 @@ def test_a_cache_folder_is_adopted_on_request_and_rebuild_computes_it(config, da
     assert (len(dataset[0]["f0"]) > 1, computed(cache)["coqui/pitch"]) == (True, 17)
 
 
+def test_a_random_cleaner_is_refused_unless_allowed(config):
+    tokenizer = TTSTokenizer.init_from_config(config)[0]
+    tokenizer.text_cleaner = lambda text, lang: f"{text} {np.random.randint(10**9)}"
+    rows = [{"audio_unique_name": "lj#a", "text": "A cat.", "language": ""}]
+
+    def read(allow_random):
+        coqui.install(allow_random=allow_random)
+        return list(coqui.PhonemeDataset(rows, tokenizer, config.phoneme_cache_path)[0]["token_ids"])
+
+    def both(_):
+        with pytest.raises(phonocache.InvalidValueError, match="is random"):
+            read(False)
+        return read(True) == read(True)
+
+    assert in_own_processes(both, None) == [True]
+
+
 def test_a_changed_hook_is_an_error(monkeypatch):
     monkeypatch.setattr(native.PhonemeDataset, "compute_or_load", lambda self, item: None)
     with pytest.raises(

@@ -179,6 +179,17 @@ def test_cached_map_computes_only_new_rows_and_never_reuses_a_stale_table(cache,
     assert weights(table) == [10 * n for n in TABLE["n"]]
 
 
+def test_cached_map_refuses_a_random_function_unless_allowed(cache):
+    def dither(row):
+        return {"n": row["n"] + np.random.normal(0, 1e-6)}
+
+    table = datasets.Dataset.from_dict(TABLE)
+    with pytest.raises(phonocache.InvalidValueError, match="is random"):
+        cached_map(table, dither, cache=cache)
+    first, second = (cached_map(table, dither, cache=cache, allow_random=True) for _ in range(2))
+    assert first.to_dict() == second.to_dict()
+
+
 def test_cached_map_drops_no_row(cache):
     table = datasets.Dataset.from_dict(TABLE)
     with pytest.raises(phonocache.InvalidValueError, match="keeps each row"):

@@ -90,5 +90,8 @@ def test_hidden_states_in_batches_equal_the_models_own(example, wavs, cache, cap
         (expected,) = plainly([states.decode(wav)["wave"]])
         assert torch.dist(result.dataset[wav.stem], expected) < 1e-4 * expected.norm()
     rows = [{"id": wav.stem, "audio": wav} for wav in wavs]
-    cache.build("padded", rows, plainly, files=["audio"], load=states.decode, batch_size=3)
-    assert "the value of 'b' in a batch differs by 0." in caplog.text
+    built = cache.build("padded", rows, plainly, files=["audio"], load=states.decode, batch_size=3).dataset
+    assert "in a batch differs by 0." in caplog.text
+    for wav in wavs:
+        (expected,) = plainly([states.decode(wav)["wave"]])
+        assert torch.dist(built[wav.stem], expected) < 1e-4 * expected.norm()

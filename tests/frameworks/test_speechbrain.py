@@ -127,6 +127,29 @@ def test_code_settings_config_and_location_keep_results_apart(cached, cache, scr
     assert cache.dataset("lj/scaled")["u"] == 10
 
 
+def masks(uid, signal, share):
+    signal *= 2
+    return signal * (torch.rand(8) >= share)
+
+
+def masks_second(uid, signal, share):
+    yield len(signal)
+    yield masks(uid, signal, share)
+
+
+@pytest.mark.parametrize(("function", "names"), [(masks, ["masked"]), (masks_second, ["size", "masked"])])
+def test_a_random_item_is_refused_unless_allowed(cached, function, names):
+    def masked(share, **options):
+        item = cached(**options)(takes("id", "signal", "share")(provides(*names)(function)))
+        pipeline = DataPipeline(["id", "signal", "share"], [item], ["masked"])
+        return pipeline({"id": "u", "signal": torch.ones(8), "share": share})["masked"].tolist()
+
+    assert masked(0) == [2] * 8
+    with pytest.raises(phonocache.InvalidValueError, match="is random"):
+        masked(0.5)
+    assert masked(0.5, allow_random=True) == masked(0.5, allow_random=True)
+
+
 def test_a_callable_object_counts_by_its_attributes(cache, scratch):
     class Scale:
         def __init__(self, factor):

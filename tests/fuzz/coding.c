@@ -40,7 +40,7 @@ static void append_array(struct buffer *out, const uint8_t *choices, struct slic
 }
 
 static void code_array(const uint8_t *choices, struct slice bytes) {
-    double tolerance = choices[2] ? ldexp(1.3, choices[2] - 140) : 0;
+    json_auto_t *tolerance = choices[2] ? json_real(ldexp(1.3, choices[2] - 140)) : NULL;
     struct buffer plain = {0};
     struct buffer coded = {0};
     struct buffer decoded = {0};

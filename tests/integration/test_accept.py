@@ -141,7 +141,7 @@ def test_bad_input_is_named(project):
     assert "typo" in project.cli("accept", "typo", status=1).stderr
     start(project, "exec")
     run(project, "exec", HARMLESS)
-    for words in (["d"], ["d@00000000"], ["d@"], ["d@xyz"], [], ["d", "d"]):
+    for words in (["d@00000000"], ["d@"], ["d@xyz"], [], ["d", "d"]):
         done = project.cli("accept", *words, status=None)
         assert (done.returncode in (1, 2), done.stdout, bool(done.stderr)) == (True, "", True)
 

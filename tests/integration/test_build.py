@@ -62,8 +62,8 @@ def test_check_changes_nothing_and_prune_drops_what_left(corpus):
     assert corpus.build(*PYTHON, "--check", "--prune", status=1)["pruned"] == 1
     assert corpus.texts() == {"a": "one", "b": "two"}
     corpus.manifest({"c": "three"})
-    assert "has 2 records of no row here" in corpus.build(*PYTHON)["stderr"]
-    assert len(corpus.texts()) == 3
+    corpus.build(*PYTHON)
+    assert (corpus.texts(), corpus.daemon.dataset("d")["records"]) == ({"c": "three"}, 3)
     corpus.write("empty.csv", "\n")
     corpus.build(*PYTHON, "--prune", manifest="empty.csv", status=1)
     assert (corpus.build(*PYTHON, "--prune")["pruned"], corpus.texts()) == (2, {"c": "three"})

@@ -21,7 +21,9 @@ def store(daemon):
     def store(name, *hops):
         with wire.Connection(daemon.socket) as connection:
             for variant in (wire.Variant(name, {"hop": hop}) for hop in hops):
-                assert "status" not in connection.put(variant, variant.int32_record("k", [1]))
+                assert "status" not in connection.put(
+                    variant, variant.int32_record("k", [1]), recomputable=True
+                )
 
     return store
 

@@ -171,7 +171,6 @@ def test_a_foreign_letter_that_is_read_properly_raises_no_alarm(voice, text):
         ("fi", "Hän tuli 3. toukokuuta.", "ordinal"),
         ("de", "Der 100.  „Geburtstag“ kam.", "ordinal"),
         ("es", "Son 10 000 euros.", "two numbers"),
-        ("en-us", "HE GAVE IT TO US", "lower case"),
         ("ru", "Это з+амок.", "markup"),
         ("en-us", "[EN]Hello there.", "markup"),
         ("en-us", "so <unk> there", "markup"),

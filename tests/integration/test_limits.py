@@ -158,7 +158,7 @@ def test_a_lease_outlasts_a_compaction_that_makes_room(start_daemon):
     assert (dataset["k"], daemon.dataset("d")["file_bytes"] < MIB) == (7, True)
 
 
-def test_min_free_holds_back_computed_values_only(daemon, cache, caplog):
+def test_min_free_holds_back_computed_values_but_no_put(daemon, cache, caplog):
     assert compute(daemon, "before")
     cache.configure("min-free", 2 * cache.status()["disk_free"])
     assert not compute(daemon, "d")

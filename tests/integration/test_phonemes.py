@@ -41,7 +41,7 @@ def test_the_german_vowel_without_a_symbol_gets_one(corpus):
     [("cmn", "cmn", 3, "--ipa"), ("cmn-tones", "cmn-latn-pinyin", 2, "tones 1 and 4")],
 )
 def test_a_defect_is_told_once_and_strict_rejects_even_stored_rows(corpus, name, voice, rows, remedy):
-    said = build(corpus, name, voice)
+    said = build(corpus, name, voice, "--lenient")
     (warning,) = [line for line in said["stderr"].splitlines() if "warning" in line]
     assert (said["stored"], f'in {rows} rows, first in "a1"' in warning, remedy in warning) == (
         rows,
@@ -104,7 +104,7 @@ def test_ipa_takes_the_column_of_phonemes_and_doubts_plain_words(corpus):
     corpus.build("--ipa")
     assert spelt(corpus)["b.wav"] == "ðə fˈɛɹi lˈɛft."
     corpus.manifest({"a": "the ferry left early", "b": "ðə Q"})
-    said = corpus.build("--ipa")["stderr"]
+    said = corpus.build("--ipa", "--lenient")["stderr"]
     assert ("use --espeak" in said, "U+0051" in said) == (True, True)
     assert corpus.build("--ipa", "--strict", status=1)["rejected"] == 2
 

@@ -188,7 +188,9 @@ def test_espeak_with_marks_rejects_rows_that_have_nothing_else(corpus):
 def test_symbol_tables_and_what_they_lack(corpus, table):
     (corpus.root / "symbols").write_bytes(table.encode())
     corpus.manifest({"a": "cat cat", "b": "cat", "c": "oh"})
-    stderr = corpus.build("--espeak", "en-us", "--symbols", "symbols", "-j", "1", status=1)["stderr"]
+    stderr = corpus.build("--espeak", "en-us", "--symbols", "symbols", "-j", "1", "--lenient", status=1)[
+        "stderr"
+    ]
     assert corpus.records() == {"a": [2, 5, 1, 2, 5], "b": [2, 5]}
     assert 'lacks U+02C8 "ˈ", which was left out 3 times, first in "a"' in stderr
     assert "m.csv:3: c: the symbol table has none" in stderr

@@ -237,27 +237,25 @@ def test_records_that_the_recipe_cannot_account_for_are_not_lost(corpus):
     corpus.build(*EXEC, manifest="-", input="a|one\n")
     corpus.manifest({"b": "two"})
     corpus.build(*EXEC)
-    assert "name all its manifests" in corpus.cli("rebuild", "d", status=1).stderr
+    assert "kept 1 record" in corpus.cli("rebuild", "d").stderr
     assert corpus.texts() == {"a": "one", "b": "two"}
 
 
 def test_records_from_a_pack_are_not_lost_to_a_build_of_some_of_them(corpus):
     corpus.manifest({"a": "one", "b": "two"})
-    corpus.build(*EXEC, "--shard", "0/1", "-o", "d.pack")
+    corpus.build(*EXEC, "--shard", "0/1", "-o", "d.pack", manifest="-", input="a|one\nb|two\n")
     corpus.cli("flush", "d")
     corpus.cli("import", "d", "d.pack")
     corpus.manifest({"b": "two"})
-    corpus.build(*EXEC)
-    assert "name all its manifests" in corpus.cli("rebuild", "d", status=1).stderr
     corpus.build(*EXEC, "--prune")
     corpus.cli("rebuild", "d")
+    assert corpus.texts() == {"a": "one", "b": "two"}
 
 
-def test_a_build_that_does_not_finish_leaves_the_records_of_others_protected(corpus):
-    corpus.build("--exec", "grep -v 22 | cat", manifest="-", input="key|text\na|1 1\n")
-    corpus.write("m.csv", "key|text\nb|22 2\n")
-    corpus.build("--exec", "grep -v 22 | cat", status=1)
-    assert "name all its manifests" in corpus.cli("rebuild", "d", status=1).stderr
+def test_rows_from_a_pipe_replace_only_a_build_with_some_of_their_keys(corpus):
+    for rows in ("a1|one\nb1|two\n", "c1|three\n", "a1|four\n"):
+        corpus.build(*EXEC, "--prune", manifest="-", input=rows)
+    assert corpus.texts() == {"a1": "four", "c1": "three"}
 
 
 def test_manifests_that_were_built_in_shards_are_all_rebuilt(corpus):

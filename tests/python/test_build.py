@@ -36,13 +36,15 @@ def counts(result):
     return result.computed, result.unchanged, len(result.rejected)
 
 
-def test_records_that_are_not_of_these_rows_get_a_warning(build, caplog):
+def test_a_result_has_its_own_rows_until_it_is_cleared_or_rebuilt(build):
     build(ROWS, codes)
-    build(ROWS[:5], codes, shard="0/2")
-    assert "no row here" not in caplog.text
-    build(ROWS[:5], codes)
-    assert "has 15 records of no row here" in caplog.text
-    assert "prune=" in caplog.text
+    some = build(ROWS[:5], codes).dataset
+    assert len(some) == 5
+    with some.rebuild() as fresh:
+        fresh["put"] = 1
+    assert list(some) == ["put"]
+    (again := build(ROWS[:5], codes).dataset).clear()
+    assert len(again) == 0
 
 
 def test_only_new_and_edited_rows_are_computed(build, tally):
@@ -50,10 +52,10 @@ def test_only_new_and_edited_rows_are_computed(build, tally):
         tally.add(text)
         return codes(text)
 
-    first = build(ROWS, encode)
+    first = build(ROWS, encode, tag="all")
     assert (counts(first), dict(first.dataset)) == ((20, 0, 0), CODES)
     rows = [{**ROWS[0], "text": "edited"}, {**ROWS[1], "n": -1}, {"id": "new", "text": "more"}, ROWS[1]]
-    second = build(iter(rows), encode, prune=True)
+    second = build(iter(rows), encode, tag="all", prune=True)
     assert (counts(second), second.repeated, second.pruned, tally.events[20:]) == (
         (2, 1, 0),
         1,
@@ -155,7 +157,7 @@ def test_a_torch_module_is_called_by_the_names_of_its_forward_and_counts_by_its_
 
 def batch_sizes(build, rows, **options):
     dataset = build(
-        rows, lambda n: [[len(n), max(n), each] for each in n], allow_random=True, **options
+        rows, lambda n: [[len(n), max(n), each] for each in n], allow_padding=True, **options
     ).dataset
     return sorted({tuple(value[:2]) for value in dataset.values()}, key=lambda batch: -batch[1])
 
@@ -304,17 +306,6 @@ def test_two_results_are_not_taken_for_two_rows(build, jobs):
     )
     assert counts(result) == (0, 0, 4)
     assert build(ROWS[:4], lambda text: tuple(many_codes(text)), batch_size=2, jobs=jobs).computed == 4
-
-
-def test_padding_that_changes_a_value_gets_a_warning(build, caplog):
-    def mean(n, masks):
-        longest = max(n)
-        return [np.float32([each / (each if masks else longest)]) for each in n]
-
-    for masks in (True, False):
-        build(ROWS[1:], mean, {"masks": masks}, batch_size=8, length="n")
-        assert caplog.text.count("padding; mask") == (not masks)
-    assert "'k12' in a batch differs by 0.37" in caplog.text
 
 
 def test_a_tensor_that_is_drawn_anew_and_never_used_computes_nothing(build, tally):

@@ -211,12 +211,12 @@ def test_missing_values_are_computed_once_on_the_loops_thread(cache, options):
     assert sorted(calls) == [(key, threading.current_thread()) for key in KEYS]
 
 
-def test_the_axis_of_alike_arrays_comes_from_the_other_records_or_is_warned_of(cache, feats, caplog):
+def test_the_axis_of_alike_arrays_comes_from_the_other_records_or_is_asked_for(cache, feats, caplog):
     (batch,) = Loader({"mel": Field(feats, "mel")}, ["u001"], 1)
     assert (batch["mel_lengths"].tolist(), caplog.text) == ([57], "")
     crops = Field(cache.dataset("crops", {}), compute=lambda _: np.ones((80, 32)))
-    Loader({"mel": crops}, KEYS, 1)
-    assert "has the shape (80, 32)" in caplog.text
+    with pytest.raises(phonocache.InvalidValueError, match=r"has the shape \(80, 32\)"):
+        next(iter(Loader({"mel": crops}, KEYS, 1)))["mel_lengths"]
 
 
 def test_a_field_has_one_dtype_in_all_batches(cache):

@@ -140,7 +140,7 @@ def test_a_dataloader_finishes_its_epochs_through_each_trouble(daemon, tally, me
 def test_every_error_in_a_worker_reaches_the_main_process_whole():
     message = 'dataset "d", key "k\\n": it\'s a "long" story'
     batches = iter(DataLoader(Raising([error(message) for error in ERRORS]), num_workers=1))
-    assert len(ERRORS) == 9
+    assert len(ERRORS) == 10
     for error in ERRORS:
         with pytest.raises(error) as raised:
             next(batches)

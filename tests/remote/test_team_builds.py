@@ -35,6 +35,7 @@ def texts(corpus, factor=1):
 )
 def test_shards_on_several_nodes_compute_each_row_once_and_need_no_packs(member, producer):
     first, second, third = member(), member(), member()
+    producer = [*producer, "--tag", "all"]  # The checkouts have their manifests in different places.
     for number, corpus in enumerate([first, second]):
         corpus.build(*producer, "--shard", f"{number}/2")
         assert not list(corpus.root.glob("*.pack"))
@@ -228,9 +229,8 @@ def test_a_node_that_lacks_files_takes_no_record_from_the_team(member):
     for corpus, names in [(first, "abc"), (second, "a")]:
         for name in names:
             corpus.write(name, name)
-        done = run_script(corpus, script)
-        assert done.stdout == "3\n"
-    assert "the remote keeps the records of 2 bad rows" in done.stderr
+        assert run_script(corpus, script).stdout == "3\n"
+    assert sorted(member().node.dataset()) == ["a", "b", "c"]
 
 
 @on_directory

@@ -115,7 +115,7 @@ IN_ONE_PROCESS = {
             WORDS.reverse()
         """,
     ),
-    "train": (models.FEATURES, "def change():\n    model.train()\n", models.MODEL),
+    "train": (models.FEATURES, models.GAIN, "def change():\n    model.train()\n", models.MODEL),
     "load_state_dict": (
         models.FEATURES,
         "def change():\n    model.load_state_dict(Encoder(1).state_dict())\n",

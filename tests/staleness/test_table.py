@@ -10,8 +10,6 @@ from staleness.runner import check_change_that_matters, check_harmless_change, f
 # Every case takes its usual front, and one in so many takes each other. The rest of those are marked as long.
 ONE_IN = {"dataset": 16, "build": 24, "cache_build": 19, "get_or_compute": 11, "field": 17}
 LONG = {"a traced model at the same path"}
-# Its values depend on the order of the calls, and a loader first computes a few from all over.
-NOT_FOR_FIELDS = {"a vocabulary that earlier calls have grown"}
 
 
 def table(**themes):
@@ -20,7 +18,7 @@ def table(**themes):
             usual, *others = fronts_of(case)
             marks = [pytest.mark.long] if name in LONG else []
             yield pytest.param(case, usual, id=f"{theme}: {name}, {usual}", marks=marks)
-            for front in (each for each in others if each != "field" or name not in NOT_FOR_FIELDS):
+            for front in others:
                 is_drawn = zlib.crc32(name.encode()) % ONE_IN[front] == 0
                 # A build's worker is no fork, and takes seconds to import torch.
                 is_slow = name in LONG or (front == "build" and "torch" in str(files_of(case)))

@@ -22,16 +22,7 @@ DITHER = """
 """
 
 
-@pytest.mark.parametrize("front", FRONTS)
-def test_a_random_function_is_cached_with_one_warning(project, front):
-    first = project.write(DITHER).run(front)
-    (warning,) = first.said("random")
-    assert "allow_random=True" in warning
-    second = project.run(front)
-    assert (second.values, second.calls, len(project.variants())) == (first.values, 0, 1)
-
-
-def test_allow_random_silences_the_warning(project):
+def test_allow_random_keeps_the_values_without_a_word(project):
     first = project.write((DITHER, memoized("allow_random=True"))).run()
     assert (first.said("phonocache"), first.calls) == ([], len(ROWS))
     assert project.run().values == first.values
@@ -74,11 +65,6 @@ def test_an_object_that_raises_when_looked_at_is_no_error(project):
             return ask(remote, text)
     """)
     assert project.run().values == project.truth()
-
-
-def test_a_vocabulary_that_grows_is_warned_of(project):
-    project.write("IDS = {}\ndef compute(text):\n    return IDS.setdefault(text, len(IDS))")
-    assert len(project.run().said("adds to IDS")) == 1
 
 
 @pytest.mark.parametrize("front", FRONTS)

@@ -90,7 +90,7 @@ class Corpus:
         return (self.root / "calls").exists() and text in (self.root / "calls").read_text().splitlines()
 
     def records(self):
-        return {key: list(map(int, value)) for key, value in self.cache.dataset("d").items()}
+        return {key: list(map(int, value)) for key, value in self.cache.dataset("d", check=False).items()}
 
     def texts(self):
         return {key: bytes(value).decode() for key, value in self.records().items()}

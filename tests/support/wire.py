@@ -162,8 +162,8 @@ class Connection:
         assert reply.get("id") == 5 or "status" in reply
         return reply
 
-    def put(self, variant, *records):
-        return self.call(PUT, b"".join(records), config=variant.config, **variant.address)
+    def put(self, variant, *records, **fields):
+        return self.call(PUT, b"".join(records), config=variant.config, **variant.address, **fields)
 
     def get(self, variant, key):
         return self.call(GET, keys=[key], **variant.address)["attachment"]

@@ -59,7 +59,7 @@ static struct buffer with_entry(struct buffer bytes, uint64_t seed, struct trace
 static struct buffer zeros(uint64_t seed, bool is_coded) {
     static const uint8_t data[400];
     struct buffer made = make_record(seed, NO_SLICE, DTYPE_INT32, slice_of(data, sizeof data));
-    assert_ok(is_coded ? coding_compress(&made, 0, 0) : ST_OK);
+    assert_ok(is_coded ? coding_compress(&made, 0, NULL) : ST_OK);
     record_seal(made.data, seed);
     assert_int_equal(opened(&made, seed).is_coded, is_coded);
     return made;
@@ -113,7 +113,7 @@ static void coding_keeps_a_trace_and_a_trace_leaves_the_values_digest(void **sta
     assert_int_equal(record.head_size % ARRAY_ALIGNMENT, 0);
     assert_int_equal(record_value_digest(&record), digest);
 
-    assert_ok(coding_compress(&traced, 0, 0));
+    assert_ok(coding_compress(&traced, 0, NULL));
     record_seal(traced.data, 1);
     record = opened(&traced, 1);
     struct buffer decoded = {0};

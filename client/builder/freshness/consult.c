@@ -5,7 +5,7 @@
 #include "canonical.h"
 #include "json_fields.h"
 
-enum { SAMPLED_ROWS = 64 };
+enum { SAMPLED_ROWS = 64, MOST_COPIES = 16 };
 
 /* NULL on failure. */
 static json_t *describe_row(struct build *build, size_t index) {
@@ -50,9 +50,16 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
     for (size_t i = 0; i < total; i += total / SAMPLED_ROWS + 1)
         if (plan_row(&build->plan, i)->state == ROW_WANTED)
             json_array_append_new(rows, describe_row(build, i));
-    json_t *request = json_pack("{s:s, s:o, s:o, s:O*}", "name", pc_dataset_name(build->dataset), "config",
-                                json_loads(pc_dataset_config(build->dataset), JSON_ALLOW_NUL, NULL), "choose",
-                                rows, "replaces", json_object_get(replaced, "config"));
+    json_t *config = json_loads(pc_dataset_config(build->dataset), JSON_ALLOW_NUL, NULL);
+    const char *corpus =
+        replaced ? json_string_value(json_object_get(json_object_get(replaced, "config"), CORPUS_KEY))
+                 : build->corpus;
+    if (corpus)
+        field_add(&config, CORPUS_KEY, json_string(corpus));
+    json_t *request =
+        json_pack("{s:s, s:o, s:o, s:O*, s:b}", "name", pc_dataset_name(build->dataset), "config", config,
+                  "choose", rows, "replaces", json_object_get(replaced, "config"), "allow_padding",
+                  build->options.allow_padding != NULL);
     checker_free(build->checker);
     build->checker = NULL;
     json_decref(build->choice);
@@ -70,6 +77,12 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
                        &build->checker);
 }
 
+static json_t *describe_checked(const struct build *build) {
+    return json_pack("{s:s++, s:I}", "address", pc_dataset_name(build->dataset), "@",
+                     pc_dataset_fingerprint(build->dataset), "batch_size",
+                     (json_int_t)smaller(build->producer.batch_size, MOST_COPIES));
+}
+
 status_t consult_append_request(struct build *build, const struct task *tasks, size_t count, bool will_store,
                                 struct buffer *out) {
     if (!build->producer.type->calls_function) {
@@ -82,6 +95,8 @@ status_t consult_append_request(struct build *build, const struct task *tasks, s
     }
     json_auto_t *request = json_pack("{s:[], s:O*}", "compute", "variant",
                                      will_store ? json_object_get(build->choice, "variant") : NULL);
+    if (!will_store && build->producer.batch_size)
+        json_object_set_new(request, "checked", describe_checked(build));
     for (size_t i = 0; i < count; i++)
         if (json_array_append_new(json_object_get(request, "compute"),
                                   describe_row(build, tasks[i].number)) != 0)

@@ -3,13 +3,18 @@
  *
  * Before it introduces itself it gets the producer's `setup`. A row is {"key", "source", "arguments"}.
  *
- * - {"choose": [rows], "name", "config", "replaces"} gets {"config", "function", "origin", "environment",
- *   "row", "checks", "variant"}. "function" is as the facts of a `struct function`, and the next two have the
- *   rest of those, in hex. "row" is the digest of every record's TRACE_ROW, and "checks" is how many
- * unchanged rows the user has asked to compute again. "variant" only goes back to the workers.
+ * - {"choose": [rows], "name", "config", "replaces", "allow_padding"} gets {"config", "function", "origin",
+ *   "environment", "row", "checks", "variant", "definitions"}. "function" is as the facts of a `struct
+ *   function`, and the next two have the rest of those, in hex. "row" is the digest of every record's
+ *   TRACE_ROW, and "checks" is how many unchanged rows the user has asked to compute again. "variant" only
+ * goes back to the workers. "definitions" has the user's files that the function reaches, each as {"path" in
+ *   hex, "digest", "kind" of its note}, and for Python source "names".
  * - {"code_for": name} gets {"code"}, which is null for another function's name.
  * - {"compute": [rows], "variant"} gets a reply for each, as in worker.h. Without a variant the values are
- * only looked at. */
+ * only looked at, and a batched function gets "checked": the "address" of their records, and a "batch_size".
+ * A reply may have a "refusal" of the function in place of a value, or with one the "batching" and the
+ * "finding" of padding.h.
+ * - {"retract"} makes a worker that stores by itself drop what it has stored, and gets {}. */
 #pragma once
 
 #include "build.h"

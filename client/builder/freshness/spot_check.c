@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "consult.h"
+#include "doubts.h"
 #include "lines.h"
 
 struct checking {
@@ -51,7 +52,7 @@ static status_t take_result(void *context, const struct task_result *result) {
     if (status != ST_OK)
         return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
     const char *how = result->value ? value_compare(pc_record_value(record), result->value,
-                                                    pc_dataset_tolerance(checking->build->dataset))
+                                                    tolerance_of(checking->build->dataset))
                                     : result->error;
     pc_record_free(record);
     check->checked++;
@@ -140,10 +141,9 @@ static void report(void *build, struct slice key, const char *how) {
 
 static void take_strictly(void *context, const struct task_result *result, struct slice key, bool differs) {
     struct build *build = context;
-    if (differs)
+    (void)key;
+    if (differs || doubts_refuse(result->reply) != ST_OK)
         plan_mark(&build->plan, result->task, ROW_WANTED);
-    else
-        remarks_add(&build->remarks, result->reply, key);
 }
 
 status_t spot_check_for_warnings(struct build *build) {

@@ -5,6 +5,7 @@
 #include "evidence_match.h"
 #include "identity.h"
 #include "json_fields.h"
+#include "lower_case.h"
 #include "migration.h"
 #include "spot_check.h"
 #include "variants.h"
@@ -105,11 +106,14 @@ static void tell_what_changed(struct build *build, const json_t *entries) {
 status_t variant_choose(struct build *build, const json_t *replaced) {
     if (build->producer.type->calls_function)
         return ST_OK;
-    TRY(build->sets.known ? ST_OK : sets_init(build));
     /* A mended fault of a built-in producer moves no dataset to another address. */
     build->row = field_number(build->producer.hello, "revision");
     json_auto_t *entries = NULL;
     TRY(variants_list(build->cache, pc_dataset_name(build->dataset), true, &entries));
+    if (!build->sets.known) {
+        TRY(lower_case_settle(build, entries, replaced));
+        TRY(sets_init(build));
+    }
     for (size_t i = 0; i < json_array_size(entries); i++)
         sets_learn(&build->sets, json_object_get(json_array_get(entries, i), "evidence"));
     TRY(describe(build, entries));

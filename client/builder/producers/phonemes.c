@@ -2,29 +2,33 @@
 #include "ipa_worker.h"
 #include "producer.h"
 
-enum { FLAGS = 5 };
+/* Those that take a value come first, and are the worker's. */
+enum { WORKER_FLAGS = 4, FLAGS = 6 };
 
-static const char *const flags[FLAGS] = {"--symbols", "--blank", "--bos", "--eos", "--strict"};
+static const char *const flags[FLAGS] = {"--symbols", "--blank", "--bos", "--eos", "--strict", "--lenient"};
 
 static const char *value_of(const struct recipe_options *options, size_t flag) {
-    return (const char *[FLAGS]){options->symbols, options->blank, options->bos, options->eos,
-                                 options->strict}[flag];
+    return (const char *[FLAGS]){options->symbols, options->blank,  options->bos,
+                                 options->eos,     options->strict, options->lenient}[flag];
 }
 
 static status_t check(const struct recipe_options *options, bool is_chosen) {
     for (size_t i = 0; i < FLAGS && !is_chosen && !options->ipa; i++)
         if (value_of(options, i))
             return fail(ST_BAD_ARGUMENT, "%s goes with --espeak or --ipa", flags[i]);
-    return ST_OK;
+    return options->strict && options->lenient ? fail(ST_BAD_ARGUMENT, "give --strict or --lenient, not both")
+                                               : ST_OK;
 }
 
-static void pass_options(const char **word, const struct recipe_options *options) {
-    for (size_t i = 0; i < FLAGS; i++) {
-        if (value_of(options, i))
+/* Gives the place after them. */
+static const char **pass_options(const char **word, const struct recipe_options *options) {
+    for (size_t i = 0; i < WORKER_FLAGS; i++) {
+        if (value_of(options, i)) {
             *word++ = flags[i];
-        if (value_of(options, i) && i != FLAGS - 1)
             *word++ = value_of(options, i);
+        }
     }
+    return word;
 }
 
 static status_t compose_espeak(struct producer *producer, const struct recipe_options *options) {
@@ -32,7 +36,7 @@ static status_t compose_espeak(struct producer *producer, const struct recipe_op
     producer->argv[1] = "--worker";
     producer->argv[2] = "--voice";
     producer->argv[3] = options->espeak;
-    pass_options(producer->argv + 4, options);
+    *pass_options(producer->argv + 4, options) = options->lenient ? "--lenient" : NULL;
     return ST_OK;
 }
 

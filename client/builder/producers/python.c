@@ -11,14 +11,16 @@ static status_t check_target(const char *option, const char *target) {
 }
 
 static status_t check(const struct recipe_options *options, bool is_chosen) {
-    const char *own = options->audio          ? "audio"
-                      : options->load         ? "load"
-                      : options->devices      ? "devices"
-                      : options->batch_size   ? "batch-size"
-                      : options->max_tokens   ? "max-tokens"
-                      : options->length       ? "length"
-                      : options->load_threads ? "load-threads"
-                                              : NULL;
+    const char *own = options->audio                             ? "audio"
+                      : options->load                            ? "load"
+                      : options->devices                         ? "devices"
+                      : options->batch_size                      ? "batch-size"
+                      : options->max_tokens                      ? "max-tokens"
+                      : options->length                          ? "length"
+                      : options->load_threads                    ? "load-threads"
+                      : options->allow_padding                   ? "allow-padding"
+                      : options->allow_random && !options->coqui ? "allow-random"
+                                                                 : NULL;
     if (!is_chosen)
         return own ? fail(ST_BAD_ARGUMENT, "--%s goes with --python", own) : ST_OK;
     if (options->audio && !strchr(options->audio, '{'))

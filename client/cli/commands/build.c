@@ -4,19 +4,49 @@
 #include "builder.h"
 #include "command.h"
 #include "identity.h"
+#include "json_fields.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
+
+static json_t *reasons_as_json(const size_t *counts) {
+    json_t *reasons = counts ? json_object() : NULL;
+#define X(constant, name, text) \
+    if (counts && counts[REASON_##constant]) \
+        field_add_number(&reasons, name, counts[REASON_##constant]);
+    REASONS(X)
+#undef X
+    return reasons;
+}
+
+static void print_dry_run(const struct build_summary *summary) {
+    static const char *const texts[] = {
+#define X(constant, name, text) text,
+        REASONS(X)
+#undef X
+    };
+    console_print_line(FORMAT("%s@%.*s: would compute %zu of %zu row%s%s", pc_dataset_name(summary->dataset),
+                              SHORT_FINGERPRINT_LENGTH, pc_dataset_fingerprint(summary->dataset),
+                              summary->stored, summary->rows, plural(summary->rows),
+                              summary->pruned ? FORMAT(", and prune %zu", summary->pruned) : ""));
+    for (size_t i = 0; i < REASON_COUNT; i++)
+        if (summary->reasons[i])
+            console_print_line(FORMAT("  %zu %s", summary->reasons[i], texts[i]));
+}
 
 static void print_summary(void *invocation, const struct build_summary *summary) {
     const char *name = pc_dataset_name(summary->dataset);
     const char *fingerprint = pc_dataset_fingerprint(summary->dataset);
     if (option_given(invocation, "json")) {
-        console_print_json(json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "name", name,
-                                     "fingerprint", fingerprint, "rows", (json_int_t)summary->rows, "stored",
-                                     (json_int_t)summary->stored, "unchanged", (json_int_t)summary->unchanged,
-                                     "repeated", (json_int_t)summary->repeated, "rejected",
-                                     (json_int_t)summary->rejected, "computed", (json_int_t)summary->computed,
-                                     "pruned", (json_int_t)summary->pruned));
+        console_print_json(json_pack(
+            "{s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:s*, s:o*}", "name", name, "fingerprint",
+            fingerprint, "rows", (json_int_t)summary->rows, "stored", (json_int_t)summary->stored,
+            "unchanged", (json_int_t)summary->unchanged, "repeated", (json_int_t)summary->repeated,
+            "rejected", (json_int_t)summary->rejected, "computed", (json_int_t)summary->computed, "pruned",
+            (json_int_t)summary->pruned, "tag", summary->tag, "reasons", reasons_as_json(summary->reasons)));
+        return;
+    }
+    if (summary->reasons) {
+        print_dry_run(summary);
         return;
     }
     bool checks = option_given(invocation, "check");
@@ -36,6 +66,8 @@ static struct build_request read_request(struct invocation *invocation) {
         .options = {RECIPE_OPTIONS(OPTION_GIVEN) RUN_OPTIONS(OPTION_GIVEN) VALUE_OPTIONS(OPTION_GIVEN)},
         .shard = option_value(invocation, "shard"),
         .output = option_value(invocation, "output"),
+        .tag = option_value(invocation, "tag"),
+        .dry_run = option_given(invocation, "dry-run"),
         .prune = option_given(invocation, "prune"),
         .check_only = option_given(invocation, "check"),
         .restart = option_given(invocation, "restart"),
@@ -51,7 +83,7 @@ static status_t run_build(struct invocation *invocation) {
         return fail(ST_BAD_ARGUMENT, "usage: phonocache build %s", invocation->command->usage);
     if (request.name)
         TRY(argument_check_name(invocation));
-    if (!request.check_only)
+    if (!request.check_only && !request.dry_run)
         interrupt_advise("the rows stored so far are kept, and the same command resumes the build");
     size_t count = 0;
     while (option_repeat(invocation, "depends", count))
@@ -84,12 +116,14 @@ const struct command command_build = {
     .max_arguments = SIZE_MAX,
     .options =
         (const struct option_spec[]){
-            RECIPE_OPTIONS(OPTION_SPEC) VALUE_OPTIONS(OPTION_SPEC)
-                RUN_OPTIONS(OPTION_SPEC){"prune", 0, NULL, "drop records whose rows have left the manifests"},
+            RECIPE_OPTIONS(OPTION_SPEC) VALUE_OPTIONS(OPTION_SPEC) RUN_OPTIONS(OPTION_SPEC){
+                "tag", 0, "TAG", "name this build of the dataset (default: the manifests' paths)"},
+            {"prune", 0, NULL, "drop the records that only a replaced or flushed build held"},
             {"depends", 0, "PATH", "a file or folder whose contents the values depend on; repeatable"},
             {"shard", 0, "I/N", "do part I of N, from 0, or `auto`; and write it as a pack"},
             {"output", 'o', "PATH", "with --shard: that pack, or its folder (default .)"},
-            {"check", 0, NULL, "report, but change nothing"},
+            {"dry-run", 0, NULL, "count the rows that would be computed, and say why"},
+            {"check", 0, NULL, "compute and report, but change nothing"},
             JSON_OPTION,
             {0}},
     .run = run_build,

@@ -2,11 +2,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "builds.h"
 #include "clock.h"
 #include "command.h"
 #include "daemon_view.h"
 #include "flush_choice.h"
 #include "flush_everywhere.h"
+#include "publisher.h"
 #include "terminal/console.h"
 #include "text.h"
 
@@ -171,7 +173,33 @@ static status_t settle(const struct invocation *invocation, const struct flush_c
                                : drop_whole(invocation->cache, NULL);
 }
 
+static status_t drop_build(const struct invocation *invocation, pc_dataset *dataset) {
+    bool is_dry = option_given(invocation, "dry-run");
+    bool everywhere = option_given(invocation, "everywhere");
+    uint64_t rows;
+    TRY(pc_dataset_count(dataset, &rows));
+    TRY(is_dry ? ST_OK : builds_drop(dataset));
+    TRY(everywhere && !is_dry ? publisher_push_builds(invocation->cache, dataset) : ST_OK);
+    console_say("%s the build %s of %ju row%s%s; its records stay until a build with --prune",
+                is_dry ? "would drop" : "dropped", QUOTE_TEXT(option_value(invocation, "tag")),
+                (uintmax_t)rows, plural(rows), everywhere ? " everywhere" : "");
+    return ST_OK;
+}
+
+static status_t flush_build(const struct invocation *invocation) {
+    if (invocation->argument_count != 1 || narrows(invocation) || option_given(invocation, "all"))
+        return fail(ST_BAD_ARGUMENT, "--tag takes a dataset's name, and no keys, --all, --old or --unused");
+    TRY(option_given(invocation, "everywhere") ? command_check_remote(invocation) : ST_OK);
+    pc_dataset *dataset;
+    TRY(view_build(invocation->cache, invocation->arguments[0], option_value(invocation, "tag"), &dataset));
+    status_t status = drop_build(invocation, dataset);
+    pc_dataset_free(dataset);
+    return status;
+}
+
 static status_t run(struct invocation *invocation) {
+    if (option_given(invocation, "tag"))
+        return flush_build(invocation);
     if (option_given(invocation, "everywhere"))
         return flush_everywhere(invocation);
     struct flush_filter filter;
@@ -189,16 +217,17 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_flush = {
     .name = "flush",
-    .usage = "NAME [KEY...] [--everywhere] | [NAME] [--old] [--unused AGE] | --all",
+    .usage = "NAME [KEY... | --tag TAG] [--everywhere] | [NAME] [--old] [--unused AGE] | --all",
     .summary = "Drop records, or whole datasets",
     .example = "flush lj/tokens LJ001-0001",
     .max_arguments = SIZE_MAX,
     .options =
         (const struct option_spec[]){
             {"all", 0, NULL, "drop every dataset that you may drop"},
-            {"old", 0, NULL, "drop all variants of a name but the most recently used"},
+            {"tag", 0, "TAG", "drop this build from the dataset's list of builds"},
+            {"old", 0, NULL, "drop the variants that a later one has replaced"},
             {"unused", 0, "AGE", "drop the variants that were not used for this long, as in 30d"},
-            {"everywhere", 0, NULL, "drop the dataset or the keys from the remote too, for the whole team"},
+            {"everywhere", 0, NULL, "drop it from the remote too, for the whole team"},
             {"dry-run", 0, NULL, "list what would be dropped, and drop nothing"},
             {"yes", 'y', NULL, "do not ask first"},
             {0}},

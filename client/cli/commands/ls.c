@@ -77,10 +77,12 @@ static status_t list_keys(pc_dataset *dataset, struct listing *listing) {
 
 static status_t run(struct invocation *invocation) {
     struct listing listing = {.as_json = option_given(invocation, "json")};
+    const char *tag = option_value(invocation, "tag");
     if (invocation->argument_count == 0)
-        return list_datasets(invocation->cache, &listing);
+        return tag ? fail(ST_BAD_ARGUMENT, "--tag goes with a dataset's name")
+                   : list_datasets(invocation->cache, &listing);
     pc_dataset *dataset;
-    TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
+    TRY(view_build(invocation->cache, invocation->arguments[0], tag, &dataset));
     status_t status = list_keys(dataset, &listing);
     pc_dataset_free(dataset);
     return status;
@@ -88,10 +90,11 @@ static status_t run(struct invocation *invocation) {
 
 const struct command command_ls = {
     .name = "ls",
-    .usage = "[NAME]",
+    .usage = "[NAME [--tag TAG]]",
     .summary = "List the datasets, or one dataset's keys",
     .example = "ls lj/tokens",
     .max_arguments = 1,
-    .options = (const struct option_spec[]){JSON_OPTION, {0}},
+    .options =
+        (const struct option_spec[]){{"tag", 0, "TAG", "only the rows of this build"}, JSON_OPTION, {0}},
     .run = run,
 };

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "builds.h"
 #include "clock.h"
 #include "command.h"
 #include "daemon_view.h"
@@ -14,6 +15,8 @@ static status_t fetch(const struct invocation *invocation, json_t **status) {
     status_t result = is_repeated ? ST_OK : view_add_remote(invocation->cache, *status, name);
     if (result == ST_OK)
         result = view_select(invocation->cache, *status, name);
+    if (result == ST_OK && !is_repeated)
+        result = builds_report(invocation->cache, *status, STATUS_CHECKED_ROWS);
     if (result != ST_OK)
         json_decref(*status);
     return result;

@@ -2,8 +2,10 @@
 #include <stdio.h>
 
 #include "builder.h"
+#include "builds.h"
 #include "command.h"
 #include "daemon_view.h"
+#include "report/report.h"
 #include "terminal/console.h"
 #include "text.h"
 
@@ -40,14 +42,16 @@ static status_t check_variant(pc_cache *cache, const json_t *entry, struct check
     uint64_t lost = after ? field_number(after, "lost") - field_number(entry, "lost") : 0;
     json_decref(after);
     if (check->bad_keys)
-        console_print_json(json_pack("{s:s, s:s, s:I, s:O, s:I}", "name", field_text(entry, "name"),
+        console_print_json(json_pack("{s:s, s:s, s:I, s:O, s:I, s:O*}", "name", field_text(entry, "name"),
                                      "fingerprint", field_text(entry, "fingerprint"), "checked",
-                                     (json_int_t)checked, "bad", check->bad_keys, "lost", (json_int_t)lost));
+                                     (json_int_t)checked, "bad", check->bad_keys, "lost", (json_int_t)lost,
+                                     "builds", json_object_get(entry, "builds")));
     struct formatted address = view_address(entry);
     console_say("%s: %" PRIu64 " record%s checked, %" PRIu64 " bad", address.text, checked, plural(checked),
                 check->bad);
     if (lost)
         console_say("its file was damaged, and %" PRIu64 " record%s could not be saved", lost, plural(lost));
+    report_builds(entry, true);
     *findings += check->bad + lost;
     return ST_OK;
 }
@@ -99,7 +103,8 @@ static status_t recompute_entry(const struct invocation *invocation, const json_
     size_t recomputed = 0;
     status_t status = builder_recompute(
         invocation->cache, entry,
-        &(struct recompute_request){rows, on_difference, &comparison, &terminal_reporter}, &recomputed);
+        &(struct recompute_request){rows, on_difference, &comparison, .reporter = &terminal_reporter},
+        &recomputed);
     size_t differing = json_array_size(comparison.keys);
     if (status == ST_OK && comparison.as_json)
         console_print_json(json_pack("{s:s, s:s, s:I, s:O}", "name", comparison.name, "fingerprint",
@@ -109,10 +114,12 @@ static status_t recompute_entry(const struct invocation *invocation, const json_
     TRY(status);
     console_say("%s: %zu row%s computed again, %zu different", view_address(entry).text, recomputed,
                 plural(recomputed), differing);
-    return differing
-               ? fail(ST_BAD_VALUE, "the recipe no longer gives the stored values; `phonocache rebuild` "
-                                    "computes them all again")
-               : ST_OK;
+    return differing ? fail(ST_BAD_VALUE, "%s",
+                            view_own_recipe(entry) ? "the recipe no longer gives the stored values; "
+                                                     "`phonocache rebuild` computes them all again"
+                                                   : "the script no longer gives the stored values; flush "
+                                                     "the dataset, and run it again")
+                     : ST_OK;
 }
 
 static status_t recompute(const struct invocation *invocation) {
@@ -141,6 +148,8 @@ static status_t run(struct invocation *invocation) {
     const char *name = argument_or_null(invocation, 0);
     status_t result = view_select(invocation->cache, status, name);
     if (result == ST_OK)
+        result = builds_report(invocation->cache, status, SIZE_MAX);
+    if (result == ST_OK)
         result = check_all(invocation, json_object_get(status, "datasets"),
                            name ? 0 : field_number(status, "unreadable"));
     json_decref(status);
@@ -150,7 +159,7 @@ static status_t run(struct invocation *invocation) {
 const struct command command_verify = {
     .name = "verify",
     .usage = "[NAME] [--repair | --recompute N]",
-    .summary = "Check every record, and name each bad one",
+    .summary = "Check every record, and name each bad one and each stale build",
     .example = "verify lj/mels --repair",
     .max_arguments = 1,
     .options = (const struct option_spec[]){{"repair", 0, NULL, "drop the bad records"},

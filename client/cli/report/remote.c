@@ -30,6 +30,8 @@ void report_remote(const json_t *remote) {
                   field_number(dataset, "created") && age >= 10 ? " ago" : "");
     }
     table_finish(&table);
+    for (size_t i = 0; i < json_array_size(datasets); i++)
+        report_builds(json_array_get(datasets, i), false);
 }
 
 void report_transfer(const pc_dataset *dataset, const char *verb, const struct transfer *transfer,

@@ -19,8 +19,16 @@ static const char *build_state(const json_t *status, const json_t *dataset) {
     const json_t *build = json_object_get(dataset, "build");
     if (json_is_object(rebuild))
         return json_is_true(json_object_get(rebuild, "running")) ? "rebuilding" : "rebuild interrupted";
-    if (!json_is_object(build))
-        return "-";
+    const json_t *builds = json_object_get(dataset, "builds");
+    const char *worst = NULL;
+    for (size_t i = 0; i < json_array_size(builds); i++) {
+        const char *state = field_text(json_array_get(builds, i), "state");
+        if (strcmp(state, "stale") == 0)
+            return state;
+        worst = strcmp(state, "finished") != 0 ? "incomplete" : worst;
+    }
+    if (worst || !json_is_object(build))
+        return worst ? worst : json_array_size(builds) ? "complete" : "-";
     if (json_is_true(json_object_get(build, "complete")))
         return "complete";
     const json_t *published = view_find(json_object_get(status, "remote"), field_text(dataset, "name"),
@@ -114,6 +122,27 @@ static void print_notes(const json_t *dataset, const json_t *earlier) {
     buffer_fini(&notes);
 }
 
+void report_builds(const json_t *dataset, bool only_stale) {
+    const json_t *builds = json_object_get(dataset, "builds");
+    for (size_t i = 0; i < json_array_size(builds); i++) {
+        const json_t *build = json_array_get(builds, i);
+        const char *state = field_text(build, "state");
+        const char *cause = field_text(build, "cause");
+        uint64_t rows = field_number(build, "rows");
+        if (only_stale && !cause[0])
+            continue;
+        struct buffer line = {0};
+        buffer_printf(&line, "%s@%.*s: build %s: %" PRIu64 " row%s, %s%s%s", field_text(dataset, "name"),
+                      SHORT_FINGERPRINT_LENGTH, field_text(dataset, "fingerprint"), field_text(build, "tag"),
+                      rows, plural(rows), state, cause[0] ? ": " : "", cause);
+        if (only_stale)
+            console_say("%s", buffer_text(&line));
+        else
+            console_print_line(buffer_text(&line));
+        buffer_fini(&line);
+    }
+}
+
 static void print_daemon(const json_t *status) {
     printf("phonocached %s, process %" PRIu64 ", at ", field_text(status, "version"),
            field_number(status, "pid"));
@@ -160,8 +189,10 @@ void report_status(const json_t *status) {
     table_finish(&table);
     if (json_array_size(datasets) == 0)
         puts(json_object_get(status, "remote") ? "No datasets of this node's own." : "No datasets yet.");
-    for (size_t i = 0; i < json_array_size(datasets); i++)
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
         print_notes(json_array_get(datasets, i), json_array_get(datasets, i - 1));
+        report_builds(json_array_get(datasets, i), false);
+    }
     print_space(status);
     uint64_t unreadable = field_number(status, "unreadable");
     if (unreadable)

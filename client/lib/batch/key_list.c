@@ -1,7 +1,7 @@
 /* Many keys in two allocations. */
 #include <stdlib.h>
 
-#include "public.h"
+#include "dataset.h"
 #include "record.h"
 
 struct pc_key_list {
@@ -21,16 +21,6 @@ pc_status pc_key_list_add(pc_key_list *list, pc_bytes key) {
     return buffer_status(&list->ends);
 }
 
-pc_status pc_key_list_add_all(pc_key_list *list, pc_dataset *dataset) {
-    pc_keys *keys;
-    TRY(pc_keys_new(dataset, &keys));
-    status_t status = ST_OK;
-    for (pc_bytes key; status == ST_OK && (status = pc_keys_next(keys, &key)) == ST_OK;)
-        status = pc_key_list_add(list, key);
-    pc_keys_free(keys);
-    return status == ST_MISS ? ST_OK : status;
-}
-
 size_t pc_key_list_count(const pc_key_list *list) {
     return list->ends.size / sizeof(size_t);
 }
@@ -39,6 +29,34 @@ pc_bytes pc_key_list_at(const pc_key_list *list, size_t index) {
     const size_t *ends = (const size_t *)list->ends.data;
     size_t start = index ? ends[index - 1] : 0;
     return (pc_bytes){list->bytes.data + start, ends[index] - start};
+}
+
+static int compare_keys(const void *first, const void *second) {
+    return slice_compare(slice_of_bytes(*(const pc_bytes *)first), slice_of_bytes(*(const pc_bytes *)second));
+}
+
+status_t key_list_sort(pc_key_list *list) {
+    size_t count = pc_key_list_count(list);
+    pc_bytes *keys = calloc(count + 1, sizeof *keys);
+    if (!keys)
+        return fail_memory();
+    for (size_t i = 0; i < count; i++)
+        keys[i] = pc_key_list_at(list, i);
+    qsort(keys, count, sizeof *keys, compare_keys);
+    pc_key_list sorted = {0};
+    status_t status = ST_OK;
+    for (size_t i = 0; i < count && status == ST_OK; i++)
+        if (i == 0 || compare_keys(&keys[i - 1], &keys[i]) != 0)
+            status = pc_key_list_add(&sorted, keys[i]);
+    free(keys);
+    buffer_fini(&list->bytes);
+    buffer_fini(&list->ends);
+    *list = sorted;
+    return status;
+}
+
+void key_list_clear(pc_key_list *list) {
+    list->bytes.size = list->ends.size = 0;
 }
 
 pc_source pc_key_list_digest(const pc_key_list *list) {

@@ -2,6 +2,7 @@
 #include "check.h"
 #include "decode.h"
 #include "form.h"
+#include "freshness.h"
 
 enum { KEYS_AT_ONCE = 512 };
 
@@ -40,6 +41,8 @@ static status_t add_some(struct survey *survey, const pc_key_list *keys, size_t 
     TRY(pc_get_shapes(dataset, queries, count, records));
     status_t status = ST_OK;
     for (size_t i = 0; i < count; i++) {
+        if (status == ST_OK && records[i] && !dataset->batches.checker)
+            status = freshness_of_record(dataset, &records[i]->layout);
         bool is_usable = status == ST_OK && records[i] && checker_admits(dataset, &records[i]->layout, true);
         if (status == ST_OK)
             status = dataset_blame(dataset, slice_of_bytes(queries[i].key),
@@ -52,6 +55,7 @@ static status_t add_some(struct survey *survey, const pc_key_list *keys, size_t 
 pc_status pc_field_survey(pc_field *field, const pc_key_list *keys, int32_t *lengths) {
     struct survey survey = {.field = field};
     survey.lengths = lengths;
+    TRY(field->dataset->batches.checker ? ST_OK : builds_look_ahead(field->dataset, keys));
     /* The first few go through the socket, which brings the table for the rest. */
     for (size_t left; (left = pc_key_list_count(keys) - survey.done);)
         TRY(add_some(&survey, keys, smaller(left, smaller(survey.done + 1, KEYS_AT_ONCE))));

@@ -7,6 +7,7 @@
 #include "config_diff.h"
 #include "decode.h"
 #include "fetch.h"
+#include "freshness.h"
 #include "json_fields.h"
 #include "link.h"
 #include "text.h"
@@ -97,6 +98,13 @@ static struct pair_name name_pair(const struct stamp *stamp, uint64_t code, uint
     return pair;
 }
 
+static uint64_t batching_of(struct slice name) {
+    size_t bars = 0;
+    for (size_t i = 0; i < name.size; i++)
+        bars += name.data[i] == '|';
+    return bars == 3 ? (uint64_t)(name.data[name.size - 1] - '0') : BATCHING_ALONE;
+}
+
 /* A sample may vouch for another foundation. It may vouch for other code only where the user has said so. */
 status_t checker_credit(const struct checker *checker, const json_t *evidence, const struct stamp *stamp,
                         enum credit *credit, struct pair_name *pair) {
@@ -112,6 +120,8 @@ status_t checker_credit(const struct checker *checker, const json_t *evidence, c
         *credit = CREDIT_OTHER_FUNCTION;
         return ST_OK;
     }
+    if (batching_of(stamp->code.name) < field_number(checker->function.facts, "batching"))
+        return ST_OK;
     if (code != stamp->code.digest) {
         enum standing standing;
         TRY(evidence_standing(evidence, &checker->function, &standing, &(struct hex){0}));
@@ -190,7 +200,8 @@ static void tell_of_input(struct checker *checker, const pc_dataset *dataset,
 /* ---- Inputs ---- */
 
 static bool is_input(const struct trace_entry *entry) {
-    return entry->kind != TRACE_ROW && entry->kind != TRACE_CALL && entry->kind != TRACE_VALUE;
+    return entry->kind != TRACE_ROW && entry->kind != TRACE_CALL && entry->kind != TRACE_VALUE &&
+           entry->kind != TRACE_BUILT;
 }
 
 static bool row_holds(struct slice inputs, const uint64_t *row) {
@@ -221,12 +232,22 @@ static status_t check_inputs(struct checker *checker, const pc_dataset *dataset,
 
 /* ---- The check ---- */
 
-static status_t judge_inputs(struct checker *checker, const pc_dataset *dataset, enum credit credit,
-                             struct slice inputs, const uint64_t *row, enum verdict *verdict) {
+/* Another function's build has inputs that no trace tells of. */
+static bool needs_its_build(enum credit credit, struct slice inputs) {
+    return credit == CREDIT_OTHER_FUNCTION && trace_find(inputs, TRACE_BUILT, &(struct trace_entry){0});
+}
+
+static status_t judge_inputs(struct checker *checker, pc_dataset *dataset, const struct record *head,
+                             enum credit credit, struct slice inputs, const uint64_t *row,
+                             enum verdict *verdict) {
     bool holds = false;
     if (credit != CREDIT_NONE)
         TRY(check_inputs(checker, dataset, inputs, credit <= CREDIT_OWN ? row : NULL, &holds));
-    *verdict = !holds ? VERDICT_STALE : credit == CREDIT_UNPROVEN ? VERDICT_UNPROVEN : VERDICT_HOLDS;
+    status_t status = holds && needs_its_build(credit, inputs) ? freshness_of_record(dataset, head) : ST_OK;
+    TRY(status == ST_INTERRUPTED ? status : ST_OK);
+    *verdict = !holds || status == ST_STALE ? VERDICT_STALE
+               : credit == CREDIT_UNPROVEN  ? VERDICT_UNPROVEN
+                                            : VERDICT_HOLDS;
     return ST_OK;
 }
 
@@ -246,7 +267,7 @@ static status_t judge_by_evidence(struct checker *checker, pc_dataset *dataset, 
             remember_credit(checker, evidence, name_stamp(head->trace, inputs), credit);
         if (credit == CREDIT_NONE)
             tell_of_code(checker, dataset, evidence);
-        status = judge_inputs(checker, dataset, credit, inputs, row, verdict);
+        status = judge_inputs(checker, dataset, head, credit, inputs, row, verdict);
     }
     buffer_fini(&room);
     return status;
@@ -264,7 +285,7 @@ status_t checker_judge(struct checker *checker, pc_dataset *dataset, const struc
     struct slice inputs;
     enum credit credit = recall_credit(checker, head, &inputs);
     *verdict = VERDICT_STALE;
-    status_t status = credit ? judge_inputs(checker, dataset, credit, inputs, row, verdict)
+    status_t status = credit ? judge_inputs(checker, dataset, head, credit, inputs, row, verdict)
                              : judge_by_evidence(checker, dataset, head, row, verdict);
     return status == ST_INTERRUPTED ? status : ST_OK;
 }
@@ -272,7 +293,8 @@ status_t checker_judge(struct checker *checker, pc_dataset *dataset, const struc
 static bool holds_at_once(const struct checker *checker, const struct record *head, uint64_t row) {
     struct slice inputs;
     enum credit credit = recall_credit(checker, head, &inputs);
-    bool holds = credit >= CREDIT_OWN && row_holds(inputs, credit == CREDIT_OWN ? &row : NULL);
+    bool holds = credit >= CREDIT_OWN && !needs_its_build(credit, inputs) &&
+                 row_holds(inputs, credit == CREDIT_OWN ? &row : NULL);
     for (struct trace_entry entry; holds && trace_next(&inputs, &entry);)
         holds = !is_input(&entry);
     return holds;

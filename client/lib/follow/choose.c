@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "builds.h"
 #include "dataset.h"
 #include "evidence.h"
 #include "json_fields.h"
@@ -41,7 +42,8 @@ static status_t rank(const struct choice *choice, const json_t *entry, unsigned 
     struct hex maker;
     *points = 0;
     if (!json_is_true(json_object_get(evidence, "chosen")) ||
-        !has_field_of(entry, choice->config, TOLERANCE_KEY))
+        !has_field_of(entry, choice->config, TOLERANCE_KEY) ||
+        !has_field_of(entry, choice->config, CORPUS_KEY))
         return ST_OK;
     TRY(evidence_standing(evidence, choice->function, &standing, &maker));
     const json_t *agrees = json_object_get(json_object_get(evidence, "makers"), maker.text);
@@ -74,7 +76,7 @@ static status_t find_serving(struct choice *choice, const json_t **best) {
 
 /* A run with other settings is another experiment, and not the change that the user has accepted. */
 static const json_t *find_accepting(const struct choice *choice) {
-    static const char *const settings[] = {"config", "version", "settings", TOLERANCE_KEY};
+    static const char *const settings[] = {"config", "version", "settings", TOLERANCE_KEY, CORPUS_KEY};
     const json_t *best = NULL;
     for (size_t i = 0; i < json_array_size(choice->entries); i++) {
         const json_t *entry = json_array_get(choice->entries, i);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "build_heads.h"
 #include "evidence_match.h"
 #include "json_fields.h"
 #include "link.h"
@@ -141,8 +142,10 @@ static status_t add_published(json_t *entries, json_t *published) {
         if (!json_equal(json_object_get(entry, "fingerprint"), json_object_get(published, "fingerprint")))
             continue;
         json_t *local = json_object_get(entry, "evidence");
+        if (json_object_set_new(entry, "is_published", json_true()) != 0)
+            return fail_memory();
         if (prevailing(local, evidence) == local)
-            return ST_OK;
+            return heads_join(local, evidence);
         return json_object_update_new(
                    entry, json_pack("{s:O, s:b}", "evidence", evidence, "is_overruled", local != NULL)) == 0
                    ? ST_OK

@@ -39,11 +39,5 @@ MUST_CHECK status_t evidence_note(json_t *evidence, const char *key, const char 
 MUST_CHECK status_t evidence_lock(pc_cache *cache, const char *name, const pc_dataset_options *options,
                                   struct lock **lock);
 
-static inline void evidence_unlock(struct lock **lock) {
-    cache_unlock(*lock);
-}
-
-#define HELD_LOCK __attribute__((cleanup(evidence_unlock))) struct lock
-
 /* Takes the lock, and gives a copy to change. It is an empty object if the variant has none. */
 MUST_CHECK status_t evidence_begin(pc_dataset *dataset, struct lock **lock, json_t **evidence);

@@ -1,13 +1,11 @@
 /* What the heads of a dataset's records say of it as an input. */
+#include "build_keys.h"
 #include "decode.h"
 #include "fetch.h"
 #include "following.h"
 #include "link.h"
 
 enum { KEYS_AT_ONCE = 512 };
-
-/* `head` is NULL for a key without a record. */
-typedef status_t head_visitor(void *context, size_t index, const struct record *head);
 
 static status_t visit_some(pc_dataset *dataset, const pc_query *queries, size_t count, size_t first,
                            head_visitor *visit, void *context) {
@@ -27,19 +25,37 @@ static status_t visit_some(pc_dataset *dataset, const pc_query *queries, size_t 
     return status == ST_OK && fetch.no_dataset ? ST_NO_DATASET : status;
 }
 
-static status_t visit_all(pc_dataset *dataset, head_visitor *visit, void *context) {
-    pc_key_list *keys;
-    TRY(pc_key_list_new(&keys));
-    status_t status = pc_key_list_add_all(keys, dataset);
+status_t dataset_visit_heads(pc_dataset *dataset, const pc_query *queries, size_t count, head_visitor *visit,
+                             void *context) {
+    for (size_t done = 0; done < count; done += KEYS_AT_ONCE)
+        TRY(visit_some(dataset, queries + done, smaller(count - done, KEYS_AT_ONCE), done, visit, context));
+    return ST_OK;
+}
+
+status_t dataset_visit_keys(pc_dataset *dataset, const pc_key_list *keys, head_visitor *visit,
+                            void *context) {
     /* The first few go through the socket, which brings the table for the rest. */
-    for (size_t done = 0, count; status == ST_OK && done < pc_key_list_count(keys); done += count) {
+    for (size_t done = 0, count; done < pc_key_list_count(keys); done += count) {
         pc_query queries[KEYS_AT_ONCE];
         count = smaller(pc_key_list_count(keys) - done, smaller(done + 1, KEYS_AT_ONCE));
         for (size_t i = 0; i < count; i++)
             queries[i] = (pc_query){.key = pc_key_list_at(keys, done + i)};
-        if ((status = patience_check(&dataset->cache->patience)) == ST_OK)
-            status = visit_some(dataset, queries, count, done, visit, context);
+        TRY(patience_check(&dataset->cache->patience));
+        TRY(visit_some(dataset, queries, count, done, visit, context));
     }
+    return ST_OK;
+}
+
+/* `count` may be NULL. */
+static status_t visit_all(pc_dataset *dataset, head_visitor *visit, void *context, uint64_t *count) {
+    pc_key_list *keys;
+    TRY(pc_key_list_new(&keys));
+    status_t status =
+        dataset->options.tag ? pc_key_list_add_all(keys, dataset) : key_list_add_stored(keys, dataset);
+    if (status == ST_OK)
+        status = dataset_visit_keys(dataset, keys, visit, context);
+    if (count)
+        *count = pc_key_list_count(keys);
     pc_key_list_free(keys);
     return status;
 }
@@ -52,10 +68,7 @@ static status_t take_value(void *digests, size_t index, const struct record *hea
 status_t dataset_value_digests(pc_dataset *dataset, const pc_query *queries, size_t count,
                                uint64_t *digests) {
     memset(digests, 0, count * sizeof *digests);
-    for (size_t done = 0; done < count; done += KEYS_AT_ONCE)
-        TRY(visit_some(dataset, queries + done, smaller(count - done, KEYS_AT_ONCE), done, take_value,
-                       digests));
-    return ST_OK;
+    return dataset_visit_heads(dataset, queries, count, take_value, digests);
 }
 
 static status_t add_to_sum(void *sum, size_t index, const struct record *head) {
@@ -85,17 +98,25 @@ status_t dataset_digest(pc_dataset *dataset, uint64_t *digest) {
     *digest = 0;
     uint64_t state;
     TRY(read_state(dataset, &state));
+    uint64_t rows = 0;
+    TRY(dataset->options.tag ? build_keys_digest(dataset, UINT64_MAX, &rows) : ST_OK);
+    state += rows;
     process_lock();
     bool is_known = dataset->whole.state == state;
     *digest = is_known ? dataset->whole.digest : 0;
+    uint64_t records = dataset->whole.records;
     process_unlock();
-    if (is_known)
-        return ST_OK;
-    TRY(visit_all(dataset, add_to_sum, digest));
-    process_lock();
-    dataset->whole.state = state;
-    dataset->whole.digest = *digest;
-    process_unlock();
+    if (!is_known) {
+        TRY(visit_all(dataset, add_to_sum, digest, &records));
+        process_lock();
+        dataset->whole.state = state;
+        dataset->whole.digest = *digest;
+        dataset->whole.records = records;
+        process_unlock();
+    }
+    rows = 0;
+    TRY(dataset->options.tag ? ST_OK : build_keys_digest(dataset, records, &rows));
+    *digest += rows;
     return ST_OK;
 }
 
@@ -118,5 +139,5 @@ static status_t take_entry(void *context, size_t index, const struct record *hea
 
 status_t dataset_find_entries(pc_dataset *dataset, enum trace_kind kind, pc_key_list *keys,
                               struct buffer *digests) {
-    return visit_all(dataset, take_entry, &(struct search){kind, keys, digests});
+    return visit_all(dataset, take_entry, &(struct search){kind, keys, digests}, NULL);
 }

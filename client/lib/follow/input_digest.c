@@ -11,8 +11,7 @@
 
 enum { ABSENT = 0, IS_FOLDER = 1, IS_SPECIAL = 2 };
 
-/* ST_MISS if no file can have this name. */
-static status_t locate(const struct origin *origin, struct slice name, struct path *path) {
+status_t input_locate(const struct origin *origin, struct slice name, struct path *path) {
     bool is_in_project = name.size && name.data[0] == '\0';
     const char *base = is_in_project                      ? origin->project
                        : name.size && name.data[0] == '/' ? ""
@@ -88,7 +87,7 @@ static status_t digest_program(const struct origin *origin, const char *name, ui
     for (const char *at = variable(origin, "PATH"); at && *at; at += *at == ':') {
         int size = (int)strcspn(at, ":");
         struct path path;
-        TRY(locate(origin, slice_of_text(PATH("%.*s%s%s", size, at, size ? "/" : "", name)), &path));
+        TRY(input_locate(origin, slice_of_text(PATH("%.*s%s%s", size, at, size ? "/" : "", name)), &path));
         at += size;
         status_t status = access(path.text, X_OK) == 0 ? digest_file(origin, path.text, digest) : ST_MISS;
         if (status != ST_MISS)
@@ -108,7 +107,7 @@ status_t input_digest(const struct origin *origin, unsigned kind, struct slice n
         return ST_OK;
     }
     struct path path;
-    TRY(locate(origin, name, &path));
+    TRY(input_locate(origin, name, &path));
     switch (kind) {
     case TRACE_FILE:
         return digest_file(origin, path.text, digest);

@@ -67,7 +67,7 @@ status_t migration_note_pack(pc_dataset *dataset, bool is_old_format, const json
     HELD_LOCK *lock = NULL;
     json_auto_t *own = NULL;
     uint64_t records;
-    TRY(pc_dataset_count(dataset, &records));
+    TRY(dataset_count_stored(dataset, &records));
     TRY(evidence_begin(dataset, &lock, &own));
     if (is_begun && (!records || json_equal(own, packed))) {
         json_decref(own);

@@ -41,7 +41,7 @@ static status_t compare(struct trial *trial, const pc_record *stored) {
         trial->difference = "the function fails";
     if (status == ST_OK && trial->difference && !trial->is_other_code &&
         (status = call->compute_again(call->context, trial->index, &fresh[1])) == ST_OK &&
-        value_compare(&fresh[0]->value, &fresh[1]->value, 0))
+        value_compare(&fresh[0]->value, &fresh[1]->value, NULL))
         trial->difference = NULL;
     pc_record_free(fresh[0]);
     pc_record_free(fresh[1]);

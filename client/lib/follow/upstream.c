@@ -7,11 +7,14 @@
 #include "json_fields.h"
 #include "text.h"
 
+#define BEFORE_TAG "\x1f"
+
 struct upstream {
     struct upstream *next;
     pc_cache *other_cache; /* or NULL */
     pc_dataset *dataset;
     _Atomic bool is_outdated; /* it was asked for by its name alone, which has another variant now */
+    bool is_pinned;
     size_t name_size;
     char name[]; /* the first two parts, each with its NUL */
 };
@@ -29,7 +32,19 @@ static const char *address_in(const char *name) {
     return name + strlen(name) + 1;
 }
 
+/* Without the tag and the mark. */
+static struct formatted plain_address(const char *name, bool *is_marked) {
+    const char *address = address_in(name);
+    size_t size = strcspn(address, BEFORE_TAG);
+    if ((*is_marked = memchr(address, '@', size) && address[size - 1] == '!'))
+        size -= 1 + (address[size - 2] == '@');
+    return text_format("%.*s", (int)size, address);
+}
+
 static void upstream_free(struct upstream *upstream) {
+    /* That is its reader's. */
+    if (upstream->dataset)
+        upstream->dataset->builds.project = NULL;
     pc_dataset_free(upstream->dataset);
     pc_cache_free(upstream->other_cache);
     free(upstream);
@@ -40,9 +55,14 @@ static status_t open_dataset(struct upstream *made, pc_cache *cache) {
     if (made->name[0])
         TRY(pc_cache_new(&(pc_options){.size = sizeof(pc_options), .socket_path = made->name, .remote = ""},
                          &made->other_cache));
-    TRY(pc_dataset_new(made->name[0] ? made->other_cache : cache, address_in(made->name), NULL,
+    const char *tag = strstr(address_in(made->name), BEFORE_TAG);
+    TRY(pc_dataset_new(made->name[0] ? made->other_cache : cache,
+                       plain_address(made->name, &made->is_pinned).text,
+                       &(pc_dataset_options){.size = sizeof(pc_dataset_options), .tag = tag ? tag + 1 : NULL},
                        &made->dataset));
     pc_dataset_hurry(made->dataset);
+    made->dataset->builds.is_pinned = made->dataset->builds.is_ignored = made->dataset->options.unchecked =
+        false;
     return ST_OK;
 }
 
@@ -72,10 +92,25 @@ static status_t judge_absence(struct upstream *upstream, bool has_no_variant) {
     TRY(variants_list(upstream->dataset->cache, upstream->dataset->name, false, &entries));
     for (size_t i = 0; i < json_array_size(entries); i++)
         if (field_number(json_array_get(entries, i), "records")) {
-            upstream->is_outdated = has_no_variant && !strchr(address_in(upstream->name), '@');
+            upstream->is_outdated = has_no_variant && !upstream->dataset->prefix[0];
             return ST_OK;
         }
     return ST_MISS;
+}
+
+status_t upstream_open(upstream_list *list, pc_cache *cache, const struct trace_entry *entry,
+                       const pc_dataset *reader, struct upstream_place *place) {
+    struct slice name;
+    struct upstream *upstream;
+    if (!split(entry->name, &name, &place->key))
+        return fail(ST_CORRUPT, "a trace names no dataset");
+    TRY(find(list, cache, name, &upstream));
+    struct dataset_builds *builds = &upstream->dataset->builds;
+    builds->project = reader ? reader->builds.project : NULL;
+    builds->since = reader ? reader->builds.since : UINT64_MAX;
+    place->dataset = upstream->dataset;
+    place->is_pinned = upstream->is_pinned;
+    return ST_OK;
 }
 
 status_t upstream_digest(upstream_list *list, pc_cache *cache, const struct trace_entry *entry,
@@ -86,6 +121,8 @@ status_t upstream_digest(upstream_list *list, pc_cache *cache, const struct trac
     if (!split(entry->name, &name, &key))
         return fail(ST_CORRUPT, "a trace names no dataset");
     TRY(find(list, cache, name, &upstream));
+    /* The build may have been run again since. */
+    upstream->dataset->builds.tagged = NULL;
     status_t status = !key.size ? dataset_digest(upstream->dataset, digest)
                                 : dataset_value_digests(upstream->dataset,
                                                         &(pc_query){.key = bytes_of_slice(key)}, 1, digest);
@@ -104,7 +141,7 @@ void upstream_describe(const struct trace_entry *entry, struct buffer *out) {
     struct slice key;
     if (split(entry->name, &name, &key))
         buffer_printf(out, "%s%s%s", key.size ? QUOTE(key) : "", key.size ? " of " : "",
-                      QUOTE_TEXT(address_in((const char *)name.data)));
+                      QUOTE_TEXT(plain_address((const char *)name.data, &(bool){0}).text));
 }
 
 void upstream_free_all(upstream_list *list) {

@@ -1,11 +1,23 @@
 /* The inputs that are records, or whole datasets. Their names have three parts with a NUL between: the socket
- * of another cache or nothing, the dataset's address, and the key, or nothing for all records. */
+ * of another cache or nothing, the dataset's address, and the key, or nothing for all records. A "!" after
+ * the fingerprint, or "@!" after a bare name, says that the user has pinned that variant, or reads it
+ * unchecked. A U+001F and a tag may end the address. */
 #pragma once
 
 #include "following.h"
 
 /* A handle on each dataset that a trace has named. It starts as NULL, and only grows. */
 typedef _Atomic(struct upstream *) upstream_list;
+
+struct upstream_place {
+    pc_dataset *dataset;
+    struct slice key;
+    bool is_pinned;
+};
+
+/* The handle checks as `reader` does, which may be NULL. */
+MUST_CHECK status_t upstream_open(upstream_list *list, pc_cache *cache, const struct trace_entry *entry,
+                                  const pc_dataset *reader, struct upstream_place *place);
 
 /* As input_digest(), for TRACE_RECORD, TRACE_ASKED_RECORD and TRACE_DATASET. */
 MUST_CHECK status_t upstream_digest(upstream_list *list, pc_cache *cache, const struct trace_entry *entry,

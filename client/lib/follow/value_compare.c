@@ -2,6 +2,7 @@
 
 #include "element.h"
 #include "following.h"
+#include "rounding.h"
 
 /* Another number of threads moves a model's output by about 5e-5, and dither by 3e-4. */
 #define WHOLE_TOLERANCE 1e-4L
@@ -94,10 +95,10 @@ static const char *compare_arrays(const pc_array *stored, const pc_array *fresh,
     return difference;
 }
 
-static const char *compare(const pc_value *stored, const pc_value *fresh, double tolerance,
+static const char *compare(const pc_value *stored, const pc_value *fresh, const json_t *tolerance,
                            struct distance *floats);
 
-const char *value_compare(const pc_value *stored, const pc_value *fresh, double tolerance) {
+const char *value_compare(const pc_value *stored, const pc_value *fresh, const json_t *tolerance) {
     struct distance floats = {0};
     const char *difference = compare(stored, fresh, tolerance, &floats);
     if (!difference)
@@ -106,7 +107,7 @@ const char *value_compare(const pc_value *stored, const pc_value *fresh, double 
                                                              : difference;
 }
 
-static const char *compare_children(const pc_value *stored, const pc_value *fresh, double tolerance,
+static const char *compare_children(const pc_value *stored, const pc_value *fresh, const json_t *tolerance,
                                     struct distance *floats) {
     const pc_value *items = stored->as.children.items;
     if (stored->as.children.count != fresh->as.children.count)
@@ -115,16 +116,18 @@ static const char *compare_children(const pc_value *stored, const pc_value *fres
     for (size_t i = 0; i < stored->as.children.count && !difference; i++) {
         if (stored->kind == PC_DICT) {
             const pc_value *other = pc_value_field(fresh, &items[i++]);
-            difference = other ? value_compare(&items[i], other, tolerance) : "the fields differ";
+            difference = other ? value_compare(&items[i], other, rounding_of_child(tolerance, stored, i))
+                               : "the fields differ";
         } else {
-            difference = compare(&items[i], &fresh->as.children.items[i], tolerance, floats);
+            difference = compare(&items[i], &fresh->as.children.items[i],
+                                 rounding_of_child(tolerance, stored, i), floats);
         }
     }
     return difference;
 }
 
 /* Lone floats are added to `floats`, for the caller to judge. */
-static const char *compare(const pc_value *stored, const pc_value *fresh, double tolerance,
+static const char *compare(const pc_value *stored, const pc_value *fresh, const json_t *tolerance,
                            struct distance *floats) {
     if (stored->kind != fresh->kind)
         return "the type differs";
@@ -140,7 +143,7 @@ static const char *compare(const pc_value *stored, const pc_value *fresh, double
             add_pair(floats, stored->as.real[i], fresh->as.real[i]);
         return NULL;
     case PC_ARRAY:
-        return compare_arrays(&stored->as.array, &fresh->as.array, tolerance);
+        return compare_arrays(&stored->as.array, &fresh->as.array, json_number_value(tolerance));
     case PC_LIST:
     case PC_TUPLE:
     case PC_DICT:

@@ -4,6 +4,7 @@
 
 #include "dataset_table.h"
 #include "decode.h"
+#include "freshness.h"
 #include "read_through.h"
 
 /* Keys per request, by size: well below MAX_MESSAGE_SIZE, with room for a config. */
@@ -245,6 +246,12 @@ static status_t fetch_anywhere(struct fetch *fetch) {
 status_t fetch_run(struct fetch *fetch) {
     fetch_begin(fetch);
     status_t status = fetch->dataset->is_shared ? fetch_anywhere(fetch) : fetch_locally(fetch);
+    for (size_t i = 0; status == ST_OK && fetch->is_plain && i < fetch->count; i++)
+        if (fetch->records[i] &&
+            (status = freshness_of_record(fetch->dataset, &fetch->records[i]->layout)) != ST_OK) {
+            fetch_end(fetch, status);
+            return status;
+        }
     fetch_end(fetch, status);
     bool one_key = fetch->count == 1 && status != ST_BAD_ARGUMENT;
     return dataset_blame(fetch->dataset, one_key ? slice_of_bytes(fetch->queries[0].key) : NO_SLICE, status);

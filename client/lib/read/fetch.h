@@ -18,6 +18,7 @@ struct fetch {
     enum part part;
     struct slice blocks;
     enum effort effort;
+    bool is_plain;       /* it is for a reader who cannot compute, so a stale record fails it */
     bool stay_as_stored; /* the records are checked, but get no value */
 
     pc_record **records; /* decoded, and NULL except for a hit; NULL with PART_NONE */

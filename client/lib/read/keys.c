@@ -1,6 +1,7 @@
 /* Lists a dataset's keys, a page at a time. */
 #include <stdlib.h>
 
+#include "build_keys.h"
 #include "inventory.h"
 #include "text.h"
 
@@ -11,6 +12,8 @@ struct pc_keys {
     bool begun, finished;
     struct inventory inventory; /* in place of pages, if a remote has some */
     struct slices items;
+    bool wants_stored;
+    pc_key_list *built; /* in place of pages, if the variant has builds */
 };
 
 pc_status pc_keys_new(pc_dataset *dataset, pc_keys **keys) {
@@ -46,7 +49,28 @@ static status_t turn_page(pc_keys *keys) {
     return ST_OK;
 }
 
+static status_t ask_builds(pc_keys *keys) {
+    TRY(pc_key_list_new(&keys->built));
+    status_t status = build_keys_list(keys->dataset, keys->built);
+    if (status != ST_OK) {
+        pc_key_list_free(keys->built);
+        keys->built = NULL;
+    }
+    keys->wants_stored = status == ST_UNSUPPORTED;
+    /* ST_MISS would pass for the end of the keys. */
+    return keys->wants_stored
+               ? ST_OK
+               : dataset_blame(keys->dataset, NO_SLICE, status == ST_MISS ? ST_NO_DATASET : status);
+}
+
 pc_status pc_keys_next(pc_keys *keys, pc_bytes *key) {
+    TRY(keys->wants_stored || keys->built ? ST_OK : ask_builds(keys));
+    if (keys->built) {
+        if (keys->next == pc_key_list_count(keys->built))
+            return fail(ST_MISS, "there are no more keys");
+        *key = pc_key_list_at(keys->built, keys->next++);
+        return ST_OK;
+    }
     const struct slices *page = &keys->items;
     while (keys->next == page->count) {
         status_t status = keys->finished ? ST_MISS : turn_page(keys);
@@ -63,10 +87,30 @@ pc_status pc_keys_next(pc_keys *keys, pc_bytes *key) {
     return ST_OK;
 }
 
+static status_t add_all(pc_key_list *list, pc_dataset *dataset, bool wants_stored) {
+    pc_keys *keys;
+    TRY(pc_keys_new(dataset, &keys));
+    keys->wants_stored = wants_stored;
+    status_t status = ST_OK;
+    for (pc_bytes key; status == ST_OK && (status = pc_keys_next(keys, &key)) == ST_OK;)
+        status = pc_key_list_add(list, key);
+    pc_keys_free(keys);
+    return status == ST_MISS ? ST_OK : status;
+}
+
+pc_status pc_key_list_add_all(pc_key_list *list, pc_dataset *dataset) {
+    return add_all(list, dataset, false);
+}
+
+status_t key_list_add_stored(pc_key_list *list, pc_dataset *dataset) {
+    return add_all(list, dataset, true);
+}
+
 void pc_keys_free(pc_keys *keys) {
     if (!keys)
         return;
     answer_fini(&keys->page.answer);
     inventory_fini(&keys->inventory);
+    pc_key_list_free(keys->built);
     free(keys);
 }

@@ -3,18 +3,26 @@
 
 #include "decode.h"
 #include "fetch.h"
+#include "freshness.h"
 
 pc_record *pc_peek(pc_dataset *dataset, pc_query query) {
     pc_record *record = fetch_copy(dataset, query);
-    if (record)
+    if (record && freshness_is_known(dataset, &record->layout)) {
         hit_tally_add(&dataset->hits, 1);
-    return record;
+        return record;
+    }
+    pc_record_free(record);
+    return NULL;
 }
 
 pc_status pc_get(pc_dataset *dataset, pc_query query, pc_record **record) {
     uint8_t outcome;
-    struct fetch fetch = {
-        .dataset = dataset, .queries = &query, .count = 1, .records = record, .outcomes = &outcome};
+    struct fetch fetch = {.dataset = dataset,
+                          .queries = &query,
+                          .count = 1,
+                          .records = record,
+                          .outcomes = &outcome,
+                          .is_plain = true};
     TRY(fetch_run(&fetch));
     return fetch_explain(&fetch, 0);
 }
@@ -36,7 +44,7 @@ static status_t get_all(struct fetch fetch) {
 }
 
 pc_status pc_get_many(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {
-    return get_all((struct fetch){dataset, queries, count, PART_WHOLE, .records = records});
+    return get_all((struct fetch){dataset, queries, count, PART_WHOLE, .records = records, .is_plain = true});
 }
 
 pc_status pc_get_shapes(pc_dataset *dataset, const pc_query *queries, size_t count, pc_record **records) {

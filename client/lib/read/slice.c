@@ -24,7 +24,8 @@ static status_t fetch_part(pc_dataset *dataset, const pc_query *query, struct sl
                           .part = PART_HEAD,
                           .blocks = blocks,
                           .records = record,
-                          .outcomes = &outcome};
+                          .outcomes = &outcome,
+                          .is_plain = !blocks.size};
     TRY(fetch_run(&fetch));
     return fetch_explain(&fetch, 0);
 }

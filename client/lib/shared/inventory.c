@@ -82,21 +82,13 @@ status_t inventory_add_shards(struct link *link, const struct edition *edition,
     return remote_blame(&link->remote.store, status);
 }
 
-static int compare_keys(const void *first, const void *second) {
-    return slice_compare(*(const struct slice *)first, *(const struct slice *)second);
-}
-
 static status_t sort_keys(struct inventory *inventory) {
-    size_t count = pc_key_list_count(inventory->list);
-    struct slice *keys = inventory->keys = calloc(count + 1, sizeof *keys);
-    if (!keys)
+    TRY(key_list_sort(inventory->list));
+    inventory->count = pc_key_list_count(inventory->list);
+    if (!(inventory->keys = calloc(inventory->count + 1, sizeof *inventory->keys)))
         return fail_memory();
-    for (size_t i = 0; i < count; i++)
-        keys[i] = slice_of_bytes(pc_key_list_at(inventory->list, i));
-    qsort(keys, count, sizeof *keys, compare_keys);
-    for (size_t i = 0; i < count; i++)
-        if (i == 0 || !slice_equal(keys[i], keys[inventory->count - 1]))
-            keys[inventory->count++] = keys[i];
+    for (size_t i = 0; i < inventory->count; i++)
+        inventory->keys[i] = slice_of_bytes(pc_key_list_at(inventory->list, i));
     return ST_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "commit_log.h"
 #include "inventory.h"
 #include "parallel.h"
+#include "pieces.h"
 #include "shard_read.h"
 
 enum { KEYS_AT_ONCE = 1024 };
@@ -156,6 +157,7 @@ static status_t pull(struct pulling *pulling, pc_dataset *dataset) {
     pulling->remote = link_remote(dataset->link, EFFORT_PERSIST);
     const struct store *store = &pulling->remote.store;
     TRY(remote_blame(store, edition_load_all(&pulling->remote, pulling->layout.edition)));
+    TRY(pieces_pull(dataset));
     return remote_blame(store, parallel_run((struct parallel){pulling->layout.shards.count, PARALLEL_SHARDS,
                                                               pull_one, show_progress, pulling},
                                             &store->patience));

@@ -1,5 +1,6 @@
 #include "link.h"
 
+#include "builds.h"
 #include <stdlib.h>
 
 #include "commit_log.h"
@@ -241,6 +242,7 @@ status_t link_local_handle(const struct link *link, pc_dataset **local) {
     pc_dataset_options options = {.size = sizeof options, .config = link->remote.config};
     TRY(pc_dataset_new(link->cache, link->remote.identity.name, &options, local));
     sharing_keep_local(*local);
+    builds_ignore(*local);
     pc_dataset_inspect(*local);
     return ST_OK;
 }

@@ -8,6 +8,7 @@
 #include "fetch.h"
 #include "locks.h"
 #include "parallel.h"
+#include "pieces.h"
 #include "push_plan.h"
 #include "reconcile.h"
 #include "text.h"
@@ -26,6 +27,7 @@ struct pushing {
     status_t (*swap)(void *context);
     void *context;
 
+    json_t *evidence; /* the push's, with the builds that are news to the remote */
     struct push_plan plan;
     struct offer *offers;
     struct buffer bounds; /* a size_t for where each shard's offers begin, and for where the last one's end */
@@ -126,7 +128,7 @@ static struct offering gather(const struct pushing *pushing, size_t shard_count)
     struct offering offering = {
         pushing->shards,
         .offers = pushing->offers ? pushing->offers + bound(pushing, pushing->first_shard) : NULL,
-        .evidence = pushing->push->evidence, .replaces = pushing->push->replaces,
+        .evidence = pushing->evidence, .replaces = pushing->push->replaces,
         .version = pushing->link->version};
     for (size_t i = 0; offering.offers && i < shard_count; i++) {
         for (size_t k = bound(pushing, pushing->first_shard + i);
@@ -227,6 +229,26 @@ static status_t check_nothing_pruned(const struct pushing *pushing, size_t count
                    : ST_OK;
 }
 
+/* Their pieces are uploaded ahead of the first commit, so no reader finds a build's records without it. */
+static status_t offer_builds(struct pushing *pushing, bool *has_news) {
+    const struct push *push = pushing->push;
+    *has_news = false;
+    if (push->evidence && !(pushing->evidence = json_deep_copy(push->evidence)))
+        return fail_memory();
+    struct edition *edition = push->replaces ? NULL : link_edition(pushing->link);
+    json_auto_t *published = json_incref(edition && edition->commit.records ? edition->commit.evidence : NULL);
+    if (edition && edition->commit.first > 1)
+        heads_forget_before(pushing->evidence, edition->commit.started);
+    edition_release(edition);
+    json_auto_t *joined = json_deep_copy(published ? published : pushing->evidence);
+    TRY(heads_join(joined, pushing->evidence));
+    if (!json_object_size(json_object_get(joined, BUILDS_KEY)) || json_equal(joined, published))
+        return ST_OK;
+    *has_news = published != NULL;
+    TRY(remote_blame(&pushing->remote.store, log_begin_writing(&pushing->remote)));
+    return pieces_push(pushing->local, &pushing->remote, joined, published);
+}
+
 static status_t run(struct pushing *pushing, json_t **entry) {
     struct push *push = pushing->push;
     struct push_plan *plan = &pushing->plan;
@@ -238,7 +260,9 @@ static status_t run(struct pushing *pushing, json_t **entry) {
     size_t count = plan->offers.size / sizeof(struct offer);
     TRY(push->replaces && !pushing->swap ? check_nothing_pruned(pushing, count) : ST_OK);
     TRY(cut(pushing, count));
-    TRY(count || push->replaces ? upload_all(pushing) : ST_OK);
+    bool has_new_builds;
+    TRY(offer_builds(pushing, &has_new_builds));
+    TRY(count || push->replaces || has_new_builds ? upload_all(pushing) : ST_OK);
     if (pushing->lost_records && compares) {
         push_plan_fini(plan);
         *plan = (struct push_plan){0};
@@ -275,6 +299,7 @@ status_t push_from(struct link *link, pc_dataset *local, struct push *push, stat
     status_t status = run(&pushing, &entry);
     lock_release(lock);
     json_decref(entry);
+    json_decref(pushing.evidence);
     push_plan_fini(&pushing.plan);
     buffer_fini(&pushing.bounds);
     free(pushing.shards);

@@ -75,11 +75,12 @@ static void explain_absence(const char *socket) {
         failure_set("cannot connect to %s, which is a directory; give it to --dir or phonocache.open()",
                     QUOTE_TEXT(socket));
     else
-        failure_set("%s; no daemon runs there: start one with `%s`, or use a private one with --dir or "
-                    "phonocache.open()",
-                    failure_text(),
-                    strcmp(socket, SYSTEM_SOCKET) == 0 ? "sudo systemctl start phonocache.socket"
-                                                       : "phonocached --dir DIR --socket PATH");
+        failure_set(
+            "%s; no daemon runs there: start one with `%s`. For the cache of phonocache.open(\"DIR\"), give "
+            "--dir DIR",
+            failure_text(),
+            strcmp(socket, SYSTEM_SOCKET) == 0 ? "sudo systemctl start phonocache.socket"
+                                               : "phonocached --dir DIR --socket PATH");
 }
 
 /* ST_OK also if another daemon has the directory. */

@@ -16,7 +16,9 @@ struct pc_cache {
     struct channel *idle;               /* under the process lock */
     _Atomic size_t max_value_size;      /* 0 until a daemon has said */
     struct hub *hub;                    /* NULL without a remote */
-    _Atomic uid_t own_uid;              /* as in a channel; set before that */
+    _Atomic(struct piece *) pieces;
+    bool ignores_builds;
+    _Atomic uid_t own_uid; /* as in a channel; set before that */
 };
 
 enum effort {

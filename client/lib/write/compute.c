@@ -94,6 +94,11 @@ status_t results_set_traced(pc_results *results, size_t index, struct slice trac
     return due ? send_results(results) : ST_OK;
 }
 
+void results_discard(pc_results *results) {
+    results->unsent.size = 0;
+    results->leases_left = true;
+}
+
 static status_t compute_misses(pc_results *results, size_t *indices) {
     const struct fetch *fetch = &results->fetch;
     size_t count = 0;

@@ -2,24 +2,26 @@
 
 #include "coding.h"
 #include "encode.h"
+#include "following.h"
+#include "rounding.h"
 #include "usefulness.h"
 
 status_t outgoing_encode(pc_dataset *dataset, struct buffer *out, pc_query query, struct slice trace,
                          const pc_value *value, bool *rounded) {
     size_t start = out->size;
     status_t status = record_encode(out, query, trace, value, outgoing_limit(dataset));
-    if (status == ST_OK && (status = usefulness_check(value, &dataset->options)) != ST_OK)
+    if (status == ST_OK && ((status = usefulness_check(value, &dataset->options)) != ST_OK ||
+                            (status = rounding_check(value, tolerance_of(dataset))) != ST_OK))
         out->size = start;
-    bool moved = status == ST_OK && coding_round(out->data + start, pc_dataset_tolerance(dataset));
+    bool moved = status == ST_OK && coding_round(out->data + start, tolerance_of(dataset));
     if (rounded)
         *rounded = moved;
     return dataset_blame(dataset, status == ST_BAD_ARGUMENT ? NO_SLICE : slice_of_bytes(query.key), status);
 }
 
 status_t outgoing_compress(const pc_dataset *dataset, struct buffer *out, size_t start) {
-    double tolerance = pc_dataset_tolerance(dataset);
-    status_t status =
-        dataset->options.compress || tolerance > 0 ? coding_compress(out, start, tolerance) : ST_OK;
+    const json_t *tolerance = tolerance_of(dataset);
+    status_t status = dataset->options.compress || tolerance ? coding_compress(out, start, tolerance) : ST_OK;
     if (status != ST_OK)
         out->size = start;
     return status;

@@ -1,4 +1,5 @@
 /* Drafts, swaps and notes. */
+#include "build_commands.h"
 #include "push.h"
 
 static status_t begin(pc_dataset *dataset, const char *resume, pc_dataset **draft) {
@@ -13,6 +14,7 @@ static status_t begin(pc_dataset *dataset, const char *resume, pc_dataset **draf
     pc_dataset_options options = dataset->options;
     options.size = sizeof options;
     options.config = dataset->config;
+    options.tag = NULL;
     options.draft = call_reply(&call)->generation;
     answer_fini(&call.answer);
     status_t status = pc_dataset_new(dataset->cache, dataset->name, &options, draft);
@@ -65,17 +67,19 @@ static status_t commit(pc_dataset *draft, const char *note, struct push *push) {
     }
     TRY(link_refresh(link, EFFORT_PERSIST, true));
     struct edition *edition = link_edition(link);
+    json_auto_t *evidence = json_copy(edition->commit.evidence);
+    json_object_del(evidence, BUILDS_KEY);
     status_t status =
         edition->commit.records || !link_trusts_daemon(link)
-            ? push_from(link, draft, &(struct push){.evidence = edition->commit.evidence, .replaces = true},
-                        swap_in, &swap)
+            ? push_from(link, draft, &(struct push){.evidence = evidence, .replaces = true}, swap_in, &swap)
             : swap_in(&swap);
     edition_release(edition);
     return status;
 }
 
 pc_status pc_rebuild_commit(pc_dataset *draft, const char *note) {
-    return dataset_blame(draft, NO_SLICE, commit(draft, note, NULL));
+    TRY(dataset_blame(draft, NO_SLICE, commit(draft, note, NULL)));
+    return builds_drop_all(draft);
 }
 
 status_t sharing_commit_rebuild(pc_dataset *draft, const char *note, struct push *push) {

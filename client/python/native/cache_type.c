@@ -1,4 +1,7 @@
 /* _native.Cache, the base of phonocache.Cache. */
+#include "builds.h"
+#include "daemon_view.h"
+#include "from_record.h"
 #include "hooks.h"
 
 PyTypeObject *cache_type;
@@ -81,14 +84,17 @@ static PyObject *cache_ping(CacheObject *self, PyObject *unused) {
     return none_or_raise(status);
 }
 
-static PyObject *cache_status(CacheObject *self, PyObject *unused) {
-    (void)unused;
+static pc_status gather_status(pc_cache *cache, bool checks, json_t **status) {
+    TRY(view_status_patiently(cache, status));
+    TRY(view_add_remote(cache, *status, NULL));
+    return checks ? builds_report(cache, *status, STATUS_CHECKED_ROWS) : PC_OK;
+}
+
+static PyObject *cache_status(CacheObject *self, PyObject *checks) {
     pc_status status;
-    char *json;
-    WITHOUT_GIL(status = pc_cache_status(self->cache, &json));
-    PyObject *text = status == PC_OK ? PyUnicode_FromString(json) : raise_status(status);
-    free(json);
-    return text;
+    json_auto_t *json = NULL;
+    WITHOUT_GIL(status = gather_status(self->cache, checks == Py_True, &json));
+    return succeeded(status) ? text_of_json(json) : NULL;
 }
 
 static PyObject *cache_configure(CacheObject *self, PyObject *arguments) {
@@ -137,7 +143,7 @@ static PyMethodDef methods[] = {
     {"_file_digest", METHOD(cache_file_digest), METH_O, NULL},
     {"_share", METHOD(cache_share), METH_NOARGS, NULL},
     {"_ping", METHOD(cache_ping), METH_NOARGS, NULL},
-    {"_status", METHOD(cache_status), METH_NOARGS, NULL},
+    {"_status", METHOD(cache_status), METH_O, NULL},
     {"_configure", METHOD(cache_configure), METH_VARARGS, NULL},
     {"_paths", METHOD(cache_paths), METH_NOARGS, NULL},
     {0},

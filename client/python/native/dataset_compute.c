@@ -26,13 +26,20 @@ static PyObject *describe_query(const struct computation *computation, size_t in
                          files ? files : Py_None);
 }
 
+/* As in _errors.py. */
+static bool is_refusal(PyObject *error) {
+    return error && PyObject_HasAttrString(error, "is_refusal");
+}
+
 static void keep_first_error(struct computation *computation) {
-    if (!computation->error[0] || !PyErr_ExceptionMatches(PyExc_Exception)) {
-        for (size_t i = 0; i < 3; i++)
-            Py_XDECREF(computation->error[i]);
-        PyErr_Fetch(&computation->error[0], &computation->error[1], &computation->error[2]);
+    bool prevails = !computation->error[0] || !PyErr_ExceptionMatches(PyExc_Exception);
+    PyObject *error[3];
+    PyErr_Fetch(&error[0], &error[1], &error[2]);
+    prevails |= is_refusal(error[1]);
+    for (size_t i = 0; i < 3; i++) {
+        Py_XDECREF(prevails ? computation->error[i] : error[i]);
+        computation->error[i] = prevails ? error[i] : computation->error[i];
     }
-    PyErr_Clear();
 }
 
 static status_t store(struct computation *computation, pc_results *results, size_t index, struct slice inputs,
@@ -97,6 +104,8 @@ static pc_status compute(void *context, const size_t *indices, size_t count, pc_
         compute_wanted(computation, indices, count, results);
     if (PyErr_Occurred())
         keep_first_error(computation);
+    if (is_refusal(computation->error[1]))
+        results_discard(results);
     PyGILState_Release(gil);
     return computation->error[0] ? PC_INTERRUPTED : PC_OK;
 }

@@ -1,6 +1,7 @@
 /* get_or_compute and get_or_compute_many. A hit for code that the handle has been given before stays here.
  * All else goes to _follow/on_demand.py. */
 #include "arguments.h"
+#include "build_calls.h"
 #include "checker_type.h"
 #include "dataset_methods.h"
 #include "from_record.h"
@@ -45,6 +46,7 @@ PyObject *dataset_get_or_compute(DatasetObject *self, PyObject *const *arguments
     PyObject *values[] = {NULL, NULL, Py_None};
     if (!parse_arguments("get_or_compute", names, 2, arguments, count, keywords, values))
         return NULL;
+    dataset_turn_to_own(self);
     CheckerObject *checker = checker_for(self, values[1]);
     PyObject *value = checker ? checker_try_hit(checker, self, values[0], values[2], 0) : NULL;
     Py_XDECREF((PyObject *)checker);
@@ -76,6 +78,7 @@ PyObject *dataset_get_or_compute_many(DatasetObject *self, PyObject *const *argu
     PyObject *values[] = {NULL, NULL, Py_None};
     if (!parse_arguments("get_or_compute_many", names, 2, arguments, count, keywords, values))
         return NULL;
+    dataset_turn_to_own(self);
     CheckerObject *checker = checker_for(self, values[1]);
     PyObject *found = checker && can_be_read_twice(values[0]) && can_be_read_twice(values[2]) &&
                               !is_tracing() && probes_hold(checker->probes)

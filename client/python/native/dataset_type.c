@@ -1,8 +1,10 @@
 /* _native.Dataset, the base of phonocache.Dataset. */
+#include "build_calls.h"
 #include "dataset_methods.h"
 #include "following.h"
 #include "from_record.h"
 #include "hooks.h"
+#include "tolerances.h"
 
 PyTypeObject *dataset_type;
 
@@ -20,11 +22,14 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     pc_dataset_options options = {.size = sizeof options};
     CacheObject *cache;
     const char *name;
-    int flags[5];
+    int flags[6];
+    PyObject *given;
+    json_auto_t *tolerance = NULL;
     unsigned long long vocab_size, draft;
-    if (!PyArg_ParseTuple(arguments, "O!sz(ppKpdpd)pK", cache_type, &cache, &name, &options.config, &flags[0],
-                          &flags[1], &vocab_size, &flags[2], &options.lease_timeout, &flags[4],
-                          &options.tolerance, &flags[3], &draft))
+    if (!PyArg_ParseTuple(arguments, "O!sz(ppKpdpO)pKzp", cache_type, &cache, &name, &options.config,
+                          &flags[0], &flags[1], &vocab_size, &flags[2], &options.lease_timeout, &flags[4],
+                          &given, &flags[3], &draft, &options.tag, &flags[5]) ||
+        !tolerance_from_object(given, &tolerance))
         return NULL;
     options.allow_empty = flags[0];
     options.allow_nonfinite = flags[1];
@@ -32,11 +37,15 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     options.draft = draft;
     options.shared = flags[2];
     options.compress = flags[4];
+    options.unchecked = !flags[5];
     options.read_only = flags[3];
+    options.tolerance = json_number_value(tolerance);
+    char *fields = NULL;
+    if (json_is_object(tolerance) && !(options.field_tolerances = fields = json_dumps(tolerance, 0)))
+        return PyErr_NoMemory();
     DatasetObject *self = allocate(type, (PyObject *)cache);
-    if (!self)
-        return NULL;
-    pc_status status = pc_dataset_new(cache->cache, name, &options, &self->dataset);
+    pc_status status = self ? pc_dataset_new(cache->cache, name, &options, &self->dataset) : PC_OK;
+    free(fields);
     if (status == PC_OK)
         return (PyObject *)self;
     Py_DECREF(self);
@@ -48,6 +57,7 @@ static int dataset_traverse(DatasetObject *self, visitproc visit, void *arg) {
     Py_VISIT(self->cache);
     Py_VISIT(self->expected);
     Py_VISIT(self->watch);
+    Py_VISIT(self->other);
     return 0;
 }
 
@@ -55,6 +65,7 @@ static void dataset_dealloc(DatasetObject *self) {
     PyObject_GC_UnTrack(self);
     pc_dataset_free(self->dataset);
     Py_XDECREF(self->watch);
+    Py_XDECREF(self->other);
     Py_XDECREF(self->expected);
     Py_XDECREF(self->cache);
     release_object((PyObject *)self);
@@ -100,11 +111,12 @@ static PyObject *dataset_amend(DatasetObject *self, PyObject *text) {
 
 static PyObject *dataset_tolerance(DatasetObject *self, PyObject *unused) {
     (void)unused;
-    return PyFloat_FromDouble(pc_dataset_tolerance(self->dataset));
+    return tolerance_to_object(tolerance_of(self->dataset));
 }
 
 static PyObject *dataset_begin_rebuild(DatasetObject *self, PyObject *unused) {
     (void)unused;
+    dataset_turn_to_own(self);
     DatasetObject *draft = allocate(Py_TYPE((PyObject *)self), self->cache);
     if (!draft)
         return NULL;

@@ -1,4 +1,5 @@
 #include "arguments.h"
+#include "build_calls.h"
 #include "dataset_methods.h"
 #include "hooks.h"
 #include "text.h"
@@ -24,6 +25,7 @@ static bool commit(pc_batch *batch) {
 }
 
 static bool put_one(DatasetObject *self, PyObject *key, PyObject *value, PyObject *source) {
+    dataset_turn_to_own(self);
     pc_batch *batch;
     bool stored = succeeded(pc_batch_new(self->dataset, &batch)) &&
                   add_record(self, batch, key, value, source) && commit(batch);
@@ -32,6 +34,7 @@ static bool put_one(DatasetObject *self, PyObject *key, PyObject *value, PyObjec
 }
 
 static bool delete_one(DatasetObject *self, PyObject *key) {
+    dataset_turn_to_own(self);
     pc_query query;
     if (!make_query(self, key, Py_None, NULL, &query, NULL))
         return false;
@@ -88,6 +91,7 @@ static bool stream(DatasetObject *self, pc_batch *batch, PyObject *triples) {
 }
 
 PyObject *dataset_put_all(DatasetObject *self, PyObject *triples) {
+    dataset_turn_to_own(self);
     pc_batch *batch = NULL;
     PyObject *iterator = PyObject_GetIter(triples);
     bool stored = iterator && succeeded(pc_batch_new(self->dataset, &batch)) && stream(self, batch, iterator);
@@ -98,6 +102,7 @@ PyObject *dataset_put_all(DatasetObject *self, PyObject *triples) {
 
 PyObject *dataset_clear(DatasetObject *self, PyObject *unused) {
     (void)unused;
+    dataset_turn_to_own(self);
     pc_status status;
     WITHOUT_GIL(status = pc_dataset_flush(self->dataset));
     return none_or_raise(status);

@@ -11,7 +11,8 @@
     X(integer_from_bytes) \
     X(resolve_source) \
     X(sources_in_order) \
-    X(get_or_compute) X(get_or_compute_many) X(note_read) X(log) X(traces) X(keepers) X(is_in_keeper)
+    X(get_or_compute) \
+    X(get_or_compute_many) X(note_read) X(read_definitions) X(log) X(traces) X(keepers) X(is_in_keeper)
 
 struct hooks {
 #define X(name) PyObject *name;

@@ -5,8 +5,11 @@
 #include <sys/prctl.h>
 
 #include "builder.h"
+#include "builds.h"
 #include "clock.h"
+#include "from_record.h"
 #include "hooks.h"
+#include "json_fields.h"
 
 enum { QUIET_MS = 50 };
 
@@ -85,22 +88,43 @@ static status_t start_worker(void *context, size_t threads, struct worker *worke
     return leave(hosting, gil, started);
 }
 
+/* Each is a path, and its digest if the source stands for it. */
+static bool note_files(PyObject *files, struct buffer *notes) {
+    notes->size = 0;
+    for (Py_ssize_t i = 0; i < PyList_Size(files); i++) {
+        const char *path, *digest;
+        Py_ssize_t sizes[2];
+        if (!PyArg_ParseTuple(PyList_GetItem(files, i), "y#y#", &path, &sizes[0], &digest, &sizes[1]))
+            return false;
+        trace_append(notes,
+                     (struct trace_entry){sizes[1] ? NOTE_FILE : NOTE_READ, slice_of(path, (size_t)sizes[0]),
+                                          source_start(slice_of(digest, (size_t)sizes[1]))});
+    }
+    return true;
+}
+
 static status_t add_rows(struct round *round, PyObject *rows) {
     status_t status = ST_OK;
+    struct buffer notes = {0};
     for (Py_ssize_t i = 0; i < PyList_Size(rows) && status == ST_OK; i++) {
         struct hosted_row row = {0};
-        const char *parts[4];
-        Py_ssize_t sizes[4];
-        if (!PyArg_ParseTuple(PyList_GetItem(rows, i), "y#y#y#y#dz", &parts[0], &sizes[0], &parts[1],
+        const char *parts[5];
+        Py_ssize_t sizes[5];
+        PyObject *files;
+        if (!PyArg_ParseTuple(PyList_GetItem(rows, i), "y#y#y#y#dzO!y#", &parts[0], &sizes[0], &parts[1],
                               &sizes[1], &parts[2], &sizes[2], &parts[3], &sizes[3], &row.length,
-                              &row.problem))
+                              &row.problem, &PyList_Type, &files, &parts[4], &sizes[4]) ||
+            !note_files(files, &notes))
             break;
         row.key = slice_of(parts[0], (size_t)sizes[0]);
         row.text = slice_of(parts[1], (size_t)sizes[1]);
         row.request = slice_of(parts[2], (size_t)sizes[2]);
         memcpy(row.source.digest, parts[3], smaller((size_t)sizes[3], sizeof row.source.digest));
-        status = round->add(round, &row);
+        row.files = buffer_slice(&notes);
+        row.inputs = slice_of(parts[4], (size_t)sizes[4]);
+        status = notes.failed ? fail_memory() : round->add(round, &row);
     }
+    buffer_fini(&notes);
     return status;
 }
 
@@ -143,20 +167,55 @@ static void reject(void *context, size_t row, struct slice key, const char *caus
                               text_of(slice_of_text(cause)), raised));
 }
 
+static PyObject *reasons_of(const size_t *counts) {
+#define FORMAT_OF(constant, name, text) "sn"
+#define PAIR_OF(constant, name, text) , name, (Py_ssize_t)(counts ? counts[REASON_##constant] : 0)
+    return Py_BuildValue("{" REASONS(FORMAT_OF) "}" REASONS(PAIR_OF));
+}
+
 static void summarize(void *context, const struct build_summary *summary) {
     struct hosting *hosting = context;
     PyGILState_STATE gil = PyGILState_Ensure();
     leave(hosting, gil,
-          PyObject_CallMethod(hosting->host, "summarize", "snnnnn", pc_dataset_config(summary->dataset),
-                              (Py_ssize_t)summary->rows, (Py_ssize_t)summary->stored,
+          PyObject_CallMethod(hosting->host, "summarize", "nsnnnnNzNN", (Py_ssize_t)summary->rows,
+                              pc_dataset_config(summary->dataset), (Py_ssize_t)summary->stored,
                               (Py_ssize_t)summary->unchanged, (Py_ssize_t)summary->repeated,
-                              (Py_ssize_t)summary->pruned));
+                              (Py_ssize_t)summary->pruned, reasons_of(summary->reasons), summary->tag,
+                              summary->head ? text_of_json(summary->head) : Py_NewRef(Py_None),
+                              PyBytes_FromStringAndSize((const char *)summary->handed.data,
+                                                        (Py_ssize_t)summary->handed.size)));
+}
+
+static void note_difference(void *context, struct slice key, const char *how) {
+    struct hosting *hosting = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    leave(hosting, gil,
+          PyObject_CallMethod(hosting->host, "note_difference", "NN", text_of(key),
+                              text_of(slice_of_text(how))));
+}
+
+static void answer(void *context, size_t recomputed) {
+    struct hosting *hosting = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    leave(hosting, gil, PyObject_CallMethod(hosting->host, "answer", "n", (Py_ssize_t)recomputed));
 }
 
 /* The dict has bytes for each option that is given. */
 static const char *option_in(PyObject *options, const char *name) {
     PyObject *value = PyDict_GetItemString(options, name);
     return value ? PyBytes_AsString(value) : NULL;
+}
+
+static struct row_origin origin_in(PyObject *options) {
+    PyObject *dataset = PyDict_GetItemString(options, "rows_from");
+    return (struct row_origin){option_in(options, "manifest"),
+                               option_in(options, "site"),
+                               option_in(options, "command"),
+                               option_in(options, "program"),
+                               dataset ? slice_of(PyBytes_AsString(dataset), (size_t)PyBytes_Size(dataset))
+                                       : NO_SLICE,
+                               dataset ? strtoull(option_in(options, "rows_digest"), NULL, 10) : 0,
+                               option_in(options, "definitions")};
 }
 
 #define OPTION_IN_DICT(field, ...) .field = option_in(options, #field),
@@ -175,6 +234,11 @@ PyObject *build_run(PyObject *module, PyObject *arguments) {
         return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < PyTuple_Size(paths); i++)
         depends[i] = PyBytes_AsString(PyTuple_GetItem(paths, i));
+    struct reporter reporter = {say, ignore_progress, ignore_stage, is_interrupted, &hosting};
+    const char *question = option_in(options, "question");
+    json_auto_t *asked = question ? json_loads(question, JSON_ALLOW_NUL, NULL) : NULL;
+    struct recompute_request recompute = {
+        field_number(asked, "rows"), note_difference, &hosting, &reporter, asked, answer};
     struct build_request request = {
         .name = name,
         .options = {RECIPE_OPTIONS(OPTION_IN_DICT) RUN_OPTIONS(OPTION_IN_DICT) VALUE_OPTIONS(OPTION_IN_DICT)},
@@ -185,7 +249,12 @@ PyObject *build_run(PyObject *module, PyObject *arguments) {
         .expects_others = option_in(options, "is_whole") == NULL,
         .check_only = option_in(options, "check") != NULL,
         .host = &(struct build_host){start_worker, read_round, read_ahead, reject, advance, &hosting},
-        .reporter = &(struct reporter){say, ignore_progress, ignore_stage, is_interrupted, &hosting},
+        .tag = option_in(options, "tag"),
+        .dry_run = asked || option_in(options, "dry_run"),
+        .is_task = option_in(options, "is_task") != NULL,
+        .origin = origin_in(options),
+        .recompute = asked ? &recompute : NULL,
+        .reporter = &reporter,
         .summary = summarize,
         .context = &hosting,
     };
@@ -197,6 +266,43 @@ PyObject *build_run(PyObject *module, PyObject *arguments) {
         return none_or_raise(status);
     PyErr_Restore(hosting.error[0], hosting.error[1], hosting.error[2]);
     return NULL;
+}
+
+/* A task hands over its inputs, and then its rows. The inputs are the same for all. */
+static bool join_tasks(PyObject *handed, struct slice *inputs, struct buffer *rows) {
+    for (Py_ssize_t i = 0; i < PyList_Size(handed); i++) {
+        char *data;
+        Py_ssize_t size;
+        if (PyBytes_AsStringAndSize(PyList_GetItem(handed, i), &data, &size) != 0)
+            return false;
+        struct slice own = slice_of(data, (size_t)size);
+        while (own.size && own.data[0] != NOTE_ROW && trace_next(&own, &(struct trace_entry){0}))
+            continue;
+        *inputs = slice_of(data, (size_t)size - own.size);
+        buffer_append(rows, own.data, own.size);
+    }
+    return succeeded(buffer_status(rows));
+}
+
+PyObject *build_end_tasks(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    const char *tag, *text;
+    PyObject *handed;
+    Py_ssize_t bad;
+    if (!PyArg_ParseTuple(arguments, "O!ssO!n", dataset_type, &self, &tag, &text, &PyList_Type, &handed,
+                          &bad))
+        return NULL;
+    json_auto_t *head = json_loads(text, 0, NULL);
+    struct buffer rows = {0};
+    struct slice inputs = NO_SLICE;
+    pc_status status = PC_BAD_ARGUMENT;
+    if (join_tasks(handed, &inputs, &rows))
+        WITHOUT_GIL(status =
+                        builder_end_tasks(((CacheObject *)self->cache)->cache, self->dataset, tag, head,
+                                          &(struct task_rows){inputs, buffer_slice(&rows), (size_t)bad}));
+    buffer_fini(&rows);
+    return succeeded(status) ? text_of_json(head) : NULL;
 }
 
 PyObject *build_shard_of(PyObject *module, PyObject *arguments) {

@@ -1,4 +1,5 @@
 #define NATIVE_IMPORTS_NUMPY
+#include "build_calls.h"
 #include "checker_type.h"
 #include "coding.h"
 #include "from_record.h"
@@ -10,6 +11,7 @@
 #include "remote_calls.h"
 #include "row_digest.h"
 #include "to_value.h"
+#include "tolerances.h"
 #include "traces.h"
 
 static PyObject *report_hits(PyObject *module, PyObject *unused) {
@@ -47,9 +49,10 @@ static PyObject *digest_inputs(PyObject *module, PyObject *json) {
 
 static PyObject *pack(PyObject *module, PyObject *arguments) {
     (void)module;
-    PyObject *value, *inputs = NULL;
-    double tolerance = 0;
-    if (!PyArg_ParseTuple(arguments, "O|dO!", &value, &tolerance, &PyDict_Type, &inputs))
+    PyObject *value, *given = NULL, *inputs = NULL;
+    json_auto_t *tolerance = NULL;
+    if (!PyArg_ParseTuple(arguments, "O|OO!", &value, &given, &PyDict_Type, &inputs) ||
+        (given && !tolerance_from_object(given, &tolerance)))
         return NULL;
     struct buffer trace = {0};
     struct lent_value lent;
@@ -82,9 +85,10 @@ static PyObject *unpack(PyObject *module, PyObject *arguments) {
 
 static PyObject *difference(PyObject *module, PyObject *arguments) {
     (void)module;
-    PyObject *first, *second;
-    double tolerance = 0;
-    if (!PyArg_ParseTuple(arguments, "OO|d", &first, &second, &tolerance))
+    PyObject *first, *second, *given = NULL;
+    json_auto_t *tolerance = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO|O", &first, &second, &given) ||
+        (given && !tolerance_from_object(given, &tolerance)))
         return NULL;
     pc_record *a = record_from_object(first);
     pc_record *b = a ? record_from_object(second) : NULL;
@@ -112,6 +116,7 @@ static PyMethodDef functions[] = {
     {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
     {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
     {"build", build_run, METH_VARARGS, "Run a build whose rows and workers a host brings."},
+    {"end_tasks", build_end_tasks, METH_VARARGS, "List the rows that tasks have built as one build."},
     {"shard_of", build_shard_of, METH_VARARGS, "The shard that a key belongs to."},
     {"die_with_parent", build_die_with_parent, METH_NOARGS, "Have this process killed when its parent ends."},
     {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
@@ -123,12 +128,13 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._n
 
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
+    job_set_definition_reader(definitions_read);
     PyObject *module = PyModule_Create(&definition);
     if (module && probes_init() && PyModule_AddFunctions(module, remote_calls) == 0 &&
         PyModule_AddFunctions(module, stream_calls) == 0 && PyModule_AddFunctions(module, trace_calls) == 0 &&
         PyModule_AddFunctions(module, migration_calls) == 0 &&
-        (checker_type = add_type(module, &checker_spec)) && (cache_type = add_type(module, &cache_spec)) &&
-        (dataset_type = add_type(module, &dataset_spec)) &&
+        PyModule_AddFunctions(module, build_calls) == 0 && (checker_type = add_type(module, &checker_spec)) &&
+        (cache_type = add_type(module, &cache_spec)) && (dataset_type = add_type(module, &dataset_spec)) &&
         (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
         add_type(module, &manifest_spec) && (keys_type = add_type(module, &keys_spec)) &&
         PyModule_AddStringConstant(module, "version", pc_version()) == 0)

@@ -45,6 +45,8 @@ typedef struct {
     pc_dataset *dataset;
     PyObject *expected; /* a list of the functions that get_or_compute was last given */
     PyObject *watch;    /* what Checker.watch() has lent to the handle, or NULL */
+    PyObject *other;    /* see build_calls.c; or NULL */
+    bool has_written;
 } DatasetObject;
 
 typedef struct {

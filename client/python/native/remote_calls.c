@@ -1,20 +1,7 @@
 #include "remote_calls.h"
 
-#include "from_record.h"
 #include "hooks.h"
 #include "publisher.h"
-
-static PyObject *remote_list(PyObject *module, PyObject *arguments) {
-    (void)module;
-    CacheObject *cache;
-    const char *address;
-    if (!PyArg_ParseTuple(arguments, "O!z", cache_type, &cache, &address))
-        return NULL;
-    json_auto_t *variants = NULL;
-    pc_status status;
-    WITHOUT_GIL(status = sharing_list(cache->cache, address, true, &variants));
-    return succeeded(status) ? text_of_json(variants) : NULL;
-}
 
 static PyObject *remote_ignore(PyObject *module, PyObject *arguments) {
     (void)module;
@@ -84,12 +71,23 @@ static PyObject *remote_pull(PyObject *module, PyObject *arguments) {
     return status == PC_OK ? PyLong_FromUnsignedLongLong(transfer.records) : raise_status(status);
 }
 
+static PyObject *retract(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    KeyListObject *keys;
+    if (!PyArg_ParseTuple(arguments, "O!O!", dataset_type, &self, key_list_type, &keys))
+        return NULL;
+    pc_status status;
+    WITHOUT_GIL(status = sharing_retract(self->dataset, keys->list));
+    return none_or_raise(status);
+}
+
 #define CALL(name) {#name, name, METH_VARARGS, NULL}
 
-PyMethodDef remote_calls[] = {CALL(remote_list),
-                              CALL(remote_ignore),
+PyMethodDef remote_calls[] = {CALL(remote_ignore),
                               CALL(remote_version),
                               CALL(remote_renew),
                               CALL(remote_push),
                               CALL(remote_pull),
+                              CALL(retract),
                               {0}};

@@ -16,6 +16,7 @@ from ._errors import (
     FullError,
     InvalidValueError,
     MissingError,
+    StaleError,
     UnavailableError,
 )
 from ._memoize import Memoized
@@ -36,6 +37,7 @@ __all__ = [
     "Loader",
     "Memoized",
     "MissingError",
+    "StaleError",
     "UnavailableError",
     "__version__",
     "connect",

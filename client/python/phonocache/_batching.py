@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from ._errors import InvalidValueError, OmittedError
+from ._errors import InvalidValueError, OmittedError, is_refusal
 
 # With not one good key among so many, the function is to blame.
 _HOPELESS_KEYS = 20
@@ -18,6 +18,8 @@ def _compute(compute: Callable[[list[str]], Iterable[Any]], keys: list[str]) -> 
             return [_look_up(values, key) for key in keys]
         return list(values)
     except Exception as error:
+        if is_refusal(error):
+            raise
         traceback.clear_frames(error.__traceback__)  # They may hold the memory that it ran out of.
         return error
 

@@ -14,7 +14,8 @@ from ._building.front import build
 from ._dataset import Dataset
 from ._errors import AmbiguousError, CacheError, InvalidValueError, MissingError, UnavailableError
 from ._memoize import Memoized, P, R, Settings
-from ._options import TOLERANCE_KEY, Options
+from ._options import TOLERANCE_KEY, Options, Tolerance
+from ._view import View, own_project
 
 StrPath = str | os.PathLike[str]
 
@@ -73,15 +74,21 @@ class Cache(_native.Cache):
         name: str,
         config: object = None,
         *,
+        tag: str | os.PathLike[str] | None = None,
+        check: bool = True,
+        allow_random: bool = False,
+        allow_padding: bool = False,
         allow_empty: bool = False,
         allow_nonfinite: bool = False,
         vocab_size: int | None = None,
         shared: bool = False,
         lease_timeout: float = 600,
         compress: bool = False,
-        tolerance: float | None = None,
+        tolerance: Tolerance = None,
     ) -> Dataset:
-        """Give the variant of `name` that has `config`; without a config, the name's one variant.
+        """Give the variant of `name` that has `config`, or was built with it; without a config, the name's last one.
+
+        With `tag` its keys are the rows of that build. Without `check`, stale records are read as they are stored.
 
         Empty arrays and lists, NaN, infinity and IDs outside `vocab_size` are refused unless allowed. With
         `shared`, other users may store too. A miss waits `lease_timeout` seconds for someone else's result.
@@ -89,15 +96,19 @@ class Cache(_native.Cache):
         """
         options = Options.checked(
             allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout, compress, tolerance
-        )
+        )._replace(allow_random=bool(allow_random), allow_padding=bool(allow_padding))
         text = None if config is None else _canonical.config_json(name, config)
+        label = None if tag is None else os.fsdecode(tag).encode(errors="backslashreplace").decode()
+        view = View(label, bool(check), own_project(), text, "@" in str(name), label=label)
         if text is None and tolerance is not None:
-            return self._with_tolerance(name, options)
-        return _attached(Dataset(self, name, text, options))
+            return self._with_tolerance(name, options, view)
+        dataset = Dataset(self, name, text, options, view=view)
+        dataset._find_build()
+        return _attached(dataset)
 
-    def _with_tolerance(self, name: str, options: Options) -> Dataset:
+    def _with_tolerance(self, name: str, options: Options, view: View) -> Dataset:
         """The name's one variant if that has this tolerance, and otherwise one that has nothing else in its config."""
-        found = Dataset(self, name, None, options._replace(tolerance=0.0))
+        found = Dataset(self, name, None, options._replace(tolerance=0.0), view=view)
         with contextlib.suppress(AmbiguousError):
             _attached(found)
         if found.name != name:
@@ -105,8 +116,8 @@ class Cache(_native.Cache):
                 raise InvalidValueError(
                     f"dataset {name!r}: its tolerance is {found.tolerance}, not 0; leave the option out"
                 )
-            return _attached(Dataset(self, name, None, options))
-        own = Dataset(self, name, "null", options)
+            return _attached(Dataset(self, name, None, options, view=view))
+        own = Dataset(self, name, "null", options, view=view)
         return (
             found
             if found.fingerprint not in (None, own.fingerprint) and found._tolerance() == options.tolerance
@@ -130,7 +141,7 @@ class Cache(_native.Cache):
         shared: bool = False,
         lease_timeout: float = 600,
         compress: bool = False,
-        tolerance: float | None = None,
+        tolerance: Tolerance = None,
     ) -> Callable[[Callable[P, R]], Memoized[P, R]]:
         """Cache a function's results in the dataset `name`, under a fingerprint of its code and settings.
 
@@ -164,11 +175,7 @@ class Cache(_native.Cache):
 
     def status(self) -> dict[str, Any]:
         """Give what `phonocache status --json` prints."""
-        status: dict[str, Any] = json.loads(self._status())
-        if self.remote:
-            listed = json.loads(_native.remote_list(self, None))
-            datasets = [{name: fact for name, fact in each.items() if name != "evidence"} for each in listed]
-            status["remote"] = {"url": self.remote, "datasets": datasets}
+        status: dict[str, Any] = json.loads(self._status(True))
         return status
 
     def configure(self, setting: str, value: str | int | None) -> None:

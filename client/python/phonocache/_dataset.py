@@ -4,15 +4,17 @@ import contextlib
 import itertools
 import json
 import multiprocessing.context
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import CacheError, InvalidValueError
+from ._errors import CacheError, InvalidValueError, UnavailableError
 from ._options import Options
 from ._padding import Padding
 from ._sources import with_sources
+from ._view import View, pass_job_to_workers
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -23,14 +25,17 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
     A value is an array or a tensor, or a tree of dicts, lists and tuples of those and of plain data. A source is what
     it was computed from: a text, a `pathlib.Path` for a file's contents, or a tuple of such. A read that names a
-    source misses on a record with another one. `cache` is the `Cache` that holds the dataset.
+    source misses on a record with another one. The keys of a handle with a tag are the rows of that build.
+    `cache` is the `Cache` that holds the dataset.
     """
 
     __module__ = "phonocache"
     cache: "Cache"
     _address: str
     _options: Options
-    _given: tuple[object, ...]  # equal for the handles that were asked for in the same way
+    _built_config: str | None = None  # of the variant that it has found by its settings
+    _view: View | None  # None for all the variant's records, as they are stored
+    _given: tuple[Any, ...]  # equal for the handles that were asked for in the same way
 
     def __new__(
         cls,
@@ -41,13 +46,39 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         read_only: bool = False,
         draft: int = 0,
         version: int = 0,
+        view: View | None = None,
+        built_config: str | None = None,
     ) -> "Dataset":
         _check_name(address)
-        self = super().__new__(cls, cache, address, config, options, read_only, draft)
-        self.cache, self._address, self._options = cache, address, options
+        tag, check = (view.tag, view.check) if view else (None, False)
+        self = super().__new__(cls, cache, address, config, options[:-2], read_only, draft, tag, check)
+        self.cache, self._address, self._options, self._view = cache, address, options, view
         self._given = address, config, options.tolerance, draft
+        if view:
+            has_settings = view.settings not in (None, config) and not built_config
+            _native.open_builds(self, os.fsencode(view.project), view.is_pinned, has_settings, view.head)
+            pass_job_to_workers()
+        else:
+            _native.ignore_builds(self)
+        if built_config:
+            self._read_from(built_config)
         _native.remote_version(self, version)
         return self
+
+    def _read_from(self, config: str) -> None:
+        options = self._options._replace(tolerance=0.0)
+        _native.read_from(self, Dataset(self.cache, self._address, config, options, view=self._view))
+        self._built_config = config
+
+    def _find_build(self) -> None:
+        """If no variant has this handle's config, it reads the one that was built with those settings."""
+        with contextlib.suppress(UnavailableError):
+            if (
+                self._view
+                and self._view.settings
+                and (built := _native.find_settings(self, self._view.settings))
+            ):
+                self._read_from(built)
 
     @property
     def name(self) -> str:
@@ -65,7 +96,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         return json.loads(self._identity()[2] or "null")
 
     @property
-    def tolerance(self) -> float | None:
+    def tolerance(self) -> float | dict[str, float] | None:
         """The most by which a float may be off. None if they are exact, or the handle has yet to find its variant."""
         return self._tolerance() or None
 
@@ -128,6 +159,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         """
         fresh = self._begin_rebuild()
         fresh.cache, fresh._address, fresh._options = self.cache, self._address, self._options
+        fresh._view = None
         fresh._given = fresh._identity()
         try:
             yield fresh
@@ -137,6 +169,9 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
                 fresh._end_rebuild(False)
             raise
         fresh._end_rebuild(True)
+        if self._view and self._view.tag:  # The builds have gone with the old records.
+            _native.ignore_builds(self)
+            self._view = None
 
     def update(self, other: Any = (), /, **more: Any) -> None:
         """As `dict.update`, in batches."""
@@ -144,10 +179,17 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         self.put_many(itertools.chain(pairs, more.items()))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # A worker keeps to its job's version of the remote and its build. A pickle in a file must not, as it may be
+        # read any time.
+        if multiprocessing.context.get_spawning_popen():
+            return Dataset, self._arguments(_native.remote_version(self), self._view)
+        return Dataset, self._arguments(0, self._view and self._view._replace(head=None))
+
+    def _arguments(self, version: int, view: View | None) -> tuple[Any, ...]:
         _, _, config, read_only, draft = self._identity()
-        # A worker keeps to its job's version of the remote. A pickle in a file must not, as it may be read any time.
-        version = _native.remote_version(self) if multiprocessing.context.get_spawning_popen() else 0
-        return Dataset, (self.cache, self._address, config, self._options, read_only, draft, version)
+        built = config if config == self._built_config else None
+        own = self._given[1] if built else config
+        return self.cache, self._address, own, self._options, read_only, draft, version, view, built
 
     def __bool__(self) -> bool:
         return True
@@ -162,12 +204,9 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
     def __repr__(self) -> str:
         return f"<phonocache.Dataset {self._variant()!r} of {self.cache!r}>"
 
-    def _twin(self) -> "Dataset":
+    def _twin(self, view: View | None) -> "Dataset":
         """Another handle on the same variant."""
-        version = _native.remote_version(self)
-        return Dataset(
-            self.cache, self._address, self._identity()[2], self._options, *self._identity()[3:], version
-        )
+        return Dataset(*self._arguments(_native.remote_version(self), view))
 
     def _variant(self) -> str:
         name, fingerprint, _, _, draft = self._identity()

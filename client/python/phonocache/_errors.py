@@ -18,6 +18,12 @@ class MissingError(CacheError, KeyError):
     __str__ = Exception.__str__
 
 
+class StaleError(MissingError):
+    """What a record or its build was computed from has changed. The message says what to run."""
+
+    __module__ = "phonocache"
+
+
 class CorruptError(CacheError):
     """A record failed its checksum."""
 
@@ -27,7 +33,7 @@ class InvalidValueError(CacheError, ValueError):
 
 
 class OmittedError(InvalidValueError, KeyError):
-    """A function's mapping lacks a key. Release 0.1.0 raised a bare KeyError."""
+    """A function's mapping or a batch lacks a key. Release 0.1.0 raised a bare KeyError."""
 
     __str__ = Exception.__str__
 
@@ -52,6 +58,17 @@ class BusyError(CacheError):
     """Someone else is doing the same to the dataset."""
 
 
+def refusal(message: str) -> InvalidValueError:
+    """For a function that must not be cached. It ends a build or a batch, where other errors cost one row."""
+    error = InvalidValueError(message)
+    vars(error)["is_refusal"] = True
+    return error
+
+
+def is_refusal(error: BaseException) -> bool:
+    return "is_refusal" in vars(error)
+
+
 # By the library's status codes.
 _ERRORS: dict[int, type[Exception]] = {
     1: MissingError,
@@ -64,6 +81,7 @@ _ERRORS: dict[int, type[Exception]] = {
     8: AmbiguousError,
     9: BusyError,
     10: MissingError,
+    16: StaleError,
 }
 
 

@@ -1,6 +1,8 @@
 """What the extension leaves to Python: errors, and values that are rare or belong to other packages."""
 
+import json
 import logging
+import os
 
 from . import _native, _sources
 from ._arrays import as_array, restore_array
@@ -17,6 +19,12 @@ def integer_from_bytes(data: bytes) -> int:
 
 def log(message: str) -> None:
     logging.getLogger("phonocache").warning("phonocache: %s", message)
+
+
+def read_definitions(path: bytes, names: str) -> str:
+    from ._follow.definitions import digests  # Only an edit needs it.
+
+    return json.dumps(digests(os.fsdecode(path), json.loads(names)))
 
 
 def install() -> None:
@@ -37,5 +45,6 @@ def install() -> None:
         traces=tracing.active,
         keepers=tracing.keepers,
         is_in_keeper=tracing.is_in_keeper,
+        read_definitions=read_definitions,
         log=log,
     )

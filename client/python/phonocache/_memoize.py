@@ -22,6 +22,7 @@ from ._follow.walk import Walk
 from ._function_state import FunctionState, layers_of
 from ._options import Options
 from ._sources import InputEncoder, Resolved
+from ._view import View
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -100,6 +101,7 @@ class Memoized(Generic[P, R]):
         self._guard: OwnVariant | None = None  # the last one that was used
         # A method has a guard for each instance, by its id; with what keeps that id from being used again.
         self._guards: dict[int, tuple[object, OwnVariant | None]] = {}
+        self._shown: Dataset | None = None
         self._classes: dict[type, tuple[str, Probes]] = {}
         Dataset(settings.cache, settings.name, "{}", settings.options)  # refuses an unfit name now
 
@@ -110,9 +112,12 @@ class Memoized(Generic[P, R]):
             self._guard if self._guards and self._guard else self._current(self._guard, None)
         )
         try:
-            return guard.dataset or guard.choose(guard.knows_tensors)
+            own = guard.dataset or guard.choose(guard.knows_tensors)
         except CacheError:
-            return guard.open(dumps(guard.natural()))
+            own = guard.open(dumps(guard.natural()))
+        if self._shown is None or self._shown != own:
+            self._shown = own._twin(View(project=guard.inputs.prefix))
+        return self._shown
 
     def _follow_settings(self, walk: Walk) -> None:
         """For a walk that has come here from another function."""

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "build_heads.h"
 #include "commit_log.h"
 #include "evidence_match.h"
 #include "merge.h"
@@ -97,11 +98,21 @@ static status_t upload_verdict(const struct remote *remote, const struct offerin
 }
 
 /* A writer without evidence leaves that of the records which are there. */
-static json_t *join_evidence(const struct commit *base, const json_t *offered) {
-    json_t *joined = json_deep_copy(offered || !base->records ? offered : base->evidence);
-    if (base->records)
-        evidence_join_sets(joined, base->evidence);
-    return joined;
+static status_t join_evidence(const struct commit *base, const json_t *offered, json_t **joined) {
+    *joined = json_deep_copy(offered || !base->records ? offered : base->evidence);
+    if (!base->records)
+        return ST_OK;
+    evidence_join_sets(*joined, base->evidence);
+    return heads_join(*joined, base->evidence);
+}
+
+static status_t has_new_builds(const struct commit *base, const json_t *offered, bool *is_news) {
+    json_auto_t *joined = NULL;
+    TRY(base->records && json_object_get(offered, BUILDS_KEY) ? join_evidence(base, offered, &joined)
+                                                              : ST_OK);
+    *is_news = joined &&
+               !json_equal(json_object_get(joined, BUILDS_KEY), json_object_get(base->evidence, BUILDS_KEY));
+    return ST_OK;
 }
 
 static status_t commit_verdict(const struct remote *remote, struct commit next, struct offering *offering,
@@ -113,13 +124,12 @@ static status_t commit_verdict(const struct remote *remote, struct commit next, 
         next.changed = next.outdated.size ? next.number : next.changed;
     }
     bool only_moves = offering->count && offering->offers->claim == CLAIM_MOVED;
-    next.evidence = only_moves ? json_incref(next.evidence) : join_evidence(&next, offering->evidence);
+    json_auto_t *evidence = NULL;
+    TRY(only_moves ? ST_OK : join_evidence(&next, offering->evidence, &evidence));
+    next.evidence = only_moves ? next.evidence : evidence;
     next.records += verdict->records;
     next.bytes += verdict->bytes;
-    status_t status = log_append(remote, &next, attempt);
-    json_decref(next.evidence);
-    if (status != ST_OK)
-        return status;
+    TRY(log_append(remote, &next, attempt));
     offering->version = next.version;
     /* The records are safe, whatever becomes of this. */
     return merge_is_due(&next) && merge_segments(remote, false) == ST_INTERRUPTED ? ST_INTERRUPTED : ST_OK;
@@ -142,7 +152,10 @@ static status_t attempt_on(const struct remote *remote, struct edition *base, st
     }
     struct verdict verdict = {0};
     status_t status = judge(remote, base, offering, &verdict);
-    if (status == ST_OK && (verdict.taken.size || offering->replaces))
+    bool is_news = false;
+    if (status == ST_OK)
+        status = has_new_builds(&base->commit, offering->evidence, &is_news);
+    if (status == ST_OK && (verdict.taken.size || offering->replaces || is_news))
         status = commit_verdict(remote, log_next(&base->commit, offering->replaces), offering, &verdict,
                                 uploaded, attempt);
     offering->lost_records = verdict.lost_records;

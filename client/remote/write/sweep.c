@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "build_heads.h"
 #include "collect.h"
 #include "commit_log.h"
 #include "parallel.h"
@@ -39,6 +40,13 @@ static status_t name_segments(struct sweep *sweep, const struct remote *remote, 
     return ST_OK;
 }
 
+static status_t name_pieces(struct sweep *sweep, const json_t *evidence) {
+    json_auto_t *names = heads_pieces(evidence);
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at))
+        TRY(name(sweep, (struct object){.tag = piece_name_read(json_object_iter_key(at)).digest}));
+    return names ? ST_OK : fail_memory();
+}
+
 /* A node that comes back after months needs each list of outdated records since the version began. */
 static status_t name_outdated(void *context, const struct commit *commit) {
     return name(context, commit->outdated);
@@ -64,7 +72,9 @@ static status_t name_recent(struct sweep *sweep, const struct remote *remote, co
          i++) {
         struct edition *edition;
         TRY(log_read(remote, log_number_of(&commits[i]), &edition));
-        status_t status = name_segments(sweep, remote, edition);
+        status_t status = name_pieces(sweep, edition->commit.evidence);
+        if (status == ST_OK)
+            status = name_segments(sweep, remote, edition);
         if (status == ST_OK && edition->commit.version != version)
             status = log_visit_changes(remote, &edition->commit, 0, name_outdated, sweep);
         /* An earlier sweep, with a shorter age, has taken this one's indexes. */

@@ -71,10 +71,10 @@ static status_t ambiguous(struct variant *first, struct slice name, struct slice
                       first->identity.fingerprint, SHORT_FINGERPRINT_LENGTH, other->identity.fingerprint);
         config_diff_after_verb(&text, first->config, other->config);
     }
-    failure_set("the name has %zu variants, so add @FINGERPRINT to it, or in a program give the whole "
-                "config, or drop "
-                "the older ones with `phonocache flush NAME --old`%s",
-                count, buffer_text(&text));
+    failure_set(
+        "the name has %zu variants, so add @FINGERPRINT to it, or in a program give its settings, or drop "
+        "the others with `phonocache flush NAME@FINGERPRINT`%s",
+        count, buffer_text(&text));
     buffer_fini(&text);
     return ST_AMBIGUOUS;
 }
@@ -109,7 +109,7 @@ status_t catalog_create(struct core *core, const struct message *request, uid_t 
     if (core->variant_count >= MAX_DATASETS)
         return fail(ST_FULL,
                     "the cache holds %d datasets, which is the limit, and each is in use or holds values "
-                    "that were put; flush some",
+                    "that were built or put; flush some",
                     MAX_DATASETS);
     struct variant *made = variant_new(core, request->name, request->config);
     if (!made || !(made->current = generation_new(made, 0))) {

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "canonical.h"
+#include "clients.h"
 #include "json_fields.h"
 #include "variant_metadata.h"
 
@@ -54,6 +55,7 @@ json_t *variant_description(const struct variant *variant, uid_t asker) {
     if (variant->evidence && canonical_parse(slice_of_text(variant->evidence), &evidence) != ST_BAD_ARGUMENT)
         field_add(&object, "evidence", evidence);
     field_add(&object, "may_store", json_boolean(variant_may_store(variant, asker)));
+    field_add(&object, "is_open", json_boolean(clients_any_has_open(variant)));
     field_add(&object, "is_hidden", json_boolean(!variant_exists(variant)));
     if (variant->release)
         field_add_number(&object, "release", variant->release);

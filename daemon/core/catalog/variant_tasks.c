@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "build_heads.h"
+#include "canonical.h"
 #include "catalog.h"
 #include "record.h"
+#include "text.h"
 #include "variant_metadata.h"
 #include "waiters.h"
 #include "writer.h"
@@ -16,6 +19,8 @@ struct task {
     struct buffer metadata;
     bool creates_variant, created, if_empty;
     char *note, *evidence;
+    struct slice piece;
+    json_t *unnamed; /* the pieces that the new evidence has no use for */
     uid_t author;
     task_done *done;
     void *context;
@@ -36,6 +41,7 @@ static void finish_task(struct change *change, status_t status) {
     buffer_fini(&task->metadata);
     free(task->note);
     free(task->evidence);
+    json_decref(task->unnamed);
     free(task);
 }
 
@@ -135,8 +141,34 @@ static void exchange_evidence(struct task *task) {
     task->evidence = old;
 }
 
+static status_t keep_builds(struct task *task) {
+    json_auto_t *old = NULL;
+    json_auto_t *joined = NULL;
+    if (!task->variant->evidence || !strstr(task->variant->evidence, "\"" BUILDS_KEY "\":"))
+        return ST_OK;
+    TRY(canonical_parse(slice_of_text(task->variant->evidence), &old));
+    TRY(canonical_parse(slice_of_text(task->evidence), &joined));
+    TRY(heads_join(joined, old));
+    json_auto_t *named = heads_pieces(joined);
+    if (!named || !(task->unnamed = heads_pieces(old)))
+        return fail_memory();
+    for (void *at = json_object_iter(named); at; at = json_object_iter_next(named, at))
+        json_object_del(task->unnamed, json_object_iter_key(at));
+    struct buffer text = {0};
+    canonical_append(&text, joined);
+    free(task->evidence);
+    task->evidence = text.failed ? NULL : slice_duplicate(buffer_slice(&text));
+    size_t size = text.size;
+    buffer_fini(&text);
+    if (size > MAX_CONFIG_SIZE)
+        return fail(ST_FULL, "its list of builds takes more than %s; drop some with `phonocache flush --tag`",
+                    SIZE_TEXT(MAX_CONFIG_SIZE));
+    return task->evidence ? ST_OK : fail_memory();
+}
+
 static status_t prepare_evidence(struct change *change) {
     struct task *task = task_of(change);
+    TRY(keep_builds(task));
     task->variant->is_hidden |= !task->variant->on_disk;
     exchange_evidence(task);
     status_t status = prepare_creation(change);
@@ -145,8 +177,12 @@ static status_t prepare_evidence(struct change *change) {
 }
 
 static status_t write_evidence(struct change *change) {
-    TRY(data_directory_admit(task_of(change)->variant->files.home, FORMAT_TRACED));
-    return create_or_write(change);
+    const struct task *task = task_of(change);
+    TRY(data_directory_admit(task->variant->files.home, FORMAT_TRACED));
+    TRY(create_or_write(change));
+    for (void *at = json_object_iter(task->unnamed); at; at = json_object_iter_next(task->unnamed, at))
+        variant_files_remove_piece(&task->variant->files, piece_name_read(json_object_iter_key(at)).digest);
+    return ST_OK;
 }
 
 static void adopt_evidence(struct change *change, status_t status) {
@@ -167,6 +203,27 @@ status_t variant_store_evidence(struct variant *variant, char *evidence, task_do
     task->evidence = evidence;
     task->change.done = adopt_evidence;
     return submit(task, prepare_evidence, write_evidence);
+}
+
+static status_t prepare_piece(struct change *change) {
+    struct variant *variant = task_of(change)->variant;
+    variant->is_hidden |= !variant->on_disk;
+    return prepare_creation(change);
+}
+
+static status_t write_piece(struct change *change) {
+    const struct task *task = task_of(change);
+    TRY(data_directory_admit(task->variant->files.home, FORMAT_TRACED));
+    TRY(create_if_new(change));
+    return variant_files_write_piece(&task->variant->files, task->piece);
+}
+
+status_t variant_store_piece(struct variant *variant, struct slice piece, task_done *done, void *context) {
+    struct task *task = task_new(variant, done, context);
+    if (!task)
+        return fail_memory();
+    task->piece = piece;
+    return submit(task, prepare_piece, write_piece);
 }
 
 static status_t create_draft(struct change *change) {

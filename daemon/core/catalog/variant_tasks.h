@@ -12,10 +12,14 @@ status_t variant_save(struct variant *variant, task_done *done, void *context);
 /* Makes a variant exist before its first record. */
 status_t variant_create_empty(struct variant *variant);
 
-/* Takes over `evidence`, which becomes the variant's once it is on disk. A variant that had no files gets
- * them, and is hidden. */
+/* Takes over `evidence`, which becomes the variant's once it is on disk, with the builds that it had. A
+ * variant that had no files gets them, and is hidden. */
 MUST_CHECK status_t variant_store_evidence(struct variant *variant, char *evidence, task_done *done,
                                            void *context);
+
+/* The piece has to last until it is done. A variant that had no files gets them, and is hidden. */
+MUST_CHECK status_t variant_store_piece(struct variant *variant, struct slice piece, task_done *done,
+                                        void *context);
 
 /* Takes the variant out of service now, and removes its files in their turn. */
 MUST_CHECK status_t variant_drop(struct variant *variant, task_done *done, void *context);

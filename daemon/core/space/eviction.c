@@ -5,8 +5,13 @@
 #include "text.h"
 #include "variant_tasks.h"
 
+/* A reader cannot compute what a build has stored, and the build's inputs may be gone. */
+static bool is_built(const struct variant *variant) {
+    return variant->note != NULL;
+}
+
 bool eviction_may_take(const struct variant *variant, uint64_t idle_seconds) {
-    return variant->on_disk && !variant->precious && !variant->rebuilder &&
+    return variant->on_disk && !variant->precious && !is_built(variant) && !variant->rebuilder &&
            !variant->current->queued_changes &&
            (!idle_seconds || variant->last_used_micros + idle_seconds * 1000000 <= clock_wall_micros()) &&
            !clients_any_has_open(variant);

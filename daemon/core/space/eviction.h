@@ -1,5 +1,5 @@
-/* Dropping whole variants that can be computed again, and that no client has open. Dropping single records
- * would thrash, since an epoch reads each once in a new order. */
+/* Dropping whole variants that a miss would compute again, and that no client has open. Dropping single
+ * records would thrash, since an epoch reads each once in a new order. */
 #pragma once
 
 #include "variant.h"

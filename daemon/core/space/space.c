@@ -9,6 +9,8 @@
 
 enum { MEASURE_EVERY_MS = 50 };
 
+#define FLUSH_ADVICE "flush a dataset with `phonocache flush NAME`"
+
 static uint64_t size_of(const struct variant *variant) {
     return variant->current->totals.file_bytes + (variant->draft ? variant->draft->totals.file_bytes : 0);
 }
@@ -69,11 +71,11 @@ static status_t check_disk(struct core *core, size_t bytes) {
         core->space.measured_ms = clock_ms();
     }
     if (*left < min_free + bytes)
-        return fail(
-            ST_FULL,
-            "the disk has %s left, and the cache's min-free is %s; free some space, flush a dataset, or "
-            "lower it with `phonocache config min-free SIZE`",
-            SIZE_TEXT(*left), SIZE_TEXT(min_free));
+        return fail(ST_FULL,
+                    "the disk has %s left, and the cache's min-free is %s; free some space, " FLUSH_ADVICE
+                    ", or "
+                    "lower it with `phonocache config min-free SIZE`",
+                    SIZE_TEXT(*left), SIZE_TEXT(min_free));
     *left -= bytes;
     return ST_OK;
 }
@@ -110,12 +112,13 @@ static struct reserves count_reserves(const struct variant *target, uint64_t idl
 static status_t refuse_for_size(const struct admission *write) {
     const struct core *core = write->target->variant->core;
     bool is_flag = core->settings.flags.is_set[SETTING_MAX_SIZE];
-    return fail(ST_FULL,
-                "the cache has reached its %smax-size of %s: it takes %s, and this write has %s; flush a "
-                "dataset, or raise the limit%s",
-                is_flag ? "--" : "", SIZE_TEXT(settings_get(&core->settings, SETTING_MAX_SIZE)),
-                SIZE_TEXT(space_used(core)), SIZE_TEXT(write->bytes),
-                is_flag ? "" : " with `phonocache config max-size SIZE`");
+    return fail(
+        ST_FULL,
+        "the cache has reached its %smax-size of %s: it takes %s, and this write has %s; " FLUSH_ADVICE
+        ", or raise the limit%s",
+        is_flag ? "--" : "", SIZE_TEXT(settings_get(&core->settings, SETTING_MAX_SIZE)),
+        SIZE_TEXT(space_used(core)), SIZE_TEXT(write->bytes),
+        is_flag ? "" : " with `phonocache config max-size SIZE`");
 }
 
 static status_t keep_within(struct admission *write, uint64_t limit) {
@@ -162,9 +165,9 @@ status_t space_admit(struct admission *write) {
     struct variant *target = write->target->variant;
     uint64_t limit = settings_get(&target->core->settings, SETTING_MAX_SIZE);
     /* Digests are tiny, and without one each hit reads a whole file. */
-    if (write->is_result && !variant_holds_digests(target)) {
+    if ((write->is_result || write->is_of_build) && !variant_holds_digests(target)) {
         TRY(check_disk(target->core, write->bytes));
-        limit = limit_for_results(limit);
+        limit = write->is_result ? limit_for_results(limit) : limit;
     }
     TRY(limit ? keep_within(write, limit) : ST_OK);
     space_trim_fetched(target->core, write->bytes);

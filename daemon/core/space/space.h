@@ -13,6 +13,7 @@ struct admission {
     struct generation *target;
     size_t bytes;
     bool is_result;          /* of a lease: its client can do without storing it */
+    bool is_of_build;        /* it can wait for room, as its client goes on where it stopped */
     struct buffer *notice;   /* gets what was evicted */
     struct variant *awaited; /* set with ST_BUSY */
 };

@@ -4,32 +4,70 @@
 #include "grid.h"
 #include "segment.h"
 
-static bool next_array(struct description_reader *reader, struct node *node) {
-    while (description_next(reader, node))
+/* Goes through a value's arrays, and knows the tolerance of each. */
+struct array_walk {
+    struct description_reader reader;
+    const json_t *tolerance;
+    bool is_dict;
+    size_t children, nodes_left; /* of the outermost node so far, and in the last of those */
+    double error;                /* that the latest array may have */
+};
+
+static struct array_walk walk_begin(struct slice description, const json_t *tolerance) {
+    struct array_walk walk = {
+        .reader = {description, 0}, .tolerance = tolerance, .error = json_number_value(tolerance)};
+    struct description_reader inside = walk.reader;
+    struct node root;
+    if (json_is_object(tolerance) && description_next(&inside, &root) && kind_has_children(root.kind)) {
+        walk.reader = inside;
+        walk.is_dict = root.kind == NODE_DICT;
+    } else {
+        walk.nodes_left = 1;
+    }
+    return walk;
+}
+
+static void begin_child(struct array_walk *walk, const struct node *node) {
+    size_t index = walk->children++;
+    walk->nodes_left = 1;
+    if (!walk->is_dict)
+        walk->error = json_number_value(tolerance_of_index(walk->tolerance, (int64_t)index));
+    else if (index % 2 == 0)
+        walk->error =
+            json_number_value(node->kind == NODE_STRING ? tolerance_of_name(walk->tolerance, node->bytes)
+                              : node->kind == NODE_INT  ? tolerance_of_index(walk->tolerance, node->integer)
+                                                        : NULL);
+}
+
+static bool next_array(struct array_walk *walk, struct node *node) {
+    while (description_next(&walk->reader, node)) {
+        if (!walk->nodes_left)
+            begin_child(walk, node);
+        walk->nodes_left += node_children(node) - 1;
         if (node->kind == NODE_ARRAY && node->size)
             return true;
+    }
     return false;
 }
 
-bool coding_round(uint8_t *start, double tolerance) {
+bool coding_round(uint8_t *start, const json_t *tolerance) {
     struct record record = {0};
     record_locate(slice_of(start, RECORD_PREFIX_SIZE), &record);
-    struct description_reader reader = {record.description, 0};
+    struct array_walk walk = walk_begin(record.description, tolerance);
     bool moved = false;
     /* A lone number, such as a duration, would save nothing. */
-    for (struct node node; tolerance > 0 && next_array(&reader, &node);)
-        moved |=
-            node.ndim && grid_round(node.dtype, start + record.head_size + node.offset, node.size, tolerance);
+    for (struct node node; tolerance && next_array(&walk, &node);)
+        moved |= node.ndim &&
+                 grid_round(node.dtype, start + record.head_size + node.offset, node.size, walk.error);
     return moved;
 }
 
 /* Cuts a payload into stretches: at each block's end, and between arrays that have to be coded differently.
  */
 struct cutter {
-    struct description_reader reader;
+    struct array_walk walk;
     struct node next;
     bool has_next;
-    double tolerance;
     struct stretch stretch; /* but for its bytes */
     size_t end;
 };
@@ -48,10 +86,10 @@ static struct stretch stretch_for(const struct node *node, double tolerance) {
 
 /* Arrays that are alike share a stretch, with the zeros between them. */
 static void advance(struct cutter *cutter, size_t payload_size) {
-    cutter->stretch = cutter->has_next ? stretch_for(&cutter->next, cutter->tolerance)
+    cutter->stretch = cutter->has_next ? stretch_for(&cutter->next, cutter->walk.error)
                                        : (struct stretch){.dtype = DTYPE_UINT8};
-    while (cutter->has_next && (cutter->has_next = next_array(&cutter->reader, &cutter->next))) {
-        struct stretch next = stretch_for(&cutter->next, cutter->tolerance);
+    while (cutter->has_next && (cutter->has_next = next_array(&cutter->walk, &cutter->next))) {
+        struct stretch next = stretch_for(&cutter->next, cutter->walk.error);
         if (next.dtype != cutter->stretch.dtype || next.row != cutter->stretch.row ||
             next.step != cutter->stretch.step)
             break;
@@ -59,11 +97,11 @@ static void advance(struct cutter *cutter, size_t payload_size) {
     cutter->end = cutter->has_next ? cutter->next.offset : payload_size;
 }
 
-static status_t code_blocks(struct workshop *workshop, const struct record *plain, double tolerance,
+static status_t code_blocks(struct workshop *workshop, const struct record *plain, const json_t *tolerance,
                             struct buffer *ends, struct buffer *coded) {
     const uint8_t *payload = plain->start + plain->head_size;
-    struct cutter cutter = {.reader = {plain->description, 0}, .tolerance = tolerance};
-    cutter.has_next = next_array(&cutter.reader, &cutter.next);
+    struct cutter cutter = {.walk = walk_begin(plain->description, tolerance)};
+    cutter.has_next = next_array(&cutter.walk, &cutter.next);
     for (size_t block = 0; block < record_block_count(plain); block++) {
         size_t from = block * RECORD_BLOCK_SIZE;
         size_t size = record_plain_block_size(plain, block);
@@ -84,7 +122,7 @@ static status_t code_blocks(struct workshop *workshop, const struct record *plai
     return buffer_status(coded);
 }
 
-status_t coding_compress(struct buffer *records, size_t start, double tolerance) {
+status_t coding_compress(struct buffer *records, size_t start, const json_t *tolerance) {
     struct record plain = {0};
     record_locate(slice_after(buffer_slice(records), start), &plain);
     struct workshop *workshop = workshop_take();

@@ -3,14 +3,15 @@
 #pragma once
 
 #include "record.h"
+#include "tolerance.h"
 
 /* Rounds the floats in the arrays of the valid, plain record at `start`. True if any has moved. */
-bool coding_round(uint8_t *start, double tolerance);
+bool coding_round(uint8_t *start, const json_t *tolerance);
 
 /* Puts a coded record, as yet without checksums, in the place of the valid, plain one that starts at `start`
  * and ends `records`. One that would hardly shrink stays. `tolerance` is the one that it was rounded to, or
- * 0. */
-MUST_CHECK status_t coding_compress(struct buffer *records, size_t start, double tolerance);
+ * NULL. */
+MUST_CHECK status_t coding_compress(struct buffer *records, size_t start, const json_t *tolerance);
 
 /* Writes the plain bytes of a coded record's blocks, one after another. `stored` holds just those blocks,
  * which have passed their checksums. `blocks` is a block set, or NULL for all. ST_CORRUPT if they are

@@ -1,7 +1,7 @@
 """State that code fills as it runs, and data that only looks like it. `staleness.runner` explains the notation."""
 
 from staleness.cases.environment import library
-from staleness.runner import edited
+from staleness.runner import ROWS, edited
 
 MEL = """
     import numpy as np
@@ -180,7 +180,7 @@ CASES = {
     ),
     "a vocabulary that earlier calls have grown": (
         TABLE.replace("word.lower()", "len(SPOKEN)"),
-        'speak("<<tomato => ripe?>>")\n',
+        f'speak("<<tomato => ripe?>>")\nlist(map(speak, {" ".join(ROWS.values()).split()}))\n',
     ),
     "a cached property that was edited": (PROPERTY, f'speller.table["?"] = {RIPE}\n'),
     "a cached property that was set": (PROPERTY, f'speller.table = {{"?": {RIPE}}}\n'),

@@ -32,6 +32,14 @@ CHECKPOINT = """
     torch.save(Encoder(<<1 => 2>>).state_dict(), "best.pt")
 """
 
+# Batch normalisation in training mode is refused, so another layer has to show the mode.
+GAIN = """
+    class Gain(torch.nn.Module):
+        def forward(self, x):
+            return x * (1 + self.training)
+    model.layers[1] = Gain().eval()
+"""
+
 
 def after(statement):
     return FEATURES, statement + "\n", MODEL
@@ -73,8 +81,8 @@ CASES = {
         MODEL,
         CHECKPOINT,
     ),
-    "eval": after("model.<<train => eval>>()"),
-    "eval of one layer": after("model.layers[1].<<train => eval>>()"),
+    "eval": (FEATURES, GAIN, "model.<<train => eval>>()\n", MODEL),
+    "eval of one layer": (FEATURES, GAIN, "model.layers[1].<<train => eval>>()\n", MODEL),
     "a step of fine-tuning": after("model.layers[0].weight.data += <<0.0 => 0.01>>"),
     "the embedding of a rare symbol": after('model.embedding.weight.data[ord("?")] = <<0.0 => 1.0>>'),
     "a weight beside a float8 buffer": after(

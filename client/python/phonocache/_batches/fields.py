@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import itertools
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,9 +13,8 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .._dataset import Dataset
-from .._errors import CacheError, InvalidValueError, MissingError
+from .._errors import CacheError, InvalidValueError, MissingError, OmittedError
 from .._follow.on_demand import EachKey
-from .._hooks import log
 from .._padding import plain_number
 
 _NAMED_KEYS = 5
@@ -48,6 +48,7 @@ class Column:
     compute: EachKey | None
     is_listed: bool = False
     dtype: int = 0
+    only_shape: tuple[int, ...] | None = None  # of all its arrays, if that leaves open which axis is time
 
     def handle(self, keys: _native.KeyList) -> Dataset:
         return self.compute.watched(keys) if self.compute else self.dataset
@@ -85,12 +86,17 @@ class Column:
         if self.axis is None and axis is not None and lengths[lengths >= 0].min() == lengths.max():
             self.axis = self.choose_axis(keys[int(lengths.argmax())], axis)
             lengths, axis, is_listed, dtype = _native.survey(self.native(handle), keys)
+        elif self.only_shape and (lengths[lengths >= 0] != self.only_shape[self.axis or 0]).any():
+            self.only_shape = None
         self.axis, self.is_listed, self.dtype = axis, is_listed, dtype
         surveyed: NDArray[np.int32] = lengths
         return surveyed
 
     def choose_axis(self, key: str, longest: int) -> int:
-        """For keys whose arrays are all alike, as a single clip's are. The dataset's other records may tell."""
+        """For keys whose arrays are all alike, as a single clip's are. The dataset's other records may tell.
+
+        If they do not, any axis serves to stack the arrays, but the field has no lengths.
+        """
         (shape,) = self.dataset.shapes([key], field=self.part)
         if len(shape) == 1:
             return 0
@@ -105,16 +111,35 @@ class Column:
             }
             if len(varying) == 1:
                 return varying.pop()
-        log(
-            f"every array of the field {self.name!r} has the shape {shape}, so its lengths are taken from the "
-            f"longest axis, {longest}; say which axis is time with axis="
-        )
+        if sum(length != 1 for length in shape) > 1:
+            self.only_shape = tuple(shape)
         return longest
+
+    def require_axis(self) -> None:
+        if self.only_shape:
+            raise InvalidValueError(_ask_for_axis(self.name, self.only_shape))
+
+
+class BatchWithoutLengths(dict[str, Any]):
+    """A batch in which a field's axis is not known. It says so to whoever asks for that field's lengths."""
+
+    def __missing__(self, key: object) -> Any:
+        name = str(key).removesuffix("_lengths")
+        if len(shape := getattr(self.get(name), "shape", ())) > 2:
+            raise OmittedError(_ask_for_axis(name, tuple(shape[1:])))
+        raise KeyError(key)
+
+
+def _ask_for_axis(name: str, shape: tuple[int, ...]) -> str:
+    return (
+        f"every array of the field {name!r} has the shape {shape}, so nothing shows which axis has its lengths; "
+        "say which is time, as in Field(dataset, axis=0)"
+    )
 
 
 def explain_emptiness(dataset: Dataset) -> str:
     """To follow a message about missing keys."""
-    status = dataset.cache.status()
+    status = json.loads(dataset.cache._status(False))
     everywhere = status["datasets"] + status.get("remote", {}).get("datasets", [])
     listed = [entry for entry in everywhere if entry.get("records")]
     if any(entry["name"] == dataset.name and entry["fingerprint"] != dataset.fingerprint for entry in listed):
@@ -138,6 +163,9 @@ def columns_of(fields: Mapping[str, Dataset | Field]) -> list[Column]:
         if name == "keys" or f"{name}_lengths" in given:
             clash = name if name == "keys" else f"{name}_lengths"
             raise InvalidValueError(f"a batch has its own entry {clash!r}; give that field another name")
+        if any(other.compute and other.dataset is field.dataset for other in given.values()):
+            _native.turn_to_own(field.dataset)
+        field.dataset._find_build()
         if field.dataset.fingerprint is None:
             len(field.dataset)  # A handle without a config learns its variant by any call.
     for name, field in given.items():
@@ -158,3 +186,9 @@ def columns_of(fields: Mapping[str, Dataset | Field]) -> list[Column]:
             Column(name, first.dataset, field.field, field.axis, plain_number(field.pad_value), compute)
         )
     return columns
+
+
+def giver_of_keys(fields: Mapping[str, Dataset | Field]) -> Dataset:
+    """The first field that names a build, or else the first."""
+    datasets = [field.dataset if isinstance(field, Field) else field for field in fields.values()]
+    return next((each for each in datasets if each._view and each._view.tag), datasets[0])

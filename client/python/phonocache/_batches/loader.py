@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from .. import _native
 from .._arrays import ARRAY, restore_array
 from .._dataset import Dataset
-from .._errors import DeniedError, InvalidValueError, MissingError, UnavailableError
+from .._errors import DeniedError, InvalidValueError, MissingError, StaleError, UnavailableError
 from .._follow import tracing
 from .._follow.lineage import note_read
 from .._hooks import log
-from .fields import Column, Field, columns_of, explain_emptiness
+from .fields import BatchWithoutLengths, Column, Field, columns_of, explain_emptiness, giver_of_keys
 from .order import Indices, Order, check_lengths, check_limits, check_ranks
 from .stream import WINDOW, Layout, Stream
 
@@ -26,6 +26,8 @@ Batch = dict[str, Any]
 
 # A cold disk is told of this many batches more than the threads are making.
 _QUEUED = 8
+# Of a dataset that is streamed, so many rows are checked.
+_SAMPLED_ROWS = 64
 
 
 @dataclasses.dataclass
@@ -73,6 +75,7 @@ class Loader:
             )
         check_limits(batch_size, max_tokens)
         self._columns, self._lists_keys = columns_of(fields), keys is None
+        self._giver = giver_of_keys(fields)
         self._note_reads()
         if bucket_by is not None and bucket_by not in fields:
             raise InvalidValueError(
@@ -107,6 +110,7 @@ class Loader:
             and all(len(each) == lead.records for each in datasets)
         ):
             self._keys, known = _native.KeyList(()), np.zeros(0)
+            self._check_by_sample()
             self._survey(lead.keys_of(np.arange(1)), False)
         else:
             known = self._list_keys(keys, lengths, max_tokens)
@@ -124,20 +128,39 @@ class Loader:
     def _note_reads(self) -> None:
         for column in self._columns if tracing.follows_records() else ():
             # One with `compute` counts by the records that are read, unless it also gives the keys.
-            if not column.compute or (column is self._columns[0] and self._lists_keys):
+            if not column.compute or (column.dataset == self._giver and self._lists_keys):
                 note_read(column.dataset, tracing.DATASET, None)
+
+    def _check_by_sample(self) -> None:
+        _native.check_whole(self._giver)
+        for dataset in {column.dataset: None for column in self._columns if not column.compute}:
+            _native.check_sample(dataset, _SAMPLED_ROWS)
+            unchecked = dataset._twin(dataset._view and dataset._view._replace(check=False))
+            for column in self._columns:
+                column.dataset = unchecked if column.dataset == dataset else column.dataset
+
+    def _default_keys(self, without_stale: bool) -> _native.KeyList:
+        _native.default_keys(self._giver, without_stale, keys := _native.KeyList(()))
+        return keys
 
     def _list_keys(self, keys: Iterable[str] | None, lengths: Any, max_tokens: int | None) -> NDArray[Any]:
         """Gives their lengths."""
         # A set's order differs between ranks.
         keys = sorted(keys) if isinstance(keys, set | frozenset) else keys
-        self._keys = _native.KeyList(self._columns[0].dataset if keys is None else keys)
+        self._keys = self._default_keys(False) if keys is None else _native.KeyList(keys)
         if keys is None and not len(self._keys):
-            raise MissingError(
-                f"dataset {self._columns[0].dataset.name!r} has no keys"
-                + explain_emptiness(self._columns[0].dataset)
+            raise MissingError(f"dataset {self._giver.name!r} has no keys" + explain_emptiness(self._giver))
+        needs_lengths = lengths is None and bool(self._bucket_by or max_tokens)
+        try:
+            surveyed = self._survey(self._keys, needs_lengths)
+        except StaleError:
+            if keys is not None or len(fresh := self._default_keys(True)) in (0, len(self._keys)):
+                raise
+            log(
+                f"dataset {self._giver.name!r}: {len(self._keys) - len(fresh)} stale records of no build are left out"
             )
-        surveyed = self._survey(self._keys, lengths is None and bool(self._bucket_by or max_tokens))
+            self._keys = fresh
+            surveyed = self._survey(fresh, needs_lengths)
         if isinstance(lengths, Mapping):
             lengths = np.fromiter((lengths[self._keys[index]] for index in range(len(self._keys))), float)
         elif lengths is not None and keys is None:
@@ -168,6 +191,9 @@ class Loader:
             if counts and lengths.min() < lengths.max():
                 np.maximum(longest, lengths, out=longest)
             fixed = max(fixed, lengths[0] * counts)
+        for column in self._columns if needs_lengths and len(keys) and not longest.any() else ():
+            if bucket_by in (None, column.name):
+                column.require_axis()
         return longest if longest.any() else longest + np.int32(fixed)
 
     def _ranks(self) -> tuple[int, int]:
@@ -276,7 +302,23 @@ class Loader:
             "is_over": self._is_over(),
             "seed": int(self._order.seed),
             "order": self._identity(),
+            "variants": self._variants(),
         }
+
+    def _variants(self) -> dict[str, str]:
+        return {column.name: column.dataset._variant() for column in self._columns}
+
+    def _compare_variants(self, state: Mapping[str, Any], is_under_way: bool) -> None:
+        own = self._variants()
+        for name, variant in state.get("variants", {}).items():
+            if own.get(name, variant) == variant:
+                continue
+            change = f"this state is of a loader whose field {name!r} read {variant}, and this one reads {own[name]}"
+            if is_under_way:
+                raise InvalidValueError(
+                    f"{change}; open the first by that name, or call set_epoch to begin an epoch afresh"
+                )
+            log(change)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from there, on any number of ranks."""
@@ -284,6 +326,7 @@ class Loader:
             raise InvalidValueError("this is no state of a loader; pass what its state_dict() gave")
         commit, window, count = state.get("stream", (0, 0, -1))
         is_under_way = state["runs"] and not state["is_over"]
+        self._compare_variants(state, bool(is_under_way))
         if isinstance(self._order, Stream) and is_under_way and count < 0:
             self._stop_streaming(self._order)
         elif isinstance(self._order, Stream) and is_under_way and count == self._key_count():
@@ -391,14 +434,14 @@ class Loader:
         return restore_array(array, ARRAY, is_bfloat16)
 
     def _batch(self, keys: list[str], columns: list[Any], rooms: tuple[Any, ...]) -> Batch:
-        batch: Batch = {}
+        batch: Batch = BatchWithoutLengths() if any(column.only_shape for column in self._columns) else {}
         for number, (column, read) in enumerate(zip(self._columns, columns, strict=True)):
             if isinstance(read, list):
                 batch[column.name] = read
                 continue
             array, is_bfloat16, lengths = read
             batch[column.name] = self._array(array, is_bfloat16, rooms[number], number)
-            if lengths is not None:
+            if lengths is not None and not column.only_shape:
                 batch[f"{column.name}_lengths"] = self._array(lengths)
         columns.clear()
         batch["keys"] = keys

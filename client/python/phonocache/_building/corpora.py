@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._canonical import type_name
+from .._dataset import Dataset
 from .._errors import InvalidValueError
 from .manifest import Manifest
 
@@ -64,6 +65,8 @@ def _batches(rows: Any) -> Any:
         return Manifest(rows).every_row()
     if isinstance(rows, Manifest):
         return rows.every_row()
+    if isinstance(rows, Dataset):
+        return ({"key": key, "value": rows[key]} for key in rows)
     if isinstance(rows, Mapping):
         raise InvalidValueError(
             f"rows is a {type_name(rows)}, which would give its keys; pass one of its splits, or a list of rows"
@@ -92,5 +95,5 @@ def stream(rows: Any) -> Iterator[Any]:
 
 def count(rows: Any) -> int | None:
     """Only where that is free. A lazy CutSet would be read to its end."""
-    is_known = isinstance(rows, list | tuple | range | set) or _is_a(rows, "datasets", "Dataset")
+    is_known = isinstance(rows, list | tuple | range | set | Dataset) or _is_a(rows, "datasets", "Dataset")
     return len(rows) if is_known else None

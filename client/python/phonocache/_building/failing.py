@@ -8,6 +8,7 @@ import traceback
 from typing import Any
 
 from .._channel import Channel
+from .._errors import StaleError, is_refusal
 from .wording import explain
 
 
@@ -30,6 +31,10 @@ class Replies:
 
     def for_error(self, error: Exception) -> dict[str, Any]:
         """A parent in Python gets the first exception itself, with its traceback as a note."""
+        if isinstance(error, StaleError):
+            return {"fatal": str(error), "is_stale": True}
+        if is_refusal(error):
+            return {"refusal": str(error).encode(errors="backslashreplace").decode()}
         reply = {"error": explain(error)}
         if self.owes_exception:
             with contextlib.suppress(Exception):  # Not every exception can be pickled.

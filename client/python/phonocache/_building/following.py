@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._canonical import dumps, restore_numbers
+from .._dataset import Dataset
 from .._errors import CacheError, DeniedError, FullError, InvalidValueError
-from .._follow import checks, tracing
+from .._follow import checks, reached, tracing
 from .._follow.evidence import digest
 from .._follow.guard import Guard
 from .._follow.inputs import Call, Digests, leaves, of_files
 from .._follow.migration.own import OldVariant, Origin, meet
 from .._follow.own_variant import OwnVariant
-from .._options import TOLERANCE_KEY
+from .._options import TOLERANCE_KEY, Options
 from .._sources import Resolved, files_changed
 from .calling import Calling, Columns
 from .job import Job
+from .padding import PADDED, UNCHECKED
 
 if TYPE_CHECKING:
     from .._cache import Cache
@@ -33,6 +35,7 @@ class Following:
     def __init__(self, job: Job, calling: Calling) -> None:
         self.job, self.calling, self.memoized = job, calling, calling.memoized
         self.guard: OwnVariant | None = None
+        self.config: dict[str, Any] = {}  # that the guard was started for
         self.may_borrow = False  # the variant may have the records of memoized calls
         self.setting_texts = list(leaves(calling.settings))
 
@@ -57,7 +60,9 @@ class Following:
             tolerance=settings.options.tolerance or config.get(TOLERANCE_KEY, 0)
         )
         config = {**config, TOLERANCE_KEY: options.tolerance} if options.tolerance else config
-        given: dict[str, Any] = {field: config[field] for field in ("settings", "uses") if field in config}
+        given: dict[str, Any] = {
+            field: config[field] for field in ("settings", "uses", "corpus") if field in config
+        }
         if options.tolerance != settings.options.tolerance:
             given[TOLERANCE_KEY] = options.tolerance
         depends = [*job.depends, *filter(None, [job.load])]
@@ -92,7 +97,12 @@ class Following:
         return Call(row["key"], source, functools.partial(function, *args, **kwargs), (args, kwargs))
 
     def choose(self, request: dict[str, Any]) -> dict[str, Any]:
-        guard = self.guard = self.guard or self.start(request["name"], request["config"])
+        # A later request has the config that was chosen. Only its corpus can be news.
+        config = {**(self.config or request["config"]), "corpus": request["config"].get("corpus")}
+        config = {field: value for field, value in config.items() if field != "corpus" or value}
+        if self.guard is None or config != self.config:
+            self.guard, self.config = self.start(request["name"], config), config
+        guard = self.guard
         calls, converted = [], []
         for row in request["choose"]:
             with contextlib.suppress(Exception):  # A bad row is rejected in its turn.
@@ -117,20 +127,41 @@ class Following:
             dataset = guard.dataset or guard.choose(True)
         guard.past = guard.past if old is None else None
         _native.remote_renew(dataset)
-        variant = {"name": request["name"], "config": request["config"], "chosen": dataset._identity()[2]}
+        variant = {"name": request["name"], "config": config, "chosen": dataset._identity()[2]}
         if old is None:
             self.join(guard, variant)
             with contextlib.suppress(DeniedError, FullError):
                 if not (json.loads(dataset._evidence()) or {}).get("is_built"):
                     dataset._amend('{"is_built": true}')
+        batching = {"batching": self.batching(guard, request, dataset)} if self.calling.is_batched else {}
         return {
             "config": variant["chosen"],
-            "function": {**guard.facts(), "is_built": True},
+            "function": {**guard.facts(), "is_built": True, **batching},
             **origin_of(guard),
+            "definitions": self.definitions(guard),
             "row": digest(sorted(conversions)) if conversions else "0",
             "checks": checks.requested_checks() if is_first else 0,
-            "variant": {**variant, "is_draft": old is not None, "may_borrow": self.may_borrow},
+            "variant": {**variant, **batching, "is_draft": old is not None, "may_borrow": self.may_borrow},
         }
+
+    def definitions(self, guard: OwnVariant) -> list[dict[str, Any]]:
+        assert self.memoized
+        ignored = {*self.job.ignore, *self.memoized._settings.ignore}
+        return reached.of_function(
+            self.cache, guard.evidence, ignored, os.getppid() if self.job.cache else os.getpid()
+        )
+
+    def batching(self, guard: OwnVariant, request: dict[str, Any], dataset: Dataset) -> int:
+        """A random function's values cannot be compared. A rebuild finds out anew."""
+        if request["allow_padding"] or guard.watch.is_allowed:
+            return UNCHECKED
+        known = {} if request.get("replaces") else json.loads(dataset._evidence()) or {}
+        return max(int(known.get("batching", 0)), PADDED)
+
+    def open(self, variant: dict[str, Any]) -> Dataset:
+        """To read."""
+        options = Options.checked(True, True, None, False, 600, False, None)
+        return Dataset(self.cache, variant["address"], None, options)
 
     def join(self, guard: OwnVariant, variant: dict[str, Any]) -> None:
         guard.dataset = guard.open(variant["chosen"])

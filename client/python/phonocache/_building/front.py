@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -12,13 +13,16 @@ from .._errors import InvalidValueError
 from .._follow.own_variant import OwnVariant
 from .._follow.start import is_path
 from .._memoize import Memoized
-from .._options import Options
+from .._options import Options, Tolerance, checked_tolerance
+from .._view import View, own_project
 from . import corpora
 from .job import Job, name_of
+from .origin import Origin
 from .rows import Pick, Planned, Planner
 
 if TYPE_CHECKING:
     from .._cache import Cache
+    from .host import Host
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +36,17 @@ class BuildResult:
     repeated: int
     pruned: int
     rejected: dict[str, str]
+    tag: str | None = None
+    reasons: dict[str, int] = dataclasses.field(default_factory=dict)  # after a dry run
+
+
+@dataclasses.dataclass
+class Task:
+    """Stands for `tag` in one of several calls whose rows their caller lists as one build."""
+
+    tag: str | None
+    origin: dict[str, object]
+    host: "Host | None" = None
 
 
 def several(given: Any) -> tuple[Any, ...]:
@@ -46,6 +61,7 @@ def build(
     function: Callable[..., Any],
     config: object = None,
     *,
+    tag: str | Task | None = None,
     key: Pick | Planner = None,
     files: Iterable[str] = (),
     audio: str | None = None,
@@ -59,18 +75,20 @@ def build(
     row_timeout: float | None = None,
     skip_bad: bool = False,
     prune: bool = False,
+    dry_run: bool = False,
     check: bool = False,
     shard: str | tuple[int, int] | None = None,
     output: str | os.PathLike[str] | None = None,
     depends: Iterable[object] = (),
     ignore: Iterable[str] = (),
     allow_random: bool = False,
+    allow_padding: bool = False,
     allow_empty: bool = False,
     allow_nonfinite: bool = False,
     vocab_size: int | None = None,
     shared: bool = False,
     compress: bool = False,
-    tolerance: float | None = None,
+    tolerance: Tolerance = None,
     progress: bool = True,
 ) -> BuildResult:
     """Compute, in worker processes, the records of `rows` that the dataset `name` lacks or has stale.
@@ -79,14 +97,16 @@ def build(
     and from `config` by name; with `batch_size` or `max_tokens` it gets a list for each column, and gives a list.
     `load` adds columns ahead of time. `key` and `length` are a column or a function of the row, and the columns in
     `files` are paths that count by their contents. Bad rows raise `InvalidValueError` once the others are stored,
-    unless `skip_bad`. The other options are those of `phonocache build`.
+    unless `skip_bad`. The result's dataset has exactly these rows, which `tag` names for other processes.
+    The other options are those of `phonocache build`.
     """
+    from . import recompute
     from .host import Host, device_list, progress_bar  # Those who only read need not wait for these.
 
     if isinstance(function, Memoized):
         own = function._settings.options
         compress = compress or own.compress
-        if own.tolerance and tolerance not in (None, own.tolerance):
+        if own.tolerance and tolerance is not None and checked_tolerance(tolerance) != own.tolerance:
             raise InvalidValueError(
                 f"the function's tolerance is {own.tolerance}, not {tolerance}; leave the option out"
             )
@@ -103,6 +123,13 @@ def build(
     job = Job(function, name_of(function), load, config, files, cache, settings, (*objects, *models))
     job.ignore, job.allow_random = several(ignore), allow_random
     planner = key if isinstance(key, Planner) else Planner(cache, key, length, files, audio)
+    if not isinstance(tag, str | Task | None):
+        raise TypeError(f"tag must be a text, not {type(tag)}")
+    task, origin, question = (
+        tag if isinstance(tag, Task) else None,
+        Origin(cache, name, rows, job.ignore),
+        recompute.question(),
+    )
 
     def read(hello: dict[str, Any], is_own: Callable[[str], bool]) -> Iterator[Planned]:
         return (planner.plan(row, hello, is_own) for row in corpora.stream(rows))
@@ -111,8 +138,15 @@ def build(
         host = Host(
             name, job, read, stack.enter_context(progress_bar(name, corpora.count(rows), progress)), stack
         )
+        if task:
+            task.host = host
         host.run(
             {
+                **(task.origin if task else origin.options),
+                "tag": task.tag if task else tag,
+                "is_task": task is not None,
+                "dry_run": bool(dry_run),
+                "question": question and question.text,
                 "audio": audio,
                 "load_threads": load_threads,
                 "batch_size": batch_size,
@@ -123,10 +157,11 @@ def build(
                 "row_timeout": row_timeout,
                 "skip_bad": bool(skip_bad),
                 "prune": bool(prune),
-                "is_whole": not isinstance(key, Planner),
+                "is_whole": task is not None or not isinstance(key, Planner),
                 "check": bool(check),
                 "shard": "/".join(map(str, shard)) if isinstance(shard, tuple | list) else shard,
                 "output": output,
+                "allow_padding": bool(allow_padding),
                 "allow_empty": bool(allow_empty),
                 "allow_nonfinite": bool(allow_nonfinite),
                 "vocab_size": vocab_size,
@@ -138,6 +173,25 @@ def build(
         )
     OwnVariant.builds += 1
     host.failures.conclude(skip_bad)
-    stored_config, computed, unchanged, repeated, pruned = host.summary
-    dataset = Dataset(cache, name, stored_config, options)
-    return BuildResult(dataset, computed, unchanged, repeated, pruned, host.failures.causes)
+    summary = host.summary
+    is_listed = summary.head is not None and not task
+    if tag is None and (is_listed or question):
+        origin.count()
+    view = own_view(summary.tag, summary.head) if is_listed else View(project=own_project())
+    if dry_run or question:
+        view = view._replace(tag=summary.tag, check=not question)
+    return BuildResult(
+        Dataset(cache, name, summary.config, options, view=None if isinstance(key, Planner) else view),
+        summary.computed,
+        summary.unchanged,
+        summary.repeated,
+        summary.pruned,
+        host.failures.causes,
+        summary.tag,
+        {reason: count for reason, count in summary.reasons.items() if count},
+    )
+
+
+def own_view(tag: str | None, head: str | None) -> View:
+    """Of a build that this process has just run."""
+    return View(tag, project=own_project(), head=head, label=json.loads(head or "{}").get("given"))

@@ -7,14 +7,14 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
 from .. import _native
 from .._errors import CacheError, InvalidValueError
 from .._hooks import log
-from . import starting
+from . import recompute, starting
 from .job import Job
 from .rounds import Entry, Rounds
 from .rows import Planned
@@ -54,6 +54,18 @@ class Failures:
         return error
 
 
+class Summary(NamedTuple):
+    config: str
+    computed: int
+    unchanged: int
+    repeated: int
+    pruned: int
+    reasons: dict[str, int]
+    tag: str | None
+    head: str | None
+    handed: bytes  # by a task
+
+
 class Host:
     def __init__(self, name: str, job: Job, reader: Reader, bar: Any, stack: contextlib.ExitStack) -> None:
         self.name, self.job, self.reader, self.bar = name, job, reader, bar
@@ -64,7 +76,7 @@ class Host:
             self.rounds.dumps = starting.dumps
         self.failures = Failures(name)
         self.said: set[str] = set()
-        self.summary: tuple[Any, ...] = ()
+        self.summary: Summary
 
     def run(self, options: dict[str, object], depends: Iterable[Any] = ()) -> None:
         """The options are named as in builder.h. A flag is True, and what is not given is None or False."""
@@ -72,7 +84,7 @@ class Host:
         given = {
             name: b""
             if value is True
-            else os.fsencode(value if isinstance(value, os.PathLike) else str(value))
+            else os.fsencode(value if isinstance(value, os.PathLike | bytes) else str(value))
             for name, value in {**options, "python": self.job.name}.items()
             if value is not None and value is not False
         }
@@ -111,9 +123,17 @@ class Host:
             with contextlib.suppress(Exception):  # Not every exception can be made again.
                 self.failures.first = pickle.loads(bytes.fromhex(raised))
 
-    def summarize(self, config: str, rows: int, *counts: int) -> None:
-        self.summary = config, *counts
+    def summarize(self, rows: int, *summary: Any) -> None:
+        self.summary = Summary(*summary)
         self.advance(max(rows, self.bar.total or 0))
+
+    def note_difference(self, key: str, how: str) -> None:
+        if question := recompute.question():
+            question.differing[key] = how
+
+    def answer(self, recomputed: int) -> None:
+        if question := recompute.question():
+            question.answer(recomputed)
 
 
 def device_list(devices: object) -> str | None:

@@ -9,15 +9,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _native
-from .._follow import checks, tracing
+from .._errors import is_refusal
+from .._follow import batch_check, rounding, tracing
 from .._follow.copies import copied
+from .._follow.evidence import Evidence
 from .._follow.inputs import Inputs, share_out
 from .._follow.own_variant import OwnVariant
+from .._follow.repeatable import Watch
+from .._follow.surroundings import Surroundings
 from .._hooks import log
-from . import padding
 from .calling import Columns, CountError
 from .failing import Replies, recover
 from .following import Following
+from .padding import ALONE, Padding
 from .wording import explain
 
 
@@ -30,6 +34,7 @@ class Row:
     columns: Columns = dataclasses.field(default_factory=dict)
     outcome: bytes | Exception | None = None  # the packed value
     is_recalled: bool = False
+    batching: int = ALONE
 
 
 class Pipeline:
@@ -39,10 +44,9 @@ class Pipeline:
             setup["load_threads"] if self.calling.load else 1
         )
         self.sender = concurrent.futures.ThreadPoolExecutor(1)
-        self.loading: tuple[Inputs, checks.RandomWatch] | None = None
-        self.is_first_worker = setup["number"] == 0
-        self.has_run_alone = self.has_said_split = False
-        self.checked_padding = 0.0  # the most so far, as a share of a row
+        self.loading: tuple[Inputs, Watch] | None = None
+        self.has_said_split = False
+        self.padding = Padding(self.calling)
 
     def serve(self, requests: Iterator[dict[str, Any]]) -> None:
         if not self.calling.works_ahead:
@@ -84,7 +88,13 @@ class Pipeline:
                 if "compute" not in request:
                     tasks.put(functools.partial(self.answer, request))
                     continue
+                if "checked" in request:
+                    tasks.put(functools.partial(self.check, request))
+                    continue
                 guard, loads = self.guard_for(request), []
+                tasks.put(
+                    functools.partial(self.padding.restrict, request.get("variant", {}).get("batching", 0))
+                )
                 for row in map(Row, request["compute"]):
                     is_first = guard and self.loading is None
                     loads.append(self.loaders.submit(self.load, guard, row))
@@ -108,11 +118,13 @@ class Pipeline:
                 row.outcome, row.is_recalled = old, True
                 return row
             if self.loading is None:
-                watch = checks.RandomWatch(guard.name, guard.random.is_allowed or not self.calling.load)
+                watch = Watch(guard.name, Evidence(""), guard.watch.is_allowed or not self.calling.load)
                 self.loading = Inputs(guard.cache, guard.evidence, guard.use), watch
             inputs, watch = self.loading
             row.given = inputs.look_at_arguments(call)
-            row.columns, row.trace = inputs.observe(functools.partial(watch.run, run, False))
+            row.columns, row.trace = inputs.observe(
+                functools.partial(watch.run, run, None, self.calling.load)
+            )
         except Exception as error:
             row.outcome = error
         return row
@@ -164,63 +176,51 @@ class Pipeline:
                     row.outcome = error
         except Exception as error:
             recover(error)
-            if len(rows) > 1:
+            if len(rows) > 1 and not is_refusal(error):
                 return error
-            rows[0].outcome = error
+            for row in rows:
+                row.outcome = error
         return None
 
     def run(self, guard: OwnVariant | None, rows: list[Row], columns: list[Columns]) -> list[Any]:
-        calling = self.calling
         if guard is None:
-            return calling.values(calling.run(columns), len(rows))
-        is_checked = self.is_first_worker and not self.has_run_alone and len(rows) > 1
-        # The first batch has the longest rows, and so the least padding. One with much more is checked too.
-        share = padding.share(columns)
-        is_worse = share > max(3 * self.checked_padding, 0.01)
-        chosen = {}
-        if is_checked or is_worse:
-            self.checked_padding = max(share, self.checked_padding)
-            chosen = {i: copied(columns[i]) for i in padding.choose(columns)[: 2 if is_checked else 1]}
-        (values, is_tuple), trace = guard.inputs.observe(functools.partial(self.call, guard, columns))
-        # As in `return features, lengths`, which only a batch of another size shows up.
-        if is_tuple and len(rows) > 1 and not self.has_run_alone and not chosen:
-            chosen = {0: self.load(guard, Row(rows[0].request)).columns}
-        if chosen:
-            values = copied(values)  # The function may write each result into the same buffer.
-            self.compare(guard, [(rows[i].call.key, values[i], alone) for i, alone in chosen.items()])
-        for row, part in zip(rows, share_out(trace, [row.call for row in rows]), strict=True):
-            row.trace.absorb(part)
-        return list(values)
+            return self.padding.call(columns)
+        keys = [row.call.key for row in rows]
 
-    def call(self, guard: OwnVariant, columns: list[Columns]) -> tuple[list[Any], bool]:
-        def run(columns: list[Columns]) -> tuple[list[Any], bool]:
-            result = self.calling.run(columns)
-            return self.calling.values(result, len(columns)), isinstance(result, tuple)
+        def reload(at: int) -> Columns:
+            return self.calling.loaded(self.following.read(rows[at].request)[0])
 
-        bound = functools.partial(run, columns)
-        # A whole batch is too dear to compute twice.
-        result: tuple[list[Any], bool] = (
-            guard.random.run(bound, guard.evidence.may_be_random) if len(columns) == 1 else bound()
+        results, trace = guard.inputs.observe(
+            functools.partial(self.padding.values, guard.watch, keys, columns, reload)
         )
-        return result
+        for row, part, (_, batching) in zip(
+            rows, share_out(trace, [row.call for row in rows]), results, strict=True
+        ):
+            row.trace.absorb(part)
+            row.batching = batching
+        return [value for value, _ in results]
 
-    def compare(self, guard: OwnVariant, rows: list[tuple[str, Any, Columns]]) -> None:
-        self.has_run_alone = True
-        for key, batched, columns in rows:
+    def check(self, request: dict[str, Any]) -> None:
+        """A spot check of a batched function, whose row goes alone."""
+        for row in map(Row, request["compute"]):
             try:
-                with checks.random_state_kept():
-                    (alone,), _ = guard.inputs.observe(functools.partial(self.call, guard, [columns]))[0]
-            except CountError:
-                self.has_run_alone = False
-                raise
-            except Exception as error:  # It has its value all the same.
-                recover(error)
-                continue
-            if not (guard.random.has_warned or guard.random.is_allowed) and padding.warn(
-                guard.name, key, alone, batched
-            ):
-                self.checked_padding = 1
-                break
+                columns = self.calling.loaded(self.following.read(row.request)[0])
+                (value,) = self.padding.call([copied(columns)])
+                dataset = self.following.open(request["checked"])
+                copies = functools.partial(
+                    self.padding.among_copies, columns, request["checked"]["batch_size"]
+                )
+                value = batch_check.as_stored(
+                    dataset, row.request["key"], value, self.computes_in_half, copies
+                )
+                row.outcome = _native.pack(value)
+            except Exception as error:
+                row.outcome = error
+            self.sender.submit(self.send, None, [row])
+
+    @functools.cached_property
+    def computes_in_half(self) -> bool:
+        return rounding.computes_in_half(Surroundings([("", self.calling.function)]))
 
     # On another thread, after the function
 
@@ -233,8 +233,11 @@ class Pipeline:
                 if guard and not row.is_recalled:
                     self.following.check_files(row.call)
                     inputs = guard.stamped(guard.inputs.of_trace(row.trace, row.call, row.given))
+                    inputs = inputs if row.batching == ALONE else guard.of_batch(inputs, row.batching)
                     packed = _native.pack(_native.unpack(packed), 0, inputs) if inputs else packed
             except Exception as error:
                 self.replies.channel.send(self.replies.for_error(error))
             else:
-                self.replies.channel.send({"size": len(packed), "is_unchanged": row.is_recalled}, packed)
+                self.replies.channel.send(
+                    {"size": len(packed), "is_unchanged": row.is_recalled, **self.padding.news}, packed
+                )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 from .. import _native
-from .._errors import CacheError, FullError, InvalidValueError
+from .._errors import CacheError, FullError, InvalidValueError, is_refusal
 from .._hooks import log
 from .._memoize import Memoized
 from .host import Failures, Host, device_list, progress_bar
@@ -27,6 +27,8 @@ def _run_here(memoized: Memoized[..., Any], items: Iterable[Any], bar: Any) -> F
         except UnkeptError as unkept:
             raise (FullError if unkept.is_full else CacheError)(str(unkept)) from None
         except Exception as error:
+            if is_refusal(error):
+                raise
             failures.causes[_label(number, item)] = explain(error)
             failures.first = failures.first or error
         bar.update()

@@ -15,7 +15,9 @@ from .wording import explain
 # Rounds start small, so that the workers soon have something to do, and double up to these.
 _MOST_ROWS, _MOST_BYTES, _DOUBLINGS = 1 << 17, 2 << 30, 5
 
-Entry = tuple[bytes, bytes, bytes, bytes, float, str | None]  # as add_rows() in hosting.c takes it
+Entry = tuple[
+    bytes, bytes, bytes, bytes, float, str | None, list[tuple[bytes, bytes]], bytes
+]  # as add_rows() in hosting.c takes it
 
 
 def _utf8(text: str) -> bytes:
@@ -65,7 +67,19 @@ class Rounds:
                 ) from None
         self.has_good_row |= problem is None
         problem = problem and problem.encode(errors="backslashreplace").decode().replace("\0", "")
-        self.entries.append((_utf8(row.key), _utf8(row.text), request, row.source, row.length, problem))
+        files = [(os.fsencode(path), digest) for path, digest in row.files]
+        self.entries.append(
+            (
+                _utf8(row.key),
+                _utf8(row.text),
+                request,
+                row.source,
+                row.length,
+                problem,
+                files,
+                _utf8(row.inputs),
+            )
+        )
 
     def read(self, seconds: float) -> bool:
         """False once the round is full."""

@@ -7,11 +7,11 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
-from .._canonical import UnstableError, type_name
+from .._canonical import UnstableError, dumps, type_name
 from .._errors import InvalidValueError
 from .._follow.places import is_own_class
 from .._follow.start import class_digest
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 Pick = str | Callable[[Any], Any] | None
 
 _ABSENT: Any = object()
+_UNREAD = bytes(16)
+_PATH = re.compile(r"[^\0\ud800-\udfff]{0,1000}/[^/\0\ud800-\udfff]{1,250}\.\w{1,5}")
 _KEY_COLUMNS = ("key", "id", "__key__")
 _ROW_NAMES = ("row", "example", "sample", "batch", "cut")
 
@@ -38,6 +40,8 @@ class Planned(NamedTuple):
     length: float = 0
     problem: str | None = None
     payload: Any = None  # for the worker; None if no worker is to get the row
+    files: Sequence[tuple[Any, bytes]] = ()  # with a digest for each that the source stands for
+    inputs: str = ""  # what the source is the digest of, if that is more than one file
 
 
 class UsageError(InvalidValueError):
@@ -45,6 +49,14 @@ class UsageError(InvalidValueError):
 
 
 class RowEncoder(InputEncoder):
+    def file(self, path: Any) -> dict[str, str]:
+        """Whether a row can do without its file is for the builder to say."""
+        try:
+            return super().file(path)
+        except OSError:
+            self.files.append((path, _UNREAD))
+            return {"$file": _UNREAD.hex()}
+
     def leaf(self, value: Any, depth: int) -> Any:
         if (
             is_own_class(type(value))
@@ -66,6 +78,10 @@ class RowEncoder(InputEncoder):
         if type_name(value) == "AudioSource" and fields.get("type") == "file":
             fields = {**fields, "source": self.file(fields["source"])}
         return super().record(value, fields, depth)
+
+
+def _size_of(path: Any) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
 
 
 def _column(row: Any, name: str) -> Any:
@@ -172,9 +188,9 @@ class Planner:
         if value is _ABSENT or value is None:
             raise InvalidValueError("it has no length")
         if self.length in self.files:
-            return os.path.getsize(value)
+            return _size_of(value)
         if isinstance(value, Undecoded):
-            return len(value["bytes"]) if value["bytes"] else os.path.getsize(value["path"])
+            return len(value["bytes"]) if value["bytes"] else _size_of(value["path"])
         is_number = (
             isinstance(value, str) and self.length != "text" and re.fullmatch(r"\d*\.?\d+(e.?\d+)?", value)
         )
@@ -206,7 +222,8 @@ class Planner:
         )
         return {"$ordered": [data, list(map(str, value))]} if is_unsorted else data
 
-    def source_of(self, row: Any, key: str, text: str, values: dict[str, Any]) -> Resolved:
+    def source_of(self, row: Any, key: str, text: str, values: dict[str, Any]) -> tuple[Resolved, str]:
+        """With its `inputs`."""
         encoder = RowEncoder(self.cache, paths_are_files=False)
         # A file that no parameter takes is read by a path that the function makes itself.
         values = {**{name: self.value_of(row, key, name) for name in self.files}, **values}
@@ -222,9 +239,20 @@ class Planner:
         if code := sorted(filter(None, map(self.classes.get, encoder.classes))):
             meaning["$classes"] = code
         if not meaning or (meaning.keys() == {"text"} and meaning["text"] == text):
-            return Resolved(_native.digest(text.encode(errors="surrogatepass")), [])
+            return Resolved(_native.digest(text.encode(errors="surrogatepass")), []), ""
         is_lone_file = len(meaning) == 1 and meaning.keys() <= {*self.files}
-        return encoder.resolved(next(iter(meaning.values())) if is_lone_file else meaning)
+        source = encoder.resolved(next(iter(meaning.values())) if is_lone_file else meaning)
+        return source, dumps(meaning) if source.files and not is_lone_file else ""
+
+    def paths_in(self, values: dict[str, Any]) -> list[tuple[Any, bytes]]:
+        """What may be a file that the function opens itself. Its folder tells one corpus from another."""
+        whole = values.get(self.WHOLE)
+        return [
+            (value, b"")
+            for column, value in (whole if type(whole) is dict else values).items()
+            if (isinstance(value, os.PathLike) or (type(value) is str and _PATH.fullmatch(value)))
+            and column not in (*self.files, "text", "key")
+        ]
 
     def plan(self, row: Any, hello: dict[str, Any], is_own: Callable[[str], bool]) -> Planned:
         if isinstance(row, BadRow):
@@ -243,11 +271,20 @@ class Planner:
             extra = ["key", *_names(row), *["audio"] * (self.audio is not None)] if hello["takes_all"] else []
             bindings = {**{name: name for name in extra}, **self.bindings}
             values = {column: self.value_of(row, key, column) for column in bindings.values()}
-            source = self.source_of(row, key, text, values)
+            source, inputs = self.source_of(row, key, text, values)
             columns = {
                 name: values[column] for name, column in bindings.items() if values[column] is not _ABSENT
             }
-            return Planned(key, text, source.digest, self.length_of(row, key), None, (columns, source.files))
+            return Planned(
+                key,
+                text,
+                source.digest,
+                self.length_of(row, key),
+                None,
+                (columns, source.files),
+                source.files + self.paths_in(values),
+                inputs,
+            )
         except UsageError:
             raise
         except Exception as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._errors import CacheError, InvalidValueError
 from .._follow.inputs import Call
+from .._follow.retraction import stored_by
 from .._memoize import Memoized
 from .._sources import Resolved, files_changed
 
@@ -22,6 +23,12 @@ def _arguments(memoized: Memoized[..., Any], item: Any) -> tuple[tuple[Any, ...]
     if memoized._required != 1 and isinstance(item, Mapping):
         return (), dict(item)
     return (tuple(item) if memoized._required != 1 and isinstance(item, tuple | list) else (item,)), {}
+
+
+def retract(memoized: Memoized[..., Any]) -> None:
+    """Another worker has found that the function must not be cached."""
+    if (guard := memoized._guard) and guard.dataset is not None:
+        stored_by(guard.socket, guard.dataset, guard.code.name).retract(guard.dataset)
 
 
 def call_and_confirm(memoized: Memoized[..., Any], item: Any) -> None:

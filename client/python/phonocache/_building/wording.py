@@ -11,7 +11,7 @@ _PACKAGE = str(Path(__file__).parents[1])
 _LISTED = 10
 _OPTION = re.compile(
     r"--(skip-bad|row-timeout|batch-size|max-tokens|length|load-threads|devices|jobs|shard|output|prune|vocab-size"
-    r"|tolerance|audio|depends|columns|layout|encoding|key)\b ?"
+    r"|tolerance|dry-run|tag|audio|depends|columns|layout|encoding|key)\b ?"
 )
 
 

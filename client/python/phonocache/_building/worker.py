@@ -26,7 +26,7 @@ from .failing import Replies
 from .following import Following
 from .job import Job, name_of
 from .pipeline import Pipeline
-from .storing import UnkeptError, call_and_confirm
+from .storing import UnkeptError, call_and_confirm, retract
 from .wording import explain
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -99,7 +99,10 @@ def _precompute(job: Job, requests: Iterator[dict[str, Any]], replies: Replies) 
     _greet(replies.channel, {"config": {"producer": "precompute"}, "stamp": "", "stores_itself": True})
     for request in requests:
         try:
-            call_and_confirm(memoized, *job.fetch(request["compute"][0]["arguments"]))
+            if "retract" in request:
+                retract(memoized)
+            else:
+                call_and_confirm(memoized, *job.fetch(request["compute"][0]["arguments"]))
             replies.channel.send({})
         except UnkeptError as error:
             replies.channel.send({"fatal": str(error), "is_full": error.is_full})
@@ -118,6 +121,7 @@ def serve(
         _take_place(setup)
         tracing.install()
         job = find_job(setup)
+        job.allow_random |= setup["allow_random"]
         replies = Replies(channel, has_parent=job.cache is not None)
         if not job.stores_itself:
             calling = Calling(job, setup["is_batched"])
@@ -139,7 +143,7 @@ def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, An
     if len(words) > 1:
         from ..integrations.coqui._build import load
 
-        job, greeting = load(words[0], words[1], bool(words[2]))
+        job, greeting = load(words[0], words[1], bool(words[2]), setup["allow_random"])
         hello.update(greeting)
         return job
     function, name = _import(words[0])

@@ -13,11 +13,13 @@ from .. import _native
 from .._batching import values_for
 from .._errors import CacheError
 from .._sources import Resolved, files_changed
-from . import checks, start, tensor_use, tracing
+from . import checks, draws, retraction, start, tensor_use, tracing
 from .copies import copied
 from .evidence import Evidence, digest
 from .inputs import Call, Digests, Inputs, share_out
 from .lineage import record_name
+from .many import Many
+from .repeatable import Watch
 from .tracing import CODE
 
 if TYPE_CHECKING:
@@ -99,12 +101,13 @@ class Guard:
     past: "Past | None" = None  # for a variant that may have records of an earlier release
     untraced: Mapping[str, str] = {}  # a fact with the trace of those
 
-    def __init__(self, cache: "Cache", name: str, code: Code, allow_random: bool = True) -> None:
+    def __init__(self, cache: "Cache", name: str, code: Code, allow_random: bool) -> None:
         tracing.install()
         self.cache, self.name, self.code, self.evidence = cache, name, code, code.evidence
         self.use = tensor_use.TensorUse(self.evidence)
         self.inputs = Inputs(cache, self.evidence, self.use)
-        self.random = checks.RandomWatch(name, allow_random)
+        self.watch, self.socket = Watch(name, self.evidence, allow_random), cache.socket
+        self.many = Many(self.watch)
         self.running: list[int] = []  # the process of each computation; a fork copies those of other threads
         # For a thread that is in a spot check, the function's calls to itself.
         self.checking: dict[tuple[int, int], dict[int, Any]] = {}
@@ -187,9 +190,18 @@ class Guard:
         name = self.code.name_without(self.use.unused)
         return {CODE + name: self.code.digest(name) or 0, **inputs}
 
+    def of_batch(self, inputs: Digests, batching: int) -> Digests:
+        """The code's name ends with how the batch was made, as `enum batching` in following.h."""
+        name = self.code.name_without(self.use.unused)
+        marked = "|".join([*f"{name}||".split("|")[:3], str(batching)])
+        others = {each: found for each, found in inputs.items() if each[0] != CODE}
+        return {CODE + marked: self.code.digest(name) or 0, **others}
+
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
-        if not self.random.is_done:
-            run = functools.partial(self.random.run, run, self.evidence.may_be_random)
+        return self.observe_all(functools.partial(self.watch.run, run))
+
+    def observe_all(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
+        """`run` leaves its calls to the watch itself."""
         self.running.append(process := _process[0])
         try:
             return self.inputs.observe(run)
@@ -206,23 +218,24 @@ class Guard:
         return map(self.compute, calls)
 
     def compute_together(
-        self, calls: Sequence[Call], run: Callable[[list[str]], Iterable[Any]]
+        self, calls: Sequence[Call], run: Callable[[list[str]], Iterable[Any]], dataset: "Dataset"
     ) -> Iterator[Result | Exception]:
         """`run` takes keys, and gives their values in order or by key."""
         call_of, inputs = {call.key: call for call in calls}, {}
 
-        def settled(keys: list[str]) -> Any:
-            values = run(keys)
-            return values if isinstance(values, Mapping) else list(values)
+        retract = functools.partial(
+            retraction.stored_by(self.socket, dataset, self.code.name).retract, dataset
+        )
 
         def traced(keys: list[str]) -> Any:
             part = [call_of[key] for key in keys]
             given = list(map(self.inputs.look_at_arguments, part))
-            values, trace = self.observe(functools.partial(settled, keys))
+            values, trace = self.observe_all(functools.partial(self.many.values, run, keys, retract))
             for call, share, files in zip(part, share_out(trace, part), given, strict=True):
                 inputs[call.key] = self.inputs.of_trace(share, call, files)
             return values
 
+        self.many.is_allowed = self.watch.is_allowed or dataset._options.allow_padding
         for value, call in zip(values_for(traced, [call.key for call in calls]), calls, strict=False):
             yield value if isinstance(value, Exception) else self.result(value, call, inputs[call.key])
 
@@ -231,7 +244,7 @@ class Guard:
         self.checking[thread := this_thread()] = {}
         self.running.append(process := _process[0])
         try:
-            with checks.random_state_kept():
+            with draws.kept():
                 return self.inputs.observe(copied(run))[0]
         finally:
             self.checking.pop(thread, None)
@@ -277,6 +290,11 @@ class Guard:
     def recalling(
         self, request: Request, call_of: Callable[[Query], Call], indices: Sequence[Any] | None = None
     ) -> Request:
+        if not self.watch.is_allowed:
+            stored = retraction.stored_by(self.socket, request.dataset, self.code.name)
+            request = request._replace(
+                compute=functools.partial(stored.noting, request.dataset, request.compute)
+            )
         return self.past.serve(request, call_of, indices) if self.past else request
 
     def get_many(self, request: Request) -> list[Any]:

@@ -54,9 +54,11 @@ def follow_items(dataset: Any, cached: Dataset, narrows: bool = True) -> Evidenc
 
 class Items(Guard):
     def __init__(self, dataset: Any, cached: Dataset, allow_random: bool) -> None:
+        _native.turn_to_own(cached)
+        allow_random = allow_random or cached._options.allow_random
         super().__init__(cached.cache, cached.name, Code(follow_items(dataset, cached)), allow_random)
         self.dataset, self.cached = dataset, cached
-        self.store = cached._twin() if cached.cache.remote else cached
+        self.store = cached._twin(None) if cached.cache.remote else cached
         # An item is named by its index, which means nothing on another node.
         if self.store is not cached:
             _native.remote_ignore(self.store)
@@ -75,11 +77,16 @@ class Items(Guard):
                 return self.compute_each(map(call, wanted))
             index_of = {key: indices[at] for at, key, _ in wanted}
             return self.compute_together(
-                list(map(call, wanted)), lambda part: fetch_many([index_of[key] for key in part])
+                list(map(call, wanted)), lambda part: fetch_many([index_of[key] for key in part]), self.store
             )
 
         def again(query: Query) -> Any:
-            return self.again(call(query).run)
+            value = self.again(call(query).run)
+            return (
+                self.many.as_stored(self.store, query[1], value, self.fetch_many)
+                if self.fetch_many
+                else value
+            )
 
         request = Request(self.store, keys, sources, rows, compute, again, self.heir(self.store))
         return self.get_many(self.recalling(request, call, indices))

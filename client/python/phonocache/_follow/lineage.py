@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -22,13 +23,18 @@ def identify(dataset: Any, own_socket: str | None) -> tuple[str | None, ...]:
     is_named = is_found or config in (None, "null") or "@" in dataset._address
     elsewhere = [] if own_socket in (None, dataset.cache.socket) else [dataset.cache.socket]
     place = (dataset._address, None) if is_named else (name, fingerprint)
-    return *place, *elsewhere, *([str(draft)] if draft else [])
+    label = [dataset._view.label] if dataset._view and dataset._view.label else []
+    return *place, *label, *elsewhere, *([str(draft)] if draft else [])
 
 
-def record_name(dataset: "Dataset", key: str = "") -> str:
+def record_name(dataset: "Dataset", key: str = "", is_whole: bool = False) -> str:
     """Without its kind."""
     name, fingerprint, _, is_found, _ = dataset._identity()
     address = f"{name}@{fingerprint}" if fingerprint and not is_found else dataset._address
+    if (view := dataset._view) and (view.is_pinned or not view.check):
+        address += "!" if "@" in address else "@!"
+    if view and view.tag and is_whole:
+        address += f"\x1f{view.label or view.tag}"
     return f"{dataset.cache.socket}\0" + os.fsdecode(f"{address}\0{key}".encode())
 
 
@@ -43,7 +49,7 @@ def note_read(dataset: "Dataset", kind: str, keys: Iterable[str] | None) -> None
     traces = [] if site is None else tracing.own_traces() if is_main else tracing.traces_at(site)
     if site is None or not (traces or tracing.is_in_keeper()):
         return
-    whole = record_name(dataset)
+    whole = record_name(dataset, is_whole=keys is None)
     known = traces[0].wholes.get(whole) if len(traces) == 1 else None
     try:
         if keys is None or known is not None:
@@ -68,7 +74,8 @@ def _handle(cache: "Cache", whole: str) -> "Dataset":
     """It is kept because it remembers its dataset's digest. Another cache is reached as in upstream.c."""
     socket, address, _ = whole.split("\0")
     holder = cache if socket == cache.socket else type(cache)(socket, None, cache._timeout, True, "")
-    return holder.dataset(address)
+    address, _, tag = address.partition("\x1f")
+    return holder.dataset(re.sub(r"@!$|(@\w+)!$", r"\1", address), tag=tag or None, check=False)
 
 
 def digest_for_all(cache: "Cache", whole: str, inputs: dict[str, int]) -> int | None:

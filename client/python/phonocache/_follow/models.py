@@ -169,9 +169,6 @@ def module_state(state: "State", model: Any, label: str) -> Any:
     evidence.fact(f"the training mode of {label}", digest(modes))
     # Code may ask for the dtype or the shape of a tensor that counts as unused.
     evidence.fact(f"the dtypes and shapes in {label}", digest(shapes))
-    evidence.may_be_random |= any(
-        isinstance(module, torch.nn.Dropout) and module.training and module.p for module in model.modules()
-    )
     if matrices:
         evidence.weights[f"the weights of {label}"] = digest(matrices)[:8]
     if state.watches:

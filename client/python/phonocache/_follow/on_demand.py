@@ -57,7 +57,8 @@ def _new_guard(
     if old and old.calls == 1 and old.first_call != call and evidence.firm != old.evidence.firm:
         rebound |= {name for owner, name in old.changed_globals() if name in computes.assigned_globals(owner)}
         evidence = evidence if rebound == old.code.rebound else follow(rebound)
-    guard = _Guard(cache, dataset.name, Code(evidence, *computes.identify(compute), rebound, follow))
+    code = Code(evidence, *computes.identify(compute), rebound, follow)
+    guard = _Guard(cache, dataset.name, code, dataset._options.allow_random)
     guard.first_call = call
     named.meet_compute(guard, dataset)
     if _free_deleted not in gc.callbacks:
@@ -67,7 +68,10 @@ def _new_guard(
 
 
 def guard_of(dataset: "Dataset", compute: Callable[..., Any], call: object) -> Guard:
-    guards, name = dataset.cache._guards, (dataset._given, computes.shape_of(compute))
+    guards, name = (
+        dataset.cache._guards,
+        (dataset._given, dataset._options.allow_random, computes.shape_of(compute)),
+    )
     guard = guards.get(name)
     if guard is None or not guard.is_current():
         if len(guards) >= _MOST_GUARDS:
@@ -102,13 +106,26 @@ def get_or_compute_many(
         return values[key] if isinstance(values, Mapping) else next(iter(values))
 
     def together(wanted: list[Query]) -> Iterator[Result | Exception]:
-        return guard.compute_together([Call(q[1], source_of(q), list, q[1]) for q in wanted], compute)
+        return guard.compute_together(
+            [Call(q[1], source_of(q), list, q[1]) for q in wanted], compute, dataset
+        )
 
     def again(query: Query) -> Any:
-        return guard.again(functools.partial(alone, query[1]))
+        return guard.many.as_stored(
+            dataset, query[1], guard.again(functools.partial(alone, query[1])), compute
+        )
 
     request = Request(dataset, keys, sources, None, together, again, guard.heir(dataset))
     return guard.get_many(guard.recalling(request, lambda q: Call(q[1], None, lambda: alone(q[1]), q[1])))
+
+
+def _run(compute: Callable[[str], Any], key: str) -> Any:
+    try:
+        return compute(key)
+    except Exception as error:
+        if hasattr(error, "add_note"):
+            error.add_note(f"while computing the key {key!r}")
+        raise
 
 
 class EachKey:
@@ -128,27 +145,21 @@ class EachKey:
 
     def watched(self, keys: _native.KeyList) -> "Dataset":
         """A handle whose stale records are missing for a reader."""
-        guard, twin = self.guard(), self.dataset._twin()
+        guard, twin = self.guard(), self.dataset._twin(None)
         rows = (guard.row(keys[at]) for at in range(len(keys) if guard.evidence.rows else 0))
         with contextlib.suppress(CacheError):
             twin._attach()
         guard.checker.watch(twin, keys, np.fromiter(rows, np.uint64))
         return twin
 
-    def run(self, key: str) -> Any:
-        try:
-            return self.compute(key)
-        except Exception as error:
-            if hasattr(error, "add_note"):
-                error.add_note(f"while computing the key {key!r}")
-            raise
-
     def plan(self, keys: list[str]) -> tuple[_native.Checker, Request]:
         guard = self.guard()
         rows = list(map(guard.row, keys)) if guard.evidence.rows else [0] * len(keys)
 
         def call(query: Query) -> Call:
-            return guard.row_call(self.run, query[1], query[1], None, rows[query[0]])
+            return guard.row_call(
+                functools.partial(_run, self.compute), query[1], query[1], None, rows[query[0]]
+            )
 
         request = Request(
             self.dataset,

@@ -98,20 +98,10 @@ def follow_compute(
 
 def warn_of_unfollowed(name: str, evidence: Evidence, has_options: bool) -> None:
     advice = "with depends=, and name it in ignore=" if has_options else "in the dataset's config"
-    _warn_of_growth(name, evidence)
     if evidence.unfollowed:
         log(
             f"dataset {name!r}: the state of {', '.join(sorted(evidence.unfollowed))} cannot be followed, so a change "
             f"there would give old values; describe it {advice}"
-        )
-
-
-def _warn_of_growth(name: str, evidence: Evidence) -> None:
-    if evidence.growing:
-        log(
-            f"dataset {name!r}: the function adds to {', '.join(sorted(evidence.growing))} and reads it whole. "
-            "A hit adds nothing, so values that depend on it, such as IDs, may be wrong; "
-            "fill it before the first call"
         )
 
 

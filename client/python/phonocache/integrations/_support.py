@@ -9,6 +9,7 @@ from importlib import metadata
 from typing import Any
 
 from .._cache import Cache, connect
+from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError
 from .._function_state import FunctionState
 
@@ -32,10 +33,16 @@ class CacheChoice:
     """The cache that an integration's `install` was last given, or else the default one."""
 
     cache: Cache | None = None
-    compress = False
+    compress = allow_random = False
 
-    def choose(self, cache: Cache | None, compress: bool = False) -> None:
+    def choose(self, cache: Cache | None, compress: bool = False, allow_random: bool = False) -> None:
         self.cache, self.compress = cache or self.cache, compress or self.compress
+        self.allow_random |= allow_random
+
+    def dataset(self, name: str, config: object, **options: Any) -> Dataset:
+        return self.current().dataset(
+            name, config, compress=self.compress, allow_random=self.allow_random, **options
+        )
 
     def current(self) -> Cache:
         return self.cache or connect()

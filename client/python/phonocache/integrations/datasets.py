@@ -1,6 +1,7 @@
 """A stand-in for `map` of Hugging Face `datasets` that caches each row by its contents."""
 
 import functools
+import json
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -208,7 +209,7 @@ def cached_map(
     # `map` reuses its own file, and those of later steps, as long as this stays the same.
     entry = next(
         each
-        for each in cache.status()["datasets"]
+        for each in json.loads(cache._status(False))["datasets"]
         if (each["name"], each["fingerprint"]) == (records.name, records.fingerprint)
     )
     state = [entry[field] for field in ("name", "fingerprint", "first_generation", "revision")]

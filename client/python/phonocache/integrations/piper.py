@@ -169,14 +169,11 @@ class _Values:
     """The three datasets of one data module."""
 
     def __init__(self, module: Any) -> None:
-        cache = _CHOICE.current()
         self.module = _copy(module)
         self.datasets = {
-            _PHONEMES: cache.dataset("piper/phonemes", _phoneme_config(module), compress=_CHOICE.compress),
-            _AUDIO: cache.dataset("piper/audio", _audio_config(module), compress=_CHOICE.compress),
-            _SPECTROGRAM: cache.dataset(
-                "piper/spectrograms", _spectrogram_config(module), compress=_CHOICE.compress
-            ),
+            _PHONEMES: _CHOICE.dataset("piper/phonemes", _phoneme_config(module)),
+            _AUDIO: _CHOICE.dataset("piper/audio", _audio_config(module)),
+            _SPECTROGRAM: _CHOICE.dataset("piper/spectrograms", _spectrogram_config(module)),
         }
 
     def get(self, kind: str, row: _Row) -> Any:
@@ -275,17 +272,17 @@ def _setup(self: Any, stage: str) -> None:
     vars(self).update({name: split for name, split in vars(module).items() if name.endswith("_dataset")})
 
 
-def _restore(kind: type, cache: Cache | None) -> Any:
+def _restore(kind: type, cache: Cache | None, allow_random: bool = False) -> Any:
     """In a spawned rank, which may have imported Piper without the patch."""
-    install(cache)
+    install(cache, allow_random=allow_random)
     return object.__new__(kind)
 
 
 def _reduce(self: Any, protocol: int) -> tuple[Any, ...]:
-    return _restore, (type(self), _CHOICE.cache), vars(self)
+    return _restore, (type(self), _CHOICE.cache, _CHOICE.allow_random), vars(self)
 
 
-def install(cache: Cache | None = None, *, compress: bool = False) -> None:
+def install(cache: Cache | None = None, *, compress: bool = False, allow_random: bool = False) -> None:
     """Patch Piper's data module in this process. The default cache is `connect()`."""
     _PIPER.require(_DataModule, "__init__", *_PARAMETERS.split())
     if _DataModule.prepare_data is not _prepare_data:
@@ -297,7 +294,7 @@ def install(cache: Cache | None = None, *, compress: bool = False) -> None:
     _PIPER.require(
         piper, "UtteranceTensors", "phoneme_ids", "spectrogram", "audio_norm", "speaker_id", "text"
     )
-    _CHOICE.choose(cache, compress)
+    _CHOICE.choose(cache, compress, allow_random)
     _DataModule.prepare_data, _DataModule.setup, _DataModule.__reduce_ex__ = _prepare_data, _setup, _reduce
 
 

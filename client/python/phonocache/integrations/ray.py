@@ -10,10 +10,12 @@ import numpy as np
 
 from .. import _native
 from .._building import starting
-from .._building.front import BuildResult, several
+from .._building.front import BuildResult, Task, own_view, several
 from .._building.host import Failures
+from .._building.origin import Origin
 from .._building.rows import Planned, Planner
 from .._cache import Cache, connect
+from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError
 
 try:
@@ -23,7 +25,7 @@ except ImportError as error:
 
 __all__ = ["build"]
 
-_NOT_FOR_TASKS = ("shard", "prune", "output", "devices", "check")
+_NOT_FOR_TASKS = ("shard", "prune", "output", "devices", "check", "dry_run")
 
 
 class _NotingPlanner(Planner):
@@ -43,7 +45,7 @@ class _NotingPlanner(Planner):
 class _Actor:
     def __init__(self, job: bytes, lines: dict[str, Any]) -> None:
         linecache.cache.update(lines)
-        cache, remote, self.name, self.function, self.config, self.options = pickle.loads(job)
+        cache, remote, self.name, self.function, self.config, self.task, self.options = pickle.loads(job)
         self.cache = cache or connect(remote=remote)
 
     def __call__(self, table: Any) -> dict[str, list[Any]]:
@@ -56,9 +58,18 @@ class _Actor:
         try:
             # As one shard of a whole, it fails unless its results are published.
             result = self.cache.build(
-                self.name, table.to_pylist(), self.function, self.config, key=planner, shard=(0, 1), **options
+                self.name,
+                table.to_pylist(),
+                self.function,
+                self.config,
+                tag=self.task,
+                key=planner,
+                shard=(0, 1),
+                **options,
             )
             summary = {**vars(result), "dataset": result.dataset.fingerprint}
+            listed = self.task.host.summary
+            summary |= {"head": listed.head, "handed": listed.handed.hex()}
         except InvalidValueError as error:
             if not (rejected := getattr(error, "rejected", None)):
                 raise
@@ -81,6 +92,7 @@ def build(
     function: Callable[..., Any],
     config: object = None,
     *,
+    tag: str | None = None,
     cache: Cache | None = None,
     actors: int | tuple[int, int] | None = None,
     num_cpus: float = 1,
@@ -105,7 +117,9 @@ def build(
             f"{unfit[0]}= does not go with Ray, which divides the rows and the GPUs itself"
         )
     least, most = (actors, actors) if isinstance(actors, int) else actors or (1, None)
-    job = starting.dumps((given, cache.remote, name, function, config, options))
+    origin = Origin(cache, name, None, ())
+    task = Task(tag, {option: origin.options.get(option) for option in ("site", "command")})
+    job = starting.dumps((given, cache.remote, name, function, config, task, options))
     corpus = rows if isinstance(rows, ray.data.Dataset) else ray.data.from_items(list(rows))
     tasks = corpus.map_batches(
         _Actor,
@@ -116,24 +130,33 @@ def build(
         num_cpus=num_cpus,
         num_gpus=num_gpus,
     ).take_all()
-    summaries = [json.loads(task["summary"]) for task in tasks]
+    summaries = [json.loads(each["summary"]) for each in tasks]
     failures = Failures(
         name, {key: cause for summary in summaries for key, cause in summary["rejected"].items()}
     )
     variants = {summary["dataset"] for summary in summaries if "dataset" in summary}
-    failures.conclude(skip_bad and bool(variants))
     if not variants:
+        failures.conclude(False)
         raise InvalidValueError(f"dataset {name!r}: there are no rows")
     if len(variants) > 1:
         raise CacheError(
             f"dataset {name!r}: the nodes have filled {len(variants)} variants, so their code, files or libraries give "
             "different values; `phonocache status` lists them"
         )
-    _check_keys(name, b"".join(bytes.fromhex(task["digests"]) for task in tasks))
-    counts = {
+    _check_keys(name, b"".join(bytes.fromhex(each["digests"]) for each in tasks))
+    counts: dict[str, Any] = {
         count: sum(summary.get(count, 0) for summary in summaries)
         for count in ("computed", "unchanged", "repeated", "pruned")
     }
-    dataset = cache.dataset(f"{name}@{variants.pop()}")
-    _native.remote_renew(dataset)
-    return BuildResult(dataset, rejected=failures.causes, **counts)
+    done = [summary for summary in summaries if "dataset" in summary]
+    found = cache.dataset(f"{name}@{variants.pop()}")
+    stored = Dataset(cache, name, found._identity()[2], found._options)
+    handed = [bytes.fromhex(summary["handed"]) for summary in done]
+    head = _native.end_tasks(
+        stored, done[0]["tag"], done[0]["head"], handed, 0 if skip_bad else len(failures.causes)
+    )
+    failures.conclude(skip_bad)
+    if tag is None:
+        origin.count()
+    dataset = stored._twin(own_view(done[0]["tag"], head))
+    return BuildResult(dataset, rejected=failures.causes, tag=done[0]["tag"], **counts)

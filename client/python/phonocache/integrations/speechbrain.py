@@ -15,6 +15,8 @@ from .. import _native
 from .._cache import Cache, StrPath, connect
 from .._canonical import UnstableError, dumps
 from .._dataset import Dataset
+from .._follow.copies import copied
+from .._options import Tolerance
 from .._sources import InputEncoder
 from ._support import Framework
 
@@ -58,7 +60,7 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
         depends: Iterable[object] = (),
         allow_random: bool = False,
         compress: bool = False,
-        tolerance: float | None = None,
+        tolerance: Tolerance = None,
         name: str | None = None,
         cache: Cache | None = None,
         **kwargs: Any,
@@ -121,15 +123,20 @@ class CachedDynamicItem(data_pipeline.CachedDynamicItem):
         )
 
     def _whole_result(self, *args: Any) -> Any:
-        return _unwrap(self._memoized(args[0], *self._describe(args), lambda: self.func(*args)))
+        return _unwrap(self._memoized(args[0], *self._describe(args), functools.partial(self.func, *args)))
 
     def _each_yield(self, *args: Any) -> Iterator[Any]:
         """A record for each yield, as a later one may need an encoder that is fitted on the earlier ones."""
         inputs, files = self._describe(args)
         generator = self.func(*args)
         given: list[Any] = []
+        untouched: list[Any] = []  # the generator may change its arguments
 
         def advance_to(step: int) -> Any:
+            if step < len(given):  # A check repeats the call, and needs a value that is computed anew.
+                return next(itertools.islice(self.func(*copied(untouched)), step, None))
+            if not given:
+                untouched[:] = copied(args)
             given.extend(itertools.islice(generator, step + 1 - len(given)))
             if step >= len(given):
                 raise RuntimeError(f"{args[0]}: the generator ended before it gave {self.provides[step]!r}")

@@ -43,9 +43,9 @@ def _manifest(rows: list[_datasets.Row]) -> str:
     return f"/proc/{os.getpid()}/fd/{fd}"
 
 
-def load(path: str, part: str, adopt: bool) -> tuple[Job, dict[str, Any]]:
+def load(path: str, part: str, adopt: bool, allow_random: bool) -> tuple[Job, dict[str, Any]]:
     """Give the job for one part, by default the first, and what the command needs to know of it."""
-    _datasets.install(adopt=adopt)
+    _datasets.install(adopt=adopt, allow_random=allow_random)
     config = load_config(path)
     wanted = {"phonemes": "use_phonemes", "pitch": "compute_f0", "energy": "compute_energy"}
     parts = [name for name, setting in wanted.items() if config.get(setting, False)]

@@ -98,9 +98,7 @@ class PhonemeDataset(_Cached, _Phonemes):
     ) -> None:
         super().__init__(samples, tokenizer, None, precompute_num_workers)
         self.cache_path = cache_path
-        self.values = _CHOICE.current().dataset(
-            "coqui/phonemes", phoneme_config(tokenizer), compress=_CHOICE.compress
-        )
+        self.values = _CHOICE.dataset("coqui/phonemes", phoneme_config(tokenizer))
         self._keys = {coqui.string2filename(row["audio_unique_name"]): row for row in samples}
 
     def compute(self, row: Row) -> NDArray[np.int64]:
@@ -128,7 +126,7 @@ class _FromAudio(_Cached):
 
     def _attach(self, name: str, config: dict[str, Any], cache_path: str | None) -> None:
         self.cache_path = cache_path
-        self.values = _CHOICE.current().dataset(name, config, compress=_CHOICE.compress)
+        self.values = _CHOICE.dataset(name, config)
         self._keys = {
             coqui.string2filename(row["audio_unique_name"]): row["audio_unique_name"] for row in self.samples
         }
@@ -211,9 +209,7 @@ class EnergyDataset(_FromAudio, _Energy):
 def _attention_prior(self: Any, token_ids: Any, wav: Any, rel_wav_path: str) -> Any:
     """DelightfulTTS keeps these in a file for each clip, though they depend on two lengths alone."""
     if not hasattr(self, "attention_priors"):
-        self.attention_priors = _CHOICE.current().dataset(
-            "coqui/attention-priors", {"coqui-tts": COQUI.version}, compress=_CHOICE.compress
-        )
+        self.attention_priors = _CHOICE.dataset("coqui/attention-priors", {"coqui-tts": COQUI.version})
     lengths = len(token_ids), wav.shape[1] // self.ap.hop_length
     return self.attention_priors.get_or_compute(
         "{}x{}".format(*lengths), lambda: sys.modules[DELIGHTFUL].compute_attn_prior(*lengths)
@@ -261,14 +257,16 @@ def _check_hooks() -> None:
         COQUI.require(original, "__getitem__", uses=("compute_or_load", "string2filename"))
 
 
-def install(cache: Cache | None = None, *, adopt: bool = False, compress: bool = False) -> None:
+def install(
+    cache: Cache | None = None, *, adopt: bool = False, compress: bool = False, allow_random: bool = False
+) -> None:
     """Patch Coqui in this process, for the datasets that it builds from now on. The default cache is `connect()`.
 
     With `adopt`, a value that is missing is taken from Coqui's own cache folder if it is there. Nothing can check
     that it was made from today's text, audio and config.
     """
     _check_hooks()
-    _CHOICE.choose(cache, compress)
+    _CHOICE.choose(cache, compress, allow_random)
     _CHOICE.adopt = adopt
     Trainer.get_train_dataloader = _train_loader
     for name, original in _ORIGINALS.items():

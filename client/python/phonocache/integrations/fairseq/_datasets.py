@@ -132,7 +132,7 @@ class _EncodedLabels:
         if dictionary is not None:
             symbols = json.dumps(dictionary.indices, sort_keys=True).encode()
             config = {"fairseq": _FAIRSEQ.version, "symbols": symbols, "unk": dictionary.unk()}
-            self.records = _CHOICE.current().dataset("fairseq/labels", config, allow_empty=True)
+            self.records = _CHOICE.dataset("fairseq/labels", config, allow_empty=True)
 
     def get(self, audio_name: str, line: str) -> Any:
         encode = self.encode
@@ -200,9 +200,9 @@ def _check_hooks() -> None:
     _FAIRSEQ.require(data_utils, "load_indexed_dataset", uses=("make_dataset",))
 
 
-def install(cache: Cache | None = None) -> None:
+def install(cache: Cache | None = None, *, allow_random: bool = False) -> None:
     """Patch fairseq in this process, for the datasets that it loads from now on. The default cache is `connect()`."""
     _check_hooks()
-    _CHOICE.choose(cache)
+    _CHOICE.choose(cache, allow_random=allow_random)
     hubert_pretraining.HubertDataset = HubertDataset
     indexed_dataset.make_dataset, indexed_dataset.dataset_exists = _make_dataset, _dataset_exists

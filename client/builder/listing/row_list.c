@@ -1,0 +1,283 @@
+#include "row_list.h"
+
+#include <stdlib.h>
+
+#include "json_fields.h"
+#include "record.h"
+#include "rivals.h"
+#include "text.h"
+
+enum { GROUP_SIZE = 512, MAX_NOTED_READS = 16 };
+
+struct origin row_list_origin(const struct build *build, struct path *room) {
+    const char *project = field_text(build->function.facts, "project");
+    const char *directory = field_text(build->function.facts, "directory");
+    *room = directory[0] ? path_format("%s", directory)
+                         : path_format("%s/", field_text(build->recipe, "directory"));
+    return (struct origin){build->cache, project[0] ? project : room->text, room->text, NULL};
+}
+
+void row_list_name(const struct origin *origin, struct slice path, struct buffer *name) {
+    struct slice project = slice_of_text(origin->project);
+    bool is_in_project = project.size > 1 && slice_starts_with(path, project);
+    buffer_append(name, "", is_in_project);
+    path = slice_after(path, is_in_project ? project.size : 0);
+    buffer_append(name, path.data, path.size);
+}
+
+uint64_t row_list_rest(struct slice inputs) {
+    static const char mark[] = "\"$file\":\"";
+    uint64_t digest = 0;
+    for (const uint8_t *at; inputs.size && (at = memmem(inputs.data, inputs.size, mark, sizeof mark - 1));) {
+        size_t before = (size_t)(at - inputs.data) + sizeof mark - 1;
+        digest = checksum_64(slice_of(inputs.data, before), digest);
+        inputs = slice_after(inputs, smaller(before + 2 * (size_t)DIGEST_SIZE, inputs.size));
+    }
+    return checksum_64(inputs, digest);
+}
+
+/* ---- Rows ---- */
+
+struct making {
+    struct build *build;
+    struct origin origin;
+    status_t (*add)(void *context, struct noted_row row);
+    void *context;
+    struct buffer keys, notes, name, reads, earlier_reads;
+    json_t *upstreams; /* a set, of names in hex */
+    size_t count;
+    uint32_t rows[GROUP_SIZE];
+};
+
+static void note_path(struct making *making, struct buffer *notes, enum note_kind kind, struct slice path,
+                      uint64_t digest) {
+    making->name.size = 0;
+    row_list_name(&making->origin, path, &making->name);
+    note_file(notes, &making->origin, (struct trace_entry){kind, buffer_slice(&making->name), digest},
+              making->build->listing.settled);
+}
+
+static void note_upstream(struct making *making, struct slice name) {
+    const uint8_t *end = name.size ? memrchr(name.data, '\0', name.size) : NULL;
+    const uint8_t *second = end ? memchr(name.data, '\0', name.size) : NULL;
+    end = second && second < end ? memchr(second + 1, '\0', (size_t)(end - second)) : NULL;
+    making->name.size = 0;
+    buffer_append_hex(&making->name, slice_of(name.data, end ? (size_t)(end + 1 - name.data) : 0));
+    if (end && !json_object_get(making->upstreams, buffer_text(&making->name)))
+        json_object_set_new(making->upstreams, buffer_text(&making->name), json_true());
+}
+
+static bool was_read_before(const struct making *making, uint64_t digest) {
+    return making->earlier_reads.size &&
+           memmem(making->earlier_reads.data, making->earlier_reads.size, &digest, sizeof digest);
+}
+
+/* A reader finds a file that all rows share, such as a lexicon, once, and so needs no time for it. */
+static void note_reads(struct making *making, struct slice trace) {
+    size_t noted = 0;
+    making->reads.size = 0;
+    for (struct trace_entry entry; trace_next(&trace, &entry);) {
+        if (entry.kind >= TRACE_RECORD && entry.kind <= TRACE_DATASET)
+            note_upstream(making, entry.name);
+        if (entry.kind != TRACE_FILE && entry.kind != TRACE_ASKED)
+            continue;
+        uint64_t name = checksum_64(entry.name, entry.digest);
+        buffer_append(&making->reads, &name, sizeof name);
+        if (entry.digest > 2 && !was_read_before(making, name) && noted++ < MAX_NOTED_READS)
+            note_file(&making->notes, &making->origin,
+                      (struct trace_entry){NOTE_READ, entry.name, entry.digest},
+                      making->build->listing.settled);
+    }
+    struct buffer spare = making->earlier_reads;
+    making->earlier_reads = making->reads;
+    making->reads = spare;
+}
+
+static status_t add_row(void *context, size_t index, const struct record *head) {
+    struct making *making = context;
+    struct plan *plan = &making->build->plan;
+    const struct row *row = plan_row(plan, making->rows[index]);
+    struct slice key;
+    struct slice files;
+    TRY(plan_load_files(plan, making->rows[index], &key, &files));
+    struct noted_row noted = {key, source_start(slice_of(&row->source, sizeof row->source)), NO_SLICE};
+    making->notes.size = 0;
+    struct holder earlier = {0};
+    status_t status =
+        row->state == ROW_LACKING ? rivals_find_source(making->build, key, noted.source, &earlier) : ST_MISS;
+    if (status == ST_OK)
+        return making->add(making->context, earlier.row);
+    TRY(status == ST_MISS ? ST_OK : status);
+    for (struct trace_entry note; trace_next(&files, &note);) {
+        if (note.kind == NOTE_FILE)
+            note_path(making, &making->notes, NOTE_FILE, note.name, note.digest);
+        else if (note.kind == NOTE_REST)
+            trace_append(&making->notes, note);
+    }
+    note_reads(making, head ? head->trace : NO_SLICE);
+    TRY(buffer_status(&making->notes));
+    noted.notes = buffer_slice(&making->notes);
+    return making->add(making->context, noted);
+}
+
+/* Only Python code leaves files and records in a trace. */
+static status_t add_group(struct making *making) {
+    struct build *build = making->build;
+    pc_query queries[GROUP_SIZE];
+    size_t count = making->count;
+    making->count = making->keys.size = 0;
+    if (!build->producer.type->calls_function) {
+        for (size_t i = 0; i < count; i++)
+            TRY(add_row(making, i, NULL));
+        return ST_OK;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct slice key;
+        TRY(plan_load(&build->plan, making->rows[i], &key, NULL));
+        buffer_append(&making->keys, key.data, key.size);
+        queries[i] = (pc_query){.key.size = key.size};
+    }
+    TRY(buffer_status(&making->keys));
+    for (size_t i = 0, at = 0; i < count; at += queries[i++].key.size)
+        queries[i].key.data = making->keys.data + at;
+    status_t status = dataset_visit_heads(build->dataset, queries, count, add_row, making);
+    return status == ST_NO_DATASET ? fail(ST_IO, "the dataset was dropped during the build; run it again")
+                                   : status;
+}
+
+static status_t add_rows(struct making *making, const bool *is_wanted) {
+    const struct plan *plan = &making->build->plan;
+    const uint32_t *order = (const uint32_t *)plan->by_key.data;
+    size_t count = plan->by_key.size / sizeof *order;
+    /* Of rows with one key, the first has the record, and the others repeat it. */
+    for (size_t first = 0, end; first < count; first = end) {
+        bool counts = false;
+        for (end = first; end < count && memcmp(plan_row(plan, order[first])->key_digest,
+                                                plan_row(plan, order[end])->key_digest, DIGEST_SIZE) == 0;
+             end++)
+            counts |= !is_wanted || is_wanted[plan_row(plan, order[end])->manifest];
+        if (counts && plan_has_record(plan, order[first]))
+            making->rows[making->count++] = order[first];
+        TRY(making->count == GROUP_SIZE ? add_group(making) : ST_OK);
+    }
+    return add_group(making);
+}
+
+/* ---- Inputs ---- */
+
+static uint64_t digest_from_hex(const char *hex) {
+    return __builtin_bswap64(strtoull(FORMAT("%.16s", hex), NULL, 16));
+}
+
+static void note_source(struct making *making, struct buffer *inputs, const json_t *file, struct slice path) {
+    struct trace_entry note = {(enum trace_kind)field_number(file, "kind"), path,
+                               digest_from_hex(field_text(file, "digest"))};
+    struct stat found;
+    /* A data file that has changed during the build is taken for a log. */
+    if (!json_object_get(file, "names")) {
+        if (stat(PATH("%.*s", (int)path.size, path.data), &found) == 0 &&
+            (uint64_t)found.st_ctim.tv_sec * 1000000 + (uint64_t)found.st_ctim.tv_nsec / 1000 <
+                making->build->listing.settled)
+            note_path(making, inputs, (enum note_kind)note.kind, path, note.digest);
+        return;
+    }
+    /* Without a time, as the file may have been edited since it was imported. */
+    making->name.size = 0;
+    row_list_name(&making->origin, path, &making->name);
+    note.name = buffer_slice(&making->name);
+    trace_append(inputs, note);
+    const char *name;
+    json_t *digest;
+    json_object_foreach (json_object_get(file, "names"), name, digest)
+        trace_append(inputs, (struct trace_entry){NOTE_DEFINITION, slice_of_text(name),
+                                                  strtoull(json_string_value(digest), NULL, 16)});
+}
+
+static void note_code(struct making *making, struct buffer *inputs, const json_t *files) {
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        struct buffer path = {0};
+        buffer_append_from_hex(&path, field_text(json_array_get(files, i), "path"));
+        note_source(making, inputs, json_array_get(files, i), buffer_slice(&path));
+        inputs->failed |= path.failed;
+        buffer_fini(&path);
+    }
+}
+
+/* Those that `depends` names, and a command's scripts. A label's digest may follow a letter for its kind. */
+static void note_used_files(struct making *making, struct buffer *inputs) {
+    const struct build *build = making->build;
+    json_t *labels = build->sets.known ? sets_labels(&build->sets, slice_of_text(build->sets.own))
+                                       : json_incref(build->uses.declared);
+    const char *label;
+    json_t *digest;
+    json_object_foreach (labels, label, digest) {
+        struct stat found;
+        size_t size = json_string_length(digest);
+        const char *hex = json_string_value(digest);
+        if (size >= 16 && hex[0] != 'l' && !json_object_get(build->uses.installed, label) &&
+            stat(label, &found) == 0 && S_ISREG(found.st_mode))
+            note_path(making, inputs, NOTE_CODE, slice_of_text(label), digest_from_hex(hex + size - 16));
+    }
+    json_decref(labels);
+}
+
+static bool is_among(const json_t *manifests, const char *path) {
+    json_auto_t *name = listing_manifest_name(path);
+    for (size_t i = 0; i < json_array_size(manifests); i++)
+        if (json_equal(json_array_get(manifests, i), name))
+            return true;
+    return !manifests;
+}
+
+static status_t note_inputs(struct making *making, const json_t *manifests, struct buffer *inputs) {
+    const struct build *build = making->build;
+    const struct origin *origin = &making->origin;
+    trace_append(inputs, (struct trace_entry){NOTE_PROJECT,
+                                              slice_of(origin->project, strlen(origin->project) + 1), 0});
+    trace_append(inputs, (struct trace_entry){NOTE_DIRECTORY,
+                                              slice_of(origin->directory, strlen(origin->directory) + 1), 0});
+    struct slice read = buffer_slice(&build->listing.manifests);
+    for (struct trace_entry note; trace_next(&read, &note);)
+        if (note.kind != NOTE_MANIFEST ||
+            is_among(manifests, PATH("%.*s", (int)note.name.size, note.name.data)))
+            note_path(making, inputs, note.kind, note.name, note.digest);
+    json_auto_t *of_call =
+        json_loads(build->request->origin.definitions ? build->request->origin.definitions : "[]", 0, NULL);
+    note_code(making, inputs, json_object_get(build->choice, "definitions"));
+    note_code(making, inputs, of_call);
+    note_used_files(making, inputs);
+    const struct row_origin *rows = &build->request->origin;
+    if (rows->dataset.size) {
+        trace_append(inputs, (struct trace_entry){NOTE_ROWS_FROM, rows->dataset, rows->dataset_digest});
+        note_upstream(making, rows->dataset);
+    }
+    for (void *at = json_object_iter(making->upstreams); at;
+         at = json_object_iter_next(making->upstreams, at)) {
+        uint64_t latest;
+        making->name.size = 0;
+        buffer_append_from_hex(&making->name, json_object_iter_key(at));
+        TRY(builds_latest(build->cache, buffer_slice(&making->name), &latest));
+        trace_append(inputs, (struct trace_entry){NOTE_UPSTREAM, buffer_slice(&making->name), latest});
+    }
+    TRY(buffer_status(&making->name));
+    return buffer_status(inputs);
+}
+
+status_t row_list_make(struct build *build, const json_t *manifests,
+                       status_t (*add)(void *context, struct noted_row row), void *context,
+                       struct buffer *inputs) {
+    struct path room;
+    struct making making = {build, row_list_origin(build, &room), add, context, .upstreams = json_object()};
+    bool is_wanted[PLAN_MAX_MANIFESTS] = {0};
+    for (size_t i = 0; manifests && i < json_array_size(build->plan.manifests); i++)
+        is_wanted[i] = is_among(manifests, json_string_value(json_array_get(build->plan.manifests, i)));
+    status_t status = making.upstreams ? add_rows(&making, manifests ? is_wanted : NULL) : fail_memory();
+    if (status == ST_OK)
+        status = note_inputs(&making, manifests, inputs);
+    struct buffer *buffers[] = {&making.keys, &making.notes, &making.name, &making.reads,
+                                &making.earlier_reads};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_fini(buffers[i]);
+    json_decref(making.upstreams);
+    return status;
+}
