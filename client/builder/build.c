@@ -74,6 +74,7 @@ status_t build_reopen(struct build *build, char *config) {
 void build_fini(struct build *build) {
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
+    plan_fini(&build->witnesses);
     listing_fini(&build->listing);
     free(build->corpus);
     uses_fini(&build->uses);

@@ -14,6 +14,8 @@
 #include "shard.h"
 #include "uses.h"
 
+enum { WITNESSES = 64 };
+
 struct build {
     pc_cache *cache;
     const struct build_request *request;
@@ -32,6 +34,9 @@ struct build {
     struct remarks remarks;
     struct inputs inputs;
     struct plan plan;
+    /* With a remote, the first rows of all shards. Another node's records of those show whether its libraries
+     * give the same values. */
+    struct plan witnesses;
     pc_dataset *dataset; /* where the records go */
     struct shard shard;
     struct listing listing;
@@ -71,7 +76,7 @@ MUST_CHECK status_t build_drop_old(struct build *build, bool prune);
 MUST_CHECK status_t build_drop_strangers(struct build *build);
 /* Fails if a record that this run has stored is gone. */
 MUST_CHECK status_t build_confirm_stored(struct build *build);
-/* Drops the records that this run has stored. */
+/* Drops the records that this run has stored, in the remote too. */
 MUST_CHECK status_t build_drop_stored(struct build *build);
 
 /* Fails with the reason why the entry has no recipe that this user may run. */

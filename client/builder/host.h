@@ -16,6 +16,7 @@ struct hosted_row {
     struct slice inputs; /* the JSON that the source is the digest of, if there is more to it than one file */
     double length;
     const char *problem; /* NULL, or why the row is bad */
+    bool is_witness;     /* and so no row of the build; see build.h */
 };
 
 struct round {

@@ -73,7 +73,7 @@ status_t padding_drop(struct build *build) {
     if (status == ST_OK)
         status = compare_again(build, states, keys);
     if (status == ST_OK && !build->check_only)
-        status = sharing_retract(build->dataset, keys);
+        status = sharing_retract(build->dataset, keys, false);
     pc_key_list_free(keys);
     free(states);
     /* What stays in the remote hits for no build here, and is replaced when this one publishes. */

@@ -43,6 +43,36 @@ static status_t enter_row(struct reading *reading, struct row row, struct slice 
                            : plan_reject(&build->plan, plan_count(&build->plan) - 1, failure_text(), NULL);
 }
 
+static status_t add_witness(struct build *build, pc_source source, struct slice key, struct slice files,
+                            struct slice request) {
+    if (record_check_key(key) != ST_OK || lacks_file(files))
+        return ST_OK;
+    TRY(build->witnesses.file ? ST_OK : plan_init(&build->witnesses, NULL, build->reporter));
+    return plan_add(&build->witnesses, (struct row){.source = source}, key, files, request);
+}
+
+static status_t make_inputs(struct reading *reading, const struct manifest_row *found, pc_source *source) {
+    struct inputs *inputs = &reading->build->inputs;
+    TRY(reading->bound ? ST_OK : inputs_bind(inputs, reading->manifest, found));
+    reading->bound = true;
+    return inputs_make(inputs, found, &reading->request, &reading->files, source);
+}
+
+static status_t take_witness(struct reading *reading, const struct manifest_row *found) {
+    struct build *build = reading->build;
+    pc_source source;
+    if (build->rows_read >= WITNESSES || found->problem || !pc_cache_remote(build->cache) ||
+        !build->producer.type->calls_function)
+        return ST_OK;
+    reading->request.size = 0;
+    status_t status = make_inputs(reading, found, &source);
+    if (status == ST_OK)
+        status = add_witness(build, source, found->key, buffer_slice(&reading->files),
+                             buffer_slice(&reading->request));
+    reading->files.size = 0;
+    return status == ST_BAD_VALUE ? ST_OK : status;
+}
+
 static status_t add_row(struct reading *reading, const struct manifest_row *found) {
     struct build *build = reading->build;
     struct row row = {.manifest = reading->number % PLAN_MAX_MANIFESTS, .line = (uint32_t)found->line};
@@ -52,13 +82,9 @@ static status_t add_row(struct reading *reading, const struct manifest_row *foun
     status_t status = has_key ? ST_OK : ST_BAD_VALUE;
     if (found->problem)
         status = fail(ST_BAD_VALUE, "%s", found->problem);
-    if (status == ST_OK && !reading->bound) {
-        TRY(inputs_bind(&build->inputs, reading->manifest, found));
-        reading->bound = true;
-    }
     reading->request.size = 0;
     if (status == ST_OK)
-        status = inputs_make(&build->inputs, found, &reading->request, &reading->files, &row.source);
+        status = make_inputs(reading, found, &row.source);
     double length = 0;
     if (status == ST_OK && build->options.length)
         status = inputs_measure(&build->inputs, found, build->options.length, &length);
@@ -69,6 +95,9 @@ static status_t add_row(struct reading *reading, const struct manifest_row *foun
 static status_t add_hosted(struct round *round, const struct hosted_row *found) {
     struct reading *reading = (struct reading *)round;
     struct build *build = reading->build;
+    if (found->is_witness)
+        return found->problem ? ST_OK
+                              : add_witness(build, found->source, found->key, found->files, found->request);
     struct row row = {.source = found->source, .line = (uint32_t)++build->rows_read};
     if (!shard_admit(&build->shard, found->key, found->text))
         return ST_OK;
@@ -130,6 +159,7 @@ static status_t read_manifest(struct reading *reading, const char *path) {
         if (!has_told_row && (has_told_row = !row.problem))
             tell_row(reading, shown, &row);
         TRY(row.problem ? ST_OK : lower_case_note_row(reading->build, row.text));
+        TRY(take_witness(reading, &row));
         if (shard_admit(&reading->build->shard, row.key, row.text))
             TRY(add_row(reading, &row));
         reading->progress.done = ++reading->build->rows_read;

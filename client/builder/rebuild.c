@@ -128,8 +128,9 @@ static status_t swap(struct build *build, pc_dataset *variant, const json_t *ent
     TRY(variant_set_evidence(build->dataset, evidence));
     tell_what_changed(build, entry);
     if (carried)
-        reporter_say(build->reporter, "kept %zu record%s that were put, or that the recipe cannot compute",
-                     carried, plural(carried));
+        reporter_say(build->reporter,
+                     "kept %zu record%s from puts or from rows that the recipe cannot compute", carried,
+                     plural(carried));
     return ST_OK;
 }
 

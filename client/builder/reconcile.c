@@ -4,6 +4,7 @@
 #include "build.h"
 #include "record.h"
 #include "row_list.h"
+#include "sharing.h"
 #include "spot_check.h"
 
 enum { GROUP_SIZE = 1024 };
@@ -133,8 +134,20 @@ static status_t drop_everywhere(struct build *build, const struct group *group) 
     return drop(build, group);
 }
 
+static status_t retract(struct build *build, const struct group *group) {
+    pc_key_list *keys;
+    TRY(pc_key_list_new(&keys));
+    status_t status = ST_OK;
+    for (size_t i = 0; i < group->count && status == ST_OK; i++)
+        status = pc_key_list_add(keys, group->keys[i]);
+    if (status == ST_OK && !build->check_only)
+        status = sharing_retract(build->dataset, keys, true);
+    pc_key_list_free(keys);
+    return status;
+}
+
 status_t build_drop_stored(struct build *build) {
-    return for_rows(build, ROW_STORED, "dropping", drop);
+    return for_rows(build, ROW_STORED, "dropping", retract);
 }
 
 /* Those of no row. Frees the list. */

@@ -1,6 +1,7 @@
 #include "teamwork.h"
 
 #include "daemon_view.h"
+#include "evidence_match.h"
 #include "publisher.h"
 #include "variant.h"
 #include "variants.h"
@@ -10,7 +11,7 @@ status_t teamwork_join(struct build *build) {
         return ST_OK;
     TRY(sharing_renew(build->dataset));
     json_t *found;
-    sharing_expect_removals(build->dataset);
+    TRY(sharing_begin_build(build->dataset));
     TRY(sharing_list(build->cache,
                      FORMAT("%s@%s", pc_dataset_name(build->dataset), pc_dataset_fingerprint(build->dataset)),
                      false, &found));
@@ -19,6 +20,44 @@ status_t teamwork_join(struct build *build) {
     json_decref(found);
     sets_learn(&build->sets, json_object_get(build->published, "evidence"));
     return build->dropped ? ST_OK : pc_key_list_new(&build->dropped);
+}
+
+static bool has_other_foundation(const struct build *build, const json_t *evidence) {
+    return json_object_get(evidence, "foundation") &&
+           evidence_field_differs(evidence, build->function.facts, "foundation");
+}
+
+status_t teamwork_compare(struct build *build) {
+    json_auto_t *evidence = NULL;
+    if (!plan_count(&build->witnesses) || !build->checker || build->check_only)
+        return ST_OK;
+    TRY(sharing_look(build->dataset));
+    TRY(evidence_read(build->dataset, &evidence));
+    if (!has_other_foundation(build, evidence))
+        return ST_OK;
+    struct plan own = build->plan;
+    build->plan = build->witnesses;
+    build_forget_unchanged(build);
+    sharing_pass_over_daemon(build->dataset, true);
+    status_t status = build_skip_unchanged(build);
+    sharing_pass_over_daemon(build->dataset, false);
+    build->witnesses = build->plan;
+    build->plan = own;
+    return status;
+}
+
+status_t teamwork_confirm(struct build *build) {
+    build->may_move = true;
+    status_t status = build->plan.counts[ROW_STORED] ? teamwork_compare(build) : ST_OK;
+    build->may_move = false;
+    if (status != ST_MISS)
+        return status;
+    TRY(build_drop_stored(build));
+    return fail(
+        ST_BAD_VALUE,
+        "another node has begun this variant meanwhile, and its libraries or device give other values, "
+        "so this run's rows were dropped; give the nodes the same, or run this again for a variant of "
+        "its own");
 }
 
 status_t teamwork_make_variant(struct build *build) {

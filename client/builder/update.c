@@ -39,6 +39,7 @@ static status_t update_records(struct build *build, bool prune) {
     TRY(failure_restore(&computing));
     TRY(variant_settle(build));
     TRY(build_confirm_stored(build));
+    TRY(teamwork_confirm(build));
     return listing_end(build);
 }
 
@@ -52,6 +53,7 @@ static status_t fill(struct build *build, const struct build_request *request, c
     TRY(migration_note_state(build));
     bool is_whole = build->skip_bad || !build->plan.counts[ROW_REJECTED];
     TRY(teamwork_publish(build, is_whole));
+    TRY(teamwork_confirm(build));
     build_summarize(build);
     TRY(build_verdict(build));
     bool wants_pack = build->shard.count && is_whole &&
@@ -71,7 +73,7 @@ static status_t find_unchanged(struct build *build) {
         TRY(variant_choose(build, NULL));
         TRY(consult_choose(build, NULL));
         TRY(teamwork_join(build));
-        if ((status = build_skip_unchanged(build)) == ST_OK)
+        if ((status = teamwork_compare(build)) == ST_OK && (status = build_skip_unchanged(build)) == ST_OK)
             status = variant_confirm(build);
         if (status == ST_OK)
             status = rivals_check(build);

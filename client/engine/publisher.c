@@ -75,15 +75,14 @@ struct draining {
     struct transfer *total;
 };
 
-static status_t publish_queued(void *context, const pc_key_list *keys) {
+static status_t publish_queued(void *context) {
     const struct draining *draining = context;
     /* After a rebuild elsewhere this drops the daemon's records, which leaves nothing of the old version to
      * publish. */
     TRY(sharing_renew(draining->dataset));
     struct publisher publisher;
     status_t status = publisher_init(&publisher, draining->cache, draining->dataset, NULL, NULL);
-    publisher.push.keys = keys;
-    publisher.push.skips_corrupt = true;
+    publisher.push.only_results = true;
     if (status == ST_OK)
         status = sharing_push(draining->dataset, &publisher.push);
     if (draining->total) {
@@ -91,9 +90,11 @@ static status_t publish_queued(void *context, const pc_key_list *keys) {
         draining->total->bytes += publisher.push.transfer.bytes;
     }
     publisher_fini(&publisher);
-    return status;
+    const struct transfer *done = &publisher.push.transfer;
+    return status == ST_OK && !done->records && !done->kept ? ST_MISS : status;
 }
 
 status_t publisher_drain(pc_cache *cache, pc_dataset *dataset, bool lingers, struct transfer *total) {
-    return sharing_drain(dataset, lingers, publish_queued, &(struct draining){cache, dataset, total});
+    return sharing_publish_results(dataset, lingers, publish_queued,
+                                   &(struct draining){cache, dataset, total});
 }

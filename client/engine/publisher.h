@@ -30,6 +30,6 @@ void publisher_fini(struct publisher *publisher);
 struct transfer publisher_transfer(struct progress *progress, const struct reporter *reporter,
                                    const char *activity);
 
-/* As sharing_drain(). `total` may be NULL. */
+/* As sharing_publish_results(). `total` may be NULL. */
 MUST_CHECK status_t publisher_drain(pc_cache *cache, pc_dataset *dataset, bool lingers,
                                     struct transfer *total);

@@ -79,7 +79,7 @@ const char *worker_stop(struct worker *worker, bool at_once) {
     uint64_t asked_ms = clock_ms() + (at_once ? 0 : GRACE_MS);
     worker_dismiss(worker);
     /* SIGTERM comes first, so that it can take its own children along. */
-    while (waitpid(worker->pid, &status, WNOHANG) == 0) {
+    while (waitpid(worker->pid, &status, WNOHANG | (worker->is_resident && !at_once ? WUNTRACED : 0)) == 0) {
         if (clock_ms() >= asked_ms)
             kill(worker->pid, clock_ms() < asked_ms + GRACE_MS / 10 ? SIGTERM : SIGKILL);
         clock_sleep_ms(1);

@@ -25,6 +25,7 @@ enum { WORKER_FD = 3 };
 struct worker {
     pid_t pid; /* 0 unless it runs */
     int fd;
+    bool is_resident; /* once dismissed it stops itself, and its host may wake it for another build */
     struct buffer outgoing;
     struct buffer incoming;
     size_t consumed; /* of `incoming` */

@@ -29,9 +29,15 @@ MUST_CHECK status_t sharing_collect(pc_cache *cache, double age_seconds, bool is
 
 /* Makes the handle one that knows of no remote. Call it before the first read. */
 void sharing_keep_local(pc_dataset *dataset);
-/* The caller publishes the removal of what it deletes, so pc_delete() need not warn that the remote has it.
- */
-void sharing_expect_removals(pc_dataset *dataset);
+/* The caller publishes what it stores and the removal of what it deletes, unless it dies. So the publisher in
+ * the background is in no hurry while this handle lasts, and pc_delete() does not warn. */
+MUST_CHECK status_t sharing_begin_build(pc_dataset *dataset);
+/* Reads pass over the remote's records that have no trace. */
+void sharing_take_only_traced(pc_dataset *dataset);
+/* While it is set, reads find the remote's records alone. */
+void sharing_pass_over_daemon(pc_dataset *dataset, bool passes);
+/* Looks for later commits of this job's version. Trouble is only a warning. */
+MUST_CHECK status_t sharing_look(pc_dataset *dataset);
 
 /* The version that this process keeps to; 0 if there is none yet. A worker can be given it before its first
  * read. */
@@ -56,12 +62,13 @@ struct transfer {
 
 struct push {
     struct transfer transfer;
-    const pc_key_list *keys;    /* NULL for all that the daemon has */
-    const pc_key_list *removed; /* may be NULL */
-    const json_t *evidence;     /* may be NULL */
-    bool skips_corrupt;
-    bool prunes;   /* a replacement may lack keys that the remote has */
-    bool replaces; /* the remote's version, in one step */
+    const pc_key_list *keys;           /* NULL for all that the daemon has */
+    const pc_key_list *removed;        /* may be NULL */
+    const uint64_t *removed_checksums; /* may be NULL; a record with another stays, unless this is 0 */
+    const json_t *evidence;            /* may be NULL */
+    bool only_results;                 /* those that wait to be published; the damaged ones are passed over */
+    bool prunes;                       /* a replacement may lack keys that the remote has */
+    bool replaces;                     /* the remote's version, in one step */
     bool corrects; /* a record with another value takes the place of the remote's, even for the same source */
 };
 
@@ -71,16 +78,20 @@ MUST_CHECK status_t sharing_push(pc_dataset *dataset, struct push *push);
 /* As pc_rebuild_commit(), but the draft first replaces the remote's version. */
 MUST_CHECK status_t sharing_commit_rebuild(pc_dataset *draft, const char *note, struct push *push);
 MUST_CHECK status_t sharing_pull(pc_dataset *dataset, struct transfer *transfer);
-/* Drops these records from this node and, if the handle has one, from the remote. */
-MUST_CHECK status_t sharing_retract(pc_dataset *dataset, const pc_key_list *keys);
+/* Drops these records from this node and, if the handle has one, from the remote. With `only_own`, another
+ * node's record of the same key stays. */
+MUST_CHECK status_t sharing_retract(pc_dataset *dataset, const pc_key_list *keys, bool only_own);
 /* Drops the variant from the remote and from this node. Other nodes drop theirs when they next open it. */
 MUST_CHECK status_t sharing_flush(pc_dataset *dataset);
 
-/* Gives `publish` the keys that pc_get_or_compute() has queued on this node. With `lingers` it is the node's
- * publisher: it gathers them into larger commits, rides out a remote that is down, and ends once no more
- * come. */
-MUST_CHECK status_t sharing_drain(pc_dataset *dataset, bool lingers,
-                                  status_t (*publish)(void *context, const pc_key_list *keys), void *context);
+/* ST_DENIED if this user may not drop or replace the variant that the daemon has so described. */
+MUST_CHECK status_t sharing_check_owner(const json_t *entry);
+
+/* Calls `publish`, which pushes the results that wait on this node, or gives ST_MISS if it can push none.
+ * With `lingers` it is the node's publisher: it gathers them into larger commits, rides out a remote that is
+ * down, and ends once no more come. */
+MUST_CHECK status_t sharing_publish_results(pc_dataset *dataset, bool lingers,
+                                            status_t (*publish)(void *context), void *context);
 
 /* ---- Streaming ---- */
 

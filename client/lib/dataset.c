@@ -11,6 +11,7 @@
 #include "inventory.h"
 #include "job.h"
 #include "listing.h"
+#include "locks.h"
 #include "text.h"
 #include "tolerance.h"
 
@@ -78,6 +79,7 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     if (!made)
         return fail_memory();
     made->cache = cache;
+    made->building_lock = -1;
     made->options = ours;
     made->options.config = made->options.field_tolerances = NULL;
     made->asked_tolerance = json_incref(tolerance);
@@ -110,6 +112,7 @@ void pc_dataset_free(pc_dataset *dataset) {
         return;
     hit_tally_fini(&dataset->hits);
     channel_free(dataset->rebuild_channel);
+    lock_release(dataset->building_lock);
     direct_release(dataset->direct);
     build_lists_free(dataset);
     upstream_free_all(&dataset->builds.upstreams);
@@ -121,23 +124,61 @@ void pc_dataset_free(pc_dataset *dataset) {
     free(dataset);
 }
 
+static bool reads_records(uint64_t op) {
+    return op == OP_GET || op == OP_KEYS || op == OP_OPEN || op == OP_SNAPSHOT;
+}
+
+static bool changes_records(uint64_t op) {
+    return op == OP_FILL || op == OP_PUT || op == OP_DELETE || op == OP_UNMARK || op == OP_OUTDATE ||
+           op == OP_REBASE;
+}
+
+static bool concerns_base(uint64_t op) {
+    return reads_records(op) || changes_records(op) || op == OP_ACQUIRE || op == OP_MARKS;
+}
+
 void dataset_address(const pc_dataset *dataset, struct message *request) {
     request->generation = dataset->options.draft;
     request->inspect = dataset->hits.inspects;
     request->name = slice_of_text(dataset->name);
     request->fingerprint = slice_of_text(dataset->attached ? dataset->identity.fingerprint : dataset->prefix);
+    const struct link *link = dataset->link;
+    request->has_remote =
+        request->op == OP_UNMARK || ((link || dataset->has_fixed_base) && concerns_base(request->op));
+    if (request->has_remote) {
+        struct base expected = link ? link_expected(link) : dataset->fixed_base;
+        request->base = expected.version;
+        request->seen = expected.seen;
+    }
 }
 
-status_t dataset_call(pc_dataset *dataset, struct call *call) {
+static status_t call_daemon(pc_dataset *dataset, struct call *call) {
     dataset_address(dataset, &call->request);
-    call->effort = dataset->is_hurried ? EFFORT_OPTIONAL : call->effort;
     /* A write waits only so long for a copy of its records to end, so that the daemon is not silent. */
-    bool is_write =
-        call->request.op == OP_PUT || call->request.op == OP_DELETE || call->request.op == OP_COMPRESS;
+    bool is_write = call->request.op == OP_COMPRESS || changes_records(call->request.op);
     status_t status;
     do
         status = cache_call(dataset->cache, call);
     while (status == ST_BUSY && is_write);
+    return status;
+}
+
+status_t dataset_call(pc_dataset *dataset, struct call *call) {
+    enum { REALIGNMENTS = 3 };
+    struct link *link = dataset->link;
+    call->effort = dataset->is_hurried ? EFFORT_OPTIONAL : call->effort;
+    if (dataset->is_shared && dataset->attached && concerns_base(call->request.op))
+        TRY(link_meet(dataset, call->effort, &link));
+    if (link && link->is_final && call->request.op == OP_PUT)
+        return link_explain(link);
+    status_t status = call_daemon(dataset, call);
+    for (int round = 0; status == ST_STALE; round++) {
+        status = round < REALIGNMENTS ? link_realign(dataset, call) : link_explain(link);
+        if (status == ST_OK)
+            status = call_daemon(dataset, call);
+        else if (status == ST_BUSY && reads_records(call->request.op))
+            return ST_NO_DATASET;
+    }
     return status;
 }
 
@@ -250,7 +291,7 @@ status_t dataset_count_stored(pc_dataset *dataset, uint64_t *records) {
     status_t status = dataset->is_shared ? dataset_attach(dataset, EFFORT_PERSIST) : ST_OK;
     if (status == ST_OK)
         status = link_newest(dataset, &edition);
-    if (status == ST_OK && !edition && dataset_trusts_daemon(dataset))
+    if (status == ST_OK && !edition)
         return call_if_exists(dataset, OP_OPEN, records);
     if (edition)
         status = inventory_count(dataset, edition, records);
@@ -275,6 +316,7 @@ pc_status pc_dataset_flush(pc_dataset *dataset) {
         builds_ignore(dataset);
     dataset->builds.tagged = NULL;
     dataset->builds.list = NULL;
+    inventory_warn_of_flush(dataset);
     if (dataset->is_shared && dataset->attached)
         listing_drop_copies(dataset->cache, FORMAT("%s@%s", dataset->name, dataset->identity.fingerprint));
     return ST_OK;

@@ -45,6 +45,10 @@ struct pc_dataset {
     bool removes_everywhere;     /* its caller sees to the remote's records of the keys that it deletes */
     _Atomic(struct link *) link; /* the cache's, once the remote has been tried */
     uint64_t kept_version;
+    bool passes_over_daemon, takes_only_traced;
+    bool has_fixed_base; /* which its requests expect in place of a link's */
+    struct base fixed_base;
+    int building_lock; /* see sharing_begin_build(); or -1 */
 
     struct {
         uint64_t state, digest, records;
@@ -62,11 +66,6 @@ static inline bool dataset_reads_directly(const pc_dataset *dataset) {
     return dataset->cache->direct && !dataset->options.draft;
 }
 
-/* A table from another place is of a directory that the path no longer names. */
-static inline uint64_t dataset_place(const pc_dataset *dataset) {
-    return place_glance(&dataset->cache->place, &dataset->cache->endpoint);
-}
-
 /* Makes sure that the handle has its identity. ST_NO_DATASET if the name has no variant yet. */
 MUST_CHECK status_t dataset_attach(pc_dataset *dataset, enum effort effort);
 /* As dataset_attach(), but a new name gets the variant without a config, and a read-only handle is refused.
@@ -81,7 +80,8 @@ MUST_CHECK status_t key_list_sort(pc_key_list *list);
 void key_list_clear(pc_key_list *list);
 
 void dataset_address(const pc_dataset *dataset, struct message *request);
-/* Sends a request about the attached variant. */
+/* Sends a request about the attached variant. If the daemon's records are of another version of the remote
+ * than this job's, a read gives ST_NO_DATASET and a write ST_BUSY. */
 MUST_CHECK status_t dataset_call(pc_dataset *dataset, struct call *call);
 /* As dataset_call(), creating the variant if it does not exist. */
 MUST_CHECK status_t dataset_call_to_store(pc_dataset *dataset, struct call *call);

@@ -9,7 +9,7 @@
 
 #define NEWEST_FILE "newest"
 
-/* Names count down, so that a listing starts with the newest. */
+/* Names count down, so that most listings start with the newest. */
 static struct formatted name_of(const struct remote *remote, uint64_t number) {
     return text_format(FOLDER_LOG "/%s/%016" PRIx64, remote->id, ~number);
 }
@@ -50,12 +50,40 @@ status_t log_read(const struct remote *remote, uint64_t number, struct edition *
                                : status;
 }
 
-status_t log_newest_number(const struct remote *remote, uint64_t *number) {
+static status_t exists(const struct remote *remote, uint64_t number, bool *is_there) {
+    struct buffer text = {0};
+    status_t status = store_read(&remote->store, name_of(remote, number).text, 0, 1, &text);
+    buffer_fini(&text);
+    *is_there = status != ST_MISS;
+    return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
+}
+
+/* 0 if there is none. */
+static status_t any_number(const struct remote *remote, uint64_t *number) {
+    bool is_there = false;
+    TRY((*number = remote->counts ? remote->counts->newest : 0) ? exists(remote, *number, &is_there) : ST_OK);
+    if (is_there)
+        return ST_OK;
     struct buffer listing = {0};
     status_t status = store_list(&remote->store, FORMAT(FOLDER_LOG "/%s", remote->id), "", true, &listing);
     *number = status == ST_OK && listing.size ? log_number_of((const struct listed *)listing.data) : 0;
     buffer_fini(&listing);
     return status;
+}
+
+/* The numbers have no gap, so it needs no listing in order. The steps double, and then halve. */
+status_t log_newest_number(const struct remote *remote, uint64_t *number) {
+    TRY(any_number(remote, number));
+    bool grows = true;
+    for (uint64_t step = *number > 0; step; step = grows ? 2 * step : step / 2) {
+        bool is_there;
+        TRY(exists(remote, *number + step, &is_there));
+        *number += is_there ? step : 0;
+        grows &= is_there;
+    }
+    if (remote->counts)
+        remote->counts->newest = *number;
+    return ST_OK;
 }
 
 status_t log_read_newest(const struct remote *remote, struct edition *known, struct edition **edition) {
@@ -65,6 +93,17 @@ status_t log_read_newest(const struct remote *remote, struct edition *known, str
     if (!known || known->commit.number != number)
         return log_read(remote, number, edition);
     *edition = edition_retain(known);
+    return ST_OK;
+}
+
+/* The commit before a version's first is the last of the version before. */
+status_t log_go_back(const struct remote *remote, uint64_t version, struct edition **edition) {
+    while ((*edition)->commit.version != version && (*edition)->commit.first > 1) {
+        struct edition *earlier;
+        TRY(log_read(remote, (*edition)->commit.first - 1, &earlier));
+        edition_release(*edition);
+        *edition = earlier;
+    }
     return ST_OK;
 }
 

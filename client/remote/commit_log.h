@@ -10,6 +10,8 @@ MUST_CHECK status_t log_read(const struct remote *remote, uint64_t number, struc
 MUST_CHECK status_t log_read_newest(const struct remote *remote, struct edition *known,
                                     struct edition **edition);
 MUST_CHECK status_t log_newest_number(const struct remote *remote, uint64_t *number);
+/* Exchanges `edition` for the last one of this version, or of the first version if the log has no such. */
+MUST_CHECK status_t log_go_back(const struct remote *remote, uint64_t version, struct edition **edition);
 uint64_t log_number_of(const struct listed *listed);
 
 /* Calls `visit` with each commit of this one's version that has outdated records, the newest first, down to

@@ -28,7 +28,11 @@ static status_t await_lock(int fd, const char *path, int kind, const struct pati
 
 status_t lock_take(const char *path, int kind, const struct patience *patience, bool watches, int *fd) {
     for (;;) {
-        if ((*fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        /* Its folder may have been moved or removed under a running job. */
+        if ((*fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0 && errno == ENOENT &&
+            directory_create(path_parent(path).text, 0700) == ST_OK)
+            *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        if (*fd < 0)
             return fail_errno("cannot create %s", QUOTE_TEXT(path));
         status_t status = await_lock(*fd, path, kind, patience, watches);
         if (status == ST_OK && file_is_at(*fd, AT_FDCWD, path))

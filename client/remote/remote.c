@@ -18,14 +18,14 @@ struct variant_id remote_id(const char *name, const char *fingerprint) {
     return id;
 }
 
-static status_t map_slate(struct remote *remote) {
-    struct path path = path_format("%s/slate", remote->folder);
+static status_t map_counts(struct remote *remote) {
+    struct path path = path_format("%s/counts", remote->folder);
     int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    void *mapped = fd >= 0 && (errno = posix_fallocate(fd, 0, sizeof *remote->slate)) == 0
-                       ? mmap(NULL, sizeof *remote->slate, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+    void *mapped = fd >= 0 && (errno = posix_fallocate(fd, 0, sizeof *remote->counts)) == 0
+                       ? mmap(NULL, sizeof *remote->counts, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
                        : MAP_FAILED;
     status_t status = mapped == MAP_FAILED ? fail_errno("cannot create %s", QUOTE_TEXT(path.text)) : ST_OK;
-    remote->slate = status == ST_OK ? mapped : NULL;
+    remote->counts = status == ST_OK ? mapped : NULL;
     if (fd >= 0)
         close(fd);
     return status;
@@ -52,12 +52,12 @@ status_t remote_init(struct remote *remote, const char *name, const char *config
     if (status == ST_OK && access(PATH("%s/" DESCRIPTION_FILE, remote->folder), F_OK) != 0)
         status = remote_save(remote, DESCRIPTION_FILE, buffer_slice(&description));
     buffer_fini(&description);
-    return status == ST_OK ? map_slate(remote) : status;
+    return status == ST_OK ? map_counts(remote) : status;
 }
 
 void remote_fini(struct remote *remote) {
-    if (remote->slate)
-        munmap(remote->slate, sizeof *remote->slate);
+    if (remote->counts)
+        munmap(remote->counts, sizeof *remote->counts);
     free(remote->config);
     free(remote->folder);
 }
@@ -76,6 +76,7 @@ status_t remote_describe(const struct remote *remote, struct buffer *out) {
 status_t remote_save(const struct remote *remote, const char *name, struct slice contents) {
     struct path path = path_format("%s/%s", remote->folder, name);
     struct path temporary = path_format("%s.%016" PRIx64, path.text, object_new_tag());
+    TRY(directory_create(remote->folder, 0700));
     int fd = open(temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool saved = fd >= 0 && file_write_all(fd, contents) && rename(temporary.text, path.text) == 0;
     status_t status = saved ? ST_OK : fail_errno("cannot write %s", QUOTE_TEXT(path.text));

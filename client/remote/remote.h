@@ -8,15 +8,13 @@
 
 #define DESCRIPTION_FILE "variant"
 
-enum { VARIANT_ID_LENGTH = 2 * FINGERPRINT_LENGTH, SLATE_SHARDS = 4080 };
+enum { VARIANT_ID_LENGTH = 2 * FINGERPRINT_LENGTH, COUNTED_SHARDS = 4080 };
 
-/* What the node's processes share about the variant, through a mapped file. */
-struct slate {
-    _Atomic uint64_t base;   /* the remote's version that the daemon's records belong to; 0 if unknown */
-    _Atomic uint64_t synced; /* the daemon has no record that a commit up to this one has outdated */
-    _Atomic uint64_t pushed; /* a digest of the daemon's variant when all of it was last published */
-    _Atomic uint64_t spare[5];
-    _Atomic uint32_t ranges[SLATE_SHARDS]; /* part of a shard's tag, and how many ranges of it were fetched */
+/* Hints that the node's processes share about the variant, through a mapped file. */
+struct counts {
+    _Atomic uint64_t newest; /* the number of a commit that one of them has found */
+    _Atomic uint32_t
+        ranges[COUNTED_SHARDS]; /* part of a shard's tag, and how many ranges of it were fetched */
 };
 
 /* What the daemon's settings leave to fetched files. */
@@ -34,7 +32,7 @@ struct remote {
     struct identity identity;
     char id[VARIANT_ID_LENGTH + 1];
     char *config, *folder;
-    struct slate *slate;
+    struct counts *counts;
 };
 
 /* The start of the ids of a name's variants. */

@@ -43,6 +43,14 @@ static status_t create_variant(struct request *request, struct variant **variant
     return ST_OK;
 }
 
+/* A result needs no check: its lease ends if the records are dropped. */
+status_t access_check_base(const struct request *request, const struct variant *variant) {
+    const struct message *message = request->message;
+    return message->has_remote && message->op != OP_FILL && !message->generation
+               ? variant_check_base(variant, (struct base){message->base, message->seen})
+               : ST_OK;
+}
+
 /* A request that names a generation means the draft, which may have become the current one since. */
 static status_t hold(struct request *request, struct variant *variant) {
     uint64_t wanted = request->message->generation;
@@ -50,6 +58,7 @@ static status_t hold(struct request *request, struct variant *variant) {
         variant->draft && variant->draft->id == wanted ? variant->draft : variant->current;
     if (wanted && generation->id != wanted)
         return fail(ST_NO_DATASET, "its rebuild has been given up, replaced or flushed; start another");
+    TRY(access_check_base(request, variant));
     if (request_must_wait_for_copy(request, generation)) {
         request_retry_after_copy(request, variant);
         return REQUEST_DEFERRED;
@@ -75,7 +84,8 @@ status_t access_to_store(struct request *request) {
     TRY(access_check_name(request));
     status_t status = catalog_find(request->core, message->name, message->fingerprint, &variant);
     if (status == ST_NO_DATASET && message->config.size && !message->generation)
-        status = create_variant(request, &variant);
+        status = message->base ? fail(ST_STALE, "it has no records on that version of the remote")
+                               : create_variant(request, &variant);
     TRY(status);
     if (!variant_may_store(variant, request->peer->uid))
         return fail(ST_DENIED,

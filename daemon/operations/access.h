@@ -16,3 +16,6 @@ MUST_CHECK status_t access_to_store(struct request *request);
 MUST_CHECK status_t access_to_change(struct request *request);
 
 MUST_CHECK status_t access_check_keys(const struct request *request);
+
+/* ST_STALE if the request expects another base than the variant has. The calls above include it. */
+MUST_CHECK status_t access_check_base(const struct request *request, const struct variant *variant);

@@ -5,6 +5,7 @@
 #include "access.h"
 #include "hint_fill.h"
 #include "hints.h"
+#include "marks.h"
 
 /* Results in memory up to this size are copied on the loop. */
 #define QUICK_BYTES (256 * KIB)
@@ -99,6 +100,12 @@ static status_t read_stored(struct request *request, struct read_txn *txn, size_
     struct lookup *lookup = request->state;
     struct stored stored;
     status_t status = read_txn_get(txn, request->message->keys.items[index], &stored);
+    uint64_t mark = 0;
+    /* A put's mark outlasts a record that was lost to damage. */
+    if (status == ST_MISS && txn->totals.marks.of[MARK_PUT])
+        TRY(marks_of_key(txn, request->message->keys.items[index], &mark));
+    if (mark_kind(mark) == MARK_PUT)
+        lookup->outcomes[index] = OUTCOME_CORRUPT;
     if (status != ST_OK)
         return status == ST_MISS ? ST_OK : status;
     if (request->message->part == PART_WHOLE)

@@ -8,7 +8,8 @@ static bool is_being_written(const struct lease_subject *subject) {
     const struct change *change;
     LIST_FOREACH (change, &subject->generation->direct_writes, among_writes)
         for (size_t i = 0; i < change->edits.count; i++)
-            if (slice_equal(change->edits.edits[i].key, subject->key))
+            if (change->edits.edits[i].kind != EDIT_UNMARK &&
+                slice_equal(change->edits.edits[i].key, subject->key))
                 return true;
     return false;
 }

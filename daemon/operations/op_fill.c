@@ -30,7 +30,7 @@ static status_t fill_leases(struct request *request, status_t status) {
         struct lease_subject subject = {generation,
                                         identity_hash_key(&generation->variant->identity, edit->key),
                                         edit->key, record.source};
-        status = lease_fill(&subject, &request->client->claimant, edit->record);
+        status = lease_fill(&subject, &request->client->claimant, edit->record, request->message->has_remote);
         if (status != ST_MISS)
             TRY(status);
     }

@@ -52,6 +52,7 @@ static status_t open_variant(struct request *request) {
     }
     struct variant *variant;
     TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
+    TRY(access_check_base(request, variant));
     client_note_open(request->client, variant);
     space_limit_open(request->core, variant->current);
     request->generation = catalog_hold(variant->current);

@@ -3,9 +3,6 @@
 #include "key_page.h"
 #include "lookup.h"
 #include "read_txn.h"
-#include "record.h"
-
-#define LISTING_BYTES MIB
 
 static status_t finish_get(struct request *request, status_t status) {
     TRY(status);
@@ -24,17 +21,11 @@ static status_t walk_keys(struct read_txn *txn, void *context) {
     status_t status;
     struct stored stored;
     while ((status = read_txn_next(txn, request->message->cursor, &stored)) == ST_OK) {
-        struct record record;
-        if (stored.key.size == 0 &&
-            record_open_head(stored.record, request->generation->variant->identity.seed, &record))
-            stored.key = record.key;
-        if (record_check_key(stored.key) != ST_OK)
-            continue;
-        key_page_add(page, stored.key);
-        if (page->count == MAX_BATCH || page->text.size >= LISTING_BYTES) {
-            buffer_append(&page->cursor, stored.position.data, stored.position.size);
+        struct slice key = key_page_key_of(request, &stored);
+        if (key.size)
+            key_page_add(page, key);
+        if (key_page_ends_at(page, stored.position))
             break;
-        }
     }
     return status == ST_MISS ? ST_OK : status;
 }

@@ -91,7 +91,9 @@ status_t handle_swap(struct request *request) {
         TRY(copy_canonical(request->message->note, &note));
     log_line(LOG_INFO, "uid %u replaces %s@%s", request->peer->uid, QUOTE_TEXT(variant->identity.name),
              variant->identity.fingerprint);
-    return variant_swap(variant, note, request->peer->uid, request->message->if_empty, finished, request);
+    return variant_swap(variant, note, request->peer->uid, request->message->if_empty,
+                        (struct base){request->message->new_base, request->message->new_seen}, finished,
+                        request);
 }
 
 status_t handle_annotate(struct request *request) {

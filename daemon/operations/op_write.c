@@ -1,4 +1,4 @@
-/* PUT, DELETE and COMPRESS, acknowledged once they are synced. */
+/* PUT, DELETE, COMPRESS, OUTDATE and UNMARK, acknowledged once they are synced. */
 #include "handlers.h"
 #include "incoming.h"
 #include "variant_copy.h"
@@ -42,7 +42,9 @@ static void acknowledge(struct change *change, status_t status) {
     uint8_t outcomes[MAX_BATCH];
     size_t count = request->message->op != OP_PUT ? change->edits.count : 0;
     for (size_t i = 0; i < count; i++)
-        outcomes[i] = change->edits.edits[i].had_record ? OUTCOME_HIT : OUTCOME_MISS;
+        outcomes[i] = change->edits.edits[i].had_record   ? OUTCOME_HIT
+                      : change->edits.edits[i].was_spared ? OUTCOME_BUSY
+                                                          : OUTCOME_MISS;
     request_reply(request, &(struct message){.generation = request->generation->id,
                                              .outcomes = slice_of(outcomes, count)});
 }
@@ -58,14 +60,28 @@ static status_t queue_edits(struct request *request, status_t status) {
         .bytes = frame_body_size(&request->frame),
         .done = acknowledge,
     };
+    const struct message *message = request->message;
     struct variant *variant = request->generation->variant;
-    if (request->message->op == OP_PUT && !request->message->recomputable && !variant->precious)
+    struct edit_list *list = &write->change.edits;
+    variant_prepare_marks(request->generation, message->has_remote, list);
+    if (message->op == OP_UNMARK && !list->count && message->marks.size) {
+        enum mark_kind kind = mark_kind(message->marks.data[0]);
+        list->old_mark = kind ? mark_new(kind, core_new_id(request->core)) : 0;
+        list->marks_all = message->all;
+    }
+    if (message->op == OP_PUT && !message->recomputable && !variant->precious)
         variant->precious = variant->must_save = true;
-    const struct edit_list *list = &write->change.edits;
-    for (size_t i = 0; i < list->count && request->message->op != OP_COMPRESS; i++)
-        lease_void_key(request->generation, list->edits[i].key);
+    uint64_t mark =
+        message->recomputable && !message->has_remote
+            ? 0
+            : mark_new(message->recomputable ? MARK_RESULT : MARK_PUT, core_new_id(request->core));
+    for (size_t i = 0; i < list->count; i++) {
+        list->edits[i].mark = mark;
+        if (list->edits[i].kind == EDIT_WRITE)
+            lease_void_key(request->generation, list->edits[i].key);
+    }
     LIST_INSERT_HEAD(&request->generation->direct_writes, &write->change, among_writes);
-    if (list->count)
+    if (list->count || message->op == OP_UNMARK)
         writer_submit(request->core->writer, &write->change);
     else
         acknowledge(&write->change, ST_OK);
@@ -83,16 +99,37 @@ status_t handle_put(struct request *request) {
     return request_offload_unless(incoming_is_small(request), request, check_records, queue_edits);
 }
 
-status_t handle_delete(struct request *request) {
-    TRY(access_to_change(request));
+/* `conditions` has a uint64 for each key, unless the kind needs none. */
+static status_t edit_keys(struct request *request, enum edit_kind kind, struct slice conditions) {
     TRY(access_check_keys(request));
+    const struct slices *keys = &request->message->keys;
+    if (kind != EDIT_WRITE && keys->count && conditions.size != keys->count * sizeof(uint64_t))
+        return fail(ST_BAD_ARGUMENT, "this request needs a checksum or a mark for each key");
     struct write *write = request_state(request, sizeof *write, write_fini);
     if (!write)
         return fail_memory();
-    const struct slices *keys = &request->message->keys;
-    for (size_t i = 0; i < keys->count; i++)
-        buffer_append(&write->edits, &(struct edit){.key = keys->items[i]}, sizeof(struct edit));
+    for (size_t i = 0; i < keys->count; i++) {
+        uint64_t replaced =
+            conditions.size ? load_le(conditions.data + i * sizeof replaced, sizeof replaced) : 0;
+        buffer_append(&write->edits, &(struct edit){kind, keys->items[i], .replaced = replaced},
+                      sizeof(struct edit));
+    }
     return queue_edits(request, buffer_status(&write->edits));
+}
+
+status_t handle_delete(struct request *request) {
+    TRY(access_to_change(request));
+    return edit_keys(request, EDIT_WRITE, NO_SLICE);
+}
+
+status_t handle_outdate(struct request *request) {
+    TRY(access_to_store(request));
+    return edit_keys(request, EDIT_OUTDATE, request->message->replaces);
+}
+
+status_t handle_unmark(struct request *request) {
+    TRY(access_to_store(request));
+    return edit_keys(request, EDIT_UNMARK, request->message->marks);
 }
 
 static status_t check_replacements(struct request *request) {
@@ -104,7 +141,7 @@ static status_t check_replacements(struct request *request) {
         return fail(ST_BAD_ARGUMENT, "`replaces` needs a checksum for each record");
     for (size_t i = 0; i < count; i++) {
         struct edit *edit = (struct edit *)edits->data + i;
-        edit->recodes = true;
+        edit->kind = EDIT_RECODE;
         edit->replaced = load_le(checksums.data + i * sizeof(uint64_t), sizeof(uint64_t));
     }
     return ST_OK;

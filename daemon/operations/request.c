@@ -68,7 +68,7 @@ static void conclude(struct request *request, status_t status) {
 static bool changes_records(const struct request *request) {
     uint64_t op = request->message->op;
     return op != OP_GET && op != OP_KEYS && op != OP_OPEN && op != OP_VERIFY && op != OP_ACQUIRE &&
-           op != OP_SNAPSHOT && op != OP_EVIDENCE && op != OP_PIECE;
+           op != OP_SNAPSHOT && op != OP_EVIDENCE && op != OP_PIECE && op != OP_MARKS;
 }
 
 bool request_must_wait_for_copy(const struct request *request, const struct generation *generation) {

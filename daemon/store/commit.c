@@ -2,6 +2,7 @@
 
 #include "changes.h"
 #include "guard.h"
+#include "marks.h"
 #include "record.h"
 #include "savings.h"
 #include "socket_path.h"
@@ -15,6 +16,7 @@ struct commit {
     MDB_txn *reader;      /* for the totals afterwards */
     int64_t compact_bytes;
     uint64_t saved_bytes;
+    struct mark_counts marks;
     int result;
 };
 
@@ -82,6 +84,62 @@ static int delete_key(struct commit *commit, MDB_val key, struct edit *edit) {
     return result == MDB_SUCCESS ? changes_note(environment, commit->transaction, key, NO_SLICE) : result;
 }
 
+static int set_mark(struct commit *commit, MDB_val key, uint64_t mark) {
+    return commit->marks.are_kept ? marks_set(commit->transaction, &commit->marks, slice_of_val(key), mark)
+                                  : MDB_SUCCESS;
+}
+
+static int write_key(struct commit *commit, MDB_val key, struct edit *edit) {
+    int result = (edit->record.size ? store : delete_key)(commit, key, edit);
+    return result == MDB_SUCCESS ? set_mark(commit, key, edit->record.size ? edit->mark : 0) : result;
+}
+
+/* A put that is spared gets a new mark, since a push may have found it equal to the outdated record. */
+static int outdate(struct commit *commit, MDB_val key, struct edit *edit) {
+    MDB_val present;
+    struct record record;
+    uint64_t mark;
+    edit->had_record = edit->was_spared = false;
+    int result = mdb_get(commit->transaction, commit->environment->table, &key, &present);
+    if (result != MDB_SUCCESS ||
+        (record_locate(slice_of_val(present), &record) && record.checksum == edit->replaced))
+        return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
+    if ((result = marks_get(commit->transaction, &commit->marks, slice_of_val(key), &mark)) != MDB_SUCCESS)
+        return result;
+    edit->was_spared = mark_kind(mark) == MARK_PUT;
+    return edit->was_spared ? set_mark(commit, key, edit->mark) : write_key(commit, key, edit);
+}
+
+static int unmark(struct commit *commit, MDB_val key, struct edit *edit) {
+    uint64_t mark;
+    int result = marks_get(commit->transaction, &commit->marks, slice_of_val(key), &mark);
+    edit->had_record = result == MDB_SUCCESS && mark == edit->replaced;
+    return edit->had_record ? set_mark(commit, key, 0) : result;
+}
+
+static int apply(struct commit *commit, struct edit *edit) {
+    static int (*const steps[])(struct commit *, MDB_val, struct edit *) = {
+        [EDIT_WRITE] = write_key, [EDIT_RECODE] = recode, [EDIT_OUTDATE] = outdate, [EDIT_UNMARK] = unmark};
+    uint8_t room[STORED_KEY_SIZE];
+    return edit->kind == EDIT_MARK
+               ? set_mark(commit, (MDB_val){edit->key.size, (void *)edit->key.data}, edit->mark)
+               : steps[edit->kind](commit, stored_key(edit->key, room), edit);
+}
+
+static int apply_lists(struct commit *commit) {
+    int result = marks_count(commit->transaction, &commit->marks);
+    struct mark_counts before = commit->marks;
+    for (struct edit_list *list = commit->lists; list && result == MDB_SUCCESS; list = list->next) {
+        if (list->marks_all || (list->keeps_marks && !commit->marks.are_kept))
+            result = marks_begin(commit->environment, commit->transaction, list->old_mark, &commit->marks);
+        for (size_t i = 0; i < list->count && result == MDB_SUCCESS; i++)
+            result = apply(commit, &list->edits[i]);
+    }
+    bool is_same = before.are_kept == commit->marks.are_kept &&
+                   memcmp(before.of, commit->marks.of, sizeof before.of) == 0;
+    return result != MDB_SUCCESS || is_same ? result : marks_save_counts(commit->transaction, &commit->marks);
+}
+
 static status_t abandon(void *context) {
     struct commit *commit = context;
     MDB_txn *transaction = commit->transaction;
@@ -106,15 +164,8 @@ static status_t transact(void *context) {
     }
     uint64_t saved_before = commit->saved_bytes =
         result == MDB_SUCCESS ? savings_read(commit->transaction) : 0;
-    for (struct edit_list *list = commit->lists; list; list = list->next) {
-        for (size_t i = 0; i < list->count && result == MDB_SUCCESS; i++) {
-            struct edit *edit = &list->edits[i];
-            uint8_t room[STORED_KEY_SIZE];
-            result = (edit->recodes       ? recode
-                      : edit->record.size ? store
-                                          : delete_key)(commit, stored_key(edit->key, room), edit);
-        }
-    }
+    if (result == MDB_SUCCESS)
+        result = apply_lists(commit);
     if (result == MDB_SUCCESS && commit->saved_bytes != saved_before)
         result = savings_write(commit->transaction, commit->saved_bytes);
     if (result == MDB_SUCCESS) {
@@ -195,10 +246,13 @@ status_t environment_append(struct environment *environment, struct edit_list *l
 static unsigned highest_format(const struct edit_list *lists) {
     unsigned format = FORMAT_PLAIN;
     struct record record;
-    for (const struct edit_list *list = lists; list; list = list->next)
+    for (const struct edit_list *list = lists; list; list = list->next) {
+        if (list->keeps_marks)
+            return FORMAT_TRACED;
         for (size_t i = 0; i < list->count; i++)
             if (record_locate(list->edits[i].record, &record))
                 format = (unsigned)larger(format, record_format(&record));
+    }
     return format;
 }
 

@@ -9,6 +9,7 @@
 #include "durable.h"
 #include "environment_private.h"
 #include "guard.h"
+#include "marks.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -331,5 +332,10 @@ int environment_totals(const struct environment *environment, MDB_txn *transacti
         .bytes = (table.ms_branch_pages + table.ms_leaf_pages + table.ms_overflow_pages) * table.ms_psize,
         .file_bytes = (info.me_last_pgno + 1) * table.ms_psize,
     };
+    if (result == MDB_SUCCESS)
+        result = marks_count(transaction, &totals->marks);
+    if (totals->marks.of[MARK_PUT] + totals->marks.of[MARK_RESULT] &&
+        mdb_stat(transaction, MAIN_DATABASE, &table) == MDB_SUCCESS)
+        totals->bytes += (table.ms_branch_pages + table.ms_leaf_pages) * table.ms_psize;
     return result;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "data_directory.h"
+#include "operations.h"
 
 struct environment;
 
@@ -35,12 +36,19 @@ MUST_CHECK status_t environment_check_untouched(struct environment *environment)
 /* Opens a read-only descriptor of the data file, for clients' direct reads. */
 MUST_CHECK status_t environment_share(const struct environment *environment, int *fd);
 
+/* See marks.h. */
+struct mark_counts {
+    bool are_kept;
+    uint64_t of[MARK_KINDS];
+};
+
 struct totals {
     uint64_t transaction; /* grows with every commit that changes something */
     uint64_t records;
     uint64_t changes;    /* keys that were ever overwritten or deleted */
-    uint64_t bytes;      /* in pages that hold records */
+    uint64_t bytes;      /* in pages that hold records or marks */
     uint64_t file_bytes; /* free pages included */
+    struct mark_counts marks;
     /* Only a commit and the first look set these two. */
     uint64_t compact_bytes; /* about what `bytes` would be in a fresh copy, whose pages are full */
     uint64_t saved_bytes;   /* how much larger the coded records would be as plain ones */
@@ -49,20 +57,33 @@ struct totals {
 /* ST_CORRUPT if the files show damage; the totals are then the last known. */
 MUST_CHECK status_t environment_examine(struct environment *environment, struct totals *totals);
 
+enum edit_kind {
+    EDIT_WRITE,
+    EDIT_RECODE,  /* another form of the record with the head checksum `replaced`; dropped if that has gone */
+    EDIT_OUTDATE, /* deletes a record unless it has that checksum, or is an unpublished put */
+    EDIT_UNMARK,  /* takes away the mark `replaced` */
+    EDIT_MARK,    /* sets a mark alone, under a key as LMDB has it */
+};
+
 struct edit {
+    enum edit_kind kind;
     struct slice key;
     struct slice record; /* empty to delete the key */
-    bool unless_present;
-    /* It is another form of the record with the head checksum `replaced`, and is dropped if that has gone. */
-    bool recodes;
-    bool had_record; /* set by the commit */
     uint64_t replaced;
+    uint64_t mark; /* of the new record, or of the put that was spared */
+    bool unless_present;
+    /* Set by the commit. */
+    bool had_record; /* or the mark that was to go */
+    bool was_spared;
 };
 
 struct edit_list {
     struct edit *edits;
     size_t count;
     struct edit_list *next;
+    bool keeps_marks;  /* from now on, if none were kept */
+    uint64_t old_mark; /* which the earlier records then get */
+    bool marks_all;    /* those without a mark get it even if marks were kept */
 };
 
 /* Applies the lists in order, in one synced transaction. The map grows as needed. A data

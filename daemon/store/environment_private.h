@@ -50,6 +50,9 @@ MUST_CHECK status_t environment_open_folder(struct environment *environment, int
 /* To follow each write to the data file. */
 void environment_note_write(struct environment *environment, int folder);
 
+/* LMDB's handle of it, which is the same in every environment. */
+enum { MAIN_DATABASE = 1 };
+
 #define DATA_FILE "data.mdb"
 #define SUSPECT_FILE "suspect"
 

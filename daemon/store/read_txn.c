@@ -50,13 +50,20 @@ static status_t read_result(const struct read_txn *txn, int result) {
     return result == MDB_NOTFOUND ? ST_MISS : environment_result(txn->environment, result, "read");
 }
 
+status_t read_txn_get_at(struct read_txn *txn, struct slice position, struct stored *stored) {
+    MDB_val key = {position.size, (void *)position.data};
+    MDB_val value;
+    TRY(read_result(txn, mdb_get(txn->transaction, txn->environment->table, &key, &value)));
+    *stored =
+        (struct stored){slice_of_val(value), position, position.size <= PLAIN_KEY_SIZE ? position : NO_SLICE};
+    return changes_vouch(txn, key, stored->record);
+}
+
 status_t read_txn_get(struct read_txn *txn, struct slice key, struct stored *stored) {
     uint8_t room[STORED_KEY_SIZE];
-    MDB_val position = stored_key(key, room);
-    MDB_val value;
-    TRY(read_result(txn, mdb_get(txn->transaction, txn->environment->table, &position, &value)));
-    *stored = (struct stored){.record = slice_of_val(value)};
-    return changes_vouch(txn, position, stored->record);
+    status_t status = read_txn_get_at(txn, slice_of_val(stored_key(key, room)), stored);
+    stored->position = stored->key = NO_SLICE;
+    return status;
 }
 
 static int start_walk(struct read_txn *txn, struct slice after, MDB_val *position, MDB_val *value) {

@@ -26,6 +26,7 @@ MUST_CHECK status_t read_txn_run(struct environment *environment,
 
 /* These give ST_MISS, without a message, where there is no such record. */
 MUST_CHECK status_t read_txn_get(struct read_txn *txn, struct slice key, struct stored *stored);
+MUST_CHECK status_t read_txn_get_at(struct read_txn *txn, struct slice position, struct stored *stored);
 /* Walks in key order. The first call starts behind `after`, or at the beginning if that is empty. */
 MUST_CHECK status_t read_txn_next(struct read_txn *txn, struct slice after, struct stored *stored);
 

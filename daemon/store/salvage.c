@@ -2,11 +2,12 @@
  * that outdated ones can be told. Otherwise the index is followed again, from its other end. */
 #include "salvage.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "carve.h"
 #include "changes.h"
-#include "read_txn.h"
+#include "marks.h"
 #include "record.h"
 
 struct salvage {
@@ -39,7 +40,7 @@ static status_t write_kept(struct salvage *salvage) {
             &edits,
             &(struct edit){.key = record.key, .record = record_bytes(&record), .unless_present = true},
             sizeof(struct edit));
-    struct edit_list list = {(struct edit *)edits.data, edits.size / sizeof(struct edit), NULL};
+    struct edit_list list = {(struct edit *)edits.data, .count = edits.size / sizeof(struct edit)};
     status_t status = buffer_status(&edits);
     if (status == ST_OK)
         status = environment_append(order->to, &list, &order->totals);
@@ -127,10 +128,53 @@ static status_t copy(struct salvage *salvage) {
     return can_tell_outdated ? search_file(salvage) : follow_index(salvage, true);
 }
 
+struct mark_chunk {
+    enum mark_kind kind;
+    size_t count;
+    uint8_t positions[MAX_BATCH][STORED_KEY_SIZE];
+    struct edit edits[MAX_BATCH];
+};
+
+/* Goes on behind the last of the chunk before. */
+static status_t read_marks(struct read_txn *txn, void *context) {
+    struct mark_chunk *chunk = context;
+    struct marked marked = {.position = chunk->count ? chunk->edits[chunk->count - 1].key : NO_SLICE};
+    for (chunk->count = 0; chunk->count < COUNT_OF(chunk->edits); chunk->count++) {
+        TRY(marks_next(txn, chunk->kind, marked.position, &marked));
+        slice_copy(chunk->positions[chunk->count], marked.position);
+        chunk->edits[chunk->count] = (struct edit){
+            EDIT_MARK, slice_of(chunk->positions[chunk->count], marked.position.size), .mark = marked.mark};
+    }
+    return ST_OK;
+}
+
+/* All or none. That of a put whose record is lost stays too, so that no older value passes for it. */
+static status_t copy_marks(struct salvage_order *order) {
+    status_t status = read_txn_run(order->from, marks_check, NULL);
+    if (status != ST_OK)
+        return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
+    struct mark_chunk *chunk = malloc(sizeof *chunk);
+    if (!chunk)
+        return fail_memory();
+    for (chunk->kind = MARK_PUT, chunk->count = 0; chunk->kind < MARK_KINDS && status == ST_OK;) {
+        status_t walked = *order->unwanted ? fail(ST_INTERRUPTED, "the copy was given up")
+                                           : read_txn_run(order->from, read_marks, chunk);
+        struct edit_list list = {chunk->edits, chunk->count, .keeps_marks = true};
+        status = walked == ST_OK || walked == ST_MISS ? environment_append(order->to, &list, &order->totals)
+                                                      : walked;
+        if (walked == ST_MISS) {
+            chunk->kind++;
+            chunk->count = 0;
+        }
+    }
+    free(chunk);
+    return status == ST_CORRUPT ? ST_IO : status;
+}
+
 status_t salvage_copy(struct salvage_order *order) {
     struct salvage salvage = {.order = order};
     status_t status = copy(&salvage);
     buffer_fini(&salvage.position);
     buffer_fini(&salvage.records);
-    return status;
+    return status == ST_OK ? copy_marks(order) : status;
 }

@@ -12,5 +12,5 @@ struct salvage_order {
     struct totals totals;         /* of `to`, afterwards */
 };
 
-/* Copies each record that is intact and current. Damage in `from` is no failure. */
+/* Copies each record that is intact and current, and the marks. Damage in `from` is no failure. */
 MUST_CHECK status_t salvage_copy(struct salvage_order *order);

@@ -1,5 +1,6 @@
 #include "savings.h"
 
+#include "environment_private.h"
 #include "record.h"
 
 #define SAVINGS_KEY (&(MDB_val){sizeof "saved" - 1, "saved"})
@@ -13,19 +14,13 @@ uint64_t savings_of(struct slice record) {
 }
 
 uint64_t savings_read(MDB_txn *transaction) {
-    MDB_dbi names;
     MDB_val sum;
-    bool is_there = mdb_dbi_open(transaction, NULL, 0, &names) == MDB_SUCCESS &&
-                    mdb_get(transaction, names, SAVINGS_KEY, &sum) == MDB_SUCCESS &&
+    bool is_there = mdb_get(transaction, MAIN_DATABASE, SAVINGS_KEY, &sum) == MDB_SUCCESS &&
                     sum.mv_size == sizeof(uint64_t);
     uint64_t bytes = is_there ? load_le(sum.mv_data, sizeof bytes) : 0;
     return bytes >> 60 ? 0 : bytes;
 }
 
 int savings_write(MDB_txn *transaction, uint64_t bytes) {
-    MDB_dbi names;
-    int result = mdb_dbi_open(transaction, NULL, 0, &names);
-    return result == MDB_SUCCESS
-               ? mdb_put(transaction, names, SAVINGS_KEY, &(MDB_val){sizeof bytes, &bytes}, 0)
-               : result;
+    return mdb_put(transaction, MAIN_DATABASE, SAVINGS_KEY, &(MDB_val){sizeof bytes, &bytes}, 0);
 }

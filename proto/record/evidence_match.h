@@ -30,6 +30,13 @@ static inline void evidence_join_sets(json_t *evidence, const json_t *other) {
         json_object_set(evidence, "sets", sets);
 }
 
+/* Of nodes that begin a variant together, the first to publish counts as having begun it. */
+static inline void evidence_keep_foundation(json_t *evidence, const json_t *published) {
+    if (json_is_true(json_object_get(published, "chosen")) && !json_object_get(published, "trace") &&
+        evidence_field_differs(evidence, published, "foundation"))
+        json_object_set(evidence, "foundation", json_object_get(published, "foundation"));
+}
+
 /* Whether two functions with different code each have this variant to themselves. Either may be NULL. */
 static inline bool evidence_differs(const json_t *first, const json_t *second) {
     bool is_migrated = json_object_get(first, "uses") && json_object_get(second, "uses") &&

@@ -2,6 +2,8 @@
  * docs/protocol.md gives the meanings, and a test holds it to these tables. */
 #pragma once
 
+#include <stdint.h>
+
 enum { PROTOCOL_VERSION = 2 };
 
 /* Constant, code, handler. Codes are permanent. */
@@ -29,7 +31,11 @@ enum { PROTOCOL_VERSION = 2 };
     X(EVIDENCE, 21, evidence) \
     X(LOCK, 22, lock) \
     X(UNLOCK, 23, unlock) \
-    X(PIECE, 24, piece)
+    X(PIECE, 24, piece) \
+    X(MARKS, 25, marks) \
+    X(UNMARK, 26, unmark) \
+    X(OUTDATE, 27, outdate) \
+    X(REBASE, 28, rebase)
 
 enum operation {
 #define X(constant, code, handler) OP_##constant = (code),
@@ -85,7 +91,14 @@ enum operation {
     X(transaction, UINT) \
     X(evidence, TEXT) \
     X(piece, UINT) \
-    X(no_reply, BOOL)
+    X(no_reply, BOOL) \
+    X(has_remote, BOOL) \
+    X(base, UINT) \
+    X(seen, UINT) \
+    X(new_base, UINT) \
+    X(new_seen, UINT) \
+    X(forget, BOOL) \
+    X(marks, BINARY)
 
 /* A FILL may have `no_reply` only with a result of at most this size, that took at most this long. */
 enum { MAX_SILENT_FILL_BYTES = 65536, MAX_SILENT_FILL_MICROS = 1000 };
@@ -105,3 +118,21 @@ enum outcome {
     OUTCOME_CORRUPT = 3,
     OUTCOME_BUSY = 4, /* someone else has the lease */
 };
+
+/* What a variant's records lie on: a version of its remote, or 0 for none. None of them has been outdated by
+ * a commit up to the number `seen`, unless it is an unpublished put. */
+struct base {
+    uint64_t version, seen;
+};
+
+/* A record that the remote has yet to get has a mark. That is its kind, and above it a number which tells it
+ * from the key's later marks. */
+enum mark_kind { MARK_NONE, MARK_PUT, MARK_RESULT, MARK_KINDS };
+
+static inline uint64_t mark_new(enum mark_kind kind, uint64_t number) {
+    return number << 2 | kind;
+}
+
+static inline enum mark_kind mark_kind(uint64_t mark) {
+    return (enum mark_kind)((mark & 3) % MARK_KINDS);
+}

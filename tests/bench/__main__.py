@@ -38,7 +38,7 @@ PARTS = {
         *(growth.result_cost, growth.heap_at_rest, growth.small_records),
         *(packs.pack, packs.large_pack),
         *(sharing.remote_epoch, sharing.remote_delay, sharing.transfers, sharing.over_the_cap),
-        *(sharing.remote_millions, sharing.hits_with_remote),
+        *(sharing.remote_millions, sharing.remote_growth, sharing.hits_with_remote),
     )
 }
 

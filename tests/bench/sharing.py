@@ -248,6 +248,51 @@ def remote_millions(setting, team):
     yield Row(f"{name}: the job's peak memory", memory, "limit", [300], 1, "MB")
 
 
+def remote_growth(setting):
+    """On a directory, and with `max-size` set."""
+    numbers, daemons = itertools.count(), []
+
+    def node(url):
+        daemons.append(setting.new_daemon(f"growth{next(numbers)}", "--max-size", "20G"))
+        return Node(daemons[-1], url)
+
+    def shards(url, count):
+        os.environ["PHONOCACHE_SHARD_SIZE"] = "4K"
+        node(url).publish((f"k{i}", bytes(4096)) for i in range(count))
+        del os.environ["PHONOCACHE_SHARD_SIZE"]
+        return seconds(node(url).dataset().pull)
+
+    def commits(url, count):
+        dataset, reader = node(url).dataset(), node(url)
+
+        def work():
+            for number in range(count):
+                dataset[f"k{number}"] = number
+                dataset.push()
+            assert len(dict(reader.dataset())) == count
+
+        return seconds(work)
+
+    def datasets(url, count):
+        writer = node(url)
+        return seconds(lambda: [writer.publish({"k": 1}, f"d{i}") for i in range(count)])
+
+    def sample(work, count):
+        took = work(str(setting.root / f"growing{next(numbers)}"), count)
+        while daemons:
+            daemons.pop().stop()
+        return took
+
+    for name, work, count in [
+        ("`pull` of {:,} shards", shards, setting.scaled(200, 2)),
+        ("{:,} commits, and another node's read of them", commits, setting.scaled(30, 1)),
+        ("a put and a `push` for each of {:,} datasets", datasets, setting.scaled(30, 1)),
+    ]:
+        contenders = {size: functools.partial(sample, work, size) for size in (count, 10 * count)}
+        few, many = take_turns(setting.scaled(3, 1), contenders).values()
+        yield Row(name.format(10 * count), many, f"{count:,}", few, 1 / 15, "s")
+
+
 def hits_with_remote(setting):
     node = Node(setting.new_daemon("hits"), str(setting.root / "remote"))
     for name, values in {"tokens": setting.tokens, "mels": setting.mels}.items():

@@ -27,6 +27,9 @@ def characters(text):
     return [ord(character) for character in text]
 
 class Counted:
+    def __init__(self):
+        with open(tally + ".loads", "a") as log:
+            print("loaded", file=log)
     def __call__(self, key, text):
         with open(tally, "a") as log:
             print(key, file=log)
@@ -45,6 +48,7 @@ ray.init("127.0.0.2:6379", log_to_driver=False)
 rows = [dict(zip(["id", "text"], line.split("|"))) for line in open(sys.argv[1]).read().splitlines()]
 for _ in range(2):
     result = build("lj/chars", ray.data.from_items(rows), Counted, actors=2, rows_per_task=2000, ignore=["tally"])
+    print("loads", len(open(tally + ".loads").readlines()))
     print("built", result.computed, result.unchanged, len(result.dataset))
 
 few = [{"id": str(n), "text": text} for n, text in enumerate(["a", "kill", "bad", "b"])]
@@ -119,7 +123,7 @@ def test_two_nodes_build_each_row_once_and_two_others_train(cluster, on_node, sc
     words = [sys.executable, "job.py", ljspeech, scratch / "calls"]
     done = subprocess.run(words, cwd=scratch, env=on_node("head"), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "built 13100 0 13100\n" in done.stdout
+    assert "loads 2\nbuilt 13100 0 13100\n" in done.stdout
     assert "built 0 13100 13100\n" in done.stdout
     assert "survived ['0', '1', '3'] ['2']" in done.stdout
     assert (scratch / "calls.once").exists()

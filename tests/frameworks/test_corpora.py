@@ -235,3 +235,15 @@ def test_a_batch_may_give_a_data_frame(cache):
 def test_cached_map_names_what_it_cannot_do(cache, function, options, cause):
     with pytest.raises(phonocache.InvalidValueError, match=cause):
         cached_map(datasets.Dataset.from_dict(TABLE), function, cache=cache, **options)
+
+
+def test_cached_map_on_a_second_node_computes_nothing(start_daemon, scratch, tally):
+    def length(row):
+        tally.add(row["text"])
+        return {"length": len(row["text"])}
+
+    for _ in range(2):
+        cache = phonocache.connect(start_daemon().socket, remote=scratch / "remote")
+        table = datasets.Dataset.from_dict({"text": ["a", "bb"]})
+        assert list(cached_map(table, length, cache=cache, ignore=["tally"])["length"]) == [1, 2]
+    assert sorted(tally.events) == ["a", "bb"]

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import random
 import sys
+import urllib.parse
 from pathlib import Path
 
 import pytest
@@ -117,7 +118,7 @@ def test_a_remote_that_is_down_costs_one_deadline_and_one_warning(node, proxy, c
     proxy.fault = lambda *request: asked.append(request) or fault
     dataset = worker.connect(timeout=2).dataset("d", {})
     assert worker.connect(timeout=2).dataset("d").config == {}
-    caplog.records.pop()  # that of this second job
+    del caplog.records[:2], caplog.records[-1]  # those of the new remote, and of this second job
     count = len(asked)
     assert (dataset["own"], len(dataset)) == (1, 101)
     assert is_right("k1", dataset["k1"])
@@ -151,6 +152,7 @@ def test_a_403_on_a_fresh_node_is_no_empty_dataset(node, proxy):
 
 def test_a_bucket_that_may_only_be_read_works(node, proxy, caplog):
     node().publish(mels([1]), config={})
+    caplog.clear()
     proxy.fault = lambda method, _: None if method == "GET" else 403
     dataset = node().dataset("d", {})
     assert is_right("k1", dataset["k1"])
@@ -216,3 +218,41 @@ def test_a_new_job_does_not_begin_with_old_news_after_an_outage(node, proxy):
     with writer.dataset().rebuild() as draft:
         draft.put_many(mels([1], version=1))
     assert is_right("k1", reader.dataset()["k1"], 1)
+
+
+def test_a_directory_bucket_lists_in_no_order_and_only_whole_folders(node, proxy):
+    def as_directory_bucket(_, path):
+        prefix = urllib.parse.parse_qs(urllib.parse.urlsplit(path).query).get("prefix", ["/"])[0]
+        return ("unordered" if "max-keys=1&" in f"{path}&" else None) if prefix.endswith("/") else 400
+
+    proxy.fault = as_directory_bucket
+    for number in range(6):
+        assert node().publish(mels([number]), config={}) == 1
+    assert len(node().dataset()) == 6
+
+
+def test_a_request_with_an_expired_token_goes_on_with_the_new_one(node, proxy, scratch, monkeypatch):
+    node().publish(mels([1]), config={})
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(scratch / "credentials"))
+
+    def issue(key):
+        (scratch / "credentials").write_text(
+            f"[default]\naws_access_key_id = {key}\naws_secret_access_key = {s3.SECRET}\n"
+        )
+
+    issue("expired")
+    proxy.fault = lambda *_: issue(s3.KEY) and None
+    assert node().json("ls") == ["d"]
+
+
+def test_the_helper_does_not_close_each_descriptor_that_it_could_have(node, scratch):
+    (scratch / "sitecustomize.py").write_text(
+        "import os\n"
+        "sysconf = os.sysconf\n"
+        "os.sysconf = lambda name: 2**30 if name == 'SC_OPEN_MAX' else sysconf(name)\n"
+        "os.closerange = lambda low, high, close=os.closerange: close(low, high) if high < 2**20 else os._exit(1)\n"
+    )
+    reader = node()
+    assert reader.json("ls", env={**reader.environment, "PYTHONPATH": str(scratch)}) == []

@@ -198,3 +198,94 @@ def test_an_epoch_that_began_before_the_push_resumes_after_it(node):
     after = phonocache.Loader({"mel": worker.dataset()}, batch_size=10, bucket_by="mel")
     after.load_state_dict(before.state_dict())
     assert sorted(seen + keys_of(after)) == sorted(mels(range(600)))
+
+
+@pytest.mark.parametrize("options", [{}, {"keys": KEYS[:300]}, {"max_tokens": 300}], ids=str)
+def test_a_resumed_epoch_streams_on_after_gc_has_left_few_shards_and_the_next_does_not(
+    node, monkeypatch, options
+):
+    monkeypatch.setenv("PHONOCACHE_SHARD_SIZE", "32K")
+    writer = node()
+    writer.publish(mels(range(300)))
+    loader = phonocache.Loader({"mel": writer.dataset()}, batch_size=10, **options)
+    seen = keys_of(itertools.islice(loader, 11))
+    assert "stream" in loader.state_dict()
+    monkeypatch.delenv("PHONOCACHE_SHARD_SIZE")
+    writer.cli("gc")
+    later = phonocache.Loader({"mel": node().dataset()}, batch_size=10, **options)
+    later.load_state_dict(loader.state_dict())
+    assert sorted(seen + keys_of(later)) == sorted(mels(range(300)))
+    writer.cli("gc", "--older-than", "0s")
+    assert sorted(keys_of(map(check, later))) == sorted(mels(range(300)))
+    assert "stream" not in later.state_dict()
+
+    late = phonocache.Loader({"mel": node().dataset()}, batch_size=10, **options)
+    with pytest.raises(phonocache.CorruptError, match="call set_epoch"):
+        late.load_state_dict(loader.state_dict())
+    assert len(keys_of(late)) == 300
+
+
+@pytest.mark.parametrize("moved", ["", "phonocache.fetched"])
+def test_a_loader_goes_on_when_its_folder_is_moved(node, store, private_directory, moved):
+    node().publish(mels(range(600)))
+    dataset = phonocache.open(private_directory, remote=store.url).dataset("d")
+    loader = phonocache.Loader({"mel": dataset}, batch_size=10, window=1)
+    batches = iter(loader)
+    seen = keys_of(itertools.islice(batches, 3))
+    (private_directory / moved).rename(private_directory.with_name("elsewhere"))
+    assert sorted(seen + keys_of(map(check, batches))) == sorted(keys_of(loader)) == sorted(mels(range(600)))
+
+
+@pytest.mark.parametrize("has_own_copy", [True, False])
+def test_a_running_loader_has_replaced_records_from_its_next_epoch_on(node, has_own_copy):
+    first, second = node(), node()
+    first.publish(mels(range(20)))
+    loader = phonocache.Loader({"mel": (first if has_own_copy else node()).dataset()}, batch_size=20)
+    check(*loader)
+    second.dataset().put_many(mels(range(20), version=1))
+    second.dataset().push(overwrite=True)
+    assert {float(mel[0, 0]) % 1 for mel in next(iter(loader))["mel"]} == {0.25}
+
+
+@on_directory
+def test_ranks_that_torchrun_has_restarted_agree_anew(node, monkeypatch):
+    import torch.distributed
+
+    from phonocache.torch import Loader
+
+    meeting, writer = torch.distributed.HashStore(), node()
+    monkeypatch.setattr(torch.distributed.distributed_c10d, "_get_default_store", lambda: meeting)
+    monkeypatch.setattr("phonocache._batches.torch_loader.distributed_ranks", lambda: (2, 0))
+    for attempt in (1, 2):
+        monkeypatch.setattr("phonocache._batches.torch_loader._proposals", collections.Counter())
+        monkeypatch.setenv("TORCHELASTIC_RESTART_COUNT", str(attempt))
+        writer.publish(mels(range(20 * attempt)))
+        assert len(Loader({"mel": writer.dataset()}, batch_size=10)) == attempt
+
+
+@on_directory
+def test_ranks_that_resume_on_both_sides_of_a_gc_agree_again_in_the_next_epoch(node):
+    writer, proposals = node(), {}
+    for start in range(0, 120, 10):
+        writer.publish(mels(range(start, start + 10)))
+
+    class Rank(phonocache.Loader):
+        turn = 0
+
+        def _first_proposal(self, own, ranks):
+            self.turn += 1
+            return proposals.setdefault(self.turn, own)
+
+    def rank(number):
+        return Rank(
+            {"mel": writer.dataset()}, batch_size=5, stream=True, window=2, num_replicas=2, rank=number
+        )
+
+    next(iter(before := rank(0)))
+    proposals.clear()
+    ranks = [rank(0)]
+    writer.cli("gc")
+    ranks.append(rank(1))
+    for each in ranks:
+        each.load_state_dict(before.state_dict())
+    assert [len({key for each in ranks for key in keys_of(each)}) for _ in range(3)] == [110, 120, 120]

@@ -1,10 +1,13 @@
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 
+import phonocache
 from support.building import EXEC, PYTHON, Corpus
+from support.programs import wait_until
 
 on_directory = pytest.mark.parametrize("store", ["directory"], indirect=True)
 ROWS = {f"k{n}": f"text {n}" for n in range(30)}
@@ -205,7 +208,7 @@ def run_script(corpus, script, *words):
 
 
 @on_directory
-def test_a_cached_dataset_takes_no_item_from_the_remote(member):
+def test_a_cached_dataset_takes_no_item_without_a_trace_from_the_remote(member):
     script = """
         import sys, phonocache
         from phonocache.torch import CachedDataset
@@ -288,3 +291,149 @@ def test_tasks_whose_models_draw_an_unused_weight_fill_one_variant(member):
         print(len(phonocache.connect().build("d", rows, Units, shard=sys.argv[1], progress=False).dataset))
     """
     assert [run_script(member(), script, shard).stdout for shard in ("0/2", "1/2")][1] == "10\n"
+
+
+def test_a_node_keeps_its_recipe_through_anothers_rebuild(member):
+    first, second = member(), member()
+    for corpus in (first, second):
+        corpus.build(*EXEC)
+    second.cli("rebuild", "d")
+    assert texts(first) == ROWS
+    first.write("factor", "2")
+    first.cli("rebuild", "d")
+    assert texts(second, 2) == ROWS
+
+
+def test_the_finished_rows_of_a_killed_build_are_published(member):
+    first, second = member(), member()
+    first.write("stop at text 20", "")
+    with first.start("build", "d", "m.csv", *PYTHON, "-j", "1", "--tag", "all") as build:
+        wait_until(lambda: sum(each["records"] for each in first.daemon.status()["datasets"]) == 20)
+        build.kill()
+    wait_until(lambda: time.sleep(0.1) or second.node.json("ls"), 20)
+    with pytest.raises(phonocache.MissingError, match=r"unfinished|killed|not finished"):
+        phonocache.Loader({"x": second.node.dataset()}, batch_size=1)
+    assert second.build(*PYTHON, "--tag", "all")["computed"] == 10
+
+
+ITEMS = """
+    import sys, phonocache
+    from phonocache.torch import CachedDataset
+    class Words:
+        def __init__(self):
+            self.rows = sys.argv[1:]
+        def __len__(self):
+            return len(self.rows)
+        def __getitem__(self, index):
+            print("computing", file=sys.stderr)
+            return self.rows[index].upper()
+    items = CachedDataset(Words(), phonocache.connect().dataset("items", {}))
+    print(items[0], items[1])
+"""
+
+
+def test_a_cached_dataset_takes_the_items_of_equal_rows_from_the_remote(member):
+    runs = [run_script(member(), ITEMS, *words) for words in ("ab", "ab", "cb")]
+    assert [done.stdout for done in runs] == ["A B\n", "A B\n", "C B\n"]
+    assert [done.stderr.count("computing") for done in runs[1:]] == [0, 1]
+
+
+LENGTHS = """
+    import sys, phonocache
+    def length(text):
+        with open("calls", "a") as log:
+            print(text, file=log)
+        return [len(text) * int(open("factor").read())]
+    cache = phonocache.connect()
+    if sys.argv[1] == "build":
+        cache.build("d", [{"id": "a", "text": "one"}, {"id": "b", "text": "three"}], length, progress=False)
+    else:
+        print(cache.memoize("d")(length)("three"))
+"""
+
+
+def test_memoize_finds_the_rows_that_another_node_has_built(member):
+    first, second = member(), member()
+    run_script(first, LENGTHS, "build")
+    assert (run_script(second, LENGTHS, "call").stdout, second.calls()) == ("[5]\n", [])
+
+
+def test_records_that_came_in_a_pack_keep_their_inputs(member, scratch):
+    first, second, third = member(), member(), member()
+    first.environment["PHONOCACHE_REMOTE"] = ""
+    first.build(*PYTHON)
+    first.cli("export", "d", scratch / "d.pack")
+    second.cli("import", "d", scratch / "d.pack")
+    second.cli("push", "d")
+    assert third.build(*PYTHON)["computed"] == 0
+    third.write("factor", "2")
+    assert third.build(*PYTHON)["computed"] == 30
+
+
+OTHER_LIBRARIES = """
+    import os, sys, time, phonocache, torch
+    torch.set_default_dtype(getattr(torch, sys.argv[1]))
+    DIFFERS = sys.argv[3] == "differs"
+    def third(n):
+        while n > 30 and os.path.exists("wait"):
+            open("started", "w").close()
+            time.sleep(0.02)
+        return (torch.ones(1) * n / 3).numpy() if DIFFERS else [n]
+    rows = [{"id": n, "n": n} for n in range(1, 41)]
+    built = phonocache.connect().build("d", rows, third, shard=sys.argv[2] or None, progress=False, jobs=1)
+    print(built.dataset.fingerprint)
+"""
+
+
+@on_directory
+@pytest.mark.parametrize("values", ["differs", "agrees"])
+def test_nodes_that_begin_a_variant_together_are_checked_against_each_other(member, values):
+    first, second = member(), member()
+    second.write("job.py", OTHER_LIBRARIES)
+    second.write("wait", "")
+    words = [sys.executable, "job.py", "float64", "1/2", values]
+    with subprocess.Popen(
+        words,
+        cwd=second.root,
+        env=second.environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as late:
+        try:
+            wait_until((second.root / "started").exists)
+            variant = run_script(
+                first, OTHER_LIBRARIES, "float32", "0/2" * (values == "agrees"), values
+            ).stdout
+        finally:
+            (second.root / "wait").unlink()
+        out, said = late.communicate()
+    records = member().node.dataset(f"d@{variant.strip()}", check=False)
+    if values == "agrees":
+        assert (out, len(records)) == (variant, 40)
+        return
+    assert "its libraries or device give other values" in said
+    assert [str(value.dtype) for value in records.values()] == ["float32"] * 40
+    assert run_script(second, OTHER_LIBRARIES, "float64", "1/2", values).stdout != variant
+
+
+@on_directory
+def test_the_tasks_of_one_actor_share_a_model(member):
+    script = """
+        import os, resource, phonocache
+        from phonocache._building.front import Task
+        resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+        held = [os.dup(0) for _ in range(1024)]
+        class Model:
+            def __init__(self):
+                print("loading", flush=True)
+            def __call__(self, text):
+                assert text != "bad"
+                return [len(text)]
+        task, cache = Task("all", {}, []), phonocache.connect()
+        for texts in (["a", "bb"], ["bad", "ccc"], ["dddd"]):
+            rows = [{"id": text, "text": text} for text in texts]
+            cache.build("d", rows, Model, tag=task, shard=(0, 1), skip_bad=True, progress=False)
+        print(dict(cache.dataset("d", check=False)))
+    """
+    assert run_script(member(), script).stdout == "loading\n{'a': [1], 'bb': [2], 'ccc': [3], 'dddd': [4]}\n"

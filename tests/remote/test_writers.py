@@ -158,7 +158,7 @@ def test_records_that_were_never_pushed_are_neither_dropped_nor_served_after_a_r
     assert list(dataset) == ["k1"]
     assert is_right("k1", dataset["k1"], 1)
     assert "never pushed" in caplog.text
-    assert "push --replace" in second.cli("push", "d", status=1).stderr
+    assert "push --overwrite" in second.cli("push", "d", status=1).stderr
     first.publish(mels([3]))
     assert "add --prune" in second.cli("push", "d", "--replace", status=1).stderr
     second.cli("push", "d", "--replace", "--prune")
@@ -298,7 +298,9 @@ def test_a_remote_that_vanishes_is_not_taken_for_an_empty_one_nor_for_a_rebuild(
 
 @on_directory
 @pytest.mark.parametrize("is_published", [True, False])
-def test_a_job_keeps_its_version_through_a_rebuild_that_its_slate_does_not_show(node, scratch, is_published):
+def test_a_job_keeps_its_version_through_a_rebuild_by_a_job_with_other_fetched_files(
+    node, scratch, is_published
+):
     """As another user's, on the system's daemon."""
     worker = node()
     worker.dataset().put_many(mels([1, 2]))

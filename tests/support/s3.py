@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import http.server
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -87,6 +88,10 @@ def minio(home):
             server.kill()
 
 
+def _with_oldest_commit(listing):
+    return re.sub(rb"(/log/\w+/)\w{16}</Key>", rb"\1fffffffffffffffe</Key>", listing)
+
+
 class _Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -95,6 +100,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         proxy = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = proxy.fault(self.command, self.path)
+        if "Credential=expired/" in self.headers.get("Authorization", ""):
+            return self.reply(400, [], b"<Error><Code>ExpiredToken</Code></Error>")
         time.sleep(proxy.delay + (0.2 if fault == "delay" else 0))
         if isinstance(fault, int):
             return self.reply(
@@ -117,6 +124,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             for k, v in answer.getheaders()
             if k.lower() not in ("content-length", "transfer-encoding", "connection")
         ]
+        if fault == "unordered" and b"<Contents>" in data:
+            data = _with_oldest_commit(data)
         if fault == "flip" and data and "/data/" in self.path:
             data = data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :]
         if fault != "lose":

@@ -6,11 +6,13 @@ import json
 import os
 import sys
 import textwrap
+import unittest.mock
 
 import numpy as np
 
 import phonocache
 from support import s3
+from support.programs import PROGRAMS
 
 
 def mel(number, version=0):
@@ -24,6 +26,28 @@ def mels(numbers, version=0):
 
 def is_right(key, value, version=0):
     return np.array_equal(value, mel(int(key[1:]), version))
+
+
+ALICE, BOB = 60001, 60002
+HAS_USERS = os.geteuid() == 0 and all(folder.stat().st_mode & 1 for folder in PROGRAMS.resolve().parents)
+
+
+@contextlib.contextmanager
+def acting_as(uid, scratch):
+    """The connections and programs that begin in here are that user's. Without HAS_USERS they are this one's."""
+    home = scratch / f"home of {uid}"
+    home.mkdir(exist_ok=True)
+    umask = os.umask(0)
+    if HAS_USERS:
+        os.chown(home, uid, uid)
+        os.setresuid(uid, uid, 0)
+    try:
+        with unittest.mock.patch.dict(os.environ, XDG_CACHE_HOME=str(home)):
+            yield
+    finally:
+        os.umask(umask)
+        if HAS_USERS:
+            os.setresuid(0, 0, 0)
 
 
 class Node:

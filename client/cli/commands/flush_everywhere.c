@@ -1,8 +1,10 @@
 #include "flush_everywhere.h"
 
 #include "daemon_view.h"
+#include "identity.h"
 #include "sharing.h"
 #include "terminal/console.h"
+#include "variants.h"
 
 static status_t drop_key(const struct invocation *invocation, pc_dataset *dataset, const char *key,
                          pc_key_list *removed) {
@@ -16,34 +18,34 @@ static status_t drop_key(const struct invocation *invocation, pc_dataset *datase
     return found && !option_given(invocation, "dry-run") ? pc_key_list_add(removed, query.key) : ST_OK;
 }
 
-static status_t drop_keys(const struct invocation *invocation, pc_dataset *dataset, pc_key_list *none,
-                          pc_key_list *removed) {
-    for (size_t i = 1; i < invocation->argument_count; i++)
-        TRY(drop_key(invocation, dataset, invocation->arguments[i], removed));
-    if (option_given(invocation, "dry-run"))
-        return ST_OK;
-    TRY(sharing_push(dataset, &(struct push){.keys = none, .removed = removed}));
-    size_t count = pc_key_list_count(removed);
-    for (size_t i = 0; i < count; i++) {
-        pc_bytes key = pc_key_list_at(removed, i);
-        TRY(pc_delete(dataset, &key, 1, NULL));
-    }
-    console_say("dropped %zu record%s everywhere", count, plural(count));
-    return ST_OK;
-}
-
 static status_t flush_keys(const struct invocation *invocation) {
     pc_dataset *dataset;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
-    pc_key_list *none = NULL;
-    pc_key_list *removed = NULL;
-    status_t status = pc_key_list_new(&none);
-    if (status == ST_OK && (status = pc_key_list_new(&removed)) == ST_OK)
-        status = drop_keys(invocation, dataset, none, removed);
-    pc_key_list_free(none);
+    pc_key_list *removed;
+    status_t status = pc_key_list_new(&removed);
+    for (size_t i = 1; i < invocation->argument_count && status == ST_OK; i++)
+        status = drop_key(invocation, dataset, invocation->arguments[i], removed);
+    if (status == ST_OK && !option_given(invocation, "dry-run") &&
+        (status = sharing_retract(dataset, removed, false)) == ST_OK)
+        console_say("dropped %zu record%s everywhere", pc_key_list_count(removed),
+                    plural(pc_key_list_count(removed)));
     pc_key_list_free(removed);
     pc_dataset_free(dataset);
     return status;
+}
+
+/* Before the first is touched. */
+static status_t check_owner_of_all(pc_cache *cache, const char *address) {
+    struct slice name;
+    struct slice prefix;
+    json_auto_t *entries = NULL;
+    TRY(identity_split(slice_of_text(address), &name, &prefix));
+    TRY(variants_describe(cache, FORMAT("%.*s", (int)name.size, name.data),
+                          address + strlen(address) - prefix.size, true, &entries));
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (sharing_check_owner(json_array_get(entries, i)) != ST_OK)
+            return fail(ST_DENIED, "dataset %s: %s", QUOTE_TEXT(address), failure_text());
+    return ST_OK;
 }
 
 static status_t flush_variant(const struct invocation *invocation, const json_t *variant) {
@@ -74,6 +76,7 @@ status_t flush_everywhere(const struct invocation *invocation) {
     TRY(command_check_remote(invocation));
     if (invocation->argument_count > 1)
         return flush_keys(invocation);
+    TRY(check_owner_of_all(invocation->cache, name));
     json_t *variants;
     TRY(sharing_list(invocation->cache, name, false, &variants));
     size_t count = json_array_size(variants);

@@ -3,9 +3,11 @@
 #include "command.h"
 #include "daemon_view.h"
 #include "detached.h"
+#include "identity.h"
 #include "publisher.h"
 #include "report/report.h"
 #include "terminal/console.h"
+#include "variants.h"
 
 /* The worker that has started this process waits only for its first half. */
 static status_t publish_in_background(pc_cache *cache, const char *address) {
@@ -42,12 +44,15 @@ static status_t push_queued(const struct invocation *invocation) {
 
 /* A bare name means this node's one variant, whichever others the remote has. */
 static status_t open_own(pc_cache *cache, const char *name, pc_dataset **dataset) {
-    json_t *status;
-    TRY(view_status(cache, &status));
-    const json_t *datasets = json_object_get(status, "datasets");
-    bool is_one = view_select(cache, status, name) == ST_OK && json_array_size(datasets) == 1;
-    struct formatted address = is_one ? view_address(json_array_get(datasets, 0)) : text_format("%s", name);
-    json_decref(status);
+    json_auto_t *entries = NULL;
+    struct formatted address = text_format("%s", name);
+    size_t count = 0;
+    TRY(identity_check_name(slice_of_text(name)) == ST_OK
+            ? variants_describe(cache, name, NULL, true, &entries)
+            : ST_OK);
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (!json_is_true(json_object_get(json_array_get(entries, i), "is_hidden")))
+            address = count++ ? text_format("%s", name) : view_address(json_array_get(entries, i));
     return view_dataset(cache, address.text, dataset);
 }
 

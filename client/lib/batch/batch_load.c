@@ -148,8 +148,6 @@ static status_t load_directly(struct share *share, struct buffer *scratch) {
     status_t status = share->reader.direct ? read_heads(share) : ST_MISS;
     if (status == ST_OK)
         status = fill_columns(share, scratch, false);
-    if (status != ST_MISS && !dataset_trusts_daemon(share->dataset))
-        status = ST_MISS;
     if (status == ST_OK)
         hit_tally_add(&share->dataset->hits, share->load->count);
     share->load->was_cold |= share->reader.advised;

@@ -9,7 +9,6 @@
 #include "fetch.h"
 #include "freshness.h"
 #include "json_fields.h"
-#include "link.h"
 #include "text.h"
 
 enum { CREDIT_MASK = 7 };
@@ -324,7 +323,7 @@ bool checker_read(struct checker *checker, pc_dataset *dataset, const struct che
                           .outcomes = outcomes};
     fetch_begin(&fetch);
     bool holds = !checker_owes_check(checker) && !checker->has_left && dataset->attached &&
-                 fetch_directly(&fetch) == ST_OK && dataset_trusts_daemon(dataset);
+                 fetch_directly(&fetch) == ST_OK;
     for (size_t i = 0; holds && i < call->count; i++) {
         enum verdict verdict;
         holds = records[i] &&

@@ -116,7 +116,10 @@ status_t evidence_lock(pc_cache *cache, const char *name, const pc_dataset_optio
 
 /* What the team has published under an address says whose it is, as after a rebuild on another node. */
 static json_t *prevailing(json_t *local, json_t *published) {
-    return !local || evidence_differs(local, published) ? published : local;
+    if (!local || evidence_differs(local, published))
+        return published;
+    evidence_keep_foundation(local, published);
+    return local;
 }
 
 status_t evidence_read(pc_dataset *dataset, json_t **evidence) {

@@ -1,14 +1,13 @@
 #include "dataset_table.h"
 
-#include "link.h"
-
 static status_t ask_for_table(pc_dataset *dataset, enum effort effort, struct direct **direct) {
     struct call call = {.request = {.op = OP_OPEN, .direct = true}, .effort = effort};
+    uint64_t epoch = dataset_epoch(dataset);
     status_t status = dataset_call(dataset, &call);
     *direct = status == ST_OK ? direct_new(&call.answer) : NULL;
     answer_fini(&call.answer);
     if (*direct) {
-        link_see_generation(dataset, (*direct)->generation);
+        (*direct)->place += epoch;
         (*direct)->references++;
         process_lock();
         struct direct *replaced = dataset->direct;
@@ -22,6 +21,8 @@ static status_t ask_for_table(pc_dataset *dataset, enum effort effort, struct di
 
 status_t dataset_table_acquire(pc_dataset *dataset, enum effort effort, struct direct **direct) {
     struct direct *dead = NULL;
+    struct link *link;
+    TRY(dataset->is_shared ? link_meet(dataset, effort, &link) : ST_OK);
     uint64_t place = dataset_place(dataset);
     process_lock();
     if (dataset->direct && (!hint_table_live(dataset->direct->table) || dataset->direct->place != place)) {

@@ -77,18 +77,14 @@ status_t fetch_directly(struct fetch *fetch) {
     return status;
 }
 
-static pc_record *keep_if_current(const pc_dataset *dataset, pc_record *record) {
-    if (record && dataset_trusts_daemon(dataset) && record_decode(&record, NULL) == ST_OK)
+pc_record *fetch_copy(pc_dataset *dataset, pc_query query) {
+    if (!dataset->direct_has_copies || (dataset->is_shared && link_is_due(dataset->link)))
+        return NULL;
+    pc_record *record = direct_read_copy(&dataset->direct, dataset_place(dataset), &dataset->identity, query);
+    if (record && record_decode(&record, NULL) == ST_OK)
         return record;
     pc_record_free(record);
     return NULL;
-}
-
-pc_record *fetch_copy(pc_dataset *dataset, pc_query query) {
-    if (!dataset->direct_has_copies)
-        return NULL;
-    return keep_if_current(
-        dataset, direct_read_copy(&dataset->direct, dataset_place(dataset), &dataset->identity, query));
 }
 
 /* Takes one record off the reply's attachment, and checks this process's own copy of it. */
@@ -156,7 +152,6 @@ static status_t take_reply(struct fetch *fetch, const struct asking *asking, con
     /* The dataset was replaced in the middle of the batch, which must not mix old and new. */
     if (fetch->generation && fetch->generation != reply->generation)
         start_over(fetch, true);
-    link_see_generation(fetch->dataset, reply->generation);
     struct slice rest = reply->attachment;
     for (size_t i = 0; i < reply->outcomes.size; i++) {
         uint8_t outcome = reply->outcomes.data[i];
@@ -205,7 +200,7 @@ status_t fetch_check_keys(const struct fetch *fetch) {
 }
 
 static status_t fetch_locally(struct fetch *fetch) {
-    status_t status = fetch_directly(fetch);
+    status_t status = fetch->dataset->passes_over_daemon ? ST_NO_DATASET : fetch_directly(fetch);
     if (status == ST_OK)
         status = fetch_from_daemon(fetch);
     if (status != ST_NO_DATASET)
@@ -217,12 +212,7 @@ static status_t fetch_locally(struct fetch *fetch) {
 }
 
 status_t fetch_with_remote(struct fetch *fetch) {
-    pc_dataset *dataset = fetch->dataset;
     TRY(fetch_check_keys(fetch));
-    if (!dataset_trusts_daemon(dataset)) {
-        start_over(fetch, false);
-        memset(fetch->outcomes, OUTCOME_MISS, fetch->count);
-    }
     fetch->no_dataset = false;
     return read_through(fetch);
 }
@@ -240,7 +230,7 @@ static status_t fetch_anywhere(struct fetch *fetch) {
     TRY(status);
     TRY(link_meet(dataset, effort, &link));
     TRY(fetch_locally(fetch));
-    return fetch->direct_hits == fetch->count && link_trusts_daemon(link) ? ST_OK : fetch_with_remote(fetch);
+    return fetch->direct_hits == fetch->count ? ST_OK : fetch_with_remote(fetch);
 }
 
 status_t fetch_run(struct fetch *fetch) {

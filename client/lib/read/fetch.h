@@ -41,8 +41,7 @@ MUST_CHECK status_t fetch_directly(struct fetch *fetch);
 MUST_CHECK status_t fetch_from_daemon(struct fetch *fetch);
 /* Sends `call`, a GET or an ACQUIRE, with as many keys as fit. Busy keys stay pending. */
 MUST_CHECK status_t fetch_request(struct fetch *fetch, struct call *call);
-/* For a handle that has its link, once no key is pending. It drops the daemon's answers if they are of
- * another version. */
+/* For a handle that has its link, once no key is pending. */
 MUST_CHECK status_t fetch_with_remote(struct fetch *fetch);
 /* Takes over the record, also on failure. One that cannot be decoded is corrupt, as if it had failed its
  * checksum. */

@@ -52,7 +52,7 @@ static status_t ask_until_ready(pc_snapshot *snapshot) {
                             .keep_channel = &snapshot->channel};
         dataset_address(dataset, &call.request);
         TRY(snapshot->channel ? cache_call_on(dataset->cache, snapshot->channel, &call)
-                              : cache_call(dataset->cache, &call));
+                              : dataset_call(dataset, &call));
         answer_fini(&snapshot->answer);
         snapshot->answer = call.answer;
     }

@@ -55,8 +55,7 @@ static status_t find_shards(struct hold *hold, pc_dataset *local, struct edition
         for (size_t i = 0; i < count; i++)
             queries[i] = (pc_query){.key = pc_key_list_at(hold->keys, done + i)};
         TRY(patience_check(&hold->remote.store.patience));
-        TRY(local_count && link_trusts_daemon(hold->link) ? pc_contains(local, queries, count, is_local)
-                                                          : ST_OK);
+        TRY(local_count ? pc_contains(local, queries, count, is_local) : ST_OK);
         if (!memchr(is_local, false, count))
             continue;
         TRY(link_find(hold->link, &hold->remote, edition, queries, count, found, NULL));
@@ -84,7 +83,8 @@ static void *run(void *context) {
     patience_bind_thread(&hold->stops);
     struct edition *edition = link_edition(hold->link);
     pc_dataset *local = NULL;
-    status_t status = edition && edition->commit.records ? link_local_handle(hold->link, &local) : ST_MISS;
+    status_t status =
+        edition && edition->commit.records ? link_local_handle(hold->link, NULL, &local) : ST_MISS;
     if (status == ST_OK)
         status = find_shards(hold, local, edition);
     if (status == ST_OK)

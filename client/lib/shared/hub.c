@@ -5,8 +5,11 @@
 
 #include "downtime.h"
 #include "fetched.h"
+#include "json_reader.h"
 #include "python_program.h"
 #include "socket_path.h"
+#include "text.h"
+#include "variants.h"
 
 static void free_environment(struct buffer *environment) {
     for (size_t at = 0; at < environment->size; at += sizeof(char *))
@@ -45,6 +48,7 @@ status_t hub_new(const pc_options *options, struct hub **hub) {
     if (!(*hub = calloc(1, sizeof **hub)) ||
         !((*hub)->python = strdup(options->python_program ? options->python_program : python_find().text)))
         return fail_memory();
+    (*hub)->process = process_id();
     TRY(copy_environment(*hub));
     return store_parse(url, &(*hub)->type, &(*hub)->url);
 }
@@ -59,25 +63,20 @@ void hub_free(struct hub *hub) {
     free(hub);
 }
 
+/* No dataset has that name, so none is listed. */
 static status_t ask_daemon(pc_cache *cache, enum effort effort, json_t **status) {
-    struct call call = {.request.op = OP_STATUS, .effort = effort};
+    struct call call = {.request = {.op = OP_STATUS, .name = slice_of_text("@0")}, .effort = effort};
     TRY(cache_call(cache, &call));
-    struct slice text = call_reply(&call)->attachment;
-    *status = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
+    status_t parsed = json_reader_parse(call_reply(&call)->attachment, status);
     answer_fini(&call.answer);
-    return *status ? ST_OK : fail(ST_PROTOCOL, "the daemon's status is not JSON");
+    return parsed;
 }
 
 status_t hub_local_entry(pc_cache *cache, const struct identity *identity, json_t **entry) {
-    json_t *status;
-    TRY(ask_daemon(cache, EFFORT_BRIEF, &status));
-    const json_t *datasets = json_object_get(status, "datasets");
+    json_auto_t *entries = NULL;
     *entry = NULL;
-    for (size_t i = 0; i < json_array_size(datasets) && !*entry; i++)
-        if (strcmp(field_text(json_array_get(datasets, i), "name"), identity->name) == 0 &&
-            strcmp(field_text(json_array_get(datasets, i), "fingerprint"), identity->fingerprint) == 0)
-            *entry = json_incref(json_array_get(datasets, i));
-    json_decref(status);
+    TRY(variants_describe(cache, identity->name, identity->fingerprint, false, &entries));
+    *entry = json_incref(json_array_get(entries, 0));
     return ST_OK;
 }
 
@@ -140,4 +139,18 @@ status_t hub_tolerate(pc_cache *cache, status_t status) {
     if (status != ST_OK && status != ST_INTERRUPTED && !atomic_exchange(&cache->hub->warned, true))
         cache_log(cache, "going on with what this node has: %s", failure_text());
     return status == ST_INTERRUPTED ? status : ST_OK;
+}
+
+bool hub_lacks_remote(const struct store *store) {
+    struct buffer listing = {0};
+    bool is_absent = store_list(store, FOLDER_NAMES, "", true, &listing) == ST_OK && !listing.size;
+    buffer_fini(&listing);
+    return is_absent;
+}
+
+void hub_tell_if_absent(pc_cache *cache, const struct store *store) {
+    if (cache->hub->process == process_id() && !atomic_exchange(&cache->hub->has_told_absence, true) &&
+        hub_lacks_remote(store))
+        cache_log(cache, "the remote %s does not exist yet, or is mistyped or not mounted",
+                  QUOTE_TEXT(store->url));
 }

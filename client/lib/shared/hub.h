@@ -14,7 +14,8 @@ struct hub {
     const struct store_type *type;
     char *url, *python;
     struct buffer environment; /* for the programs that it starts */
-    _Atomic bool has_probed;
+    pid_t process;             /* that has made it */
+    _Atomic bool has_probed, has_told_absence;
     _Atomic(struct home *) home; /* found on first use */
     struct link *links;          /* under the process lock; none is freed before the cache */
     _Atomic bool warned;         /* that it is down */
@@ -31,5 +32,9 @@ void hub_set_effort(const pc_cache *cache, enum effort effort, struct remote *re
 /* Turns a failure into one warning. Only an interruption comes back. */
 MUST_CHECK status_t hub_tolerate(pc_cache *cache, status_t status);
 
-/* The daemon's status of a variant, for the caller to release; NULL if it has none. */
+/* A remote exists once something has been published there. A mistyped one would pass for an empty one. */
+bool hub_lacks_remote(const struct store *store);
+void hub_tell_if_absent(pc_cache *cache, const struct store *store);
+
+/* The daemon's description of a variant, for the caller to release; NULL if it has none. */
 MUST_CHECK status_t hub_local_entry(pc_cache *cache, const struct identity *identity, json_t **entry);

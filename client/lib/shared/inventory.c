@@ -7,11 +7,9 @@
 
 enum { KEYS_AT_ONCE = 512, FOOTERS_AT_ONCE = 64 };
 
-static status_t add_local_keys(const struct link *link, pc_key_list *keys) {
+static status_t add_local_keys(struct link *link, pc_key_list *keys) {
     pc_dataset *local;
-    if (!link_trusts_daemon(link))
-        return ST_OK;
-    TRY(link_local_handle(link, &local));
+    TRY(link_local_handle(link, NULL, &local));
     status_t status = pc_key_list_add_all(keys, local);
     pc_dataset_free(local);
     return status;
@@ -105,12 +103,12 @@ static status_t add_remote_keys(struct link *link, struct edition *edition, pc_k
 status_t inventory_init(struct inventory *inventory, pc_dataset *dataset) {
     struct edition *edition;
     TRY(link_newest(dataset, &edition));
-    if (!edition && dataset_trusts_daemon(dataset))
+    if (!edition)
         return ST_MISS;
     status_t status = pc_key_list_new(&inventory->list);
     if (status == ST_OK)
         status = add_local_keys(dataset->link, inventory->list);
-    if (status == ST_OK && edition)
+    if (status == ST_OK)
         status = add_remote_keys(dataset->link, edition, inventory->list);
     edition_release(edition);
     return status == ST_OK ? sort_keys(inventory) : status;
@@ -123,7 +121,7 @@ void inventory_fini(struct inventory *inventory) {
 
 void inventory_warn_of_deletion(pc_dataset *dataset, const pc_bytes *keys, size_t count) {
     struct link *link = dataset->link;
-    if (!link || !count || link->warned_deletion || dataset->removes_everywhere)
+    if (!dataset->is_shared || !link || !count || link->warned_deletion || dataset->removes_everywhere)
         return;
     struct remote remote = link_remote(link, EFFORT_OPTIONAL);
     struct edition *edition = link_edition(link);
@@ -138,4 +136,14 @@ void inventory_warn_of_deletion(pc_dataset *dataset, const pc_bytes *keys, size_
                   "dataset %s: the remote has key %s too, so reads will still find it; `phonocache flush "
                   "--everywhere NAME KEY` drops it there",
                   QUOTE_TEXT(dataset->name), QUOTE(slice_of_bytes(keys[i - 1])));
+}
+
+void inventory_warn_of_flush(pc_dataset *dataset) {
+    struct edition *edition = dataset->is_shared && dataset->link ? link_edition(dataset->link) : NULL;
+    if (edition_has_records(edition))
+        cache_log(dataset->cache,
+                  "dataset %s: this node's records are gone, but reads will still find the remote's %ju; "
+                  "`phonocache flush --everywhere NAME` drops those",
+                  QUOTE_TEXT(dataset->name), (uintmax_t)edition->commit.records);
+    edition_release(edition);
 }

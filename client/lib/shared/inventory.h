@@ -23,3 +23,4 @@ MUST_CHECK status_t inventory_add_shards(struct link *link, const struct edition
 
 /* Whoever deletes a record expects it to be gone, and has to be told if the remote's will show instead. */
 void inventory_warn_of_deletion(pc_dataset *dataset, const pc_bytes *keys, size_t count);
+void inventory_warn_of_flush(pc_dataset *dataset);

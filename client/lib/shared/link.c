@@ -1,14 +1,15 @@
 #include "link.h"
 
-#include "builds.h"
 #include <stdlib.h>
 
+#include "background.h"
+#include "builds.h"
+#include "catch_up.h"
 #include "commit_log.h"
-#include "outbox.h"
-#include "reconcile.h"
+#include "mirror.h"
 #include "text.h"
 
-enum { FREE_LOOKS = 8, READ_LOOK_MS = 1000, COMPUTE_LOOK_MS = 5000 };
+enum { FREE_LOOKS = 8, READ_LOOK_MS = 1000, COMPUTE_LOOK_MS = 5000, UNASKED_LOOK_MS = 30000 };
 
 static void link_free(struct link *link) {
     for (size_t i = 0; i < RECENT_SHARDS; i++)
@@ -47,7 +48,7 @@ status_t link_of(pc_dataset *dataset, enum effort effort, struct link **link) {
     if (!made)
         return fail_memory();
     made->cache = cache;
-    made->version = dataset->kept_version;
+    made->version = made->expected.version = dataset->kept_version;
     status_t status = hub_reach(cache, effort, &made->remote);
     if (status == ST_OK)
         status = remote_init(&made->remote, dataset->name, dataset->config, cache->hub->home->scope);
@@ -67,6 +68,20 @@ struct edition *link_edition(struct link *link) {
     struct edition *edition = edition_retain(link->edition);
     process_unlock();
     return edition;
+}
+
+struct base link_expected(const struct link *link) {
+    process_lock();
+    struct base expected = link->expected;
+    process_unlock();
+    return expected;
+}
+
+static void expect(struct link *link, struct base base) {
+    process_lock();
+    link->epoch += base.version != link->expected.version || base.seen != link->expected.seen;
+    link->expected = base;
+    process_unlock();
 }
 
 static bool has_same_places(const struct edition *a, const struct edition *b) {
@@ -94,15 +109,9 @@ static void install(struct link *link, struct edition *edition, bool renews) {
         contents_release(outdated[i]);
 }
 
-/* The commit before a version's first is the last of the version before. A `version` of 0 is the log's first.
- */
+/* A `version` of 0 is the log's first. */
 static status_t go_back_to_version(const struct remote *remote, uint64_t version, struct edition **edition) {
-    while ((*edition)->commit.version != version && (*edition)->commit.first > 1) {
-        struct edition *earlier;
-        TRY(log_read(remote, (*edition)->commit.first - 1, &earlier));
-        edition_release(*edition);
-        *edition = earlier;
-    }
+    TRY(log_go_back(remote, version, edition));
     return !version || (*edition)->commit.version == version
                ? ST_OK
                : fail(ST_CORRUPT, "the dataset was deleted there, log and all; open the cache again");
@@ -119,6 +128,13 @@ static status_t check_not_vanished(const struct remote *remote, const struct edi
         "purpose, `phonocache push NAME` publishes this node's records again, and `flush NAME` forgets it");
 }
 
+static status_t align(struct link *link, const struct remote *remote, struct edition *edition, bool creates) {
+    struct base expected;
+    TRY(catch_up(link, remote, edition, creates, &expected));
+    expect(link, expected);
+    return ST_OK;
+}
+
 /* `known` may be NULL. If it is from before the first commit, this job's records have gone into the first
  * version. */
 static status_t adopt(struct link *link, const struct remote *remote, const struct edition *known,
@@ -133,14 +149,19 @@ static status_t adopt(struct link *link, const struct remote *remote, const stru
             link->cache,
             "dataset %s was rebuilt or flushed in the remote; this job keeps the version that it began with",
             QUOTE_TEXT(remote->identity.name));
-    } else {
-        TRY(reconcile(link, remote, edition));
-        log_remember(remote, *edition);
     }
+    bool has_moved = !known || !has_same_places(known, *edition);
+    TRY(renews || has_moved ? align(link, remote, *edition, false) : ST_OK);
+    if (!is_replaced)
+        log_remember(remote, *edition);
+    /* The first segment changes when `gc` has joined shards. */
+    if (!is_replaced &&
+        (has_moved || known->commit.segments->object.tag != (*edition)->commit.segments->object.tag))
+        shard_list_drop_others(remote, *edition);
+    if (!(*edition)->commit.number)
+        hub_tell_if_absent(link->cache, &remote->store);
     install(link, edition_retain(*edition), renews);
     link->is_final = is_replaced;
-    if (renews)
-        link->is_estranged = false;
     return ST_OK;
 }
 
@@ -158,16 +179,29 @@ status_t link_refresh(struct link *link, enum effort effort, bool renews) {
     return status;
 }
 
-void link_see_generation(pc_dataset *dataset, uint64_t generation) {
+status_t link_explain(const struct link *link) {
+    return link && link->has_conflict && !link->is_final
+               ? fail(ST_BUSY, CONFLICT_TEXT)
+               : fail(ST_BUSY, "it was rebuilt or flushed everywhere after this process had opened "
+                               "it; open the cache again to store in the new version");
+}
+
+status_t link_realign(pc_dataset *dataset, const struct call *call) {
     struct link *link = dataset->link;
-    if (!link || link->generation == generation)
-        return;
-    struct failure before;
-    failure_save(&before, ST_MISS);
-    if (link_refresh(link, EFFORT_OPTIONAL, false) == ST_OK && link->is_final)
-        link->is_estranged = true;
-    link->generation = generation;
-    failure_restore(&before);
+    if (!link || link->is_final || (call->request.op != OP_PUT && clock_coarse_ms() < link->refused_until_ms))
+        return link_explain(link);
+    TRY(hub_tolerate(link->cache, link_refresh(link, EFFORT_OPTIONAL, false)));
+    struct remote remote = link_remote(link, call->effort);
+    struct edition *edition = link_edition(link);
+    link->creates_shared = call->request.shared;
+    status_t status = link->is_final || (link->version && !edition)
+                          ? link_explain(link)
+                          : align(link, &remote, edition, call->request.config.size > 0);
+    edition_release(edition);
+    if (status == ST_OK && link->has_conflict)
+        status = link_explain(link);
+    link->refused_until_ms = status == ST_BUSY ? clock_coarse_ms() + READ_LOOK_MS : 0;
+    return status;
 }
 
 bool link_may_look(struct link *link, enum effort effort) {
@@ -181,29 +215,48 @@ bool link_may_look(struct link *link, enum effort effort) {
     return true;
 }
 
+/* Another user may have brought the daemon to a later version. */
 static void recall(struct link *link) {
     struct edition *edition;
+    json_auto_t *entry = NULL;
     if (log_recall(&link->remote, &edition) != ST_OK)
         return;
-    if (link->version && link->version != edition->commit.version)
+    uint64_t version = link->version;
+    if (!version && hub_local_entry(link->cache, &link->remote.identity, &entry) == ST_OK &&
+        field_number(entry, "seen") > edition->commit.number)
+        version = field_number(entry, "base");
+    if (version && version != edition->commit.version) {
         edition_release(edition);
-    else
-        install(link, edition, false);
+        return;
+    }
+    expect(link, base_of_commit(&edition->commit));
+    install(link, edition, false);
+}
+
+static void note_look(struct link *link) {
+    link->process = process_id();
+    link->look_due_ms = clock_coarse_ms() + UNASKED_LOOK_MS;
+}
+
+static status_t look_unasked(struct link *link) {
+    note_look(link);
+    status_t status = link_refresh(link, EFFORT_OPTIONAL, false);
+    TRY(hub_tolerate(link->cache, status));
+    if (link->is_met)
+        return ST_OK;
+    if (status != ST_OK)
+        recall(link);
+    link->is_met = true;
+    if (link->has_found_results)
+        background_wake(link);
+    return ST_OK;
 }
 
 status_t link_meet(pc_dataset *dataset, enum effort effort, struct link **link) {
-    if ((*link = dataset->link))
-        return ST_OK;
-    TRY(link_of(dataset, effort, link));
-    if (!(*link)->is_met) {
-        status_t status = link_refresh(*link, EFFORT_OPTIONAL, false);
-        TRY(hub_tolerate(dataset->cache, status));
-        if (status != ST_OK)
-            recall(*link);
-        (*link)->is_met = true;
-        outbox_resume(*link);
-    }
-    dataset->link = *link;
+    TRY((*link = dataset->link) ? ST_OK : link_of(dataset, effort, link));
+    TRY(!(*link)->is_met || link_is_due(*link) ? look_unasked(*link) : ST_OK);
+    if (!dataset->link)
+        dataset->link = *link;
     return ST_OK;
 }
 
@@ -225,25 +278,15 @@ status_t link_newest(pc_dataset *dataset, struct edition **edition) {
     return ST_OK;
 }
 
-status_t link_check_writable(pc_dataset *dataset) {
-    struct link *link;
-    if (!dataset->is_shared)
-        return ST_OK;
-    TRY(link_meet(dataset, EFFORT_PERSIST, &link));
-    if (link_trusts_daemon(link))
-        return ST_OK;
-    return link->warned_conflict
-               ? fail(ST_BUSY, CONFLICT_TEXT)
-               : fail(ST_BUSY, "it was rebuilt or flushed everywhere after this process had opened "
-                               "it; open the cache again to store in the new version");
-}
-
-status_t link_local_handle(const struct link *link, pc_dataset **local) {
+status_t link_local_handle(struct link *link, const struct base *base, pc_dataset **local) {
     pc_dataset_options options = {.size = sizeof options, .config = link->remote.config};
     TRY(pc_dataset_new(link->cache, link->remote.identity.name, &options, local));
     sharing_keep_local(*local);
     builds_ignore(*local);
     pc_dataset_inspect(*local);
+    (*local)->link = base ? NULL : link;
+    (*local)->has_fixed_base = base != NULL;
+    (*local)->fixed_base = base ? *base : (struct base){0};
     return ST_OK;
 }
 
@@ -307,8 +350,16 @@ void sharing_keep_local(pc_dataset *dataset) {
     dataset->is_shared = false;
 }
 
-void sharing_expect_removals(pc_dataset *dataset) {
-    dataset->removes_everywhere = true;
+void sharing_take_only_traced(pc_dataset *dataset) {
+    dataset->takes_only_traced = true;
+}
+
+void sharing_pass_over_daemon(pc_dataset *dataset, bool passes) {
+    dataset->passes_over_daemon = passes && dataset->is_shared;
+}
+
+status_t sharing_look(pc_dataset *dataset) {
+    return dataset->is_shared && dataset->link ? look_unasked(dataset->link) : ST_OK;
 }
 
 uint64_t sharing_version(const pc_dataset *dataset) {
@@ -329,6 +380,7 @@ status_t sharing_renew(pc_dataset *dataset) {
     if (status == ST_OK)
         status = link_refresh(link, EFFORT_PERSIST, true);
     if (status == ST_OK) {
+        note_look(link);
         link->is_met = true;
         dataset->link = link;
     }

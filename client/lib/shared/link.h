@@ -9,22 +9,28 @@
 
 enum { RECENT_SHARDS = 32 };
 
-/* Values of slate.base that are no version's. */
-enum { BASE_SWAPPING = 2, BASE_FOREIGN = 4 };
+#define CONFLICT_TEXT \
+    "this node's records are not of the remote's version, but were never pushed there or may not be " \
+    "dropped " \
+    "by you, so they are kept and not used; `phonocache push --overwrite NAME` publishes the puts among " \
+    "them and drops the rest, and `phonocache flush NAME` drops them all"
 
 struct link {
     struct link *next;
     pc_cache *cache;
     struct remote remote;
-    _Atomic uint64_t version;    /* 0 while the remote has none, or has not answered */
-    _Atomic bool is_met;         /* the remote has been tried */
-    _Atomic bool is_final;       /* its version has been replaced, and so gets no more commits */
-    _Atomic bool is_estranged;   /* and the daemon's records have been too */
-    _Atomic uint64_t generation; /* of the daemon's records, as last seen */
+    _Atomic uint64_t version;  /* 0 while the remote has none, or has not answered */
+    _Atomic bool is_met;       /* the remote has been tried */
+    _Atomic bool is_final;     /* its version has been replaced, and so gets no more commits */
+    _Atomic bool has_conflict; /* the daemon's records cannot be brought up to it */
+    _Atomic bool creates_shared, has_found_results;
     _Atomic bool warned_conflict, warned_publisher, warned_deletion;
-    _Atomic uint64_t looks_due_ms[2], publisher_seen_ms;
+    _Atomic pid_t process;  /* that has last looked at the remote unasked */
+    _Atomic uint64_t epoch; /* changes with `expected` */
+    _Atomic uint64_t look_due_ms, looks_due_ms[2], refused_until_ms, publisher_seen_ms;
 
     /* Under the process lock. */
+    struct base expected;    /* of the daemon's records */
     struct edition *edition; /* NULL while it is unknown */
     struct contents *recent[RECENT_SHARDS];
     size_t next_recent;
@@ -32,25 +38,21 @@ struct link {
 
 /* The link of an attached handle. */
 MUST_CHECK status_t link_of(pc_dataset *dataset, enum effort effort, struct link **link);
-/* The same, but the first call tries the remote, whose failure is only a warning. */
+/* The same, but when a look is due it tries the remote, whose failure is only a warning. */
 MUST_CHECK status_t link_meet(pc_dataset *dataset, enum effort effort, struct link **link);
 void link_free_all(struct hub *hub);
 
-/* Whether the daemon's records are of the version that this process keeps to. Ask after reading them. */
-static inline bool link_trusts_daemon(const struct link *link) {
-    return !link->is_estranged && (!link->version || link->version == link->remote.slate->base);
+/* A job that only hits has to look too: in each new worker, and now and then. */
+static inline bool link_is_due(const struct link *link) {
+    return link->process != process_id() || clock_coarse_ms() >= link->look_due_ms;
 }
 
-static inline bool dataset_trusts_daemon(const pc_dataset *dataset) {
-    return !dataset->is_shared || (dataset->link && link_trusts_daemon(dataset->link));
-}
-
-/* Call before records of this generation are used. A new one may be from a rebuild that this user's slate
- * does not show, as another user's is. */
-void link_see_generation(pc_dataset *dataset, uint64_t generation);
-
-/* Fails if records that this handle stores would be another version's. */
-MUST_CHECK status_t link_check_writable(pc_dataset *dataset);
+struct base link_expected(const struct link *link);
+/* For a request that the daemon has refused, as its records lie on another base than was expected. ST_OK if
+ * it is worth sending again. */
+MUST_CHECK status_t link_realign(pc_dataset *dataset, const struct call *call);
+/* ST_BUSY, with the reason why the daemon's records are not this job's. */
+status_t link_explain(const struct link *link);
 
 struct remote link_remote(const struct link *link, enum effort effort);
 /* For the caller to release; NULL while it is unknown. */
@@ -68,8 +70,8 @@ static inline bool edition_has_records(const struct edition *edition) {
     return edition && edition->commit.records;
 }
 
-/* A handle on the daemon's records alone. */
-MUST_CHECK status_t link_local_handle(const struct link *link, pc_dataset **local);
+/* A handle on the daemon's records alone. It expects what the link does, or else `base`. */
+MUST_CHECK status_t link_local_handle(struct link *link, const struct base *base, pc_dataset **local);
 
 /* Takes over the shard's contents, which `edition` has listed. */
 void link_add_recent(struct link *link, const struct edition *edition, struct contents *contents);

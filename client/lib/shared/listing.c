@@ -2,15 +2,15 @@
 
 #include <stdlib.h>
 
-#include "collect.h"
 #include "commit_log.h"
 #include "mirror.h"
 #include "names.h"
-#include "outbox.h"
 #include "parallel.h"
 #include "text.h"
+#include "upgrade.h"
 
 struct survey {
+    pc_cache *cache;
     struct remote remote;
     uint64_t scope;
     struct variant_id prefix;
@@ -20,7 +20,7 @@ struct survey {
 };
 
 static status_t survey_init(struct survey *survey, pc_cache *cache, const char *address, enum effort effort) {
-    *survey = (struct survey){0};
+    *survey = (struct survey){.cache = cache};
     if (address) {
         struct slice name;
         struct slice prefix;
@@ -72,6 +72,8 @@ static status_t survey_run(struct survey *survey) {
     survey->variants = survey->recalls ? names_recall(store, survey->prefix.text, survey->scope) : NULL;
     status_t status = survey->recalls ? ST_OK : names_list(store, survey->prefix.text, &survey->variants);
     survey->is_empty = status == ST_OK && !json_array_size(survey->variants);
+    if (survey->is_empty && !survey->recalls)
+        hub_tell_if_absent(survey->cache, store);
     if (status == ST_OK)
         status = parallel_run((struct parallel){json_array_size(survey->variants), PARALLEL_REQUESTS,
                                                 describe, .context = survey},
@@ -172,8 +174,14 @@ status_t sharing_list_queued(pc_cache *cache, json_t **variants) {
     *variants = names_recall(&survey.remote.store, "", survey.scope);
     for (size_t i = json_array_size(*variants); i-- > 0;) {
         struct path folder;
-        remote_of(&survey, json_array_get(*variants, i), &folder);
-        if (!outbox_has_keys(folder.text))
+        struct remote remote = remote_of(&survey, json_array_get(*variants, i), &folder);
+        json_auto_t *entry = NULL;
+        TRY(hub_local_entry(cache, &remote.identity, &entry));
+        uint64_t puts = field_number(entry, "unpublished_puts");
+        if (puts && !field_number(entry, "release"))
+            cache_log(cache, "dataset %s has %ju put%s that only a push with its name publishes",
+                      QUOTE_TEXT(remote.identity.name), (uintmax_t)puts, plural(puts));
+        if (!field_number(entry, "unpublished_results") && !upgrade_has_results(folder.text))
             json_array_remove(*variants, i);
     }
     return *variants ? ST_OK : fail_memory();
@@ -193,41 +201,4 @@ size_t listing_drop_copies(pc_cache *cache, const char *address) {
     }
     json_decref(variants);
     return count;
-}
-
-static status_t collect_variant(const struct survey *survey, const json_t *variant, uint64_t before,
-                                bool is_dry, struct collected *collected) {
-    struct remote remote = survey->remote;
-    status_t status =
-        remote_init(&remote, field_text(variant, "name"), field_text(variant, "config"), survey->scope);
-    if (status == ST_OK && !is_dry)
-        status = collect_small_shards(&remote, collected);
-    if (status == ST_OK)
-        status = collect_unnamed(&remote, before, is_dry, collected);
-    remote_fini(&remote);
-    return status == ST_OK ? ST_OK
-                           : fail(status, "dataset %s: %s", QUOTE_TEXT(remote.identity.name), failure_text());
-}
-
-status_t sharing_collect(pc_cache *cache, double age_seconds, bool is_dry, struct sweep_counts *counts) {
-    struct survey survey;
-    TRY(survey_init(&survey, cache, NULL, EFFORT_PERSIST));
-    const struct store *store = &survey.remote.store;
-    uint64_t now = (uint64_t)time(NULL) + 1;
-    uint64_t before = age_seconds < (double)now ? now - (uint64_t)age_seconds : 0;
-    struct collected collected = {0};
-    struct failure damage = {0};
-    status_t status = names_list(store, "", &survey.variants);
-    for (size_t i = 0; i < json_array_size(survey.variants) && status == ST_OK; i++) {
-        if ((status = collect_variant(&survey, json_array_get(survey.variants, i), before, is_dry,
-                                      &collected)) == ST_CORRUPT) {
-            failure_save(&damage, status);
-            status = ST_OK;
-        }
-    }
-    if (status == ST_OK)
-        status = collect_incoming(store, before, is_dry, &collected);
-    json_decref(survey.variants);
-    *counts = (struct sweep_counts){collected.objects, collected.bytes, collected.joined};
-    return remote_blame(store, status == ST_OK ? failure_restore(&damage) : status);
 }

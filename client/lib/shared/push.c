@@ -10,13 +10,13 @@
 #include "parallel.h"
 #include "pieces.h"
 #include "push_plan.h"
-#include "reconcile.h"
 #include "text.h"
 #include "upload.h"
 
 enum {
     SHARDS_PER_COMMIT = 4 * PARALLEL_SHARDS, /* the most that an interrupted push loses */
     RECORDS_AT_ONCE = 64,
+    ROUNDS = 3,
 };
 
 struct pushing {
@@ -24,8 +24,9 @@ struct pushing {
     struct remote remote;
     pc_dataset *local;
     struct push *push;
-    status_t (*swap)(void *context);
+    push_swap *swap;
     void *context;
+    struct edition *replaced; /* as `push --replace` has found it */
 
     json_t *evidence; /* the push's, with the builds that are news to the remote */
     struct push_plan plan;
@@ -36,7 +37,8 @@ struct pushing {
     struct shard_writer writers[PARALLEL_SHARDS];
     _Atomic bool is_taken[PARALLEL_SHARDS];
     _Atomic uint64_t records, bytes, changed;
-    uint64_t lost_records, lost_bytes;
+    bool is_writing;
+    size_t unsettled; /* marked records that need another round */
 };
 
 static size_t bound(const struct pushing *pushing, size_t shard) {
@@ -89,7 +91,7 @@ static status_t add_some(struct pushing *pushing, struct shard_writer *writer, s
     status_t status = patience_check(&pushing->remote.store.patience);
     for (size_t i = 0; i < count; i++) {
         if (status == ST_OK)
-            status = outcomes[i] == OUTCOME_CORRUPT && !pushing->push->skips_corrupt
+            status = outcomes[i] == OUTCOME_CORRUPT && !pushing->push->only_results
                          ? fetch_explain(&fetch, i)
                          : add_record(pushing, writer, offers[i], records[i]);
         pc_record_free(records[i]);
@@ -128,8 +130,10 @@ static struct offering gather(const struct pushing *pushing, size_t shard_count)
     struct offering offering = {
         pushing->shards,
         .offers = pushing->offers ? pushing->offers + bound(pushing, pushing->first_shard) : NULL,
-        .evidence = pushing->evidence, .replaces = pushing->push->replaces,
-        .version = pushing->link->version};
+        .evidence = pushing->evidence,
+        .replaces = pushing->push->replaces,
+        .version = pushing->link->version,
+        .replaced = pushing->replaced ? &pushing->replaced->commit : NULL};
     for (size_t i = 0; offering.offers && i < shard_count; i++) {
         for (size_t k = bound(pushing, pushing->first_shard + i);
              k < bound(pushing, pushing->first_shard + i + 1); k++) {
@@ -143,44 +147,67 @@ static struct offering gather(const struct pushing *pushing, size_t shard_count)
     return offering;
 }
 
-/* Running jobs stop trusting the daemon before its records are the new ones. If this process dies before the
- * end, the next one drops the daemon's, and reads the remote's. */
-static status_t replace(const struct pushing *pushing, struct offering *offering) {
-    const struct remote *remote = &pushing->remote;
-    if (pushing->changed)
-        return fail(ST_BUSY,
-                    "records have changed during the upload, so nothing was replaced; run this again");
-    int lock;
-    TRY(reconcile_lock(remote, &lock));
-    status_t status = remote_blame(&remote->store, publish(remote, offering));
-    if (status == ST_OK && pushing->swap) {
-        reconcile_set_base(remote, BASE_SWAPPING);
-        status = pushing->swap(pushing->context);
+static status_t begin_writing(struct pushing *pushing) {
+    const struct store *store = &pushing->remote.store;
+    bool creates = !pushing->link->version && !pushing->is_writing && hub_lacks_remote(store);
+    TRY(pushing->is_writing ? ST_OK : remote_blame(store, log_begin_writing(&pushing->remote)));
+    pushing->is_writing = true;
+    if (creates)
+        cache_log(pushing->link->cache, "created the remote %s", QUOTE_TEXT(store->url));
+    return ST_OK;
+}
+
+/* Only after the commit, so a push that is killed leaves marks too many, and never too few. */
+static status_t clear_marks(struct pushing *pushing, const struct offering *offering) {
+    struct marked_keys published = {0};
+    struct transfer *transfer = &pushing->push->transfer;
+    status_t status = ST_OK;
+    for (size_t i = 0; i < offering->count && status == ST_OK; i++) {
+        const struct offer *offer = &offering->offers[i];
+        transfer->records += offer->has_won && offer->at.size;
+        transfer->bytes += offer->has_won ? offer->at.size : 0;
+        pushing->unsettled += offer->mark && !offer->has_won;
+        if (offer->mark && offer->has_won)
+            status = marked_keys_add(&published, offer->key, offer->mark);
     }
     if (status == ST_OK)
-        reconcile_set_base(remote, offering->version);
-    lock_release(lock);
+        status = unpublished_clear(pushing->local, &published, &pushing->unsettled);
+    marked_keys_fini(&published);
     return status;
+}
+
+/* The daemon's records move onto this log before they lose their marks, which mean nothing on another. Those
+ * that come from another log get theirs back on the way, for the next round to clear. */
+static status_t commit(struct pushing *pushing, struct offering *offering) {
+    struct link *link = pushing->link;
+    if (offering->replaces && pushing->changed)
+        return fail(ST_BUSY,
+                    "records have changed during the upload, so nothing was replaced; run this again");
+    TRY(remote_blame(&pushing->remote.store, publish(&pushing->remote, offering)));
+    if (offering->replaces) {
+        TRY(pushing->swap(pushing->context, (struct base){offering->version, offering->number}));
+    } else if (!link->version) {
+        pushing->unsettled += link_expected(link).version != 0;
+        TRY(link_refresh(link, EFFORT_PERSIST, false));
+    }
+    status_t status = clear_marks(pushing, offering);
+    return status == ST_BUSY && offering->replaces ? ST_OK : status;
 }
 
 static status_t upload_all(struct pushing *pushing) {
     const struct store *store = &pushing->remote.store;
     size_t total = pushing->bounds.size / sizeof(size_t) - 1;
     size_t per_commit = pushing->push->replaces ? total : SHARDS_PER_COMMIT;
+    free(pushing->shards);
     if (!(pushing->shards = calloc(per_commit + 1, sizeof *pushing->shards)))
         return fail_memory();
-    TRY(remote_blame(store, log_begin_writing(&pushing->remote)));
+    TRY(begin_writing(pushing));
     do {
         size_t count = smaller(total - pushing->first_shard, per_commit);
         TRY(parallel_run((struct parallel){count, PARALLEL_SHARDS, upload_one, show_progress, pushing},
                          &store->patience));
         struct offering offering = gather(pushing, count);
-        TRY(offering.replaces ? replace(pushing, &offering)
-                              : remote_blame(store, publish(&pushing->remote, &offering)));
-        pushing->lost_records += offering.lost_records;
-        pushing->lost_bytes += offering.lost_bytes;
-        pushing->push->transfer.records = pushing->records - pushing->lost_records;
-        pushing->push->transfer.bytes = pushing->bytes - pushing->lost_bytes;
+        TRY(commit(pushing, &offering));
         pushing->first_shard += count;
     } while (pushing->first_shard < total);
     return link_refresh(pushing->link, EFFORT_PERSIST, pushing->push->replaces);
@@ -191,8 +218,6 @@ static status_t check_version(const struct pushing *pushing) {
     TRY(link_refresh(link, EFFORT_PERSIST, false));
     if (link->is_final)
         return fail(ST_BUSY, "it was rebuilt or flushed in the remote meanwhile; run this again");
-    if (!link_trusts_daemon(link))
-        return fail(ST_BUSY, CONFLICT_TEXT);
     struct edition *edition = link_edition(link);
     status_t status =
         publish_check(&edition->commit, &(struct offering){.evidence = pushing->push->evidence});
@@ -201,42 +226,45 @@ static status_t check_version(const struct pushing *pushing) {
 }
 
 /* Fetched records are not this node's own, so one that seems to have them all may have few. */
-static status_t check_nothing_pruned(const struct pushing *pushing, size_t count) {
+static status_t check_nothing_pruned(const struct pushing *pushing, struct edition *edition, size_t count) {
+    const struct remote *remote = &pushing->remote;
+    uint64_t lacking = edition->commit.records;
+    TRY(edition_prepare(remote, edition, &pushing->offers->at.key, count, sizeof *pushing->offers));
+    for (size_t i = 0; i < count; i++) {
+        struct found found;
+        TRY(edition_find(remote, edition, pushing->offers[i].at.key, &found));
+        lacking -= found.at.size > 0;
+    }
+    return lacking ? fail(ST_BAD_VALUE,
+                          "it has %ju key%s that this node has no record of its own for; add --prune to drop "
+                          "them",
+                          (uintmax_t)lacking, plural(lacking))
+                   : ST_OK;
+}
+
+static status_t look_at_replaced(struct pushing *pushing, size_t count) {
     if (!count)
         return fail(ST_NO_DATASET, "this node has no records of its own to replace the remote's with");
-    if (pushing->push->prunes)
-        return ST_OK;
-    const struct remote *remote = &pushing->remote;
-    struct edition *edition;
-    status_t status = log_read_newest(remote, NULL, &edition);
-    uint64_t lacking = status == ST_OK ? edition->commit.records : 0;
-    if (status == ST_OK)
-        status = edition_prepare(remote, edition, &pushing->offers->at.key, count, sizeof *pushing->offers);
-    struct found found;
-    for (size_t i = 0; i < count && status == ST_OK &&
-                       (status = edition_find(remote, edition, pushing->offers[i].at.key, &found)) == ST_OK;
-         i++)
-        lacking -= found.at.size > 0;
-    edition_release(edition);
+    status_t status = log_read_newest(&pushing->remote, NULL, &pushing->replaced);
+    if (status == ST_OK && !pushing->push->prunes)
+        status = check_nothing_pruned(pushing, pushing->replaced, count);
     if (status == ST_CORRUPT)
         failure_set("%s, so it cannot be told which keys would be lost; add --prune to go on",
                     failure_text());
-    TRY(remote_blame(&remote->store, status));
-    return lacking ? fail(ST_BAD_VALUE,
-                          "the remote has %ju key%s that this node has no record of its own for; add --prune "
-                          "to drop them",
-                          (uintmax_t)lacking, plural(lacking))
-                   : ST_OK;
+    return remote_blame(&pushing->remote.store,
+                        status == ST_CORRUPT && pushing->push->prunes ? ST_OK : status);
 }
 
 /* Their pieces are uploaded ahead of the first commit, so no reader finds a build's records without it. */
 static status_t offer_builds(struct pushing *pushing, bool *has_news) {
     const struct push *push = pushing->push;
     *has_news = false;
+    json_decref(pushing->evidence);
     if (push->evidence && !(pushing->evidence = json_deep_copy(push->evidence)))
         return fail_memory();
     struct edition *edition = push->replaces ? NULL : link_edition(pushing->link);
-    json_auto_t *published = json_incref(edition && edition->commit.records ? edition->commit.evidence : NULL);
+    json_auto_t *published =
+        json_incref(edition && edition->commit.records ? edition->commit.evidence : NULL);
     if (edition && edition->commit.first > 1)
         heads_forget_before(pushing->evidence, edition->commit.started);
     edition_release(edition);
@@ -245,60 +273,63 @@ static status_t offer_builds(struct pushing *pushing, bool *has_news) {
     if (!json_object_size(json_object_get(joined, BUILDS_KEY)) || json_equal(joined, published))
         return ST_OK;
     *has_news = published != NULL;
-    TRY(remote_blame(&pushing->remote.store, log_begin_writing(&pushing->remote)));
+    TRY(begin_writing(pushing));
     return pieces_push(pushing->local, &pushing->remote, joined, published);
 }
 
-static status_t run(struct pushing *pushing, json_t **entry) {
+/* The marks are listed before the look, so one that is cleared has outlasted all that the look has missed. */
+static status_t run_round(struct pushing *pushing) {
     struct push *push = pushing->push;
     struct push_plan *plan = &pushing->plan;
+    push_plan_fini(plan);
+    pushing->bounds.size = pushing->first_shard = pushing->unsettled = 0;
+    pushing->records = pushing->bytes = pushing->changed = push->transfer.kept = 0;
+    TRY(unpublished_list(pushing->local, push->keys, push->only_results, &plan->own));
     TRY(push->replaces ? ST_OK : check_version(pushing));
-    TRY(hub_local_entry(pushing->link->cache, &pushing->remote.identity, entry));
-    bool compares = !push->keys && json_is_true(json_object_get(*entry, "precious"));
-    TRY(push_plan_init(plan, pushing->link, pushing->local, push, compares));
+    uint64_t earlier = push->transfer.records;
+    TRY(push_plan_init(plan, pushing->link, pushing->local, push));
+    push->transfer.kept -= smaller(push->transfer.kept, earlier);
+    TRY(unpublished_clear(pushing->local, &plan->settled, &pushing->unsettled));
     pushing->offers = (struct offer *)plan->offers.data;
     size_t count = plan->offers.size / sizeof(struct offer);
-    TRY(push->replaces && !pushing->swap ? check_nothing_pruned(pushing, count) : ST_OK);
+    TRY(push->replaces && !push->keys && !pc_dataset_draft(pushing->local) ? look_at_replaced(pushing, count)
+                                                                           : ST_OK);
     TRY(cut(pushing, count));
     bool has_new_builds;
     TRY(offer_builds(pushing, &has_new_builds));
-    TRY(count || push->replaces || has_new_builds ? upload_all(pushing) : ST_OK);
-    if (pushing->lost_records && compares) {
-        push_plan_fini(plan);
-        *plan = (struct push_plan){0};
-        TRY(push_plan_init(plan, pushing->link, pushing->local, &(struct push){0}, true));
-    }
+    return count || push->replaces || has_new_builds ? upload_all(pushing) : ST_OK;
+}
+
+/* A record that another writer has forestalled is held against that one's in the next round. */
+static status_t run(struct pushing *pushing) {
+    const struct push *push = pushing->push;
+    const struct push_plan *plan = &pushing->plan;
+    int round = 0;
+    do
+        TRY(run_round(pushing));
+    while (!push->replaces && pushing->unsettled && ++round < ROUNDS);
+    if (push->keys || push->only_results)
+        return ST_OK;
     if (plan->differing)
         return fail(ST_BAD_VALUE,
                     "%ju value%s here, such as that of key %s, differ%s from what the remote has for the "
-                    "same key and source, "
-                    "and so stayed here; `phonocache push --overwrite` publishes them",
+                    "same key and source, and so stayed here; `phonocache push --overwrite` publishes them",
                     (uintmax_t)plan->differing, plural(plan->differing), QUOTE(plan->first_differing),
                     plan->differing == 1 ? "s" : "");
-    if (push->keys)
-        return ST_OK;
-    if (pushing->changed)
-        return fail(ST_BUSY, "records have changed during the upload; run this again to publish those too");
-    if (pushing->swap) {
-        json_decref(*entry);
-        *entry = NULL;
-        TRY(hub_local_entry(pushing->link->cache, &pushing->remote.identity, entry));
-    }
-    pushing->remote.slate->pushed = reconcile_digest(*entry);
-    return ST_OK;
+    return pushing->changed
+               ? fail(ST_BUSY, "records have changed during the upload; run this again to publish those too")
+               : ST_OK;
 }
 
-status_t push_from(struct link *link, pc_dataset *local, struct push *push, status_t (*swap)(void *context),
-                   void *context) {
+status_t push_from(struct link *link, pc_dataset *local, struct push *push, push_swap *swap, void *context) {
     struct pushing pushing = {link, link_remote(link, EFFORT_PERSIST), local, push, swap, .context = context};
-    json_t *entry = NULL;
     int lock;
     /* Of the ranks that end a build together, the first uploads, and the others find nothing left. */
     TRY(lock_take(PATH("%s/push.lock", link->remote.folder), LOCK_EX, &pushing.remote.store.patience, false,
                   &lock));
-    status_t status = run(&pushing, &entry);
+    status_t status = run(&pushing);
     lock_release(lock);
-    json_decref(entry);
+    edition_release(pushing.replaced);
     json_decref(pushing.evidence);
     push_plan_fini(&pushing.plan);
     buffer_fini(&pushing.bounds);
@@ -306,39 +337,4 @@ status_t push_from(struct link *link, pc_dataset *local, struct push *push, stat
     for (size_t i = 0; i < PARALLEL_SHARDS; i++)
         shard_writer_fini(&pushing.writers[i]);
     return status;
-}
-
-static status_t push_own(pc_dataset *dataset, struct push *push, status_t (*swap)(void *context)) {
-    struct link *link;
-    pc_dataset *local;
-    TRY(dataset_attach(dataset, EFFORT_PERSIST));
-    TRY(link_of(dataset, EFFORT_PERSIST, &link));
-    /* To push a whole dataset is how a remote that was deleted is filled again. */
-    struct remote remote = link_remote(link, EFFORT_PERSIST);
-    uint64_t newest = 1;
-    TRY(push->keys ? ST_OK : remote_blame(&link->remote.store, log_newest_number(&remote, &newest)));
-    if (!newest) {
-        log_forget(link->remote.folder);
-        TRY(link_refresh(link, EFFORT_PERSIST, true));
-    }
-    TRY(link_local_handle(link, &local));
-    status_t status = push_from(link, local, push, swap, local);
-    pc_dataset_free(local);
-    return status;
-}
-
-status_t sharing_push(pc_dataset *dataset, struct push *push) {
-    return dataset_blame(dataset, NO_SLICE, push_own(dataset, push, NULL));
-}
-
-static status_t flush_local(void *local) {
-    return pc_dataset_flush(local);
-}
-
-status_t sharing_flush(pc_dataset *dataset) {
-    pc_key_list *none;
-    TRY(pc_key_list_new(&none));
-    status_t status = push_own(dataset, &(struct push){.keys = none, .replaces = true}, flush_local);
-    pc_key_list_free(none);
-    return status == ST_OK ? pc_dataset_flush(dataset) : dataset_blame(dataset, NO_SLICE, status);
 }

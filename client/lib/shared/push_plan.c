@@ -14,7 +14,6 @@ struct planning {
     struct edition *edition; /* NULL if the remote's records do not count */
     pc_dataset *local;
     struct push *push;
-    bool compares;
 };
 
 /* Compression changes a record's checksum, and not its value. */
@@ -37,38 +36,40 @@ static status_t compare_values(const struct planning *planning, pc_query query, 
     return status == ST_MISS ? ST_OK : status;
 }
 
-static status_t consider(const struct planning *planning, pc_bytes key, const struct record *head,
+static status_t consider(const struct planning *planning, size_t index, const struct record *head,
                          const struct found *theirs) {
     struct push_plan *plan = planning->plan;
     struct push *push = planning->push;
+    pc_bytes key = pc_key_list_at(plan->own.keys, index);
     pc_query query = {key, head->source.size ? (const pc_source *)head->source.data : NULL};
     struct offer offer = {locator_of(head, NO_SLICE), slice_of_bytes(key),
-                          push->corrects ? CLAIM_FORCED : CLAIM_FIRST};
+                          push->corrects ? CLAIM_FORCED : CLAIM_FIRST,
+                          .mark = marked_keys_mark(&plan->own, index)};
     /* A record that has no trace must not displace one that has one. */
     bool is_alike = theirs->at.size && theirs->at.source == offer.at.source &&
                     (!offer.at.note || theirs->at.note == offer.at.note);
     bool differs = false;
-    if (is_alike && offer.at.checksum != theirs->at.checksum && (push->corrects || planning->compares))
+    if (is_alike && offer.at.checksum != theirs->at.checksum &&
+        (push->corrects || mark_kind(offer.mark) == MARK_PUT))
         TRY(compare_values(planning, query, theirs, &differs));
     if (is_alike && !(differs && push->corrects)) {
         push->transfer.kept += !differs;
         if (differs && !plan->differing++)
             plan->first_differing = offer.key;
-        return ST_OK;
+        return offer.mark && !differs ? marked_keys_add(&plan->settled, offer.key, offer.mark) : ST_OK;
     }
     buffer_append(&plan->offers, &offer, sizeof offer);
     plan->bytes += offer.at.size;
     return ST_OK;
 }
 
-static status_t consider_some(const struct planning *planning, const pc_key_list *keys, size_t first,
-                              size_t count) {
+static status_t consider_some(const struct planning *planning, size_t first, size_t count) {
     pc_query queries[KEYS_AT_ONCE];
     pc_record *heads[KEYS_AT_ONCE];
     uint8_t outcomes[KEYS_AT_ONCE];
     struct found found[KEYS_AT_ONCE] = {0};
     for (size_t i = 0; i < count; i++)
-        queries[i] = (pc_query){.key = pc_key_list_at(keys, first + i)};
+        queries[i] = (pc_query){.key = pc_key_list_at(planning->plan->own.keys, first + i)};
     struct fetch fetch = {
         planning->local,     queries, count, PART_HEAD, .stay_as_stored = true, .records = heads,
         .outcomes = outcomes};
@@ -80,9 +81,11 @@ static status_t consider_some(const struct planning *planning, const pc_key_list
             remote_blame(&planning->remote.store, link_find(planning->link, &planning->remote,
                                                             planning->edition, queries, count, found, NULL));
     for (size_t i = 0; i < count; i++) {
-        if (status == ST_OK && outcomes[i] != OUTCOME_MISS && (heads[i] || !planning->push->skips_corrupt))
-            status = heads[i] ? consider(planning, queries[i].key, &heads[i]->layout, &found[i])
+        if (status == ST_OK && outcomes[i] != OUTCOME_MISS && (heads[i] || !planning->push->only_results))
+            status = heads[i] ? consider(planning, first + i, &heads[i]->layout, &found[i])
                               : fetch_explain(&fetch, i);
+        if (status == ST_OK && outcomes[i] == OUTCOME_MISS && planning->push->replaces)
+            status = fail(ST_BUSY, "records have changed meanwhile, so nothing was replaced; run this again");
         pc_record_free(heads[i]);
     }
     return status;
@@ -110,7 +113,8 @@ static status_t add_removals(const struct planning *planning) {
         struct found found;
         TRY(remote_blame(&planning->remote.store, link_find(planning->link, &planning->remote,
                                                             planning->edition, &query, 1, &found, NULL)));
-        if (found.at.size)
+        uint64_t checksum = planning->push->removed_checksums ? planning->push->removed_checksums[i] : 0;
+        if (found.at.size && (!checksum || checksum == found.at.checksum))
             buffer_append(&planning->plan->offers,
                           &(struct offer){.at.key = found.at.key, .key = slice_of_bytes(query.key)},
                           sizeof(struct offer));
@@ -118,20 +122,14 @@ static status_t add_removals(const struct planning *planning) {
     return buffer_status(&planning->plan->offers);
 }
 
-status_t push_plan_init(struct push_plan *plan, struct link *link, pc_dataset *local, struct push *push,
-                        bool compares) {
-    if (!push->keys) {
-        TRY(pc_key_list_new(&plan->all_keys));
-        TRY(pc_key_list_add_all(plan->all_keys, local));
-    }
-    const pc_key_list *keys = push->keys ? push->keys : plan->all_keys;
+status_t push_plan_init(struct push_plan *plan, struct link *link, pc_dataset *local, struct push *push) {
     struct planning planning = {
-        plan, link,    link_remote(link, EFFORT_PERSIST), push->replaces ? NULL : link_edition(link), local,
-        push, compares};
+        plan,  link, link_remote(link, EFFORT_PERSIST), push->replaces ? NULL : link_edition(link),
+        local, push};
     status_t status = ST_OK;
-    size_t total = pc_key_list_count(keys);
+    size_t total = pc_key_list_count(plan->own.keys);
     for (size_t done = 0; done < total && status == ST_OK; done += KEYS_AT_ONCE)
-        status = consider_some(&planning, keys, done, smaller(total - done, KEYS_AT_ONCE));
+        status = consider_some(&planning, done, smaller(total - done, KEYS_AT_ONCE));
     if (status == ST_OK)
         status = add_removals(&planning);
     edition_release(planning.edition);
@@ -141,6 +139,8 @@ status_t push_plan_init(struct push_plan *plan, struct link *link, pc_dataset *l
 }
 
 void push_plan_fini(struct push_plan *plan) {
-    pc_key_list_free(plan->all_keys);
+    marked_keys_fini(&plan->own);
+    marked_keys_fini(&plan->settled);
     buffer_fini(&plan->offers);
+    *plan = (struct push_plan){0};
 }

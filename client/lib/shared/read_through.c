@@ -5,6 +5,7 @@
 #include "decode.h"
 #include "parallel.h"
 #include "shard_read.h"
+#include "unpublished.h"
 
 /* The keys of a fetch that are still wanted. */
 struct pass {
@@ -18,8 +19,11 @@ struct pass {
     size_t *slow;    /* of those that have to be fetched */
 };
 
-static bool is_wanted(uint8_t outcome) {
-    return outcome == OUTCOME_MISS || outcome == OUTCOME_CORRUPT;
+/* In place of a damaged record that was not published, the remote has an older one at best. */
+static bool is_wanted(const struct fetch *fetch, size_t index) {
+    return fetch->outcomes[index] == OUTCOME_MISS ||
+           (fetch->outcomes[index] == OUTCOME_CORRUPT &&
+            !unpublished_has(fetch->dataset, fetch->queries[index].key));
 }
 
 static bool fits(const struct found *found, pc_query query) {
@@ -89,7 +93,8 @@ static status_t answer_all(struct pass *pass, struct edition *edition, bool *abs
                   pass->holders));
     size_t slow_count = 0;
     for (size_t at = 0; at < pass->count; at++) {
-        bool is_there = fits(&pass->found[at], pass->queries[at]);
+        bool is_there = fits(&pass->found[at], pass->queries[at]) &&
+                        (pass->found[at].at.note || !pass->fetch->dataset->takes_only_traced);
         status_t status = is_there ? answer(pass, at, false) : ST_OK;
         *absent |= !is_there;
         if (status == ST_MISS)
@@ -115,7 +120,7 @@ static status_t run_pass(struct fetch *fetch, enum effort effort, bool *absent) 
     for (size_t i = 0; i < most; i++) {
         pass.queries[pass.count] = fetch->queries[i];
         pass.indices[pass.count] = i;
-        pass.count += is_wanted(fetch->outcomes[i]);
+        pass.count += is_wanted(fetch, i);
     }
     struct edition *edition = link_edition(link);
     *absent = !edition_has_records(edition);
@@ -151,7 +156,7 @@ static status_t read_with_looks(struct fetch *fetch, enum effort effort) {
 
 status_t read_through(struct fetch *fetch) {
     size_t first = 0;
-    while (first < fetch->count && !is_wanted(fetch->outcomes[first]))
+    while (first < fetch->count && !is_wanted(fetch, first))
         first++;
     if (first == fetch->count)
         return ST_OK;

@@ -232,9 +232,10 @@ static status_t receive_answer(struct channel *channel, struct patience *patienc
     if (status == ST_OK && reply->status) {
         struct buffer text = {0};
         text_append_printable(&text, reply->error);
-        status =
-            fail(reply->status > ST_MISS && reply->status < ST_INTERRUPTED ? (status_t)reply->status : ST_IO,
-                 "%s", buffer_text(&text));
+        status = fail(reply->status > ST_MISS && reply->status <= ST_STALE && reply->status != ST_INTERRUPTED
+                          ? (status_t)reply->status
+                          : ST_IO,
+                      "%s", buffer_text(&text));
         buffer_fini(&text);
     }
     channel->may_fill_silently = status == ST_OK && reply->no_reply;

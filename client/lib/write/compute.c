@@ -2,11 +2,11 @@
  * Whatever goes wrong with the cache, the caller gets its values. */
 #include <stdlib.h>
 
+#include "background.h"
 #include "check.h"
 #include "clock.h"
 #include "decode.h"
 #include "fetch.h"
-#include "outbox.h"
 #include "outgoing.h"
 
 enum { SEND_AFTER_MICROS = 1000 };
@@ -47,8 +47,7 @@ static status_t tolerate(pc_dataset *dataset, status_t status) {
 static status_t send_results(pc_results *results) {
     pc_dataset *dataset = results->fetch.dataset;
     status_t status = ST_OK;
-    bool is_current = dataset_trusts_daemon(dataset);
-    if (results->unsent.size && results->channel && is_current) {
+    if (results->unsent.size && results->channel) {
         struct call call = {.request = {.op = OP_FILL,
                                         .micros = now_micros() - results->clock_micros,
                                         .attachment = buffer_slice(&results->unsent)},
@@ -57,9 +56,9 @@ static status_t send_results(pc_results *results) {
         if (status == ST_OK)
             dataset->warned = false;
         if (status == ST_OK && dataset->is_shared)
-            outbox_add(dataset->link, buffer_slice(&results->unsent));
+            background_wake(dataset->link);
     }
-    results->leases_left |= status != ST_OK || !is_current;
+    results->leases_left |= status != ST_OK;
     results->unsent.size = 0;
     results->clock_micros = now_micros();
     /* A flush has voided the leases, which is no trouble. */
@@ -153,9 +152,7 @@ static status_t acquire(pc_results *results, size_t round) {
         .keep_channel = &results->channel,
     };
     cache_prepare_wait(dataset->cache, dataset->options.lease_timeout, &call.request);
-    struct link *link;
     TRY(dataset_attach_to_store(dataset, EFFORT_OPTIONAL));
-    TRY(dataset->is_shared ? link_meet(dataset, EFFORT_OPTIONAL, &link) : ST_OK);
     TRY(fetch_request(&results->fetch, &call));
     dataset->cache->warned = false;
     return ST_OK;
@@ -209,11 +206,6 @@ static status_t run_rounds(pc_results *results, size_t *indices) {
         }
         if (status != ST_OK && status != ST_BAD_ARGUMENT && status != ST_INTERRUPTED)
             status = settle_without_leases(fetch, status);
-        if (status == ST_OK && fetch->dataset->link && !dataset_trusts_daemon(fetch->dataset)) {
-            results->leases_left = true;
-            end_round(results, true);
-            status = fetch_with_remote(fetch);
-        }
         if (status == ST_OK && (status = check_hits(results, results->channel != NULL)) != ST_OK)
             results->leases_left = true;
         if (status == ST_OK)
@@ -235,7 +227,7 @@ static status_t read_first(struct fetch *fetch) {
         status = fetch_directly(fetch);
     if (status == ST_INTERRUPTED)
         return status;
-    if (!link || (!fetch_has_pending(fetch) && link_trusts_daemon(link)))
+    if (!link || !fetch_has_pending(fetch))
         return ST_OK;
     if (fetch_from_daemon(fetch) == ST_INTERRUPTED)
         return ST_INTERRUPTED;

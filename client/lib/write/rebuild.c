@@ -49,32 +49,30 @@ struct swap {
     const char *note;
 };
 
-static status_t swap_in(void *context) {
+static status_t swap_in(void *context, struct base base) {
     const struct swap *swap = context;
-    return end(swap->draft, &(struct call){.request = {.op = OP_SWAP, .note = slice_of_text(swap->note)}});
+    return end(swap->draft, &(struct call){.request = {.op = OP_SWAP,
+                                                       .note = slice_of_text(swap->note),
+                                                       .new_base = base.version,
+                                                       .new_seen = base.seen}});
 }
 
-/* Without `push` it is like a put, unless the remote has records, which would show through the new ones. */
+/* Without `push` the new records keep the remote's evidence, but none of its builds. */
 static status_t commit(pc_dataset *draft, const char *note, struct push *push) {
     struct swap swap = {draft, note};
     struct link *link;
     if (!draft->cache->hub || !draft->rebuild_channel)
-        return swap_in(&swap);
+        return swap_in(&swap, (struct base){0});
     TRY(link_of(draft, EFFORT_PERSIST, &link));
-    if (push) {
-        push->replaces = true;
-        return push_from(link, draft, push, swap_in, &swap);
-    }
-    TRY(link_refresh(link, EFFORT_PERSIST, true));
-    struct edition *edition = link_edition(link);
-    json_auto_t *evidence = json_copy(edition->commit.evidence);
-    json_object_del(evidence, BUILDS_KEY);
-    status_t status =
-        edition->commit.records || !link_trusts_daemon(link)
-            ? push_from(link, draft, &(struct push){.evidence = evidence, .replaces = true}, swap_in, &swap)
-            : swap_in(&swap);
+    TRY(push ? ST_OK : link_refresh(link, EFFORT_PERSIST, true));
+    struct edition *edition = push ? NULL : link_edition(link);
+    json_auto_t *evidence = edition ? json_copy(edition->commit.evidence) : NULL;
     edition_release(edition);
-    return status;
+    json_object_del(evidence, BUILDS_KEY);
+    struct push plain = {.evidence = evidence};
+    push = push ? push : &plain;
+    push->replaces = true;
+    return push_from(link, draft, push, swap_in, &swap);
 }
 
 pc_status pc_rebuild_commit(pc_dataset *draft, const char *note) {

@@ -1,6 +1,7 @@
 /* The public calls that store and delete. */
 #include <stdlib.h>
 
+#include "background.h"
 #include "decode.h"
 #include "encode.h"
 #include "following.h"
@@ -142,6 +143,8 @@ static status_t commit_some(pc_batch *batch) {
                                     .recomputable = seconds > 0,
                                     .attachment = slice_of(batch->records.data, size)}};
     TRY(outgoing_send(dataset, NULL, &call));
+    if (dataset->is_shared && call.request.recomputable && !dataset->options.draft)
+        background_wake(dataset->link);
     buffer_consume(&batch->records, size);
     batch->count -= count;
     batch->seconds = batch->count ? batch->seconds - seconds : 0;
@@ -150,8 +153,6 @@ static status_t commit_some(pc_batch *batch) {
 
 pc_status pc_batch_commit(pc_batch *batch) {
     status_t status = batch->count ? dataset_attach_to_store(batch->dataset, EFFORT_PERSIST) : ST_OK;
-    if (batch->count && status == ST_OK)
-        status = link_check_writable(batch->dataset);
     if (batch->count > MAX_BATCH)
         sort_records(batch);
     while (status == ST_OK && batch->count)
@@ -181,6 +182,8 @@ static status_t delete_some(pc_dataset *dataset, const pc_bytes *keys, size_t co
     /* After a lost reply, the first attempt may be why the key is gone. */
     for (size_t i = 0; found && i < smaller(count, outcomes.size); i++)
         found[i] = outcomes.data[i] == OUTCOME_HIT || call.repeated;
+    if (outcomes.size && memchr(outcomes.data, OUTCOME_HIT, outcomes.size))
+        inventory_warn_of_deletion(dataset, keys, count);
     answer_fini(&call.answer);
     return ST_OK;
 }
@@ -192,10 +195,6 @@ pc_status pc_delete(pc_dataset *dataset, const pc_bytes *keys, size_t count, boo
             found[i] = false;
     }
     status_t status = dataset_attach(dataset, EFFORT_PERSIST);
-    if (status == ST_OK && count)
-        status = link_check_writable(dataset);
-    if (status == ST_OK)
-        inventory_warn_of_deletion(dataset, keys, count);
     for (size_t done = 0; status == ST_OK && done < count; done += KEYS_PER_DELETE)
         status = delete_some(dataset, keys + done, smaller(count - done, KEYS_PER_DELETE),
                              found ? found + done : NULL);

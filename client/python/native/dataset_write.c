@@ -2,6 +2,7 @@
 #include "build_calls.h"
 #include "dataset_methods.h"
 #include "hooks.h"
+#include "sharing.h"
 #include "text.h"
 #include "to_value.h"
 
@@ -43,12 +44,14 @@ static bool delete_one(DatasetObject *self, PyObject *key) {
     WITHOUT_GIL(status = pc_delete(self->dataset, &query.key, 1, &found));
     if (status != PC_OK || found)
         return succeeded(status);
-    raise_message(PC_MISS, PyUnicode_FromFormat("dataset %s, key %s: there is no such record to delete%s",
-                                                QUOTE_TEXT(pc_dataset_name(self->dataset)),
-                                                QUOTE(slice_of(query.key.data, query.key.size)),
-                                                pc_cache_remote(((CacheObject *)self->cache)->cache)
-                                                    ? " among this node's own"
-                                                    : ""));
+    WITHOUT_GIL(status = sharing_get(self->dataset, query, NULL, NULL));
+    raise_message(PC_MISS,
+                  PyUnicode_FromFormat("dataset %s, key %s: %s", QUOTE_TEXT(pc_dataset_name(self->dataset)),
+                                       QUOTE(slice_of(query.key.data, query.key.size)),
+                                       status == PC_OK
+                                           ? "only the remote has it, and this drops nothing of the team's; "
+                                             "`phonocache flush --everywhere NAME KEY` does"
+                                           : "there is no such record to delete"));
     return false;
 }
 

@@ -83,8 +83,10 @@ static status_t start_worker(void *context, size_t threads, struct worker *worke
     *worker = (struct worker){0};
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *started = PyObject_CallMethod(hosting->host, "start_worker", "n", (Py_ssize_t)threads);
+    int is_resident = 0;
     if (started)
-        PyArg_ParseTuple(started, "ii", &worker->pid, &worker->fd);
+        PyArg_ParseTuple(started, "iip", &worker->pid, &worker->fd, &is_resident);
+    worker->is_resident = is_resident;
     return leave(hosting, gil, started);
 }
 
@@ -111,15 +113,17 @@ static status_t add_rows(struct round *round, PyObject *rows) {
         const char *parts[5];
         Py_ssize_t sizes[5];
         PyObject *files;
-        if (!PyArg_ParseTuple(PyList_GetItem(rows, i), "y#y#y#y#dzO!y#", &parts[0], &sizes[0], &parts[1],
+        int is_witness;
+        if (!PyArg_ParseTuple(PyList_GetItem(rows, i), "y#y#y#y#dzO!y#p", &parts[0], &sizes[0], &parts[1],
                               &sizes[1], &parts[2], &sizes[2], &parts[3], &sizes[3], &row.length,
-                              &row.problem, &PyList_Type, &files, &parts[4], &sizes[4]) ||
+                              &row.problem, &PyList_Type, &files, &parts[4], &sizes[4], &is_witness) ||
             !note_files(files, &notes))
             break;
         row.key = slice_of(parts[0], (size_t)sizes[0]);
         row.text = slice_of(parts[1], (size_t)sizes[1]);
         row.request = slice_of(parts[2], (size_t)sizes[2]);
         memcpy(row.source.digest, parts[3], smaller((size_t)sizes[3], sizeof row.source.digest));
+        row.is_witness = is_witness;
         row.files = buffer_slice(&notes);
         row.inputs = slice_of(parts[4], (size_t)sizes[4]);
         status = notes.failed ? fail_memory() : round->add(round, &row);

@@ -3,13 +3,23 @@
 #include "hooks.h"
 #include "publisher.h"
 
-static PyObject *remote_ignore(PyObject *module, PyObject *arguments) {
+static PyObject *remote_only_traced(PyObject *module, PyObject *arguments) {
     (void)module;
     DatasetObject *self;
     if (!PyArg_ParseTuple(arguments, "O!", dataset_type, &self))
         return NULL;
-    sharing_keep_local(self->dataset);
+    sharing_take_only_traced(self->dataset);
     Py_RETURN_NONE;
+}
+
+static PyObject *remote_look(PyObject *module, PyObject *arguments) {
+    (void)module;
+    DatasetObject *self;
+    if (!PyArg_ParseTuple(arguments, "O!", dataset_type, &self))
+        return NULL;
+    pc_status status;
+    WITHOUT_GIL(status = sharing_look(self->dataset));
+    return none_or_raise(status);
 }
 
 static PyObject *remote_version(PyObject *module, PyObject *arguments) {
@@ -78,16 +88,12 @@ static PyObject *retract(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O!O!", dataset_type, &self, key_list_type, &keys))
         return NULL;
     pc_status status;
-    WITHOUT_GIL(status = sharing_retract(self->dataset, keys->list));
+    WITHOUT_GIL(status = sharing_retract(self->dataset, keys->list, false));
     return none_or_raise(status);
 }
 
 #define CALL(name) {#name, name, METH_VARARGS, NULL}
 
-PyMethodDef remote_calls[] = {CALL(remote_ignore),
-                              CALL(remote_version),
-                              CALL(remote_renew),
-                              CALL(remote_push),
-                              CALL(remote_pull),
-                              CALL(retract),
-                              {0}};
+PyMethodDef remote_calls[] = {
+    CALL(remote_only_traced), CALL(remote_look), CALL(remote_version), CALL(remote_renew),
+    CALL(remote_push),        CALL(remote_pull), CALL(retract),        {0}};

@@ -19,7 +19,8 @@ class Channel:
         connection = socket.socket(fileno=os.dup(fd))
         os.close(fd)
         self._requests, self._replies = connection.makefile("rb"), connection.makefile("wb")
-        self._lock = threading.Lock()
+        self._lock, self._pid = threading.Lock(), os.getpid()
+        connection.close()  # The two files keep it open.
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._requests)
@@ -30,16 +31,19 @@ class Channel:
             self._replies.write(value)
             self._replies.flush()
 
+    def _forward(self, record: logging.LogRecord) -> bool:
+        if is_own := os.getpid() == self._pid:
+            self.send({"say": record.getMessage().encode(errors="backslashreplace").decode()})
+        return not is_own
+
     def forward_warnings(self) -> None:
         """To the parent's logger, which a notebook or a test is listening to."""
+        logging.getLogger("phonocache").addFilter(self._forward)
 
-        def forward(record: logging.LogRecord) -> bool:
-            if is_own := os.getpid() == pid:
-                self.send({"say": record.getMessage().encode(errors="backslashreplace").decode()})
-            return not is_own
-
-        pid = os.getpid()
-        logging.getLogger("phonocache").addFilter(forward)
+    def close(self) -> None:
+        logging.getLogger("phonocache").removeFilter(self._forward)
+        self._requests.close()
+        self._replies.close()
 
     def send_value(self, value: bytes) -> None:
         self.send({"size": len(value)}, value)

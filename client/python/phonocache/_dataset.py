@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import json
-import multiprocessing.context
+import multiprocessing.reduction
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
@@ -179,11 +179,12 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         self.put_many(itertools.chain(pairs, more.items()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A worker keeps to its job's version of the remote and its build. A pickle in a file must not, as it may be
-        # read any time.
-        if multiprocessing.context.get_spawning_popen():
-            return Dataset, self._arguments(_native.remote_version(self), self._view)
         return Dataset, self._arguments(0, self._view and self._view._replace(head=None))
+
+    def _reduce_for_worker(self) -> tuple[Any, ...]:
+        """A worker keeps to its job's version of the remote and its build. A pickle in a file must not, as it may be
+        read any time."""
+        return Dataset, self._arguments(_native.remote_version(self), self._view)
 
     def _arguments(self, version: int, view: View | None) -> tuple[Any, ...]:
         _, _, config, read_only, draft = self._identity()
@@ -213,6 +214,9 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         return (f"{name}@{fingerprint}" if fingerprint else self._address) + (
             f" draft {draft}" if draft else ""
         )
+
+
+multiprocessing.reduction.register(Dataset, Dataset._reduce_for_worker)
 
 
 def _check_name(name: object) -> None:

@@ -44,7 +44,8 @@ class _RefusalError(Exception):
 
 
 @functools.cache
-def _client(seconds: float) -> Any:
+def _client(seconds: float) -> tuple[Any, Any]:
+    """With its credentials, which may be None."""
     session = botocore.session.get_session()
     config = botocore.config.Config(
         connect_timeout=seconds / 2,
@@ -56,7 +57,11 @@ def _client(seconds: float) -> Any:
         response_checksum_validation="when_required",
         signature_version=None if session.get_credentials() else botocore.UNSIGNED,
     )
-    return session.create_client("s3", config=config)
+    return session.create_client("s3", config=config), session.get_credentials()
+
+
+def _keys(credentials: Any) -> Any:
+    return credentials and credentials.get_frozen_credentials()
 
 
 class _Request:
@@ -68,6 +73,8 @@ class _Request:
         self.done = self.sent = 0
         self.objects: list[dict[str, Any]] = []
         self.page: dict[str, str] = {}
+        self.folder = self.key[: self.key.rfind("/") + 1]
+        self.prefix = self.key
 
     def get(self, client: Any) -> None:
         start, size = self.fields["offset"] + self.done, self.fields["size"]
@@ -99,16 +106,17 @@ class _Request:
     def list(self, client: Any) -> None:
         most = 1 if self.fields["only_first"] else 1000
         while self.is_wanted:
-            reply = client.list_objects_v2(Bucket=self.bucket, Prefix=self.key, MaxKeys=most, **self.page)
+            reply = client.list_objects_v2(Bucket=self.bucket, Prefix=self.prefix, MaxKeys=most, **self.page)
             if "IsTruncated" not in reply:
                 raise _RefusalError(_UNAVAILABLE, "its answer is no listing of S3", may_pass=True)
             self.objects += (
                 {
-                    "name": each["Key"][self.key.rindex("/") + 1 :],
+                    "name": each["Key"].removeprefix(self.folder),
                     "size": each["Size"],
                     "modified": int(each["LastModified"].timestamp()),
                 }
                 for each in reply.get("Contents", ())
+                if each["Key"].startswith(self.key)
             )
             # A stray file, such as .DS_Store, may sort before ours.
             is_found = most == 1 and any(
@@ -121,7 +129,13 @@ class _Request:
     def delete(self, client: Any) -> None:
         client.delete_object(Bucket=self.bucket, Key=self.key)
 
-    def judge(self, error: Any) -> _RefusalError | None:
+    def has_new_keys(self, used: Any) -> bool:
+        with _client_lock, contextlib.suppress(Exception):
+            _client.cache_clear()
+            return bool(_keys(_client(self.fields["seconds"])[1]) != used)
+        return False
+
+    def judge(self, error: Any, keys: Any) -> _RefusalError | None:
         number = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
         code = "".join(filter(str.isalnum, str(error.response.get("Error", {}).get("Code", ""))))[:40]
         text = f"it answered {number} {code if code != str(number) else ''}".rstrip()
@@ -130,29 +144,34 @@ class _Request:
         if code == "NoSuchKey" or number == 412:
             return _RefusalError(_BUSY if number == 412 else _MISS, text)
         if number in (401, 403, 405) or "Token" in code:
-            _client.cache_clear()  # The credentials may have been renewed since.
             return _RefusalError(
                 _DENIED,
                 f"{text} to a {self.fields['operation']}; check the AWS credentials, and what they allow",
+                self.has_new_keys(keys),
             )
+        # A directory bucket lists only whole folders.
+        if number == 400 and self.fields["operation"] == "list" and self.prefix != self.folder:
+            self.prefix = self.folder
+            return _RefusalError(_UNAVAILABLE, text, may_pass=True)
         may_pass = (
             number in (408, 409, 429)
             or (number >= 500 and number not in (501, 507))
-            or code in ("RequestTimeout", "IncompleteBody")
+            or code in ("RequestTimeout", "IncompleteBody", "404")
         )
         return _RefusalError({501: _UNSUPPORTED, 507: _FULL}.get(number, _UNAVAILABLE), text, may_pass)
 
     def attempt(self) -> _RefusalError | None:
-        host = "S3"
+        host, keys = "S3", None
         try:
             with _client_lock:
-                client = _client(self.fields["seconds"])
+                client, credentials = _client(self.fields["seconds"])
+            keys = _keys(credentials)
             host = urllib.parse.urlsplit(client.meta.endpoint_url).netloc.rpartition("@")[2]
             getattr(self, self.fields["operation"])(client)
         except _RefusalError as refusal:
             return refusal
         except exceptions.ClientError as error:
-            return self.judge(error)
+            return self.judge(error, keys)
         except _PASSING as error:
             return _RefusalError(
                 _UNAVAILABLE, f"no good answer from {host} ({type(error).__name__})", may_pass=True
@@ -227,7 +246,7 @@ class _Server:
 
 
 def main() -> None:
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     server = _Server(sys.argv[1])
     if os.fork() == 0:
         os.setsid()

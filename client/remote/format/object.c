@@ -11,3 +11,8 @@ uint64_t object_new_tag(void) {
     parts[2] += (uint64_t)getrandom(parts, sizeof *parts, 0);
     return checksum_64(slice_of(parts, sizeof parts), 0) >> 1 | 1;
 }
+
+int object_compare_tags(const void *first, const void *second) {
+    return (*(const uint64_t *)first > *(const uint64_t *)second) -
+           (*(const uint64_t *)first < *(const uint64_t *)second);
+}

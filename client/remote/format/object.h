@@ -25,3 +25,5 @@ struct shard_object {
 
 /* Never 0, and fit for a JSON integer. */
 uint64_t object_new_tag(void);
+/* For qsort(), of anything that starts with a tag. */
+int object_compare_tags(const void *first, const void *second);

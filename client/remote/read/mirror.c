@@ -6,12 +6,14 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "locks.h"
 #include "text.h"
 
@@ -50,22 +52,57 @@ void mirror_drop(const struct remote *remote, struct object object, const char *
  * others. */
 static _Atomic uint64_t unweighed_bytes, weigh_after;
 
-static status_t make_room(const struct copy *copy, const struct room *room) {
-    const char *home = copy->remote->store.home;
+/* What the room's lock file holds. A scan stays good for 20 times as long as it took, so that scans take a
+ * small share of the time, however many files there are. */
+struct tally {
+    uint64_t bytes; /* at most */
+    uint64_t scanned_micros, good_micros;
+    bool has_nothing_idle;
+};
+
+struct shortage {
+    uint64_t for_disk, for_size;
+};
+
+static struct shortage find_shortage(const struct copy *copy, const struct room *room, uint64_t fetched) {
     struct statvfs disk;
-    uint64_t free_bytes = statvfs(home, &disk) == 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX;
-    uint64_t for_disk = room->min_free + copy->size - smaller(room->min_free + copy->size, free_bytes);
-    if (!room->max_size && !for_disk)
-        return ST_OK;
-    struct fetched fetched = fetched_scan(AT_FDCWD, home, room->idle_seconds);
-    uint64_t wanted = room->used + fetched.bytes + copy->size + room->max_size / 64;
-    uint64_t for_size = room->max_size ? wanted - smaller(wanted, room->max_size) : 0;
-    bool fits = fetched_evict(&fetched, larger(for_disk, for_size), copy->reach);
+    uint64_t free_bytes =
+        statvfs(copy->remote->store.home, &disk) == 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX;
+    uint64_t wanted = room->used + fetched + copy->size + room->max_size / 64;
+    return (struct shortage){room->min_free + copy->size - smaller(room->min_free + copy->size, free_bytes),
+                             room->max_size ? wanted - smaller(wanted, room->max_size) : 0};
+}
+
+/* It frees a 64th more than is needed, which the next shards can have without a scan. */
+static bool scan_and_evict(const struct copy *copy, const struct room *room, struct tally *tally) {
+    uint64_t began = clock_wall_micros();
+    struct fetched fetched = fetched_scan(AT_FDCWD, copy->remote->store.home, room->idle_seconds);
+    struct shortage shortage = find_shortage(copy, room, fetched.bytes);
+    uint64_t bytes = larger(shortage.for_disk, shortage.for_size);
+    bool fits = fetched_evict(&fetched, bytes, copy->reach);
+    if (fits && bytes && fetched.bytes / 64 > copy->size)
+        fetched_evict(&fetched, fetched.bytes / 64, copy->reach);
+    uint64_t now = clock_wall_micros();
+    *tally = (struct tally){fetched.bytes, now, 20 * (now - began), !fits};
     fetched_fini(&fetched);
+    return fits;
+}
+
+static status_t make_room(const struct copy *copy, const struct room *room, int lock) {
+    struct tally tally = {0};
+    bool is_good = file_read_at(lock, &tally, sizeof tally, 0) &&
+                   clock_wall_micros() - tally.scanned_micros < tally.good_micros;
+    struct shortage shortage = find_shortage(copy, room, tally.bytes);
+    bool fits = !shortage.for_disk && (!room->max_size || (is_good && !shortage.for_size));
+    if (!fits && !(is_good && tally.has_nothing_idle && copy->reach == EVICT_IDLE))
+        fits = scan_and_evict(copy, room, &tally);
+    tally.bytes += unweighed_bytes + (fits ? copy->size : 0);
+    if (pwrite(lock, &tally, sizeof tally, 0) != sizeof tally)
+        TRY(ftruncate(lock, 0) == 0 ? ST_OK : fail_errno("cannot count the room that is left"));
     return fits ? ST_OK
                 : fail(ST_FULL,
                        "there is no room for more of it under the cache's %s; see `phonocache config`",
-                       for_size > for_disk ? "max-size" : "min-free");
+                       shortage.for_disk ? "min-free" : "max-size");
 }
 
 static status_t reserve(const struct copy *copy, int fd) {
@@ -78,7 +115,7 @@ static status_t reserve(const struct copy *copy, int fd) {
         TRY(remote->measure(remote->context, &room));
         TRY(lock_take(PATH("%s/room.lock", remote->store.home), LOCK_EX, &remote->store.patience, true,
                       &lock));
-        status = make_room(copy, &room);
+        status = make_room(copy, &room, lock);
         unweighed_bytes = 0;
         weigh_after = status != ST_OK ? 0 : room.max_size ? room.max_size / 1024 : 256 * KIB;
     }
@@ -111,7 +148,8 @@ static status_t open_or_fetch(const struct copy *copy, int *fd) {
         status = reserve(copy, lock);
         if (status == ST_OK)
             status = download(copy, lock);
-        if (status == ST_OK && rename(part.text, path.text) != 0)
+        /* Someone may have cleared the folder meanwhile, which the open file has outlasted. */
+        if (status == ST_OK && rename(part.text, path.text) != 0 && errno != ENOENT)
             status = fail_errno("cannot create %s", QUOTE_TEXT(path.text));
     }
     if (status == ST_OK && *fd < 0) {
@@ -178,6 +216,24 @@ status_t mirror_map(const struct remote *remote, struct object object, uint64_t 
 void mirror_unmap(struct slice bytes) {
     if (bytes.size)
         munmap((void *)bytes.data, bytes.size);
+}
+
+void mirror_drop_shards(const struct remote *remote, bool (*is_needless)(void *context, uint64_t tag),
+                        void *context) {
+    DIR *objects = opendir(PATH("%s/" FETCHED_OBJECTS, remote->folder));
+    for (const struct dirent *entry; objects && (entry = readdir(objects));) {
+        if ((!path_has_suffix(entry->d_name, FETCHED_SHARD) &&
+             !path_has_suffix(entry->d_name, FETCHED_FOOTER)) ||
+            !is_needless(context, strtoull(entry->d_name, NULL, 16)))
+            continue;
+        struct path path = path_format("%s/" FETCHED_OBJECTS "/%s", remote->folder, entry->d_name);
+        int fd = open(path.text, O_RDWR | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            unlink(path.text);
+        lock_release(fd);
+    }
+    if (objects)
+        closedir(objects);
 }
 
 static uint64_t visit(const char *folder, bool removes) {

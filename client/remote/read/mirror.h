@@ -23,6 +23,10 @@ MUST_CHECK status_t mirror_fetch(const struct remote *remote, struct object shar
 MUST_CHECK status_t mirror_read_range(const struct remote *remote, struct object shard, uint64_t offset,
                                       uint64_t size, struct buffer *out);
 
+/* Those that no loader holds, and their footers. */
+void mirror_drop_shards(const struct remote *remote, bool (*is_needless)(void *context, uint64_t tag),
+                        void *context);
+
 /* The size of all that was fetched; and the same, after which it is gone. */
 uint64_t mirror_size(const char *folder);
 uint64_t mirror_clear(const char *folder);

@@ -78,6 +78,32 @@ static bool read_footer(const struct remote *remote, const struct live_shard *li
     return contents->count == live->records;
 }
 
+struct keeping {
+    const struct remote *remote;
+    struct edition *edition;
+    bool is_listed, is_known;
+    struct shard_list list;
+};
+
+static bool is_other(void *context, uint64_t tag) {
+    struct keeping *keeping = context;
+    struct shard_list *list = &keeping->list;
+    if (!keeping->is_listed &&
+        (keeping->is_known = shard_list_init(list, keeping->remote, keeping->edition, 0) == ST_OK) &&
+        list->count)
+        qsort(list->items, list->count, sizeof *list->items, object_compare_tags);
+    keeping->is_listed = true;
+    return keeping->is_known && !(list->count && bsearch(&tag, list->items, list->count, sizeof *list->items,
+                                                         object_compare_tags));
+}
+
+void shard_list_drop_others(const struct remote *remote, struct edition *edition) {
+    struct keeping keeping = {remote, .edition = edition};
+    if (edition->commit.number)
+        mirror_drop_shards(remote, is_other, &keeping);
+    shard_list_fini(&keeping.list);
+}
+
 status_t contents_new(const struct remote *remote, const struct live_shard *shard,
                       struct contents **contents) {
     *contents = NULL;

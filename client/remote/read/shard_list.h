@@ -26,6 +26,8 @@ struct shard_list {
 MUST_CHECK status_t shard_list_init(struct shard_list *list, const struct remote *remote,
                                     struct edition *edition, size_t first);
 void shard_list_fini(struct shard_list *list);
+/* Frees this node's copies of the shards that the edition does not have. */
+void shard_list_drop_others(const struct remote *remote, struct edition *edition);
 
 /* One shard's footer, with a table that finds its records without the edition's. */
 struct contents {

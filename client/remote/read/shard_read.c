@@ -36,7 +36,7 @@ bool shard_read_copy(const struct remote *remote, const struct found *found, uin
 
 /* The count starts again, so a shard that has no room is not tried at every read. */
 static bool is_worth_fetching(const struct remote *remote, struct object shard) {
-    _Atomic uint32_t *slot = &remote->slate->ranges[(shard.tag >> 1) % SLATE_SHARDS];
+    _Atomic uint32_t *slot = &remote->counts->ranges[(shard.tag >> 1) % COUNTED_SHARDS];
     uint32_t name = (uint32_t)(shard.tag >> 24) & ~0xffU;
     uint32_t seen = *slot;
     uint32_t count;

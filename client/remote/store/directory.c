@@ -41,6 +41,10 @@ static status_t copy(const struct store *store, int from, off_t offset, uint64_t
 static status_t get(const struct store *store, const char *name, uint64_t offset, uint64_t size, int fd) {
     struct path path = path_format("%s/%s", store->url, name);
     int from = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    /* NFS remembers that a file was absent, until its folder is opened. */
+    int folder = from < 0 && errno == ENOENT ? open(path_parent(path.text).text, O_RDONLY | O_CLOEXEC) : -1;
+    if (folder >= 0 && close(folder) == 0)
+        from = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (from < 0 && errno != ENOENT)
         return fail_at("read", path.text);
     if (from < 0) {
@@ -107,12 +111,12 @@ static status_t list(const struct store *store, const char *folder, const char *
         return errno == ENOENT ? check_mounted(store) : fail_at("list", path.text);
     status_t status = ST_OK;
     int fd = dirfd(opened);
-    for (const struct dirent *entry; fd >= 0 && status == ST_OK && (errno = 0, entry = readdir(opened));) {
+    for (const struct dirent *entry; fd >= 0 && status == ST_OK &&
+                                     (errno = 0, !only_first || !listing->size) &&
+                                     (entry = readdir(opened));) {
         struct stat found = {0};
         if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
             continue;
-        /* To look at each file is slow on a shared filesystem, and the first one's name is all that is
-         * wanted. */
         if (only_first || fstatat(fd, entry->d_name, &found, 0) == 0)
             store_add_listed(listing, entry->d_name, (uint64_t)found.st_size, (uint64_t)found.st_mtime);
         else if (errno != ENOENT)

@@ -29,8 +29,8 @@ struct store_type {
     status_t (*put)(const struct store *store, const char *name, int fd);
     /* As put, but ST_BUSY if the name is taken, perhaps by this very call's first attempt. */
     status_t (*create)(const struct store *store, const char *name, int fd);
-    /* Appends what starts with `prefix`, with store_add_listed(). With `only_first`, the others may be left
-     * out. */
+    /* Appends what starts with `prefix`, with store_add_listed(). With `only_first`, any one of them is
+     * enough. */
     status_t (*list)(const struct store *store, const char *folder, const char *prefix, bool only_first,
                      struct buffer *listing);
     status_t (*delete)(const struct store *store, const char *name);

@@ -63,11 +63,6 @@ static status_t merge_piece(void *context, unsigned bits, size_t piece, struct b
     }
 }
 
-static int compare_tags(const void *first, const void *second) {
-    return (*(const uint64_t *)first > *(const uint64_t *)second) -
-           (*(const uint64_t *)first < *(const uint64_t *)second);
-}
-
 /* Leaves out the shards that have been emptied, and their gaps. A place counts from 1. */
 static status_t gather(struct merging *merging, const struct shard_list *list, struct segment *joined,
                        struct buffer *shards, struct buffer *gaps) {
@@ -94,9 +89,10 @@ static status_t gather(struct merging *merging, const struct shard_list *list, s
     }
     size_t count = emptied.size / sizeof(uint64_t);
     if (count)
-        qsort(emptied.data, count, sizeof(uint64_t), compare_tags);
+        qsort(emptied.data, count, sizeof(uint64_t), object_compare_tags);
     for (size_t at = 0; at < list->gaps.size; at += sizeof(struct gap))
-        if (!count || !bsearch(list->gaps.data + at, emptied.data, count, sizeof(uint64_t), compare_tags))
+        if (!count ||
+            !bsearch(list->gaps.data + at, emptied.data, count, sizeof(uint64_t), object_compare_tags))
             buffer_append(gaps, list->gaps.data + at, sizeof(struct gap));
     status = status == ST_OK && (emptied.failed || shards->failed || gaps->failed) ? fail_memory() : status;
     buffer_fini(&emptied);

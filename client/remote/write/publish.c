@@ -11,7 +11,6 @@
 /* What the offers come to, against one commit. */
 struct verdict {
     struct buffer taken, gaps, outdated;
-    uint64_t lost_records, lost_bytes;
     uint64_t records, bytes; /* gained, modulo 2^64 */
 };
 
@@ -52,12 +51,10 @@ static status_t judge(const struct remote *remote, struct edition *base, const s
         TRY(edition_prepare(remote, base, &offering->offers->at.key, offering->count,
                             sizeof *offering->offers));
     for (size_t i = 0; i < offering->count; i++) {
-        const struct offer *offer = &offering->offers[i];
+        struct offer *offer = &offering->offers[i];
         struct found old;
         TRY(edition_find(remote, base, offer->at.key, &old));
-        if (!wins(offer, &old.at)) {
-            verdict->lost_records += offer->at.size > 0;
-            verdict->lost_bytes += offer->at.size;
+        if (!(offer->has_won = wins(offer, &old.at))) {
             if (offer->at.size)
                 add_gap(verdict, offering->shards[offer->at.shard], &offer->at);
             continue;
@@ -103,6 +100,7 @@ static status_t join_evidence(const struct commit *base, const json_t *offered, 
     if (!base->records)
         return ST_OK;
     evidence_join_sets(*joined, base->evidence);
+    evidence_keep_foundation(*joined, base->evidence);
     return heads_join(*joined, base->evidence);
 }
 
@@ -131,17 +129,31 @@ static status_t commit_verdict(const struct remote *remote, struct commit next, 
     next.bytes += verdict->bytes;
     TRY(log_append(remote, &next, attempt));
     offering->version = next.version;
+    offering->number = next.number;
     /* The records are safe, whatever becomes of this. */
     return merge_is_due(&next) && merge_segments(remote, false) == ST_INTERRUPTED ? ST_INTERRUPTED : ST_OK;
 }
 
-/* A version is replaced without a look at it, so that a damaged one can be. */
+/* A merge or a `gc` changes none of these. */
+static status_t check_unchanged(const struct remote *remote, const struct commit *known, uint64_t number) {
+    struct edition *newest;
+    TRY(log_read(remote, number, &newest));
+    bool is_same = newest->commit.version == known->version && newest->commit.records == known->records &&
+                   newest->commit.changed == known->changed;
+    edition_release(newest);
+    return is_same ? ST_OK
+                   : fail(ST_BUSY, "another node has published during the upload, so nothing was replaced; "
+                                   "run this again");
+}
+
+/* A version can be replaced without a look at it, so that a damaged one can be. */
 static status_t read_base(const struct remote *remote, const struct offering *offering,
                           struct edition **base) {
     if (!offering->replaces)
         return log_read_newest(remote, NULL, base);
     TRY(log_read(remote, 0, base));
-    return log_newest_number(remote, &(*base)->commit.number);
+    TRY(log_newest_number(remote, &(*base)->commit.number));
+    return offering->replaced ? check_unchanged(remote, offering->replaced, (*base)->commit.number) : ST_OK;
 }
 
 static status_t attempt_on(const struct remote *remote, struct edition *base, struct offering *offering,
@@ -158,8 +170,6 @@ static status_t attempt_on(const struct remote *remote, struct edition *base, st
     if (status == ST_OK && (verdict.taken.size || offering->replaces || is_news))
         status = commit_verdict(remote, log_next(&base->commit, offering->replaces), offering, &verdict,
                                 uploaded, attempt);
-    offering->lost_records = verdict.lost_records;
-    offering->lost_bytes = verdict.lost_bytes;
     buffer_fini(&verdict.taken);
     buffer_fini(&verdict.gaps);
     buffer_fini(&verdict.outdated);

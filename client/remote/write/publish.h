@@ -15,6 +15,8 @@ struct offer {
     struct locator at;
     struct slice key;
     enum claim claim;
+    bool has_won;  /* set by publish() */
+    uint64_t mark; /* the caller's */
 };
 
 struct offering {
@@ -27,7 +29,8 @@ struct offering {
     /* Or else they belong to this version, which is 0 for any. Either way it gets the one that they went
      * into. */
     uint64_t version;
-    uint64_t lost_records, lost_bytes; /* gets those that another writer has forestalled */
+    uint64_t number;               /* gets that of the commit */
+    const struct commit *replaced; /* unless NULL, a replacement fails if the records have changed since */
 };
 
 /* ST_BUSY if the version has been replaced, and ST_BAD_VALUE if other code or state has made the remote's

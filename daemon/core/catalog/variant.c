@@ -49,6 +49,24 @@ void variant_count_computed(struct variant *variant, size_t values, uint64_t mic
     variant->counters.compute_micros += smaller(micros, 1ULL << 40);
 }
 
+status_t variant_check_base(const struct variant *variant, struct base expected) {
+    return expected.version == variant->base.version && expected.seen <= variant->base.seen
+               ? ST_OK
+               : fail(ST_STALE, "its records lie on another version or commit of the remote");
+}
+
+uint64_t variant_unpublished(const struct variant *variant, enum mark_kind kind) {
+    const struct totals *totals = &variant->current->totals;
+    return totals->marks.are_kept ? totals->marks.of[kind]
+                                  : totals->records * (kind == MARK_PUT && variant->precious);
+}
+
+void variant_prepare_marks(const struct generation *generation, bool has_remote, struct edit_list *list) {
+    const struct variant *variant = generation->variant;
+    list->keeps_marks = has_remote || (generation == variant->current && variant->base.version);
+    list->old_mark = variant->precious ? MARK_PUT : MARK_NONE;
+}
+
 bool variant_may_change(const struct variant *variant, uid_t uid) {
     return uid == variant->owner || uid == variant->core->uid || uid == 0;
 }

@@ -39,6 +39,8 @@ struct variant {
     char *evidence;   /* JSON from clients, about what its records were computed with; or NULL */
     unsigned release; /* 1 or 2 if 0.1.0 or 0.2.0 may have written its records, and otherwise 0 */
 
+    struct base base; /* of its current generation */
+
     bool precious;              /* something was put in it that nobody could compute again */
     bool must_save;             /* no write is acknowledged until its metadata on disk has caught up */
     struct generation *copying; /* the one being filled; see variant_copy.h */
@@ -91,6 +93,13 @@ static inline bool variant_is_listed(const struct variant *variant) {
 void variant_set_note(struct variant *variant, char *note, uid_t author);
 void variant_touch(struct variant *variant);
 void variant_count_computed(struct variant *variant, size_t values, uint64_t micros);
+
+/* ST_STALE unless its records lie on this version, and have been brought up to that commit at least. */
+MUST_CHECK status_t variant_check_base(const struct variant *variant, struct base expected);
+uint64_t variant_unpublished(const struct variant *variant, enum mark_kind kind);
+/* Has a write keep marks, if it or the variant has to do with a remote. Call it before the write makes the
+ * variant precious. */
+void variant_prepare_marks(const struct generation *generation, bool has_remote, struct edit_list *list);
 
 bool variant_may_change(const struct variant *variant, uid_t uid);
 /* The same, as ST_DENIED with its message. */

@@ -32,6 +32,8 @@ status_t variant_to_metadata(const struct generation *generation, struct buffer 
     }
     field_add(&object, "hidden", json_boolean(variant->is_hidden));
     field_add_number(&object, "release", variant->release);
+    field_add_number(&object, "base", variant->base.version);
+    field_add_number(&object, "seen", variant->base.seen);
     if (variant->evidence)
         field_add(&object, "evidence", json_string(variant->evidence));
     if (variant->note) {
@@ -99,6 +101,7 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
     variant->damage.lost = field_number(object, "lost");
     variant->on_disk = true;
     variant->release = release_of(object);
+    variant->base = (struct base){field_number(object, "base"), field_number(object, "seen")};
     variant->shared = json_is_true(json_object_get(object, "shared"));
     variant->owner = (uid_t)field_number(object, "owner");
     variant->last_used_micros =

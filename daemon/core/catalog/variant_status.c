@@ -55,6 +55,11 @@ json_t *variant_description(const struct variant *variant, uid_t asker) {
     if (variant->evidence && canonical_parse(slice_of_text(variant->evidence), &evidence) != ST_BAD_ARGUMENT)
         field_add(&object, "evidence", evidence);
     field_add(&object, "may_store", json_boolean(variant_may_store(variant, asker)));
+    field_add(&object, "may_change", json_boolean(variant_may_change(variant, asker)));
+    field_add_number(&object, "base", variant->base.version);
+    field_add_number(&object, "seen", variant->base.seen);
+    field_add_number(&object, "unpublished_puts", variant_unpublished(variant, MARK_PUT));
+    field_add_number(&object, "unpublished_results", variant_unpublished(variant, MARK_RESULT));
     field_add(&object, "is_open", json_boolean(clients_any_has_open(variant)));
     field_add(&object, "is_hidden", json_boolean(!variant_exists(variant)));
     if (variant->release)

@@ -22,6 +22,7 @@ struct task {
     struct slice piece;
     json_t *unnamed; /* the pieces that the new evidence has no use for */
     uid_t author;
+    struct base base;
     task_done *done;
     void *context;
 };
@@ -278,10 +279,14 @@ static status_t prepare_swap(struct change *change) {
         return fail(ST_NO_DATASET, "it was flushed during the rebuild");
     if (task->if_empty && task->variant->current->totals.records)
         return fail(ST_BUSY, "records have been stored in it meanwhile");
+    if (task->base.version && task->base.version == task->variant->base.version &&
+        variant_unpublished(task->variant, MARK_PUT))
+        return ST_STALE;
     struct variant swapped = *task->variant;
     swapped.draft = NULL;
     swapped.is_hidden = false;
     swapped.release = 0;
+    swapped.base = task->base.version ? task->base : swapped.base;
     swapped.revision = task->draft->id;
     if (task->note) {
         swapped.note = task->note;
@@ -302,6 +307,12 @@ static void switch_generations(struct change *change, status_t status) {
     struct variant *variant = task->variant;
     if (status == ST_OK && variant->draft != task->draft)
         status = fail(ST_NO_DATASET, "it was flushed during the rebuild");
+    /* Someone has put on top of the new version already, and the remote has the draft's records. */
+    if (status == ST_STALE && (status = variant_discard_draft(variant, task->done, task->context)) == ST_OK) {
+        task->done = NULL;
+        finish_task(change, ST_OK);
+        return;
+    }
     if (status != ST_OK) {
         /* The new metadata may have reached the disk all the same. */
         struct failure failure;
@@ -318,6 +329,7 @@ static void switch_generations(struct change *change, status_t status) {
     variant->rebuilder = NULL;
     variant->is_hidden = false;
     variant->release = 0;
+    variant->base = task->base.version ? task->base : variant->base;
     if (task->note)
         variant_set_note(variant, task->note, task->author);
     task->note = NULL;
@@ -327,8 +339,8 @@ static void switch_generations(struct change *change, status_t status) {
     submit(task, NULL, remove_old_files);
 }
 
-status_t variant_swap(struct variant *variant, char *note, uid_t author, bool if_empty, task_done *done,
-                      void *context) {
+status_t variant_swap(struct variant *variant, char *note, uid_t author, bool if_empty, struct base base,
+                      task_done *done, void *context) {
     struct task *task = task_new(variant, done, context);
     if (!task) {
         free(note);
@@ -337,6 +349,7 @@ status_t variant_swap(struct variant *variant, char *note, uid_t author, bool if
     task->note = note;
     task->author = author;
     task->if_empty = if_empty;
+    task->base = base;
     task->change.done = switch_generations;
     return submit(task, prepare_swap, write_metadata);
 }

@@ -31,9 +31,10 @@ MUST_CHECK status_t variant_begin_draft(struct variant *variant, struct slice re
 status_t variant_discard_draft(struct variant *variant, task_done *done, void *context);
 
 /* Makes the draft the current generation, once that is on disk. Takes over `note`, which may be NULL to keep
- * the old. With `if_empty` it fails rather than replace a record. */
+ * the old. With `if_empty` it fails rather than replace a record. A `base` without a version keeps the old
+ * one. */
 MUST_CHECK status_t variant_swap(struct variant *variant, char *note, uid_t author, bool if_empty,
-                                 task_done *done, void *context);
+                                 struct base base, task_done *done, void *context);
 
 /* Frees the variants that this client was rebuilding. */
 void variant_forget_rebuilder(struct core *core, const struct peer *peer);

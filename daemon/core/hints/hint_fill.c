@@ -185,7 +185,8 @@ void hint_fill_after_commit(struct generation *generation, const struct edit_lis
         return;
     for (const struct edit_list *list = lists; list; list = list->next)
         for (size_t i = 0; i < list->count && !generation->needs_scan; i++)
-            note_unhinted(generation, list->edits[i].key);
+            if (list->edits[i].kind != EDIT_UNMARK)
+                note_unhinted(generation, list->edits[i].key);
     uint64_t scanned = generation->needs_scan ? generation->totals.records : 0;
     generation->fill_due_ms = clock_ms() + QUIET_MS + scanned / QUIET_RECORDS_PER_MS;
     hint_fill_if_due(generation);

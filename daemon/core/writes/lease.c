@@ -167,8 +167,8 @@ static void committed(struct change *change, status_t status) {
     leave_table(lease);
 }
 
-status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant,
-                    struct slice record) {
+status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant, struct slice record,
+                    bool has_remote) {
     struct generation *generation = subject->generation;
     struct lease_bucket *bucket = bucket_of(generation, subject->key_hash);
     struct lease *lease;
@@ -200,11 +200,13 @@ status_t lease_fill(const struct lease_subject *subject, const struct claimant *
         hints_retract(generation->hints, lease->key_hash, generation->totals.transaction);
     lease->edit = (struct edit){.key = lease->key, .record = slice_of(copy, record.size)};
     lease->change = (struct change){.generation = generation,
-                                    .edits = {&lease->edit, 1, NULL},
+                                    .edits = {&lease->edit, .count = 1},
                                     .bytes = sizeof *lease + record.size,
                                     .unhurried = true,
                                     .done = committed};
     struct core *core = generation->variant->core;
+    lease->edit.mark = has_remote ? mark_new(MARK_RESULT, core_new_id(core)) : 0;
+    variant_prepare_marks(generation, has_remote, &lease->change.edits);
     core->unsynced_bytes += lease->change.bytes;
     generation->unsynced_count++;
     writer_submit(core->writer, &lease->change);

@@ -68,7 +68,7 @@ void lease_allow_silence(struct lease *lease);
 
 /* Queues the record for the disk, if the claimant still has the lease. ST_MISS if it does not. */
 MUST_CHECK status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant,
-                               struct slice record);
+                               struct slice record, bool has_remote);
 
 /* Lets the granted leases outlast a copy of their generation. The caller holds `from`. */
 void lease_move_generation(struct generation *from, struct generation *to);

@@ -151,10 +151,12 @@ static void apply_commit(struct writer *writer, struct generation *generation) {
     bool is_use = false;
     for (const struct edit_list *list = lists; list; list = list->next) {
         for (const struct edit *edit = list->edits; edit < list->edits + list->count; edit++) {
+            if (edit->kind == EDIT_UNMARK)
+                continue;
             if (generation->hints)
                 hints_retract(generation->hints, identity_hash_key(&variant->identity, edit->key),
                               transaction);
-            if (edit->recodes)
+            if (edit->kind == EDIT_RECODE)
                 continue;
             is_use = true;
             if (committed && edit->record.size)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._arrays import ARRAY, restore_array
 from .._dataset import Dataset
-from .._errors import DeniedError, InvalidValueError, MissingError, StaleError, UnavailableError
+from .._errors import CorruptError, DeniedError, InvalidValueError, MissingError, StaleError, UnavailableError
 from .._follow import tracing
 from .._follow.lineage import note_read
 from .._hooks import log
@@ -93,6 +93,7 @@ class Loader:
         self._idle: dict[int, _native.Reader] = {}  # by process; it keeps its buffers between epochs
         self._must_agree = any(column.dataset.cache.remote for column in self._columns)
         self._agreed_ranks = 0
+        self._own: tuple[Order, _native.KeyList] | None = None  # while it finishes an epoch in another order
         datasets = list({column.dataset: None for column in self._columns})
         layouts = []
         # The reads will tell, if they need a remote that is down.
@@ -243,6 +244,50 @@ class Loader:
         """For an epoch that began before the dataset was published."""
         self._order = order.order_of(order.lengths if len(self._keys) else self._list_keys(None, None, None))
 
+    def _start_streaming(self, commit: int, window: int, identity: str) -> None:
+        """For an epoch that began before `gc` had joined the shards, or with stream=True."""
+        order, keys = self._order, self._keys
+        datasets = list({column.dataset: None for column in self._columns})
+        newest = max(filter(None, map(Layout.of, datasets)), key=lambda layout: layout.bytes, default=None)
+        options = [getattr(order, field.name) for field in dataclasses.fields(Order)][1:]
+        for listed in (keys, None) if newest else ():
+            assert newest
+            if (layout := Layout.of(newest.dataset, commit, listed)) and layout.has_all:
+                lengths, self._keys = (order.lengths, keys) if listed else (np.zeros(0), _native.KeyList(()))
+                self._order = Stream(lengths, *options, layout, window, datasets, self._measure)  # type: ignore[call-arg]
+                if self._identity() == identity and (listed or self._lists_keys):
+                    return
+        self._order, self._keys = order, keys
+
+    def _take_order_of(self, state: Mapping[str, Any]) -> None:
+        commit, window, count = state.get("stream", (0, 0, -1))
+        order = self._order
+        self._own = order, self._keys
+        if isinstance(order, Stream) and count == self._key_count():
+            self._order, self._must_agree = dataclasses.replace(order, window=window), False
+            if state["order"] == self._identity():
+                return
+        try:
+            if isinstance(order, Stream) and count < 0:
+                self._stop_streaming(order)
+            elif isinstance(order, Stream) and count == self._key_count():
+                self._restream(order, commit, window)
+            elif count == self._key_count():
+                self._start_streaming(commit, window, state["order"])
+                self._must_agree = False
+        except CorruptError as error:
+            self._return_to_own_order()
+            raise CorruptError(
+                f"{error}; if `gc` has deleted what this state was streaming, call set_epoch to begin an epoch afresh"
+            ) from None
+
+    def _return_to_own_order(self) -> None:
+        if self._own:
+            (order, self._keys), self._own = self._own, None
+            self._order = dataclasses.replace(order, seed=self._order.seed)
+            self._must_agree = any(column.dataset.cache.remote for column in self._columns)
+            self._agreed_ranks = 0
+
     def _key_count(self) -> int:
         return int(self._order.layout.counts.sum()) if isinstance(self._order, Stream) else len(self._keys)
 
@@ -275,6 +320,7 @@ class Loader:
                 "unseen; a trainer that counts steps, as Lightning does, needs the same ranks for a whole epoch"
             )
         self._position = _Position(epoch)
+        self._return_to_own_order()
         return self._position
 
     def _identity(self) -> str:
@@ -324,16 +370,12 @@ class Loader:
         """The next pass goes on from there, on any number of ranks."""
         if "runs" not in state:
             raise InvalidValueError("this is no state of a loader; pass what its state_dict() gave")
-        commit, window, count = state.get("stream", (0, 0, -1))
+        count = state.get("stream", (0, 0, -1))[2]
         is_under_way = state["runs"] and not state["is_over"]
         self._compare_variants(state, bool(is_under_way))
-        if isinstance(self._order, Stream) and is_under_way and count < 0:
-            self._stop_streaming(self._order)
-        elif isinstance(self._order, Stream) and is_under_way and count == self._key_count():
-            self._order = dataclasses.replace(self._order, window=window)
-            if state["order"] != self._identity():
-                self._restream(self._order, commit, window)
-            self._must_agree = False
+        self._return_to_own_order()
+        if is_under_way and (count >= 0 or isinstance(self._order, Stream)):
+            self._take_order_of(state)
         elif state["is_over"] and count == self._key_count():
             # However the next epoch is cut, nothing is left of this one.
             state = {**state, "runs": [[1, count]], "order": self._identity()}
@@ -341,11 +383,10 @@ class Loader:
         if is_other and state["is_over"]:
             state = {**state, "epoch": state["epoch"] + 1, "runs": []}
         if is_other and state["runs"]:
+            self._return_to_own_order()
             raise InvalidValueError(
                 "this state is of a loader with other keys, lengths or batch options, so it cannot be told what "
                 f"is left of epoch {state['epoch']}; to begin an epoch afresh, call set_epoch instead"
-                + "; it was streaming, which stream=True makes this one do"
-                * (count > 0 and not isinstance(self._order, Stream))
             )
         self._order = dataclasses.replace(self._order, seed=state["seed"])
         self._position = _Position(state["epoch"], [list(run) for run in state["runs"]])
@@ -360,6 +401,9 @@ class Loader:
             )
         if position.is_begun or (self._is_over() and not position.is_chosen):
             position = self._move_to(position.epoch + 1)
+            self._ranks()
+        for column in self._columns:
+            _native.remote_look(column.dataset)
         position.is_begun = True
         if not position.runs or position.runs[-1][0] != ranks:
             position.runs.append([ranks, 0])

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -62,9 +63,11 @@ class Loader(loader.Loader):
             [self._name, self._bucket_by, order.batch_size, order.max_tokens, order.shuffle], default=int
         )
         _proposals[name] += 1
+        # The store outlasts a restart by torchrun.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
         store = torch.distributed.distributed_c10d._get_default_store()
         first: list[Any] = json.loads(
-            store.compare_set(f"phonocache {name} {_proposals[name]}", "", json.dumps(own))
+            store.compare_set(f"phonocache {attempt} {name} {_proposals[name]}", "", json.dumps(own))
         )
         return first
 

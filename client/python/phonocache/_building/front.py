@@ -23,6 +23,9 @@ from .rows import Pick, Planned, Planner
 if TYPE_CHECKING:
     from .._cache import Cache
     from .host import Host
+    from .starting import Resident
+
+WITNESSES = 64  # as in build.h
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Task:
 
     tag: str | None
     origin: dict[str, object]
+    witnesses: list[Any]  # the first rows of all
+    residents: "list[Resident]" = dataclasses.field(default_factory=list)  # the workers of earlier calls
     host: "Host | None" = None
 
 
@@ -131,13 +136,22 @@ def build(
         recompute.question(),
     )
 
+    is_shared = cache.remote is not None
+
     def read(hello: dict[str, Any], is_own: Callable[[str], bool]) -> Iterator[Planned]:
-        return (planner.plan(row, hello, is_own) for row in corpora.stream(rows))
+        for number, row in enumerate(corpora.stream(rows)):
+            yield (planned := planner.plan(row, hello, is_own))
+            witnesses = [row] if number < WITNESSES else []
+            if task:
+                witnesses = [] if number else task.witnesses
+            for each in witnesses if is_shared else ():
+                is_planned = each is row and planned.payload is not None
+                witness = planned if is_planned else planner.plan(each, hello, lambda _: True)
+                yield witness._replace(is_witness=True)
 
     with contextlib.ExitStack() as stack:
-        host = Host(
-            name, job, read, stack.enter_context(progress_bar(name, corpora.count(rows), progress)), stack
-        )
+        bar = stack.enter_context(progress_bar(name, corpora.count(rows), progress))
+        host = Host(name, job, read, bar, stack, task.residents if task else None)
         if task:
             task.host = host
         host.run(

@@ -67,11 +67,19 @@ class Summary(NamedTuple):
 
 
 class Host:
-    def __init__(self, name: str, job: Job, reader: Reader, bar: Any, stack: contextlib.ExitStack) -> None:
+    def __init__(
+        self,
+        name: str,
+        job: Job,
+        reader: Reader,
+        bar: Any,
+        stack: contextlib.ExitStack,
+        residents: list[starting.Resident] | None = None,
+    ) -> None:
         self.name, self.job, self.reader, self.bar = name, job, reader, bar
         self.rounds = Rounds(stack)
         job.spools = self.rounds.spools
-        self.starter = starting.Starter(job, stack)
+        self.starter = starting.Starter(job, stack, residents)
         if self.starter.sent is not None:
             self.rounds.dumps = starting.dumps
         self.failures = Failures(name)
@@ -95,8 +103,8 @@ class Host:
                 raise
             raise type(error)(in_python(str(error)) + self.failures.listed()) from self.failures.first
 
-    def start_worker(self, threads: int) -> tuple[int, int]:
-        return self.starter.start(threads)
+    def start_worker(self, threads: int) -> tuple[int, int, bool]:
+        return *self.starter.start(threads), self.starter.residents is not None
 
     def read_round(self, hello: str, index: int, count: int) -> tuple[list[Entry], bool]:
         if self.rounds.number == 0:

@@ -26,6 +26,7 @@ class Job:
     following: Any = None  # a subclass of Following, to use in its place
     stores_itself: bool = False
     spools: tuple[int, ...] = ()  # the descriptors of the files that hold the rows
+    prepared: Any = None  # by a worker, which may serve several builds
 
     def fetch(self, place: list[int]) -> Any:
         """A row that the parent has pickled for its workers. Nothing of it is stored in that form."""

@@ -1,4 +1,7 @@
-"""Reads a host's rows a round at a time, and keeps what the workers need of them in two files by turns."""
+"""Reads a host's rows a round at a time, and keeps what the workers need of them in two files by turns.
+
+A third file has the witnesses, which outlast their round.
+"""
 
 import contextlib
 import os
@@ -16,7 +19,7 @@ from .wording import explain
 _MOST_ROWS, _MOST_BYTES, _DOUBLINGS = 1 << 17, 2 << 30, 5
 
 Entry = tuple[
-    bytes, bytes, bytes, bytes, float, str | None, list[tuple[bytes, bytes]], bytes
+    bytes, bytes, bytes, bytes, float, str | None, list[tuple[bytes, bytes]], bytes, bool
 ]  # as add_rows() in hosting.c takes it
 
 
@@ -33,7 +36,7 @@ def scratch_file(stack: contextlib.ExitStack) -> int:
 
 class Rounds:
     def __init__(self, stack: contextlib.ExitStack) -> None:
-        self.spools = scratch_file(stack), scratch_file(stack)
+        self.spools = scratch_file(stack), scratch_file(stack), scratch_file(stack)
         self.rows: Iterator[Planned] = iter(())
         self.dumps: Callable[[Any], bytes] = _dumps
         self.number = self.size = 0
@@ -53,19 +56,22 @@ class Rounds:
         except Exception as error:
             data, problem = b"", f"it cannot be sent to a worker: {explain(error)}"
         if data:
-            spool = self.spools[self.number % 2]
-            if self.size == 0:
+            number = 2 if row.is_witness else self.number % 2
+            spool = self.spools[number]
+            at = os.fstat(spool).st_size if row.is_witness else self.size
+            if at == 0:
                 os.ftruncate(spool, 0)
-            request = b"[%d,%d,%d]" % (self.number % 2, self.size, len(data))
+            request = b"[%d,%d,%d]" % (number, at, len(data))
+            self.size += 0 if row.is_witness else len(data)
             try:
                 while data:
-                    written = os.pwrite(spool, data, self.size)
-                    data, self.size = data[written:], self.size + written
+                    written = os.pwrite(spool, data, at)
+                    data, at = data[written:], at + written
             except OSError as error:
                 raise CacheError(
                     f"cannot use the build's temporary file (TMPDIR chooses its place): {error.strerror}"
                 ) from None
-        self.has_good_row |= problem is None
+        self.has_good_row |= problem is None and not row.is_witness
         problem = problem and problem.encode(errors="backslashreplace").decode().replace("\0", "")
         files = [(os.fsencode(path), digest) for path, digest in row.files]
         self.entries.append(
@@ -78,6 +84,7 @@ class Rounds:
                 problem,
                 files,
                 _utf8(row.inputs),
+                row.is_witness,
             )
         )
 

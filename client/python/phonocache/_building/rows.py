@@ -42,6 +42,7 @@ class Planned(NamedTuple):
     payload: Any = None  # for the worker; None if no worker is to get the row
     files: Sequence[tuple[Any, bytes]] = ()  # with a digest for each that the source stands for
     inputs: str = ""  # what the source is the digest of, if that is more than one file
+    is_witness: bool = False  # see `witnesses` in build.h
 
 
 class UsageError(InvalidValueError):

@@ -14,6 +14,7 @@ import marshal
 import multiprocessing.util
 import os
 import pickle
+import select
 import signal
 import socket
 import subprocess
@@ -23,7 +24,7 @@ import traceback
 import types
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _native
 from .._channel import Channel
@@ -129,11 +130,32 @@ def _surroundings(job: Job) -> dict[str, Any]:
     }
 
 
+def _has_news(connection: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(0))
+
+
+class Resident(NamedTuple):
+    """A worker that keeps its model between builds. It stops itself where another would exit."""
+
+    pid: int
+    control: socket.socket
+
+    def is_alive(self) -> bool:
+        return not _has_news(self.control)
+
+    def is_idle(self) -> bool:
+        with open(f"/proc/{self.pid}/stat") as file:
+            return file.read().rpartition(")")[2].split()[0] == "T"
+
+
 class Starter:
-    def __init__(self, job: Job, stack: contextlib.ExitStack) -> None:
-        self.job, self.stack = job, stack
+    def __init__(self, job: Job, stack: contextlib.ExitStack, residents: list[Resident] | None) -> None:
+        """With `residents`, the workers are those, and stay for the next build of the same job."""
+        self.job, self.stack, self.residents = job, stack, residents
         self.sent: int | None = None  # the file that holds the job, if the workers are not forked
-        if not has_touched_gpu():
+        if residents is None and not has_touched_gpu():
             return
         try:
             pickled = dumps(job)
@@ -150,15 +172,32 @@ class Starter:
         """Give the worker's process id, and this end of its connection."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            pid = self.fork(theirs, threads) if self.sent is None else self.spawn(theirs, self.sent)
+            if self.sent is None:
+                pid = self.fork(theirs, threads)
+            else:
+                pid = (
+                    self.spawn(theirs, self.sent) if self.residents is None else self.wake(theirs, self.sent)
+                )
             return pid, ours.detach()
+
+    def wake(self, connection: socket.socket, sent: int) -> int:
+        assert self.residents is not None
+        self.residents[:] = filter(Resident.is_alive, self.residents)
+        resident = next(filter(Resident.is_idle, self.residents), None)
+        if resident is None:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self.residents.append(resident := Resident(self.spawn(theirs, -1), ours))
+        socket.send_fds(resident.control, [b"."], [connection.fileno(), sent, *self.job.spools])
+        os.kill(resident.pid, signal.SIGCONT)
+        return resident.pid
 
     def spawn(self, connection: socket.socket, sent: int) -> int:
         words = [pickle.dumps(sys.path).hex(), str(connection.fileno()), str(sent)]
         process = subprocess.Popen(
             [sys.executable, "-c", _COMMAND.format(__name__), *words],
             stdin=subprocess.DEVNULL,
-            pass_fds=[connection.fileno(), sent, *self.job.spools],
+            pass_fds=[connection.fileno(), *([sent, *self.job.spools] if sent >= 0 else [])],
         )
         process.returncode = 0  # The builder waits for it.
         return process.pid
@@ -228,27 +267,51 @@ def _fork(job: Job, connection: socket.socket, modes: Modes) -> int:
         os._exit(status)
 
 
+def _receive(sent: int, setup: dict[str, Any]) -> Job:
+    # All workers share the descriptor's position.
+    with open(f"/proc/self/fd/{sent}", "rb") as file:
+        surroundings, pickled = pickle.load(file)
+    linecache.cache.update(surroundings["lines"])
+    job: Job = pickle.loads(pickled)
+    for name in surroundings["settings"].keys() & sys.modules.keys():
+        vars(sys.modules[name]).update(surroundings["settings"][name])
+    _set_torch_modes(surroundings["modes"])
+    here = labels_of([job.function, job.load]) if setup["number"] == 0 else {}
+    if differing := [
+        label for label, found in here.items() if surroundings["labels"].get(label, found) != found
+    ]:
+        log(
+            f"the workers import your modules anew, as this process has used a GPU, and so have another "
+            f"{', '.join(differing[:5])} than it has; pass what was changed after the import in config="
+        )
+    return job
+
+
+def _reside(control: socket.socket) -> None:
+    kept: list[Job] = []
+
+    def find_job(setup: dict[str, Any]) -> Job:
+        if not kept:
+            kept.append(_receive(fds[1], setup))
+        kept[0].spools = tuple(fds[2:])
+        return kept[0]
+
+    while fds := socket.recv_fds(control, 1, 16)[1]:
+        with contextlib.closing(_become_worker(fds[0])) as channel:
+            worker.serve(channel, find_job)
+        for fd in fds[1:]:
+            os.close(fd)
+        _flush()
+        # Nobody would wake an orphan.
+        if not _has_news(control):
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+
 def run_spawned() -> None:
     fd, sent = map(int, sys.argv[2:])
     del sys.argv[1:]
-
-    def receive(setup: dict[str, Any]) -> Job:
-        # All workers share the descriptor's position.
-        with open(f"/proc/self/fd/{sent}", "rb") as file:
-            surroundings, pickled = pickle.load(file)
-        linecache.cache.update(surroundings["lines"])
-        job: Job = pickle.loads(pickled)
-        for name in surroundings["settings"].keys() & sys.modules.keys():
-            vars(sys.modules[name]).update(surroundings["settings"][name])
-        _set_torch_modes(surroundings["modes"])
-        here = labels_of([job.function, job.load]) if setup["number"] == 0 else {}
-        if differing := [
-            label for label, found in here.items() if surroundings["labels"].get(label, found) != found
-        ]:
-            log(
-                f"the workers import your modules anew, as this process has used a GPU, and so have another "
-                f"{', '.join(differing[:5])} than it has; pass what was changed after the import in config="
-            )
-        return job
-
-    worker.serve(_become_worker(fd), receive)
+    if sent < 0:
+        os.set_inheritable(fd, False)
+        _reside(socket.socket(fileno=fd))
+    else:
+        worker.serve(_become_worker(fd), functools.partial(_receive, sent))

@@ -124,17 +124,18 @@ def serve(
         job.allow_random |= setup["allow_random"]
         replies = Replies(channel, has_parent=job.cache is not None)
         if not job.stores_itself:
-            calling = Calling(job, setup["is_batched"])
-            _greet(
-                channel, {**calling.describe(job.cache is not None), **(hello or _introduce(job, calling))}
-            )
+            if not job.prepared:
+                calling = Calling(job, setup["is_batched"])
+                greeting = {**calling.describe(job.cache is not None), **(hello or _introduce(job, calling))}
+                job.prepared = (job.following or Following)(job, calling), greeting
+            _greet(channel, job.prepared[1])
     except (Exception, SystemExit) as error:
         channel.send_error(explain(error))
         return
     if job.stores_itself:
         _precompute(job, requests, replies)
     else:
-        Pipeline((job.following or Following)(job, calling), replies, setup).serve(requests)
+        Pipeline(job.prepared[0], replies, setup).serve(requests)
 
 
 def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, Any]) -> Job:

@@ -59,9 +59,9 @@ class Items(Guard):
         super().__init__(cached.cache, cached.name, Code(follow_items(dataset, cached)), allow_random)
         self.dataset, self.cached = dataset, cached
         self.store = cached._twin(None) if cached.cache.remote else cached
-        # An item is named by its index, which means nothing on another node.
+        # An index means nothing on another node, unless the item's trace has its row.
         if self.store is not cached:
-            _native.remote_ignore(self.store)
+            _native.remote_only_traced(self.store)
         self.fetch_many = getattr(dataset, "__getitems__", None)
         named.meet_items(self, cached, type(dataset), lambda: follow_items(dataset, cached, narrows=False))
 

@@ -1,7 +1,6 @@
 """A stand-in for `map` of Hugging Face `datasets` that caches each row by its contents."""
 
 import functools
-import json
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -207,12 +206,7 @@ def cached_map(
             )
         raise
     # `map` reuses its own file, and those of later steps, as long as this stays the same.
-    entry = next(
-        each
-        for each in json.loads(cache._status(False))["datasets"]
-        if (each["name"], each["fingerprint"]) == (records.name, records.fingerprint)
-    )
-    state = [entry[field] for field in ("name", "fingerprint", "first_generation", "revision")]
+    state = _native.digest(_native.digests_of_values(records, planner.keys)).hex()
     shaping = {option: repr(value) for option, value in sorted(for_map.items()) if option != "desc"}
     fingerprint = digest([dataset._fingerprint, state, shaping, planner.keys])
     replay = functools.partial(_replay, records, planner.keys)

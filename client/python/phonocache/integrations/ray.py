@@ -25,6 +25,7 @@ except ImportError as error:
 
 __all__ = ["build"]
 
+_WITNESSES = 8
 _NOT_FOR_TASKS = ("shard", "prune", "output", "devices", "check", "dry_run")
 
 
@@ -103,8 +104,8 @@ def build(
 ) -> BuildResult:
     """Compute the records of `rows` that the remote lacks, and return once all are published.
 
-    `rows` is a Ray dataset, or a list of dicts. Each task is one `cache.build` with these `options`, so a class
-    makes its instance once for each task. It uses its node's default daemon, or the one that `cache` names there.
+    `rows` is a Ray dataset, or a list of dicts. Each task is one `cache.build` with these `options`. A class
+    makes its instance once for each actor. It uses its node's default daemon, or the one that `cache` names there.
     `actors` is their number, or the least and the most; each gets `num_cpus` and `num_gpus`.
     """
     given, cache = cache, cache or connect()
@@ -118,9 +119,11 @@ def build(
         )
     least, most = (actors, actors) if isinstance(actors, int) else actors or (1, None)
     origin = Origin(cache, name, None, ())
-    task = Task(tag, {option: origin.options.get(option) for option in ("site", "command")})
-    job = starting.dumps((given, cache.remote, name, function, config, task, options))
     corpus = rows if isinstance(rows, ray.data.Dataset) else ray.data.from_items(list(rows))
+    first = corpus.limit(_WITNESSES).iter_batches(batch_size=None, batch_format="pyarrow")
+    witnesses = [row for table in first for row in table.to_pylist()]
+    task = Task(tag, {option: origin.options.get(option) for option in ("site", "command")}, witnesses)
+    job = starting.dumps((given, cache.remote, name, function, config, task, options))
     tasks = corpus.map_batches(
         _Actor,
         fn_constructor_args=(job, starting.cell_sources()),
