@@ -84,8 +84,9 @@ static void expect(struct link *link, struct base base) {
     process_unlock();
 }
 
-static bool has_same_places(const struct edition *a, const struct edition *b) {
-    return a && b && a->commit.version == b->commit.version && a->commit.changed == b->commit.changed;
+static bool has_same_places(const struct edition *known, const struct edition *edition) {
+    return known && known->commit.version == edition->commit.version &&
+           known->commit.changed == edition->commit.changed;
 }
 
 /* Takes over the edition. Of two threads, the one with the older commit may come second. */
@@ -292,7 +293,7 @@ status_t link_local_handle(struct link *link, const struct base *base, pc_datase
 
 void link_add_recent(struct link *link, const struct edition *edition, struct contents *contents) {
     process_lock();
-    if (has_same_places(edition, link->edition)) {
+    if (has_same_places(link->edition, edition)) {
         struct contents **slot = &link->recent[link->next_recent++ % RECENT_SHARDS];
         struct contents *oldest = *slot;
         *slot = contents;
@@ -306,7 +307,7 @@ void link_add_recent(struct link *link, const struct edition *edition, struct co
 static size_t borrow_recent(struct link *link, const struct edition *edition, struct contents **recent) {
     size_t count = 0;
     process_lock();
-    for (size_t i = 1; i <= RECENT_SHARDS && has_same_places(edition, link->edition); i++)
+    for (size_t i = 1; i <= RECENT_SHARDS && has_same_places(link->edition, edition); i++)
         if ((recent[count] = link->recent[(link->next_recent - i) % RECENT_SHARDS]))
             recent[count++]->references++;
     process_unlock();
