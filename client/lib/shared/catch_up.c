@@ -217,7 +217,8 @@ status_t catch_up(struct link *link, const struct remote *remote, struct edition
         catching = (struct catching){link, remote, .edition = edition};
         status = attempt(&catching, expected);
     }
-    if ((link->has_conflict = catching.is_refused) && !atomic_exchange(&link->warned_conflict, true))
+    link->has_conflict = catching.is_refused;
+    if (catching.is_refused && !atomic_exchange(&link->warned_conflict, true))
         cache_log(link->cache, "dataset %s: " CONFLICT_TEXT, QUOTE_TEXT(remote->identity.name));
     return catching.is_refused ? ST_OK : status;
 }
