@@ -38,6 +38,9 @@ void sharing_take_only_traced(pc_dataset *dataset);
 void sharing_pass_over_daemon(pc_dataset *dataset, bool passes);
 /* Looks for later commits of this job's version. Trouble is only a warning. */
 MUST_CHECK status_t sharing_look(pc_dataset *dataset);
+/* While it is set, this thread's counts and listings share one look at each remote dataset, so they agree
+ * with each other. Gives what it was. */
+bool sharing_look_once(bool once);
 
 /* The version that this process keeps to; 0 if there is none yet. A worker can be given it before its first
  * read. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "parallel.h"
 #include "text.h"
 
 #define NEWEST_FILE "newest"
@@ -58,12 +59,19 @@ static status_t exists(const struct remote *remote, uint64_t number, bool *is_th
     return status == ST_MISS || status == ST_CORRUPT ? ST_OK : status;
 }
 
+struct neighbours {
+    const struct remote *remote;
+    uint64_t number;
+    bool is_there[2];
+};
+
+static status_t ask_for_neighbour(void *context, size_t index) {
+    struct neighbours *neighbours = context;
+    return exists(neighbours->remote, neighbours->number + index, &neighbours->is_there[index]);
+}
+
 /* 0 if there is none. */
-static status_t any_number(const struct remote *remote, uint64_t *number) {
-    bool is_there = false;
-    TRY((*number = remote->counts ? remote->counts->newest : 0) ? exists(remote, *number, &is_there) : ST_OK);
-    if (is_there)
-        return ST_OK;
+static status_t any_listed_number(const struct remote *remote, uint64_t *number) {
     struct buffer listing = {0};
     status_t status = store_list(&remote->store, FORMAT(FOLDER_LOG "/%s", remote->id), "", true, &listing);
     *number = status == ST_OK && listing.size ? log_number_of((const struct listed *)listing.data) : 0;
@@ -71,9 +79,16 @@ static status_t any_number(const struct remote *remote, uint64_t *number) {
     return status;
 }
 
-/* The numbers have no gap, so it needs no listing in order. The steps double, and then halve. */
+/* The numbers have no gap, so it needs no listing in order. The steps double, and then halve. If nothing is
+ * new, it takes one round trip. */
 status_t log_newest_number(const struct remote *remote, uint64_t *number) {
-    TRY(any_number(remote, number));
+    struct neighbours known = {remote, .number = remote->counts ? remote->counts->newest : 0};
+    TRY(parallel_run((struct parallel){known.number ? 2 : 0, 2, ask_for_neighbour, .context = &known},
+                     &remote->store.patience));
+    *number = known.number + known.is_there[1];
+    if (known.is_there[0] && !known.is_there[1])
+        return ST_OK;
+    TRY(known.is_there[0] ? ST_OK : any_listed_number(remote, number));
     bool grows = true;
     for (uint64_t step = *number > 0; step; step = grows ? 2 * step : step / 2) {
         bool is_there;

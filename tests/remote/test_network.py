@@ -51,6 +51,20 @@ def test_a_sparse_read_fetches_a_range_and_many_workers_fetch_a_shard_once(node,
     assert sorted(name for name, size in fetched() if size > 100_000) == shards
 
 
+def test_making_a_loader_looks_at_the_log_once_and_sees_what_was_pushed_before(node, proxy):
+    writer, dataset = node(), node().dataset()
+    writer.publish(mels(range(5)))
+    assert len(dataset) == 5
+    writer.publish(mels(range(6)))
+    for _ in range(2):
+        proxy.log.clear()
+        assert len(phonocache.Loader({"mel": dataset}, batch_size=1, bucket_by="mel")) == 6
+    # A look asks for the known commit and for the next.
+    assert sum("/log/" in path for _, path, *_ in proxy.log) == 2
+    writer.publish(mels(range(7)))
+    assert len(dataset) == 7
+
+
 def test_no_passing_fault_changes_a_value_or_a_count(node, proxy):
     faults = ["delay", "drop", "lose", "cut", 409, 500, 503]
     turns = itertools.cycle([each for fault in faults for each in (fault, None, None)])

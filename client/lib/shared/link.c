@@ -172,9 +172,12 @@ status_t link_refresh(struct link *link, enum effort effort, bool renews) {
     struct remote remote = link_remote(link, effort);
     struct edition *known = link_edition(link);
     struct edition *newest;
+    uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
     status_t status = remote_blame(&remote.store, log_read_newest(&remote, renews ? NULL : known, &newest));
     if (status == ST_OK && newest != known)
         status = adopt(link, &remote, known, &newest, renews);
+    if (status == ST_OK)
+        link->looked_ns = began_ns;
     edition_release(newest);
     edition_release(known);
     return status;
@@ -261,16 +264,28 @@ status_t link_meet(pc_dataset *dataset, enum effort effort, struct link **link) 
     return ST_OK;
 }
 
+/* A look that began after this is fresh enough for link_newest(); 0 if none is. */
+static _Thread_local uint64_t fresh_since_ns;
+
+bool sharing_look_once(bool once) {
+    bool was = fresh_since_ns;
+    fresh_since_ns = once ? clock_ns(CLOCK_MONOTONIC) : 0;
+    return was;
+}
+
 status_t link_newest(pc_dataset *dataset, struct edition **edition) {
     *edition = NULL;
     if (!dataset->is_shared)
         return ST_OK;
+    uint64_t since_ns = fresh_since_ns ? fresh_since_ns : clock_ns(CLOCK_MONOTONIC);
     struct link *link;
     TRY(link_meet(dataset, dataset->is_hurried ? EFFORT_OPTIONAL : EFFORT_PERSIST, &link));
     struct edition *known = link_edition(link);
     bool is_optional = dataset->is_hurried || known;
     edition_release(known);
-    status_t status = link_refresh(link, is_optional ? EFFORT_OPTIONAL : EFFORT_PERSIST, false);
+    status_t status = link->looked_ns >= since_ns
+                          ? ST_OK
+                          : link_refresh(link, is_optional ? EFFORT_OPTIONAL : EFFORT_PERSIST, false);
     TRY(is_optional ? hub_tolerate(dataset->cache, status) : status);
     if (!edition_has_records(*edition = link_edition(link))) {
         edition_release(*edition);

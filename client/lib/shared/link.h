@@ -25,8 +25,9 @@ struct link {
     _Atomic bool has_conflict; /* the daemon's records cannot be brought up to it */
     _Atomic bool creates_shared, has_found_results;
     _Atomic bool warned_conflict, warned_publisher, warned_deletion;
-    _Atomic pid_t process;  /* that has last looked at the remote unasked */
-    _Atomic uint64_t epoch; /* changes with `expected` */
+    _Atomic pid_t process;      /* that has last looked at the remote unasked */
+    _Atomic uint64_t epoch;     /* changes with `expected` */
+    _Atomic uint64_t looked_ns; /* when the last look that was answered began */
     _Atomic uint64_t look_due_ms, looks_due_ms[2], refused_until_ms, publisher_seen_ms;
 
     /* Under the process lock. */

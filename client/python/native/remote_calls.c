@@ -22,6 +22,12 @@ static PyObject *remote_look(PyObject *module, PyObject *arguments) {
     return none_or_raise(status);
 }
 
+static PyObject *remote_look_once(PyObject *module, PyObject *arguments) {
+    (void)module;
+    int once;
+    return PyArg_ParseTuple(arguments, "p", &once) ? PyBool_FromLong(sharing_look_once(once)) : NULL;
+}
+
 static PyObject *remote_version(PyObject *module, PyObject *arguments) {
     (void)module;
     DatasetObject *self;
@@ -94,6 +100,6 @@ static PyObject *retract(PyObject *module, PyObject *arguments) {
 
 #define CALL(name) {#name, name, METH_VARARGS, NULL}
 
-PyMethodDef remote_calls[] = {
-    CALL(remote_only_traced), CALL(remote_look), CALL(remote_version), CALL(remote_renew),
-    CALL(remote_push),        CALL(remote_pull), CALL(retract),        {0}};
+PyMethodDef remote_calls[] = {CALL(remote_only_traced), CALL(remote_look),  CALL(remote_look_once),
+                              CALL(remote_version),     CALL(remote_renew), CALL(remote_push),
+                              CALL(remote_pull),        CALL(retract),      {0}};

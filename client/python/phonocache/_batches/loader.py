@@ -38,6 +38,15 @@ class _Position:
     is_chosen: bool = False  # by set_epoch, so the next pass is this epoch even if nothing of it is left
 
 
+@contextlib.contextmanager
+def _one_look_at_the_remote() -> Iterator[None]:
+    was = _native.remote_look_once(True)
+    try:
+        yield
+    finally:
+        _native.remote_look_once(was)
+
+
 class Loader:
     """Gives a dict for each batch: every field padded, its lengths under NAME_lengths, and the "keys".
 
@@ -51,6 +60,7 @@ class Loader:
 
     __module__ = "phonocache"
 
+    @_one_look_at_the_remote()
     def __init__(
         self,
         fields: Mapping[str, Dataset | Field],
