@@ -56,6 +56,37 @@ def test_eight_ranks_all_leave_a_variant_that_fails_its_spot_check(project):
     assert len(project.variants()) == 2
 
 
+IN_TURNS = """
+import os, pathlib, time
+import phonocache
+from features import compute
+from manifest import read_rows
+
+def wait_for(name):
+    while "WORLD_SIZE" in os.environ and not os.path.exists(name):
+        time.sleep(0.01)
+
+cached = phonocache.connect().memoize("$name")(compute)
+if os.environ["LOCAL_RANK"] == "1":
+    cached("A text of its own.")
+    pathlib.Path("chosen").touch()
+    wait_for("left")
+else:
+    wait_for("chosen")
+values = [cached(row["text"]) for row in read_rows()]
+if "WORLD_SIZE" in os.environ:
+    pathlib.Path("left").touch()
+"""
+
+
+def test_a_rank_that_chose_the_variant_before_it_failed_its_spot_check_leaves_too(project):
+    case = (ON_A_DEVICE, foundation(environment.CONVERT), f"--- train.py{IN_TURNS}")
+    project.write(case).run(LOCAL_RANK="0")
+    early, late = project.write(case, changed=True).ranks(RANKS[:2])
+    assert early.values == late.values == [text.upper() for text in ROWS.values()]
+    assert late.calls == 1
+
+
 def test_ranks_that_read_their_number_in_the_body_share_a_variant(project):
     project.write("""
         import os

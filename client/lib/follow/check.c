@@ -49,6 +49,15 @@ void checker_learn(struct checker *checker, json_t *evidence) {
     json_decref(old);
 }
 
+status_t checker_notice_refusal(struct checker *checker, const json_t *evidence) {
+    enum standing standing;
+    struct hex maker;
+    TRY(evidence_standing(evidence, &checker->function, &standing, &maker));
+    checker->has_left =
+        checker->is_chosen && json_is_false(json_object_get(json_object_get(evidence, "makers"), maker.text));
+    return ST_OK;
+}
+
 /* A draft's records are all new, so nothing speaks for them but their traces. */
 static status_t recall_evidence(struct checker *checker, pc_dataset *dataset, json_t **evidence) {
     process_lock();
@@ -61,7 +70,7 @@ static status_t recall_evidence(struct checker *checker, pc_dataset *dataset, js
     if (!*evidence && !(*evidence = json_object()))
         return fail_memory();
     checker_learn(checker, *evidence);
-    return ST_OK;
+    return checker->is_chosen ? checker_notice_refusal(checker, *evidence) : ST_OK;
 }
 
 /* ---- Stamps ---- */

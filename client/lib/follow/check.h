@@ -56,6 +56,8 @@ bool checker_stamp_of(const struct checker *checker, const json_t *evidence, con
                       struct buffer *room, struct stamp *stamp, struct slice *inputs);
 /* Makes this the evidence by which it judges. */
 void checker_learn(struct checker *checker, json_t *evidence);
+/* Sets `has_left` if another process has found that this function needs another variant. */
+MUST_CHECK status_t checker_notice_refusal(struct checker *checker, const json_t *evidence);
 
 /* `row` may be NULL. Only an interruption is a failure: what cannot be checked now is stale. */
 MUST_CHECK status_t checker_judge(struct checker *checker, pc_dataset *dataset, const struct record *head,

@@ -154,16 +154,6 @@ static status_t admit_if_waiting(const struct trial *trial, json_t *evidence) {
                : ST_OK;
 }
 
-/* Another process may have found that this function needs another variant. */
-static status_t notice_refusal(struct checker *checker, const json_t *evidence) {
-    enum standing standing;
-    struct hex maker;
-    TRY(evidence_standing(evidence, &checker->function, &standing, &maker));
-    checker->has_left =
-        checker->is_chosen && json_is_false(json_object_get(json_object_get(evidence, "makers"), maker.text));
-    return ST_OK;
-}
-
 static status_t spot_check(struct trial *trial, bool *holds) {
     struct checker *checker = trial->checker;
     HELD_LOCK *lock = NULL;
@@ -172,7 +162,7 @@ static status_t spot_check(struct trial *trial, bool *holds) {
     struct pair_name pair = {""};
     TRY(evidence_lock(trial->dataset->cache, trial->dataset->name, &trial->dataset->options, &lock));
     TRY(read_latest(trial, &evidence));
-    TRY(notice_refusal(checker, evidence));
+    TRY(checker_notice_refusal(checker, evidence));
     TRY(find_credit(trial, evidence, &credit, &pair));
     trial->is_requested &= credit == CREDIT_OWN || credit == CREDIT_OTHER_FUNCTION;
     bool is_due = credit == CREDIT_UNPROVEN &&
