@@ -29,6 +29,8 @@ demo: package
 	@scripts/install-packages espeak-ng
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
+# What has run against the sanitized programs is left out of the second run. Three files skip tests there.
+test: NOT_AGAIN = -k "not integration or slow or extras or test_export or test_json_files or test_mounts"
 test: test-c test-sanitized test-threads test-fuzz test-python test-remote
 
 # The quick loop. clang-tidy, the one slow linter, sees only the C files that differ from $(BASE).
@@ -41,6 +43,7 @@ check: lint
 # $(call configure,DIRECTORY,OPTIONS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_TESTS=ON -DPHONOCACHE_WERROR=ON $(2)
 build = cmake --build build/$(1) -j $(JOBS) -- --quiet
+SANITIZED = -DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug
 
 test-c: tools
 	$(call configure,release)
@@ -48,9 +51,9 @@ test-c: tools
 	ctest --test-dir build/release -j $(JOBS) --output-on-failure
 
 test-sanitized: tools
-	$(call configure,asan,-DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug)
+	$(call configure,asan,$(SANITIZED))
 	$(call build,asan)
-	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
+	ctest --test-dir build/asan -j $(JOBS) --output-on-failure -E allocations
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin PHONOCACHE_TEST_TOOLS=$(CURDIR)/build/asan/bin \
 		$(PYTEST) tests/integration -m "not slow and not long"
 
@@ -63,12 +66,15 @@ test-threads: tools
 		$(PYTEST) -m "not slow and not long" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
 test-python: test-c build/kaldi
-	$(PYTEST) -m "not long"
+	$(PYTEST) -m "not long" $(NOT_AGAIN)
 
 test-remote: tools build/minio
 	$(OFFLINE) $(BIN)/pytest -q -n 3 -m "not long" tests/remote
 
 test-long: tools build/minio
+	$(call configure,asan,$(SANITIZED))
+	$(call build,asan)
+	ctest --test-dir build/asan --output-on-failure -R allocations
 	$(PYTEST) -m long
 	$(OFFLINE) $(BIN)/pytest -q -m long tests/remote
 
