@@ -68,7 +68,7 @@ def wait_for(name):
 
 cached = phonocache.connect().memoize("$name")(compute)
 if os.environ["LOCAL_RANK"] == "1":
-    cached("A text of its own.")
+    cached.dataset
     pathlib.Path("chosen").touch()
     wait_for("left")
 else:
@@ -84,7 +84,7 @@ def test_a_rank_that_chose_the_variant_before_it_failed_its_spot_check_leaves_to
     project.write(case).run(LOCAL_RANK="0")
     early, late = project.write(case, changed=True).ranks(RANKS[:2])
     assert early.values == late.values == [text.upper() for text in ROWS.values()]
-    assert late.calls == 1
+    assert late.calls == 0
 
 
 def test_ranks_that_read_their_number_in_the_body_share_a_variant(project):
