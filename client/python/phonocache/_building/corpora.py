@@ -41,7 +41,7 @@ def decoded(value: Any, depth: int = 0) -> Any:
     return value.decode() if isinstance(value, Undecoded) else value
 
 
-def _is_a(value: object, package: str, *classes: str) -> bool:
+def is_a(value: object, package: str, *classes: str) -> bool:
     module = sys.modules.get(package)
     return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
 
@@ -52,7 +52,7 @@ def _hugging_face_rows(table: Any) -> Iterator[Any]:
     audio = {
         name: feature
         for name, feature in (table.features or {}).items()
-        if _is_a(feature, "datasets", "Audio") and feature.decode and not is_transformed
+        if is_a(feature, "datasets", "Audio") and feature.decode and not is_transformed
     }
     for name, feature in audio.items():
         table = table.cast_column(name, dataclasses.replace(feature, decode=False))
@@ -71,29 +71,23 @@ def _batches(rows: Any) -> Any:
         raise InvalidValueError(
             f"rows is a {type_name(rows)}, which would give its keys; pass one of its splits, or a list of rows"
         )
-    if _is_a(rows, "datasets", "Dataset", "IterableDataset"):
+    if is_a(rows, "datasets", "Dataset", "IterableDataset"):
         return _hugging_face_rows(rows)
-    if _is_a(rows, "pandas", "DataFrame"):
+    if is_a(rows, "pandas", "DataFrame"):
         return (dict(zip(rows.columns, row, strict=True)) for row in rows.itertuples(index=False))
-    if _is_a(rows, "pyarrow.parquet", "ParquetFile"):
+    if is_a(rows, "pyarrow.parquet", "ParquetFile"):
         rows = rows.iter_batches(_ROWS_AT_ONCE)
-    elif _is_a(rows, "pyarrow.dataset", "Dataset"):
+    elif is_a(rows, "pyarrow.dataset", "Dataset"):
         rows = rows.to_batches(batch_size=_ROWS_AT_ONCE)
-    elif _is_a(rows, "pyarrow", "Table", "RecordBatch"):
+    elif is_a(rows, "pyarrow", "Table", "RecordBatch"):
         rows = [rows]
     return rows
 
 
 def stream(rows: Any) -> Iterator[Any]:
     for item in _batches(rows):
-        if type(item) is dict or not _is_a(item, "pyarrow", "Table", "RecordBatch"):
+        if type(item) is dict or not is_a(item, "pyarrow", "Table", "RecordBatch"):
             yield item
             continue
         for start in range(0, item.num_rows, _ROWS_AT_ONCE):
             yield from item.slice(start, _ROWS_AT_ONCE).to_pylist()
-
-
-def count(rows: Any) -> int | None:
-    """Only where that is free. A lazy CutSet would be read to its end."""
-    is_known = isinstance(rows, list | tuple | range | set | Dataset) or _is_a(rows, "datasets", "Dataset")
-    return len(rows) if is_known else None

@@ -18,6 +18,7 @@ from .._view import View, own_project
 from . import corpora
 from .job import Job, name_of
 from .origin import Origin
+from .progress import count
 from .rows import Pick, Planned, Planner
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ def build(
                 yield witness._replace(is_witness=True)
 
     with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(progress_bar(name, corpora.count(rows), progress))
+        bar = stack.enter_context(progress_bar(name, count(rows), progress))
         host = Host(name, job, read, bar, stack, task.residents if task else None)
         if task:
             task.host = host

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import _native
 from .._canonical import UnstableError, dumps, type_name
 from .._errors import InvalidValueError
-from .._follow.places import is_own_class
 from .._follow.start import class_digest
 from .._hooks import log
-from .._sources import InputEncoder, Resolved
+from .._sources import Resolved
 from .corpora import Undecoded
 from .manifest import BadRow
+from .row_encoder import RowEncoder
 from .wording import explain
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 Pick = str | Callable[[Any], Any] | None
 
 _ABSENT: Any = object()
-_UNREAD = bytes(16)
 _PATH = re.compile(r"[^\0\ud800-\udfff]{0,1000}/[^/\0\ud800-\udfff]{1,250}\.\w{1,5}")
 _KEY_COLUMNS = ("key", "id", "__key__")
 _ROW_NAMES = ("row", "example", "sample", "batch", "cut")
@@ -47,38 +46,6 @@ class Planned(NamedTuple):
 
 class UsageError(InvalidValueError):
     """Not one row is bad, but the call."""
-
-
-class RowEncoder(InputEncoder):
-    def file(self, path: Any) -> dict[str, str]:
-        """Whether a row can do without its file is for the builder to say."""
-        try:
-            return super().file(path)
-        except OSError:
-            self.files.append((path, _UNREAD))
-            return {"$file": _UNREAD.hex()}
-
-    def leaf(self, value: Any, depth: int) -> Any:
-        if (
-            is_own_class(type(value))
-            and hasattr(value, "__dict__")
-            and not isinstance(value, str | int | float)
-        ):
-            return self.record(value, vars(value), depth)
-        return super().leaf(value, depth)
-
-    def other(self, value: Any, depth: int) -> Any:
-        if not isinstance(value, Undecoded):
-            return super().other(value, depth)
-        data, path = value.stored["bytes"], value.stored["path"]
-        is_file = data is None and "://" not in path
-        return {"$audio": [repr(value.feature), self.file(path) if is_file else self.encode(data or path)]}
-
-    def record(self, value: object, fields: Mapping[str, Any], depth: int) -> dict[str, Any]:
-        # Lhotse's, inside a cut or a recording.
-        if type_name(value) == "AudioSource" and fields.get("type") == "file":
-            fields = {**fields, "source": self.file(fields["source"])}
-        return super().record(value, fields, depth)
 
 
 def _size_of(path: Any) -> int:

@@ -26,10 +26,9 @@ from .failing import Replies
 from .following import Following
 from .job import Job, name_of
 from .pipeline import Pipeline
+from .place import take_place
 from .storing import UnkeptError, call_and_confirm, retract
 from .wording import explain
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def _import(target: str) -> tuple[Callable[..., Any], str]:
@@ -55,24 +54,6 @@ def _stamp() -> str:
         if file.endswith(".py") and os.path.isfile(file)
     )
     return _native.digest(b"".join(digests)).hex()
-
-
-def _take_place(setup: dict[str, Any]) -> None:
-    """Before any of the user's code is imported or run here."""
-    if setup["device"] is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = setup["device"]
-    threads = setup["threads"]
-    if threads >= len(os.sched_getaffinity(0)):
-        return
-    # A forked worker with one thread runs on a copy of the parent's, whose OpenMP threads are gone.
-    if threads > 1 and any(name in os.environ for name in _THREAD_VARIABLES):
-        return
-    import threadpoolctl
-
-    os.environ.update({name: os.environ.get(name, str(threads)) for name in _THREAD_VARIABLES})
-    threadpoolctl.threadpool_limits(threads)
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(min(threads, torch.get_num_threads()))
 
 
 def _introduce(job: Job, calling: Calling) -> dict[str, Any]:
@@ -118,7 +99,7 @@ def serve(
     if (setup := next(requests, None)) is None:
         return
     try:
-        _take_place(setup)
+        take_place(setup)
         tracing.install()
         job = find_job(setup)
         job.allow_random |= setup["allow_random"]
