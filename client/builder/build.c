@@ -25,6 +25,7 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
                             .options = recipe_options(recipe),
                             .check_only = request->check_only || request->dry_run};
     clock_gettime(CLOCK_REALTIME, &build->began);
+    file_sources_hold(cache);
     build->skip_bad = build->options.skip_bad != NULL;
     pc_dataset_options options;
     TRY(value_options_read(&build->options.values, &options));
@@ -72,6 +73,7 @@ status_t build_reopen(struct build *build, char *config) {
 }
 
 void build_fini(struct build *build) {
+    file_sources_hold(NULL);
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
     plan_fini(&build->witnesses);
@@ -133,7 +135,8 @@ void build_advance(const struct build *build) {
     const size_t *counts = build->plan.counts;
     if (host)
         host->advance(host->context,
-                      build->rows_read - counts[ROW_WANTED] - counts[ROW_TWIN] - counts[ROW_WAITING]);
+                      build->rows_read - counts[ROW_WANTED] - counts[ROW_TWIN] - counts[ROW_WAITING],
+                      build->computed, build->has_more_rows ? 0 : build->rows_read);
 }
 
 void build_summarize(const struct build *build) {

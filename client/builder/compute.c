@@ -38,11 +38,12 @@ static status_t append_request(void *context, const struct task *tasks, size_t c
     return consult_append_request(((struct computing *)context)->build, tasks, count, true, out);
 }
 
-static status_t commit(struct computing *computing) {
+/* The records go on their way behind the computing, unless it is to wait for them. */
+static status_t commit(struct computing *computing, bool waits) {
     struct build *build = computing->build;
     computing->committed_ms = clock_coarse_ms();
     if (!computing->uncommitted)
-        return ST_OK;
+        return pc_batch_commit(computing->batch);
     computing->uncommitted = false;
     if (build->check_only) {
         pc_batch_free(computing->batch);
@@ -50,9 +51,9 @@ static status_t commit(struct computing *computing) {
     }
     TRY(listing_open(build, true));
     TRY(variant_store_reads(build));
-    TRY(pc_batch_commit(computing->batch));
-    /* A new dataset can take its note only now that it exists. */
+    /* A new dataset can take its note only once it exists. */
     bool first = !computing->annotated;
+    TRY(waits || first ? pc_batch_commit(computing->batch) : batch_send(computing->batch));
     computing->annotated = true;
     return first ? build_annotate(build, false) : ST_OK;
 }
@@ -71,11 +72,28 @@ static bool is_unchanged(const struct task_result *result) {
     return json_is_true(json_object_get(result->reply, "is_unchanged"));
 }
 
+/* A value from a file that changed meanwhile belongs to neither its old contents nor its new. */
+static status_t check_files(struct build *build, struct slice files) {
+    for (struct trace_entry file; trace_next(&files, &file);) {
+        if (file.kind != NOTE_FILE)
+            continue;
+        uint64_t now;
+        status_t status = input_digest(&(struct origin){build->cache, "", "", NULL}, TRACE_FILE, file.name, &now);
+        TRY(status == ST_INTERRUPTED ? status : ST_OK);
+        if (status != ST_OK || now != file.digest)
+            return fail(ST_BAD_VALUE, "its file changed during the build; run it again");
+    }
+    return ST_OK;
+}
+
 static status_t settle_row(struct computing *computing, size_t row, const struct task_result *result) {
     struct build *build = computing->build;
     struct slice key;
-    TRY(plan_load(&build->plan, row, &key, NULL));
-    status_t status = result->error ? ST_BAD_VALUE : remarks_judge(build, row, key, result->reply);
+    struct slice files;
+    TRY(plan_load_files(&build->plan, row, &key, &files));
+    status_t status = result->error ? ST_BAD_VALUE : check_files(build, files);
+    if (status == ST_OK)
+        status = remarks_judge(build, row, key, result->reply);
     computing->progress.done++;
     plan_row(&build->plan, row)->has_failed = status == ST_BAD_VALUE;
     if (status == ST_BAD_VALUE)
@@ -95,7 +113,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
     plan_mark(&build->plan, row, is_unchanged(result) ? ROW_UNCHANGED : ROW_STORED);
     computing->uncommitted = true;
     computing->progress.bytes += weight(result->value);
-    return pc_batch_full(computing->batch) ? commit(computing) : ST_OK;
+    return pc_batch_full(computing->batch) ? commit(computing, false) : ST_OK;
 }
 
 static status_t take_result(void *context, const struct task_result *result) {
@@ -134,7 +152,7 @@ static status_t tick(void *context) {
     struct computing *computing = context;
     progress_show(&computing->progress);
     build_advance(computing->build);
-    return clock_coarse_ms() - computing->committed_ms >= COMMIT_MS ? commit(computing) : ST_OK;
+    return clock_coarse_ms() - computing->committed_ms >= COMMIT_MS ? commit(computing, false) : ST_OK;
 }
 
 static status_t refuse(struct build *build, const json_t *reply) {
@@ -170,7 +188,7 @@ static status_t compute_wanted(struct build *build, bool *is_padding_found) {
     /* What was computed is kept, whatever ended the run. */
     struct failure failure;
     failure_save(&failure, status);
-    status = commit(&computing);
+    status = commit(&computing, true);
     remarks_report(&build->remarks, build->reporter);
     if (status != ST_OK && reporter_is_interrupted(build->reporter))
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());

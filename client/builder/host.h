@@ -10,12 +10,11 @@
 
 struct hosted_row {
     struct slice key, text;
-    struct slice request; /* JSON, which the worker gets as the row's "arguments" */
+    struct slice request; /* as in consult.h */
     pc_source source;
-    struct slice files; /* a NOTE_FILE for each that the source stands for, and a NOTE_READ for other paths */
-    struct slice inputs; /* the JSON that the source is the digest of, if there is more to it than one file */
+    struct slice files; /* as plan_load_files() gives them */
     double length;
-    const char *problem; /* NULL, or why the row is bad */
+    struct slice problem; /* empty, or why the row is bad */
     bool is_witness;     /* and so no row of the build; see build.h */
 };
 
@@ -35,7 +34,8 @@ struct build_host {
     bool (*read_ahead)(void *context);
     /* Rows count from 1. `raised` is that field of the worker's reply, or "". */
     void (*reject)(void *context, size_t row, struct slice key, const char *cause, const char *raised);
-    void (*advance)(void *context, size_t settled_rows);
+    /* `total` is 0 until the last round has been read. */
+    void (*advance)(void *context, size_t settled, size_t computed, size_t total);
     void *context;
 };
 

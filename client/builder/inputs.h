@@ -1,26 +1,28 @@
-/* What a producer is given for a row, and the source that stands for it. */
+/* From a manifest's row to the producer's call. */
 #pragma once
 
 #include "manifest.h"
 #include "producer.h"
+#include "row_call.h"
 
 struct inputs {
     pc_cache *cache;
-    const struct producer *producer;
+    struct producer *producer;
     const char *audio_pattern; /* may be NULL */
     json_t *bindings;          /* for the current manifest: each parameter's column */
     bool uses_key;             /* so that no two rows have equal inputs */
+    bool has_text, takes_all;
+    struct row_call call; /* of the latest row */
+    struct buffer audio;
 };
 
-/* Works out, from a manifest's first good row, which column fills each parameter. */
+/* Asks, by a manifest's first good row, which column fills each parameter. */
 MUST_CHECK status_t inputs_bind(struct inputs *inputs, const struct manifest *manifest,
                                 const struct manifest_row *row);
 void inputs_fini(struct inputs *inputs);
 
-/* Appends the row's request line, and its files as plan_load_files() gives them. ST_BAD_VALUE if the row
- * lacks something other than its audio. */
-MUST_CHECK status_t inputs_make(const struct inputs *inputs, const struct manifest_row *row,
-                                struct buffer *request, struct buffer *files, pc_source *source);
+/* Fills `call`. ST_BAD_VALUE if the row lacks something other than its audio. */
+MUST_CHECK status_t inputs_make(struct inputs *inputs, const struct manifest_row *row);
 
 /* The row's value for --length: a number as it is, the characters of a text, or the size of `audio`. */
 MUST_CHECK status_t inputs_measure(const struct inputs *inputs, const struct manifest_row *row,

@@ -2,10 +2,13 @@
 
 #include <stdlib.h>
 
+#include "bounds.h"
 #include "files.h"
 #include "json_fields.h"
 #include "scratch_file.h"
 #include "text.h"
+
+#define KEPT_SIZE (32 * MIB)
 
 status_t plan_init(struct plan *plan, const json_t *manifests, const struct reporter *reporter) {
     *plan = (struct plan){.manifests = manifests, .reporter = reporter};
@@ -17,6 +20,7 @@ status_t plan_init(struct plan *plan, const json_t *manifests, const struct repo
 void plan_fini(struct plan *plan) {
     if (plan->file)
         fclose(plan->file);
+    buffer_fini(&plan->start);
     buffer_fini(&plan->rows);
     buffer_fini(&plan->lengths);
     buffer_fini(&plan->by_key);
@@ -32,15 +36,20 @@ status_t plan_add(struct plan *plan, struct row row, struct slice key, struct sl
     if (plan_count(plan) == UINT32_MAX)
         return fail(ST_BAD_VALUE, "a build takes at most %u rows", UINT32_MAX);
     checksum_128(key, 0, row.key_digest);
-    row.offset = plan->file_size;
+    row.offset = plan->start.size + plan->file_size;
     row.key_size = (uint16_t)key.size;
     row.files_size = (uint32_t)files.size;
     row.request_size = (uint32_t)request.size;
-    if ((key.size && !fwrite(key.data, key.size, 1, plan->file)) ||
-        (files.size && !fwrite(files.data, files.size, 1, plan->file)) ||
-        (request.size && !fwrite(request.data, request.size, 1, plan->file)))
-        return no_room();
-    plan->file_size += key.size + files.size + request.size;
+    bool is_kept = !plan->file_size && row.offset + key.size + files.size + request.size <= KEPT_SIZE;
+    const struct slice parts[] = {key, files, request};
+    for (const struct slice *part = parts; part < parts + COUNT_OF(parts); part++) {
+        if (is_kept)
+            buffer_append(&plan->start, part->data, part->size);
+        else if (part->size && !fwrite(part->data, part->size, 1, plan->file))
+            return no_room();
+        plan->file_size += is_kept ? 0 : part->size;
+    }
+    TRY(buffer_status(&plan->start));
     plan->counts[ROW_WANTED]++;
     buffer_append(&plan->rows, &row, sizeof row);
     return buffer_status(&plan->rows);
@@ -53,8 +62,10 @@ static status_t load(struct plan *plan, const struct row *row, size_t more, stru
     uint8_t *bytes = buffer_extend(&plan->loaded, row->key_size + more);
     if (!bytes)
         return fail_memory();
-    if (fflush(plan->file) != 0 ||
-        !file_read_at(fileno(plan->file), bytes, row->key_size + more, row->offset))
+    if (row->offset < plan->start.size)
+        memcpy(bytes, plan->start.data + row->offset, row->key_size + more);
+    else if (fflush(plan->file) != 0 ||
+             !file_read_at(fileno(plan->file), bytes, row->key_size + more, row->offset - plan->start.size))
         return no_room();
     *key = slice_of(bytes, row->key_size);
     *rest = slice_of(bytes + row->key_size, more);

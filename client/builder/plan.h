@@ -1,5 +1,5 @@
-/* Every row of a build, and what becomes of it. Memory holds 64 bytes a row; keys, files and requests wait in
- * a temporary file, which also lets a manifest come from a pipe. */
+/* Every row of a build, and what becomes of it. Memory holds 64 bytes a row; keys, files and requests, beyond the
+ * first 32 MiB of them, wait in a temporary file, which also lets a manifest come from a pipe. */
 #pragma once
 
 #include <jansson.h>
@@ -26,7 +26,7 @@ enum row_state {
 struct row {
     uint8_t key_digest[DIGEST_SIZE];
     pc_source source;
-    uint64_t offset; /* of its key, and then the notes of its files and its request, in the file */
+    uint64_t offset; /* of its key, and then the notes of its files and its request, in those */
     uint32_t files_size, request_size;
     uint32_t line;             /* 0 if the row does not stand in that file itself */
     uint32_t next_twin;        /* 0 for none, as the first row is nobody's twin */
@@ -43,6 +43,7 @@ struct plan {
     const json_t *manifests; /* their paths */
     const struct reporter *reporter;
     const struct build_host *host; /* if there is one, it is told of bad rows in place of the reporter */
+    struct buffer start; /* what comes before the file */
     FILE *file;
     uint64_t file_size;
     struct buffer rows;

@@ -10,7 +10,10 @@
 enum {
     /* A worker holds this much work, so that it is busy while results are committed, yet all end together. */
     QUEUED_MS = 30,
-    MAX_QUEUED = 256,
+    MAX_QUEUED = 1024,
+    /* To wake this process for each reply would cost a worker more than such a row does. */
+    QUICK_MICROS = 500,
+    SMALL_TRANSFER = 1 << 16,
     /* One is being loaded, one computed, and one sent back. */
     QUEUED_BATCHES = 3,
     LOADED_ROWS = 16,
@@ -22,6 +25,8 @@ enum {
     MAX_ROUND_MS = 2 * POLL_MS,
 };
 
+#define FADING 0.998
+
 struct lane {
     struct worker *worker;
     bool introduced;
@@ -30,6 +35,7 @@ struct lane {
     size_t suspects; /* the next so many go one at a time, as one of them has ended the last worker */
     size_t batches;  /* that are owed */
     size_t window;   /* the most that may be */
+    double seconds, rows; /* the latest weigh most */
     uint64_t heard_ns;
     uint64_t silent_ms; /* since then, as far as this process was there to listen */
     uint64_t chunk_started_ms;
@@ -70,8 +76,9 @@ static status_t send_tasks(struct pool *pool, struct lane *lane) {
     size_t end = lane->answered + (lane->suspects ? 1 : owed(lane));
     if (!lane->introduced || lane->sent >= end)
         return ST_OK;
+    bool goes_at_once = pool->producer->type->calls_function && !producer_works_ahead(pool->producer);
     for (size_t count; lane->sent < end; lane->sent += count) {
-        for (count = 1; lane->sent + count < end && task_at(lane, lane->sent + count - 1)->has_next;)
+        for (count = 1; lane->sent + count < end && (goes_at_once || task_at(lane, lane->sent + count - 1)->has_next);)
             count++;
         TRY(pool->feed->request(pool->feed->context, task_at(lane, lane->sent), count,
                                 &lane->worker->outgoing));
@@ -122,8 +129,12 @@ static status_t deliver(struct pool *pool, struct lane *lane, struct task_result
     pool->first_goes_alone &= result.error != NULL;
     lane->batches -= !task->has_next;
     lane->suspects -= lane->suspects > 0;
-    if (!in_chunks(pool) && !producer_works_ahead(pool->producer))
-        lane->window = result.seconds * 1000 > QUEUED_MS ? 1 : smaller(lane->window + 1, MAX_QUEUED);
+    lane->seconds = lane->seconds * FADING + result.seconds;
+    lane->rows = lane->rows * FADING + 1;
+    if (!in_chunks(pool) && !producer_works_ahead(pool->producer)) {
+        double fitting = QUEUED_MS / 1e3 * lane->rows / (lane->seconds + 1e-9);
+        lane->window = fitting < (double)lane->window ? (size_t)fitting + 1 : smaller(lane->window + 1, MAX_QUEUED);
+    }
     return pool->feed->result(pool->feed->context, &result);
 }
 
@@ -233,12 +244,24 @@ static status_t serve_lane(struct pool *pool, struct lane *lane) {
     return send_tasks(pool, lane);
 }
 
-/* The host reads its next rows only while no worker has anything to send. */
+static bool has_small_quick_rows(const struct pool *pool) {
+    for (const struct lane *lane = pool->lanes; lane < pool->lanes + pool->lane_count; lane++)
+        if (lane->worker->outgoing.size || lane->worker->moved >= SMALL_TRANSFER ||
+            (owed(lane) && (owed(lane) < 16 || lane->seconds * 1e6 >= QUICK_MICROS * lane->rows)))
+            return false;
+    return !producer_works_ahead(pool->producer) && !in_chunks(pool);
+}
+
+/* The host reads its next rows only while no worker is waiting for this process. */
 static void await_workers(const struct pool *pool, struct pollfd *ends) {
     const struct build_host *host = pool->producer->host;
-    if (host && (poll(ends, pool->lane_count, 1) != 0 || host->read_ahead(host->context)))
+    bool may_gather = has_small_quick_rows(pool);
+    if (host && ((!may_gather && poll(ends, pool->lane_count, 0) != 0) || host->read_ahead(host->context)))
         return;
-    poll(ends, pool->lane_count, reporter_is_interrupted(pool->feed->reporter) ? 0 : POLL_MS);
+    if (may_gather)
+        clock_sleep_ms(1);
+    else
+        poll(ends, pool->lane_count, reporter_is_interrupted(pool->feed->reporter) ? 0 : POLL_MS);
 }
 
 static status_t serve(struct pool *pool, struct pollfd *ends) {

@@ -23,7 +23,7 @@ struct feed {
     size_t task_count;
     /* False when there are no more, which may be early, but not within a batch. */
     bool (*next)(void *context, struct task *task);
-    /* Appends the request line of one batch, perhaps more than once. */
+    /* Appends the request line for these tasks, perhaps more than once. */
     status_t (*request)(void *context, const struct task *tasks, size_t count, struct buffer *out);
     status_t (*result)(void *context, const struct task_result *result);
     /* Called at least ten times a second. */

@@ -3,7 +3,6 @@
 #include "lines.h"
 #include "lower_case.h"
 #include "record.h"
-#include "row_list.h"
 
 struct reading {
     struct round round; /* first, so that add_hosted() finds the rest */
@@ -11,7 +10,6 @@ struct reading {
     struct manifest *manifest;
     size_t number;
     bool bound;
-    struct buffer request, files;
     struct progress progress;
 };
 
@@ -23,12 +21,8 @@ static bool lacks_file(struct slice files) {
 }
 
 /* `status` is ST_BAD_VALUE for a bad row, with its cause as the failure. */
-static status_t enter_row(struct reading *reading, struct row row, struct slice key, struct slice request,
-                          double length, status_t status) {
-    struct build *build = reading->build;
-    struct slice files = buffer_slice(&reading->files);
-    reading->files.size = 0;
-    TRY(buffer_status(&reading->files));
+static status_t enter_row(struct build *build, struct row row, struct slice key, struct slice files,
+                          struct slice request, double length, status_t status) {
     if (status != ST_BAD_VALUE)
         TRY(status);
     if (status != ST_OK)
@@ -51,25 +45,23 @@ static status_t add_witness(struct build *build, pc_source source, struct slice 
     return plan_add(&build->witnesses, (struct row){.source = source}, key, files, request);
 }
 
-static status_t make_inputs(struct reading *reading, const struct manifest_row *found, pc_source *source) {
+static status_t make_inputs(struct reading *reading, const struct manifest_row *found) {
     struct inputs *inputs = &reading->build->inputs;
     TRY(reading->bound ? ST_OK : inputs_bind(inputs, reading->manifest, found));
     reading->bound = true;
-    return inputs_make(inputs, found, &reading->request, &reading->files, source);
+    return inputs_make(inputs, found);
 }
 
 static status_t take_witness(struct reading *reading, const struct manifest_row *found) {
     struct build *build = reading->build;
-    pc_source source;
+    const struct row_call *call = &build->inputs.call;
     if (build->rows_read >= WITNESSES || found->problem || !pc_cache_remote(build->cache) ||
         !build->producer.type->calls_function)
         return ST_OK;
-    reading->request.size = 0;
-    status_t status = make_inputs(reading, found, &source);
+    status_t status = make_inputs(reading, found);
     if (status == ST_OK)
-        status = add_witness(build, source, found->key, buffer_slice(&reading->files),
-                             buffer_slice(&reading->request));
-    reading->files.size = 0;
+        status = add_witness(build, call->source, found->key, buffer_slice(&call->files),
+                             buffer_slice(&call->request));
     return status == ST_BAD_VALUE ? ST_OK : status;
 }
 
@@ -82,34 +74,32 @@ static status_t add_row(struct reading *reading, const struct manifest_row *foun
     status_t status = has_key ? ST_OK : ST_BAD_VALUE;
     if (found->problem)
         status = fail(ST_BAD_VALUE, "%s", found->problem);
-    reading->request.size = 0;
+    struct row_call *call = &build->inputs.call;
+    row_call_clear(call);
     if (status == ST_OK)
-        status = make_inputs(reading, found, &row.source);
+        status = make_inputs(reading, found);
+    row.source = call->source;
     double length = 0;
     if (status == ST_OK && build->options.length)
         status = inputs_measure(&build->inputs, found, build->options.length, &length);
-    return enter_row(reading, row, has_key ? found->key : NO_SLICE, buffer_slice(&reading->request), length,
-                     status);
+    return enter_row(build, row, has_key ? found->key : NO_SLICE, buffer_slice(&call->files),
+                     buffer_slice(&call->request), length, status);
 }
 
 static status_t add_hosted(struct round *round, const struct hosted_row *found) {
     struct reading *reading = (struct reading *)round;
     struct build *build = reading->build;
     if (found->is_witness)
-        return found->problem ? ST_OK
+        return found->problem.size ? ST_OK
                               : add_witness(build, found->source, found->key, found->files, found->request);
     struct row row = {.source = found->source, .line = (uint32_t)++build->rows_read};
     if (!shard_admit(&build->shard, found->key, found->text))
         return ST_OK;
     bool has_key = record_check_key(found->key) == ST_OK;
     status_t status = has_key ? ST_OK : ST_BAD_VALUE;
-    if (found->problem)
-        status = fail(ST_BAD_VALUE, "%s", found->problem);
-    buffer_append(&reading->files, found->files.data, found->files.size);
-    if (found->inputs.size)
-        trace_append(&reading->files,
-                     (struct trace_entry){NOTE_REST, NO_SLICE, row_list_rest(found->inputs)});
-    return enter_row(reading, row, has_key ? found->key : NO_SLICE, found->request, found->length, status);
+    if (found->problem.size)
+        status = fail(ST_BAD_VALUE, "%.*s", (int)found->problem.size, (const char *)found->problem.data);
+    return enter_row(build, row, has_key ? found->key : NO_SLICE, found->files, found->request, found->length, status);
 }
 
 static status_t read_round(struct reading *reading, const struct build_host *host) {
@@ -178,9 +168,8 @@ status_t build_read(struct build *build) {
         status = read_manifest(&reading, path ? path : "");
         manifest_free(reading.manifest);
     }
-    buffer_fini(&reading.request);
-    buffer_fini(&reading.files);
     TRY(status);
+    TRY(file_sources_store());
     /* With --prune or in a rebuild, an empty manifest would otherwise empty the dataset. */
     if (build->rows_read == 0)
         return fail(ST_BAD_VALUE, build->request->host ? "there are no rows" : "the manifest has no rows");

@@ -40,6 +40,7 @@ static status_t update_records(struct build *build, bool prune) {
     TRY(variant_settle(build));
     TRY(build_confirm_stored(build));
     TRY(teamwork_confirm(build));
+    TRY(file_sources_store());
     return listing_end(build);
 }
 

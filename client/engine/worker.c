@@ -12,6 +12,7 @@
 
 #include "canonical.h"
 #include "clock.h"
+#include "lines.h"
 #include "text.h"
 
 enum { GRACE_MS = 2000, READ_SIZE = 1 << 18 };
@@ -110,7 +111,7 @@ bool worker_transfer(struct worker *worker) {
         return false;
     ssize_t got = recv(worker->fd, room, READ_SIZE, MSG_DONTWAIT);
     worker->incoming.size -= READ_SIZE - (got > 0 ? (size_t)got : 0);
-    worker->moved = got > 0;
+    worker->moved = got > 0 ? (size_t)got : 0;
     return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR) && !has_exited(worker));
 }
 
@@ -120,11 +121,13 @@ status_t worker_reply(struct worker *worker, json_t **reply, struct slice *packe
     if (!end)
         return ST_MISS;
     size_t size = (size_t)(end - rest.data);
-    *reply = json_loadb((const char *)rest.data, size, JSON_ALLOW_NUL, NULL);
+    int64_t length;
+    bool is_bare = word_is_integer(slice_of(rest.data, size), &length);
+    *reply = is_bare ? json_null() : json_loadb((const char *)rest.data, size, JSON_ALLOW_NUL, NULL);
     if (!*reply)
         return fail(ST_PROTOCOL, "the producer sent %s where a reply was due",
                     QUOTE(slice_of(rest.data, size)));
-    size_t more = (size_t)json_integer_value(json_object_get(*reply, "size"));
+    size_t more = (size_t)(is_bare ? length : json_integer_value(json_object_get(*reply, "size")));
     if (more > rest.size - size - 1) {
         json_decref(*reply);
         *reply = NULL;

@@ -7,7 +7,7 @@
  *
  *   {"ids": [...]}     an array of the "dtype" in the first line, perhaps with "unknown" code points and
  *                      sentences of "warnings", on which see builder/remarks.h
- *   {"size": N}        followed by N bytes from pc_value_pack()
+ *   {"size": N}        followed by N bytes from pc_value_pack(); N alone says the same
  *   {"error": ...}     this row is bad
  *   {"fatal": ...}     the build has to end, perhaps because of the row that is "ahead" by so many
  *
@@ -29,7 +29,7 @@ struct worker {
     struct buffer outgoing;
     struct buffer incoming;
     size_t consumed; /* of `incoming` */
-    bool moved;      /* the last transfer brought something */
+    size_t moved;    /* the bytes that the last transfer brought */
 };
 
 MUST_CHECK status_t worker_start(struct worker *worker, const char *const *argv);

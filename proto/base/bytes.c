@@ -79,7 +79,14 @@ void buffer_fini(struct buffer *buffer) {
     *buffer = (struct buffer){0};
 }
 
+char *hex_write(char *to, struct slice bytes) {
+    for (size_t i = 0; i < 2 * bytes.size; i++)
+        *to++ = "0123456789abcdef"[bytes.data[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    return to;
+}
+
 void buffer_append_hex(struct buffer *buffer, struct slice bytes) {
-    for (size_t i = 0; i < bytes.size; i++)
-        buffer_printf(buffer, "%02x", bytes.data[i]);
+    char *room = (char *)buffer_extend(buffer, 2 * bytes.size);
+    if (room)
+        hex_write(room, bytes);
 }

@@ -79,6 +79,8 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_append_text(struct buffer *buffer, const char *text);
 /* The bytes that these digits stand for. */
 void buffer_append_from_hex(struct buffer *buffer, const char *hex);
+/* Gives the end of the digits. */
+char *hex_write(char *to, struct slice bytes);
 void buffer_append_hex(struct buffer *buffer, struct slice bytes);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The contents as a C string, valid until the next append. */

@@ -42,9 +42,22 @@ status_t canonical_parse(struct slice json, json_t **value) {
     return ST_OK;
 }
 
+/* Of the first bytes, those that cannot be part of anything to escape. */
+static size_t count_plain(struct slice text) {
+    static const bool may_escape[256] = {['"'] = true, ['\\'] = true, [0x7f] = true, [0xc2] = true};
+    size_t count = 0;
+    while (count < text.size && text.data[count] >= 0x20 && !may_escape[text.data[count]])
+        count++;
+    return count;
+}
+
 void canonical_append_string(struct buffer *out, struct slice text) {
     buffer_append_text(out, "\"");
     while (text.size) {
+        size_t plain = count_plain(text);
+        buffer_append(out, text.data, plain);
+        if (!(text = slice_after(text, plain)).size)
+            break;
         uint32_t c = 0;
         size_t length = larger(utf8_decode(text, &c), 1);
         if (c == '"' || c == '\\')

@@ -28,7 +28,6 @@ bool checksum_file(int fd, uint8_t digest[DIGEST_SIZE]) {
 
 struct digest_text checksum_text(const uint8_t digest[DIGEST_SIZE]) {
     struct digest_text hex;
-    for (size_t i = 0; i < DIGEST_SIZE; i++)
-        snprintf(hex.text + 2 * i, 3, "%02x", digest[i]);
+    *hex_write(hex.text, slice_of(digest, DIGEST_SIZE)) = '\0';
     return hex;
 }

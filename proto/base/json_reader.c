@@ -1,7 +1,6 @@
 #include "json_reader.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -114,13 +113,8 @@ static json_t *make_integer(struct reader *reader, const char *text) {
     return is_allowed ? made_as_python(reader, json_numbers_integer(text)) : NULL;
 }
 
-/* The program's locale may have a decimal comma. */
 static json_t *make_real(struct reader *reader, const char *text) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    if (!plain)
-        return made(reader, NULL);
-    double real = strtod_l(text, NULL, plain);
-    freelocale(plain);
+    double real = text_read_real(text, NULL);
     if (isfinite(real))
         return made(reader, json_real(real));
     return reader->as_python ? made_as_python(reader, json_numbers_float(real < 0 ? "-inf" : "inf")) : NULL;

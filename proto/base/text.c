@@ -1,6 +1,7 @@
 #include "text.h"
 
 #include <ctype.h>
+#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -134,9 +135,16 @@ struct quoted text_quote(struct slice text) {
     return quoted;
 }
 
+double text_read_real(const char *text, char **end) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* glibc has it at hand, so this cannot fail */
+    double real = strtod_l(text, end, plain);
+    freelocale(plain);
+    return real;
+}
+
 static const char *parse_leading_number(const char *text, double *number) {
     char *end;
-    *number = strtod(text, &end);
+    *number = text_read_real(text, &end);
     return end != text && isfinite(*number) && *number >= 0 ? end : NULL;
 }
 

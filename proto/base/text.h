@@ -39,6 +39,8 @@ static inline status_t blame_file(const char *path, status_t status) {
     return status == ST_OK ? ST_OK : fail(status, "%s: %s", QUOTE_TEXT(path), failure_text());
 }
 
+/* As strtod(), but with a point even where the program's locale has a decimal comma. */
+double text_read_real(const char *text, char **end);
 /* Reads a whole string as a size such as 512, 64K or 1.5GiB. Units are powers of 1,024. */
 bool text_parse_size(const char *text, uint64_t *size);
 /* Reads a whole string as a time such as 90min, 12h or 30d. There is no "m", which may be meant as months. */

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from . import (
+    build_speed,
     building,
     chart,
     checking,
@@ -33,7 +34,8 @@ PARTS = {
         *(compression.compressed_sizes, compression.compressed_reads, compression.compressed_loader),
         *(following.first_calls, following.file_hits, following.ways_in, checking.checked_rows),
         *(writes.puts, writes.fill, writes.builds),
-        *(building.model_build, building.busy_model, building.million_rows),
+        *(build_speed.token_builds, build_speed.clip_builds, build_speed.large_values),
+        *(build_speed.busy_model, building.model_build, building.million_rows),
         *(scale.workers, scale.beside_writes, scale.millions),
         *(growth.result_cost, growth.heap_at_rest, growth.small_records),
         *(packs.pack, packs.large_pack),

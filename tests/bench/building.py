@@ -1,21 +1,16 @@
-"""`cache.build` with a model: against a loop written by hand, beside a stand-in for a GPU, and on a million rows."""
+"""`cache.build` with a model: against a loop written by hand, and on a million rows."""
 
 import importlib
 import os
 import subprocess
 import sys
-import time
 
-import numpy as np
 import soundfile
 import torch
 
 from support.programs import ROOT
 
 from .harness import Row, in_workers, seconds, take_turns
-
-BATCH = 16
-SECONDS_A_BATCH = 0.05
 
 MILLION = """
 import pathlib, sys, phonocache
@@ -68,35 +63,6 @@ def model_build(setting):
     times = take_turns(1, {work: lambda work=work: timed(work) for work in (ours, by_hand)})
     work = "`cache.build` with 6 layers of wav2vec2-base"
     yield Row(work, times[ours], "a batched loop that stores nothing", times[by_hand], 1 / 1.05, "s")
-
-
-def sleeping_model(wave):
-    """Each value holds the times at which its batch began and ended."""
-    start = time.perf_counter()
-    time.sleep(SECONDS_A_BATCH)
-    times = np.array([start, time.perf_counter()])
-    return [{"times": times, "units": np.arange(len(each) // 320)} for each in wave]
-
-
-def busy_model(setting):
-    decode, rows = example().decode, clip_rows(setting, setting.scaled(400, 2))
-    rows = [{**row, "id": f"{row['id']}/{copy}", "copy": copy} for copy in range(10) for row in rows]
-
-    def load(audio, copy):
-        return decode(audio)
-
-    def run():
-        options = {"files": ["audio"], "load": load, "length": "seconds", "batch_size": BATCH}
-        built = setting.cache.build(
-            "busy", rows, sleeping_model, **options, allow_padding=True, progress=False
-        )
-        spans = np.unique([value["times"] for value in built.dataset.values()], axis=0)
-        built.dataset.clear()
-        return spans.max() - spans.min(), np.diff(spans).sum()
-
-    whole, busy = zip(*(in_workers(1, lambda _: run)[0] for _ in range(setting.scaled(3, 1))), strict=True)
-    work = f"`cache.build`, first batch to last, with a model that sleeps {SECONDS_A_BATCH * 1e3:.0f} ms"
-    yield Row(work, whole, "the model's own time", busy, 0.9, "s")
 
 
 def million_rows(setting):

@@ -7,15 +7,26 @@
 
 enum { SAMPLED_ROWS = 64, MOST_COPIES = 16 };
 
-/* NULL on failure. */
-static json_t *describe_row(struct build *build, size_t index) {
+static status_t append_row(struct build *build, size_t index, struct buffer *out) {
     struct slice key;
     struct slice request;
-    if (plan_load(&build->plan, index, &key, &request) != ST_OK)
-        return NULL;
-    return json_pack("{s:s%, s:s, s:o}", "key", key.data, key.size, "source",
-                     checksum_text(plan_row(&build->plan, index)->source.digest).text, "arguments",
-                     json_loadb((const char *)request.data, request.size, JSON_ALLOW_NUL, NULL));
+    TRY(plan_load(&build->plan, index, &key, &request));
+    buffer_append_text(out, "[");
+    canonical_append_string(out, key);
+    buffer_append_text(out, ",\"");
+    buffer_append_hex(out, slice_of(&plan_row(&build->plan, index)->source, sizeof(pc_source)));
+    buffer_append_text(out, "\",");
+    buffer_append(out, request.data, request.size);
+    buffer_append_text(out, "]");
+    return buffer_status(out);
+}
+
+/* Each is a text of JSON, since a dict's order would not survive being written again. NULL on failure. */
+static json_t *describe_row(struct build *build, size_t index) {
+    struct buffer text = {0};
+    json_t *row = append_row(build, index, &text) == ST_OK ? json_string(buffer_text(&text)) : NULL;
+    buffer_fini(&text);
+    return row;
 }
 
 static status_t ask_for_code(void *build, struct slice name, uint64_t *digest) {
@@ -93,15 +104,17 @@ status_t consult_append_request(struct build *build, const struct task *tasks, s
         buffer_append_text(out, "\n");
         return buffer_status(out);
     }
-    json_auto_t *request = json_pack("{s:[], s:O*}", "compute", "variant",
-                                     will_store ? json_object_get(build->choice, "variant") : NULL);
-    if (!will_store && build->producer.batch_size)
-        json_object_set_new(request, "checked", describe_checked(build));
-    for (size_t i = 0; i < count; i++)
-        if (json_array_append_new(json_object_get(request, "compute"),
-                                  describe_row(build, tasks[i].number)) != 0)
-            return fail(ST_IO, "cannot describe a row: %s", failure_text());
-    canonical_append(out, request);
-    buffer_append_text(out, "\n");
+    buffer_append_text(out, "{\"compute\":[");
+    for (size_t i = 0; i < count; i++) {
+        buffer_append(out, ",", i > 0);
+        TRY(append_row(build, tasks[i].number, out));
+    }
+    json_auto_t *more = will_store                   ? json_incref(json_object_get(build->choice, "variant"))
+                        : build->producer.batch_size ? describe_checked(build)
+                                                     : NULL;
+    buffer_append_text(out, !more ? "]" : will_store ? "],\"variant\":" : "],\"checked\":");
+    if (more)
+        canonical_append(out, more);
+    buffer_append_text(out, "}\n");
     return buffer_status(out);
 }

@@ -1,9 +1,12 @@
 /* The requests for a worker that calls Python code. It follows what its function depends on, so
  * it chooses the variant, and gives each value with its trace.
  *
- * Before it introduces itself it gets the producer's `setup`. A row is {"key", "source", "arguments"}.
+ * Before it introduces itself it gets the producer's `setup`. A row is [key, source, request...].
+ * The request is an object of arguments, and then the path and the digest of each file that the source stands
+ * for. A host may give the row's place in a file of its own instead, as an array.
  *
- * - {"choose": [rows], "name", "config", "replaces", "allow_padding"} gets {"config", "function", "origin",
+ * - {"bind": [the first row's columns]} gets {"bindings"} with each parameter's column, or {"unfit": why}.
+ * - {"choose": [rows as texts], "name", "config", "replaces", "allow_padding"} gets {"config", "function", "origin",
  *   "environment", "row", "checks", "variant", "definitions"}. "function" is as the facts of a `struct
  *   function`, and the next two have the rest of those, in hex. "row" is the digest of every record's
  *   TRACE_ROW, and "checks" is how many unchanged rows the user has asked to compute again. "variant" only
@@ -23,6 +26,6 @@
 /* Call after build_read(). Opens the variant, and gives the build its checker. `replaced` is the status of
  * the variant that a rebuild was asked for, or NULL. */
 MUST_CHECK status_t consult_choose(struct build *build, const json_t *replaced);
-/* Appends the request line that computes a batch, for any producer. */
+/* Appends the request line for a batch, for one row, or for a Python function's chunk of rows. */
 MUST_CHECK status_t consult_append_request(struct build *build, const struct task *tasks, size_t count,
                                            bool will_store, struct buffer *out);

@@ -25,17 +25,6 @@ void row_list_name(const struct origin *origin, struct slice path, struct buffer
     buffer_append(name, path.data, path.size);
 }
 
-uint64_t row_list_rest(struct slice inputs) {
-    static const char mark[] = "\"$file\":\"";
-    uint64_t digest = 0;
-    for (const uint8_t *at; inputs.size && (at = memmem(inputs.data, inputs.size, mark, sizeof mark - 1));) {
-        size_t before = (size_t)(at - inputs.data) + sizeof mark - 1;
-        digest = checksum_64(slice_of(inputs.data, before), digest);
-        inputs = slice_after(inputs, smaller(before + 2 * (size_t)DIGEST_SIZE, inputs.size));
-    }
-    return checksum_64(inputs, digest);
-}
-
 /* ---- Rows ---- */
 
 struct making {

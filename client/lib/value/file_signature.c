@@ -171,6 +171,7 @@ static struct file_signature sign(const struct statx *file, enum kind kind) {
         .mode = file->stx_mode,
         .device = device_of(file),
         .inode = file->stx_ino,
+        .size = file->stx_size,
         .digest = pc_source_of((pc_bytes){&facts, plain ? sizeof facts.fields : sizeof facts}),
         .binding = binding,
         .settled = has_settled(file),

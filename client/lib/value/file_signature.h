@@ -12,7 +12,7 @@
 struct file_signature {
     mode_t mode;
     dev_t device;
-    uint64_t inode;
+    uint64_t inode, size;
     pc_source digest;
     bool binding; /* false if another file could have the same digest, so that only reading it will do */
     bool settled; /* false if the file is so new that one more write might leave its times as they are */

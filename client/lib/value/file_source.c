@@ -3,13 +3,18 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "dataset.h"
+#include "fetch.h"
 #include "file_signature.h"
+#include "following.h"
 #include "record.h"
 #include "text.h"
+
+enum { KEY_SIZE = 40 };
 
 struct digesting {
     const char *path;
@@ -70,6 +75,85 @@ static status_t remembered_digests(pc_cache *cache, pc_dataset **dataset) {
     return ST_OK;
 }
 
+static status_t take_digest(const pc_record *record, const pc_dataset *digests, const char *path,
+                            pc_source *source) {
+    const pc_value *value = pc_record_value(record);
+    if (value->kind != PC_BYTES || value->as.bytes.size != sizeof source->digest)
+        return fail(ST_CORRUPT, "what is remembered for %s is no digest; run `phonocache flush %s`",
+                    QUOTE_TEXT(path), digests->name);
+    memcpy(source->digest, value->as.bytes.data, sizeof source->digest);
+    return ST_OK;
+}
+
+/* ---- Many files in a row ---- */
+
+enum {
+    MOST_HELD = 512,
+    SMALL_FILE_SIZE = 4 << 20, /* for a larger one, a process had better wait for another that reads it */
+    ASK_EVERY = 16,
+};
+
+struct held_digest {
+    char key[KEY_SIZE];
+    pc_source signature, digest;
+};
+
+static _Thread_local struct {
+    pc_cache *cache;
+    pid_t process;
+    struct buffer digests;
+    size_t misses; /* in a row */
+} held;
+
+/* To remember them only saves time, so a failure is none of the caller's. */
+status_t file_sources_store(void) {
+    pc_batch *batch = NULL;
+    status_t status = held.digests.size ? pc_batch_new(held.cache->file_digests, &batch) : ST_MISS;
+    const struct held_digest *each = (const struct held_digest *)held.digests.data;
+    for (size_t i = 0; status == ST_OK && i < held.digests.size / sizeof *each; i++)
+        status = pc_batch_add(batch, (pc_query){pc_text(each[i].key), &each[i].signature},
+                              &(pc_value){.kind = PC_BYTES, .as.bytes = {&each[i].digest, sizeof each->digest}});
+    if (status == ST_OK) {
+        pc_batch_add_time(batch, 1e-4); /* so that they count as results, which may be evicted */
+        status = pc_batch_commit(batch);
+    }
+    pc_batch_free(batch);
+    buffer_fini(&held.digests);
+    return status == ST_INTERRUPTED ? status : ST_OK;
+}
+
+void file_sources_hold(pc_cache *cache) {
+    buffer_fini(&held.digests);
+    held.cache = cache;
+    held.process = process_id();
+    held.misses = 0;
+}
+
+/* A direct read may miss what the daemon has. But once several files were new, most of the next will be. */
+static pc_record *recall(pc_dataset *digests, pc_query query) {
+    pc_record *record = fetch_copy(digests, query);
+    uint8_t outcome;
+    struct fetch fetch = {digests, &query, 1, .effort = EFFORT_OPTIONAL, .records = &record, .outcomes = &outcome};
+    if (!record && (held.misses < ASK_EVERY || held.misses % ASK_EVERY == 0) && fetch_run(&fetch) != ST_OK)
+        record = NULL;
+    held.misses = record ? 0 : held.misses + 1;
+    return record;
+}
+
+static status_t digest_and_hold(struct digesting *digesting, struct held_digest *entry) {
+    const struct held_digest *each = (const struct held_digest *)held.digests.data;
+    size_t count = held.digests.size / sizeof *each;
+    for (size_t i = count; i--;)
+        if (memcmp(&each[i].signature, &entry->signature, sizeof entry->signature) == 0) {
+            entry->digest = each[i].digest;
+            return ST_OK;
+        }
+    bool lasting;
+    TRY(digest_file(digesting, &entry->digest, &lasting));
+    buffer_append(&held.digests, entry, lasting ? sizeof *entry : 0);
+    return count + 1 >= MOST_HELD ? file_sources_store() : ST_OK;
+}
+
 pc_status pc_source_of_file(pc_cache *cache, const char *path, pc_source *source) {
     struct file_signature file;
     if (!file_signature_of_path(path, &file))
@@ -84,19 +168,17 @@ pc_status pc_source_of_file(pc_cache *cache, const char *path, pc_source *source
         TRY(remembered_digests(cache, &digests));
     if (!digests)
         return digest_file(&digesting, source, &(bool){false});
-    char key[40];
-    snprintf(key, sizeof key, "%jx:%jx", (uintmax_t)file.device, (uintmax_t)file.inode);
-    pc_record *record;
-    status_t status =
-        pc_get_or_compute(digests, (pc_query){pc_text(key), &file.digest}, read_digest, &digesting, &record);
-    if (status == ST_OK) {
-        const pc_value *value = pc_record_value(record);
-        if (value->kind == PC_BYTES && value->as.bytes.size == sizeof source->digest)
-            memcpy(source->digest, value->as.bytes.data, sizeof source->digest);
-        else
-            status = fail(ST_CORRUPT, "what is remembered for %s is no digest; run `phonocache flush %s`",
-                          QUOTE_TEXT(path), digests->name);
-    }
+    struct held_digest entry = {.signature = file.digest};
+    snprintf(entry.key, sizeof entry.key, "%jx:%jx", (uintmax_t)file.device, (uintmax_t)file.inode);
+    pc_query query = {pc_text(entry.key), &file.digest};
+    pc_record *record = NULL;
+    status_t status = ST_OK;
+    if (held.cache != cache || held.process != process_id() || file.size > SMALL_FILE_SIZE)
+        status = pc_get_or_compute(digests, query, read_digest, &digesting, &record);
+    else if (!(record = recall(digests, query)) && (status = digest_and_hold(&digesting, &entry)) == ST_OK)
+        *source = entry.digest;
+    if (status == ST_OK && record)
+        status = take_digest(record, digests, path, source);
     pc_record_free(record);
     errno = digesting.cause;
     return status;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "background.h"
+#include "batch.h"
 #include "decode.h"
 #include "encode.h"
 #include "following.h"
@@ -16,13 +17,6 @@ enum { KEYS_PER_DELETE = 512 };
  * of keys. */
 #define SORTED_BYTES (16 * MIB)
 
-struct pc_batch {
-    pc_dataset *dataset;
-    struct buffer records;
-    size_t count;
-    double seconds;
-};
-
 pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch) {
     *batch = calloc(1, sizeof **batch);
     if (!*batch)
@@ -32,8 +26,10 @@ pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch) {
 }
 
 void pc_batch_free(pc_batch *batch) {
-    if (batch)
-        buffer_fini(&batch->records);
+    if (!batch)
+        return;
+    sending_free(batch->sending);
+    buffer_fini(&batch->records);
     free(batch);
 }
 
@@ -151,7 +147,7 @@ static status_t commit_some(pc_batch *batch) {
     return ST_OK;
 }
 
-pc_status pc_batch_commit(pc_batch *batch) {
+status_t batch_store(pc_batch *batch) {
     status_t status = batch->count ? dataset_attach_to_store(batch->dataset, EFFORT_PERSIST) : ST_OK;
     if (batch->count > MAX_BATCH)
         sort_records(batch);
@@ -161,6 +157,11 @@ pc_status pc_batch_commit(pc_batch *batch) {
     if (batch->count == 1)
         record_locate(buffer_slice(&batch->records), &only);
     return dataset_blame(batch->dataset, only.key, status);
+}
+
+pc_status pc_batch_commit(pc_batch *batch) {
+    TRY(sending_await(batch));
+    return batch_store(batch);
 }
 
 pc_status pc_put(pc_dataset *dataset, pc_query query, const pc_value *value) {

@@ -1,6 +1,7 @@
 #include "arguments.h"
 #include "build_calls.h"
 #include "dataset_methods.h"
+#include "following.h"
 #include "hooks.h"
 #include "sharing.h"
 #include "text.h"
@@ -22,6 +23,12 @@ static bool add_record(DatasetObject *self, pc_batch *batch, PyObject *key, PyOb
 static bool commit(pc_batch *batch) {
     pc_status status;
     WITHOUT_GIL(status = pc_batch_commit(batch));
+    return succeeded(status);
+}
+
+static bool send_on(pc_batch *batch) {
+    pc_status status;
+    WITHOUT_GIL(status = batch_send(batch));
     return succeeded(status);
 }
 
@@ -84,7 +91,7 @@ static bool stream(DatasetObject *self, pc_batch *batch, PyObject *triples) {
         Py_DECREF(triple);
         if (!added)
             break;
-        if (pc_batch_full(batch) && !commit(batch))
+        if (pc_batch_full(batch) && !send_on(batch))
             return false;
     }
     if (!PyErr_Occurred())

@@ -10,6 +10,7 @@
 #include "from_record.h"
 #include "hooks.h"
 #include "json_fields.h"
+#include "round_type.h"
 
 enum { QUIET_MS = 50 };
 
@@ -70,12 +71,12 @@ static void ignore_stage(void *context, enum stage stage) {
     (void)context, (void)stage;
 }
 
-static void advance(void *context, size_t rows) {
+static void advance(void *context, size_t settled, size_t computed, size_t total) {
     struct hosting *hosting = context;
     if (!is_due(&hosting->advanced_ms))
         return;
     PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil, PyObject_CallMethod(hosting->host, "advance", "n", (Py_ssize_t)rows));
+    leave(hosting, gil, PyObject_CallMethod(hosting->host, "advance", "nnn", (Py_ssize_t)settled, (Py_ssize_t)computed, (Py_ssize_t)total));
 }
 
 static status_t start_worker(void *context, size_t threads, struct worker *worker) {
@@ -88,48 +89,6 @@ static status_t start_worker(void *context, size_t threads, struct worker *worke
         PyArg_ParseTuple(started, "iip", &worker->pid, &worker->fd, &is_resident);
     worker->is_resident = is_resident;
     return leave(hosting, gil, started);
-}
-
-/* Each is a path, and its digest if the source stands for it. */
-static bool note_files(PyObject *files, struct buffer *notes) {
-    notes->size = 0;
-    for (Py_ssize_t i = 0; i < PyList_Size(files); i++) {
-        const char *path, *digest;
-        Py_ssize_t sizes[2];
-        if (!PyArg_ParseTuple(PyList_GetItem(files, i), "y#y#", &path, &sizes[0], &digest, &sizes[1]))
-            return false;
-        trace_append(notes,
-                     (struct trace_entry){sizes[1] ? NOTE_FILE : NOTE_READ, slice_of(path, (size_t)sizes[0]),
-                                          source_start(slice_of(digest, (size_t)sizes[1]))});
-    }
-    return true;
-}
-
-static status_t add_rows(struct round *round, PyObject *rows) {
-    status_t status = ST_OK;
-    struct buffer notes = {0};
-    for (Py_ssize_t i = 0; i < PyList_Size(rows) && status == ST_OK; i++) {
-        struct hosted_row row = {0};
-        const char *parts[5];
-        Py_ssize_t sizes[5];
-        PyObject *files;
-        int is_witness;
-        if (!PyArg_ParseTuple(PyList_GetItem(rows, i), "y#y#y#y#dzO!y#p", &parts[0], &sizes[0], &parts[1],
-                              &sizes[1], &parts[2], &sizes[2], &parts[3], &sizes[3], &row.length,
-                              &row.problem, &PyList_Type, &files, &parts[4], &sizes[4], &is_witness) ||
-            !note_files(files, &notes))
-            break;
-        row.key = slice_of(parts[0], (size_t)sizes[0]);
-        row.text = slice_of(parts[1], (size_t)sizes[1]);
-        row.request = slice_of(parts[2], (size_t)sizes[2]);
-        memcpy(row.source.digest, parts[3], smaller((size_t)sizes[3], sizeof row.source.digest));
-        row.is_witness = is_witness;
-        row.files = buffer_slice(&notes);
-        row.inputs = slice_of(parts[4], (size_t)sizes[4]);
-        status = notes.failed ? fail_memory() : round->add(round, &row);
-    }
-    buffer_fini(&notes);
-    return status;
 }
 
 static status_t read_round(void *context, struct round *round) {
@@ -145,8 +104,8 @@ static status_t read_round(void *context, struct round *round) {
     PyObject *rows;
     int is_last = 0;
     status_t status = ST_OK;
-    if (result && PyArg_ParseTuple(result, "O!p", &PyList_Type, &rows, &is_last))
-        status = add_rows(round, rows);
+    if (result && PyArg_ParseTuple(result, "O!p", round_type, &rows, &is_last))
+        status = round_hand_over(rows, round);
     hosting->has_read_ahead = round->is_last = is_last;
     TRY(leave(hosting, gil, result));
     return status;

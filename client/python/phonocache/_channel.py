@@ -6,34 +6,47 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _CHANNEL_FD = 3
+_ROOM = 4 << 20  # for replies that the command has yet to read, as far as the system allows
+_COPIED = 1 << 15  # To copy so many bytes costs less than a second system call.
+_FOR_PEOPLE = {"say", "error", "fatal", "refusal", "finding"}
 
 
 class Channel:
     def __init__(self, fd: int = _CHANNEL_FD) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         # Users' code may close or reuse low descriptors, and its subprocesses must not inherit this one.
-        connection = socket.socket(fileno=os.dup(fd))
+        self._connection = socket.socket(fileno=os.dup(fd))
         os.close(fd)
-        self._requests, self._replies = connection.makefile("rb"), connection.makefile("wb")
+        self._connection.setblocking(True)  # whatever default the user's code has set
+        self._connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _ROOM)
+        self._requests = self._connection.makefile("rb")
         self._lock, self._pid = threading.Lock(), os.getpid()
-        connection.close()  # The two files keep it open.
+        self.mark: Callable[[str], str] = str  # is applied to each text for people
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._requests)
 
-    def send(self, message: dict[str, Any], value: bytes = b"") -> None:
+    def _write(self, line: bytes, value: bytes) -> None:
         with self._lock:
-            self._replies.write(json.dumps(message).encode() + b"\n")
-            self._replies.write(value)
-            self._replies.flush()
+            if len(value) > _COPIED:
+                self._connection.sendall(line)
+                line = b""
+            self._connection.sendall(line + value)
+
+    def send(self, message: dict[str, Any], value: bytes = b"") -> None:
+        texts = {
+            name: self.mark(message[name].encode(errors="backslashreplace").decode())
+            for name in _FOR_PEOPLE & message.keys()
+        }
+        self._write(json.dumps({**message, **texts}).encode() + b"\n", value)
 
     def _forward(self, record: logging.LogRecord) -> bool:
         if is_own := os.getpid() == self._pid:
-            self.send({"say": record.getMessage().encode(errors="backslashreplace").decode()})
+            self.send({"say": record.getMessage()})
         return not is_own
 
     def forward_warnings(self) -> None:
@@ -43,10 +56,10 @@ class Channel:
     def close(self) -> None:
         logging.getLogger("phonocache").removeFilter(self._forward)
         self._requests.close()
-        self._replies.close()
+        self._connection.close()
 
     def send_value(self, value: bytes) -> None:
-        self.send({"size": len(value)}, value)
+        self._write(b"%d\n" % len(value), value)
 
     def send_error(self, text: str) -> None:
-        self.send({"error": text.encode(errors="backslashreplace").decode()})
+        self.send({"error": text})

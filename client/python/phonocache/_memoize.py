@@ -89,6 +89,8 @@ class Memoized(Generic[P, R]):
             for p in parameters.values()
         )
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+        is_named = all(p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters.values())
+        self._keywords = set(parameters) if is_named else None  # Nor does a call with all of these.
         # The commonest call, for which _identify() would give the text as both key and source.
         self._takes_one_text = (
             self._required == 1 <= len(self._plain)
@@ -226,19 +228,33 @@ class Memoized(Generic[P, R]):
         return self._classes[kind][0]
 
     def _identify(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], evidence: Evidence, has_owner: bool = False
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        evidence: Evidence,
+        has_owner: bool = False,
+        known: Iterable[tuple[Any, bytes]] = (),
     ) -> tuple[str, Resolved | str, int]:
-        """The key, the source, and a digest of what they leave out: the arguments' classes, and dicts' order."""
+        """The key, the source, and a digest of what they leave out: the arguments' classes, and dicts' order.
+
+        `known` has the digests of some files.
+        """
         settings = self._settings
+        if self._takes_one_text and len(args) + len(kwargs) == 1:
+            text = args[0] if args else kwargs.get(self._plain[0])
+            if type(text) is str and 0 < len(text) <= _READABLE_KEY_LENGTH and text.isprintable():
+                return text, text, 0
         if (
             not kwargs
             and len(args) == self._required <= len(self._plain)
             and not settings.files & self._defaults.keys()
         ):
             arguments = dict(zip(self._plain, args, strict=False))
+        elif not args and kwargs.keys() == self._keywords:
+            arguments = {**self._defaults, **{name: kwargs[name] for name in self._signature.parameters}}
         else:
             arguments = {**self._defaults, **self._signature.bind(*args, **kwargs).arguments}
-        encoder = InputEncoder(settings.cache, paths_are_files=False)
+        encoder = InputEncoder(settings.cache, paths_are_files=False, known=known)
         data: Any = {}
         for name, value in arguments.items():
             if name in settings.files and value is not None:

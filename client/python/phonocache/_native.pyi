@@ -68,6 +68,26 @@ class Manifest:
     def __next__(self) -> tuple[int, str, str | None, bytes | None, list[tuple[bytes, str, int]]]: ...
     def notes(self) -> bytes: ...
 
+class Round:
+    def __new__(cls, cache: Cache, /) -> Self: ...
+    def add(
+        self,
+        key: bytes,
+        text: bytes,
+        request: bytes,
+        source: bytes,
+        length: float,
+        problem: bytes,
+        files: list[tuple[bytes, bytes]],
+        meaning: bytes,
+        is_witness: bool,
+        /,
+    ) -> None: ...
+    def add_plain(
+        self, form: tuple[Any, ...], row: dict[Any, Any], key: str | None, length: float, audio: str | None, /
+    ) -> bytes | None: ...
+    def size(self) -> int: ...
+
 class KeyList:
     def __new__(cls, keys: Iterable[str], /) -> Self: ...
     def __len__(self) -> int: ...

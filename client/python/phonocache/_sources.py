@@ -21,8 +21,10 @@ class Resolved(NamedTuple):
 class InputEncoder(Encoder):
     """For inputs, where a tuple may well give another result than a list."""
 
-    def __init__(self, cache: _native.Cache, paths_are_files: bool) -> None:
-        self.cache, self.paths_are_files = cache, paths_are_files
+    def __init__(
+        self, cache: _native.Cache, paths_are_files: bool, known: Iterable[tuple[Any, bytes]] = ()
+    ) -> None:
+        self.cache, self.paths_are_files, self.known = cache, paths_are_files, known
         self.files: list[tuple[Any, bytes]] = []
         self.classes: list[type] = []  # of the dataclasses and named tuples
 
@@ -44,7 +46,11 @@ class InputEncoder(Encoder):
         return self.file(value) if self.paths_are_files else super().path(value)
 
     def file(self, path: Any) -> dict[str, str]:
-        digest = self.cache._file_digest(path)
+        for each, digest in self.known:  # noqa: B007
+            if each == path:
+                break
+        else:
+            digest = self.cache._file_digest(path)
         self.files.append((path, digest))
         return {"$file": digest.hex()}
 
@@ -57,6 +63,8 @@ def resolve(cache: _native.Cache, source: object) -> Resolved:
     """A text or bytes stand for themselves, a path object for its file's contents, and containers hold either."""
     if type(source) is Resolved:
         return source
+    if type(source) is str and source.isascii():
+        source = source.encode()
     if isinstance(source, bytes):
         return Resolved(_native.digest(source), [])
     encoder = InputEncoder(cache, paths_are_files=True)

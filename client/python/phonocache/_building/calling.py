@@ -29,26 +29,33 @@ class Parameters:
         self.named = {p.name: p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
         self.required = [name for name, p in self.named.items() if p.default is p.empty]
         self.takes_all = any(p.kind is p.VAR_KEYWORD for p in every)
+        self.numbers = {
+            name: _NUMBERS[p.annotation]
+            for name, p in self.named.items()
+            if isinstance(p.annotation, type | str) and p.annotation in _NUMBERS
+        }
+        self.positional = [p for p in every if p.kind is p.POSITIONAL_ONLY]
+        self.settings: Columns = {}  # those of the build that it takes
 
-    def take(self, offered: Mapping[str, Any]) -> Columns:
-        return {name: value for name, value in offered.items() if self.takes_all or name in self.named}
+    def take(self, offered: Columns) -> Columns:
+        if self.takes_all or offered.keys() <= self.named.keys():
+            return offered
+        return {name: value for name, value in offered.items() if name in self.named}
 
     def number_types(self, columns: Columns) -> dict[str, Callable[[str], Any]]:
         """For the texts whose parameters are annotated as numbers."""
-        return {
-            name: _NUMBERS[p.annotation]
-            for name, p in self.named.items()
-            if isinstance(columns.get(name), str)
-            and isinstance(p.annotation, type | str)
-            and p.annotation in _NUMBERS
-        }
+        return {name: kind for name, kind in self.numbers.items() if isinstance(columns.get(name), str)}
 
     def converted(self, columns: Columns) -> Columns:
+        if not self.numbers:
+            return columns
         return {**columns, **{name: kind(columns[name]) for name, kind in self.number_types(columns).items()}}
 
     def spread(self, arguments: Columns) -> tuple[list[Any], Columns]:
+        if len(arguments) < 2 and not self.positional:
+            return [], arguments
         rest = dict(sorted(arguments.items()))
-        return [rest.pop(p.name, p.default) for p in self.named.values() if p.kind is p.POSITIONAL_ONLY], rest
+        return [rest.pop(p.name, p.default) for p in self.positional], rest
 
 
 def _is_module(value: object) -> bool:
@@ -76,10 +83,9 @@ class Calling:
         self.parameters = Parameters(target.forward if _is_module(target) else self.function)
         self.first = self.takers[0] if job.load else self.parameters  # what the columns go to
         self.takers.append(self.parameters)
-
-    @property
-    def works_ahead(self) -> bool:
-        return self.is_batched or self.load is not None
+        for taker in self.takers:
+            taker.settings = self.settings_for(taker)
+        self.works_ahead = is_batched or job.load is not None
 
     def settings_for(self, parameters: Parameters) -> Columns:
         whole = {"config": self.config} if self.config is not None and "config" in parameters.named else {}
@@ -92,7 +98,7 @@ class Calling:
         """
         names = {**self.first.named, **self.parameters.named}
         takes_all = self.first.takes_all or self.parameters.takes_all
-        taken = {name for taker in self.takers for name in self.settings_for(taker)}
+        taken = {name for taker in self.takers for name in taker.settings}
         may_be_misspelt = any(taker.named.keys() - {*taker.required, *taken} for taker in self.takers)
         is_quiet = "config" in taken or (is_label_usual and not may_be_misspelt)
         return {
@@ -110,19 +116,19 @@ class Calling:
         return [
             f"{name} {kind.__name__}"
             for taker in dict.fromkeys([self.first, self.parameters])
-            for name, kind in taker.number_types({**self.settings_for(taker), **columns}).items()
+            for name, kind in taker.number_types({**taker.settings, **columns}).items()
         ]
 
     def bind(self, parameters: Parameters, columns: Columns) -> tuple[list[Any], Columns]:
-        given = {**self.settings_for(parameters), **parameters.take(decoded(columns))}
-        return parameters.spread(parameters.converted(given))
+        return parameters.spread(parameters.converted({**parameters.settings, **parameters.take(columns)}))
 
-    def loaded(self, columns: Columns) -> Columns:
-        """What the function is to get for this row."""
+    def loaded(self, columns: Columns, is_plain: bool = False) -> Columns:
+        """What the function is to get for this row. A plain one has nothing to decode."""
         if self.load is not None:
-            args, kwargs = self.bind(self.first, columns)
+            args, kwargs = self.bind(self.first, columns if is_plain else decoded(columns))
             columns = {**columns, **self.as_columns(self.load(*args, **kwargs), columns)}
-        taken = self.parameters.converted(decoded(self.parameters.take(columns)))
+        taken = self.parameters.take(columns)
+        taken = self.parameters.converted(taken if is_plain else decoded(taken))
         if lacking := self.unfilled(taken):
             raise InvalidValueError(
                 f"nothing fills the function's {lacking[0]!r}: the row has {', '.join(columns) or 'nothing'}"
@@ -130,7 +136,7 @@ class Calling:
         return taken
 
     def unfilled(self, columns: Columns) -> list[str]:
-        settings = self.settings_for(self.parameters)
+        settings = self.parameters.settings
         return [name for name in self.parameters.required if name not in columns and name not in settings]
 
     def as_columns(self, more: Any, columns: Columns) -> Mapping[str, Any]:
@@ -142,7 +148,7 @@ class Calling:
 
     def run(self, rows: list[Columns]) -> Any:
         """Without batches there is one row."""
-        settings = self.parameters.converted(self.settings_for(self.parameters))
+        settings = self.parameters.converted(self.parameters.settings)
         given = rows[0]
         if self.is_batched:
             defaults = {name: p.default for name, p in self.parameters.named.items()} | settings

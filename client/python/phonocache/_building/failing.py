@@ -12,6 +12,17 @@ from .._errors import StaleError, is_refusal
 from .wording import explain
 
 
+class DivergedError(Exception):
+    """This worker would compute other values than the first one, by which the variant was chosen."""
+
+    def __init__(self, first: dict[str, str], own: dict[str, str]) -> None:
+        differing = sorted(label for label in {*first, *own} if first.get(label) != own.get(label))
+        super().__init__(
+            f"the workers differ in {', '.join(differing[:5]) or 'their state'}, so their values cannot go into one "
+            "dataset; seed what each one draws as it starts, or name what does not affect the values in ignore="
+        )
+
+
 def recover(error: Exception) -> None:
     """Frees what the failed call held. After a fault on the GPU every later call would fail too, so that ends the
     worker, and the builder starts another."""
@@ -31,10 +42,10 @@ class Replies:
 
     def for_error(self, error: Exception) -> dict[str, Any]:
         """A parent in Python gets the first exception itself, with its traceback as a note."""
-        if isinstance(error, StaleError):
-            return {"fatal": str(error), "is_stale": True}
+        if isinstance(error, StaleError | DivergedError):
+            return {"fatal": str(error), "is_stale": isinstance(error, StaleError)}
         if is_refusal(error):
-            return {"refusal": str(error).encode(errors="backslashreplace").decode()}
+            return {"refusal": str(error)}
         reply = {"error": explain(error)}
         if self.owes_exception:
             with contextlib.suppress(Exception):  # Not every exception can be pickled.

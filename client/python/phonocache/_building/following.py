@@ -10,22 +10,26 @@ from typing import TYPE_CHECKING, Any
 from .. import _native
 from .._canonical import dumps, restore_numbers
 from .._dataset import Dataset
-from .._errors import CacheError, DeniedError, FullError, InvalidValueError
+from .._errors import CacheError, DeniedError, FullError
 from .._follow import checks, reached, tracing
+from .._follow.copies import copied
 from .._follow.evidence import digest
 from .._follow.guard import Guard
 from .._follow.inputs import Call, Digests, leaves, of_files
 from .._follow.migration.own import OldVariant, Origin, meet
 from .._follow.own_variant import OwnVariant
 from .._options import TOLERANCE_KEY, Options
-from .._sources import Resolved, files_changed
+from .._sources import Resolved
 from .calling import Calling, Columns
+from .corpora import decoded
+from .failing import DivergedError
 from .job import Job
 from .padding import PADDED, UNCHECKED
 
 if TYPE_CHECKING:
     from .._cache import Cache
 
+Request = list[Any]  # for one row, as in consult.h
 
 # So many rows are tried for one that shows which tensors a model uses.
 _PROBES = 4
@@ -79,22 +83,29 @@ class Following:
             origin,
         )
 
-    def read(self, row: dict[str, Any]) -> tuple[Columns, Resolved]:
-        """The source stands for the files of `--audio` or `files=`. Only a parent in Python tells their digests."""
-        if self.job.spools:
-            columns, files = self.job.fetch(row["arguments"])
+    def read(self, row: Request) -> tuple[Columns, Resolved]:
+        """Each call gives a copy of its own, since the function may change it."""
+        _, source, request, *named = row
+        if type(request) is list:
+            columns, files = self.job.fetch(request)
         else:
-            columns = restore_numbers(row["arguments"])
-            files = [(columns[name], b"") for name in self.job.files]
-        return columns, Resolved(bytes.fromhex(row["source"]), files)
+            columns = restore_numbers(request) if self.job.cache is None else request
+            files = named and list(zip(named[::2], map(bytes.fromhex, named[1::2]), strict=True))
+            if self.calling.works_ahead:
+                columns = copied(columns)
+        return columns, Resolved(bytes.fromhex(source), files)
 
-    def call(self, row: dict[str, Any]) -> Call:
+    def loaded(self, row: Request) -> Columns:
+        return self.calling.loaded(self.read(row)[0], type(row[2]) is dict)
+
+    def call(self, row: Request) -> Call:
         calling, (columns, source) = self.calling, self.read(row)
         if calling.works_ahead:
             function, args, kwargs = self.alone, [self.setting_texts], columns
         else:
+            columns = columns if type(row[2]) is dict else decoded(columns)
             function, (args, kwargs) = calling.function, calling.bind(calling.parameters, columns)
-        return Call(row["key"], source, functools.partial(function, *args, **kwargs), (args, kwargs))
+        return Call(row[0], source, functools.partial(function, *args, **kwargs), (args, kwargs))
 
     def choose(self, request: dict[str, Any]) -> dict[str, Any]:
         # A later request has the config that was chosen. Only its corpus can be news.
@@ -104,7 +115,7 @@ class Following:
             self.guard, self.config = self.start(request["name"], config), config
         guard = self.guard
         calls, converted = [], []
-        for row in request["choose"]:
+        for row in map(json.loads, request["choose"]):
             with contextlib.suppress(Exception):  # A bad row is rejected in its turn.
                 call, each = self.call(row), self.calling.conversions(self.read(row)[0])
                 calls.append(call)
@@ -134,9 +145,11 @@ class Following:
                 if not (json.loads(dataset._evidence()) or {}).get("is_built"):
                     dataset._amend('{"is_built": true}')
         batching = {"batching": self.batching(guard, request, dataset)} if self.calling.is_batched else {}
+        facts = guard.facts()
+        variant["first"] = {name: facts[name] for name in ("code_name", "code", "labels")}
         return {
             "config": variant["chosen"],
-            "function": {**guard.facts(), "is_built": True, **batching},
+            "function": {**facts, "is_built": True, **batching},
             **origin_of(guard),
             "definitions": self.definitions(guard),
             "row": digest(sorted(conversions)) if conversions else "0",
@@ -176,16 +189,23 @@ class Following:
     def guard_of(self, variant: dict[str, Any]) -> OwnVariant:
         """Only the first worker has made the choice itself."""
         if self.guard is None:
-            self.guard = self.start(variant["name"], variant["config"])
+            guard = self.start(variant["name"], variant["config"])
+            first = variant["first"]
+            if f"{guard.code.digest(first['code_name']):016x}" != first["code"]:
+                raise DivergedError(
+                    first["labels"], guard.evidence.all_labels(guard.code.left_out(first["code_name"]))
+                )
             if not variant["is_draft"]:
-                self.join(self.guard, variant)
+                self.join(guard, variant)
+            self.guard = guard
+        self.guard.watch.is_continuous = True
         return self.guard
 
-    def recall(self, guard: OwnVariant, row: dict[str, Any]) -> bytes | None:
+    def recall(self, guard: OwnVariant, row: Request) -> bytes | None:
         """The packed value of an earlier release's record, with its trace."""
         if not guard.past:
             return None
-        call = self.call(row)
+        call = self.call(copied(row))
         found = guard.past.recall(call, self.calling.conversions(self.read(row)[0]))
         if not found or found[1] is None:
             return None
@@ -196,11 +216,7 @@ class Following:
             found[0], 0, found[1] | ({tracing.CALL: shared.digest(self.cache)} if shared and answers else {})
         )
 
-    def check_files(self, call: Call) -> None:
-        if self.job.spools and files_changed(self.cache, call.source.files):
-            raise InvalidValueError("its file changed during the build; run it again")
-
-    def compute(self, guard: OwnVariant, row: dict[str, Any]) -> tuple[Any, Digests]:
+    def compute(self, guard: OwnVariant, row: Request) -> tuple[Any, Digests]:
         """For a function that takes one row, and has no `load`. Its record also answers the memoized call."""
         call = self.call(row)
         shared = self.as_memoized(guard, call)
@@ -218,24 +234,25 @@ class Following:
             inputs |= {guard.inputs.portable(name): each for name, each in of_files(files).items()}
         else:
             # A file is left out of the trace only if both sources stand for it.
-            both = shared.declared() if shared else call.declared()
-            files = [file for file in call.files if os.path.abspath(os.fsdecode(file[0])) in both]
-            traced = call._replace(source=Resolved(b"", files))
+            traced = call
+            if shared and shared.files != call.files:
+                both = shared.declared()
+                files = [file for file in call.files if os.path.abspath(os.fsdecode(file[0])) in both]
+                traced = call._replace(source=Resolved(b"", files))
             given = guard.inputs.look_at_arguments(traced)
             value, seen = guard.observe(call.run)
             inputs = guard.stamped(guard.inputs.of_trace(seen, traced, given))
-        self.check_files(call)
         return value, {**inputs, tracing.CALL: shared.digest(self.cache)} if shared else inputs
 
     def as_memoized(self, guard: OwnVariant, call: Call) -> Call | None:
         assert self.memoized
         try:
             key, source, row = self.memoized._identify(
-                tuple(call.arguments[0]), call.arguments[1], guard.evidence
+                tuple(call.arguments[0]), call.arguments[1], guard.evidence, known=call.files
             )
         except (TypeError, OSError, CacheError):  # The call itself says what is wrong.
             return None
-        return call._replace(key=key, source=source, row=row)
+        return Call(key, source, call.run, call.arguments, row)
 
 
 def origin_of(guard: Guard) -> dict[str, dict[str, str]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -18,8 +19,9 @@ from .._view import View, own_project
 from . import corpora
 from .job import Job, name_of
 from .origin import Origin
-from .progress import count
-from .rows import Pick, Planned, Planner
+from .progress import Progress
+from .rounds import Rounds
+from .rows import Pick, Planner
 
 if TYPE_CHECKING:
     from .._cache import Cache
@@ -107,7 +109,7 @@ def build(
     The other options are those of `phonocache build`.
     """
     from . import recompute
-    from .host import Host, device_list, progress_bar  # Those who only read need not wait for these.
+    from .host import Host, device_list  # Those who only read need not wait for these.
 
     if isinstance(function, Memoized):
         own = function._settings.options
@@ -137,21 +139,21 @@ def build(
         recompute.question(),
     )
 
-    is_shared = cache.remote is not None
+    def with_witnesses(given: Iterator[Any], rounds: Rounds, hello: dict[str, Any]) -> Iterator[Any]:
+        for number, row in enumerate(itertools.islice(given, WITNESSES)):
+            for each in [row] if not task else [] if number else task.witnesses:
+                rounds.add(planner.plan(each, hello, lambda _: True), is_witness=True)
+            yield row
+        yield from given
 
-    def read(hello: dict[str, Any], is_own: Callable[[str], bool]) -> Iterator[Planned]:
-        for number, row in enumerate(corpora.stream(rows)):
-            yield (planned := planner.plan(row, hello, is_own))
-            witnesses = [row] if number < WITNESSES else []
-            if task:
-                witnesses = [] if number else task.witnesses
-            for each in witnesses if is_shared else ():
-                is_planned = each is row and planned.payload is not None
-                witness = planned if is_planned else planner.plan(each, hello, lambda _: True)
-                yield witness._replace(is_witness=True)
+    def read(rounds: Rounds, hello: dict[str, Any], shard: tuple[int, int]) -> Iterator[bool]:
+        given = corpora.stream(rows)
+        return planner.read(
+            with_witnesses(given, rounds, hello) if cache.remote else given, rounds, hello, shard
+        )
 
     with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(progress_bar(name, count(rows), progress))
+        bar = stack.enter_context(Progress(name, rows, progress))
         host = Host(name, job, read, bar, stack, task.residents if task else None)
         if task:
             task.host = host

@@ -5,29 +5,22 @@ import dataclasses
 import json
 import os
 import pickle
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
-
-from tqdm.auto import tqdm
 
 from .. import _native
 from .._errors import CacheError, InvalidValueError
 from .._hooks import log
 from . import recompute, starting
 from .job import Job
-from .rounds import Entry, Rounds
-from .rows import Planned
+from .progress import Progress
+from .rounds import Rounds
 from .wording import in_python, listing
 
-_READING_SECONDS = 0.005
+_READING_SECONDS = 0.001
 
-# Is given the first worker's greeting, and a test of whether a key is in this build's shard.
-Reader = Callable[[dict[str, Any], Callable[[str], bool]], Iterator[Planned]]
-
-
-def progress_bar(name: str, total: int | None, is_shown: bool) -> Any:
-    return tqdm(total=total, desc=name, disable=not is_shown, mininterval=0.1 if sys.stderr.isatty() else 10)
+# Gives `Rounds.steps`, from the first worker's greeting and the shard's index and count.
+Reader = Callable[[Rounds, dict[str, Any], tuple[int, int]], Iterator[bool]]
 
 
 @dataclasses.dataclass
@@ -72,12 +65,13 @@ class Host:
         name: str,
         job: Job,
         reader: Reader,
-        bar: Any,
+        progress: Progress,
         stack: contextlib.ExitStack,
         residents: list[starting.Resident] | None = None,
     ) -> None:
-        self.name, self.job, self.reader, self.bar = name, job, reader, bar
-        self.rounds = Rounds(stack)
+        self.name, self.job, self.reader, self.progress = name, job, reader, progress
+        assert job.cache
+        self.rounds = Rounds(job.cache, stack)
         job.spools = self.rounds.spools
         self.starter = starting.Starter(job, stack, residents)
         if self.starter.sent is not None:
@@ -106,12 +100,9 @@ class Host:
     def start_worker(self, threads: int) -> tuple[int, int, bool]:
         return *self.starter.start(threads), self.starter.residents is not None
 
-    def read_round(self, hello: str, index: int, count: int) -> tuple[list[Entry], bool]:
+    def read_round(self, hello: str, index: int, count: int) -> tuple[_native.Round, bool]:
         if self.rounds.number == 0:
-            self.rounds.rows = self.reader(
-                json.loads(hello),
-                lambda key: count < 2 or _native.shard_of(key.encode(errors="surrogatepass"), count) == index,
-            )
+            self.rounds.steps = self.reader(self.rounds, json.loads(hello), (index, count))
         return self.rounds.take()
 
     def read_ahead(self) -> bool:
@@ -120,10 +111,10 @@ class Host:
     def say(self, line: str) -> None:
         if line not in self.said:
             self.said.add(line)
-            log(in_python(line.removeprefix("phonocache: ").removeprefix("warning: ")))
+            log(in_python(line).removeprefix("phonocache: ").removeprefix("warning: "))
 
-    def advance(self, rows: int) -> None:
-        self.bar.update(rows - self.bar.n)
+    def advance(self, settled: int, computed: int, total: int) -> None:
+        self.progress.advance(settled, computed, total)
 
     def reject(self, row: int, key: str, cause: str, raised: str) -> None:
         self.failures.causes.setdefault(key or f"row {row}", in_python(cause))
@@ -133,7 +124,7 @@ class Host:
 
     def summarize(self, rows: int, *summary: Any) -> None:
         self.summary = Summary(*summary)
-        self.advance(max(rows, self.bar.total or 0))
+        self.advance(rows := max(rows, self.progress.total or 0), self.summary.computed, rows)
 
     def note_difference(self, key: str, how: str) -> None:
         if question := recompute.question():

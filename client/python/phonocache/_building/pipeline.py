@@ -18,16 +18,17 @@ from .._follow.own_variant import OwnVariant
 from .._follow.repeatable import Watch
 from .._follow.surroundings import Surroundings
 from .._hooks import log
+from .binding import UsageError, bind
 from .calling import Columns, CountError
-from .failing import Replies, recover
-from .following import Following
+from .failing import DivergedError, Replies, recover
+from .following import Following, Request
 from .padding import ALONE, Padding
 from .wording import explain
 
 
 @dataclasses.dataclass
 class Row:
-    request: dict[str, Any]
+    request: Request
     call: Any = None  # a Call, once the request has been read
     given: dict[str, tracing.Signature] = dataclasses.field(default_factory=dict)  # the files that it names
     trace: tracing.Trace = dataclasses.field(default_factory=tracing.Trace)
@@ -38,7 +39,10 @@ class Row:
 
 
 class Pipeline:
-    def __init__(self, following: Following, replies: Replies, setup: dict[str, Any]) -> None:
+    def __init__(
+        self, following: Following, hello: dict[str, Any], replies: Replies, setup: dict[str, Any]
+    ) -> None:
+        self.hello = hello
         self.following, self.calling, self.replies = following, following.calling, replies
         self.loaders = concurrent.futures.ThreadPoolExecutor(
             setup["load_threads"] if self.calling.load else 1
@@ -61,24 +65,35 @@ class Pipeline:
     def guard_for(self, request: dict[str, Any]) -> OwnVariant | None:
         return self.following.guard_of(request["variant"]) if "variant" in request else None
 
+    def bindings(self, names: list[str]) -> dict[str, Any]:
+        try:
+            has_files = self.calling.takes_files
+            return {"bindings": bind(self.hello, names.__contains__, names, "text" in names, has_files)}
+        except UsageError as error:
+            return {"unfit": str(error)}
+
     def answer(self, request: dict[str, Any]) -> None:
         following, channel = self.following, self.replies.channel
-        try:
-            if "compute" not in request:
-                channel.send(
-                    following.choose(request)
-                    if "choose" in request
-                    else following.code_for(request["code_for"])
-                )
-            elif (guard := self.guard_for(request)) and (old := following.recall(guard, *request["compute"])):
-                channel.send({"size": len(old), "is_unchanged": True}, old)
-            elif guard:
-                value, inputs = following.compute(guard, *request["compute"])
-                channel.send_value(_native.pack(value, 0, inputs))
-            else:
-                channel.send_value(_native.pack(following.call(*request["compute"]).run()))
-        except Exception as error:
-            channel.send(self.replies.for_error(error))
+        guard = None
+        for row in request.get("compute", [None]):
+            try:
+                if row is None:
+                    channel.send(
+                        following.choose(request)
+                        if "choose" in request
+                        else self.bindings(request["bind"])
+                        if "bind" in request
+                        else following.code_for(request["code_for"])
+                    )
+                elif not (guard := guard or self.guard_for(request)):
+                    channel.send_value(_native.pack(following.call(row).run()))
+                elif guard.past and (old := following.recall(guard, row)):
+                    channel.send({"size": len(old), "is_unchanged": True}, old)
+                else:
+                    value, inputs = following.compute(guard, row)
+                    channel.send_value(_native.pack(value, 0, inputs))
+            except Exception as error:
+                channel.send(self.replies.for_error(error))
 
     # On other threads, before the function
 
@@ -91,7 +106,11 @@ class Pipeline:
                 if "checked" in request:
                     tasks.put(functools.partial(self.check, request))
                     continue
-                guard, loads = self.guard_for(request), []
+                try:
+                    guard, loads = self.guard_for(request), []
+                except DivergedError as error:
+                    self.replies.channel.send(self.replies.for_error(error))
+                    return
                 tasks.put(
                     functools.partial(self.padding.restrict, request.get("variant", {}).get("batching", 0))
                 )
@@ -106,10 +125,9 @@ class Pipeline:
 
     def load(self, guard: OwnVariant | None, row: Row) -> Row:
         try:
-            # Each gets its own copy of the row, since the function may change it.
             row.call = call = self.following.call(row.request)
             run: Callable[[], Columns] = functools.partial(
-                self.calling.loaded, self.following.read(row.request)[0]
+                self.calling.loaded, self.following.read(row.request)[0], type(row.request[2]) is dict
             )
             if guard is None:
                 row.columns = run()
@@ -188,7 +206,7 @@ class Pipeline:
         keys = [row.call.key for row in rows]
 
         def reload(at: int) -> Columns:
-            return self.calling.loaded(self.following.read(rows[at].request)[0])
+            return self.following.loaded(rows[at].request)
 
         results, trace = guard.inputs.observe(
             functools.partial(self.padding.values, guard.watch, keys, columns, reload)
@@ -204,15 +222,13 @@ class Pipeline:
         """A spot check of a batched function, whose row goes alone."""
         for row in map(Row, request["compute"]):
             try:
-                columns = self.calling.loaded(self.following.read(row.request)[0])
+                columns = self.following.loaded(row.request)
                 (value,) = self.padding.call([copied(columns)])
                 dataset = self.following.open(request["checked"])
                 copies = functools.partial(
                     self.padding.among_copies, columns, request["checked"]["batch_size"]
                 )
-                value = batch_check.as_stored(
-                    dataset, row.request["key"], value, self.computes_in_half, copies
-                )
+                value = batch_check.as_stored(dataset, row.request[0], value, self.computes_in_half, copies)
                 row.outcome = _native.pack(value)
             except Exception as error:
                 row.outcome = error
@@ -231,7 +247,6 @@ class Pipeline:
                     raise row.outcome
                 packed = row.outcome or b""
                 if guard and not row.is_recalled:
-                    self.following.check_files(row.call)
                     inputs = guard.stamped(guard.inputs.of_trace(row.trace, row.call, row.given))
                     inputs = inputs if row.batching == ALONE else guard.of_batch(inputs, row.batching)
                     packed = _native.pack(_native.unpack(packed), 0, inputs) if inputs else packed

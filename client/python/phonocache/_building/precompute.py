@@ -4,22 +4,23 @@ import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import _native
 from .._errors import CacheError, FullError, InvalidValueError, is_refusal
 from .._hooks import log
 from .._memoize import Memoized
-from .host import Failures, Host, device_list, progress_bar
+from .host import Failures, Host, device_list
 from .job import Job, name_of
-from .rows import Planned
+from .progress import Progress
+from .rounds import Planned, Rounds
 from .starting import UnsendableError
 from .storing import UnkeptError, call_and_confirm
 from .wording import explain
 
 
-def _run_here(memoized: Memoized[..., Any], items: Iterable[Any], bar: Any) -> Failures:
+def _run_here(memoized: Memoized[..., Any], items: Iterable[Any], bar: Progress) -> Failures:
     failures = Failures(memoized._settings.name)
     for number, item in enumerate(items):
         try:
@@ -31,7 +32,7 @@ def _run_here(memoized: Memoized[..., Any], items: Iterable[Any], bar: Any) -> F
                 raise
             failures.causes[_label(number, item)] = explain(error)
             failures.first = failures.first or error
-        bar.update()
+        bar.advance(number + 1, number + 1)
     return failures
 
 
@@ -39,9 +40,9 @@ def _label(number: int, item: object) -> str:
     return f"item {number}" + (f", {os.fspath(item)[:200]!r}" if isinstance(item, str | os.PathLike) else "")
 
 
-def _plan(items: Iterable[Any], *_: object) -> Iterator[Planned]:
+def _plan(items: Iterable[Any], rounds: Rounds, *_: object) -> Iterator[bool]:
     for number, item in enumerate(items):
-        yield Planned(_label(number, item), source=_native.digest(b"%d" % number), payload=[item])
+        yield rounds.add(Planned(_label(number, item), source=_native.digest(b"%d" % number), payload=[item]))
 
 
 def _as_raised(error: InvalidValueError) -> Exception:
@@ -73,11 +74,10 @@ def precompute(
         raise InvalidValueError(f"jobs must be at least 1, not {jobs}")
     dataset = memoized.dataset
     dataset.cache._ping()  # Without a daemon, all the work would be thrown away.
-    total = len(items) if isinstance(items, Sized) else None
+    bar = Progress(dataset.name, items, progress)
     first = list(itertools.islice(items := iter(items), 1))
     items = itertools.chain(first, items)
-    with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(progress_bar(dataset.name, total, progress))
+    with bar, contextlib.ExitStack() as stack:
         job = Job(memoized, name_of(memoized), cache=dataset.cache, stores_itself=True)
         host = None
         try:

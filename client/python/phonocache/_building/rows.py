@@ -1,23 +1,26 @@
 """Takes from each row its key, its length, what the function needs of it, and the source that stands for that.
 
-The rules are those of client/builder/inputs.c, so that the command and `cache.build` find each other's records.
+A dict of a few texts and numbers is described by client/builder/row_call.c, as a manifest's row is. Any other row is
+described here, by the same rules.
 """
 
 import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._canonical import UnstableError, dumps, type_name
 from .._errors import InvalidValueError
 from .._follow.start import class_digest
-from .._hooks import log
 from .._sources import Resolved
+from .binding import KEY_COLUMNS, WHOLE, UsageError, bind, describe
 from .corpora import Undecoded
 from .manifest import BadRow
+from .rounds import Planned, Rounds
 from .row_encoder import RowEncoder
 from .wording import explain
 
@@ -28,24 +31,10 @@ Pick = str | Callable[[Any], Any] | None
 
 _ABSENT: Any = object()
 _PATH = re.compile(r"[^\0\ud800-\udfff]{0,1000}/[^/\0\ud800-\udfff]{1,250}\.\w{1,5}")
-_KEY_COLUMNS = ("key", "id", "__key__")
-_ROW_NAMES = ("row", "example", "sample", "batch", "cut")
+_MOST_FORMS = 256
 
-
-class Planned(NamedTuple):
-    key: str
-    text: str = ""
-    source: bytes = b""
-    length: float = 0
-    problem: str | None = None
-    payload: Any = None  # for the worker; None if no worker is to get the row
-    files: Sequence[tuple[Any, bytes]] = ()  # with a digest for each that the source stands for
-    inputs: str = ""  # what the source is the digest of, if that is more than one file
-    is_witness: bool = False  # see `witnesses` in build.h
-
-
-class UsageError(InvalidValueError):
-    """Not one row is bad, but the call."""
+# For each argument: its parameter or None, its column, and whether it is a file.
+Form = tuple[tuple[str | None, str, bool], ...]
 
 
 def _size_of(path: Any) -> int:
@@ -53,7 +42,11 @@ def _size_of(path: Any) -> int:
 
 
 def _column(row: Any, name: str) -> Any:
-    return row.get(name, _ABSENT) if isinstance(row, Mapping) else getattr(row, name, _ABSENT)
+    return (
+        row.get(name, _ABSENT)
+        if type(row) is dict or isinstance(row, Mapping)
+        else getattr(row, name, _ABSENT)
+    )
 
 
 def _names(row: Any) -> list[str]:
@@ -64,12 +57,15 @@ def _names(row: Any) -> list[str]:
 
 
 class Planner:
-    WHOLE = "the row"  # in place of a column's name
+    is_keyed = True  # Otherwise a row is named by its source.
 
     def __init__(
         self, cache: "Cache", key: Pick, length: Pick, files: tuple[str, ...], audio: str | None
     ) -> None:
         self.cache, self.key, self.length, self.files, self.audio = cache, key, length, files, audio
+        self.pattern = re.split(r"\{(\w+)\}", audio or "")  # texts and columns' names, by turns
+        self.noted: list[tuple[str, bytes]] | None = None  # each row's key, and its source unless it is bad
+        self.forms: dict[tuple[Any, ...], Form] = {}  # by the names in a row
         self.bindings: dict[str, str] | None = None  # each parameter's column
         self.stand_ins: list[str] = []  # the parameters that get something else than a column of their name
         self.classes: dict[type, str] = {}
@@ -80,9 +76,9 @@ class Planner:
             raise UsageError(
                 f"each row has to be a dict, or an object with attributes; not a {type_name(row)}"
             )
-        has = f"the first row has {', '.join(_names(row)) or 'no columns'}"
+        has = describe(_names(row))
         if self.key is None:
-            self.key = next((name for name in _KEY_COLUMNS if _column(row, name) is not _ABSENT), None)
+            self.key = next((name for name in KEY_COLUMNS if _column(row, name) is not _ABSENT), None)
         if self.key is None:
             raise UsageError(f"name the rows' key with key=; {has}")
         for option, name in [
@@ -92,32 +88,9 @@ class Planner:
         ]:
             if isinstance(name, str) and not self.has(row, name):
                 raise UsageError(f"{option}= names the column {name!r}, but {has}")
-        parameters = {each["name"]: each["required"] for each in hello["parameters"]}
-        needed = [name for name in parameters if parameters[name] or len(parameters) == 1]
-        needed = [name for name in needed if self.has(row, name) or name not in hello["settings"]]
-        bindings = {name: name for name in parameters}
-        for name in (name for name in needed if not self.has(row, name)):
-            is_lone = len(needed) == 1 and name not in ("audio", "text") and "text" not in parameters
-            is_text = name not in _ROW_NAMES and isinstance(row, Mapping) and "text" in row
-            if (not is_lone and name not in _ROW_NAMES) or (is_text and self.files):
-                raise UsageError(f"nothing fills the parameter {name!r}; {has}")
-            if is_text and {*row} - {"text", *_KEY_COLUMNS}:
-                log(f"the parameter {name!r} is named after no column, and so gets the text; {has}")
-            bindings[name] = "text" if is_text else self.WHOLE
-        for name in (name for name in parameters if name in hello["settings"] and self.has(row, name)):
-            log(f"{name!r} is both a column and a setting of the config; the function gets the column")
-        # The function's own, beside those of `load`.
-        bindings |= {
-            name: self.WHOLE
-            for name in parameters
-            if name in _ROW_NAMES and hello["loads"] and name in hello["unfilled"] and not self.has(row, name)
-        }
+        has_text = isinstance(row, Mapping) and "text" in row
+        bindings = bind(hello, lambda name: self.has(row, name), _names(row), has_text, bool(self.files))
         self.stand_ins = [name for name, column in bindings.items() if column != name]
-        taken = [column for column in bindings.values() if column == self.WHOLE or self.has(row, column)]
-        if not taken and not hello["takes_all"]:
-            raise UsageError(
-                f"the function takes nothing from the rows; name its parameters after columns: {has}"
-            )
         return bindings
 
     def has(self, row: Any, name: str) -> bool:
@@ -127,6 +100,8 @@ class Planner:
 
     def key_of(self, row: Any) -> str:
         key = self.key(row) if callable(self.key) else _column(row, self.key or "key")
+        if type(key) is str:
+            return key
         if isinstance(key, str | os.PathLike):
             return str(os.fspath(key))
         if isinstance(key, numbers.Integral):
@@ -137,8 +112,10 @@ class Planner:
 
     def value_of(self, row: Any, key: str, name: str) -> Any:
         if name == "audio" and self.audio is not None:
-            return re.sub(r"\{(\w+)\}", lambda found: self.in_path(row, key, found[1]), self.audio)
-        if name == self.WHOLE:
+            return "".join(
+                [self.in_path(row, key, part) if i % 2 else part for i, part in enumerate(self.pattern)]
+            )
+        if name == WHOLE:
             return dict(row) if isinstance(row, Mapping) else row
         found = _column(row, name)
         return key if name == "key" and found is _ABSENT else found
@@ -153,6 +130,8 @@ class Planner:
         if self.length is None:
             return 0
         value = self.length(row) if callable(self.length) else self.value_of(row, key, self.length)
+        if type(value) in (int, float) and 0 <= value < math.inf:
+            return float(value)
         if value is _ABSENT or value is None:
             raise InvalidValueError("it has no length")
         if self.length in self.files:
@@ -186,7 +165,7 @@ class Planner:
             advice = "pass what it is made from, such as a path or bytes, and make it in load="
             raise UsageError(str(error.refusal(None, column, advice))) from None
         is_unsorted = (
-            column != self.WHOLE and type(value) is dict and list(map(str, value)) != sorted(map(str, value))
+            column != WHOLE and type(value) is dict and list(map(str, value)) != sorted(map(str, value))
         )
         return {"$ordered": [data, list(map(str, value))]} if is_unsorted else data
 
@@ -214,13 +193,71 @@ class Planner:
 
     def paths_in(self, values: dict[str, Any]) -> list[tuple[Any, bytes]]:
         """What may be a file that the function opens itself. Its folder tells one corpus from another."""
-        whole = values.get(self.WHOLE)
+        whole = values.get(WHOLE)
         return [
             (value, b"")
             for column, value in (whole if type(whole) is dict else values).items()
             if (isinstance(value, os.PathLike) or (type(value) is str and _PATH.fullmatch(value)))
             and column not in (*self.files, "text", "key")
         ]
+
+    def bindings_of(self, row: Any, hello: dict[str, Any]) -> dict[str, str]:
+        assert self.bindings is not None
+        extra = ["key", *_names(row), *["audio"] * (self.audio is not None)] if hello["takes_all"] else []
+        return {**{name: name for name in extra}, **self.bindings}
+
+    def form_of(self, row: dict[Any, Any], hello: dict[str, Any]) -> Form:
+        """Empty if such a row is left to `plan`."""
+        if any(self.has(row, name) for name in self.stand_ins) or not all(
+            type(name) is str and name.isprintable() and name != WHOLE for name in row
+        ):
+            return ()
+        if self.files and sys.getfilesystemencoding() != "utf-8":
+            return ()
+        taken = list(self.bindings_of(row, hello).items())
+        files = [
+            (next((name for name, each in taken if each == column), None), column) for column in self.files
+        ]
+        return tuple(
+            (name, column, column in self.files)
+            for name, column in dict.fromkeys([*files, *taken])
+            if column == WHOLE or self.has(row, column)
+        )
+
+    def read(
+        self, rows: Iterable[Any], rounds: Rounds, hello: dict[str, Any], shard: tuple[int, int]
+    ) -> Iterator[bool]:
+        """As `Rounds.steps`."""
+        index, count = shard
+        forms, add_plain, noted, is_keyed = self.forms, rounds.rows.add_plain, self.noted, self.is_keyed
+
+        def is_own(key: str) -> bool:
+            return count < 2 or _native.shard_of(key.encode(errors="surrogatepass"), count) == index
+
+        key: Any
+        for row in rows:
+            source = None
+            if type(row) is dict and self.bindings is not None:
+                if (form := forms.get(names := tuple(row))) is None and len(forms) < _MOST_FORMS:
+                    form = forms[names] = self.form_of(row, hello)
+                try:
+                    if form and (type(key := row.get(self.key)) is not str):
+                        key = self.key_of(row)
+                    if form and (count < 2 or is_own(key)):
+                        length = 0 if self.length is None else self.length_of(row, key)
+                        audio = None if self.audio is None else self.value_of(row, key, "audio")
+                        source = add_plain(form, row, key if is_keyed else None, length, audio)
+                except Exception:  # `plan` says what is wrong with it.
+                    pass
+            if source is None:
+                planned = self.plan(row, hello, is_own)
+                key = planned.key if is_keyed or not planned.problem else f"row {len(noted or ())}"
+                source = planned.source if rounds.add(planned._replace(key=key)) else None
+            elif not is_keyed:
+                key = source.hex()
+            if noted is not None:
+                noted.append((key, source or b""))
+            yield source is not None
 
     def plan(self, row: Any, hello: dict[str, Any], is_own: Callable[[str], bool]) -> Planned:
         if isinstance(row, BadRow):
@@ -236,15 +273,14 @@ class Planner:
             key = self.key_of(row)
             if not is_own(key):
                 return Planned(key, text)
-            extra = ["key", *_names(row), *["audio"] * (self.audio is not None)] if hello["takes_all"] else []
-            bindings = {**{name: name for name in extra}, **self.bindings}
+            bindings = self.bindings_of(row, hello)
             values = {column: self.value_of(row, key, column) for column in bindings.values()}
             source, inputs = self.source_of(row, key, text, values)
             columns = {
                 name: values[column] for name, column in bindings.items() if values[column] is not _ABSENT
             }
             return Planned(
-                key,
+                key if self.is_keyed else source.digest.hex(),
                 text,
                 source.digest,
                 self.length_of(row, key),

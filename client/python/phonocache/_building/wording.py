@@ -9,17 +9,28 @@ from pathlib import Path
 
 _PACKAGE = str(Path(__file__).parents[1])
 _LISTED = 10
-_OPTION = re.compile(
-    r"--(skip-bad|row-timeout|batch-size|max-tokens|length|load-threads|devices|jobs|shard|output|prune|vocab-size"
-    r"|tolerance|dry-run|tag|audio|depends|columns|layout|encoding|key)\b ?"
+_OPEN, _CLOSE = "\ufdd0", "\ufdd1"  # Unicode sets these aside for a program's own use.
+_WORDS = re.compile(
+    rf'{_OPEN}(?P<own>[^{_CLOSE}]*){_CLOSE}?|"[^"\n{_OPEN}]*"|`[^`\n{_OPEN}]*`'
+    r"|--(?P<option>skip-bad|row-timeout|batch-size|max-tokens|length|load-threads|devices|jobs|shard|output|prune"
+    r"|vocab-size|tolerance|dry-run|tag|audio|depends|columns|layout|encoding|key)\b(?P<space> ?)"
 )
 
 
+def verbatim(text: str) -> str:
+    """Marks a text that goes through the builder, and that `in_python` is to leave as it is."""
+    return _OPEN + text.encode(errors="backslashreplace").decode() + _CLOSE
+
+
+def _respelt(found: re.Match[str]) -> str:
+    if found["option"]:
+        return f"{found['option'].replace('-', '_')}={found['space']}"
+    return found[0] if found["own"] is None else found["own"]
+
+
 def in_python(message: str) -> str:
-    """The engines name their options as the command does."""
-    return _OPTION.sub(
-        lambda found: found[1].replace("-", "_") + "=" + found[0][2 + len(found[1]) :], message
-    )
+    """The engines name their options as the command does. What they quote is the user's text, or a command."""
+    return _WORDS.sub(_respelt, message)
 
 
 def listing(lines: Collection[str]) -> str:

@@ -28,7 +28,7 @@ from .job import Job, name_of
 from .pipeline import Pipeline
 from .place import take_place
 from .storing import UnkeptError, call_and_confirm, retract
-from .wording import explain
+from .wording import explain, verbatim
 
 
 def _import(target: str) -> tuple[Callable[..., Any], str]:
@@ -79,16 +79,17 @@ def _precompute(job: Job, requests: Iterator[dict[str, Any]], replies: Replies) 
     memoized: Any = job.function
     _greet(replies.channel, {"config": {"producer": "precompute"}, "stamp": "", "stores_itself": True})
     for request in requests:
-        try:
-            if "retract" in request:
-                retract(memoized)
-            else:
-                call_and_confirm(memoized, *job.fetch(request["compute"][0]["arguments"]))
-            replies.channel.send({})
-        except UnkeptError as error:
-            replies.channel.send({"fatal": str(error), "is_full": error.is_full})
-        except Exception as error:
-            replies.channel.send(replies.for_error(error))
+        for row in request.get("compute", [None]):
+            try:
+                if row is None:
+                    retract(memoized)
+                else:
+                    call_and_confirm(memoized, *job.fetch(row[2]))
+                replies.channel.send({})
+            except UnkeptError as error:
+                replies.channel.send({"fatal": str(error), "is_full": error.is_full})
+            except Exception as error:
+                replies.channel.send(replies.for_error(error))
 
 
 def serve(
@@ -98,6 +99,7 @@ def serve(
     requests = map(json.loads, channel)
     if (setup := next(requests, None)) is None:
         return
+    channel.mark = verbatim if setup["is_hosted"] else str
     try:
         take_place(setup)
         tracing.install()
@@ -116,7 +118,7 @@ def serve(
     if job.stores_itself:
         _precompute(job, requests, replies)
     else:
-        Pipeline(job.prepared[0], replies, setup).serve(requests)
+        Pipeline(job.prepared[0], job.prepared[1], replies, setup).serve(requests)
 
 
 def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, Any]) -> Job:

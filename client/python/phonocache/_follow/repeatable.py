@@ -94,6 +94,8 @@ class Watch:
         self.ways: set[tuple[bool, ...]] = set()  # each says which generators a call has drawn from
         self.has_drawn = False  # in the last call
         self.is_doubted = False  # it was refused, and may have been repaired since
+        self.is_continuous = False  # Nothing but the function draws, so one look serves two calls.
+        self.last_look: tuple[Any, ...] | None = None
 
     def survey(self, root: object) -> None:
         models = {id(place.model): place.model for place in self.evidence.parameters.values()}
@@ -125,14 +127,16 @@ class Watch:
         if self.is_allowed:
             self.calls = 1
             return function()
-        is_sampled = self.is_sampled
+        is_sampled = not self.calls & (self.calls + 1) and self.is_sampled
         is_expected = is_first or is_sampled or (self.has_drawn and self.is_due)
         spare = copied(function) if is_expected and not batch else None  # The call may change its arguments.
-        norms = [_tracked(held()) for _, held in self.norms]
-        sizes, before = self.vocabularies.sizes(), draws.look(self.found.generators)
+        norms = [_tracked(held()) for _, held in self.norms] if self.norms else []
+        sizes = self.vocabularies.sizes() if self.vocabularies.tables else []
+        before, self.last_look = self.last_look or draws.look(self.found.generators), None
         value = function()
         after = draws.look(self.found.generators)
-        self.check_norms(norms)
+        if norms:
+            self.check_norms(norms)
         self.calls += 1
         self.has_drawn = before != after or self.evidence.may_be_random
         way = tuple(map(operator.ne, before, after)) if self.has_drawn else ()
@@ -145,7 +149,11 @@ class Watch:
             self.check_draws(trials, way)
         if has_grown or self.refused_table:
             self.check_tables(sizes, spare or function)
-        return self.survey_again(root or function, value, spare or function) if is_first else value
+        if is_first:
+            return self.survey_again(root or function, value, spare or function)
+        if self.is_continuous and not (is_checked or has_grown or batch):
+            self.last_look = after
+        return value
 
     # Models and tables
 
@@ -188,9 +196,11 @@ class Watch:
 
     @property
     def is_sampled(self) -> bool:
-        """A library's compiled code or another program draws unseen. So calls 32, 64, 128 and so on are repeated."""
-        number = self.calls + 1
-        if number < _CHECK_EVERY or number & self.calls:
+        """A library's compiled code or another program draws unseen. So calls 32, 64, 128 and so on are repeated.
+
+        It is asked only of a call whose number is a power of two.
+        """
+        if self.calls + 1 < _CHECK_EVERY:
             return False
         with tracing.unseen():
             return bool(self.found.words & _PROGRAMS or libraries.decisive(self.evidence.libraries))

@@ -9,9 +9,11 @@ import datasets
 import numpy as np
 
 from .. import _native
+from .._building import corpora
+from .._building.binding import WHOLE
 from .._building.calling import CountError
 from .._building.job import name_of
-from .._building.rows import Planned, Planner
+from .._building.rows import Planner
 from .._building.wording import listing
 from .._cache import Cache, connect
 from .._canonical import type_name
@@ -44,17 +46,12 @@ _REFUSED = {
 class _ByContents(Planner):
     """Names each row by its source, so that its place in a table does not matter."""
 
-    def __init__(self, cache: Cache, files: tuple[str, ...], with_indices: bool) -> None:
-        super().__init__(cache, lambda _: "row", None, files, None)
-        self.with_indices = with_indices
-        self.keys: list[str] = []
+    is_keyed = False
 
-    def plan(self, row: Any, hello: dict[str, Any], is_own: Callable[[str], bool]) -> Planned:
-        # A column must not pass for the parameter.
-        self.bindings = self.bindings or {"row": self.WHOLE}
-        planned = super().plan({**row, _INDEX: len(self.keys)} if self.with_indices else row, hello, is_own)
-        self.keys.append(f"row {len(self.keys)}" if planned.problem else planned.source.hex())
-        return planned._replace(key=self.keys[-1])
+    def __init__(self, cache: Cache, files: tuple[str, ...]) -> None:
+        super().__init__(cache, lambda _: "row", None, files, None)
+        self.bindings = {"row": WHOLE}  # A column must not pass for the parameter.
+        self.noted = []
 
 
 def _is_intact(value: Any, copy: Any) -> bool:
@@ -184,12 +181,14 @@ def cached_map(
     if not len(dataset):
         return dataset.map(**for_map)
     cache, inputs = cache or connect(), [input_columns] if isinstance(input_columns, str) else input_columns
-    planner = _ByContents(cache, tuple(files or ()), with_indices)
+    planner = _ByContents(cache, tuple(files or ()))
     bound = functools.partial(function, **fn_kwargs) if fn_kwargs else function
+    table = dataset.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else dataset
+    rows = ({**row, _INDEX: i} for i, row in enumerate(corpora.stream(table))) if with_indices else table
     try:
         records = cache.build(
             name or f"hf/{name_of(function).rpartition(':')[2].rpartition('.')[2].strip('<>')}",
-            dataset.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else dataset,
+            rows,
             functools.partial(_apply_to_batch if batched else _apply_to_row, bound, inputs),
             key=planner,
             batch_size=min(batch_size if batch_size and batch_size > 0 else len(dataset), 1 << 16)
@@ -200,14 +199,17 @@ def cached_map(
         ).dataset
     except InvalidValueError as error:
         causes = getattr(error, "rejected", {})
-        if bad := [f"row {i}: {causes[key]}" for i, key in enumerate(planner.keys) if key in causes]:
+        if bad := [
+            f"row {i}: {causes[key]}" for i, (key, _) in enumerate(planner.noted or ()) if key in causes
+        ]:
             error.args = (
                 f"cached_map keeps each row, so fix these, or filter them out first:{listing(bad)}",
             )
         raise
+    keys = [key for key, _ in planner.noted or ()]
     # `map` reuses its own file, and those of later steps, as long as this stays the same.
-    state = _native.digest(_native.digests_of_values(records, planner.keys)).hex()
+    state = _native.digest(_native.digests_of_values(records, keys)).hex()
     shaping = {option: repr(value) for option, value in sorted(for_map.items()) if option != "desc"}
-    fingerprint = digest([dataset._fingerprint, state, shaping, planner.keys])
-    replay = functools.partial(_replay, records, planner.keys)
+    fingerprint = digest([dataset._fingerprint, state, shaping, keys])
+    replay = functools.partial(_replay, records, keys)
     return dataset.map(replay, with_indices=True, new_fingerprint=fingerprint, **for_map)

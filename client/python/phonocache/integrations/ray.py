@@ -13,7 +13,7 @@ from .._building import starting
 from .._building.front import BuildResult, Task, own_view, several
 from .._building.host import Failures
 from .._building.origin import Origin
-from .._building.rows import Planned, Planner
+from .._building.rows import Planner
 from .._cache import Cache, connect
 from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError
@@ -29,20 +29,6 @@ _WITNESSES = 8
 _NOT_FOR_TASKS = ("shard", "prune", "output", "devices", "check", "dry_run")
 
 
-class _NotingPlanner(Planner):
-    """Keeps a digest of each key and of its source."""
-
-    noted: list[bytes]
-
-    def plan(self, row: Any, hello: dict[str, Any], is_own: Callable[[str], bool]) -> Planned:
-        planned = super().plan(row, hello, is_own)
-        if not planned.problem:
-            self.noted.append(
-                _native.digest(planned.key.encode(errors="surrogatepass"))[:8] + planned.source[:8]
-            )
-        return planned
-
-
 class _Actor:
     def __init__(self, job: bytes, lines: dict[str, Any]) -> None:
         linecache.cache.update(lines)
@@ -52,7 +38,7 @@ class _Actor:
     def __call__(self, table: Any) -> dict[str, list[Any]]:
         options: dict[str, Any] = {**self.options, "skip_bad": True, "progress": False}
         files = (*several(options.get("files", ())), *["audio"] * (options.get("audio") is not None))
-        planner = _NotingPlanner(
+        planner = Planner(
             self.cache, options.pop("key", None), options.get("length"), files, options.get("audio")
         )
         planner.noted = []
@@ -75,7 +61,12 @@ class _Actor:
             if not (rejected := getattr(error, "rejected", None)):
                 raise
             summary = {"rejected": rejected}
-        return {"summary": [json.dumps(summary)], "digests": [b"".join(planner.noted).hex()]}
+        digests = (
+            _native.digest(key.encode(errors="surrogatepass"))[:8] + source[:8]
+            for key, source in planner.noted
+            if source
+        )
+        return {"summary": [json.dumps(summary)], "digests": [b"".join(digests).hex()]}
 
 
 def _check_keys(name: str, digests: bytes) -> None:

@@ -9,7 +9,7 @@ from TTS.config import load_config
 from TTS.tts.datasets import load_tts_samples
 from TTS.tts.models import setup_model
 
-from ..._building.following import Following, origin_of
+from ..._building.following import Following, Request, origin_of
 from ..._building.job import Job
 from ..._follow import checks, on_demand
 from ..._follow.inputs import Digests
@@ -83,7 +83,7 @@ def load(path: str, part: str, adopt: bool, allow_random: bool) -> tuple[Job, di
                 "variant": {},
             }
 
-        def compute(self, guard: Any, row: dict[str, Any]) -> tuple[Any, Digests]:
+        def compute(self, guard: Any, row: Request) -> tuple[Any, Digests]:
             call = self.call(row)
             given = guard.inputs.look_at_arguments(call)
             value, seen = guard.observe(call.run)
