@@ -184,10 +184,12 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
     if (!packed.size)
         return deliver_ids(pool, lane, reply);
     pc_record *record;
-    TRY(pc_value_unpack((pc_bytes){packed.data, packed.size}, &record));
-    status_t status = deliver(
-        pool, lane,
-        (struct task_result){.reply = reply, .value = pc_record_value(record), .inputs = trace_of(record)});
+    struct task_result result = {.reply = reply};
+    status_t status = value_borrow(packed, &record, &result.inputs);
+    if (status == ST_OK) {
+        result.value = pc_record_value(record);
+        status = deliver(pool, lane, result);
+    }
     pc_record_free(record);
     return status;
 }

@@ -7,7 +7,7 @@
  *
  *   {"ids": [...]}     an array of the "dtype" in the first line, perhaps with "unknown" code points and
  *                      sentences of "warnings", on which see builder/remarks.h
- *   {"size": N}        followed by N bytes from pc_value_pack(); N alone says the same
+ *   {"size": N}        followed by N bytes from pc_value_pack(), and of any trace; N alone says the same
  *   {"error": ...}     this row is bad
  *   {"fatal": ...}     the build has to end, perhaps because of the row that is "ahead" by so many
  *

@@ -24,6 +24,9 @@ MUST_CHECK status_t batch_add_traced(pc_batch *batch, pc_query query, struct sli
 MUST_CHECK status_t results_set_traced(pc_results *results, size_t index, struct slice trace,
                                        const pc_value *value, unsigned flags);
 
+/* As pc_value_unpack() for the start of the bytes, which the record goes on to use. Free it also on failure. */
+MUST_CHECK status_t value_borrow(struct slice bytes, pc_record **record, struct slice *rest);
+
 /* As pc_batch_commit(), but it returns while the records are on their way. The next call of either waits for
  * them, and gives their failure. */
 MUST_CHECK status_t batch_send(pc_batch *batch);

@@ -69,21 +69,10 @@ static PyObject *untraced_record(PyObject *module, PyObject *arguments) {
     return found;
 }
 
-static PyObject *trace_bytes(PyObject *module, PyObject *inputs) {
-    (void)module;
-    struct buffer trace = {0};
-    PyObject *bytes = trace_from_dict(inputs, &trace)
-                          ? PyBytes_FromStringAndSize((const char *)trace.data, (Py_ssize_t)trace.size)
-                          : NULL;
-    buffer_fini(&trace);
-    return bytes;
-}
-
 PyMethodDef migration_calls[] = {
     {"list_variants", list_variants, METH_VARARGS, "Those of a name, with their evidence, as JSON."},
     {"with_lock", with_lock, METH_VARARGS, "Call a function under one of the daemon's named locks."},
     {"refuse_variant", refuse_variant, METH_VARARGS, "Have a checker's function get another variant."},
     {"untraced_record", untraced_record, METH_VARARGS, "Its value and the remote's note of it, or None."},
-    {"trace_bytes", trace_bytes, METH_O, "Digests by the names of inputs, as a record's head has them."},
     {0},
 };

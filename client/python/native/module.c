@@ -50,26 +50,23 @@ static PyObject *digest_inputs(PyObject *module, PyObject *json) {
 
 static PyObject *pack(PyObject *module, PyObject *arguments) {
     (void)module;
-    PyObject *value, *given = NULL, *inputs = NULL;
+    PyObject *value, *given = NULL;
     json_auto_t *tolerance = NULL;
-    if (!PyArg_ParseTuple(arguments, "O|OO!", &value, &given, &PyDict_Type, &inputs) ||
+    if (!PyArg_ParseTuple(arguments, "O|O", &value, &given) ||
         (given && !tolerance_from_object(given, &tolerance)))
         return NULL;
-    struct buffer trace = {0};
     struct lent_value lent;
     PyObject *packed = NULL;
-    if (lent_value_init(&lent, value, NULL, pc_text("")) && (!inputs || trace_from_dict(inputs, &trace))) {
+    if (lent_value_init(&lent, value, NULL, pc_text(""))) {
         void *bytes;
         size_t size;
-        pc_status status = entry_pack_traced((pc_query){.key = pc_text("-")}, buffer_slice(&trace),
-                                             &lent.value, &bytes, &size);
+        pc_status status = pc_value_pack(&lent.value, &bytes, &size);
         if (status == PC_OK && coding_round(bytes, tolerance))
             record_seal(bytes, RECORD_NO_SEED);
         packed = status == PC_OK ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : raise_status(status);
         free(bytes);
     }
     lent_value_fini(&lent);
-    buffer_fini(&trace);
     return packed;
 }
 

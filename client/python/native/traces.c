@@ -143,6 +143,16 @@ static PyObject *is_file(PyObject *module, PyObject *text) {
     return PyBool_FromLong(status == 0 && S_ISREG(found.st_mode));
 }
 
+static PyObject *trace_bytes(PyObject *module, PyObject *inputs) {
+    (void)module;
+    struct buffer trace = {0};
+    PyObject *bytes = trace_from_dict(inputs, &trace)
+                          ? PyBytes_FromStringAndSize((const char *)trace.data, (Py_ssize_t)trace.size)
+                          : NULL;
+    buffer_fini(&trace);
+    return bytes;
+}
+
 static PyObject *trace_kinds(PyObject *module, PyObject *unused) {
     (void)module;
     (void)unused;
@@ -159,6 +169,7 @@ PyMethodDef trace_calls[] = {
     {"digest_of_dataset", digest_of_dataset, METH_VARARGS, "That of all keys and values."},
     {"find_entries", find_entries, METH_VARARGS, "List the keys with an entry of a kind; give its digests."},
     {"is_file", is_file, METH_O, "Whether a text is the path of a file."},
+    {"trace_bytes", trace_bytes, METH_O, "Digests by the names of inputs, as a record's head has them."},
     {"trace_kinds", trace_kinds, METH_NOARGS, "The character that starts the name of each kind of input."},
     {0},
 };

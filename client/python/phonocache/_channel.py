@@ -1,5 +1,6 @@
 """A worker's end of its connection to the command. client/engine/worker.h has the protocol."""
 
+import contextlib
 import json
 import logging
 import os
@@ -25,17 +26,33 @@ class Channel:
         self._connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _ROOM)
         self._requests = self._connection.makefile("rb")
         self._lock, self._pid = threading.Lock(), os.getpid()
+        self._gatherer = 0
+        self._held: list[bytes] = []
         self.mark: Callable[[str], str] = str  # is applied to each text for people
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._requests)
 
-    def _write(self, line: bytes, value: bytes) -> None:
+    def _write(self, line: bytes, value: bytes, trace: bytes = b"") -> None:
         with self._lock:
             if len(value) > _COPIED:
-                self._connection.sendall(line)
-                line = b""
-            self._connection.sendall(line + value)
+                for part in (b"".join([*self._held, line]), value, trace):
+                    self._connection.sendall(part)
+                self._held.clear()
+            elif self._gatherer and self._gatherer == threading.get_ident():
+                self._held += line, value, trace
+            else:
+                self._connection.sendall(line + value + trace)
+
+    @contextlib.contextmanager
+    def gathered(self) -> Iterator[None]:
+        """This thread's small replies go together. Others may meanwhile send only what is to be said."""
+        self._gatherer = threading.get_ident()
+        try:
+            yield
+        finally:
+            self._gatherer, held, self._held = 0, self._held, []
+            self._write(b"".join(held), b"")
 
     def send(self, message: dict[str, Any], value: bytes = b"") -> None:
         texts = {
@@ -58,8 +75,8 @@ class Channel:
         self._requests.close()
         self._connection.close()
 
-    def send_value(self, value: bytes) -> None:
-        self._write(b"%d\n" % len(value), value)
+    def send_value(self, value: bytes, trace: bytes = b"") -> None:
+        self._write(b"%d\n" % (len(value) + len(trace)), value, trace)
 
     def send_error(self, text: str) -> None:
         self.send({"error": text})

@@ -55,6 +55,8 @@ class InputEncoder(Encoder):
         return {"$file": digest.hex()}
 
     def resolved(self, data: Any) -> Resolved:
+        if len(self.files) == 1 and data == {"$file": self.files[0][1].hex()}:
+            return Resolved(self.files[0][1], self.files)
         digest = _native.digest(data.encode()) if type(data) is str else _native.digest_inputs(dumps(data))
         return Resolved(digest, self.files)
 
@@ -63,8 +65,6 @@ def resolve(cache: _native.Cache, source: object) -> Resolved:
     """A text or bytes stand for themselves, a path object for its file's contents, and containers hold either."""
     if type(source) is Resolved:
         return source
-    if type(source) is str and source.isascii():
-        source = source.encode()
     if isinstance(source, bytes):
         return Resolved(_native.digest(source), [])
     encoder = InputEncoder(cache, paths_are_files=True)

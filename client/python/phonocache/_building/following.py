@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .._cache import Cache
 
 Request = list[Any]  # for one row, as in consult.h
+Prepared = tuple[Call, Call | None, Digests]  # a row's call, the same as a memoized one, and that in a trace
 
 # So many rows are tried for one that shows which tensors a model uses.
 _PROBES = 4
@@ -179,7 +180,10 @@ class Following:
     def join(self, guard: OwnVariant, variant: dict[str, Any]) -> None:
         guard.dataset = guard.open(variant["chosen"])
         guard.past = guard.past or meet(guard, guard.dataset)
-        self.may_borrow = variant["may_borrow"] if "may_borrow" in variant else len(guard.dataset) > 0
+        self.may_borrow = variant["may_borrow"] if "may_borrow" in variant else self.has_calls(guard.dataset)
+
+    def has_calls(self, dataset: Dataset) -> bool:
+        return self.job.answers_calls and len(dataset) > 0
 
     def code_for(self, name: str) -> dict[str, Any]:
         assert self.guard
@@ -212,16 +216,24 @@ class Following:
         shared = None if self.calling.works_ahead else self.as_memoized(guard, call)
         # A memoized call may name fewer files in its source than the row does.
         answers = shared and shared.declared() == call.declared()
-        return _native.pack(
-            found[0], 0, found[1] | ({tracing.CALL: shared.digest(self.cache)} if shared and answers else {})
-        )
+        inputs = found[1] | ({tracing.CALL: shared.digest(self.cache)} if shared and answers else {})
+        return _native.pack(found[0]) + _native.trace_bytes(inputs)
 
-    def compute(self, guard: OwnVariant, row: Request) -> tuple[Any, Digests]:
-        """For a function that takes one row, and has no `load`. Its record also answers the memoized call."""
+    def prepare(self, guard: OwnVariant, row: Request) -> Prepared:
         call = self.call(row)
         shared = self.as_memoized(guard, call)
+        return call, shared, {tracing.CALL: shared.digest(self.cache)} if shared else {}
+
+    def compute(self, guard: OwnVariant, prepared: Prepared) -> tuple[Any, Digests]:
+        """For a function that takes one row, and has no `load`. Its record also answers the memoized call."""
+        call, shared, answers = prepared
         dataset = guard.dataset if self.may_borrow else None
-        found = shared and dataset and shared.key in dataset and guard.stored(guard.request(dataset, shared))
+        found = (
+            shared
+            and dataset is not None
+            and shared.key in dataset
+            and guard.stored(guard.request(dataset, shared))
+        )
         if shared and found:
             value, trace = found
             inputs = {
@@ -240,12 +252,13 @@ class Following:
                 files = [file for file in call.files if os.path.abspath(os.fsdecode(file[0])) in both]
                 traced = call._replace(source=Resolved(b"", files))
             given = guard.inputs.look_at_arguments(traced)
-            value, seen = guard.observe(call.run)
+            value, seen = guard.inputs.observe(functools.partial(guard.watch.run, call.run))
             inputs = guard.stamped(guard.inputs.of_trace(seen, traced, given))
-        return value, {**inputs, tracing.CALL: shared.digest(self.cache)} if shared else inputs
+        return value, {**inputs, **answers} if inputs else answers
 
     def as_memoized(self, guard: OwnVariant, call: Call) -> Call | None:
-        assert self.memoized
+        if not (self.memoized and self.job.answers_calls):
+            return None
         try:
             key, source, row = self.memoized._identify(
                 tuple(call.arguments[0]), call.arguments[1], guard.evidence, known=call.files

@@ -131,6 +131,7 @@ def build(
     job = Job(function, name_of(function), load, config, files, cache, settings, (*objects, *models))
     job.ignore, job.allow_random = several(ignore), allow_random
     planner = key if isinstance(key, Planner) else Planner(cache, key, length, files, audio)
+    job.answers_calls = planner.is_keyed
     if not isinstance(tag, str | Task | None):
         raise TypeError(f"tag must be a text, not {type(tag)}")
     task, origin, question = (

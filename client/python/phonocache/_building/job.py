@@ -24,6 +24,7 @@ class Job:
     ignore: tuple[str, ...] = ()
     allow_random: bool = False
     following: Any = None  # a subclass of Following, to use in its place
+    answers_calls: bool = True  # The user could call the function through `memoize` as well.
     stores_itself: bool = False
     spools: tuple[int, ...] = ()  # the descriptors of the files that hold the rows
     prepared: Any = None  # by a worker, which may serve several builds

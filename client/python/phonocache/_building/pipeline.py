@@ -1,4 +1,4 @@
-"""Answers a worker's requests. While the function runs on a batch, other threads load the next and send the last."""
+"""For a function with batches or a `load`. While it runs, other threads load the next rows and send the last."""
 
 import concurrent.futures
 import dataclasses
@@ -18,12 +18,14 @@ from .._follow.own_variant import OwnVariant
 from .._follow.repeatable import Watch
 from .._follow.surroundings import Surroundings
 from .._hooks import log
-from .binding import UsageError, bind
+from .answering import Answering
 from .calling import Columns, CountError
 from .failing import DivergedError, Replies, recover
 from .following import Following, Request
 from .padding import ALONE, Padding
 from .wording import explain
+
+_NOTHING = tracing.Trace()
 
 
 @dataclasses.dataclass
@@ -31,69 +33,31 @@ class Row:
     request: Request
     call: Any = None  # a Call, once the request has been read
     given: dict[str, tracing.Signature] = dataclasses.field(default_factory=dict)  # the files that it names
-    trace: tracing.Trace = dataclasses.field(default_factory=tracing.Trace)
+    trace: tracing.Trace | None = None  # of its loading
+    share: tracing.Trace = _NOTHING  # of what its batch has read
     columns: Columns = dataclasses.field(default_factory=dict)
     outcome: bytes | Exception | None = None  # the packed value
     is_recalled: bool = False
     batching: int = ALONE
 
 
-class Pipeline:
+class Pipeline(Answering):
     def __init__(
-        self, following: Following, hello: dict[str, Any], replies: Replies, setup: dict[str, Any]
+        self, following: Following, hello: dict[str, Any], replies: Replies, load_threads: int
     ) -> None:
-        self.hello = hello
-        self.following, self.calling, self.replies = following, following.calling, replies
-        self.loaders = concurrent.futures.ThreadPoolExecutor(
-            setup["load_threads"] if self.calling.load else 1
-        )
+        super().__init__(following, hello, replies)
+        self.load_threads = load_threads if self.calling.load else 1
+        self.loaders = concurrent.futures.ThreadPoolExecutor(self.load_threads)
         self.sender = concurrent.futures.ThreadPoolExecutor(1)
         self.loading: tuple[Inputs, Watch] | None = None
         self.has_said_split = False
         self.padding = Padding(self.calling)
 
     def serve(self, requests: Iterator[dict[str, Any]]) -> None:
-        if not self.calling.works_ahead:
-            for request in requests:
-                self.answer(request)
-            return
         tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         threading.Thread(target=self.read, args=(requests, tasks), daemon=True).start()
         for task in iter(tasks.get, None):
             task()
-
-    def guard_for(self, request: dict[str, Any]) -> OwnVariant | None:
-        return self.following.guard_of(request["variant"]) if "variant" in request else None
-
-    def bindings(self, names: list[str]) -> dict[str, Any]:
-        try:
-            has_files = self.calling.takes_files
-            return {"bindings": bind(self.hello, names.__contains__, names, "text" in names, has_files)}
-        except UsageError as error:
-            return {"unfit": str(error)}
-
-    def answer(self, request: dict[str, Any]) -> None:
-        following, channel = self.following, self.replies.channel
-        guard = None
-        for row in request.get("compute", [None]):
-            try:
-                if row is None:
-                    channel.send(
-                        following.choose(request)
-                        if "choose" in request
-                        else self.bindings(request["bind"])
-                        if "bind" in request
-                        else following.code_for(request["code_for"])
-                    )
-                elif not (guard := guard or self.guard_for(request)):
-                    channel.send_value(_native.pack(following.call(row).run()))
-                elif guard.past and (old := following.recall(guard, row)):
-                    channel.send({"size": len(old), "is_unchanged": True}, old)
-                else:
-                    value, inputs = following.compute(guard, row)
-                    channel.send_value(_native.pack(value, 0, inputs))
-            except Exception as error:
-                channel.send(self.replies.for_error(error))
 
     # On other threads, before the function
 
@@ -114,14 +78,20 @@ class Pipeline:
                 tasks.put(
                     functools.partial(self.padding.restrict, request.get("variant", {}).get("batching", 0))
                 )
-                for row in map(Row, request["compute"]):
-                    is_first = guard and self.loading is None
-                    loads.append(self.loaders.submit(self.load, guard, row))
+                rows = list(map(Row, request["compute"]))
+                if guard and self.loading is None:
                     # It may import a decoder, whose reads can be seen only from then on.
-                    concurrent.futures.wait(loads if is_first else [])
-                tasks.put(functools.partial(self.compute, guard, loads))
+                    loads.append(self.loaders.submit(self.load_all, guard, [rows.pop(0)]))
+                    concurrent.futures.wait(loads)
+                size = max(-(-len(rows) // self.load_threads), 1)
+                for start in range(0, len(rows), size):
+                    loads.append(self.loaders.submit(self.load_all, guard, rows[start : start + size]))
+                tasks.put(functools.partial(self.run_batch, guard, loads))
         finally:
             tasks.put(None)
+
+    def load_all(self, guard: OwnVariant | None, rows: list[Row]) -> list[Row]:
+        return [self.load(guard, row) for row in rows]
 
     def load(self, guard: OwnVariant | None, row: Row) -> Row:
         try:
@@ -132,7 +102,7 @@ class Pipeline:
             if guard is None:
                 row.columns = run()
                 return row
-            if old := self.following.recall(guard, row.request):
+            if guard.past and (old := self.following.recall(guard, row.request)):
                 row.outcome, row.is_recalled = old, True
                 return row
             if self.loading is None:
@@ -140,17 +110,22 @@ class Pipeline:
                 self.loading = Inputs(guard.cache, guard.evidence, guard.use), watch
             inputs, watch = self.loading
             row.given = inputs.look_at_arguments(call)
-            row.columns, row.trace = inputs.observe(
-                functools.partial(watch.run, run, None, self.calling.load)
-            )
+            if self.calling.load or type(row.request[2]) is not dict:
+                row.columns, row.trace = inputs.observe(
+                    functools.partial(watch.run, run, None, self.calling.load)
+                )
+            else:
+                row.columns = run()
         except Exception as error:
             row.outcome = error
         return row
 
     # On the main thread
 
-    def compute(self, guard: OwnVariant | None, loads: "list[concurrent.futures.Future[Row]]") -> None:
-        rows = [load.result() for load in loads]
+    def run_batch(
+        self, guard: OwnVariant | None, loads: "list[concurrent.futures.Future[list[Row]]]"
+    ) -> None:
+        rows = [row for load in loads for row in load.result()]
         loads.clear()
         good = [row for row in rows if row.outcome is None]
         if good and (error := self.attempt(guard, good, [row.columns for row in good])):
@@ -214,8 +189,7 @@ class Pipeline:
         for row, part, (_, batching) in zip(
             rows, share_out(trace, [row.call for row in rows]), results, strict=True
         ):
-            row.trace.absorb(part)
-            row.batching = batching
+            row.share, row.batching = part, batching
         return [value for value, _ in results]
 
     def check(self, request: dict[str, Any]) -> None:
@@ -240,19 +214,30 @@ class Pipeline:
 
     # On another thread, after the function
 
+    def trace_of(self, guard: OwnVariant, row: Row) -> bytes:
+        if row.trace:
+            row.trace.absorb(row.share)
+        inputs = guard.stamped(guard.inputs.of_trace(row.trace or row.share, row.call, row.given))
+        return _native.trace_bytes(inputs if row.batching == ALONE else guard.of_batch(inputs, row.batching))
+
     def send(self, guard: OwnVariant | None, rows: list[Row]) -> None:
-        for row in rows:
-            try:
-                if isinstance(row.outcome, Exception):
-                    raise row.outcome
-                packed = row.outcome or b""
-                if guard and not row.is_recalled:
-                    inputs = guard.stamped(guard.inputs.of_trace(row.trace, row.call, row.given))
-                    inputs = inputs if row.batching == ALONE else guard.of_batch(inputs, row.batching)
-                    packed = _native.pack(_native.unpack(packed), 0, inputs) if inputs else packed
-            except Exception as error:
-                self.replies.channel.send(self.replies.for_error(error))
-            else:
-                self.replies.channel.send(
-                    {"size": len(packed), "is_unchanged": row.is_recalled, **self.padding.news}, packed
-                )
+        channel = self.replies.channel
+        with channel.gathered():
+            for row in rows:
+                try:
+                    if isinstance(row.outcome, Exception):
+                        raise row.outcome
+                    packed = row.outcome or b""
+                    trace = self.trace_of(guard, row) if guard and not row.is_recalled else b""
+                except Exception as error:
+                    channel.send(self.replies.for_error(error))
+                    continue
+                if row.is_recalled or self.padding.news:
+                    news = {
+                        "size": len(packed) + len(trace),
+                        "is_unchanged": row.is_recalled,
+                        **self.padding.news,
+                    }
+                    channel.send(news, packed + trace)
+                else:
+                    channel.send_value(packed, trace)

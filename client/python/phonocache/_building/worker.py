@@ -21,6 +21,7 @@ from .._canonical import restore_numbers
 from .._channel import Channel
 from .._follow import tracing
 from .._function_state import FunctionState
+from .answering import Answering
 from .calling import Calling
 from .failing import Replies
 from .following import Following
@@ -117,8 +118,10 @@ def serve(
         return
     if job.stores_itself:
         _precompute(job, requests, replies)
+    elif (following := job.prepared[0]).calling.works_ahead:
+        Pipeline(following, job.prepared[1], replies, setup["load_threads"]).serve(requests)
     else:
-        Pipeline(job.prepared[0], job.prepared[1], replies, setup).serve(requests)
+        Answering(following, job.prepared[1], replies).serve(requests)
 
 
 def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, Any]) -> Job:

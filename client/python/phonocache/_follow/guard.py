@@ -98,6 +98,7 @@ class _Itself:
 
 class Guard:
     is_chosen = False
+    marked: tuple[object, Digests] = None, {}  # what `of_batch` has last made, and for what
     past: "Past | None" = None  # for a variant that may have records of an earlier release
     untraced: Mapping[str, str] = {}  # a fact with the trace of those
 
@@ -192,10 +193,12 @@ class Guard:
 
     def of_batch(self, inputs: Digests, batching: int) -> Digests:
         """The code's name ends with how the batch was made, as `enum batching` in following.h."""
-        name = self.code.name_without(self.use.unused)
-        marked = "|".join([*f"{name}||".split("|")[:3], str(batching)])
+        if self.marked[0] != (self.use.unused, batching):
+            name = self.code.name_without(self.use.unused)
+            marked = "|".join([*f"{name}||".split("|")[:3], str(batching)])
+            self.marked = (self.use.unused, batching), {CODE + marked: self.code.digest(name) or 0}
         others = {each: found for each, found in inputs.items() if each[0] != CODE}
-        return {CODE + marked: self.code.digest(name) or 0, **others}
+        return {**self.marked[1], **others}
 
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
         return self.observe_all(functools.partial(self.watch.run, run))

@@ -52,6 +52,10 @@ class Call(NamedTuple):
         """That the source stands for, with their digests."""
         return self.source.files if type(self.source) is Resolved else []
 
+    def names(self, path: str) -> bool:
+        """Whether it is one of `files`, as that was given."""
+        return any(each == path for each, _ in self.files)
+
     def declared(self) -> set[str]:
         return {os.path.abspath(os.fsdecode(path)) for path, _ in self.files}
 
@@ -59,6 +63,8 @@ class Call(NamedTuple):
         return number_of(_native.digest(f"{self.row} {self.key}".encode() + self.source_digest(cache)))
 
     def source_digest(self, cache: "Cache") -> bytes:
+        if type(self.source) is str and self.source.isascii():
+            return _native.digest(self.source.encode())
         return b"" if self.source is None else resolve(cache, self.source).digest
 
 
@@ -85,7 +91,10 @@ def leaves(value: Any, depth: int = 0) -> list[str]:
         for item in (
             (value.values() if isinstance(value, dict) else value) if depth < 4 and len(value) <= 256 else ()
         ):
-            found += [item] if type(item) is str else leaves(item, depth + 1)
+            if type(item) is str:
+                found.append(item)
+            elif type(item) is not list or item:
+                found += leaves(item, depth + 1)
         return found
     if isinstance(value, (str, int, os.PathLike)):
         return [os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)]
@@ -187,10 +196,6 @@ class Inputs:
         inputs = (name for name in trace if FILE <= name[0] <= DATASET or name[0] == UNKNOWN)
         tracing.inherit({**{self.local(name): trace[name] for name in inputs}, **of_files(files)})
 
-    def of_arguments(self, call: Call) -> list[str]:
-        texts = leaves(call.arguments)
-        return [FILE + text for text in texts if _may_be_path(text) and _native.is_file(text)]
-
     def read_earlier(self, trace: tracing.Trace, call: Call) -> Iterator[tuple[str, Signature]]:
         """What an earlier call may have loaded for this one, as when a lexicon is read at its first use."""
         keepers, roots = self.evidence.keepers, self.evidence.roots
@@ -202,7 +207,7 @@ class Inputs:
             if len(reads.seen) <= _SHARED_FILES:
                 yield from list(reads.seen.items())
                 continue
-            names = [name for stem in _stems(call.arguments) for name in list(reads.by_stem.get(stem, ()))]
+            names = [name for stem in _stems(call.arguments) for name in reads.with_stem(stem)]
             if (reads.may_be_joined or not names) and site in kept and site not in trace.reads:
                 latest = list(itertools.islice(reversed(reads.seen), _GUESSED_FILES))
                 files = [name for name in latest if name[0] not in _UPSTREAM]
@@ -221,7 +226,12 @@ class Inputs:
             )
 
     def look_at_arguments(self, call: Call) -> dict[str, Signature]:
-        return {name: tracing.signature(name) for name in self.of_arguments(call)}
+        """For the texts that are paths of files, other than those which the source stands for."""
+        found = {}
+        for text in leaves(call.arguments):
+            if _may_be_path(text) and not call.names(text) and _native.is_file(text):
+                found[FILE + text] = tracing.signature(FILE + text)
+        return found
 
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
         is_plain = not self.evidence.datasets and not self.evidence.parameters
@@ -234,11 +244,20 @@ class Inputs:
             note_read(dataset, RECORD, None)
         return self.use.run(function)
 
+    def has_read_its_own(self, trace: tracing.Trace, call: Call) -> bool:
+        """The usual case of a clip: at the usual place, the file that the source stands for, and nothing else."""
+        if len(trace.reads) != 1 or len(self.sites) != 1 or len(files := call.files) != 1:
+            return False
+        ((site, names),) = trace.reads.items()
+        return len(names) == 1 and type(names.get(f"{FILE}{files[0][0]}")) is tuple and site in self.sites
+
     def of_trace(self, trace: tracing.Trace, call: Call, given: Mapping[str, Signature]) -> Digests:
         """`given` is what `look_at_arguments` gave before the computation."""
         if trace.written and len(self.written) < _REMEMBERED_WRITES:
             self.written |= trace.written
         if not (trace.reads or given or self.named or self.sites or self.evidence.keepers):
+            return {}
+        if not (given or self.named or self.evidence.keepers) and self.has_read_its_own(trace, call):
             return {}
         seen = {**self.named, **given, **dict(self.read_earlier(trace, call))}
         read: dict[str, Signature] = {}

@@ -86,23 +86,29 @@ class Reads:
     def __init__(self) -> None:
         self.seen: dict[str, Signature] = {}
         self.by_stem: dict[str, set[str]] = {}
+        self.unsorted: dict[str, None] = {}  # not yet in `by_stem`, which most functions never need
         self.may_be_joined = False  # into one value, such as a mean, and not kept each for its own key
 
     def add(self, name: str, seen: Signature) -> None:
         self.seen.pop(name, None)
         self.seen[name] = seen
-        self.by_stem.setdefault(stem_of(name), set()).add(name)
-        if len(self.seen) > _REMEMBERED:
-            del self.seen[oldest := next(iter(self.seen))]
-            self.by_stem[stem_of(oldest)].discard(oldest)
-            if not self.by_stem[stem_of(oldest)]:
-                del self.by_stem[stem_of(oldest)]
+        self.unsorted[name] = None
+        if len(self.seen) > 2 * _REMEMBERED:
+            self.seen = dict(list(self.seen.items())[-_REMEMBERED:])
+            self.by_stem, self.unsorted = {}, dict.fromkeys(self.seen)
+
+    def with_stem(self, stem: str) -> list[str]:
+        """Another thread may be doing the same, so a name leaves the list only once it can be found."""
+        by_stem, unsorted = self.by_stem, self.unsorted
+        for name in list(unsorted):
+            by_stem.setdefault(stem_of(name), set()).add(name)
+            unsorted.pop(name, None)
+        return list(by_stem.get(stem, ()))
 
 
 class _Thread(threading.local):
-    is_busy = False
-
     def __init__(self) -> None:
+        self.is_busy = False
         self.traces: list[Trace] = []
 
 
@@ -113,7 +119,7 @@ keepers: list[types.CodeType] = []  # these may keep a record for a later comput
 updatable: set[str] = set()  # opened for both reading and writing, which is a read unless it changes
 history: dict[Site, "Reads"] = {}  # in case the code has kept what it read
 sites_of: dict[types.CodeType, set[Site]] = {}
-find_program = shutil.which  # without the hook
+find_program, _status_of = shutil.which, os.stat  # without the hooks
 
 
 def signature(name: str) -> Signature:
@@ -123,7 +129,7 @@ def signature(name: str) -> Signature:
     try:
         if kind == LINK:
             return os.readlink(what)
-        found = os.stat((find_program(what) or "") if kind == PROGRAM else what)
+        found = _status_of((find_program(what) or "") if kind == PROGRAM else what)
     except (OSError, ValueError):
         return None
     if stat.S_ISDIR(found.st_mode) if kind == FOLDER else stat.S_ISREG(found.st_mode):
@@ -200,8 +206,11 @@ def traces_at(site: Site, is_cached_call: bool = False) -> list[Trace]:
 
 def note(name: str, site: Site | None) -> None:
     if site is not None and (site or active):
-        with unseen():
+        was_busy, _thread.is_busy = _thread.is_busy, True  # as `unseen`, in a fifth of the time
+        try:
             seen = signature(name)
+        finally:
+            _thread.is_busy = was_busy
         if seen != "unfit":
             add(site, {name: seen}, traces_at(site))
 
@@ -236,12 +245,12 @@ def add(site: Site, inputs: dict[str, Any], traces: list[Trace]) -> None:
         names.update(new := {name: seen for name, seen in inputs.items() if name not in names})
         if new and trace in _inherited:
             _report(trace, new, [])
-    if site not in history:
-        history[site] = Reads()
+    if (reads := history.get(site)) is None:
+        reads = history[site] = Reads()
         for code, _ in site[:4]:
             sites_of.setdefault(code, set()).add(site)
     for name, seen in inputs.items() if site or traces else ():
-        history[site].add(name, seen)
+        reads.add(name, seen)
 
 
 def _before_fork() -> None:
@@ -281,14 +290,15 @@ def install() -> None:
 
 
 def run(trace: Trace, function: Callable[[], Any]) -> Any:
-    was_busy, _thread.is_busy = _thread.is_busy, False
-    _thread.traces.append(trace)
+    thread = _thread.__dict__
+    was_busy, thread["is_busy"], traces = thread["is_busy"], False, thread["traces"]
+    traces.append(trace)
     active.append(trace)
     try:
         return function()
     finally:
         active.remove(trace)
-        _thread.traces.pop()
+        traces.pop()
         if trace.report and trace not in _inherited:
             _take_report(trace, trace.report)
-        _thread.is_busy = was_busy
+        thread["is_busy"] = was_busy

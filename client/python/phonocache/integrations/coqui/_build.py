@@ -9,10 +9,9 @@ from TTS.config import load_config
 from TTS.tts.datasets import load_tts_samples
 from TTS.tts.models import setup_model
 
-from ..._building.following import Following, Request, origin_of
+from ..._building.following import Following, origin_of
 from ..._building.job import Job
 from ..._follow import checks, on_demand
-from ..._follow.inputs import Digests
 from . import _datasets
 
 
@@ -82,12 +81,6 @@ def load(path: str, part: str, adopt: bool, allow_random: bool) -> tuple[Job, di
                 "checks": checks.requested_checks(),
                 "variant": {},
             }
-
-        def compute(self, guard: Any, row: Request) -> tuple[Any, Digests]:
-            call = self.call(row)
-            given = guard.inputs.look_at_arguments(call)
-            value, seen = guard.observe(call.run)
-            return value, guard.stamped(guard.inputs.of_trace(seen, call, given))
 
     hello = {
         "config": dataset.values.config,
