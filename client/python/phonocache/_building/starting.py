@@ -8,6 +8,7 @@ import concurrent.futures
 import contextlib
 import functools
 import gc
+import importlib
 import io
 import linecache
 import marshal
@@ -35,11 +36,10 @@ from .._follow.start import labels_of
 from .._hooks import log
 from .._memoize import Memoized
 from . import worker
+from .inheritance import Inheritance
 from .job import Job
 from .rounds import scratch_file
 from .wording import explain
-
-Modes = tuple[bool, dict[str, Any]] | None
 
 _GPU_FILES = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")
 _COMMAND = (
@@ -75,6 +75,11 @@ def dumps(value: object) -> bytes:
             # cloudpickle would drop the file's name, by which the code's source is found.
             if isinstance(given, types.CodeType):
                 return marshal.loads, (marshal.dumps(given),)
+            # It knows a module only by the exact class, which torch.backends.cudnn, for one, does not have.
+            if issubclass(type(given), types.ModuleType) and type(given) is not types.ModuleType:
+                for name, module in list(sys.modules.items()):
+                    if module is given:
+                        return importlib.import_module, (name,)
             is_lru = type(given).__name__ == "_lru_cache_wrapper"
             if not (is_lru or type(given) is Memoized) or given.__module__ != "__main__":
                 return super().reducer_override(given)
@@ -84,26 +89,6 @@ def dumps(value: object) -> bytes:
 
     Pickler(out := io.BytesIO()).dump(value)
     return out.getvalue()
-
-
-def _torch_modes() -> Modes:
-    """They belong to a thread, and so would not reach a worker."""
-    if not (torch := sys.modules.get("torch")):
-        return None
-    autocast = {
-        device: torch.get_autocast_dtype(device)
-        for device in ("cpu", "cuda")
-        if hasattr(torch, "get_autocast_dtype") and torch.is_autocast_enabled(device)
-    }
-    return torch.is_grad_enabled(), autocast
-
-
-def _set_torch_modes(modes: Modes) -> None:
-    if modes and (torch := sys.modules.get("torch")):
-        torch.set_grad_enabled(modes[0])
-        for device, dtype in modes[1].items():
-            torch.set_autocast_enabled(device, True)
-            torch.set_autocast_dtype(device, dtype)
 
 
 def cell_sources() -> dict[str, Any]:
@@ -126,7 +111,6 @@ def _surroundings(job: Job) -> dict[str, Any]:
             if module.__name__ != "__main__" and getattr(module, "__file__", None) and is_own_module(module)
         },
         "labels": labels_of([job.function, job.load]),
-        "modes": _torch_modes(),
     }
 
 
@@ -155,7 +139,9 @@ class Starter:
         """With `residents`, the workers are those, and stay for the next build of the same job."""
         self.job, self.stack, self.residents = job, stack, residents
         self.sent: int | None = None  # the file that holds the job, if the workers are not forked
-        if residents is None and not has_touched_gpu():
+        is_forked = residents is None and not has_touched_gpu()
+        self.inheritance = Inheritance(is_forked)
+        if is_forked:
             return
         try:
             pickled = dumps(job)
@@ -166,7 +152,7 @@ class Starter:
             ) from None
         self.sent = scratch_file(stack)
         with open(self.sent, "wb", closefd=False) as file:
-            pickle.dump((_surroundings(job), pickled), file)
+            pickle.dump((_surroundings(job), self.inheritance, pickled), file)
 
     def start(self, threads: int) -> tuple[int, int]:
         """Give the worker's process id, and this end of its connection."""
@@ -210,7 +196,7 @@ class Starter:
     def fork(self, connection: socket.socket, threads: int) -> int:
         import threadpoolctl
 
-        run = functools.partial(_fork, self.job, connection, _torch_modes())
+        run = functools.partial(_fork, self.job, connection, self.inheritance)
         # OpenMP's threads belong to the thread that has used them, and a copy of that one would wait for them for ever.
         has_openmp = any(pool["user_api"] == "openmp" for pool in threadpoolctl.threadpool_info())
         return self.fresh_thread.submit(run).result() if has_openmp and threads > 1 else run()
@@ -237,7 +223,11 @@ def _flush() -> None:
             stream.flush()
 
 
-def _fork(job: Job, connection: socket.socket, modes: Modes) -> int:
+def _fork(job: Job, connection: socket.socket, inheritance: Inheritance) -> int:
+    def find_job(setup: dict[str, Any]) -> Job:
+        inheritance.restore(setup)
+        return job
+
     _flush()
     # A child drops what other threads keep in a threading.local, as phonemizer does its backends. Nothing of the
     # parent's may be finalized there, since espeak, for one, would wait for a thread that is gone.
@@ -254,8 +244,7 @@ def _fork(job: Job, connection: socket.socket, modes: Modes) -> int:
         # As in multiprocessing's own children. A manager's proxy would otherwise share the parent's connection.
         hooks._finalizer_registry.clear()
         hooks._run_after_forkers()
-        _set_torch_modes(modes)
-        worker.serve(_become_worker(connection.detach()), lambda _: job)
+        worker.serve(_become_worker(connection.detach()), find_job)
         status = 0
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else 1
@@ -270,12 +259,13 @@ def _fork(job: Job, connection: socket.socket, modes: Modes) -> int:
 def _receive(sent: int, setup: dict[str, Any]) -> Job:
     # All workers share the descriptor's position.
     with open(f"/proc/self/fd/{sent}", "rb") as file:
-        surroundings, pickled = pickle.load(file)
+        surroundings, inheritance, pickled = pickle.load(file)
     linecache.cache.update(surroundings["lines"])
+    inheritance.prepare(setup)
     job: Job = pickle.loads(pickled)
     for name in surroundings["settings"].keys() & sys.modules.keys():
         vars(sys.modules[name]).update(surroundings["settings"][name])
-    _set_torch_modes(surroundings["modes"])
+    inheritance.restore(setup)
     here = labels_of([job.function, job.load]) if setup["number"] == 0 else {}
     if differing := [
         label for label, found in here.items() if surroundings["labels"].get(label, found) != found
