@@ -3,8 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "devices.h"
 #include "files.h"
 #include "lines.h"
+
+enum { MAX_LOCAL_RANKS = 1024 };
 
 struct place {
     int64_t index, count;
@@ -132,20 +135,55 @@ static int64_t tasks_on_node(const char *list, int64_t node) {
     return 1;
 }
 
-struct local_rank launcher_local_rank(void) {
-    enum { MAX_LOCAL_RANKS = 1024 };
-    struct place place = alone;
-    if (!read_rank("LOCAL_RANK", "LOCAL_WORLD_SIZE", NULL, &place) &&
-        !read_rank("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL, &place) &&
-        !read_rank("MPI_LOCALRANKID", "MPI_LOCALNRANKS", NULL, &place)) {
-        struct place task = place_in_step();
-        if (task.source && getenv("SLURM_STEP_TASKS_PER_NODE"))
-            place = (struct place){
-                variable("SLURM_LOCALID", 0),
-                tasks_on_node(getenv("SLURM_STEP_TASKS_PER_NODE"), variable("SLURM_NODEID", 0)), NULL};
-        else if (!read_rank("RANK", "WORLD_SIZE", NULL, &place))
-            place = task;
+/* From a list such as "2" or "a100:1,v100:1". */
+static size_t gpus_per_task(void) {
+    size_t sum = 0;
+    for (const char *rest = getenv("SLURM_GPUS_PER_TASK"); rest && *rest; rest += *rest != '\0') {
+        size_t size = strcspn(rest, ":,");
+        sum += rest[size] == ':' ? 0 : strtoul(rest, NULL, 10);
+        rest += size;
     }
+    return sum;
+}
+
+/* Lightning's launchers do not say how many ranks a node has. But every node has as many, and each rank has a
+ * GPU. Under ddp_spawn, and after a fit, there is no WORLD_SIZE either. */
+static bool read_lightning_rank(struct place *place) {
+    if (!getenv("LOCAL_RANK") || !(getenv("WORLD_SIZE") || getenv("MASTER_PORT")))
+        return false;
+    int64_t index = variable("LOCAL_RANK", -1);
+    int64_t gpus = (int64_t)devices_count();
+    int64_t world = variable("WORLD_SIZE", gpus);
+    int64_t count = getenv("WORLD_SIZE") ? world / (variable("NODE_RANK", 0) + 1) : gpus;
+    int64_t most = index < gpus ? gpus : MAX_LOCAL_RANKS;
+    for (count = count < most ? count : most; count > 1 && world % count;)
+        count--;
+    *place = (struct place){index, count, NULL};
+    return true;
+}
+
+static struct local_rank fitted(struct place place, size_t own_gpus) {
     bool is_fit = place.index >= 0 && place.index < place.count && place.count <= MAX_LOCAL_RANKS;
-    return is_fit ? (struct local_rank){(size_t)place.index, (size_t)place.count} : (struct local_rank){0, 1};
+    return is_fit ? (struct local_rank){(size_t)place.index, (size_t)place.count, own_gpus}
+                  : (struct local_rank){.count = 1};
+}
+
+struct local_rank launcher_local_rank(void) {
+    struct place place;
+    if (read_rank("LOCAL_RANK", "LOCAL_WORLD_SIZE", NULL, &place) ||
+        read_rank("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL, &place) ||
+        read_rank("MPI_LOCALRANKID", "MPI_LOCALNRANKS", NULL, &place))
+        return fitted(place, 0);
+    struct place task = place_in_step();
+    const char *tasks = getenv("SLURM_STEP_TASKS_PER_NODE");
+    if (task.source && tasks) {
+        place = (struct place){variable("SLURM_LOCALID", 0),
+                               tasks_on_node(tasks, variable("SLURM_NODEID", 0)), NULL};
+        /* A node's only task may have started ranks of its own. */
+        if (place.count > 1 || !getenv("LOCAL_RANK") || variable("WORLD_SIZE", 0) <= task.count)
+            return fitted(place, gpus_per_task());
+    }
+    if (read_lightning_rank(&place) || read_rank("RANK", "WORLD_SIZE", NULL, &place))
+        return fitted(place, 0);
+    return fitted(task, gpus_per_task());
 }

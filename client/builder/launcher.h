@@ -9,6 +9,7 @@ MUST_CHECK status_t launcher_find_place(int64_t *index, int64_t *count, const st
 
 struct local_rank {
     size_t index, count;
+    size_t own_gpus; /* how many srun has reserved for this rank alone; 0 if it does not say */
 };
 
 /* This process's place among those on its own machine. Unfit variables give 0 of 1. */

@@ -14,10 +14,19 @@ import pytest
 import torch
 
 import phonocache
+from phonocache._building import starting
 from support.programs import wait_until
 
 ROWS = [{"id": i, "n": i} for i in range(12)]
 CPUS = len(os.sched_getaffinity(0))
+
+LIGHTNING = {"CUDA_VISIBLE_DEVICES": "4,5,6,7", "MASTER_PORT": "1", "NODE_RANK": "0", "LOCAL_RANK": "1"}
+SRUN = {
+    "SLURM_PROCID": "1",
+    "SLURM_LOCALID": "1",
+    "SLURM_STEP_NUM_TASKS": "2",
+    "SLURM_STEP_TASKS_PER_NODE": "2",
+}
 
 
 class Where:
@@ -49,6 +58,17 @@ class Where:
             },
             {"6"},
         ),
+        ("all", {**LIGHTNING, "WORLD_SIZE": "2"}, {"5", "7"}),
+        ("all", {**LIGHTNING, "WORLD_SIZE": "8"}, {"5"}),
+        ("all", {**LIGHTNING, "WORLD_SIZE": "4", "NODE_RANK": "1"}, {"5", "7"}),
+        ("all", {**LIGHTNING, "WORLD_SIZE": "2", "SLURM_GPUS_PER_TASK": "4"}, {"5", "7"}),
+        ("all", {**LIGHTNING, **SRUN, "WORLD_SIZE": "8", "SLURM_STEP_TASKS_PER_NODE": "1(x2)"}, {"5"}),
+        ("all", LIGHTNING, {"5"}),  # as under ddp_spawn
+        ("all", {"CUDA_VISIBLE_DEVICES": "4,5", "LOCAL_RANK": "0"}, {"4", "5"}),
+        ("all", {**SRUN, "SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": "4,5"}, {"5"}),
+        ("all", {**SRUN, "SLURM_GPUS_PER_TASK": "a100:2", "CUDA_VISIBLE_DEVICES": "4,5,6,7"}, {"5", "7"}),
+        ("all", {**SRUN, "SLURM_GPUS_PER_TASK": "2", "CUDA_VISIBLE_DEVICES": "6,7"}, {"6", "7"}),
+        ("all", {**SRUN, "SLURM_GPUS_PER_TASK": "a100:1,v100:1", "CUDA_VISIBLE_DEVICES": "6,7"}, {"6", "7"}),
     ],
 )
 def test_each_worker_sees_its_own_gpu(cache, monkeypatch, caplog, devices, variables, expected):
@@ -58,6 +78,69 @@ def test_each_worker_sees_its_own_gpu(cache, monkeypatch, caplog, devices, varia
     assert set(cache.build("d", ROWS, Where, devices=devices).dataset.values()) == expected
     assert ("finds no GPU" in caplog.text) == (expected == {""})
     assert os.environ.get("CUDA_VISIBLE_DEVICES") == variables.get("CUDA_VISIBLE_DEVICES")
+
+
+def test_lightnings_ranks_on_two_nodes_share_their_own_nodes_cpus(cache, monkeypatch):
+    """With 2 GPUs a node has 2 of the 64 ranks."""
+    for name, value in {**LIGHTNING, "CUDA_VISIBLE_DEVICES": "4,5", "WORLD_SIZE": "64"}.items():
+        monkeypatch.setenv(name, value)
+    start, shares = starting.Starter.start, []
+    monkeypatch.setattr(starting.Starter, "start", lambda self, n: shares.append(n) or start(self, n))
+    cache.build("d", ROWS, Where, devices="all")
+    assert shares == [max(CPUS // 2, 1)]
+
+
+def seen_by_rocm(n):
+    """ROCR_VISIBLE_DEVICES hides GPUs first. The first of the other two that is set counts among the rest."""
+    gpus = os.environ.get("ROCR_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7").split(",")
+    chosen = os.environ.get("HIP_VISIBLE_DEVICES") or os.environ.get("CUDA_VISIBLE_DEVICES")
+    return ",".join(gpus[int(each)] for each in chosen.split(",")) if chosen else ",".join(gpus)
+
+
+@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="NVIDIA's GPUs come first")
+@pytest.mark.parametrize(
+    ("devices", "variables", "expected"),
+    [
+        ("all", {"HIP": "2,3"}, {"2", "3"}),
+        ([1], {"HIP": "2,3", "CUDA": "0"}, {"3"}),
+        ("all", {"HIP": "", "CUDA": "2,3"}, {"2", "3"}),
+        ("all", {"ROCR": "4,GPU-ab12"}, {"4", "GPU-ab12"}),
+        ("all", {"ROCR": "4,5,6", "HIP": "0,2"}, {"4", "6"}),
+    ],
+)
+def test_each_worker_sees_its_own_gpu_on_rocm(cache, monkeypatch, devices, variables, expected):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+    assert set(cache.build("d", ROWS, seen_by_rocm, devices=devices).dataset.values()) == expected
+    assert cache.build("d", ROWS, seen_by_rocm, devices=devices).computed == 0
+
+
+def test_amds_gpus_are_found_if_they_can_be_opened(corpus):
+    """The driver lists a CPU and three GPUs, of which a container has two."""
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    for node, minor in enumerate([0, 128, 129, 130]):
+        (corpus.root / f"class/kfd/kfd/topology/nodes/{node}").mkdir(parents=True)
+        corpus.write(f"class/kfd/kfd/topology/nodes/{node}/properties", f"a 1\ndrm_render_minor {minor}\n")
+    (corpus.root / "dev/dri").mkdir(parents=True)
+    for name in ("null", "urandom", "dri/renderD128", "dri/renderD130", "dri/renderD131"):
+        corpus.write(f"dev/{name}", "")
+    job = """
+        import os, phonocache
+        where = lambda n: os.environ.get("HIP_VISIBLE_DEVICES", "none")
+        built = phonocache.connect().build("d", [{"id": n, "n": n} for n in range(6)], where, devices="all")
+        print(*sorted(set(built.dataset.values())))
+    """
+    corpus.write("job.py", job)
+    script = """
+        for name in null urandom; do mount --bind /dev/$name dev/$name; done
+        mount --rbind dev /dev; mount --bind class /sys/class; exec "$0" job.py
+    """
+    variables = {name: value for name, value in corpus.environment.items() if "VISIBLE" not in name}
+    variables["PHONOCACHE_SOCKET"] = str(corpus.daemon.socket)
+    command = ["unshare", "-rm", "sh", "-ec", script, sys.executable]
+    assert subprocess.check_output(command, cwd=corpus.root, env=variables).split() == [b"0", b"1"]
 
 
 def test_a_gpu_that_the_parent_may_not_see_is_refused(cache, monkeypatch):
@@ -145,8 +228,6 @@ def test_a_cells_function_works_and_keeps_its_records_once_cuda_is_in_use(corpus
 
 def test_what_cannot_be_sent_to_a_fresh_process_is_named(cache, monkeypatch, caplog):
     import threading
-
-    from phonocache._building import starting
 
     monkeypatch.setattr(starting, "has_touched_gpu", lambda: True)
     lock = threading.Lock()

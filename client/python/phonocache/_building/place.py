@@ -10,7 +10,8 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 def take_place(setup: dict[str, Any]) -> None:
     """Before any of the user's code is imported or run here."""
     if setup["device"] is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = setup["device"]
+        # ROCm's runtime prefers the second. Both count among the GPUs that ROCR_VISIBLE_DEVICES leaves.
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = setup["device"]
     threads = setup["threads"]
     if threads >= len(os.sched_getaffinity(0)):
         return

@@ -54,7 +54,7 @@ _OPENERS: dict[str, dict[str, tuple[str, int, int | str]]] = {
     "torchcodec.encoders": {"AudioEncoder.to_file": ("dest", 1, "w"), "Encoder.open_file": ("dest", 1, "w")},
 }
 _PLACE_VARIABLES = re.compile(
-    r"(\w+_)?RANK|(\w+_)?WORLD_SIZE|CUDA_VISIBLE_DEVICES|(SLURM|PHONOCACHE|MASTER)_\w+"
+    r"(\w+_)?RANK|(\w+_)?WORLD_SIZE|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|(SLURM|PHONOCACHE|MASTER)_\w+"
 )
 # What libraries read to find their way about the machine.
 _MACHINE_VARIABLES = re.compile(
