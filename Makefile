@@ -22,7 +22,7 @@ ASSERT = ON
 
 .PHONY: demo dist check test test-c test-sanitized test-threads test-fuzz test-python test-remote test-long test-bench test-frameworks \
 	test-main-frameworks test-cluster test-systemd test-dist fuzzers fuzz mutations faults bench bench-tools lint format \
-	clean package tools
+	test-gpu bench-gpu gpu-tools clean package tools
 .NOTPARALLEL:
 
 demo: package
@@ -165,6 +165,30 @@ bench-tools: tools build/frameworks/main/ready
 	$(PIP) -r tests/bench/requirements.txt
 	$(call configure,release)
 	cmake --build build/release -j $(JOBS) -t bare_loop -- --quiet
+
+# The torch in .venv is for the CPU, which is enough for REHEARSE=1. GPU_PYTHON names a Python that has phonocache,
+# torch and tests/gpu/requirements.txt already.
+GPU_BIN := $(if $(REHEARSE),$(BIN),$(CURDIR)/build/gpu/bin)
+ON_GPU := env PYTHONPATH=tests PHONOCACHE_TEST_DEVICE=$(if $(REHEARSE),cpu,cuda) $(or $(GPU_PYTHON),$(GPU_BIN)/python)
+
+test-gpu: $(if $(GPU_PYTHON),,gpu-tools)
+	$(ON_GPU) -m pytest -q tests/gpu
+
+# The second run has a GPU's share of a node's cores.
+bench-gpu: $(if $(GPU_PYTHON),,gpu-tools)
+	$(ON_GPU) -m bench.gpu $(PARTS)
+	$(if $(PARTS)$(REHEARSE),,taskset -c "$$($(PYTHON) -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')" \
+		$(ON_GPU) -m bench.gpu feed crops train)
+
+gpu-tools: $(if $(REHEARSE),package)
+ifndef REHEARSE
+	@test -e /dev/nvidiactl -o -e /dev/kfd || \
+		{ echo "This machine has no GPU, so nothing was run. REHEARSE=1 runs the code on the CPU." >&2; exit 1; }
+	@scripts/install-packages $(BUILD_PACKAGES)
+	$(PYTHON) -m venv build/gpu
+	$(GPU_BIN)/python -m pip install -q '.[torch]'
+endif
+	$(GPU_BIN)/python -m pip install -q -r tests/gpu/requirements.txt
 
 clean:
 	rm -rf build .venv
