@@ -27,8 +27,8 @@ MUST_CHECK status_t results_set_traced(pc_results *results, size_t index, struct
 /* As pc_value_unpack() for the start of the bytes, which the record goes on to use. Free it also on failure. */
 MUST_CHECK status_t value_borrow(struct slice bytes, pc_record **record, struct slice *rest);
 
-/* As pc_batch_commit(), but it returns while the records are on their way. The next call of either waits for
- * them, and gives their failure. */
+/* As pc_batch_commit(), but it returns while the records are on their way. A later call of either gives
+ * their failure, and pc_batch_commit() waits for all. */
 MUST_CHECK status_t batch_send(pc_batch *batch);
 
 /* Until it is called with NULL, the digests of the small files that this thread reads are remembered together,

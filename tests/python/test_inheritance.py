@@ -144,7 +144,6 @@ def test_the_current_gpu_and_its_generator_arrive_once_cuda_starts(device, expec
     assert in_a_child(worker) == expected
 
 
-@pytest.mark.xfail(strict=True, reason="a worker does not call reseed_random once it has its model")
 def test_workers_do_not_draw_the_same_names_for_their_files(cache):
     rows = [{"id": n, "n": n} for n in range(2)]
     built = cache.build("d", rows, lambda n: random.random(), jobs=2, allow_random=True, progress=False)

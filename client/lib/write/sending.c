@@ -1,19 +1,29 @@
-/* Stores a batch's records on another thread, while the caller makes the next ones. */
+/* Stores a batch's records on other threads, while the caller makes the next ones. The daemon then takes some in
+ * while it syncs others. Those on their way at one time have no key in common, so their order is of no matter. */
 #include <stdlib.h>
 
 #include "batch.h"
+#include "checksum.h"
 #include "following.h"
 #include "parallel.h"
+#include "record.h"
 
-enum { LOOK_NS = 50000000, SECOND_NS = 1000000000 };
+enum { LOOK_NS = 50000000, SECOND_NS = 1000000000, AT_ONCE = 3 };
 
 struct sending {
     pc_batch batch;
+    struct buffer keys; /* their digests, sorted */
     pthread_t thread;
     bool is_running;
     _Atomic bool stops;
     struct buffer warnings;
     struct failure result;
+};
+
+struct sendings {
+    struct sending each[AT_ONCE];
+    size_t next;
+    struct buffer keys;
 };
 
 static void *run(void *context) {
@@ -24,28 +34,33 @@ static void *run(void *context) {
     return NULL;
 }
 
-static void join(struct sending *sending, const pc_cache *cache) {
+static void stop_all(struct sendings *sendings) {
+    for (size_t i = 0; i < AT_ONCE; i++)
+        sendings->each[i].stops = true;
+}
+
+static void join(const pc_batch *batch, struct sending *sending) {
     for (struct timespec until; sending->is_running;) {
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec += (until.tv_nsec + LOOK_NS) / SECOND_NS;
         until.tv_nsec = (until.tv_nsec + LOOK_NS) % SECOND_NS;
         sending->is_running = pthread_timedjoin_np(sending->thread, NULL, &until) != 0;
-        if (sending->is_running && !sending->stops && patience_check(&cache->patience) != ST_OK)
-            sending->stops = true;
+        if (sending->is_running && !sending->stops && patience_check(&batch->dataset->cache->patience) != ST_OK)
+            stop_all(batch->sendings);
     }
 }
 
 static void exchange_records(pc_batch *batch, pc_batch *other) {
     pc_batch own = *batch;
-    *batch = (pc_batch){own.dataset, other->records, other->count, other->seconds, own.sending};
+    *batch = (pc_batch){own.dataset, other->records, other->count, other->seconds, own.sendings};
     *other = (pc_batch){own.dataset, own.records, own.count, own.seconds, NULL};
 }
 
-status_t sending_await(pc_batch *batch) {
-    struct sending *sending = batch->sending;
-    if (!sending || !sending->is_running)
+/* What it could not store goes back to the start of the batch. */
+static status_t await_one(pc_batch *batch, struct sending *sending) {
+    if (!sending->is_running)
         return ST_OK;
-    join(sending, batch->dataset->cache);
+    join(batch, sending);
     for (size_t at = 0; at < sending->warnings.size; at += strlen((char *)sending->warnings.data + at) + 1)
         cache_log(batch->dataset->cache, "%s", (char *)sending->warnings.data + at);
     sending->warnings.size = 0;
@@ -63,26 +78,73 @@ status_t sending_await(pc_batch *batch) {
     return failure_restore(&sending->result);
 }
 
-status_t batch_send(pc_batch *batch) {
-    TRY(sending_await(batch));
-    struct sending *sending = batch->sending ? batch->sending : (batch->sending = calloc(1, sizeof *sending));
-    if (!sending || !batch->count)
-        return batch_store(batch);
-    exchange_records(batch, &sending->batch);
-    sending->stops = false;
-    if ((sending->is_running = thread_start(&sending->thread, run, sending) == 0))
-        return ST_OK;
-    exchange_records(batch, &sending->batch);
-    return batch_store(batch);
+status_t sendings_await(pc_batch *batch) {
+    struct failure first = {0};
+    for (size_t i = 0; batch->sendings && i < AT_ONCE; i++) {
+        status_t status = await_one(batch, &batch->sendings->each[(batch->sendings->next + i) % AT_ONCE]);
+        if (first.code == ST_OK)
+            failure_save(&first, status);
+    }
+    return failure_restore(&first);
 }
 
-void sending_free(struct sending *sending) {
-    if (!sending)
+static int compare_digests(const void *first, const void *second) {
+    return memcmp(first, second, sizeof(uint64_t));
+}
+
+static status_t list_keys(const pc_batch *batch, struct buffer *keys) {
+    keys->size = 0;
+    struct slice rest = buffer_slice(&batch->records);
+    for (struct record record; record_locate(rest, &record); rest = slice_after(rest, record_size(&record)))
+        buffer_append(keys, &(uint64_t){checksum_64(record.key, 0)}, sizeof(uint64_t));
+    if (keys->size)
+        qsort(keys->data, keys->size / sizeof(uint64_t), sizeof(uint64_t), compare_digests);
+    return buffer_status(keys);
+}
+
+static bool overlap(struct slice a, struct slice b) {
+    while (a.size && b.size) {
+        int order = compare_digests(a.data, b.data);
+        if (order == 0)
+            return true;
+        struct slice *behind = order < 0 ? &a : &b;
+        *behind = slice_after(*behind, sizeof(uint64_t));
+    }
+    return false;
+}
+
+status_t batch_send(pc_batch *batch) {
+    struct sendings *sendings = batch->sendings ? batch->sendings : (batch->sendings = calloc(1, sizeof *sendings));
+    if (!sendings || !batch->count)
+        return pc_batch_commit(batch);
+    TRY(list_keys(batch, &sendings->keys));
+    struct sending *own = &sendings->each[sendings->next];
+    for (struct sending *each = sendings->each; each < sendings->each + AT_ONCE; each++)
+        if (each == own || overlap(buffer_slice(&each->keys), buffer_slice(&sendings->keys)))
+            TRY(await_one(batch, each));
+    struct buffer spare = own->keys;
+    own->keys = sendings->keys;
+    sendings->keys = spare;
+    sendings->next = (sendings->next + 1) % AT_ONCE;
+    exchange_records(batch, &own->batch);
+    own->stops = false;
+    if ((own->is_running = thread_start(&own->thread, run, own) == 0))
+        return ST_OK;
+    exchange_records(batch, &own->batch);
+    return pc_batch_commit(batch);
+}
+
+void sendings_free(struct sendings *sendings) {
+    if (!sendings)
         return;
-    sending->stops = true;
-    if (sending->is_running)
-        pthread_join(sending->thread, NULL);
-    buffer_fini(&sending->batch.records);
-    buffer_fini(&sending->warnings);
-    free(sending);
+    stop_all(sendings);
+    for (struct sending *each = sendings->each; each < sendings->each + AT_ONCE; each++) {
+        if (each->is_running)
+            pthread_join(each->thread, NULL);
+        buffer_fini(&each->batch.records);
+        buffer_fini(&each->keys);
+        buffer_fini(&each->warnings);
+    }
+    buffer_fini(&sendings->keys);
+    free(sendings);
 }

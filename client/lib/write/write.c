@@ -28,7 +28,7 @@ pc_status pc_batch_new(pc_dataset *dataset, pc_batch **batch) {
 void pc_batch_free(pc_batch *batch) {
     if (!batch)
         return;
-    sending_free(batch->sending);
+    sendings_free(batch->sendings);
     buffer_fini(&batch->records);
     free(batch);
 }
@@ -160,7 +160,7 @@ status_t batch_store(pc_batch *batch) {
 }
 
 pc_status pc_batch_commit(pc_batch *batch) {
-    TRY(sending_await(batch));
+    TRY(sendings_await(batch));
     return batch_store(batch);
 }
 

@@ -86,15 +86,15 @@ class Following:
 
     def read(self, row: Request) -> tuple[Columns, Resolved]:
         """Each call gives a copy of its own, since the function may change it."""
-        _, source, request, *named = row
+        request = row[2]
         if type(request) is list:
             columns, files = self.job.fetch(request)
         else:
             columns = restore_numbers(request) if self.job.cache is None else request
-            files = named and list(zip(named[::2], map(bytes.fromhex, named[1::2]), strict=True))
+            files = list(zip(row[3::2], map(bytes.fromhex, row[4::2]), strict=True)) if len(row) > 3 else []
             if self.calling.works_ahead:
                 columns = copied(columns)
-        return columns, Resolved(bytes.fromhex(source), files)
+        return columns, Resolved(bytes.fromhex(row[1]), files)
 
     def loaded(self, row: Request) -> Columns:
         return self.calling.loaded(self.read(row)[0], type(row[2]) is dict)
@@ -247,7 +247,7 @@ class Following:
         else:
             # A file is left out of the trace only if both sources stand for it.
             traced = call
-            if shared and shared.files != call.files:
+            if shared and call.source.files and shared.files != call.files:
                 both = shared.declared()
                 files = [file for file in call.files if os.path.abspath(os.fsdecode(file[0])) in both]
                 traced = call._replace(source=Resolved(b"", files))

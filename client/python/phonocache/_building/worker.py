@@ -25,6 +25,7 @@ from .answering import Answering
 from .calling import Calling
 from .failing import Replies
 from .following import Following
+from .inheritance import reseed_random
 from .job import Job, name_of
 from .pipeline import Pipeline
 from .place import take_place
@@ -72,6 +73,7 @@ def _introduce(job: Job, calling: Calling) -> dict[str, Any]:
 
 
 def _greet(channel: Channel, hello: dict[str, Any]) -> None:
+    reseed_random()
     # Processes that compile at once can damage numba's cache, after which librosa crashes for good.
     channel.send({**hello, "compiles": "numba" in sys.modules or "librosa" in sys.modules})
 

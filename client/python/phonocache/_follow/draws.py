@@ -6,7 +6,7 @@ import functools
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -72,16 +72,16 @@ def _of_torch() -> list[Any]:
     return [first, *getattr(cuda, "default_generators", ())]
 
 
-def look(private: Iterable[Any]) -> tuple[Any, ...]:
+def look(private: list[Any]) -> tuple[Any, ...]:
     """Each place differs from an earlier look's if its generator has drawn since, or has been imported."""
-    numpy, torch = _numpy(), _of_torch()
+    numpy, torch = _numpy(), _of_torch() if "torch" in sys.modules else ()
     return (
         _of_python()(),
         numpy and _of_numpy(numpy._bit_generator)(),
-        torch and _state_of(torch[0]),
-        list(map(_state_of, torch[1:])),
+        _state_of(torch[0]) if torch else None,
+        list(map(_state_of, torch[1:])) if len(torch) > 1 else [],
         _requests[0],
-        *map(_state_of, private),
+        *(private and map(_state_of, private)),
     )
 
 

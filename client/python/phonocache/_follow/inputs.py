@@ -60,7 +60,8 @@ class Call(NamedTuple):
         return {os.path.abspath(os.fsdecode(path)) for path, _ in self.files}
 
     def digest(self, cache: "Cache") -> int:
-        return number_of(_native.digest(f"{self.row} {self.key}".encode() + self.source_digest(cache)))
+        found = _native.digest(f"{self.row} {self.key}".encode() + self.source_digest(cache))
+        return int.from_bytes(found[:8], "little")
 
     def source_digest(self, cache: "Cache") -> bytes:
         if type(self.source) is str and self.source.isascii():
@@ -79,27 +80,18 @@ def of_files(files: list[tuple[Any, bytes]]) -> Digests:
 
 def _may_be_path(text: str) -> bool:
     """It has a folder or a suffix, as a sentence has not."""
-    _, dot, suffix = text.rpartition(".")
-    return "/" in text or bool(dot and suffix and " " not in suffix)
+    return "/" in text or text.rfind(" ") < text.rfind(".") < len(text) - 1
+
+
+def _held_by(value: Any, depth: int) -> list[Any]:
+    if isinstance(value, (str, int, os.PathLike)):
+        return [str.__str__(os.fsdecode(value) if isinstance(value, os.PathLike) else str(value))]
+    is_dataclass = depth < 4 and hasattr(value, "__dataclass_fields__")
+    return [getattr(value, "__dict__", None)] if is_dataclass else []
 
 
 def leaves(value: Any, depth: int = 0) -> list[str]:
-    if type(value) is str:
-        return [value]
-    if isinstance(value, (dict, list, tuple)):
-        found: list[str] = []
-        for item in (
-            (value.values() if isinstance(value, dict) else value) if depth < 4 and len(value) <= 256 else ()
-        ):
-            if type(item) is str:
-                found.append(item)
-            elif type(item) is not list or item:
-                found += leaves(item, depth + 1)
-        return found
-    if isinstance(value, (str, int, os.PathLike)):
-        return [os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)]
-    is_dataclass = depth < 4 and hasattr(value, "__dataclass_fields__")
-    return leaves(getattr(value, "__dict__", None), depth + 1) if is_dataclass else []
+    return _native.leaves(value, depth, _held_by)
 
 
 def _stems(arguments: Any, depth: int = 0) -> Iterator[str]:
@@ -228,7 +220,7 @@ class Inputs:
     def look_at_arguments(self, call: Call) -> dict[str, Signature]:
         """For the texts that are paths of files, other than those which the source stands for."""
         found = {}
-        for text in leaves(call.arguments):
+        for text in _native.leaves(call.arguments, 0, _held_by):
             if _may_be_path(text) and not call.names(text) and _native.is_file(text):
                 found[FILE + text] = tracing.signature(FILE + text)
         return found

@@ -1,6 +1,7 @@
 """A stand-in for `map` of Hugging Face `datasets` that caches each row by its contents."""
 
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -25,6 +26,7 @@ from .._follow.evidence import digest
 __all__ = ["cached_map"]
 
 _INDEX = "$index"
+_UNCHANGING = {str, int, float, bool, bytes, type(None)}
 _MAP_OPTIONS = {
     "cache_file_name",
     "desc",
@@ -76,29 +78,30 @@ def _as_column(values: list[Any]) -> Any:
     return sys.modules["torch"].stack(values) if type_name(values[0]) == "Tensor" else values
 
 
+def _changes(columns: Mapping[str, Any], originals: dict[str, Any], copies: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in columns.items()
+        if name not in originals or value is not originals[name] or not _is_intact(value, copies[name])
+    }
+
+
 def _apply(function: Callable[..., Any], inputs: list[str] | None, given: dict[str, Any]) -> dict[str, Any]:
     """What the function did to a row or a batch: the columns that it set, passed on and deleted."""
     extra = [given.pop(_INDEX)] if _INDEX in given else []
-    originals, copies = dict(given), copied(given)
+    originals = dict(given)
+    copies = originals if _UNCHANGING.issuperset(map(type, given.values())) else copied(given)
     result = function(*([given[name] for name in inputs] if inputs else [given]), *extra)
-    if result is not None and not isinstance(result, Mapping):
+    if type(result) is not dict and result is not None and not isinstance(result, Mapping):
         raise InvalidValueError(
             f"the function gave a {type(result).__name__}; as for map, it has to give a dict"
         )
-
-    def changes(columns: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in columns.items()
-            if name not in originals or value is not originals[name] or not _is_intact(value, copies[name])
-        }
-
     other = None if result is given else result
     return {
-        "set": changes(given) if result is not None and not inputs else {},
+        "set": _changes(given, originals, copies) if result is not None and not inputs else {},
         "deleted": [name for name in originals if name not in given],
         "returned": result is given if other is None else list(other),
-        "new": changes(other or {}),
+        "new": _changes(other or {}, originals, copies),
     }
 
 
@@ -123,19 +126,36 @@ def _apply_to_batch(function: Callable[..., Any], inputs: list[str] | None, row:
     ]
 
 
-def _replay(records: Dataset, keys: list[str], row: Any, index: int) -> Any:
-    done = records[keys[index]]
-    passed = (
-        {name: row[name] for name in done["returned"] if name not in done["new"]}
-        if type(done["returned"]) is list
-        else {}
-    )
-    row.update(done["set"])
-    for name in done["deleted"]:
-        del row[name]
-    if type(done["returned"]) is bool:
-        return row if done["returned"] else None
-    return {name: passed[name] if name in passed else done["new"][name] for name in done["returned"]}
+def _merged(batch: Any, name: str, parts: list[dict[str, Any]]) -> list[Any]:
+    """The column, with each row's old value where its part has none. To read that may decode a clip."""
+    if all(name in part for part in parts):
+        return [part[name] for part in parts]
+    old = batch[name] if name in batch else [None] * len(parts)
+    return [part[name] if name in part else old[i] for i, part in enumerate(parts)]
+
+
+def _replay(records: Dataset, keys: list[str], batch: Any, indices: list[int]) -> Any:
+    done = records.get_many([keys[i] for i in indices])
+    if any(each is None for each in done):
+        done = [records[keys[i]] for i in indices]  # says which has gone
+    returned = [each["returned"] for each in done]
+    names = dict.fromkeys(name for each in returned if type(each) is list for name in each)
+    new = [{**each["set"], **each["new"]} if each["set"] else each["new"] for each in done]
+    result = {name: _merged(batch, name, new) for name in names}
+    changed = [each["set"] for each in done]
+    batch.update({name: _merged(batch, name, changed) for name in dict.fromkeys(itertools.chain(*changed))})
+    for name in set(done[0]["deleted"]).intersection(*(each["deleted"] for each in done)):
+        del batch[name]
+    if True in returned:
+        batch.update(result)
+        return batch
+    return result if any(each is not False for each in returned) else None
+
+
+def _with_all_columns(dataset: Any) -> Any:
+    """`map` applies a table's format to each column, also to those that the format leaves out."""
+    form = dataset.format
+    return dataset.with_format(form["type"], **form["format_kwargs"])
 
 
 def cached_map(
@@ -183,7 +203,8 @@ def cached_map(
     cache, inputs = cache or connect(), [input_columns] if isinstance(input_columns, str) else input_columns
     planner = _ByContents(cache, tuple(files or ()))
     bound = functools.partial(function, **fn_kwargs) if fn_kwargs else function
-    table = dataset.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else dataset
+    table = _with_all_columns(dataset)
+    table = table.select_columns(list(dict.fromkeys([*inputs, *planner.files]))) if inputs else table
     rows = ({**row, _INDEX: i} for i, row in enumerate(corpora.stream(table))) if with_indices else table
     try:
         records = cache.build(
@@ -212,4 +233,7 @@ def cached_map(
     shaping = {option: repr(value) for option, value in sorted(for_map.items()) if option != "desc"}
     fingerprint = digest([dataset._fingerprint, state, shaping, keys])
     replay = functools.partial(_replay, records, keys)
-    return dataset.map(replay, with_indices=True, new_fingerprint=fingerprint, **for_map)
+    size = for_map.get("writer_batch_size") or 1000
+    return dataset.map(
+        replay, with_indices=True, batched=True, batch_size=size, new_fingerprint=fingerprint, **for_map
+    )

@@ -118,7 +118,10 @@ class Past:
         if samples is None:
             return None
         unnoted = [*([] if note else patterns), *(pattern for sample in samples for pattern in sample)]
-        names = [*notes.names_of(unnoted, call), *map(guard.inputs.portable, guard.inputs.of_arguments(call))]
+        names = [
+            *notes.names_of(unnoted, call),
+            *map(guard.inputs.portable, guard.inputs.look_at_arguments(call)),
+        ]
         for name in names:
             if name not in inputs and guard.inputs.local(name)[1:] not in declared_paths(call):
                 if (found := notes.unchanged_since(guard.inputs, name, self.since, inputs)) is None:
