@@ -140,7 +140,7 @@ def _replay(records: Dataset, keys: list[str], batch: Any, indices: list[int]) -
         done = [records[keys[i]] for i in indices]  # says which has gone
     returned = [each["returned"] for each in done]
     names = dict.fromkeys(name for each in returned if type(each) is list for name in each)
-    new = [{**each["set"], **each["new"]} if each["set"] else each["new"] for each in done]
+    new = [each["new"] for each in done]
     result = {name: _merged(batch, name, new) for name in names}
     changed = [each["set"] for each in done]
     batch.update({name: _merged(batch, name, changed) for name in dict.fromkeys(itertools.chain(*changed))})
