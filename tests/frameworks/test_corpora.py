@@ -1,5 +1,6 @@
 """`cache.build` on the field's containers, and `cached_map`."""
 
+import dataclasses
 import datetime
 import io
 import tarfile
@@ -16,6 +17,7 @@ import soundfile
 import webdataset
 
 import phonocache
+from phonocache._building.corpora import Undecoded, stream
 from phonocache.integrations.datasets import cached_map
 
 
@@ -36,16 +38,21 @@ def lengths(wave):
     return list(map(len, wave))
 
 
-def test_every_container_of_the_same_bytes_gives_the_same_records(cache, scratch):
-    table = pyarrow.Table.from_pylist(ROWS)
-    pyarrow.parquet.write_table(table, parquet := scratch / "a.parquet")
-    with tarfile.open(scratch / "a.tar", "w") as tar:
+def shard_in(folder):
+    folder.mkdir(exist_ok=True)
+    with tarfile.open(folder / "a.tar", "w") as tar:
         for row in ROWS:
             member = tarfile.TarInfo(f"{row['id']}.wav")
             member.size = len(row["wav"])
             tar.addfile(member, io.BytesIO(row["wav"]))
+    return webdataset.WebDataset(str(folder / "a.tar"), shardshuffle=False)
+
+
+def test_every_container_of_the_same_bytes_gives_the_same_records(cache, scratch):
+    table = pyarrow.Table.from_pylist(ROWS)
+    pyarrow.parquet.write_table(table, parquet := scratch / "a.parquet")
     containers = [
-        webdataset.WebDataset(str(scratch / "a.tar"), shardshuffle=False),
+        shard_in(scratch),
         table,
         pyarrow.parquet.ParquetFile(parquet),
         pyarrow.parquet.ParquetFile(parquet).iter_batches(2),
@@ -88,32 +95,99 @@ def test_a_cut_counts_by_its_audio_and_its_place_in_it(cache, scratch):
     assert (result.computed, result.dataset["k2"], result.dataset["k5"]) == (2, [200, 0.5], [160, 0])
 
 
-def test_an_audio_column_counts_by_its_bytes_and_rate_and_is_decoded_only_to_compute(
-    cache, scratch, monkeypatch, tally
-):
-    def decode_example(self, value):
-        """Stands in for torchcodec, which needs FFmpeg's libraries."""
-        tally.add()
-        wave = soundfile.read(io.BytesIO(value["bytes"]) if value["bytes"] else value["path"])[0]
-        return {"array": wave, "sampling_rate": self.sampling_rate}
+def noise(scratch, name, seed=0, channels=1):
+    wave = np.random.default_rng(seed).uniform(-0.5, 0.5, (4000, channels))
+    soundfile.write(scratch / f"{name}.wav", wave, 16_000)
+    return lhotse.Recording.from_file(scratch / f"{name}.wav")
 
-    monkeypatch.setattr(datasets.Audio, "decode_example", decode_example)
-    clips = [{"bytes": ROWS[0]["wav"], "path": None}, {"bytes": None, "path": str(scratch / "b.wav")}]
-    table = datasets.Dataset(pyarrow.table({"id": ["a", "b"], "audio": clips}))
 
-    def build(rate, samples):
-        (scratch / "b.wav").write_bytes(wav_bytes(samples))
-        rows = table.cast_column("audio", datasets.Audio(sampling_rate=rate))
-        result = cache.build("d", rows, lengths, load=lambda audio: audio["array"], batch_size=1)
-        return result.computed, result.dataset["b"]
+@dataclasses.dataclass
+class Offset(lhotse.augmentation.AudioTransform):
+    by: float
 
-    assert [build(8000, 7), build(8000, 7), build(8000, 9), build(16_000, 9)] == [
-        (2, 7),
-        (0, 7),
-        (1, 9),
-        (2, 9),
+    def __call__(self, samples, sampling_rate):
+        return samples + self.by
+
+    def reverse_timestamps(self, offset, duration, sampling_rate):
+        return offset, duration
+
+
+def test_a_changed_cut_counts_by_what_makes_its_audio(cache, scratch):
+    def cuts(n, seed):
+        cut, both = noise(scratch, "a").to_cut(), noise(scratch, "both", channels=2).to_cut()
+        other = noise(scratch, "other", seed)
+        own = dataclasses.replace(cut.recording, transforms=[Offset(n / 8)])
+        made = {
+            "resample": cut.resample(4000 * n),
+            "speed": cut.perturb_speed(1 + n / 4),
+            "volume": both.perturb_volume(n / 4),
+            "clipping": cut.clip_amplitude(gain_db=3.0 * n, oversampling=None),
+            "codec": cut.compress("mp3", compression_level=n / 4),
+            "own": own.to_cut(),
+            "pad": cut.resample(8000).pad(n, direction="both"),
+            "room": cut.perturb_volume(n).reverb_rir(other.perturb_volume(2)),
+            "mix": cut.mix(other.to_cut().truncate(duration=0.1), snr=n).pad(1).reverb_rir(other),
+        }
+        return [cut.with_id(name) for name, cut in made.items()]
+
+    def build(cuts):
+        result = cache.build("d", cuts, lambda cut: cut.load_audio())
+        for cut in cuts:
+            np.testing.assert_allclose(result.dataset[cut.id], cut.load_audio(), atol=1e-5)
+        return result.computed
+
+    lhotse.CutSet(cuts(1, 0)).to_file(scratch / "cuts.jsonl")
+    assert [build(cuts(1, 0)), build(cuts(1, 0)), build([*lhotse.load_manifest(scratch / "cuts.jsonl")])] == [
+        9,
+        0,
+        0,
     ]
-    assert len(tally.events) == 5
+    assert [build(cuts(1, 1)), build(cuts(2, 1))] == [2, 9]
+
+
+def test_a_cut_in_a_random_room_is_refused_as_random(cache, scratch):
+    cuts = [noise(scratch, "a").to_cut().reverb_rir(room_rng_seed=1, source_rng_seed=1)]
+    with pytest.raises(phonocache.InvalidValueError, match="is random"):
+        cache.build("d", cuts, lambda cut: cut.load_audio())
+    results = [cache.build("d", cuts, lambda cut: cut.load_audio(), allow_random=True) for _ in range(2)]
+    assert [result.computed for result in results] == [1, 0]
+
+
+def test_audio_stays_encoded_and_its_table_unchanged():
+    """test_torchcodec.py decodes it."""
+    cell, audio = {"bytes": ROWS[0]["wav"], "path": None}, datasets.Audio(8000)
+    features = datasets.Features({"one": audio, "turns": datasets.List({"said": audio})})
+    table = datasets.Dataset(pyarrow.table({"one": [cell], "turns": [[{"said": cell}, None]]})).cast(features)
+    for rows in table, table.to_iterable_dataset():
+        expected = Undecoded(datasets.Audio(8000), cell)
+        assert [*stream(rows)] == [{"one": expected, "turns": [{"said": expected}, None]}]
+        assert rows.features["one"].decode
+
+
+def test_tables_give_the_rows_of_a_loop_over_them():
+    count = 1500
+    columns = {
+        "n": [None if i % 7 == 0 else i for i in range(count)],
+        "text": [None if i % 5 == 0 else f"row {i}" for i in range(count)],
+        "more": [{"ids": [i] * (i % 3), "day": datetime.date(2020, 1, 1 + i % 9)} for i in range(count)],
+        "grid": [[[i, 0.5]] * (1 + i % 2) for i in range(count)],
+    }
+    table = datasets.Dataset.from_dict(columns)
+    table = datasets.Dataset.from_dict(
+        columns, datasets.Features({**table.features, "grid": datasets.Array2D((None, 2), "float32")})
+    )
+    parts = datasets.concatenate_datasets([table.select(range(600)), table.select(range(900, count))])
+    for rows in table, parts, parts.shuffle(0), parts.select([5, 700, 5]), table.select([]):
+        assert repr([*stream(rows)]) == repr([*rows])
+        assert repr([*stream(rows := rows.with_format(columns=["grid", "n"]))]) == repr([*rows])
+    frame = pandas.DataFrame(columns)
+    frame = frame.assign(
+        **{kind: frame["n"].astype(kind) for kind in ("float32", "Float32", "Int64", "category", "string")},
+        at=pandas.to_datetime(frame["n"]),
+    )
+    for rows in frame, frame[::-2], frame[["n", "n"]], frame[:0]:
+        usual = [dict(zip(rows.columns, row, strict=True)) for row in rows.itertuples(index=False)]
+        assert repr([*stream(rows)]) == repr(usual)
 
 
 TABLE = {"text": [f"row {i}" for i in range(8)], "ids": [[i] for i in range(8)], "n": list(range(8))}

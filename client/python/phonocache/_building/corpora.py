@@ -1,44 +1,24 @@
 """Turns the field's containers into a stream of rows. None of their packages is imported here."""
 
-import dataclasses
+import itertools
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from .._canonical import type_name
 from .._dataset import Dataset
 from .._errors import InvalidValueError
 from .manifest import Manifest
+from .undecoded import DECODERS, Decoders, Undecoded, decoded, without_decoding
+
+__all__ = ["Undecoded", "decoded", "is_a", "stream"]
 
 _ROWS_AT_ONCE = 256
-
-
-@dataclasses.dataclass(frozen=True)
-class Undecoded:
-    """A cell of a Hugging Face `Audio` column. It counts by its bytes, and only a worker decodes it."""
-
-    feature: Any
-    stored: dict[str, Any]
-
-    def decode(self) -> Any:
-        return self.feature.decode_example(self.stored)
-
-    # For the functions that give a row's key and length.
-
-    def __getitem__(self, name: str) -> Any:
-        return self.stored[name] if name in self.stored else self.decode()[name]
-
-    @property
-    def metadata(self) -> Any:
-        return self.decode().metadata
-
-
-def decoded(value: Any, depth: int = 0) -> Any:
-    """Of a row's columns, one of which may be the whole row."""
-    if type(value) is dict and depth < 2:
-        return {name: decoded(item, depth + 1) for name, item in value.items()}
-    return value.decode() if isinstance(value, Undecoded) else value
+_FRAME_ROWS_AT_ONCE = 4096
+_BYTES_AT_ONCE = 16 << 20
 
 
 def is_a(value: object, package: str, *classes: str) -> bool:
@@ -46,18 +26,30 @@ def is_a(value: object, package: str, *classes: str) -> bool:
     return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
 
 
+def _rows_of(names: list[Any], columns: Iterable[Iterable[Any]]) -> Iterator[dict[str, Any]]:
+    return map(dict, map(zip, itertools.repeat(names), zip(*columns, strict=True)))
+
+
 def _hugging_face_rows(table: Any) -> Iterator[Any]:
-    # A transform expects its columns as they are.
-    is_transformed = getattr(table, "format", {}).get("type") == "custom"
-    audio = {
-        name: feature
-        for name, feature in (table.features or {}).items()
-        if is_a(feature, "datasets", "Audio") and feature.decode and not is_transformed
-    }
-    for name, feature in audio.items():
-        table = table.cast_column(name, dataclasses.replace(feature, decode=False))
-    for row in table:
-        yield row | {name: Undecoded(feature, row[name]) for name, feature in audio.items() if row.get(name)}
+    # A format may give a batch other values than it gives each row.
+    if not is_a(table, "datasets", "Dataset") or table.format["type"] is not None:
+        yield from table
+        return
+    fitting = _BYTES_AT_ONCE * table.data.num_rows // (table.data.nbytes + 1)
+    for batch in table.iter(max(1, min(fitting, _ROWS_AT_ONCE))):
+        yield from _rows_of([*batch], batch.values())
+
+
+def _cells(column: Any) -> Any:
+    """For the other dtypes, `tolist` gives wider numbers than a loop does."""
+    is_alike = isinstance(column.dtype, np.dtype) or is_a(column.dtype, "pandas", "StringDtype")
+    return column.tolist() if is_alike else column
+
+
+def _frame_rows(frame: Any) -> Iterator[dict[str, Any]]:
+    for start in range(0, len(frame), _FRAME_ROWS_AT_ONCE):
+        part = frame.iloc[start : start + _FRAME_ROWS_AT_ONCE]
+        yield from _rows_of([*part.columns], [_cells(column) for _, column in part.items()])
 
 
 def _batches(rows: Any) -> Any:
@@ -72,9 +64,9 @@ def _batches(rows: Any) -> Any:
             f"rows is a {type_name(rows)}, which would give its keys; pass one of its splits, or a list of rows"
         )
     if is_a(rows, "datasets", "Dataset", "IterableDataset"):
-        return _hugging_face_rows(rows)
+        return without_decoding(rows, _hugging_face_rows)
     if is_a(rows, "pandas", "DataFrame"):
-        return (dict(zip(rows.columns, row, strict=True)) for row in rows.itertuples(index=False))
+        return _frame_rows(rows)
     if is_a(rows, "pyarrow.parquet", "ParquetFile"):
         rows = rows.iter_batches(_ROWS_AT_ONCE)
     elif is_a(rows, "pyarrow.dataset", "Dataset"):
@@ -85,9 +77,12 @@ def _batches(rows: Any) -> Any:
 
 
 def stream(rows: Any) -> Iterator[Any]:
+    decoders = Decoders(rows)
     for item in _batches(rows):
-        if type(item) is dict or not is_a(item, "pyarrow", "Table", "RecordBatch"):
+        if type(item) is dict:
+            yield decoders.undo(item) if DECODERS in sys.modules else item
+        elif is_a(item, "pyarrow", "Table", "RecordBatch"):
+            for start in range(0, item.num_rows, _ROWS_AT_ONCE):
+                yield from item.slice(start, _ROWS_AT_ONCE).to_pylist()
+        else:
             yield item
-            continue
-        for start in range(0, item.num_rows, _ROWS_AT_ONCE):
-            yield from item.slice(start, _ROWS_AT_ONCE).to_pylist()
