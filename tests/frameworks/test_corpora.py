@@ -14,6 +14,7 @@ import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 import soundfile
+import torch
 import webdataset
 
 import phonocache
@@ -66,6 +67,57 @@ def test_every_container_of_the_same_bytes_gives_the_same_records(cache, scratch
     ]
     assert [(result.computed, result.unchanged) for result in results] == [(5, 0)] + [(0, 5)] * 7
     assert dict(results[-1].dataset) == LENGTHS
+
+
+def size_of(sample):
+    return len(sample["wav"])
+
+
+def sizes_of(batch):
+    return [size_of(sample) for sample in batch]
+
+
+def language_of(sample):
+    return sample["__url__"].split("/")[-2]
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "last"),
+    [
+        (torch.no_grad()(sizes_of), {"batch_size": 2}, 1044),
+        (lambda size: size, {"load": size_of}, 1044),
+        (lambda wav, **rest: len(wav), {}, 1044),
+        (lambda size: size, {"load": language_of}, "de"),
+        (lambda wav, **rest: language_of(rest), {}, "de"),
+        (lambda sample, __url__: __url__.split("/")[-2], {}, "de"),
+    ],
+)
+def test_moved_shards_are_computed_again_only_by_code_that_reads_their_place(
+    cache, scratch, function, options, last
+):
+    assert cache.build("d", shard_in(scratch / "en"), function, **options).computed == 5
+    result = cache.build("d", shard_in(scratch / "de"), function, **options)
+    assert (result.computed, result.dataset["k5"]) == (5 if last == "de" else 0, last)
+
+
+def test_moved_shar_files_are_computed_again_only_by_code_that_reads_their_place(cache, scratch):
+    def samples(cut):
+        return cut.resample(8000).load_audio().size
+
+    def language(cut):
+        return str(cut.shard_origin).split("/")[-2]
+
+    (scratch / "en").mkdir()
+    lhotse.CutSet([noise(scratch, "a").to_cut().with_id("a")]).to_shar(scratch / "en", {"recording": "wav"})
+    cuts = lhotse.CutSet.from_shar(in_dir=scratch / "en")
+    assert [cache.build(each.__name__, cuts, each).computed for each in (samples, samples, language)] == [
+        1,
+        0,
+        1,
+    ]
+    cuts = lhotse.CutSet.from_shar(in_dir=(scratch / "en").rename(scratch / "de"))
+    assert cache.build("samples", cuts, samples).computed == 0
+    assert cache.build("language", cuts, language).dataset["a"] == "de"
 
 
 def test_a_cut_counts_by_its_audio_and_its_place_in_it(cache, scratch):
