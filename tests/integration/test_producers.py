@@ -111,7 +111,7 @@ def test_parameters_are_filled_by_column_and_setting(corpus):
     corpus.cli("build", "lone", "m.csv", "--python", corpus.root / "user.py:lone")
     assert corpus.cache.dataset("lone").get("a", source="one") == "one"
     assert (
-        '"hop": the manifest has key, text' in corpus.build("--python", "user:features", status=2)["stderr"]
+        "'hop': the first row has key, text" in corpus.build("--python", "user:features", status=2)["stderr"]
     )
 
 

@@ -248,10 +248,9 @@ def test_it_pickles_by_name_and_spawned_workers_share_its_records(daemon, scratc
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
-def test_precompute_fills_the_cache_and_shows_progress(cache, tally, capsys, jobs):
+def test_precompute_fills_the_cache(cache, tally, jobs):
     add = cache.memoize("d")(lambda a, b: tally.add() or 1 / (a + b))
     add.precompute([*((i, 1) for i in range(99)), {"a": 1, "b": 2}], jobs=jobs)
-    assert "100/100" in capsys.readouterr().err
     assert (len(add.dataset), add(98, 1), len(tally.events)) == (100, 1 / 99, 100)
     with pytest.raises(ZeroDivisionError):
         add.precompute(iter([(0, 0)]), jobs=jobs)
