@@ -13,6 +13,7 @@ struct column_choice {
     struct slice named[ROLE_COUNT]; /* from "key=path,text=sentence" */
     struct slice in_key;            /* the first column that --key names; it may stand in for the key */
     bool text_optional, wants_phones;
+    bool omits_json; /* a column that is JSON gets no value */
 };
 
 struct column_roles {

@@ -34,10 +34,10 @@ static void list_columns(struct json_rows *rows) {
         cell_append_name(&rows->storage, slice_of_text(name));
         *column = (struct manifest_column){.name.size = rows->storage.size - start,
                                            .is_json = !json_is_string(value)};
-        if (column->is_json)
-            canonical_append(&rows->storage, value);
-        else
+        if (!column->is_json)
             buffer_append(&rows->storage, json_string_value(value), json_string_length(value));
+        else if (!rows->choice->omits_json)
+            canonical_append(&rows->storage, value);
         column->value.size = rows->storage.size - start - column->name.size;
     }
     struct slice rest = buffer_slice(&rows->storage);

@@ -65,6 +65,7 @@ static status_t take_options(struct manifest *manifest, const struct manifest_op
     struct column_choice *choice = &manifest->choice;
     choice->text_optional = options->text_optional;
     choice->wants_phones = options->wants_phones;
+    choice->omits_json = options->reads_object && !options->key;
     if ((options->key && !(manifest->key_pattern = strdup(options->key))) ||
         (options->columns && !(manifest->columns_option = strdup(options->columns))))
         return fail_memory();

@@ -15,6 +15,7 @@ struct manifest_options {
     const char *encoding; /* any iconv name */
     bool text_optional;   /* the producer may need no text, so a file of keys alone is a manifest */
     bool wants_phones;    /* the producer takes IPA, so such a column is the text */
+    bool reads_object;    /* the caller takes JSON values from a row's object, so they need no text */
 };
 
 struct manifest_column {
@@ -31,7 +32,7 @@ struct manifest_row {
     struct slice text;
     const struct manifest_column *columns;
     size_t column_count;
-    const json_t *object; /* NULL unless the file is JSON */
+    const json_t *object; /* NULL unless the file is JSON; its members are the first columns */
     const char *no_text;  /* NULL, or why the text is empty, for a producer that needs it */
     const char *problem;  /* NULL, or why the row cannot be used, with the next step */
 };

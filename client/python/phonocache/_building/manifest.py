@@ -1,13 +1,11 @@
 """The command's reader of manifests, for Python."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from .. import _native
-from .._canonical import restore_numbers
 from .._errors import InvalidValueError
 from .._hooks import log
 from .wording import in_python, listing
@@ -36,14 +34,12 @@ class Manifest:
             raise InvalidValueError(in_python(str(error))) from None
         for note in reader.notes().decode(errors="replace").splitlines():
             log(f"{name}: {in_python(note)}")
-        for line, key, text, problem, columns in reader:
-            if problem:
+        for row in reader:
+            if isinstance(row, dict):
+                yield row
+            else:
+                line, key, problem = row
                 yield BadRow(key, f"{name}:{line}: {in_python(problem.decode(errors='replace'))}")
-                continue
-            row: dict[str, Any] = {"key": key} if text is None else {"key": key, "text": text}
-            for column, value, is_json in columns:
-                row.setdefault(column.decode(), restore_numbers(json.loads(value)) if is_json else value)
-            yield row
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         causes = []
