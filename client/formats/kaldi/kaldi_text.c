@@ -16,9 +16,10 @@ struct scanner {
 /* Reads a word, a bracket or a line end into `word`, which is empty at the end of the file. */
 static status_t scan(struct scanner *scanner) {
     while (scanner->next == ' ' || scanner->next == '\t')
-        scanner->next = getc(scanner->file);
+        scanner->next = getc_unlocked(scanner->file);
     size_t size = 0;
-    for (; scanner->next != EOF && !strchr(" \t\r\n[]", scanner->next); scanner->next = getc(scanner->file)) {
+    for (; scanner->next != EOF && !strchr(" \t\r\n[]", scanner->next);
+         scanner->next = getc_unlocked(scanner->file)) {
         if (size == sizeof scanner->word - 1)
             return fail(ST_BAD_VALUE, "%s is no number", QUOTE(slice_of(scanner->word, size)));
         scanner->word[size++] = (char)scanner->next;
