@@ -10,6 +10,7 @@
 #include "npy.h"
 #include "python_loader.h"
 #include "readers.h"
+#include "zipped.h"
 
 struct reading {
     struct sink *sink;
@@ -20,6 +21,7 @@ struct reading {
     size_t found;
     struct buffer key;
     struct held_array held;
+    struct zipped zipped;
     struct python_loader python;
 };
 
@@ -84,6 +86,12 @@ static struct slice key_of(struct reading *reading, const FTSENT *entry) {
     return buffer_slice(key);
 }
 
+static status_t read_zipped(struct reading *reading, const char *path, struct slice key) {
+    if (zipped_read(&reading->zipped, path, path_has_suffix(path, ".npz")))
+        return reading->sink->take(reading->sink, path, key, &reading->zipped.value);
+    return python_loader_read(&reading->python, reading->sink, path, key);
+}
+
 static status_t read_file(struct reading *reading, const FTSENT *entry) {
     struct sink *sink = reading->sink;
     reading->found++;
@@ -94,7 +102,7 @@ static status_t read_file(struct reading *reading, const FTSENT *entry) {
                           : entry->fts_info == FTS_SLNONE ? "it is a link to nothing"
                                                           : "it is no regular file");
     else if (python_loader_takes(entry->fts_name))
-        return python_loader_read(&reading->python, sink, entry->fts_path, key);
+        return read_zipped(reading, entry->fts_path, key);
     else if (reading->decodes && hubert_is_shard(sink, entry->fts_path))
         return hubert_shard_read(sink, entry->fts_path, key);
     else
@@ -159,6 +167,7 @@ static status_t read_folder(struct sink *sink, const char *path, bool decodes) {
     struct reading reading = {.sink = sink, .decodes = decodes};
     status_t status = read_all(&reading, path);
     python_loader_fini(&reading.python);
+    zipped_fini(&reading.zipped);
     held_array_fini(&reading.held);
     buffer_fini(&reading.key);
     json_decref(reading.exported_keys);

@@ -131,7 +131,7 @@ static status_t read_header(struct slice file, struct header *header, size_t *st
     return status;
 }
 
-static status_t parse(struct held_array *npy) {
+status_t npy_parse(struct held_array *npy) {
     struct header header = {0};
     size_t start;
     TRY(read_header(buffer_slice(&npy->storage), &header, &start));
@@ -170,7 +170,7 @@ status_t npy_read(struct held_array *held, const char *path) {
     if (status == ST_OK)
         status = stream_append_rest(file, &held->storage, limit);
     fclose(file);
-    return status == ST_OK ? parse(held) : status;
+    return status == ST_OK ? npy_parse(held) : status;
 }
 
 status_t npy_rows_init(struct npy_rows *rows, const char *path) {

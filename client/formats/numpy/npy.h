@@ -5,6 +5,8 @@
 
 /* An unfit file gives ST_BAD_VALUE and its true cause, without its path. */
 MUST_CHECK status_t npy_read(struct held_array *held, const char *path);
+/* The same for a file's bytes, which are in `npy->storage`. */
+MUST_CHECK status_t npy_parse(struct held_array *npy);
 
 /* A file that is read some rows at a time, as it may be larger than any value. */
 struct npy_rows {
