@@ -197,6 +197,7 @@ def test_a_changed_cut_counts_by_what_makes_its_audio(cache, scratch):
     assert [build(cuts(1, 1)), build(cuts(2, 1))] == [2, 9]
 
 
+@pytest.mark.long
 def test_a_cut_in_a_random_room_is_refused_as_random(cache, scratch):
     cuts = [noise(scratch, "a").to_cut().reverb_rir(room_rng_seed=1, source_rng_seed=1)]
     with pytest.raises(phonocache.InvalidValueError, match="is random"):
