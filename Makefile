@@ -85,11 +85,12 @@ MAIN_FRAMEWORKS := $(foreach name,coqui speechbrain lhotse recipes staleness tra
 test-main-frameworks: tools build/frameworks/main/ready
 	$(call framework,main,-n 2 --dist loadfile -m "not long" $(MAIN_FRAMEWORKS))
 
-test-frameworks: test-main-frameworks $(foreach name,espnet fairseq piper,build/frameworks/$(name)/ready)
+test-frameworks: test-main-frameworks $(foreach name,espnet fairseq piper torchcodec,build/frameworks/$(name)/ready)
 	$(call framework,main,-m long $(MAIN_FRAMEWORKS))
 	$(call framework,espnet,tests/frameworks/test_espnet.py)
 	$(call framework,fairseq,tests/frameworks/test_fairseq.py)
 	$(call framework,piper,tests/frameworks/test_piper.py)
+	$(call framework,torchcodec,tests/frameworks/test_torchcodec.py)
 
 build/frameworks/%/ready: tests/frameworks/%.txt $(wildcard tests/frameworks/*.conda.txt) scripts/make-environment
 	scripts/make-environment $*

@@ -82,6 +82,18 @@ static int start_walk(struct read_txn *txn, struct slice after, MDB_val *positio
     return result;
 }
 
+/* Small records that were stored in order lie on neighbouring pages, each of which would wait for the disk. */
+static void read_ahead(struct read_txn *txn, const uint8_t *at) {
+    enum { NEAR = 64 << 10, AHEAD = 2 << 20, TELLING_PAGES = 8 };
+    const uint8_t *page = at - (uintptr_t)at % (uintptr_t)getpagesize();
+    if (page == txn->page)
+        return;
+    txn->near_pages = (uintptr_t)page - (uintptr_t)txn->page <= NEAR ? txn->near_pages + 1 : 0;
+    txn->page = page;
+    if (txn->near_pages >= TELLING_PAGES && (uintptr_t)page - (uintptr_t)txn->advised >= AHEAD / 2)
+        madvise((void *)(txn->advised = page), AHEAD, MADV_WILLNEED);
+}
+
 status_t read_txn_next(struct read_txn *txn, struct slice after, struct stored *stored) {
     MDB_val position = {0};
     MDB_val value = {0};
@@ -95,6 +107,7 @@ status_t read_txn_next(struct read_txn *txn, struct slice after, struct stored *
         (last.size && slice_compare(last, stored->position) * (txn->backward ? -1 : 1) >= 0))
         return fail(ST_CORRUPT, "the keys in its data file are out of order");
     txn->last = stored->position;
+    read_ahead(txn, stored->position.data);
     if (position.mv_size <= PLAIN_KEY_SIZE)
         stored->key = stored->position;
     return changes_vouch(txn, position, stored->record);

@@ -11,6 +11,9 @@ struct read_txn {
     struct totals totals;
     bool backward;     /* set before a walk to go down from the last key */
     struct slice last; /* the walk's position */
+    /* For reading ahead. */
+    const uint8_t *page, *advised;
+    size_t near_pages;
 };
 
 struct stored {

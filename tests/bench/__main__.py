@@ -21,6 +21,7 @@ from . import (
     scale,
     sharing,
     training,
+    ways,
     writes,
 )
 from .harness import spread
@@ -38,7 +39,7 @@ PARTS = {
         *(build_speed.busy_model, building.model_build, building.million_rows),
         *(scale.workers, scale.beside_writes, scale.millions),
         *(growth.result_cost, growth.heap_at_rest, growth.small_records),
-        *(packs.pack, packs.large_pack),
+        *(packs.pack, packs.large_pack, ways.ways_in_and_out),
         *(sharing.remote_epoch, sharing.remote_delay, sharing.transfers, sharing.over_the_cap),
         *(sharing.remote_millions, sharing.remote_growth, sharing.hits_with_remote),
     )

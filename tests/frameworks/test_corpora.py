@@ -261,6 +261,7 @@ def edit_in_place(row):
         (edit_in_place, {"remove_columns": ["text"]}),
         (lambda row: {**row, "text": row["text"].upper()}, {"remove_columns": ["ids"]}),
         (lambda row: None, {}),
+        (lambda row: {"text": row["text"] if row["n"] % 3 else "other"}, {"writer_batch_size": 3}),
         (
             lambda text, i, end: {"both": f"{text} {i}{end}"},
             {"input_columns": "text", "with_indices": True, "fn_kwargs": {"end": "!"}},
@@ -278,6 +279,20 @@ def test_cached_map_gives_what_map_does(cache, function, options):
     for _ in range(2):
         ours = cached_map(table, function, cache=cache, **options)
         assert (ours.to_dict(), ours.features) == (usual.to_dict(), usual.features)
+
+
+@pytest.mark.parametrize("kind", [None, "numpy"])
+def test_cached_map_passes_the_columns_that_a_format_leaves_out(cache, kind):
+    table = datasets.Dataset.from_dict(TABLE).with_format(kind, columns=["ids"])
+
+    def twice(row):
+        return {"twice": 2 * row.get("n", 0), "kind": type(row["ids"]).__name__}
+
+    ours, usual = cached_map(table, twice, cache=cache), table.map(twice)
+    assert (ours.with_format(None).to_dict(), ours.format) == (
+        usual.with_format(None).to_dict(),
+        usual.format,
+    )
 
 
 def test_cached_map_computes_only_new_rows_and_never_reuses_a_stale_table(cache, scratch, tally):

@@ -1,5 +1,6 @@
 """Run each fuzz target from its seeds: run.py PROGRAMS LIBFUZZER_OPTION..."""
 
+import io
 import json
 import shutil
 import struct
@@ -16,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def seeds():
+    np.savez_compressed(npz := io.BytesIO(), a=np.ones(3))
     variant = wire.Variant("d", {"a": [1.5, "é", None]})
     tree = {"a": [1, -2.5, None, b"x"], 3: [msgpack.ExtType(2, b"\0"), msgpack.ExtType(3, b"\1" * 9)]}
     request = {
@@ -41,6 +43,11 @@ def seeds():
     }
     legacy = b"TNTIDX\0\0" + struct.pack("<10Q", 1, 4, 4, 1, 1, 0, 1, 0, 2, 2) + b"----" + bytes(8)
     return {
+        "zipped": [
+            npz.getvalue(),
+            b"\x80\2ctorch._utils\n_rebuild_tensor_v2\nq\0((X\7\0\0\0storageq\1ctorch\nFloatStorage\nq\2X\1\0\0\x000q\3"
+            b"X\3\0\0\0cpuq\4K\x0ctq\5QK\0K\4K\3\x86q\6K\3K\1\x86q\7\x89ccollections\nOrderedDict\nq\x08)Rq\ttq\nRq\x0b.",
+        ],
         "ark": [
             ark + b"i \0B\4\1\0\0\0\4abcd",
             b"m [\n1 2\n3 4 ]\ni 1 2\n",

@@ -10,6 +10,7 @@ from .._errors import InvalidValueError
 from .._memoize import Memoized
 from .corpora import decoded
 from .job import Job
+from .shards import place_readers
 
 Columns = dict[str, Any]
 
@@ -81,7 +82,8 @@ class Calling:
         # A callable object counts by its __call__ and its attributes.
         is_object = not inspect.isroutine(inspect.unwrap(target)) and inspect.ismethod(target.__call__)
         self.function: Callable[..., Any] = target.__call__ if is_object else target
-        self.parameters = Parameters(target.forward if _is_module(target) else self.function)
+        self.called = target.forward if _is_module(target) else self.function
+        self.parameters = Parameters(self.called)
         self.first = self.takers[0] if job.load else self.parameters  # what the columns go to
         self.takers.append(self.parameters)
         for taker in self.takers:
@@ -111,6 +113,8 @@ class Calling:
             # Rows with equal files are no twins either, as the function may read others beside those.
             "may_take_key": takes_all or "key" in names or self.takes_files,
             "loads": self.load is not None,
+            "place_readers": place_readers(self.called, self.is_batched)
+            + (place_readers(self.load, False) if self.load else []),
             "settings": sorted(map(str, taken)),
             "unused_settings": [] if is_quiet else [str(name) for name in self.settings if name not in taken],
         }

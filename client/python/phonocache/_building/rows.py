@@ -22,6 +22,7 @@ from .corpora import Undecoded
 from .manifest import BadRow
 from .rounds import Planned, Rounds
 from .row_encoder import RowEncoder
+from .shards import ALWAYS, PLACE_COLUMNS, without_place
 from .wording import explain
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class Planner:
         self.forms: dict[tuple[Any, ...], Form] = {}  # by the names in a row
         self.bindings: dict[str, str] | None = None  # each parameter's column
         self.stand_ins: list[str] = []  # the parameters that get something else than a column of their name
+        self.counts_place = True  # of the rows' shards
         self.classes: dict[type, str] = {}
 
     def bind(self, row: Any, hello: dict[str, Any]) -> dict[str, str]:
@@ -91,6 +93,8 @@ class Planner:
         has_text = isinstance(row, Mapping) and "text" in row
         bindings = bind(hello, lambda name: self.has(row, name), _names(row), has_text, bool(self.files))
         self.stand_ins = [name for name, column in bindings.items() if column != name]
+        whole = [name for name, column in bindings.items() if column == WHOLE]
+        self.counts_place = not {ALWAYS, *whole}.isdisjoint(hello["place_readers"])
         return bindings
 
     def has(self, row: Any, name: str) -> bool:
@@ -209,7 +213,7 @@ class Planner:
     def form_of(self, row: dict[Any, Any], hello: dict[str, Any]) -> Form:
         """Empty if such a row is left to `plan`."""
         if any(self.has(row, name) for name in self.stand_ins) or not all(
-            type(name) is str and name.isprintable() and name != WHOLE for name in row
+            type(name) is str and name.isprintable() and name not in (WHOLE, *PLACE_COLUMNS) for name in row
         ):
             return ()
         if self.files and sys.getfilesystemencoding() != "utf-8":
@@ -275,7 +279,8 @@ class Planner:
                 return Planned(key, text)
             bindings = self.bindings_of(row, hello)
             values = {column: self.value_of(row, key, column) for column in bindings.values()}
-            source, inputs = self.source_of(row, key, text, values)
+            counted = values if self.counts_place else without_place(values, WHOLE)
+            source, inputs = self.source_of(row, key, text, counted)
             columns = {
                 name: values[column] for name, column in bindings.items() if values[column] is not _ABSENT
             }
@@ -286,7 +291,7 @@ class Planner:
                 self.length_of(row, key),
                 None,
                 (columns, source.files),
-                source.files + self.paths_in(values),
+                source.files + self.paths_in(counted),
                 inputs,
             )
         except UsageError:

@@ -17,9 +17,9 @@ from .._follow.mentions import source
 from .._follow.places import top_name
 from .._follow.syntax import is_noise, last_name
 
-_COLUMNS = frozenset(["__url__", "__local_path__"])
+PLACE_COLUMNS = frozenset(["__url__", "__local_path__"])
 _CUSTOM_FIELDS = frozenset(["shard_origin", "shar_epoch", "dataloading_info"])
-_TELLING = _COLUMNS | _CUSTOM_FIELDS | {"custom", "tracks"}
+_TELLING = PLACE_COLUMNS | _CUSTOM_FIELDS | {"custom", "tracks"}
 _REFLECTION = frozenset(["locals", "vars", "eval", "exec", "_getframe", "currentframe"])
 _MOST_CALLS = 8  # in depth
 
@@ -31,13 +31,13 @@ def without_place(values: dict[str, Any], whole: str) -> dict[str, Any]:
     return {
         name: _row_without_place(value) if name == whole else value
         for name, value in values.items()
-        if name not in _COLUMNS
+        if name not in PLACE_COLUMNS
     }
 
 
 def _row_without_place(row: Any) -> Any:
     if type(row) is dict:
-        return {name: value for name, value in row.items() if name not in _COLUMNS}
+        return {name: value for name, value in row.items() if name not in PLACE_COLUMNS}
     if not type(row).__module__.startswith("lhotse.cut."):
         return row
     if "tracks" in vars(row):
@@ -58,8 +58,8 @@ def place_readers(function: Callable[..., Any], is_batched: bool) -> list[str]:
     found = []
     for each in parameters:
         takes_rest = each.kind is each.VAR_KEYWORD
-        if each.name in _COLUMNS or _may_read(function, each.name, is_batched and not takes_rest, 0):
-            found.append(ALWAYS if takes_rest or each.name in _COLUMNS else each.name)
+        if each.name in PLACE_COLUMNS or _may_read(function, each.name, is_batched and not takes_rest, 0):
+            found.append(ALWAYS if takes_rest or each.name in PLACE_COLUMNS else each.name)
     return found
 
 
@@ -90,7 +90,7 @@ class _Uses:
     def __init__(self, function: types.FunctionType, owner: Any, definition: Any, depth: int) -> None:
         self.depth = depth
         # Then any variable may come to hold that name.
-        self.file_names_place = any(name in source(function.__code__.co_filename) for name in _COLUMNS)
+        self.file_names_place = any(name in source(function.__code__.co_filename) for name in PLACE_COLUMNS)
         self.parents = dict(_edges(definition))
         self.followed: set[tuple[str, bool]] = set()
         nodes = [*ast.walk(definition)]
