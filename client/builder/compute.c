@@ -78,7 +78,8 @@ static status_t check_files(struct build *build, struct slice files) {
         if (file.kind != NOTE_FILE)
             continue;
         uint64_t now;
-        status_t status = input_digest(&(struct origin){build->cache, "", "", NULL}, TRACE_FILE, file.name, &now);
+        status_t status =
+            input_digest(&(struct origin){build->cache, "", "", NULL}, TRACE_FILE, file.name, &now);
         TRY(status == ST_INTERRUPTED ? status : ST_OK);
         if (status != ST_OK || now != file.digest)
             return fail(ST_BAD_VALUE, "its file changed during the build; run it again");

@@ -15,7 +15,7 @@ struct hosted_row {
     struct slice files; /* as plan_load_files() gives them */
     double length;
     struct slice problem; /* empty, or why the row is bad */
-    bool is_witness;     /* and so no row of the build; see build.h */
+    bool is_witness;      /* and so no row of the build; see build.h */
 };
 
 struct round {

@@ -11,7 +11,8 @@ static json_t *list_columns(const struct inputs *inputs, const struct manifest *
                               inputs->audio_pattern ? AUDIO : NULL);
     for (size_t i = 0; i < row->column_count; i++)
         if (!slice_is(row->columns[i].name, "text"))
-            json_array_append_new(names, json_stringn((const char *)row->columns[i].name.data, row->columns[i].name.size));
+            json_array_append_new(
+                names, json_stringn((const char *)row->columns[i].name.data, row->columns[i].name.size));
     return names;
 }
 
@@ -22,9 +23,11 @@ status_t inputs_bind(struct inputs *inputs, const struct manifest *manifest, con
         return (inputs->bindings = json_pack("{s:s}", "text", "text")) ? ST_OK : fail_memory();
     inputs->bindings = NULL;
     json_auto_t *reply = NULL;
-    TRY(producer_ask(inputs->producer, json_pack("{s:o}", "bind", list_columns(inputs, manifest, row)), &reply));
+    TRY(producer_ask(inputs->producer, json_pack("{s:o}", "bind", list_columns(inputs, manifest, row)),
+                     &reply));
     if (json_object_get(reply, "unfit"))
-        return fail(ST_BAD_ARGUMENT, "%s; name the manifest's columns with --columns, or see --audio and --config",
+        return fail(ST_BAD_ARGUMENT,
+                    "%s; name the manifest's columns with --columns, or see --audio and --config",
                     field_text(reply, "unfit"));
     inputs->bindings = json_incref(json_object_get(reply, "bindings"));
     inputs->takes_all = json_is_true(json_object_get(inputs->producer->hello, "takes_all"));
@@ -48,7 +51,8 @@ static status_t expand_pattern(const char *pattern, const struct manifest_row *r
 }
 
 static struct argument argument_of(struct manifest_column column) {
-    return (struct argument){column.name, column.name, column.value, column.is_json ? ARGUMENT_JSON : ARGUMENT_TEXT};
+    return (struct argument){column.name, column.name, column.value,
+                             column.is_json ? ARGUMENT_JSON : ARGUMENT_TEXT};
 }
 
 static bool lists(const struct buffer *list, struct slice parameter) {
@@ -60,11 +64,13 @@ static bool lists(const struct buffer *list, struct slice parameter) {
 }
 
 /* Those that Python's read_manifest gives, in its order, unless the list has them. */
-static void add_every_column(const struct inputs *inputs, const struct manifest_row *row, struct buffer *list) {
+static void add_every_column(const struct inputs *inputs, const struct manifest_row *row,
+                             struct buffer *list) {
     const struct manifest_column roles[] = {{slice_of_text("key"), row->key, false},
                                             {slice_of_text("text"), row->text, false}};
     for (size_t i = 0; i < row->column_count + 1 + inputs->has_text; i++) {
-        struct manifest_column column = i <= inputs->has_text ? roles[i] : row->columns[i - 1 - inputs->has_text];
+        struct manifest_column column =
+            i <= inputs->has_text ? roles[i] : row->columns[i - 1 - inputs->has_text];
         if (!lists(list, column.name))
             row_call_add(list, argument_of(column));
     }

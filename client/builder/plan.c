@@ -8,7 +8,7 @@
 #include "scratch_file.h"
 #include "text.h"
 
-#define KEPT_SIZE (32 * MIB)
+#define KEPT_SIZE (16 * MIB)
 
 status_t plan_init(struct plan *plan, const json_t *manifests, const struct reporter *reporter) {
     *plan = (struct plan){.manifests = manifests, .reporter = reporter};

@@ -1,5 +1,5 @@
-/* Every row of a build, and what becomes of it. Memory holds 64 bytes a row; keys, files and requests, beyond the
- * first 32 MiB of them, wait in a temporary file, which also lets a manifest come from a pipe. */
+/* Every row of a build, and what becomes of it. Memory holds 64 bytes a row; keys, files and requests, beyond
+ * the first 16 MiB of them, wait in a temporary file, which also lets a manifest come from a pipe. */
 #pragma once
 
 #include <jansson.h>
@@ -43,7 +43,7 @@ struct plan {
     const json_t *manifests; /* their paths */
     const struct reporter *reporter;
     const struct build_host *host; /* if there is one, it is told of bad rows in place of the reporter */
-    struct buffer start; /* what comes before the file */
+    struct buffer start;           /* what comes before the file */
     FILE *file;
     uint64_t file_size;
     struct buffer rows;

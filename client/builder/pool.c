@@ -32,9 +32,9 @@ struct lane {
     bool introduced;
     struct buffer tasks; /* in the order in which they are sent */
     size_t answered, sent;
-    size_t suspects; /* the next so many go one at a time, as one of them has ended the last worker */
-    size_t batches;  /* that are owed */
-    size_t window;   /* the most that may be */
+    size_t suspects;      /* the next so many go one at a time, as one of them has ended the last worker */
+    size_t batches;       /* that are owed */
+    size_t window;        /* the most that may be */
     double seconds, rows; /* the latest weigh most */
     uint64_t heard_ns;
     uint64_t silent_ms; /* since then, as far as this process was there to listen */
@@ -78,7 +78,8 @@ static status_t send_tasks(struct pool *pool, struct lane *lane) {
         return ST_OK;
     bool goes_at_once = pool->producer->type->calls_function && !producer_works_ahead(pool->producer);
     for (size_t count; lane->sent < end; lane->sent += count) {
-        for (count = 1; lane->sent + count < end && (goes_at_once || task_at(lane, lane->sent + count - 1)->has_next);)
+        for (count = 1;
+             lane->sent + count < end && (goes_at_once || task_at(lane, lane->sent + count - 1)->has_next);)
             count++;
         TRY(pool->feed->request(pool->feed->context, task_at(lane, lane->sent), count,
                                 &lane->worker->outgoing));
@@ -133,7 +134,8 @@ static status_t deliver(struct pool *pool, struct lane *lane, struct task_result
     lane->rows = lane->rows * FADING + 1;
     if (!in_chunks(pool) && !producer_works_ahead(pool->producer)) {
         double fitting = QUEUED_MS / 1e3 * lane->rows / (lane->seconds + 1e-9);
-        lane->window = fitting < (double)lane->window ? (size_t)fitting + 1 : smaller(lane->window + 1, MAX_QUEUED);
+        lane->window =
+            fitting < (double)lane->window ? (size_t)fitting + 1 : smaller(lane->window + 1, MAX_QUEUED);
     }
     return pool->feed->result(pool->feed->context, &result);
 }

@@ -90,8 +90,9 @@ static status_t add_hosted(struct round *round, const struct hosted_row *found) 
     struct reading *reading = (struct reading *)round;
     struct build *build = reading->build;
     if (found->is_witness)
-        return found->problem.size ? ST_OK
-                              : add_witness(build, found->source, found->key, found->files, found->request);
+        return found->problem.size
+                   ? ST_OK
+                   : add_witness(build, found->source, found->key, found->files, found->request);
     struct row row = {.source = found->source, .line = (uint32_t)++build->rows_read};
     if (!shard_admit(&build->shard, found->key, found->text))
         return ST_OK;
@@ -99,7 +100,8 @@ static status_t add_hosted(struct round *round, const struct hosted_row *found) 
     status_t status = has_key ? ST_OK : ST_BAD_VALUE;
     if (found->problem.size)
         status = fail(ST_BAD_VALUE, "%.*s", (int)found->problem.size, (const char *)found->problem.data);
-    return enter_row(build, row, has_key ? found->key : NO_SLICE, found->files, found->request, found->length, status);
+    return enter_row(build, row, has_key ? found->key : NO_SLICE, found->files, found->request, found->length,
+                     status);
 }
 
 static status_t read_round(struct reading *reading, const struct build_host *host) {

@@ -38,8 +38,8 @@ static void append_name(struct buffer *out, size_t index, struct slice name) {
 
 static void append_cell(struct buffer *out, const struct argument *cell) {
     if (cell->kind == ARGUMENT_JSON) {
-        json_auto_t *value =
-            json_loadb((const char *)cell->value.data, cell->value.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+        json_auto_t *value = json_loadb((const char *)cell->value.data, cell->value.size,
+                                        JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
         if (value)
             canonical_append(out, value);
         out->failed |= !value;
@@ -95,7 +95,8 @@ static status_t digest_files(struct row_call *call, pc_cache *cache) {
         status_t status = pc_source_of_file(cache, path, &digest);
         TRY(status == ST_INTERRUPTED ? status : ST_OK);
         digest = status == ST_OK ? digest : (pc_source){0};
-        trace_append(&call->files, (struct trace_entry){NOTE_FILE, argument->value, load_le(digest.digest, 8)});
+        trace_append(&call->files,
+                     (struct trace_entry){NOTE_FILE, argument->value, load_le(digest.digest, 8)});
         texts[i] = checksum_text(digest.digest);
         buffer_append_text(out, ",");
         canonical_append_string(out, argument->value);
@@ -132,8 +133,8 @@ static void keep_what_counts(struct buffer *list, struct slice key) {
     struct argument *items = items_of(list);
     size_t kept = 0;
     for (size_t i = 0; i < count_of(list); i++) {
-        bool is_key =
-            items[i].kind != ARGUMENT_FILE && slice_is(items[i].column, "key") && slice_equal(items[i].value, key);
+        bool is_key = items[i].kind != ARGUMENT_FILE && slice_is(items[i].column, "key") &&
+                      slice_equal(items[i].value, key);
         if (!is_key && !(kept && slice_equal(items[kept - 1].column, items[i].column)))
             items[kept++] = items[i];
     }
@@ -161,7 +162,8 @@ static void write_meaning(struct row_call *call) {
 void row_call_note_rest(struct buffer *files, struct slice meaning) {
     size_t mark_size = strlen(FILE_MARK);
     uint64_t digest = 0;
-    for (const uint8_t *at; meaning.size && (at = memmem(meaning.data, meaning.size, FILE_MARK, mark_size));) {
+    for (const uint8_t *at;
+         meaning.size && (at = memmem(meaning.data, meaning.size, FILE_MARK, mark_size));) {
         size_t before = (size_t)(at - meaning.data) + mark_size;
         digest = checksum_64(slice_of(meaning.data, before), digest);
         meaning = slice_after(meaning, smaller(before + 2 * (size_t)DIGEST_SIZE, meaning.size));

@@ -38,8 +38,9 @@ void row_call_clear(struct row_call *call);
 bool row_call_is_lone_text(const struct row_call *call);
 /* A file that cannot be read gets a digest of 0. */
 MUST_CHECK status_t row_call_describe(struct row_call *call, pc_cache *cache, struct slice key,
-                                       struct slice text);
+                                      struct slice text);
 void row_call_fini(struct row_call *call);
 
-/* Notes what a source stands for beside its files' contents. `meaning` is the JSON that it is the digest of. */
+/* Notes what a source stands for beside its files' contents. `meaning` is the JSON that it is the digest of.
+ */
 void row_call_note_rest(struct buffer *files, struct slice meaning);

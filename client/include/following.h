@@ -24,15 +24,16 @@ MUST_CHECK status_t batch_add_traced(pc_batch *batch, pc_query query, struct sli
 MUST_CHECK status_t results_set_traced(pc_results *results, size_t index, struct slice trace,
                                        const pc_value *value, unsigned flags);
 
-/* As pc_value_unpack() for the start of the bytes, which the record goes on to use. Free it also on failure. */
+/* As pc_value_unpack() for the start of the bytes, which the record goes on to use. Free it also on failure.
+ */
 MUST_CHECK status_t value_borrow(struct slice bytes, pc_record **record, struct slice *rest);
 
 /* As pc_batch_commit(), but it returns while the records are on their way. A later call of either gives
  * their failure, and pc_batch_commit() waits for all. */
 MUST_CHECK status_t batch_send(pc_batch *batch);
 
-/* Until it is called with NULL, the digests of the small files that this thread reads are remembered together,
- * in place of a request for each. */
+/* Until it is called with NULL, the digests of the small files that this thread reads are remembered
+ * together, in place of a request for each. */
 void file_sources_hold(pc_cache *cache);
 /* Stores those that are held, which are otherwise forgotten. */
 MUST_CHECK status_t file_sources_store(void);

@@ -25,11 +25,21 @@ static void remark(struct sink *sink, const char *place, const char *text) {
     reporter_say(intake_of(sink)->progress.reporter, "%s: %s", place, text);
 }
 
+static status_t pass_on(struct intake *intake, status_t (*send)(pc_batch *batch)) {
+    if (intake->discards) {
+        pc_batch_free(intake->batch);
+        intake->batch = NULL;
+    }
+    return intake->batch ? send(intake->batch) : ST_OK;
+}
+
 static status_t store(struct intake *intake, const char *place, const struct record *entry) {
-    bool refused;
-    status_t status = committer_add(&intake->committer, record_bytes(entry), &refused);
+    TRY(intake->batch ? ST_OK : pc_batch_new(intake->dataset, &intake->batch));
+    status_t status = pc_batch_add_entry(intake->batch, (pc_bytes){entry->start, record_size(entry)});
+    if (status == ST_OK && pc_batch_full(intake->batch))
+        TRY(pass_on(intake, batch_send));
     intake->counts.stored += status == ST_OK;
-    if (!refused)
+    if (status != ST_BAD_VALUE)
         return status;
     failure_set("%s", failure_cause());
     skip(&intake->sink, place, entry->key);
@@ -77,12 +87,12 @@ static status_t compare_waiting(struct intake *intake) {
         queries[i] = (pc_query){{entries[i].key.data, entries[i].key.size},
                                 entries[i].source.size ? (const pc_source *)entries[i].source.data : NULL};
     }
-    status_t status = count ? pc_get_many(intake->committer.dataset, queries, count, stored) : ST_OK;
+    status_t status = count ? pc_get_many(intake->dataset, queries, count, stored) : ST_OK;
     /* Storing them all again mends a bad one. */
     status = status == ST_CORRUPT ? ST_OK : status;
     const char *place = (const char *)intake->places.data;
     for (size_t i = 0; i < count; i++, place += strlen(place) + 1) {
-        if (is_same(&entries[i], queries[i], stored[i], tolerance_of(intake->committer.dataset)))
+        if (is_same(&entries[i], queries[i], stored[i], tolerance_of(intake->dataset)))
             intake->counts.unchanged++;
         else if (status == ST_OK)
             status = store(intake, place, &entries[i]);
@@ -144,8 +154,8 @@ static status_t take(struct sink *sink, const char *place, struct slice key, con
 
 status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only,
                      const struct reporter *reporter) {
-    *intake = (struct intake){.sink = {.take = take, .skip = skip, .remark = remark},
-                              .committer = {.dataset = dataset, .discards = check_only}};
+    *intake = (struct intake){
+        .sink = {.take = take, .skip = skip, .remark = remark}, .dataset = dataset, .discards = check_only};
     intake->progress = progress_begin(reporter, check_only ? "checking" : "importing", 0);
     uint64_t records = 0;
     if (!check_only)
@@ -156,11 +166,11 @@ status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only
 
 status_t intake_flush(struct intake *intake) {
     TRY(note_outcome(intake, compare_waiting(intake)));
-    return note_outcome(intake, committer_finish(&intake->committer));
+    return note_outcome(intake, pass_on(intake, pc_batch_commit));
 }
 
 void intake_fini(struct intake *intake) {
-    committer_fini(&intake->committer);
+    pc_batch_free(intake->batch);
     buffer_fini(&intake->waiting);
     buffer_fini(&intake->places);
     seen_keys_fini(&intake->seen);

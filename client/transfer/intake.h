@@ -3,7 +3,7 @@
  * change. */
 #pragma once
 
-#include "committer.h"
+#include "phonocache.h"
 #include "reporter.h"
 #include "seen_keys.h"
 #include "sink.h"
@@ -15,7 +15,9 @@ struct intake_counts {
 
 struct intake {
     struct sink sink;
-    struct committer committer;
+    pc_dataset *dataset;
+    pc_batch *batch; /* may be NULL */
+    bool discards;   /* records are checked, and then dropped */
     bool compares;
     struct buffer waiting, places;       /* entries to be compared, and where each came from */
     size_t waiting_count, waiting_bytes; /* once they are decoded */

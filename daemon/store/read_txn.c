@@ -82,7 +82,8 @@ static int start_walk(struct read_txn *txn, struct slice after, MDB_val *positio
     return result;
 }
 
-/* Small records that were stored in order lie on neighbouring pages, each of which would wait for the disk. */
+/* Small records that were stored in order lie on neighbouring pages, each of which would wait for the disk.
+ */
 static void read_ahead(struct read_txn *txn, const uint8_t *at) {
     enum { NEAR = 64 << 10, AHEAD = 2 << 20, TELLING_PAGES = 8 };
     const uint8_t *page = at - (uintptr_t)at % (uintptr_t)getpagesize();

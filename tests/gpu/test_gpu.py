@@ -60,9 +60,6 @@ def test_a_batchs_rounding_is_neither_padding_nor_a_change(
     assert not any("padding" in run["stderr"] for run in runs)
 
 
-LATE = pytest.mark.xfail(strict=True, reason="later workers are forked although the rows have touched CUDA")
-
-
 @pytest.mark.parametrize(
     "how",
     [
@@ -72,7 +69,7 @@ LATE = pytest.mark.xfail(strict=True, reason="later workers are forked although 
         "device_count",
         "manual_seed",
         "tensor",
-        pytest.param("in the rows", marks=LATE),
+        "in the rows",
     ],
 )
 def test_each_gpu_gets_a_worker_however_the_parent_has_looked_at_them(job: Job, how: str) -> None:

@@ -226,6 +226,15 @@ def test_a_cells_function_works_and_keeps_its_records_once_cuda_is_in_use(corpus
     assert "have another settings.py: settings.WINDOW" in capfd.readouterr().err
 
 
+def test_no_worker_is_forked_once_the_rows_have_used_a_gpu(cache, monkeypatch):
+    def rows():
+        monkeypatch.setattr(starting, "has_touched_gpu", lambda: True)
+        monkeypatch.setattr(os, "fork", None)
+        yield from ({"id": n, "n": n} for n in range(2))
+
+    assert len(set(cache.build("d", rows(), lambda n: os.getpid(), jobs=2).dataset.values())) == 2
+
+
 def test_what_cannot_be_sent_to_a_fresh_process_is_named(cache, monkeypatch, caplog):
     import threading
 

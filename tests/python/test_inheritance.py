@@ -79,6 +79,11 @@ def test_a_module_that_is_of_a_class_of_its_own_is_sent_by_name(name):
     assert pickle.loads(starting.dumps(lambda: module))() is module
 
 
+def to_send():
+    (sent := inheritance.Inheritance()).add_settings()
+    return sent
+
+
 def in_a_child(function):
     ours, theirs = multiprocessing.Pipe()
     child = multiprocessing.get_context("fork").Process(
@@ -105,16 +110,14 @@ def in_a_child(function):
 def test_torchs_older_and_newer_flags_arrive_as_they_were(statement):
     def parent():
         exec(statement, {"torch": torch, "cuda": torch.backends.cuda, "cudnn": torch.backends.cudnn})
-        return inheritance.Inheritance(is_forked=False)
+        return to_send()
 
     def worker():
         sent.restore({"device": None})
-        return inheritance.Inheritance(is_forked=False).torch.settings
+        return to_send().torch.settings
 
     sent = in_a_child(parent)
-    assert (
-        in_a_child(worker) == sent.torch.settings != inheritance.Inheritance(is_forked=False).torch.settings
-    )
+    assert in_a_child(worker) == sent.torch.settings != to_send().torch.settings
 
 
 @pytest.mark.parametrize(("device", "expected"), [(None, [1, [10, 11], "cuda:1"]), ("5", [0, [11], "cuda"])])
@@ -126,7 +129,7 @@ def test_the_current_gpu_and_its_generator_arrive_once_cuda_starts(device, expec
         cuda.is_initialized, cuda.current_device = lambda: True, lambda: 1
         cuda.get_rng_state_all = lambda: [torch.Generator().manual_seed(n).get_state() for n in (10, 11)]
         with torch.device("cuda:1"):
-            return inheritance.Inheritance(is_forked=False)
+            return to_send()
 
     def worker():
         current = [0]

@@ -6,9 +6,9 @@
  * for. A host may give the row's place in a file of its own instead, as an array.
  *
  * - {"bind": [the first row's columns]} gets {"bindings"} with each parameter's column, or {"unfit": why}.
- * - {"choose": [rows as texts], "name", "config", "replaces", "allow_padding"} gets {"config", "function", "origin",
- *   "environment", "row", "checks", "variant", "definitions"}. "function" is as the facts of a `struct
- *   function`, and the next two have the rest of those, in hex. "row" is the digest of every record's
+ * - {"choose": [rows as texts], "name", "config", "replaces", "allow_padding"} gets {"config", "function",
+ * "origin", "environment", "row", "checks", "variant", "definitions"}. "function" is as the facts of a
+ * `struct function`, and the next two have the rest of those, in hex. "row" is the digest of every record's
  *   TRACE_ROW, and "checks" is how many unchanged rows the user has asked to compute again. "variant" only
  * goes back to the workers. "definitions" has the user's files that the function reaches, each as {"path" in
  *   hex, "digest", "kind" of its note}, and for Python source "names".

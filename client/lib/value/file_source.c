@@ -111,8 +111,9 @@ status_t file_sources_store(void) {
     status_t status = held.digests.size ? pc_batch_new(held.cache->file_digests, &batch) : ST_MISS;
     const struct held_digest *each = (const struct held_digest *)held.digests.data;
     for (size_t i = 0; status == ST_OK && i < held.digests.size / sizeof *each; i++)
-        status = pc_batch_add(batch, (pc_query){pc_text(each[i].key), &each[i].signature},
-                              &(pc_value){.kind = PC_BYTES, .as.bytes = {&each[i].digest, sizeof each->digest}});
+        status =
+            pc_batch_add(batch, (pc_query){pc_text(each[i].key), &each[i].signature},
+                         &(pc_value){.kind = PC_BYTES, .as.bytes = {&each[i].digest, sizeof each->digest}});
     if (status == ST_OK) {
         pc_batch_add_time(batch, 1e-4); /* so that they count as results, which may be evicted */
         status = pc_batch_commit(batch);
@@ -133,7 +134,8 @@ void file_sources_hold(pc_cache *cache) {
 static pc_record *recall(pc_dataset *digests, pc_query query) {
     pc_record *record = fetch_copy(digests, query);
     uint8_t outcome;
-    struct fetch fetch = {digests, &query, 1, .effort = EFFORT_OPTIONAL, .records = &record, .outcomes = &outcome};
+    struct fetch fetch = {
+        digests, &query, 1, .effort = EFFORT_OPTIONAL, .records = &record, .outcomes = &outcome};
     if (!record && (held.misses < ASK_EVERY || held.misses % ASK_EVERY == 0) && fetch_run(&fetch) != ST_OK)
         record = NULL;
     held.misses = record ? 0 : held.misses + 1;

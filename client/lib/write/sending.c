@@ -1,5 +1,6 @@
-/* Stores a batch's records on other threads, while the caller makes the next ones. The daemon then takes some in
- * while it syncs others. Those on their way at one time have no key in common, so their order is of no matter. */
+/* Stores a batch's records on other threads, while the caller makes the next ones. The daemon then takes some
+ * in while it syncs others. Those on their way at one time have no key in common, so their order is of no
+ * matter. */
 #include <stdlib.h>
 
 #include "batch.h"
@@ -30,7 +31,10 @@ static void *run(void *context) {
     struct sending *sending = context;
     patience_bind_thread(&sending->stops);
     cache_divert_log(&sending->warnings);
+    bool is_large = sending->batch.count > MAX_BATCH;
     failure_save(&sending->result, batch_store(&sending->batch));
+    if (is_large && sending->result.code == ST_OK)
+        buffer_fini(&sending->batch.records);
     return NULL;
 }
 
@@ -45,7 +49,8 @@ static void join(const pc_batch *batch, struct sending *sending) {
         until.tv_sec += (until.tv_nsec + LOOK_NS) / SECOND_NS;
         until.tv_nsec = (until.tv_nsec + LOOK_NS) % SECOND_NS;
         sending->is_running = pthread_timedjoin_np(sending->thread, NULL, &until) != 0;
-        if (sending->is_running && !sending->stops && patience_check(&batch->dataset->cache->patience) != ST_OK)
+        if (sending->is_running && !sending->stops &&
+            patience_check(&batch->dataset->cache->patience) != ST_OK)
             stop_all(batch->sendings);
     }
 }
@@ -114,7 +119,8 @@ static bool overlap(struct slice a, struct slice b) {
 }
 
 status_t batch_send(pc_batch *batch) {
-    struct sendings *sendings = batch->sendings ? batch->sendings : (batch->sendings = calloc(1, sizeof *sendings));
+    struct sendings *sendings =
+        batch->sendings ? batch->sendings : (batch->sendings = calloc(1, sizeof *sendings));
     if (!sendings || !batch->count)
         return pc_batch_commit(batch);
     TRY(list_keys(batch, &sendings->keys));

@@ -76,7 +76,9 @@ static void advance(void *context, size_t settled, size_t computed, size_t total
     if (!is_due(&hosting->advanced_ms))
         return;
     PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil, PyObject_CallMethod(hosting->host, "advance", "nnn", (Py_ssize_t)settled, (Py_ssize_t)computed, (Py_ssize_t)total));
+    leave(hosting, gil,
+          PyObject_CallMethod(hosting->host, "advance", "nnn", (Py_ssize_t)settled, (Py_ssize_t)computed,
+                              (Py_ssize_t)total));
 }
 
 static status_t start_worker(void *context, size_t threads, struct worker *worker) {

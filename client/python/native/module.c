@@ -134,7 +134,8 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddFunctions(module, build_calls) == 0 && (checker_type = add_type(module, &checker_spec)) &&
         (cache_type = add_type(module, &cache_spec)) && (dataset_type = add_type(module, &dataset_spec)) &&
         (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
-        add_type(module, &manifest_spec) && (round_type = add_type(module, &round_spec)) && (keys_type = add_type(module, &keys_spec)) &&
+        add_type(module, &manifest_spec) && (round_type = add_type(module, &round_spec)) &&
+        (keys_type = add_type(module, &keys_spec)) &&
         PyModule_AddStringConstant(module, "version", pc_version()) == 0)
         return module;
     Py_XDECREF(module);

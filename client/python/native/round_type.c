@@ -25,8 +25,9 @@ typedef struct {
 static PyObject *round_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
     PyObject *cache;
-    RoundObject *self =
-        PyArg_ParseTuple(arguments, "O!", cache_type, &cache) ? (RoundObject *)PyType_GenericAlloc(type, 0) : NULL;
+    RoundObject *self = PyArg_ParseTuple(arguments, "O!", cache_type, &cache)
+                            ? (RoundObject *)PyType_GenericAlloc(type, 0)
+                            : NULL;
     if (!self)
         return NULL;
     self->cache = Py_NewRef(cache);
@@ -237,7 +238,7 @@ static PyObject *round_add_plain(RoundObject *self, PyObject *const *arguments, 
     is_plain = status != ST_BAD_VALUE;
     bool is_kept = is_plain && succeeded(status) && keep_row(self, row);
     Py_XDECREF(held);
-    return is_kept ? PyBytes_FromStringAndSize((const char *)row.source.digest, sizeof row.source.digest)
+    return is_kept    ? PyBytes_FromStringAndSize((const char *)row.source.digest, sizeof row.source.digest)
            : is_plain ? NULL
                       : Py_NewRef(Py_None);
 }

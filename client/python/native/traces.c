@@ -161,7 +161,8 @@ static bool add_leaves(PyObject *found, PyObject *value, long depth, PyObject *o
     if (PyFloat_CheckExact(value) || value == Py_None || PyArray_CheckExact(value))
         return true;
     bool is_container = PyDict_Check(value) || PyList_Check(value) || PyTuple_Check(value);
-    if (is_container && (depth >= LEAF_DEPTH || (PyDict_Check(value) ? PyDict_Size(value) : Py_SIZE(value)) > MOST_LEAVES))
+    if (is_container &&
+        (depth >= LEAF_DEPTH || (PyDict_Check(value) ? PyDict_Size(value) : Py_SIZE(value)) > MOST_LEAVES))
         return true;
     /* A copy, since other threads run while `others` does. */
     PyObject *items = PyDict_Check(value) ? PyDict_Values(value)
@@ -176,7 +177,8 @@ static bool add_leaves(PyObject *found, PyObject *value, long depth, PyObject *o
 
 static PyObject *leaves(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
-    PyObject *found = count == 3 ? PyList_New(0) : PyErr_Format(PyExc_TypeError, "leaves takes three arguments");
+    PyObject *found =
+        count == 3 ? PyList_New(0) : PyErr_Format(PyExc_TypeError, "leaves takes three arguments");
     if (found && !add_leaves(found, arguments[0], PyLong_AsLong(arguments[1]), arguments[2]))
         Py_CLEAR(found);
     return found;
@@ -199,7 +201,8 @@ PyMethodDef trace_calls[] = {
     {"find_entries", find_entries, METH_VARARGS, "List the keys with an entry of a kind; give its digests."},
     {"is_file", is_file, METH_O, "Whether a text is the path of a file."},
     {"trace_bytes", trace_bytes, METH_O, "Digests by the names of inputs, as a record's head has them."},
-    {"leaves", METHOD(leaves), METH_FASTCALL, "The texts in a small tree. A function lists what any other object holds."},
+    {"leaves", METHOD(leaves), METH_FASTCALL,
+     "The texts in a small tree. A function lists what any other object holds."},
     {"trace_kinds", trace_kinds, METH_NOARGS, "The character that starts the name of each kind of input."},
     {0},
 };

@@ -1,6 +1,6 @@
 """Answers a worker's requests, for a function that takes one row and has no `load`."""
 
-import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,19 +55,26 @@ class Answering:
     def compute(self, guard: OwnVariant | None, rows: list[Request]) -> None:
         """Each reply goes at once, so that a row which hangs or crashes holds no other back."""
         following, channel = self.following, self.replies.channel
-        ready: list[Prepared | None] = []
-        with contextlib.suppress(Exception):  # A bad row fails again in its turn.
-            for row in rows if guard and not guard.past else ():
-                ready.append(following.prepare(guard, row) if guard and type(row[2]) is dict else None)
-        ready += [None] * (len(rows) - len(ready))
-        for row, prepared in zip(rows, ready, strict=True):
+        ready: list[Prepared] = []
+        stored: set[str] = set()
+        if guard and not guard.past and all(type(row[2]) is dict for row in rows):
+            try:
+                ready = [following.prepare(guard, row) for row in rows]
+                stored = following.memoized_already(guard, ready)
+            except Exception:  # A bad row fails again in its turn.
+                ready = []
+        for row, prepared in itertools.zip_longest(rows, ready):
             try:
                 if not guard:
                     channel.send_value(_native.pack(following.call(row).run()))
                 elif guard.past and (old := following.recall(guard, row)):
                     channel.send({"size": len(old), "is_unchanged": True}, old)
                 else:
-                    value, inputs = following.compute(guard, prepared or following.prepare(guard, row))
+                    if not prepared:
+                        stored = following.memoized_already(
+                            guard, [prepared := following.prepare(guard, row)]
+                        )
+                    value, inputs = following.compute(guard, prepared, stored)
                     channel.send_value(_native.pack(value), _native.trace_bytes(inputs))
             except Exception as error:
                 channel.send(self.replies.for_error(error))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import json
 import os
 from typing import TYPE_CHECKING, Any
@@ -224,16 +225,18 @@ class Following:
         shared = self.as_memoized(guard, call)
         return call, shared, {tracing.CALL: shared.digest(self.cache)} if shared else {}
 
-    def compute(self, guard: OwnVariant, prepared: Prepared) -> tuple[Any, Digests]:
+    def memoized_already(self, guard: OwnVariant, rows: list[Prepared]) -> set[str]:
+        """The keys of those calls that have a record."""
+        keys = [shared.key for _, shared, _ in rows if shared] if self.may_borrow else []
+        if not keys or guard.dataset is None:
+            return set()
+        return set(itertools.compress(keys, _native.digests_of_values(guard.dataset, keys)))
+
+    def compute(self, guard: OwnVariant, prepared: Prepared, stored: set[str]) -> tuple[Any, Digests]:
         """For a function that takes one row, and has no `load`. Its record also answers the memoized call."""
         call, shared, answers = prepared
-        dataset = guard.dataset if self.may_borrow else None
-        found = (
-            shared
-            and dataset is not None
-            and shared.key in dataset
-            and guard.stored(guard.request(dataset, shared))
-        )
+        dataset = guard.dataset if shared and shared.key in stored else None
+        found = shared and dataset is not None and guard.stored(guard.request(dataset, shared))
         if shared and found:
             value, trace = found
             inputs = {

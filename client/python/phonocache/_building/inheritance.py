@@ -95,11 +95,10 @@ class _Cuda:
 
 
 class _Torch:
-    def __init__(self, torch: Any, is_forked: bool) -> None:
+    def __init__(self, torch: Any) -> None:
         self.generator, self.cuda = torch.get_rng_state(), _Cuda(torch)
-        # A fork keeps these, and to read some of them would start ROCm.
-        self.settings = {} if is_forked else {name: _read(get) for name, get, _ in _settings(torch)}
-        self.threads = None if is_forked else torch.get_num_threads()
+        self.settings: dict[str, Any] = {}
+        self.threads = 0
         # The rest belongs to a thread.
         self.device = _default_device(torch)
         self.is_inference, self.has_grad = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
@@ -131,10 +130,17 @@ class _Torch:
 class Inheritance:
     """Each method takes a worker's setup. A worker that is given a GPU takes it for the parent's current one."""
 
-    def __init__(self, is_forked: bool) -> None:
+    def __init__(self) -> None:
         self.python, self.numpy = random.getstate(), np.random.get_state(legacy=False)
         self.numpy_kind = type(np.random.mtrand.get_bit_generator())
-        self.torch = _Torch(torch, is_forked) if (torch := sys.modules.get("torch")) else None
+        self.torch = _Torch(torch) if (torch := sys.modules.get("torch")) else None
+
+    def add_settings(self) -> None:
+        """For workers that start afresh. A fork keeps these, and to read some of them would start ROCm."""
+        if self.torch:
+            torch = sys.modules["torch"]
+            self.torch.settings = {name: _read(get) for name, get, _ in _settings(torch)}
+            self.torch.threads = torch.get_num_threads()
 
     def prepare(self, setup: dict[str, Any]) -> None:
         """Before a fresh worker imports the user's modules, which may draw numbers or start CUDA."""

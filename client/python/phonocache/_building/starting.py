@@ -139,10 +139,13 @@ class Starter:
         """With `residents`, the workers are those, and stay for the next build of the same job."""
         self.job, self.stack, self.residents = job, stack, residents
         self.sent: int | None = None  # the file that holds the job, if the workers are not forked
-        is_forked = residents is None and not has_touched_gpu()
-        self.inheritance = Inheritance(is_forked)
-        if is_forked:
-            return
+        self.inheritance = Inheritance()
+        if residents is not None or has_touched_gpu():
+            self.send_job()
+
+    def send_job(self) -> None:
+        job = self.job
+        self.inheritance.add_settings()
         try:
             pickled = dumps(job)
         except Exception as error:
@@ -150,12 +153,15 @@ class Starter:
                 f"this process has used a GPU, so the function has to be sent to fresh ones, which failed with "
                 f"{explain(error)}; make that object in the __init__ of a class, and pass the class"
             ) from None
-        self.sent = scratch_file(stack)
+        self.sent = scratch_file(self.stack)
         with open(self.sent, "wb", closefd=False) as file:
             pickle.dump((_surroundings(job), self.inheritance, pickled), file)
 
     def start(self, threads: int) -> tuple[int, int]:
         """Give the worker's process id, and this end of its connection."""
+        # The rows' own code may have used a GPU since the last worker was forked.
+        if self.sent is None and has_touched_gpu():
+            self.send_job()
         ours, theirs = socket.socketpair()
         with ours, theirs:
             if self.sent is None:
