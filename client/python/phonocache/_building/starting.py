@@ -237,7 +237,10 @@ def _fork(job: Job, connection: socket.socket, inheritance: Inheritance) -> int:
     _flush()
     # A child drops what other threads keep in a threading.local, as phonemizer does its backends. Nothing of the
     # parent's may be finalized there, since espeak, for one, would wait for a thread that is gone.
-    stores = [each for each in gc.get_objects() if issubclass(type(each), threading.local)]
+    kinds: list[type] = [threading.local]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    stores = [each for each in gc.get_referrers(*kinds) if type(each) in kinds]
     _held = gc.get_referents(*gc.get_referents(*stores))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside other threads
