@@ -77,6 +77,17 @@ def sizes_of(batch):
     return [size_of(sample) for sample in batch]
 
 
+class Hooked(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_forward_hook(
+            lambda _, args, kwargs, value: language_of(kwargs["sample"]), with_kwargs=True
+        )
+
+    def forward(self, sample):
+        return size_of(sample)
+
+
 def language_of(sample):
     return sample["__url__"].split("/")[-2]
 
@@ -88,6 +99,7 @@ def language_of(sample):
         (lambda size: size, {"load": size_of}, 1044),
         (lambda wav, **rest: len(wav), {}, 1044),
         (lambda size: size, {"load": language_of}, "de"),
+        (Hooked, {}, "de"),
         (lambda wav, **rest: language_of(rest), {}, "de"),
         (lambda sample, __url__: __url__.split("/")[-2], {}, "de"),
     ],
@@ -293,6 +305,16 @@ def test_cached_map_passes_the_columns_that_a_format_leaves_out(cache, kind):
         usual.with_format(None).to_dict(),
         usual.format,
     )
+
+
+def test_cached_map_formats_each_row_by_itself(cache):
+    def longest(batch):
+        return {"f": batch["f"], "most": [max(batch["f"])] * len(batch["f"])}
+
+    table = datasets.Dataset.from_dict({"f": [123456.789, 0.2]})
+    for given in (table.with_format("numpy"), table.with_transform(longest)):
+        ours, usual = cached_map(given, lambda row: row, cache=cache), given.map(lambda row: row)
+        assert ours.with_format(None).to_dict() == usual.with_format(None).to_dict()
 
 
 def test_cached_map_computes_only_new_rows_and_never_reuses_a_stale_table(cache, scratch, tally):

@@ -224,6 +224,7 @@ def test_a_damaged_settings_file_is_named_and_not_ignored(daemon):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_at_the_limit_on_variants_the_idlest_that_can_be_computed_again_goes(daemon, cache):
     cache.dataset("put")["k"] = 1
     still_open = cache.dataset("open")

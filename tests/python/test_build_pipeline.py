@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import locale
 import logging
@@ -9,11 +10,13 @@ import os
 import pty
 import random
 import re
+import signal
 import struct
 import subprocess
 import sys
 import termios
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -126,6 +129,61 @@ def test_workers_whose_state_differs_fill_no_dataset_together(cache, batch_size)
     rows = [{"id": n, "n": n + 1} for n in range(8)]
     with pytest.raises(CacheError, match=r"the workers differ in .*projection.*seed what"):
         cache.build("d", rows, Projected, jobs=2, batch_size=batch_size)
+
+
+def test_workers_may_differ_in_an_attribute_that_is_ignored(cache, scratch):
+    class Timed:
+        def __init__(self):
+            self.began, self.factor = time.time(), 2
+
+        def __call__(self, n):
+            return n * self.factor if self.began else 0
+
+    rows = [{"id": n, "n": n} for n in range(8)]
+    assert [cache.build("d", rows, Timed, jobs=2, ignore=["self.began"]).computed for _ in "12"] == [8, 0]
+
+
+@pytest.mark.parametrize("batch_size", [None, 2])
+def test_a_model_that_the_first_call_draws_needs_a_seed(cache, batch_size):
+    class Lazy:
+        def __init__(self, seed):
+            self.seed, self.projection = seed, None
+
+        def __call__(self, n):
+            if self.projection is None:
+                self.projection = np.random.default_rng(self.seed).random(4) + 0 * np.random.random()
+            return self.projection * np.array(n)[..., None]
+
+    rows = [{"id": n, "n": n + 1} for n in range(8)]
+    with pytest.raises(InvalidValueError, match="draws projection at random, and keeps it"):
+        cache.build("d", rows, Lazy, {"seed": None}, batch_size=batch_size)
+    built = cache.build("d", rows, Lazy, {"seed": 1}, batch_size=batch_size, jobs=2)
+    assert built.dataset["7"].tolist() == Lazy(1)(8).tolist()
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_rows_key_and_length_are_asked_for_once(daemon, scratch, is_shared):
+    cache = phonocache.connect(daemon.socket, remote=scratch / "remote" if is_shared else None)
+    keys, lengths = itertools.count(), itertools.count()
+    options = {"key": lambda _: next(keys), "length": lambda _: next(lengths), "batch_size": 1}
+    built = cache.build(
+        "d", [{"v": [i] if i % 2 else i} for i in range(70)], lambda v: np.ravel(v), **options
+    )
+    assert (dict(built.dataset), next(lengths)) == ({str(i): i for i in range(70)}, 70)
+
+
+def test_ctrl_c_ends_a_build_that_waits_for_a_files_digest(cache, daemon, scratch):
+    def rows():
+        for n in range(6):
+            if n == 3:
+                daemon.process.send_signal(signal.SIGSTOP)
+                threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(0.6, daemon.process.send_signal, (signal.SIGCONT,)).start()
+            (path := scratch / f"{n}.wav").write_text(str(n))
+            yield {"id": n, "audio": str(path)}
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.build("d", rows(), lambda audio: len(audio), files=["audio"])
 
 
 def test_the_later_of_two_values_wins_though_their_batches_go_side_by_side(cache):

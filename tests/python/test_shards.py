@@ -56,6 +56,7 @@ def test_code_that_takes_other_columns_by_name_cannot_read_the_place(scratch, bo
         "return f'{row}'",
         "return [*row.values()]",
         "return row.copy()",
+        "return row.first_non_padding_cut.shard_origin",
         "return row.get(PLACE)",
         "return '__local_path__' in row",
         "return row['__' + 'url__']",

@@ -5,9 +5,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from support.programs import ROOT, run
 
 
+@pytest.mark.long
 def test_ljspeech_reaches_two_ranks_of_four_workers_under_every_start_method(daemon, ljspeech, scratch):
     daemon.cli("build", "lj/tokens", ljspeech, "--espeak", "en-us")
     assert daemon.restart().dataset("lj/tokens")["records"] == 13_100

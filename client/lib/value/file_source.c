@@ -131,15 +131,15 @@ void file_sources_hold(pc_cache *cache) {
 }
 
 /* A direct read may miss what the daemon has. But once several files were new, most of the next will be. */
-static pc_record *recall(pc_dataset *digests, pc_query query) {
-    pc_record *record = fetch_copy(digests, query);
+static status_t recall(pc_dataset *digests, pc_query query, pc_record **record) {
+    *record = fetch_copy(digests, query);
     uint8_t outcome;
     struct fetch fetch = {
-        digests, &query, 1, .effort = EFFORT_OPTIONAL, .records = &record, .outcomes = &outcome};
-    if (!record && (held.misses < ASK_EVERY || held.misses % ASK_EVERY == 0) && fetch_run(&fetch) != ST_OK)
-        record = NULL;
-    held.misses = record ? 0 : held.misses + 1;
-    return record;
+        digests, &query, 1, .effort = EFFORT_OPTIONAL, .records = record, .outcomes = &outcome};
+    bool asks = !*record && (held.misses < ASK_EVERY || held.misses % ASK_EVERY == 0);
+    status_t status = asks ? fetch_run(&fetch) : ST_OK;
+    held.misses = *record ? 0 : held.misses + 1;
+    return status == ST_INTERRUPTED ? status : ST_OK;
 }
 
 static status_t digest_and_hold(struct digesting *digesting, struct held_digest *entry) {
@@ -177,7 +177,8 @@ pc_status pc_source_of_file(pc_cache *cache, const char *path, pc_source *source
     status_t status = ST_OK;
     if (held.cache != cache || held.process != process_id() || file.size > SMALL_FILE_SIZE)
         status = pc_get_or_compute(digests, query, read_digest, &digesting, &record);
-    else if (!(record = recall(digests, query)) && (status = digest_and_hold(&digesting, &entry)) == ST_OK)
+    else if ((status = recall(digests, query, &record)) == ST_OK && !record &&
+             (status = digest_and_hold(&digesting, &entry)) == ST_OK)
         *source = entry.digest;
     if (status == ST_OK && record)
         status = take_digest(record, digests, path, source);

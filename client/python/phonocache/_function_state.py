@@ -144,11 +144,8 @@ class FunctionState:
                 for name, value in [*enumerate(layer.args), *layer.keywords.items()]:  # type: ignore[assignment]
                     yield "bound", str(name), value
             elif inspect.ismethod(layer):
-                yield (
-                    "bound",
-                    "self",
-                    {**attributes(layer.__self__), **getattr(layer.__self__, "__dict__", {})},
-                )
+                own = {**attributes(layer.__self__), **getattr(layer.__self__, "__dict__", {})}
+                yield "bound", "self", {name: own[name] for name in own if f"self.{name}" not in self.ignore}
 
     def describe(self) -> dict[str, Any]:
         """The part of a memoized function's config that comes from the function."""

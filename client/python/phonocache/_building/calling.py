@@ -10,7 +10,7 @@ from .._errors import InvalidValueError
 from .._memoize import Memoized
 from .corpora import decoded
 from .job import Job
-from .shards import place_readers
+from .shards import ALWAYS, place_readers
 
 Columns = dict[str, Any]
 
@@ -60,6 +60,18 @@ class Parameters:
         return [rest.pop(p.name, p.default) for p in self.positional], rest
 
 
+def _has_only_forward(module: Any) -> bool:
+    """Whether no other code gets to see its arguments."""
+    base = sys.modules["torch.nn.modules.module"]
+    hooks = (
+        module._forward_hooks,
+        module._forward_pre_hooks,
+        base._global_forward_hooks,
+        base._global_forward_pre_hooks,
+    )
+    return type(module).__call__ is base.Module.__call__ and not any(hooks)
+
+
 def _is_module(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.nn.Module)
@@ -82,8 +94,12 @@ class Calling:
         # A callable object counts by its __call__ and its attributes.
         is_object = not inspect.isroutine(inspect.unwrap(target)) and inspect.ismethod(target.__call__)
         self.function: Callable[..., Any] = target.__call__ if is_object else target
-        self.called = target.forward if _is_module(target) else self.function
-        self.parameters = Parameters(self.called)
+        called = target.forward if _is_module(target) else self.function
+        self.parameters = Parameters(called)
+        self.place_readers = place_readers(called, is_batched) + (
+            place_readers(job.load, False) if job.load else []
+        )
+        self.place_readers += [ALWAYS] if _is_module(target) and not _has_only_forward(target) else []
         self.first = self.takers[0] if job.load else self.parameters  # what the columns go to
         self.takers.append(self.parameters)
         for taker in self.takers:
@@ -113,8 +129,7 @@ class Calling:
             # Rows with equal files are no twins either, as the function may read others beside those.
             "may_take_key": takes_all or "key" in names or self.takes_files,
             "loads": self.load is not None,
-            "place_readers": place_readers(self.called, self.is_batched)
-            + (place_readers(self.load, False) if self.load else []),
+            "place_readers": self.place_readers,
             "settings": sorted(map(str, taken)),
             "unused_settings": [] if is_quiet else [str(name) for name in self.settings if name not in taken],
         }

@@ -19,7 +19,8 @@ class DivergedError(Exception):
         differing = sorted(label for label in {*first, *own} if first.get(label) != own.get(label))
         super().__init__(
             f"the workers differ in {', '.join(differing[:5]) or 'their state'}, so their values cannot go into one "
-            "dataset; seed what each one draws as it starts, or name what does not affect the values in ignore="
+            "dataset; seed what each one draws as it starts, make a timer or a folder inside the call, or name it in "
+            "cache.build's ignore="
         )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -140,18 +139,11 @@ def build(
         recompute.question(),
     )
 
-    def with_witnesses(given: Iterator[Any], rounds: Rounds, hello: dict[str, Any]) -> Iterator[Any]:
-        for number, row in enumerate(itertools.islice(given, WITNESSES)):
-            for each in [row] if not task else [] if number else task.witnesses:
-                rounds.add(planner.plan(each, hello, lambda _: True), is_witness=True)
-            yield row
-        yield from given
-
     def read(rounds: Rounds, hello: dict[str, Any], shard: tuple[int, int]) -> Iterator[bool]:
-        given = corpora.stream(rows)
-        return planner.read(
-            with_witnesses(given, rounds, hello) if cache.remote else given, rounds, hello, shard
-        )
+        for row in task.witnesses if task and cache.remote else ():
+            rounds.add(planner.witness(row, hello), is_witness=True)
+        witnesses = WITNESSES if cache.remote and not task else 0
+        yield from planner.read(corpora.stream(rows), rounds, hello, shard, witnesses)
 
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(Progress(name, rows, progress))

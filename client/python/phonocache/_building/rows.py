@@ -57,6 +57,16 @@ def _names(row: Any) -> list[str]:
     return [name for name in fields if isinstance(name, str)]
 
 
+def _text_of(row: Any) -> str:
+    return found if isinstance(found := _column(row, "text"), str) else ""
+
+
+def _failed(row: Any, key: str, error: Exception) -> Planned:
+    return Planned(
+        key, _text_of(row), problem=str(error) if type(error) is InvalidValueError else explain(error)
+    )
+
+
 class Planner:
     is_keyed = True  # Otherwise a row is named by its source.
 
@@ -212,7 +222,7 @@ class Planner:
 
     def form_of(self, row: dict[Any, Any], hello: dict[str, Any]) -> Form:
         """Empty if such a row is left to `plan`."""
-        if any(self.has(row, name) for name in self.stand_ins) or not all(
+        if not all(
             type(name) is str and name.isprintable() and name not in (WHOLE, *PLACE_COLUMNS) for name in row
         ):
             return ()
@@ -229,33 +239,45 @@ class Planner:
         )
 
     def read(
-        self, rows: Iterable[Any], rounds: Rounds, hello: dict[str, Any], shard: tuple[int, int]
+        self,
+        rows: Iterable[Any],
+        rounds: Rounds,
+        hello: dict[str, Any],
+        shard: tuple[int, int],
+        witnesses: int,
     ) -> Iterator[bool]:
-        """As `Rounds.steps`."""
+        """As `Rounds.steps`. The first so many rows are also `witnesses`."""
         index, count = shard
         forms, add_plain, noted, is_keyed = self.forms, rounds.rows.add_plain, self.noted, self.is_keyed
-
-        def is_own(key: str) -> bool:
-            return count < 2 or _native.shard_of(key.encode(errors="surrogatepass"), count) == index
-
-        key: Any
-        for row in rows:
-            source = None
-            if type(row) is dict and self.bindings is not None:
-                if (form := forms.get(names := tuple(row))) is None and len(forms) < _MOST_FORMS:
-                    form = forms[names] = self.form_of(row, hello)
-                try:
-                    if form and (type(key := row.get(self.key)) is not str):
-                        key = self.key_of(row)
-                    if form and (count < 2 or is_own(key)):
-                        length = 0 if self.length is None else self.length_of(row, key)
-                        audio = None if self.audio is None else self.value_of(row, key, "audio")
-                        source = add_plain(form, row, key if is_keyed else None, length, audio)
-                except Exception:  # `plan` says what is wrong with it.
-                    pass
+        for number, row in enumerate(rows):
+            form = forms.get(tuple(row)) if type(row) is dict else None
+            if form is None and not isinstance(row, BadRow):
+                form = self.meet(row, hello)
+            key, length, audio, source = "", 0.0, None, None
+            try:
+                if isinstance(row, BadRow):
+                    key = row.key
+                    raise InvalidValueError(row.cause)
+                found = row.get(self.key) if form and type(self.key) is str else None
+                key = found if type(found) is str else self.key_of(row)
+                is_own = count < 2 or _native.shard_of(key.encode(errors="surrogatepass"), count) == index
+                if self.length is not None and is_own:
+                    length = self.length_of(row, key)
+                if self.audio is not None and form and is_own:
+                    audio = self.value_of(row, key, "audio")
+            except Exception as error:
+                planned = _failed(row, key, error)
+            else:
+                if form and is_own and number >= witnesses:
+                    source = add_plain(form, row, key if is_keyed else None, length, audio)
+                if source is None and (is_own or number < witnesses):
+                    planned = self.plan(row, hello, key, length)
+                if number < witnesses:
+                    rounds.add(planned, is_witness=True)
+                if not is_own:
+                    planned = Planned(key, _text_of(row))
             if source is None:
-                planned = self.plan(row, hello, is_own)
-                key = planned.key if is_keyed or not planned.problem else f"row {len(noted or ())}"
+                key = planned.key if is_keyed or not planned.problem else f"row {number}"
                 source = planned.source if rounds.add(planned._replace(key=key)) else None
             elif not is_keyed:
                 key = source.hex()
@@ -263,20 +285,29 @@ class Planner:
                 noted.append((key, source or b""))
             yield source is not None
 
-    def plan(self, row: Any, hello: dict[str, Any], is_own: Callable[[str], bool]) -> Planned:
-        if isinstance(row, BadRow):
-            return Planned(row.key, problem=row.cause)
+    def meet(self, row: Any, hello: dict[str, Any]) -> Form:
+        """For the first row, and any whose columns may be new."""
         if self.bindings is None:
             self.bindings = self.bind(row, hello)
         if late := [name for name in self.stand_ins if self.has(row, name)]:
             raise UsageError(
                 f"the first row lacks the column {late[0]!r}, which a later one has; leave that row out"
             )
-        key, text = "", found if isinstance(found := _column(row, "text"), str) else ""
+        if type(row) is not dict or len(self.forms) >= _MOST_FORMS:
+            return ()
+        return self.forms.setdefault(tuple(row), self.form_of(row, hello))
+
+    def witness(self, row: Any, hello: dict[str, Any]) -> Planned:
+        self.meet(row, hello)
         try:
             key = self.key_of(row)
-            if not is_own(key):
-                return Planned(key, text)
+        except Exception as error:
+            return _failed(row, "", error)
+        return self.plan(row, hello, key, 0)
+
+    def plan(self, row: Any, hello: dict[str, Any], key: str, length: float) -> Planned:
+        text = _text_of(row)
+        try:
             bindings = self.bindings_of(row, hello)
             values = {column: self.value_of(row, key, column) for column in bindings.values()}
             counted = values if self.counts_place else without_place(values, WHOLE)
@@ -284,19 +315,10 @@ class Planner:
             columns = {
                 name: values[column] for name, column in bindings.items() if values[column] is not _ABSENT
             }
-            return Planned(
-                key if self.is_keyed else source.digest.hex(),
-                text,
-                source.digest,
-                self.length_of(row, key),
-                None,
-                (columns, source.files),
-                source.files + self.paths_in(counted),
-                inputs,
-            )
+            files = source.files + self.paths_in(counted)
         except UsageError:
             raise
         except Exception as error:
-            return Planned(
-                key, text, problem=str(error) if type(error) is InvalidValueError else explain(error)
-            )
+            return _failed(row, key, error)
+        key = key if self.is_keyed else source.digest.hex()
+        return Planned(key, text, source.digest, length, None, (columns, source.files), files, inputs)

@@ -20,6 +20,11 @@ from .._follow.syntax import is_noise, last_name
 PLACE_COLUMNS = frozenset(["__url__", "__local_path__"])
 _CUSTOM_FIELDS = frozenset(["shard_origin", "shar_epoch", "dataloading_info"])
 _TELLING = PLACE_COLUMNS | _CUSTOM_FIELDS | {"custom", "tracks"}
+# A cut's other attributes may lead to a cut again.
+_DATA = frozenset(
+    "id start end duration channel supervisions recording recording_id features sampling_rate num_samples num_frames"  # noqa: SIM905
+    " num_features num_channels frame_shift has_recording has_features".split()
+)
 _REFLECTION = frozenset(["locals", "vars", "eval", "exec", "_getframe", "currentframe"])
 _MOST_CALLS = 8  # in depth
 
@@ -180,7 +185,7 @@ class _Uses:
         if node.attr in _TELLING or node.attr.startswith("_"):
             return True
         if not isinstance(call, ast.Call) or call.func is not node:
-            return hasattr(dict, node.attr) or node.attr == "to_dict"
+            return node.attr not in _DATA
         if hasattr(dict, node.attr) or node.attr in ("has_custom", "load_custom"):
             return not (node.attr in ("get", "pop") and call.args and self.is_other_column(call.args[0]))
         # A cut's other methods give another cut.

@@ -71,6 +71,16 @@ class Probes:
     def changed(self) -> bool:
         return not _native.unchanged(self.lists)
 
+    def newly_filled(self) -> list[tuple[dict[Any, Any], Any, Any]]:
+        """The variables and attributes that were None or absent, and now hold an array. Each with what it was."""
+        return [
+            (owner, key, seen)
+            for owner, key, seen in list(self.slots)
+            if (seen is None or seen is ABSENT)
+            and isinstance(owner, dict)
+            and hasattr(type(dict.get(owner, key)), "__array__")
+        ]
+
     def accept_own_changes(self) -> None:
         """After a computation. What it has done to a memo or a counter must not start a variant."""
         if not self.changed():

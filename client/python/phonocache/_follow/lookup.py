@@ -208,6 +208,8 @@ class Lookup:
             self.count_rows(held, owner.label)
             return None
         label = f"{owner.label}.{key}" if isinstance(key, str) else f"{owner.label}[{key}]"
+        if label in self.walk.ignore:
+            return None
         found: Any = NotImplemented
         if isinstance(value, Given):
             return self.take_from_given(scope, owner._replace(label=label), step, key)

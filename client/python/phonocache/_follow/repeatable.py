@@ -10,7 +10,7 @@ from .. import _native
 from .._errors import InvalidValueError, is_refusal, refusal
 from . import draws, libraries, rounding, tensor_use, tracing
 from .copies import copied
-from .evidence import Evidence
+from .evidence import ABSENT, Evidence
 from .surroundings import Surroundings
 from .vocabularies import Table, Vocabularies
 
@@ -147,6 +147,8 @@ class Watch:
         if is_checked:
             trials = self.rows_of(batch) if batch else [_trial(value, spare or function, spare is not None)]
             self.check_draws(trials, way)
+            if self.has_drawn and trials and (filled := self.evidence.probes.newly_filled()):
+                self.check_kept_draws(filled, trials[0], way)
         if has_grown or self.refused_table:
             self.check_tables(sizes, spare or function)
         if is_first:
@@ -230,6 +232,29 @@ class Watch:
                 self.is_doubted = True
                 raise self.refuse("the function is random", self.advice())
         self.is_doubted = False
+
+    def check_kept_draws(
+        self, filled: list[tuple[dict[Any, Any], Any, Any]], trial: Trial, way: tuple[bool, ...]
+    ) -> None:
+        """A projection that the first call draws is the same for each call, but not for another process."""
+        kept = [owner[key] for owner, key, _ in filled]
+
+        def empty() -> None:
+            for owner, key, seen in filled:
+                owner.pop(key, None) if seen is ABSENT else owner.update({key: seen})
+
+        def afresh() -> Any:
+            empty()
+            return copied(trial[1])()
+
+        if _varies(trial[0], afresh, True, self.evidence.may_be_random or any(way[draws.SHARED :])):
+            empty()  # so that the next call is refused too
+            self.is_doubted = True
+            raise self.refuse(
+                f"the function draws {filled[0][1]} at random, and keeps it", "draw that from a seed"
+            )
+        for (owner, key, _), value in zip(filled, kept, strict=True):
+            owner[key] = value
 
     def advice(self) -> str:
         for label, module in self.found.modules():

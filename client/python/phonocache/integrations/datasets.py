@@ -126,6 +126,16 @@ def _apply_to_batch(function: Callable[..., Any], inputs: list[str] | None, row:
     ]
 
 
+def _replay_row(records: Dataset, keys: list[str], row: Any, index: int) -> Any:
+    done = records[keys[index]]
+    names = done["returned"] if type(done["returned"]) is list else []
+    result = {name: done["new"][name] if name in done["new"] else row[name] for name in names}
+    row.update(done["set"])
+    for name in done["deleted"]:
+        del row[name]
+    return {True: row, False: None}[done["returned"]] if type(done["returned"]) is bool else result
+
+
 def _merged(batch: Any, name: str, parts: list[dict[str, Any]]) -> list[Any]:
     """The column, with each row's old value where its part has none. To read that may decode a clip."""
     if all(name in part for part in parts):
@@ -134,7 +144,7 @@ def _merged(batch: Any, name: str, parts: list[dict[str, Any]]) -> list[Any]:
     return [part[name] if name in part else old[i] for i, part in enumerate(parts)]
 
 
-def _replay(records: Dataset, keys: list[str], batch: Any, indices: list[int]) -> Any:
+def _replay_batch(records: Dataset, keys: list[str], batch: Any, indices: list[int]) -> Any:
     done = records.get_many([keys[i] for i in indices])
     if any(each is None for each in done):
         done = [records[keys[i]] for i in indices]  # says which has gone
@@ -232,8 +242,10 @@ def cached_map(
     state = _native.digest(_native.digests_of_values(records, keys)).hex()
     shaping = {option: repr(value) for option, value in sorted(for_map.items()) if option != "desc"}
     fingerprint = digest([dataset._fingerprint, state, shaping, keys])
-    replay = functools.partial(_replay, records, keys)
+    # A format may give a batch other values than it gives each row.
+    is_plain = dataset.format["type"] is None
+    replay = functools.partial(_replay_batch if is_plain else _replay_row, records, keys)
     size = for_map.get("writer_batch_size") or 1000
     return dataset.map(
-        replay, with_indices=True, batched=True, batch_size=size, new_fingerprint=fingerprint, **for_map
+        replay, with_indices=True, batched=is_plain, batch_size=size, new_fingerprint=fingerprint, **for_map
     )
