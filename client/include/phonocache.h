@@ -335,7 +335,7 @@ PC_CHECKED pc_status pc_get_slice(pc_dataset *dataset, pc_query query, int64_t s
 PC_CHECKED pc_status pc_get_field_slice(pc_dataset *dataset, pc_query query, const pc_value *field,
                                         int64_t start, int64_t stop, int axis, pc_record **record);
 
-/* A number as one element of this dtype, for padding. PC_BAD_VALUE if an integer dtype cannot hold it. */
+/* A number as one element of this dtype, for padding. PC_BAD_VALUE if the dtype cannot hold it. */
 PC_CHECKED pc_status pc_pad_element(const pc_value *number, pc_dtype dtype, uint8_t element[16]);
 /* Each array's length along `axis`. If one differs from the first in anything else, `*unfit` is its index. */
 PC_CHECKED pc_status pc_pad_lengths(const pc_array *arrays, size_t count, int axis, int64_t *lengths,

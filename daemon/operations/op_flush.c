@@ -30,7 +30,8 @@ static void one_done(void *context, status_t status) {
 static status_t drop(struct request *request, struct variant *variant) {
     struct flush *flush = request->state;
     uid_t uid = request->peer->uid;
-    if (request->message->all && !variant_may_change(variant, uid))
+    /* Another user's job may have just opened the name anew, which leaves nothing to drop. */
+    if ((request->message->all || !variant_is_listed(variant)) && !variant_may_change(variant, uid))
         return ST_OK;
     TRY(variant_check_change(variant, uid));
     log_line(LOG_INFO, "uid %u flushes %s@%s", uid, QUOTE_TEXT(variant->identity.name),

@@ -26,11 +26,11 @@ SECONDS_A_BATCH, CLIPS_A_BATCH = 0.02, 64
 
 
 def race(setting, count, contenders):
-    """Each runs in a process of its own, and gives the seconds for `count` rows."""
+    """Each gives the seconds for `count` rows. A fork would make it copy each page of the rows as it reads them."""
 
     def micros(work):
         os.sync()
-        return in_workers(1, lambda _: work)[0] / count * 1e6
+        return work() / count * 1e6
 
     timed = {work: functools.partial(micros, work) for work in contenders}
     return take_turns(setting.scaled(3, 1), timed)

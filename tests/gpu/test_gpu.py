@@ -106,6 +106,5 @@ def test_pinned_memory_is_not_filled_again_before_it_is_copied(job: Job) -> None
     assert (result["batches"], result["unpinned"], result["wrong"]) == (74, 0, [])
 
 
-@pytest.mark.xfail(strict=True, reason="Loader(pin_memory=True) calls torch.cuda.is_available()")
 def test_a_process_can_fork_after_making_a_pinning_loader(job: Job) -> None:
     assert job("fork_after_loader")["status"] == 0

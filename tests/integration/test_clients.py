@@ -189,6 +189,19 @@ def test_a_refused_flush_says_what_it_dropped_and_status_whose_the_rest_is(daemo
 
 
 @needs_root
+def test_another_users_variant_that_holds_nothing_does_not_fail_a_flush(daemon, cache):
+    daemon.socket.chmod(0o666)
+    as_user(ALICE, lambda: cache.dataset("d", {"hop": 1})._amend('{"note": 1}'))
+
+    def bob():
+        cache.dataset("d", {"hop": 2})["k"] = 1
+        with wire.Connection(daemon.socket) as connection:
+            assert connection.call(wire.FLUSH, name="d").get("count") == 1
+
+    as_user(BOB, bob)
+
+
+@needs_root
 def test_only_the_operator_changes_settings(daemon):
     daemon.socket.chmod(0o666)
 

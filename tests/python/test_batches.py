@@ -51,6 +51,17 @@ def test_padding_fields_and_lists_into_a_callers_buffer(cache):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "most", "beyond"), [("f2", 65504, 65520), ("f4", 3e38, 1e39), ("c8", 3e38j, 1e39j)]
+)
+def test_a_finite_pad_value_never_becomes_infinity(cache, dtype, most, beyond):
+    (dataset := cache.dataset("d", {})).put_many({"a": np.ones(1, dtype), "b": np.ones(2, dtype)})
+    for value in (-most, -np.inf):
+        assert dataset.get_padded(["a", "b"], pad_value=value)[0][0, 1] == np.array(value, dtype)
+    with pytest.raises(phonocache.InvalidValueError, match="does not fit"):
+        dataset.get_padded(["a", "b"], pad_value=-beyond)
+
+
+@pytest.mark.parametrize(
     ("keys", "options", "cause"),
     [
         ("a wide", {}, 'key "wide": its axis 1 has length 3'),

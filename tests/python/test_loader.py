@@ -379,6 +379,14 @@ def test_keys_cost_no_python_objects(cache):
     assert (blocks < 2000, peak < 64 * 20_000) == (True, True)
 
 
+def test_making_a_pinning_loader_leaves_cuda_alone(mels, monkeypatch, caplog):
+    asked = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: asked.append(1))
+    loader = Loader({"mel": mels}, KEYS, 2, pin_memory=True)
+    assert (len(loader) > 0, asked) == (True, [])
+    assert (len([*loader, *loader]), asked, caplog.text.count("is ignored")) == (2 * len(loader), [1], 1)
+
+
 def test_batches_are_made_in_the_memory_that_torch_gives_for_pinning(mels, monkeypatch):
     """Without a GPU, plain tensors stand in for pinned ones."""
     rooms, empty = [], torch.empty

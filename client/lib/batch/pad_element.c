@@ -56,6 +56,11 @@ pc_status pc_pad_element(const pc_value *number, pc_dtype dtype, uint8_t element
         memcpy(element, parts, pc_dtype_size(dtype));
     else
         fits = parts[1] == 0 && store_integer(real, dtype, element);
+    double limit = is_half ? 65520 : dtype == PC_DTYPE_BFLOAT16 ? 0x1.ffp127 : 0x1.ffffffp127;
+    bool is_narrow =
+        is_half || dtype == PC_DTYPE_BFLOAT16 || dtype == PC_DTYPE_FLOAT32 || dtype == PC_DTYPE_COMPLEX64;
+    for (size_t i = 0; is_narrow && i < COUNT_OF(parts); i++)
+        fits &= !isfinite(parts[i]) || fabs(parts[i]) < limit;
     return fits ? ST_OK
                 : fail(ST_BAD_VALUE, "pad_value %g does not fit the arrays' dtype, %s", parts[0],
                        pc_dtype_name(dtype));

@@ -46,9 +46,7 @@ class Loader(loader.Loader):
         **options: Any,
     ) -> None:
         super().__init__(fields, keys, batch_size, **options)
-        self.pin_memory = pin_memory and torch.cuda.is_available()
-        if pin_memory and not self.pin_memory:
-            log("pin_memory is ignored, as there is no CUDA device")
+        self.pin_memory = pin_memory
         self._largest = [0] * len(self._columns)  # of each field's batches so far, in bytes
 
     def _default_ranks(self) -> tuple[int, int]:
@@ -73,6 +71,10 @@ class Loader(loader.Loader):
 
     def _rooms(self, size: int) -> tuple[Any, ...]:
         # torch's allocator uses pinned memory again, and alone knows when a copy to the GPU has finished with it.
+        # Only now, since a process that has asked this can no longer fork workers that use CUDA.
+        if self.pin_memory and not any(self._largest) and not torch.cuda.is_available():
+            self.pin_memory = False
+            log("pin_memory is ignored, as there is no CUDA device")
         if not self.pin_memory:
             return super()._rooms(size)
         return tuple(
