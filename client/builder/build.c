@@ -74,6 +74,7 @@ status_t build_reopen(struct build *build, char *config) {
 
 void build_fini(struct build *build) {
     file_sources_hold(NULL);
+    pc_batch_free(build->batch);
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
     plan_fini(&build->witnesses);

@@ -38,6 +38,8 @@ struct build {
      * give the same values. */
     struct plan witnesses;
     pc_dataset *dataset; /* where the records go */
+    pc_batch *batch;     /* NULL unless records may be on their way, as between a host's rounds */
+    bool has_stored, began_empty;
     struct shard shard;
     struct listing listing;
     char *corpus; /* for the config; NULL unless the rows have the keys of another corpus */

@@ -17,9 +17,8 @@ enum {
 struct computing {
     struct build *build;
     struct batches batches;
-    pc_batch *batch;
     struct buffer code, trace; /* of the latest result */
-    bool uncommitted, annotated;
+    bool uncommitted;
     uint64_t committed_ms;
     /* After either of these, only the rows that the workers have in hand are computed. */
     json_t *refusal; /* a worker's reply */
@@ -43,18 +42,18 @@ static status_t commit(struct computing *computing, bool waits) {
     struct build *build = computing->build;
     computing->committed_ms = clock_coarse_ms();
     if (!computing->uncommitted)
-        return pc_batch_commit(computing->batch);
+        return pc_batch_commit(build->batch);
     computing->uncommitted = false;
     if (build->check_only) {
-        pc_batch_free(computing->batch);
-        return pc_batch_new(build->dataset, &computing->batch);
+        pc_batch_free(build->batch);
+        return pc_batch_new(build->dataset, &build->batch);
     }
     TRY(listing_open(build, true));
     TRY(variant_store_reads(build));
     /* A new dataset can take its note only once it exists. */
-    bool first = !computing->annotated;
-    TRY(waits || first ? pc_batch_commit(computing->batch) : batch_send(computing->batch));
-    computing->annotated = true;
+    bool first = !build->has_stored;
+    TRY(waits || first ? pc_batch_commit(build->batch) : batch_send(build->batch));
+    build->has_stored = true;
     return first ? build_annotate(build, false) : ST_OK;
 }
 
@@ -104,17 +103,17 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
         plan_mark(&build->plan, row, ROW_STORED);
         return ST_OK;
     }
-    status = batch_add_traced(computing->batch,
-                              (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
-                              buffer_slice(&computing->trace), result->value);
+    status =
+        batch_add_traced(build->batch, (pc_query){{key.data, key.size}, &plan_row(&build->plan, row)->source},
+                         buffer_slice(&computing->trace), result->value);
     if (status == ST_BAD_VALUE)
         return plan_reject(&build->plan, row, failure_cause(), NULL);
     TRY(status);
-    pc_batch_add_time(computing->batch, result->seconds);
+    pc_batch_add_time(build->batch, result->seconds);
     plan_mark(&build->plan, row, is_unchanged(result) ? ROW_UNCHANGED : ROW_STORED);
     computing->uncommitted = true;
     computing->progress.bytes += weight(result->value);
-    return pc_batch_full(computing->batch) ? commit(computing, false) : ST_OK;
+    return pc_batch_full(build->batch) ? commit(computing, false) : ST_OK;
 }
 
 static status_t take_result(void *context, const struct task_result *result) {
@@ -180,7 +179,7 @@ static status_t compute_wanted(struct build *build, bool *is_padding_found) {
     computing.progress = progress_begin(build->reporter, "computing", plan->counts[ROW_WANTED]);
     if (!build->inputs.uses_key && !build->inputs.audio_pattern)
         TRY(plan_link_twins(plan));
-    TRY(pc_batch_new(build->dataset, &computing.batch));
+    TRY(build->batch ? ST_OK : pc_batch_new(build->dataset, &build->batch));
     reporter_stage(build->reporter, STAGE_COMPUTING);
     status_t status = batches_init(&computing.batches);
     if (status == ST_OK)
@@ -189,7 +188,9 @@ static status_t compute_wanted(struct build *build, bool *is_padding_found) {
     /* What was computed is kept, whatever ended the run. */
     struct failure failure;
     failure_save(&failure, status);
-    status = commit(&computing, true);
+    bool goes_on = status == ST_OK && build->has_more_rows && build->parts == 1 && !computing.refusal &&
+                   !computing.is_padding_found;
+    status = commit(&computing, !goes_on);
     remarks_report(&build->remarks, build->reporter);
     if (status != ST_OK && reporter_is_interrupted(build->reporter))
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
@@ -198,7 +199,10 @@ static status_t compute_wanted(struct build *build, bool *is_padding_found) {
     json_decref(computing.refusal);
     *is_padding_found = computing.is_padding_found;
     reporter_stage(build->reporter, STAGE_COMPUTED);
-    pc_batch_free(computing.batch);
+    if (!goes_on) {
+        pc_batch_free(build->batch);
+        build->batch = NULL;
+    }
     buffer_fini(&computing.code);
     buffer_fini(&computing.trace);
     batches_fini(&computing.batches);

@@ -113,8 +113,12 @@ status_t build_confirm_stored(struct build *build) {
 }
 
 status_t build_skip_unchanged(struct build *build) {
+    /* It would find only its own records, and to ask would have the workers wait until those are synced. */
+    if (build->plan.first && build->began_empty && build->parts == 1 && !pc_cache_remote(build->cache))
+        return ST_OK;
     uint64_t records;
     TRY(pc_dataset_count(build->dataset, &records));
+    build->began_empty = build->plan.first ? build->began_empty : !records;
     return records ? for_rows(build, ROW_WANTED, "comparing", mark_unchanged) : ST_OK;
 }
 

@@ -54,8 +54,7 @@ static status_t run_round(struct build *build, size_t round) {
     return ST_OK;
 }
 
-status_t turns_run(struct build *build) {
-    build->parts = count_parts(build);
+static status_t run_rounds(struct build *build) {
     for (size_t round = 0;; round++) {
         TRY(run_round(build, round));
         if (!build->has_more_rows)
@@ -63,4 +62,13 @@ status_t turns_run(struct build *build) {
         TRY(build_read(build));
         TRY(rivals_settle_lacking(build, true));
     }
+}
+
+status_t turns_run(struct build *build) {
+    build->parts = count_parts(build);
+    struct failure rounds;
+    failure_save(&rounds, run_rounds(build));
+    /* What was computed is kept, whatever ended the rounds. */
+    status_t status = build->batch ? pc_batch_commit(build->batch) : ST_OK;
+    return rounds.code == ST_OK ? status : failure_restore(&rounds);
 }

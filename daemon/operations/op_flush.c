@@ -31,7 +31,8 @@ static status_t drop(struct request *request, struct variant *variant) {
     struct flush *flush = request->state;
     uid_t uid = request->peer->uid;
     /* Another user's job may have just opened the name anew, which leaves nothing to drop. */
-    if ((request->message->all || !variant_is_listed(variant)) && !variant_may_change(variant, uid))
+    if ((request->message->all || !(variant_exists(variant) || variant->draft)) &&
+        !variant_may_change(variant, uid))
         return ST_OK;
     TRY(variant_check_change(variant, uid));
     log_line(LOG_INFO, "uid %u flushes %s@%s", uid, QUOTE_TEXT(variant->identity.name),
