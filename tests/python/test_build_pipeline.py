@@ -277,3 +277,15 @@ def test_a_known_number_of_rows_is_the_bars_total():
 
     given = [{"a": {}}.values(), Stream(), "m.csv", phonocache.read_manifest("m.csv"), iter([])]
     assert list(map(count, given)) == [1, None, None, None, None]
+
+
+def test_one_thread_loads_only_while_rows_are_quick(monkeypatch):
+    from phonocache._building import loaders
+
+    pool, parts = loaders.Loaders(4), []
+    for limit in (1e3, 1e3, 1e3, 0, 1e3, 1e3):
+        monkeypatch.setattr(loaders, "_QUICK_SECONDS", limit)
+        loaded = [each.result() for each in pool.submit(str, list(range(400)))]
+        assert [*itertools.chain(*loaded)] == list(map(str, range(400)))
+        parts.append(len(loaded))
+    assert parts == [4, 1, 1, 4, 4, 4]

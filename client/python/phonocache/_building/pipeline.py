@@ -22,6 +22,7 @@ from .answering import Answering
 from .calling import Columns, CountError
 from .failing import DivergedError, Replies, recover
 from .following import Following, Request
+from .loaders import Loaders
 from .padding import ALONE, Padding
 from .wording import explain
 
@@ -46,8 +47,7 @@ class Pipeline(Answering):
         self, following: Following, hello: dict[str, Any], replies: Replies, load_threads: int
     ) -> None:
         super().__init__(following, hello, replies)
-        self.load_threads = load_threads if self.calling.load else 1
-        self.loaders = concurrent.futures.ThreadPoolExecutor(self.load_threads)
+        self.loaders = Loaders[Row](load_threads if self.calling.load else 1)
         self.sender = concurrent.futures.ThreadPoolExecutor(1)
         self.loading: tuple[Inputs, Watch] | None = None
         self.has_said_split = False
@@ -78,20 +78,14 @@ class Pipeline(Answering):
                 tasks.put(
                     functools.partial(self.padding.restrict, request.get("variant", {}).get("batching", 0))
                 )
-                rows = list(map(Row, request["compute"]))
+                rows, load = list(map(Row, request["compute"])), functools.partial(self.load, guard)
                 if guard and self.loading is None:
                     # It may import a decoder, whose reads can be seen only from then on.
-                    loads.append(self.loaders.submit(self.load_all, guard, [rows.pop(0)]))
-                    concurrent.futures.wait(loads)
-                size = max(-(-len(rows) // self.load_threads), 1)
-                for start in range(0, len(rows), size):
-                    loads.append(self.loaders.submit(self.load_all, guard, rows[start : start + size]))
+                    concurrent.futures.wait(loads := self.loaders.submit(load, [rows.pop(0)]))
+                loads += self.loaders.submit(load, rows)
                 tasks.put(functools.partial(self.run_batch, guard, loads))
         finally:
             tasks.put(None)
-
-    def load_all(self, guard: OwnVariant | None, rows: list[Row]) -> list[Row]:
-        return [self.load(guard, row) for row in rows]
 
     def load(self, guard: OwnVariant | None, row: Row) -> Row:
         try:
@@ -132,7 +126,7 @@ class Pipeline(Answering):
             # The failed call may have changed what it was given.
             good = [
                 row
-                for row in self.loaders.map(functools.partial(self.load, guard), good)
+                for row in self.loaders.all.map(functools.partial(self.load, guard), good)
                 if row.outcome is None
             ]
             self.split(guard, good, error)
