@@ -78,7 +78,7 @@ def token_builds(setting):
         return seconds(lambda: setting.daemon.cli(*words))
 
     def call(is_fresh=True):
-        return build(setting, "tokens", rows, tokenizer.tokens, is_fresh)
+        return build(setting, "transcripts", rows, tokenizer.tokens, is_fresh)
 
     times = race(setting, count, [peer, stand_in, command, call])
     for work, name, target in [
