@@ -203,8 +203,9 @@ static status_t await_job(pc_reader *reader, const struct job *job) {
 }
 
 static void pass_on(const pc_reader *reader, struct buffer *warnings) {
-    for (size_t at = 0; at < warnings->size; at += strlen((const char *)warnings->data + at) + 1)
-        cache_log(reader->plan.fields->dataset->cache, "%s", (const char *)warnings->data + at);
+    /* A reader that could not be made may have no fields. */
+    if (warnings->size)
+        cache_log_diverted(reader->plan.fields->dataset->cache, warnings);
     buffer_fini(warnings);
 }
 

@@ -140,6 +140,11 @@ void cache_log(const pc_cache *cache, const char *format, ...) {
     buffer_fini(&printable);
 }
 
+void cache_log_diverted(const pc_cache *cache, const struct buffer *warnings) {
+    for (size_t at = 0; at < warnings->size; at += strlen((const char *)warnings->data + at) + 1)
+        cache_log(cache, "%s", (const char *)warnings->data + at);
+}
+
 /* `patience` is a copy: bytes that move extend this attempt alone, or a daemon that dies at each request
  * would hold the caller for ever. */
 static status_t attempt(pc_cache *cache, struct channel *channel, struct patience patience,

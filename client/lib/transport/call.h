@@ -51,6 +51,8 @@ void cache_log(const pc_cache *cache, const char *format, ...) PRINTF_LIKE(2, 3)
 /* For the library's own threads, which must not call the caller's hook: their warnings are appended here
  * instead, each with its NUL. */
 void cache_divert_log(struct buffer *warnings);
+/* Logs what another thread has gathered that way. */
+void cache_log_diverted(const pc_cache *cache, const struct buffer *warnings);
 
 /* Sends a request that has no reply, if that takes no waiting and no new daemon. */
 void cache_post(pc_cache *cache, const struct message *request);

@@ -66,8 +66,7 @@ static status_t await_one(pc_batch *batch, struct sending *sending) {
     if (!sending->is_running)
         return ST_OK;
     join(batch, sending);
-    for (size_t at = 0; at < sending->warnings.size; at += strlen((char *)sending->warnings.data + at) + 1)
-        cache_log(batch->dataset->cache, "%s", (char *)sending->warnings.data + at);
+    cache_log_diverted(batch->dataset->cache, &sending->warnings);
     sending->warnings.size = 0;
     if (sending->result.code == ST_OK)
         return sending->stops ? fail(ST_INTERRUPTED, "interrupted") : ST_OK;

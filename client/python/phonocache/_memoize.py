@@ -90,7 +90,7 @@ class Memoized(Generic[P, R]):
         )
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
         is_named = all(p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters.values())
-        self._keywords = set(parameters) if is_named else None  # Nor does a call with all of these.
+        self._keywords = set(parameters) if is_named else None  # A call that names all needs no binding.
         # The commonest call, for which _identify() would give the text as both key and source.
         self._takes_one_text = (
             self._required == 1 <= len(self._plain)

@@ -10,7 +10,7 @@ from .binding import UsageError, bind
 from .failing import Replies
 from .following import Following, Prepared, Request
 
-# Python is twice as quick at this work when the function does not run in between, and push it out of the CPU's caches.
+# Rows are prepared together, so that one request finds those that memoized calls have stored.
 _PREPARED_AT_ONCE = 64
 
 

@@ -37,7 +37,6 @@ class Parameters:
         }
         self.positional = [p for p in every if p.kind is p.POSITIONAL_ONLY]
         self.settings: Columns = {}  # those of the build that it takes
-        self.lone: set[str] | None = None  # its one parameter, if that takes a column as it is
 
     def take(self, offered: Columns) -> Columns:
         if self.takes_all or offered.keys() <= self.named.keys():
@@ -104,8 +103,6 @@ class Calling:
         self.takers.append(self.parameters)
         for taker in self.takers:
             taker.settings = self.settings_for(taker)
-            if len(taker.named) == 1 and not (taker.settings or taker.numbers or taker.positional):
-                taker.lone = set(taker.named)
         self.works_ahead = is_batched or job.load is not None
 
     def settings_for(self, parameters: Parameters) -> Columns:
@@ -142,8 +139,6 @@ class Calling:
         ]
 
     def bind(self, parameters: Parameters, columns: Columns) -> tuple[list[Any], Columns]:
-        if columns.keys() == parameters.lone:
-            return [], columns
         return parameters.spread(parameters.converted({**parameters.settings, **parameters.take(columns)}))
 
     def loaded(self, columns: Columns, is_plain: bool = False) -> Columns:

@@ -86,7 +86,7 @@ class Following:
         )
 
     def read(self, row: Request) -> tuple[Columns, Resolved]:
-        """Each call gives a copy of its own, since the function may change it."""
+        """With batches or `load` a row is read more than once, so each call then gives a copy of its own."""
         request = row[2]
         if type(request) is list:
             columns, files = self.job.fetch(request)

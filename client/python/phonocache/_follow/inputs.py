@@ -60,8 +60,7 @@ class Call(NamedTuple):
         return {os.path.abspath(os.fsdecode(path)) for path, _ in self.files}
 
     def digest(self, cache: "Cache") -> int:
-        found = _native.digest(f"{self.row} {self.key}".encode() + self.source_digest(cache))
-        return int.from_bytes(found[:8], "little")
+        return number_of(_native.digest(f"{self.row} {self.key}".encode() + self.source_digest(cache)))
 
     def source_digest(self, cache: "Cache") -> bytes:
         if type(self.source) is str and self.source.isascii():
@@ -220,7 +219,7 @@ class Inputs:
     def look_at_arguments(self, call: Call) -> dict[str, Signature]:
         """For the texts that are paths of files, other than those which the source stands for."""
         found = {}
-        for text in _native.leaves(call.arguments, 0, _held_by):
+        for text in leaves(call.arguments):
             if _may_be_path(text) and not call.names(text) and _native.is_file(text):
                 found[FILE + text] = tracing.signature(FILE + text)
         return found

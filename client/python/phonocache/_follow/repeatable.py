@@ -127,7 +127,7 @@ class Watch:
         if self.is_allowed:
             self.calls = 1
             return function()
-        is_sampled = not self.calls & (self.calls + 1) and self.is_sampled
+        is_sampled = self.is_sampled
         is_expected = is_first or is_sampled or (self.has_drawn and self.is_due)
         spare = copied(function) if is_expected and not batch else None  # The call may change its arguments.
         norms = [_tracked(held()) for _, held in self.norms] if self.norms else []
@@ -198,11 +198,9 @@ class Watch:
 
     @property
     def is_sampled(self) -> bool:
-        """A library's compiled code or another program draws unseen. So calls 32, 64, 128 and so on are repeated.
-
-        It is asked only of a call whose number is a power of two.
-        """
-        if self.calls + 1 < _CHECK_EVERY:
+        """A library's compiled code or another program draws unseen. So calls 32, 64, 128 and so on are repeated."""
+        number = self.calls + 1
+        if number < _CHECK_EVERY or number & self.calls:
             return False
         with tracing.unseen():
             return bool(self.found.words & _PROGRAMS or libraries.decisive(self.evidence.libraries))
@@ -224,8 +222,12 @@ class Watch:
         runs = (single((self.draws + at) % size) for at in range(min(max(self.checks_owed, 1), size)))
         return [(_outcome(copied(run)), run) for run in runs]
 
+    def is_private(self, way: tuple[bool, ...]) -> bool:
+        """Whether it may have drawn from a generator that a check cannot seed."""
+        return self.evidence.may_be_random or any(way[draws.SHARED :])
+
     def check_draws(self, trials: list[Trial], way: tuple[bool, ...]) -> None:
-        is_private = self.evidence.may_be_random or any(way[draws.SHARED :])
+        is_private = self.is_private(way)
         self.checks_owed = max(self.checks_owed - len(trials), 0)
         for first, run in trials * (_FIRST_CHECKS if self.is_doubted else 1):
             if _varies(first, run, self.has_drawn, is_private):
@@ -247,7 +249,7 @@ class Watch:
             empty()
             return copied(trial[1])()
 
-        if _varies(trial[0], afresh, True, self.evidence.may_be_random or any(way[draws.SHARED :])):
+        if _varies(trial[0], afresh, True, self.is_private(way)):
             empty()  # so that the next call is refused too
             self.is_doubted = True
             raise self.refuse(

@@ -206,11 +206,8 @@ def traces_at(site: Site, is_cached_call: bool = False) -> list[Trace]:
 
 def note(name: str, site: Site | None) -> None:
     if site is not None and (site or active):
-        was_busy, _thread.is_busy = _thread.is_busy, True  # as `unseen`, in a fifth of the time
-        try:
+        with unseen():
             seen = signature(name)
-        finally:
-            _thread.is_busy = was_busy
         if seen != "unfit":
             add(site, {name: seen}, traces_at(site))
 
@@ -290,15 +287,14 @@ def install() -> None:
 
 
 def run(trace: Trace, function: Callable[[], Any]) -> Any:
-    thread = _thread.__dict__
-    was_busy, thread["is_busy"], traces = thread["is_busy"], False, thread["traces"]
-    traces.append(trace)
+    was_busy, _thread.is_busy = _thread.is_busy, False
+    _thread.traces.append(trace)
     active.append(trace)
     try:
         return function()
     finally:
         active.remove(trace)
-        traces.pop()
+        _thread.traces.pop()
         if trace.report and trace not in _inherited:
             _take_report(trace, trace.report)
-        thread["is_busy"] = was_busy
+        _thread.is_busy = was_busy
