@@ -161,7 +161,9 @@ class Patches:
                     if key[0] != "_" and (self.is_table(held) or type(held) in (str, int, float, bool)):
                         self.add(owner, key)
             elif rest[:1] == ["()"] or (not rest and touch.how in ("run", "call")):
-                if self.is_setter(touch, is_small):
+                # What `from_pretrained()` or the like gives is new, so a change of it leaves the library alone.
+                is_made = bool(rest) and name.startswith("from_")
+                if not is_made and self.is_setter(touch, is_small):
                     self.follow_setter(value, owner)
             elif not rest or rest[0] == "[]" or issubclass(type(value), _CONTAINERS):
                 is_edit = touch.how != "call" or touch.path[-1] in ("pop", "setdefault")
