@@ -431,9 +431,16 @@ PC_CHECKED pc_status pc_field_survey(pc_field *field, const pc_key_list *keys, i
 /* One field of one batch. It stands alone, and its memory serves a later batch once it is freed, by any
  * thread. */
 typedef struct pc_column {
-    pc_array array;         /* the batch, whose first axis is the keys'; the caller may write to its data */
+    pc_array
+        array; /* the batch, whose first axis is the keys' unless it is packed; the caller may write to it */
     const int64_t *lengths; /* before padding; NULL for stacked numbers */
     pc_record *values;      /* instead of those two: a PC_LIST. Set it to NULL to take it over. */
+    size_t length;          /* along the padded or packed axis */
+    /* Each of these is NULL unless the field's pc_shaping asks for it. */
+    const int64_t *crop_starts; /* one for each key, in the units of the crop */
+    const uint8_t *mask; /* 1 where there is data: `length` bytes for each key, or if it is packed for all */
+    const int32_t *offsets;   /* packed: where each key's steps begin, and the last one's end */
+    const int64_t *positions; /* packed: each step's place within its key's; 0 for padding */
 } pc_column;
 
 PC_API void pc_column_free(pc_column *column);
@@ -445,6 +452,32 @@ typedef struct pc_reader pc_reader;
 PC_CHECKED pc_status pc_reader_new(const pc_field *fields, size_t field_count, const pc_key_list *keys,
                                    size_t threads, pc_reader **reader);
 
+/* What becomes of one field's values on their way into a batch. Zeros leave them as they are. */
+typedef struct pc_shaping {
+    uint8_t dtype; /* a pc_dtype to cast to, before padding; a value that it cannot hold is PC_BAD_VALUE */
+    bool has_mask;
+    bool is_packed;       /* arrays are joined along their axis */
+    uint64_t hop;         /* the units of the crop that one step lasts */
+    uint64_t length;      /* to pad to; more is PC_BAD_VALUE */
+    uint64_t multiple_of; /* or else what the length is rounded up to */
+} pc_shaping;
+
+typedef struct pc_reader_options {
+    size_t size;
+    size_t threads;
+    /* There are so many times `field_count` fields, one corpus after another. Those at the same place share a
+     * column, and so need the same axis, dtype and padding. */
+    size_t corpus_count;
+    const pc_shaping *shapings; /* NULL, or `field_count` of them */
+    /* Each field with a hop gets crop / hop steps, all from one start, which is a multiple of every hop. Only
+     * the blocks that hold them are read. */
+    uint64_t crop;
+} pc_reader_options;
+
+/* As pc_reader_new(), for pc_reader_queue(). */
+PC_CHECKED pc_status pc_reader_open(const pc_field *fields, size_t field_count,
+                                    const pc_reader_options *options, pc_reader **reader);
+
 /* Memory of the caller's, such as pinned pages, aligned to 16 bytes. */
 typedef struct pc_room {
     void *data;
@@ -455,6 +488,20 @@ typedef struct pc_room {
  * all that are queued. `rooms` is NULL or has one for each field, which holds its array if that fits. */
 PC_CHECKED pc_status pc_reader_submit(pc_reader *reader, const int64_t *indices, size_t count,
                                       const pc_room *rooms);
+
+typedef struct pc_request {
+    size_t size;
+    size_t count;
+    const pc_bytes *keys;
+    /* May be NULL. For each field NULL, or `count` keys that it reads in place of `keys`. */
+    const pc_bytes *const *other_keys;
+    const uint32_t *corpora; /* each row's; NULL for the first */
+    const pc_room *rooms;
+    uint64_t seed; /* the crops' starts are a function of it and the row; with 0 they are 0 */
+} pc_request;
+
+/* As pc_reader_submit(). The keys are copied. */
+PC_CHECKED pc_status pc_reader_queue(pc_reader *reader, const pc_request *request);
 /* Waits for the oldest batch, and gives a column for each field. Each dataset's records in it are of one
  * generation. A failure names the key, and drops that batch alone; after PC_INTERRUPTED in the wait it stays
  * queued. */

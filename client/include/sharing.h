@@ -103,8 +103,9 @@ struct layout;
 
 struct layout_facts {
     uint64_t commit;
-    uint64_t digest; /* equal for equal layouts */
-    uint64_t room;   /* that this node has for fetched data; 0 if it is not limited by max-size */
+    uint64_t digest;      /* equal for equal layouts */
+    uint64_t room;        /* that this node has for fetched data; 0 if it is not limited by max-size */
+    uint64_t own_records; /* that this node's daemon has */
     size_t shard_count;
 };
 

@@ -1,6 +1,8 @@
 # The programs and the Python extension link this, so that each is whole by itself.
 add_layer(client . HIDDEN PUBLIC proto_base Threads::Threads PRIVATE client_remote proto_record proto_wire)
 target_include_directories(client PUBLIC ../include)
+# At -O2, GCC vectorises none of their loops.
+set_source_files_properties(batch/cast.c batch/column_fill.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 
 if(SKBUILD)
   return()

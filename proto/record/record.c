@@ -13,8 +13,18 @@ enum {
     AT_DESCRIPTION_SIZE = 24,
     AT_KEY_SIZE = 28,
     AT_SOURCE_SIZE = 30,
-    AT_IS_CODED = 31, /* in format 3 */
+    AT_FLAGS = 31, /* in format 3: whether it is coded, plus twice its halvings */
 };
+
+/* Small blocks let a crop read little else, and each costs a checksum in the head. */
+enum { MAX_HALVINGS = 4, USUAL_HALVINGS = 3, MIN_HALVED_SIZE = 16384, MAX_HALVED_BLOCKS = 128 };
+
+static uint8_t halvings_for(size_t size) {
+    uint8_t halvings = size > MIN_HALVED_SIZE ? USUAL_HALVINGS : 0;
+    while (halvings && size << halvings > (size_t)MAX_HALVED_BLOCKS * RECORD_BLOCK_SIZE)
+        halvings--;
+    return halvings;
+}
 
 status_t record_check_key(struct slice key) {
     if (key.size == 0)
@@ -45,7 +55,7 @@ struct record record_as_plain(const struct record *record) {
 
 size_t record_block_offset(const struct record *record, size_t block) {
     if (!record->is_coded || block == 0)
-        return smaller(block * RECORD_BLOCK_SIZE, record->payload_size);
+        return smaller(block * record_block_limit(record), record->payload_size);
     const uint8_t *ends = record->description.data + record->description.size;
     return load_le(ends + (block - 1) * sizeof(uint32_t), sizeof(uint32_t));
 }
@@ -61,7 +71,7 @@ static size_t block_checksum_at(const struct record *record, size_t block) {
 
 /* The format and the trace's size lie before what is summed, and so count through the seed. */
 static uint64_t head_checksum(const struct record *record, uint64_t seed) {
-    if (record->trace.size)
+    if (record_format(record) == FORMAT_TRACED)
         seed ^= load_le(record->start + AT_FORMAT, 4);
     else if (record->is_coded)
         seed = ~seed;
@@ -83,7 +93,7 @@ void record_write_head(uint8_t *start, const struct record *parts, struct slice 
     store_le(start + AT_DESCRIPTION_SIZE, parts->description.size, 4);
     store_le(start + AT_KEY_SIZE, parts->key.size, 2);
     start[AT_SOURCE_SIZE] = (uint8_t)parts->source.size;
-    start[AT_IS_CODED] = trace_size && parts->is_coded;
+    start[AT_FLAGS] = (uint8_t)((trace_size && parts->is_coded) + 2 * parts->halvings);
     uint8_t *named = slice_copy(slice_copy(start + RECORD_PREFIX_SIZE, parts->key), parts->source);
     slice_copy(named, parts->trace);
     slice_copy(slice_copy(named + trace_size, parts->description), ends);
@@ -92,6 +102,7 @@ void record_write_head(uint8_t *start, const struct record *parts, struct slice 
 uint8_t *record_begin(struct buffer *out, const struct record *parts) {
     struct record plain = *parts;
     plain.plain_size = parts->payload_size;
+    plain.halvings = halvings_for(plain.plain_size);
     size_t head = record_head_size(&plain);
     uint8_t *start = buffer_extend(out, head + parts->payload_size);
     if (!start)
@@ -141,8 +152,10 @@ bool record_locate(struct slice bytes, struct record *record) {
         return false;
     unsigned format = start[AT_FORMAT];
     record->trace.size = load_le(start + AT_TRACE_SIZE, 3) * TRACE_ALIGNMENT;
-    record->is_coded = format == FORMAT_CODED || start[AT_IS_CODED];
-    if (format != record_format(record) || start[AT_IS_CODED] > (format == FORMAT_TRACED))
+    record->is_coded = format == FORMAT_CODED || start[AT_FLAGS] & 1;
+    record->halvings = start[AT_FLAGS] / 2;
+    if (format != record_format(record) || (format != FORMAT_TRACED && start[AT_FLAGS]) ||
+        record->halvings > (record->is_coded ? 0 : MAX_HALVINGS))
         return false;
     record->start = start;
     record->checksum = load_le(start + AT_CHECKSUM, 8);

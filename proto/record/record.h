@@ -9,7 +9,7 @@
 enum {
     RECORD_NO_SEED = 0, /* of a record that belongs to no dataset */
     RECORD_PREFIX_SIZE = 32,
-    RECORD_BLOCK_SIZE = 65536,
+    RECORD_BLOCK_SIZE = 65536, /* the largest, and that of formats 1 and 2 */
 };
 
 /* Of records, and of the directories and packs that may hold them. A record has the lowest that fits it. */
@@ -30,6 +30,7 @@ struct record {
     size_t payload_size; /* as it is stored */
     size_t plain_size;   /* of the payload once it is decoded */
     bool is_coded;       /* see coding.h */
+    uint8_t halvings;    /* how often RECORD_BLOCK_SIZE is halved for its blocks; 0 if it is coded */
 };
 
 static inline size_t record_size(const struct record *record) {
@@ -37,7 +38,9 @@ static inline size_t record_size(const struct record *record) {
 }
 
 static inline unsigned record_format(const struct record *record) {
-    return record->trace.size ? FORMAT_TRACED : record->is_coded ? FORMAT_CODED : FORMAT_PLAIN;
+    return record->trace.size || record->halvings ? FORMAT_TRACED
+           : record->is_coded                     ? FORMAT_CODED
+                                                  : FORMAT_PLAIN;
 }
 
 /* What counts against a daemon's limit on a value. */
@@ -49,13 +52,18 @@ static inline struct slice record_bytes(const struct record *record) {
     return slice_of(record->start, record_size(record));
 }
 
+/* The plain size of every block but the last. */
+static inline size_t record_block_limit(const struct record *record) {
+    return (size_t)RECORD_BLOCK_SIZE >> record->halvings;
+}
+
 /* Blocks are cut from the plain payload, and each is coded alone. */
 static inline size_t record_block_count(const struct record *record) {
-    return (record->plain_size + RECORD_BLOCK_SIZE - 1) / RECORD_BLOCK_SIZE;
+    return ((record->plain_size << record->halvings) + RECORD_BLOCK_SIZE - 1) / RECORD_BLOCK_SIZE;
 }
 
 static inline size_t record_plain_block_size(const struct record *record, size_t block) {
-    return smaller(RECORD_BLOCK_SIZE, record->plain_size - block * RECORD_BLOCK_SIZE);
+    return smaller(record_block_limit(record), record->plain_size - block * record_block_limit(record));
 }
 
 /* Where a block lies in the stored payload. These need the whole head. */
@@ -75,14 +83,24 @@ static inline bool block_set_has(struct slice set, size_t block) {
     return set.data && block / 8 < set.size && (set.data[block / 8] >> (block % 8) & 1);
 }
 
+/* Moves `*first` on to a block of the set, and finds where those that follow without a gap end. False if
+ * there is none below `count`. */
+static inline bool block_set_next_run(struct slice set, size_t count, size_t *first, size_t *end) {
+    while (*first < count && !block_set_has(set, *first))
+        ++*first;
+    for (*end = *first; *end < count && block_set_has(set, *end);)
+        ++*end;
+    return *end > *first;
+}
+
 MUST_CHECK status_t record_check_key(struct slice key);
 
 /* The size of a head with the key, source, trace, description and sizes of `parts`. */
 size_t record_head_size(const struct record *parts);
 /* Writes that head, without checksums. A coded one needs the `ends` of its blocks, a uint32 each. */
 void record_write_head(uint8_t *start, const struct record *parts, struct slice ends);
-/* Appends a plain record, and returns its payload for the caller to fill before record_seal(). NULL without
- * memory. */
+/* Appends a plain record, with blocks that suit its size, and returns its payload for the caller to fill
+ * before record_seal(). NULL without memory. */
 uint8_t *record_begin(struct buffer *out, const struct record *parts);
 /* Appends a whole record with another trace, as yet without checksums. */
 MUST_CHECK status_t record_append_retraced(struct buffer *out, const struct record *record,

@@ -1,7 +1,6 @@
 """Which rank gets which keys, and when: for the loader and for the sampler."""
 
 import collections
-import hashlib
 import itertools
 import json
 
@@ -20,6 +19,7 @@ LIMITS = [
     {"max_tokens": 400},
     {"max_tokens": 400, "bucket_by": "ids"},
     {"max_tokens": 400, "batch_size": 6, "bucket_by": "ids"},
+    {"max_tokens": 400, "bucket_by": "ids", "pack": True},
 ]
 
 
@@ -50,9 +50,7 @@ def flat(steps):
 
 
 def check_once_each(steps, keys):
-    assert set(flat(steps)) == set(keys)
-    assert max(collections.Counter(flat(steps[:-1])).values(), default=1) == 1
-    assert len(flat(steps)) - len(keys) < sum(map(len, steps[-1]))
+    assert sorted(flat(steps)) == sorted(keys)
 
 
 @pytest.mark.parametrize("ranks", [1, 3])
@@ -65,7 +63,10 @@ def test_each_epoch_has_every_key_in_as_many_steps_and_another_order(tokens, lim
         assert len(steps) == len(made[0])
         for batch in itertools.chain(*steps):
             assert len(batch) <= limits.get("batch_size", 1000)
-            assert len(batch) * max(map(LENGTHS.get, batch)) <= limits.get("max_tokens", 10_000)
+            lengths = list(map(LENGTHS.get, batch))
+            assert (sum(lengths) if "pack" in limits else len(batch) * max(lengths)) <= limits.get(
+                "max_tokens", 10_000
+            )
     assert len({frozenset(map(frozenset, itertools.chain(*steps))) for steps in epochs}) == 12
     again = loaders(tokens, ranks, **limits)
     for loader in again:
@@ -118,17 +119,85 @@ def test_a_run_resumes_on_any_number_of_ranks(tokens, limits):
         loader.set_epoch(1)
     seen += flat(steps_of(second, 3))
     third = loaders(tokens, 5, second[1].state_dict(), **limits)
-    promised, rest = len(third[0]), steps_of(third)
-    check_once_each(rest, set(KEYS) - set(seen))
-    assert promised >= 5 + len(rest)
+    check_once_each(steps_of(third), set(KEYS) - set(seen))
     check_once_each(steps_of(third), KEYS)
 
 
-def test_a_resumed_epoch_that_a_trainer_cuts_short_is_warned_of(tokens, caplog):
-    steps_of(first := loaders(tokens, 1, batch_size=8), 10)
-    steps_of(second := loaders(tokens, 2, first[0].state_dict(), batch_size=8), 3)
-    second[0].set_epoch(1)
-    assert "ends with 5 steps of its keys unseen" in caplog.text
+@pytest.mark.parametrize("after", [{"batch_size": 3}, {"max_tokens": 200}, {"max_tokens": 300, "pack": True}])
+def test_a_run_resumes_with_other_batches(tokens, after):
+    seen = flat(steps_of(first := loaders(tokens, 2, batch_size=8, bucket_by="ids"), 5))
+    seen += flat(steps_of(second := loaders(tokens, 3, first[0].state_dict(), bucket_by="ids", **after), 4))
+    check_once_each(
+        steps_of(loaders(tokens, 1, second[0].state_dict(), batch_size=5, bucket_by="ids")),
+        set(KEYS) - set(seen),
+    )
+
+
+@pytest.mark.parametrize("taken", [5, 25, 26])
+@pytest.mark.parametrize("chooses", [False, True])
+def test_a_look_at_one_batch_after_a_resume_keeps_the_place(tokens, taken, chooses):
+    steps_of(first := loaders(tokens, 1, batch_size=8), taken)
+    looking, plain = (loaders(tokens, 1, first[0].state_dict(), batch_size=8) for _ in range(2))
+    assert steps_of(looking, 1) == steps_of(looking, 1)
+    for (loader,) in (looking, plain) if chooses else ():
+        loader.set_epoch(0)
+    assert [steps_of(looking), steps_of(looking)] == [steps_of(plain), steps_of(plain)]
+
+
+def test_a_loop_of_first_batches_moves_on_after_a_resume(tokens):
+    steps_of(first := loaders(tokens, 1, batch_size=8), 3)
+    resumed = loaders(tokens, 1, first[0].state_dict(), batch_size=8)
+    assert len({str(steps_of(resumed, 1)) for _ in range(20)}) > 10
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("limits", LIMITS)
+def test_batches_are_split_to_divide_among_the_ranks(tokens, limits, shuffle):
+    made = loaders(tokens, 8, keys=KEYS[:100], shuffle=shuffle, **limits)
+    check_once_each(steps_of(made), KEYS[:100])
+    uneven = loaders(tokens, 8, keys=KEYS[:100], shuffle=shuffle, even=False, **limits)
+    given = [[batch["keys"] for batch in loader] for loader in uneven]
+    check_once_each(given, KEYS[:100])
+    assert list(map(len, given)) == list(map(len, uneven))
+    assert len({json.dumps(loader.state_dict()) for loader in uneven}) == 1
+
+
+def test_a_key_is_repeated_only_where_no_batch_can_be_split(tokens):
+    steps = steps_of(loaders(tokens, 8, keys=KEYS[:11], batch_size=1))
+    assert sorted(collections.Counter(flat(steps)).values()) == [1] * 6 + [2] * 5
+    assert sorted(flat(steps_of(loaders(tokens, 4, keys=KEYS[:1], batch_size=8)))) == KEYS[:1] * 4
+    assert [len(list(each)) for each in loaders(tokens, 4, keys=KEYS[:2], batch_size=1, even=False)] == [
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+def test_repeated_keys_are_in_different_batches(tokens, limits):
+    keys = KEYS + KEYS[:40] * 4
+    made = loaders(tokens, 2, keys=keys, **limits)
+    for _ in range(10):
+        check_once_each(steps := steps_of(made), keys)
+        assert all(len(set(batch)) == len(batch) for batch in itertools.chain(*steps))
+
+
+@pytest.mark.parametrize("kind", [phonocache.Loader, Loader])
+def test_ranks_come_from_the_launchers_variables(cache, tokens, monkeypatch, kind):
+    @cache.memoize("count")
+    def count():
+        return sum(len(batch["keys"]) for batch in kind({"ids": tokens}, batch_size=8))
+
+    loader, steps = kind({"ids": tokens}, batch_size=8), []
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    for rank in range(3):
+        monkeypatch.setenv("RANK", str(rank))
+        loader.set_epoch(0)
+        steps += steps_of([loader])
+    check_once_each(steps, KEYS)
+    assert len(kind({"ids": tokens}, batch_size=8, num_replicas=1)) == 26
+    assert count() == len(KEYS), "one rank computes it for all"
 
 
 def test_a_state_from_the_end_of_an_epoch_leads_to_the_next(tokens):
@@ -140,9 +209,9 @@ def test_a_state_from_the_end_of_an_epoch_leads_to_the_next(tokens):
     same.set_epoch(0)
     assert list(same) == []
     steps_of([loader], 1)
-    for other in ({"batch_size": 9}, {"batch_size": 8, "keys": KEYS[1:]}):
+    for other in ({"batch_size": 8, "shuffle": False}, {"batch_size": 8, "keys": KEYS[1:]}):
         assert len(flat(steps_of(loaders(tokens, 1, state, **other)))) == len(other.get("keys", KEYS))
-        with pytest.raises(phonocache.InvalidValueError, match="other keys, lengths or batch options"):
+        with pytest.raises(phonocache.InvalidValueError, match="other keys"):
             loaders(tokens, 1, loader.state_dict(), **other)
 
 
@@ -157,28 +226,20 @@ def test_an_epoch_without_a_batch_is_warned_of(tokens, caplog):
     assert "an epoch has no batch" in caplog.text
 
 
-def test_the_sampler_gives_the_batches_of_release_0_1(tokens):
-    drawn = []
-    limits = [{"batch_size": 8}, {"max_tokens": 400}, {"batch_size": 6, "max_tokens": 400}]
-    for limit, shuffle, drop_last, rank in itertools.product(limits, [True, False], [True, False], range(3)):
-        sampler = BucketBatchSampler(
-            tokens, KEYS, **limit, shuffle=shuffle, drop_last=drop_last, seed=2, num_replicas=3, rank=rank
-        )
-        drawn += [list(sampler), list(sampler)]
-        for epoch in range(1, 4):
-            sampler.set_epoch(epoch)
-            drawn.append(list(sampler))
-    assert hashlib.sha256(json.dumps(drawn).encode()).hexdigest()[:16] == "ec22eebf68f4b937"
-
-
-def test_under_a_trainer_the_samplers_epochs_are_of_one_length(tokens):
-    sampler, counts = BucketBatchSampler(tokens, KEYS, max_tokens=300), {"by hand": set(), "driven": set()}
-    for how, handle in ("by hand", sampler), ("driven", sampler.sampler):
-        for epoch in range(30):
-            handle.set_epoch(epoch)
-            counts[how].add(len(sampler))
-            assert sorted(itertools.chain(*sampler)) == list(range(len(KEYS)))
-    assert len(counts["by hand"]) > len(counts["driven"]) == 1
+@pytest.mark.parametrize(
+    "limits", [{"batch_size": 8}, {"max_tokens": 400}, {"batch_size": 6, "max_tokens": 400}]
+)
+@pytest.mark.parametrize("options", [{}, {"shuffle": False}, {"drop_last": True}])
+def test_the_sampler_gives_the_loaders_batches(tokens, limits, options):
+    options = {"seed": 2, "num_replicas": 3, "rank": 1, **limits, **options}
+    sampler, loader = (
+        BucketBatchSampler(tokens, KEYS, **options),
+        Loader({"ids": tokens}, KEYS, bucket_by="ids", **options),
+    )
+    for epoch in range(5):
+        sampler.set_epoch(epoch)
+        assert [[KEYS[index] for index in batch] for batch in sampler] == [batch["keys"] for batch in loader]
+        assert len(list(sampler)) == len(sampler) == len(loader)
 
 
 def test_the_sampler_says_when_another_axis_varies(cache, caplog):

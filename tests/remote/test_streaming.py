@@ -4,9 +4,11 @@ import json
 import pickle
 import subprocess
 
+import numpy as np
 import pytest
 
 import phonocache
+from phonocache import Corpus, Field
 from support.team import is_right, mels
 
 on_directory = pytest.mark.parametrize("store", ["directory"], indirect=True)
@@ -57,6 +59,7 @@ def test_a_corpus_of_four_times_the_cap_stays_within_it(node, proxy, monkeypatch
         {"batch_size": 100, "keys": KEYS[::2], "window": 1},
         {"max_tokens": 300, "bucket_by": "mel"},
         {"max_tokens": 300},
+        {"max_tokens": 300, "pack": True},
         {"batch_size": 7, "shuffle": False, "stream": True},
     ],
     ids=str,
@@ -68,32 +71,36 @@ def test_ranks_get_equal_steps_and_every_key_and_resume_on_another_number(node, 
     reader = node()
     wanted = set(options.get("keys", KEYS))
 
-    def loaders(count):
+    def loaders(count, **other):
         fields = {"ids": reader.dataset("ids"), "mel": reader.dataset()}
-        return [phonocache.Loader(fields, num_replicas=count, rank=rank, **options) for rank in range(count)]
+        return [
+            phonocache.Loader(fields, num_replicas=count, rank=rank, **options | other)
+            for rank in range(count)
+        ]
 
-    def check_cover(batches, repeats):
-        counts = collections.Counter(tuple(batch["keys"]) for batch in map(check, batches))
-        keys = [key for batch in counts for key in batch]
+    def check_cover(batches):
+        keys = keys_of(map(check, batches))
         assert len(keys) == len(set(keys))
-        assert counts.total() - len(counts) < repeats
         assert len(wanted - set(keys)) < (4 * 7 * 2 if options.get("drop_last") else 1)
 
     three, orders = loaders(3), []
     for _ in range(2):
         epochs = [list(loader) for loader in three]
         assert {len(epoch) for epoch in epochs} == {len(three[0])}
-        check_cover(itertools.chain(*epochs), 3)
+        check_cover(itertools.chain(*epochs))
         orders.append(keys_of(epochs[0]))
     assert (orders[0] != orders[1]) == options.get("shuffle", True)
 
     done = [batch for loader in three for batch in itertools.islice(loader, len(loader) // 2)]
     (state,) = {json.dumps(loader.state_dict()) for loader in three}
     assert "stream" in state
-    for loader in loaders(2):
-        loader.load_state_dict(json.loads(state))
-        done += pickle.loads(pickle.dumps(loader))
-    check_cover(done, 2)
+    for count, other in (2, {}), (3, {} if "drop_last" in options else {"batch_size": 3}):
+        rest = []
+        for loader in loaders(count, **other):
+            loader.load_state_dict(json.loads(state))
+            rest.append(list(pickle.loads(pickle.dumps(loader))))
+        assert len(set(map(len, rest))) == 1
+        check_cover(itertools.chain(done, *rest))
 
 
 @on_directory
@@ -207,7 +214,7 @@ def test_a_resumed_epoch_streams_on_after_gc_has_left_few_shards_and_the_next_do
     monkeypatch.setenv("PHONOCACHE_SHARD_SIZE", "32K")
     writer = node()
     writer.publish(mels(range(300)))
-    loader = phonocache.Loader({"mel": writer.dataset()}, batch_size=10, **options)
+    loader = phonocache.Loader({"mel": node().dataset()}, batch_size=10, **options)
     seen = keys_of(itertools.islice(loader, 11))
     assert "stream" in loader.state_dict()
     monkeypatch.delenv("PHONOCACHE_SHARD_SIZE")
@@ -255,29 +262,28 @@ def test_ranks_that_torchrun_has_restarted_agree_anew(node, monkeypatch):
 
     meeting, writer = torch.distributed.HashStore(), node()
     monkeypatch.setattr(torch.distributed.distributed_c10d, "_get_default_store", lambda: meeting)
-    monkeypatch.setattr("phonocache._batches.torch_loader.distributed_ranks", lambda: (2, 0))
+    for name, value in {"is_initialized": True, "get_world_size": 2, "get_rank": 0}.items():
+        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
     for attempt in (1, 2):
-        monkeypatch.setattr("phonocache._batches.torch_loader._proposals", collections.Counter())
+        monkeypatch.setattr("phonocache._batches.ranks._proposals", collections.Counter())
         monkeypatch.setenv("TORCHELASTIC_RESTART_COUNT", str(attempt))
         writer.publish(mels(range(20 * attempt)))
         assert len(Loader({"mel": writer.dataset()}, batch_size=10)) == attempt
 
 
 @on_directory
-def test_ranks_that_resume_on_both_sides_of_a_gc_agree_again_in_the_next_epoch(node):
+def test_ranks_that_resume_on_both_sides_of_a_gc_agree_again_in_the_next_epoch(node, monkeypatch):
     writer, proposals = node(), {}
     for start in range(0, 120, 10):
         writer.publish(mels(range(start, start + 10)))
 
-    class Rank(phonocache.Loader):
-        turn = 0
-
-        def _first_proposal(self, own, ranks):
-            self.turn += 1
-            return proposals.setdefault(self.turn, own)
+    monkeypatch.setattr(
+        "phonocache._batches.ranks.Ranks.first_proposal",
+        lambda _, name, own, count: proposals.setdefault(name, own),
+    )
 
     def rank(number):
-        return Rank(
+        return phonocache.Loader(
             {"mel": writer.dataset()}, batch_size=5, stream=True, window=2, num_replicas=2, rank=number
         )
 
@@ -289,3 +295,87 @@ def test_ranks_that_resume_on_both_sides_of_a_gc_agree_again_in_the_next_epoch(n
     for each in ranks:
         each.load_state_dict(before.state_dict())
     assert [len({key for each in ranks for key in keys_of(each)}) for _ in range(3)] == [110, 120, 120]
+
+
+@on_directory
+def test_corpora_that_were_built_one_after_another_are_mixed(node):
+    writer = node()
+    for language in range(4):
+        writer.publish(mels(range(500 * language, 500 * language + 500)))
+    languages = {key: number // 500 for number, key in enumerate(mels(range(2000)))}
+    for each, streams in (node(), True), (writer, False):
+        loader = phonocache.Loader({"mel": each.dataset()}, batch_size=10)
+        for _ in range(3):
+            rows = np.array([languages[key] for key in keys_of(loader)]).reshape(-1, 250)
+            shares = [(rows == language).mean(axis=1) for language in range(4)]
+            assert 0.13 < np.min(shares) < np.max(shares) < 0.37
+        assert ("stream" in loader.state_dict()) == streams
+
+
+@on_directory
+def test_a_streamed_field_has_one_dtype(node, monkeypatch):
+    monkeypatch.setenv("PHONOCACHE_SHARD_SIZE", "4K")
+    writer = node()
+    writer.publish({key: [1, 2] for key in KEYS[:990]})
+    writer.publish({key: [1, 2.5] for key in KEYS[990:]})
+    loader = phonocache.Loader({"x": node().dataset()}, batch_size=5)
+    assert ({batch["x"].dtype.name for batch in loader}, "stream" in loader.state_dict()) == (
+        {"float64"},
+        True,
+    )
+
+
+@on_directory
+@pytest.mark.parametrize("options", [{"batch_size": 10}, {"max_tokens": 400, "bucket_by": "mel"}], ids=str)
+def test_weighted_corpora_stream_and_resume(node, options):
+    node().publish(mels(range(1000)))
+    node().publish(mels(range(20)), "small")
+    reader = node()
+
+    def loaders(count):
+        corpora = [
+            Corpus({"mel": reader.dataset()}, weight=9),
+            Corpus({"mel": reader.dataset("small")}, weight=1),
+        ]
+        return [
+            phonocache.Loader(corpora, steps=20, num_replicas=count, rank=rank, **options)
+            for rank in range(count)
+        ]
+
+    def rows_of(batches):
+        return [
+            row
+            for batch in map(check, batches)
+            for row in zip(batch["corpus"].tolist(), batch["keys"], strict=True)
+        ]
+
+    first = loaders(2)
+    rows = [row for loader in first for row in rows_of(itertools.islice(loader, 7))]
+    state = first[0].state_dict()
+    assert [bool(each) for each in state["stream"]] == [True, False]
+    (resumed,) = loaders(1)
+    resumed.load_state_dict(state)
+    while len(rows) < 1300:
+        rows += rows_of(resumed)
+    large = [key for corpus, key in rows if corpus == 0]
+    assert len(set(large[:900])) == 900
+    assert 0.88 < len(large) / len(rows) < 0.92
+
+
+@on_directory
+@pytest.mark.parametrize("compress", [False, True])
+def test_streamed_data_are_cropped_cast_and_paired(node, compress):
+    values = {key: np.arange(20 + number % 90, dtype="i2") + number for number, key in enumerate(KEYS)}
+    (dataset := node().dataset(compress=compress)).put_many(values)
+    dataset.push()
+    reader = node().dataset()
+    fields = {
+        "x": Field(reader, hop=2, dtype="float32", mask=True),
+        "next": Field(reader, key=lambda key, _: KEYS[KEYS.index(key) - 1]),
+    }
+    batches = list(phonocache.Loader(fields, batch_size=16, crop=100, stream=True, window=2))
+    assert sorted(keys_of(batches)) == sorted(KEYS)
+    for batch in batches:
+        for row, (key, start) in enumerate(zip(batch["keys"], batch["crop_starts"] // 2, strict=True)):
+            assert batch["x"][row][batch["x_mask"][row]].tolist() == values[key][start : start + 50].tolist()
+            assert batch["next"][row, 0] == values[KEYS[KEYS.index(key) - 1]][0]

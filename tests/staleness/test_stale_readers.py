@@ -115,7 +115,7 @@ def test_other_builds_never_stop_a_running_job(studio, built):
             words = ["build", NAME, manifest, "--python", "features:mel", "--audio", folder + "/{key}.wav"]
             subprocess.run([pathlib.Path(sys.executable).with_name("phonocache"), *words], check=True)
             values += [epoch(loader)]
-        values += [epoch(loader_of(loader._columns[0].dataset))]
+        values += [epoch(loader_of(loader._sources[0].columns[0].dataset))]
     """)
         == [truth] * 4
     )

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "public.h"
+#include "record.h"
 
 struct axis {
     size_t index;
@@ -21,4 +22,18 @@ MUST_CHECK static inline status_t axis_of(const pc_array *array, int index, stru
         axis->step *= i > axis->index ? array->shape[i] : 1;
     }
     return ST_OK;
+}
+
+/* Adds to a set of a record's blocks those that hold `length` steps from `start` on. The array lies at
+ * `offset` in the payload. */
+static inline void axis_mark_blocks(const struct axis *axis, size_t start, size_t length,
+                                    const struct record *head, size_t offset, uint8_t *blocks) {
+    size_t limit = record_block_limit(head);
+    bool is_whole = length == axis->length;
+    size_t size = (is_whole ? axis->outer : 1) * length * axis->step;
+    for (size_t run = 0; size && run < (is_whole ? 1 : axis->outer); run++) {
+        size_t at = offset + (run * axis->length + start) * axis->step;
+        for (size_t block = at / limit; block * limit < at + size; block++)
+            blocks[block / 8] |= 1 << block % 8;
+    }
 }

@@ -20,7 +20,7 @@ struct column {
     struct column_pool *pool;
     struct column *next;
     uint64_t shape[PC_MAX_DIMENSIONS + 1];
-    struct buffer lengths;
+    struct buffer notes;
     void *memory;
     size_t capacity;
 };
@@ -35,7 +35,7 @@ struct column_pool *column_pool_new(size_t spare) {
 static void destroy(struct column *column) {
     for (struct column *next; column; column = next) {
         next = column->next;
-        buffer_fini(&column->lengths);
+        buffer_fini(&column->notes);
         free(column->memory);
         free(column);
     }
@@ -62,7 +62,7 @@ void pc_column_free(pc_column *public) {
     struct column_pool *pool = column->pool;
     pc_record_free(public->values);
     process_lock();
-    bool is_kept = pool->spare && !column->lengths.failed;
+    bool is_kept = pool->spare && !column->notes.failed;
     column->next = is_kept ? pool->idle : NULL;
     pool->idle = is_kept ? column : pool->idle;
     pool->spare -= is_kept;
@@ -84,7 +84,7 @@ static void grow(struct column *column, size_t capacity) {
     column->capacity = column->memory ? capacity : 0;
 }
 
-pc_column *column_new(struct column_pool *pool, size_t count, size_t size, pc_room room) {
+pc_column *column_new(struct column_pool *pool, size_t size, pc_room room, size_t notes_size, void **notes) {
     bool is_lent = room.data && room.size >= size;
     process_lock();
     struct column *column = pool->idle;
@@ -99,14 +99,13 @@ pc_column *column_new(struct column_pool *pool, size_t count, size_t size, pc_ro
     column->next = NULL;
     if (!is_lent && size >= column->capacity)
         grow(column, capacity);
-    column->lengths.size = 0;
-    if (!buffer_extend(&column->lengths, count * sizeof(int64_t)) || (!is_lent && !column->memory)) {
+    column->notes.size = 0;
+    if (!(*notes = buffer_extend(&column->notes, notes_size)) || (!is_lent && !column->memory)) {
         destroy(column);
         return NULL;
     }
     column->public =
-        (pc_column){.array = {.shape = column->shape, .data = is_lent ? room.data : column->memory},
-                    .lengths = (const int64_t *)column->lengths.data};
+        (pc_column){.array = {.shape = column->shape, .data = is_lent ? room.data : column->memory}};
     column->pool = pool;
     process_lock();
     pool->references++;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "axis.h"
+#include "cast.h"
 #include "field.h"
 
 static const pc_value *numbers_of(const pc_value *part, size_t *count) {
@@ -51,6 +52,22 @@ static status_t add_shape(struct form *form, const pc_field *field, const pc_arr
     return ST_OK;
 }
 
+/* Gives the array the dtype that it has in a batch, if that is known already. */
+static status_t settle_dtype(const struct form *form, const pc_field *field, bool is_plain, bool is_open,
+                             pc_array *array) {
+    if (form->cast && !is_open && !cast_is_possible(array->dtype, form->cast))
+        return fail(ST_BAD_VALUE, "it is %s, which cannot be cast to the field's dtype, %s",
+                    describe(array->dtype, array->ndim).text, pc_dtype_name(form->cast));
+    if (form->cast)
+        array->dtype = form->cast;
+    else if (array->dtype && field->dtype && (is_open || (is_plain && field->dtype == PC_DTYPE_FLOAT64)))
+        array->dtype = field->dtype;
+    else if (array->dtype && field->dtype && array->dtype != field->dtype && !is_plain)
+        return fail(ST_BAD_VALUE, "it is %s, but other values are %s", pc_dtype_name(array->dtype),
+                    pc_dtype_name(field->dtype));
+    return ST_OK;
+}
+
 status_t form_add(struct form *form, const pc_field *field, const pc_value *whole, const pc_value **part) {
     TRY(field_find(whole, field->name, part));
     if (!field->name && whole->kind == PC_DICT)
@@ -61,11 +78,7 @@ status_t form_add(struct form *form, const pc_field *field, const pc_value *whol
     bool is_open = (*part)->kind == PC_LIST && length == 0;
     if (field->is_listed || (form->is_listed && is_open))
         array.dtype = 0;
-    if (array.dtype && field->dtype && (is_open || (is_plain && field->dtype == PC_DTYPE_FLOAT64)))
-        array.dtype = field->dtype;
-    if (array.dtype && field->dtype && array.dtype != field->dtype && !is_plain)
-        return fail(ST_BAD_VALUE, "it is %s, but other values are %s", pc_dtype_name(array.dtype),
-                    pc_dtype_name(field->dtype));
+    TRY(settle_dtype(form, field, is_plain, is_open, &array));
     if (!form->count || (form->is_open && (!array.dtype || array.ndim == 1))) {
         form->is_listed = !array.dtype;
         form->is_open = is_open;
@@ -104,13 +117,15 @@ size_t form_length(const pc_value *part, size_t axis) {
     return part->kind == PC_ARRAY && part->as.array.ndim ? part->as.array.shape[axis] : 1;
 }
 
-void form_write_numbers(const struct form *form, const pc_value *part, uint8_t *to) {
-    size_t count;
-    size_t size = pc_dtype_size(form->dtype);
-    const pc_value *numbers = numbers_of(part, &count);
-    for (size_t i = 0; i < count; i++, to += size) {
-        double converted = (double)numbers[i].as.integer;
-        bool converts = form->dtype == PC_DTYPE_FLOAT64 && numbers[i].kind == PC_INT;
-        memcpy(to, converts ? (const void *)&converted : &numbers[i].as, size);
+status_t form_numbers_as_array(const pc_value *part, struct buffer *scratch, pc_array *array) {
+    if (part->kind != PC_LIST) {
+        *array = (pc_array){.dtype = outline_of(part, &(uint64_t){0}).dtype, .data = &part->as};
+        return ST_OK;
     }
+    scratch->size = 0;
+    uint64_t *room = (uint64_t *)buffer_extend(scratch, (part->as.children.count + 1) * sizeof *room);
+    if (room && pc_numbers_as_array(part, room, array))
+        return ST_OK;
+    buffer_fini(scratch);
+    return fail_memory();
 }

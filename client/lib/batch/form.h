@@ -3,8 +3,9 @@
 
 #include "public.h"
 
-/* Start it zeroed. */
+/* Start it zeroed, but for `cast`. */
 struct form {
+    uint8_t cast; /* 0, or the dtype that all values get */
     size_t count;
     bool is_listed;
     bool is_open;  /* so far there were only empty lists, which fit lists of anything */
@@ -28,5 +29,5 @@ size_t form_axis(const struct form *form, const pc_field *field);
 /* Of a part that the form has taken. */
 size_t form_length(const pc_value *part, size_t axis);
 
-/* Writes a number, or a list of them, in the form's dtype. */
-void form_write_numbers(const struct form *form, const pc_value *part, uint8_t *to);
+/* Of a number, or a list of them, that a form has taken. The array lasts as long as both arguments. */
+MUST_CHECK status_t form_numbers_as_array(const pc_value *part, struct buffer *scratch, pc_array *array);

@@ -81,7 +81,7 @@ void pad_fill(uint8_t *to, size_t size, struct padding padding) {
     repeat(to + lead + streamed, size - lead - streamed, padding.element);
 }
 
-static void copy(uint8_t *to, const uint8_t *from, size_t size, bool streams) {
+void pad_copy(uint8_t *to, const uint8_t *from, size_t size, bool streams) {
     size_t lead;
     size_t streamed = whole_lines(to, size, streams, &lead);
     memcpy(to, from, lead);
@@ -89,12 +89,12 @@ static void copy(uint8_t *to, const uint8_t *from, size_t size, bool streams) {
     memcpy(to + lead + streamed, from + lead + streamed, size - lead - streamed);
 }
 
-void pad_row(uint8_t *to, const uint8_t *data, const struct axis *runs, size_t length,
-             struct padding padding) {
+static void pad_row(uint8_t *to, const uint8_t *data, const struct axis *runs, size_t length,
+                    struct padding padding) {
     size_t size = runs->length * runs->step;
     for (size_t run = 0; run < runs->outer && length && runs->step; run++, to += length * runs->step) {
         if (size)
-            copy(to, data + run * size, size, padding.streams);
+            pad_copy(to, data + run * size, size, padding.streams);
         pad_fill(to + size, length * runs->step - size, padding);
     }
 }

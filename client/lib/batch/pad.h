@@ -11,8 +11,6 @@ struct padding {
 };
 
 void pad_fill(uint8_t *to, size_t size, struct padding padding);
-/* Writes one array, padded to `length` steps. */
-void pad_row(uint8_t *to, const uint8_t *data, const struct axis *runs, size_t length,
-             struct padding padding);
+void pad_copy(uint8_t *to, const uint8_t *from, size_t size, bool streams);
 /* Call before another thread gets what was streamed. */
 void pad_flush(void);

@@ -21,7 +21,7 @@ enum {
 
 struct job {
     TAILQ_ENTRY(job) link;
-    struct batch_load load;
+    struct batch *batch;
     bool is_started, is_advised;
     unsigned users;
     struct failure failure;
@@ -29,9 +29,9 @@ struct job {
 
 struct pc_reader {
     struct batch_plan plan;
-    const pc_key_list *keys;
+    const pc_key_list *keys; /* for pc_reader_submit() */
     pid_t process;
-    struct buffer scratch; /* of the caller's thread */
+    struct batch_scratch scratch; /* of the caller's thread */
     _Atomic bool stopping;
 
     pthread_mutex_t lock;
@@ -44,13 +44,12 @@ struct pc_reader {
 };
 
 static void job_free(const pc_reader *reader, struct job *job) {
-    for (size_t i = 0; i < reader->plan.field_count; i++)
-        pc_column_free(job->load.columns[i]);
+    batch_free(&reader->plan, job->batch);
     free(job);
 }
 
 /* Needs the lock, and lets go of it meanwhile. Advice comes before loading, so that the disk never idles. */
-static bool do_some_work(pc_reader *reader, struct buffer *scratch) {
+static bool do_some_work(pc_reader *reader, struct batch_scratch *scratch) {
     struct job *job = TAILQ_FIRST(&reader->jobs);
     while (job && reader->cold_left && (job->is_started || job->is_advised))
         job = TAILQ_NEXT(job, link);
@@ -67,12 +66,13 @@ static bool do_some_work(pc_reader *reader, struct buffer *scratch) {
     job->users++;
     pthread_mutex_unlock(&reader->lock);
     status_t status = ST_OK;
+    struct batch_load load = {.scratch = scratch};
     if (advises)
-        batch_advise(&reader->plan, job->load.queries, job->load.count);
-    else if ((status = batch_load(&reader->plan, &job->load, scratch)) != ST_OK)
+        batch_advise(&reader->plan, job->batch);
+    else if ((status = batch_load(&reader->plan, job->batch, &load)) != ST_OK)
         failure_save(&job->failure, status);
     pthread_mutex_lock(&reader->lock);
-    if (!advises && job->load.was_cold)
+    if (load.was_cold)
         reader->cold_left = COLD_BATCHES;
     if (--job->users == 0 && job == TAILQ_FIRST(&reader->jobs))
         pthread_cond_signal(&reader->has_result);
@@ -81,7 +81,7 @@ static bool do_some_work(pc_reader *reader, struct buffer *scratch) {
 
 static void *work(void *context) {
     pc_reader *reader = context;
-    struct buffer scratch = {0};
+    struct batch_scratch scratch = {0};
     struct buffer warnings = {0};
     patience_bind_thread(&reader->stopping);
     cache_divert_log(&warnings);
@@ -95,7 +95,7 @@ static void *work(void *context) {
     }
     cache_divert_log(NULL);
     pthread_mutex_unlock(&reader->lock);
-    buffer_fini(&scratch);
+    batch_scratch_fini(&scratch);
     return NULL;
 }
 
@@ -107,26 +107,17 @@ static status_t start_threads(pc_reader *reader, size_t count) {
     return error ? fail(ST_NO_MEMORY, "cannot start a thread to read batches: %s", strerror(error)) : ST_OK;
 }
 
-static status_t plan_init(struct batch_plan *plan, const pc_field *fields, size_t count, size_t spare) {
-    if (!(plan->fields = calloc(count, sizeof *fields + sizeof(void *))))
-        return fail_memory();
-    memcpy(plan->fields, fields, count * sizeof *fields);
-    plan->pools = (struct column_pool **)(plan->fields + count);
-    for (; plan->field_count < count; plan->field_count++)
-        if (!(plan->pools[plan->field_count] = column_pool_new(spare)))
-            return fail_memory();
-    return ST_OK;
-}
-
-pc_status pc_reader_new(const pc_field *fields, size_t field_count, const pc_key_list *keys, size_t threads,
-                        pc_reader **reader) {
+pc_status pc_reader_open(const pc_field *fields, size_t field_count, const pc_reader_options *options,
+                         pc_reader **reader) {
     *reader = NULL;
+    pc_reader_options ours;
+    TRY(options_copy(&ours, sizeof ours, options));
+    size_t threads = ours.threads;
     if (field_count == 0 || threads > MAX_THREADS)
         return fail(ST_BAD_ARGUMENT, "a reader needs a field, and has at most %d threads", MAX_THREADS);
     pc_reader *made = calloc(1, sizeof *made + threads * sizeof(pthread_t));
     if (!made)
         return fail_memory();
-    made->keys = keys;
     made->process = process_id();
     made->ahead = threads + SLACK;
     pthread_mutex_init(&made->lock, NULL);
@@ -137,7 +128,7 @@ pc_status pc_reader_new(const pc_field *fields, size_t field_count, const pc_key
     pthread_cond_init(&made->has_result, &attributes);
     pthread_condattr_destroy(&attributes);
     TAILQ_INIT(&made->jobs);
-    status_t status = plan_init(&made->plan, fields, field_count, made->ahead + SLACK);
+    status_t status = batch_plan_init(&made->plan, fields, field_count, &ours, made->ahead + SLACK);
     if (status == ST_OK)
         status = start_threads(made, threads);
     if (status == ST_OK)
@@ -147,40 +138,52 @@ pc_status pc_reader_new(const pc_field *fields, size_t field_count, const pc_key
     return status;
 }
 
+pc_status pc_reader_new(const pc_field *fields, size_t field_count, const pc_key_list *keys, size_t threads,
+                        pc_reader **reader) {
+    TRY(pc_reader_open(fields, field_count,
+                       &(pc_reader_options){sizeof(pc_reader_options), .threads = threads}, reader));
+    (*reader)->keys = keys;
+    return ST_OK;
+}
+
 static status_t check_process(const pc_reader *reader) {
     return reader->process == process_id()
                ? ST_OK
                : fail(ST_BAD_ARGUMENT, "a reader's threads do not survive a fork; make another");
 }
 
-pc_status pc_reader_submit(pc_reader *reader, const int64_t *indices, size_t count, const pc_room *rooms) {
+pc_status pc_reader_queue(pc_reader *reader, const pc_request *request) {
     TRY(check_process(reader));
-    if (count == 0)
-        return fail(ST_BAD_ARGUMENT, "a batch needs at least one key");
-    for (size_t i = 0; i < count; i++)
-        if ((uint64_t)indices[i] >= pc_key_list_count(reader->keys))
-            return fail(ST_BAD_ARGUMENT, "there is no key %jd among %zu", (intmax_t)indices[i],
-                        pc_key_list_count(reader->keys));
-    size_t fields = reader->plan.field_count;
-    struct job *job =
-        calloc(1, sizeof *job + count * sizeof(pc_query) + fields * (sizeof(pc_room) + sizeof(void *)));
-    if (!job)
+    pc_request ours;
+    TRY(options_copy(&ours, sizeof ours, request));
+    struct batch *batch;
+    TRY(batch_new(&reader->plan, &ours, &batch));
+    struct job *job = calloc(1, sizeof *job);
+    if (!job) {
+        batch_free(&reader->plan, batch);
         return fail_memory();
-    pc_query *queries = (pc_query *)(job + 1);
-    pc_room *own_rooms = (pc_room *)(queries + count);
-    for (size_t i = 0; i < count; i++)
-        queries[i].key = pc_key_list_at(reader->keys, (size_t)indices[i]);
-    if (rooms)
-        memcpy(own_rooms, rooms, fields * sizeof *rooms);
-    job->load = (struct batch_load){.queries = queries,
-                                    .count = count,
-                                    .rooms = own_rooms,
-                                    .columns = (pc_column **)(own_rooms + fields)};
+    }
+    job->batch = batch;
     pthread_mutex_lock(&reader->lock);
     TAILQ_INSERT_TAIL(&reader->jobs, job, link);
     pthread_mutex_unlock(&reader->lock);
     pthread_cond_signal(&reader->has_work);
     return ST_OK;
+}
+
+pc_status pc_reader_submit(pc_reader *reader, const int64_t *indices, size_t count, const pc_room *rooms) {
+    size_t known = reader->keys ? pc_key_list_count(reader->keys) : 0;
+    for (size_t i = 0; i < count; i++)
+        if ((uint64_t)indices[i] >= known)
+            return fail(ST_BAD_ARGUMENT, "there is no key %jd among %zu", (intmax_t)indices[i], known);
+    pc_bytes *keys = calloc(count + 1, sizeof *keys);
+    if (!keys)
+        return fail_memory();
+    for (size_t i = 0; i < count; i++)
+        keys[i] = pc_key_list_at(reader->keys, (size_t)indices[i]);
+    status_t status = pc_reader_queue(reader, &(pc_request){sizeof(pc_request), count, keys, .rooms = rooms});
+    free(keys);
+    return status;
 }
 
 /* Needs the lock. */
@@ -224,13 +227,13 @@ pc_status pc_reader_next(pc_reader *reader, pc_column **columns) {
     pass_on(reader, &warnings);
     TRY(status);
     pthread_cond_signal(&reader->has_work);
-    job->load.may_fall_back = true;
-    status = job->failure.code != ST_OK ? failure_restore(&job->failure)
-                                        : batch_load(&reader->plan, &job->load, &reader->scratch);
-    if (status == ST_OK) {
-        memcpy((void *)columns, (const void *)job->load.columns, size);
-        memset((void *)job->load.columns, 0, size);
-    }
+    if (job->failure.code != ST_OK)
+        status = failure_restore(&job->failure);
+    else if (!job->batch->columns[0])
+        status = batch_load(&reader->plan, job->batch,
+                            &(struct batch_load){&reader->scratch, .may_fall_back = true});
+    memcpy((void *)columns, (const void *)job->batch->columns, size);
+    memset((void *)job->batch->columns, 0, size);
     job_free(reader, job);
     return status;
 }
@@ -249,13 +252,11 @@ void pc_reader_free(pc_reader *reader) {
         next = TAILQ_NEXT(job, link);
         job_free(reader, job);
     }
-    for (size_t i = 0; i < reader->plan.field_count; i++)
-        column_pool_free(reader->plan.pools[i]);
     pthread_cond_destroy(&reader->has_work);
     pthread_cond_destroy(&reader->has_result);
     pthread_mutex_destroy(&reader->lock);
-    buffer_fini(&reader->scratch);
+    batch_scratch_fini(&reader->scratch);
     pass_on(reader, &reader->warnings);
-    free(reader->plan.fields);
+    batch_plan_fini(&reader->plan);
     free(reader);
 }

@@ -12,7 +12,7 @@
 #include "files.h"
 
 enum {
-    USUAL_HEAD_SIZE = 512,
+    USUAL_HEAD_SIZE = 1536,   /* with a checksum for each of many small blocks */
     SMALL_RECORD_SIZE = 8192, /* to copy it costs less than a second system call */
 };
 
@@ -117,8 +117,17 @@ static bool read_head(struct direct_reader *reader, const struct hint *hint, pc_
            record_open_head(slice_of(bytes, layout.head_size), reader->identity->seed, &(*record)->layout);
 }
 
+bool direct_read_blocks(struct direct_reader *reader, const struct record *head, uint64_t payload_at,
+                        size_t first, size_t end, uint8_t *to) {
+    size_t start = record_block_offset(head, first);
+    bool intact = read_at(reader, to, record_block_offset(head, end) - start, payload_at + start);
+    for (size_t block = first; intact && block < end; block++)
+        intact = record_block_intact(head, block, to + record_block_offset(head, block) - start);
+    return intact;
+}
+
 /* Puts the head and the blocks in the place of the head alone. */
-static bool read_blocks(const struct direct_reader *reader, const struct hint *hint, struct slice blocks,
+static bool read_blocks(struct direct_reader *reader, const struct hint *hint, struct slice blocks,
                         pc_record **record) {
     const struct record *head = &(*record)->layout;
     pc_record *part = record_new(record_part_size(head, blocks));
@@ -126,13 +135,10 @@ static bool read_blocks(const struct direct_reader *reader, const struct hint *h
         return false;
     uint8_t *to = slice_copy(part->bytes, slice_of(head->start, head->head_size));
     bool intact = record_locate(slice_of(part->bytes, head->head_size), &part->layout);
-    for (size_t block = 0; intact && block < record_block_count(head); block++) {
-        if (!block_set_has(blocks, block))
-            continue;
-        intact = file_read_at(reader->direct->data_fd, to, record_block_size(head, block),
-                              hint->offset + head->head_size + record_block_offset(head, block)) &&
-                 record_block_intact(head, block, to);
-        to += record_block_size(head, block);
+    for (size_t first = 0, end; intact && block_set_next_run(blocks, record_block_count(head), &first, &end);
+         first = end) {
+        intact = direct_read_blocks(reader, head, hint->offset + head->head_size, first, end, to);
+        to += record_block_offset(head, end) - record_block_offset(head, first);
     }
     pc_record_free(*record);
     *record = part;
@@ -188,14 +194,6 @@ pc_record *direct_read_head(struct direct_reader *reader, pc_query query, uint64
     pc_record *record = read_hinted(reader, &hint, query, is_small ? PART_WHOLE : PART_HEAD, NO_SLICE);
     *payload_at = record && !is_small ? hint.offset + record->layout.head_size : 0;
     return record;
-}
-
-bool direct_read_payload(struct direct_reader *reader, const struct record *head, uint64_t payload_at,
-                         uint8_t *to) {
-    bool intact = read_at(reader, to, head->payload_size, payload_at);
-    for (size_t block = 0; intact && block < record_block_count(head); block++)
-        intact = record_block_intact(head, block, to + record_block_offset(head, block));
-    return intact;
 }
 
 pc_record *direct_read_copy(struct direct *const *current, uint64_t place, const struct identity *identity,

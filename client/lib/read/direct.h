@@ -39,9 +39,10 @@ pc_record *direct_read(struct direct_reader *reader, pc_query query, enum part p
 /* The first of two steps. A small record comes whole, and `*payload_at` is 0. Of a larger one comes the head.
  */
 pc_record *direct_read_head(struct direct_reader *reader, pc_query query, uint64_t *payload_at);
-/* The second: false unless all that arrives at `to` is the head's payload, as it is stored. */
-bool direct_read_payload(struct direct_reader *reader, const struct record *head, uint64_t payload_at,
-                         uint8_t *to);
+/* The second: false unless all that arrives at `to` is the head's blocks from `first` to before `end`, as
+ * they are stored. */
+bool direct_read_blocks(struct direct_reader *reader, const struct record *head, uint64_t payload_at,
+                        size_t first, size_t end, uint8_t *to);
 /* Tells the kernel of the records that are `ahead`. */
 void direct_advise(struct direct_reader *reader);
 

@@ -55,11 +55,7 @@ static status_t plan(const pc_record *head, const pc_value *field, int64_t start
     cut->blocks = calloc(cut->block_count / 8 + 1, 1);
     if (!cut->blocks)
         return fail_memory();
-    size_t size = cut->length * cut->axis.step;
-    for (size_t run = 0; size && run < cut->axis.outer; run++)
-        for (size_t block = run_offset(cut, run) / RECORD_BLOCK_SIZE;
-             block * RECORD_BLOCK_SIZE < run_offset(cut, run) + size; block++)
-            cut->blocks[block / 8] |= 1 << block % 8;
+    axis_mark_blocks(&cut->axis, cut->start, cut->length, &head->layout, cut->offset, cut->blocks);
     return ST_OK;
 }
 
@@ -75,10 +71,11 @@ static status_t assemble(const pc_record *part, const struct cut *cut, pc_record
     const uint8_t *blocks = part->bytes + part->layout.head_size;
     size_t block = 0;
     size_t skipped = 0;
+    size_t limit = record_block_limit(&part->layout);
     /* A run's blocks lie together in the part, behind those before it that were read. */
     for (size_t run = 0; size && run < cut->axis.outer; run++) {
-        for (; block < run_offset(cut, run) / RECORD_BLOCK_SIZE; block++)
-            skipped += block_set_has(block_set(cut), block) ? 0 : RECORD_BLOCK_SIZE;
+        for (; block < run_offset(cut, run) / limit; block++)
+            skipped += block_set_has(block_set(cut), block) ? 0 : limit;
         memcpy(record->bytes + run * size, blocks + run_offset(cut, run) - skipped, size);
     }
     record->value = cut->array;
@@ -109,7 +106,8 @@ pc_status pc_get_field_slice(pc_dataset *dataset, pc_query query, const pc_value
         if (status == ST_OK)
             status = fetch_part(dataset, &query, block_set(&cut), &part);
         /* If the record was replaced between the two reads, the new head gets a plan of its own. */
-        if (status == ST_OK && slice_equal(part->layout.description, head->layout.description))
+        if (status == ST_OK && slice_equal(part->layout.description, head->layout.description) &&
+            part->layout.halvings == head->layout.halvings)
             status = assemble(part, &cut, record);
         pc_record_free(head);
         head = part;

@@ -39,7 +39,12 @@ static status_t tell_facts(const struct layout *layout, struct layout_facts *fac
         uint64_t shard[] = {layout->shards.items[i].shard.object.tag, layout->shards.items[i].records};
         facts->digest = checksum_64(slice_of(shard, sizeof shard), facts->digest);
     }
-    return ST_OK;
+    pc_dataset *local = NULL;
+    status_t status = link_local_handle(layout->link, NULL, &local);
+    if (status == ST_OK)
+        status = pc_dataset_count(local, &facts->own_records);
+    pc_dataset_free(local);
+    return status == ST_NO_DATASET ? ST_OK : status;
 }
 
 status_t layout_new(pc_dataset *dataset, uint64_t commit, struct layout **layout,

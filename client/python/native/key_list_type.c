@@ -1,5 +1,6 @@
 /* _native.KeyList: a loader's keys, without a Python object for each. */
 #include "arguments.h"
+#include "checksum.h"
 #include "hooks.h"
 
 PyTypeObject *key_list_type;
@@ -55,12 +56,24 @@ static PyObject *key_list_digest(KeyListObject *self, PyObject *unused) {
     return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
 }
 
+static PyObject *key_list_hashes(KeyListObject *self, PyObject *unused) {
+    (void)unused;
+    PyObject *array = PyArray_SimpleNew(1, &(npy_intp){key_list_length(self)}, NPY_UINT64);
+    uint64_t *hashes = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
+    for (size_t i = 0; hashes && i < pc_key_list_count(self->list); i++) {
+        pc_bytes key = pc_key_list_at(self->list, i);
+        hashes[i] = checksum_64(slice_of(key.data, key.size), 0);
+    }
+    return array;
+}
+
 static PyObject *key_list_reduce(PyObject *self, PyObject *unused) {
     (void)unused;
     return Py_BuildValue("O(N)", key_list_type, PySequence_List(self));
 }
 
 static PyMethodDef methods[] = {{"digest", METHOD(key_list_digest), METH_NOARGS, NULL},
+                                {"hashes", METHOD(key_list_hashes), METH_NOARGS, NULL},
                                 {"__reduce__", key_list_reduce, METH_NOARGS, NULL},
                                 {0}};
 

@@ -110,7 +110,7 @@ static PyMethodDef functions[] = {
     {"difference", difference, METH_VARARGS, "How two values differ by more than rounding, or None."},
     {"unchanged", probes_unchanged, METH_O, "Whether all probes find what they found."},
     {"row_digest", METHOD(row_digest), METH_FASTCALL, "The digest of what some containers have at an index."},
-    {"survey", reader_field_survey, METH_VARARGS, "A field's lengths, its axis, and whether it is listed."},
+    {"survey", reader_field_survey, METH_VARARGS, "The lengths, axes and dtypes of some fields."},
     {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
     {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
     {"build", build_run, METH_VARARGS, "Run a build whose rows and workers a host brings."},
@@ -131,8 +131,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (module && probes_init() && PyModule_AddFunctions(module, remote_calls) == 0 &&
         PyModule_AddFunctions(module, stream_calls) == 0 && PyModule_AddFunctions(module, trace_calls) == 0 &&
         PyModule_AddFunctions(module, migration_calls) == 0 &&
-        PyModule_AddFunctions(module, build_calls) == 0 && (checker_type = add_type(module, &checker_spec)) &&
-        (cache_type = add_type(module, &cache_spec)) && (dataset_type = add_type(module, &dataset_spec)) &&
+        PyModule_AddFunctions(module, order_calls) == 0 && PyModule_AddFunctions(module, build_calls) == 0 &&
+        (checker_type = add_type(module, &checker_spec)) && (cache_type = add_type(module, &cache_spec)) &&
+        (dataset_type = add_type(module, &dataset_spec)) &&
         (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
         add_type(module, &manifest_spec) && (round_type = add_type(module, &round_spec)) &&
         (keys_type = add_type(module, &keys_spec)) &&

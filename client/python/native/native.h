@@ -55,4 +55,5 @@ typedef struct {
 } KeyListObject;
 
 extern PyType_Spec cache_spec, dataset_spec, keys_spec, key_list_spec, reader_spec, manifest_spec;
+extern PyMethodDef order_calls[];
 extern PyTypeObject *cache_type, *dataset_type, *keys_type, *key_list_type;

@@ -14,5 +14,6 @@ struct reader_field {
 bool reader_field_init(struct reader_field *own, PyObject *tuple, pc_field *field);
 void reader_field_fini(struct reader_field *own);
 
-/* Takes such a tuple and a KeyList. Gives the lengths, and the settled axis, is_listed and dtype. */
+/* Takes pairs of such a tuple and a dtype to cast to, all of one dataset, and a KeyList. Gives for each the
+ * lengths, the settled axis, is_listed and dtype, whether that may still change, and the largest shape. */
 PyObject *reader_field_survey(PyObject *module, PyObject *arguments);

@@ -1,4 +1,5 @@
 /* _native.Reader, the library's batch reader. Its threads never touch Python. */
+#include "bytes.h"
 #include "dataset_methods.h"
 #include "dtypes.h"
 #include "from_record.h"
@@ -7,10 +8,11 @@
 
 typedef struct {
     PyObject_HEAD
-    PyObject *arguments; /* keeps the datasets, the names and the keys alive */
+    PyObject *arguments; /* keeps the datasets and the names alive */
     PyObject *rooms;     /* a list with those of each queued batch, in which a thread may be writing */
     struct reader_field *fields;
-    size_t count;
+    size_t count; /* of the fields of all corpora */
+    size_t column_count;
     pc_reader *reader;
 } ReaderObject;
 
@@ -22,12 +24,27 @@ static pc_status compute_batch(void *context, const pc_query *queries, size_t co
     return done ? PC_OK : PC_INTERRUPTED;
 }
 
-static bool start(ReaderObject *self, PyObject *tuples, PyObject *computed, KeyListObject *keys,
-                  Py_ssize_t threads) {
+static bool read_shapings(PyObject *tuples, pc_shaping *shapings) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(tuples); i++) {
+        int has_mask, is_packed;
+        unsigned long long hop, length, multiple_of;
+        uint8_t dtype;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuples, i), "bppKKK", &dtype, &has_mask, &is_packed, &hop,
+                              &length, &multiple_of))
+            return false;
+        shapings[i] = (pc_shaping){dtype, has_mask, is_packed, hop, length, multiple_of};
+    }
+    return true;
+}
+
+static bool start(ReaderObject *self, PyObject *tuples, PyObject *computed, PyObject *shaped,
+                  pc_reader_options options) {
     size_t count = (size_t)PyTuple_Size(tuples);
+    self->column_count = (size_t)PyTuple_Size(shaped);
     pc_field *fields = PyMem_Calloc(count + 1, sizeof *fields);
+    pc_shaping *shapings = PyMem_Calloc(self->column_count + 1, sizeof *shapings);
     self->fields = PyMem_Calloc(count + 1, sizeof *self->fields);
-    bool done = fields && self->fields;
+    bool done = fields && shapings && self->fields;
     if (!done)
         PyErr_NoMemory();
     for (; done && self->count < count; self->count++) {
@@ -36,24 +53,28 @@ static bool start(ReaderObject *self, PyObject *tuples, PyObject *computed, KeyL
         fields[i].fallback = done && PyTuple_GetItem(computed, i) == Py_True ? compute_batch : NULL;
         fields[i].context = &self->fields[i];
     }
-    done = done && succeeded(pc_reader_new(fields, count, keys->list, (size_t)threads, &self->reader));
+    options.shapings = shapings;
+    options.corpus_count = count / larger(self->column_count, 1);
+    done = done && read_shapings(shaped, shapings) &&
+           succeeded(pc_reader_open(fields, self->column_count, &options, &self->reader));
+    PyMem_Free(shapings);
     PyMem_Free(fields);
     return done;
 }
 
 static PyObject *reader_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
-    PyObject *tuples, *computed;
-    KeyListObject *keys;
-    Py_ssize_t threads;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!n", &PyTuple_Type, &tuples, &PyTuple_Type, &computed,
-                          key_list_type, &keys, &threads))
+    PyObject *tuples, *computed, *shapings;
+    Py_ssize_t crop, threads;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!nn", &PyTuple_Type, &tuples, &PyTuple_Type, &computed,
+                          &PyTuple_Type, &shapings, &crop, &threads))
         return NULL;
     ReaderObject *self = (ReaderObject *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
     self->arguments = Py_NewRef(arguments);
-    if (!(self->rooms = PyList_New(0)) || !start(self, tuples, computed, keys, threads))
+    pc_reader_options options = {sizeof options, (size_t)threads, .crop = (uint64_t)crop};
+    if (!(self->rooms = PyList_New(0)) || !start(self, tuples, computed, shapings, options))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -68,41 +89,84 @@ static void reader_dealloc(ReaderObject *self) {
     release_object((PyObject *)self);
 }
 
-static PyObject *reader_submit(ReaderObject *self, PyObject *arguments) {
-    PyObject *given, *arrays;
-    if (!PyArg_ParseTuple(arguments, "OO!", &given, &PyTuple_Type, &arrays))
-        return NULL;
-    PyArrayObject *indices = (PyArrayObject *)PyArray_ContiguousFromAny(given, NPY_INT64, 1, 1);
-    pc_room *rooms = indices ? PyMem_Calloc(self->count, sizeof *rooms) : NULL;
-    for (Py_ssize_t i = 0; rooms && i < PyTuple_Size(arrays) && (size_t)i < self->count; i++) {
-        PyArrayObject *array = (PyArrayObject *)PyTuple_GetItem(arrays, i);
-        if (PyArray_Check(array) && PyArray_ISCARRAY(array))
-            rooms[i] = (pc_room){PyArray_DATA(array), (size_t)PyArray_NBYTES(array)};
+static bool read_keys(PyObject *list, size_t count, pc_bytes *keys) {
+    for (size_t i = 0; i < count; i++) {
+        PyObject *key = PyList_GetItem(list, (Py_ssize_t)i);
+        Py_ssize_t size;
+        if (!key || !(keys[i].data = PyUnicode_AsUTF8AndSize(key, &size)))
+            return false;
+        keys[i].size = (size_t)size;
     }
-    pc_status status = PC_NO_MEMORY;
-    if (rooms && PyList_Append(self->rooms, arrays) == 0)
-        status = pc_reader_submit(self->reader, PyArray_DATA(indices), (size_t)PyArray_SIZE(indices), rooms);
-    PyMem_Free(rooms);
-    Py_XDECREF((PyObject *)indices);
-    return none_or_raise(status);
+    return true;
+}
+
+/* `memory` has, for each column, a room, a pointer and `count` keys; and then the rows' own keys. */
+static bool read_request(const ReaderObject *self, PyObject *keys, PyObject *others, PyObject *arrays,
+                         void *memory, pc_request *request) {
+    pc_room *rooms = memory;
+    const pc_bytes **other_keys = (const pc_bytes **)(rooms + self->column_count);
+    pc_bytes *next = (pc_bytes *)(other_keys + self->column_count);
+    for (Py_ssize_t i = 0; (size_t)i < self->column_count; i++) {
+        PyArrayObject *array = i < PyTuple_Size(arrays) ? (PyArrayObject *)PyTuple_GetItem(arrays, i) : NULL;
+        if (array && PyArray_Check(array) && PyArray_ISCARRAY(array))
+            rooms[i] = (pc_room){PyArray_DATA(array), (size_t)PyArray_NBYTES(array)};
+        PyObject *list = i < PyTuple_Size(others) ? PyTuple_GetItem(others, i) : Py_None;
+        if (list == Py_None)
+            continue;
+        if (!read_keys(list, request->count, next))
+            return false;
+        other_keys[i] = next;
+        next += request->count;
+    }
+    request->rooms = rooms;
+    request->other_keys = other_keys;
+    request->keys = next;
+    return read_keys(keys, request->count, next);
+}
+
+/* Takes a list of keys, their corpora as uint32, for each column None or other keys, for each None or a room,
+ * and a seed. Either tuple may be empty. */
+static PyObject *reader_submit(ReaderObject *self, PyObject *arguments) {
+    PyObject *keys, *others, *arrays;
+    const char *corpora;
+    Py_ssize_t size;
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(arguments, "O!y#O!O!K", &PyList_Type, &keys, &corpora, &size, &PyTuple_Type,
+                          &others, &PyTuple_Type, &arrays, &seed))
+        return NULL;
+    pc_request request = {sizeof request, smaller((size_t)PyList_Size(keys), (size_t)size / sizeof(uint32_t)),
+                          .corpora = (const uint32_t *)corpora, .seed = seed};
+    void *memory = PyMem_Calloc(self->column_count + 1,
+                                sizeof(pc_room) + sizeof(void *) + request.count * sizeof(pc_bytes));
+    if (!memory)
+        return PyErr_NoMemory();
+    bool done = read_request(self, keys, others, arrays, memory, &request) &&
+                PyList_Append(self->rooms, arrays) == 0 && succeeded(pc_reader_queue(self->reader, &request));
+    PyMem_Free(memory);
+    return done ? Py_NewRef(Py_None) : NULL;
 }
 
 static void free_column(PyObject *capsule) {
     pc_column_free(PyCapsule_GetPointer(capsule, NULL));
 }
 
-static PyObject *lengths_of(const pc_column *column) {
-    if (!column->lengths)
+/* None for NULL. Without an `owner` it is a copy, so that who keeps it does not keep the column. */
+static PyObject *array_of(const void *data, int type, int ndim, const npy_intp *shape, PyObject *owner) {
+    if (!data)
         Py_RETURN_NONE;
-    PyObject *lengths = PyArray_SimpleNew(1, (const npy_intp *)column->array.shape, NPY_INT64);
-    if (lengths)
-        memcpy(PyArray_DATA((PyArrayObject *)lengths), column->lengths,
-               column->array.shape[0] * sizeof(int64_t));
-    return lengths;
+    PyArrayObject *array =
+        (PyArrayObject *)(owner ? PyArray_SimpleNewFromData(ndim, shape, type, (void *)data)
+                                : PyArray_SimpleNew(ndim, shape, type));
+    if (array && !owner)
+        memcpy(PyArray_DATA(array), data, (size_t)PyArray_NBYTES(array));
+    if (array && owner && PyArray_SetBaseObject(array, Py_NewRef(owner)) != 0)
+        Py_CLEAR(array);
+    return (PyObject *)array;
 }
 
-/* Takes over the column. Gives a list of values, or (array, whether it is bfloat16, lengths). */
-static PyObject *object_from_column(pc_column *column) {
+/* Takes over the column. Gives a list of values, or (array, whether it is bfloat16, crop starts, lengths,
+ * mask, offsets, positions). */
+static PyObject *object_from_column(pc_column *column, npy_intp count) {
     pc_record *values = column->values;
     column->values = NULL;
     PyObject *owner = values ? NULL : PyCapsule_New(column, NULL, free_column);
@@ -111,36 +175,46 @@ static PyObject *object_from_column(pc_column *column) {
         return values ? object_from_record(values) : NULL;
     }
     const pc_array *batch = &column->array;
-    PyObject *array = PyArray_SimpleNewFromData(batch->ndim, (const npy_intp *)batch->shape,
-                                                numpy_type_of(batch->dtype), (void *)batch->data);
-    PyObject *result = NULL;
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) == 0)
-        result = Py_BuildValue("OON", array, batch->dtype == PC_DTYPE_BFLOAT16 ? Py_True : Py_False,
-                               lengths_of(column));
-    Py_XDECREF(array);
+    npy_intp steps[] = {count, (npy_intp)column->length};
+    bool is_packed = column->offsets;
+    PyObject *result =
+        Py_BuildValue("NONNNNN",
+                      array_of(batch->data, numpy_type_of(batch->dtype), batch->ndim,
+                               (const npy_intp *)batch->shape, owner),
+                      batch->dtype == PC_DTYPE_BFLOAT16 ? Py_True : Py_False,
+                      array_of(column->crop_starts, NPY_INT64, 1, steps, NULL),
+                      array_of(column->lengths, NPY_INT64, 1, steps, NULL),
+                      array_of(column->mask, NPY_BOOL, 2 - is_packed, steps + is_packed, owner),
+                      array_of(column->offsets, NPY_INT32, 1, &(npy_intp){count + 1}, NULL),
+                      array_of(column->positions, NPY_INT64, 1, steps + 1, owner));
     Py_DECREF(owner);
     return result;
 }
 
-/* After an exception the reader is of no more use. */
-static PyObject *reader_next(ReaderObject *self, PyObject *computes) {
+/* Takes each field's compute or None, and the batch's number of rows. After an exception the reader is of no
+ * more use. */
+static PyObject *reader_next(ReaderObject *self, PyObject *arguments) {
+    PyObject *computes;
+    Py_ssize_t count;
+    if (!PyArg_ParseTuple(arguments, "On", &computes, &count))
+        return NULL;
     for (size_t i = 0; i < self->count; i++)
         if (!(self->fields[i].compute = PyTuple_GetItem(computes, (Py_ssize_t)i)))
             return NULL;
-    pc_column **columns = (pc_column **)PyMem_Calloc(self->count, sizeof(pc_column *));
+    pc_column **columns = (pc_column **)PyMem_Calloc(self->column_count, sizeof(pc_column *));
     if (!columns)
         return PyErr_NoMemory();
     pc_status status;
     WITHOUT_GIL(status = pc_reader_next(self->reader, columns));
     PyObject *list = succeeded(status) && PySequence_DelItem(self->rooms, 0) == 0
-                         ? PyList_New((Py_ssize_t)self->count)
+                         ? PyList_New((Py_ssize_t)self->column_count)
                          : NULL;
-    for (size_t i = 0; i < self->count; i++) {
+    for (size_t i = 0; i < self->column_count; i++) {
         if (!list) {
             pc_column_free(columns[i]);
             continue;
         }
-        PyObject *item = object_from_column(columns[i]);
+        PyObject *item = object_from_column(columns[i], count);
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) != 0)
             Py_CLEAR(list);
     }
@@ -148,8 +222,9 @@ static PyObject *reader_next(ReaderObject *self, PyObject *computes) {
     return list;
 }
 
-static PyMethodDef methods[] = {
-    {"submit", METHOD(reader_submit), METH_VARARGS, NULL}, {"next", METHOD(reader_next), METH_O, NULL}, {0}};
+static PyMethodDef methods[] = {{"submit", METHOD(reader_submit), METH_VARARGS, NULL},
+                                {"next", METHOD(reader_next), METH_VARARGS, NULL},
+                                {0}};
 
 static PyType_Slot slots[] = {
     {Py_tp_new, reader_new}, {Py_tp_dealloc, reader_dealloc}, {Py_tp_methods, methods}, {0}};

@@ -40,9 +40,9 @@ static PyObject *layout_open(PyObject *module, PyObject *arguments) {
     int64_t *records = sizes ? PyArray_DATA((PyArrayObject *)sizes) : NULL;
     for (size_t i = 0; records && i < facts.shard_count; i++)
         layout_shard(layout, i, &records[i], &records[facts.shard_count + i]);
-    return Py_BuildValue("NKKKN", wrap(layout, LAYOUT, free_layout, arguments),
+    return Py_BuildValue("NKKKKN", wrap(layout, LAYOUT, free_layout, arguments),
                          (unsigned long long)facts.commit, (unsigned long long)facts.digest,
-                         (unsigned long long)facts.room, sizes);
+                         (unsigned long long)facts.room, (unsigned long long)facts.own_records, sizes);
 }
 
 static PyObject *layout_keys(PyObject *module, PyObject *arguments) {

@@ -1,7 +1,7 @@
 """A checksummed, pickle-free cache for speech training, shared by all workers on a machine."""
 
 from . import _hooks
-from ._batches.fields import Field
+from ._batches.fields import Corpus, Field
 from ._batches.loader import Loader
 from ._building.front import BuildResult
 from ._building.manifest import read_manifest
@@ -28,6 +28,7 @@ __all__ = [
     "BusyError",
     "Cache",
     "CacheError",
+    "Corpus",
     "CorruptError",
     "Dataset",
     "DeniedError",

@@ -12,14 +12,14 @@ except ModuleNotFoundError as error:
         "phonocache.torch needs PyTorch: pip install 'phonocache[torch]'", name=error.name
     ) from error
 
-from ._batches.fields import Field
+from ._batches.fields import Corpus, Field
 from ._batches.sampler import BucketBatchSampler
 from ._batches.torch_loader import Loader
 from ._dataset import Dataset
 from ._errors import InvalidValueError
 from ._follow.items import Items, locate
 
-__all__ = ["BucketBatchSampler", "CachedDataset", "Field", "Loader"]
+__all__ = ["BucketBatchSampler", "CachedDataset", "Corpus", "Field", "Loader"]
 
 # The ids of the datasets whose subclass's __getitem__ is running.
 _getting: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("getting", default=())

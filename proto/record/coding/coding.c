@@ -125,6 +125,7 @@ static status_t code_blocks(struct workshop *workshop, const struct record *plai
 status_t coding_compress(struct buffer *records, size_t start, const json_t *tolerance) {
     struct record plain = {0};
     record_locate(slice_after(buffer_slice(records), start), &plain);
+    plain.halvings = 0; /* Large blocks compress better. */
     struct workshop *workshop = workshop_take();
     struct buffer ends = {0};
     struct buffer payload = {0};
@@ -161,11 +162,11 @@ static status_t read_block(struct workshop *workshop, struct slice stored, uint8
     return stored.size ? fail(ST_CORRUPT, "its compressed bytes are too many") : ST_OK;
 }
 
-status_t coding_read(const struct record *record, const struct slice *blocks, const uint8_t *stored,
-                     uint8_t *to) {
+static status_t read_blocks(const struct record *record, size_t first, size_t end, const struct slice *blocks,
+                            const uint8_t *stored, uint8_t *to) {
     struct workshop *workshop = workshop_take();
     status_t status = workshop ? ST_OK : fail_memory();
-    for (size_t block = 0; block < record_block_count(record) && status == ST_OK; block++) {
+    for (size_t block = first; block < end && status == ST_OK; block++) {
         if (blocks && !block_set_has(*blocks, block))
             continue;
         size_t size = record_plain_block_size(record, block);
@@ -176,6 +177,16 @@ status_t coding_read(const struct record *record, const struct slice *blocks, co
     }
     workshop_give_back(workshop);
     return status;
+}
+
+status_t coding_read(const struct record *record, const struct slice *blocks, const uint8_t *stored,
+                     uint8_t *to) {
+    return read_blocks(record, 0, record_block_count(record), blocks, stored, to);
+}
+
+status_t coding_read_range(const struct record *record, size_t first, size_t end, const uint8_t *stored,
+                           uint8_t *to) {
+    return read_blocks(record, first, end, NULL, stored, to);
 }
 
 status_t coding_append_plain(struct buffer *out, const struct record *record, uint64_t seed) {

@@ -18,6 +18,9 @@ MUST_CHECK status_t coding_compress(struct buffer *records, size_t start, const 
  * malformed, which is all that a NULL `to` finds out. */
 MUST_CHECK status_t coding_read(const struct record *record, const struct slice *blocks,
                                 const uint8_t *stored, uint8_t *to);
+/* The same for the blocks from `first` to before `end`. */
+MUST_CHECK status_t coding_read_range(const struct record *record, size_t first, size_t end,
+                                      const uint8_t *stored, uint8_t *to);
 
 /* Appends the plain form of a whole record that has been checked, with its checksums. */
 MUST_CHECK status_t coding_append_plain(struct buffer *out, const struct record *record, uint64_t seed);

@@ -1,194 +1,209 @@
-"""What a loader takes from its datasets, and what it learns of them when it is made."""
+"""What users say of a loader's fields and corpora, and the checks that need no record."""
 
-import contextlib
 import dataclasses
-import difflib
-import itertools
-import json
-from collections.abc import Callable, Mapping
-from typing import Any
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .. import _native
 from .._dataset import Dataset
-from .._errors import CacheError, InvalidValueError, MissingError, OmittedError
-from .._follow.on_demand import EachKey
+from .._errors import InvalidValueError
 from .._padding import plain_number
 
-_NAMED_KEYS = 5
-# Of an empty dataset, so many values are computed at once, to see which axis varies.
-_FIRST_VALUES = 8
+# In the order of the library's pc_dtype, which counts from 1.
+DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+)
+_LARGEST = 2**31 - 1
+
+Partner = Mapping[str, str] | Callable[[str, np.random.Generator], str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Field:
     """One entry of a loader's batches: a dataset's values, or with `field` one part of each dict or tuple.
 
-    Arrays are padded with `pad_value` along `axis`, by default the one that varies. `compute(key)` gives the whole
-    value of a key that has no record.
+    A mapping of keys to numbers or texts may stand in for the dataset. Arrays are cast to `dtype`, and padded with
+    `pad_value` along `axis`, by default the one that varies: to `length`, or to a multiple of `multiple_of`. `mask`
+    adds NAME_mask. One step lasts `hop` units of the loader's `crop`. `key` says which record to read for a key, as a
+    mapping or as a function of the key and a NumPy generator. `compute(key)` gives the whole value of a key that has no
+    record.
     """
 
-    dataset: Dataset
+    dataset: Dataset | Mapping[str, Any]
     field: str | int | None = None
     _: dataclasses.KW_ONLY
     axis: int | None = None
     pad_value: complex = 0
     compute: Callable[[str], Any] | None = None
+    dtype: Any = None
+    multiple_of: int | None = None
+    length: int | None = None
+    mask: bool = False
+    hop: int | None = None
+    key: Partner | None = None
 
 
-@dataclasses.dataclass
-class Column:
-    name: str
-    dataset: Dataset
-    part: str | int | None
-    axis: int | None
-    padding: complex | None
-    compute: EachKey | None
-    is_listed: bool = False
-    dtype: int = 0
-    only_shape: tuple[int, ...] | None = None  # of all its arrays, if that leaves open which axis is time
-
-    def handle(self, keys: _native.KeyList) -> Dataset:
-        return self.compute.watched(keys) if self.compute else self.dataset
-
-    def native(self, handle: Dataset) -> tuple[Any, ...]:
-        return handle, self.part, self.axis, self.is_listed, self.dtype, self.padding
-
-    def survey(self, keys: _native.KeyList, needs_lengths: bool) -> NDArray[np.int32]:
-        """Settles the axis and the dtype, and gives each key's length."""
-        handle = self.handle(keys)
-        lengths, axis, is_listed, dtype = _native.survey(self.native(handle), keys)
-        missing = np.flatnonzero(lengths < 0)
-        if len(missing) and not self.compute:
-            named = ", ".join(repr(keys[index]) for index in missing[:_NAMED_KEYS])
-            raise MissingError(
-                f"dataset {self.dataset.name!r} lacks {len(missing)} of the {len(keys)} keys: {named}"
-                f"{' and more' * (len(missing) > _NAMED_KEYS)}; build them, leave them out, or give compute="
-                + (explain_emptiness(self.dataset) if len(missing) == len(keys) else "")
-            )
-        if not needs_lengths:
-            missing = (
-                missing[:: len(missing) // _FIRST_VALUES + 1]
-                if len(keys) - len(missing) < _FIRST_VALUES
-                else missing[:0]
-            )
-        if len(missing) and self.compute:
-            for start in range(0, len(missing), _FIRST_VALUES):
-                self.compute.fill([keys[index] for index in missing[start : start + _FIRST_VALUES]])
-            lengths, axis, is_listed, dtype = _native.survey(self.native(handle), keys)
-        if needs_lengths and lengths.min() < 0:
-            raise MissingError(
-                f"dataset {self.dataset.name!r} did not keep all that was computed, so its lengths are unknown; "
-                "make room in the cache, or give lengths="
-            )
-        if self.axis is None and axis is not None and lengths[lengths >= 0].min() == lengths.max():
-            self.axis = self.choose_axis(keys[int(lengths.argmax())], axis)
-            lengths, axis, is_listed, dtype = _native.survey(self.native(handle), keys)
-        elif self.only_shape and (lengths[lengths >= 0] != self.only_shape[self.axis or 0]).any():
-            self.only_shape = None
-        self.axis, self.is_listed, self.dtype = axis, is_listed, dtype
-        surveyed: NDArray[np.int32] = lengths
-        return surveyed
-
-    def choose_axis(self, key: str, longest: int) -> int:
-        """For keys whose arrays are all alike, as a single clip's are. The dataset's other records may tell.
-
-        If they do not, any axis serves to stack the arrays, but the field has no lengths.
-        """
-        (shape,) = self.dataset.shapes([key], field=self.part)
-        if len(shape) == 1:
-            return 0
-        with contextlib.suppress(CacheError):
-            others = self.dataset.shapes(list(itertools.islice(self.dataset, 64)), field=self.part)
-            varying = {
-                axis
-                for other in others
-                if len(other) == len(shape)
-                for axis in range(len(shape))
-                if other[axis] != shape[axis]
-            }
-            if len(varying) == 1:
-                return varying.pop()
-        if sum(length != 1 for length in shape) > 1:
-            self.only_shape = tuple(shape)
-        return longest
-
-    def require_axis(self) -> None:
-        if self.only_shape:
-            raise InvalidValueError(_ask_for_axis(self.name, self.only_shape))
+Fields = Mapping[str, Dataset | Mapping[str, Any] | Field]
 
 
-class BatchWithoutLengths(dict[str, Any]):
-    """A batch in which a field's axis is not known. It says so to whoever asks for that field's lengths."""
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """Fields and keys that a loader mixes with others. `weight` is its share of the rows."""
 
-    def __missing__(self, key: object) -> Any:
-        name = str(key).removesuffix("_lengths")
-        if len(shape := getattr(self.get(name), "shape", ())) > 2:
-            raise OmittedError(_ask_for_axis(name, tuple(shape[1:])))
-        raise KeyError(key)
+    fields: Fields
+    keys: Iterable[str] | None = None
+    weight: float | None = None
 
 
-def _ask_for_axis(name: str, shape: tuple[int, ...]) -> str:
-    return (
-        f"every array of the field {name!r} has the shape {shape}, so nothing shows which axis has its lengths; "
-        "say which is time, as in Field(dataset, axis=0)"
+class Shaping(NamedTuple):
+    """What becomes of a field's values, in every corpus alike. 0 is for none."""
+
+    dtype: int
+    mask: bool
+    hop: int
+    length: int
+    multiple_of: int
+    pad_value: complex | None
+
+    @property
+    def needs_axis(self) -> bool:
+        return bool(self.mask or self.hop or self.length or self.multiple_of)
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int | None:
+    """None stays None."""
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value % 1 != 0:
+        limit = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
+        raise InvalidValueError(f"{name} has to be a whole number {limit}, and is {value!r}")
+    number: Any = value
+    return int(number)
+
+
+def _dtype_code(name: str, dtype: Any) -> int:
+    if dtype is None:
+        return 0
+    text = str(dtype).removeprefix("torch.")
+    try:
+        return DTYPES.index(text if text in DTYPES else np.dtype(dtype).name) + 1
+    except (TypeError, ValueError):
+        raise InvalidValueError(
+            f"the field {name!r} has dtype={dtype!r}; a batch can hold {', '.join(DTYPES)}"
+        ) from None
+
+
+def shaping_of(name: str, field: Field) -> Shaping:
+    hop, length, multiple_of = (
+        whole_number(f"{option} of the field {name!r}", getattr(field, option), 1, _LARGEST) or 0
+        for option in ("hop", "length", "multiple_of")
+    )
+    if multiple_of and length % multiple_of:
+        raise InvalidValueError(
+            f"the field {name!r} has length={length}, which is no multiple_of={multiple_of}"
+        )
+    return Shaping(
+        _dtype_code(name, field.dtype),
+        bool(field.mask),
+        hop,
+        length,
+        multiple_of,
+        plain_number(field.pad_value),
     )
 
 
-def explain_emptiness(dataset: Dataset) -> str:
-    """To follow a message about missing keys."""
-    status = json.loads(dataset.cache._status(False))
-    everywhere = status["datasets"] + status.get("remote", {}).get("datasets", [])
-    listed = [entry for entry in everywhere if entry.get("records")]
-    if any(entry["name"] == dataset.name and entry["fingerprint"] != dataset.fingerprint for entry in listed):
-        return ". The name has records under another config, which `phonocache status --json` shows"
-    near = difflib.get_close_matches(dataset.name, {entry["name"] for entry in listed} - {dataset.name}, 1)
-    return f". Did you mean {near[0]!r}?" if near else ""
+def _check_field(name: str, field: Field) -> None:
+    if not isinstance(field.dataset, Mapping):
+        raise InvalidValueError(
+            f"the field {name!r} needs a dataset or a dict, not {type(field.dataset).__name__}"
+        )
+    if not (field.key is None or isinstance(field.key, Mapping) or callable(field.key)):
+        raise InvalidValueError(
+            f"key= of the field {name!r} has to be a dict, or a function of a key and a generator"
+        )
+    for_records = ("field", "axis", "compute", "multiple_of", "length", "hop")
+    given = [option for option in for_records if getattr(field, option) is not None] + ["mask"] * bool(
+        field.mask
+    )
+    if given and not isinstance(field.dataset, Dataset):
+        raise InvalidValueError(
+            f"the field {name!r} is a mapping and no dataset, so it cannot have {given[0]}="
+        )
 
 
-def columns_of(fields: Mapping[str, Dataset | Field]) -> list[Column]:
-    """Equal datasets get one handle, so that their fields come from one read."""
+def _fields_of(fields: Fields) -> dict[str, Field]:
     if isinstance(fields, Dataset) or not isinstance(fields, Mapping) or not fields:
         raise InvalidValueError(
-            'give the fields as a dict, as in {"ids": tokens, "mel": Field(features, "mel")}'
+            'give the fields as a dict, as in {"ids": tokens, "mel": Field(features, "mel")}, or a list of Corpus'
         )
     given = {name: field if isinstance(field, Field) else Field(field) for name, field in fields.items()}
-    columns = []
-    computes: dict[Dataset, EachKey] = {}
     for name, field in given.items():
-        if not isinstance(field.dataset, Dataset):
-            raise InvalidValueError(f"the field {name!r} needs a dataset, not {type(field.dataset).__name__}")
-        if name == "keys" or f"{name}_lengths" in given:
-            clash = name if name == "keys" else f"{name}_lengths"
-            raise InvalidValueError(f"a batch has its own entry {clash!r}; give that field another name")
-        if any(other.compute and other.dataset is field.dataset for other in given.values()):
-            _native.turn_to_own(field.dataset)
-        field.dataset._find_build()
-        if field.dataset.fingerprint is None:
-            len(field.dataset)  # A handle without a config learns its variant by any call.
-    for name, field in given.items():
-        alike = [other for other in given.values() if other.dataset == field.dataset]
-        # A handle that has the config may store.
-        computing = [other for other in alike if other.compute]
-        if any(other.compute != computing[0].compute for other in computing):
+        _check_field(name, field)
+    if not any(isinstance(field.dataset, Dataset) for field in given.values()):
+        raise InvalidValueError("a loader needs a field that is a dataset")
+    return given
+
+
+def _check_alike(first: dict[str, Field], other: dict[str, Field], number: int) -> None:
+    if first.keys() != other.keys():
+        raise InvalidValueError(
+            f"corpus {number} has the fields {list(other)}, but corpus 0 has {list(first)}"
+        )
+    for name, field in first.items():
+        if isinstance(field.dataset, Dataset) != isinstance(other[name].dataset, Dataset):
             raise InvalidValueError(
-                f"dataset {field.dataset.name!r} has two compute= functions; one gives the whole value"
+                f"the field {name!r} is a dataset in one corpus, and a mapping in another"
             )
-        first = (computing or alike)[0]
-        compute = (
-            computes.setdefault(first.dataset, EachKey(first.dataset, first.compute))
-            if first.compute
-            else None
-        )
-        columns.append(
-            Column(name, first.dataset, field.field, field.axis, plain_number(field.pad_value), compute)
-        )
-    return columns
+        pairs = zip(Shaping._fields, shaping_of(name, field), shaping_of(name, other[name]), strict=True)
+        for option, one, another in pairs:
+            if one != another and repr(one) != repr(another):
+                raise InvalidValueError(
+                    f"the field {name!r} has another {option} in corpus {number} than in corpus 0; "
+                    "they share batches, so give both the same"
+                )
 
 
-def giver_of_keys(fields: Mapping[str, Dataset | Field]) -> Dataset:
-    """The first field that names a build, or else the first."""
-    datasets = [field.dataset if isinstance(field, Field) else field for field in fields.values()]
-    return next((each for each in datasets if each._view and each._view.tag), datasets[0])
+def weights_of(corpora: Sequence[Corpus]) -> list[float] | None:
+    weights: list[Any] = [corpus.weight for corpus in corpora]
+    if all(weight is None for weight in weights):
+        return None
+    given = [
+        float(each) for each in weights if isinstance(each, numbers.Real) and 0 <= float(each) < math.inf
+    ]
+    if len(given) < len(weights) or not any(given):
+        raise InvalidValueError(
+            f"every corpus needs a weight of 0 or more, or none any; the weights are {weights}"
+        )
+    return [weight / sum(given) for weight in given]
+
+
+def corpora_of(fields: Fields | Corpus | Sequence[Corpus], keys: Iterable[str] | None) -> list[Corpus]:
+    """Each one's fields are all a Field, in the first one's order."""
+    corpora = [Corpus(fields, keys)] if isinstance(fields, Mapping) else fields
+    corpora = [corpora] if isinstance(corpora, Corpus) else corpora
+    if (
+        not isinstance(corpora, Sequence)
+        or not corpora
+        or not all(isinstance(each, Corpus) for each in corpora)
+    ):
+        _fields_of({})
+    if keys is not None and not isinstance(fields, Mapping):
+        raise InvalidValueError(
+            "each Corpus has keys of its own, so the loader takes none; give batch_size= by name"
+        )
+    given = [_fields_of(corpus.fields) for corpus in corpora]
+    for number, corpus in enumerate(corpora):
+        if isinstance(corpus.keys, str | bytes | numbers.Number):
+            advice = "batch_size" if isinstance(fields, Mapping) else "weight"
+            raise InvalidValueError(
+                f"keys is {corpus.keys!r}, one text or number; give a list of keys, and {advice}= by name"
+            )
+        _check_alike(given[0], given[number], number)
+    return [
+        dataclasses.replace(corpus, fields={name: own[name] for name in given[0]})
+        for corpus, own in zip(corpora, given, strict=True)
+    ]

@@ -1,31 +1,31 @@
 """A batch sampler for torch's DataLoader, and its dealings with the trainers that wrap or rebuild one."""
 
 import functools
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch.utils.data
 
+from .. import _native
 from .._dataset import Dataset
 from .._hooks import log
-from .order import Order, check_lengths, check_limits, check_ranks
-from .torch_loader import distributed_ranks
+from . import trainers
+from .epochs import Epochs, Place, refusal
+from .mixing import Mix, Rows, find_repeats
+from .options import limits_of
+from .order import Rule
+from .ranks import Ranks
+from .source import check_lengths
 
 _KEYS_AT_ONCE = 4096
 
 
 def _calling_accelerate(kind: str, depth: int) -> Any:
     """The object of that class which is among the nearest callers, or None. Its truth would be its length."""
-    frame: Any = sys._getframe(2)
-    for _ in range(depth):
-        if frame and frame.f_globals.get("__name__") == "accelerate.data_loader":
-            caller = frame.f_locals.get("self")
-            if type(caller).__name__ == kind:
-                return caller
-        frame = frame and frame.f_back
-    return None
+    return trainers.calling(
+        "accelerate.data_loader", lambda caller, _: type(caller).__name__ == kind, depth + 1
+    )
 
 
 def _stored_lengths(cached: Dataset, keys: list[str], field: str | int | None, axis: int) -> list[int]:
@@ -52,7 +52,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
 
     A batch has up to `batch_size` items, and up to `max_tokens` steps once padded. The lengths are those of the
     stored arrays along `axis`, or `lengths`. All ranks get the same number of batches, and at each step batches of
-    similar length; a few batches are repeated for that, or with `drop_last` left out. Call `set_epoch` before each
+    similar length; a few batches are split for that, or with `drop_last` left out. Call `set_epoch` before each
     epoch, unless Lightning, accelerate or Hugging Face's Trainer runs the loop.
     """
 
@@ -73,15 +73,16 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         num_replicas: int | None = None,
         rank: int | None = None,
         lengths: Iterable[int] | None = None,
+        process_group: Any = None,
         sampler: Any = None,
     ) -> None:
         # Under DDP, Lightning makes it again from the arguments that are saved below, with a DistributedSampler.
-        if sampler is not None and hasattr(sampler, "num_replicas"):
+        if process_group is None and hasattr(sampler, "num_replicas"):
             num_replicas, rank = sampler.num_replicas, sampler.rank
-        self._num_replicas, self._rank = num_replicas, rank
-        check_ranks(self.num_replicas, self.rank)
-        check_limits(batch_size, max_tokens)
+        self._ranks = Ranks(num_replicas, rank, process_group)
+        limits_of(batch_size, max_tokens)
         keys = list(keys)
+        self._keys = _native.KeyList(map(str, keys))
         self.lengths = (
             _stored_lengths(cached, keys, field, axis)
             if lengths is None
@@ -90,38 +91,40 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         check_lengths(np.array(self.lengths), keys, max_tokens)
         self._batch_size, self.max_tokens = batch_size, max_tokens
         self.shuffle, self.drop_last, self.seed = shuffle, drop_last, seed
-        self._is_driven = False  # by a trainer, which needs epochs of one length
-        self.set_epoch(0)
+        self._place = Place()
+        self._made: tuple[object, Epochs] | None = None
+        self._lightning_base = 0  # its count of all steps when the epoch was chosen
+        self._has_met_lightning = False
         options = {"max_tokens": max_tokens, "shuffle": shuffle, "drop_last": drop_last, "seed": seed}
         saved = {
-            "args": (cached, range(len(keys)), batch_size),
+            "args": (cached, self._keys, batch_size),
             "arg_names": ("cached", "keys", "batch_size"),
-            "kwargs": {**options, "lengths": self.lengths},
+            "kwargs": {**options, "lengths": self.lengths, "process_group": process_group},
             "default_kwargs": {"sampler": None},
         }
         vars(self).update({f"__pl_saved_{name}": value for name, value in saved.items()})
 
     @property
     def num_replicas(self) -> int:
-        return (distributed_ranks() or (1, 0))[0] if self._num_replicas is None else self._num_replicas
+        return self._ranks.find()[0]
 
     @num_replicas.setter
     def num_replicas(self, number: int) -> None:
-        self._num_replicas = number
+        self._ranks.count = number
 
     @property
     def rank(self) -> int:
-        return (distributed_ranks() or (1, 0))[1] if self._rank is None else self._rank
+        return self._ranks.find()[1]
 
     @rank.setter
     def rank(self, number: int) -> None:
-        self._rank = number
+        self._ranks.rank = number
 
     @property
     def batch_size(self) -> int | None:
         # accelerate asks this as it wraps a sampler. It divides the batches itself, and would drop short ones.
         if (shard := _calling_accelerate("BatchSamplerShard", 1)) is not None:
-            self._num_replicas, self._rank = shard.num_processes, shard.process_index
+            self._ranks = Ranks(shard.num_processes, shard.process_index)
             shard.batch_sampler, shard.sampler = _AllRanks(self), self.sampler
             return None
         return self._batch_size
@@ -140,63 +143,90 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         """And where Hugging Face's Trainer does."""
         return _TrainersHandle(self)
 
+    def _current_rule(self) -> Rule:
+        limits = limits_of(self._batch_size, self.max_tokens)
+        return Rule(self.num_replicas, *limits, True, False, bool(self.shuffle), bool(self.drop_last), True)
+
+    @property
+    def _epochs(self) -> Epochs:
+        options = int(self.seed), bool(self.shuffle)
+        if not self._made or self._made[0] != options:
+            rows = Rows(self._keys, np.array(self.lengths, float), find_repeats(self._keys))
+            self._made = options, Epochs(Mix([rows], None, *options, True), None)
+        return self._made[1]
+
+    def _entered(self) -> Place:
+        return self._epochs.enter(self._place, self._current_rule())
+
+    def _steps_left(self) -> int:
+        place = self._entered()
+        return place.steps - place.step
+
+    def _state(self, loop: Any) -> dict[str, Any]:
+        """By Lightning's count, as a DataLoader's workers run ahead of it."""
+        given = loop.epoch_loop.batch_progress.total.processed - self._lightning_base
+        place = self._entered().after(min(max(given, 0), self._steps_left()))
+        keys, lengths = self._epochs.digests
+        return {**place.as_state(), "seed": int(self.seed), "keys": keys, "lengths": lengths}
+
+    def _load_state(self, state: Mapping[str, Any]) -> None:
+        place, self.seed = Place.of_state(state), state["seed"]
+        if not place.is_over and (difference := self._epochs.difference(state)):
+            raise refusal(difference, place.epoch)
+        self._place = place.without_round() if place.is_over else place
+
+    def _lend_state_to_lightning(self) -> None:
+        """It saves and loads the state of a DataLoader that has these two methods."""
+        loop, loader = trainers.lightning_loop(self, "setup_data")
+        if loop and not hasattr(type(loader), "state_dict"):
+            loader.state_dict, loader.load_state_dict = functools.partial(self._state, loop), self._load_state
+            self._has_met_lightning = False
+
     def set_epoch(self, epoch: int) -> None:
         """Draw this epoch's batches. Every rank must give the same number."""
-        # As it resumes, Hugging Face's Trainer has a wrapper more, and so comes here instead of to the handle.
-        if sys._getframe(1).f_globals.get("__name__") == "transformers.trainer":
-            self._is_driven = True
-        self._epoch = epoch
-        self._drawn: tuple[int, list[list[list[int]]]] | None = None
+        loop, loader = trainers.lightning_loop(self, "on_advance_start")
+        if loop:
+            trainers.load_what_lightning_skipped(loop)
+        if epoch != self._place.epoch or not (loop and loop.restarting):
+            self._place = Place(int(epoch))
+        if loop and "state_dict" in vars(loader):
+            trainers.align_lightning(loop, self)
+            self._lightning_base = loop.epoch_loop.batch_progress.total.processed
+            # It has begun to iterate before it said which epoch it resumes.
+            if not self._has_met_lightning and (epoch or loop.restarting):
+                iter(loop._data_fetcher)
+            self._has_met_lightning = True
+        trainers.check_hugging_face(self, lambda: [int(self.seed), *self._epochs.digests])
 
-    def _steps(self) -> list[list[list[int]]]:
+    def _of_rank(self, rank: int) -> Iterator[list[int]]:
+        for _, tasks in self._epochs.tasks(self._entered(), rank):
+            for task in tasks:
+                yield task.rows.tolist()
+
+    def _steps(self) -> Iterator[tuple[list[int], ...]]:
         """For each step, every rank's batch."""
-        ranks = self.num_replicas
-        if self._drawn and self._drawn[0] == ranks:
-            return self._drawn[1]
-        order = Order(
-            np.array(self.lengths),
-            True,
-            self._batch_size,
-            self.max_tokens,
-            self.shuffle,
-            self.drop_last,
-            self.seed,
-        )
-        generator = order.generator(self._epoch)
-        drawn = order.draw_evenly(generator) if self._is_driven else order.draw(generator)
-        batches = [drawn.at(number).tolist() for number in range(drawn.size)]
-        surplus = len(batches) % ranks
-        if self.drop_last:
-            # At random, or the longest utterances would never be seen.
-            for _ in range(surplus):
-                del batches[generator.integers(len(batches))]
-        elif surplus:
-            batches[:0] = (batches[i % len(batches)] for i in range(ranks - surplus))
-        steps = [batches[start : start + ranks] for start in range(0, len(batches), ranks)]
-        self._drawn = ranks, [steps[i] for i in generator.permutation(len(steps))] if self.shuffle else steps
-        return self._drawn[1]
+        return zip(*map(self._of_rank, range(self.num_replicas)), strict=True)
 
     def __iter__(self) -> Iterator[list[int]]:
         # With dispatch_batches, accelerate's first process loads for all.
         if _calling_accelerate("DataLoaderDispatcher", 6) is not None:
             return self._dispatched()
-        return self._of_this_rank(self._steps())
-
-    def _of_this_rank(self, steps: list[list[list[int]]]) -> Iterator[list[int]]:
-        # Lightning makes its first iterator before it says which epoch it resumes.
-        for step in self._steps() if self._is_driven else steps:
-            yield step[self.rank].copy()
+        return self._of_rank(self.rank)
 
     def _dispatched(self) -> Iterator[list[int]]:
         """accelerate joins a step's batches, cuts them into equal parts, and would drop what is left over."""
         for step in self._steps():
             items = [index for batch in step for index in batch]
-            yield from (batch.copy() for batch in step[:-1])
+            yield from step[:-1]
             yield step[-1] + items[: -len(items) % len(step)]
 
+    def _step_count(self) -> int:
+        return self._epochs.length(self._current_rule())
+
     def __len__(self) -> int:
+        self._lend_state_to_lightning()
         is_dispatched = _calling_accelerate("DataLoaderDispatcher", 3) is not None
-        return len(_AllRanks(self) if is_dispatched else self._steps())
+        return len(_AllRanks(self)) if is_dispatched else self._step_count()
 
 
 class _TrainersHandle:
@@ -204,13 +234,12 @@ class _TrainersHandle:
         self.whole = whole
 
     def set_epoch(self, epoch: int) -> None:
-        self.whole._is_driven = True
         self.whole.set_epoch(epoch)
 
 
 class _AllRanks(_TrainersHandle):
     def __iter__(self) -> Iterator[list[int]]:
-        return (batch.copy() for step in self.whole._steps() for batch in step)
+        return (batch for step in self.whole._steps() for batch in step)
 
     def __len__(self) -> int:
-        return len(self.whole._steps()) * self.whole.num_replicas
+        return self.whole._step_count() * self.whole.num_replicas

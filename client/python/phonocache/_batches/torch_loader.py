@@ -1,35 +1,66 @@
 """The loader for torch: tensors, pinned memory, and what trainers look for in a DataLoader."""
 
-import collections
-import json
-import os
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed
 from numpy.typing import NDArray
+from torch.utils._pytree import tree_map_only
 
-from .._arrays import TENSOR, restore_array
-from .._dataset import Dataset
 from .._hooks import log
-from . import loader
-from .fields import Field
-from .stream import Stream
-
-# How many loaders of each kind this process has had.
-_proposals: collections.Counter[str] = collections.Counter()
+from . import loader, trainers
+from .fields import Corpus, Fields
+from .order import Rule
+from .reading import Batch, Memory, Transform
 
 
-def distributed_ranks() -> tuple[int, int] | None:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_world_size(), torch.distributed.get_rank()
-    return None
+class _Tensors(Memory):
+    def column(self, array: NDArray[Any], is_bfloat16: bool, rooms: tuple[Any, ...], number: int) -> Any:
+        tensor = torch.from_numpy(array)
+        return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
+
+    def array(self, array: NDArray[Any]) -> Any:
+        return torch.from_numpy(array)
+
+
+class _PinnedTensors(_Tensors):
+    """torch's allocator uses pinned memory again, and alone knows when a copy to the GPU has finished with it."""
+
+    def __init__(self, columns: int) -> None:
+        self._largest = [0] * columns  # of each one's batches so far, in bytes
+
+    def rooms(self) -> tuple[Any, ...]:
+        return tuple(
+            torch.empty(most, dtype=torch.uint8, pin_memory=True) if most else None for most in self._largest
+        )
+
+    def column(self, array: NDArray[Any], is_bfloat16: bool, rooms: tuple[Any, ...], number: int) -> Any:
+        tensor, room = super().column(array, is_bfloat16, rooms, number), rooms[number]
+        self._largest[number] = max(self._largest[number], array.nbytes)
+        if room is not None and room.data_ptr() == tensor.data_ptr():
+            return room[: array.nbytes].view(tensor.dtype).view(tensor.shape)
+        return tensor.pin_memory()
+
+    def array(self, array: NDArray[Any]) -> Any:
+        return torch.from_numpy(array).pin_memory()
+
+    def finishing(self, transform: Transform) -> Transform:
+        return functools.partial(_transform_and_pin, transform, torch.cuda.current_device())
+
+
+def _transform_and_pin(
+    transform: Transform, device: int, batch: Batch, generator: np.random.Generator
+) -> Any:
+    # A new thread would open a context on the first GPU.
+    with torch.cuda.device(device):
+        made = transform(batch, generator)
+        return tree_map_only(torch.Tensor, lambda each: each.pin_memory() if each.is_cpu else each, made)
 
 
 class Loader(loader.Loader):
-    """As `phonocache.Loader`, with tensors. Ranks come from `torch.distributed`, unless they are given.
+    """As `phonocache.Loader`, with tensors.
 
     With `pin_memory` the threads fill pinned memory, for `.to(device, non_blocking=True)`.
     """
@@ -38,7 +69,7 @@ class Loader(loader.Loader):
 
     def __init__(
         self,
-        fields: Mapping[str, Dataset | Field],
+        fields: Fields | Corpus | Sequence[Corpus],
         keys: Iterable[str] | None = None,
         batch_size: int | None = None,
         *,
@@ -46,52 +77,32 @@ class Loader(loader.Loader):
         **options: Any,
     ) -> None:
         super().__init__(fields, keys, batch_size, **options)
-        self.pin_memory = pin_memory
-        self._largest = [0] * len(self._columns)  # of each field's batches so far, in bytes
+        self.pin_memory, self._memory = pin_memory, _Tensors()
 
-    def _default_ranks(self) -> tuple[int, int]:
-        return distributed_ranks() or super()._default_ranks()
+    def _batches(self, skipped: int = 0) -> Iterator[Any]:
+        # Only now, since a process that has asked for CUDA can no longer fork workers that use it.
+        if self.pin_memory and not isinstance(self._memory, _PinnedTensors):
+            self.pin_memory = torch.cuda.is_available()
+            if self.pin_memory:
+                self._memory = _PinnedTensors(len(self._sources[0].columns))
+            else:
+                log("pin_memory is ignored, as there is no CUDA device")
+        return super()._batches(skipped)
 
-    def _first_proposal(self, own: list[Any], ranks: int) -> list[Any] | None:
-        """Through the process group's store, as a collective call would hang where one rank alone asks for len()."""
-        if (distributed_ranks() or (0,))[0] != ranks:
-            return None
-        order = self._order
-        name = json.dumps(
-            [self._name, self._bucket_by, order.batch_size, order.max_tokens, order.shuffle], default=int
-        )
-        _proposals[name] += 1
-        # The store outlasts a restart by torchrun.
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        store = torch.distributed.distributed_c10d._get_default_store()
-        first: list[Any] = json.loads(
-            store.compare_set(f"phonocache {attempt} {name} {_proposals[name]}", "", json.dumps(own))
-        )
-        return first
+    def _current_rule(self) -> Rule:
+        return self._current(self._streams)[2]
 
-    def _rooms(self, size: int) -> tuple[Any, ...]:
-        # torch's allocator uses pinned memory again, and alone knows when a copy to the GPU has finished with it.
-        # Only now, since a process that has asked this can no longer fork workers that use CUDA.
-        if self.pin_memory and not any(self._largest) and not torch.cuda.is_available():
-            self.pin_memory = False
-            log("pin_memory is ignored, as there is no CUDA device")
-        if not self.pin_memory:
-            return super()._rooms(size)
-        return tuple(
-            torch.empty(most, dtype=torch.uint8, pin_memory=True) if most else None for most in self._largest
-        )
+    def _order_name(self) -> list[Any]:
+        return [self._seed, *self._current(None)[0].digests]
 
-    def _array(
-        self, array: NDArray[Any], is_bfloat16: bool = False, room: Any = None, number: int | None = None
-    ) -> Any:
-        tensor = restore_array(array, TENSOR, is_bfloat16)
-        if not self.pin_memory:
-            return tensor
-        if number is not None:
-            self._largest[number] = max(self._largest[number], array.nbytes)
-        if room is not None and room.data_ptr() == tensor.data_ptr():
-            return room[: array.nbytes].view(tensor.dtype).view(tensor.shape)
-        return tensor.pin_memory()
+    def set_epoch(self, epoch: int) -> None:
+        loop, _ = trainers.lightning_loop(self, "on_advance_start")
+        if loop:
+            trainers.load_what_lightning_skipped(loop)
+        super().set_epoch(epoch)
+        if loop:
+            trainers.align_lightning(loop, self)
+        trainers.check_hugging_face(self, self._order_name)
 
     @property
     def sampler(self) -> "Loader":
@@ -103,30 +114,32 @@ class Loader(loader.Loader):
     prefetch_factor = None  # or accelerate passes 2, which a DataLoader without workers refuses
 
     @property
-    def dataset(self) -> "_Keys":
-        return _Keys(self)
+    def dataset(self) -> "_Batches":
+        return _Batches(self)
 
     @property
     def batch_sampler(self) -> "_Steps":
         return _Steps(self)
 
     @staticmethod
-    def collate_fn(batch: loader.Batch) -> loader.Batch:
+    def collate_fn(batch: Batch) -> Batch:
         return batch
 
 
-class _Keys:
+class _Batches:
+    """Begins a pass at the first step that it is asked for."""
+
     def __init__(self, whole: Loader) -> None:
-        self.whole = whole
+        self.whole, self.next_step = whole, -1
 
     def __len__(self) -> int:
-        return self.whole._key_count()
+        return self.whole._current(None)[0].mix.count
 
-    def __getitems__(self, indices: NDArray[np.int64]) -> loader.Batch:
-        whole = self.whole
-        if isinstance(whole._order, Stream):
-            return next(whole._read(*next(whole._windows(int(indices[0]), indices[1:]))))
-        return next(whole._read(whole._keys, iter([indices])))
+    def __getitems__(self, step: int) -> Any:
+        if step != self.next_step:
+            self.batches = self.whole._batches(step)
+        self.next_step = step + 1
+        return next(self.batches)
 
 
 class _Steps:
@@ -136,14 +149,5 @@ class _Steps:
     def __len__(self) -> int:
         return len(self.whole)
 
-    def __iter__(self) -> Iterator[NDArray[np.int64]]:
-        """A stream gives the epoch and the batch's number, so that no window is fetched for what is skipped."""
-        epoch, numbers, run = self.whole._begin_pass()
-        is_stream = isinstance(self.whole._order, Stream)
-        for indices in (
-            (np.array([epoch, n]) for n in numbers)
-            if is_stream
-            else next(self.whole._windows(epoch, numbers))[1]
-        ):
-            run[1] += 1
-            yield indices
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self.whole)))

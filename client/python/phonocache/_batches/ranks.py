@@ -1,0 +1,79 @@
+"""Which share of the batches is this process's, and how the ranks come to one order."""
+
+import collections
+import dataclasses
+import json
+import operator
+import os
+import sys
+from typing import Any
+
+from .._errors import InvalidValueError
+from .._follow import tracing
+
+# How many loaders of each name this process has had.
+_proposals: collections.Counter[str] = collections.Counter()
+
+
+def _distributed() -> Any:
+    """`torch.distributed`, if it has a process group."""
+    module: Any = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
+def _of_launcher() -> tuple[int, int] | None:
+    if distributed := _distributed():
+        return distributed.get_world_size(), distributed.get_rank()
+    count, rank = os.environ.get("WORLD_SIZE", ""), os.environ.get("RANK", "")
+    return (int(count), int(rank)) if count.isdecimal() and rank.isdecimal() else None
+
+
+@dataclasses.dataclass
+class Ranks:
+    count: int | None
+    rank: int | None
+    group: Any = None
+
+    def __post_init__(self) -> None:
+        if self.group is not None and (self.count, self.rank) != (None, None):
+            raise InvalidValueError("give process_group, or num_replicas and rank, but not both")
+        if self.group is not None and not all(
+            callable(getattr(self.group, name, 0)) for name in ("size", "rank")
+        ):
+            raise InvalidValueError(
+                f"process_group is {self.group!r}; give a group that this process is a member of"
+            )
+        if self.count is not None and self.rank is not None:
+            self.find()
+
+    def find(self) -> tuple[int, int]:
+        """Ask at each pass, as a trainer may start its processes after the loader is made."""
+        if self.group is not None:
+            return self.group.size(), self.group.rank()
+        # One process computes a cached value for all ranks.
+        launched = None if self.count is None and tracing.own_traces() else _of_launcher()
+        count, rank = launched or (1, 0)
+        count = count if self.count is None else operator.index(self.count)
+        if self.rank is None and count > 1 and not launched:
+            raise InvalidValueError("num_replicas needs a rank")
+        rank = operator.index(self.rank) if self.rank is not None else rank if count > 1 else 0
+        if not 0 <= rank < count:
+            raise InvalidValueError(f"rank {rank} is not one of {count} replicas")
+        return count, rank
+
+    def can_agree(self, count: int) -> bool:
+        return (count == 1 and self.group is None) or bool(_distributed())
+
+    def are_on_one_node(self) -> bool:
+        count = (_of_launcher() or (1, 0))[0]
+        return count == 1 or os.environ.get("LOCAL_WORLD_SIZE") == str(count)
+
+    def first_proposal(self, name: str, own: Any, count: int) -> Any:
+        """That of the process which came first. A collective call would hang where one rank alone asks for len()."""
+        if not (distributed := _distributed()) or (count == 1 and self.group is None):
+            return own
+        # The store outlasts a restart by torchrun.
+        name = f"phonocache {os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')} {count} {name}"
+        _proposals[name] += 1
+        store = distributed.distributed_c10d._get_default_store()
+        return json.loads(store.compare_set(f"{name} {_proposals[name]}", "", json.dumps(own)))
