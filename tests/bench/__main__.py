@@ -19,6 +19,7 @@ from . import (
     peers,
     reads,
     scale,
+    shaping,
     sharing,
     training,
     ways,
@@ -31,6 +32,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(loading.loader, loading.cold_loader, training.epochs),
+        *(shaping.crops, shaping.packing, shaping.mixing),
         *(reads.singles, reads.batches, reads.hits, reads.slices, reads.cold, reads.disk),
         *(compression.compressed_sizes, compression.compressed_reads, compression.compressed_loader),
         *(following.first_calls, following.file_hits, following.ways_in, checking.checked_rows),

@@ -147,10 +147,13 @@ def compressed_loader(setting):
     on_lilcom = functools.partial(epoch_peers.lhotse_features, writer_type=lhotse.LilcomChunkyWriter)
     others = {loading.NPY: (epoch_peers.npy_files, 4), "Lhotse on lilcom": (on_lilcom, 5)}
 
-    def make():
-        return Loader({"ids": ids(), "mel": mels()}, batch_size=epoch_peers.BATCH, threads=loading.THREADS)
+    def timer(mels):
+        def make():
+            return Loader({"ids": ids(), "mel": mels()}, batch_size=epoch_peers.BATCH, threads=loading.THREADS)
 
-    contenders = {"ours": functools.partial(loading.micros_each, setting, make)}
+        return functools.partial(loading.micros_each, setting, make)
+
+    contenders = {"ours": timer(mels), "plain": timer(stored(setting, "unrounded", log_mels(setting)))}
     for name, (store, target) in others.items():
         make_peer = store(str(setting.empty_directory(f"compressed {target}")), corpus)
         for workers in (0, 2):
@@ -158,5 +161,6 @@ def compressed_loader(setting):
                 loading.micros_each, setting, functools.partial(make_peer, workers)
             )
     times = take_turns(setting.scaled(3, 1), contenders)
+    yield Row("`Loader` at `tolerance=1/64`", times["ours"], "uncompressed", times["plain"], 1 / 2)
     for name, (_, target) in others.items():
         yield Row("`Loader` at `tolerance=1/64`", times["ours"], *loading.better(times, name), target)

@@ -35,14 +35,15 @@ class Items:
         return self.read(self.keys[index])
 
 
-def npy_files(folder, corpus):
+def npy_items(folder, corpus):
     for key, (ids, mel) in corpus.items():
         np.save(f"{folder}/{key}.ids.npy", ids)
         np.save(f"{folder}/{key}.mel.npy", mel)
-    items = Items(
-        corpus, lambda key: (np.load(f"{folder}/{key}.ids.npy"), np.load(f"{folder}/{key}.mel.npy"))
-    )
-    return functools.partial(data_loader, items)
+    return Items(corpus, lambda key: (np.load(f"{folder}/{key}.ids.npy"), np.load(f"{folder}/{key}.mel.npy")))
+
+
+def npy_files(folder, corpus):
+    return functools.partial(data_loader, npy_items(folder, corpus))
 
 
 def py_lmdb(folder, corpus):
@@ -128,10 +129,63 @@ def lit_data(folder, corpus):
     return make
 
 
+class Epochs:
+    def __init__(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        return iter(self.epoch())
+
+
+def spdl_on_npy(folder, corpus):
+    """A task is a whole batch, which is faster than one for each file."""
+    from spdl.pipeline import PipelineBuilder
+
+    items = npy_items(folder, corpus)
+
+    def epoch(threads):
+        order = np.random.permutation(len(items)).tolist()
+        pipeline = (
+            PipelineBuilder()
+            .add_source(order[start : start + BATCH] for start in range(0, len(order), BATCH))
+            .pipe(lambda indices: collate(map(items.__getitem__, indices)), concurrency=threads)
+            .add_sink(4)
+            .build(num_threads=threads)
+        )
+        with pipeline.auto_stop():
+            yield from pipeline
+
+    return lambda workers: Epochs(functools.partial(epoch, max(workers, 1)))
+
+
+def grain_on_array_record(folder, corpus):
+    """Its own file format, uncompressed, with groups of one record as for random access."""
+    import grain
+    from array_record.python.array_record_module import ArrayRecordWriter
+
+    writer = ArrayRecordWriter(f"{folder}/records", "group_size:1,uncompressed")
+    for ids, mel in corpus.values():
+        writer.write(np.int32(len(ids)).tobytes() + ids.tobytes() + mel.tobytes())
+    writer.close()
+
+    def parse(record):
+        words = np.frombuffer(record, "int32")
+        return words[1 : 1 + words[0]], words[1 + words[0] :].view("float32").reshape(-1, 80)
+
+    def make(workers):
+        rows = grain.MapDataset.source(grain.sources.ArrayRecordDataSource(f"{folder}/records"))
+        batches = rows.shuffle(seed=0).map(parse).batch(BATCH, batch_fn=collate)
+        return batches.to_iter_dataset(grain.ReadOptions(num_threads=workers, prefetch_buffer_size=2 * workers))
+
+    return make
+
+
 # Each with the speed that is wanted against it.
 PEERS = {
-    "`DataLoader` on `.npy` files": (npy_files, 12),
-    "`DataLoader` on py-lmdb, unchecked": (py_lmdb, 3),
+    "`DataLoader` on `.npy` files": (npy_files, 15),
+    "`DataLoader` on py-lmdb, unchecked": (py_lmdb, 4),
+    "SPDL on `.npy` files": (spdl_on_npy, 3),
+    "Grain on ArrayRecord": (grain_on_array_record, 3),
     "Hugging Face `datasets`": (hugging_face, 10),
     "Lhotse's precomputed features": (lhotse_features, 10),
     "LitData": (lit_data, 10),

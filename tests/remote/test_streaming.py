@@ -20,7 +20,8 @@ def keys_of(batches):
 
 
 def check(batch):
-    rows = zip(batch["keys"], batch["mel"], batch["mel_lengths"], strict=True)
+    each = np.split(batch["mel"], batch["mel_offsets"][1:-1]) if "mel_offsets" in batch else batch["mel"]
+    rows = zip(batch["keys"], each, batch["mel_lengths"], strict=True)
     assert all(is_right(key, mel[:length]) for key, mel, length in rows)
     return batch
 

@@ -46,10 +46,9 @@ class Layout:
         return result
 
     def _shuffled(self, window: int, generator: np.random.Generator) -> Indices:
-        """Any `window` neighbours are from all over the dataset, which may hold one corpus after another."""
-        parts = np.array_split(np.arange(len(self.counts)), min(window, len(self.counts)))
-        times = [(generator.permutation(len(part)) + generator.random()) / len(part) for part in parts]
-        return np.argsort(np.concatenate(times))
+        """A window's shards are evenly spaced over the dataset, which may hold one corpus after another."""
+        spacing = -(-len(self.counts) // window)
+        return np.argsort(generator.permutation(spacing)[np.arange(len(self.counts)) % spacing], kind="stable")
 
     def stretch(self, start: int, stop: int, window: int, generator: np.random.Generator | None) -> Indices:
         """The indices of some rows of a cycle, in which the shards come one after another."""
