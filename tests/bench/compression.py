@@ -149,7 +149,9 @@ def compressed_loader(setting):
 
     def timer(mels):
         def make():
-            return Loader({"ids": ids(), "mel": mels()}, batch_size=epoch_peers.BATCH, threads=loading.THREADS)
+            return Loader(
+                {"ids": ids(), "mel": mels()}, batch_size=epoch_peers.BATCH, threads=loading.THREADS
+            )
 
         return functools.partial(loading.micros_each, setting, make)
 

@@ -175,7 +175,9 @@ def grain_on_array_record(folder, corpus):
     def make(workers):
         rows = grain.MapDataset.source(grain.sources.ArrayRecordDataSource(f"{folder}/records"))
         batches = rows.shuffle(seed=0).map(parse).batch(BATCH, batch_fn=collate)
-        return batches.to_iter_dataset(grain.ReadOptions(num_threads=workers, prefetch_buffer_size=2 * workers))
+        return batches.to_iter_dataset(
+            grain.ReadOptions(num_threads=workers, prefetch_buffer_size=2 * workers)
+        )
 
     return make
 

@@ -60,12 +60,18 @@ def micros_each(setting, make, warm_up=True):
     def epoch(loader):
         assert 0 <= sum(map(row_count, loader)) - len(setting.mels) < BATCH
 
+    def usual_epoch(loader):
+        times = [seconds(lambda: epoch(loader))]
+        while sum(times) < setting.scaled(0.4, 0):
+            times.append(seconds(lambda: epoch(loader)))
+        return statistics.median(times)
+
     def prepare(_):
         warnings.simplefilter("ignore")
         if not warm_up:
             return lambda: seconds(lambda: epoch(make()))
         epoch(loader := make())
-        return lambda: seconds(lambda: epoch(loader))
+        return lambda: usual_epoch(loader)
 
     return in_workers(1, prepare)[0] / len(setting.mels) * 1e6
 

@@ -26,7 +26,9 @@ def compare(setting, work, ours, peers):
     contenders = {"ours": functools.partial(micros_each, setting, ours)}
     for name, (make, _) in peers.items():
         for workers in (0, 2):
-            contenders[name, workers] = functools.partial(micros_each, setting, functools.partial(make, workers))
+            contenders[name, workers] = functools.partial(
+                micros_each, setting, functools.partial(make, workers)
+            )
     times = take_turns(setting.scaled(5, 1), contenders)
     return [Row(work, times["ours"], *better(times, name), target) for name, (_, target) in peers.items()]
 
@@ -51,13 +53,18 @@ def crops_of_files(folder, waves, mels):
     def read(key):
         mel = np.load(f"{folder}/{key}.npy", mmap_mode="r")
         start = random.randrange(len(mel) - FRAMES + 1)
-        return soundfile.read(f"{folder}/{key}.wav", CROP, start * HOP, dtype="int16")[0], mel[start:][:FRAMES]
+        return soundfile.read(f"{folder}/{key}.wav", CROP, start * HOP, dtype="int16")[0], mel[start:][
+            :FRAMES
+        ]
 
     return functools.partial(data_loader, Items(waves, read), CROP_BATCH, stack)
 
 
 def crops_of_lmdb(folder, waves, mels):
-    with lmdb.open(str(folder), map_size=1 << 34) as environment, environment.begin(write=True) as transaction:
+    with (
+        lmdb.open(str(folder), map_size=1 << 34) as environment,
+        environment.begin(write=True) as transaction,
+    ):
         for key in sorted(waves):
             transaction.put(f"{key}.mel".encode(), mels[key].tobytes(), append=True)
             transaction.put(f"{key}.wave".encode(), waves[key].tobytes(), append=True)
@@ -70,7 +77,9 @@ def crops_of_lmdb(folder, waves, mels):
         get = getter(os.getpid())
         mel = np.frombuffer(get(f"{key}.mel".encode()), "float32").reshape(-1, 80)
         start = random.randrange(len(mel) - FRAMES + 1)
-        return np.frombuffer(get(f"{key}.wave".encode()), "int16", CROP, 2 * start * HOP), mel[start:][:FRAMES]
+        return np.frombuffer(get(f"{key}.wave".encode()), "int16", CROP, 2 * start * HOP), mel[start:][
+            :FRAMES
+        ]
 
     return functools.partial(data_loader, Items(waves, read), CROP_BATCH, stack)
 
@@ -86,8 +95,14 @@ def crops(setting):
         return Loader(fields, batch_size=CROP_BATCH, crop=CROP, threads=THREADS)
 
     peers = {
-        "`DataLoader` on WAV and `.npy` files": (crops_of_files(setting.empty_directory("wavs"), waves, mels), 30),
-        "`DataLoader` on py-lmdb, unchecked": (crops_of_lmdb(setting.empty_directory("crops"), waves, mels), 1.5),
+        "`DataLoader` on WAV and `.npy` files": (
+            crops_of_files(setting.empty_directory("wavs"), waves, mels),
+            30,
+        ),
+        "`DataLoader` on py-lmdb, unchecked": (
+            crops_of_lmdb(setting.empty_directory("crops"), waves, mels),
+            1.5,
+        ),
     }
     yield from compare(setting, "a crop of 8,192 samples with its mel", ours, peers)
 
@@ -109,10 +124,14 @@ def packing(setting):
     flatten = DataCollatorWithFlattening(return_flash_attn_kwargs=True)
     items = Items(codes, lambda key: {"input_ids": np.load(f"{folder}/{key}.npy").tolist()})
     batch_count = len(ours())
-    peer = functools.partial(data_loader, items, len(codes) // batch_count, lambda rows: (flatten(rows), range(len(rows))))
+    peer = functools.partial(
+        data_loader, items, len(codes) // batch_count, lambda rows: (flatten(rows), range(len(rows)))
+    )
     yield from compare(setting, "packed codec tokens", ours, {"`DataCollatorWithFlattening`": (peer, 10)})
     filled = [sum(map(len, codes.values())) / 1000]
-    yield Row("the budget of those batches", [batch_count * BUDGET / 1000], "what is filled", filled, 0.97, "k")
+    yield Row(
+        "the budget of those batches", [batch_count * BUDGET / 1000], "what is filled", filled, 0.97, "k"
+    )
 
 
 def mixing(setting):
@@ -128,7 +147,10 @@ def mixing(setting):
         return Loader({"mel": whole()}, batch_size=BATCH, threads=THREADS)
 
     def three():
-        corpora = [Corpus({"mel": each()}, weight=weight) for each, weight in zip(thirds, (0.4, 0.3, 0.3), strict=True)]
+        corpora = [
+            Corpus({"mel": each()}, weight=weight)
+            for each, weight in zip(thirds, (0.4, 0.3, 0.3), strict=True)
+        ]
         return Loader(corpora, batch_size=BATCH, threads=THREADS)
 
     contenders = {make: functools.partial(micros_each, setting, make) for make in (one, three)}

@@ -100,10 +100,7 @@ def keys_of(steps):
 
 
 def assert_whole(steps):
-    """Every key is there, and at most one batch twice, to even out two ranks."""
-    batches = [tuple(batch) for step in steps for batch in step]
-    assert sorted(key for batch in set(batches) for key in batch) == KEYS
-    assert len(batches) - len(set(batches)) < len(steps[0])
+    assert sorted(keys_of(steps)) == KEYS
 
 
 def assert_whole_and_different_epochs(run, ranks=2):
@@ -155,66 +152,82 @@ def test_accelerate_may_load_on_its_first_process_for_all(launch, limit):
 def test_a_run_stopped_on_four_ranks_and_resumed_on_two_sees_each_remaining_key_once(launch, limit):
     stopped, resumed = launch("stop")[limit], launch("plain")[f"{limit} from 4 ranks"]
     assert (len(stopped), len(resumed)) == (4, 2)
-    *steps, last = steps_of(stopped, 1) + steps_of(resumed, 1)
-    before = keys_of(steps)
-    assert sorted(before + list(set(keys_of([last])) - set(before))) == KEYS
-    assert not set(keys_of([last])) & set(keys_of(steps_of(stopped, 1)))
+    assert_whole(steps_of(stopped, 1) + steps_of(resumed, 1))
+    assert_whole(steps_of(stopped, 1) + steps_of(launch("plain")[f"{limit} from 4 ranks, smaller"], 1))
     assert steps_of(resumed, 2) == steps_of(launch("plain")[f"loader {limit} default"], 2)
 
 
-@each_limit
+def test_tensor_parallel_peers_get_the_same_batches(launch):
+    run = launch("stop")["peers"]
+    assert run[0] == run[1] != run[2] == run[3]
+    assert_whole(steps_of(run[::2], 0))
+
+
+SOURCES = [(kind, limit) for kind in ("loader", "sampler") for limit in ("batch_size", "max_tokens")]
+MIXER = "mixer", "batch_size"
+STOPS = {
+    "lightning": ["first epoch", "second epoch", "second epoch, estimating", "last step", "between"],
+    "trainer": ["first epoch", "second epoch", "second epoch, prepared", "last step"],
+}
+
+
 @pytest.mark.parametrize(
-    ("framework", "kind", "where"),
+    ("framework", "kind", "limit", "where"),
     [
-        *(
-            ("lightning", "loader", where)
-            for where in ("first epoch", "second epoch", "last step", "between")
-        ),
-        ("lightning", "sampler", "between"),
-        ("accelerate", "loader", "first epoch"),
-        *(
-            ("trainer", kind, where)
-            for kind in ("loader", "sampler")
-            for where in ("first epoch", "second epoch", "second epoch, prepared", "last step")
-        ),
+        *((name, *source, where) for name in STOPS for source in (*SOURCES, MIXER) for where in STOPS[name]),
+        ("lightning", "sampler", "max_tokens", "first epoch, workers, estimating"),
+        *(("accelerate", *source, "first epoch") for source in (*SOURCES[:2], MIXER)),
     ],
 )
-def test_a_resumed_run_goes_on_as_if_it_had_not_stopped(launch, framework, kind, where, limit):
+def test_a_resumed_run_goes_on_as_if_it_had_not_stopped(launch, framework, kind, limit, where):
     runs = launch(framework)
     whole = runs[f"{kind} {limit} default"]
     steps = len(steps_of(whole, 0))
-    done = {"first epoch": 2, "between": steps, "last step": 2 * steps}.get(where, steps + 2)
+    done = {"first epoch": 2, "between": steps, "last step": 2 * steps}.get(
+        where.partition(",")[0], steps + 2
+    )
     assert runs[f"{kind} {limit} resumed in {where}"] == [rank[done:] for rank in whole]
 
 
 @each_limit
-def test_lightning_begins_the_samplers_epoch_anew_and_takes_the_steps_that_were_left(launch, limit):
-    runs = launch("lightning")
-    whole, resumed = runs[f"sampler {limit} default"], runs[f"sampler {limit} resumed in mid-epoch"]
-    assert steps_of(resumed, 1) == steps_of(whole, 1)[:-2]
-    assert steps_of(resumed, 2) == steps_of(whole, 2)
+@each_kind
+@pytest.mark.parametrize(
+    ("way", "before", "done", "later"),
+    [
+        ("from 1 rank, validating", "alone", 7, "default"),
+        ("from 2 ranks, validating", "default", 3, "alone"),
+        ("from the last step of 2 ranks", "default", None, "alone"),
+        ("smaller, estimating, validating", "default", 3, None),
+    ],
+)
+def test_lightning_resumes_on_other_ranks_and_with_other_batches(
+    launch, kind, limit, way, before, done, later
+):
+    runs = {name.removeprefix(f"{kind} {limit} "): run for name, run in launch("lightning").items()}
+    assert_whole(steps_of(runs[before], 0)[:done] + steps_of(runs[way], 0))
+    for epoch in (1, 2):
+        assert_whole(steps_of(runs[way], epoch))
+        assert not later or steps_of(runs[way], epoch) == steps_of(runs[later], epoch)
+    for epoch in range(3) if "validating" in way else ():
+        assert_whole(steps_of(runs[f"{way} validation"], epoch))
 
 
 @each_limit
-def test_lightning_resumes_on_fewer_ranks(launch, limit):
-    runs = launch("lightning")
-    resumed = runs[f"loader {limit} from 2 ranks"]
-    before = steps_of(runs[f"loader {limit} default"], 0)[:3]
-    assert sorted(keys_of(before + steps_of(resumed, 0))) == KEYS
-    for epoch in (1, 2):
-        assert steps_of(resumed, epoch) == steps_of(runs[f"loader {limit} alone"], epoch)
+def test_accelerate_resumes_with_smaller_batches(launch, limit):
+    runs = launch("accelerate")
+    assert_whole(
+        steps_of(runs[f"loader {limit} default"], 0)[:2] + steps_of(runs[f"loader {limit} smaller"], 0)
+    )
 
 
 @each_limit
-def test_lightning_resumes_on_more_ranks(launch, limit):
-    """It counts on from its earlier steps, and so may end the resumed epoch early."""
-    runs = launch("lightning")
-    resumed = runs[f"loader {limit} from 1 rank"]
-    before = steps_of(runs[f"loader {limit} alone"], 0)[:3]
-    assert keys_of(steps_of(resumed, 0))
-    assert not set(keys_of(before)) & set(keys_of(steps_of(resumed, 0)))
-    for epoch in (1, 2):
-        assert steps_of(resumed, epoch) == steps_of(runs[f"loader {limit} default"], epoch)
+@each_kind
+def test_trainer_refuses_a_checkpoint_whose_steps_were_other_ones(launch, kind, limit):
+    runs = launch("trainer")
+    assert f"{kind} {limit} smaller" not in runs
+    for (message,) in runs[f"{kind} {limit} refused"]:
+        assert re.search(f"made with 2 ranks, {limit}=.*ignore_data_skip", message)
+    assert_whole(steps_of(runs[f"{kind} {limit} smaller, afresh"], 0))
 
 
 def losses(output):

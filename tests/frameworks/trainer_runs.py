@@ -19,11 +19,12 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 
 import phonocache
-from phonocache.torch import BucketBatchSampler, Loader
+from phonocache.torch import BucketBatchSampler, Corpus, Field, Loader
 
 EPOCHS = 3
 LIMITS = {"batch_size": 5, "max_tokens": 150}
 SOURCES = list(itertools.product(("loader", "sampler"), LIMITS))
+MIXER = "mixer", "batch_size"
 
 directory = Path(sys.argv[2])
 tokens = phonocache.connect().dataset("tokens")
@@ -36,15 +37,26 @@ def collate(some_keys):
     return {"ids": torch.as_tensor(ids), "ids_lengths": torch.as_tensor(lengths), "keys": some_keys}
 
 
-def make(kind, limit, workers=0):
+def drawn(batch, generator):
+    """Its keys say all that was drawn."""
+    draws = zip(batch["keys"], batch["crop_starts"].tolist(), batch["other_lengths"].tolist(), strict=True)
+    return {**collate(batch["keys"]), "keys": [f"{key} {rest} {generator.random()}" for key, *rest in draws]}
+
+
+def make(kind, limit, workers=0, smaller=False):
+    limits = {limit: LIMITS[limit] * 3 // 5 if smaller else LIMITS[limit]}
     if kind == "loader":
-        return Loader({"ids": tokens}, keys, bucket_by="ids", **{limit: LIMITS[limit]})
-    sampler = BucketBatchSampler(tokens, keys, **{limit: LIMITS[limit]})
+        return Loader({"ids": tokens}, keys, bucket_by="ids", **limits)
+    if kind == "mixer":
+        fields = {"ids": Field(tokens, hop=1), "other": Field(tokens, key=lambda _, rng: rng.choice(keys))}
+        corpora = [Corpus(fields, weight=2), Corpus(fields, keys[:20], 1)]
+        return Loader(corpora, crop=20, steps=7, transform=drawn, **limits)
+    sampler = BucketBatchSampler(tokens, keys, **limits)
     return DataLoader(keys, batch_sampler=sampler, collate_fn=collate, num_workers=workers)
 
 
 def note(name, epoch, batch):
-    assert torch.equal(batch["ids"], collate(batch["keys"])["ids"])
+    assert torch.equal(batch["ids"], collate([key.split()[0] for key in batch["keys"]])["ids"])
     runs[name].append((epoch, batch["keys"]))
 
 
@@ -71,6 +83,10 @@ def stop():
             note(limit, 1, batch)
         if dist.get_rank() == 0:
             torch.save(loader.state_dict(), directory / f"{limit}.pt")
+    # Ranks 0 and 1 are tensor-parallel peers, and so are 2 and 3.
+    groups = [dist.new_group([0, 2]), dist.new_group([1, 3])]
+    for batch in Loader({"ids": tokens}, batch_size=5, process_group=groups[dist.get_rank() % 2]):
+        note("peers", 0, batch)
 
 
 def plain():
@@ -90,10 +106,11 @@ def plain():
                     batches.batch_sampler.set_epoch(epoch)
                 train(f"{kind} {limit} {way}", epoch, batches)
     for limit in LIMITS:
-        loader = make("loader", limit)
-        loader.load_state_dict(torch.load(directory / f"{limit}.pt"))
-        for epoch in (1, 2):
-            train(f"{limit} from 4 ranks", epoch, loader)
+        for way in "", ", smaller":
+            loader = make("loader", limit, smaller=bool(way))
+            loader.load_state_dict(torch.load(directory / f"{limit}.pt"))
+            for epoch in (1, 2):
+                train(f"{limit} from 4 ranks{way}", epoch, loader)
 
 
 def lightning():
@@ -104,9 +121,13 @@ def lightning():
         def __init__(self, name, source):
             super().__init__()
             self.name, self.source, self.model = name, source, Model()
+            self.options = {"smaller": "smaller" in name, "workers": int("workers" in name)}
 
         def train_dataloader(self):
-            return make(*self.source)
+            return make(*self.source, **self.options)
+
+        def val_dataloader(self):
+            return make("loader", "batch_size") if "validating" in self.name else []
 
         def training_step(self, batch):
             note(self.name, self.current_epoch, batch)
@@ -117,6 +138,7 @@ def lightning():
                 note(f"{self.name} validation", self.current_epoch, batch)
 
         def configure_optimizers(self):
+            assert "estimating" not in self.name or self.trainer.estimated_stepping_batches
             return torch.optim.SGD(self.parameters())
 
     def fit(source, way, *batches, devices=2, save=None, resume=None, **options):
@@ -151,24 +173,31 @@ def lightning():
         fit(source, "default", save=each_step)
         fit(source, "undistributed", use_distributed_sampler=False)
     fit(("sampler", "max_tokens"), "workers", make("sampler", "max_tokens", workers=1))
-    for limit in LIMITS:
-        source = "loader", limit
+    fit(MIXER, "early", save={})
+    fit(MIXER, "default", save=each_step)
+    for source in *SOURCES, MIXER:
         steps = len(make(*source))
-        for way, step in {"first epoch": 2, "second epoch": steps + 2, "last step": 2 * steps}.items():
+        stops = {
+            "first epoch": 2,
+            "second epoch": steps + 2,
+            "last step": 2 * steps,
+            "second epoch, estimating": steps + 2,
+        }
+        for way, step in stops.items():
             fit(source, f"resumed in {way}", resume=("default", step))
         fit(source, "resumed in between", resume=("early", steps))
-        fit(source, "from 1 rank", resume=("alone", 3))
-    for limit in LIMITS:
-        source = "sampler", limit
-        fit(source, "resumed in between", resume=("early", len(make(*source))))
-        fit(source, "resumed in mid-epoch", resume=("default", len(make(*source)) + 2))
+    fit(("sampler", "max_tokens"), "resumed in first epoch, workers, estimating", resume=("default", 2))
+    for source in SOURCES:
+        fit(source, "from 1 rank, validating", resume=("alone", 7))
+        fit(source, "smaller, estimating, validating", resume=("default", 3))
     run_example("with_lightning.py", str(directory / "lightning-example"))
 
     dist.destroy_process_group()
     if os.environ["LOCAL_RANK"] == "0":
-        for limit in LIMITS:
-            source = "loader", limit
-            fit(source, "from 2 ranks", make(*source), devices=1, resume=("default", 3))
+        for source in SOURCES:
+            fit(source, "from 2 ranks, validating", devices=1, resume=("default", 3))
+            last = len(runs[" ".join([*source, "default"])]) // EPOCHS
+            fit(source, "from the last step of 2 ranks", devices=1, resume=("default", last))
 
 
 def accelerate():
@@ -200,18 +229,20 @@ def accelerate():
         for epoch in range(EPOCHS):
             runs[f"sampler {limit} dispatched"] += ((epoch, [keys[i] for i in batch]) for batch in indices)
 
-    for limit in LIMITS:
+    train(MIXER, "default", make(*MIXER))
+    for (kind, limit), smaller in itertools.product([*SOURCES[:2], MIXER], [False, True]):
         saving, loading = Accelerator(), Accelerator()
-        stopped, resumed = make("loader", limit), make("loader", limit)
+        stopped, resumed = make(kind, limit), make(kind, limit, smaller=smaller)
         saving.register_for_checkpointing(stopped)
         loading.register_for_checkpointing(resumed)
         list(itertools.islice(stopped, 2))
+        saving.wait_for_everyone()
         saving.save_state(directory / "accelerate" / limit)
         saving.wait_for_everyone()
         loading.load_state(directory / "accelerate" / limit)
         for epoch in range(EPOCHS):
             for batch in resumed:
-                note(f"loader {limit} resumed in first epoch", epoch, batch)
+                note(f"{kind} {limit} {'smaller' if smaller else 'resumed in first epoch'}", epoch, batch)
     run_example("with_accelerate.py")
 
 
@@ -225,7 +256,8 @@ def trainer():
 
         class Noting(Trainer):
             def get_train_dataloader(self):
-                return self.accelerator.prepare(make(*source)) if is_prepared else make(*source)
+                batches = make(*source, smaller="smaller" in way)
+                return self.accelerator.prepare(batches) if is_prepared else batches
 
             def training_step(self, model, inputs, *rest):
                 note(name, counter.epoch, inputs)
@@ -252,7 +284,7 @@ def trainer():
         Noting(Model(), arguments, callbacks=[counter := Counter()]).train(checkpoint and str(checkpoint))
         dist.barrier()
 
-    for source in SOURCES:
+    for source in *SOURCES, MIXER:
         train(source, "prepared", True)
         train(source, "accumulating", gradient_accumulation_steps=3)
         steps = len(make(*source))
@@ -261,6 +293,11 @@ def trainer():
         for way, step in stops.items():
             train(source, f"resumed in {way}", resume=("default", step))
         train(source, "resumed in second epoch, prepared", True, resume=("default", steps + 2))
+        try:
+            train(source, "smaller", resume=("default", 2))
+        except phonocache.InvalidValueError as error:
+            runs[" ".join([*source, "refused"])].append(str(error))
+        train(source, "smaller, afresh", resume=("default", 2), ignore_data_skip=True)
     run_example("with_hf_trainer.py", str(directory / "trainer-example"))
 
 

@@ -45,3 +45,10 @@ def test_the_training_example_computes_each_value_once_across_runs(private_direc
         words = [sys.executable, ROOT / "examples/train.py", private_directory]
         last = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
         assert last.endswith(f"example/f0 12/{hits}, example/mels 12/{hits}, example/tokens 12/{hits}")
+
+
+@pytest.mark.parametrize("name", ["vocoder", "codec_lm", "asr"])
+def test_the_loaders_examples_learn(private_directory, name):
+    words = [sys.executable, ROOT / f"examples/loader/{name}.py", private_directory]
+    losses = [float(line.split()[-1]) for line in subprocess.check_output(words, text=True).splitlines()]
+    assert (len(losses), losses[-1] < losses[0]) == (5, True)

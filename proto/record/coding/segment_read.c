@@ -1,5 +1,9 @@
 /* The steps of segment_write.c, backwards. Each loop is over one type, so that the compiler can vectorise it.
  */
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include "grid.h"
 #include "segment.h"
 
@@ -51,6 +55,26 @@ LANE_TYPE(64)
 #define NARROW_ON_GRID(bits, part) \
     WRITE_EACH(bits, grid_narrow_bits(part, (int32_t)((uint32_t)base + (uint32_t)numbers[i]), (float)step))
 
+/* Running sums of 16 bits, the usual width of rounded floats, which no compiler vectorises. Gives how many it
+ * has done. */
+static inline size_t sum_in_vectors(void *numbers, size_t count, size_t bits) {
+    size_t done = 0;
+#ifdef __x86_64__
+    __m128i before = _mm_setzero_si128();
+    for (__m128i *at = numbers; bits == 16 && done + 8 <= count; done += 8, at++) {
+        __m128i sums = _mm_loadu_si128(at);
+        sums = _mm_add_epi16(sums, _mm_slli_si128(sums, 2));
+        sums = _mm_add_epi16(sums, _mm_slli_si128(sums, 4));
+        sums = _mm_add_epi16(sums, _mm_slli_si128(sums, 8));
+        _mm_storeu_si128(at, _mm_add_epi16(sums, before));
+        before = _mm_add_epi16(before, _mm_shuffle_epi32(_mm_shufflehi_epi16(sums, 0xff), 0xff));
+    }
+#else
+    (void)numbers, (void)count, (void)bits;
+#endif
+    return done;
+}
+
 #define LANE_FUNCTIONS(bits) \
     static void add_##bits(lane##bits *restrict to, const lane##bits *restrict before, size_t count) { \
         WRITE_EACH(bits, to[i] + before[i]); \
@@ -68,9 +92,9 @@ LANE_TYPE(64)
         size_t across = own.head.across; \
         if (across || own.head.flags & SEGMENT_ALONG) \
             WRITE_EACH(bits, to[i] >> 1 ^ -(to[i] & 1)); \
-        uint##bits##_t sum = 0; \
-        if (own.head.flags & SEGMENT_ALONG) \
-            _Pragma("GCC unroll 8") WRITE_EACH(bits, sum += to[i]); \
+        size_t summed = own.head.flags & SEGMENT_ALONG ? sum_in_vectors(to, count, bits) : count; \
+        uint##bits##_t sum = summed ? to[summed - 1] : 0; \
+        _Pragma("GCC unroll 8") for (size_t i = summed; i < count; i++) to[i] = sum += to[i]; \
         for (size_t row = across; across && row < count; row += across) \
             add_##bits(to + row, to + row - across, smaller(across, count - row)); \
     } \
@@ -112,6 +136,27 @@ LANE_FUNCTIONS(8)
 LANE_FUNCTIONS(16)
 LANE_FUNCTIONS(32)
 LANE_FUNCTIONS(64)
+
+static inline void restore(const struct reading *reading, uint8_t *to) {
+    if (reading->width == 1)
+        restore_8(reading, to);
+    else if (reading->width == 2)
+        restore_16(reading, to);
+    else if (reading->width == 4)
+        restore_32(reading, to);
+    else
+        restore_64(reading, to);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"), flatten)) static void restore_with_avx2(const struct reading *reading,
+                                                                       uint8_t *to) {
+    restore(reading, to);
+}
+#define RESTORE(reading, to) (__builtin_cpu_supports("avx2") ? restore_with_avx2 : restore)(reading, to)
+#else
+#define RESTORE restore
+#endif
 
 static status_t take_head(struct reading *reading, struct slice *rest, size_t room) {
     struct segment_head *head = &reading->head;
@@ -170,8 +215,6 @@ status_t segment_read(struct workshop *workshop, struct slice *rest, uint8_t *to
     for (size_t plane = 0; plane < reading.width; plane++)
         TRY(take_plane(workshop, rest, reading.count, workshop->planes + plane * reading.count,
                        &reading.planes[plane]));
-    static void (*const restore[])(const struct reading *, uint8_t *) = {restore_8, restore_16, restore_32,
-                                                                         restore_64};
-    restore[__builtin_ctzl(reading.width)](&reading, to);
+    RESTORE(&reading, to);
     return reading.head.exceptions ? place_exceptions(&reading, exceptions, to) : ST_OK;
 }

@@ -48,7 +48,9 @@ class Layout:
     def _shuffled(self, window: int, generator: np.random.Generator) -> Indices:
         """A window's shards are evenly spaced over the dataset, which may hold one corpus after another."""
         spacing = -(-len(self.counts) // window)
-        return np.argsort(generator.permutation(spacing)[np.arange(len(self.counts)) % spacing], kind="stable")
+        return np.argsort(
+            generator.permutation(spacing)[np.arange(len(self.counts)) % spacing], kind="stable"
+        )
 
     def stretch(self, start: int, stop: int, window: int, generator: np.random.Generator | None) -> Indices:
         """The indices of some rows of a cycle, in which the shards come one after another."""
