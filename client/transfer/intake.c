@@ -47,12 +47,11 @@ static status_t store(struct intake *intake, const char *place, const struct rec
 }
 
 static bool same_bytes(struct slice stored, const struct record *entry, const json_t *tolerance) {
-    if (!entry->is_coded && !tolerance)
-        return slice_equal(stored, record_bytes(entry));
-    struct record plain = record_as_plain(entry);
+    if (!tolerance && slice_equal(stored, record_bytes(entry)))
+        return true;
+    /* It may be coded, or have the blocks of an earlier format. */
     struct buffer expected = {0};
-    bool same =
-        record_size(&plain) == stored.size && coding_append_plain(&expected, entry, RECORD_NO_SEED) == ST_OK;
+    bool same = coding_append_plain(&expected, entry, RECORD_NO_SEED) == ST_OK;
     if (same && coding_round(expected.data, tolerance))
         record_seal(expected.data, RECORD_NO_SEED);
     same = same && slice_equal(stored, buffer_slice(&expected));

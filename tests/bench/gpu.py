@@ -22,7 +22,7 @@ from spdl.pipeline import PipelineBuilder
 from torch import nn
 
 import phonocache
-from phonocache.torch import Loader
+from phonocache.torch import Field, Loader
 from support import features, gpu
 from support.gpu import DEVICE
 from support.programs import Daemon
@@ -221,12 +221,12 @@ def crops(stores: Stores) -> Iterator[Row]:
 
     sliced = functools.partial(crop, lambda key, name, a, b: datasets[name].get_slice(key, a, b))
     mapped = functools.partial(crop, lambda key, name, a, b: stores.from_npy(key, name, "r")[a:b])
-    whole = {name: datasets[name] for name in ("mel", "wave")}
+    fields = {"mel": Field(datasets["mel"], hop=HOP), "wave": Field(datasets["wave"], hop=1)}
     ours = {
         "`DataLoader`, `get_slice`": lambda: data_loader(sliced),
         "the same without workers": lambda: data_loader(sliced, 0),
-        "`Loader`, whole clips": lambda: endless(
-            Loader(whole, KEYS, BATCH, pin_memory=HAS_GPU, threads=WORKERS)
+        "`Loader`": lambda: endless(
+            Loader(fields, KEYS, BATCH, crop=CROP * HOP, pin_memory=HAS_GPU, threads=WORKERS)
         ),
     }
     return compare("a crop onto the GPU", ours, {"`DataLoader`, mapped `.npy`": lambda: data_loader(mapped)})

@@ -213,6 +213,31 @@ def test_lightning_resumes_on_other_ranks_and_with_other_batches(
 
 
 @each_limit
+@each_kind
+@pytest.mark.parametrize("way", ["after cut ", "after fail"])
+def test_lightning_finishes_an_epoch_that_max_steps_or_an_exception_has_ended(launch, kind, limit, way):
+    runs = launch("lightning")
+    assert runs[f"{kind} {limit} {way}"] == [runs[f"{kind} {limit} alone"][0][3:]]
+
+
+def test_a_loader_that_lightning_makes_anew_goes_on_from_the_last(launch):
+    runs = launch("lightning")
+    assert runs["mixer batch_size smaller 0"] == runs["mixer batch_size smaller 1"]
+
+
+def test_ranks_whose_seeds_or_orders_differ_are_told(launch):
+    runs = launch("plain")
+    assert ("different seeds" in str(runs["seeds"]), "another order" in str(runs["order"])) == (True, True)
+
+
+@each_limit
+@each_kind
+def test_trainer_evaluates_each_row_once(launch, kind, limit):
+    for rows, total, loss in launch("trainer")[f"{kind} {limit} evaluated"]:
+        assert (rows, loss) == (len(KEYS), pytest.approx(total / len(KEYS)))
+
+
+@each_limit
 def test_accelerate_resumes_with_smaller_batches(launch, limit):
     runs = launch("accelerate")
     assert_whole(
@@ -226,7 +251,7 @@ def test_trainer_refuses_a_checkpoint_whose_steps_were_other_ones(launch, kind, 
     runs = launch("trainer")
     assert f"{kind} {limit} smaller" not in runs
     for (message,) in runs[f"{kind} {limit} refused"]:
-        assert re.search(f"made with 2 ranks, {limit}=.*ignore_data_skip", message)
+        assert re.search(f"made with {limit}=.*ignore_data_skip", message)
     assert_whole(steps_of(runs[f"{kind} {limit} smaller, afresh"], 0))
 
 

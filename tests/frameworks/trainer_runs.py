@@ -5,6 +5,7 @@ its own framework, which is slow, and so also runs that framework's example.
 """
 
 import collections
+import contextlib
 import faulthandler
 import gc
 import itertools
@@ -111,6 +112,12 @@ def plain():
             loader.load_state_dict(torch.load(directory / f"{limit}.pt"))
             for epoch in (1, 2):
                 train(f"{limit} from 4 ranks{way}", epoch, loader)
+    rank = dist.get_rank()
+    for name, options in {"seeds": {"seed": rank}, "order": {"keys": keys[:: 1 - 2 * rank]}}.items():
+        try:
+            len(Loader({"ids": tokens}, batch_size=7, **options))
+        except phonocache.InvalidValueError as error:
+            runs[name].append(str(error))
 
 
 def lightning():
@@ -130,6 +137,9 @@ def lightning():
             return make("loader", "batch_size") if "validating" in self.name else []
 
         def training_step(self, batch):
+            if "failing" in self.name and self.global_step == 3:
+                self.trainer.save_checkpoint(directory / "lightning" / self.name / "step=3.ckpt")
+                raise InterruptedError
             note(self.name, self.current_epoch, batch)
             return self.model(**batch)
 
@@ -167,6 +177,20 @@ def lightning():
     if "LOCAL_RANK" not in os.environ:
         for source in SOURCES:
             fit(source, "alone", devices=1, save=each_step)
+            fit(source, "cut short", devices=1, save={}, max_steps=3)
+            with contextlib.suppress(InterruptedError):
+                fit(source, "failing", devices=1)
+            for way in "cut short", "failing":
+                fit(source, f"after {way[:4]}", devices=1, resume=(way, 3))
+        fit(MIXER, "alone", devices=1, save=each_step)
+        for every in 0, 1:
+            fit(
+                MIXER,
+                f"smaller {every}",
+                devices=1,
+                resume=("alone", 9),
+                reload_dataloaders_every_n_epochs=every,
+            )
     early = {source: make(*source) for source in SOURCES}
     for source in SOURCES:
         fit(source, "early", early[source], make(*source), save={})
@@ -241,7 +265,9 @@ def accelerate():
         saving.wait_for_everyone()
         loading.load_state(directory / "accelerate" / limit)
         for epoch in range(EPOCHS):
-            for batch in resumed:
+            for batch in (
+                resumed if epoch or limit != "max_tokens" else loading.skip_first_batches(resumed, 2)
+            ):
                 note(f"{kind} {limit} {'smaller' if smaller else 'resumed in first epoch'}", epoch, batch)
     run_example("with_accelerate.py")
 
@@ -284,6 +310,26 @@ def trainer():
         Noting(Model(), arguments, callbacks=[counter := Counter()]).train(checkpoint and str(checkpoint))
         dist.barrier()
 
+    def evaluate(source):
+        class Counting(Model):
+            def forward(self, ids, ids_lengths, keys):
+                return {"loss": ids_lengths.double().mean(), "logits": ids_lengths}
+
+        class Evaluating(Trainer):
+            def get_eval_dataloader(self, eval_dataset=None):
+                return self.accelerator.prepare(make(*source))
+
+        def count(predicted):
+            return {"rows": len(predicted.predictions), "sum": int(predicted.label_ids.sum())}
+
+        arguments = TrainingArguments(
+            directory / "trainer", use_cpu=True, report_to="none", label_names=["ids_lengths"]
+        )
+        metrics = Evaluating(Counting(), arguments, eval_dataset=keys, compute_metrics=count).evaluate()
+        runs[" ".join([*source, "evaluated"])] += [
+            metrics[f"eval_{name}"] for name in ("rows", "sum", "loss")
+        ]
+
     for source in *SOURCES, MIXER:
         train(source, "prepared", True)
         train(source, "accumulating", gradient_accumulation_steps=3)
@@ -298,6 +344,8 @@ def trainer():
         except phonocache.InvalidValueError as error:
             runs[" ".join([*source, "refused"])].append(str(error))
         train(source, "smaller, afresh", resume=("default", 2), ignore_data_skip=True)
+        if source != MIXER:
+            evaluate(source)
     run_example("with_hf_trainer.py", str(directory / "trainer-example"))
 
 

@@ -142,6 +142,71 @@ static void a_missing_key_costs_its_batch_alone(void **state) {
     pc_reader_free(reader);
 }
 
+/* The first field is cropped, cast and packed. The second reads the next key's record. */
+static void check_shaped(size_t batch, pc_column **columns, uint64_t crop) {
+    const double *numbers = columns[0]->array.data;
+    const int32_t *others = columns[1]->array.data;
+    size_t wrong = 0;
+    for (size_t row = 0; row < BATCH; row++) {
+        int64_t key = key_at(batch, row);
+        uint64_t length = length_of(key) < crop ? length_of(key) : crop;
+        int32_t start = columns[0]->offsets[row];
+        wrong += (uint64_t)(columns[0]->offsets[row + 1] - start) != length;
+        wrong += (uint64_t)columns[0]->crop_starts[row] + length > length_of(key);
+        for (size_t i = 0; i < length; i++)
+            wrong += (int64_t)numbers[start + i] % KEYS != key ||
+                     columns[0]->positions[start + i] != (int64_t)i || !columns[0]->mask[start + i];
+        /* Both records are of one generation. */
+        wrong += others[row * columns[1]->length] != numbers[start] - (double)(key - (key + 1) % KEYS);
+    }
+    assert_true(wrong == 0 && columns[0]->array.ndim == 1 && columns[0]->length % 64 == 0);
+    pc_column_free(columns[0]);
+    pc_column_free(columns[1]);
+}
+
+static void queue_shaped(pc_reader *reader, size_t batch) {
+    pc_bytes keys[BATCH];
+    pc_bytes others[BATCH];
+    uint32_t corpora[BATCH];
+    for (size_t row = 0; row < BATCH; row++) {
+        keys[row] = pc_key_list_at(the.keys, (size_t)key_at(batch, row));
+        others[row] = pc_key_list_at(the.keys, (size_t)(key_at(batch, row) + 1) % KEYS);
+        corpora[row] = row % 2;
+    }
+    assert_ok(pc_reader_queue(reader,
+                              &(pc_request){sizeof(pc_request), BATCH, keys,
+                                            (const pc_bytes *[]){NULL, others}, corpora, .seed = 1 + batch}));
+}
+
+static void shaped_batches_are_whole_and_of_one_generation(void **state) {
+    (void)state;
+    static const pc_value first = {.kind = PC_INT};
+    pc_field field = {the.dataset, &first, .axis = 0};
+    pc_shaping shapings[] = {
+        {PC_DTYPE_FLOAT64, .has_mask = true, .is_packed = true, .hop = 1, .multiple_of = 64}, {0}};
+    pc_reader_options options = {sizeof options, .threads = 3, .corpus_count = 2, shapings, .crop = 500};
+    pc_reader *reader;
+    assert_ok(pc_reader_open((pc_field[]){field, field, field, field}, 2, &options, &reader));
+    pthread_t writer;
+    bool failed = the.is_written = false;
+    assert_int_equal(pthread_create(&writer, NULL, write_versions, &failed), 0);
+    for (int calm_epochs = 0; calm_epochs < 20; calm_epochs += the.is_written) {
+        for (size_t batch = 0; batch < KEYS / BATCH; batch++)
+            queue_shaped(reader, batch);
+        for (size_t batch = 0; batch < KEYS / BATCH; batch++) {
+            pc_column *columns[2];
+            assert_ok(pc_reader_next(reader, columns));
+            check_shaped(batch, columns, options.crop);
+        }
+    }
+    pthread_join(writer, NULL);
+    pc_reader_free(reader);
+    assert_false(failed);
+    options.shapings = NULL;
+    assert_int_equal(pc_reader_open((pc_field[]){field, field}, 1, &options, &reader), PC_BAD_ARGUMENT);
+    assert_contains(pc_last_error(), "hop");
+}
+
 static int set_up(void **state) {
     (void)state;
     the.directory = scratch_new();
@@ -170,6 +235,7 @@ static int tear_down(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(batches_are_whole_and_of_one_generation),
+                                       cmocka_unit_test(shaped_batches_are_whole_and_of_one_generation),
                                        cmocka_unit_test(a_batch_outlasts_a_reader_that_is_freed_at_work),
                                        cmocka_unit_test(a_missing_key_costs_its_batch_alone)};
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -144,7 +144,10 @@ def test_a_loader_goes_on_from_a_state_of_0_2(start_daemon, scratch):
     saved = json.loads((root / "loader.json").read_text())
     resumed = loader(phonocache.connect(start_daemon(directory=root / "cache").socket))
     resumed.load_state_dict(saved["state"])
-    assert [batch["keys"] for batch in resumed] == saved["rest"] != []
+    first, state = next(batches := iter(resumed)), json.dumps(resumed.state_dict())
+    assert [batch["keys"] for batch in (first, *batches)] == saved["rest"] != []
+    resumed.load_state_dict(json.loads(state))
+    assert [batch["keys"] for batch in resumed] == saved["rest"][1:] != []
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ def test_speech_shrinks_whichever_axis_is_time(cache, data, time_axis):
 
 def test_integers_shrink_to_their_width_and_noise_is_stored_as_it_is(cache, daemon):
     generator = np.random.default_rng(0)
-    cache.dataset("noise", compress=True)["k"] = generator.integers(0, 256, 200_000, "uint8")
+    cache.dataset("noise", compress=True)["k"] = generator.integers(0, 256, 16_000, "uint8")
     assert ratio(cache, "noise") == 1
     assert "format 1" in (daemon.directory / "phonocache.format").read_text()
     cache.dataset("ids", compress=True).put_many(

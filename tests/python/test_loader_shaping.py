@@ -176,6 +176,56 @@ def test_mappings_and_partners(cache, clips):
             list(Loader({"text": Field(clips, "text", key=lambda *_, given=given: given)}, KEYS, 2))
 
 
+def test_fields_with_one_function_read_one_partner_and_its_error_comes_in_turn(clips):
+    def other(key, generator):
+        return "nobody" if key == "u030" else generator.choice(KEYS).item()
+
+    numbers = {key: number for number, key in enumerate(KEYS)}
+    fields = {
+        "text": Field(clips, "text", key=other),
+        "mel": Field(clips, "mel", key=other),
+        "n": Field(numbers, key=other),
+    }
+    given = []
+    with pytest.raises(phonocache.MissingError, match="field 'text' gave 'nobody' for 'u030'"):
+        given.extend(Loader(fields, KEYS, 2, shuffle=False))
+    assert len(given) == 15
+    for batch in given:
+        assert (
+            list(map(numbers.get, batch["text"]))
+            == batch["n"].tolist()
+            == (batch["mel_lengths"] - 10).tolist()
+        )
+
+
+@pytest.mark.parametrize("is_drawn", [False, True])
+def test_a_partner_is_computed_by_its_own_key(cache, clips, is_drawn):
+    speakers = {key: ["ann", "bo"][number % 2] for number, key in enumerate(KEYS)}
+
+    @cache.memoize("total")
+    def total():
+        key = (lambda key, _: speakers[key]) if is_drawn else speakers
+        voice = Field(cache.dataset("voices", {}), key=key, compute=lambda name: {"ann": 1, "bo": 2}[name])
+        return sum(
+            int(batch["voice"].sum())
+            for batch in Loader({"text": Field(clips, "text"), "voice": voice}, KEYS, 8)
+        )
+
+    assert (total(), sorted(cache.dataset("voices", {}))) == (60, ["ann", "bo"])
+
+
+def test_an_empty_corpus_changes_no_dtype(clips):
+    fields = {"text": Field(clips, "text"), "id": dict.fromkeys(KEYS, 2**60 + 1)}
+    batch = next(iter(Loader([Corpus(fields, []), Corpus(fields)], batch_size=1)))
+    assert (batch["id"].tolist(), batch["corpus"].tolist()) == ([2**60 + 1], [1])
+
+
+@pytest.mark.parametrize("hop", [5, 10, 20])
+def test_a_hop_that_does_not_fit_the_lengths_is_warned_of(clips, caplog, hop):
+    Loader({"wave": Field(clips, "wave", hop=1), "mel": Field(clips, "mel", hop=hop)}, batch_size=1, crop=60)
+    assert ("may not be aligned" in caplog.text) == (hop != 10)
+
+
 @pytest.mark.parametrize(
     ("field", "options", "complaint"),
     [
@@ -199,6 +249,8 @@ def test_mappings_and_partners(cache, clips):
         ({}, {"length_range": (5, 1)}, "length_range is"),
         ({}, {"length_range": (1, 5)}, "leaves out all 40 keys"),
         ({}, {"transform": "augment"}, "transform has to be"),
+        ({}, {"transform": lambda batch: batch}, r"function of \(batch, rng\)"),
+        ({}, {"seed": None}, "^seed has to be"),
         ({}, {"process_group": object(), "rank": 0}, "not both"),
     ],
 )
@@ -293,7 +345,7 @@ def test_memory_stays_flat_over_twenty_epochs(cache, options):
     for _ in range(23):
         collections.deque(loader, 0)
         sizes.append(resident_mib())
-    assert sizes[-1] - sizes[2] < 15  # an epoch has 100 MiB
+    assert sizes[-1] - sizes[2] < 40  # An epoch has 100 MiB, and the buffers grow to the largest batch.
 
 
 def test_each_dataset_is_surveyed_once_for_all_its_fields(cache, monkeypatch):

@@ -144,6 +144,27 @@ def test_a_look_at_one_batch_after_a_resume_keeps_the_place(tokens, taken, choos
     assert [steps_of(looking), steps_of(looking)] == [steps_of(plain), steps_of(plain)]
 
 
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_look_in_the_middle_of_a_loop_leaves_its_place_alone(tokens, keeps):
+    (looking,), (plain,) = (loaders(tokens, 1, batch_size=8) for _ in range(2))
+    for step, _ in enumerate(zip(looking, plain, strict=True)):
+        if step == 2:
+            next(look := iter(looking))
+            look = look if keeps else None
+        assert (keeps and step == 2) or looking.state_dict() == plain.state_dict()
+    assert steps_of([looking]) == steps_of([plain])
+
+
+@pytest.mark.parametrize("limits", [{"batch_size": 4}, {"max_tokens": 400}])
+def test_an_epoch_of_steps_can_be_chosen(tokens, limits):
+    running, chosen = (loaders(tokens, 2, keys=KEYS[:21], steps=7, **limits) for _ in range(2))
+    for epoch in range(9):
+        for loader in chosen:
+            loader.set_epoch(0)
+            loader.set_epoch(epoch)
+        assert steps_of(chosen) == steps_of(running)
+
+
 def test_a_loop_of_first_batches_moves_on_after_a_resume(tokens):
     steps_of(first := loaders(tokens, 1, batch_size=8), 3)
     resumed = loaders(tokens, 1, first[0].state_dict(), batch_size=8)

@@ -9,6 +9,7 @@ import pytest
 
 import phonocache
 from phonocache import Corpus, Field
+from phonocache._batches.ranks import Ranks
 from support.team import is_right, mels
 
 on_directory = pytest.mark.parametrize("store", ["directory"], indirect=True)
@@ -278,10 +279,9 @@ def test_ranks_that_resume_on_both_sides_of_a_gc_agree_again_in_the_next_epoch(n
     for start in range(0, 120, 10):
         writer.publish(mels(range(start, start + 10)))
 
-    monkeypatch.setattr(
-        "phonocache._batches.ranks.Ranks.first_proposal",
-        lambda _, name, own, count: proposals.setdefault(name, own),
-    )
+    monkeypatch.setattr(Ranks, "can_tell_others", lambda *_: True)
+    monkeypatch.setattr(Ranks, "first_proposal", lambda _, name, own, count: proposals.setdefault(count, own))
+    monkeypatch.setattr(Ranks, "is_whole_job", lambda *_: True)
 
     def rank(number):
         return phonocache.Loader(
@@ -380,3 +380,13 @@ def test_streamed_data_are_cropped_cast_and_paired(node, compress):
         for row, (key, start) in enumerate(zip(batch["keys"], batch["crop_starts"] // 2, strict=True)):
             assert batch["x"][row][batch["x_mask"][row]].tolist() == values[key][start : start + 50].tolist()
             assert batch["next"][row, 0] == values[KEYS[KEYS.index(key) - 1]][0]
+
+
+@on_directory
+@pytest.mark.parametrize("other", [{}, {"bucket_by": "mel", "crop": 4}])
+def test_a_stream_that_lists_no_keys_refuses_a_state_with_other_lengths(node, other):
+    node().publish(mels(range(600)))
+    fields = {"mel": Field(node().dataset(), hop=1)}
+    next(iter(stopped := phonocache.Loader(fields, batch_size=10, bucket_by="mel")))
+    with pytest.raises(phonocache.InvalidValueError, match="other lengths"):
+        phonocache.Loader(fields, batch_size=10, **other).load_state_dict(stopped.state_dict())

@@ -155,13 +155,14 @@ static void checks_blocks_alone(void **state) {
     struct buffer made = make_record(1, NO_SLICE, DTYPE_UINT8, slice_of(data, sizeof data));
     struct record record;
     assert_true(record_open(buffer_slice(&made), 1, &record));
-    assert_int_equal(record_block_count(&record), 3);
+    size_t limit = record_block_limit(&record);
+    assert_true(limit == 8192 && record_block_count(&record) == 17 &&
+                record_format(&record) == FORMAT_TRACED);
     assert_int_equal(record.head_size % ARRAY_ALIGNMENT, 0);
-    made.data[record.head_size + RECORD_BLOCK_SIZE] ^= 1;
-    for (size_t block = 0; block < 3; block++)
-        assert_int_equal(
-            record_block_intact(&record, block, made.data + record.head_size + block * RECORD_BLOCK_SIZE),
-            block != 1);
+    made.data[record.head_size + limit] ^= 1;
+    for (size_t block = 0; block < 17; block++)
+        assert_int_equal(record_block_intact(&record, block, made.data + record.head_size + block * limit),
+                         block != 1);
     assert_true(record_open_part(buffer_slice(&made), 1, slice_of("\x01", 1), &record));
     assert_false(record_open_part(buffer_slice(&made), 1, slice_of("\x03", 1), &record));
     buffer_fini(&made);

@@ -33,9 +33,10 @@ void pc_batch_free(pc_batch *batch) {
     free(batch);
 }
 
-/* `coded` is the same value as it was compressed before, or empty. */
+/* `before` is NULL, or the same value as it was stored before. Its blocks are kept, as the value's digest
+ * follows from them. */
 static status_t add(pc_batch *batch, pc_query query, struct slice trace, const pc_value *value,
-                    struct slice coded) {
+                    const struct record *before) {
     pc_dataset *dataset = batch->dataset;
     struct buffer *records = &batch->records;
     size_t start = records->size;
@@ -44,20 +45,21 @@ static status_t add(pc_batch *batch, pc_query query, struct slice trace, const p
     if (dataset->prefix[0])
         TRY(dataset_blame(dataset, NO_SLICE, dataset_attach_to_store(dataset, EFFORT_PERSIST)));
     TRY(outgoing_encode(dataset, records, query, trace, value, &rounded));
-    if (coded.size && !rounded && coded.size <= records->size - start)
-        records->size = (size_t)(slice_copy(records->data + start, coded) - records->data);
-    else
+    bool is_kept = before && !rounded && record_size(before) <= records->size - start;
+    if (is_kept)
+        records->size = (size_t)(slice_copy(records->data + start, record_bytes(before)) - records->data);
+    if (!is_kept || !before->is_coded)
         TRY(outgoing_compress(dataset, records, start));
     batch->count++;
     return ST_OK;
 }
 
 pc_status pc_batch_add(pc_batch *batch, pc_query query, const pc_value *value) {
-    return add(batch, query, NO_SLICE, value, NO_SLICE);
+    return add(batch, query, NO_SLICE, value, NULL);
 }
 
 status_t batch_add_traced(pc_batch *batch, pc_query query, struct slice trace, const pc_value *value) {
-    return add(batch, query, trace, value, NO_SLICE);
+    return add(batch, query, trace, value, NULL);
 }
 
 pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry) {
@@ -76,7 +78,7 @@ pc_status pc_batch_add_entry(pc_batch *batch, pc_bytes entry) {
         status = add(batch,
                      (pc_query){bytes_of_slice(layout.key),
                                 layout.source.size ? (const pc_source *)layout.source.data : NULL},
-                     layout.trace, &record->value, layout.is_coded ? record_bytes(&layout) : NO_SLICE);
+                     layout.trace, &record->value, layout.halvings ? NULL : &layout);
     pc_record_free(record);
     return status;
 }

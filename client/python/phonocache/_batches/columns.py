@@ -43,6 +43,7 @@ class Column:
     is_open: bool = False  # a further value may change the dtype
     shape: tuple[int, ...] = ()  # the largest
     only_shape: tuple[int, ...] | None = None  # of all its arrays, if that leaves open which axis is time
+    keys: _native.KeyList | None = None  # with `compute`, those that it is known to read
     # With a function as `key`, the sorted hashes of the keys that have been surveyed.
     surveyed: NDArray[np.uint64] | None = None
 
@@ -50,9 +51,6 @@ class Column:
     def is_drawn(self) -> bool:
         """Whether a function says which records it reads."""
         return self.key is not None and not isinstance(self.key, Mapping)
-
-    def handle(self, keys: _native.KeyList) -> Dataset:
-        return self.compute.watched(keys) if self.compute else self.dataset
 
     def native(self, handle: Dataset) -> tuple[Any, ...]:
         return handle, self.part, self.axis, self.is_listed, self.dtype, self.shaping.pad_value
@@ -110,7 +108,7 @@ class Column:
 def ask_for_axis(name: str, shape: tuple[int, ...]) -> str:
     return (
         f"every array of the field {name!r} has the shape {shape}, so nothing shows which axis has its lengths; "
-        "say which is time, as in Field(dataset, axis=0)"
+        "say which is time, as in Field(dataset, axis=0) for (T, 80) or axis=1 for (80, T)"
     )
 
 
@@ -136,7 +134,8 @@ def look_up(what: str, mapping: Mapping[Any, Any], keys: Iterator[Any]) -> Itera
 def _survey_some(
     columns: Sequence[Column], keys: _native.KeyList, needs_lengths: bool
 ) -> list[tuple[Any, ...]]:
-    dataset, compute, handle = columns[0].dataset, columns[0].compute, columns[0].handle(keys)
+    dataset, compute = columns[0].dataset, columns[0].compute
+    handle = compute.watched(keys) if compute else dataset
     fields = tuple((column.native(handle), column.shaping.dtype) for column in columns)
     found = _native.survey(fields, keys)
     missing = np.flatnonzero(found[0][0] < 0)
@@ -204,6 +203,7 @@ class Table:
     cast: int
     key: Partner | None
     dtype: np.dtype[Any] | None = None  # None if its values are listed
+    is_empty: bool = False
 
     def survey(self, keys: _native.KeyList) -> None:
         read = each_key(keys)
@@ -214,7 +214,7 @@ class Table:
         values = list(look_up(f"the mapping of the field {self.name!r}", self.mapping, read))
         are_numbers = all(issubclass(kind, numbers.Number | np.bool_) for kind in set(map(type, values)))
         array = np.array(values if are_numbers else [None])
-        self.dtype = None if array.dtype == object else array.dtype
+        self.dtype, self.is_empty = None if array.dtype == object else array.dtype, not values
         if not self.cast:
             return
         wanted = DTYPES[self.cast - 1]

@@ -169,7 +169,16 @@ class Epochs:
 
     def advance(self, place: Place, steps: int) -> Place:
         while steps and self.is_counted and steps > (left := self._steps_left_in_round(place)):
-            place, steps = self._next_round(place.after(left), place.runs[-1].rule), steps - left
+            rule, steps = place.runs[-1].rule, steps - left
+            place = self._next_round(place.after(left), rule)
+            if rule.exact_size:
+                # All rounds are alike, so none has to be drawn.
+                each = (place.stop - place.start) // (rule.exact_size * rule.ranks)
+                rounds = (steps - 1) // each
+                rows, steps = rounds * (place.stop - place.start), steps - rounds * each
+                place = place._replace(
+                    step=place.step + rounds * each, start=place.start + rows, stop=place.stop + rows
+                )
         return place.after(steps)
 
     def tasks(self, place: Place, rank: int) -> Iterator[tuple[Pool, Iterator[Task]]]:

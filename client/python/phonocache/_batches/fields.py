@@ -1,6 +1,8 @@
 """What users say of a loader's fields and corpora, and the checks that need no record."""
 
+import contextlib
 import dataclasses
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -85,6 +87,17 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
     return int(number)
 
 
+def check_function(name: str, function: Any, first: str) -> Any:
+    try:
+        with contextlib.suppress(ValueError):  # One that is written in C may have no signature.
+            inspect.signature(function).bind(first, "rng")
+    except TypeError:
+        raise InvalidValueError(
+            f"{name} has to be a function of ({first}, rng), and is {function!r}"
+        ) from None
+    return function
+
+
 def _dtype_code(name: str, dtype: Any) -> int:
     if dtype is None:
         return 0
@@ -121,10 +134,8 @@ def _check_field(name: str, field: Field) -> None:
         raise InvalidValueError(
             f"the field {name!r} needs a dataset or a dict, not {type(field.dataset).__name__}"
         )
-    if not (field.key is None or isinstance(field.key, Mapping) or callable(field.key)):
-        raise InvalidValueError(
-            f"key= of the field {name!r} has to be a dict, or a function of a key and a generator"
-        )
+    if field.key is not None and not isinstance(field.key, Mapping):
+        check_function(f"key= of the field {name!r}, unless it is a dict,", field.key, "key")
     for_records = ("field", "axis", "compute", "multiple_of", "length", "hop")
     given = [option for option in for_records if getattr(field, option) is not None] + ["mask"] * bool(
         field.mask

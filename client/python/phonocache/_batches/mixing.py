@@ -40,6 +40,7 @@ class Rows:
     window: int = 0  # in shards
     datasets: Sequence[Dataset] = ()  # whose shards are fetched ahead
     measure: Callable[[_native.KeyList], NDArray[Any]] | None = None
+    measured_by: str = ""  # all that `measure` depends on, beside the records
 
     @property
     def count(self) -> int:
@@ -108,6 +109,7 @@ class Mix:
         ]
         self.count = sum(count for count, weight in zip(self._counts, self._weights, strict=True) if weight)
         self.is_streamed = any(each.layout for each in corpora)
+        self._shuffled: dict[int, tuple[int, Indices]] = {}  # each local corpus's latest cycle
 
     def _shares(self, rows: int) -> list[int]:
         """How many of the run's first rows are each corpus's."""
@@ -134,18 +136,20 @@ class Mix:
 
     def _piece(self, number: int, cycle: int, start: int, stop: int) -> list[Indices]:
         """Some rows of one cycle, in pieces that have no key twice."""
-        corpus, generator = self.corpora[number], np.random.default_rng([self.seed, 0, number, cycle])
+        corpus, of_cycle = self.corpora[number], np.random.default_rng([self.seed, 0, number, cycle])
+        of_piece = functools.partial(np.random.default_rng, [self.seed, 1, number, cycle, start])
         if corpus.layout:
-            indices = corpus.layout.stretch(start, stop, corpus.window, generator if self.shuffle else None)
-            generator = np.random.default_rng([self.seed, 1, number, cycle, start])
-            indices = generator.permutation(indices) if self.shuffle else indices
+            indices = corpus.layout.stretch(start, stop, corpus.window, of_cycle if self.shuffle else None)
+            indices = of_piece().permutation(indices) if self.shuffle else indices
+        elif self.shuffle:
+            if self._shuffled.get(number, (None,))[0] != cycle:
+                self._shuffled[number] = cycle, of_cycle.permutation(corpus.count)
+            indices = self._shuffled[number][1][start:stop]
         else:
-            indices = (
-                generator.permutation(corpus.count)[start:stop] if self.shuffle else np.arange(start, stop)
-            )
+            indices = np.arange(start, stop)
         if corpus.firsts is None or not self._spreads:
             return [indices]
-        return _spread(indices, corpus.firsts, generator)
+        return _spread(indices, corpus.firsts, of_piece())
 
     def _pieces(self, number: int, start: int, stop: int) -> list[Indices]:
         count = self._counts[number]
@@ -214,7 +218,10 @@ class Mix:
         for each in self.corpora:
             facts += [each.keys.digest(), each.layout and each.layout.digest, each.window]
             facts += [each.firsts is not None and self._spreads]
-        lengths = b"".join(_native.digest(each.lengths.astype(np.float32)) for each in self.corpora)
+        lengths = b"".join(
+            _native.digest(each.lengths.astype(np.float32)) + each.measured_by.encode()
+            for each in self.corpora
+        )
         return _native.digest(repr(facts).encode()).hex(), _native.digest(lengths).hex()
 
 

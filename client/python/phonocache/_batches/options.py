@@ -2,13 +2,19 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._dataset import Dataset
 from .._errors import InvalidValueError
 from .fields import Field, shaping_of, whole_number
-from .source import Measuring
+from .source import Measuring, Source
+
+
+def required_number(name: str, value: Any, most: float = math.inf) -> int:
+    if (number := whole_number(name, value, 0, most)) is None:
+        raise InvalidValueError(f"{name} has to be a whole number of 0 or more, and is None")
+    return number
 
 
 def limits_of(batch_size: Any, max_tokens: Any) -> tuple[int | None, float | None]:
@@ -32,6 +38,23 @@ def range_of(length_range: Any) -> tuple[float, float] | None:
     except (TypeError, ValueError):
         pass
     raise InvalidValueError(f"length_range is {length_range!r}; give (least, most)")
+
+
+def lengths_of_corpora(lengths: Any, count: int) -> Sequence[Any]:
+    if lengths is None:
+        return [None] * count
+    if not isinstance(lengths, list | tuple) or len(lengths) != count:
+        raise InvalidValueError("with corpora, lengths= is a list that has those of each corpus")
+    return lengths
+
+
+def check_not_empty(sources: Sequence[Source], weights: list[float] | None, steps: int | None) -> None:
+    are_empty = [not source.layout and not len(source.keys) for source in sources]
+    if steps and all(are_empty):
+        raise InvalidValueError("steps needs at least one key")
+    for number, weight in enumerate(weights or ()):
+        if weight and are_empty[number]:
+            raise InvalidValueError(f"corpus {number} has a weight, but no keys")
 
 
 def _check_bucket_by(name: str, fields: Mapping[str, Field], has_lengths: bool) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from .._errors import InvalidValueError
 from .._follow import tracing
 
-# How many loaders of each name this process has had.
+# How many loaders of each kind this process has used. All ranks use them in the same order.
 _proposals: collections.Counter[str] = collections.Counter()
 
 
@@ -68,12 +68,16 @@ class Ranks:
         count = (_of_launcher() or (1, 0))[0]
         return count == 1 or os.environ.get("LOCAL_WORLD_SIZE") == str(count)
 
-    def first_proposal(self, name: str, own: Any, count: int) -> Any:
+    def is_whole_job(self, count: int) -> bool:
+        return self.group is None and count == (_of_launcher() or (1, 0))[0]
+
+    def can_tell_others(self, count: int) -> bool:
+        return bool(_distributed()) and (count > 1 or self.group is not None)
+
+    def first_proposal(self, kind: str, own: Any, count: int) -> Any:
         """That of the process which came first. A collective call would hang where one rank alone asks for len()."""
-        if not (distributed := _distributed()) or (count == 1 and self.group is None):
-            return own
         # The store outlasts a restart by torchrun.
-        name = f"phonocache {os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')} {count} {name}"
+        name = f"phonocache {os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')} {count} {kind}"
         _proposals[name] += 1
-        store = distributed.distributed_c10d._get_default_store()
+        store = _distributed().distributed_c10d._get_default_store()
         return json.loads(store.compare_set(f"{name} {_proposals[name]}", "", json.dumps(own)))

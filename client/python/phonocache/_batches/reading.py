@@ -15,7 +15,8 @@ from .. import _native
 from .._arrays import ARRAY, restore_array
 from .._errors import InvalidValueError, MissingError, OmittedError
 from .._follow import tracing
-from .columns import Column, Table, ask_for_axis, match_corpora, survey
+from .._follow.on_demand import EachKey
+from .columns import Column, Table, ask_for_axis, each_key, match_corpora, survey
 from .epochs import Task
 from .order import Pool
 from .source import Source
@@ -28,7 +29,7 @@ _QUEUED = 8
 # What the reader gives beside a field's array, and the batch has under the field's name and each of these.
 _SUFFIXES = ("_lengths", "_mask", "_offsets", "_positions")
 # Each user of a task's seed has a generator of its own.
-_FOR_TRANSFORM, _FOR_COLUMNS, _FOR_TABLES = range(3)
+_FOR_TRANSFORM, _FOR_PARTNERS = range(2)
 
 
 class Memory:
@@ -63,39 +64,43 @@ class _Queued(NamedTuple):
     keys: list[str]
     corpora: bytes  # a uint32 for each row
     rooms: tuple[Any, ...]
+    partners: list[list[str]]
 
 
-def _partners(fields: Sequence[Column] | Sequence[Table], queued: _Queued, *purpose: int) -> list[Any]:
-    """The keys that one field reads, which it has once for each corpus."""
-    generator = None
-    if not all(field.key is None or isinstance(field.key, Mapping) for field in fields):
-        generator = np.random.default_rng([queued.task.seed, *purpose])
-    found = []
-    for key, corpus in zip(queued.keys, memoryview(queued.corpora).cast("I"), strict=True):
-        partner: Any = fields[corpus].key
+def _partners(choosers: Sequence[Any], keys: list[str], corpora: bytes, seed: list[int]) -> list[Any]:
+    """The keys to read for these, by each corpus's `key=`."""
+    is_drawn = not all(each is None or isinstance(each, Mapping) for each in choosers)
+    generator, found = np.random.default_rng(seed) if is_drawn else None, []
+    for key, corpus in zip(keys, memoryview(corpora).cast("I"), strict=True):
+        chooser = choosers[corpus]
         found.append(
             key
-            if partner is None
-            else partner[key]
-            if isinstance(partner, Mapping)
-            else partner(key, generator)
+            if chooser is None
+            else chooser[key]
+            if isinstance(chooser, Mapping)
+            else chooser(key, generator)
         )
     return found
 
 
 def _check_drawn(columns: Sequence[Column], keys: list[Any], queued: _Queued) -> None:
     """A function may give a key whose record was not checked when the loader was made."""
-    for own, key in zip(queued.keys, keys, strict=True):
+
+    def blame(row: int) -> str:
+        return f"key= of the field {columns[0].name!r} gave {keys[row]!r} for {queued.keys[row]!r}"
+
+    for row, key in enumerate(keys):
         if not isinstance(key, str):
-            raise InvalidValueError(
-                f"key= of the field {columns[0].name!r} gave {key!r} for {own!r}, and no key"
-            )
+            raise InvalidValueError(f"{blame(row)}; it has to give one key")
     hashes, corpora = _native.KeyList(keys).hashes(), np.frombuffer(queued.corpora, np.uint32)
     for number, column in enumerate(columns):
-        if column.surveyed is not None and not column.compute:
-            near = column.surveyed.take(np.searchsorted(column.surveyed, hashes), mode="clip")
-            if len(unknown := np.flatnonzero((near != hashes) & (corpora == number))):
-                list(survey([column], _native.KeyList(keys[row] for row in unknown), False))
+        if column.surveyed is None or column.compute:
+            continue
+        near = column.surveyed.take(np.searchsorted(column.surveyed, hashes), mode="clip")
+        for row in np.flatnonzero((near != hashes) & (corpora == number)).tolist():
+            if keys[row] not in column.dataset:
+                raise MissingError(f"{blame(row)}, which dataset {column.dataset.name!r} lacks")
+            list(survey([column], _native.KeyList([keys[row]]), False))
 
 
 class Reading:
@@ -110,9 +115,23 @@ class Reading:
         for columns in self._columns:
             match_corpora(columns)
         self._table_dtypes = [_common_dtype(tables) for tables in self._tables]
-        self._has_partners = [any(each.key is not None for each in columns) for columns in self._columns]
+        # Fields with the same `key=` read the same partner, so each is asked once.
+        self._choosers: list[list[Any]] = []
+        self._chooser_of = {
+            fields[0].name: self._find_chooser(fields) for fields in (*self._columns, *self._tables)
+        }
         self._check_names()
         self._idle: dict[int, _native.Reader] = {}  # by process; it keeps its buffers between epochs
+
+    def _find_chooser(self, fields: Sequence[Column] | Sequence[Table]) -> int | None:
+        own = [field.key for field in fields]
+        if all(each is None for each in own):
+            return None
+        for number, known in enumerate(self._choosers):
+            if all(a is b or (callable(a) and a == b) for a, b in zip(known, own, strict=True)):
+                return number
+        self._choosers.append(own)
+        return len(self._choosers) - 1
 
     def _check_names(self) -> None:
         own = {"keys", *["corpus"] * self._names_corpus, *["crop_starts"] * bool(self._crop)}
@@ -130,8 +149,7 @@ class Reading:
         shared: dict[Any, Any] = {}
         for source in self._sources:
             # A handle with `compute` knows the rows of this corpus's keys. Others serve all corpora.
-            handles = {id(each.dataset): each for each in source.columns}
-            watched = {name: each.handle(source.keys) for name, each in handles.items() if each.compute}
+            watched = {id(compute.dataset): compute.watched(keys) for compute, keys in _computed_keys(source)}
             for column in source.columns:
                 is_computed = column.compute is not None
                 handle = (
@@ -149,26 +167,29 @@ class Reading:
     def _note_reads(self) -> None:
         for source in self._sources if tracing.follows_records() else ():
             # Only a checked read tells an outer computation what these records were computed from.
-            for compute in {column.compute for column in source.columns if column.compute}:
-                for start in range(0, len(keys := source.keys), 256):
+            for compute, keys in _computed_keys(source):
+                for start in range(0, len(keys), 256):
                     compute.fill([keys[at] for at in range(start, min(start + 256, len(keys)))])
             source.note_reads()
 
     def _submit(
         self, reader: _native.Reader, pool: Pool, task: Task, memory: Memory, shuffle: bool
-    ) -> _Queued:
-        queued = _Queued(task, *_native.take_keys(pool.keys(), task.rows), memory.rooms())
-        others: list[list[str] | None] = []
-        for number, columns in enumerate(self._columns if any(self._has_partners) else ()):
-            others.append(
-                keys := _partners(columns, queued, _FOR_COLUMNS, number)
-                if self._has_partners[number]
-                else None
-            )
-            if keys and any(column.is_drawn for column in columns):
-                _check_drawn(columns, keys, queued)
+    ) -> _Queued | Exception:
+        """An error of a `key=` waits until its batch is due."""
+        keys, corpora = _native.take_keys(pool.keys(), task.rows)
+        queued, others = _Queued(task, keys, corpora, memory.rooms(), []), []
+        try:
+            for number, choosers in enumerate(self._choosers):
+                queued.partners.append(_partners(choosers, keys, corpora, [task.seed, _FOR_PARTNERS, number]))
+            for columns in self._columns if self._choosers else ():
+                chooser = self._chooser_of[columns[0].name]
+                others.append(None if chooser is None else queued.partners[chooser])
+                if chooser is not None and any(column.is_drawn for column in columns):
+                    _check_drawn(columns, queued.partners[chooser], queued)
+        except Exception as error:
+            return error
         rooms = tuple([room if room is None else np.asarray(room) for room in queued.rooms])
-        reader.submit(queued.keys, queued.corpora, tuple(others), rooms, task.seed if shuffle else 0)
+        reader.submit(keys, corpora, tuple(others), rooms, task.seed if shuffle else 0)
         return queued
 
     def batches(
@@ -187,7 +208,8 @@ class Reading:
                 for task in itertools.islice(tasks, self._threads + _QUEUED)
             )
             while queue:
-                queued = queue.popleft()
+                if isinstance(queued := queue.popleft(), Exception):
+                    raise queued
                 read = reader.next(computes, len(queued.keys))
                 if task := next(tasks, None):
                     queue.append(self._submit(reader, pool, task, memory, shuffle))
@@ -213,8 +235,11 @@ class Reading:
                 if note is not None:
                     batch[column.name + suffix] = memory.array(note)
         read.clear()
-        for number, (tables, dtype) in enumerate(zip(self._tables, self._table_dtypes, strict=True)):
-            values = _values(tables, queued, number)
+        for tables, dtype in zip(self._tables, self._table_dtypes, strict=True):
+            chooser = self._chooser_of[tables[0].name]
+            values = _values(
+                tables, queued.keys if chooser is None else queued.partners[chooser], queued.corpora
+            )
             batch[tables[0].name] = values if dtype is None else memory.array(np.array(values).astype(dtype))
         if crop_starts is not None:
             batch["crop_starts"] = memory.array(crop_starts)
@@ -227,19 +252,27 @@ class Reading:
         return {**vars(self), "_idle": {}}
 
 
+def _computed_keys(source: Source) -> Iterator[tuple[EachKey, _native.KeyList]]:
+    """Each `compute`, with the keys that its fields are known to read."""
+    for compute in dict.fromkeys(column.compute for column in source.columns if column.compute):
+        lists = {
+            source.keys if column.key is None else column.keys: None
+            for column in source.columns
+            if column.compute is compute
+        }
+        first, *others = [each for each in lists if each is not None] or [source.keys]
+        yield compute, _native.KeyList(itertools.chain(*map(each_key, (first, *others)))) if others else first
+
+
 def _common_dtype(tables: Sequence[Table]) -> np.dtype[Any] | None:
+    tables = [table for table in tables if not table.is_empty] or tables
     dtypes = [table.dtype for table in tables if table.dtype is not None]
     return np.result_type(*dtypes) if len(dtypes) == len(tables) else None
 
 
-def _values(tables: Sequence[Table], queued: _Queued, number: int) -> list[Any]:
-    has_partners = any(table.key is not None for table in tables)
-    keys = _partners(tables, queued, _FOR_TABLES, number) if has_partners else queued.keys
+def _values(tables: Sequence[Table], keys: list[str], corpora: bytes) -> list[Any]:
     try:
-        return [
-            tables[at].mapping[key]
-            for key, at in zip(keys, memoryview(queued.corpora).cast("I"), strict=True)
-        ]
+        return [tables[at].mapping[key] for key, at in zip(keys, memoryview(corpora).cast("I"), strict=True)]
     except KeyError as error:
         raise MissingError(f"the mapping of the field {tables[0].name!r} lacks the key {error}") from None
 

@@ -91,7 +91,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         check_lengths(np.array(self.lengths), keys, max_tokens)
         self._batch_size, self.max_tokens = batch_size, max_tokens
         self.shuffle, self.drop_last, self.seed = shuffle, drop_last, seed
-        self._place = Place()
+        self._place, self._is_resumed = Place(), False
         self._made: tuple[object, Epochs] | None = None
         self._lightning_base = 0  # its count of all steps when the epoch was chosen
         self._has_met_lightning = False
@@ -173,7 +173,18 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         place, self.seed = Place.of_state(state), state["seed"]
         if not place.is_over and (difference := self._epochs.difference(state)):
             raise refusal(difference, place.epoch)
-        self._place = place.without_round() if place.is_over else place
+        self._place, self._is_resumed = place.without_round() if place.is_over else place, True
+
+    def _resumed_place(self) -> Place | None:
+        return self._place if self._is_resumed else None
+
+    def _choose_epoch(self, epoch: int) -> None:
+        if not self._is_resumed or epoch != self._place.epoch:
+            self._place = Place(int(epoch))
+        self._is_resumed = False
+
+    def _order_facts(self) -> dict[str, Any]:
+        return {**self._current_rule()._asdict(), "seed": int(self.seed), "keys": list(self._epochs.digests)}
 
     def _lend_state_to_lightning(self) -> None:
         """It saves and loads the state of a DataLoader that has these two methods."""
@@ -185,18 +196,16 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
     def set_epoch(self, epoch: int) -> None:
         """Draw this epoch's batches. Every rank must give the same number."""
         loop, loader = trainers.lightning_loop(self, "on_advance_start")
-        if loop:
-            trainers.load_what_lightning_skipped(loop)
-        if epoch != self._place.epoch or not (loop and loop.restarting):
-            self._place = Place(int(epoch))
-        if loop and "state_dict" in vars(loader):
-            trainers.align_lightning(loop, self)
-            self._lightning_base = loop.epoch_loop.batch_progress.total.processed
-            # It has begun to iterate before it said which epoch it resumes.
-            if not self._has_met_lightning and (epoch or loop.restarting):
-                iter(loop._data_fetcher)
-            self._has_met_lightning = True
-        trainers.check_hugging_face(self, lambda: [int(self.seed), *self._epochs.digests])
+        if loop is None or "state_dict" not in vars(loader):
+            self._choose_epoch(epoch)
+            trainers.check_hugging_face(self)
+            return
+        trainers.choose_lightnings_epoch(loop, self, epoch)
+        self._lightning_base = loop.epoch_loop.batch_progress.total.processed
+        # It has begun to iterate before it said which epoch it resumes.
+        if not self._has_met_lightning and (epoch or loop.restarting):
+            iter(loop._data_fetcher)
+        self._has_met_lightning = True
 
     def _of_rank(self, rank: int) -> Iterator[list[int]]:
         for _, tasks in self._epochs.tasks(self._entered(), rank):
@@ -208,6 +217,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         return zip(*map(self._of_rank, range(self.num_replicas)), strict=True)
 
     def __iter__(self) -> Iterator[list[int]]:
+        trainers.prepare_hugging_face_evaluation()
         # With dispatch_batches, accelerate's first process loads for all.
         if _calling_accelerate("DataLoaderDispatcher", 6) is not None:
             return self._dispatched()
@@ -239,6 +249,7 @@ class _TrainersHandle:
 
 class _AllRanks(_TrainersHandle):
     def __iter__(self) -> Iterator[list[int]]:
+        trainers.prepare_hugging_face_evaluation()
         return (batch for step in self.whole._steps() for batch in step)
 
     def __len__(self) -> int:

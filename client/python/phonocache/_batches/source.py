@@ -48,12 +48,33 @@ class Streaming(NamedTuple):
     lists_keys: bool
 
 
+Streams = tuple[Streaming | None, ...]  # how each corpus of a loader is read
+
+
+def streams_of(lists: Sequence[Sequence[Any] | None]) -> Streams:
+    """From plain data."""
+    return tuple(Streaming(*each) if each else None for each in lists)
+
+
 def check_lengths(lengths: NDArray[Any], keys: Any, max_tokens: float | None) -> None:
     if lengths.shape != (len(keys),) or not (lengths >= 0).all():
         raise InvalidValueError(f"lengths needs a number of 0 or more for each of the {len(keys)} keys")
     if max_tokens and (longest := lengths.max(initial=0)) > max_tokens:
         key = keys[int(lengths.argmax())]
-        raise InvalidValueError(f"key {key!r} has length {longest}; raise max_tokens, or leave the key out")
+        raise InvalidValueError(
+            f"key {key!r} has length {longest}; raise max_tokens, or leave such keys out, as with length_range"
+        )
+
+
+def _check_hops(extents: Mapping[Column, float]) -> None:
+    """Takes each cropped field's mean length, in the units of the crop."""
+    ends = sorted(extents, key=extents.__getitem__)
+    if ends and extents[ends[-1]] > 1.5 * extents[ends[0]] + 2 * max(each.shaping.hop for each in ends):
+        first, last = (
+            f"{each.name!r} lasts {extents[each]:.0f} at hop={each.shaping.hop}"
+            for each in (ends[0], ends[-1])
+        )
+        log(f"crops may not be aligned: on average the field {first}, but {last}")
 
 
 def _default_keys(dataset: Dataset, without_stale: bool) -> _native.KeyList:
@@ -99,12 +120,17 @@ class Source:
 
     @property
     def name(self) -> list[Any]:
-        """The same on all ranks."""
-        keys = self._given_keys
-        return [
-            [column.dataset._variant() for column in self.columns],
-            keys is not None and keys.digest().hex(),
-        ]
+        """The same on all ranks, even if they have the keys in different orders."""
+        keys = self._given_keys is not None and int(self._given_keys.hashes().sum())
+        return [[[each.name, each.dataset._variant()] for each in self.columns], keys, self._measuring]
+
+    @property
+    def has_remote(self) -> bool:
+        return any(column.dataset.cache.remote for column in self.columns)
+
+    def look_at_remote(self) -> None:
+        for dataset in {id(column.dataset): column.dataset for column in self.columns}.values():
+            _native.remote_look(dataset)
 
     @property
     def keys(self) -> _native.KeyList:
@@ -113,8 +139,9 @@ class Source:
 
     def note_reads(self) -> None:
         for column in self.columns if tracing.follows_records() else ():
-            # One with `compute` counts by the records that are read, unless it also gives the keys.
-            if not column.compute or (column.dataset == self._giver and self._given_keys is None):
+            # One with `compute` counts by the records that are read, if those are known and it does not give the keys.
+            gives_keys = column.dataset == self._giver and self._given_keys is None
+            if not column.compute or column.is_drawn or gives_keys:
                 note_read(column.dataset, tracing.DATASET, None)
 
     # ---- Streaming ----
@@ -160,7 +187,7 @@ class Source:
         commit, window, lists_keys = streaming
         if not lists_keys and not self._may_skip_listing:
             return None
-        rows = self._list() if lists_keys else Rows(_native.KeyList(()), np.zeros(0), measure=self._measure)
+        rows = self._list() if lists_keys else self._unlisted()
         layout = self.layout or self._find_layout(True)[0]
         keys = rows.keys if lists_keys else None
         if layout and (layout.commit != commit or layout.keys is not keys):
@@ -169,6 +196,17 @@ class Source:
         is_whole = layout and layout.has_all
         return (
             dataclasses.replace(rows, layout=layout, window=window, datasets=datasets) if is_whole else None
+        )
+
+    def _unlisted(self) -> Rows:
+        bucket_by, _, _, crop, pack = self._measuring
+        basis = [
+            (each.name, each.part, each.axis, each.shaping[2:5])
+            for each in self.columns
+            if each.name == bucket_by
+        ]
+        return Rows(
+            _native.KeyList(()), np.zeros(0), measure=self._measure, measured_by=repr([basis, crop, pack])
         )
 
     def _measure(self, keys: _native.KeyList) -> NDArray[Any]:
@@ -200,9 +238,7 @@ class Source:
         if isinstance(self._lengths, Mapping):
             lengths = np.fromiter(look_up("lengths=", self._lengths, each_key(keys)), float)
         elif self._given_keys is None:
-            raise InvalidValueError(
-                "a list of lengths needs the keys in the same order; or give a dict by key"
-            )
+            raise InvalidValueError("a list of lengths needs keys= in the same order; or give a dict by key")
         else:
             lengths = np.array(self._lengths, float)
         check_lengths(lengths, keys, None)
@@ -251,8 +287,11 @@ class Source:
         """For a function as `key`, those that it is likely to give."""
         if isinstance(field.key, Mapping):
             return _native.KeyList(look_up(f"key= of the field {field.name!r}", field.key, each_key(keys)))
-        if field.key is None or field.dataset in self._datasets or field.compute:
+        if field.key is None or field.dataset in self._datasets:
             return keys
+        if field.compute:
+            generator, some = np.random.default_rng(0), range(0, len(keys), len(keys) // _SAMPLED_ROWS + 1)
+            return _native.KeyList(dict.fromkeys(field.key(keys[at], generator) for at in some))
         if not len(all_keys := _default_keys(field.dataset, True)):
             raise MissingError(
                 f"dataset {field.dataset.name!r} has no keys" + explain_emptiness(field.dataset)
@@ -269,6 +308,7 @@ class Source:
         for group in groups.values():
             read = self._keys_read(group[0], keys)
             for column, lengths in survey(group, read, any(column.name in names for column in group)):
+                column.keys = read if column.compute else None
                 if column.is_drawn:
                     column.surveyed = np.sort(read.hashes())
                 yield column, read, lengths
@@ -286,7 +326,10 @@ class Source:
         ]
         varying = np.zeros(len(keys), np.int32), np.zeros(len(keys), np.int32)
         fixed, names = (0, 0), {column.name for column in counted}
+        extents = {}
         for column, read, lengths in self._surveys(keys, columns, counted):
+            if measuring.crop and column.shaping.hop and read is keys and not column.compute:
+                extents[column] = float(lengths.mean()) * column.shaping.hop
             if checks_fit:
                 self._check_fit(column, read, lengths)
             if column.name not in names:
@@ -300,6 +343,7 @@ class Source:
                 np.maximum(varying[0], lengths, out=varying[0])
                 np.maximum(varying[1], taken, out=varying[1])
             fixed = max(fixed[0], lengths[0]), max(fixed[1], taken[0])
+        _check_hops(extents)
         if varying[0].any() or not len(keys):
             return varying
         for column in counted:

@@ -1,6 +1,8 @@
 """The loader for torch: tensors, pinned memory, and what trainers look for in a DataLoader."""
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,10 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch.utils._pytree import tree_map_only
 
+from .._errors import CacheError
 from .._hooks import log
 from . import loader, trainers
+from .epochs import Place
 from .fields import Corpus, Fields
-from .order import Rule
 from .reading import Batch, Memory, Transform
 
 
@@ -78,6 +81,7 @@ class Loader(loader.Loader):
     ) -> None:
         super().__init__(fields, keys, batch_size, **options)
         self.pin_memory, self._memory = pin_memory, _Tensors()
+        self._lightnings_count: Any = None
 
     def _batches(self, skipped: int = 0) -> Iterator[Any]:
         # Only now, since a process that has asked for CUDA can no longer fork workers that use it.
@@ -89,20 +93,43 @@ class Loader(loader.Loader):
                 log("pin_memory is ignored, as there is no CUDA device")
         return super()._batches(skipped)
 
-    def _current_rule(self) -> Rule:
-        return self._current(self._streams)[2]
+    def __iter__(self) -> Iterator[Any]:
+        trainers.prepare_hugging_face_evaluation()
+        return self._batches()
 
-    def _order_name(self) -> list[Any]:
-        return [self._seed, *self._current(None)[0].digests]
+    def _choose_epoch(self, epoch: int) -> None:
+        super().set_epoch(epoch)
+
+    def _resumed_place(self) -> Place | None:
+        return self._progress.resumed()
+
+    def _steps_left(self) -> int:
+        start = self._progress.coming()
+        epochs, _, rule, _ = self._order(start.streams)
+        place = epochs.enter(start.place, rule)
+        return place.steps - place.step
+
+    def _order_facts(self) -> dict[str, Any]:
+        epochs, _, rule, _ = self._order(None)
+        return {**rule._asdict(), "seed": self._seed, "keys": list(epochs.digests)}
 
     def set_epoch(self, epoch: int) -> None:
         loop, _ = trainers.lightning_loop(self, "on_advance_start")
-        if loop:
-            trainers.load_what_lightning_skipped(loop)
-        super().set_epoch(epoch)
-        if loop:
-            trainers.align_lightning(loop, self)
-        trainers.check_hugging_face(self, self._order_name)
+        if loop is None:
+            self._choose_epoch(epoch)
+            trainers.check_hugging_face(self)
+            return
+        before = trainers.replace_lightnings_loader(loop, self)
+        if before is not None and before._is_counted and before._progress.now()[0].epoch == epoch - 1:
+            with contextlib.suppress(CacheError):
+                self.load_state_dict({**before.state_dict(), "seed": self._seed})
+        trainers.choose_lightnings_epoch(loop, self, epoch)
+        self._lightnings_count = loop.epoch_loop.batch_progress
+
+    def state_dict(self) -> dict[str, Any]:
+        # A checkpoint after an exception comes in the middle of a step, whose batch has to come again.
+        counts = self._lightnings_count and self._lightnings_count.current
+        return self._state_at(*self._progress.now(bool(counts and counts.ready > counts.processed)))
 
     @property
     def sampler(self) -> "Loader":
@@ -133,11 +160,14 @@ class _Batches:
         self.whole, self.next_step = whole, -1
 
     def __len__(self) -> int:
-        return self.whole._current(None)[0].mix.count
+        return self.whole._order(None)[0].mix.count
 
     def __getitems__(self, step: int) -> Any:
         if step != self.next_step:
-            self.batches = self.whole._batches(step)
+            # A state that has been loaded knows better what to skip.
+            if place := step and self.whole._resumed_place():
+                self.whole._choose_epoch(place.epoch)
+            self.batches = self.whole._batches(0 if place else step)
         self.next_step = step + 1
         return next(self.batches)
 
@@ -150,4 +180,5 @@ class _Steps:
         return len(self.whole)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(range(len(self.whole)))
+        """The pass ends it, as a resumed one may have any number of steps left."""
+        return itertools.count()

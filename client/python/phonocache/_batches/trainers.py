@@ -1,24 +1,36 @@
-"""What it takes to resume under Lightning and Hugging Face's Trainer, which count steps by themselves.
+"""What it takes to resume and evaluate under Lightning and Hugging Face's Trainer, which count by themselves.
 
-Neither tells a loader of its count or its checkpoint. Both call `set_epoch`, so the trainer is found among the callers.
+Neither tells a loader of its count or its checkpoint. So the trainer is found among the loader's callers.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from .._errors import CacheError, InvalidValueError
-from .order import Rule
+import torch
 
-_NEAREST_CALLERS = 8
+from .._errors import CacheError, InvalidValueError
+from .epochs import Place
+
+_NEAREST_CALLERS = 12
 
 
 class Batches(Protocol):
     """A loader or a sampler."""
 
     def __len__(self) -> int: ...
-    def _steps_left(self) -> int: ...
-    def _current_rule(self) -> Rule: ...
+
+    def _choose_epoch(self, epoch: int) -> None: ...
+
+    def _resumed_place(self) -> Place | None:
+        """That of a state which has just been loaded."""
+
+    def _steps_left(self) -> int:
+        """Of the epoch that has been chosen."""
+
+    def _order_facts(self) -> dict[str, Any]:
+        """All that decides which rows a step has, by the names that a user knows."""
 
 
 def calling(module: str, test: Callable[[Any, str], bool], depth: int = _NEAREST_CALLERS) -> Any:
@@ -33,16 +45,19 @@ def calling(module: str, test: Callable[[Any, str], bool], depth: int = _NEAREST
     return None
 
 
+# ---- Lightning ----
+
+
 def lightning_loop(batches: Batches, function: str) -> tuple[Any, Any]:
     """The fit loop whose method of that name is calling, and its loader that is or has these batches. Or two None."""
     loop = calling(".loops.fit_loop", lambda _, name: name == function)
     for loader in getattr(getattr(loop, "_combined_loader", None), "flattened", ()):
-        if loader is batches or vars(loader).get("batch_sampler") is batches:
+        if loader is batches or getattr(loader, "__dict__", {}).get("batch_sampler") is batches:
             return loop, loader
     return None, None
 
 
-def load_what_lightning_skipped(loop: Any) -> None:
+def _load_what_lightning_skipped(loop: Any) -> None:
     """It skips its loaders' states at an epoch's end, and if `estimated_stepping_batches` has set them up early."""
     states, loop._combined_loader_states_to_load = getattr(loop, "_combined_loader_states_to_load", []), []
     try:
@@ -53,25 +68,57 @@ def load_what_lightning_skipped(loop: Any) -> None:
             raise
 
 
-def align_lightning(loop: Any, batches: Batches) -> None:
-    """It ends a resumed epoch when its count reaches a whole epoch's. So that count has to lack just what is left."""
+def _reopen_epoch(loop: Any, epoch: int) -> None:
+    """Lightning counts an epoch as finished if `max_steps` or an early stop has ended it."""
+    for counts in loop.epoch_progress.total, loop.epoch_progress.current:
+        counts.ready = counts.started = epoch + 1
+        counts.processed = counts.completed = epoch
+    loop._restarting = loop.epoch_loop._restarting = True
+    loop.update_restart_stage()
+
+
+def _align_count(loop: Any, batches: Batches) -> None:
+    """Lightning ends a resumed epoch when its count is a whole epoch's. So the count has to lack just what is left."""
     progress, whole = loop.epoch_loop.batch_progress, len(batches)
-    if not loop.restarting or loop.max_batches != whole:
-        return
     done, counts = whole - batches._steps_left(), progress.current
-    starts_anew_by_itself = done == 0 and counts.processed >= whole
-    if (shift := done - counts.processed) and not starts_anew_by_itself:
-        for name in "ready", "started", "processed", "completed":
-            setattr(counts, name, getattr(counts, name) + shift)
-        progress.is_last_batch = done == whole
+    if done == 0 and counts.processed >= whole:
+        return  # It starts anew by itself.
+    shift, progress.is_last_batch = done - counts.processed, done == whole
+    for name in "ready", "started", "processed", "completed":
+        setattr(counts, name, getattr(counts, name) + shift)
 
 
-def _describe(rule: Mapping[str, Any], steps: int) -> str:
-    limits = [f"{name}={rule[name]:g}" for name in ("batch_size", "max_tokens") if rule[name]]
-    return f"{rule['ranks']} ranks, {', '.join(limits)} and {steps} steps in an epoch"
+def choose_lightnings_epoch(loop: Any, batches: Batches, epoch: int) -> None:
+    _load_what_lightning_skipped(loop)
+    gives_length = loop.max_batches == len(batches)
+    place = batches._resumed_place()
+    if gives_length and place and place.epoch == epoch - 1 and 0 < place.step < place.steps:
+        _reopen_epoch(loop, epoch := place.epoch)
+    batches._choose_epoch(epoch)
+    if gives_length and loop.restarting:
+        _align_count(loop, batches)
 
 
-def check_hugging_face(batches: Batches, order: Callable[[], list[Any]]) -> None:
+def replace_lightnings_loader(loop: Any, loader: Any) -> Any:
+    """Gives the one that this stands in for, as with `reload_dataloaders_every_n_epochs`, or None."""
+    known = vars(loop).setdefault("_phonocache_loaders", {})
+    place = next(at for at, each in enumerate(loop._combined_loader.flattened) if each is loader)
+    before, known[place] = known.get(place), loader
+    return None if before is loader else before
+
+
+# ---- Hugging Face's Trainer ----
+
+
+def _differences(saved: Mapping[str, Any], own: Mapping[str, Any]) -> str:
+    names = [
+        name for name in own if name not in ("keys", "steps in an epoch") and saved.get(name) != own[name]
+    ]
+    told = ", ".join(f"{name}={saved.get(name)}, not {own[name]}" for name in names)
+    return told or "other keys, lengths or steps"
+
+
+def check_hugging_face(batches: Batches) -> None:
     """Trainer finds its place from its count of steps alone. So its checkpoints are made to say what was counted."""
     trainer = calling("transformers.trainer", lambda caller, _: hasattr(caller, "state"))
     if (
@@ -80,16 +127,46 @@ def check_hugging_face(batches: Batches, order: Callable[[], list[Any]]) -> None
         or calling("transformers.trainer", lambda _, name: "eval" in name)
     ):
         return
-    own: dict[str, Any] = {"rule": batches._current_rule()._asdict(), "steps": len(batches), "order": order()}
-    saved = trainer.state.stateful_callbacks.get("phonocache", own)
-    is_resuming = not getattr(trainer.state, "_has_phonocache_begun", False)
-    if is_resuming and saved != own and not trainer.args.ignore_data_skip:
-        before, now = (_describe(each["rule"], each["steps"]) for each in (saved, own))
+    state = trainer.state
+    own = batches._order_facts() | {
+        "gradient_accumulation_steps": trainer.args.gradient_accumulation_steps,
+        "steps in an epoch": len(batches),
+    }
+    saved = state.stateful_callbacks.get("phonocache")
+    is_resuming = state.global_step and not hasattr(state, "_phonocache_has_begun")
+    if (
+        is_resuming
+        and not trainer.args.ignore_data_skip
+        and (saved != own if saved else (state.epoch or 0) % 1)
+    ):
         raise InvalidValueError(
-            f"the checkpoint was made with {before}, and this run has "
-            + ("other keys or options" if before == now else now)
-            + ", so Trainer would skip the wrong batches; resume as it was, or pass ignore_data_skip=True to "
-            "begin the epoch afresh"
+            f"the checkpoint was made with {_differences(saved, own) if saved else 'another loader or release'}, so "
+            "Trainer would skip the wrong batches; resume as it was, or pass ignore_data_skip=True to begin the "
+            "epoch afresh"
         )
-    trainer.state.stateful_callbacks["phonocache"] = own
-    trainer.state._has_phonocache_begun = True
+    state.stateful_callbacks["phonocache"], state._phonocache_has_begun = own, True
+
+
+def _gather_rows(accelerator: Any, values: Any) -> Any:
+    """Of all ranks, whose batches may differ in size."""
+    from accelerate.utils import recursively_apply
+
+    def gather(rows: torch.Tensor) -> torch.Tensor:
+        rows = rows if rows.ndim else rows[None]
+        sizes = accelerator.gather(torch.tensor([len(rows)], device=rows.device)).tolist()
+        padded = torch.cat([rows, rows.new_zeros(max(sizes) - len(rows), *rows.shape[1:])])
+        parts = accelerator.gather(padded).chunk(len(sizes))
+        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])
+
+    # Trainer repeats a batch's loss as often as its arguments say that a batch has rows.
+    loop = sys._getframe(1).f_locals
+    if getattr(loop.get("losses"), "ndim", None) == 0 and loop.get("observed_batch_size"):
+        values = loop["losses"].repeat(loop["observed_batch_size"])
+    return recursively_apply(gather, values)
+
+
+def prepare_hugging_face_evaluation() -> None:
+    """Trainer takes its own way to gather again when the evaluation ends."""
+    trainer = calling("transformers.trainer", lambda _, name: name == "evaluation_loop")
+    if trainer is not None:
+        trainer.gather_function = functools.partial(_gather_rows, trainer.accelerator)
