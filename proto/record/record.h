@@ -54,12 +54,12 @@ static inline struct slice record_bytes(const struct record *record) {
 
 /* The plain size of every block but the last. */
 static inline size_t record_block_limit(const struct record *record) {
-    return (size_t)RECORD_BLOCK_SIZE >> record->halvings;
+    return (size_t)RECORD_BLOCK_SIZE >> (unsigned)record->halvings;
 }
 
 /* Blocks are cut from the plain payload, and each is coded alone. */
 static inline size_t record_block_count(const struct record *record) {
-    return ((record->plain_size << record->halvings) + RECORD_BLOCK_SIZE - 1) / RECORD_BLOCK_SIZE;
+    return ((record->plain_size << (unsigned)record->halvings) + RECORD_BLOCK_SIZE - 1) / RECORD_BLOCK_SIZE;
 }
 
 static inline size_t record_plain_block_size(const struct record *record, size_t block) {

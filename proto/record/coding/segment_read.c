@@ -144,7 +144,7 @@ static inline void restore(const struct reading *reading, uint8_t *to) {
         restore_16(reading, to);
     else if (reading->width == 4)
         restore_32(reading, to);
-    else
+    else if (reading->width == 8)
         restore_64(reading, to);
 }
 
