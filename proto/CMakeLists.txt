@@ -5,7 +5,7 @@ endif()
 set(avx2_flags -mavx2)
 set(avx512_flags -mavx512f)
 
-add_layer(proto_base base PUBLIC PkgConfig::JANSSON PRIVATE PkgConfig::MSGPACK m)
+add_layer(proto_base base PUBLIC PkgConfig::JANSSON PRIVATE PkgConfig::MSGPACK PkgConfig::UTF8PROC m)
 add_layer(proto_wire wire PUBLIC proto_base)
 add_layer(proto_record record PUBLIC proto_base PRIVATE PkgConfig::ZSTD m)
 # At -O2, GCC vectorises none of their loops.

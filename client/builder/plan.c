@@ -165,10 +165,11 @@ static status_t settle_group(struct plan *plan, const uint32_t *group, size_t si
             continue;
         const struct row *other = odd < size && !differ(&first, row) ? plan_row(plan, group[odd]) : &first;
         if (odd < size)
-            TRY(plan_reject(
-                plan, group[i],
-                FORMAT("%s has the same key and differs; keep one of them", place_of(plan, other).text),
-                NULL));
+            TRY(plan_reject(plan, group[i],
+                            FORMAT("%s has the same key and differs; give each row a key of its own with "
+                                   "--key, or keep one of them",
+                                   place_of(plan, other).text),
+                            NULL));
         else if (i)
             plan_mark(plan, group[i], ROW_REPEATED);
     }

@@ -46,17 +46,6 @@ static const char *find_signature(struct slice start, const struct signature *si
     return NULL;
 }
 
-/* Keys and separators are ASCII, so UTF-16 has many zeros, and nearly all on one side. */
-static const char *guess_encoding(struct slice start) {
-    size_t size = smaller(start.size, SNIFF_SIZE);
-    size_t zeros[2] = {0, 0};
-    for (size_t i = 0; i < size; i++)
-        zeros[i % 2] += start.data[i] == 0;
-    if (zeros[1] > size / 8 && zeros[1] > zeros[0] * 16)
-        return "UTF-16LE";
-    return zeros[0] > size / 8 && zeros[0] > zeros[1] * 16 ? "UTF-16BE" : "UTF-8";
-}
-
 static status_t read_more(struct decoder *decoder, struct buffer *into) {
     uint8_t *space = buffer_extend(into, READ_SIZE);
     if (!space)
@@ -127,7 +116,7 @@ static size_t unit_size(const char *encoding) {
 static status_t choose_encoding(struct decoder *decoder, const char *asked) {
     struct slice start = buffer_slice(&decoder->raw);
     const char *marked = find_signature(start, marks, COUNT_OF(marks));
-    const char *name = marked ? marked : asked ? asked : guess_encoding(start);
+    const char *name = marked ? marked : asked ? asked : "UTF-8";
     decoder->has_mark = marked != NULL;
     snprintf(decoder->encoding, sizeof decoder->encoding, "%s", name);
     if (strcasecmp(name, "UTF-8") == 0) {

@@ -25,7 +25,8 @@ foreach(kind SHARED STATIC)
   add_dependencies(phonocache_${name} phonocache_object)
   target_include_directories(phonocache_${name} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/../include>
                                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(phonocache_${name} PRIVATE ${MSGPACK_LINK_LIBRARIES} ${JANSSON_LINK_LIBRARIES} ${ZSTD_LINK_LIBRARIES} m pthread)
+  target_link_libraries(phonocache_${name} PRIVATE ${MSGPACK_LINK_LIBRARIES} ${JANSSON_LINK_LIBRARIES} ${ZSTD_LINK_LIBRARIES}
+                                                   ${UTF8PROC_LINK_LIBRARIES} m pthread)
   set_target_properties(phonocache_${name} PROPERTIES OUTPUT_NAME phonocache LINKER_LANGUAGE C)
 endforeach()
 set_target_properties(phonocache_shared PROPERTIES EXPORT_NAME phonocache VERSION 1.${PROJECT_VERSION} SOVERSION 1)

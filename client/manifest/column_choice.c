@@ -114,21 +114,19 @@ struct column_roles column_choice_find(const struct column_choice *choice, const
                                    : (struct column_roles){key, normalised, text};
 }
 
-void column_choice_warn_of_rival(const struct column_choice *choice, const struct slice *names, size_t count,
-                                 struct buffer *notes) {
+status_t column_choice_check_rivals(const struct column_choice *choice, const struct slice *names,
+                                    size_t count) {
     struct column_roles roles = column_choice_find(choice, names, count);
     if (choice->named[ROLE_TEXT].size || roles.text == NO_COLUMN ||
         !cell_name_rank(names[roles.text], ROLE_TEXT))
-        return;
-    for (size_t i = 0; i < count; i++) {
+        return ST_OK;
+    for (size_t i = 0; i < count; i++)
         if (i != roles.text && i != roles.key && cell_name_rank(names[i], ROLE_TEXT) &&
-            !cell_same_name(names[i], slice_of_text("raw_text"))) {
-            buffer_printf(
-                notes, "warning: the text is %s, but %s could be it too; choose with --columns text=NAME\n",
-                QUOTE(names[roles.text]), QUOTE(names[i]));
-            return;
-        }
-    }
+            !cell_same_name(names[i], slice_of_text("raw_text")))
+            return fail(ST_BAD_VALUE,
+                        "both %s and %s could be the text; pass --columns text=NAME with one of them",
+                        QUOTE(names[roles.text]), QUOTE(names[i]));
+    return ST_OK;
 }
 
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles) {

@@ -30,9 +30,9 @@ struct column_roles column_choice_listed_roles(const struct column_choice *choic
 /* Goes by the names in the option, and by known names for the rest. */
 struct column_roles column_choice_find(const struct column_choice *choice, const struct slice *names,
                                        size_t count);
-/* Adds a warning to the notes if another of the names might as well be the text. */
-void column_choice_warn_of_rival(const struct column_choice *choice, const struct slice *names, size_t count,
-                                 struct buffer *notes);
+/* Fails if another of the names might as well be the text. */
+MUST_CHECK status_t column_choice_check_rivals(const struct column_choice *choice, const struct slice *names,
+                                               size_t count);
 /* Whether `roles` has all that the producer and the option ask for. */
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles);
 /* Whether the names in the row make it a header beyond doubt. */

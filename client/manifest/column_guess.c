@@ -24,7 +24,7 @@ enum trait {
     PHONES,
     IPA,
     /* Of a cell's first word, where more follow. */
-    LED_BY_DATA, /* it or the next is a path, or a number with a point */
+    LED_BY_DATA, /* see words_of_data() */
     LED_BY_IDENTIFIER,
     TRAIT_COUNT
 };
@@ -33,6 +33,7 @@ struct column_profile {
     size_t counts[TRAIT_COUNT];
     uint8_t seen[SEEN_BITS / 8]; /* hashes of its values */
     size_t bytes;
+    size_t data_words; /* the fewest that have led a cell */
     bool may_be_text;
     bool is_rival; /* it was left when only weak signs remained to choose by */
 };
@@ -55,6 +56,17 @@ static bool is_data(struct slice word) {
     return cell_is_path(word) || (cell_is_number(word) && cell_has_any(word, "."));
 }
 
+/* How many words come before the text, if some of its first three is a path or a number with a point. */
+static size_t words_of_data(struct slice cell) {
+    size_t count = 0;
+    for (size_t number = 1; cell.size && number <= (count ? count + 1 : 3); number++) {
+        struct slice word = cell_first_word(cell);
+        count = is_data(word) ? number : count;
+        cell = cell_trim(slice_after(cell, word.size));
+    }
+    return count;
+}
+
 static void profile_cell(struct column_profile *column, struct slice cell, struct slice previous) {
     uint32_t hash = 0;
     for (size_t i = 0; i < cell.size; i++)
@@ -74,8 +86,10 @@ static void profile_cell(struct column_profile *column, struct slice cell, struc
     column->counts[IPA] += phones_has_ipa(cell);
     struct slice word = cell_first_word(cell);
     if (word.size < cell.size) {
-        struct slice second = cell_first_word(cell_trim(slice_after(cell, word.size)));
-        column->counts[LED_BY_DATA] += is_data(word) || is_data(second);
+        size_t words = words_of_data(cell);
+        column->counts[LED_BY_DATA] += words > 0;
+        if (words && (!column->data_words || words < column->data_words))
+            column->data_words = words;
         column->counts[LED_BY_IDENTIFIER] += cell_is_identifier(word);
     }
     column->bytes += cell.size;
@@ -261,22 +275,88 @@ static bool guess_text(struct table_layout *layout, struct column_profile *colum
     return left <= 1 || !in_prose;
 }
 
-/* Why the column that was taken for the text may be something else, or NULL. */
-static const char *find_doubt(const struct table_layout *layout, const struct column_profile *columns,
-                              bool wants_phones, struct formatted *room) {
+/* A column that may as well be the text, or NO_COLUMN. */
+static size_t find_rival_text(const struct table_layout *layout, const struct column_profile *columns) {
     const struct column_profile *text = &columns[layout->roles.text];
     for (size_t i = 0; i < layout->width; i++) {
         const struct column_profile *other = &columns[i];
         bool is_no_worse = (!mostly(other, IDENTIFIER) || mostly(text, IDENTIFIER)) &&
-                           (!mostly(other, REPEATED) || mostly(text, REPEATED)) &&
-                           (!mostly(other, LABEL) || mostly(text, LABEL));
+                           (!mostly(other, LABEL) ||
+                            (mostly(text, LABEL) && (!mostly(other, REPEATED) || mostly(text, REPEATED))));
         bool has_more_words = mostly(text, LABEL) && mostly(text, ONE_WORD) && !mostly(other, ONE_WORD);
         if (other->is_rival && other != text && i != layout->roles.fallback &&
-            (is_no_worse || has_more_words)) {
-            *room = text_format("column %zu could be it too", i + 1);
-            return room->text;
-        }
+            (is_no_worse || has_more_words))
+            return i;
     }
+    return NO_COLUMN;
+}
+
+static bool may_be_key(const struct column_profile *column) {
+    return mostly(column, IDENTIFIER) && !mostly(column, NUMBER);
+}
+
+/* Where the key repeats, a column that tells the rows apart. Or NO_COLUMN. */
+static size_t find_rival_key(const struct table_layout *layout, const struct column_profile *columns) {
+    for (size_t i = 0; mostly(&columns[layout->roles.key], REPEATED) && i < layout->width; i++)
+        if (i != layout->roles.text && i != layout->roles.fallback && may_be_key(&columns[i]) &&
+            !mostly(&columns[i], REPEATED))
+            return i;
+    return NO_COLUMN;
+}
+
+/* The argument of --columns that says so. */
+static struct formatted listing(size_t width, size_t key, size_t text) {
+    struct buffer names = {0};
+    for (size_t i = 0; i < width; i++)
+        buffer_printf(&names, "%s%s", i ? "," : "", i == key ? "key" : i == text ? "text" : "_");
+    struct formatted listed = text_format("%s", buffer_text(&names));
+    buffer_fini(&names);
+    return listed;
+}
+
+static status_t check_rivals(const struct table_layout *layout, const struct column_choice *choice,
+                             const struct column_profile *columns) {
+    struct column_roles roles = layout->roles;
+    size_t rival = roles.text == NO_COLUMN ? NO_COLUMN : find_rival_text(layout, columns);
+    if (rival != NO_COLUMN) {
+        size_t first = smaller(rival, roles.text);
+        size_t second = larger(rival, roles.text);
+        /* A row may hold two clips, each with its key before its text. */
+        size_t second_key = roles.key;
+        for (size_t i = second - 1; roles.key < first && i > first; i--)
+            second_key = may_be_key(&columns[i]) && !mostly(&columns[i], REPEATED) ? i : second_key;
+        return fail(ST_BAD_VALUE,
+                    "both column %zu and column %zu could be the text; pass --columns %s for the first, or "
+                    "--columns %s for the second",
+                    first + 1, second + 1, listing(layout->width, roles.key, first).text,
+                    listing(layout->width, second_key, second).text);
+    }
+    if (choice->in_key.size || (rival = find_rival_key(layout, columns)) == NO_COLUMN)
+        return ST_OK;
+    return fail(
+        ST_BAD_VALUE,
+        "both column %zu, which repeats, and column %zu could be the key; pass --columns %s for the first, "
+        "or --columns %s for the second",
+        roles.key + 1, rival + 1, listing(layout->width, roles.key, roles.text).text,
+        listing(layout->width, rival, roles.text).text);
+}
+
+static status_t fail_with_hidden_columns(const struct column_profile *columns) {
+    if (mostly(&columns[0], REPEATED))
+        return fail(ST_BAD_VALUE,
+                    "its rows have times or paths before the text, and their keys repeat, as in a CTM or "
+                    "STM file; make a file with a row for each clip, with its own key and its text");
+    size_t width = columns[1].data_words + 2;
+    return fail(ST_BAD_VALUE,
+                "its rows have a path or a number between the key and the text; list the columns, as in "
+                "--columns %s",
+                listing(width, 0, width - 1).text);
+}
+
+/* Why the column that was taken for the text may be something else, or NULL. */
+static const char *find_doubt(const struct table_layout *layout, const struct column_profile *columns,
+                              bool wants_phones) {
+    const struct column_profile *text = &columns[layout->roles.text];
     if (mostly(text, NUMBER_LIST))
         return "it holds numbers";
     if (mostly(text, PHONES) && !wants_phones)
@@ -327,22 +407,20 @@ static status_t assign_roles(struct table_layout *layout, const struct column_ch
                     "--columns key,speaker,text, or quote texts with a separator",
                     layout->width, separator);
     if (layout->width == 2 && hides_columns(layout, &columns[1]))
-        return fail(ST_BAD_VALUE, "its rows have a path or a number between the key and the text; list the "
-                                  "columns, as in --columns key,_,text");
+        return fail_with_hidden_columns(columns);
     if (!column_choice_is_met(choice, layout->roles))
         return fail(ST_BAD_VALUE,
                     "it has no column of text (separator %s), only keys, paths or numbers; write rows as "
                     "key|text, or pass --columns key,text",
                     separator);
-    struct formatted room;
+    TRY(check_rivals(layout, choice, columns));
     const char *doubt =
-        layout->roles.text == NO_COLUMN ? NULL : find_doubt(layout, columns, choice->wants_phones, &room);
+        layout->roles.text == NO_COLUMN ? NULL : find_doubt(layout, columns, choice->wants_phones);
     if (doubt)
         buffer_printf(
-            notes,
-            "warning: column %zu is taken for the text, but %s; to be sure, list the columns, as in "
-            "--columns key,_,text\n",
-            layout->roles.text + 1, doubt);
+            notes, "warning: column %zu is taken for the text, but %s; if that is meant, pass --columns %s\n",
+            layout->roles.text + 1, doubt,
+            listing(layout->width, layout->roles.key, layout->roles.text).text);
     return ST_OK;
 }
 

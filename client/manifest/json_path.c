@@ -35,3 +35,9 @@ void json_path_append_value(struct buffer *out, const json_t *value) {
              !json_numbers_append_integer(out, value))
         canonical_append(out, value);
 }
+
+bool json_path_number(const json_t *value, double *number) {
+    *number = json_number_value(value);
+    return json_is_number(value) ||
+           (json_is_string(value) && text_parse_number(json_string_value(value), number));
+}

@@ -58,6 +58,10 @@ static const char *parse_value(struct json_rows *rows, struct slice text, json_t
         return NULL;
     if (!utf8_valid(text))
         return "the row cannot be decoded; pass the file's --encoding, such as cp1252, or save it as UTF-8";
+    struct slice inside = cell_trim_start(slice_after(text, text.size > 0));
+    if (slice_starts_with(text, slice_of_text("{")) && slice_starts_with(inside, slice_of_text("'")))
+        return "the row is one of Python's dicts, with single quotes, and not JSON; write it with "
+               "json.dumps()";
     /* The reader counts lines from the row's start. */
     const char *cause = strstr(failure_text(), ": ");
     rows->problem =
@@ -109,6 +113,7 @@ struct survey {
     bool keys_repeat, has_later_offset;
     struct text_doubts bare_texts; /* of rows by key that are strings */
     struct failure first;          /* what is wrong with the first row that gave no fields */
+    struct failure refusal;        /* of the whole file */
 };
 
 static void keep_field(struct json_rows *rows, enum column_role role, const struct slice *names,
@@ -125,7 +130,7 @@ static const struct layout *layout_of(const struct json_rows *rows) {
 }
 
 /* A row may lack a field that others have, so each role goes to the first row that can fill it. */
-static status_t choose_fields(struct json_rows *rows, const struct layout *layout, struct buffer *notes) {
+static status_t choose_fields(struct json_rows *rows, const struct layout *layout, struct failure *refusal) {
     struct column_choice choice = *rows->choice;
     if (layout->text && !choice.named[ROLE_TEXT].size &&
         json_path_find(rows->object, slice_of_text(layout->text)))
@@ -145,10 +150,14 @@ static status_t choose_fields(struct json_rows *rows, const struct layout *layou
         for (size_t i = 0; i < rows->count; i++)
             if (rows->columns[i].is_json && i != roles.key && i != roles.text)
                 names[i] = NO_SLICE;
-        column_choice_warn_of_rival(&choice, names, count, notes);
+        failure_save(refusal, column_choice_check_rivals(&choice, names, count));
     }
     bool normalised = roles.text != NO_COLUMN && cell_name_rank(names[roles.text], ROLE_NORMALISED);
+    /* Hugging Face writes its audio as {"path": ..., "bytes": ...}. */
+    bool is_nested = !rows->fields[ROLE_KEY].size &&
+                     json_is_string(json_object_get(json_path_find(rows->object, names[roles.key]), "path"));
     keep_field(rows, ROLE_KEY, names, roles.key);
+    buffer_append_text(&rows->fields[ROLE_KEY], is_nested ? ".path" : "");
     keep_field(rows, ROLE_NORMALISED, names, normalised ? roles.text : NO_COLUMN);
     keep_field(rows, ROLE_TEXT, names, normalised ? roles.fallback : roles.text);
     return ST_OK;
@@ -158,14 +167,16 @@ static void note_offset(const struct json_rows *rows, const char *name, struct s
     const char *key = json_string_value(field_of(rows, ROLE_KEY));
     json_t *offset = json_object_get(rows->object, name);
     const json_t *first = key ? json_object_get(survey->offsets, key) : NULL;
-    survey->keys_repeat |= first && json_number_value(first) != json_number_value(offset);
-    survey->has_later_offset |= json_number_value(offset) != 0;
+    double seconds = 0;
+    double earlier = 0;
+    json_path_number(offset, &seconds);
+    survey->keys_repeat |= json_path_number(first, &earlier) && earlier != seconds;
+    survey->has_later_offset |= seconds != 0;
     if (key && !first)
         json_object_set(survey->offsets, key, offset);
 }
 
-static status_t survey_item(struct json_rows *rows, const struct json_item *item, struct survey *survey,
-                            struct buffer *notes) {
+static status_t survey_item(struct json_rows *rows, const struct json_item *item, struct survey *survey) {
     const char *problem = parse_item(rows, item);
     if (problem)
         return fail(ST_BAD_VALUE, "line %zu: %s", item->line, problem);
@@ -175,7 +186,7 @@ static status_t survey_item(struct json_rows *rows, const struct json_item *item
     if (item->name.size && item->value.data[0] == '"')
         text_doubts_add(&survey->bare_texts, slice_of(json_string_value(text), json_string_length(text)));
     survey->fitting[layout - layouts]++;
-    TRY(choose_fields(rows, layout, notes));
+    TRY(choose_fields(rows, layout, &survey->refusal));
     if (layout->offset)
         note_offset(rows, layout->offset, survey);
     return ST_OK;
@@ -211,8 +222,7 @@ static void survey_rows(struct json_rows *rows, struct row_source source, struct
         struct json_item item;
         size_t line = source.start.lines_read + 1;
         status = json_items_next(&items, &source.start, &item);
-        status_t found = status == ST_OK
-                             ? (item.line ? survey_item(rows, &item, survey, source.notes) : ST_OK)
+        status_t found = status == ST_OK     ? (item.line ? survey_item(rows, &item, survey) : ST_OK)
                          : status == ST_MISS ? fail(ST_BAD_VALUE, "it has no rows")
                                              : fail(status, "line %zu: %s", line, failure_text());
         count += item.line > 0;
@@ -239,6 +249,8 @@ static status_t init(void *state, struct row_source source) {
         TRY(buffer_status(&rows->fields[role]));
     if (!rows->fields[ROLE_KEY].size)
         return failure_restore(&survey.first);
+    if (survey.refusal.code != ST_OK)
+        return failure_restore(&survey.refusal);
     if (!rows->layout)
         rows->layout = settle_layout(rows, &survey, source.notes);
     return column_choice_is_named(source.choice)

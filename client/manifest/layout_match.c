@@ -50,15 +50,20 @@ static bool may_have(const struct layout *layout, struct dialect detected) {
     return detected.separator != SEPARATOR_NONE && detected.separator != SEPARATOR_SPACE;
 }
 
-const struct layout *layout_match(struct table_sample sample) {
+status_t layout_match(struct table_sample sample, const struct layout **found) {
+    *found = NULL;
     struct dialect detected;
     if (separator_detect(sample, &detected) != ST_OK)
         detected = (struct dialect){0};
     if (detected.separator && detected.separator != SEPARATOR_SPACE && separator_has_header(sample, detected))
-        return NULL;
-    for (const struct layout *layout = layouts; layout->name; layout++)
+        return ST_OK;
+    for (const struct layout *layout = layouts; layout->name && !*found; layout++)
         if (layout->fits_row && may_have(layout, detected) &&
             fits(layout, sample, has_own_dialect(layout) ? layout->dialect : detected))
-            return layout;
-    return NULL;
+            *found = layout;
+    if (*found || detected.separator || !fits(&doubtful_wav_scp, sample, doubtful_wav_scp.dialect))
+        return ST_OK;
+    return fail(ST_BAD_VALUE,
+                "each line could be a key and a path, or one path with a space; pass --layout wav.scp "
+                "for the first, or --columns key for the second");
 }

@@ -4,8 +4,8 @@
 #include "layouts.h"
 #include "table_sample.h"
 
-/* NULL if no signature fits. */
-const struct layout *layout_match(struct table_sample sample);
+/* Gives NULL if no signature fits, and fails if the rows can be read in two ways. */
+MUST_CHECK status_t layout_match(struct table_sample sample, const struct layout **found);
 /* The layout's own dialect, or else the file's. */
 MUST_CHECK status_t layout_dialect(const struct layout *layout, struct table_sample sample,
                                    struct dialect *dialect);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cells.h"
+#include "json_path.h"
 #include "line_forms.h"
 #include "text.h"
 
@@ -56,15 +57,25 @@ static bool is_command(struct slice cell) {
             cell_is_path(cell_trim(slice_of(cell.data, cell.size - 1))));
 }
 
-/* With a slash in the key it is a path with a space. */
-static bool fits_wav_scp(const struct split_row *row) {
+static bool may_be_wav_scp(const struct split_row *row) {
     struct slice key = row->cells[0];
     struct slice wav = row->cells[1];
-    if (!wav.size || cell_has_any(key, "|,;\"") || (cell_has_any(key, "/\\") && wav.data[0] != '/'))
+    if (!wav.size || cell_has_any(key, "|,;\""))
         return false;
     bool is_file = cell_is_path(wav) && !cell_has_any(wav, "\t|") &&
                    (wav.data[0] == '/' || (cell_is_identifier(key) && !cell_has_any(wav, " ,;")));
     return is_file || is_command(wav);
+}
+
+/* A line such as `clips/01 quay.wav` may be one path with a space. Not so if the key's end comes again. */
+static bool fits_wav_scp(const struct split_row *row) {
+    struct slice key = row->cells[0];
+    struct slice wav = row->cells[1];
+    size_t name = key.size;
+    while (name && key.data[name - 1] != '/' && key.data[name - 1] != '\\')
+        name--;
+    return may_be_wav_scp(row) && (!name || wav.data[0] == '/' || is_command(wav) ||
+                                   memmem(wav.data, wav.size, key.data + name, key.size - name));
 }
 
 static double seconds_of(struct slice cell) {
@@ -136,7 +147,7 @@ static bool fits_supervision(const json_t *object) {
 }
 
 static bool fits_nemo_segment(const json_t *object) {
-    return has(object, "audio_filepath") && json_is_number(json_object_get(object, "offset"));
+    return has(object, "audio_filepath") && json_path_number(json_object_get(object, "offset"), &(double){0});
 }
 
 /* ---- The table ---- */
@@ -172,6 +183,9 @@ const struct layout layouts[] = {
     {"json-by-key", .is_json = true, .container = JSON_BY_KEY},
     {0},
 };
+
+const struct layout doubtful_wav_scp = {"wav.scp", SPACED(2), .columns = "key,wav",
+                                        .fits_row = may_be_wav_scp};
 
 status_t layout_by_name(const char *name, const struct layout **layout) {
     for (*layout = layouts; (*layout)->name; ++*layout)

@@ -31,6 +31,8 @@ struct layout {
 
 /* Ends with one that has no name. */
 extern const struct layout layouts[];
+/* Fits also what may as well be a list of paths with spaces. */
+extern const struct layout doubtful_wav_scp;
 
 /* ST_BAD_ARGUMENT, with the list of names, if there is none. */
 MUST_CHECK status_t layout_by_name(const char *name, const struct layout **layout);

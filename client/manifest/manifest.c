@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bounds.h"
 #include "decoder.h"
 #include "json_items.h"
 #include "row_reader.h"
@@ -21,6 +22,7 @@ struct manifest {
     void *rows; /* its state */
     struct buffer layout, notes;
     char undecodable[256];
+    size_t idle_lines; /* since the last good row */
     /* With --key. */
     struct buffer key;
     struct manifest_column columns[MAX_COLUMNS + 1];
@@ -49,12 +51,18 @@ static status_t describe(struct manifest *manifest) {
     return buffer_status(&manifest->layout);
 }
 
+static status_t fail_idle(void) {
+    return fail(ST_BAD_VALUE,
+                "more than the limit of %d lines in a row are blank or bad; is this a manifest?",
+                MAX_IDLE_LINES);
+}
+
 /* An endless line is refused as such, even after blank ones, and not as a file without a layout. */
 static status_t check_first_line(struct line_cursor ahead, size_t *failed_line) {
     struct slice line = NO_SLICE;
     status_t status = ST_OK;
     while (status == ST_OK && !cell_trim(line).size)
-        status = splitter_line(&ahead, &line);
+        status = ahead.lines_read > MAX_IDLE_LINES ? fail_idle() : splitter_line(&ahead, &line);
     if (status == ST_OK || status == ST_MISS)
         return ST_OK;
     *failed_line = ahead.lines_read + 1;
@@ -172,14 +180,20 @@ status_t manifest_next(struct manifest *manifest, struct manifest_row *row) {
     while (!row->line) {
         size_t line = cursor->lines_read + 1;
         status_t status = decoder_fill(&manifest->decoder, &cursor->rest, LOOKAHEAD);
+        size_t unread = cursor->rest.size;
         if (status == ST_OK)
             status = manifest->reader->next(manifest->rows, cursor, row);
+        if (status == ST_OK && manifest->idle_lines > MAX_IDLE_LINES)
+            status = fail_idle();
+        /* Endless space between JSON's rows counts too. */
+        manifest->idle_lines += larger(cursor->lines_read + 1 - line, 1) + (unread - cursor->rest.size) / KIB;
         if (status != ST_OK)
             return status == ST_MISS ? status : fail_at(manifest, status, line);
     }
     if (manifest->key_pattern)
         TRY(make_key(manifest, row));
     check_row(manifest, row);
+    manifest->idle_lines = row->problem ? manifest->idle_lines : 0;
     return ST_OK;
 }
 

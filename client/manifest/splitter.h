@@ -5,6 +5,9 @@
 
 enum { MAX_LINE_SIZE = 1 << 20, MAX_COLUMNS = 256 };
 
+/* So many lines in a row may be blank or bad. */
+enum { MAX_IDLE_LINES = 100000 };
+
 /* A separator is a byte, or one of these. A space stands for any run of white space. */
 enum { SEPARATOR_NONE = 0, SEPARATOR_SPACE = ' ' };
 

@@ -34,7 +34,7 @@ static bool find_header(struct table_sample sample, struct dialect dialect) {
 }
 
 static status_t use_header(struct table_layout *layout, const struct column_choice *choice,
-                           const struct split_row *row, struct buffer *notes) {
+                           const struct split_row *row) {
     layout->header_line = row->line;
     layout->width = row->used;
     for (size_t i = 0; i < row->used; i++)
@@ -56,8 +56,7 @@ static status_t use_header(struct table_layout *layout, const struct column_choi
             return fail(ST_BAD_VALUE,
                         "the header on line %zu has %s twice; list the columns, as in --columns key,text,_",
                         row->line, QUOTE(row->cells[i]));
-    column_choice_warn_of_rival(choice, row->cells, row->used, notes);
-    return ST_OK;
+    return column_choice_check_rivals(choice, row->cells, row->used);
 }
 
 static status_t fail_without_header(struct table_sample sample, struct dialect dialect) {
@@ -146,16 +145,20 @@ static status_t use_named(struct table_layout *layout, struct column_choice *cho
                 named->name, named->columns);
 }
 
-static bool has_identifier_keys(const struct table_layout *layout, struct table_sample sample) {
+static void note_habits(struct table_layout *layout, struct table_sample sample) {
     size_t rows = 0;
     size_t identifiers = 0;
+    size_t numbers = 0;
+    size_t text = layout->roles.text;
     while (rows < SAMPLE_ROWS && table_sample_next(&sample, layout->dialect)) {
         if (sample.row->line <= layout->header_line || sample.row->count < smaller(layout->width, 2))
             continue;
         rows++;
         identifiers += cell_is_identifier(splitter_cell(sample.row, layout->roles.key));
+        numbers += text != NO_COLUMN && cell_is_number(splitter_cell(sample.row, text + 1));
     }
-    return identifiers * 2 > rows;
+    layout->identifier_keys = identifiers * 2 > rows;
+    layout->number_follows_text = numbers && numbers * 2 >= rows;
 }
 
 static status_t find_columns(struct table_layout *layout, struct table_sample sample, struct buffer *notes,
@@ -171,7 +174,7 @@ static status_t find_columns(struct table_layout *layout, struct table_sample sa
                                                     : "spaces",
                        &layout->named));
     if (find_header(sample, layout->dialect))
-        return use_header(layout, sample.choice, sample.row, notes);
+        return use_header(layout, sample.choice, sample.row);
     if (column_choice_is_named(sample.choice))
         return fail_without_header(sample, layout->dialect);
     layout->is_guessed = !sample.choice->listed_count;
@@ -199,7 +202,8 @@ status_t table_layout_init(struct table_layout *layout, struct row_source source
     struct column_choice choice = *source.choice;
     struct table_sample sample = {source.start, &choice, row};
     size_t speaker = layout->number_column = NO_COLUMN;
-    layout->named = source.layout ? source.layout : layout_match(sample);
+    if (!(layout->named = source.layout))
+        TRY(layout_match(sample, &layout->named));
     TRY(layout_dialect(layout->named, sample, &layout->dialect));
     struct table_sample ahead = sample;
     if (!table_sample_next(&ahead, (struct dialect){.separator = layout->dialect.separator, .width = 2}))
@@ -210,7 +214,7 @@ status_t table_layout_init(struct table_layout *layout, struct row_source source
         TRY(find_columns(layout, sample, source.notes, &speaker));
     layout->hash_keys |= source.choice->listed_count || column_choice_is_named(&choice);
     TRY(store_names(layout, sample, speaker));
-    layout->identifier_keys = has_identifier_keys(layout, sample);
+    note_habits(layout, sample);
     titles_find(layout, sample, source.notes);
     return check_texts(layout, sample, source);
 }

@@ -13,11 +13,12 @@ struct table_layout {
     size_t header_line; /* 0 without a header */
     size_t width;
     struct column_roles roles;
-    size_t number_column; /* guessed to hold numbers, or NO_COLUMN */
-    bool identifier_keys; /* most keys are no plain words */
-    bool is_guessed;      /* neither a header nor --columns says what the columns are */
-    bool hash_keys;       /* keys start with # */
-    bool doubtful_header; /* the first row is data only because --columns says so */
+    size_t number_column;     /* guessed to hold numbers, or NO_COLUMN */
+    bool number_follows_text; /* in at least half of the rows */
+    bool identifier_keys;     /* most keys are no plain words */
+    bool is_guessed;          /* neither a header nor --columns says what the columns are */
+    bool hash_keys;           /* keys start with # */
+    bool doubtful_header;     /* the first row is data only because --columns says so */
     struct {
         size_t line;
         enum above_header kind;

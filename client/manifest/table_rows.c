@@ -100,6 +100,28 @@ static const char *count_problem(struct table_rows *table, bool is_unended) {
     return table->problem;
 }
 
+static bool has_lone_quote(struct slice cell) {
+    bool is_odd = false;
+    for (size_t i = 0; i < cell.size; i++)
+        is_odd ^= cell.data[i] == '"';
+    return is_odd;
+}
+
+/* Where rows may be short, their count does not show a separator in the text. Quotes around it do, and so do
+ * words where the other rows have a number. */
+static bool is_text_cut(const struct table_layout *layout, const struct split_row *split) {
+    for (size_t i = 0; !layout->dialect.quoted && i + 1 < split->used; i++) {
+        struct slice cell = split->cells[i];
+        struct slice next = split->cells[i + 1];
+        if (slice_starts_with(cell, slice_of_text("\"")) && next.size && next.data[next.size - 1] == '"' &&
+            has_lone_quote(cell) && has_lone_quote(next) && layout->roles.fallback == NO_COLUMN)
+            return true;
+    }
+    struct slice after =
+        layout->number_follows_text ? splitter_cell(split, layout->roles.text + 1) : NO_SLICE;
+    return !cell_is_number_list(after) && (cell_has_any(after, " ") || cell_ends_in_mark(after));
+}
+
 static const char *form_problem(struct table_rows *table) {
     const struct layout *named = table->layout.named;
     const struct split_row *split = &table->split;
@@ -144,6 +166,10 @@ static const char *find_problem(struct table_rows *table, const struct manifest_
         return "the row holds a carriage return; remove it, or end all lines the same way";
     if (problem || (problem = form_problem(table)))
         return problem;
+    if (!is_open && layout->header_line && is_text_cut(layout, split))
+        return "the row seems to have the separator inside its text, and to lack a column; remove the "
+               "separator from "
+               "the text";
     if (was_saved_as_csv(table))
         return "a spreadsheet seems to have put the row in quotes, or commas after it; remove those, or open "
                "the original there with | as its separator";

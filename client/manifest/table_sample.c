@@ -13,7 +13,8 @@ bool separator_declared(struct slice line, char *separator) {
 }
 
 bool table_sample_next(struct table_sample *sample, struct dialect dialect) {
-    while (splitter_row(&sample->start, dialect, sample->row) == ST_OK)
+    while (sample->start.lines_read <= MAX_IDLE_LINES &&
+           splitter_row(&sample->start, dialect, sample->row) == ST_OK)
         if (!splitter_is_blank(sample->row, dialect) &&
             !((dialect.separator || dialect.form) && separator_declared(sample->row->raw, &(char){0})))
             return true;

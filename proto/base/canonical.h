@@ -11,7 +11,7 @@
 /* Parses any JSON value within the config limits. The caller releases `*value`. */
 MUST_CHECK status_t canonical_parse(struct slice json, json_t **value);
 
-/* Appends `value` with sorted keys and no spaces. Control characters are escaped, so it is safe to print. */
+/* Appends `value` with sorted keys and no spaces. To print it, use text_append_printable(). */
 void canonical_append(struct buffer *out, const json_t *value);
 void canonical_append_string(struct buffer *out, struct slice text);
 

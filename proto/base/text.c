@@ -7,39 +7,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <utf8proc.h>
 
 size_t utf8_decode(struct slice text, uint32_t *code_point) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text.size == 0)
-        return 0;
-    uint8_t lead = text.data[0];
-    if (lead < 0x80) {
-        *code_point = lead;
-        return 1;
-    }
-    size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
-    if (lead < 0xc2 || lead > 0xf4 || length > text.size)
-        return 0;
-    uint32_t value = lead & (0xffU >> (length + 1));
-    for (size_t i = 1; i < length; i++) {
-        if ((text.data[i] & 0xc0) != 0x80)
-            return 0;
-        value = value << 6 | (text.data[i] & 0x3fU);
-    }
-    if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
-        return 0;
-    *code_point = value;
-    return length;
+    /* Most keys are ASCII, and each read checks one. */
+    utf8proc_int32_t read = text.size ? text.data[0] : 0;
+    utf8proc_ssize_t length =
+        read < 0x80 ? text.size > 0 : utf8proc_iterate(text.data, (utf8proc_ssize_t)text.size, &read);
+    if (length > 0)
+        *code_point = (uint32_t)read;
+    return length > 0 ? (size_t)length : 0;
 }
 
 void utf8_append(struct buffer *out, uint32_t code_point) {
-    static const uint8_t lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t length = 1 + (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
     uint8_t bytes[4];
-    for (size_t i = length - 1; i > 0; i--, code_point >>= 6)
-        bytes[i] = 0x80 | (code_point & 0x3f);
-    bytes[0] = (uint8_t)(lead[length] | code_point);
-    buffer_append(out, bytes, length);
+    buffer_append(out, bytes, (size_t)utf8proc_encode_char((utf8proc_int32_t)code_point, bytes));
 }
 
 bool utf8_valid(struct slice text) {
@@ -57,17 +39,16 @@ struct slice utf8_skip_mark(struct slice text) {
     return slice_after(text, slice_starts_with(text, slice_of_text("\xef\xbb\xbf")) ? 3 : 0);
 }
 
-/* C0 and C1 controls, line separators, and the overrides that reorder what follows them. */
-static bool is_control(uint32_t c) {
-    return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
-           (c >= 0x2066 && c <= 0x2069);
+bool text_is_control(uint32_t c) {
+    return c < 0x20 || (c >= 0x7f && c <= 0x9f) || c == 0x61c || c == 0x200e || c == 0x200f ||
+           (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
 }
 
 void text_append_printable(struct buffer *out, struct slice text) {
     while (text.size) {
         uint32_t c = 0;
         size_t length = utf8_decode(text, &c);
-        if (length && !is_control(c))
+        if (length && !text_is_control(c))
             buffer_append(out, text.data, length);
         else if (c == '\n')
             buffer_append_text(out, "\\n");

@@ -10,7 +10,10 @@ bool utf8_valid(struct slice text);
 /* Without a byte order mark at its start. */
 struct slice utf8_skip_mark(struct slice text);
 
-/* Appends `text` with control characters and invalid bytes written as escapes such as \n and \x1b. */
+/* C0 and C1 controls, line separators, and the marks that change the direction of text. */
+bool text_is_control(uint32_t code_point);
+/* Appends `text` with those and invalid bytes written as escapes such as \n and \x1b. Canonical JSON stays
+ * JSON. */
 void text_append_printable(struct buffer *out, struct slice text);
 
 /* Finds what was meant by a mistyped word. Start it with `typed` alone. */

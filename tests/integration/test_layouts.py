@@ -268,9 +268,6 @@ NOTED = {
     ),
     "title of words": (f"My corpus|read by Ann, in May.\nid|text\na1|{A}\na2|{B}\n", "skipped as a title"),
     "title with a date": (f"Sheet1,2024-01-05\nid,text\na1,{A}\na2,{B}\n", "skipped as a title"),
-    "translation": (f"a1|{A}|Der Kessel ist an.\na2|{B}|Vorsicht, Stufe!\n", "column 3 could be it too"),
-    "two names of texts": (f"id|text|sentence\na1|{A}|x\na2|{B}|y\n", "--columns text=NAME"),
-    "two fields of texts": (jsonl(*({**row, "transcript": "x"} for row in ROWS)), '"transcript" could be it'),
 }
 
 
@@ -339,10 +336,10 @@ REFUSED = {
     "endless row": (json.dumps([{"id": "a1", "text": "x" * (3 << 20)}]), "", "limit of 1 MiB"),
     "paths are no text": ("a1|d/a1.npy\na2|d/a2.npy\n", "", "no column of text"),
     "wav.scp has no text": ("a1 d/a1.wav\na2 d/a2.wav\n", "", "its layout, wav.scp, has key,wav"),
-    "unlisted times": (f"a1 0.0 2.5 {A}\na2 2.5 4.0 {B}\n", "", "--columns key,_,text"),
+    "unlisted times": (f"a1 0.0 2.5 {A}\na2 2.5 4.0 {B}\n", "", "--columns key,_,_,text"),
     "paths after a colon": ("a1: d/a1.wav\na2: d/a2.wav\n", "", "paths where the texts"),
     "paths by key": (json.dumps({"a1": "d/a1.wav"}), "", "paths where the texts"),
-    "a duration after a speaker": (f"a1 ann 2.5 {A}\na2 bob 4.0 {B}\n", "", "--columns key,_,text"),
+    "a duration after a speaker": (f"a1 ann 2.5 {A}\na2 bob 4.0 {B}\n", "", "--columns key,_,_,text"),
     "spaces without columns": (f"a1 ann {A}\n", "--layout spaces", "list its columns"),
     "unknown layout": ("", "--layout csv", "one of festvox, "),
     "key without a column": ("", "--key path", "names no column"),

@@ -29,7 +29,7 @@ def test_sample_file(name):
 READABLE = {
     "lone CR": (PLAIN.replace("\n", "\r"), "", BOTH),
     "CR CR LF": (PLAIN.replace("\n", "\r\r\n"), "", BOTH),
-    "UTF-16 without a mark": (PLAIN.encode("utf-16-be"), "", BOTH),
+    "UTF-16 without a mark": (PLAIN.encode("utf-16-be"), "--encoding utf-16be", BOTH),
     "UTF-32": (PLAIN.encode("utf-32"), "", BOTH),
     "mark beats option": (PLAIN.encode("utf-16"), "--encoding latin1", BOTH),
     "cp1252": (b"a1|Caf\xe9 \x80", "--encoding cp1252", [("a1", "Café €")]),
@@ -122,6 +122,7 @@ def test_bad_row(name):
 REFUSED = {
     "empty": ("\n \n", [], 3, "is empty"),
     "binary": (bytes(range(256)), [], 3, "is binary"),
+    "UTF-16 without a mark": (PLAIN.encode("utf-16-be"), [], 3, "pass its --encoding"),
     "workbook": (b"PK\x03\x04", [], 3, "save the sheet as CSV"),
     "directory": ("", [INPUTS], 3, "is a directory"),
     "missing": ("", [INPUTS / "missing"], 3, "No such file"),

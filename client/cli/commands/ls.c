@@ -1,6 +1,5 @@
 #include <stdio.h>
 
-#include "canonical.h"
 #include "command.h"
 #include "daemon_view.h"
 #include "sharing.h"
@@ -14,16 +13,14 @@ struct listing {
 };
 
 static void list_item(struct listing *listing, struct slice item) {
-    struct buffer line = {0};
     if (listing->as_json) {
-        buffer_append_text(&line, listing->count ? ",\n" : "[");
-        canonical_append_string(&line, item);
-    } else {
-        text_append_printable(&line, item);
-        buffer_append_text(&line, "\n");
+        fputs(listing->count++ ? ",\n" : "[", stdout);
+        console_print_json_string(item);
+        return;
     }
-    listing->count++;
-    fputs(buffer_text(&line), stdout);
+    struct buffer line = {0};
+    text_append_printable(&line, item);
+    puts(buffer_text(&line));
     buffer_fini(&line);
 }
 

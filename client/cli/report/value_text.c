@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "canonical.h"
+#include "console.h"
 #include "element.h"
 
 /* With the fewest digits that read back the same. */
@@ -56,10 +56,7 @@ static void print_nested(const pc_array *array, size_t axis, size_t *index, bool
 }
 
 static void print_string(pc_bytes text) {
-    struct buffer quoted = {0};
-    canonical_append_string(&quoted, slice_of(text.data, text.size));
-    fputs(buffer_text(&quoted), stdout);
-    buffer_fini(&quoted);
+    console_print_json_string(slice_of(text.data, text.size));
 }
 
 static void print_bytes(pc_bytes bytes) {

@@ -63,13 +63,18 @@ void console_print_line(const char *line) {
     fflush(stdout);
 }
 
+void console_print_json_string(struct slice text) {
+    struct buffer quoted = {0};
+    canonical_append_string(&quoted, text);
+    write_printable(stdout, buffer_slice(&quoted), "");
+    buffer_fini(&quoted);
+}
+
 void console_print_json(json_t *value) {
     struct buffer text = {0};
     if (value)
         canonical_append(&text, value);
-    console_clear();
-    puts(buffer_text(&text));
-    fflush(stdout);
+    console_print_line(buffer_text(&text));
     buffer_fini(&text);
     json_decref(value);
 }

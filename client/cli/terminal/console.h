@@ -29,3 +29,5 @@ void console_print_line(const char *line);
 
 /* A line of JSON on stdout. Releases the value. */
 void console_print_json(json_t *value);
+/* Without a line break. */
+void console_print_json_string(struct slice text);

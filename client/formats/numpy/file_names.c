@@ -5,26 +5,31 @@
 
 static const char *const coqui_endings[] = {"", "_phoneme", "_pitch", "_energy"};
 
-static bool is_plain(uint8_t c) {
-    return c >= ' ' && c != 0x7f && c != '/' && c != '\\' && c != '~';
+static bool is_plain(uint32_t c) {
+    return !text_is_control(c) && c != '/' && c != '\\' && c != '~';
+}
+
+/* Appends the key's start, with "_" for each character that a name should not have. True if there is none. */
+static bool append_plain(struct buffer *out, struct slice key, size_t most) {
+    bool plain = true;
+    uint32_t c;
+    for (size_t at = 0, size; (size = utf8_decode(slice_after(key, at), &c)) && at + size <= most;
+         at += size) {
+        bool stays = is_plain(c) && (at || c != '.');
+        buffer_append(out, stays ? key.data + at : (const uint8_t *)"_", stays ? size : 1);
+        plain &= stays;
+    }
+    return plain;
 }
 
 bool file_name_for_key(struct buffer *out, struct slice key) {
     enum { LONGEST = 250, SHOWN = 100 };
-    /* Such a name would be read back as Coqui's, or be passed over as hidden. */
-    bool plain = key.size <= LONGEST && key.data[0] != '.' && !coqui_kind(key);
-    for (size_t i = 0; i < key.size; i++)
-        plain &= is_plain(key.data[i]);
-    if (plain) {
-        buffer_append(out, key.data, key.size);
+    size_t start = out->size;
+    /* A name with one of Coqui's endings would be read back as Coqui's. */
+    if (key.size <= LONGEST && !coqui_kind(key) && append_plain(out, key, LONGEST))
         return true;
-    }
-    size_t shown = smaller(key.size, SHOWN);
-    while (!utf8_valid(slice_of(key.data, shown)))
-        shown--;
-    for (size_t i = 0; i < shown; i++)
-        buffer_append(
-            out, is_plain(key.data[i]) && (i || key.data[i] != '.') ? &key.data[i] : (const uint8_t *)"_", 1);
+    out->size = start;
+    append_plain(out, key, SHOWN);
     buffer_printf(out, "~%016jx", (uintmax_t)checksum_64(key, 0));
     return false;
 }

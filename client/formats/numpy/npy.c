@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "description.h"
 #include "output.h"
@@ -142,8 +141,7 @@ status_t npy_parse(struct held_array *npy) {
     if (npy->storage.size < end)
         return cut_short(npy->storage.size, end);
     if (npy->storage.size > end)
-        return fail(ST_BAD_VALUE, "%zu more bytes follow its array, as when several were saved to one file",
-                    npy->storage.size - end);
+        return fail(ST_BAD_VALUE, "more bytes follow its array, as when several were saved to one file");
     if (header.big_endian)
         swap_bytes(npy->storage.data + start, node->size, dtype_size(dtype_part(node->dtype)));
     if (header.fortran_order) {
@@ -157,18 +155,23 @@ status_t npy_parse(struct held_array *npy) {
     return ST_OK;
 }
 
+/* The header says how much to read, so an endless file is refused at once. */
+static status_t read_as_declared(FILE *file, struct buffer *bytes) {
+    struct header header = {0};
+    size_t start;
+    size_t size;
+    TRY(stream_append_rest(file, bytes, 2 * MAX_HEADER_SIZE));
+    TRY(read_header(buffer_slice(bytes), &header, &start));
+    TRY(array_measure(header.node.dtype, header.node.ndim, header.node.shape, &size));
+    return start + size < bytes->size ? ST_OK
+                                      : stream_append_rest(file, bytes, start + size + 1 - bytes->size);
+}
+
 status_t npy_read(struct held_array *held, const char *path) {
     FILE *file;
     TRY(stream_open(path, &file));
-    struct stat found = {0};
-    fstat(fileno(file), &found);
-    size_t limit = CEILING_VALUE_SIZE + MAX_HEADER_SIZE;
-    status_t status = (size_t)found.st_size > limit
-                          ? fail(ST_BAD_VALUE, "it is larger than the limit of %s", SIZE_TEXT(limit))
-                          : ST_OK;
     held->storage.size = 0;
-    if (status == ST_OK)
-        status = stream_append_rest(file, &held->storage, limit);
+    status_t status = read_as_declared(file, &held->storage);
     fclose(file);
     return status == ST_OK ? npy_parse(held) : status;
 }

@@ -27,11 +27,13 @@ class Manifest:
     skip_bad: bool = False
 
     def every_row(self) -> Iterator[dict[str, Any] | BadRow]:
-        name = os.fsdecode(self.path)
         try:
-            reader = _native.Manifest(os.fsencode(name), self.layout, self.columns, self.key, self.encoding)
+            yield from self._read(os.fsdecode(self.path))
         except InvalidValueError as error:
             raise InvalidValueError(in_python(str(error))) from None
+
+    def _read(self, name: str) -> Iterator[dict[str, Any] | BadRow]:
+        reader = _native.Manifest(os.fsencode(name), self.layout, self.columns, self.key, self.encoding)
         for note in reader.notes().decode(errors="replace").splitlines():
             log(f"{name}: {in_python(note)}")
         for row in reader:

@@ -12,6 +12,8 @@ _LISTED = 10
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"  # Unicode sets these aside for a program's own use.
 _WORDS = re.compile(
     rf'{_OPEN}(?P<own>[^{_CLOSE}]*){_CLOSE}?|"[^"\n{_OPEN}]*"|`[^`\n{_OPEN}]*`'
+    r"|--(?P<named>columns(?= [\w.]*[,=]\w| key\b)|layout(?= (?!takes)\w)|key(?= '))"
+    r" (?:'(?P<quoted>[^']*)'|(?P<bare>[\w.,=-]*\w))"
     r"|--(?P<option>skip-bad|row-timeout|batch-size|max-tokens|length|load-threads|devices|jobs|shard|output|prune"
     r"|vocab-size|tolerance|dry-run|tag|audio|depends|columns|layout|encoding|key)\b(?P<space> ?)"
 )
@@ -23,6 +25,8 @@ def verbatim(text: str) -> str:
 
 
 def _respelt(found: re.Match[str]) -> str:
+    if found["named"]:
+        return f'{found["named"]}="{found["quoted"] or found["bare"]}"'
     if found["option"]:
         return f"{found['option'].replace('-', '_')}={found['space']}"
     return found[0] if found["own"] is None else found["own"]

@@ -1,0 +1,167 @@
+"""Manifests that could be read in two ways. They are read rightly, or refused with advice that works."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+import phonocache
+from support.manifests import A, B, good, jsonl, read, run_reader
+from support.programs import ROOT, TOOLS
+
+FILES = {path.name: path.read_text() for path in (ROOT / "tests/inputs/unclear").iterdir()}
+HEADER = "client_id\tpath\tsentence\tup_votes\tlocale\tsegment\n"
+
+
+def keys_of(data, *words):
+    return [row["key"] for row in read(data, "--no-text", *words)[1] if not row["problem"]]
+
+
+@pytest.mark.parametrize(
+    ("data", "keys"),
+    [
+        (FILES["wav-keys-with-slashes.scp"], [f"clips/harbour-0{number}" for number in (1, 2, 3)]),
+        ("ann/u1 u1.flac\nann/u2 u2.flac\n", ["ann/u1", "ann/u2"]),
+        ("ann/u1 sox 1.mp3 -t wav - |\nann/u2 sox 2.mp3 -t wav - |\n", ["ann/u1", "ann/u2"]),
+        (
+            "clips/take 1.wav\nclips/take 2.wav\nclips/take 3.wav\n",
+            [f"clips/take {number}.wav" for number in (1, 2, 3)],
+        ),
+        (FILES["offsets-as-strings.jsonl"], ["talks/quay.wav@0.0", "talks/quay.wav@2.0"]),
+        (jsonl({"audio": {"bytes": None, "path": "a.wav"}, "text": A}), ["a.wav"]),
+        (jsonl({"id": "a1", "audio": {"path": "a.wav"}, "text": A}), ["a1"]),
+    ],
+)
+def test_the_keys_are_found(data, keys):
+    assert keys_of(data) == keys
+
+
+# The rows that each piece of advice leads to.
+ADVISED = {
+    "prompt and target": (
+        FILES["prompt-and-target.lst"],
+        "column 3 and column 6",
+        [("q00", "The tide turned at noon."), ("q04", "The ropes were stiff with salt.")],
+    ),
+    "translation": (
+        f"a1|{A}|Der Kessel ist an.\na2|{B}|Vorsicht, Stufe!\n",
+        "column 2 and column 3",
+        [("a1", A), ("a1", "Der Kessel ist an.")],
+    ),
+    "speaker first": (f"s1|u1|{A}\ns1|u2|{B}\ns1|u3|Yes, sir.\n", "could be the key", [("s1", A), ("u1", A)]),
+    "key or path": (
+        "ann/01 quay.wav\nann/02 pier.wav\n",
+        "one path with a space",
+        [("ann/01", ""), ("ann/01 quay.wav", "")],
+    ),
+    "times": (f"a1 0.0 2.5 {A}\na2 2.5 4.0 2.5 million.\n", "between the key and the text", [("a1", A)]),
+    "speaker and times": (
+        f"a1 1 ann 0.0 2.5 {A}\na2 1 bo 2.5 4.0 {B}\n",
+        "between the key and the text",
+        [("a1", A)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ADVISED)
+def test_a_refusals_advice_works_in_the_command_and_in_python(scratch, name):
+    data, cause, wanted = ADVISED[name]
+    said = run_reader(data, "--no-text").stderr.decode()
+    assert cause in said
+    options = re.findall(r"(--columns|--layout) (\S*\w)", said)
+    assert [good(read(data, "--no-text", *option)[1])[0] for option in options] == wanted
+
+    (path := scratch / "rows.txt").write_text(data)
+    with pytest.raises(phonocache.InvalidValueError, match=cause) as caught:
+        list(phonocache.read_manifest(path))
+    options = re.findall(r'(columns|layout)="(.*?)"', str(caught.value))
+    rows = [next(iter(phonocache.read_manifest(path, **{option: value}))) for option, value in options]
+    assert [(row["key"], row.get("text", "")) for row in rows] == wanted
+
+
+@pytest.mark.parametrize(
+    "data",
+    [f"id|text|sentence\na1|x|{A}\n", jsonl({"id": "a1", "text": "x", "sentence": A})],
+    ids=["table", "JSON"],
+)
+def test_two_names_of_texts_are_refused(data):
+    assert b'both "text" and "sentence" could be the text' in run_reader(data).stderr
+    assert good(read(data, "--columns", "text=sentence")[1]) == [("a1", A)]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (FILES["python-dicts.txt"], "Python's dicts, with single quotes, and not JSON"),
+        (str([{"id": "a1", "text": A}]), "Python's dicts"),
+        (FILES["words.ctm"], "as in a CTM or STM file; make a file"),
+        (f"quay-7 1 ann 0.0 2.5 <o,f0> {A}\nquay-7 1 ann 2.5 4.0 <o,f0> {B}\n", "as in a CTM or STM file"),
+    ],
+)
+def test_another_format_is_named(data, cause):
+    done = run_reader(data)
+    assert (done.returncode, cause in done.stderr.decode(), b"--columns" in done.stderr) == (3, True, False)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        FILES["tab-in-short-row.tsv"],
+        f"{HEADER}c1\tq1.mp3\tThe tide turned\tat noon.\t2\ten\nc1\tq2.mp3\tWe cast off.\t2\ten\n",
+        'path|sentence|locale|note\nq1.mp3|"The tide|turned"|en\nq2.mp3|We cast off.|en\n',
+    ],
+)
+def test_a_separator_in_the_text_of_a_short_row_is_reported(data):
+    _, rows = read(data)
+    assert (rows[0]["line"], "separator inside its text" in rows[0]["problem"]) == (2, True)
+    assert good(rows) == [("q2.mp3", "We cast off.")]
+
+
+@pytest.mark.parametrize(
+    ("start", "line"),
+    [
+        ("", ""),
+        (f"a1|{A}\n", ""),
+        (f"a1|{A}\na2|{B}\n" * 600, "a3|"),
+        (jsonl({"id": "a1", "text": A}) * 1000, "{"),
+        ('[{"id": "a1", "text": "Yes."},', " " * 100),
+    ],
+    ids=["blank", "blank after a row", "bad rows", "bad JSON", "space in JSON"],
+)
+def test_endless_blank_or_bad_lines_are_refused(scratch, start, line):
+    (scratch / "start").write_text(start)
+    words = [
+        "bash",
+        "-c",
+        '(cat "$1"; yes "$2") | "$3" > /dev/null',
+        "-",
+        scratch / "start",
+        line,
+        TOOLS / "print_manifest",
+    ]
+    assert (
+        "limit of 100000 lines" in subprocess.run(words, capture_output=True, text=True, timeout=100).stderr
+    )
+
+
+def test_put_refuses_an_endless_file(daemon, scratch):
+    assert "not a .npy file" in daemon.cli("put", "d", "k", "/dev/zero", status=None).stderr
+    np.save(scratch / "a.npy", np.ones(100_000))
+    with subprocess.Popen(["cat", scratch / "a.npy", "/dev/zero"], stdout=subprocess.PIPE) as endless:
+        said = daemon.cli("put", "d", "k", f"/proc/{endless.pid}/fd/1", status=None).stderr
+        endless.kill()
+    assert "more bytes follow" in said
+
+
+def test_control_and_direction_characters_are_not_passed_on(daemon, cache, scratch):
+    keys = ["a\u202egnp.exe", "b\x9b2J", "c\u200f", "d\u2028"]
+    cache.dataset("d").put_many(dict.fromkeys(keys, np.ones(1)))
+    cache.dataset("texts")["k"] = keys
+    listed, shown = daemon.cli("ls", "d", "--json").stdout, daemon.cli("get", "texts", "k", "--json").stdout
+    assert (json.loads(listed), listed.isascii(), shown.isascii()) == (keys, True, True)
+    daemon.cli("export", "d", scratch / "folder")
+    assert all(path.name.isascii() for path in (scratch / "folder").iterdir())
+    daemon.cli("import", "again", scratch / "folder")
+    assert list(cache.dataset("again")) == keys
