@@ -144,6 +144,7 @@ lint: tools
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	PYTHONPATH=client/python $(BIN)/lint-imports --no-cache
 	$(call configure,release)
 	@scripts/run-clang-tidy $(BIN) $(JOBS) $(ANALYZER_NODES) $(TIDIED)
 

@@ -11,7 +11,7 @@ static status_t check(const struct recipe_options *options, bool is_chosen) {
 
 static status_t compose(struct producer *producer, const struct recipe_options *options) {
     producer->program = python_find();
-    const char *words[] = {"-c", (PYTHON_RUN("_building.worker")), options->coqui,
+    const char *words[] = {"-c", (PYTHON_RUN("_command_worker")), options->coqui,
                            options->part ? options->part : "", options->adopt ? "adopt" : ""};
     memcpy((void *)(producer->argv + 1), (const void *)words, sizeof words);
     return view_point_children(producer->cache);

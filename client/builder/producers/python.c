@@ -1,4 +1,4 @@
-/* --python: a user's function, which phonocache._building.worker calls. */
+/* --python: a user's function, which phonocache._command_worker calls. */
 #include "daemon_view.h"
 #include "producer.h"
 #include "python_program.h"
@@ -36,7 +36,7 @@ static status_t check(const struct recipe_options *options, bool is_chosen) {
 
 static status_t compose(struct producer *producer, const struct recipe_options *options) {
     producer->program = python_find();
-    const char *words[] = {"-c", (PYTHON_RUN("_building.worker")), options->python};
+    const char *words[] = {"-c", (PYTHON_RUN("_command_worker")), options->python};
     memcpy((void *)(producer->argv + 1), (const void *)words, sizeof words);
     return view_point_children(producer->cache);
 }

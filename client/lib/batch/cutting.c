@@ -1,7 +1,7 @@
 /* Cuts a run of rows into batches, for the loader's order. */
 #include <math.h>
 
-#include "batches.h"
+#include "loader_steps.h"
 
 /* How many rows the packer looks at, beyond those that it takes in turn. */
 enum { LOOKAHEAD = 48 };

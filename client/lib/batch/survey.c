@@ -1,11 +1,11 @@
 /* Goes through the heads of the records of some fields. */
 #include <stdlib.h>
 
-#include "batches.h"
 #include "check.h"
 #include "decode.h"
 #include "form.h"
 #include "freshness.h"
+#include "loader_steps.h"
 
 enum { KEYS_AT_ONCE = 512 };
 

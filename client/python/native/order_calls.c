@@ -1,6 +1,6 @@
 /* The steps of the loader's order that go row by row. */
-#include "batches.h"
 #include "hooks.h"
+#include "loader_steps.h"
 
 /* NULL with an exception, unless it is a contiguous vector of that type. */
 static void *data_of(PyObject *object, int type, size_t *count) {

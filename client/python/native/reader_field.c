@@ -1,8 +1,8 @@
 #include "reader_field.h"
 
 #include "arguments.h"
-#include "batches.h"
 #include "hooks.h"
+#include "loader_steps.h"
 
 bool reader_field_init(struct reader_field *own, PyObject *tuple, pc_field *field) {
     *own = (struct reader_field){0};

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from . import _canonical, _native
+from . import _native
 from ._building.front import build
+from ._configs import config_json
 from ._dataset import Dataset
 from ._errors import AmbiguousError, CacheError, InvalidValueError, MissingError, UnavailableError
 from ._memoize import Memoized, P, R, Settings
@@ -97,7 +98,7 @@ class Cache(_native.Cache):
         options = Options.checked(
             allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout, compress, tolerance
         )._replace(allow_random=bool(allow_random), allow_padding=bool(allow_padding))
-        text = None if config is None else _canonical.config_json(name, config)
+        text = None if config is None else config_json(name, config)
         label = None if tag is None else os.fsdecode(tag).encode(errors="backslashreplace").decode()
         view = View(label, bool(check), own_project(), text, "@" in str(name), label=label)
         if text is None and tolerance is not None:
@@ -172,6 +173,13 @@ class Cache(_native.Cache):
         return lambda function: Memoized(function, settings)
 
     build = build
+
+    @staticmethod
+    def _precompute(*arguments: Any) -> None:
+        """For `Memoized.precompute`, which is a kind of build."""
+        from ._building.precompute import precompute  # Those who only read need not wait for it.
+
+        precompute(*arguments)
 
     def status(self) -> dict[str, Any]:
         """Give what `phonocache status --json` prints."""

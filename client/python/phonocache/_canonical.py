@@ -32,10 +32,6 @@ _NUMPY_NUMBERS = tuple(
     np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
 )
 
-_STATEFUL = re.compile(
-    r"^Module$|(Model|Tokenizer|Tokeniser|Phonemizer|Extractor|Processor)(Base|Fast|Mixin)?$"
-)
-
 _dumps = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, check_circular=False
 ).encode
@@ -236,32 +232,3 @@ def _text(value: str) -> Any:
     except UnicodeEncodeError:
         return {"$text": value.encode(errors="surrogatepass").hex()}
     return value
-
-
-class ConfigEncoder(Encoder):
-    """Also takes a model, a tokenizer or an extractor. With `found` it lists them there, and leaves their state out."""
-
-    def __init__(self, found: list[object] | None) -> None:
-        self.found = found
-
-    def unknown(self, value: object, reason: str) -> Any:
-        from ._follow.start import state_digest
-
-        names = [kind.__name__ for kind in type(value).__mro__]
-        if not any(_STATEFUL.search(name) for name in names) or isinstance(value, types.ModuleType):
-            raise UnstableError(reason)
-        if self.found is None:
-            return {"$object": [type_name(value), state_digest(value)]}
-        self.found.append(value)
-        return {"$object": type_name(value)}
-
-
-def config_data(dataset: str, config: object, root: str = "config", found: list[object] | None = None) -> Any:
-    try:
-        return ConfigEncoder(found).encode(config)
-    except UnstableError as error:
-        raise error.refusal(dataset, root, "put a name or a version for it there instead") from None
-
-
-def config_json(dataset: str, config: object) -> str:
-    return dumps(config_data(dataset, config))

@@ -1,12 +1,13 @@
 """What the extension leaves to Python: errors, and values that are rare or belong to other packages."""
 
 import json
-import logging
 import os
 
 from . import _native, _sources
 from ._arrays import as_array, restore_array
 from ._errors import error_for
+from ._follow import lineage, on_demand, tracing
+from ._log import log
 
 
 def integer_to_bytes(number: int) -> bytes:
@@ -17,10 +18,6 @@ def integer_from_bytes(data: bytes) -> int:
     return int.from_bytes(data, "little", signed=True)
 
 
-def log(message: str) -> None:
-    logging.getLogger("phonocache").warning("phonocache: %s", message)
-
-
 def read_definitions(path: bytes, names: str) -> str:
     from ._follow.definitions import digests  # Only an edit needs it.
 
@@ -28,9 +25,6 @@ def read_definitions(path: bytes, names: str) -> str:
 
 
 def install() -> None:
-    # `watching` takes some milliseconds to import, which each forked worker would spend again.
-    from ._follow import lineage, on_demand, tracing, watching  # noqa: F401
-
     _native.set_hooks(
         error_for=error_for,
         as_array=as_array,

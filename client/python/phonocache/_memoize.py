@@ -9,10 +9,11 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
-from ._canonical import UnstableError, config_data, dumps, type_name
+from ._canonical import UnstableError, dumps, type_name
+from ._configs import config_data
 from ._dataset import Dataset
 from ._errors import CacheError, InvalidValueError
-from ._follow import start, tracing
+from ._follow import start, tracing, watching
 from ._follow.evidence import Evidence, Probes, digest
 from ._follow.found import Found
 from ._follow.inputs import Call
@@ -74,7 +75,7 @@ class Memoized(Generic[P, R]):
             raise InvalidValueError(
                 f"memoize cannot see what a {type_name(innermost)} depends on; call it from a function"
             )
-        tracing.install()
+        watching.install()
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters
         for name in sorted(settings.files | ({settings.key} if isinstance(settings.key, str) else set())):
@@ -323,9 +324,7 @@ class Memoized(Generic[P, R]):
         An item is the argument of a function that needs one, and otherwise a tuple or dict of its arguments.
         Bad items raise `InvalidValueError` once the others are stored, unless `skip_bad`.
         """
-        from ._building.precompute import precompute
-
-        precompute(self, items, jobs, devices, skip_bad, progress)
+        self._settings.cache._precompute(self, items, jobs, devices, skip_bad, progress)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -7,7 +7,7 @@ import types
 from typing import Any, NamedTuple
 
 from . import _native
-from ._follow.places import is_own_file, project_root
+from ._places import is_own_file, project_root
 
 
 class View(NamedTuple):

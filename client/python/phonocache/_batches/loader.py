@@ -8,13 +8,13 @@ from typing import Any
 
 from .. import _native
 from .._errors import CorruptError, InvalidValueError
-from .._hooks import log
+from .._log import log
 from . import options, release_0_2
 from .agreement import Orders
 from .epochs import Epochs, Place, refusal
 from .fields import Corpus, Fields, check_function, corpora_of, weights_of, whole_number
 from .order import Rule
-from .progress import Progress
+from .passes import Progress
 from .ranks import Ranks
 from .reading import Memory, Reading, Transform, transformed
 from .source import Measuring, Source, Streaming, Streams, streams_of

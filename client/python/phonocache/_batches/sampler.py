@@ -9,7 +9,7 @@ import torch.utils.data
 
 from .. import _native
 from .._dataset import Dataset
-from .._hooks import log
+from .._log import log
 from . import trainers
 from .epochs import Epochs, Place, refusal
 from .mixing import Mix, Rows, find_repeats

@@ -13,7 +13,7 @@ from .._dataset import Dataset
 from .._errors import DeniedError, InvalidValueError, MissingError, StaleError, UnavailableError
 from .._follow import tracing
 from .._follow.lineage import note_read
-from .._hooks import log
+from .._log import log
 from .columns import Column, Lengths, columns_of, each_key, explain_emptiness, look_up, survey
 from .fields import Corpus
 from .mixing import Rows, find_repeats, some_keys

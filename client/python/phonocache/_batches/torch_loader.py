@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch.utils._pytree import tree_map_only
 
 from .._errors import CacheError
-from .._hooks import log
+from .._log import log
 from . import loader, trainers
 from .epochs import Place
 from .fields import Corpus, Fields

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from .._errors import InvalidValueError
-from .._hooks import log
+from .._log import log
 
 WHOLE = "the row"  # in place of a column's name, as in row_call.h
 KEY_COLUMNS = ("key", "id", "__key__")

@@ -45,11 +45,11 @@ class Following:
         self.may_borrow = False  # the variant may have the records of memoized calls
         self.setting_texts = list(leaves(calling.settings))
 
-    @functools.cached_property
+    @property
     def cache(self) -> "Cache":
-        from .._cache import connect
-
-        return self.job.cache or connect()
+        cache = self.job.cache or self.job.cache_of_command
+        assert cache
+        return cache
 
     def alone(self, _settings: object, /, **columns: Any) -> Any:
         return self.calling.alone(columns)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .._canonical import config_data
+from .._configs import config_data
 from .._dataset import Dataset
 from .._errors import InvalidValueError
 from .._follow.own_variant import OwnVariant

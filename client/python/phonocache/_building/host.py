@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._errors import CacheError, InvalidValueError
-from .._hooks import log
+from .._log import log
 from . import recompute, starting
 from .job import Job
 from .progress import Progress

@@ -17,6 +17,9 @@ class Job:
     load: Callable[..., Any] | None = None
     config: Any = None
     files: tuple[str, ...] = ()  # the columns that count by their files' contents
+    cache_of_command: "Cache | None" = dataclasses.field(
+        default=None, kw_only=True
+    )  # in the command's workers
     # The command's workers have none of the following.
     cache: "Cache | None" = None
     settings: Any = None  # the config as JSON data

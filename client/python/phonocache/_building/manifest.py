@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import _native
 from .._errors import InvalidValueError
-from .._hooks import log
+from .._log import log
 from .wording import in_python, listing
 
 

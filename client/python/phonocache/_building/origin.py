@@ -12,7 +12,7 @@ from .. import _native
 from .._dataset import Dataset
 from .._follow import reached
 from .._follow.lineage import record_name
-from .._follow.places import is_own_file
+from .._places import is_own_file
 from .._view import calling_frame
 from .manifest import Manifest
 

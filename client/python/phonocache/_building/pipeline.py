@@ -17,7 +17,7 @@ from .._follow.inputs import Inputs, share_out
 from .._follow.own_variant import OwnVariant
 from .._follow.repeatable import Watch
 from .._follow.surroundings import Surroundings
-from .._hooks import log
+from .._log import log
 from .answering import Answering
 from .calling import Columns, CountError
 from .failing import DivergedError, Replies, recover

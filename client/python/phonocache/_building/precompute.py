@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import _native
 from .._errors import CacheError, FullError, InvalidValueError, is_refusal
-from .._hooks import log
+from .._log import log
 from .._memoize import Memoized
 from .host import Failures, Host, device_list
 from .job import Job, name_of

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._canonical import type_name
-from .._follow.places import is_own_class
+from .._places import is_own_class
 from .._sources import InputEncoder
 from .corpora import Undecoded, is_a
 

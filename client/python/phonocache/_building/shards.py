@@ -14,8 +14,8 @@ from typing import Any
 
 from .._code_digest import find_definition
 from .._follow.mentions import source
-from .._follow.places import top_name
 from .._follow.syntax import is_noise, last_name
+from .._places import top_name
 
 PLACE_COLUMNS = frozenset(["__url__", "__local_path__"])
 _CUSTOM_FIELDS = frozenset(["shard_origin", "shar_epoch", "dataloading_info"])

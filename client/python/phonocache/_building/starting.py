@@ -31,10 +31,10 @@ from .. import _native
 from .._channel import Channel
 from .._errors import InvalidValueError
 from .._follow import tracing
-from .._follow.places import is_own_module
 from .._follow.start import labels_of
-from .._hooks import log
+from .._log import log
 from .._memoize import Memoized
+from .._places import is_own_module
 from . import worker
 from .inheritance import Inheritance
 from .job import Job

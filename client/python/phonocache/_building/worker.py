@@ -3,9 +3,6 @@
 client/builder/freshness/consult.h has the protocol.
 """
 
-import contextlib
-import functools
-import importlib
 import inspect
 import json
 import os
@@ -17,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import _native
-from .._canonical import restore_numbers
 from .._channel import Channel
-from .._follow import tracing
+from .._follow import watching
 from .._function_state import FunctionState
 from .answering import Answering
 from .calling import Calling
@@ -31,16 +27,6 @@ from .pipeline import Pipeline
 from .place import take_place
 from .storing import UnkeptError, call_and_confirm, retract
 from .wording import explain, verbatim
-
-
-def _import(target: str) -> tuple[Callable[..., Any], str]:
-    """Give the function, and its name with its module's."""
-    module_name, _, function_name = target.rpartition(":")
-    if module_name.endswith(".py"):
-        sys.path.insert(0, str(Path(module_name).absolute().parent))
-        module_name = Path(module_name).stem
-    module: Any = importlib.import_module(module_name)
-    return functools.reduce(getattr, function_name.split("."), module), f"{module_name}:{function_name}"
 
 
 def _stamp() -> str:
@@ -105,7 +91,7 @@ def serve(
     channel.mark = verbatim if setup["is_hosted"] else str
     try:
         take_place(setup)
-        tracing.install()
+        watching.install()
         job = find_job(setup)
         job.allow_random |= setup["allow_random"]
         replies = Replies(channel, has_parent=job.cache is not None)
@@ -124,29 +110,3 @@ def serve(
         Pipeline(following, job.prepared[1], replies, setup["load_threads"]).serve(requests)
     else:
         Answering(following, job.prepared[1], replies).serve(requests)
-
-
-def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, Any]) -> Job:
-    """From `MODULE:FUNCTION`, or from Coqui's config, the part and whether to adopt."""
-    sys.path.insert(0, os.getcwd())
-    if len(words) > 1:
-        from ..integrations.coqui._build import load
-
-        job, greeting = load(words[0], words[1], bool(words[2]), setup["allow_random"])
-        hello.update(greeting)
-        return job
-    function, name = _import(words[0])
-    loader = _import(setup["load"])[0] if "load" in setup else None
-    return Job(
-        function, name, loader, restore_numbers(setup.get("settings")), ("audio",) * setup["has_audio"]
-    )
-
-
-def main() -> None:
-    words, sys.argv[1:] = sys.argv[1:], []  # A module that parses its arguments on import finds none.
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    hello: dict[str, Any] = {}
-    # The user's modules may have put Python's own handler back. The command reports a Ctrl-C itself.
-    with contextlib.suppress(KeyboardInterrupt):
-        serve(Channel(), functools.partial(_job_of_command, words, hello), hello)

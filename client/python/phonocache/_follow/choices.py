@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._places import is_own_class, is_own_module, top_name
 from .evidence import ABSENT
 from .found import Argument, Found, Given, Scope, Site
-from .places import is_own_class, is_own_module, top_name
 from .syntax import Import, Step
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from typing import Any
 from .. import _native
 from .._code_digest import all_code, find_definition
 from .._function_state import layers_of
+from .._places import is_own_class, is_own_function, leads_to_own
 from . import mentions, syntax
 from .evidence import ABSENT
 from .found import Given
-from .places import is_own_class, is_own_function, leads_to_own
 
 _COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>\.")
 

@@ -13,7 +13,7 @@ from .. import _native
 from .._batching import values_for
 from .._errors import CacheError
 from .._sources import Resolved, files_changed
-from . import checks, draws, retraction, start, tensor_use, tracing
+from . import checks, draws, retraction, start, tensor_use, tracing, watching
 from .copies import copied
 from .evidence import Evidence, digest
 from .inputs import Call, Digests, Inputs, share_out
@@ -103,7 +103,7 @@ class Guard:
     untraced: Mapping[str, str] = {}  # a fact with the trace of those
 
     def __init__(self, cache: "Cache", name: str, code: Code, allow_random: bool) -> None:
-        tracing.install()
+        watching.install()
         self.cache, self.name, self.code, self.evidence = cache, name, code, code.evidence
         self.use = tensor_use.TensorUse(self.evidence)
         self.inputs = Inputs(cache, self.evidence, self.use)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import _native
 from .._code_digest import all_code
 from .._errors import CacheError
-from .._hooks import log
+from .._log import log
 from .._sources import Resolved, resolve
 from . import tracing
 from .bounds import as_wholes, bounded

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from .._places import is_installed
 from . import distributions
 from .distributions import Distribution
 from .evidence import Evidence, digest
 from .patches import Patches
-from .places import is_installed
 
 if TYPE_CHECKING:
     from .walk import Walk

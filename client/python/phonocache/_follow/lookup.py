@@ -13,10 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._canonical import is_omegaconf, type_name
-from . import computes, tables
-from .evidence import ABSENT
-from .found import Argument, Found, Given, Scope, is_field
-from .places import (
+from .._places import (
     file_of,
     is_own_class,
     is_own_function,
@@ -25,6 +22,9 @@ from .places import (
     leads_to_own,
     top_name,
 )
+from . import computes, tables
+from .evidence import ABSENT
+from .found import Argument, Found, Given, Scope, is_field
 from .syntax import GLOBALS, Chain, Import, Step, index_in
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._errors import is_refusal
-from .._hooks import log
+from .._log import log
 from . import batch_check, draws
 from .copies import copied
 from .repeatable import Watch

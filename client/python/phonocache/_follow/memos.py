@@ -21,10 +21,10 @@ from .. import _native
 from .._canonical import type_name
 from .._code_digest import all_code
 from .._function_state import layers_of
+from .._places import is_own_class, is_own_file, is_own_function, is_own_module, top_name
 from . import mentions, tracing
 from .evidence import ABSENT
 from .mentions import Mention, origins, words
-from .places import is_own_class, is_own_file, is_own_function, is_own_module, top_name
 from .syntax import MUTATORS, Syntax, last_name
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._canonical import type_name
+from .._places import is_own_file, is_own_function, leads_to_own, top_name
 from . import distributions
 from .evidence import ABSENT, digest
 from .found import Found
-from .places import is_own_file, is_own_function, leads_to_own, top_name
 from .statements import Touch, touches
 
 if TYPE_CHECKING:

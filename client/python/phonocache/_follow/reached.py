@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from .. import _native
 from .._code_digest import all_code
+from .._places import is_own_file
 from . import tracing
 from .definitions import Function, Scope, Source, bound_by, given_to_build, name_of_argument, own_nodes
 from .evidence import Evidence
 from .inputs import file_digest
-from .places import is_own_file
 
 if TYPE_CHECKING:
     from .._cache import Cache

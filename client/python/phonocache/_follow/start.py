@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from .. import _native
 from .._errors import InvalidValueError
 from .._function_state import layers_of
-from .._hooks import log
-from . import computes, tracing
+from .._log import log
+from .._places import is_own_function, project_root
+from . import computes, tracing, watching
 from .evidence import Evidence, Probes
 from .found import Argument, Arguments, Found, Given
 from .inputs import file_digest, tree_digest
-from .migration import doubts
-from .places import is_own_function, project_root
 from .walk import Walk
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ def new_walk(cache: "Cache | None", function: object, ignore: Collection[str], n
     walk = Walk(root, ignore, lambda path: file_digest(found, path) if (found := held()) else None, narrows)
     walk.layers = layers
     if cache:
-        tracing.install()  # It replaces functions that the walk may find.
+        watching.install()  # It replaces functions that the walk may find.
         walk.evidence.socket = cache.socket
     walk.evidence.roots = {layer.__code__ for layer in layers if is_own_function(layer)}
     return walk
@@ -117,14 +116,6 @@ def class_digest(kind: type, narrows: bool = True) -> tuple[str, Probes]:
     ]
     found = evidence.firm if narrows else evidence.of_items
     return found if any(map(is_own_function, walk.numbers)) else "", probes
-
-
-def state_digest(value: object) -> str:
-    """Of an object in the config of a plain dataset. Its library's version is no part of that."""
-    with tracing.unseen():
-        walk = new_walk(None, None, (), narrows=False)
-        walk.count(Found(value, "config"))
-        return doubts.state_digest(walk.finish())
 
 
 def labels_of(value: object) -> dict[str, str]:

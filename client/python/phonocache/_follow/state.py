@@ -19,12 +19,12 @@ import numpy as np
 from .. import _native
 from .._arrays import tensor_digest
 from .._canonical import Encoder, UnstableError, is_omegaconf, type_name
+from .._places import is_own_class, top_name
 from . import models
 from .evidence import ABSENT, Evidence, digest
 from .found import Given
 from .lineage import identify
 from .memos import Memos
-from .places import is_own_class, top_name
 
 _DEVICE = re.compile(r"cpu|(cuda|mps|xpu|xla)(:\d+)?")
 _DEVICE_INDEX = re.compile(r'(?<="cuda):\d+(?=")')

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._code_digest import all_code
+from .._places import is_own_class, is_own_function, is_own_module
 from . import draws
-from .places import is_own_class, is_own_function, is_own_module
 
 _MOST_OBJECTS = 2000
 _MOST_ITEMS = 32  # A longer container is data.

@@ -20,7 +20,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any, NamedTuple
 
 from .. import _native
-from .places import is_installed, is_own_file
+from .._places import is_installed, is_own_file
 
 _KINDS = _native.trace_kinds()
 FILE, ASKED, FOLDER, LINK = map(_KINDS.__getitem__, ["FILE", "ASKED", "FOLDER", "LINK"])
@@ -277,12 +277,7 @@ def _take_report(trace: Trace, report: IO[bytes]) -> None:
         trace.written.update(written)
 
 
-@functools.cache
-def install() -> None:
-    """The hooks cannot be removed."""
-    from . import watching
-
-    watching.install()
+def follow_forks() -> None:
     os.register_at_fork(before=_before_fork, after_in_child=_in_child)
 
 

@@ -16,13 +16,7 @@ from typing import Any
 
 from .._canonical import type_name
 from .._function_state import layers_of
-from . import libraries, models, syntax, wrappers
-from .choices import Choices, Entry, is_optional
-from .evidence import ABSENT, Evidence, Item, digest
-from .found import Argument, Arguments, Found, Given, Scope, Site, is_field
-from .lookup import Lookup
-from .memos import Memos
-from .places import (
+from .._places import (
     file_of,
     is_own_class,
     is_own_function,
@@ -30,6 +24,12 @@ from .places import (
     leads_to_own,
     top_name,
 )
+from . import libraries, models, syntax, wrappers
+from .choices import Choices, Entry, is_optional
+from .evidence import ABSENT, Evidence, Item, digest
+from .found import Argument, Arguments, Found, Given, Scope, Site, is_field
+from .lookup import Lookup
+from .memos import Memos
 from .state import State, is_named_memo
 from .syntax import MUTATORS, Chain, How, Use
 

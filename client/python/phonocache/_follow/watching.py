@@ -15,8 +15,8 @@ from collections.abc import Callable, Collection, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from .._places import is_own_file, is_own_module
 from . import tracing
-from .places import is_own_file, is_own_module
 from .programs import Command
 from .syntax import last_name
 from .tracing import ASKED, FILE, FOLDER, LINK, PROGRAM, VARIABLE, Site, active, note, note_path, site_of_read
@@ -373,7 +373,9 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             _EVENTS[event](*arguments)
 
 
+@functools.cache
 def install() -> None:
+    """The hooks cannot be removed."""
     sys.addaudithook(_audit)
     _watch_environment()
     _watch_which()
@@ -383,3 +385,4 @@ def install() -> None:
     sys.meta_path.insert(0, _AfterImport)
     for module in _OPENERS:
         _watch_openers(module)
+    tracing.follow_forks()

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._canonical import type_name
+from .._places import is_own_function
 from .evidence import Evidence, digest
-from .places import is_own_function
 
 if TYPE_CHECKING:
     from .walk import Walk

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ... import _native
+from ..._dataset import Dataset
 from ..._options import Options
 from ..evidence import digest
 from ..inputs import Call, Digests, Inputs, file_digest, leaves
@@ -15,7 +16,6 @@ from ..tracing import ASKED, FILE, FOLDER, LINK, PROGRAM, RECORD, VARIABLE
 
 if TYPE_CHECKING:
     from ..._cache import Cache
-    from ..._dataset import Dataset
 
 # An input's name, where a number stands for that leaf of the arguments: [FILE + "wavs/", 0, ".wav"].
 Pattern = list[Any]
@@ -24,9 +24,7 @@ _KINDS = {"file": FILE, "folder": FOLDER, "link": LINK, "variable": VARIABLE}
 _OPTIONS = Options(allow_empty=True, allow_nonfinite=True, vocab_size=0, shared=False, lease_timeout=600)
 
 
-def open_variant(cache: "Cache", name: str, config: str | None, options: Options = _OPTIONS) -> "Dataset":
-    from ..._dataset import Dataset  # which imports this module
-
+def open_variant(cache: "Cache", name: str, config: str | None, options: Options = _OPTIONS) -> Dataset:
     return Dataset(cache, name, config, options)
 
 

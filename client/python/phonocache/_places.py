@@ -9,7 +9,7 @@ import types
 from pathlib import Path
 from typing import Any
 
-_INSTALLED = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep, "<frozen ")
+_INSTALLED = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parent) + os.sep, "<frozen ")
 
 
 def is_installed(path: str) -> bool:
