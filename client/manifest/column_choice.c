@@ -114,19 +114,24 @@ struct column_roles column_choice_find(const struct column_choice *choice, const
                                    : (struct column_roles){key, normalised, text};
 }
 
-status_t column_choice_check_rivals(const struct column_choice *choice, const struct slice *names,
-                                    size_t count) {
+size_t column_choice_find_rival(const struct column_choice *choice, const struct slice *names,
+                                const struct slice *cells, size_t count) {
     struct column_roles roles = column_choice_find(choice, names, count);
     if (choice->named[ROLE_TEXT].size || roles.text == NO_COLUMN ||
         !cell_name_rank(names[roles.text], ROLE_TEXT))
-        return ST_OK;
+        return NO_COLUMN;
     for (size_t i = 0; i < count; i++)
         if (i != roles.text && i != roles.key && cell_name_rank(names[i], ROLE_TEXT) &&
-            !cell_same_name(names[i], slice_of_text("raw_text")))
-            return fail(ST_BAD_VALUE,
-                        "both %s and %s could be the text; pass --columns text=NAME with one of them",
-                        QUOTE(names[roles.text]), QUOTE(names[i]));
-    return ST_OK;
+            !cell_same_name(names[i], slice_of_text("raw_text")) && !cell_is_number_list(cells[i]) &&
+            !(cell_is_identifier(cells[i]) && cell_is_ascii(cells[i])) &&
+            !cells_are_alike(cells[roles.text], cells[i]))
+            return i;
+    return NO_COLUMN;
+}
+
+status_t column_choice_fail_with_rival(struct slice text, struct slice rival) {
+    return fail(ST_BAD_VALUE, "both %s and %s could be the text; pass --columns text=NAME with one of them",
+                QUOTE(text), QUOTE(rival));
 }
 
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles) {

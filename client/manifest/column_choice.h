@@ -30,9 +30,11 @@ struct column_roles column_choice_listed_roles(const struct column_choice *choic
 /* Goes by the names in the option, and by known names for the rest. */
 struct column_roles column_choice_find(const struct column_choice *choice, const struct slice *names,
                                        size_t count);
-/* Fails if another of the names might as well be the text. */
-MUST_CHECK status_t column_choice_check_rivals(const struct column_choice *choice, const struct slice *names,
-                                               size_t count);
+/* A column that is named like a text too, and has other words than the text in this row. Or NO_COLUMN. */
+size_t column_choice_find_rival(const struct column_choice *choice, const struct slice *names,
+                                const struct slice *cells, size_t count);
+/* The failure where most rows have such a column. */
+MUST_CHECK status_t column_choice_fail_with_rival(struct slice text, struct slice rival);
 /* Whether `roles` has all that the producer and the option ask for. */
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles);
 /* Whether the names in the row make it a header beyond doubt. */

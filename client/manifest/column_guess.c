@@ -280,9 +280,11 @@ static size_t find_rival_text(const struct table_layout *layout, const struct co
     const struct column_profile *text = &columns[layout->roles.text];
     for (size_t i = 0; i < layout->width; i++) {
         const struct column_profile *other = &columns[i];
+        /* Words that repeat are a title or a description, unless the key repeats too. */
         bool is_no_worse = (!mostly(other, IDENTIFIER) || mostly(text, IDENTIFIER)) &&
-                           (!mostly(other, LABEL) ||
-                            (mostly(text, LABEL) && (!mostly(other, REPEATED) || mostly(text, REPEATED))));
+                           (!mostly(other, LABEL) || mostly(text, LABEL)) &&
+                           (!mostly(other, REPEATED) || mostly(text, REPEATED) ||
+                            mostly(&columns[layout->roles.key], REPEATED));
         bool has_more_words = mostly(text, LABEL) && mostly(text, ONE_WORD) && !mostly(other, ONE_WORD);
         if (other->is_rival && other != text && i != layout->roles.fallback &&
             (is_no_worse || has_more_words))
@@ -324,7 +326,9 @@ static status_t check_rivals(const struct table_layout *layout, const struct col
         /* A row may hold two clips, each with its key before its text. */
         size_t second_key = roles.key;
         for (size_t i = second - 1; roles.key < first && i > first; i--)
-            second_key = may_be_key(&columns[i]) && !mostly(&columns[i], REPEATED) ? i : second_key;
+            if (may_be_key(&columns[i]) && !mostly(&columns[i], REPEATED) &&
+                mostly(&columns[i], PATH) == mostly(&columns[roles.key], PATH))
+                second_key = i;
         return fail(ST_BAD_VALUE,
                     "both column %zu and column %zu could be the text; pass --columns %s for the first, or "
                     "--columns %s for the second",
@@ -349,7 +353,7 @@ static status_t fail_with_hidden_columns(const struct column_profile *columns) {
     size_t width = columns[1].data_words + 2;
     return fail(ST_BAD_VALUE,
                 "its rows have a path or a number between the key and the text; list the columns, as in "
-                "--columns %s",
+                "--columns %s, or pass --layout kaldi-text if all of it is text",
                 listing(width, 0, width - 1).text);
 }
 

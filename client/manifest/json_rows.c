@@ -113,7 +113,8 @@ struct survey {
     bool keys_repeat, has_later_offset;
     struct text_doubts bare_texts; /* of rows by key that are strings */
     struct failure first;          /* what is wrong with the first row that gave no fields */
-    struct failure refusal;        /* of the whole file */
+    size_t rivals;                 /* rows with a second text */
+    struct failure refusal;        /* that names it */
 };
 
 static void keep_field(struct json_rows *rows, enum column_role role, const struct slice *names,
@@ -130,7 +131,7 @@ static const struct layout *layout_of(const struct json_rows *rows) {
 }
 
 /* A row may lack a field that others have, so each role goes to the first row that can fill it. */
-static status_t choose_fields(struct json_rows *rows, const struct layout *layout, struct failure *refusal) {
+static status_t choose_fields(struct json_rows *rows, const struct layout *layout, struct survey *survey) {
     struct column_choice choice = *rows->choice;
     if (layout->text && !choice.named[ROLE_TEXT].size &&
         json_path_find(rows->object, slice_of_text(layout->text)))
@@ -146,12 +147,14 @@ static status_t choose_fields(struct json_rows *rows, const struct layout *layou
     struct column_roles roles = column_choice_find(&choice, names, count);
     if (!column_choice_is_met(&choice, roles))
         return column_choice_fail(&choice, "an object", names, count);
-    if (!rows->fields[ROLE_KEY].size) {
-        for (size_t i = 0; i < rows->count; i++)
-            if (rows->columns[i].is_json && i != roles.key && i != roles.text)
-                names[i] = NO_SLICE;
-        failure_save(refusal, column_choice_check_rivals(&choice, names, count));
-    }
+    struct slice cells[COUNT_OF(names)] = {0};
+    for (size_t i = 0; i < rows->count; i++)
+        cells[i] = rows->columns[i].is_json ? NO_SLICE : rows->columns[i].value;
+    size_t rival = survey->objects > RIVAL_SAMPLE_ROWS
+                       ? NO_COLUMN
+                       : column_choice_find_rival(&choice, names, cells, count);
+    if (rival != NO_COLUMN && survey->rivals++ == 0)
+        failure_save(&survey->refusal, column_choice_fail_with_rival(names[roles.text], names[rival]));
     bool normalised = roles.text != NO_COLUMN && cell_name_rank(names[roles.text], ROLE_NORMALISED);
     /* Hugging Face writes its audio as {"path": ..., "bytes": ...}. */
     bool is_nested = !rows->fields[ROLE_KEY].size &&
@@ -186,7 +189,7 @@ static status_t survey_item(struct json_rows *rows, const struct json_item *item
     if (item->name.size && item->value.data[0] == '"')
         text_doubts_add(&survey->bare_texts, slice_of(json_string_value(text), json_string_length(text)));
     survey->fitting[layout - layouts]++;
-    TRY(choose_fields(rows, layout, &survey->refusal));
+    TRY(choose_fields(rows, layout, survey));
     if (layout->offset)
         note_offset(rows, layout->offset, survey);
     return ST_OK;
@@ -249,7 +252,7 @@ static status_t init(void *state, struct row_source source) {
         TRY(buffer_status(&rows->fields[role]));
     if (!rows->fields[ROLE_KEY].size)
         return failure_restore(&survey.first);
-    if (survey.refusal.code != ST_OK)
+    if (survey.rivals * 2 > smaller(survey.objects, RIVAL_SAMPLE_ROWS))
         return failure_restore(&survey.refusal);
     if (!rows->layout)
         rows->layout = settle_layout(rows, &survey, source.notes);

@@ -67,15 +67,23 @@ static bool may_be_wav_scp(const struct split_row *row) {
     return is_file || is_command(wav);
 }
 
-/* A line such as `clips/01 quay.wav` may be one path with a space. Not so if the key's end comes again. */
+static struct slice last_part(struct slice path) {
+    size_t start = path.size;
+    while (start && path.data[start - 1] != '/' && path.data[start - 1] != '\\')
+        start--;
+    return slice_after(path, start);
+}
+
+/* A line such as `clips/01 quay.wav` may be one path with a space. Not so if the file is named as the key
+ * ends. */
 static bool fits_wav_scp(const struct split_row *row) {
-    struct slice key = row->cells[0];
+    struct slice name = last_part(row->cells[0]);
     struct slice wav = row->cells[1];
-    size_t name = key.size;
-    while (name && key.data[name - 1] != '/' && key.data[name - 1] != '\\')
-        name--;
-    return may_be_wav_scp(row) && (!name || wav.data[0] == '/' || is_command(wav) ||
-                                   memmem(wav.data, wav.size, key.data + name, key.size - name));
+    struct slice file = last_part(wav);
+    bool is_named =
+        slice_starts_with(file, name) && slice_starts_with(slice_after(file, name.size), slice_of_text("."));
+    return may_be_wav_scp(row) &&
+           (name.size == row->cells[0].size || wav.data[0] == '/' || is_command(wav) || is_named);
 }
 
 static double seconds_of(struct slice cell) {

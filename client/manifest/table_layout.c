@@ -56,7 +56,7 @@ static status_t use_header(struct table_layout *layout, const struct column_choi
             return fail(ST_BAD_VALUE,
                         "the header on line %zu has %s twice; list the columns, as in --columns key,text,_",
                         row->line, QUOTE(row->cells[i]));
-    return column_choice_check_rivals(choice, row->cells, row->used);
+    return ST_OK;
 }
 
 static status_t fail_without_header(struct table_sample sample, struct dialect dialect) {
@@ -148,17 +148,40 @@ static status_t use_named(struct table_layout *layout, struct column_choice *cho
 static void note_habits(struct table_layout *layout, struct table_sample sample) {
     size_t rows = 0;
     size_t identifiers = 0;
-    size_t numbers = 0;
-    size_t text = layout->roles.text;
+    size_t numbers[MAX_COLUMNS] = {0};
+    bool has_short_rows = false;
     while (rows < SAMPLE_ROWS && table_sample_next(&sample, layout->dialect)) {
         if (sample.row->line <= layout->header_line || sample.row->count < smaller(layout->width, 2))
             continue;
         rows++;
         identifiers += cell_is_identifier(splitter_cell(sample.row, layout->roles.key));
-        numbers += text != NO_COLUMN && cell_is_number(splitter_cell(sample.row, text + 1));
+        has_short_rows |= sample.row->count < layout->width;
+        for (size_t i = 0; i < sample.row->used; i++)
+            numbers[i] += cell_is_number(sample.row->cells[i]);
     }
     layout->identifier_keys = identifiers * 2 > rows;
-    layout->number_follows_text = numbers && numbers * 2 >= rows;
+    layout->number_after_text = NO_COLUMN;
+    for (size_t i = layout->width - 1; has_short_rows && i > layout->roles.text; i--)
+        layout->number_after_text = numbers[i] * 2 >= rows ? i : layout->number_after_text;
+}
+
+static status_t check_rivals(const struct table_layout *layout, struct table_sample sample) {
+    size_t rows = 0;
+    size_t rivals = 0;
+    size_t rival = NO_COLUMN;
+    while (layout->header_line && !sample.choice->listed_count && rows < RIVAL_SAMPLE_ROWS &&
+           table_sample_next(&sample, layout->dialect)) {
+        if (sample.row->line <= layout->header_line)
+            continue;
+        size_t found = column_choice_find_rival(sample.choice, layout->header, sample.row->cells,
+                                                smaller(sample.row->count, layout->width));
+        rows++;
+        rivals += found != NO_COLUMN;
+        rival = smaller(rival, found);
+    }
+    return rivals * 2 > rows
+               ? column_choice_fail_with_rival(layout->header[layout->roles.text], layout->header[rival])
+               : ST_OK;
 }
 
 static status_t find_columns(struct table_layout *layout, struct table_sample sample, struct buffer *notes,
@@ -214,6 +237,7 @@ status_t table_layout_init(struct table_layout *layout, struct row_source source
         TRY(find_columns(layout, sample, source.notes, &speaker));
     layout->hash_keys |= source.choice->listed_count || column_choice_is_named(&choice);
     TRY(store_names(layout, sample, speaker));
+    TRY(check_rivals(layout, sample));
     note_habits(layout, sample);
     titles_find(layout, sample, source.notes);
     return check_texts(layout, sample, source);

@@ -14,7 +14,8 @@ struct table_layout {
     size_t width;
     struct column_roles roles;
     size_t number_column;     /* guessed to hold numbers, or NO_COLUMN */
-    bool number_follows_text; /* in at least half of the rows */
+    size_t number_after_text; /* where rows may be short, the first column after the text with numbers; or
+                                 NO_COLUMN */
     bool identifier_keys;     /* most keys are no plain words */
     bool is_guessed;          /* neither a header nor --columns says what the columns are */
     bool hash_keys;           /* keys start with # */

@@ -107,19 +107,29 @@ static bool has_lone_quote(struct slice cell) {
     return is_odd;
 }
 
-/* Where rows may be short, their count does not show a separator in the text. Quotes around it do, and so do
- * words where the other rows have a number. */
-static bool is_text_cut(const struct table_layout *layout, const struct split_row *split) {
-    for (size_t i = 0; !layout->dialect.quoted && i + 1 < split->used; i++) {
+static bool has_quotes_across_cells(const struct split_row *split) {
+    bool is_open = false;
+    for (size_t i = 0; i < split->used; i++) {
         struct slice cell = split->cells[i];
-        struct slice next = split->cells[i + 1];
-        if (slice_starts_with(cell, slice_of_text("\"")) && next.size && next.data[next.size - 1] == '"' &&
-            has_lone_quote(cell) && has_lone_quote(next) && layout->roles.fallback == NO_COLUMN)
+        if (!has_lone_quote(cell))
+            continue;
+        if (is_open && cell.data[cell.size - 1] == '"' && (cell.size == 1 || cell.data[0] != '"'))
             return true;
+        is_open = cell.data[0] == '"';
     }
-    struct slice after =
-        layout->number_follows_text ? splitter_cell(split, layout->roles.text + 1) : NO_SLICE;
-    return !cell_is_number_list(after) && (cell_has_any(after, " ") || cell_ends_in_mark(after));
+    return false;
+}
+
+/* Where rows may be short, their count does not show a separator in the text. Quotes around it do, and so do
+ * words after the text that have pushed a number aside. */
+static bool is_text_cut(const struct table_layout *layout, const struct split_row *split) {
+    if (!layout->dialect.quoted && layout->roles.fallback == NO_COLUMN && has_quotes_across_cells(split))
+        return true;
+    size_t number = layout->number_after_text;
+    return number != NO_COLUMN && !cell_is_number_list(splitter_cell(split, layout->roles.text + 1)) &&
+           !cell_is_number(splitter_cell(split, number)) &&
+           (cell_is_number(splitter_cell(split, number + 1)) ||
+            cell_is_number(splitter_cell(split, number + 2)));
 }
 
 static const char *form_problem(struct table_rows *table) {

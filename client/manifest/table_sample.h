@@ -3,7 +3,7 @@
 
 #include "column_choice.h"
 
-enum { SAMPLE_ROWS = 1000, MAX_TITLE_ROWS = 20 };
+enum { SAMPLE_ROWS = 1000, RIVAL_SAMPLE_ROWS = 50, MAX_TITLE_ROWS = 20 };
 
 /* The start of a file, with room to split its rows in. */
 struct table_sample {

@@ -220,6 +220,14 @@ def test_lightning_finishes_an_epoch_that_max_steps_or_an_exception_has_ended(la
     assert runs[f"{kind} {limit} {way}"] == [runs[f"{kind} {limit} alone"][0][3:]]
 
 
+@each_kind
+def test_lightning_resumes_with_one_batch_left(launch, kind):
+    (whole,), (resumed,) = (
+        launch("lightning")[f"{kind} batch_size {way}"] for way in ("alone", "with one left")
+    )
+    assert resumed == whole[len(whole) // 3 - 1 :]
+
+
 def test_a_loader_that_lightning_makes_anew_goes_on_from_the_last(launch):
     runs = launch("lightning")
     assert runs["mixer batch_size smaller 0"] == runs["mixer batch_size smaller 1"]

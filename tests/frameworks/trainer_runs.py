@@ -11,6 +11,7 @@ import gc
 import itertools
 import json
 import os
+import pickle
 import runpy
 import sys
 from pathlib import Path
@@ -182,6 +183,12 @@ def lightning():
                 fit(source, "failing", devices=1)
             for way in "cut short", "failing":
                 fit(source, f"after {way[:4]}", devices=1, resume=(way, 3))
+        for source in SOURCES[::2]:
+            fit(source, "with one left", devices=1, resume=("alone", len(make(*source)) - 1))
+            batches = make(*source)
+            fit(source, "in the last epoch", batches, devices=1, resume=("alone", EPOCHS * len(batches) - 3))
+            assert len(list(batches)) == len(batches)
+            assert len(pickle.dumps(batches)) < 20_000
         fit(MIXER, "alone", devices=1, save=each_step)
         for every in 0, 1:
             fit(
@@ -295,6 +302,7 @@ def trainer():
 
             def on_step_end(self, args, state, control, **_):
                 control.should_save = state.global_step in saves
+                make("loader", "batch_size", smaller=True).set_epoch(0)  # as for samples to log
 
         options = {
             "save_strategy": "no",

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -186,7 +187,11 @@ def test_a_restore_over_files_that_are_being_read_is_taken_whole(
 def test_the_removal_of_a_dataset_that_nobody_reads_is_noticed(daemon, cache, part):
     cache.dataset("d", {})["k"] = 1
     daemon.restart()
+    daemon.process.send_signal(
+        signal.SIGSTOP
+    )  # or it may add a lock file to a folder that rm has just emptied
     subprocess.run(["rm", "-r", *(daemon.directory / "phonocache.data").glob(part)], check=True)
+    daemon.process.send_signal(signal.SIGCONT)
     wait_until(lambda: not any(entry["records"] for entry in cache.status()["datasets"]), seconds=20)
 
 

@@ -45,6 +45,16 @@ ADVISED = {
         "column 3 and column 6",
         [("q00", "The tide turned at noon."), ("q04", "The ropes were stiff with salt.")],
     ),
+    "a prompt between key and text": (
+        f"u1|{B}|p1.wav|{A}\nu2|Fog hid the far shore.|p2.wav|We rowed the last mile.\n",
+        "column 2 and column 4",
+        [("u1", B), ("u1", A)],
+    ),
+    "key or track": (
+        "a/01 Track01.wav\na/02 Track02.wav\n",
+        "one path with a space",
+        [("a/01", ""), ("a/01 Track01.wav", "")],
+    ),
     "translation": (
         f"a1|{A}|Der Kessel ist an.\na2|{B}|Vorsicht, Stufe!\n",
         "column 2 and column 3",
@@ -56,11 +66,15 @@ ADVISED = {
         "one path with a space",
         [("ann/01", ""), ("ann/01 quay.wav", "")],
     ),
-    "times": (f"a1 0.0 2.5 {A}\na2 2.5 4.0 2.5 million.\n", "between the key and the text", [("a1", A)]),
+    "times": (
+        f"a1 0.0 2.5 {A}\na2 2.5 4.0 2.5 million.\n",
+        "between the key and the text",
+        [("a1", A), ("a1", f"0.0 2.5 {A}")],
+    ),
     "speaker and times": (
         f"a1 1 ann 0.0 2.5 {A}\na2 1 bo 2.5 4.0 {B}\n",
         "between the key and the text",
-        [("a1", A)],
+        [("a1", A), ("a1", f"1 ann 0.0 2.5 {A}")],
     ),
 }
 
@@ -92,6 +106,21 @@ def test_two_names_of_texts_are_refused(data):
 
 
 @pytest.mark.parametrize(
+    "data",
+    [
+        f"audio_file|text|transcription\na1|{A}|{A.lower()}\na2|{B}|{B}\n",
+        f"id|text|words|utterance\na1|{A}|4|u_1\na2|{B}|3|u_2\n",
+        jsonl({"id": "a1", "text": A, "sentence": A}, {"id": "a2", "text": B, "sentence": B}),
+        f"a1|{A}|The Count of Monte Cristo\na2|{B}|The Count of Monte Cristo\n",
+        f"id,text,speaker,age\na1,{A},Mary Ann,30\na2,{B},7,40\n",
+    ],
+    ids=["raw and normalised", "numbers and ids", "the same", "a title", "words among numbers"],
+)
+def test_other_columns_that_are_no_second_text_are_no_reason_to_refuse(data):
+    assert good(read(data)[1]) == [("a1", A), ("a2", B)]
+
+
+@pytest.mark.parametrize(
     ("data", "cause"),
     [
         (FILES["python-dicts.txt"], "Python's dicts, with single quotes, and not JSON"),
@@ -109,6 +138,8 @@ def test_another_format_is_named(data, cause):
     "data",
     [
         FILES["tab-in-short-row.tsv"],
+        'path\tsentence\ta\tb\tc\nq1.mp3\t"The tide\tturned\tat noon."\tx\nq2.mp3\tWe cast off.\tx\n',
+        "path\tsentence\tdomain\tvotes\tsegment\nq1.mp3\tThe tide\tturned\t\t2\nq2.mp3\tWe cast off.\t\t2\n",
         f"{HEADER}c1\tq1.mp3\tThe tide turned\tat noon.\t2\ten\nc1\tq2.mp3\tWe cast off.\t2\ten\n",
         'path|sentence|locale|note\nq1.mp3|"The tide|turned"|en\nq2.mp3|We cast off.|en\n',
     ],

@@ -91,7 +91,8 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         check_lengths(np.array(self.lengths), keys, max_tokens)
         self._batch_size, self.max_tokens = batch_size, max_tokens
         self.shuffle, self.drop_last, self.seed = shuffle, drop_last, seed
-        self._place, self._is_resumed = Place(), False
+        self._place, self._is_resumed = Place(), False  # where the epoch has begun
+        self._next_pass = self._place  # Those after the first of a resumed epoch give all of it.
         self._made: tuple[object, Epochs] | None = None
         self._lightning_base = 0  # its count of all steps when the epoch was chosen
         self._has_met_lightning = False
@@ -162,9 +163,10 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         place = self._entered()
         return place.steps - place.step
 
-    def _state(self, loop: Any) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         """By Lightning's count, as a DataLoader's workers run ahead of it."""
-        given = loop.epoch_loop.batch_progress.total.processed - self._lightning_base
+        counts = trainers.counts_of_saving_lightning()
+        given = counts.total.processed - self._lightning_base if counts else 0
         place = self._entered().after(min(max(given, 0), self._steps_left()))
         keys, lengths = self._epochs.digests
         return {**place.as_state(), "seed": int(self.seed), "keys": keys, "lengths": lengths}
@@ -181,7 +183,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
     def _choose_epoch(self, epoch: int) -> None:
         if not self._is_resumed or epoch != self._place.epoch:
             self._place = Place(int(epoch))
-        self._is_resumed = False
+        self._is_resumed, self._next_pass = False, self._place
 
     def _order_facts(self) -> dict[str, Any]:
         return {**self._current_rule()._asdict(), "seed": int(self.seed), "keys": list(self._epochs.digests)}
@@ -190,7 +192,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         """It saves and loads the state of a DataLoader that has these two methods."""
         loop, loader = trainers.lightning_loop(self, "setup_data")
         if loop and not hasattr(type(loader), "state_dict"):
-            loader.state_dict, loader.load_state_dict = functools.partial(self._state, loop), self._load_state
+            loader.state_dict, loader.load_state_dict = self._state, self._load_state
             self._has_met_lightning = False
 
     def set_epoch(self, epoch: int) -> None:
@@ -207,14 +209,19 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
             iter(loop._data_fetcher)
         self._has_met_lightning = True
 
-    def _of_rank(self, rank: int) -> Iterator[list[int]]:
-        for _, tasks in self._epochs.tasks(self._entered(), rank):
+    def _begin_pass(self) -> Place:
+        place, self._next_pass = self._next_pass, Place(self._place.epoch)
+        return self._epochs.enter(place, self._current_rule())
+
+    def _of_rank(self, rank: int, place: Place | None = None) -> Iterator[list[int]]:
+        for _, tasks in self._epochs.tasks(place or self._begin_pass(), rank):
             for task in tasks:
                 yield task.rows.tolist()
 
     def _steps(self) -> Iterator[tuple[list[int], ...]]:
         """For each step, every rank's batch."""
-        return zip(*map(self._of_rank, range(self.num_replicas)), strict=True)
+        place = self._begin_pass()
+        return zip(*(self._of_rank(rank, place) for rank in range(self.num_replicas)), strict=True)
 
     def __iter__(self) -> Iterator[list[int]]:
         trainers.prepare_hugging_face_evaluation()

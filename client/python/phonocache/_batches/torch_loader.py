@@ -81,7 +81,6 @@ class Loader(loader.Loader):
     ) -> None:
         super().__init__(fields, keys, batch_size, **options)
         self.pin_memory, self._memory = pin_memory, _Tensors()
-        self._lightnings_count: Any = None
 
     def _batches(self, skipped: int = 0) -> Iterator[Any]:
         # Only now, since a process that has asked for CUDA can no longer fork workers that use it.
@@ -124,12 +123,12 @@ class Loader(loader.Loader):
             with contextlib.suppress(CacheError):
                 self.load_state_dict({**before.state_dict(), "seed": self._seed})
         trainers.choose_lightnings_epoch(loop, self, epoch)
-        self._lightnings_count = loop.epoch_loop.batch_progress
 
     def state_dict(self) -> dict[str, Any]:
         # A checkpoint after an exception comes in the middle of a step, whose batch has to come again.
-        counts = self._lightnings_count and self._lightnings_count.current
-        return self._state_at(*self._progress.now(bool(counts and counts.ready > counts.processed)))
+        counts = trainers.counts_of_saving_lightning()
+        is_in_step = bool(counts) and counts.current.ready > counts.current.processed
+        return self._state_at(*self._progress.now(is_in_step))
 
     @property
     def sampler(self) -> "Loader":

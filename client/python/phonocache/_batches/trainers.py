@@ -57,6 +57,12 @@ def lightning_loop(batches: Batches, function: str) -> tuple[Any, Any]:
     return None, None
 
 
+def counts_of_saving_lightning() -> Any:
+    """Its counts of batches, if it is saving a checkpoint. Otherwise None."""
+    loop = calling(".loops.fit_loop", lambda _, name: name == "on_save_checkpoint")
+    return loop and loop.epoch_loop.batch_progress
+
+
 def _load_what_lightning_skipped(loop: Any) -> None:
     """It skips its loaders' states at an epoch's end, and if `estimated_stepping_batches` has set them up early."""
     states, loop._combined_loader_states_to_load = getattr(loop, "_combined_loader_states_to_load", []), []
@@ -91,7 +97,7 @@ def _align_count(loop: Any, batches: Batches) -> None:
 def choose_lightnings_epoch(loop: Any, batches: Batches, epoch: int) -> None:
     _load_what_lightning_skipped(loop)
     gives_length = loop.max_batches == len(batches)
-    place = batches._resumed_place()
+    place = batches._resumed_place() if getattr(loop, "is_resuming", loop.restarting) else None
     if gives_length and place and place.epoch == epoch - 1 and 0 < place.step < place.steps:
         _reopen_epoch(loop, epoch := place.epoch)
     batches._choose_epoch(epoch)
@@ -118,26 +124,32 @@ def _differences(saved: Mapping[str, Any], own: Mapping[str, Any]) -> str:
     return told or "other keys, lengths or steps"
 
 
+def _skips_rightly(saved: Mapping[str, Any] | None, own: Mapping[str, Any], epoch: float) -> bool:
+    if epoch % 1:
+        return saved == own
+    return not saved or all(
+        saved[name] == own[name] for name in ("gradient_accumulation_steps", "steps in an epoch")
+    )
+
+
 def check_hugging_face(batches: Batches) -> None:
     """Trainer finds its place from its count of steps alone. So its checkpoints are made to say what was counted."""
     trainer = calling("transformers.trainer", lambda caller, _: hasattr(caller, "state"))
-    if (
-        trainer is None
-        or not trainer.is_in_train
-        or calling("transformers.trainer", lambda _, name: "eval" in name)
+    if trainer is None or not trainer.is_in_train or hasattr(state := trainer.state, "_phonocache_has_begun"):
+        return
+    if calling("transformers.trainer", lambda _, name: "eval" in name) or calling(
+        ".trainer_callback", lambda *_: True
     ):
         return
-    state = trainer.state
     own = batches._order_facts() | {
         "gradient_accumulation_steps": trainer.args.gradient_accumulation_steps,
         "steps in an epoch": len(batches),
     }
     saved = state.stateful_callbacks.get("phonocache")
-    is_resuming = state.global_step and not hasattr(state, "_phonocache_has_begun")
     if (
-        is_resuming
+        state.global_step
         and not trainer.args.ignore_data_skip
-        and (saved != own if saved else (state.epoch or 0) % 1)
+        and not _skips_rightly(saved, own, state.epoch or 0)
     ):
         raise InvalidValueError(
             f"the checkpoint was made with {_differences(saved, own) if saved else 'another loader or release'}, so "
