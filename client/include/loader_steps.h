@@ -22,6 +22,7 @@ struct cutting {
     size_t count;
     const double *lengths;
     size_t batch_size;
+    size_t begun;      /* so many first rows are a batch already, and none of them is put off */
     double max_tokens; /* for the padded batch, or with `packs` for the sum */
     bool packs;
 };

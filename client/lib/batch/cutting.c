@@ -63,7 +63,7 @@ static size_t end_of_packed(const struct cutting *cutting, size_t start, size_t 
         room -= length_at(cutting, end++);
     if (end == limit)
         return end;
-    if (end > start + 1)
+    if (end > larger(start + 1, cutting->begun))
         room += length_at(cutting, --end);
     for (size_t taken = 1; taken && end < limit; end += taken)
         taken = fill_room(cutting, end, end + 1 < limit, &room);

@@ -15,15 +15,17 @@ static void *data_of(PyObject *object, int type, size_t *count) {
 static PyObject *cut_batches(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *rows, *lengths;
-    Py_ssize_t batch_size;
+    Py_ssize_t batch_size, begun;
     int packs;
     struct cutting cutting;
     size_t known;
-    if (!PyArg_ParseTuple(arguments, "OOndp", &rows, &lengths, &batch_size, &cutting.max_tokens, &packs) ||
+    if (!PyArg_ParseTuple(arguments, "OOnndp", &rows, &lengths, &batch_size, &begun, &cutting.max_tokens,
+                          &packs) ||
         !(cutting.rows = data_of(rows, NPY_INT64, &cutting.count)) ||
         !(cutting.lengths = data_of(lengths, NPY_FLOAT64, &known)))
         return NULL;
     cutting.batch_size = (size_t)batch_size;
+    cutting.begun = (size_t)begun;
     cutting.packs = packs;
     int64_t *bounds = PyMem_Malloc((cutting.count + 1) * sizeof *bounds);
     if (!bounds)

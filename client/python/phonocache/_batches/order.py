@@ -97,10 +97,10 @@ class Batches(NamedTuple):
         return Batches(self.places, starts, stops)
 
 
-def cut(places: Indices, lengths: NDArray[np.float64], rule: Rule) -> Batches:
-    """Goes through the places in turn. To pack, it may reorder them."""
+def cut(places: Indices, lengths: NDArray[np.float64], rule: Rule, begun: int = 0) -> Batches:
+    """Goes through the places in turn. To pack, it may reorder them, but for the first `begun`."""
     most, budget = min(rule.batch_size or len(places), len(places)), rule.max_tokens or math.inf
-    bounds = np.frombuffer(_native.cut_batches(places, lengths, most, budget, rule.pack), np.int64)
+    bounds = np.frombuffer(_native.cut_batches(places, lengths, most, begun, budget, rule.pack), np.int64)
     return Batches(places, bounds[:-1], bounds[1:])
 
 
@@ -116,7 +116,7 @@ def _draw(pool: Pool, rule: Rule, kept: int, generator: np.random.Generator) -> 
             first = places[start:end][: 2 * (start - begun) + (rule.batch_size or 0) + _PUT_OFF]
             is_repeat = np.isin(pool.identities[first], pool.identities[places[begun:start]])
             first[:] = first[np.argsort(is_repeat, kind="stable")]
-        own = cut(places[begun:end], pool.lengths, rule).starts + begun
+        own = cut(places[begun:end], pool.lengths, rule, start - begun).starts + begun
         starts.append(own[:-1])
         begun = int(own[-1])
     bounds = np.concatenate([*starts, [begun, kept]]) if kept else np.zeros(1, np.int64)
