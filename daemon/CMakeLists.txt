@@ -1,6 +1,6 @@
 add_layer(daemon_log log PUBLIC proto_base)
 add_layer(daemon_store store PUBLIC daemon_log proto_record proto_wire PRIVATE PkgConfig::LMDB Threads::Threads)
-add_layer(daemon_core core PUBLIC daemon_store)
+add_layer(daemon_core core PUBLIC proto_fetched daemon_store)
 add_layer(daemon_operations operations PUBLIC daemon_core)
 add_layer(daemon_net net PUBLIC daemon_operations PRIVATE PkgConfig::LIBUV)
 

@@ -5,9 +5,12 @@ endif()
 set(avx2_flags -mavx2)
 set(avx512_flags -mavx512f)
 
-add_layer(proto_base base PUBLIC PkgConfig::JANSSON PRIVATE PkgConfig::MSGPACK PkgConfig::UTF8PROC m)
+add_layer(proto_base base PRIVATE PkgConfig::MSGPACK PkgConfig::UTF8PROC m)
+add_layer(proto_json json PUBLIC proto_base PkgConfig::JANSSON PRIVATE m)
+add_layer(proto_system system PUBLIC proto_base)
+add_layer(proto_fetched fetched PUBLIC proto_system)
 add_layer(proto_wire wire PUBLIC proto_base)
-add_layer(proto_record record PUBLIC proto_base PRIVATE PkgConfig::ZSTD m)
+add_layer(proto_record record PUBLIC proto_json proto_system PRIVATE PkgConfig::ZSTD m)
 # At -O2, GCC vectorises none of their loops.
 set_source_files_properties(record/coding/segment_read.c record/coding/segment_write.c PROPERTIES COMPILE_OPTIONS -O3)
 
@@ -20,5 +23,5 @@ foreach(path IN LISTS checksum_paths)
 endforeach()
 # A wheel's prefix is a temporary folder, in which anyone could later put a program.
 if(NOT SKBUILD)
-  set_source_files_properties(base/files.c PROPERTIES COMPILE_DEFINITIONS PHONOCACHE_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
+  set_source_files_properties(system/files.c PROPERTIES COMPILE_DEFINITIONS PHONOCACHE_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
 endif()

@@ -35,7 +35,7 @@ add_executable(print_manifest tools/print_manifest.c)
 target_link_libraries(print_manifest PRIVATE client_manifest)
 
 add_executable(bare_loop tools/bare_loop.c)
-target_link_libraries(bare_loop PRIVATE proto_base Threads::Threads)
+target_link_libraries(bare_loop PRIVATE proto_system Threads::Threads)
 
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.c)
 add_custom_target(fuzzers)

@@ -1,5 +1,5 @@
 # The programs and the Python extension link this, so that each is whole by itself.
-add_layer(client . HIDDEN PUBLIC proto_base Threads::Threads PRIVATE client_remote proto_record proto_wire)
+add_layer(client . HIDDEN PUBLIC proto_json proto_system Threads::Threads PRIVATE client_remote proto_record proto_wire)
 target_include_directories(client PUBLIC ../include)
 # At -O2, GCC vectorises none of their loops.
 set_source_files_properties(batch/cast.c batch/column_fill.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
@@ -11,12 +11,13 @@ endif()
 # Both installed libraries come from one object in which everything but pc_* is local. Names such as
 # buffer_append would otherwise clash with a program's own when it links statically.
 set(object ${CMAKE_CURRENT_BINARY_DIR}/phonocache.o)
+set(below client_remote client_interpreter proto_fetched proto_record proto_wire proto_json proto_system proto_base)
+list(TRANSFORM below REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
 add_custom_command(
   OUTPUT ${object}
-  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:client> --no-whole-archive $<TARGET_FILE:client_remote>
-          $<TARGET_FILE:proto_record> $<TARGET_FILE:proto_wire> $<TARGET_FILE:proto_base> -o ${object}
+  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:client> --no-whole-archive ${archives} -o ${object}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
-  DEPENDS client client_remote proto_record proto_wire proto_base)
+  DEPENDS client ${below})
 add_custom_target(phonocache_object DEPENDS ${object})
 
 foreach(kind SHARED STATIC)

@@ -1,4 +1,4 @@
-"""A worker's end of its connection to the command. client/engine/worker.h has the protocol."""
+"""A worker's end of its connection to the command. client/workers/worker.h has the protocol."""
 
 import contextlib
 import json

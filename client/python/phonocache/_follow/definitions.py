@@ -197,7 +197,7 @@ def digests(path: str, names: list[str]) -> list[str] | None:
 
 
 def main() -> None:
-    """For client/engine/definitions.c."""
+    """For client/workers/definitions.c."""
     channel = Channel()
     for names in channel:
         channel.send({"digests": digests(sys.argv[1], json.loads(names))})
