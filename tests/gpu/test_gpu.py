@@ -11,12 +11,11 @@ Job = Callable[..., dict[str, Any]]
 
 SPOT_CHECK = 3  # calls
 CLOSE = 2e-4  # A spot check allows 1e-4 for the records that it tries.
-SHARDED = pytest.mark.xfail(strict=True, reason="the state that fully_shard adds differs in each process")
 
 
 @pytest.mark.parametrize(
     "how",
-    ["plain", "lstm", "float8", "eager", "inductor", "ddp", "fsdp", pytest.param("fsdp2", marks=SHARDED)],
+    ["plain", "lstm", "float8", "eager", "inductor", "ddp", "fsdp", "fsdp2"],
 )
 def test_a_memoized_model_hits_in_the_next_process(job: Job, how: str) -> None:
     first, second = job("memoized", how), job("memoized", how)

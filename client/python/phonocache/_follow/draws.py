@@ -42,11 +42,16 @@ def _of_numpy(bits: Any) -> Callable[[], Any]:
     return functools.partial(_state_of, bits)
 
 
+def _is_out_of_reach(generator: Any) -> bool:
+    """A process that was forked after CUDA had started can neither read a GPU's generator nor draw from it."""
+    return bool(generator.device.type == "cuda" and sys.modules["torch"].cuda._is_in_bad_fork())
+
+
 def _state_of(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
     if type(generator).__module__.startswith("torch"):
-        return generator.get_state().numpy().tobytes()
+        return None if _is_out_of_reach(generator) else generator.get_state().numpy().tobytes()
     bits = getattr(generator, "bit_generator", None) or getattr(generator, "_bit_generator", generator)
     return [part.tobytes() if isinstance(part, np.ndarray) else part for part in bits.state["state"].values()]
 
@@ -68,8 +73,8 @@ def _of_torch() -> list[Any]:
     torch = sys.modules.get("torch")
     if not (first := getattr(torch, "default_generator", None)):
         return []
-    cuda = sys.modules.get("torch.cuda")
-    return [first, *getattr(cuda, "default_generators", ())]
+    on_gpus = getattr(sys.modules.get("torch.cuda"), "default_generators", ())
+    return [first, *(generator for generator in on_gpus if not _is_out_of_reach(generator))]
 
 
 def look(private: list[Any]) -> tuple[Any, ...]:

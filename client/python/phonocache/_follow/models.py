@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import re
 import sys
 import types
 from collections.abc import Iterable
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 LOOSE, WEIGHTS = "the number in ", "the tensor "
 _SKETCHED = 33
+_UUID = re.compile(
+    r"_[0-9a-f-]{36}$"
+)  # `fully_shard` ends its attributes' names with one, drawn in each process
 # The operations whose float32 precision can be lowered, with the values that they have at first.
 _PRECISIONS = {
     ("cuda", "matmul"): ("none", "ieee"),
@@ -138,7 +142,7 @@ def module_state(state: "State", model: Any, label: str) -> Any:
             continue
         path = ".".join(part for part in full_path.split(".") if part != "_orig_mod")
         name = f"{label}.{path}" if path else label
-        fields = {key: value for key, value in vars(module).items() if key not in _machinery()}
+        fields = {_UUID.sub("", key): value for key, value in vars(module).items() if key not in _machinery()}
         hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
         if isinstance(module, torch.jit.ScriptModule):
             fields = {"code": getattr(module, "code", "")}
