@@ -238,6 +238,16 @@ def test_ranks_whose_seeds_or_orders_differ_are_told(launch):
     assert ("different seeds" in str(runs["seeds"]), "another order" in str(runs["order"])) == (True, True)
 
 
+@pytest.mark.parametrize("case", ["loader's share", "sampler's share", "sampler's seeds", "sampler's order"])
+def test_ranks_that_would_miss_keys_are_told(launch, case):
+    assert "num_replicas=1" in str(launch("plain")[case])
+
+
+def test_ranks_may_differ_where_no_key_is_missed(launch):
+    runs = launch("plain")
+    assert (runs["in turns"], runs["own share"]) == ([[9], [9]], [[9], [9]])
+
+
 @each_limit
 @each_kind
 def test_trainer_evaluates_each_row_once(launch, kind, limit):

@@ -119,6 +119,22 @@ def plain():
             len(Loader({"ids": tokens}, batch_size=7, **options))
         except phonocache.InvalidValueError as error:
             runs[name].append(str(error))
+    share = keys[rank::2]
+    if rank == 0:
+        next(iter(Loader({"ids": tokens}, keys[:20], 5)))
+    first, second = (Loader({"ids": tokens}, part, 5) for part in (keys[:30], keys[30:]))
+    for name, batches in {
+        "in turns": itertools.chain(*(first, second)[:: 1 - 2 * rank]),
+        "own share": Loader({"ids": tokens}, share, 5, num_replicas=1),
+        "loader's share": Loader({"ids": tokens}, share, 5),
+        "sampler's share": BucketBatchSampler(tokens, share, 5),
+        "sampler's seeds": BucketBatchSampler(tokens, keys, 11, seed=rank),
+        "sampler's order": BucketBatchSampler(tokens, keys[:: 1 - 2 * rank], 12),
+    }.items():
+        try:
+            runs[name].append(len(list(batches)))
+        except phonocache.InvalidValueError as error:
+            runs[name].append(str(error))
 
 
 def lightning():

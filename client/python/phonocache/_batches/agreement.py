@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _native
 from .._errors import InvalidValueError
 from .epochs import Epochs
 from .mixing import Mix
@@ -74,10 +73,8 @@ class Orders:
             is_whole_job or any(each.has_remote for each in self._sources)
         ):
             own: list[Any] = [streams, self._digests(streams, seed), self._first_seed]
-            kind = repr([[each.name for each in self._sources], self._rule, self._weights, self._steps])
-            lists, digests, first_seed = self._ranks.first_proposal(
-                _native.digest(kind.encode()).hex(), own, count
-            )
+            kind = [[each.name for each in self._sources], self._rule, self._weights, self._steps]
+            lists, digests, first_seed = self._ranks.first_proposal(kind, own, count)
             if is_whole_job and self._rule.shuffle and first_seed != self._first_seed:
                 raise InvalidValueError(
                     f"the ranks have different seeds, {first_seed} and {self._first_seed}, so they would miss keys; "

@@ -15,7 +15,7 @@ from .epochs import Epochs, Place, refusal
 from .fields import Corpus, Fields, check_function, corpora_of, weights_of, whole_number
 from .order import Rule
 from .passes import Progress
-from .ranks import Ranks
+from .ranks import Ranks, SameRows
 from .reading import Memory, Reading, Transform, transformed
 from .source import Measuring, Source, Streaming, Streams, streams_of
 
@@ -105,6 +105,8 @@ class Loader:
             self._sources, weights, steps, self._rule, self._ranks, self._seed, stream, window
         )
         self._progress = Progress(self._is_counted)
+        kind, key_sets = [list(corpora[0].fields), self._rule], [source.key_set for source in self._sources]
+        self._same_rows = SameRows(kind, key_sets, "keys or datasets")
 
     def _order(self, streams: Streams | None) -> tuple[Epochs, Streams, Rule, int]:
         """For the present ranks, with this process's. Without `streams`, those that the ranks agree on."""
@@ -231,6 +233,7 @@ class Loader:
                         self._progress.step(own, task.place)
                         yield batch
                         del batch
+                        self._same_rows.check(self._ranks)
                         if process != os.getpid():
                             break
             own.is_finished = True

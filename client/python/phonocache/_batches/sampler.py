@@ -15,7 +15,7 @@ from .epochs import Epochs, Place, refusal
 from .mixing import Mix, Rows, find_repeats
 from .options import limits_of
 from .order import Rule
-from .ranks import Ranks
+from .ranks import Ranks, SameRows
 from .source import check_lengths
 
 _KEYS_AT_ONCE = 4096
@@ -91,6 +91,9 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         check_lengths(np.array(self.lengths), keys, max_tokens)
         self._batch_size, self.max_tokens = batch_size, max_tokens
         self.shuffle, self.drop_last, self.seed = shuffle, drop_last, seed
+        rows = self._keys.digest(), _native.digest(np.array(self.lengths, float)), bool(shuffle) and int(seed)
+        kind = batch_size, max_tokens, shuffle, drop_last
+        self._same_rows = SameRows(kind, rows, "keys, orders of keys, lengths or seeds")
         self._place, self._is_resumed = Place(), False  # where the epoch has begun
         self._next_pass = self._place  # Those after the first of a resumed epoch give all of it.
         self._made: tuple[object, Epochs] | None = None
@@ -217,6 +220,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         for _, tasks in self._epochs.tasks(place or self._begin_pass(), rank):
             for task in tasks:
                 yield task.rows.tolist()
+                self._same_rows.check(self._ranks)
 
     def _steps(self) -> Iterator[tuple[list[int], ...]]:
         """For each step, every rank's batch."""

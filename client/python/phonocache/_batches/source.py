@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -118,11 +119,21 @@ class Source:
                 "stream=True needs the records of all keys in the remote; publish them with `phonocache push`"
             )
 
+    @functools.cached_property
+    def key_set(self) -> int | list[str]:
+        """Stands for the keys that were asked for, in whatever order."""
+        if self._given_keys is None:
+            return [dataset.name for dataset in self._datasets]
+        return int(self._given_keys.hashes().sum())
+
     @property
     def name(self) -> list[Any]:
         """The same on all ranks, even if they have the keys in different orders."""
-        keys = self._given_keys is not None and int(self._given_keys.hashes().sum())
-        return [[[each.name, each.dataset._variant()] for each in self.columns], keys, self._measuring]
+        return [
+            [[each.name, each.dataset._variant()] for each in self.columns],
+            self.key_set,
+            self._measuring,
+        ]
 
     @property
     def has_remote(self) -> bool:
