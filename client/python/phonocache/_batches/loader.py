@@ -84,8 +84,11 @@ class Loader:
         self._ranks, window = Ranks(num_replicas, rank, process_group), whole_number("window", window)
         batch_size, budget = options.limits_of(batch_size, max_tokens)
         # Counted epochs have no last step that could be dropped.
-        flags = bucket_by is not None and not pack, pack, shuffle, drop_last and not self._is_counted, even
-        self._rule = Rule(1, batch_size, budget, *map(bool, flags))
+        drop_last = bool(drop_last) and not self._is_counted
+        is_bucketed = bucket_by is not None and not pack
+        self._rule = Rule(
+            1, batch_size, budget, is_bucketed, bool(pack), bool(shuffle), drop_last, bool(even)
+        )
         crop = whole_number("crop", crop, 1, 2**31 - 1) or 0
         measuring = Measuring(bucket_by, budget, options.range_of(length_range), crop, bool(pack))
         each_lengths = options.lengths_of_corpora(lengths, len(corpora)) if has_corpora else [lengths]
@@ -97,10 +100,8 @@ class Loader:
             for corpus, own in zip(corpora, each_lengths, strict=True)
         ]
         options.check_not_empty(self._sources, weights, steps)
-        self._reading, self._memory = (
-            Reading(self._sources, crop, bool(pack), has_corpora, self._threads),
-            Memory(),
-        )
+        self._reading = Reading(self._sources, crop, bool(pack), has_corpora, self._threads)
+        self._memory = Memory()
         self._orders = Orders(
             self._sources, weights, steps, self._rule, self._ranks, self._seed, stream, window
         )

@@ -73,13 +73,10 @@ def _partners(choosers: Sequence[Any], keys: list[str], corpora: bytes, seed: li
     generator, found = np.random.default_rng(seed) if is_drawn else None, []
     for key, corpus in zip(keys, memoryview(corpora).cast("I"), strict=True):
         chooser = choosers[corpus]
-        found.append(
-            key
-            if chooser is None
-            else chooser[key]
-            if isinstance(chooser, Mapping)
-            else chooser(key, generator)
-        )
+        if chooser is None:
+            found.append(key)
+        else:
+            found.append(chooser[key] if isinstance(chooser, Mapping) else chooser(key, generator))
     return found
 
 
@@ -134,7 +131,9 @@ class Reading:
         return len(self._choosers) - 1
 
     def _check_names(self) -> None:
-        own = {"keys", *["corpus"] * self._names_corpus, *["crop_starts"] * bool(self._crop)}
+        own = set(
+            itertools.compress(("keys", "corpus", "crop_starts"), (True, self._names_corpus, self._crop))
+        )
         for column, *_ in self._columns:
             present = (True, column.shaping.mask, self._pack, self._pack)
             own.update(column.name + suffix for suffix in itertools.compress(_SUFFIXES, present))
@@ -152,9 +151,8 @@ class Reading:
             watched = {id(compute.dataset): compute.watched(keys) for compute, keys in _computed_keys(source)}
             for column in source.columns:
                 is_computed = column.compute is not None
-                handle = (
-                    watched[id(column.dataset)] if is_computed else shared.setdefault(*[column.dataset] * 2)
-                )
+                dataset = column.dataset
+                handle = watched[id(dataset)] if is_computed else shared.setdefault(dataset, dataset)
                 fields.append(column.native(handle))
                 computed.append(is_computed)
         shapings = tuple(

@@ -21,13 +21,6 @@ from .source import check_lengths
 _KEYS_AT_ONCE = 4096
 
 
-def _calling_accelerate(kind: str, depth: int) -> Any:
-    """The object of that class which is among the nearest callers, or None. Its truth would be its length."""
-    return trainers.calling(
-        "accelerate.data_loader", lambda caller, _: type(caller).__name__ == kind, depth + 1
-    )
-
-
 def _stored_lengths(cached: Dataset, keys: list[str], field: str | int | None, axis: int) -> list[int]:
     lengths: list[int] = []
     first, varying = None, None
@@ -126,10 +119,9 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
 
     @property
     def batch_size(self) -> int | None:
-        # accelerate asks this as it wraps a sampler. It divides the batches itself, and would drop short ones.
-        if (shard := _calling_accelerate("BatchSamplerShard", 1)) is not None:
-            self._ranks = Ranks(shard.num_processes, shard.process_index)
-            shard.batch_sampler, shard.sampler = _AllRanks(self), self.sampler
+        """None for accelerate, which would drop short batches. Only its asking shows that it is wrapping this."""
+        if ranks := trainers.supply_accelerates_shard(_AllRanks(self), self.sampler):
+            self._ranks = Ranks(*ranks)
             return None
         return self._batch_size
 
@@ -229,10 +221,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
 
     def __iter__(self) -> Iterator[list[int]]:
         trainers.prepare_hugging_face_evaluation()
-        # With dispatch_batches, accelerate's first process loads for all.
-        if _calling_accelerate("DataLoaderDispatcher", 6) is not None:
-            return self._dispatched()
-        return self._of_rank(self.rank)
+        return self._dispatched() if trainers.is_accelerate_dispatching(6) else self._of_rank(self.rank)
 
     def _dispatched(self) -> Iterator[list[int]]:
         """accelerate joins a step's batches, cuts them into equal parts, and would drop what is left over."""
@@ -246,8 +235,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
 
     def __len__(self) -> int:
         self._lend_state_to_lightning()
-        is_dispatched = _calling_accelerate("DataLoaderDispatcher", 3) is not None
-        return len(_AllRanks(self)) if is_dispatched else self._step_count()
+        return len(_AllRanks(self)) if trainers.is_accelerate_dispatching(3) else self._step_count()
 
 
 class _TrainersHandle:

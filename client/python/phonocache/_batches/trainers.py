@@ -1,6 +1,6 @@
-"""What it takes to resume and evaluate under Lightning and Hugging Face's Trainer, which count by themselves.
+"""What it takes to run, resume and evaluate under Lightning, accelerate and Hugging Face's Trainer.
 
-Neither tells a loader of its count or its checkpoint. So the trainer is found among the loader's callers.
+None tells a loader of its count, its checkpoint or its ranks. So the trainer is found among the loader's callers.
 """
 
 import functools
@@ -43,6 +43,28 @@ def calling(module: str, test: Callable[[Any, str], bool], depth: int = _NEAREST
                 return caller
         frame = frame and frame.f_back
     return None
+
+
+# ---- accelerate ----
+
+
+def _calling_accelerate(kind: str, depth: int) -> Any:
+    """The object of that class among so many of the sampler's callers, or None. Its truth would be its length."""
+    return calling("accelerate.data_loader", lambda caller, _: type(caller).__name__ == kind, depth + 2)
+
+
+def supply_accelerates_shard(all_ranks: object, handle: object) -> tuple[int, int] | None:
+    """If a `BatchSamplerShard` is being made, gives it every rank's batches, and returns its ranks and rank."""
+    shard = _calling_accelerate("BatchSamplerShard", 1)
+    if shard is None:
+        return None
+    shard.batch_sampler, shard.sampler = all_ranks, handle
+    return shard.num_processes, shard.process_index
+
+
+def is_accelerate_dispatching(depth: int) -> bool:
+    """With `dispatch_batches`, its first process loads for all."""
+    return _calling_accelerate("DataLoaderDispatcher", depth) is not None
 
 
 # ---- Lightning ----
