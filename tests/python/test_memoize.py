@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import phonocache
-from phonocache import _code_digest
+from phonocache import _function_state
 from support.values import assert_same
 
 MODULE = """
@@ -108,7 +108,7 @@ def test_data_that_changes_between_calls_is_noticed(cache, load, edit):
 
 
 def test_the_code_digest_is_the_same_under_every_python(cache, load):
-    assert _code_digest.examine(load(MODULE).make(cache).__wrapped__).digest == "86b9ccc2b531f44e"
+    assert _function_state.examine(load(MODULE).make(cache).__wrapped__)[0] == "86b9ccc2b531f44e"
 
 
 def test_a_file_edited_after_its_import_does_not_lend_old_code_its_fingerprint(cache, load, scratch):

@@ -48,18 +48,19 @@ def held(tensor, how):
 @pytest.mark.parametrize("kind", ODD)
 def test_a_tensor_of_any_kind_counts(kind, how):
     first, again, other = (
-        evidence_of(held(ODD[kind](torch.tensor([[1.0, 0], [0, last]])), how)).firm for last in (2, 2, 4)
+        evidence_of(held(ODD[kind](torch.tensor([[1.0, 0], [0, last]])), how)).code_hash()
+        for last in (2, 2, 4)
     )
     assert first == again != other
 
 
 def test_lazy_and_quantized_layers_are_followed():
-    def firm(seed):
+    def code_hash(seed):
         torch.manual_seed(seed)
         quantized = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(2, 2)))
-        return evidence_of(quantized).firm
+        return evidence_of(quantized).code_hash()
 
-    assert firm(1) == firm(1) != firm(2)
+    assert code_hash(1) == code_hash(1) != code_hash(2)
     assert len(evidence_of(nn.LazyLinear(2)).tensors) == 2
 
 
@@ -72,6 +73,6 @@ def test_precision_is_a_doubt_and_the_training_mode_a_fact():
         second = evidence_of(model)
     finally:
         torch.set_float32_matmul_precision("highest")
-    assert (second.firm, second.doubts != first.doubts) == (first.firm, True)
+    assert (second.code_hash(), second.foundation != first.foundation) == (first.code_hash(), True)
     third = evidence_of(model.eval())
-    assert (third.firm != first.firm, third.doubts) == (True, first.doubts)
+    assert (third.code_hash() != first.code_hash(), third.foundation) == (True, first.foundation)

@@ -127,7 +127,12 @@ def test_a_copy_is_an_ordinary_model(model, use, copied):
 def test_a_walk_and_its_probes_are_no_use(model, use):
     before = evidence_of(model)
     inside, changed = use.run(lambda: (evidence_of(model), before.probes.changed()))
-    assert (inside.firm, changed, inside.probes.changed(), len(use.unused)) == (before.firm, False, False, 3)
+    assert (inside.code_hash(), changed, inside.probes.changed(), len(use.unused)) == (
+        before.code_hash(),
+        False,
+        False,
+        3,
+    )
     model.mask = nn.Parameter(X)
     assert inside.probes.changed()
 
@@ -176,7 +181,7 @@ def double(x):
     return 2 * x
 def seen(value):
     evidence = evidence_of(value)
-    return evidence.firm, evidence.doubts
+    return evidence.code_hash(), evidence.foundation
 torch.manual_seed(0)
 model = Model()
 plain = evidence_of(model)
@@ -184,10 +189,10 @@ early = TensorUse(plain)
 early.run(lambda: torch.compile(model, backend="eager", fullgraph=True)())
 compiled = torch.compile(model, backend="eager")
 function = torch.compile(double, backend="eager")
-assert seen(compiled)[0] == plain.firm
+assert seen(compiled)[0] == plain.code_hash()
 model.heads["en"] = torch.compile(model.heads["en"], backend="eager")
 cold = seen([compiled, function])
-assert seen(compiled)[0] == plain.firm
+assert seen(compiled)[0] == plain.code_hash()
 late = TensorUse(evidence_of(compiled))
 late.run(compiled), function(X)
 assert seen([compiled, function]) == cold and not early.unused and not late.unused

@@ -68,13 +68,13 @@ def follow(namespace, by_key=False):
 
 @pytest.mark.parametrize("compute", COMPUTES)
 def test_code_and_globals_count_but_not_what_belongs_to_the_call(load, compute):
-    def firm(old="", new="", row="'abc'"):
+    def code_hash(old="", new="", row="'abc'"):
         evidence = follow(load(textwrap.dedent(CODE).replace(old, new) + compute.replace("ROW", row)))
         assert not evidence.unfollowed
-        return evidence.firm
+        return evidence.code_hash()
 
-    assert firm() == firm(row="'longer'") == firm("figure", "picture")
-    assert len({firm(), firm("HOP = 2", "HOP = 3"), firm("[:width:", "[1:width:")}) == 3
+    assert code_hash() == code_hash(row="'longer'") == code_hash("figure", "picture")
+    assert len({code_hash(), code_hash("HOP = 2", "HOP = 3"), code_hash("[:width:", "[1:width:")}) == 3
 
 
 def test_only_what_counts_is_probed(load):
@@ -101,7 +101,7 @@ from phonocache._follow import computes, start
 hop = int(sys.argv[1])
 for row in sys.argv[2:]:
     text = row.upper()
-    print(start.follow_compute(None, computes.stand_in(lambda: text[::hop] + row, False), False).firm)
+    print(start.follow_compute(None, computes.stand_in(lambda: text[::hop] + row, False), False).code_hash())
 """
     first, second = (
         set(subprocess.check_output([sys.executable, "-c", script, hop, "a", "b"]).split()) for hop in "12"
@@ -125,14 +125,14 @@ def test_what_the_key_indexes_counts_by_its_rows(load, compute):
     first, second = (
         follow(load(f"import functools\nTEXTS = {{'u1': {text!r}}}\n{compute}"), by_key=True) for text in "ab"
     )
-    assert first.firm == second.firm
+    assert first.code_hash() == second.code_hash()
     assert [rows["u1"] for rows in first.rows + second.rows] == ["a", "b"]
 
 
 def test_a_table_that_a_converted_key_indexes_counts_whole(load):
     source = "TEXTS = [{!r}]\ncompute = lambda key: TEXTS[int(key)]"
     first, second = (follow(load(source.format(text)), by_key=True) for text in "ab")
-    assert first.firm != second.firm
+    assert first.code_hash() != second.code_hash()
 
 
 def test_all_in_a_row_is_data():

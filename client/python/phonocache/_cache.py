@@ -1,74 +1,29 @@
-"""Reaching a daemon."""
+"""The ways in: `open` and `connect`, and a cache's datasets, memoized functions and builds."""
 
 import contextlib
 import json
 import multiprocessing.util
 import os
-import sys
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 from . import _native
 from ._building.front import build
 from ._configs import config_json
+from ._connection import Connection, StrPath
 from ._dataset import Dataset
-from ._errors import AmbiguousError, CacheError, InvalidValueError, MissingError, UnavailableError
+from ._errors import AmbiguousError, CacheError, InvalidValueError
 from ._memoize import Memoized, P, R, Settings
 from ._options import TOLERANCE_KEY, Options, Tolerance
-from ._view import View, own_project
-
-StrPath = str | os.PathLike[str]
+from ._view import View
 
 DEFAULT_TIMEOUT = 30.0
-_DAEMON = os.fsencode(Path(__file__).with_name("libexec") / "phonocached")
 
 
-class Cache(_native.Cache):
+class Cache(Connection):
     """A daemon's address, and this process's connections to it. Made by `open` and `connect`."""
 
     __module__ = "phonocache"
-    _timeout: float
-    _direct: bool
-    _guards: dict[object, Any]  # of the functions that get_or_compute has been given
-
-    def __new__(
-        cls,
-        socket: StrPath | None,
-        directory: StrPath | None,
-        timeout: float,
-        direct: bool,
-        remote: StrPath | None = None,
-    ) -> "Cache":
-        if not timeout > 0:
-            raise InvalidValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        python = os.environ.get("PHONOCACHE_PYTHON") or sys.executable or None
-        socket_bytes, directory_bytes, remote_bytes, python_bytes = (
-            None if path is None else os.fsencode(os.path.expanduser(path))
-            for path in (socket, directory, remote, python)
-        )
-        self = super().__new__(
-            cls, socket_bytes, directory_bytes, _DAEMON, timeout, direct, remote_bytes, python_bytes
-        )
-        self._timeout, self._direct, self._guards = timeout, direct, {}
-        return self
-
-    @property
-    def socket(self) -> str:
-        """The socket's absolute path."""
-        return os.fsdecode(self._paths()[0])
-
-    @property
-    def directory(self) -> str | None:
-        """The data directory of a private daemon, which this cache starts whenever none runs."""
-        directory = self._paths()[1]
-        return None if directory is None else os.fsdecode(directory)
-
-    @property
-    def remote(self) -> str | None:
-        """The shared store's URL or absolute path, or None."""
-        remote = self._paths()[2]
-        return None if remote is None else os.fsdecode(remote)
 
     def dataset(
         self,
@@ -99,31 +54,27 @@ class Cache(_native.Cache):
             allow_empty, allow_nonfinite, vocab_size, shared, lease_timeout, compress, tolerance
         )._replace(allow_random=bool(allow_random), allow_padding=bool(allow_padding))
         text = None if config is None else config_json(name, config)
-        label = None if tag is None else os.fsdecode(tag).encode(errors="backslashreplace").decode()
-        view = View(label, bool(check), own_project(), text, "@" in str(name), label=label)
+        view = View.asked_for(name, tag, check, text)
         if text is None and tolerance is not None:
             return self._with_tolerance(name, options, view)
         dataset = Dataset(self, name, text, options, view=view)
         dataset._find_build()
-        return _attached(dataset)
+        return dataset._attached()
 
     def _with_tolerance(self, name: str, options: Options, view: View) -> Dataset:
         """The name's one variant if that has this tolerance, and otherwise one that has nothing else in its config."""
         found = Dataset(self, name, None, options._replace(tolerance=0.0), view=view)
         with contextlib.suppress(AmbiguousError):
-            _attached(found)
+            found._attached()
         if found.name != name:
             if found._tolerance() and not options.tolerance:
                 raise InvalidValueError(
                     f"dataset {name!r}: its tolerance is {found.tolerance}, not 0; leave the option out"
                 )
-            return _attached(Dataset(self, name, None, options, view=view))
+            return Dataset(self, name, None, options, view=view)._attached()
         own = Dataset(self, name, "null", options, view=view)
-        return (
-            found
-            if found.fingerprint not in (None, own.fingerprint) and found._tolerance() == options.tolerance
-            else own
-        )
+        is_other_variant = found.fingerprint not in (None, own.fingerprint)
+        return found if is_other_variant and found._tolerance() == options.tolerance else own
 
     def memoize(
         self,
@@ -189,32 +140,6 @@ class Cache(_native.Cache):
     def configure(self, setting: str, value: str | int | None) -> None:
         """Store a setting as `phonocache config` does, as in ("max-size", "50G"). None restores the default."""
         self._configure(setting, None if value is None else str(value))
-
-    def _twin(self) -> "Cache":
-        """With the same connections. A guard holds this, so that no cycle keeps those open once the cache is gone."""
-        twin = self._share()
-        twin._timeout, twin._direct, twin._guards = self._timeout, self._direct, {}
-        return twin
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        socket = None if self.directory else self.socket
-        return Cache, (socket, self.directory, self._timeout, self._direct, self.remote or "")
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Cache) and (self.socket, self.remote) == (other.socket, other.remote)
-
-    def __hash__(self) -> int:
-        return hash(self.socket)
-
-    def __repr__(self) -> str:
-        call = f"open({self.directory!r}" if self.directory else f"connect({self.socket!r}"
-        return f"phonocache.{call}{f', remote={self.remote!r}' if self.remote else ''})"
-
-
-def _attached(dataset: Dataset) -> Dataset:
-    with contextlib.suppress(MissingError, UnavailableError):
-        dataset._attach()
-    return dataset
 
 
 def connect(

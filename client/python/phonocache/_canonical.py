@@ -4,19 +4,16 @@ What JSON lacks becomes an object with one key that starts with "$". Nothing her
 identity: what has no stable meaning is refused.
 """
 
-import argparse
 import dataclasses
 import datetime
-import decimal
 import enum
-import fractions
 import json
 import math
 import os
 import re
 import sys
 import types
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -31,14 +28,11 @@ _MAX_DEPTH = 28
 _NUMPY_NUMBERS = tuple(
     np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
 )
+_SPELT_OUT = [("decimal", "Decimal"), ("fractions", "Fraction"), ("torch", "dtype"), ("torch", "device")]
 
-_dumps = json.JSONEncoder(
+dumps: Callable[[object], str] = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, check_circular=False
 ).encode
-
-
-def dumps(data: object) -> str:
-    return _dumps(data)
 
 
 def restore_numbers(data: Any) -> Any:
@@ -59,9 +53,13 @@ def type_name(value: object) -> str:
     return type(value).__qualname__
 
 
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Of that module's class. The module is not imported: only if it has been can there be an instance."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
 def is_omegaconf(value: object) -> bool:
-    omegaconf = sys.modules.get("omegaconf")
-    return omegaconf is not None and isinstance(value, omegaconf.Container)
+    return is_instance(value, "omegaconf", "Container")
 
 
 def attributes(value: object) -> dict[str, Any]:
@@ -127,7 +125,7 @@ class Encoder:
             if hasattr(value, "_asdict"):
                 return self.record(value, value._asdict(), depth)
             return self.sequence(value, depth)
-        if isinstance(value, argparse.Namespace | types.SimpleNamespace):
+        if isinstance(value, types.SimpleNamespace) or is_instance(value, "argparse", "Namespace"):
             return self.mapping(vars(value), depth)
         if is_omegaconf(value):
             return self.omegaconf(value, depth)
@@ -141,14 +139,13 @@ class Encoder:
         return self.leaf(value, depth)
 
     def leaf(self, value: Any, depth: int) -> Any:
-        torch = sys.modules.get("torch")
         if (
             isinstance(value, np.generic)
             and value.dtype.kind in "biufcSU"
             and type(value.item()) is not type(value)
         ):
             return self.encode(value.item(), depth)
-        if isinstance(value, np.ndarray) or (torch and isinstance(value, torch.Tensor)):
+        if isinstance(value, np.ndarray) or is_instance(value, "torch", "Tensor"):
             return self.array(value, depth)
         for base in (str, int, float):
             if isinstance(value, base):
@@ -165,10 +162,9 @@ class Encoder:
             return {"$regex": self.items((value.pattern, value.flags), depth + 1)}
         if isinstance(value, type) and issubclass(value, _NUMPY_NUMBERS):
             value = np.dtype(value)
-        spelt_out = isinstance(
-            value, np.dtype | decimal.Decimal | fractions.Fraction | datetime.date | datetime.timedelta
-        )
-        if spelt_out or (torch and isinstance(value, torch.dtype | torch.device)):
+        if isinstance(value, np.dtype | datetime.date | datetime.timedelta) or any(
+            is_instance(value, *kind) for kind in _SPELT_OUT
+        ):
             return {"$dtype" if isinstance(value, np.dtype) else f"${type_name(value)}": str(value)}
         return self.unknown(value, f"has the type {type_name(value)}, which has no stable meaning")
 

@@ -1,6 +1,6 @@
-"""A digest of a function's code that ignores comments, layout and the version of Python.
+"""Reads a function's code, for digests that ignore comments, layout and the version of Python.
 
-It comes from the syntax tree. Where the source is missing, or is not what was compiled, it comes from the
+A digest comes from the syntax tree. Where the source is missing, or is not what was compiled, it comes from the
 bytecode: that can cost a recomputation under another Python, but never gives a stale value.
 """
 
@@ -15,32 +15,20 @@ import linecache
 import sys
 import types
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _MEANINGLESS_FIELDS = {"annotation", "ctx", "kind", "returns", "type_comment", "type_params"}
-_COLLECTING_METHODS = {"add", "append", "extend", "insert", "update"}
 
 
-class CodeFacts(NamedTuple):
-    digest: str
-    # Each global or closure variable that it reads, with the attributes that it then takes: ("hp", "hop").
-    reads: frozenset[tuple[str, ...]]
+def digest_of(parts: object) -> str:
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
-def examine(function: types.FunctionType) -> CodeFacts:
-    code = function.__code__
-    definition = find_definition(code, function.__globals__)
-    if definition is None:
-        parts, only_written = [sys.implementation.cache_tag, compiled(code)], set()
-    else:
-        body = definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
-        parts, only_written = [outline(definition.args), outline(body)], _only_written(body)
-    digest = hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=8).hexdigest()
-    chains = reads(code, frozenset(code.co_freevars))
-    return CodeFacts(digest, frozenset(chain for chain in chains if chain[0] not in only_written))
+def bytecode_digest(code: types.CodeType) -> str:
+    return digest_of([sys.implementation.cache_tag, _compiled(code)])
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -53,14 +41,43 @@ def all_code(code: types.CodeType) -> Iterator[types.CodeType]:
         yield from all_code(inner)
 
 
+def names_in(code: types.CodeType) -> set[str]:
+    """Of the globals and attributes that it names, also in its inner functions and comprehensions."""
+    return {name for part in all_code(code) for name in part.co_names}
+
+
+def parameters_of(code: types.CodeType) -> tuple[str, ...]:
+    """Without those that take the rest, as `*args` does."""
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def defaults_of(function: types.FunctionType) -> dict[str, Any]:
+    """By the parameters' names."""
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    return defaults | (function.__kwdefaults__ or {})
+
+
+def body_of(definition: _Definition) -> list[ast.stmt]:
+    return definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
+
+
 @functools.lru_cache(maxsize=64)
-def _parse(
+def parse(source: str) -> ast.Module:
+    """The tree is shared, so nobody may change it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The import has shown them.
+        return ast.parse(source)
+
+
+@functools.lru_cache(maxsize=64)
+def _index(
     source: str,
 ) -> tuple[dict[tuple[str, int], list[_Definition]], dict[tuple[str, int], list[types.CodeType]]]:
     """A file's definitions, and what they compile to, by their names and first lines."""
+    tree = parse(source)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The import has shown them.
-        tree = ast.parse(source)
+        warnings.simplefilter("ignore")
         module = compile(tree, "", "exec", dont_inherit=True)
     definitions, codes = collections.defaultdict(list), collections.defaultdict(list)
     for node in ast.walk(tree):
@@ -75,18 +92,18 @@ def _parse(
 def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> _Definition | None:
     linecache.checkcache(code.co_filename)
     try:
-        definitions, codes = _parse("".join(linecache.getlines(code.co_filename, namespace)))
+        definitions, codes = _index("".join(linecache.getlines(code.co_filename, namespace)))
     except (SyntaxError, ValueError):
         return None
     place = code.co_name, code.co_firstlineno
     # The file may have been edited since it was imported.
-    is_current = any(compiled(twin) == compiled(code) for twin in codes.get(place, ()))
+    is_current = any(_compiled(twin) == _compiled(code) for twin in codes.get(place, ()))
     return definitions[place][0] if is_current and len(definitions.get(place, ())) == 1 else None
 
 
 def _constant(value: Any) -> Any:
     if isinstance(value, types.CodeType):
-        return compiled(value)
+        return _compiled(value)
     if isinstance(value, tuple):
         return ["tuple", *map(_constant, value)]
     if isinstance(value, frozenset):
@@ -95,7 +112,7 @@ def _constant(value: Any) -> Any:
     return hex(value) if type(value) is int else ascii(value)
 
 
-def compiled(code: types.CodeType) -> list[Any]:
+def _compiled(code: types.CodeType) -> list[Any]:
     counts = [code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount]
     names = [code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars]
     handlers = getattr(code, "co_exceptiontable", b"")
@@ -129,26 +146,6 @@ def outline(node: Any) -> Any:
     return [type(node).__name__, {name: value for name, value in fields.items() if value not in (None, [])}]
 
 
-def _only_written(body: Sequence[ast.stmt]) -> set[str]:
-    """Names that appear only as `calls.append(x)` or `counts[x] += 1`, and so cannot affect the result."""
-    nodes = [node for statement in body for node in ast.walk(statement)]
-    uses = collections.Counter(node.id for node in nodes if isinstance(node, ast.Name))
-    for node in nodes:
-        target: ast.expr | None = None
-        if isinstance(node, ast.AugAssign):
-            target = node.target
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            method = node.value.func
-            target = (
-                method if isinstance(method, ast.Attribute) and method.attr in _COLLECTING_METHODS else None
-            )
-        while isinstance(target, ast.Attribute | ast.Subscript):
-            target = target.value
-        if isinstance(target, ast.Name):
-            uses[target.id] -= 1
-    return {name for name, count in uses.items() if count == 0}
-
-
 def _attributes_taken(instructions: list[dis.Instruction], start: int) -> Iterator[str]:
     """From the value that is loaded just before `start`."""
     resume = 0
@@ -164,6 +161,7 @@ def _attributes_taken(instructions: list[dis.Instruction], start: int) -> Iterat
 
 
 def reads(code: types.CodeType, closure: frozenset[str]) -> set[tuple[str, ...]]:
+    """Each global or closure variable that it reads, with the attributes that it then takes: ("hp", "hop")."""
     instructions = list(dis.get_instructions(code))
     chains = {
         (load.argval, *_attributes_taken(instructions, after))

@@ -7,7 +7,7 @@ from typing import Any
 from ._canonical import Encoder, UnstableError, dumps, type_name
 from ._follow import tracing
 from ._follow.found import Found
-from ._follow.migration import doubts
+from ._follow.migration import old_evidence
 from ._follow.start import new_walk
 
 _STATEFUL = re.compile(
@@ -20,7 +20,7 @@ def _state_digest(value: object) -> str:
     with tracing.unseen():
         walk = new_walk(None, None, (), narrows=False)
         walk.count(Found(value, "config"))
-        return doubts.state_digest(walk.finish())
+        return old_evidence.state_digest(walk.finish())
 
 
 class ConfigEncoder(Encoder):

@@ -7,17 +7,15 @@ import multiprocessing.reduction
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _native
-from ._errors import CacheError, InvalidValueError, UnavailableError
+from ._connection import Connection
+from ._errors import CacheError, InvalidValueError, MissingError, UnavailableError
 from ._options import Options
 from ._padding import Padding
 from ._sources import with_sources
 from ._view import View, pass_job_to_workers
-
-if TYPE_CHECKING:
-    from ._cache import Cache
 
 
 class Dataset(_native.Dataset, MutableMapping[str, Any]):
@@ -30,7 +28,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
     """
 
     __module__ = "phonocache"
-    cache: "Cache"
+    cache: Any  # a Cache, whose module is a layer above this one
     _address: str
     _options: Options
     _built_config: str | None = None  # of the variant that it has found by its settings
@@ -39,7 +37,7 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
     def __new__(
         cls,
-        cache: "Cache",
+        cache: Connection,
         address: str,
         config: str | None,
         options: Options,
@@ -72,13 +70,20 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
     def _find_build(self) -> None:
         """If no variant has this handle's config, it reads the one that was built with those settings."""
+        settings = self._view.settings if self._view else None
         with contextlib.suppress(UnavailableError):
-            if (
-                self._view
-                and self._view.settings
-                and (built := _native.find_settings(self, self._view.settings))
-            ):
+            if settings and (built := _native.find_settings(self, settings)):
                 self._read_from(built)
+
+    def _attached(self) -> "Dataset":
+        """Itself. A handle without a config has then found its variant, if there is one and the daemon answers."""
+        with contextlib.suppress(MissingError, UnavailableError):
+            self._attach()
+        return self
+
+    def _stored_evidence(self) -> dict[str, Any]:
+        """Empty for a variant that has none."""
+        return json.loads(self._evidence()) or {}
 
     @property
     def name(self) -> str:
@@ -211,9 +216,8 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
 
     def _variant(self) -> str:
         name, fingerprint, _, _, draft = self._identity()
-        return (f"{name}@{fingerprint}" if fingerprint else self._address) + (
-            f" draft {draft}" if draft else ""
-        )
+        address = f"{name}@{fingerprint}" if fingerprint else self._address
+        return f"{address} draft {draft}" if draft else address
 
 
 multiprocessing.reduction.register(Dataset, Dataset._reduce_for_worker)

@@ -44,11 +44,11 @@ def checked_tolerance(tolerance: Tolerance) -> float | FieldTolerances:
 
 
 class Options(NamedTuple):
-    allow_empty: bool
-    allow_nonfinite: bool
-    vocab_size: int  # 0 for no limit
-    shared: bool
-    lease_timeout: float
+    allow_empty: bool = False
+    allow_nonfinite: bool = False
+    vocab_size: int = 0  # 0 for no limit
+    shared: bool = False
+    lease_timeout: float = 600
     compress: bool = False
     tolerance: float | dict[str, float] = 0.0  # 0 for none
     # The library takes the above. These are for the functions that compute for a handle.

@@ -19,6 +19,14 @@ class View(NamedTuple):
     head: str | None = None  # of the build that this job has made, as JSON
     label: str | None = None  # the tag as the user gave it, if they did
 
+    @classmethod
+    def asked_for(
+        cls, name: str, tag: str | os.PathLike[str] | None, check: bool, settings: str | None = None
+    ) -> "View":
+        """For the arguments of `Cache.dataset`."""
+        label = None if tag is None else os.fsdecode(tag).encode(errors="backslashreplace").decode()
+        return cls(label, bool(check), own_project(), settings, is_pinned="@" in str(name), label=label)
+
 
 def calling_frame() -> types.FrameType:
     """The innermost one that runs the user's code, or else the outermost."""

@@ -1,15 +1,13 @@
 """Whether a row's value depends on the rows that share its batch, as it does through padding."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
+from .._dataset import Dataset
 from .._errors import CacheError
 from . import rounding
 from .copies import copied
-
-if TYPE_CHECKING:
-    from .._dataset import Dataset
 
 
 def difference(
@@ -33,7 +31,7 @@ def difference(
 
 
 def as_stored(
-    dataset: "Dataset", key: str, alone: Any, is_half: bool, unpadded: Callable[[], Any] | None = None
+    dataset: Dataset, key: str, alone: Any, is_half: bool, unpadded: Callable[[], Any] | None = None
 ) -> Any:
     """For a spot check of a batched function: the stored value, if it differs only as a batch's rounding does."""
     try:

@@ -1,14 +1,11 @@
 """Keeps a trace small enough for a record's head: many inputs count as the dataset or the folder that has them."""
 
 import os
-from typing import TYPE_CHECKING
 
 from .. import _native
+from .._connection import Connection
 from .lineage import digest_for_all
 from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, FOLDER, RECORD, UNKNOWN
-
-if TYPE_CHECKING:
-    from .._cache import Cache
 
 _MOST_BYTES = 512 * 1024  # half of MAX_RECORD_OVERHEAD
 _ENTRY_BYTES = 11
@@ -25,7 +22,7 @@ def _holder(name: str) -> str:
     return FOLDER + (os.path.dirname(name[1:]) or os.curdir) + "\0" if name[0] in (FILE, ASKED) else ""
 
 
-def _cover(cache: "Cache", holder: str, inputs: dict[str, int]) -> dict[str, int] | None:
+def _cover(cache: Connection, holder: str, inputs: dict[str, int]) -> dict[str, int] | None:
     """None if one of them has changed meanwhile."""
     is_asked = any(name[0] in (ASKED, ASKED_RECORD, DATASET) for name in inputs)
     if holder[0] == RECORD:
@@ -37,14 +34,14 @@ def _cover(cache: "Cache", holder: str, inputs: dict[str, int]) -> dict[str, int
     return cover if is_same else None
 
 
-def as_wholes(cache: "Cache", records: list[str]) -> dict[str, int]:
+def as_wholes(cache: Connection, records: list[str]) -> dict[str, int]:
     """The datasets that have these records, as they are now."""
     wholes = {(RECORD if name[0] == RECORD else DATASET) + _holder(name)[1:] for name in records}
     found = {name: digest_for_all(cache, name[1:], {}) for name in wholes}
     return {UNKNOWN if digest is None else name: digest or 0 for name, digest in found.items()}
 
 
-def bounded(cache: "Cache", inputs: dict[str, int]) -> dict[str, int] | None:
+def bounded(cache: Connection, inputs: dict[str, int]) -> dict[str, int] | None:
     """None if they cannot be made to fit."""
     if (size := _size(inputs)) <= _MOST_BYTES:
         return inputs

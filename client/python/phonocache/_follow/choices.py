@@ -14,17 +14,16 @@ import sys
 import types
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._code_digest import defaults_of, parameters_of
 from .._places import is_own_class, is_own_module, top_name
 from .evidence import ABSENT
-from .found import Argument, Found, Given, Scope, Site
+from .found import Argument, Found, Given, Progress, Scope, Site
+from .lookup import Lookup
 from .syntax import Import, Step
-
-if TYPE_CHECKING:
-    from .walk import Walk
 
 _TEXT_METHODS = {"split", "strip", "lower", "upper", "replace"}
 _REFLECTION = {
@@ -86,19 +85,19 @@ def is_optional(kind: type, name: str) -> bool:
 
 
 class Choices:
-    def __init__(self, walk: "Walk") -> None:
-        self.walk = walk
+    def __init__(self, walk: Progress, lookup: Lookup) -> None:
+        self.walk, self.lookup = walk, lookup
         self.entries: dict[Any, list[Entry]] = {}
         self.scopes: dict[Any, Scope] = {}
-        self.picks: list[tuple[Scope, Found, Step]] = []  # from a module or a table of functions
         self.methods: list[tuple[str, Found]] = []  # that no code is yet known to name
         self.keeps_methods = False
 
     def finish(self) -> None:
         """What is chosen may choose more, or call a function that chooses with other names."""
         before = None
-        while before != (before := (len(self.walk.done), len(self.methods))):
-            for scope, owner, step in list(self.picks):
+        while (now := (len(self.walk.done), len(self.methods))) != before:
+            before = now
+            for scope, owner, step in list(self.lookup.picks):
                 self.pick(scope, owner, step)
             for scope in list(self.scopes.values()):
                 for node in scope.syntax.imports:
@@ -106,18 +105,17 @@ class Choices:
             self.count_methods()
 
     def pick(self, scope: Scope, owner: Found, step: Step) -> None:
-        lookup = self.walk.lookup
         try:
             names = self.texts(scope, ast.Name(step.key) if isinstance(step.key, str) else step.key)
         except _UnknownError:
-            lookup.count_all(owner)
+            self.lookup.count_all(owner)
             return
         for name in names:
             if self.walk.is_new((id(owner.value), name, "chosen"), owner.value):
-                found = lookup.take(scope, owner, Step(step.kind, name))
+                found = self.lookup.take(scope, owner, Step(step.kind, name))
                 self.walk.note("", [name, bool(found and found.value is ABSENT)], in_config=True)
                 if found:
-                    self.walk.count(found)
+                    self.lookup.count(found)
 
     def count_imported(self, scope: Scope, node: ast.Call) -> None:
         """A module that has been imported already leaves no trace when a computation asks for it."""
@@ -139,8 +137,8 @@ class Choices:
             ]
         for name in names:
             if self.walk.is_new(("imported", name)):
-                for found in self.walk.lookup.imported(scope, Import(name)):
-                    self.walk.count(found)
+                for found in self.lookup.imported(scope, Import(name)):
+                    self.lookup.count(found)
 
     def count_methods(self) -> None:
         if not self.methods:
@@ -161,7 +159,7 @@ class Choices:
                 or any(re.search(rf"[.'\"]{name}\b", t or "") for t in libraries)
             ):
                 walk.note("", found.label, in_config=True)
-                walk.count(found)
+                self.lookup.count(found)
             else:
                 self.methods.append((name, found))
 
@@ -212,7 +210,7 @@ class Choices:
             case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(key)):
                 step = Step("attribute" if isinstance(node, ast.Attribute) else "item", key)
                 owners = self.values(scope, owner, depth)
-                return [self.settled(self.walk.lookup.take(scope, each, step)) for each in owners]
+                return [self.settled(self.lookup.take(scope, each, step)) for each in owners]
         raise _UnknownError
 
     def settled(self, found: Found | None) -> Found:
@@ -227,9 +225,11 @@ class Choices:
             yield Found(scope.function.__globals__.get(name), name)
             return
         if name in scope.syntax.outside:
-            yield from [*map(self.settled, self.walk.lookup.roots(scope, name))] or [self.settled(None)]
+            if not (roots := list(map(self.settled, self.lookup.roots(scope, name)))):
+                raise _UnknownError
+            yield from roots
         code, sources = scope.function.__code__, scope.syntax.sources.get(name, [])
-        if name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        if name in parameters_of(code):
             for entry in list(self.entries[scope.function]):
                 yield from self.parameter(scope.function, name, entry, depth)
         elif not sources and name not in scope.syntax.outside:
@@ -249,8 +249,7 @@ class Choices:
                 return self.values(site.scope, given[name], depth)
         if name in entry.bindings:
             return list(map(self.settled, entry.bindings[name]))
-        defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
-        defaults |= function.__kwdefaults__ or {}
+        defaults = defaults_of(function)
         if not site or None in given or name not in defaults:
             raise _UnknownError
         return [self.settled(Found(defaults[name], name))]

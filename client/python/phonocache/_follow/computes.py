@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _native
-from .._code_digest import all_code, find_definition
+from .._code_digest import all_code, find_definition, parse
 from .._function_state import layers_of
 from .._places import is_own_class, is_own_function, leads_to_own
 from . import mentions, syntax
@@ -24,9 +24,11 @@ _COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>\.")
 def _stores(node: ast.AST, in_loop: bool) -> Iterator[str]:
     """The globals that the loops of a module's own statements assign."""
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        yield from [node.name] if in_loop else []
+        if in_loop:
+            yield node.name
     elif isinstance(node, ast.Name):
-        yield from [node.id] if in_loop and isinstance(node.ctx, ast.Store) else []
+        if in_loop and isinstance(node.ctx, ast.Store):
+            yield node.id
     elif not isinstance(node, ast.Lambda | ast.comprehension):
         for child in ast.iter_child_nodes(node):
             yield from _stores(child, in_loop or isinstance(node, ast.For | ast.While))
@@ -56,7 +58,7 @@ def _functions_in(value: Any) -> Iterator[Any]:
 def loop_globals(namespace: dict[str, Any]) -> set[str]:
     """Those that the loops of a module's own statements assign."""
     try:
-        tree = mentions.parse(mentions.source(str(namespace.get("__file__"))))
+        tree = parse(mentions.source(str(namespace.get("__file__"))))
     except (SyntaxError, ValueError):
         tree = ast.Module([], [])
     names = set(_stores(tree, False))
@@ -91,10 +93,9 @@ def _is_in_loop(file: str, name: str) -> bool:
     return name in loop_globals({"__file__": file})
 
 
-def _parts(function: Any) -> list[Any]:
-    """What a function closes over, and its defaults."""
-    cells = (next(iter(gc.get_referents(cell)), None) for cell in function.__closure__ or ())
-    return [*cells, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+def _closed_over(function: Any) -> list[Any]:
+    """None for an empty cell."""
+    return [next(iter(gc.get_referents(cell)), None) for cell in function.__closure__ or ()]
 
 
 def is_code_or_dataset(value: Any) -> bool:
@@ -125,7 +126,7 @@ def stand_in(value: Any, keeps_values: bool, outer: tuple[Any, ...] = ()) -> Any
     if _is_shared(value) or isinstance(value, _native.Dataset):
         return value
     if is_own_function(value) and not any(value is each for each in outer):
-        cells = tuple(types.CellType(inner(part)) for part in _parts(value)[: len(value.__closure__ or ())])
+        cells = tuple(types.CellType(inner(part)) for part in _closed_over(value))
         defaults = tuple(map(bound, value.__defaults__ or ()))
         copy = types.FunctionType(value.__code__, value.__globals__, value.__name__, defaults, cells)
         copy.__kwdefaults__ = {name: bound(part) for name, part in (value.__kwdefaults__ or {}).items()}
@@ -142,7 +143,7 @@ def copies_in(value: Any) -> Iterator[Any]:
         parts = [value.func]
     elif isinstance(value, types.FunctionType) and not _is_shared(value):
         yield from (value, *(value.__closure__ or ()))
-        parts = _parts(value)[: len(value.__closure__ or ())]
+        parts = _closed_over(value)
     else:
         return
     for part in parts:
@@ -164,7 +165,8 @@ def shape_of(value: Any, depth: int = 0) -> object:
     if _is_shared(value):
         return value
     if is_own_function(value):
-        return (value.__code__, id(value.__globals__), *[shape_of(part, depth + 1) for part in _parts(value)])
+        parts = [*_closed_over(value), *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        return (value.__code__, id(value.__globals__), *[shape_of(part, depth + 1) for part in parts])
     return shape_of(value.__wrapped__, depth + 1) if leads_to_own(value) else kind
 
 
@@ -179,11 +181,10 @@ def marks(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
         inner = {("__func__",): value.__func__, ("__self__",): value.__self__}
     elif is_own_function(value) and not _is_shared(value) and len(path) < 12:
         yield *path, "__code__", value.__code__
-        cells = _items("__closure__", _parts(value)[: len(value.__closure__ or ())])
+        cells = _items("__closure__", _closed_over(value))
         inner = {(*steps, "cell_contents"): part for steps, part in cells.items()}
-        inner |= _items("__defaults__", value.__defaults__ or ()) | _items(
-            "__kwdefaults__", value.__kwdefaults__ or {}
-        )
+        inner |= _items("__defaults__", value.__defaults__ or ())
+        inner |= _items("__kwdefaults__", value.__kwdefaults__ or {})
     elif _is_shared(value) or leads_to_own(value) or isinstance(value, _native.Dataset):
         yield *path, value
     elif isinstance(value, types.FunctionType):
@@ -209,7 +210,8 @@ def _lambdas(code: types.CodeType, prefix: str) -> Iterator[tuple[str, types.Cod
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
             name = _COMPREHENSION.sub("", f"{prefix}{inner.co_name}.")
-            yield from [(name[:-1], inner)] if inner.co_name == "<lambda>" else []
+            if inner.co_name == "<lambda>":
+                yield name[:-1], inner
             yield from _lambdas(inner, name)
 
 
@@ -217,7 +219,7 @@ def _lambdas(code: types.CodeType, prefix: str) -> Iterator[tuple[str, types.Cod
 def _siblings(file: str, text: str, name: str) -> list[str]:
     """The digests of the lambdas that a file has under one qualified name."""
     try:
-        module = compile(mentions.parse(text), file, "exec", dont_inherit=True)
+        module = compile(parse(text), file, "exec", dont_inherit=True)
     except (SyntaxError, ValueError):
         return []
     codes = (code for found, code in _lambdas(module, "") if found == name.replace("<locals>.", ""))

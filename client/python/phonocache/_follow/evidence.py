@@ -1,5 +1,6 @@
 """What a walk from a function has found."""
 
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -37,12 +38,8 @@ class Probes:
         # A container, and its items (a dict's with their keys), or what `_outline` gives.
         self.contents: list[tuple[Any, tuple[Any, ...] | list[Any] | int]] = []
         self.looks: list[tuple[Callable[[], Any], Any]] = []
-        self.lists = (
-            self.slots,
-            self.contents,
-            self.looks,
-            ABSENT,
-        )  # for the extension; they are edited in place
+        # For the extension, which holds the three lists, so they are only ever edited in place.
+        self.lists = self.slots, self.contents, self.looks, ABSENT
         # The slots that the function cannot have changed itself, as the id of the owner and the key.
         self.foreign: set[tuple[int, Any]] = set()
         self.attributes: set[tuple[int, Any]] = set()  # those that it is only not seen to change
@@ -85,21 +82,19 @@ class Probes:
         """After a computation. What it has done to a memo or a counter must not start a variant."""
         if not self.changed():
             return
-        is_beside = threading.current_thread() is not threading.main_thread()
-        self.slots[:] = [
-            slot if place in self.foreign or (is_beside and place in self.attributes) else _slot(*slot[:2])
-            for slot in list(self.slots)
-            for place in [(id(slot[0]), slot[1])]
-        ]
-        self.contents[:] = [
-            (
-                held,
-                _items(held)
-                if isinstance(seen, tuple) and len(held) <= 2 * len(seen) + 64
-                else _outline(held),
-            )
-            for held, seen in self.contents
-        ]
+        is_main = threading.current_thread() is threading.main_thread()
+
+        def renewed(slot: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            place = id(slot[0]), slot[1]
+            is_foreign = place in self.foreign or (not is_main and place in self.attributes)
+            return slot if is_foreign else _slot(*slot[:2])
+
+        def contents(held: Any, seen: Any) -> Any:
+            fits = isinstance(seen, tuple) and len(held) <= 2 * len(seen) + 64
+            return _items(held) if fits else _outline(held)
+
+        self.slots[:] = map(renewed, list(self.slots))
+        self.contents[:] = [(held, contents(held, seen)) for held, seen in self.contents]
         self.looks[:] = [(look, look()) for look, _ in self.looks]
 
 
@@ -127,6 +122,11 @@ def _shown(label: str) -> str:
     return label.encode(errors="backslashreplace").decode().replace("\0", "")[:200]
 
 
+def _merge(values: dict[str, str], label: str, value: str) -> None:
+    if values.setdefault(label, value) != value:
+        values[label] = digest([values[label], value])
+
+
 @dataclasses.dataclass
 class Evidence:
     root: str  # the project's folder
@@ -135,12 +135,10 @@ class Evidence:
     # More that certainly counts, by label: libraries' files, and state that no item holds.
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
     tensors: dict[str, str] = dataclasses.field(default_factory=dict)  # of models, by label
-    parameters: dict[str, Any] = dataclasses.field(
-        default_factory=dict
-    )  # a tensor_use.Place for some of those
+    parameters: dict[str, Any] = dataclasses.field(default_factory=dict)  # the `Place` of some of those
     tokenizers: list[tuple[str, Any]] = dataclasses.field(default_factory=list)  # with their labels
     # What may not matter, so that a spot check decides: numeric libraries, devices and precision.
-    doubts: dict[str, str] = dataclasses.field(default_factory=dict)
+    foundation: dict[str, str] = dataclasses.field(default_factory=dict)
     libraries: set[str] = dataclasses.field(default_factory=set)
     weights: dict[str, str] = dataclasses.field(default_factory=dict)  # a digest for each model
     probes: Probes = dataclasses.field(default_factory=Probes)
@@ -154,16 +152,12 @@ class Evidence:
     reads_records: bool = False  # it reaches a dataset, a cache or a cached function
     socket: str | None = None  # of the cache that has its own records
     memoized: set[str] = dataclasses.field(default_factory=set)  # the datasets of those that it calls
-    walk: Any = None  # where there may be rows: that which has found all this, to count their classes
+    digest_rows: Callable[[list[Any]], str] | None = None  # where there may be rows; it holds the whole walk
     ordered: set[str] = dataclasses.field(default_factory=set)  # arguments of which a dict's order may matter
-    is_self_contained: bool = True  # it uses no module, no file and no dict's order
     may_be_random: bool = False
 
-    @property
-    def firm(self) -> str:
-        return self.firm_without(())
-
-    def firm_without(self, unused: Collection[str]) -> str:
+    def code_hash(self, unused: Collection[str] = ()) -> str:
+        """Of all that certainly counts, except for the `unused` tensors."""
         tensors = {label: found for label, found in self.tensors.items() if label not in unused}
         return digest([[item.digest for item in self.items], sorted({**self.facts, **tensors}.items())])
 
@@ -173,20 +167,26 @@ class Evidence:
         for label, found in sorted(self.tensors.items()):
             if label not in unused:
                 parts.setdefault(".".join(label.split(".")[:3]), []).append(found)
-        more = {_shown(label): digest(found)[:8] for label, found in {**parts, **self.doubts}.items()}
+        more = {_shown(label): digest(found)[:8] for label, found in {**parts, **self.foundation}.items()}
         return dict(itertools.islice({**self.labelled(everything=True), **more}.items(), _MOST_LABELS))
 
-    @property
-    def of_items(self) -> str:
+    def items_hash(self) -> str:
         return digest([item.digest for item in self.items])
 
-    def fact(self, label: str, value: str) -> None:
-        if self.facts.setdefault(label, value) != value:
-            self.facts[label] = digest([self.facts[label], value])
+    def rows_at(self, index: object) -> list[Any]:
+        found = []
+        for container in self.rows:
+            with contextlib.suppress(LookupError, TypeError):
+                found.append(container[index])
+        return found
 
-    def doubt(self, label: str, value: str) -> None:
-        if self.doubts.setdefault(label, value) != value:
-            self.doubts[label] = digest([self.doubts[label], value])
+    def fact(self, label: str, value: str) -> None:
+        _merge(self.facts, label, value)
+
+    def note_foundation(self, label: str, value: str) -> None:
+        _merge(self.foundation, label, value)
+
+    doubt = note_foundation  # as models.py calls it
 
     def labelled(self, everything: bool) -> dict[str, str]:
         labels: dict[str, str] = {}

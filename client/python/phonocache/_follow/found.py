@@ -1,11 +1,51 @@
-"""What a walk hands about: values with where they were found, and the function that is being read."""
+"""What the parts of a walk share: its progress, values with where they were found, and the function being read."""
 
 import ast
+import sys
 import types
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from .._canonical import type_name
+from .._places import top_name
 from . import syntax
+from .evidence import Evidence, Item, digest
+
+Slot = tuple[int, Any]  # where a value was found: the id of the owner, and the key
+
+_NO_LIBRARIES = {*sys.stdlib_module_names, "phonocache", "None", "__main__", "__mp_main__"}
+
+
+class Progress:
+    """A walk's settings, what it has met so far, and its evidence."""
+
+    def __init__(self, root: str, ignore: Collection[str], narrows: bool) -> None:
+        """Without `narrows`, warm memos, methods that nothing names and whole tables count, as do unread keywords.
+
+        Stored digests of the items of such a walk exist, so those must not change.
+        """
+        self.evidence, self.ignore, self.narrows = Evidence(root), {*ignore, "__name__"}, narrows
+        self.layers: Collection[Any] = ()  # the function at which it has started, and what that wraps
+        self.numbers: dict[Any, int] = {}  # of the functions and classes, as they were reached
+        self.names: set[str] = set()  # that their code has in it
+        self.done: dict[Any, Any] = {}  # holds what its keys have the ids of
+        self.counted: set[Slot | None] = set()
+        self.written: dict[Slot | None, set[types.CodeType]] = {}  # with the code that writes there
+        self.extended: set[int] = set()  # the ids of the containers that are written to
+
+    def is_new(self, key: Any, held: object = None) -> bool:
+        """True only the first time. `held` is kept alive, so that no id in the key is used again."""
+        known = key in self.done
+        self.done.setdefault(key, held)
+        return not known
+
+    def note(self, label: str, data: object, in_config: bool = False) -> None:
+        self.evidence.items.append(Item(label, digest(data), in_config))
+
+    def note_library(self, module: object) -> None:
+        top = top_name(module)
+        if top not in _NO_LIBRARIES:
+            self.evidence.libraries.add(top)
 
 
 class Argument(NamedTuple):
@@ -30,7 +70,7 @@ class Found(NamedTuple):
     value: Any
     label: str
     file: str = ""
-    slot: tuple[int, Any] | None = None  # where it was found: the id of the owner, and the key
+    slot: Slot | None = None
     in_config: bool = False
 
 

@@ -6,26 +6,22 @@ import functools
 import json
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
 
 from .. import _native
-from .._batching import values_for
+from .._connection import Connection
+from .._dataset import Dataset
 from .._errors import CacheError
+from .._log import log
 from .._sources import Resolved, files_changed
-from . import checks, draws, retraction, start, tensor_use, tracing, watching
+from . import checks, draws, retraction, tensor_use, tracing, watching
 from .copies import copied
 from .evidence import Evidence, digest
-from .inputs import Call, Digests, Inputs, share_out
+from .inputs import Call, Digests, Inputs
 from .lineage import record_name
-from .many import Many
 from .repeatable import Watch
 from .tracing import CODE
-
-if TYPE_CHECKING:
-    from .._cache import Cache
-    from .._dataset import Dataset
-    from .migration.past import Past
 
 # A query as the library names it: its index, its key, and the files that its source stands for.
 Query = tuple[int, str, list[tuple[Any, bytes]] | None]
@@ -38,7 +34,7 @@ os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
 class Request(NamedTuple):
     """The arguments of `Checker.get`."""
 
-    dataset: "Dataset"
+    dataset: Dataset
     keys: Iterable[str]
     sources: Iterable[object] | None
     rows: list[int] | None  # None leaves them unchecked
@@ -60,11 +56,16 @@ class Code:
     follow: Callable[[frozenset[str]], Evidence] | None = None  # anew, with other globals left out
 
     def __post_init__(self) -> None:
-        self.known: dict[str, int] = {}
+        self.names: dict[frozenset[str], str] = {}
+        self.digests: dict[str, int] = {}
 
     def name_without(self, unused: Collection[str]) -> str:
-        numbers = [str(i) for i, label in enumerate(sorted(self.evidence.tensors)) if label in unused]
-        return f"{self.name}|{' '.join(numbers)}|{' '.join(sorted(self.rebound))}".rstrip("|")
+        if (unused := frozenset(unused)) not in self.names:
+            numbers = [str(i) for i, label in enumerate(sorted(self.evidence.tensors)) if label in unused]
+            self.names[unused] = f"{self.name}|{' '.join(numbers)}|{' '.join(sorted(self.rebound))}".rstrip(
+                "|"
+            )
+        return self.names[unused]
 
     def left_out(self, name: str, evidence: Evidence | None = None) -> set[str]:
         numbers = f"{name}|".split("|")[1].split()
@@ -79,103 +80,74 @@ class Code:
             return None
         if self.follow and (rebound := frozenset(listed.split())) != self.rebound:
             evidence = self.follow(rebound)
-            return int(evidence.firm_without(self.left_out(name, evidence)), 16)
-        if name not in self.known:
-            self.known[name] = int(self.evidence.firm_without(self.left_out(name)), 16)
-        return self.known[name]
+            return int(evidence.code_hash(self.left_out(name, evidence)), 16)
+        if name not in self.digests:
+            self.digests[name] = int(self.evidence.code_hash(self.left_out(name)), 16)
+        return self.digests[name]
+
+    def stamp(self, unused: Collection[str]) -> Digests:
+        """Its entry in a trace."""
+        name = self.name_without(unused)
+        return {CODE + name: self.digest(name) or 0}
 
     def facts(self, unused: Collection[str]) -> dict[str, str]:
         name = self.name_without(unused)
         return {"code_name": name, "code": f"{self.digest(name):016x}"}
 
 
-class _Itself:
-    """Among the rows, for code that does more with its index than to look them up."""
-
-    def __getitem__(self, index: object) -> object:
-        return index
-
-
 class Guard:
-    is_chosen = False
-    marked: tuple[object, Digests] = None, {}  # what `of_batch` has last made, and for what
-    past: "Past | None" = None  # for a variant that may have records of an earlier release
-    untraced: Mapping[str, str] = {}  # a fact with the trace of those
+    """One function as one walk has found it. `OwnVariant` and `NamedVariant` add where its records are.
 
-    def __init__(self, cache: "Cache", name: str, code: Code, allow_random: bool) -> None:
+    1. `code` and `evidence` are never replaced. Once `is_current` is false, the guard's owner makes a new one.
+    2. `checker` has `facts()` as they were at the last `renew_checker`.
+    3. `running` has an entry for each computation that is under way. What the probes see change in that time is the
+       function's own doing, and is accepted.
+    4. A thread is in `checking` while it repeats a call for a spot check. It then reads and stores none of this
+       function's records.
+    """
+
+    is_chosen = False  # whether the function chooses its variant, as against the user
+
+    def __init__(self, cache: Connection, name: str, code: Code, allow_random: bool) -> None:
         watching.install()
         self.cache, self.name, self.code, self.evidence = cache, name, code, code.evidence
         self.use = tensor_use.TensorUse(self.evidence)
         self.inputs = Inputs(cache, self.evidence, self.use)
         self.watch, self.socket = Watch(name, self.evidence, allow_random), cache.socket
-        self.many = Many(self.watch)
-        self.running: list[int] = []  # the process of each computation; a fork copies those of other threads
-        # For a thread that is in a spot check, the function's calls to itself.
-        self.checking: dict[tuple[int, int], dict[int, Any]] = {}
-        self.filled_in: dict[int, int] = {}  # a row's digest before its own computation has changed it
-        self.rows = [*self.evidence.rows, *([_Itself()] if "index" in self.evidence.ordered else [])]
-        self.renew_checker(checks.requested_checks())
-        start.warn_of_unfollowed(name, self.evidence, has_options=self.is_chosen)
+        self.running: list[int] = []  # each entry is the process, as a fork copies those of other threads
+        self.checking: dict[tuple[int, int], dict[int, Any]] = {}  # with the function's calls to itself
+        self.untraced: str | None = None  # in hex, the trace that a record without one is taken to have
+        self.requested_checks = checks.requested_checks()
+        self.renew_checker()
+        if unfollowed := ", ".join(sorted(self.evidence.unfollowed)):
+            advice = "with depends=, and name it in ignore=" if self.is_chosen else "in the dataset's config"
+            log(
+                f"dataset {name!r}: the state of {unfollowed} cannot be followed, so a change there would give old "
+                f"values; describe it {advice}"
+            )
 
     def facts(self) -> dict[str, Any]:
         """As `struct function` in following.h."""
         evidence = self.evidence
         return {
             **self.code.facts(self.use.unused),
-            "foundation": digest(sorted(evidence.doubts.items())),
+            "foundation": digest(sorted(evidence.foundation.items())),
             "labels": evidence.all_labels(self.use.unused),
             "chosen": self.is_chosen,
-            **self.untraced,
+            **({"untraced": self.untraced} if self.untraced else {}),
         }
 
-    def renew_checker(self, requested: int) -> None:
-        self.requested, probes = requested, self.evidence.probes.lists
+    def renew_checker(self) -> None:
+        facts, probes = json.dumps(self.facts()), self.evidence.probes.lists
         self.checker = _native.Checker(
-            self.cache, json.dumps(self.facts()), self.inputs.project, self.code.digest, probes, requested
+            self.cache, facts, self.inputs.project, self.code.digest, probes, self.requested_checks
         )
-
-    def let_go(self) -> None:
-        """Of the user's objects. It is no longer current."""
-        evidence, probes = self.evidence, self.evidence.probes
-        probes.slots[:], probes.contents[:], probes.looks[:] = [({}, "", None)], [], []
-        evidence.parameters.clear()
-        evidence.tokenizers.clear()
-        self.use = self.inputs.use = tensor_use.TensorUse(evidence)
 
     def is_current(self) -> bool:
         # While the function runs, as in recursion, what it changes itself does not count.
         if self.running and _process[0] in self.running:
             self.evidence.probes.accept_own_changes()
         return not self.evidence.probes.changed()
-
-    # Rows
-
-    def row(self, index: object) -> int:
-        found = _native.row_digest(self.rows, index, self.inputs.project, self.describe)
-        return self.filled_in.get(found, found)
-
-    def describe(self, part: object) -> str:
-        """For what is no plain data in a row."""
-        with tracing.unseen():
-            text: str = self.evidence.walk.digest_rows([part])
-            return text
-
-    def row_call(
-        self, function: Callable[[Any], Any], index: object, key: str, source: object, row: int
-    ) -> Call:
-        def run() -> Any:
-            value = function(index)
-            if row and (after := self.row(index)) != row:
-                self.filled_in[after] = row
-            return value
-
-        rows = []
-        for container in self.evidence.rows:
-            try:
-                rows.append(container[index])
-            except (LookupError, TypeError):
-                continue
-        return Call(key, source, run, rows or key, row)
 
     # Computing
 
@@ -186,25 +158,9 @@ class Guard:
         return value, self.stamped(inputs)
 
     def stamped(self, inputs: Digests) -> Digests:
-        if not self.evidence.parameters:
-            return inputs
-        name = self.code.name_without(self.use.unused)
-        return {CODE + name: self.code.digest(name) or 0, **inputs}
-
-    def of_batch(self, inputs: Digests, batching: int) -> Digests:
-        """The code's name ends with how the batch was made, as `enum batching` in following.h."""
-        if self.marked[0] != (self.use.unused, batching):
-            name = self.code.name_without(self.use.unused)
-            marked = "|".join([*f"{name}||".split("|")[:3], str(batching)])
-            self.marked = (self.use.unused, batching), {CODE + marked: self.code.digest(name) or 0}
-        others = {each: found for each, found in inputs.items() if each[0] != CODE}
-        return {**self.marked[1], **others}
+        return {**self.code.stamp(self.use.unused), **inputs} if self.evidence.parameters else inputs
 
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
-        return self.observe_all(functools.partial(self.watch.run, run))
-
-    def observe_all(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
-        """`run` leaves its calls to the watch itself."""
         self.running.append(process := _process[0])
         try:
             return self.inputs.observe(run)
@@ -214,51 +170,22 @@ class Guard:
 
     def compute(self, call: Call) -> Result:
         given = self.inputs.look_at_arguments(call)
-        value, trace = self.observe(call.run)
+        value, trace = self.observe(functools.partial(self.watch.run, call.run))
         return self.result(value, call, self.inputs.of_trace(trace, call, given))
-
-    def compute_each(self, calls: Iterable[Call]) -> Iterator[Result]:
-        return map(self.compute, calls)
-
-    def compute_together(
-        self, calls: Sequence[Call], run: Callable[[list[str]], Iterable[Any]], dataset: "Dataset"
-    ) -> Iterator[Result | Exception]:
-        """`run` takes keys, and gives their values in order or by key."""
-        call_of, inputs = {call.key: call for call in calls}, {}
-
-        retract = functools.partial(
-            retraction.stored_by(self.socket, dataset, self.code.name).retract, dataset
-        )
-
-        def traced(keys: list[str]) -> Any:
-            part = [call_of[key] for key in keys]
-            given = list(map(self.inputs.look_at_arguments, part))
-            values, trace = self.observe_all(functools.partial(self.many.values, run, keys, retract))
-            for call, share, files in zip(part, share_out(trace, part), given, strict=True):
-                inputs[call.key] = self.inputs.of_trace(share, call, files)
-            return values
-
-        self.many.is_allowed = self.watch.is_allowed or dataset._options.allow_padding
-        for value, call in zip(values_for(traced, [call.key for call in calls]), calls, strict=False):
-            yield value if isinstance(value, Exception) else self.result(value, call, inputs[call.key])
 
     def again(self, run: Callable[[], Any]) -> Any:
         """For a spot check, which must leave no mark."""
         self.checking[thread := this_thread()] = {}
-        self.running.append(process := _process[0])
         try:
             with draws.kept():
-                return self.inputs.observe(copied(run))[0]
+                return self.observe(copied(run))[0]
         finally:
             self.checking.pop(thread, None)
-            self.running.remove(process)
-            self.evidence.probes.accept_own_changes()
 
     # Reading
 
-    def heir(self, dataset: "Dataset | None") -> Callable[[Query, Digests], None] | None:
+    def heir(self, dataset: Dataset | None) -> Callable[[Query, Digests], None] | None:
         """Inside another computation, that one comes to rest on what these records were computed from."""
-
         if not tracing.follows_records():
             return None
 
@@ -274,7 +201,7 @@ class Guard:
 
         return inherit
 
-    def request(self, dataset: "Dataset", call: Call) -> Request:
+    def request(self, dataset: Dataset, call: Call) -> Request:
         return Request(
             dataset,
             (call.key,),
@@ -285,25 +212,12 @@ class Guard:
             self.heir(dataset),
         )
 
-    def get(self, dataset: "Dataset", call: Call) -> Any:
-        if self.checking and (memo := self.checking.get(this_thread())) is not None:
-            return self.get_unstored(memo, call)
-        return self.get_many(self.recalling(self.request(dataset, call), lambda _: call))[0]
-
-    def recalling(
-        self, request: Request, call_of: Callable[[Query], Call], indices: Sequence[Any] | None = None
-    ) -> Request:
-        if not self.watch.is_allowed:
-            stored = retraction.stored_by(self.socket, request.dataset, self.code.name)
-            request = request._replace(
-                compute=functools.partial(stored.noting, request.dataset, request.compute)
-            )
-        return self.past.serve(request, call_of, indices) if self.past else request
-
-    def get_many(self, request: Request) -> list[Any]:
-        values = self.checker.get(*request)
-        assert values is not None
-        return values
+    def retractable(self, request: Request) -> Request:
+        """The same request. What it stores is dropped again if the function turns out to be random."""
+        if self.watch.is_allowed:
+            return request
+        stored = retraction.stored_by(self.socket, request.dataset, self.code.name)
+        return request._replace(compute=functools.partial(stored.noting, request.dataset, request.compute))
 
     def get_unstored(self, memo: dict[int, Any], call: Call) -> Any:
         name = call.digest(self.cache)
@@ -312,8 +226,3 @@ class Guard:
 
 def this_thread() -> tuple[int, int]:
     return _process[0], threading.get_ident()
-
-
-def source_of(query: Query) -> Resolved | None:
-    """All that a computation needs to know of it."""
-    return Resolved(b"", query[2]) if query[2] else None

@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from .. import _native
 from .._code_digest import all_code
+from .._connection import Connection
 from .._errors import CacheError
 from .._log import log
 from .._sources import Resolved, resolve
@@ -19,9 +20,6 @@ from .evidence import Evidence, digest
 from .lineage import note_read
 from .tensor_use import TensorUse
 from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, Signature, Site
-
-if TYPE_CHECKING:
-    from .._cache import Cache
 
 Digests = dict[str, int]  # by the names of inputs
 
@@ -59,10 +57,10 @@ class Call(NamedTuple):
     def declared(self) -> set[str]:
         return {os.path.abspath(os.fsdecode(path)) for path, _ in self.files}
 
-    def digest(self, cache: "Cache") -> int:
+    def digest(self, cache: Connection) -> int:
         return number_of(_native.digest(f"{self.row} {self.key}".encode() + self.source_digest(cache)))
 
-    def source_digest(self, cache: "Cache") -> bytes:
+    def source_digest(self, cache: Connection) -> bytes:
         if type(self.source) is str and self.source.isascii():
             return _native.digest(self.source.encode())
         return b"" if self.source is None else resolve(cache, self.source).digest
@@ -131,7 +129,7 @@ def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
     return shares
 
 
-def file_digest(cache: "Cache", path: str) -> str | None:
+def file_digest(cache: Connection, path: str) -> str | None:
     try:
         return cache._file_digest(path).hex()
     except (OSError, ValueError, CacheError):
@@ -145,7 +143,7 @@ def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield from _files_in(path, (*above, real)) if path.is_dir() else filter(Path.is_file, [path])
 
 
-def tree_digest(cache: "Cache", path: Path) -> str:
+def tree_digest(cache: Connection, path: Path) -> str:
     """Of a file, or of all in a folder."""
     if not path.is_dir():
         return cache._file_digest(path).hex()
@@ -162,7 +160,7 @@ def _reach_of(evidence: Evidence) -> tracing.Reach:
 class Inputs:
     """Finds the inputs of one function's computations. Paths inside the project count from its folder."""
 
-    def __init__(self, cache: "Cache", evidence: Evidence, use: TensorUse) -> None:
+    def __init__(self, cache: Connection, evidence: Evidence, use: TensorUse) -> None:
         self.cache, self.evidence, self.use = cache, evidence, use
         self.prefix, self.socket = evidence.root.rstrip(os.sep) + os.sep, cache.socket + "\0"
         self.project = os.fsencode(self.prefix)

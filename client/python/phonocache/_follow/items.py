@@ -4,19 +4,20 @@ They stay in the variant that the user has named, where samplers look for them. 
 """
 
 import bisect
+import functools
 import sys
 import types
-from collections.abc import Iterable
 from typing import Any
 
 from .. import _native
 from .._dataset import Dataset
 from . import start, tracing
-from .evidence import Evidence
 from .found import Argument, Found
-from .guard import Code, Guard, Query, Request, Result, source_of
+from .guard import Code, Query
 from .inputs import Call
 from .migration import named
+from .named_variant import NamedVariant, source_of
+from .walk import Walk
 
 
 def locate(dataset: Any, index: Any) -> tuple[Any, Any]:
@@ -28,18 +29,16 @@ def locate(dataset: Any, index: Any) -> tuple[Any, Any]:
             index = int(index) if hasattr(index, "__index__") else index
         else:
             part = bisect.bisect_right(dataset.cumulative_sizes, index)
-            dataset, index = (
-                dataset.datasets[part],
-                index - (dataset.cumulative_sizes[part - 1] if part else 0),
-            )
+            index = index - (dataset.cumulative_sizes[part - 1] if part else 0)
+            dataset = dataset.datasets[part]
     return dataset, index
 
 
-def follow_items(dataset: Any, cached: Dataset, narrows: bool = True) -> Evidence:
+def follow_items(dataset: Any, cached: Dataset, narrows: bool = True) -> Walk:
     with tracing.unseen():
         getters = [getattr(type(dataset), name, None) for name in ("__getitem__", "__getitems__")]
         walk = start.new_walk(cached.cache, getters[0], (), narrows)
-        walk.evidence.walk = walk
+        walk.evidence.digest_rows = walk.digest_rows
         if type(dataset) in (list, tuple, dict):
             walk.evidence.rows.append(dataset)
             getters = [None, None]
@@ -49,21 +48,25 @@ def follow_items(dataset: Any, cached: Dataset, narrows: bool = True) -> Evidenc
             if getter:
                 method = Found(types.MethodType(getter, dataset), "dataset.__getitem__")
                 walk.call(method, [(0, Found(index, "index"))])
-        return walk.finish()
+        walk.finish()
+        return walk
 
 
-class Items(Guard):
+class Items(NamedVariant):
     def __init__(self, dataset: Any, cached: Dataset, allow_random: bool) -> None:
         _native.turn_to_own(cached)
         allow_random = allow_random or cached._options.allow_random
-        super().__init__(cached.cache, cached.name, Code(follow_items(dataset, cached)), allow_random)
+        super().__init__(
+            cached.cache, cached.name, Code(follow_items(dataset, cached).evidence), allow_random
+        )
         self.dataset, self.cached = dataset, cached
         self.store = cached._twin(None) if cached.cache.remote else cached
         # An index means nothing on another node, unless the item's trace has its row.
         if self.store is not cached:
             _native.remote_only_traced(self.store)
         self.fetch_many = getattr(dataset, "__getitems__", None)
-        named.meet_items(self, cached, type(dataset), lambda: follow_items(dataset, cached, narrows=False))
+        follow = functools.partial(follow_items, dataset, cached, narrows=False)
+        self.recall_from(named.of_items(self, cached, type(dataset), follow))
 
     def get_items(self, keys: list[str], indices: list[Any], sources: list[object] | None) -> list[Any]:
         rows = list(map(self.row, indices))
@@ -72,21 +75,11 @@ class Items(Guard):
             at = query[0]
             return self.row_call(self.dataset.__getitem__, indices[at], query[1], source_of(query), rows[at])
 
-        def compute(wanted: list[Query]) -> Iterable[Result | Exception]:
-            if not (fetch_many := self.fetch_many):
-                return self.compute_each(map(call, wanted))
-            index_of = {key: indices[at] for at, key, _ in wanted}
-            return self.compute_together(
-                list(map(call, wanted)), lambda part: fetch_many([index_of[key] for key in part]), self.store
-            )
+        together = None
+        if fetch_many := self.fetch_many:
+            index_of = dict(zip(keys, indices, strict=True))
 
-        def again(query: Query) -> Any:
-            value = self.again(call(query).run)
-            return (
-                self.many.as_stored(self.store, query[1], value, self.fetch_many)
-                if self.fetch_many
-                else value
-            )
+            def together(part: list[str]) -> Any:
+                return fetch_many([index_of[key] for key in part])
 
-        request = Request(self.store, keys, sources, rows, compute, again, self.heir(self.store))
-        return self.get_many(self.recalling(request, call, indices))
+        return self.get_many(self.request_many(self.store, keys, sources, rows, call, together, indices))

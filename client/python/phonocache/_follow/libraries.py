@@ -5,16 +5,12 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from .._places import is_installed
 from . import distributions
 from .distributions import Distribution
 from .evidence import Evidence, digest
 from .patches import Patches
-
-if TYPE_CHECKING:
-    from .walk import Walk
 
 Library = Distribution | str  # the latter is the place of a module that no distribution owns
 
@@ -68,10 +64,8 @@ def _tops(library: Library) -> list[str]:
 @functools.cache
 def _imports(library: Library) -> list[str]:
     """Of a small library, such as the user's own, which may not declare what it requires."""
-    folder, paths = (
-        os.path.dirname(library) if isinstance(library, str) else library.folder,
-        _sources(library),
-    )
+    folder = os.path.dirname(library) if isinstance(library, str) else library.folder
+    paths = _sources(library)
     names: set[str] = set()
     for path in paths if len(paths) <= _FEW_MODULES else ():
         text = "\n" + distributions.read(f"{folder}/{path}", _HEAD)
@@ -119,24 +113,18 @@ def _files_digest(library: Library) -> str:
 def _count_numeric(evidence: Evidence, library: Library, patches: Patches) -> None:
     name = _name(library)
     if isinstance(library, str):
-        evidence.doubt(f"the library {name}", _files_digest(library))
+        evidence.note_foundation(f"the library {name}", _files_digest(library))
         return
-    evidence.doubt(f"the library {name}", library.info.rpartition(".")[0])
+    evidence.note_foundation(f"the library {name}", library.info.rpartition(".")[0])
     if name in _NUMERIC and not distributions.is_large(library):
-        evidence.doubt(f"the library {name}", _files_digest(library))
+        evidence.note_foundation(f"the library {name}", _files_digest(library))
     # An edit by hand is no new version. It is sought only in the imported files, as there may be thousands.
     if edits := distributions.edits(library, patches.files(name)):
         evidence.fact(f"the library {name}", digest(sorted(edits.items())))
 
 
-def count(walk: "Walk") -> None:
-    evidence = walk.evidence
-    if not walk.is_new(Patches):  # It is the walk of a patch, whose libraries count in the outer one.
-        return
-    evidence.doubt("the version of Python", ".".join(map(str, sys.version_info[:3])))
-    if not (tops := set(evidence.libraries)):
-        return
-    patches, counted = Patches(walk), set[Library]()
+def count(evidence: Evidence, patches: Patches) -> None:
+    tops, counted = set(evidence.libraries), set[Library]()
     while tops:
         exact, numeric = ([library for library in group if library not in counted] for group in _used(tops))
         counted.update(exact, numeric)

@@ -5,19 +5,18 @@ import os
 import re
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
 
 from .. import _native
+from .._connection import Connection
+from .._dataset import Dataset
 from .._errors import CacheError
+from .._options import Options
+from .._view import View
 from . import tracing
 from .tracing import DATASET, RECORD
 
-if TYPE_CHECKING:
-    from .._cache import Cache
-    from .._dataset import Dataset
 
-
-def identify(dataset: Any, own_socket: str | None) -> tuple[str | None, ...]:
+def identify(dataset: Dataset, own_socket: str | None) -> tuple[str | None, ...]:
     """As state. A handle without a config counts by its name, whichever variant it has found."""
     name, fingerprint, config, is_found, draft = dataset._identity()
     is_named = is_found or config in (None, "null") or "@" in dataset._address
@@ -27,7 +26,7 @@ def identify(dataset: Any, own_socket: str | None) -> tuple[str | None, ...]:
     return *place, *label, *elsewhere, *([str(draft)] if draft else [])
 
 
-def record_name(dataset: "Dataset", key: str = "", is_whole: bool = False) -> str:
+def record_name(dataset: Dataset, key: str = "", is_whole: bool = False) -> str:
     """Without its kind."""
     name, fingerprint, _, is_found, _ = dataset._identity()
     address = f"{name}@{fingerprint}" if fingerprint and not is_found else dataset._address
@@ -38,7 +37,7 @@ def record_name(dataset: "Dataset", key: str = "", is_whole: bool = False) -> st
     return f"{dataset.cache.socket}\0" + os.fsdecode(f"{address}\0{key}".encode())
 
 
-def note_read(dataset: "Dataset", kind: str, keys: Iterable[str] | None) -> None:
+def note_read(dataset: Dataset, kind: str, keys: Iterable[str] | None) -> None:
     """Comes before the read, so that a change in between makes the value stale. Without `keys` all are read.
 
     All records as a RECORD, unlike a DATASET, are no change once the dataset is gone.
@@ -70,15 +69,18 @@ def note_read(dataset: "Dataset", kind: str, keys: Iterable[str] | None) -> None
 
 
 @functools.lru_cache(maxsize=16)
-def _handle(cache: "Cache", whole: str) -> "Dataset":
+def _handle(cache: Connection, whole: str) -> Dataset:
     """It is kept because it remembers its dataset's digest. Another cache is reached as in upstream.c."""
     socket, address, _ = whole.split("\0")
     holder = cache if socket == cache.socket else type(cache)(socket, None, cache._timeout, True, "")
     address, _, tag = address.partition("\x1f")
-    return holder.dataset(re.sub(r"@!$|(@\w+)!$", r"\1", address), tag=tag or None, check=False)
+    name = re.sub(r"@!$|(@\w+)!$", r"\1", address)
+    return Dataset(
+        holder, name, None, Options(), view=View.asked_for(name, tag or None, check=False)
+    )._attached()
 
 
-def digest_for_all(cache: "Cache", whole: str, inputs: dict[str, int]) -> int | None:
+def digest_for_all(cache: Connection, whole: str, inputs: dict[str, int]) -> int | None:
     """That of the dataset that has all these inputs. None if one of them has changed since it was read."""
     try:
         dataset = _handle(cache, whole)

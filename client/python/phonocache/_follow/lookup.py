@@ -9,10 +9,11 @@ import importlib.util
 import inspect
 import sys
 import types
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from .._canonical import is_omegaconf, type_name
+from .._function_state import layers_of
 from .._places import (
     file_of,
     is_own_class,
@@ -24,11 +25,9 @@ from .._places import (
 )
 from . import computes, tables
 from .evidence import ABSENT
-from .found import Argument, Found, Given, Scope, is_field
+from .found import Argument, Arguments, Found, Given, Progress, Scope, is_field
+from .state import State
 from .syntax import GLOBALS, Chain, Import, Step, index_in
-
-if TYPE_CHECKING:
-    from .walk import Walk
 
 
 class _Globals(NamedTuple):
@@ -47,11 +46,29 @@ def _holds_code(value: object) -> bool:
     )
 
 
+def _gets_items(value: object) -> bool:
+    """Whether its `get` may be taken for that of a dict."""
+    kind = value.kind if isinstance(value, Given) else type(value)
+    return isinstance(value, dict | Argument | Given | _Globals) and not is_own_function(
+        getattr(kind, "get", None)
+    )
+
+
 class Lookup:
     """A step gives what it has found; None if the walk has dealt with it; or NotImplemented if it cannot be taken."""
 
-    def __init__(self, walk: "Walk") -> None:
-        self.walk, self.evidence = walk, walk.evidence
+    def __init__(
+        self,
+        walk: Progress,
+        state: State,
+        count: Callable[..., None],
+        call: Callable[[Found, Arguments], None],
+    ) -> None:
+        """`count` is for a value that a chain cannot be followed through, and `call` for code that a step would run."""
+        self.walk, self.evidence, self.state, self.memos = walk, walk.evidence, state, state.code.memos
+        self.count, self.call = count, call
+        # Steps into a module or a table of functions whose names are known only at the end of the walk.
+        self.picks: list[tuple[Scope, Found, Step]] = []
         # For each module, by the id of its namespace, the globals that belong to the call. None if all count.
         self.rebound: dict[int, set[str]] | None = None
         self.found_rebound: frozenset[str] = frozenset()  # between two calls, by a function
@@ -65,7 +82,7 @@ class Lookup:
             return Found(self.given(ABSENT), label, file)
         self.evidence.probes.foreign.add((id(owner), key))
         value = self.evidence.probes.watch_slot(owner, key)
-        value = self.walk.memos.of_global(owner, key, value) if isinstance(owner, dict) else value
+        value = self.memos.of_global(owner, key, value) if isinstance(owner, dict) else value
         return Found(value, label, file, (id(owner), key), in_config)
 
     def is_rebound(self, namespace: dict[str, Any], name: str) -> bool:
@@ -96,8 +113,6 @@ class Lookup:
                 yield self.variable(cell, "cell_contents", root, scope.file, scope.is_root)
             elif root in function.__globals__ or not hasattr(builtins, root):
                 yield self.variable(function.__globals__, root, root, scope.file, scope.is_root)
-            else:
-                self.evidence.is_self_contained &= root != "open"
 
     def imported(self, scope: Scope, wanted: Import) -> Iterator[Found]:
         name = self.key_of(scope, wanted.module) if wanted.is_variable else wanted.module
@@ -132,46 +147,67 @@ class Lookup:
     ) -> Iterator[Found]:
         """What the chain leads to. Whatever it cannot be followed through counts whole."""
         for root in self.roots(scope, chain.root):
-            found: Found | None = root
-            steps = list(chain.steps)
-            while found and steps and found.value is not ABSENT:
-                if not writing and self.takes_row(scope, found, steps):
-                    found = None
-                    break
-                step = steps.pop(0)
-                # `x.get(key)` has a step for the method, and one for the key.
-                if calling and step.key == "get" and len(steps) == 1 and steps[0].kind == "item":
-                    step = steps.pop()
-                    kind = found.value.kind if isinstance(found.value, Given) else type(found.value)
-                    if isinstance(found.value, dict | Argument | Given | _Globals) and not is_own_function(
-                        getattr(kind, "get", None)
-                    ):
-                        found = self.take(scope, found, step)
-                        if found:
-                            self.walk.count(found)
-                        found = None
-                        break
-                    step = Step("attribute", "get")
-                if writing and step.kind == "item":
-                    break
-                found = self.take(scope, found, step, writing)
+            found = self.take_all(scope, root, list(chain.steps), writing, calling)
             if found and isinstance(found.value, _Globals):
                 self.count_all(found)
             elif found:
                 yield found
 
+    def take_all(
+        self, scope: Scope, found: Found | None, steps: list[Step], writing: bool, calling: bool
+    ) -> Found | None:
+        while found and steps and found.value is not ABSENT:
+            if not writing and self.takes_row(scope, found, steps):
+                return None
+            step = steps.pop(0)
+            # `x.get(key)` has a step for the method, and one for the key.
+            if calling and step.key == "get" and len(steps) == 1 and steps[0].kind == "item":
+                if _gets_items(found.value):
+                    if item := self.take(scope, found, steps[0]):
+                        self.count(item)
+                    return None
+                step, steps = Step("attribute", "get"), []
+            if writing and step.kind == "item":
+                break
+            found = self.take(scope, found, step, writing)
+        return found
+
     def count_all(self, owner: Found) -> None:
         if not isinstance(owner.value, _Globals):
-            self.walk.count(owner, "lookup" if isinstance(owner.value, dict) else "whole")
+            self.count(owner, "lookup" if isinstance(owner.value, dict) else "whole")
         elif self.walk.is_new(id(owner.value), owner.value) or not self.walk.narrows:
-            names = self.walk.count_namespace(owner.value.namespace, everything=False)
+            names = self.count_namespace(owner.value.namespace, everything=False)
             self.walk.note("", names, in_config=True)
+
+    def count_namespace(self, namespace: dict[str, Any], everything: bool) -> list[str]:
+        """A script's own namespace also holds its results, so of that only code and constants count."""
+        if not self.walk.is_new(id(namespace), namespace):
+            return []
+        names = []
+        for name, value in sorted(namespace.copy().items()):
+            is_module = isinstance(value, types.ModuleType)
+            is_import = is_module and value.__name__ != f"{namespace.get('__name__')}.{name}"
+            is_code = inspect.isroutine(value) or isinstance(value, type | functools.partial)
+            is_left_out = (
+                name.startswith("__") or name in self.walk.ignore or is_import or self.calls_root(value)
+            )
+            if (everything or name.isupper() or is_code) and not is_left_out:
+                names.append(name)
+                self.count(self.variable(namespace, name, name, file_of(namespace), False))
+        return names
+
+    def calls_root(self, value: Any) -> bool:
+        """Such as a script's main(), which is no helper of what it calls."""
+        named = map(value.__globals__.get, value.__code__.co_names) if is_own_function(value) else ()
+        return any(
+            layer in self.walk.layers for found in named if leads_to_own(found) for layer in layers_of(found)
+        )
 
     def count_rows(self, container: Any, label: str) -> None:
         if self.walk.is_new(("rows", id(container)), container):
             self.evidence.rows.append(container)
             for row in container[:1] if isinstance(container, list | tuple) else ():
-                self.walk.state.of(type(row), label)
+                self.state.of(type(row), label)
 
     def takes_row(self, scope: Scope, owner: Found, steps: list[Step]) -> bool:
         """Whether the steps take the index's row from a table, which then counts by its rows."""
@@ -188,8 +224,11 @@ class Lookup:
             return False
         if tables.is_frame(table):
             rows = tables.of_frame(table, path)
-        elif rows := None if any(kind != "item" for kind, _ in path) else tables.of_arrow_dataset(table):
-            self.walk.count(owner._replace(value=[table.format, str(table.features)], slot=None))
+        elif any(kind != "item" for kind, _ in path):
+            return False
+        else:
+            rows = tables.of_arrow_dataset(table)
+            self.count(owner._replace(value=[table.format, str(table.features)], slot=None))
         if rows and self.walk.is_new(("rows", id(table), *path), table):
             self.walk.note_library(type(table).__module__)
             self.evidence.rows.append(rows)
@@ -202,7 +241,8 @@ class Lookup:
             key = ABSENT
         self.walk.counted.add(None if writing else owner.slot)
         if isinstance(value, Argument):
-            self.evidence.ordered.update([value.name] if key in ("items", "keys", "values") else [])
+            if key in ("items", "keys", "values"):
+                self.evidence.ordered.add(value.name)
             return None
         if isinstance(key, Argument) and key.is_index and step.kind == "item" and _holds_rows(held):
             self.count_rows(held, owner.label)
@@ -210,12 +250,11 @@ class Lookup:
         label = f"{owner.label}.{key}" if isinstance(key, str) else f"{owner.label}[{key}]"
         if label in self.walk.ignore:
             return None
-        found: Any = NotImplemented
         if isinstance(value, Given):
             return self.take_from_given(scope, owner._replace(label=label), step, key)
         if key is ABSENT and self.walk.narrows and not writing and _holds_code(value):
             is_home = isinstance(value, types.ModuleType) and vars(value) is scope.function.__globals__
-            self.walk.choices.picks.append(
+            self.picks.append(
                 (scope, owner._replace(value=_Globals(vars(value))) if is_home else owner, step)
             )
             return None
@@ -227,21 +266,21 @@ class Lookup:
             method := inspect.getattr_static(type(value), "__getitem__", None)
         ):
             index = [(1, Found(key, key.name))] if isinstance(key, Argument) else []
-            self.walk.call(Found(method, owner.label), [(0, owner), *index])
+            self.call(Found(method, owner.label), [(0, owner), *index])
             return None
         if isinstance(value, types.ModuleType) and not is_own_module(value):
             return self.take_from_library(owner._replace(label=label), key)
-        if key is not ABSENT and not isinstance(key, Argument):
-            found = (
-                self.item(owner, key)
-                if step.kind == "item"
-                else self.attribute(scope, owner, step._replace(key=key))
-            )
+        if key is ABSENT or isinstance(key, Argument):
+            found: Any = NotImplemented
+        elif step.kind == "item":
+            found = self.item(owner, key)
+        else:
+            found = self.attribute(scope, owner, step._replace(key=key))
         if found is NotImplemented:
             if isinstance(value, types.ModuleType) and vars(value) is scope.function.__globals__:
                 return owner._replace(value=_Globals(vars(value)))
             if not writing:
-                self.walk.count(owner, "lookup" if step.kind == "item" else "whole")
+                self.count(owner, "lookup" if step.kind == "item" else "whole")
             return None
         if not isinstance(found, Found):
             return None
@@ -251,15 +290,15 @@ class Lookup:
         """Its class's code counts, and nothing that it holds."""
         given, name = owner.value, "__getitem__" if step.kind == "item" else key
         if not isinstance(name, str):
-            self.walk.count(owner)
+            self.count(owner)
             return None
         base, member = self.member(scope, given.kind, step._replace(key=name))
         if base and not is_own_class(base):
             # A library's method may call any of the user's, as a torch module's calls forward().
-            self.walk.count(owner)
+            self.count(owner)
             self.walk.note_library(base.__module__)
         elif leads_to_own(getter := getattr(member, "fget", None) or getattr(member, "func", None)):
-            self.walk.call(Found(getter, name), [(0, owner)])
+            self.call(Found(getter, name), [(0, owner)])
         elif isinstance(member, staticmethod | classmethod):
             return owner._replace(value=member.__get__(None, given.kind))
         elif leads_to_own(member):
@@ -267,9 +306,9 @@ class Lookup:
             method = owner._replace(value=types.MethodType(member, given))
             if step.kind != "item":
                 return method
-            self.walk.call(method, [(0, Found(key, key.name))] if isinstance(key, Argument) else [])
+            self.call(method, [(0, Found(key, key.name))] if isinstance(key, Argument) else [])
         elif base and not hasattr(type(member), "__get__"):
-            self.walk.count(self.held(base, name)._replace(label=owner.label))
+            self.count(self.held(base, name)._replace(label=owner.label))
         if step.kind == "item":
             inner = dict.get(given.value, key, ABSENT) if isinstance(given.value, dict) else ABSENT
         else:
@@ -303,18 +342,16 @@ class Lookup:
 
     def unless_warm(self, owner: Any, holder: Any, name: str) -> Found:
         found = self.held(holder, name)
-        return found._replace(value=self.walk.memos.of_attribute(owner, name, found.value))
+        return found._replace(value=self.memos.of_attribute(owner, name, found.value))
 
     def item(self, owner: Found, key: Any) -> Any:
         value = owner.value
         if is_omegaconf(value):
             return self.setting(value, key)
         is_plain = isinstance(value, dict) and type(value).__getitem__ is dict.__getitem__
-        return (
-            self.held(value, key)
-            if is_plain and (key in value or not hasattr(type(value), "__missing__"))
-            else NotImplemented
-        )
+        if is_plain and (key in value or not hasattr(type(value), "__missing__")):
+            return self.held(value, key)
+        return NotImplemented
 
     def setting(self, node: Any, key: Any) -> Any:
         content = vars(node).get("_content")
@@ -322,7 +359,7 @@ class Lookup:
             return NotImplemented
         if not is_omegaconf(inner := self.held(content, key).value):
             is_interpolated = "${" in str(vars(inner).get("_val"))
-            self.walk.state.watch_omegaconf(node._get_root() if is_interpolated else inner)
+            self.state.watch_omegaconf(node._get_root() if is_interpolated else inner)
         with contextlib.suppress(Exception):
             return Found(node[key], "")
         return NotImplemented
@@ -347,13 +384,13 @@ class Lookup:
             return Found(own, "")
         if isinstance(member, functools.cached_property) and is_own_function(member.func):
             self.evidence.keepers.add(member.func.__code__)
-            self.walk.call(Found(member.func, name), [(0, owner)])
+            self.call(Found(member.func, name), [(0, owner)])
             stored = self.unless_warm(value, own, name) if name in own else None
             return stored if stored and stored.value is not ABSENT else None
         if isinstance(member, property):
             if not leads_to_own(member.fget) or isinstance(value, type):
                 return NotImplemented
-            self.walk.call(Found(member.fget, name), [(0, owner)])
+            self.call(Found(member.fget, name), [(0, owner)])
             return None
         # A torch module keeps its parts in these.
         for holder in (own, *(own.get(part) for part in ("_modules", "_parameters", "_buffers"))):

@@ -1,20 +1,20 @@
-"""Calls a function that takes many keys, so that no value depends on the other keys."""
+"""Calls a function that takes many keys, so that no value depends on the other keys, or is lost with a bad one."""
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
-from .._errors import is_refusal
+from .._dataset import Dataset
+from .._errors import InvalidValueError, OmittedError, is_refusal
 from .._log import log
 from . import batch_check, draws
 from .copies import copied
 from .repeatable import Watch
 
-if TYPE_CHECKING:
-    from .._dataset import Dataset
-
 _CHECK_EVERY = 32  # calls
+_HOPELESS_KEYS = 20  # With not one good key among so many, the function is to blame.
 _PADS = re.compile(r"(?i)(^|_)pad(ded|ding)?($|_)|collat")
 
 Compute = Callable[[list[str]], Iterable[Any]]
@@ -25,9 +25,56 @@ def _settled(compute: Compute, keys: list[str]) -> Any:
     return values if isinstance(values, Mapping) else list(values)
 
 
-def _alone(compute: Compute, key: str) -> Any:
+def value_alone(compute: Compute, key: str) -> Any:
     values = _settled(compute, [key])
     return values[key] if isinstance(values, Mapping) else values[0]
+
+
+def _attempt(compute: Compute, keys: list[str]) -> Any:
+    """A list of what the function gave, or the exception that it raised."""
+    try:
+        values = compute(keys.copy())
+        if isinstance(values, Mapping):
+            return [_look_up(values, key) for key in keys]
+        return list(values)
+    except Exception as error:
+        if is_refusal(error):
+            raise
+        traceback.clear_frames(error.__traceback__)  # They may hold the memory that it ran out of.
+        return error
+
+
+def _look_up(values: Mapping[str, Any], key: str) -> Any:
+    try:
+        return values[key]
+    except KeyError:
+        return OmittedError(
+            f"the function gave a mapping without the key {key!r}; it must give a value for each"
+        )
+
+
+def values_for(compute: Compute, keys: list[str]) -> Iterator[Any]:
+    """Give exactly one value or exception for each key. A call that raises is split in two, and tried again."""
+    pending, failed, has_succeeded = [keys], 0, False
+    while pending:
+        part = pending.pop()
+        values = _attempt(compute, part)
+        if isinstance(values, Exception) and len(part) > 1:
+            pending += part[len(part) // 2 :], part[: len(part) // 2]
+        elif isinstance(values, Exception):
+            failed += 1
+            yield values
+            if failed >= _HOPELESS_KEYS and not has_succeeded:
+                return
+        # Values that are one short may be shifted, so none of them is stored.
+        elif len(values) != len(part):
+            raise InvalidValueError(
+                f"the function gave {len(values)} values for the {len(part)} keys from {part[0]!r} on; "
+                "it must give one for each"
+            )
+        else:
+            has_succeeded = True
+            yield from values
 
 
 class Many:
@@ -46,9 +93,9 @@ class Many:
     def values(self, compute: Compute, keys: list[str], retract: Callable[[], None]) -> Any:
         """In order or by key. `retract` drops what earlier calls have stored."""
         if self.goes_alone and not self.is_allowed:
-            return [copied(self.watch.run(functools.partial(_alone, compute, key))) for key in keys]
+            return [copied(self.watch.run(functools.partial(value_alone, compute, key))) for key in keys]
         wanted = keys.copy()
-        batch = len(keys), lambda at: functools.partial(_alone, compute, wanted[at])
+        batch = len(keys), lambda at: functools.partial(value_alone, compute, wanted[at])
         values = self.watch.run(functools.partial(_settled, compute, keys), batch if len(keys) > 1 else None)
         if self.is_allowed or len(wanted) < 2:
             return values
@@ -75,7 +122,7 @@ class Many:
             try:
                 with draws.kept():
                     gap = batch_check.difference(
-                        _alone(compute, key), values[key], self.watch.computes_in_half, None
+                        value_alone(compute, key), values[key], self.watch.computes_in_half, None
                     )
             except Exception as error:  # It has its value all the same.
                 if is_refusal(error):
@@ -85,7 +132,7 @@ class Many:
                 return f"the value of {key!r} in a batch differs {gap} from the one that it gets alone"
         return None
 
-    def as_stored(self, dataset: "Dataset", key: str, alone: Any, compute: object) -> Any:
+    def as_stored(self, dataset: Dataset, key: str, alone: Any, compute: object) -> Any:
         if not self.watch.calls:
             self.watch.survey(compute)
         return (

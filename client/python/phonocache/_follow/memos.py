@@ -15,20 +15,18 @@ import re
 import sys
 import types
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
 from .._canonical import type_name
-from .._code_digest import all_code
+from .._code_digest import all_code, names_in
 from .._function_state import layers_of
 from .._places import is_own_class, is_own_file, is_own_function, is_own_module, top_name
 from . import mentions, tracing
 from .evidence import ABSENT
+from .found import Progress
 from .mentions import Mention, origins, words
 from .syntax import MUTATORS, Syntax, last_name
-
-if TYPE_CHECKING:
-    from .walk import Walk
 
 # Names and texts by which code shows that it may read something outside the process.
 _READS = re.compile(
@@ -48,6 +46,8 @@ _NOTES = {
 # What fills on use and matters, so that its property is asked.
 _ASKED = {("phonemizer.backend.espeak.wrapper", "version")}
 _IMMUTABLE = {"str", "int", "float", "bool", "bytes", "tuple", "frozenset", "Pattern", "ndarray", "Tensor"}
+# The constructors of any other library may load a file.
+_READ_NOTHING = {*sys.stdlib_module_names, "numpy", "torch", "torchaudio"}
 _SMALL = 16
 
 
@@ -77,17 +77,13 @@ def _methods(kind: type) -> dict[str, list[types.FunctionType]]:
     return found
 
 
-def _names(function: Any) -> set[str]:
-    return {name for code in all_code(function.__code__) for name in code.co_names}
-
-
 def _reached(kind: type, names: Iterable[str]) -> set[tuple[str, int]]:
     """The places of the methods with these names, and of those that they name."""
     methods, pending, places = dict(_methods(kind)), list(names), set()
     for name in pending:
         for function in methods.pop(name, ()):
             places.add((function.__code__.co_filename, function.__code__.co_firstlineno))
-            pending += _names(function)
+            pending += names_in(function.__code__)
     return places
 
 
@@ -116,17 +112,15 @@ def _all_words(function: Any, first: set[str], kind: type, given: Iterable[Any])
         modules = set()
         for value in values:
             if isinstance(value, types.ModuleType):
-                values += () if value in modules else [vars(value).get(name) for name in names]
+                if value not in modules:
+                    values += [vars(value).get(name) for name in names]
                 modules.add(value)
             elif is_own_class(own := value if isinstance(value, type) else type(value)):
                 values += (
                     f for name in (*names, "__init__", "__call__") for f in _methods(own).get(name, ())
                 )
-            elif isinstance(value, type):
-                top = top_name(value.__module__)
-                found |= (
-                    set() if top in (*sys.stdlib_module_names, "numpy", "torch", "torchaudio") else {"open"}
-                )
+            elif isinstance(value, type) and top_name(value.__module__) not in _READ_NOTHING:
+                found.add("open")
         values += (method for name in names for method in _methods(kind).get(name, ()))
         reached += values
         for layer in (layer for value in values if callable(value) for layer in layers_of(value)):
@@ -140,7 +134,7 @@ def _all_words(function: Any, first: set[str], kind: type, given: Iterable[Any])
 def _words_of(function: Any) -> set[str]:
     codes = list(all_code(function.__code__))
     texts = (text for code in codes for text in code.co_consts if type(text) is str and " " not in text)
-    return {*_names(function), *texts, *(name for code in codes for name in code.co_varnames)}
+    return {*names_in(function.__code__), *texts, *(name for code in codes for name in code.co_varnames)}
 
 
 def _is_accounted_for(function: Any, names: set[str], entries: int, kind: type, given: Iterable[Any]) -> bool:
@@ -229,12 +223,26 @@ def _is_of_library(mention: Mention) -> bool:
     return module is not None and not is_own_module(module)
 
 
+def _of_global(namespace: dict[str, Any], name: str) -> Iterator[Mention]:
+    for file in _own_files():
+        found = [mention for mention in mentions.find(file, name) if not _is_local(mention)]
+        is_shared = file == namespace.get("__file__") or "import *" in mentions.source(file)
+        is_shared |= any(isinstance(mention.node, ast.alias) for mention in found)
+        for mention in found:
+            if isinstance(mention.node, ast.Name):
+                if is_shared:
+                    yield mention
+            elif not (mention.is_of_self or _is_of_library(mention)):
+                yield mention
+
+
 def _of_attribute(files: Iterable[str], kind: type, name: str) -> Iterator[Mention]:
     classes = {base.__name__ for base in kind.__mro__}
     for mention in (mention for file in files for mention in mentions.find(file, name)):
         is_inside = any(isinstance(node, ast.ClassDef) and node.name in classes for node in mention.around)
         if isinstance(mention.node, ast.Name):
-            yield from [mention] if is_inside and not mention.function else []
+            if is_inside and not mention.function:
+                yield mention
         elif is_inside or not mention.is_of_self:
             yield mention
 
@@ -306,11 +314,9 @@ def _unmangled(name: str) -> str:
 class Memos:
     """Each method that is given a value gives what counts in its place: itself, its cold value, or ABSENT."""
 
-    def __init__(self, walk: "Walk") -> None:
+    def __init__(self, walk: Progress) -> None:
         self.walk = walk
-        self.entered: dict[
-            tuple[str, int], Any
-        ] = {}  # the functions that the walk has reached, by their places
+        self.entered: dict[tuple[str, int], Any] = {}  # the functions that were reached, by their places
         self.written: set[Any] = set()  # the names of the variables and attributes that they set
         self.known: dict[tuple[int, str], tuple[Any, Any]] = {}
 
@@ -322,22 +328,10 @@ class Memos:
                 self.written.update(keys)
 
     def of_global(self, namespace: dict[str, Any], name: str, value: Any) -> Any:
-        def find() -> Iterator[Mention]:
-            for file in _own_files():
-                found = [mention for mention in mentions.find(file, name) if not _is_local(mention)]
-                is_shared = file == namespace.get("__file__") or "import *" in mentions.source(file)
-                is_shared |= any(isinstance(mention.node, ast.alias) for mention in found)
-                yield from (
-                    m
-                    for m in found
-                    if (
-                        is_shared if isinstance(m.node, ast.Name) else not (m.is_of_self or _is_of_library(m))
-                    )
-                )
+        def find() -> Any:
+            return self.own(list(_of_global(namespace, name)), name, value, object, None)
 
-        return self.decide(
-            name, value, lambda: self.own(list(find()), name, value, object, None), name in self.written
-        )
+        return self.decide(name, value, find, name in self.written)
 
     def of_attribute(self, owner: Any, name: str, value: Any) -> Any:
         kind = owner if isinstance(owner, type) else type(owner)
@@ -463,9 +457,8 @@ class Memos:
             return value
         files = {function.__code__.co_filename for each in _methods(kind).values() for function in each}
         found = list(_of_attribute(sorted(files), kind, name))
-        is_all = {mention.place for mention in found if mention.kind == "fill"} <= {
-            fill.place for fill in fills
-        }
+        known = {fill.place for fill in fills}
+        is_all = all(mention.place in known for mention in found if mention.kind == "fill")
         return _cold(found, value) if is_all else value
 
     def is_scratch(self, kind: type, fills: list[Mention], writers: Iterable[str], value: Any) -> bool:

@@ -4,10 +4,10 @@ import ast
 import functools
 import linecache
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
+from .._code_digest import parse
 from .syntax import MUTATORS, is_noise, last_name
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -42,13 +42,6 @@ class Mention(NamedTuple):
 
 def source(file: str) -> str:
     return "".join(linecache.getlines(file))
-
-
-@functools.lru_cache(maxsize=32)
-def parse(text: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The import has shown them.
-        return ast.parse(text)
 
 
 @functools.lru_cache(maxsize=32)

@@ -4,29 +4,29 @@ import contextlib
 import functools
 import gc
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from .. import _native
+from .._dataset import Dataset
 from .._errors import CacheError
 from .._sources import resolve
 from . import computes, start
 from .evidence import ABSENT
-from .guard import Code, Guard, Query, Request, Result, source_of
+from .guard import Code, Query, Request
 from .inputs import Call
+from .many import value_alone
 from .migration import named
-
-if TYPE_CHECKING:
-    from .._dataset import Dataset
+from .named_variant import NamedVariant, source_of
 
 _MOST_GUARDS = 256
 _MOST_EXPECTED = 4
 
 
-class _Guard(Guard):
-    first_call: object = None
+class _Guard(NamedVariant):
+    first_call: object = None  # what tells that call from others
     calls = 0
 
     def changed_globals(self) -> Iterator[tuple[dict[str, Any], str]]:
@@ -46,7 +46,7 @@ def _free_deleted(phase: str, facts: dict[str, int]) -> None:
 
 
 def _new_guard(
-    dataset: "Dataset", compute: Callable[..., Any], by_key: bool, old: _Guard | None, call: object
+    dataset: Dataset, compute: Callable[..., Any], by_key: bool, old: _Guard | None, call: object
 ) -> _Guard:
     """A global that a function sets counts, as it may be a setting, unless it has lasted for just one other call."""
     if not callable(compute):
@@ -54,24 +54,22 @@ def _new_guard(
     cache = dataset.cache._twin()
     follow = functools.partial(start.follow_compute, cache, computes.stand_in(compute, by_key), by_key)
     evidence = follow(rebound := old.code.rebound if old else frozenset())
-    if old and old.calls == 1 and old.first_call != call and evidence.firm != old.evidence.firm:
+    if old and old.calls == 1 and old.first_call != call and evidence.code_hash() != old.evidence.code_hash():
         rebound |= {name for owner, name in old.changed_globals() if name in computes.assigned_globals(owner)}
         evidence = evidence if rebound == old.code.rebound else follow(rebound)
     code = Code(evidence, *computes.identify(compute), rebound, follow)
     guard = _Guard(cache, dataset.name, code, dataset._options.allow_random)
     guard.first_call = call
-    named.meet_compute(guard, dataset)
+    guard.recall_from(named.of_compute(guard, dataset))
     if _free_deleted not in gc.callbacks:
         gc.callbacks.append(_free_deleted)
     _guards.add(guard)
     return guard
 
 
-def guard_of(dataset: "Dataset", compute: Callable[..., Any], call: object) -> Guard:
-    guards, name = (
-        dataset.cache._guards,
-        (dataset._given, dataset._options.allow_random, computes.shape_of(compute)),
-    )
+def guard_of(dataset: Dataset, compute: Callable[..., Any], call: object) -> NamedVariant:
+    guards: dict[object, _Guard] = dataset.cache._guards
+    name = dataset._given, dataset._options.allow_random, computes.shape_of(compute)
     guard = guards.get(name)
     if guard is None or not guard.is_current():
         if len(guards) >= _MOST_GUARDS:
@@ -82,18 +80,17 @@ def guard_of(dataset: "Dataset", compute: Callable[..., Any], call: object) -> G
     if guard.calls > 1 and (not (expected := dataset._expected()) or expected[0][0] is not guard.checker):
         others = [entry for entry in expected if entry[0] is not guard.checker]
         expected[:] = [(guard.checker, *computes.marks(compute)), *others][:_MOST_EXPECTED]
-    result: Guard = guard
-    return result
+    return guard
 
 
-def get_or_compute(dataset: "Dataset", key: str, compute: Callable[[], Any], source: object) -> Any:
+def get_or_compute(dataset: Dataset, key: str, compute: Callable[[], Any], source: object) -> Any:
     source = source if source is None or type(source) is str else resolve(dataset.cache, source)
     guard = guard_of(dataset, compute, (key, source))
     return guard.get(dataset, Call(key, source, compute, key))
 
 
 def get_or_compute_many(
-    dataset: "Dataset",
+    dataset: Dataset,
     keys: Iterable[str],
     compute: Callable[[list[str]], Any],
     sources: Iterable[object] | None,
@@ -101,22 +98,11 @@ def get_or_compute_many(
     keys = list(keys) if isinstance(keys, Iterator) else keys
     guard = guard_of(dataset, compute, keys if isinstance(keys, list | tuple) else None)
 
-    def alone(key: str) -> Any:
-        values = compute([key])
-        return values[key] if isinstance(values, Mapping) else next(iter(values))
+    def call(query: Query) -> Call:
+        key = query[1]
+        return Call(key, source_of(query), lambda: value_alone(compute, key), key)
 
-    def together(wanted: list[Query]) -> Iterator[Result | Exception]:
-        return guard.compute_together(
-            [Call(q[1], source_of(q), list, q[1]) for q in wanted], compute, dataset
-        )
-
-    def again(query: Query) -> Any:
-        return guard.many.as_stored(
-            dataset, query[1], guard.again(functools.partial(alone, query[1])), compute
-        )
-
-    request = Request(dataset, keys, sources, None, together, again, guard.heir(dataset))
-    return guard.get_many(guard.recalling(request, lambda q: Call(q[1], None, lambda: alone(q[1]), q[1])))
+    return guard.get_many(guard.request_many(dataset, keys, sources, None, call, compute))
 
 
 def _run(compute: Callable[[str], Any], key: str) -> Any:
@@ -131,19 +117,19 @@ def _run(compute: Callable[[str], Any], key: str) -> Any:
 class EachKey:
     """A field's `compute`, which is given a key, and may take that key's row from a table."""
 
-    def __init__(self, dataset: "Dataset", compute: Callable[[str], Any]) -> None:
+    def __init__(self, dataset: Dataset, compute: Callable[[str], Any]) -> None:
         self.dataset, self.compute = dataset, compute
         self.known: _Guard | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return EachKey, (self.dataset, self.compute)
 
-    def guard(self) -> Guard:
+    def guard(self) -> NamedVariant:
         if self.known is None or not self.known.is_current():
             self.known = _new_guard(self.dataset, self.compute, True, self.known, None)
         return self.known
 
-    def watched(self, keys: _native.KeyList) -> "Dataset":
+    def watched(self, keys: _native.KeyList) -> Dataset:
         """A handle whose stale records are missing for a reader."""
         guard, twin = self.guard(), self.dataset._twin(None)
         rows = (guard.row(keys[at]) for at in range(len(keys) if guard.evidence.rows else 0))
@@ -161,16 +147,7 @@ class EachKey:
                 functools.partial(_run, self.compute), query[1], query[1], None, rows[query[0]]
             )
 
-        request = Request(
-            self.dataset,
-            keys,
-            None,
-            rows,
-            lambda wanted: guard.compute_each(map(call, wanted)),
-            lambda query: guard.again(call(query).run),
-            guard.heir(self.dataset),
-        )
-        return guard.checker, guard.recalling(request, call)
+        return guard.checker, guard.request_many(self.dataset, keys, None, rows, call)
 
     def fill(self, keys: list[str]) -> None:
         checker, request = self.plan(keys)

@@ -3,23 +3,21 @@
 import contextlib
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _native
 from .._canonical import dumps
+from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import CacheError
 from .._options import Options
 from . import tracing
 from .evidence import Evidence
-from .guard import Code, Guard, Query, Request, Result, this_thread
+from .guard import Code, Query, Request, Result, this_thread
 from .inputs import Call, Digests
 from .migration import own
-
-if TYPE_CHECKING:
-    from .._cache import Cache
 
 # Where a refusal cannot be stored, the same variant is chosen again and again.
 _MOST_MOVES = 8
@@ -47,13 +45,17 @@ class _Built:
         return self.keys[int(self.order[at])] if at < len(self.calls) and self.calls[at] == call else None
 
 
-class OwnVariant(Guard):
+class OwnVariant(own.Adopter):
+    """`dataset` is None until a variant is chosen, and again once a spot check has refused that one. Without one, a
+    call is computed and not stored. `past`, `built` and `told_unused` are of that variant, so `choose` resets them.
+    """
+
     is_chosen = True
     builds = 0  # that this process has run
 
     def __init__(
         self,
-        cache: "Cache",
+        cache: Connection,
         name: str,
         evidence: Evidence,
         options: Options,
@@ -64,12 +66,13 @@ class OwnVariant(Guard):
         """A new variant's config is what `config` gives, with what else the function uses."""
         super().__init__(cache, name, Code(evidence), allow_random)
         self.options, self.config, self.origin = options, config, origin
-        self.dataset: Dataset | None = None  # until it is chosen
-        self.moves = 0
+        self.moves = 0  # from a variant that was refused to another
         self.has_computed = False
-        self.probed: tuple[Call, Result] | None = None
-        self.told_unused: frozenset[str] | None = None
-        self.built: tuple[int, _Built | None] = -1, None
+        self.probed: tuple[Call, Result] | None = None  # computed before the choice, and yet to be stored
+        self.told_unused: frozenset[str] | None = (
+            None  # the tensors that the variant's evidence was last held against
+        )
+        self.built: tuple[int, _Built | None] = -1, None  # as of that number of `builds`
 
     # Choosing
 
@@ -86,7 +89,7 @@ class OwnVariant(Guard):
         with tracing.unseen():
             natural = self.open(dumps(self.natural()))
             config, exists = self.checker.choose(natural, False)
-            if not exists and (own.adopt(self, natural) or may_start):
+            if not exists and (own.adopt(self, natural, self.config) or may_start):
                 config, exists = self.checker.choose(natural, may_start)
         dataset = self.open(config)
         self.past = own.meet(self, dataset) if exists else None
@@ -100,7 +103,7 @@ class OwnVariant(Guard):
 
     def probe(self, call: Call) -> None:
         self.probed = call, self.compute(call)
-        self.renew_checker(self.requested)
+        self.renew_checker()
 
     def settle(self, call: Call) -> None:
         """Leaves `dataset` at None if the daemon is in trouble."""
@@ -121,9 +124,16 @@ class OwnVariant(Guard):
                 self.count_used_tensors(self.dataset)
         return super().stamped(inputs)
 
+    def of_batch(self, inputs: Digests, batching: int) -> Digests:
+        """The code's name ends with how the batch was made, as `enum batching` in following.h."""
+        name = self.code.name_without(self.use.unused)
+        marked = "|".join([*f"{name}||".split("|")[:3], str(batching)])
+        others = {each: found for each, found in inputs.items() if each[0] != tracing.CODE}
+        return {tracing.CODE + marked: self.code.digest(name) or 0, **others}
+
     def count_used_tensors(self, dataset: Dataset) -> None:
         """From now on a change of these starts a variant."""
-        stored = json.loads(dataset._evidence()) or {}
+        stored = dataset._stored_evidence()
         left_out = self.code.left_out(stored.get("code_name", ""))
         if not left_out <= self.use.unused and self.code.facts(left_out)["code"] == stored["code"]:
             dataset._amend(json.dumps(self.code.facts(left_out & self.use.unused)))
@@ -143,12 +153,14 @@ class OwnVariant(Guard):
             if (dataset := self.dataset) is None:
                 break
             checker = self.checker
-            request = self.recalling(self.request(dataset, call), lambda _: call)
+            request = self.retractable(self.request(dataset, call))
+            if self.past:
+                request = self.past.serve(request, call, self.call)
             if values := self.borrow(dataset, call) or checker.get(*request):
                 return values[0]
             if checker is self.checker:
-                self.dataset, self.moves = None, self.moves + 1
-                self.renew_checker(0)
+                self.dataset, self.moves, self.requested_checks = None, self.moves + 1, 0
+                self.renew_checker()
         value, inputs = self.compute(call)
         if heir := self.heir(None):
             heir((0, call.key, call.files), {tracing.UNKNOWN: 0} if inputs is None else inputs)
@@ -169,7 +181,7 @@ class OwnVariant(Guard):
         if self.built[0] != OwnVariant.builds:
             self.built = OwnVariant.builds, None
             with contextlib.suppress(CacheError):
-                if (json.loads(dataset._evidence()) or {}).get("is_built"):
+                if dataset._stored_evidence().get("is_built"):
                     self.built = OwnVariant.builds, _Built(dataset)
         built = self.built[1]
         if built is None or (key := built.key_of(wanted := call.digest(self.cache))) is None:

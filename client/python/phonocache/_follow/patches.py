@@ -11,18 +11,17 @@ import inspect
 import re
 import sys
 import types
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from .._canonical import type_name
+from .._code_digest import names_in
 from .._places import is_own_file, is_own_function, leads_to_own, top_name
-from . import distributions
-from .evidence import ABSENT, digest
-from .found import Found
+from . import distributions, watching
+from .evidence import ABSENT, Evidence, digest
+from .found import Progress
 from .statements import Touch, touches
-
-if TYPE_CHECKING:
-    from .walk import Walk
+from .syntax import How
 
 _SETTER = (
     r"_*(load|add|set|(un)?register|update|insert|del(ete)?|remove|use|enable|disable|config(ure)?)(?![a-z])"
@@ -50,20 +49,13 @@ def _member(owner: Any, name: str) -> Any:
     return next((fields[name] for fields in map(_fields, (owner, *kind.__mro__)) if name in fields), ABSENT)
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _names(inner)
-
-
 def _function_in(value: Any) -> Any:
     """Without a descriptor, or the wrapper by which phonocache watches a loader."""
     if isinstance(value, property):
         return value.fget
     if isinstance(value, staticmethod | classmethod):
         return value.__func__
-    is_watch = isinstance(value, types.FunctionType) and value.__globals__.get("__package__") == __package__
+    is_watch = isinstance(value, types.FunctionType) and value.__globals__ is vars(watching)
     return getattr(value, "__wrapped__", value) if is_watch else value
 
 
@@ -79,14 +71,14 @@ def _is_users(value: Any) -> bool:
 
 
 class Patches:
-    def __init__(self, walk: "Walk") -> None:
-        self.walk, self.evidence = walk, walk.evidence
+    def __init__(self, walk: Progress, follow_apart: Callable[[object, How], Evidence]) -> None:
+        self.walk, self.evidence, self.follow_apart = walk, walk.evidence, follow_apart
         self.libraries: set[str] = set()  # that the patches use
         self.followed: set[str] = set()  # the libraries whose setters are read, which no numeric one is
         self.digests: dict[int, tuple[Any, str]] = {}  # as several modules may name one table
         self.imported: dict[str, list[str]] = collections.defaultdict(list)  # modules, by top-level name
         functions = [function for function in walk.numbers if is_own_function(function)]
-        self.names = {name for function in functions for name in _names(function.__code__)}
+        self.names = {name for function in functions for name in names_in(function.__code__)}
         self.reached = {function.__name__ for function in functions}
         files = {function.__code__.co_filename for function in functions}
         for name in list(sys.modules):
@@ -169,10 +161,10 @@ class Patches:
                 is_edit = touch.how != "call" or touch.path[-1] in ("pop", "setdefault")
                 if touch.how == "set" or (is_edit and self.is_table(value)):
                     self.add(owner, name)
-            elif (
-                owner := sys.modules.get(".".join(touch.path[: place + 2])) if value is ABSENT else value
-            ) is not None:
-                continue
+            else:
+                owner = sys.modules.get(".".join(touch.path[: place + 2])) if value is ABSENT else value
+                if owner is not None:
+                    continue
             return
 
     def is_setter(self, touch: Touch, is_small: bool) -> bool:
@@ -213,7 +205,7 @@ class Patches:
 
     def add_changed_by(self, function: types.FunctionType, instance: Any) -> list[tuple[Any, Any]]:
         """Gives the functions that it names, each with its owner."""
-        names, called = sorted(set(_names(function.__code__))), []
+        names, called = sorted(names_in(function.__code__)), []
         stores = ("STORE_GLOBAL", "STORE_ATTR")
         stored = {step.argval for step in dis.get_instructions(function) if step.opname in stores}
         owners = {id(owner): owner for owner in (sys.modules.get(function.__module__), instance)}
@@ -228,8 +220,12 @@ class Patches:
                     self.add(owner, name)
                 elif not isinstance(value, type | types.ModuleType):
                     called.append((value, owner))
-                elif top_name(_fields(value).get("__module__") or value.__name__) in self.followed:
-                    pending += [] if id(value) in owners else [owners.setdefault(id(value), value)]
+                elif (
+                    id(value) not in owners
+                    and top_name(_fields(value).get("__module__") or value.__name__) in self.followed
+                ):
+                    owners[id(value)] = value
+                    pending.append(value)
         return called
 
     def count_slot(self, owner: Any, name: str, is_numeric: bool) -> None:
@@ -242,22 +238,19 @@ class Patches:
         if id(value) not in self.digests:
             self.digests[id(value)] = value, self.digest_of(value, label)
         # A numeric library's settings are those of devices and precision.
-        note = self.evidence.doubt if is_numeric and not callable(value) else self.evidence.fact
+        note = self.evidence.note_foundation if is_numeric and not callable(value) else self.evidence.fact
         note(label, self.digests[id(value)][1])
 
     def digest_of(self, value: Any, label: str) -> str:
         """By a walk of its own, which shares with the function's all but the items."""
-        evidence, probes = self.evidence, self.evidence.probes
-        apart = type(self.walk)(evidence.root, self.walk.ignore, self.walk.state.file_digest)
-        apart.is_new(Patches)
-        apart.evidence.probes, probes.budget = probes, _WATCHED_ITEMS
+        evidence = self.evidence
+        evidence.probes.budget = _WATCHED_ITEMS
         is_lexicon = isinstance(value, dict) and len(value) > _LEXICON
-        apart.count(Found(value, "value"), "lookup" if is_lexicon else "whole")
-        found = apart.finish()
-        for doubt, text in found.doubts.items():
-            evidence.doubt(f"{doubt} in {label}", text)
+        found = self.follow_apart(value, "lookup" if is_lexicon else "whole")
+        for part, text in found.foundation.items():
+            evidence.note_foundation(f"{part} in {label}", text)
         self.libraries |= found.libraries
         evidence.files |= found.files
         evidence.keepers |= found.keepers
         evidence.unfollowed |= found.unfollowed
-        return digest([found.firm, sorted(found.weights.values())])
+        return digest([found.code_hash(), sorted(found.weights.values())])

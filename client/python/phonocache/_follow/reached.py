@@ -10,18 +10,16 @@ import time
 import types
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 from .. import _native
 from .._code_digest import all_code
+from .._connection import Connection
 from .._places import is_own_file
 from . import tracing
 from .definitions import Function, Scope, Source, bound_by, given_to_build, name_of_argument, own_nodes
 from .evidence import Evidence
 from .inputs import file_digest
-
-if TYPE_CHECKING:
-    from .._cache import Cache
 
 # As `enum note_kind` in client/include/builds.h.
 _MANIFEST, _SETTINGS, _CODE = 8, 9, 10
@@ -94,7 +92,8 @@ class _File:
             match self.source.statements.get(variable):
                 case [((), ast.Assign(targets=[ast.Name(name)], value=ast.Constant(value)))]:
                     now = self.namespace.get(name)
-                    yield from [variable] * (type(now) is type(value) and now != value)
+                    if type(now) is type(value) and now != value:
+                        yield variable
 
     def describe(self, started: float, kind: int, mark: str) -> dict[str, Any]:
         names = [mark + ".".join(variable) for variable in sorted(self.variables)]
@@ -144,6 +143,9 @@ class _Closure:
                 self.files[path] = _File(path, namespace)
         return self.files[path]
 
+    def file_of_module(self, value: object) -> _File | None:
+        return self.file_of(vars(value)) if isinstance(value, types.ModuleType) else None
+
     def need(self, file: _File, variable: Scope) -> None:
         if variable in file.variables or variable[-1] in self.ignore:
             return
@@ -174,13 +176,11 @@ class _Closure:
         for name in _taken_whole(node):
             if isinstance(name, ast.Attribute):
                 held = file.namespace.get(getattr(name.value, "id", ""))
-                self.need_variable(
-                    isinstance(held, types.ModuleType) and self.file_of(vars(held)), (name.attr,)
-                )
+                self.need_variable(self.file_of_module(held), (name.attr,))
             elif isinstance(name.ctx, ast.Load):
                 self.need_variable(file, file.source.resolve(scope, name.id))
 
-    def need_variable(self, file: "_File | Literal[False] | None", variable: Scope) -> None:
+    def need_variable(self, file: _File | None, variable: Scope) -> None:
         if not file or variable in file.variables or variable[-1] in self.ignore:
             return
         statements = file.source.statements.get(variable, [])
@@ -234,6 +234,17 @@ class _Closure:
             if variable[:-1] == scope and variable[-1][0] == "=" and node.lineno == code.co_firstlineno:  # type: ignore[attr-defined]
                 self.need(file, variable)
 
+    def add_arguments(self, frame: types.FrameType, parameters: list[str]) -> None:
+        """Of the call of `build` that is running in the frame."""
+        if not (file := self.file_of(frame.f_globals)):
+            return
+        for scope, call in file.source.builds:
+            is_running = call.lineno <= frame.f_lineno <= (call.end_lineno or 0)
+            for parameter in parameters:
+                if is_running and (argument := given_to_build(call, parameter)):
+                    file.variables.add((name_of_argument(call, parameter),))
+                    self.need_argument(file, scope, argument)
+
     def add_slot(self, owner: Any, key: object) -> None:
         if key == "__code__":
             self.add_function(owner)
@@ -247,7 +258,8 @@ class _Closure:
 
     def add_members(self) -> None:
         before = -1
-        while before < (before := self.count()):
+        while before < self.count():
+            before = self.count()
             # A method may also be added, to override one that counts.
             methods = {
                 each[-1]
@@ -261,20 +273,17 @@ class _Closure:
                 special = {name for name in members if holder and name.startswith("__")}
                 for name in members & self.attributes | special | (methods if holder else set()):
                     self.need(file, (*holder, name))
-            # As with `hparams.hop = 256` in the script.
-            script = self.open_module("__main__")
-            for variable, statements in list(script.source.statements.items()) if script else ():
-                value = script and script.namespace.get(variable[-1])
-                module = isinstance(value, types.ModuleType) and self.file_of(vars(value))
-                if (
-                    script
-                    and module
-                    and module.variables
-                    and any(isinstance(node, ast.Assign) for _, node in statements)
-                ):
-                    self.need(script, variable)
+            if script := self.open_module("__main__"):
+                self.add_overrides(script)
 
-    def describe(self, cache: "Cache", importer: int, kind: int, mark: str = "") -> list[dict[str, Any]]:
+    def add_overrides(self, script: _File) -> None:
+        """As with `hparams.hop = 256` in the script."""
+        for variable, statements in list(script.source.statements.items()):
+            module = self.file_of_module(script.namespace.get(variable[-1]))
+            if module and module.variables and any(isinstance(node, ast.Assign) for _, node in statements):
+                self.need(script, variable)
+
+    def describe(self, cache: Connection, importer: int, kind: int, mark: str = "") -> list[dict[str, Any]]:
         """As client/builder/freshness/consult.h has them. A data file that this process has written is no input."""
         started = _start_of(importer)
         files = [
@@ -289,7 +298,7 @@ class _Closure:
 
 
 def of_function(
-    cache: "Cache", evidence: Evidence, ignore: Collection[str], importer: int
+    cache: Connection, evidence: Evidence, ignore: Collection[str], importer: int
 ) -> list[dict[str, Any]]:
     """`importer` is the process that has imported the code."""
     with tracing.unseen():
@@ -301,24 +310,16 @@ def of_function(
 
 
 def of_call(
-    cache: "Cache", frame: types.FrameType, ignore: Collection[str], with_rows: bool
+    cache: Connection, frame: types.FrameType, ignore: Collection[str], with_rows: bool
 ) -> list[dict[str, Any]]:
     """What the arguments of the `cache.build` that is running there were made from."""
     found = []
+    arguments = {_CODE: ["function", "load"], _SETTINGS: ["config"]} | (
+        {_MANIFEST: ["rows"]} if with_rows else {}
+    )
     with tracing.unseen():
-        for kind, parameters in {
-            _CODE: ["function", "load"],
-            _SETTINGS: ["config"],
-            _MANIFEST: ["rows"] * with_rows,
-        }.items():
+        for kind, parameters in arguments.items():
             closure = _Closure(ignore)
-            file = closure.file_of(frame.f_globals) if parameters else None
-            for scope, call in file.source.builds if file else ():
-                for parameter in (
-                    parameters if call.lineno <= frame.f_lineno <= (call.end_lineno or 0) else ()
-                ):
-                    if file and (argument := given_to_build(call, parameter)):
-                        file.variables.add((name_of_argument(call, parameter),))
-                        closure.need_argument(file, scope, argument)
+            closure.add_arguments(frame, parameters)
             found += closure.describe(cache, os.getpid(), kind, "?")
     return found

@@ -93,7 +93,7 @@ class Watch:
         self.calls = self.draws = self.checks_owed = 0
         self.ways: set[tuple[bool, ...]] = set()  # each says which generators a call has drawn from
         self.has_drawn = False  # in the last call
-        self.is_doubted = False  # it was refused, and may have been repaired since
+        self.was_refused = False  # It may have been repaired since.
         self.is_continuous = False  # Nothing but the function draws, so one look serves two calls.
         self.last_look: tuple[Any, ...] | None = None
 
@@ -194,7 +194,7 @@ class Watch:
 
     @property
     def is_due(self) -> bool:
-        return self.checks_owed > 0 or self.is_doubted or self.draws % _CHECK_EVERY == _CHECK_EVERY - 1
+        return self.checks_owed > 0 or self.was_refused or self.draws % _CHECK_EVERY == _CHECK_EVERY - 1
 
     @property
     def is_sampled(self) -> bool:
@@ -229,11 +229,11 @@ class Watch:
     def check_draws(self, trials: list[Trial], way: tuple[bool, ...]) -> None:
         is_private = self.is_private(way)
         self.checks_owed = max(self.checks_owed - len(trials), 0)
-        for first, run in trials * (_FIRST_CHECKS if self.is_doubted else 1):
+        for first, run in trials * (_FIRST_CHECKS if self.was_refused else 1):
             if _varies(first, run, self.has_drawn, is_private):
-                self.is_doubted = True
+                self.was_refused = True
                 raise self.refuse("the function is random", self.advice())
-        self.is_doubted = False
+        self.was_refused = False
 
     def check_kept_draws(
         self, filled: list[tuple[dict[Any, Any], Any, Any]], trial: Trial, way: tuple[bool, ...]
@@ -243,7 +243,10 @@ class Watch:
 
         def empty() -> None:
             for owner, key, seen in filled:
-                owner.pop(key, None) if seen is ABSENT else owner.update({key: seen})
+                if seen is ABSENT:
+                    owner.pop(key, None)
+                else:
+                    owner[key] = seen
 
         def afresh() -> Any:
             empty()
@@ -251,7 +254,7 @@ class Watch:
 
         if _varies(trial[0], afresh, True, self.is_private(way)):
             empty()  # so that the next call is refused too
-            self.is_doubted = True
+            self.was_refused = True
             raise self.refuse(
                 f"the function draws {filled[0][1]} at random, and keeps it", "draw that from a seed"
             )

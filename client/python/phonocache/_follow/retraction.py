@@ -1,13 +1,11 @@
 """Takes back what this process has stored, once a function turns out to be one that must not be cached."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
+from .._dataset import Dataset
 from .._errors import CacheError, is_refusal, refusal
-
-if TYPE_CHECKING:
-    from .._dataset import Dataset
 
 _MOST_BYTES = 1 << 28
 _END = b"\xff"  # UTF-8 never has it
@@ -21,7 +19,7 @@ class Stored:
         self.refusal = ""  # the latest one's message
         self.refusals = 0
 
-    def retract(self, dataset: "Dataset") -> None:
+    def retract(self, dataset: Dataset) -> None:
         """Here and in the remote."""
         taken = bytes(self.keys)
         if taken:
@@ -31,7 +29,7 @@ class Stored:
             raise CacheError("there are too many")
 
     def noting(
-        self, dataset: "Dataset", compute: Callable[[list[Any]], Iterable[Any]], wanted: list[Any]
+        self, dataset: Dataset, compute: Callable[[list[Any]], Iterable[Any]], wanted: list[Any]
     ) -> Iterator[Any]:
         """Gives the results of a `Request`'s `compute`."""
         refusals = self.refusals
@@ -50,7 +48,9 @@ class Stored:
             try:
                 self.retract(dataset)
             except CacheError as trouble:
-                drop = f"phonocache flush {dataset._variant()}{' --everywhere' * bool(dataset.cache.remote)}"
+                drop = (
+                    f"phonocache flush {dataset._variant()}{' --everywhere' if dataset.cache.remote else ''}"
+                )
                 raise refusal(f"{error}. Some could not be dropped ({trouble}); run `{drop}`") from None
             raise
 
@@ -58,6 +58,6 @@ class Stored:
 _stored: dict[object, Stored] = {}
 
 
-def stored_by(socket: str, dataset: "Dataset", function: str) -> Stored:
+def stored_by(socket: str, dataset: Dataset, function: str) -> Stored:
     name = socket, dataset._given, function
     return _stored.get(name) or _stored.setdefault(name, Stored())

@@ -6,12 +6,12 @@ import os
 import weakref
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any, TypeGuard
 
 from .. import _native
+from .._connection import Connection
 from .._errors import InvalidValueError
 from .._function_state import layers_of
-from .._log import log
 from .._places import is_own_function, project_root
 from . import computes, tracing, watching
 from .evidence import Evidence, Probes
@@ -19,11 +19,10 @@ from .found import Argument, Arguments, Found, Given
 from .inputs import file_digest, tree_digest
 from .walk import Walk
 
-if TYPE_CHECKING:
-    from .._cache import Cache
 
-
-def new_walk(cache: "Cache | None", function: object, ignore: Collection[str], narrows: bool = True) -> Walk:
+def new_walk(
+    cache: Connection | None, function: object, ignore: Collection[str], narrows: bool = True
+) -> Walk:
     layers = list(layers_of(function))
     root = project_root(next((layer.__globals__ for layer in layers[::-1] if is_own_function(layer)), {}))
     # A walk is freed only by the collector, and must not keep a cache's connections open until then.
@@ -42,7 +41,7 @@ def is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.exists(given))
 
 
-def count_depends(walk: Walk, cache: "Cache", depends: Iterable[object]) -> None:
+def count_depends(walk: Walk, cache: Connection, depends: Iterable[object]) -> None:
     for number, given in enumerate(depends):
         if isinstance(given, _native.Dataset):
             walk.evidence.datasets.append(given)
@@ -54,11 +53,8 @@ def count_depends(walk: Walk, cache: "Cache", depends: Iterable[object]) -> None
                 raise InvalidValueError(
                     f"depends= names {str(path)!r}, which cannot be read: {error.strerror}"
                 ) from None
-            walk.evidence.probes.watch(
-                functools.partial(
-                    tracing.signature, (tracing.FOLDER if path.is_dir() else tracing.FILE) + str(path)
-                )
-            )
+            kind = tracing.FOLDER if path.is_dir() else tracing.FILE
+            walk.evidence.probes.watch(functools.partial(tracing.signature, kind + str(path)))
         else:
             walk.choices.keeps_methods = True
             walk.count(Found(given, f"depends[{number}]"))
@@ -68,12 +64,12 @@ def follow_call(walk: Walk, function: Callable[..., Any], parameters: Iterable[s
     """`parameters` are those that each call fills."""
     arguments: Arguments = [(name, Found(Argument(name), name)) for name in parameters]
     is_plain_method = inspect.ismethod(function)
-    walk.call(Found(function, "self." if is_plain_method else "self", in_config=False), arguments)
+    walk.call(Found(function, "self." if is_plain_method else "self"), arguments)
     return walk.finish()
 
 
 def follow_compute(
-    cache: "Cache", function: Any, by_key: bool, rebound: frozenset[str] = frozenset()
+    cache: Connection, function: Any, by_key: bool, rebound: frozenset[str] = frozenset()
 ) -> Evidence:
     """Of the `stand_in` of a `compute`. With `by_key` its parameter is the key, by which it may take rows.
 
@@ -85,23 +81,14 @@ def follow_compute(
         walk = new_walk(
             cache, inspect.getattr_static(function.kind, "__call__", None) if is_object else function, ()
         )
-        walk.lookup.rebound, walk.evidence.walk = {}, walk if by_key else None
-        walk.lookup.found_rebound = rebound
+        walk.lookup.rebound, walk.lookup.found_rebound = {}, rebound
+        walk.evidence.digest_rows = walk.digest_rows if by_key else None
         key: Arguments = [(0, Found(Argument("key", is_index=True, is_text=True), "key"))]
         walk.call(Found(function, "compute"), key if by_key else [])
         evidence = walk.finish()
     copies = set(map(id, computes.copies_in(function)))
     evidence.probes.slots[:] = [slot for slot in evidence.probes.slots if id(slot[0]) not in copies]
     return evidence
-
-
-def warn_of_unfollowed(name: str, evidence: Evidence, has_options: bool) -> None:
-    advice = "with depends=, and name it in ignore=" if has_options else "in the dataset's config"
-    if evidence.unfollowed:
-        log(
-            f"dataset {name!r}: the state of {', '.join(sorted(evidence.unfollowed))} cannot be followed, so a change "
-            f"there would give old values; describe it {advice}"
-        )
 
 
 def class_digest(kind: type, narrows: bool = True) -> tuple[str, Probes]:
@@ -114,7 +101,7 @@ def class_digest(kind: type, narrows: bool = True) -> tuple[str, Probes]:
     probes.slots[:] = [
         slot for slot in probes.slots if (id(slot[0]), slot[1]) in probes.foreign | probes.attributes
     ]
-    found = evidence.firm if narrows else evidence.of_items
+    found = evidence.code_hash() if narrows else evidence.items_hash()
     return found if any(map(is_own_function, walk.numbers)) else "", probes
 
 

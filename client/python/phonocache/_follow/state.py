@@ -12,13 +12,14 @@ import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _native
 from .._arrays import tensor_digest
-from .._canonical import Encoder, UnstableError, is_omegaconf, type_name
+from .._canonical import Encoder, UnstableError, is_instance, is_omegaconf, type_name
+from .._dataset import Dataset
 from .._places import is_own_class, top_name
 from . import models
 from .evidence import ABSENT, Evidence, digest
@@ -40,31 +41,19 @@ _RANK_VARIABLES = {"RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "SLURM_PROCI
 _RANK_VARIABLES |= {"SLURM_NODEID", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"}
 _MOST_DEVICES = 16
 _HANDLE = re.compile(r"(?i)(^|_)(handle|ptr|pointer|fd|pid)$")
-_INERT = {
-    "logging",
-    "threading",
-    "_thread",
-    "queue",
-    "_queue",
-    "multiprocessing",
-    "concurrent",
-    "asyncio",
-    "tqdm",
-    "weakref",
-    "typing",
-    "loguru",
-}
+_INERT = {"logging", "loguru", "tqdm", "typing", "weakref"}
+_INERT |= {"threading", "_thread", "queue", "_queue", "multiprocessing", "concurrent", "asyncio"}
 _GENERATORS = re.compile(r"random|numpy\.random(\..*)?")
 _JSON_KINDS = {dict, list, tuple, str, int, float, bool, type(None)}
 _LARGE_CONTAINER = 64
 
 
-class Code(Protocol):
+class CodeRules(NamedTuple):
+    """How the walk treats the code among the values, and what that code fills."""
+
     narrows: bool
     memos: Memos
-
-    def count_code(self, value: Any) -> Any:
-        """Count a function, a class or a module, and give what stands for it."""
+    count: Callable[[Any], Any]  # counts a function, a class or a module, and gives what stands for it
 
 
 def is_code(value: object) -> bool:
@@ -111,14 +100,13 @@ def _fields(value: object) -> dict[str, Any]:
 
 
 class State:
-    def __init__(self, evidence: Evidence, code: Code, file_digest: Callable[[str], str | None]) -> None:
+    def __init__(self, evidence: Evidence, code: CodeRules, file_digest: Callable[[str], str | None]) -> None:
         self.evidence, self.code, self.file_digest = evidence, code, file_digest
         self.seen: dict[int, tuple[Any, Any]] = {}
         self.objects = 0  # how many values were more than plain data
         self.watches = self.has_devices = True
-        self.paths_left = (
-            32  # A library's object with more lists a corpus, whose files each record reads itself.
-        )
+        # A library's object with more lists a corpus, whose files each record reads itself.
+        self.paths_left = 32
         self.in_library = self.stops_at_models = False
 
     def of(self, value: Any, label: str, ordered: bool = True) -> Any:
@@ -128,7 +116,7 @@ class State:
         if kind is bytes and self.code.narrows:  # The quick way, for a byte-level vocabulary.
             return {"bytes": _native.digest(value).hex()}
         if kind is Given:
-            return self.code.count_code(value.kind) if is_own_class(value.kind) else None
+            return self.code.count(value.kind) if is_own_class(value.kind) else None
         if kind is int and _RANK.search(label):
             if not (self.has_devices and _is_place(value, label)):
                 self.evidence.fact(f"the number in {label}", str(value))
@@ -154,7 +142,7 @@ class State:
 
     def text(self, text: str, label: str) -> str:
         if self.has_devices and _DEVICE.fullmatch(text):
-            self.evidence.doubt(f"the device of {label}", text.partition(":")[0])
+            self.evidence.note_foundation(f"the device of {label}", text.partition(":")[0])
             return "a device"
         if (
             self.in_library
@@ -194,39 +182,33 @@ class State:
         return _DEVICE_INDEX.sub("", text.replace(json.dumps(self.evidence.root + os.sep)[:-1], '"\\u0000/'))
 
     def mapping(self, value: Mapping[Any, Any], label: str, ordered: bool = True) -> Any:
-        self.evidence.is_self_contained &= not ordered or len(value) < 2
         factory = (
-            self.of(getattr(value, "default_factory", None), label)
-            if isinstance(value, collections.defaultdict)
-            else None
+            self.of(value.default_factory, label) if isinstance(value, collections.defaultdict) else None
         )
         if text := self.plain(value, ordered):
             return [text, factory]
         keys = [(self.of(key, ""), key) for key in list(value)]
         keys = keys if ordered else sorted(keys, key=lambda pair: json.dumps(pair[0]))
-        return [
-            [
-                [data, self.of(value[key], f"{label}.{key}" if type(key) is str else label)]
-                for data, key in keys
-            ],
-            factory,
+        pairs = [
+            [data, self.of(value[key], f"{label}.{key}" if type(key) is str else label)] for data, key in keys
         ]
+        return [pairs, factory]
 
     def each(self, values: Iterable[Any], label: str) -> list[Any]:
         return [self.of(value, f"{label}[]") for value in list(values)]
 
     def other(self, value: Any, label: str) -> Any:
-        kind, torch = type(value), sys.modules.get("torch")
+        kind = type(value)
         if is_code(value):
             self.objects += 1
-            return self.code.count_code(value)
+            return self.code.count(value)
         if isinstance(value, os.PathLike):
             return self.text(os.fsdecode(value), label)
-        if torch and isinstance(value, torch.device):
+        if is_instance(value, "torch", "device"):
             return self.text(value.type, label)
-        if isinstance(value, np.ndarray) or (torch and isinstance(value, torch.Tensor)):
+        if isinstance(value, np.ndarray) or is_instance(value, "torch", "Tensor"):
             return self.array(value, label)
-        own = [self.code.count_code(kind)] if is_own_class(kind) else []
+        own = [self.code.count(kind)] if is_own_class(kind) else []
         if isinstance(value, enum.Enum):
             return [own, str(value.name), self.of(value.value, label)]
         if isinstance(value, dict | list | tuple | set | frozenset | collections.deque):
@@ -309,7 +291,7 @@ class State:
         return "a memo"
 
     def instance(self, value: Any, label: str, is_own: bool) -> Any:
-        kind, torch = type(value), sys.modules.get("torch")
+        kind = type(value)
         if isinstance(value, functools.partial):
             return [
                 self.of(value.func, label),
@@ -318,21 +300,18 @@ class State:
             ]
         if isinstance(value, types.MethodType | types.BuiltinMethodType | types.MethodWrapperType):
             owner, function = value.__self__, getattr(value, "__func__", None)
-            is_free = owner is None or isinstance(owner, types.ModuleType)
-            return (
-                self.code.count_code(value)
-                if is_free
-                else [value.__name__, self.of(function, label), self.of(owner, label)]
-            )
+            if owner is None or isinstance(owner, types.ModuleType):
+                return self.code.count(value)
+            return [value.__name__, self.of(function, label), self.of(owner, label)]
         if not is_own and "__wrapped__" in getattr(value, "__dict__", ()):
-            return self.code.count_code(value)
+            return self.code.count(value)
         if isinstance(value, types.MappingProxyType):
             self.evidence.probes.watch(lambda: list(map(id, value.values())))
             return self.mapping(value, label)
         self.evidence.reads_records |= isinstance(value, _native.Dataset | _native.Cache)
-        if isinstance(value, _native.Dataset):
+        if isinstance(value, Dataset):
             return identify(value, self.evidence.socket) if self.code.narrows else value._identity()[:2]
-        if _GENERATORS.fullmatch(kind.__module__) or (torch and isinstance(value, torch.Generator)):
+        if _GENERATORS.fullmatch(kind.__module__) or is_instance(value, "torch", "Generator"):
             self.evidence.may_be_random = True
             return "a random generator"
         if isinstance(value, io.IOBase) and not isinstance(value, io.BytesIO | io.StringIO):
@@ -346,8 +325,8 @@ class State:
         ):
             return type_name(value)
         if not is_own:
-            self.code.count_code(kind)
-        if torch and isinstance(value, torch.nn.Module):
+            self.code.count(kind)
+        if is_instance(value, "torch.nn", "Module"):
             return None if self.stops_at_models else models.module_state(self, value, label)
         return [type_name(value), self.hidden(value, label)]
 
@@ -357,24 +336,16 @@ class State:
             return known
         hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
         bases = [base for base in type(value).__mro__[:-1] if not is_own_class(base)]
-        if any(hook in vars(base) for base in bases for hook in hooks) or not (
-            _fields(value) or hasattr(value, "__dict__")
-        ):
-            try:
-                _, arguments, *rest = value.__reduce_ex__(2)
-            except Exception:  # whatever a library raises for an object that it cannot save
-                if not _fields(value):
-                    self.evidence.unfollowed.add(f"{label} ({type_name(value)})")
-            else:
-                self.in_library = True
-                saved = (
-                    self.fields(value, rest[0], label)
-                    if rest and type(rest[0]) is dict
-                    else self.each(rest[:1], label)
-                )
-                return [
-                    self.each(arguments, label),
-                    saved,
-                    [self.each(items or (), label) for items in rest[1:3]],
-                ]
-        return self.fields(value, _fields(value), label)
+        is_custom = any(hook in vars(base) for base in bases for hook in hooks)
+        if not is_custom and (_fields(value) or hasattr(value, "__dict__")):
+            return self.fields(value, _fields(value), label)
+        try:
+            _, arguments, *rest = value.__reduce_ex__(2)
+        except Exception:  # whatever a library raises for an object that it cannot save
+            if not _fields(value):
+                self.evidence.unfollowed.add(f"{label} ({type_name(value)})")
+            return self.fields(value, _fields(value), label)
+        self.in_library = True
+        has_fields = rest and type(rest[0]) is dict
+        saved = self.fields(value, rest[0], label) if has_fields else self.each(rest[:1], label)
+        return [self.each(arguments, label), saved, [self.each(items or (), label) for items in rest[1:3]]]

@@ -3,9 +3,10 @@
 import ast
 import functools
 import re
-import warnings
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
+
+from .._code_digest import parse
 
 Path = tuple[str, ...]  # a library's top-level name, and attributes from there
 # "set": it is assigned to. "hand": it gets another name, or is passed on.
@@ -14,8 +15,6 @@ How = Literal["set", "hand", "run", "call"]
 
 _SETTERS = ("setattr", "delattr", "patch", "object")  # the last two are unittest.mock's
 _READERS = ("print", "len", "sorted", "list", "dict", "set", "tuple", "enumerate", "isinstance", "str", "zip")
-
-
 _IMPORT = re.compile(r"(?:import|from) ([\w., ]+(?:\([^)]*)?)")
 _ASSIGNMENT = re.compile(r"\n[ \t]*(\w+)\.[\w.]+ *=[^=]|(?:setattr|patch|object)\(\W*(\w+)")
 
@@ -110,9 +109,7 @@ def touches(source: str, top: str, only_assignments: bool) -> frozenset[Touch]:
     if top not in source or (only_assignments and not _may_assign(source, top)):
         return frozenset()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source.lstrip("\ufeff"))
+        tree = parse(source.lstrip("\ufeff"))
         found = _Finder(tree, top).touches(tree, "")
         return frozenset(touch for touch in found if touch.how == "set" or not only_assignments)
     except (SyntaxError, ValueError, RecursionError):

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._code_digest import all_code
+from .._code_digest import names_in
 from .._places import is_own_class, is_own_function, is_own_module
 from . import draws
 
@@ -83,7 +83,7 @@ class Surroundings:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             yield from ((name, each) for each in gc.get_referents(cell))
         if is_own_function(function):
-            names = {name for part in all_code(code) for name in part.co_names}
+            names = names_in(code)
             self.words |= names
             self.words.update(*(each for each in code.co_consts if _are_keywords(each)))
             yield from ((name, function.__globals__.get(name)) for name in sorted(names))

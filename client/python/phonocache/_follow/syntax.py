@@ -3,36 +3,38 @@
 import ast
 import dis
 import functools
-import hashlib
-import json
 import re
-import sys
 import types
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from .._code_digest import all_code, compiled, find_definition, outline, reads
+from .._code_digest import (
+    all_code,
+    body_of,
+    bytecode_digest,
+    digest_of,
+    find_definition,
+    names_in,
+    outline,
+    reads,
+)
 
 # "whole": anything may be done with it. "lookup": only items are taken, so a dict's order does not matter.
 # "identity": it is only compared with `is`. "write": it is assigned, or an item is. "change": a call as a statement.
 How = Literal["whole", "lookup", "identity", "write", "call", "change"]
 
-_LOGGING_METHODS = {
-    "debug",
-    "info",
-    "warning",
-    "warn",
-    "error",
-    "exception",
-    "critical",
-    "log",
-    "write",
-    "flush",
-}
+_LOGGING_METHODS = re.compile(r"debug|info|warning|warn|error|exception|critical|log|write|flush")
 _LOGGERS = re.compile(r"(?i)_*(log|logger|logging|\w+_log(ger)?|warnings|tqdm|stderr|stdout)")
 MUTATORS = {"add", "append", "appendleft", "extend", "insert", "update", "setdefault"}
 MUTATORS |= {"pop", "popitem", "clear", "move_to_end"}
 _UNSEEDED = {"default_rng", "RandomState", "Random", "SystemRandom", "uuid4"}
+# How the two sides of a comparison are used, unless both are used whole.
+_COMPARED: dict[type, tuple[How, How]] = {
+    ast.Is: ("identity", "identity"),
+    ast.IsNot: ("identity", "identity"),
+    ast.In: ("whole", "lookup"),
+    ast.NotIn: ("whole", "lookup"),
+}
 
 
 class Import(NamedTuple):
@@ -103,7 +105,9 @@ def is_noise(node: ast.AST) -> bool:
     if any(isinstance(part, ast.NamedExpr) or last_name(part) in ("pop", "next") for part in ast.walk(call)):
         return False
     if isinstance(call.func, ast.Attribute):
-        return call.func.attr in _LOGGING_METHODS and bool(_LOGGERS.fullmatch(last_name(call.func.value)))
+        return bool(
+            _LOGGING_METHODS.fullmatch(call.func.attr) and _LOGGERS.fullmatch(last_name(call.func.value))
+        )
     files = (last_name(keyword.value) for keyword in call.keywords if keyword.arg == "file")
     return last_name(call.func) == "print" and all(file in ("stdout", "stderr") for file in files)
 
@@ -200,7 +204,8 @@ def _imports(nodes: list[ast.AST]) -> Iterator[ast.Call]:
     """Those by a name that no chain can hold."""
     for node in nodes:
         if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "sys.modules":
-            yield from [] if last_name(node.slice) == "__name__" else [ast.Call(node, [node.slice], [])]
+            if last_name(node.slice) != "__name__":
+                yield ast.Call(node, [node.slice], [])
         elif isinstance(node, ast.Call) and last_name(node.func) in ("import_module", "__import__"):
             given = [*node.args, *(keyword.value for keyword in node.keywords)]
             if last_name(node.func) == "__import__":
@@ -282,20 +287,10 @@ class _Reader:
             self.read_call(node, "change" if how == "change" else "call")
         elif isinstance(node, ast.Expr):
             self.read(node.value, "change" if isinstance(node.value, ast.Call) else "whole")
-        elif (
-            isinstance(node, ast.Compare)
-            and isinstance(node.ops[0], ast.Is | ast.IsNot)
-            and len(node.ops) == 1
-        ):
-            self.read(node.left, "identity")
-            self.read(node.comparators[0], "identity")
-        elif (
-            isinstance(node, ast.Compare)
-            and isinstance(node.ops[0], ast.In | ast.NotIn)
-            and len(node.ops) == 1
-        ):
-            self.read(node.left)
-            self.read(node.comparators[0], "lookup")
+        elif isinstance(node, ast.Compare) and len(node.ops) == 1:
+            left, right = _COMPARED.get(type(node.ops[0]), ("whole", "whole"))
+            self.read(node.left, left)
+            self.read(node.comparators[0], right)
         elif isinstance(node, ast.Import | ast.ImportFrom):
             self.read_import(node)
         elif not (isinstance(node, ast.Assign) and self.read_alias(node)):
@@ -349,10 +344,6 @@ class _Reader:
         return True
 
 
-def _digest(data: object) -> str:
-    return hashlib.blake2b(json.dumps(data, sort_keys=True).encode(), digest_size=8).hexdigest()
-
-
 def _texts(constant: object) -> Iterator[str]:
     if isinstance(constant, str):
         yield constant
@@ -374,7 +365,7 @@ def _from_bytecode(code: types.CodeType, instructions: list[dis.Instruction]) ->
             uses.append(Use(Chain(instruction.argval), "write"))
         elif instruction.opname == "LOAD_GLOBAL" and instruction.argval in ("globals", "eval", "exec"):
             uses.append(Use(Chain(GLOBALS), "whole"))
-    return _digest([sys.implementation.cache_tag, compiled(code)]), uses
+    return bytecode_digest(code), uses
 
 
 @functools.lru_cache(maxsize=4096)
@@ -383,7 +374,7 @@ def examine_code(code: types.CodeType, definition: Any, narrows: bool) -> Syntax
     names = (i.argval for i in instructions if i.opname in ("LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME"))
     outside, texts = frozenset([*names, *code.co_freevars]), frozenset(_texts(code))
     if definition is None:
-        is_random = any(_UNSEEDED.intersection(part.co_names) for part in all_code(code))
+        is_random = not _UNSEEDED.isdisjoint(names_in(code))
         stored = frozenset([*code.co_varnames, *outside])
         named = frozenset(name for part in all_code(code) for name in (*part.co_names, *part.co_varnames))
         return Syntax(
@@ -399,7 +390,7 @@ def examine_code(code: types.CodeType, definition: Any, narrows: bool) -> Syntax
             attributes=[None] if "getattr" in named else [],
             imports=[ast.Call(ast.Name(""), [ast.Name("")], [])] if "import_module" in named else [],
         )
-    body = definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
+    body = body_of(definition)
     numbers: dict[str, str | None] = dict.fromkeys(_renamable(definition, outside))
     reader = _Reader(
         outside,
@@ -416,7 +407,7 @@ def examine_code(code: types.CodeType, definition: Any, narrows: bool) -> Syntax
     said = [node.value for node in kept if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     fields = (name for text in said if "{" in text for name in re.findall(r"\.(\w+)", text))
     return Syntax(
-        _digest(outline(tidied)),
+        digest_of(outline(tidied)),
         reader.uses,
         reader.aliases,
         outside,

@@ -5,7 +5,6 @@ it. Where a value escapes, all of it counts.
 """
 
 import collections
-import contextlib
 import functools
 import inspect
 import os
@@ -15,31 +14,27 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .._canonical import type_name
+from .._code_digest import defaults_of, parameters_of
 from .._function_state import layers_of
-from .._places import (
-    file_of,
-    is_own_class,
-    is_own_function,
-    is_own_module,
-    leads_to_own,
-    top_name,
-)
+from .._places import file_of, is_own_class, is_own_function, is_own_module, leads_to_own, top_name
 from . import libraries, models, syntax, wrappers
 from .choices import Choices, Entry, is_optional
-from .evidence import ABSENT, Evidence, Item, digest
-from .found import Argument, Arguments, Found, Given, Scope, Site, is_field
+from .evidence import ABSENT, Evidence, digest
+from .found import Argument, Arguments, Found, Given, Progress, Scope, Site, is_field
 from .lookup import Lookup
 from .memos import Memos
-from .state import State, is_named_memo
+from .patches import Patches
+from .state import CodeRules, State, is_named_memo
 from .syntax import MUTATORS, Chain, How, Use
 
 _CONTAINERS = (dict, list, set, collections.deque)
-_NO_LIBRARIES = {*sys.stdlib_module_names, "phonocache", "None", "__main__", "__mp_main__"}
 # What Python keeps in a class or a module, and what differs between a script and its workers.
 _NOT_STATE = {"_abc_impl", "_field_defaults", "_member_map_", "_value2member_map_", "_hashable_values_"}
 
 
-class Walk:
+class Walk(Progress):
+    """Counts values and follows calls. Its parts call it back for each one that they come upon."""
+
     def __init__(
         self,
         root: str,
@@ -47,52 +42,33 @@ class Walk:
         file_digest: Callable[[str], str | None],
         narrows: bool = True,
     ) -> None:
-        """Without `narrows`, warm memos, methods that nothing names and whole tables count, as do unread keywords.
-
-        Stored digests of the items of such a walk exist, so those must not change.
-        """
-        self.narrows = narrows
-        self.evidence, self.ignore = Evidence(root), {*ignore, "__name__"}
-        self.state = State(self.evidence, self, file_digest)
-        self.lookup, self.memos, self.choices = Lookup(self), Memos(self), Choices(self)
-        self.names: set[str] = set()  # that the code which was reached has in it
-        self.layers: Collection[Any] = ()
-        self.numbers: dict[Any, int] = {}  # of the functions and classes, as they were reached
-        self.done: dict[Any, Any] = {}  # holds what its keys have the ids of
-        self.keywords: set[str] = set()
-        self.written: dict[tuple[int, Any] | None, set[types.CodeType]] = {}
-        self.counted: set[tuple[int, Any] | None] = set()
-        self.extended: set[int] = set()
-        self.read_whole: dict[int, str] = {}
+        super().__init__(root, ignore, narrows)
+        self.memos = Memos(self)
+        self.state = State(self.evidence, CodeRules(narrows, self.memos, self.count_code), file_digest)
+        self.lookup = Lookup(self, self.state, self.count, self.call)
+        self.choices = Choices(self, self.lookup)
+        self.keywords: set[str] = set()  # of the calls that were reached
+        self.read_whole: dict[int, str] = {}  # the labels of dicts, by their ids
         self.looked_up: dict[int, Found | None] = {}  # dicts that are named like memos; None if one escapes
 
-    def is_new(self, key: Any, held: object = None) -> bool:
-        known = key in self.done
-        self.done.setdefault(key, held)
-        return not known
-
-    def note(self, label: str, data: object, in_config: bool = False) -> None:
-        self.evidence.items.append(Item(label, digest(data), in_config))
-
-    def finish(self) -> Evidence:
+    def finish(self, with_libraries: bool = True) -> Evidence:
         evidence, probes = self.evidence, self.evidence.probes
         if self.narrows:
             self.choices.finish()
         for number, found in self.looked_up.items():
             if found and number not in self.extended:
-                self.note(
-                    f"{found.file}: {found.label}",
-                    self.state.of(found.value, found.label, False),
-                    found.in_config,
-                )
+                data = self.state.of(found.value, found.label, ordered=False)
+                self.note(f"{found.file}: {found.label}", data, found.in_config)
         # A parameter's name matters only if it is called by that name.
         for function, number in self.numbers.items():
             if is_own_function(function) and function not in self.layers:
-                names = _parameters(function.__code__)
+                names = parameters_of(function.__code__)
                 named = [name if {name, "*"} & self.keywords else "" for name in names]
                 self.note("", [number, named] if any(named) else None, in_config=True)
-        if self.narrows:
-            libraries.count(self)
+        if self.narrows and with_libraries:
+            evidence.note_foundation("the version of Python", ".".join(map(str, sys.version_info[:3])))
+            if evidence.libraries:
+                libraries.count(evidence, Patches(self, self.follow_patch))
         models.note_token_limits(evidence, filter(is_own_function, self.numbers))
         if "torch" in evidence.libraries or evidence.weights:
             models.note_modes(evidence)
@@ -112,14 +88,14 @@ class Walk:
     def count(self, found: Found, how: How = "whole") -> None:
         value = found.value
         if isinstance(value, Argument):
-            self.evidence.ordered.update([value.name] if how == "whole" else [])
+            if how == "whole":
+                self.evidence.ordered.add(value.name)
             return
         if isinstance(value, Given) and is_own_class(value.kind):
             self.count(Found(value.kind, value.kind.__name__))
         if isinstance(value, Given) and type(value.value) is dict:
-            self.lookup.count_rows(
-                value.value, found.label
-            )  # The key may be used where the walk cannot see it.
+            # The key may be used where the walk cannot see it.
+            self.lookup.count_rows(value.value, found.label)
         if isinstance(value, Given | Site):
             return
         self.counted.add(found.slot)
@@ -146,11 +122,10 @@ class Walk:
             self.note_file(os.fsdecode(value))
         # Code has an item of its own, and a library's function counts by its name.
         is_named = is_own_function(value) or (isinstance(value, type) and is_own_class(value))
-        is_usual = (
-            getattr(value, "__name__", "") == found.label
-            if _is_library_code(value)
-            else self.state.objects == objects
-        )
+        if _is_library_code(value):
+            is_usual = getattr(value, "__name__", "") == found.label
+        else:
+            is_usual = self.state.objects == objects
         label = "" if is_named else f"{found.file}: {found.label}" if found.file else found.label
         self.note(label, data, found.in_config and is_usual)
 
@@ -158,19 +133,13 @@ class Walk:
         if ("." in text or "/" in text) and len(text) < 1024 and "\0" not in text and os.path.isfile(text):
             self.evidence.files.add(text)
 
-    def note_library(self, module: object) -> None:
-        top = top_name(module)
-        self.evidence.is_self_contained &= top == "builtins"
-        if top not in _NO_LIBRARIES:
-            self.evidence.libraries.add(top)
-
     def count_code(self, value: Any) -> Any:
         watches, in_library = self.state.watches, self.state.in_library
         self.state.watches, self.state.in_library = True, False
         try:
             if isinstance(value, types.ModuleType):
                 if is_own_module(value):
-                    return self.count_namespace(vars(value), everything=True)
+                    return self.lookup.count_namespace(vars(value), everything=True)
                 self.note_library(value.__name__)
                 return value.__name__
             if isinstance(value, type) and is_own_class(value):
@@ -178,26 +147,6 @@ class Walk:
             return self.call_code(value, [])
         finally:
             self.state.watches, self.state.in_library = watches, in_library
-
-    def count_namespace(self, namespace: dict[str, Any], everything: bool) -> list[str]:
-        """A script's own namespace also holds its results, so of that only code and constants count."""
-        names = []
-        for name, value in sorted(namespace.copy().items()) if self.is_new(id(namespace), namespace) else []:
-            is_module = isinstance(value, types.ModuleType)
-            is_import = is_module and value.__name__ != f"{namespace.get('__name__')}.{name}"
-            is_code = inspect.isroutine(value) or isinstance(value, type | functools.partial)
-            is_left_out = name.startswith("__") or name in self.ignore or is_import or self.calls_root(value)
-            if (everything or name.isupper() or is_code) and not is_left_out:
-                names.append(name)
-                self.count(self.lookup.variable(namespace, name, name, file_of(namespace), False))
-        return names
-
-    def calls_root(self, value: Any) -> bool:
-        """Such as a script's main(), which is no helper of what it calls."""
-        named = map(value.__globals__.get, value.__code__.co_names) if is_own_function(value) else ()
-        return any(
-            layer in self.layers for found in named if leads_to_own(found) for layer in layers_of(found)
-        )
 
     def count_class(self, kind: type) -> int:
         if kind not in self.numbers:
@@ -210,21 +159,18 @@ class Walk:
                 is_direct = member is vars(kind).get(name)
                 if is_direct and not hasattr(member, "__get__"):
                     self.evidence.probes.watch_slot(kind, name)
-                found = Found(
-                    member, f"{kind.__name__}.{name}", file, (id(kind), name) if is_direct else None
-                )
-                if (
-                    self.narrows
-                    and is_own_function(member)
-                    and is_optional(kind, name)
-                    and name not in fields
-                ):
+                slot = (id(kind), name) if is_direct else None
+                found = Found(member, f"{kind.__name__}.{name}", file, slot)
+                is_method = is_own_function(member) and name not in fields
+                if self.narrows and is_method and is_optional(kind, name):
                     self.choices.methods.append((name, found))
                 else:
                     names.append(name)
                     self.count(found)
             self.note(f"{file}: class {kind.__name__}", [bases, names])
         return self.numbers[kind]
+
+    # What is followed apart, and adds no item
 
     def watch_config(self, config: object) -> None:
         """Its own spelling counts, but an edit in place has to be noticed."""
@@ -237,14 +183,26 @@ class Walk:
         scratch = Walk(self.evidence.root, (), lambda _: None, self.narrows)
         scratch.count(Found(value, "value"), how)
         evidence = scratch.finish()
-        return digest(
-            [evidence.firm if self.narrows else evidence.of_items, sorted(evidence.weights.values())]
-        )
+        found = evidence.code_hash() if self.narrows else evidence.items_hash()
+        return digest([found, sorted(evidence.weights.values())])
+
+    def follow_patch(self, value: object, how: How) -> Evidence:
+        """Its probes are this walk's, and the libraries that it uses are left for this walk to count."""
+        apart = Walk(self.evidence.root, self.ignore, self.state.file_digest)
+        apart.evidence.probes = self.evidence.probes
+        apart.count(Found(value, "value"), how)
+        return apart.finish(with_libraries=False)
+
+    def state_for_rows(self) -> State:
+        """With an evidence of its own, and no probes. Only the code of the rows' classes counts in this walk."""
+        state = State(Evidence(self.evidence.root), self.state.code, lambda _: None)
+        state.watches = False
+        return state
 
     def digest_rows(self, rows: list[Any]) -> str:
         """Of what `evidence.rows` hold for one index. All in them is data, even what looks like a device."""
-        state = State(Evidence(self.evidence.root), self, lambda _: None)
-        state.watches, state.has_devices = False, False
+        state = self.state_for_rows()
+        state.has_devices = False
         return digest([state.each(rows, "row"), state.evidence.facts, state.evidence.tensors])
 
     # Calls
@@ -298,28 +256,24 @@ class Walk:
         library = getattr(value, "__module__", None) or type(value).__module__
         self.note_library("builtins" if leads_to_own(value) else library)
         name = getattr(value, "__qualname__", None) or getattr(value, "__name__", type_name(value))
-        cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or () if _is_filled(cell)]
+        cells = wrappers.closed_over(value)
         if not leads_to_own(value):
-            self.evidence.is_self_contained &= name != "open"
             self.let_escape(arguments)
             # What a library's factory has made, as against one of its plain functions.
             made = "<locals>" in name and self.is_new(id(value), value)
-            return [
-                top_name(getattr(value, "__module__", "")),
-                name,
-                self.state.each(cells, name) if made else None,
-            ]
+            settings = self.state.each(cells, name) if made else None
+            return [top_name(getattr(value, "__module__", "")), name, settings]
         if hasattr(value, "cache_info"):
             functions = [layer for layer in layers_of(value) if is_own_function(layer)]
             self.evidence.keepers.update(function.__code__ for function in functions)
             if self.is_new(("kept", id(value)), value):
-                for label, found in wrappers.kept_unseen(value, functions, name, self).items():
+                kept = wrappers.kept_unseen(value, functions, name, self.memos, self.digest_apart)
+                for label, found in kept.items():
                     self.evidence.fact(label, found)
         else:
             wrappers.count_settings(self.evidence, cells, name)
-        for kind, implementation in (
-            getattr(value, "registry", {}).items() if hasattr(value, "dispatch") else ()
-        ):
+        registry = getattr(value, "registry", {}) if hasattr(value, "dispatch") else {}  # of `singledispatch`
+        for kind, implementation in registry.items():
             self.note(f"{name}()", kind.__qualname__)
             self.count(Found(implementation, name))
         if (follow := getattr(type(value), "_follow_settings", None)) and self.is_new(id(value), value):
@@ -328,11 +282,8 @@ class Walk:
         return [type_name(value), [cell for cell in cells if type(cell) in (bool, int, float, str)]]
 
     def enter(self, function: types.FunctionType, arguments: Arguments) -> int:
-        code, facts, file = (
-            function.__code__,
-            syntax.examine(function, self.narrows),
-            file_of(function.__globals__),
-        )
+        code, facts = function.__code__, syntax.examine(function, self.narrows)
+        file = file_of(function.__globals__)
         is_root = function in self.layers
         if function not in self.numbers:
             self.numbers[function] = len(self.numbers)
@@ -345,16 +296,13 @@ class Walk:
             self.memos.enter(function, facts)
             for text in facts.texts:
                 self.note_file(text)
-        positional = code.co_varnames[: code.co_argcount]
         bindings = self.bind(function, facts, arguments)
         given = tuple((name, id(found.value)) for name, each in bindings.items() for found in each)
         if self.is_new((function, given), bindings):
-            defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
-            for name, value in {**defaults, **(function.__kwdefaults__ or {})}.items():
+            for name, value in defaults_of(function).items():
                 if name not in self.ignore:
-                    bindings.setdefault(name, []).append(
-                        Found(value, f"{function.__name__}.{name}", file, None, is_root)
-                    )
+                    default = Found(value, f"{function.__name__}.{name}", file, in_config=is_root)
+                    bindings.setdefault(name, []).append(default)
             scope = self.choices.scopes[function] = Scope(function, facts, bindings, file, is_root)
             for use in facts.uses:
                 try:
@@ -367,7 +315,7 @@ class Walk:
 
     def bind(self, function: Any, facts: syntax.Syntax, arguments: Arguments) -> dict[str, list[Found]]:
         """What each parameter is given. An argument that has no parameter counts whole, if it can be read."""
-        code, parameters = function.__code__, _parameters(function.__code__)
+        code, parameters = function.__code__, parameters_of(function.__code__)
         rest = _rest(code)
         shows_locals = not facts.names.isdisjoint(("locals", "eval", "exec", "currentframe", "_getframe"))
         reads_rest = not self.narrows or shows_locals or any(_has_root(use, rest) for use in facts.uses)
@@ -383,12 +331,11 @@ class Walk:
                 self.evidence.probes.watch_contents(value)
                 self.note("", [name for name in parameters if name in value], in_config=True)
                 for name in (name for name in parameters if name in value):
-                    found = self.lookup.held(value, name)
-                    bindings.setdefault(name, []).append(
-                        argument._replace(
-                            value=found.value, label=f"{argument.label}.{name}", slot=found.slot
-                        )
+                    held = self.lookup.held(value, name)
+                    found = argument._replace(
+                        value=held.value, label=f"{argument.label}.{name}", slot=held.slot
                     )
+                    bindings.setdefault(name, []).append(found)
                 if rest and reads_rest:
                     bindings.setdefault(rest, []).append(argument)
             elif isinstance(bound, str) and bound in parameters:
@@ -459,7 +406,7 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
 
 def _rest(code: types.CodeType) -> str:
     """The name of its `**` parameter, if it has one."""
-    place = len(_parameters(code)) + bool(code.co_flags & inspect.CO_VARARGS)
+    place = len(parameters_of(code)) + bool(code.co_flags & inspect.CO_VARARGS)
     return code.co_varnames[place] if code.co_flags & inspect.CO_VARKEYWORDS else ""
 
 
@@ -487,16 +434,6 @@ def _is_library_code(value: object) -> bool:
     )
 
 
-def _parameters(code: types.CodeType) -> tuple[str, ...]:
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-
-
 def _shifted(first: list[Found], arguments: Arguments) -> Arguments:
     later = [(place + len(first) if isinstance(place, int) else place, found) for place, found in arguments]
     return [*enumerate(first), *later]
-
-
-def _is_filled(cell: types.CellType) -> bool:
-    with contextlib.suppress(ValueError):
-        return cell.cell_contents is not ABSENT
-    return False

@@ -5,7 +5,6 @@ import builtins
 import contextlib
 import functools
 import importlib
-import linecache
 import os
 import re
 import sys
@@ -15,8 +14,9 @@ from collections.abc import Callable, Collection, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from .._code_digest import parse
 from .._places import is_own_file, is_own_module
-from . import tracing
+from . import mentions, tracing
 from .programs import Command
 from .syntax import last_name
 from .tracing import ASKED, FILE, FOLDER, LINK, PROGRAM, VARIABLE, Site, active, note, note_path, site_of_read
@@ -109,7 +109,7 @@ def _catches_absence(kinds: list[ast.expr]) -> bool:
 def _lenient_lines(source: str) -> list[range]:
     """Those where the code goes on if a file is missing."""
     bodies = []
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(parse(source)):
         caught = [
             [handler.type] if handler.type else []
             for handler in getattr(node, "handlers", ())
@@ -129,7 +129,7 @@ def _is_optional(site: Site) -> bool:
         return any(
             place[0] in lines
             for code, place in site
-            for lines in _lenient_lines("".join(linecache.getlines(code.co_filename)))
+            for lines in _lenient_lines(mentions.source(code.co_filename))
         )
     return False
 
@@ -137,8 +137,11 @@ def _is_optional(site: Site) -> bool:
 def _note_read(kind: str, path: str) -> None:
     site = site_of_read()
     is_optional = site and _is_optional(site)
-    for each in {FILE: [ASKED], FOLDER: [FOLDER, ASKED]}[kind] if is_optional else [kind]:
-        note_path(each, path, site)
+    # The digest of an ASKED file covers its contents, but that of an ASKED folder does not cover its listing.
+    if kind == FOLDER or not is_optional:
+        note_path(kind, path, site)
+    if is_optional:
+        note_path(ASKED, path, site)
 
 
 def _note_opening(given: object, mode: object) -> None:
@@ -197,7 +200,8 @@ def _watch_inquiry(name: str, kind: str) -> None:
 
     watched.__module__ = "os"
     for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
-        able.update([watched] if inquire in able else [])
+        if inquire in able:
+            able.add(watched)
     _replace(name, inquire, watched)
     # Python 3.10 and 3.13 have bound them in these classes.
     for module, holder in [("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber")]:

@@ -2,15 +2,13 @@
 
 import gc
 import types
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from .._canonical import type_name
 from .._places import is_own_function
-from .evidence import Evidence, digest
-
-if TYPE_CHECKING:
-    from .walk import Walk
+from .evidence import ABSENT, Evidence, digest
+from .memos import Memos
 
 KEPT = "what is kept by "
 _NAMED_ENTRIES = 8
@@ -29,20 +27,27 @@ def _entries(cached: Any) -> Iterable[tuple[Any, Any]]:
     return []
 
 
-def kept_unseen(cached: Any, functions: list[Any], name: str, walk: "Walk") -> dict[str, str]:
+def closed_over(function: Any) -> list[Any]:
+    """Without its empty cells."""
+    cells = getattr(function, "__closure__", None) or ()
+    return [held for cell in cells for held in gc.get_referents(cell) if held is not ABSENT]
+
+
+def kept_unseen(
+    cached: Any, functions: list[Any], name: str, memos: Memos, digest_apart: Callable[..., str]
+) -> dict[str, str]:
     """Facts for the values that it was filled with before any read could be seen, as at a module's import."""
-    if (cached, walk.narrows) not in _first_sight:
-        facts = _first_sight[cached, walk.narrows] = {}
-        entries = dict(_entries(cached)) if cached.cache_info().currsize else {}
-        if not entries or (functions and walk.memos.is_memo(functions[-1], entries)):
-            return facts
-        if len(entries) > _NAMED_ENTRIES:
-            facts[f"{KEPT}{name}()"] = walk.digest_apart(entries, "lookup")
-        else:
-            facts |= {
-                f"{KEPT}{name}() for {walk.digest_apart(k)}": walk.digest_apart(v) for k, v in entries.items()
-            }
-    return _first_sight[cached, walk.narrows]
+    if (key := (cached, memos.walk.narrows)) in _first_sight:
+        return _first_sight[key]
+    facts = _first_sight[key] = {}
+    entries = dict(_entries(cached)) if cached.cache_info().currsize else {}
+    if not entries or (functions and memos.is_memo(functions[-1], entries)):
+        return facts
+    if len(entries) > _NAMED_ENTRIES:
+        facts[f"{KEPT}{name}()"] = digest_apart(entries, "lookup")
+    else:
+        facts |= {f"{KEPT}{name}() for {digest_apart(k)}": digest_apart(v) for k, v in entries.items()}
+    return facts
 
 
 def count_settings(evidence: Evidence, cells: Iterable[Any], name: str) -> None:
@@ -54,7 +59,7 @@ def count_settings(evidence: Evidence, cells: Iterable[Any], name: str) -> None:
             f"{key} {held}" for key, held in fields if type_name(held) in plain and not key.startswith("prev")
         ]
         if settings:
-            note = evidence.doubt if type_name(manager) in _PRECISION else evidence.fact
+            note = evidence.note_foundation if type_name(manager) in _PRECISION else evidence.fact
             note(f"the decorator of {name}", digest(settings))
 
 
@@ -63,7 +68,6 @@ def _managers(cells: Iterable[Any], depth: int = 0) -> Iterator[Any]:
         if isinstance(value, types.MethodType):
             yield from _managers([value.__self__], depth + 1)
         elif isinstance(value, types.FunctionType) and not is_own_function(value):
-            inner = (held for cell in value.__closure__ or () for held in gc.get_referents(cell))
-            yield from _managers(inner, depth + 1)
+            yield from _managers(closed_over(value), depth + 1)
         elif hasattr(type(value), "__enter__"):
             yield value

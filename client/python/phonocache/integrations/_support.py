@@ -3,25 +3,22 @@
 import inspect
 import json
 import os
-import types
 from collections.abc import Callable, Iterable
 from importlib import metadata
 from typing import Any
 
 from .._cache import Cache, connect
+from .._code_digest import names_in
 from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError
 from .._function_state import FunctionState
 
 
-def version_of(*distributions: str) -> str:
-    """The version of the first of these that is installed."""
-    for name in distributions:
-        try:
-            return metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
-    return "unknown"
+def version_of(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return "unknown"
 
 
 def patch_requested(name: str) -> bool:
@@ -48,12 +45,6 @@ class CacheChoice:
         return self.cache or connect()
 
 
-def _names(code: types.CodeType) -> set[str]:
-    """Before Python 3.12 a comprehension has code of its own."""
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return set(code.co_names).union(*inner)
-
-
 class Framework:
     """Refuses a release whose hooks have changed, where a patch might silently do nothing."""
 
@@ -75,7 +66,7 @@ class Framework:
         if parameters and (actual := tuple(inspect.signature(found).parameters)) != parameters:
             raise self.changed(f"{label} takes ({', '.join(actual)}), not ({', '.join(parameters)})")
         for used in uses:
-            if used not in _names(inspect.unwrap(found).__code__):
+            if used not in names_in(inspect.unwrap(found).__code__):
                 raise self.changed(f"{label} no longer uses {used}")
         return found
 

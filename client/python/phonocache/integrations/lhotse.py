@@ -12,7 +12,8 @@ from lhotse.features import base, io
 from numpy.typing import NDArray
 
 from .. import _native
-from .._cache import Cache, StrPath, connect
+from .._cache import Cache, connect
+from .._connection import StrPath
 from .._dataset import Dataset
 from .._errors import AmbiguousError, InvalidValueError
 from .._options import TOLERANCE_KEY

@@ -37,7 +37,7 @@ class _Actor:
 
     def __call__(self, table: Any) -> dict[str, list[Any]]:
         options: dict[str, Any] = {**self.options, "skip_bad": True, "progress": False}
-        files = (*several(options.get("files", ())), *["audio"] * (options.get("audio") is not None))
+        files = several(options.get("files", ())) + (() if options.get("audio") is None else ("audio",))
         planner = Planner(
             self.cache, options.pop("key", None), options.get("length"), files, options.get("audio")
         )

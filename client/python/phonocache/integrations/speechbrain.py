@@ -12,8 +12,9 @@ from typing import Any
 from speechbrain.utils import data_pipeline
 
 from .. import _native
-from .._cache import Cache, StrPath, connect
+from .._cache import Cache, connect
 from .._canonical import UnstableError, dumps
+from .._connection import StrPath
 from .._dataset import Dataset
 from .._follow.copies import copied
 from .._options import Tolerance

@@ -5,31 +5,34 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import _native
+from ..._connection import Connection
 from ..._dataset import Dataset
 from ..._options import Options
 from ..evidence import digest
 from ..inputs import Call, Digests, Inputs, file_digest, leaves
 from ..tracing import ASKED, FILE, FOLDER, LINK, PROGRAM, RECORD, VARIABLE
 
-if TYPE_CHECKING:
-    from ..._cache import Cache
-
 # An input's name, where a number stands for that leaf of the arguments: [FILE + "wavs/", 0, ".wav"].
 Pattern = list[Any]
 
 _KINDS = {"file": FILE, "folder": FOLDER, "link": LINK, "variable": VARIABLE}
-_OPTIONS = Options(allow_empty=True, allow_nonfinite=True, vocab_size=0, shared=False, lease_timeout=600)
+_OPTIONS = Options(allow_empty=True, allow_nonfinite=True)
 
 
-def open_variant(cache: "Cache", name: str, config: str | None, options: Options = _OPTIONS) -> Dataset:
+def open_variant(cache: Connection, name: str, config: str | None, options: Options = _OPTIONS) -> Dataset:
     return Dataset(cache, name, config, options)
 
 
+def variants_of(cache: Connection, name: str, with_remote: bool) -> list[dict[str, Any]]:
+    listed: list[dict[str, Any]] = json.loads(_native.list_variants(cache, name, with_remote))
+    return listed
+
+
 class Ledger:
-    def __init__(self, cache: "Cache") -> None:
+    def __init__(self, cache: Connection) -> None:
         self.cache = cache
         self.entries = open_variant(cache, cache._private_name(), "{}")
         self.notes = open_variant(cache, cache._private_name(), '{"holds":"inputs"}')
@@ -109,7 +112,7 @@ def _upstream_digest(inputs: Inputs, name: str, since: int) -> int | None:
         return None
     upstream = open_variant(inputs.cache, address, None)
     (found,) = _native.digests_of_values(upstream, [key]).tolist()
-    listed = json.loads(_native.list_variants(inputs.cache, upstream.name, False))
+    listed = variants_of(inputs.cache, upstream.name, with_remote=False)
     is_older = any(v["fingerprint"] == upstream.fingerprint and v["revision"] * 1000 <= since for v in listed)
     return int(found) if is_older and found else None
 

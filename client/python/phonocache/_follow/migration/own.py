@@ -4,24 +4,20 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import _native
 from ..._canonical import dumps
+from ..._dataset import Dataset
 from ..._errors import CacheError
 from ..._sources import Resolved
 from .. import start, tracing
 from ..evidence import Evidence, digest
+from ..guard import Guard, Query, Request, Result
 from ..inputs import Call
-from .doubts import Doubts, drawn_tensors
-from .notes import Ledger
+from .notes import Ledger, open_variant, variants_of
+from .old_evidence import OldEvidence, drawn_tensors
 from .past import NEVER, Past, Samples, entries_of, look_up
-
-if TYPE_CHECKING:
-    from ..._dataset import Dataset
-    from ..._memoize import Memoized
-    from ..guard import Result
-    from ..own_variant import OwnVariant
 
 _FOUNDATION = _native.trace_kinds()["FOUNDATION"]
 
@@ -29,15 +25,13 @@ _FOUNDATION = _native.trace_kinds()["FOUNDATION"]
 class Origin:
     """How to see a function as 0.2.0 did. `follow` gives the evidence of a walk that does not narrow."""
 
-    def __init__(
-        self, follow: Callable[[], Evidence], memoized: "Memoized[Any, Any] | None", config: object = None
-    ) -> None:
+    def __init__(self, follow: Callable[[], Evidence], memoized: object, config: object = None) -> None:
         """A build has no `memoized`, but the `config` that 0.1.0 made for it."""
         self.follow, self.memoized, self.config = follow, memoized, config
 
     @functools.cached_property
-    def doubts(self) -> Doubts:
-        return Doubts(self.follow())
+    def evidence(self) -> OldEvidence:
+        return OldEvidence(self.follow())
 
     @functools.cached_property
     def identify(self) -> Callable[..., tuple[str, Any, int]]:
@@ -47,10 +41,18 @@ class Origin:
         return twin._identify  # type: ignore[no-any-return]
 
 
-class OldVariant(Past):
-    guard: "OwnVariant"
+class Adopter(Guard):
+    """The part of an `OwnVariant` that the migration reads, and that it resets if a spot check refuses the variant."""
 
-    def __init__(self, guard: "OwnVariant", dataset: "Dataset", listed: dict[str, Any]) -> None:
+    origin: Origin
+    dataset: Dataset | None = None
+    past: "OldVariant | None" = None
+
+
+class OldVariant(Past):
+    guard: Adopter
+
+    def __init__(self, guard: Adopter, dataset: Dataset, listed: dict[str, Any]) -> None:
         super().__init__(guard, dataset, listed)
         self.redrawn = set(listed["evidence"].get("redrawn", ()))
         self.may_guess = all(
@@ -66,13 +68,11 @@ class OldVariant(Past):
         row = self.guard.origin.identify(run.args, run.keywords, self.guard.evidence, has_owner)[2]
         return f"{row:016x}" if row else ""
 
-    def recall(self, call: Call, index: Any = None) -> "Result | None":
+    def recall(self, call: Call, index: Any = None) -> Result | None:
         """A build gives its row's conversions as `index`."""
         found = super().recall(call, index)
-        if self.guard.origin.memoized is None:
+        if self.guard.origin.memoized is None or self.guard.past is not self:
             return found
-        if self.guard.past is not self:
-            return self.guard.call(call), None
         with tracing.unseen(), contextlib.suppress(CacheError):
             if (
                 not found
@@ -87,10 +87,21 @@ class OldVariant(Past):
                     return found[0], None
         return found
 
-    def judge(self, call: Call, index: Any, value: Any, published: Any) -> "Result | None":
+    def serve(self, request: Request, call: Call, start_over: Callable[[Call], Any]) -> Request:
+        """The same request for a memoized call, which is computed only if it cannot be recalled."""
+
+        def compute(wanted: list[Query]) -> Iterable[Result | Exception]:
+            found = self.recall(call)
+            if self.guard.past is not self:  # The variant was refused, so the value belongs in another.
+                return [(start_over(call), None)]
+            return [found] if found else request.compute(wanted)
+
+        return request._replace(compute=compute)
+
+    def judge(self, call: Call, index: Any, value: Any, published: Any) -> Result | None:
         return self.judge_note(call, self.extra(call, index), value, published or self.note_of(call))
 
-    def judge_note(self, call: Call, extra: str, value: Any, note: Any) -> "Result | None":
+    def judge_note(self, call: Call, extra: str, value: Any, note: Any) -> Result | None:
         is_known = note[0] == extra if note else self.may_guess or not (extra or self.has_inputs)
         return self.vouch(call, value, note) if is_known and self.entries else None
 
@@ -115,10 +126,10 @@ class OldVariant(Past):
         return self.guard.past is self
 
     def fits(self) -> bool:
-        return all(map(self.guard.origin.doubts.fit, self.entries))
+        return all(map(self.guard.origin.evidence.fit, self.entries))
 
     def conclude(self, samples: Samples | None) -> None:
-        guard, evidence = self.guard, json.loads(self.dataset._evidence()) or {}
+        guard, evidence = self.guard, self.dataset._stored_evidence()
         facts = guard.code.facts(self.redrawn)
         verdict = evidence.get("verdicts", {}).get(f":{facts['code_name']}", {})
         if samples is None and not self.listed["evidence"].get("packs", ())[evidence.get("known_packs", 0) :]:
@@ -132,7 +143,7 @@ class OldVariant(Past):
             }
             trace = _native.trace_bytes({name: int(text, 16) for name, text in stamp.items()})
             self.dataset._amend(json.dumps({"trace": trace.hex()}))
-        guard.renew_checker(guard.requested)
+        guard.renew_checker()
 
 
 def _is_free(evidence: dict[str, Any]) -> bool:
@@ -143,41 +154,43 @@ def _is_free(evidence: dict[str, Any]) -> bool:
     return not evidence.get("chosen") or found == {"null"}
 
 
-def _adopt(guard: "OwnVariant") -> bool:
+def _adopt(guard: Adopter, natural: Dataset, config: Callable[[], dict[str, Any]]) -> bool:
     ledger, origin, best = Ledger(guard.cache), guard.origin, []
-    for listed in json.loads(_native.list_variants(guard.cache, guard.name, True)):
+    for listed in variants_of(guard.cache, guard.name, with_remote=True):
         evidence = listed.get("evidence") or {}
         if not (listed["records"] and _is_free(evidence) and (entries := entries_of(ledger, listed))):
             continue
-        doubts = origin.doubts
+        old = origin.evidence
         is_named = any(entry.get("firm") for entry in entries)
-        if not all(map(doubts.fit, entries)) or not (
-            is_named or listed["config"] == json.loads(dumps(origin.config or guard.config()))
+        if not all(map(old.fit, entries)) or not (
+            is_named or listed["config"] == json.loads(dumps(origin.config or config()))
         ):
             continue
-        redrawn = set().union(*(doubts.redrawn(entry) for entry in entries if entry.get("firm")))
+        redrawn = set().union(*(old.redrawn(entry) for entry in entries if entry.get("firm")))
         redrawn = (redrawn if is_named else drawn_tensors(guard.evidence)) & guard.evidence.tensors.keys()
         facts = {**guard.facts(), **guard.code.facts(redrawn), "redrawn": sorted(redrawn)}
         facts["firms"] = [entry.get("firm") for entry in entries]
         if evidence.get("code") != facts["code"]:
-            distance = sum(len(doubts.changed(entry)) for entry in entries)
+            distance = sum(len(old.changed(entry)) for entry in entries)
             best.append(((not is_named, distance, -listed.get("last_used_micros", 0)), listed, facts))
     if best:
         _, listed, facts = min(best, key=lambda each: each[0])
         packs = len((listed.get("evidence") or {}).get("packs", ()))
         fields = {**facts, "trace": NEVER, "verdicts": {}, "makers": {}, "known_packs": packs}
-        guard.open(dumps(listed["config"]))._amend(json.dumps(fields))
+        open_variant(guard.cache, guard.name, dumps(listed["config"]), natural._options)._amend(
+            json.dumps(fields)
+        )
     return bool(best)
 
 
-def adopt(guard: "OwnVariant", natural: "Dataset") -> bool:
+def adopt(guard: Adopter, natural: Dataset, config: Callable[[], dict[str, Any]]) -> bool:
     """Gives an old variant the function's evidence, if its entry is of this function. True if one serves it now."""
 
     def work() -> bool:
-        return guard.checker.choose(natural, False)[1] or _adopt(guard)
+        return guard.checker.choose(natural, False)[1] or _adopt(guard, natural, config)
 
     with contextlib.suppress(CacheError):
-        listed = json.loads(_native.list_variants(guard.cache, guard.name, True))
+        listed = variants_of(guard.cache, guard.name, with_remote=True)
         if any(
             "release" in each or (each.get("evidence") or {}).keys() & {"firm", "packs"} for each in listed
         ):
@@ -185,17 +198,17 @@ def adopt(guard: "OwnVariant", natural: "Dataset") -> bool:
     return False
 
 
-def meet(guard: "OwnVariant", dataset: "Dataset") -> OldVariant | None:
-    past, untraced = None, {}
+def meet(guard: Adopter, dataset: Dataset) -> OldVariant | None:
+    past, untraced = None, None
     with tracing.unseen(), contextlib.suppress(CacheError):
-        evidence = json.loads(dataset._evidence()) or {}
+        evidence = dataset._stored_evidence()
         if "trace" in evidence and (listed := look_up(guard, dataset)):
             past = OldVariant(guard, dataset, listed)
             # The evidence may be another node's, and then says nothing of the records here.
             is_other = bool(past.local) and past.local.get("firm") not in evidence["firms"]
-            untraced = {"untraced": NEVER} if is_other or past.has_inputs else {}
+            untraced = NEVER if is_other or past.has_inputs else None
             past = None if is_other else past
     if untraced != guard.untraced:
         guard.untraced = untraced
-        guard.renew_checker(guard.requested)
+        guard.renew_checker()
     return past

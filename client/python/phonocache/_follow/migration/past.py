@@ -3,24 +3,21 @@
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 from ... import _native
 from ..._canonical import dumps
+from ..._dataset import Dataset
 from ..._errors import CacheError, DeniedError, FullError, UnavailableError
-from ..._sources import resolve
-from .. import checks, tracing
+from .. import draws, tracing
 from ..copies import copied
 from ..evidence import digest
+from ..guard import Guard, Result
 from ..inputs import Call, Digests
 from . import notes
-from .doubts import Entry, drawn_tensors
-from .notes import Ledger, Pattern
-
-if TYPE_CHECKING:
-    from ..._dataset import Dataset
-    from ..guard import Guard, Query, Request, Result
+from .notes import Ledger, Pattern, variants_of
+from .old_evidence import Entry, drawn_tensors
 
 NEVER = tracing.UNKNOWN.encode().hex()  # a trace that never holds
 _MARKS = {"firm", "packs", "verdicts"}  # fields that only the evidence of old records has
@@ -44,7 +41,7 @@ class Past:
     No other code gets them after that, as a sample must not vouch for an edit.
     """
 
-    def __init__(self, guard: "Guard", dataset: "Dataset", listed: dict[str, Any]) -> None:
+    def __init__(self, guard: Guard, dataset: Dataset, listed: dict[str, Any]) -> None:
         self.guard, self.listed, self.ledger = guard, listed, Ledger(guard.cache)
         self.dataset = notes.open_variant(
             guard.cache, listed["name"], dumps(listed["config"]), dataset._options
@@ -57,36 +54,15 @@ class Past:
         self.redrawn = drawn_tensors(guard.evidence)
         self.verdicts: dict[tuple[str, str], Samples | None] = {}
 
-    def recall(self, call: Call, index: Any = None) -> "Result | None":
+    def recall(self, call: Call, index: Any = None) -> Result | None:
         """None if it has to be computed. `index` is an item's."""
         with tracing.unseen(), contextlib.suppress(CacheError):
             if found := _native.untraced_record(self.dataset, call.key, call.source):
                 return self.judge(call, index, found[0], json.loads(found[1] or "null"))
         return None
 
-    def judge(self, call: Call, index: Any, value: Any, published: Any) -> "Result | None":
+    def judge(self, call: Call, index: Any, value: Any, published: Any) -> Result | None:
         raise NotImplementedError
-
-    def serve(
-        self, request: "Request", call_of: "Callable[[Query], Call]", indices: Sequence[Any] | None = None
-    ) -> "Request":
-        """The same request, which computes only what cannot be recalled."""
-        keys, sources = list(request.keys), request.sources
-        if sources is not None:
-            sources = [sources[key] for key in keys] if isinstance(sources, Mapping) else list(sources)
-
-        def recall(query: "Query") -> "Result | None":
-            source = sources[query[0]] if sources else None
-            source = source if source is None or type(source) is str else resolve(self.guard.cache, source)
-            return self.recall(call_of(query)._replace(source=source), indices and indices[query[0]])
-
-        def compute(wanted: "list[Query]") -> "Iterator[Result | Exception]":
-            found = list(map(recall, wanted))
-            rest = [query for query, result in zip(wanted, found, strict=True) if not result]
-            computed = iter(request.compute(rest) if rest else ())
-            return (result or next(computed) for result in found)
-
-        return request._replace(keys=keys, sources=sources, compute=compute)
 
     # A record's inputs
 
@@ -103,17 +79,19 @@ class Past:
             inputs |= found
         return inputs
 
-    def vouch(self, call: Call, value: Any, note: Any, scope: str = "", doubts: str = "") -> "Result | None":
+    def vouch(
+        self, call: Call, value: Any, note: Any, scope: str = "", foundation: str = ""
+    ) -> Result | None:
         """The value with its inputs, if its note holds and the spot checks agree."""
         inputs, guard = self.noted(note), self.guard
         if inputs is None:
             return None
         known = [p for entry in self.entries for p in entry.get("patterns") or ()]
         patterns = [[notes.renamed(parts[0]), *parts[1:]] for parts in known]
-        if (scope, doubts) in self.verdicts:
-            samples = self.verdicts[scope, doubts]
+        if (scope, foundation) in self.verdicts:
+            samples = self.verdicts[scope, foundation]
         else:
-            work = functools.partial(self.check, call, value, inputs, patterns, scope, doubts)
+            work = functools.partial(self.check, call, value, inputs, patterns, scope, foundation)
             samples = _native.with_lock(guard.cache, f"evidence of {self.listed['name']}", work)
         if samples is None:
             return None
@@ -127,8 +105,7 @@ class Past:
                 if (found := notes.unchanged_since(guard.inputs, name, self.since, inputs)) is None:
                     return None
                 inputs[name] = found
-        code = guard.code.name_without(self.redrawn)
-        return value, {tracing.CODE + code: guard.code.digest(code) or 0, **inputs}
+        return value, {**guard.code.stamp(self.redrawn), **inputs}
 
     # The spot check
 
@@ -148,18 +125,22 @@ class Past:
             value, inputs = guard.again(traced)
         except Exception:
             return ()
-        agrees = not _native.difference(stored, value, self.dataset._tolerance()) or checks.is_random(
-            value, lambda: guard.again(call.run)
-        )
+        if _native.difference(stored, value, self.dataset._tolerance()) and not self.is_random(call, value):
+            return None
         # The entry and the notes cover a memoized function that it calls, by its code and its inputs.
         covered = tuple(f"{tracing.RECORD}\0{name}@" for name in guard.evidence.memoized)
-        return [name for name in inputs if not name.startswith(covered)] if agrees else None
+        return [name for name in inputs if not name.startswith(covered)]
+
+    def is_random(self, call: Call, value: Any) -> bool:
+        with draws.kept(), contextlib.suppress(Exception):  # A function that runs only once cannot be told.
+            return _native.difference(value, self.guard.again(call.run)) is not None
+        return False
 
     def check(
-        self, call: Call, value: Any, inputs: Digests, patterns: list[Pattern], scope: str, doubts: str
+        self, call: Call, value: Any, inputs: Digests, patterns: list[Pattern], scope: str, foundation: str
     ) -> Samples | None:
         """Makes one more check if any is due. Needs the lock of the name."""
-        code, evidence = self.guard.code, json.loads(self.dataset._evidence()) or {}
+        code, evidence = self.guard.code, self.dataset._stored_evidence()
         verdicts = evidence.get("verdicts", {})
         facts = code.facts(self.redrawn)
         verdict = verdicts.setdefault(f"{scope}:{facts['code_name']}", {**facts, "samples": {}})
@@ -167,7 +148,7 @@ class Past:
         is_edited = any(
             code.digest(each["code_name"]) not in (None, int(each["code"], 16)) for each in earlier
         )
-        context = digest([self.guard.facts()["foundation"], len(self.entries), doubts])
+        context = digest([self.guard.facts()["foundation"], len(self.entries), foundation])
         # Names may have a NUL, which evidence cannot hold.
         found_before = json.loads(verdict["samples"].get(context, "[]"))
         samples: Samples | None = None if is_edited or evidence.get("round") else found_before
@@ -180,7 +161,7 @@ class Past:
             with contextlib.suppress(DeniedError, FullError):
                 self.dataset._amend(json.dumps({"verdicts": verdicts}))
         if samples is None or len(samples) >= _SPOT_CHECKS:
-            self.verdicts[scope, doubts] = samples
+            self.verdicts[scope, foundation] = samples
             self.conclude(samples)
         return samples
 
@@ -202,13 +183,13 @@ def is_regular(samples: Samples) -> bool:
     return len(samples) < _SPOT_CHECKS or not all(has_own)
 
 
-def look_up(guard: "Guard", dataset: "Dataset") -> dict[str, Any] | None:
+def look_up(guard: Guard, dataset: Dataset) -> dict[str, Any] | None:
     """The variant as it is listed, if it may have old records."""
 
     def look() -> Any:
-        evidence = json.loads(dataset._evidence())
-        with_remote = bool(evidence and evidence.keys() & _MARKS)
-        listed = json.loads(_native.list_variants(guard.cache, dataset.name, with_remote))
+        evidence = dataset._stored_evidence()
+        with_remote = bool(evidence.keys() & _MARKS)
+        listed = variants_of(guard.cache, dataset.name, with_remote)
         return next((each for each in listed if each["fingerprint"] == dataset.fingerprint), {})
 
     def is_back() -> object:

@@ -22,8 +22,7 @@ from TTS.tts.datasets import dataset as coqui
 from ..._cache import Cache
 from ..._dataset import Dataset
 from .._support import CacheChoice, require_tokens
-from . import _configs
-from ._configs import COQUI, phoneme_config, special_ids
+from ._dependencies import COQUI, clip_config, phoneme_config, special_ids
 from ._statistics import statistics
 
 Row = dict[str, Any]
@@ -162,9 +161,7 @@ class F0Dataset(_FromAudio, _F0):
     ) -> None:
         _F0.__init__(self, samples, ap, audio_config, None, precompute_num_workers, False)
         _patch_delightful()
-        self._attach(
-            "coqui/pitch", _configs.audio_config(self, type(self)._compute_and_save_pitch, True), cache_path
-        )
+        self._attach("coqui/pitch", clip_config(self, type(self)._compute_and_save_pitch, True), cache_path)
         if normalize_f0:
             self._load_statistics(precompute_num_workers)
         self.normalize_f0 = normalize_f0
@@ -192,7 +189,7 @@ class EnergyDataset(_FromAudio, _Energy):
         _Energy.__init__(self, samples, ap, None, precompute_num_workers, False)
         self._attach(
             "coqui/energy",
-            _configs.audio_config(self, type(self)._compute_and_save_energy, False),
+            clip_config(self, type(self)._compute_and_save_energy, False),
             cache_path,
         )
         if normalize_energy:

@@ -58,11 +58,12 @@ def phoneme_config(tokenizer: Any) -> dict[str, Any]:
     }
 
 
-def audio_config(dataset: Any, compute: Any, pitch: bool) -> dict[str, Any]:
+def clip_config(dataset: Any, compute: Any, pitch: bool) -> dict[str, Any]:
+    methods, settings = (("load_wav", "compute_f0"), _AUDIO + _PITCH) if pitch else (("load_wav",), _AUDIO)
     return {
         "coqui-tts": COQUI.version,
         "librosa": version_of("librosa"),
         "compute": describe_function(compute, "TTS"),
-        **_code(dataset.ap, "load_wav", *["compute_f0"] * pitch),
-        **{name: COQUI.require(dataset.ap, name) for name in _AUDIO + _PITCH * pitch},
+        **_code(dataset.ap, *methods),
+        **{name: COQUI.require(dataset.ap, name) for name in settings},
     }
