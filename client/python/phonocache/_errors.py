@@ -33,7 +33,7 @@ class InvalidValueError(CacheError, ValueError):
 
 
 class OmittedError(InvalidValueError, KeyError):
-    """A function's mapping or a batch lacks a key. Release 0.1.0 raised a bare KeyError."""
+    """A function's mapping or a batch lacks a key."""
 
     __str__ = Exception.__str__
 

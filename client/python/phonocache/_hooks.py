@@ -6,7 +6,7 @@ import os
 from . import _native, _sources
 from ._arrays import as_array, restore_array
 from ._errors import error_for
-from ._follow import lineage, on_demand, tracing
+from ._follow import definitions, lineage, on_demand, tracing
 from ._log import log
 
 
@@ -19,9 +19,7 @@ def integer_from_bytes(data: bytes) -> int:
 
 
 def read_definitions(path: bytes, names: str) -> str:
-    from ._follow.definitions import digests  # Only an edit needs it.
-
-    return json.dumps(digests(os.fsdecode(path), json.loads(names)))
+    return json.dumps(definitions.digests(os.fsdecode(path), json.loads(names)))
 
 
 def install() -> None:

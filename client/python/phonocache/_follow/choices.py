@@ -21,7 +21,7 @@ import numpy as np
 from .._code_digest import defaults_of, parameters_of
 from .._places import is_own_class, is_own_module, top_name
 from .evidence import ABSENT
-from .found import Argument, Found, Given, Progress, Scope, Site
+from .found import Argument, Found, Given, Scope, Site, WalkContext
 from .lookup import Lookup
 from .syntax import Import, Step
 
@@ -85,7 +85,7 @@ def is_optional(kind: type, name: str) -> bool:
 
 
 class Choices:
-    def __init__(self, walk: Progress, lookup: Lookup) -> None:
+    def __init__(self, walk: WalkContext, lookup: Lookup) -> None:
         self.walk, self.lookup = walk, lookup
         self.entries: dict[Any, list[Entry]] = {}
         self.scopes: dict[Any, Scope] = {}

@@ -1,4 +1,4 @@
-"""What the parts of a walk share: its progress, values with where they were found, and the function being read."""
+"""What the parts of a walk share: its context, values with where they were found, and the function being read."""
 
 import ast
 import sys
@@ -16,7 +16,7 @@ Slot = tuple[int, Any]  # where a value was found: the id of the owner, and the 
 _NO_LIBRARIES = {*sys.stdlib_module_names, "phonocache", "None", "__main__", "__mp_main__"}
 
 
-class Progress:
+class WalkContext:
     """A walk's settings, what it has met so far, and its evidence."""
 
     def __init__(self, root: str, ignore: Collection[str], narrows: bool) -> None:

@@ -62,9 +62,8 @@ class Code:
     def name_without(self, unused: Collection[str]) -> str:
         if (unused := frozenset(unused)) not in self.names:
             numbers = [str(i) for i, label in enumerate(sorted(self.evidence.tensors)) if label in unused]
-            self.names[unused] = f"{self.name}|{' '.join(numbers)}|{' '.join(sorted(self.rebound))}".rstrip(
-                "|"
-            )
+            parts = self.name, " ".join(numbers), " ".join(sorted(self.rebound))
+            self.names[unused] = "|".join(parts).rstrip("|")
         return self.names[unused]
 
     def left_out(self, name: str, evidence: Evidence | None = None) -> set[str]:
@@ -102,8 +101,8 @@ class Guard:
     2. `checker` has `facts()` as they were at the last `renew_checker`.
     3. `running` has an entry for each computation that is under way. What the probes see change in that time is the
        function's own doing, and is accepted.
-    4. A thread is in `checking` while it repeats a call for a spot check. It then reads and stores none of this
-       function's records.
+    4. A thread is in `checking` while it repeats a call for a spot check. If the function then calls itself,
+       that call goes past the cache, to `get_unstored`.
     """
 
     is_chosen = False  # whether the function chooses its variant, as against the user
@@ -184,20 +183,21 @@ class Guard:
 
     # Reading
 
-    def heir(self, dataset: Dataset | None) -> Callable[[Query, Digests], None] | None:
+    def trace_forwarder(self, dataset: Dataset | None) -> Callable[[Query, Digests], None] | None:
         """Inside another computation, that one comes to rest on what these records were computed from."""
         if not tracing.follows_records():
             return None
 
         def inherit(query: Query, trace: Digests) -> None:
+            _, key, files = query
             code = next((name[1:] for name in trace if name[0] == CODE), "")
             tensor_use.note_hit(self.evidence, self.code.left_out(code))
-            self.inputs.pass_on(trace, query[2] or [])
+            self.inputs.pass_on(trace, files or [])
             # A put may replace the record. A recursion would list all of its own.
             if dataset is not None and not tracing.is_inside(self.inputs.reach):
                 with contextlib.suppress(CacheError):
-                    if value := int(_native.digests_of_values(dataset, [query[1]])[0]):
-                        tracing.inherit({tracing.RECORD + record_name(dataset, query[1]): value})
+                    if value := int(_native.digests_of_values(dataset, [key])[0]):
+                        tracing.inherit({tracing.RECORD + record_name(dataset, key): value})
 
         return inherit
 
@@ -209,7 +209,7 @@ class Guard:
             [call.row],
             lambda _: (self.compute(call),),
             lambda _: self.again(call.run),
-            self.heir(dataset),
+            self.trace_forwarder(dataset),
         )
 
     def retractable(self, request: Request) -> Request:

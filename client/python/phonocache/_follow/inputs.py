@@ -5,7 +5,6 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import _native
@@ -16,7 +15,7 @@ from .._log import log
 from .._sources import Resolved, resolve
 from . import tracing
 from .bounds import as_wholes, bounded
-from .evidence import Evidence, digest
+from .evidence import Evidence
 from .lineage import note_read
 from .tensor_use import TensorUse
 from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, Signature, Site
@@ -136,21 +135,6 @@ def file_digest(cache: Connection, path: str) -> str | None:
         return None
 
 
-def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """With those behind links, except for a link that leads back to a folder above it."""
-    if (real := folder.resolve()) not in above and folder.name != "__pycache__":
-        for path in folder.glob("*"):
-            yield from _files_in(path, (*above, real)) if path.is_dir() else filter(Path.is_file, [path])
-
-
-def tree_digest(cache: Connection, path: Path) -> str:
-    """Of a file, or of all in a folder."""
-    if not path.is_dir():
-        return cache._file_digest(path).hex()
-    files = sorted(_files_in(path))
-    return digest([[str(file.relative_to(path)), file_digest(cache, str(file))] for file in files])
-
-
 def _reach_of(evidence: Evidence) -> tracing.Reach:
     codes = {code for _, key, top in evidence.probes.slots if key == "__code__" for code in all_code(top)}
     hands_over = any(_HANDS_OVER.search(name) for code in codes for name in code.co_names)
@@ -223,10 +207,9 @@ class Inputs:
         return found
 
     def observe(self, run: Callable[[], Any]) -> tuple[Any, tracing.Trace]:
+        trace = tracing.Trace(self.reach)
         is_plain = not self.evidence.datasets and not self.evidence.parameters
-        return tracing.run(
-            trace := tracing.Trace(self.reach), run if is_plain else lambda: self.run(run)
-        ), trace
+        return tracing.run(trace, run if is_plain else lambda: self.run(run)), trace
 
     def run(self, function: Callable[[], Any]) -> Any:
         for dataset in self.evidence.datasets:

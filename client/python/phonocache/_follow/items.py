@@ -72,8 +72,8 @@ class Items(NamedVariant):
         rows = list(map(self.row, indices))
 
         def call(query: Query) -> Call:
-            at = query[0]
-            return self.row_call(self.dataset.__getitem__, indices[at], query[1], source_of(query), rows[at])
+            at, key, _ = query
+            return self.row_call(self.dataset.__getitem__, indices[at], key, source_of(query), rows[at])
 
         together = None
         if fetch_many := self.fetch_many:

@@ -25,7 +25,7 @@ from .._places import (
 )
 from . import computes, tables
 from .evidence import ABSENT
-from .found import Argument, Arguments, Found, Given, Progress, Scope, is_field
+from .found import Argument, Arguments, Found, Given, Scope, WalkContext, is_field
 from .state import State
 from .syntax import GLOBALS, Chain, Import, Step, index_in
 
@@ -59,7 +59,7 @@ class Lookup:
 
     def __init__(
         self,
-        walk: Progress,
+        walk: WalkContext,
         state: State,
         count: Callable[..., None],
         call: Callable[[Found, Arguments], None],

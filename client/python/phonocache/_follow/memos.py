@@ -24,7 +24,7 @@ from .._function_state import layers_of
 from .._places import is_own_class, is_own_file, is_own_function, is_own_module, top_name
 from . import mentions, tracing
 from .evidence import ABSENT
-from .found import Progress
+from .found import WalkContext
 from .mentions import Mention, origins, words
 from .syntax import MUTATORS, Syntax, last_name
 
@@ -314,7 +314,7 @@ def _unmangled(name: str) -> str:
 class Memos:
     """Each method that is given a value gives what counts in its place: itself, its cold value, or ABSENT."""
 
-    def __init__(self, walk: Progress) -> None:
+    def __init__(self, walk: WalkContext) -> None:
         self.walk = walk
         self.entered: dict[tuple[str, int], Any] = {}  # the functions that were reached, by their places
         self.written: set[Any] = set()  # the names of the variables and attributes that they set

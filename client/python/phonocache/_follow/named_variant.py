@@ -18,7 +18,8 @@ from .migration.past import NEVER
 
 def source_of(query: Query) -> Resolved | None:
     """All that a computation needs to know of it."""
-    return Resolved(b"", query[2]) if query[2] else None
+    _, _, files = query
+    return Resolved(b"", files) if files else None
 
 
 class _Itself:
@@ -99,18 +100,18 @@ class NamedVariant(Guard):
         """`call_of` computes one key alone, and `together` several at once. `indices` are those of items."""
 
         def compute(wanted: list[Query]) -> Iterable[Result | Exception]:
-            calls = map(call_of, wanted)
-            return (
-                self.compute_together(list(calls), together, dataset)
-                if together is not None
-                else map(self.compute, calls)
-            )
+            if together is None:
+                return map(self.compute, map(call_of, wanted))
+            return self.compute_together(list(map(call_of, wanted)), together, dataset)
 
         def again(query: Query) -> Any:
-            value = self.again(call_of(query).run)
-            return self.many.as_stored(dataset, query[1], value, together) if together is not None else value
+            call = call_of(query)
+            value = self.again(call.run)
+            return value if together is None else self.many.as_stored(dataset, call.key, value, together)
 
-        request = self.retractable(Request(dataset, keys, sources, rows, compute, again, self.heir(dataset)))
+        request = self.retractable(
+            Request(dataset, keys, sources, rows, compute, again, self.trace_forwarder(dataset))
+        )
         return self.past.serve(request, call_of, indices) if self.past else request
 
     def compute_together(

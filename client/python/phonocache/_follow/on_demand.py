@@ -99,7 +99,7 @@ def get_or_compute_many(
     guard = guard_of(dataset, compute, keys if isinstance(keys, list | tuple) else None)
 
     def call(query: Query) -> Call:
-        key = query[1]
+        _, key, _ = query
         return Call(key, source_of(query), lambda: value_alone(compute, key), key)
 
     return guard.get_many(guard.request_many(dataset, keys, sources, None, call, compute))
@@ -143,9 +143,8 @@ class EachKey:
         rows = list(map(guard.row, keys)) if guard.evidence.rows else [0] * len(keys)
 
         def call(query: Query) -> Call:
-            return guard.row_call(
-                functools.partial(_run, self.compute), query[1], query[1], None, rows[query[0]]
-            )
+            at, key, _ = query
+            return guard.row_call(functools.partial(_run, self.compute), key, key, None, rows[at])
 
         return guard.checker, guard.request_many(self.dataset, keys, None, rows, call)
 

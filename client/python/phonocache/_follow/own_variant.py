@@ -69,9 +69,7 @@ class OwnVariant(own.Adopter):
         self.moves = 0  # from a variant that was refused to another
         self.has_computed = False
         self.probed: tuple[Call, Result] | None = None  # computed before the choice, and yet to be stored
-        self.told_unused: frozenset[str] | None = (
-            None  # the tensors that the variant's evidence was last held against
-        )
+        self.told_unused: frozenset[str] | None = None  # the tensors, as the evidence last learned them
         self.built: tuple[int, _Built | None] = -1, None  # as of that number of `builds`
 
     # Choosing
@@ -162,8 +160,8 @@ class OwnVariant(own.Adopter):
                 self.dataset, self.moves, self.requested_checks = None, self.moves + 1, 0
                 self.renew_checker()
         value, inputs = self.compute(call)
-        if heir := self.heir(None):
-            heir((0, call.key, call.files), {tracing.UNKNOWN: 0} if inputs is None else inputs)
+        if forward := self.trace_forwarder(None):
+            forward((0, call.key, call.files), {tracing.UNKNOWN: 0} if inputs is None else inputs)
         return _native.unpack(_native.pack(value, self.options.tolerance))
 
     def stored(self, request: Request) -> tuple[Any, Digests] | None:

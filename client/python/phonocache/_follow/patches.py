@@ -19,7 +19,7 @@ from .._code_digest import names_in
 from .._places import is_own_file, is_own_function, leads_to_own, top_name
 from . import distributions, watching
 from .evidence import ABSENT, Evidence, digest
-from .found import Progress
+from .found import WalkContext
 from .statements import Touch, touches
 from .syntax import How
 
@@ -71,7 +71,7 @@ def _is_users(value: Any) -> bool:
 
 
 class Patches:
-    def __init__(self, walk: Progress, follow_apart: Callable[[object, How], Evidence]) -> None:
+    def __init__(self, walk: WalkContext, follow_apart: Callable[[object, How], Evidence]) -> None:
         self.walk, self.evidence, self.follow_apart = walk, walk.evidence, follow_apart
         self.libraries: set[str] = set()  # that the patches use
         self.followed: set[str] = set()  # the libraries whose setters are read, which no numeric one is

@@ -34,12 +34,12 @@ class Stored:
         """Gives the results of a `Request`'s `compute`."""
         refusals = self.refusals
         try:
-            for query, result in zip(wanted, compute(wanted), strict=False):
+            for (_, key, _), result in zip(wanted, compute(wanted), strict=False):
                 if not isinstance(result, Exception) and len(self.keys) < _MOST_BYTES:
-                    self.keys += query[1].encode() + _END
+                    self.keys += key.encode() + _END
                 yield result
                 if self.refusals != refusals:  # on another thread
-                    self.keys += query[1].encode() + _END
+                    self.keys += key.encode() + _END
                     raise refusal(self.refusal)
         except CacheError as error:
             if not is_refusal(error):

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 import weakref
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -14,9 +14,9 @@ from .._errors import InvalidValueError
 from .._function_state import layers_of
 from .._places import is_own_function, project_root
 from . import computes, tracing, watching
-from .evidence import Evidence, Probes
+from .evidence import Evidence, Probes, digest
 from .found import Argument, Arguments, Found, Given
-from .inputs import file_digest, tree_digest
+from .inputs import file_digest
 from .walk import Walk
 
 
@@ -41,6 +41,21 @@ def is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.exists(given))
 
 
+def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """With those behind links, except for a link that leads back to a folder above it."""
+    if (real := folder.resolve()) not in above and folder.name != "__pycache__":
+        for path in folder.glob("*"):
+            yield from _files_in(path, (*above, real)) if path.is_dir() else filter(Path.is_file, [path])
+
+
+def _tree_digest(cache: Connection, path: Path) -> str:
+    """Of a file, or of all in a folder."""
+    if not path.is_dir():
+        return cache._file_digest(path).hex()
+    files = sorted(_files_in(path))
+    return digest([[str(file.relative_to(path)), file_digest(cache, str(file))] for file in files])
+
+
 def count_depends(walk: Walk, cache: Connection, depends: Iterable[object]) -> None:
     for number, given in enumerate(depends):
         if isinstance(given, _native.Dataset):
@@ -48,7 +63,7 @@ def count_depends(walk: Walk, cache: Connection, depends: Iterable[object]) -> N
         if is_path(given):
             path = Path(given)
             try:
-                walk.note(path.name, tree_digest(cache, path))
+                walk.note(path.name, _tree_digest(cache, path))
             except OSError as error:
                 raise InvalidValueError(
                     f"depends= names {str(path)!r}, which cannot be read: {error.strerror}"

@@ -20,7 +20,7 @@ from .._places import file_of, is_own_class, is_own_function, is_own_module, lea
 from . import libraries, models, syntax, wrappers
 from .choices import Choices, Entry, is_optional
 from .evidence import ABSENT, Evidence, digest
-from .found import Argument, Arguments, Found, Given, Progress, Scope, Site, is_field
+from .found import Argument, Arguments, Found, Given, Scope, Site, WalkContext, is_field
 from .lookup import Lookup
 from .memos import Memos
 from .patches import Patches
@@ -32,7 +32,7 @@ _CONTAINERS = (dict, list, set, collections.deque)
 _NOT_STATE = {"_abc_impl", "_field_defaults", "_member_map_", "_value2member_map_", "_hashable_values_"}
 
 
-class Walk(Progress):
+class Walk(WalkContext):
     """Counts values and follows calls. Its parts call it back for each one that they come upon."""
 
     def __init__(

@@ -28,9 +28,10 @@ class NamedPast(Past):
             sources = [sources[key] for key in keys] if isinstance(sources, Mapping) else list(sources)
 
         def recall(query: Query) -> Result | None:
-            source = sources[query[0]] if sources else None
+            at, _, _ = query
+            source = sources[at] if sources else None
             source = source if source is None or type(source) is str else resolve(self.guard.cache, source)
-            return self.recall(call_of(query)._replace(source=source), indices and indices[query[0]])
+            return self.recall(call_of(query)._replace(source=source), indices and indices[at])
 
         def compute(wanted: list[Query]) -> Iterator[Result | Exception]:
             found = list(map(recall, wanted))
