@@ -1,6 +1,6 @@
 #include "column_choice.h"
 
-#include "text.h"
+enum { RIVAL_SAMPLE_ROWS = 50 };
 
 static size_t find_name(const struct slice *names, size_t count, struct slice name) {
     for (size_t i = 0; i < count; i++)
@@ -67,6 +67,13 @@ void column_choice_list(struct column_choice *choice, const char *columns) {
         choice->listed[choice->listed_count++] = slice_of(columns, size);
 }
 
+struct formatted column_listing(size_t width, size_t key, size_t text) {
+    __attribute__((cleanup(buffer_fini))) struct buffer names = {0};
+    for (size_t i = 0; i < width; i++)
+        buffer_printf(&names, "%s%s", i ? "," : "", i == key ? "key" : i == text ? "text" : "_");
+    return text_format("%s", buffer_text(&names));
+}
+
 bool column_choice_is_named(const struct column_choice *choice) {
     return choice->named[ROLE_KEY].size || choice->named[ROLE_TEXT].size;
 }
@@ -114,24 +121,38 @@ struct column_roles column_choice_find(const struct column_choice *choice, const
                                    : (struct column_roles){key, normalised, text};
 }
 
-size_t column_choice_find_rival(const struct column_choice *choice, const struct slice *names,
-                                const struct slice *cells, size_t count) {
+static bool is_second_text(struct slice name, struct slice cell, struct slice text) {
+    return cell_name_rank(name, ROLE_TEXT) && !cell_same_name(name, slice_of_text("raw_text")) &&
+           !cell_is_number_list(cell) && !(cell_is_identifier(cell) && cell_is_ascii(cell)) &&
+           !cells_are_alike(text, cell);
+}
+
+bool rival_vote_add(struct rival_vote *vote, const struct column_choice *choice, const struct slice *names,
+                    const struct slice *cells, size_t count) {
+    if (vote->rows == RIVAL_SAMPLE_ROWS || choice->listed_count)
+        return false;
+    vote->rows++;
     struct column_roles roles = column_choice_find(choice, names, count);
     if (choice->named[ROLE_TEXT].size || roles.text == NO_COLUMN ||
         !cell_name_rank(names[roles.text], ROLE_TEXT))
-        return NO_COLUMN;
-    for (size_t i = 0; i < count; i++)
-        if (i != roles.text && i != roles.key && cell_name_rank(names[i], ROLE_TEXT) &&
-            !cell_same_name(names[i], slice_of_text("raw_text")) && !cell_is_number_list(cells[i]) &&
-            !(cell_is_identifier(cells[i]) && cell_is_ascii(cells[i])) &&
-            !cells_are_alike(cells[roles.text], cells[i]))
-            return i;
-    return NO_COLUMN;
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        if (i == roles.text || i == roles.key || !is_second_text(names[i], cells[i], cells[roles.text]))
+            continue;
+        if (vote->rivals++ == 0) {
+            vote->text = text_quote(names[roles.text]);
+            vote->rival = text_quote(names[i]);
+        }
+        break;
+    }
+    return true;
 }
 
-status_t column_choice_fail_with_rival(struct slice text, struct slice rival) {
+status_t rival_vote_check(const struct rival_vote *vote) {
+    if (vote->rivals * 2 <= vote->rows)
+        return ST_OK;
     return fail(ST_BAD_VALUE, "both %s and %s could be the text; pass --columns text=NAME with one of them",
-                QUOTE(text), QUOTE(rival));
+                vote->text.text, vote->rival.text);
 }
 
 bool column_choice_is_met(const struct column_choice *choice, struct column_roles roles) {
@@ -141,13 +162,12 @@ bool column_choice_is_met(const struct column_choice *choice, struct column_role
 
 status_t column_choice_fail(const struct column_choice *choice, const char *place, const struct slice *names,
                             size_t count) {
-    struct buffer list = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer list = {0};
     for (size_t i = 0; i < count; i++) {
         buffer_append_text(&list, i ? ", " : "");
         buffer_append(&list, names[i].data, names[i].size);
     }
     struct quoted shown = text_quote(buffer_slice(&list));
-    buffer_fini(&list);
     enum column_role role = column_choice_find(choice, names, count).key == NO_COLUMN ? ROLE_KEY : ROLE_TEXT;
     if (choice->named[role].size)
         return fail(ST_BAD_VALUE, "--columns asks for %s, but %s has %s", QUOTE(choice->named[role]), place,

@@ -2,100 +2,9 @@
 
 #include <stdlib.h>
 
-#include "phones.h"
+#include "column_profile.h"
+#include "layouts.h"
 #include "separator.h"
-#include "text.h"
-
-enum { SEEN_BITS = 8192 };
-
-enum trait {
-    FILLED,
-    NUMBER,
-    PATH, /* of audio */
-    ANY_PATH,
-    IDENTIFIER,
-    LABEL,
-    ONE_WORD,
-    REPEATED,
-    LIKE_PREVIOUS,
-    HASH,
-    DIGITS,
-    NUMBER_LIST,
-    PHONES,
-    IPA,
-    /* Of a cell's first word, where more follow. */
-    LED_BY_DATA, /* see words_of_data() */
-    LED_BY_IDENTIFIER,
-    TRAIT_COUNT
-};
-
-struct column_profile {
-    size_t counts[TRAIT_COUNT];
-    uint8_t seen[SEEN_BITS / 8]; /* hashes of its values */
-    size_t bytes;
-    size_t data_words; /* the fewest that have led a cell */
-    bool may_be_text;
-    bool is_rival; /* it was left when only weak signs remained to choose by */
-};
-
-static bool mostly(const struct column_profile *column, enum trait trait) {
-    /* A first sighting is no repeat, so half is as much as two rows can show. */
-    size_t slack = trait == REPEATED || trait == LIKE_PREVIOUS;
-    return column->counts[trait] && column->counts[trait] * 2 + slack > column->counts[FILLED];
-}
-
-/* Chinese or Japanese, which with a digit in it would pass for an identifier. */
-static bool is_unspaced_prose(struct slice cell) {
-    size_t wide = 0;
-    for (size_t i = 0; i < cell.size; i++)
-        wide += cell.data[i] >= 0xe0;
-    return wide >= 4 && !cell_has_any(cell, " /_");
-}
-
-static bool is_data(struct slice word) {
-    return cell_is_path(word) || (cell_is_number(word) && cell_has_any(word, "."));
-}
-
-/* How many words come before the text, if some of its first three is a path or a number with a point. */
-static size_t words_of_data(struct slice cell) {
-    size_t count = 0;
-    for (size_t number = 1; cell.size && number <= (count ? count + 1 : 3); number++) {
-        struct slice word = cell_first_word(cell);
-        count = is_data(word) ? number : count;
-        cell = cell_trim(slice_after(cell, word.size));
-    }
-    return count;
-}
-
-static void profile_cell(struct column_profile *column, struct slice cell, struct slice previous) {
-    uint32_t hash = 0;
-    for (size_t i = 0; i < cell.size; i++)
-        hash = (hash * 131 + cell.data[i]) % (SEEN_BITS - 1);
-    column->counts[FILLED]++;
-    column->counts[NUMBER] += cell_is_number(cell);
-    column->counts[PATH] += cell_is_audio_path(cell);
-    column->counts[IDENTIFIER] += cell_is_identifier(cell) && !is_unspaced_prose(cell);
-    column->counts[LABEL] += cell_is_label(cell) && !is_unspaced_prose(cell);
-    column->counts[ONE_WORD] += !cell_has_any(cell, " ");
-    column->counts[REPEATED] += (column->seen[hash / 8] >> (hash % 8)) & 1;
-    column->counts[LIKE_PREVIOUS] += cells_are_alike(previous, cell);
-    column->counts[DIGITS] += cell_has_any(cell, "0123456789");
-    column->counts[NUMBER_LIST] += cell_is_number_list(cell);
-    column->counts[ANY_PATH] += cell_is_path(cell);
-    column->counts[PHONES] += phones_is_likely(cell);
-    column->counts[IPA] += phones_has_ipa(cell);
-    struct slice word = cell_first_word(cell);
-    if (word.size < cell.size) {
-        size_t words = words_of_data(cell);
-        column->counts[LED_BY_DATA] += words > 0;
-        if (words && (!column->data_words || words < column->data_words))
-            column->data_words = words;
-        column->counts[LED_BY_IDENTIFIER] += cell_is_identifier(word);
-    }
-    column->bytes += cell.size;
-    column->counts[HASH] += cell.data[0] == '#';
-    column->seen[hash / 8] |= (uint8_t)(1U << (hash % 8));
-}
 
 /* On a tie the smaller count wins, so that the longer rows are reported instead of shortened. */
 static size_t usual_count(struct table_sample sample, struct dialect dialect) {
@@ -114,8 +23,7 @@ static void profile(struct table_sample sample, struct dialect dialect, size_t c
     const struct split_row *row = sample.row;
     for (size_t i = 0; i < SAMPLE_ROWS && table_sample_next(&sample, dialect); i++)
         for (size_t at = 0; row->count >= count && row->used <= count && at < row->used; at++)
-            if (row->cells[at].size)
-                profile_cell(&columns[at], row->cells[at], at ? row->cells[at - 1] : NO_SLICE);
+            column_profile_add(&columns[at], row->cells[at], at ? row->cells[at - 1] : NO_SLICE);
 }
 
 /* Whether the row is made of plain words where the rows below it have numbers or identifiers. */
@@ -140,19 +48,20 @@ static bool looks_like_header(const struct split_row *row, const struct column_p
     return stands_out && row->used == width;
 }
 
-static status_t check_first_row(struct table_layout *layout, struct table_sample sample,
+static status_t check_first_row(const struct table_layout *layout, struct table_sample sample,
                                 const struct column_profile *columns) {
     const struct split_row *row = sample.row;
     for (size_t i = 0; i <= MAX_TITLE_ROWS && table_sample_next(&sample, layout->dialect); i++) {
         if (row->used < smaller(layout->width, 2))
             continue;
-        layout->doubtful_header = looks_like_header(row, columns, layout->width);
-        if (!layout->doubtful_header || sample.choice->listed_count)
+        if (!looks_like_header(row, columns, layout->width))
             break;
+        const char *list =
+            sample.choice->listed_count ? "as well" : "and list the columns, as in --columns key,text,";
         return fail(ST_BAD_VALUE,
                     "line %zu, %s, looks like a header with unknown names; pass --columns key=NAME,text=NAME "
-                    "if it is one, or list the columns, as in --columns key,text, if it is a row",
-                    row->line, QUOTE(row->raw));
+                    "if it is one, or --layout %s %s if it is a row",
+                    row->line, QUOTE(row->raw), layout->named->name, list);
     }
     return ST_OK;
 }
@@ -218,10 +127,6 @@ static void rule_out_phones(struct column_profile *columns, size_t width) {
                 !mostly(&columns[other], IDENTIFIER) && columns[other].bytes * 3 >= columns[i].bytes &&
                 !(mostly(&columns[other], REPEATED) && !mostly(&columns[i], REPEATED)))
                 columns[i].may_be_text = false;
-}
-
-static bool always(const struct column_profile *column, enum trait trait, size_t at_least) {
-    return column->counts[trait] == column->counts[FILLED] && column->counts[trait] >= at_least;
 }
 
 static bool hides_columns(const struct table_layout *layout, const struct column_profile *column) {
@@ -306,16 +211,6 @@ static size_t find_rival_key(const struct table_layout *layout, const struct col
     return NO_COLUMN;
 }
 
-/* The argument of --columns that says so. */
-static struct formatted listing(size_t width, size_t key, size_t text) {
-    struct buffer names = {0};
-    for (size_t i = 0; i < width; i++)
-        buffer_printf(&names, "%s%s", i ? "," : "", i == key ? "key" : i == text ? "text" : "_");
-    struct formatted listed = text_format("%s", buffer_text(&names));
-    buffer_fini(&names);
-    return listed;
-}
-
 static status_t check_rivals(const struct table_layout *layout, const struct column_choice *choice,
                              const struct column_profile *columns) {
     struct column_roles roles = layout->roles;
@@ -332,8 +227,8 @@ static status_t check_rivals(const struct table_layout *layout, const struct col
         return fail(ST_BAD_VALUE,
                     "both column %zu and column %zu could be the text; pass --columns %s for the first, or "
                     "--columns %s for the second",
-                    first + 1, second + 1, listing(layout->width, roles.key, first).text,
-                    listing(layout->width, second_key, second).text);
+                    first + 1, second + 1, column_listing(layout->width, roles.key, first).text,
+                    column_listing(layout->width, second_key, second).text);
     }
     if (choice->in_key.size || (rival = find_rival_key(layout, columns)) == NO_COLUMN)
         return ST_OK;
@@ -341,8 +236,8 @@ static status_t check_rivals(const struct table_layout *layout, const struct col
         ST_BAD_VALUE,
         "both column %zu, which repeats, and column %zu could be the key; pass --columns %s for the first, "
         "or --columns %s for the second",
-        roles.key + 1, rival + 1, listing(layout->width, roles.key, roles.text).text,
-        listing(layout->width, rival, roles.text).text);
+        roles.key + 1, rival + 1, column_listing(layout->width, roles.key, roles.text).text,
+        column_listing(layout->width, rival, roles.text).text);
 }
 
 static status_t fail_with_hidden_columns(const struct column_profile *columns) {
@@ -354,22 +249,7 @@ static status_t fail_with_hidden_columns(const struct column_profile *columns) {
     return fail(ST_BAD_VALUE,
                 "its rows have a path or a number between the key and the text; list the columns, as in "
                 "--columns %s, or pass --layout kaldi-text if all of it is text",
-                listing(width, 0, width - 1).text);
-}
-
-/* Why the column that was taken for the text may be something else, or NULL. */
-static const char *find_doubt(const struct table_layout *layout, const struct column_profile *columns,
-                              bool wants_phones) {
-    const struct column_profile *text = &columns[layout->roles.text];
-    if (mostly(text, NUMBER_LIST))
-        return "it holds numbers";
-    if (mostly(text, PHONES) && !wants_phones)
-        return "it seems to hold phones";
-    if (mostly(text, LABEL) && mostly(text, REPEATED) && mostly(text, ONE_WORD) && layout->width > 2)
-        return "it seems to hold names";
-    if (layout->dialect.separator == SEPARATOR_SPACE && always(text, LED_BY_IDENTIFIER, 3))
-        return "its first word seems to be another column";
-    return NULL;
+                column_listing(width, 0, width - 1).text);
 }
 
 static size_t guess_speaker(struct table_layout *layout, const struct column_profile *columns) {
@@ -400,7 +280,7 @@ static status_t use_list(struct table_layout *layout, const struct column_choice
 }
 
 static status_t assign_roles(struct table_layout *layout, const struct column_choice *choice,
-                             struct column_profile *columns, struct buffer *notes) {
+                             struct column_profile *columns) {
     const char *separator = separator_name(layout->dialect.separator);
     layout->roles = (struct column_roles){guess_key(columns, layout->width), NO_COLUMN, NO_COLUMN};
     layout->hash_keys = mostly(&columns[layout->roles.key], HASH);
@@ -417,32 +297,28 @@ static status_t assign_roles(struct table_layout *layout, const struct column_ch
                     "it has no column of text (separator %s), only keys, paths or numbers; write rows as "
                     "key|text, or pass --columns key,text",
                     separator);
-    TRY(check_rivals(layout, choice, columns));
-    const char *doubt =
-        layout->roles.text == NO_COLUMN ? NULL : find_doubt(layout, columns, choice->wants_phones);
-    if (doubt)
-        buffer_printf(
-            notes, "warning: column %zu is taken for the text, but %s; if that is meant, pass --columns %s\n",
-            layout->roles.text + 1, doubt,
-            listing(layout->width, layout->roles.key, layout->roles.text).text);
-    return ST_OK;
+    return check_rivals(layout, choice, columns);
 }
 
-status_t column_guess(struct table_layout *layout, struct table_sample sample, struct buffer *notes,
-                      size_t *speaker) {
+static void free_profiles(struct column_profile **columns) {
+    free(*columns);
+}
+
+status_t column_guess(struct table_layout *layout, struct table_sample sample) {
+    const struct column_choice *choice = sample.choice;
     size_t count = usual_count(sample, layout->dialect);
-    struct column_profile *columns = calloc(count, sizeof *columns);
+    __attribute__((cleanup(free_profiles))) struct column_profile *columns = calloc(count, sizeof *columns);
     if (!columns)
         return fail_memory();
     profile(sample, layout->dialect, count, columns);
     layout->width = count;
     while (layout->width > 1 && !columns[layout->width - 1].counts[FILLED])
         layout->width--;
-    status_t status = check_first_row(layout, sample, columns);
-    if (status == ST_OK && sample.choice->listed_count)
-        status = use_list(layout, sample.choice, count, columns);
-    else if (status == ST_OK && (status = assign_roles(layout, sample.choice, columns, notes)) == ST_OK)
-        *speaker = guess_speaker(layout, columns);
-    free(columns);
-    return status;
+    if (!choice->listed_count || !layout->is_chosen)
+        TRY(check_first_row(layout, sample, columns));
+    if (choice->listed_count)
+        return use_list(layout, choice, count, columns);
+    TRY(assign_roles(layout, choice, columns));
+    layout->speaker_column = guess_speaker(layout, columns);
+    return ST_OK;
 }

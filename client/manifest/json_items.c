@@ -1,6 +1,6 @@
 #include "json_items.h"
 
-#include "table_sample.h"
+#include "table.h"
 #include "text.h"
 
 enum { SAMPLE_MEMBERS = 20 };

@@ -1,15 +1,13 @@
 /* Reads the rows of a JSON manifest. */
-#include <stdio.h>
-
 #include "canonical.h"
+#include "column_profile.h"
 #include "json_items.h"
 #include "json_numbers.h"
 #include "json_path.h"
 #include "json_reader.h"
 #include "row_reader.h"
-#include "table_sample.h"
+#include "table.h"
 #include "text.h"
-#include "text_doubts.h"
 
 struct json_rows {
     const struct layout *layout;
@@ -111,10 +109,9 @@ struct survey {
     size_t fitting[32]; /* by layout */
     json_t *offsets;    /* by key: the first one */
     bool keys_repeat, has_later_offset;
-    struct text_doubts bare_texts; /* of rows by key that are strings */
-    struct failure first;          /* what is wrong with the first row that gave no fields */
-    size_t rivals;                 /* rows with a second text */
-    struct failure refusal;        /* that names it */
+    struct column_profile bare_texts; /* of rows by key that are strings */
+    struct failure first;             /* what is wrong with the first row that gave no fields */
+    struct rival_vote vote;
 };
 
 static void keep_field(struct json_rows *rows, enum column_role role, const struct slice *names,
@@ -150,11 +147,7 @@ static status_t choose_fields(struct json_rows *rows, const struct layout *layou
     struct slice cells[COUNT_OF(names)] = {0};
     for (size_t i = 0; i < rows->count; i++)
         cells[i] = rows->columns[i].is_json ? NO_SLICE : rows->columns[i].value;
-    size_t rival = survey->objects > RIVAL_SAMPLE_ROWS
-                       ? NO_COLUMN
-                       : column_choice_find_rival(&choice, names, cells, count);
-    if (rival != NO_COLUMN && survey->rivals++ == 0)
-        failure_save(&survey->refusal, column_choice_fail_with_rival(names[roles.text], names[rival]));
+    rival_vote_add(&survey->vote, &choice, names, cells, count);
     bool normalised = roles.text != NO_COLUMN && cell_name_rank(names[roles.text], ROLE_NORMALISED);
     /* Hugging Face writes its audio as {"path": ..., "bytes": ...}. */
     bool is_nested = !rows->fields[ROLE_KEY].size &&
@@ -187,7 +180,8 @@ static status_t survey_item(struct json_rows *rows, const struct json_item *item
     survey->objects++;
     const json_t *text = json_object_get(rows->object, "text");
     if (item->name.size && item->value.data[0] == '"')
-        text_doubts_add(&survey->bare_texts, slice_of(json_string_value(text), json_string_length(text)));
+        column_profile_add(&survey->bare_texts,
+                           cell_trim(slice_of(json_string_value(text), json_string_length(text))), NO_SLICE);
     survey->fitting[layout - layouts]++;
     TRY(choose_fields(rows, layout, survey));
     if (layout->offset)
@@ -195,7 +189,7 @@ static status_t survey_item(struct json_rows *rows, const struct json_item *item
     return ST_OK;
 }
 
-/* Release 0.1.0 named a row by its path, whatever its offset. That holds wherever it tells the rows apart. */
+/* Datasets have the path alone as their key wherever that tells the rows apart. */
 static bool needs_offsets(const struct json_rows *rows, const struct survey *survey, struct buffer *notes) {
     if (rows->choice->in_key.size || !slice_is(buffer_slice(&rows->fields[ROLE_KEY]), "audio_filepath"))
         return false;
@@ -234,6 +228,15 @@ static void survey_rows(struct json_rows *rows, struct row_source source, struct
     }
 }
 
+static status_t check_bare_texts(const struct column_profile *texts, const struct column_choice *choice) {
+    struct text_doubt doubt = column_profile_doubt(texts, SEPARATOR_NONE, choice->wants_phones);
+    if (!doubt.cause || choice->named[ROLE_TEXT].size)
+        return ST_OK;
+    return fail(ST_BAD_VALUE,
+                "it %s; pass --columns text=text to take them as they are, or give a file with the text",
+                doubt.cause);
+}
+
 static status_t init(void *state, struct row_source source) {
     struct json_rows *rows = state;
     if (source.choice->listed_count)
@@ -252,13 +255,11 @@ static status_t init(void *state, struct row_source source) {
         TRY(buffer_status(&rows->fields[role]));
     if (!rows->fields[ROLE_KEY].size)
         return failure_restore(&survey.first);
-    if (survey.rivals * 2 > smaller(survey.objects, RIVAL_SAMPLE_ROWS))
-        return failure_restore(&survey.refusal);
+    TRY(rival_vote_check(&survey.vote));
     if (!rows->layout)
         rows->layout = settle_layout(rows, &survey, source.notes);
-    return column_choice_is_named(source.choice)
-               ? ST_OK
-               : text_doubts_judge(&survey.bare_texts, source.choice->text_optional, source.notes);
+    failure_save(source.text_refusal, check_bare_texts(&survey.bare_texts, source.choice));
+    return ST_OK;
 }
 
 static bool has_text(const void *state) {

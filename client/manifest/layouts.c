@@ -5,8 +5,90 @@
 
 #include "cells.h"
 #include "json_path.h"
-#include "line_forms.h"
-#include "text.h"
+#include "separator.h"
+
+/* ---- Lines with a syntax of their own ---- */
+
+static const uint8_t *find(struct slice text, const char *wanted) {
+    return text.size ? memmem(text.data, text.size, wanted, strlen(wanted)) : NULL;
+}
+
+/* Adds the key and gives the rest, or notes the problem. */
+static struct slice take_key_and_colon(struct split_row *row) {
+    const uint8_t *narrow = find(row->raw, ":");
+    const uint8_t *wide = find(row->raw, "：");
+    const uint8_t *colon = wide && (!narrow || wide < narrow) ? wide : narrow;
+    size_t size = colon ? (size_t)(colon - row->raw.data) : row->raw.size;
+    splitter_add_cell(row, slice_of(row->raw.data, size));
+    if (colon)
+        return slice_after(row->raw, size + (colon == narrow ? 1 : strlen("：")));
+    row->problem = "the row has no colon; write it as key:text";
+    return NO_SLICE;
+}
+
+static void line_form_colon(struct line_cursor *cursor, struct split_row *row) {
+    (void)cursor;
+    splitter_add_cell(row, take_key_and_colon(row));
+}
+
+static void line_form_ita(struct line_cursor *cursor, struct split_row *row) {
+    (void)cursor;
+    struct slice rest = take_key_and_colon(row);
+    const uint8_t *comma = rest.size ? memrchr(rest.data, ',', rest.size) : NULL;
+    size_t size = comma ? (size_t)(comma - rest.data) : rest.size;
+    splitter_add_cell(row, slice_of(rest.data, size));
+    splitter_add_cell(row, slice_after(rest, size + (comma != NULL)));
+}
+
+static bool is_between(struct slice text, uint8_t first, uint8_t last) {
+    return text.size >= 2 && text.data[0] == first && text.data[text.size - 1] == last;
+}
+
+static struct slice inside(struct slice text) {
+    return slice_of(text.data + 1, text.size - 2);
+}
+
+/* Festival wants a backslash before a quote, and people leave it out. Either way the last quote closes. */
+static void line_form_festvox(struct line_cursor *cursor, struct split_row *row) {
+    (void)cursor;
+    if (row->raw.data[0] == ';')
+        return;
+    struct slice list = is_between(row->raw, '(', ')') ? cell_trim(inside(row->raw)) : NO_SLICE;
+    struct slice key = cell_first_word(list);
+    struct slice text = cell_trim(slice_after(list, key.size));
+    splitter_add_cell(row, key);
+    if (!is_between(text, '"', '"') || find(text, "\" )(") || find(text, "\" ) (")) {
+        row->problem = "the row is not of the form ( key \"text\" ); write it so, on a line of its own";
+        return;
+    }
+    text = inside(text);
+    for (size_t i = 0; i < text.size; i++) {
+        i +=
+            text.data[i] == '\\' && i + 1 < text.size && cell_has_any(slice_of(text.data + i + 1, 1), "\"\\");
+        buffer_append(&row->unquoted, text.data + i, 1);
+    }
+    splitter_add_cell(row, buffer_slice(&row->unquoted));
+}
+
+static bool is_pinyin(struct slice line) {
+    return line.size && isalpha(line.data[0]) && cell_is_ascii(cell_first_word(line));
+}
+
+static void line_form_baker(struct line_cursor *cursor, struct split_row *row) {
+    if (is_pinyin(row->raw)) {
+        row->problem =
+            "the line is pinyin without a numbered sentence above it; add that, or remove the line";
+        return;
+    }
+    splitter_at_spaces(row, 2);
+    struct line_cursor ahead = *cursor;
+    struct slice line = NO_SLICE;
+    while (!line.size && splitter_line(&ahead, &line) == ST_OK)
+        line = cell_trim(line);
+    if (is_pinyin(line))
+        *cursor = ahead;
+    splitter_add_cell(row, is_pinyin(line) ? line : NO_SLICE);
+}
 
 /* ---- Signatures of rows ---- */
 
@@ -192,17 +274,84 @@ const struct layout layouts[] = {
     {0},
 };
 
-const struct layout doubtful_wav_scp = {"wav.scp", SPACED(2), .columns = "key,wav",
-                                        .fits_row = may_be_wav_scp};
+/* Fits also what may as well be a list of paths with spaces. */
+static const struct layout doubtful_wav_scp = {"wav.scp", SPACED(2), .columns = "key,wav",
+                                               .fits_row = may_be_wav_scp};
 
 status_t layout_by_name(const char *name, const struct layout **layout) {
     for (*layout = layouts; (*layout)->name; ++*layout)
         if (cell_same_name(slice_of_text((*layout)->name), slice_of_text(name)))
             return ST_OK;
-    struct buffer names = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer names = {0};
     for (const struct layout *each = layouts; each->name; each++)
         buffer_printf(&names, "%s%s", names.size ? ", " : "", each->name);
-    failure_set("--layout takes one of %s; not %s", buffer_text(&names), QUOTE_TEXT(name));
-    buffer_fini(&names);
-    return ST_BAD_ARGUMENT;
+    return fail(ST_BAD_ARGUMENT, "--layout takes one of %s; not %s", buffer_text(&names), QUOTE_TEXT(name));
+}
+
+/* ---- Finding a table's layout ---- */
+
+static bool has_own_dialect(const struct layout *layout) {
+    return layout && (layout->dialect.separator || layout->dialect.form);
+}
+
+status_t layout_dialect(const struct layout *layout, struct table_sample sample, struct dialect *dialect) {
+    if (!has_own_dialect(layout))
+        return separator_detect(sample, dialect);
+    *dialect = layout->dialect;
+    return ST_OK;
+}
+
+static size_t width_of(const struct layout *layout) {
+    size_t width = 1;
+    for (const char *at = layout->columns; *at; at++)
+        width += *at == ',';
+    return width;
+}
+
+/* More than half of the rows have to fit, so that a few broken ones are reported and do not change the
+ * layout. A key counts once: where the first cells repeat, they are no keys, and the line was cut in a wrong
+ * place. */
+static bool fits(const struct layout *layout, struct table_sample sample, struct dialect dialect) {
+    const struct split_row *row = sample.row;
+    size_t width = width_of(layout);
+    if (sample.choice->listed_count && sample.choice->listed_count != width)
+        return false;
+    json_t *seen = json_object();
+    size_t rows = 0;
+    size_t fitting = 0;
+    for (; rows < SAMPLE_ROWS && table_sample_next(&sample, dialect); rows++) {
+        if (row->problem || row->count < width || row->used > width || !layout->fits_row(row))
+            continue;
+        json_t *first = json_object_getn(seen, (const char *)row->cells[0].data, row->cells[0].size);
+        json_t *line = json_stringn_nocheck((const char *)row->raw.data, row->raw.size);
+        fitting += !first || json_equal(first, line) || !has_own_dialect(layout);
+        json_object_setn_new_nocheck(seen, (const char *)row->cells[0].data, row->cells[0].size, line);
+    }
+    json_decref(seen);
+    return fitting * 2 > rows;
+}
+
+/* A file with tabs is a table, whose key need not come first. */
+static bool may_have(const struct layout *layout, struct dialect detected) {
+    if (has_own_dialect(layout))
+        return layout->dialect.form || detected.separator != '\t';
+    return detected.separator != SEPARATOR_NONE && detected.separator != SEPARATOR_SPACE;
+}
+
+status_t layout_match(struct table_sample sample, const struct layout **found) {
+    *found = NULL;
+    struct dialect detected;
+    if (separator_detect(sample, &detected) != ST_OK)
+        detected = (struct dialect){0};
+    if (detected.separator && detected.separator != SEPARATOR_SPACE && separator_has_header(sample, detected))
+        return ST_OK;
+    for (const struct layout *layout = layouts; layout->name && !*found; layout++)
+        if (layout->fits_row && may_have(layout, detected) &&
+            fits(layout, sample, has_own_dialect(layout) ? layout->dialect : detected))
+            *found = layout;
+    if (*found || detected.separator || !fits(&doubtful_wav_scp, sample, doubtful_wav_scp.dialect))
+        return ST_OK;
+    return fail(ST_BAD_VALUE,
+                "each line could be a key and a path, or one path with a space; pass --layout wav.scp "
+                "for the first, or --columns key for the second");
 }

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "splitter.h"
+#include "table.h"
 
 enum json_container { JSON_ANY_CONTAINER, JSON_IN_LINES, JSON_IN_ARRAY, JSON_IN_TURN, JSON_BY_KEY };
 
@@ -31,8 +31,11 @@ struct layout {
 
 /* Ends with one that has no name. */
 extern const struct layout layouts[];
-/* Fits also what may as well be a list of paths with spaces. */
-extern const struct layout doubtful_wav_scp;
 
 /* ST_BAD_ARGUMENT, with the list of names, if there is none. */
 MUST_CHECK status_t layout_by_name(const char *name, const struct layout **layout);
+/* For a manifest of cells. Gives NULL if no signature fits, and fails if the rows can be read in two ways. */
+MUST_CHECK status_t layout_match(struct table_sample sample, const struct layout **found);
+/* The layout's own dialect, or else the file's. */
+MUST_CHECK status_t layout_dialect(const struct layout *layout, struct table_sample sample,
+                                   struct dialect *dialect);

@@ -21,6 +21,7 @@ struct manifest {
     const struct row_reader *reader;
     void *rows; /* its state */
     struct buffer layout, notes;
+    struct failure text_refusal;
     char undecodable[256];
     size_t idle_lines; /* since the last good row */
     /* With --key. */
@@ -90,7 +91,8 @@ static status_t take_options(struct manifest *manifest, const struct manifest_op
 
 static status_t start_reading(struct manifest *manifest, const char *path,
                               const struct manifest_options *options, size_t *failed_line) {
-    struct row_source source = {.choice = &manifest->choice, .notes = &manifest->notes};
+    struct row_source source = {
+        .choice = &manifest->choice, .notes = &manifest->notes, .text_refusal = &manifest->text_refusal};
     TRY(take_options(manifest, options));
     if (options->layout)
         TRY(layout_by_name(options->layout, &source.layout));
@@ -107,6 +109,8 @@ static status_t start_reading(struct manifest *manifest, const char *path,
     if (!(manifest->rows = calloc(1, manifest->reader->state_size)))
         return fail_memory();
     TRY(manifest->reader->init(manifest->rows, source));
+    if (manifest->text_refusal.code != ST_OK && !options->defers_text_check)
+        return failure_restore(&manifest->text_refusal);
     return describe(manifest);
 }
 
@@ -131,6 +135,12 @@ struct slice manifest_notes(const struct manifest *manifest) {
 
 bool manifest_has_text(const struct manifest *manifest) {
     return manifest->reader->has_text(manifest->rows);
+}
+
+status_t manifest_check_text(const struct manifest *manifest) {
+    if (manifest->text_refusal.code == ST_OK)
+        return ST_OK;
+    return fail_at(manifest, failure_restore(&manifest->text_refusal), 0);
 }
 
 static const char *check_value(const struct manifest *manifest, struct slice value) {

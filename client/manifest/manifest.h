@@ -9,13 +9,14 @@ struct manifest;
 
 /* Each text may be NULL. */
 struct manifest_options {
-    const char *layout;   /* a name from layouts.c */
-    const char *columns;  /* "key,speaker,text" ("_" or "" skips one) or "key=path,text=sentence" */
-    const char *key;      /* a pattern, as in "{path}:{offset}" */
-    const char *encoding; /* any iconv name */
-    bool text_optional;   /* the producer may need no text, so a file of keys alone is a manifest */
-    bool wants_phones;    /* the producer takes IPA, so such a column is the text */
-    bool reads_object;    /* the caller takes JSON values from a row's object, so they need no text */
+    const char *layout;     /* a name from layouts.c */
+    const char *columns;    /* "key,speaker,text" ("_" or "" skips one) or "key=path,text=sentence" */
+    const char *key;        /* a pattern, as in "{path}:{offset}" */
+    const char *encoding;   /* any iconv name */
+    bool text_optional;     /* the producer may need no text, so a file of keys alone is a manifest */
+    bool defers_text_check; /* the caller calls manifest_check_text() before it uses a text */
+    bool wants_phones;      /* the producer takes IPA, so such a column is the text */
+    bool reads_object;      /* the caller takes JSON values from a row's object, so they need no text */
 };
 
 struct manifest_column {
@@ -43,9 +44,11 @@ MUST_CHECK status_t manifest_new(const char *path, const struct manifest_options
                                  struct manifest **manifest);
 /* One line for people on the layout, header, columns and encoding that were chosen. */
 const char *manifest_layout(const struct manifest *manifest);
-/* Warnings, and notes of what is skipped. Each is a line that ends in a line feed. */
+/* Notes, as of what is skipped. Each is a line that ends in a line feed. */
 struct slice manifest_notes(const struct manifest *manifest);
 bool manifest_has_text(const struct manifest *manifest);
+/* Fails if what is taken for the texts may be something else, such as phones or speakers' names. */
+MUST_CHECK status_t manifest_check_text(const struct manifest *manifest);
 /* ST_MISS at the end. The row is borrowed until the next call. A failure ends the file. */
 MUST_CHECK status_t manifest_next(struct manifest *manifest, struct manifest_row *row);
 void manifest_free(struct manifest *manifest);

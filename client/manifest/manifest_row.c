@@ -37,15 +37,13 @@ static bool append_column(const struct manifest_row *row, struct slice name, str
 }
 
 static status_t fail_without(const struct manifest_row *row, const char *option, struct slice name) {
-    struct buffer names = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer names = {0};
     for (size_t i = 0; i < row->column_count; i++) {
         buffer_append_text(&names, i ? ", " : "");
         buffer_append(&names, row->columns[i].name.data, row->columns[i].name.size);
     }
-    failure_set("%s names the column %s, which the row lacks; it has %s", option, QUOTE(name),
+    return fail(ST_BAD_VALUE, "%s names the column %s, which the row lacks; it has %s", option, QUOTE(name),
                 QUOTE(buffer_slice(&names)));
-    buffer_fini(&names);
-    return ST_BAD_VALUE;
 }
 
 status_t manifest_row_expand(const struct manifest_row *row, const char *option, const char *pattern,

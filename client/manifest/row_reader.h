@@ -9,7 +9,8 @@ struct row_source {
     struct line_cursor start;
     const struct layout *layout; /* from --layout; or NULL */
     const struct column_choice *choice;
-    struct buffer *notes; /* see manifest_notes() */
+    struct buffer *notes;         /* see manifest_notes() */
+    struct failure *text_refusal; /* see manifest_check_text() */
 };
 
 struct row_reader {

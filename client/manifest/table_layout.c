@@ -1,11 +1,80 @@
 #include "table_layout.h"
 
 #include "column_guess.h"
-#include "layout_match.h"
+#include "column_profile.h"
 #include "separator.h"
-#include "text.h"
-#include "text_doubts.h"
-#include "titles.h"
+
+/* ---- The lines above a header: titles, or rows of a file that was joined to it ---- */
+
+struct likeness {
+    size_t above, below; /* other rows whose keys have the same shape */
+    bool shapes_vary;    /* below, as with hashes */
+};
+
+static struct formatted copy_key(const struct table_layout *layout, const struct split_row *row) {
+    struct slice key = splitter_cell(row, layout->roles.key);
+    return text_format("%.*s", (int)key.size, key.size ? (const char *)key.data : "");
+}
+
+static struct likeness compare_keys(const struct table_layout *layout, struct table_sample sample,
+                                    size_t line, struct slice key) {
+    struct likeness likeness = {0};
+    struct formatted previous = {""};
+    size_t rows = 0;
+    size_t changes = 0;
+    while (rows < SAMPLE_ROWS && table_sample_next(&sample, layout->dialect)) {
+        struct slice other = splitter_cell(sample.row, layout->roles.key);
+        if (sample.row->line < layout->header_line)
+            likeness.above += sample.row->line != line && cells_have_one_shape(key, other);
+        if (sample.row->line <= layout->header_line)
+            continue;
+        likeness.below += cells_have_one_shape(key, other);
+        changes += rows++ && !cells_have_one_shape(slice_of_text(previous.text), other);
+        previous = copy_key(layout, sample.row);
+    }
+    likeness.shapes_vary = changes * 2 >= rows;
+    return likeness;
+}
+
+/* Judges the sample's current row, and uses it up. */
+static enum above_header judge_title(const struct table_layout *layout, struct table_sample start) {
+    const struct split_row *row = start.row;
+    struct formatted copy = copy_key(layout, row);
+    struct slice key = slice_of_text(copy.text);
+    struct slice text = splitter_cell(row, layout->roles.text);
+    if (cell_is_audio_path(key))
+        return ABOVE_ROW;
+    if (row->used < 2)
+        return row->count > 1 && cell_is_identifier(key) && compare_keys(layout, start, row->line, key).below
+                   ? ABOVE_ROW
+                   : ABOVE_TITLE;
+    if (text.size && cell_is_number_list(text))
+        return ABOVE_TITLE;
+    bool is_sentence = cell_ends_in_mark(text);
+    bool is_whole = row->used == layout->width;
+    struct likeness likeness = compare_keys(layout, start, row->line, key);
+    if (cell_is_identifier(key) && (likeness.below || (is_whole && (likeness.above || likeness.shapes_vary))))
+        return ABOVE_ROW;
+    if (cell_is_identifier(key))
+        return is_whole && is_sentence ? ABOVE_DOUBTFUL : ABOVE_TITLE;
+    return is_whole && likeness.below && !cell_has_any(key, ":#") ? ABOVE_DOUBTFUL : ABOVE_TITLE;
+}
+
+static void find_titles(struct table_layout *layout, struct table_sample sample, struct buffer *notes) {
+    struct table_sample start = sample;
+    for (size_t i = 0; i < MAX_TITLE_ROWS && table_sample_next(&sample, layout->dialect) &&
+                       sample.row->line < layout->header_line;
+         i++) {
+        struct slice raw = sample.row->raw;
+        layout->above[i].line = sample.row->line;
+        layout->above[i].kind = judge_title(layout, start);
+        if (layout->above[i].kind == ABOVE_TITLE)
+            buffer_printf(notes, "note: line %zu, %s, is skipped as a title\n", layout->above[i].line,
+                          QUOTE(raw));
+    }
+}
+
+/* ---- The header and the columns ---- */
 
 /* For a producer that needs no text, `path,speaker` is a header, as is `path` alone above a list. */
 static bool is_header_without_text(const struct table_sample *sample, struct dialect dialect) {
@@ -69,8 +138,7 @@ static status_t fail_without_header(struct table_sample sample, struct dialect d
     return column_choice_fail(sample.choice, "its first row", sample.row->cells, sample.row->used);
 }
 
-static void append_name(struct table_layout *layout, struct table_sample sample, size_t column,
-                        size_t speaker) {
+static void append_name(struct table_layout *layout, struct table_sample sample, size_t column) {
     struct buffer *out = &layout->storage;
     if (sample.choice->listed_count)
         cell_append_name(out, sample.choice->listed[column]);
@@ -82,16 +150,16 @@ static void append_name(struct table_layout *layout, struct table_sample sample,
         buffer_append_text(out, "text");
     else if (column == layout->roles.fallback)
         buffer_append_text(out, "raw_text");
-    else if (column == speaker)
+    else if (column == layout->speaker_column)
         buffer_append_text(out, "speaker");
     else
         buffer_printf(out, "column%zu", column + 1);
 }
 
-static status_t store_names(struct table_layout *layout, struct table_sample sample, size_t speaker) {
+static status_t store_names(struct table_layout *layout, struct table_sample sample) {
     for (size_t i = 0; i < layout->width; i++) {
         size_t start = layout->storage.size;
-        append_name(layout, sample, i, speaker);
+        append_name(layout, sample, i);
         layout->names[i].size = layout->storage.size - start;
         if (layout->header_line) {
             layout->header[i].size = sample.row->cells[i].size;
@@ -165,27 +233,7 @@ static void note_habits(struct table_layout *layout, struct table_sample sample)
         layout->number_after_text = numbers[i] * 2 >= rows ? i : layout->number_after_text;
 }
 
-static status_t check_rivals(const struct table_layout *layout, struct table_sample sample) {
-    size_t rows = 0;
-    size_t rivals = 0;
-    size_t rival = NO_COLUMN;
-    while (layout->header_line && !sample.choice->listed_count && rows < RIVAL_SAMPLE_ROWS &&
-           table_sample_next(&sample, layout->dialect)) {
-        if (sample.row->line <= layout->header_line)
-            continue;
-        size_t found = column_choice_find_rival(sample.choice, layout->header, sample.row->cells,
-                                                smaller(sample.row->count, layout->width));
-        rows++;
-        rivals += found != NO_COLUMN;
-        rival = smaller(rival, found);
-    }
-    return rivals * 2 > rows
-               ? column_choice_fail_with_rival(layout->header[layout->roles.text], layout->header[rival])
-               : ST_OK;
-}
-
-static status_t find_columns(struct table_layout *layout, struct table_sample sample, struct buffer *notes,
-                             size_t *speaker) {
+static status_t find_columns(struct table_layout *layout, struct table_sample sample) {
     bool is_spaced = layout->dialect.separator == SEPARATOR_SPACE;
     if (is_spaced)
         layout->dialect.width = spaced_width(sample);
@@ -201,46 +249,97 @@ static status_t find_columns(struct table_layout *layout, struct table_sample sa
     if (column_choice_is_named(sample.choice))
         return fail_without_header(sample, layout->dialect);
     layout->is_guessed = !sample.choice->listed_count;
-    return column_guess(layout, sample, notes, speaker);
+    return column_guess(layout, sample);
 }
 
-static status_t check_texts(const struct table_layout *layout, struct table_sample sample,
-                            struct row_source source) {
-    struct text_doubts doubts = {0};
+/* ---- Whether the texts are texts ---- */
+
+static status_t check_rivals(const struct table_layout *layout, struct table_sample sample) {
+    const struct split_row *row = sample.row;
+    struct rival_vote vote = {0};
+    while (layout->header_line && table_sample_next(&sample, layout->dialect))
+        if (row->line > layout->header_line &&
+            !rival_vote_add(&vote, sample.choice, layout->header, row->cells,
+                            smaller(row->count, layout->width)))
+            break;
+    return rival_vote_check(&vote);
+}
+
+/* What to do if the column is not the text. */
+static struct formatted other_reading(const struct table_layout *layout, const struct column_choice *choice,
+                                      struct text_doubt doubt) {
+    size_t width = layout->width;
+    if (doubt.trait == LED_BY_IDENTIFIER)
+        return text_format("--columns %s if that word is no part of it",
+                           column_listing(width + 1, layout->roles.key, width).text);
+    if (choice->text_optional)
+        return text_format("--columns %s if no text is needed",
+                           column_listing(width, layout->roles.key, NO_COLUMN).text);
+    return text_format("give a file with the text%s", doubt.trait == PHONES ? ", or use --ipa" : "");
+}
+
+static status_t check_text_column(const struct table_layout *layout, struct table_sample sample,
+                                  bool has_own_columns) {
+    const struct column_choice *choice = sample.choice;
+    size_t text = layout->roles.text;
+    if (!layout->is_guessed || choice->named[ROLE_TEXT].size || (has_own_columns && layout->is_chosen))
+        return ST_OK;
+    struct column_profile profile = {0};
     for (size_t i = 0; i < SAMPLE_ROWS && table_sample_next(&sample, layout->dialect); i++)
-        text_doubts_add(&doubts, splitter_cell(sample.row, layout->roles.text));
-    if (layout->dialect.separator == '\t' && !layout->dialect.quoted)
-        text_doubts_judge_quotes(&doubts, source.notes);
-    if (layout->doubtful_header)
-        buffer_append_text(source.notes,
-                           "warning: the first row looks like a header, but is taken for data; if "
-                           "it is one, pass its names, as in --columns key=NAME,text=NAME\n");
-    bool is_unasked = layout->is_guessed && !source.layout && !column_choice_is_named(source.choice);
-    return is_unasked && layout->named->fits_row
-               ? text_doubts_judge(&doubts, source.choice->text_optional, source.notes)
-               : ST_OK;
+        column_profile_add(&profile, splitter_cell(sample.row, text), NO_SLICE);
+    struct text_doubt doubt = column_profile_doubt(&profile, layout->dialect.separator, choice->wants_phones);
+    if (!doubt.cause)
+        return ST_OK;
+    struct slice name = layout->names[text];
+    struct formatted as_text = has_own_columns
+                                   ? text_format("text=%.*s", (int)name.size, (const char *)name.data)
+                                   : column_listing(layout->width, layout->roles.key, text);
+    return fail(ST_BAD_VALUE, "column %zu %s; pass --columns %s if it is the text, or %s", text + 1,
+                doubt.cause, as_text.text, other_reading(layout, choice, doubt).text);
+}
+
+/* A spreadsheet that saves with tabs puts each cell with a comma in quotes. */
+static status_t check_quotes(const struct table_layout *layout, struct table_sample sample) {
+    if (layout->dialect.separator != '\t' || layout->dialect.quoted || layout->is_chosen)
+        return ST_OK;
+    bool has_quotes = false;
+    for (size_t i = 0; i < SAMPLE_ROWS && table_sample_next(&sample, layout->dialect); i++) {
+        struct slice text = splitter_cell(sample.row, layout->roles.text);
+        bool in_quotes = text.size && text.data[0] == '"' && text.data[text.size - 1] == '"';
+        if (in_quotes != cell_has_any(text, ","))
+            return ST_OK;
+        has_quotes |= in_quotes;
+    }
+    if (!has_quotes)
+        return ST_OK;
+    return fail(
+        ST_BAD_VALUE,
+        "just the texts with a comma stand in quotes; save the file as CSV if a spreadsheet has added "
+        "them, or pass --layout %s if they belong to the texts",
+        layout->named->name);
 }
 
 status_t table_layout_init(struct table_layout *layout, struct row_source source, struct split_row *row) {
     struct column_choice choice = *source.choice;
     struct table_sample sample = {source.start, &choice, row};
-    size_t speaker = layout->number_column = NO_COLUMN;
+    layout->speaker_column = layout->number_column = NO_COLUMN;
+    layout->is_chosen = source.layout != NULL;
     if (!(layout->named = source.layout))
         TRY(layout_match(sample, &layout->named));
     TRY(layout_dialect(layout->named, sample, &layout->dialect));
     struct table_sample ahead = sample;
     if (!table_sample_next(&ahead, (struct dialect){.separator = layout->dialect.separator, .width = 2}))
         return fail(ST_BAD_VALUE, "it is empty but for separators; a manifest has rows such as key|text");
-    if (layout->named && layout->named->columns)
-        TRY(use_named(layout, &choice));
-    else
-        TRY(find_columns(layout, sample, source.notes, &speaker));
+    bool has_own_columns = layout->named && layout->named->columns;
+    TRY(has_own_columns ? use_named(layout, &choice) : find_columns(layout, sample));
     layout->hash_keys |= source.choice->listed_count || column_choice_is_named(&choice);
-    TRY(store_names(layout, sample, speaker));
+    TRY(store_names(layout, sample));
     TRY(check_rivals(layout, sample));
     note_habits(layout, sample);
-    titles_find(layout, sample, source.notes);
-    return check_texts(layout, sample, source);
+    find_titles(layout, sample, source.notes);
+    status_t status = check_text_column(layout, sample, has_own_columns);
+    failure_save(source.text_refusal, status == ST_OK ? check_quotes(layout, sample) : status);
+    return ST_OK;
 }
 
 static void describe_column(const struct table_layout *layout, size_t column, struct buffer *out) {
@@ -269,8 +368,4 @@ void table_layout_describe(const struct table_layout *layout, struct buffer *out
         describe_column(layout, layout->roles.fallback, out);
         buffer_append_text(out, " where that is empty)");
     }
-}
-
-void table_layout_fini(struct table_layout *layout) {
-    buffer_fini(&layout->storage);
 }

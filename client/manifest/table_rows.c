@@ -194,7 +194,7 @@ static const char *find_problem(struct table_rows *table, const struct manifest_
     return number_problem(table, row);
 }
 
-/* Release 0.1.0 knew the further columns of some layouts by their numbers alone. */
+/* Functions may know the further columns of some layouts by their numbers. */
 static struct slice second_name(const struct table_layout *layout, size_t column) {
     static const char *const numbered[] = {"", "column2", "column3"};
     return layout->is_guessed && column == layout->named->numbered ? slice_of_text(numbered[column])
@@ -244,7 +244,7 @@ static status_t next(void *state, struct line_cursor *cursor, struct manifest_ro
 
 static void fini(void *state) {
     struct table_rows *table = state;
-    table_layout_fini(&table->layout);
+    buffer_fini(&table->layout.storage);
     buffer_fini(&table->split.unquoted);
 }
 

@@ -283,32 +283,6 @@ def test_a_sentence_above_the_header_is_not_skipped_as_a_title():
     assert (good(rows), "above the header" in rows[0]["problem"]) == (BOTH, True)
 
 
-def test_quotes_that_a_spreadsheet_may_have_added_get_a_warning():
-    assert b"spreadsheet" in run_reader(f'id\ttext\na1\t"Yes, sir."\na2\t{B}\n').stderr
-    assert run_reader('id\ttext\na1\t"Yes, sir."\na2\tNo, sir.\n').stderr == b""
-
-
-def test_a_header_that_listed_columns_make_a_row_gets_a_warning():
-    assert b"like a header" in run_reader(f"take|said\na1|{A}\n", "--columns", "key,text").stderr
-
-
-@pytest.mark.parametrize(
-    ("row", "doubt"),
-    [
-        ("a{}|DH AH0 K AE1 T", "phones"),
-        ("a{}|12 5 9", "numbers"),
-        ("a{} 12 5 9", "numbers"),
-        ("a{}: 12 5 9", "numbers"),
-        ("a{} a.flac 2.5 12 5 9", "numbers"),
-        ("a{} spk_1 Yes, sir.", "another column"),
-        ("a{}:mira:Yes, sir.", "another column"),
-    ],
-)
-def test_a_lone_column_that_is_no_prose_gets_a_warning(row, doubt):
-    said = run_reader("\n".join(row.format(i) for i in range(3))).stderr.decode()
-    assert (doubt in said, "--columns" in said) == (True, True)
-
-
 def archive(mode):
     out = io.BytesIO()
     with tarfile.open(fileobj=out, mode=mode) as tar:

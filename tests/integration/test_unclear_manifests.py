@@ -38,6 +38,10 @@ def test_the_keys_are_found(data, keys):
     assert keys_of(data) == keys
 
 
+def three(row):
+    return "".join(row.format(number) + "\n" for number in range(3))
+
+
 # The rows that each piece of advice leads to.
 ADVISED = {
     "prompt and target": (
@@ -76,6 +80,30 @@ ADVISED = {
         "between the key and the text",
         [("a1", A), ("a1", f"1 ann 0.0 2.5 {A}")],
     ),
+    "speakers": (
+        "".join(f"a{number}|{['ann', 'bob', 'cy'][number % 3]}\n" for number in range(61)),
+        "speakers' names or what is spoken",
+        [("a0", "ann"), ("a0", "")],
+    ),
+    "full names": (three("a{}.wav,Mary Ann"), "speakers' names", [("a0.wav", "Mary Ann"), ("a0.wav", "")]),
+    "utt2spk": (three("a{} spk1"), "speakers' names", [("a0", "spk1"), ("a0", "")]),
+    "speaker and duration": (three("a{}|2.5|ann"), "column 3 repeats", [("a0", "ann"), ("a0", "")]),
+    "speakers after a colon": (three("a{}: ann"), "speakers' names", [("a0", "ann"), ("a0", "")]),
+    "speakers by key": ('{"a0": "ann", "a1": "ann"}', "speakers' names", [("a0", "ann")]),
+    "ARPAbet": (three("a{}|DH AH0 K AE1 T"), "phones where", [("a0", "DH AH0 K AE1 T"), ("a0", "")]),
+    "IPA in Festvox's form": (three('( a{} "ðə kˈæt" )'), "phones where", [("a0", "ðə kˈæt"), ("a0", "")]),
+    "numbers": (three("a{}|12 5 9"), "numbers where", [("a0", "12 5 9"), ("a0", "")]),
+    "numbers between spaces": (three("a{} 12 5 9"), "numbers where", [("a0", "12 5 9"), ("a0", "")]),
+    "numbers after a colon": (three("a{}: 12 5 9"), "numbers where", [("a0", "12 5 9"), ("a0", "")]),
+    "numbers after audio": (three("a{} a.flac 2.5 1 5"), "numbers where", [("a0", "1 5"), ("a0", "")]),
+    "paths after a colon": (three("a{}: d/a.wav"), "paths where", [("a0", "d/a.wav"), ("a0", "")]),
+    "speaker before the text": (
+        three("a{} spk_1 Yes, sir."),
+        "another column",
+        [("a0", "spk_1 Yes, sir."), ("a0", "Yes, sir.")],
+    ),
+    "speaker between colons": (three("a{}:mira:Yes."), "another column", [("a0", "mira:Yes."), ("a0", "")]),
+    "quotes around commas": (f'a1\t"Yes, sir."\na2\t{B}\n', "spreadsheet", [("a1", '"Yes, sir."')]),
 }
 
 
@@ -93,6 +121,50 @@ def test_a_refusals_advice_works_in_the_command_and_in_python(scratch, name):
     options = re.findall(r'(columns|layout)="(.*?)"', str(caught.value))
     rows = [next(iter(phonocache.read_manifest(path, **{option: value}))) for option, value in options]
     assert [(row["key"], row.get("text", "")) for row in rows] == wanted
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (three("a{}|DH AH0 K AE1 T"), ["--ipa"]),
+        (three("a{}|jˈɛs"), ["--ipa"]),
+        (three("a{}|turn it on"), []),
+        (three("a{}|Yes."), []),
+        (three("a{}|今天天气很好"), []),
+        ("a1|yes\na2|no\na3|stop\n", []),
+        ("id|text\n" + three("a{}|yes"), []),
+        (three("a{} yes"), ["--layout", "kaldi-text"]),
+        ('a1\t"Yes, sir."\na2\tNo, sir.\na3\tYes.\n', []),
+    ],
+)
+def test_a_column_that_is_declared_or_plainly_right_is_the_text(data, words):
+    assert len(good(read(data, *words)[1])) == 3
+
+
+def test_a_build_refuses_speakers_for_texts_until_it_is_told(corpus):
+    corpus.write("m.csv", three("a{}|ann"))
+    corpus.write("echo.py", "def text(text): return text\ndef speaker(speaker): return speaker")
+    said = corpus.cli("build", "d", "m.csv", "--python", "echo:text", status=None)
+    assert (said.returncode != 0, "--columns key,text" in said.stderr) == (True, True)
+    corpus.build("--python", "echo:speaker", "--columns", "key,speaker")
+    assert corpus.cache.dataset("d")["a0"] == "ann"
+
+
+def test_phones_are_refused_for_a_producer_of_words():
+    assert b"give a file with the text, or use --ipa" in run_reader(three("a{}|DH AH0 K AE1 T")).stderr
+
+
+def test_a_caller_may_put_off_the_check_until_it_needs_a_text():
+    done = run_reader(three("a{}|ann"), "--no-text", "--check-text-last")
+    assert (len(done.stdout.splitlines()), done.returncode, b"speakers' names" in done.stderr) == (4, 3, True)
+
+
+@pytest.mark.parametrize("words", [[], ["--columns", "key,text"]])
+def test_a_first_row_like_a_header_is_data_only_with_a_layout_and_a_list(words):
+    data = f"take|said\na1|{A}\n"
+    assert re.search(b"like a header.* --layout table", run_reader(data, *words).stderr)
+    assert good(read(data, "--columns", "key=take,text=said")[1]) == [("a1", A)]
+    assert good(read(data, "--layout", "table", "--columns", "key,text")[1]) == [("take", "said"), ("a1", A)]
 
 
 @pytest.mark.parametrize(

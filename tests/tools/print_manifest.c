@@ -43,6 +43,8 @@ int main(int count, char **words) {
             options.encoding = words[++i];
         else if (strcmp(words[i], "--no-text") == 0)
             options.text_optional = true;
+        else if (strcmp(words[i], "--check-text-last") == 0)
+            options.defers_text_check = true;
         else
             path = words[i];
     }
@@ -59,8 +61,10 @@ int main(int count, char **words) {
         print_row(&row);
         has_problem |= row.problem != NULL;
     }
-    manifest_free(manifest);
     if (status == ST_MISS)
+        status = manifest_check_text(manifest);
+    manifest_free(manifest);
+    if (status == ST_OK)
         return has_problem;
     fprintf(stderr, "%s\n", failure_text());
     return status == ST_BAD_ARGUMENT ? 2 : 3;

@@ -1,4 +1,4 @@
-#include "table_sample.h"
+#include "table.h"
 
 const char separators[] = {'|', '\t', ';', ','};
 
