@@ -54,7 +54,8 @@ static status_t fill_window(void *decoder, struct slice *rest, size_t wanted) {
 }
 
 struct json_walk lines_as_json(struct lines *lines, size_t flags, const char *complaint) {
-    return (struct json_walk){lines->cursor.rest, fill_window, &lines->decoder, flags, complaint};
+    return (struct json_walk){lines->cursor.rest, fill_window, &lines->decoder, flags,
+                              .complaint = complaint};
 }
 
 status_t lines_next(struct lines *lines, struct slice *line) {

@@ -163,9 +163,7 @@ status_t canonical_write(const json_t *value, struct buffer *out) {
 }
 
 status_t canonical_rewrite(struct slice json, struct buffer *out) {
-    json_t *value;
+    json_auto_t *value = NULL;
     TRY(canonical_parse(json, &value));
-    status_t status = canonical_write(value, out);
-    json_decref(value);
-    return status;
+    return canonical_write(value, out);
 }

@@ -23,13 +23,11 @@ json_t *json_numbers_float(const char *name) {
 }
 
 json_t *json_numbers_integer(const char *decimal) {
-    struct buffer text = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer text = {0};
     buffer_append_text(&text, decimal[0] == '-' ? "-0x" : "0x");
     append_in_base(&text, decimal + (decimal[0] == '-'), 10, 16);
     const char *hex = buffer_text(&text);
-    json_t *value = text.failed ? NULL : json_pack("{s:s}", "$int", hex);
-    buffer_fini(&text);
-    return value;
+    return text.failed ? NULL : json_pack("{s:s}", "$int", hex);
 }
 
 bool json_numbers_append_integer(struct buffer *out, const json_t *value) {

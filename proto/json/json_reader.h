@@ -1,8 +1,4 @@
-/* Parses JSON into Jansson's values.
- *
- * Jansson's own parser (2.14) ignores a failure to grow its token buffer. It then drops a byte from a string
- * or a number, which would change a config and its fingerprint, or fails an assertion, or overruns the
- * buffer. */
+/* Parses a whole JSON text with json_walk.h, which says why Jansson's parser is not used. */
 #pragma once
 
 #include <jansson.h>

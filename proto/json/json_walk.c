@@ -1,11 +1,37 @@
 #include "json_walk.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
 #include "bounds.h"
+#include "json_numbers.h"
 #include "text.h"
 
 #define MAX_SCALAR_SIZE (16 * MIB)
 
 enum { MAX_KEPT_VALUES = 4096, WINDOW_SIZE = 4096 };
+
+/* Not inlined, as its room for the quote would lie on the stack once for each level of nesting. */
+__attribute__((noinline)) static void blame(const char *complaint, const char *link, struct slice text) {
+    failure_set("%s %s %s", complaint, link, QUOTE(text));
+}
+
+static status_t fail_here(const struct json_walk *walk, const char *complaint) {
+    blame(complaint, "at", slice_of(walk->rest.data, smaller(walk->rest.size, 40)));
+    return ST_BAD_VALUE;
+}
+
+static status_t fail_damaged(const struct json_walk *walk) {
+    return fail_here(walk, "its JSON is damaged");
+}
+
+static status_t fail_cut_short(void) {
+    return fail(ST_BAD_VALUE, "cut short: its JSON ends too early");
+}
+
+/* ---- Tokens ---- */
 
 static status_t fill(struct json_walk *walk, size_t wanted) {
     return walk->fill ? walk->fill(walk->source, &walk->rest, wanted) : ST_OK;
@@ -30,17 +56,14 @@ static status_t skip_space(struct json_walk *walk) {
 static status_t peek(struct json_walk *walk, int *c) {
     TRY(skip_space(walk));
     if (walk->rest.size == 0)
-        return fail(ST_BAD_VALUE, "cut short: its JSON ends too early");
+        return fail_cut_short();
     *c = walk->rest.data[0];
     return ST_OK;
 }
 
 static status_t expect(struct json_walk *walk, const char *allowed, int *c) {
     TRY(peek(walk, c));
-    if (!*c || !strchr(allowed, *c))
-        return fail(ST_BAD_VALUE, "%s at %s", walk->complaint,
-                    QUOTE(slice_of(walk->rest.data, smaller(walk->rest.size, 40))));
-    return ST_OK;
+    return *c && strchr(allowed, *c) ? ST_OK : fail_here(walk, walk->complaint);
 }
 
 static status_t take_one_of(struct json_walk *walk, const char *allowed, int *c) {
@@ -49,39 +72,181 @@ static status_t take_one_of(struct json_walk *walk, const char *allowed, int *c)
     return ST_OK;
 }
 
-static status_t take_scalar(struct json_walk *walk, json_t **value) {
-    for (bool is_all = !walk->fill;;) {
-        json_error_t error;
-        *value = json_loadb((const char *)walk->rest.data, walk->rest.size,
-                            walk->flags | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
-        /* The window may end inside a number, a word or a character. */
-        bool is_at_edge = (size_t)error.position + 8 >= walk->rest.size;
-        if (*value && (!is_at_edge || is_all || json_is_string(*value))) {
-            walk->rest = slice_after(walk->rest, (size_t)error.position);
-            return ST_OK;
-        }
-        json_decref(*value);
-        *value = NULL;
-        if (!is_at_edge || is_all || walk->rest.size > MAX_SCALAR_SIZE)
-            return fail(ST_BAD_VALUE, "%s: %s",
-                        is_at_edge && is_all && walk->fill ? "cut short" : "its JSON is damaged",
-                        QUOTE_TEXT(error.text));
+/* Of the string, number or word that the text starts with. More than the text's if a string is not closed. */
+static size_t token_size(struct slice text) {
+    size_t size = 1;
+    if (text.data[0] != '"') {
+        while (size < text.size && (isalnum(text.data[size]) || memchr("+-.", text.data[size], 3)))
+            size++;
+        return size;
+    }
+    while (size < text.size && text.data[size] != '"')
+        size += text.data[size] == '\\' ? 2 : 1;
+    return size + 1;
+}
+
+/* After peek(). Moves the window until it holds all of the token, which is not taken. */
+static status_t find_token(struct json_walk *walk, struct slice *token) {
+    bool is_all = !walk->fill;
+    size_t size;
+    while ((size = token_size(walk->rest)) >= walk->rest.size && !is_all) {
+        if (walk->rest.size > MAX_SCALAR_SIZE)
+            return fail_damaged(walk);
         size_t wanted = 2 * walk->rest.size;
         TRY(fill(walk, wanted));
         is_all = walk->rest.size < wanted;
     }
+    *token = slice_of(walk->rest.data, size);
+    return size > walk->rest.size ? fail_cut_short() : ST_OK;
 }
 
+/* ---- Strings and numbers ---- */
+
+static bool take_word(struct slice *text, const char *word) {
+    bool found = slice_starts_with(*text, slice_of_text(word));
+    *text = slice_after(*text, found ? strlen(word) : 0);
+    return found;
+}
+
+static bool take_code_unit(struct slice *text, uint32_t *unit) {
+    char digits[5] = "";
+    if (!take_word(text, "\\u") || text->size < 4)
+        return false;
+    memcpy(digits, text->data, 4);
+    *text = slice_after(*text, 4);
+    *unit = (uint32_t)strtoul(digits, NULL, 16);
+    return strspn(digits, "0123456789abcdefABCDEF") == 4;
+}
+
+/* `text` starts with a backslash, and has more. */
+static bool take_escape(struct slice *text, uint32_t *c) {
+    static const char letters[] = "\"\\/bfnrt";
+    const char *letter = memchr(letters, text->data[1], sizeof letters - 1);
+    if (letter) {
+        *c = (uint8_t)"\"\\/\b\f\n\r\t"[letter - letters];
+        *text = slice_after(*text, 2);
+        return true;
+    }
+    if (!take_code_unit(text, c))
+        return false;
+    if (*c < 0xd800 || *c > 0xdfff)
+        return true;
+    uint32_t low;
+    if (*c >= 0xdc00 || !take_code_unit(text, &low) || low < 0xdc00 || low > 0xdfff)
+        return false;
+    *c = 0x10000 + ((*c - 0xd800) << 10) + (low - 0xdc00);
+    return true;
+}
+
+static bool append_unescaped(struct buffer *out, struct slice text, bool allows_nul) {
+    while (text.size) {
+        size_t plain = 0;
+        while (plain < text.size && text.data[plain] >= 0x20 && text.data[plain] != '\\')
+            plain++;
+        buffer_append(out, text.data, plain);
+        if (!(text = slice_after(text, plain)).size)
+            break;
+        uint32_t c;
+        if (text.data[0] != '\\' || !take_escape(&text, &c) || (!c && !allows_nul))
+            return false;
+        utf8_append(out, c);
+    }
+    return true;
+}
+
+static status_t take_string(struct json_walk *walk, bool allows_nul, struct buffer *out) {
+    struct slice token;
+    TRY(find_token(walk, &token));
+    if (!utf8_valid(token) || !append_unescaped(out, slice_of(token.data + 1, token.size - 2), allows_nul))
+        return fail_damaged(walk);
+    walk->rest = slice_after(walk->rest, token.size);
+    return buffer_status(out);
+}
+
+static bool take_digits(struct slice *text) {
+    size_t size = text->size;
+    while (text->size && isdigit(text->data[0]))
+        *text = slice_after(*text, 1);
+    return text->size < size;
+}
+
+static bool is_number(struct slice token) {
+    take_word(&token, "-");
+    if (!take_word(&token, "0") && !take_digits(&token))
+        return false;
+    if (take_word(&token, ".") && !take_digits(&token))
+        return false;
+    if (!take_word(&token, "e") && !take_word(&token, "E"))
+        return !token.size;
+    if (!take_word(&token, "+"))
+        take_word(&token, "-");
+    return take_digits(&token) && !token.size;
+}
+
+static status_t check_made(const json_t *value) {
+    return value ? ST_OK : fail_memory();
+}
+
+/* Makes one of the numbers of json_numbers.h, if they are allowed. */
+static status_t make_pythons(struct json_walk *walk, json_t *(*make)(const char *), const char *text,
+                             json_t **value) {
+    if (!walk->as_python || strlen(text) > MAX_INTEGER_DIGITS)
+        return fail_damaged(walk);
+    walk->saw_python = true;
+    return check_made(*value = make(text));
+}
+
+static status_t make_number(struct json_walk *walk, struct slice token, json_t **value) {
+    __attribute__((cleanup(buffer_fini))) struct buffer copy = {0};
+    buffer_append(&copy, token.data, token.size);
+    TRY(buffer_status(&copy));
+    const char *text = buffer_text(&copy);
+    if (strpbrk(text, ".eE")) {
+        double real = text_read_real(text, NULL);
+        return isfinite(real) ? check_made(*value = json_real(real))
+                              : make_pythons(walk, json_numbers_float, real < 0 ? "-inf" : "inf", value);
+    }
+    errno = 0;
+    long long integer = strtoll(text, NULL, 10);
+    return errno ? make_pythons(walk, json_numbers_integer, text, value)
+                 : check_made(*value = json_integer(integer));
+}
+
+static status_t make_from_word(struct json_walk *walk, struct slice token, json_t **value) {
+    static const char *const floats[][2] = {{"NaN", "nan"}, {"Infinity", "inf"}, {"-Infinity", "-inf"}};
+    for (size_t i = 0; i < COUNT_OF(floats); i++)
+        if (slice_is(token, floats[i][0]))
+            return make_pythons(walk, json_numbers_float, floats[i][1], value);
+    *value = slice_is(token, "true")    ? json_true()
+             : slice_is(token, "false") ? json_false()
+             : slice_is(token, "null")  ? json_null()
+                                        : NULL;
+    return *value ? ST_OK : token.size == walk->rest.size ? fail_cut_short() : fail_damaged(walk);
+}
+
+/* After peek(). */
+static status_t take_scalar(struct json_walk *walk, json_t **value) {
+    if (walk->rest.data[0] == '"') {
+        __attribute__((cleanup(buffer_fini))) struct buffer text = {0};
+        TRY(take_string(walk, walk->flags & JSON_ALLOW_NUL, &text));
+        return check_made(*value = json_stringn_nocheck(buffer_text(&text), text.size));
+    }
+    struct slice token;
+    TRY(find_token(walk, &token));
+    TRY(is_number(token) ? make_number(walk, token, value) : make_from_word(walk, token, value));
+    walk->rest = slice_after(walk->rest, token.size);
+    return ST_OK;
+}
+
+/* ---- Objects and arrays ---- */
+
 static status_t visit_member(struct json_walk *walk, json_visitor *visit, void *context) {
+    __attribute__((cleanup(buffer_fini))) struct buffer name = {0};
     int c;
-    json_t *name;
     TRY(expect(walk, "\"", &c));
-    TRY(take_scalar(walk, &name));
-    status_t status = take_one_of(walk, ":", &c);
-    if (status == ST_OK)
-        status = visit(context, slice_of(json_string_value(name), json_string_length(name)));
-    json_decref(name);
-    return status;
+    TRY(take_string(walk, false, &name));
+    TRY(take_one_of(walk, ":", &c));
+    return visit(context, slice_of_text(buffer_text(&name)));
 }
 
 /* An array's items have no name. */
@@ -105,54 +270,57 @@ status_t json_walk_members(struct json_walk *walk, json_visitor *visit, void *co
 
 struct taking {
     struct json_walk *walk;
-    const char *const *names;
+    const char *const *names; /* NULL keeps all */
     size_t kept, depth;
     json_t *parent; /* gets the next value; NULL while skipping */
 };
 
-static bool is_wanted(const struct taking *taking, struct slice name) {
-    if (!json_is_object(taking->parent))
+static json_visitor take_child;
+
+/* The caller releases `*value`, even after a failure. Without `keeps`, an object or an array gives NULL. */
+static status_t take_value(struct taking *taking, bool keeps, json_t **value) {
+    int c;
+    TRY(peek(taking->walk, &c));
+    if (taking->depth == JSON_PARSER_MAX_DEPTH)
+        return fail(ST_BAD_VALUE, "its JSON is nested more than %d deep", JSON_PARSER_MAX_DEPTH);
+    if (c != '{' && c != '[')
+        return take_scalar(taking->walk, value);
+    if (keeps)
+        TRY(check_made(*value = c == '{' ? json_object() : json_array()));
+    json_t *parent = taking->parent;
+    taking->parent = *value;
+    taking->depth++;
+    TRY(each_child(taking->walk, c == '{', take_child, taking));
+    taking->depth--;
+    taking->parent = parent;
+    return ST_OK;
+}
+
+static bool is_wanted(struct taking *taking, struct slice name) {
+    if (!taking->parent || !taking->names)
         return taking->parent != NULL;
     const char *const *wanted = taking->names;
     while (*wanted && !slice_is(name, *wanted))
         wanted++;
-    return *wanted != NULL;
-}
-
-static status_t keep(const struct taking *taking, struct slice name, json_t *value) {
-    const char *key = (const char *)name.data;
-    if (json_is_array(taking->parent))
-        return json_array_append(taking->parent, value) == 0 ? ST_OK : fail_memory();
-    if (taking->walk->flags & JSON_REJECT_DUPLICATES && json_object_get(taking->parent, key))
-        return fail(ST_BAD_VALUE, "an object has the duplicate key %s", QUOTE(name));
-    return json_object_set(taking->parent, key, value) == 0 ? ST_OK : fail_memory();
+    return (*wanted || json_is_array(taking->parent)) && ++taking->kept <= MAX_KEPT_VALUES;
 }
 
 static status_t take_child(void *context, struct slice name) {
     struct taking *taking = context;
-    int c;
-    TRY(peek(taking->walk, &c));
-    bool keeps = is_wanted(taking, name) && ++taking->kept <= MAX_KEPT_VALUES;
-    json_t *value = NULL;
-    status_t status;
-    if (c != '{' && c != '[') {
-        status = take_scalar(taking->walk, &value);
-    } else if (taking->depth == JSON_PARSER_MAX_DEPTH) {
-        status = fail(ST_BAD_VALUE, "its JSON is nested more than %d deep", JSON_PARSER_MAX_DEPTH);
-    } else {
-        if (keeps)
-            value = c == '{' ? json_object() : json_array();
-        json_t *parent = taking->parent;
-        taking->parent = value;
-        taking->depth++;
-        status = each_child(taking->walk, c == '{', take_child, taking);
-        taking->depth--;
-        taking->parent = parent;
+    json_t *parent = taking->parent;
+    const char *key = (const char *)name.data;
+    bool keeps = is_wanted(taking, name);
+    if (keeps && taking->walk->flags & JSON_REJECT_DUPLICATES && json_object_get(parent, key)) {
+        blame("an object has", "the duplicate key", name);
+        return ST_BAD_VALUE;
     }
-    if (status == ST_OK && keeps)
-        status = keep(taking, name, value);
-    json_decref(value);
-    return status;
+    json_auto_t *value = NULL;
+    TRY(take_value(taking, keeps, &value));
+    if (!keeps)
+        return ST_OK;
+    int failed = json_is_array(parent) ? json_array_append(parent, value)
+                                       : json_object_set_nocheck(parent, key, value);
+    return failed ? fail_memory() : ST_OK;
 }
 
 status_t json_walk_skip(struct json_walk *walk) {
@@ -160,15 +328,15 @@ status_t json_walk_skip(struct json_walk *walk) {
 }
 
 status_t json_walk_take(struct json_walk *walk, const char *const *names, json_t **value) {
-    struct taking taking = {.walk = walk, .names = names, .parent = json_array()};
-    status_t status = taking.parent ? take_child(&taking, NO_SLICE) : fail_memory();
+    struct taking taking = {.walk = walk, .names = names, .kept = 1};
+    json_auto_t *taken = NULL;
     *value = NULL;
-    if (status == ST_OK && taking.kept > MAX_KEPT_VALUES)
+    TRY(take_value(&taking, true, &taken));
+    if (taking.kept > MAX_KEPT_VALUES)
         failure_set("its description has more than %d JSON values", MAX_KEPT_VALUES);
-    else if (status == ST_OK)
-        *value = json_incref(json_array_get(taking.parent, 0));
-    json_decref(taking.parent);
-    return status;
+    else
+        *value = json_incref(taken);
+    return ST_OK;
 }
 
 status_t json_walk_end(struct json_walk *walk) {
