@@ -11,10 +11,7 @@
 /* ---- Of voices. Where a release of espeak-ng may have mended one, it is tried. ---- */
 
 static bool counts_tones_in_english(void) {
-    struct buffer ipa = {0};
-    bool switches = voice_speaks(" cmn ") && voice_phonemize(&ipa, slice_of_text("妈"));
-    buffer_fini(&ipa);
-    return switches;
+    return voice_speaks(" cmn ") && voice_switches_at("妈");
 }
 
 static bool merges_tones(void) {
@@ -104,17 +101,15 @@ static bool has_spaced_thousands(struct slice text) {
 
 /* Only where small letters would give other sounds, as for "IT" and "US". */
 static bool is_shouted(struct slice text) {
-    struct buffer small = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer small = {0};
     size_t capitals = 0;
     struct slice rest = text;
     for (uint32_t c; rest.size && !unicode_is_lower(c = unicode_first(rest)); unicode_take(&rest)) {
         capitals += unicode_is_upper(c);
         utf8_append(&small, unicode_to_lower(c));
     }
-    bool differs = !rest.size && capitals > 5 && memchr(text.data, ' ', text.size) &&
-                   voice_try(text).sounds > voice_try(buffer_slice(&small)).sounds;
-    buffer_fini(&small);
-    return differs;
+    return !rest.size && capitals > 5 && memchr(text.data, ' ', text.size) &&
+           voice_try(text).sounds > voice_try(buffer_slice(&small)).sounds;
 }
 
 /* A tag such as "<unk>" or "[EN]", a Russian stress as in "з+амок", or pinyin after each character. */

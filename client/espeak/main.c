@@ -52,8 +52,8 @@ struct producer {
 /* If it `reads_anything`, a text that the voice cannot read only gets a warning. */
 static status_t read_aloud(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
                            json_t *warnings, bool reads_anything) {
-    struct buffer spelt = {0};
-    struct buffer lowered = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer spelt = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer lowered = {0};
     spelling_append(&spelt, text);
     if (!phonemizer->keeps_capitals && capitals_only(text))
         capitals_append_lower(&lowered, buffer_slice(&spelt), voice_speaks(" tr az "));
@@ -69,8 +69,6 @@ static status_t read_aloud(const struct phonemizer *phonemizer, struct slice tex
     failure_save(&failure, status);
     status = voice_recover();
     defects_find(buffer_slice(&spelt), spoken, has_gap, warnings);
-    buffer_fini(&lowered);
-    buffer_fini(&spelt);
     return failure.code == ST_OK ? status : failure_restore(&failure);
 }
 
@@ -81,16 +79,13 @@ static status_t to_ipa(const struct phonemizer *phonemizer, struct slice text, s
 
 /* This is how one looks into a bad row, so it shows even what the voice cannot read. */
 static json_t *show_ipa(const struct producer *producer, struct slice text) {
-    struct buffer ipa = {0};
-    json_t *warnings = json_array();
+    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
+    json_auto_t *warnings = json_array();
     status_t status = utf8_valid(text)
                           ? read_aloud(&producer->phonemizer, text, &ipa, warnings, !producer->is_strict)
                           : fail(ST_BAD_VALUE, "the text is not UTF-8");
-    json_t *reply = status == ST_OK ? json_pack("{s:s, s:O}", "ipa", buffer_text(&ipa), "warnings", warnings)
-                                    : json_pack("{s:s}", "error", failure_text());
-    json_decref(warnings);
-    buffer_fini(&ipa);
-    return reply;
+    return status == ST_OK ? json_pack("{s:s, s:O}", "ipa", buffer_text(&ipa), "warnings", warnings)
+                           : json_pack("{s:s}", "error", failure_text());
 }
 
 /* NULL after a failure. */

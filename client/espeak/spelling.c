@@ -30,7 +30,7 @@ static bool is_pause_mark(uint32_t before, uint32_t c, uint32_t next) {
 }
 
 void spelling_append(struct buffer *out, struct slice text) {
-    struct buffer normal = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer normal = {0};
     unicode_append_nfc(&normal, text);
     uint32_t c = 0;
     for (struct slice rest = buffer_slice(&normal); rest.size;) {
@@ -54,5 +54,4 @@ void spelling_append(struct buffer *out, struct slice text) {
         utf8_append(out, unicode_is_blank(c) ? ' ' : plain_form(c, next));
     }
     out->failed |= normal.failed;
-    buffer_fini(&normal);
 }

@@ -1,10 +1,69 @@
 #include "transcribe.h"
 
-#include "align.h"
+#include <stdlib.h>
+
 #include "clauses.h"
 #include "phrasing.h"
 #include "text.h"
+#include "unicode.h"
 #include "voice.h"
+
+/* ---- Where a mark belongs in a clause's IPA, in which words may sound otherwise than they do alone ---- */
+
+/* In half edits. espeak-ng joins words across a mark only rarely. */
+enum { INSIDE_WORD_COST = 5 };
+
+/* The edit distances from `draft` to each start of `ipa`, or to each end, by that part's size. */
+static void measure(struct slice ipa, struct slice draft, bool from_end, size_t *distances) {
+    for (size_t k = 0; k <= ipa.size; k++)
+        distances[k] = k;
+    for (size_t i = 0; i < draft.size; i++) {
+        uint8_t byte = draft.data[from_end ? draft.size - 1 - i : i];
+        size_t diagonal = distances[0]++;
+        for (size_t k = 1; k <= ipa.size; k++) {
+            size_t replaced = diagonal + (byte != ipa.data[from_end ? ipa.size - k : k - 1]);
+            diagonal = distances[k];
+            distances[k] = smaller(replaced, smaller(distances[k], distances[k - 1]) + 1);
+        }
+    }
+}
+
+static bool is_between_words(struct slice ipa, size_t at) {
+    return at == 0 || at == ipa.size || ipa.data[at] == ' ';
+}
+
+static bool is_between_sounds(struct slice ipa, size_t at) {
+    uint32_t next = unicode_first(slice_after(ipa, at));
+    return (ipa.data[at] & 0xc0) != 0x80 && !unicode_is_combining(next) && next != U'ː';
+}
+
+/* `first` and `others` are the IPA of the words before and after the mark, each spoken by themselves. `cut`
+ * gets the size of the start of `ipa` that stands for the first. */
+static status_t align_cut(struct slice ipa, struct slice first, struct slice others, size_t *cut) {
+    *cut = first.size;
+    if (first.size && slice_starts_with(ipa, first) && is_between_words(ipa, first.size))
+        return ST_OK;
+    size_t *starts = calloc(2 * (ipa.size + 1), sizeof *starts);
+    if (!starts)
+        return fail_memory();
+    size_t *ends = starts + ipa.size + 1;
+    measure(ipa, first, false, starts);
+    measure(ipa, others, true, ends);
+    size_t least = SIZE_MAX;
+    for (size_t at = 0; at <= ipa.size; at++) {
+        bool is_clean = is_between_words(ipa, at);
+        size_t left = ipa.size - at - (at < ipa.size && ipa.data[at] == ' ');
+        size_t cost = 2 * (starts[at] + ends[left]) + (is_clean ? 0 : INSIDE_WORD_COST);
+        if (cost < least && (is_clean || is_between_sounds(ipa, at))) {
+            least = cost;
+            *cut = at;
+        }
+    }
+    free(starts);
+    return ST_OK;
+}
+
+/* ---- Phonemes and marks, in their order ---- */
 
 struct transcript {
     struct buffer *ipa;
@@ -67,59 +126,48 @@ static void find_stretches(const struct transcript *transcript, struct slice tex
     }
 }
 
-static status_t share_out(struct transcript *transcript, struct slice ipa, struct stretch *stretches,
-                          size_t count, struct buffer *drafts) {
+static status_t write_clause(struct transcript *transcript, const struct clause *clause) {
+    __attribute__((cleanup(buffer_fini))) struct buffer found = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer drafts = {0};
+    find_stretches(transcript, clause->text, &found);
+    TRY(buffer_status(&found));
+    struct stretch *stretches = (struct stretch *)found.data;
+    size_t count = found.size / sizeof *stretches;
+    struct slice ipa = buffer_slice(&clause->ipa);
     for (size_t i = 0; i < count && count > 1; i++) {
-        voice_phonemize(drafts, stretches[i].text);
-        stretches[i].draft_end = drafts->size;
+        voice_phonemize(&drafts, stretches[i].text);
+        stretches[i].draft_end = drafts.size;
     }
-    TRY(buffer_status(drafts));
+    TRY(buffer_status(&drafts));
     for (size_t i = 0, start = 0; i < count; start = stretches[i++].draft_end) {
         size_t cut = ipa.size;
         size_t end = stretches[i].draft_end;
         if (i + 1 < count)
-            TRY(align_cut(ipa, trim(slice_after(slice_of(drafts->data, end), start)),
-                          trim(slice_after(buffer_slice(drafts), end)), &cut));
+            TRY(align_cut(ipa, trim(slice_after(slice_of(drafts.data, end), start)),
+                          trim(slice_after(buffer_slice(&drafts), end)), &cut));
         write_words(transcript, stretches[i].text, trim(slice_of(ipa.data, cut)));
         ipa = trim(slice_after(ipa, cut));
     }
     return ST_OK;
 }
 
-static status_t write_clause(struct transcript *transcript, const struct clause *clause) {
-    struct buffer stretches = {0};
-    struct buffer drafts = {0};
-    find_stretches(transcript, clause->text, &stretches);
-    status_t status = buffer_status(&stretches);
-    if (status == ST_OK)
-        status = share_out(transcript, buffer_slice(&clause->ipa), (struct stretch *)stretches.data,
-                           stretches.size / sizeof(struct stretch), &drafts);
-    buffer_fini(&stretches);
-    buffer_fini(&drafts);
-    return status;
-}
-
 status_t transcribe(struct slice text, struct buffer *ipa, bool *has_gap) {
-    struct phrasing phrasing;
-    struct buffer clauses = {0};
-    status_t status = phrasing_init(&phrasing, text);
+    __attribute__((cleanup(clauses_fini))) struct buffer clauses = {0};
+    __attribute__((cleanup(phrasing_fini))) struct phrasing phrasing;
+    *has_gap = false;
+    TRY(phrasing_init(&phrasing, text));
     struct transcript transcript = {.ipa = ipa,
                                     .spoken = buffer_slice(&phrasing.spoken),
                                     .marks = (const struct mark *)phrasing.marks.data,
                                     .mark_count = phrasing.marks.size / sizeof(struct mark)};
-    if (status == ST_OK && transcript.spoken.size) {
+    if (transcript.spoken.size)
         clauses_speak(&clauses, transcript.spoken);
-        status = buffer_status(&clauses);
-    }
-    *has_gap = false;
-    for (size_t i = 0; i < clauses_count(&clauses) && status == ST_OK; i++) {
+    TRY(buffer_status(&clauses));
+    for (size_t i = 0; i < clauses_count(&clauses); i++) {
         *has_gap |= strchr(buffer_text(&clauses_at(&clauses, i)->ipa), '?') != NULL;
-        status = write_clause(&transcript, clauses_at(&clauses, i));
+        TRY(write_clause(&transcript, clauses_at(&clauses, i)));
     }
     write_marks(&transcript, SIZE_MAX);
-    clauses_fini(&clauses);
-    phrasing_fini(&phrasing);
-    TRY(status);
     TRY(buffer_status(ipa));
     return transcript.has_phonemes ? ST_OK : fail(ST_BAD_VALUE, "%s gives no phonemes", QUOTE(text));
 }

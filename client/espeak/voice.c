@@ -173,11 +173,14 @@ struct tally voice_tally(struct slice ipa) {
 }
 
 struct tally voice_try(struct slice text) {
-    struct buffer ipa = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
     voice_phonemize(&ipa, text);
-    struct tally tally = voice_tally(buffer_slice(&ipa));
-    buffer_fini(&ipa);
-    return tally;
+    return voice_tally(buffer_slice(&ipa));
+}
+
+bool voice_switches_at(const char *text) {
+    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
+    return voice_phonemize(&ipa, slice_of_text(text));
 }
 
 bool voice_confuses(const char *first, const char *second) {
@@ -194,9 +197,8 @@ status_t voice_recover(void) {
     if (!saw_non_ascii)
         return ST_OK;
     saw_non_ascii = false;
-    struct buffer canary = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer canary = {0};
     voice_phonemize(&canary, slice_of_text(CANARY));
     bool healthy = slice_equal(buffer_slice(&canary), buffer_slice(&healthy_canary));
-    buffer_fini(&canary);
     return healthy ? ST_OK : select_voice();
 }

@@ -37,5 +37,7 @@ struct tally {
 struct tally voice_tally(struct slice ipa);
 /* That of a text's IPA. */
 struct tally voice_try(struct slice text);
+/* Whether it goes over to another language for the text. */
+bool voice_switches_at(const char *text);
 /* Whether two texts give the same IPA. */
 bool voice_confuses(const char *first, const char *second);

@@ -5,7 +5,6 @@
 
 #include "lines.h"
 #include "pack.h"
-#include "readers.h"
 #include "stream.h"
 #include "text.h"
 
@@ -37,19 +36,16 @@ static bool can_write(const struct format *format) {
 
 static status_t by_name(const char *name, bool writing, const struct format **format) {
     *format = NULL;
-    struct buffer known = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer known = {0};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (strcmp(formats[i].name, name) == 0)
             *format = &formats[i];
         if (!writing || can_write(&formats[i]))
             buffer_printf(&known, "%s%s", known.size ? ", " : "", formats[i].name);
     }
-    bool fits = *format && (!writing || can_write(*format));
-    status_t status = fits ? ST_OK
-                           : fail(ST_BAD_ARGUMENT, "--format takes one of %s; not %s", buffer_text(&known),
-                                  QUOTE_TEXT(name));
-    buffer_fini(&known);
-    return status;
+    if (*format && (!writing || can_write(*format)))
+        return ST_OK;
+    return fail(ST_BAD_ARGUMENT, "--format takes one of %s; not %s", buffer_text(&known), QUOTE_TEXT(name));
 }
 
 static const struct format *by_magic(struct slice start) {
@@ -69,7 +65,7 @@ static status_t judge_line(void *context, const struct lines *lines, struct slic
     (void)lines;
     const struct format **format = (const struct format **)context;
     struct slice key = take_word(&line);
-    struct buffer integers = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer integers = {0};
     if (slice_starts_with(key, slice_of_text("{")))
         *format = &formats[ESPNET];
     else if (line.size == 0)
@@ -80,7 +76,6 @@ static status_t judge_line(void *context, const struct lines *lines, struct slic
         *format = &formats[TEXT_INT];
     else if (memmem(line.data, line.size, ".ark:", 5) || memmem(line.data, line.size, ".npy", 4))
         *format = &formats[SCP];
-    buffer_fini(&integers);
     return ST_MISS;
 }
 

@@ -1,8 +1,7 @@
 /* The formats that `import` and `export` know, and how a path tells which it has. */
 #pragma once
 
-#include "sink.h"
-#include "writers.h"
+#include "formats.h"
 
 struct format {
     const char *name;

@@ -19,6 +19,12 @@ static inline struct slice array_bytes(const pc_array *array) {
     return slice_of(array->data, array_size(array));
 }
 
+/* For the cleanup attribute. */
+static inline void close_if_open(FILE **file) {
+    if (*file)
+        fclose(*file);
+}
+
 /* Gives the bytes that such an array takes. ST_BAD_VALUE if no record could hold it. */
 MUST_CHECK status_t array_measure(unsigned dtype, size_t ndim, const uint64_t *shape, size_t *size);
 

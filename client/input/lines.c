@@ -87,11 +87,12 @@ void lines_fini(struct lines *lines) {
 status_t lines_each(const char *path,
                     status_t (*visit)(void *context, const struct lines *lines, struct slice line),
                     void *context) {
-    struct lines lines;
-    status_t status = lines_init(&lines, path);
-    for (struct slice line; status == ST_OK && (status = lines_next(&lines, &line)) == ST_OK;)
-        status = visit(context, &lines, line);
-    lines_fini(&lines);
+    __attribute__((cleanup(lines_fini))) struct lines lines;
+    TRY(lines_init(&lines, path));
+    status_t status;
+    for (struct slice line; (status = lines_next(&lines, &line)) == ST_OK;)
+        if ((status = visit(context, &lines, line)) != ST_OK)
+            break;
     return status == ST_MISS ? ST_OK : status;
 }
 

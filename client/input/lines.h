@@ -33,7 +33,7 @@ static inline struct formatted lines_place(const struct lines *lines) {
     return text_format("%s:%zu", lines->path, lines->cursor.lines_read);
 }
 
-/* Calls `visit` with each line, blank ones too, until it fails. */
+/* Calls `visit` with each line, blank ones too, until it fails, or gives ST_MISS to stop. */
 MUST_CHECK status_t lines_each(const char *path,
                                status_t (*visit)(void *context, const struct lines *lines, struct slice line),
                                void *context);

@@ -16,9 +16,8 @@ status_t doubts_refuse(const json_t *reply) {
         return fail(ST_BAD_VALUE, "%s", json_string_value(warning));
     if (!unknown)
         return ST_OK;
-    struct buffer name = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer name = {0};
     doubts_name_symbol(&name, unknown);
-    failure_set("the symbol table lacks %s; give --symbols a table that has it", buffer_text(&name));
-    buffer_fini(&name);
-    return ST_BAD_VALUE;
+    return fail(ST_BAD_VALUE, "the symbol table lacks %s; give --symbols a table that has it",
+                buffer_text(&name));
 }

@@ -18,7 +18,7 @@ static bool is_prose(const struct tokenizer *tokenizer, struct slice text) {
 
 static status_t tidy(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
                      json_t *warnings) {
-    struct buffer normal = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer normal = {0};
     unicode_append_nfc(&normal, text);
     bool gap = false;
     for (struct slice rest = buffer_slice(&normal); rest.size;) {
@@ -30,7 +30,6 @@ static status_t tidy(const struct phonemizer *phonemizer, struct slice text, str
         gap = unicode_is_blank(c);
     }
     ipa->failed |= normal.failed;
-    buffer_fini(&normal);
     if (is_prose(&phonemizer->tokenizer, buffer_slice(ipa)))
         json_array_append_new(warnings,
                               json_string("the text looks like words, not phonemes; use --espeak, or "

@@ -11,21 +11,18 @@ static json_t *failure(void) {
     return json_pack("{s:s}", "error", failure_text());
 }
 
+static status_t fill_reply(const struct phonemizer *phonemizer, struct slice text, json_t *reply) {
+    if (!utf8_valid(text))
+        return fail(ST_BAD_VALUE, "the text is not UTF-8");
+    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
+    TRY(phonemizer->to_ipa(phonemizer, text, &ipa, json_object_get(reply, "warnings")));
+    return tokenizer_encode(&phonemizer->tokenizer, buffer_slice(&ipa), json_object_get(reply, "ids"),
+                            json_object_get(reply, "unknown"));
+}
+
 json_t *phonemizer_answer(const struct phonemizer *phonemizer, struct slice text) {
-    json_t *reply = json_pack("{s:[], s:[], s:[]}", "ids", "unknown", "warnings");
-    json_t *unknown = json_object_get(reply, "unknown");
-    json_t *warnings = json_object_get(reply, "warnings");
-    struct buffer ipa = {0};
-    status_t status = utf8_valid(text) ? phonemizer->to_ipa(phonemizer, text, &ipa, warnings)
-                                       : fail(ST_BAD_VALUE, "the text is not UTF-8");
-    if (status == ST_OK)
-        status = tokenizer_encode(&phonemizer->tokenizer, buffer_slice(&ipa), json_object_get(reply, "ids"),
-                                  unknown);
-    buffer_fini(&ipa);
-    if (status == ST_OK)
-        return reply;
-    json_decref(reply);
-    return failure();
+    json_auto_t *reply = json_pack("{s:[], s:[], s:[]}", "ids", "unknown", "warnings");
+    return fill_reply(phonemizer, text, reply) == ST_OK ? json_incref(reply) : failure();
 }
 
 json_t *phonemizer_hello(const struct phonemizer *phonemizer, json_t *config) {
@@ -34,7 +31,7 @@ json_t *phonemizer_hello(const struct phonemizer *phonemizer, json_t *config) {
                            json_pack("{s:O, s:s*, s:s*, s:s*, s:s*}", "symbols", tokenizer->symbols.table,
                                      "blank", tokenizer->blank, "bos", tokenizer->bos, "eos", tokenizer->eos,
                                      "layout", tokenizer->symbols.is_piper ? "piper" : NULL));
-    /* Release 0.1.0 had no clusters in the config, and its datasets keep their addresses. */
+    /* The clusters stay out of the config, where they would move stored datasets to new addresses. */
     return json_pack("{s:o, s:s, s:O*}", "config", config, "dtype", "int32", "vowel_clusters",
                      tokenizer->symbols.clusters);
 }
@@ -59,13 +56,12 @@ int phonemizer_serve(const struct phonemizer *phonemizer, json_t *hello) {
     char *line = NULL;
     size_t capacity = 0;
     while (has_started && getline(&line, &capacity, in) > 0) {
-        json_t *request = json_loads(line, JSON_ALLOW_NUL, NULL);
+        json_auto_t *request = json_loads(line, JSON_ALLOW_NUL, NULL);
         const json_t *text = json_object_get(request, "text");
         struct phonemizer asked = *phonemizer;
         asked.keeps_capitals |= json_is_true(json_object_get(request, "as_typed"));
         send_json(out,
                   phonemizer_answer(&asked, slice_of(json_string_value(text), json_string_length(text))));
-        json_decref(request);
     }
     free(line);
     fclose(out);

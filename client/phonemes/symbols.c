@@ -51,18 +51,15 @@ static status_t add_symbol(struct symbols *symbols, const char *symbol, json_t *
 
 /* Text is matched in NFC, however the table was saved. */
 static status_t add_composed_forms(struct symbols *symbols) {
-    json_t *forms = json_object();
-    struct buffer form = {0};
+    json_auto_t *forms = json_object();
+    __attribute__((cleanup(buffer_fini))) struct buffer form = {0};
     for (void *at = json_object_iter(symbols->ids); at; at = json_object_iter_next(symbols->ids, at)) {
         form.size = 0;
         unicode_append_nfc(&form, slice_of_text(json_object_iter_key(at)));
         symbols->longest = larger(symbols->longest, form.size);
         json_object_set(forms, buffer_text(&form), json_object_iter_value(at));
     }
-    bool added = !form.failed && json_object_update_missing(symbols->ids, forms) == 0;
-    buffer_fini(&form);
-    json_decref(forms);
-    return added ? ST_OK : fail_memory();
+    return !form.failed && json_object_update_missing(symbols->ids, forms) == 0 ? ST_OK : fail_memory();
 }
 
 static status_t index_table(struct symbols *symbols) {
@@ -146,7 +143,7 @@ static bool is_python(const char *inside) {
 
 /* "vowel_clusters": [["a", "ɪ"], ...] */
 static status_t read_clusters(struct symbols *symbols, const json_t *listed) {
-    struct buffer joined = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer joined = {0};
     bool valid = !listed || json_is_null(listed) || json_is_array(listed);
     for (size_t i = 0; i < json_array_size(listed) && valid; i++) {
         const json_t *parts = json_array_get(listed, i);
@@ -160,7 +157,6 @@ static status_t read_clusters(struct symbols *symbols, const json_t *listed) {
         symbols->clusters = symbols->clusters ? symbols->clusters : json_object();
         json_object_set_new(symbols->clusters, buffer_text(&joined), json_true());
     }
-    buffer_fini(&joined);
     return valid
                ? ST_OK
                : fail(ST_BAD_VALUE, "each of its vowel_clusters has to be a list of characters that, joined, "
@@ -183,33 +179,29 @@ static status_t read_table(struct symbols *symbols, struct buffer *file) {
     if (*inside != '"')
         return read_lines(symbols, (char *)file->data);
     json_error_t error;
-    json_t *json = json_loads(text, 0, &error);
+    json_auto_t *json = json_loads(text, 0, &error);
     if (!json)
         return fail(ST_BAD_VALUE, "line %d is not valid JSON: %s", error.line, QUOTE_TEXT(error.text));
     json_t *piper = json_object_get(json, "phoneme_id_map");
     const char *kind = json_string_value(json_object_get(json, "phoneme_type"));
-    bool plain = !piper || ((!kind || strcmp(kind, "espeak") == 0) &&
-                            json_object_size(json_object_get(json, "phoneme_map")) == 0);
     symbols->is_piper = piper != NULL;
     symbols->table = json_incref(piper ? piper : json);
-    status_t status = piper ? read_clusters(symbols, json_object_get(json, "vowel_clusters")) : ST_OK;
-    json_decref(json);
-    return plain ? status
-                 : fail(ST_BAD_VALUE, "this voice does not take espeak-ng's phonemes as they are; use "
-                                      "Piper's own tokenizer with --python");
+    if (!piper)
+        return ST_OK;
+    if ((kind && strcmp(kind, "espeak") != 0) || json_object_size(json_object_get(json, "phoneme_map")))
+        return fail(ST_BAD_VALUE, "this voice does not take espeak-ng's phonemes as they are; use "
+                                  "Piper's own tokenizer with --python");
+    return read_clusters(symbols, json_object_get(json, "vowel_clusters"));
 }
 
 status_t symbols_init(struct symbols *symbols, const char *path) {
     *symbols = (struct symbols){.ids = json_object(), .table = path ? NULL : built_in_table()};
     if (!path)
         return index_table(symbols);
-    struct buffer file = {0};
-    status_t status = file_read(path, MAX_CONFIG_SIZE / 2, &file);
-    if (status == ST_OK &&
-        ((status = read_table(symbols, &file)) != ST_OK || (status = index_table(symbols)) != ST_OK))
-        blame_file(path, status);
-    buffer_fini(&file);
-    return status;
+    __attribute__((cleanup(buffer_fini))) struct buffer file = {0};
+    TRY(file_read(path, MAX_CONFIG_SIZE / 2, &file));
+    TRY(blame_file(path, read_table(symbols, &file)));
+    return blame_file(path, index_table(symbols));
 }
 
 void symbols_fini(struct symbols *symbols) {

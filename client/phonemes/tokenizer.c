@@ -77,7 +77,7 @@ static size_t sentence_size(struct slice ipa) {
 
 status_t tokenizer_encode(const struct tokenizer *tokenizer, struct slice ipa, json_t *ids, json_t *unknown) {
     bool is_piper = tokenizer->symbols.is_piper;
-    struct buffer spelt = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer spelt = {0};
     respell(&tokenizer->symbols, ipa, &spelt);
     bool has_phonemes = false;
     /* Piper marks each sentence by itself. */
@@ -86,9 +86,7 @@ status_t tokenizer_encode(const struct tokenizer *tokenizer, struct slice ipa, j
         has_phonemes |= encode_sentence(tokenizer, slice_of(rest.data, size), ids, unknown);
         rest = slice_after(rest, smaller(size + 1, rest.size));
     }
-    status_t status = buffer_status(&spelt);
-    buffer_fini(&spelt);
-    TRY(status);
+    TRY(buffer_status(&spelt));
     return has_phonemes ? ST_OK
                         : fail(ST_BAD_VALUE, "the symbol table has none of the phonemes %s", QUOTE(ipa));
 }

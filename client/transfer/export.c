@@ -1,6 +1,5 @@
 #include "export.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon_view.h"
@@ -23,49 +22,44 @@ static void count_record(struct export *export) {
     progress_show(&export->progress);
 }
 
-static status_t next_record(struct export *export, pc_query *query, const pc_value **value) {
-    count_record(export);
-    return pc_snapshot_next(export->snapshot, query, value);
-}
-
 static status_t each_array(struct arrays *arrays,
                            status_t (*visit)(void *context, struct slice key, const pc_array *array),
                            void *context) {
     struct export *export = CONTAINER_OF(arrays, struct export, arrays);
     pc_snapshot_rewind(export->snapshot);
     export->progress.done = 0;
-    struct held_array held = {0};
+    __attribute__((cleanup(held_array_fini))) struct held_array held = {0};
     pc_query query;
     status_t status;
-    for (const pc_value *value; (status = next_record(export, &query, &value)) == ST_OK;) {
+    for (const pc_value *value; (status = pc_snapshot_next(export->snapshot, &query, &value)) == ST_OK;) {
         struct slice key = slice_of(query.key.data, query.key.size);
+        count_record(export);
         if ((status = value_as_array(value, export->options->field, &held)) != ST_OK ||
-            (status = visit(context, key, &held.array)) != ST_OK) {
-            failure_set("key %s: %s%s", QUOTE(key), failure_text(),
+            (status = visit(context, key, &held.array)) != ST_OK)
+            return fail(status, "key %s: %s%s", QUOTE(key), failure_text(),
                         status == ST_BAD_VALUE ? "; a .pack holds any value" : "");
-            break;
-        }
     }
-    held_array_fini(&held);
     return status == ST_MISS ? ST_OK : status;
 }
 
-static status_t write_pack(struct export *export, pc_cache *cache, const char *path) {
-    json_t *evidence;
+static status_t fill_pack(struct export *export, struct pack_writer *writer, const json_t *evidence) {
+    TRY(pack_writer_begin(writer, export->options->path, pc_dataset_name(export->dataset),
+                          pc_dataset_config(export->dataset), evidence, NULL,
+                          !export->options->uncompressed));
+    TRY(pack_add_pieces(writer, export->dataset, evidence));
+    status_t status;
+    for (pc_bytes entry; (status = pc_snapshot_next_entry(export->snapshot, &entry)) == ST_OK;) {
+        count_record(export);
+        TRY(pack_writer_add(writer, slice_of(entry.data, entry.size)));
+    }
+    return status == ST_MISS ? ST_OK : status;
+}
+
+static status_t write_pack(struct export *export, pc_cache *cache) {
+    json_auto_t *evidence = NULL;
     TRY(publisher_own_evidence(cache, export->dataset, &evidence));
     struct pack_writer writer;
-    status_t status =
-        pack_writer_begin(&writer, path, pc_dataset_name(export->dataset), pc_dataset_config(export->dataset),
-                          evidence, NULL, !export->options->uncompressed);
-    if (status == ST_OK)
-        status = pack_add_pieces(&writer, export->dataset, evidence);
-    json_decref(evidence);
-    for (pc_bytes entry;
-         status == ST_OK && (status = pc_snapshot_next_entry(export->snapshot, &entry)) == ST_OK;) {
-        count_record(export);
-        status = pack_writer_add(&writer, slice_of(entry.data, entry.size));
-    }
-    return pack_writer_end(&writer, status == ST_MISS ? ST_OK : status);
+    return pack_writer_end(&writer, fill_pack(export, &writer, evidence));
 }
 
 static status_t export_to(struct export *export, pc_cache *cache) {
@@ -84,7 +78,7 @@ static status_t export_to(struct export *export, pc_cache *cache) {
     TRY(pc_snapshot_new(export->dataset, &export->snapshot));
     uint64_t count = pc_snapshot_count(export->snapshot);
     export->progress = progress_begin(options->reporter, "exporting", count);
-    TRY(format_is_pack(format) ? write_pack(export, cache, path) : format->write(&export->arrays, path));
+    TRY(format_is_pack(format) ? write_pack(export, cache) : format->write(&export->arrays, path));
     if (!options->format && format_is_foreign(path))
         reporter_say(options->reporter,
                      "warning: %s is a folder of .npy files, whatever its name says; for a single file, end "

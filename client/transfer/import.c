@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "checksum.h"
 #include "detect.h"
-#include "fairseq_dictionaries.h"
 #include "pack_load.h"
 #include "settings_file.h"
 
@@ -17,7 +17,7 @@ struct import {
 
 static status_t open_dataset(const struct import *import, pc_dataset **dataset) {
     pc_dataset_options options;
-    json_t *config = NULL;
+    json_auto_t *config = NULL;
     TRY(value_options_read(&import->options->values, &options));
     if (import->options->config)
         TRY(settings_file_read(import->options->config, &config));
@@ -27,7 +27,6 @@ static status_t open_dataset(const struct import *import, pc_dataset **dataset) 
                           ? fail_memory()
                           : pc_dataset_new(import->cache, import->options->name, &options, dataset);
     free(text);
-    json_decref(config);
     return status;
 }
 
@@ -49,9 +48,20 @@ static status_t read_path(struct import *import, const char *path) {
     return ST_OK;
 }
 
+/* Token IDs mean nothing without their dictionary. Each imported line of labels has the dictionary's symbols
+ * as its source, and the dataset NAME.dictionaries keeps them. With both, the Python integration tells labels
+ * of another dictionary from labels that have no source. */
 static status_t keep_dictionary(struct sink *sink, struct slice symbols) {
     const struct import *import = CONTAINER_OF(sink, struct import, intake.sink);
-    return fairseq_dictionary_keep(import->cache, import->dataset, symbols);
+    pc_dataset *kept;
+    pc_dataset_options options = {.size = sizeof options, .config = "{}"};
+    TRY(pc_dataset_new(import->cache, FORMAT("%s.dictionaries", pc_dataset_name(import->dataset)), &options,
+                       &kept));
+    struct formatted key = text_format("%016jx", (uintmax_t)checksum_64(symbols, 0));
+    status_t status = pc_put(kept, (pc_query){.key = pc_text(key.text)},
+                             &(pc_value){.kind = PC_BYTES, .as.bytes = {symbols.data, symbols.size}});
+    pc_dataset_free(kept);
+    return status;
 }
 
 static status_t import_files(struct import *import) {
@@ -68,17 +78,18 @@ static status_t import_files(struct import *import) {
     return intake_flush(&import->intake);
 }
 
-static status_t import_packs(struct import *import, struct pack_set *set) {
+static status_t import_packs(struct import *import) {
+    __attribute__((cleanup(pack_set_fini))) struct pack_set set = {0};
     const struct import_options *options = import->options;
     if (options->config)
         return fail(ST_BAD_ARGUMENT, "a pack has its own config, so --config does not apply");
     if (options->values.vocab_size)
         return fail(ST_BAD_ARGUMENT, "a pack is loaded as it is, so --vocab-size does not apply");
     for (size_t i = 0; i < options->path_count; i++)
-        TRY(pack_set_add(set, options->paths[i]));
-    TRY(pack_set_check_alike(set, options->check_only));
-    const struct pack_file *files = pack_set_file(set, 0);
-    size_t count = pack_set_count(set);
+        TRY(pack_set_add(&set, options->paths[i]));
+    TRY(pack_set_check_alike(&set, options->check_only));
+    const struct pack_file *files = pack_set_file(&set, 0);
+    size_t count = pack_set_count(&set);
     if (options->check_only) {
         TRY(pack_check(files, count, options->reporter));
         for (size_t i = 0; i < count; i++)
@@ -90,7 +101,7 @@ static status_t import_packs(struct import *import, struct pack_set *set) {
         TRY(pack_load(import->cache, files, count, import->dataset, options->reporter,
                       &import->intake.counts));
     }
-    import->incomplete = !pack_set_report_missing(set, options->reporter);
+    import->incomplete = !pack_set_report_missing(&set, options->reporter);
     return ST_OK;
 }
 
@@ -105,10 +116,7 @@ static status_t import_all(struct import *import) {
         reporter_stage(options->reporter, STAGE_LOADING_PACKS);
     if (!options->check_only)
         TRY(pc_cache_ping(import->cache));
-    struct pack_set set = {0};
-    status = packs ? import_packs(import, &set) : import_files(import);
-    pack_set_fini(&set);
-    TRY(status);
+    TRY(packs ? import_packs(import) : import_files(import));
     options->summary(options->context, &import->intake.counts, options->check_only ? NULL : import->dataset);
     if (import->intake.counts.skipped)
         return fail(ST_BAD_VALUE, "%ju skipped, as listed above%s", (uintmax_t)import->intake.counts.skipped,

@@ -34,7 +34,8 @@ static status_t pass_on(struct intake *intake, status_t (*send)(pc_batch *batch)
 }
 
 static status_t store(struct intake *intake, const char *place, const struct record *entry) {
-    TRY(intake->batch ? ST_OK : pc_batch_new(intake->dataset, &intake->batch));
+    if (!intake->batch)
+        TRY(pc_batch_new(intake->dataset, &intake->batch));
     status_t status = pc_batch_add_entry(intake->batch, (pc_bytes){entry->start, record_size(entry)});
     if (status == ST_OK && pc_batch_full(intake->batch))
         TRY(pass_on(intake, batch_send));
@@ -50,13 +51,12 @@ static bool same_bytes(struct slice stored, const struct record *entry, const js
     if (!tolerance && slice_equal(stored, record_bytes(entry)))
         return true;
     /* It may be coded, or have the blocks of an earlier format. */
-    struct buffer expected = {0};
-    bool same = coding_append_plain(&expected, entry, RECORD_NO_SEED) == ST_OK;
-    if (same && coding_round(expected.data, tolerance))
+    __attribute__((cleanup(buffer_fini))) struct buffer expected = {0};
+    if (coding_append_plain(&expected, entry, RECORD_NO_SEED) != ST_OK)
+        return false;
+    if (coding_round(expected.data, tolerance))
         record_seal(expected.data, RECORD_NO_SEED);
-    same = same && slice_equal(stored, buffer_slice(&expected));
-    buffer_fini(&expected);
-    return same;
+    return slice_equal(stored, buffer_slice(&expected));
 }
 
 /* Whether either is compressed does not matter. A stored record keeps its source and its trace where the

@@ -3,10 +3,10 @@
  * change. */
 #pragma once
 
+#include "formats.h"
 #include "phonocache.h"
 #include "reporter.h"
 #include "seen_keys.h"
-#include "sink.h"
 #include "text.h"
 
 struct intake_counts {

@@ -16,13 +16,12 @@ static status_t add_piece(struct pack_writer *writer, const char *name, struct s
 
 status_t pack_add_pieces(struct pack_writer *writer, pc_dataset *dataset, const json_t *evidence) {
     json_auto_t *names = heads_pieces(evidence);
-    status_t status = names ? ST_OK : fail_memory();
-    for (void *at = json_object_iter(names); at && status == ST_OK; at = json_object_iter_next(names, at)) {
-        struct buffer piece = {0};
-        status = piece_read(dataset, piece_name_read(json_object_iter_key(at)), &piece);
-        if (status == ST_OK)
-            status = add_piece(writer, json_object_iter_key(at), buffer_slice(&piece));
-        buffer_fini(&piece);
+    if (!names)
+        return fail_memory();
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at)) {
+        __attribute__((cleanup(buffer_fini))) struct buffer piece = {0};
+        TRY(piece_read(dataset, piece_name_read(json_object_iter_key(at)), &piece));
+        TRY(add_piece(writer, json_object_iter_key(at), buffer_slice(&piece)));
     }
-    return status;
+    return ST_OK;
 }

@@ -78,8 +78,7 @@ status_t pack_load(pc_cache *cache, const struct pack_file *files, size_t count,
     json_auto_t *own = NULL;
     TRY(pc_dataset_count(dataset, &records));
     TRY(publisher_own_evidence(cache, dataset, &own));
-    bool differs = records && evidence_differs(own, evidence);
-    if (differs)
+    if (records && evidence_differs(own, evidence))
         return fail(ST_BAD_VALUE,
                     "%s was made by other code or state than the records of %s@%s here, so nothing was "
                     "loaded; flush those first",

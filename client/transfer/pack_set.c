@@ -11,14 +11,10 @@
 #include "scratch_file.h"
 #include "text.h"
 
-static status_t blame(const struct pack_file *file, status_t status) {
-    return blame_file(file->path, status);
-}
-
 static status_t with_reader(const struct pack_file *file,
                             status_t (*use)(struct pack_reader *reader, void *context), void *context) {
     FILE *stream = file->spool;
-    TRY(blame(file, stream ? stream_seek(stream, 0) : stream_open(file->path, &stream)));
+    TRY(blame_file(file->path, stream ? stream_seek(stream, 0) : stream_open(file->path, &stream)));
     struct pack_reader reader;
     status_t status = pack_reader_init(&reader, stream);
     if (status == ST_OK)
@@ -26,7 +22,7 @@ static status_t with_reader(const struct pack_file *file,
     pack_reader_fini(&reader);
     if (stream != file->spool)
         fclose(stream);
-    return blame(file, status);
+    return blame_file(file->path, status);
 }
 
 static status_t take_header(struct pack_reader *reader, void *context) {
@@ -64,7 +60,7 @@ static status_t add_file(struct pack_set *set, const char *path) {
         return fail_memory();
     struct stat found;
     if (strcmp(path, "-") == 0 || (stat(path, &found) == 0 && !S_ISREG(found.st_mode)))
-        TRY(blame(file, spool(file)));
+        TRY(blame_file(file->path, spool(file)));
     return with_reader(file, take_header, file);
 }
 
@@ -105,12 +101,10 @@ static status_t check_pair(const struct pack_file *a, const struct pack_file *b,
     if (by_name && !(shards && strcmp(a->name, b->name) == 0))
         return ST_OK;
     if (strcmp(a->config, b->config) != 0) {
-        struct buffer differences = {0};
+        __attribute__((cleanup(buffer_fini))) struct buffer differences = {0};
         config_diff(&differences, a->config, b->config);
-        failure_set("%s and %s have different configs (%s), so nothing was loaded", QUOTE_TEXT(a->path),
-                    QUOTE_TEXT(b->path), buffer_text(&differences));
-        buffer_fini(&differences);
-        return ST_BAD_VALUE;
+        return fail(ST_BAD_VALUE, "%s and %s have different configs (%s), so nothing was loaded",
+                    QUOTE_TEXT(a->path), QUOTE_TEXT(b->path), buffer_text(&differences));
     }
     if (evidence_differs(a->evidence, b->evidence))
         return fail(ST_BAD_VALUE, "%s and %s were made by different code or state, so nothing was loaded",
@@ -148,7 +142,7 @@ bool pack_set_report_missing(const struct pack_set *set, const struct reporter *
     bool whole = true;
     for (size_t i = 0; i < pack_set_count(set); i++) {
         const struct pack_file *file = pack_set_file(set, i);
-        struct buffer list = {0};
+        __attribute__((cleanup(buffer_fini))) struct buffer list = {0};
         size_t missing = 0;
         for (uint64_t index = 0;
              file == find_shard(set, file->name, NULL) && index < file->shard.count && missing <= SHOWN;
@@ -160,7 +154,6 @@ bool pack_set_report_missing(const struct pack_set *set, const struct reporter *
             reporter_say(reporter, "%s: missing shard%s%s; build each with --shard", file->name,
                          plural(missing), buffer_text(&list));
         whole &= missing == 0;
-        buffer_fini(&list);
     }
     return whole;
 }
@@ -202,19 +195,24 @@ status_t pack_file_dataset(const struct pack_file *file, pc_cache *cache, const 
     return ST_OK;
 }
 
+static status_t store_piece(pc_dataset *dataset, struct slice entry) {
+    pc_record *record;
+    json_auto_t *name = NULL;
+    TRY(pc_value_unpack((pc_bytes){entry.data, entry.size}, &record));
+    const pc_value *value = pc_record_value(record);
+    status_t status = ST_OK;
+    if (value->kind == PC_BYTES && value->as.bytes.size)
+        status = piece_write(&(struct piece_writer){dataset, .stores = true},
+                             slice_of(value->as.bytes.data, value->as.bytes.size), &name);
+    pc_record_free(record);
+    return status;
+}
+
 static status_t store_pieces(struct pack_reader *reader, void *dataset) {
     status_t status = ST_OK;
-    for (struct slice entry; status == ST_OK && reader->count < reader->pieces;) {
-        pc_record *record = NULL;
-        json_auto_t *name = NULL;
-        if ((status = pack_reader_next(reader, &entry)) == ST_OK)
-            status = pc_value_unpack((pc_bytes){entry.data, entry.size}, &record);
-        const pc_value *value = status == ST_OK ? pc_record_value(record) : NULL;
-        if (value && value->kind == PC_BYTES && value->as.bytes.size)
-            status = piece_write(&(struct piece_writer){dataset, .stores = true},
-                                 slice_of(value->as.bytes.data, value->as.bytes.size), &name);
-        pc_record_free(record);
-    }
+    for (struct slice entry;
+         reader->count < reader->pieces && (status = pack_reader_next(reader, &entry)) == ST_OK;)
+        TRY(store_piece(dataset, entry));
     return status == ST_MISS ? ST_OK : status;
 }
 

@@ -26,11 +26,10 @@ static bool is_same_variant(const struct pack_file *a, const struct pack_file *b
 
 /* A mark counts only while no record has been replaced, deleted or lost. */
 static status_t variant_source(const struct preload *preload, pc_source *source) {
-    json_t *entry;
+    json_auto_t *entry = NULL;
     TRY(view_entry(preload->cache, preload->dataset, &entry));
     uint64_t state[] = {field_number(entry, "first_generation"), field_number(entry, "lost"),
                         field_number(entry, "revision"), 0};
-    json_decref(entry);
     *source = pc_source_of((pc_bytes){state, sizeof state});
     return ST_OK;
 }
@@ -146,16 +145,11 @@ static status_t load_set(pc_cache *cache, const struct pack_set *set, const stru
 
 status_t preload_packs(pc_cache *cache, const char *const *paths, size_t count,
                        const struct reporter *reporter) {
-    struct pack_set set = {0};
-    status_t status = ST_OK;
-    for (size_t i = 0; i < count && status == ST_OK; i++)
-        status = pack_set_add(&set, paths[i]);
-    if (status == ST_OK)
-        status = pack_set_check_alike(&set, true);
-    if (status == ST_OK && !pack_set_report_missing(&set, reporter))
-        status = fail(ST_MISS, "the packs lack a shard, so the command was not run");
-    if (status == ST_OK)
-        status = load_set(cache, &set, reporter);
-    pack_set_fini(&set);
-    return status;
+    __attribute__((cleanup(pack_set_fini))) struct pack_set set = {0};
+    for (size_t i = 0; i < count; i++)
+        TRY(pack_set_add(&set, paths[i]));
+    TRY(pack_set_check_alike(&set, true));
+    if (!pack_set_report_missing(&set, reporter))
+        return fail(ST_MISS, "the packs lack a shard, so the command was not run");
+    return load_set(cache, &set, reporter);
 }

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 
 #include "checksum.h"
+#include "formats.h"
 #include "fuzz.h"
 #include "held_array.h"
-#include "readers.h"
 
 /* Packing touches every byte that the value claims. */
 static inline status_t fuzz_take(struct sink *sink, const char *place, struct slice key,

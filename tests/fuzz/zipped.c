@@ -1,7 +1,6 @@
 #include "zipped.h"
 
 #include "reader.h"
-#include "torch_tensor.h"
 
 /* No mutation gets past an archive's checksums, so the input is also tried as a tensor's pickle. */
 static void read_as_pickle(const uint8_t *data, size_t size) {

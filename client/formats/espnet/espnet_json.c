@@ -1,8 +1,8 @@
 /* ESPnet 1's data.json, an utterance at a time, as it can be gigabytes long. Each becomes a dict of its
  * inputs and outputs by their names. */
+#include "formats.h"
 #include "json_walk.h"
 #include "lines.h"
-#include "readers.h"
 #include "reference.h"
 #include "text.h"
 
@@ -58,9 +58,7 @@ static status_t add_field(struct reading *reading, const json_t *field) {
         if (strcmp(reading->items[2 * i].as.bytes.data, name) == 0)
             return fail(ST_BAD_VALUE, "two of its inputs and outputs are named %s", QUOTE_TEXT(name));
     struct held_array *held = &reading->arrays[reading->count];
-    status_t status = read_array(reading, field, held);
-    if (status != ST_OK)
-        return blame_file(name, status);
+    TRY(blame_file(name, read_array(reading, field, held)));
     reading->items[2 * reading->count] = (pc_value){.kind = PC_STRING, .as.bytes = pc_text(name)};
     reading->items[2 * reading->count++ + 1] = (pc_value){.kind = PC_ARRAY, .as.array = held->array};
     return ST_OK;
@@ -80,17 +78,13 @@ static status_t read_utterance(void *context, struct slice key) {
                                        "tokenid", "filetype", "feat", NULL};
     struct reading *reading = context;
     struct sink *sink = reading->sink;
-    json_t *utterance;
+    json_auto_t *utterance = NULL;
     TRY(json_walk_take(&reading->walk, used, &utterance));
-    status_t status = ST_OK;
     if (utterance && gather_fields(reading, utterance) == ST_OK)
-        status =
-            sink->take(sink, reading->text.path, key,
-                       &(pc_value){.kind = PC_DICT, .as.children = {reading->items, 2 * reading->count}});
-    else
-        sink->skip(sink, reading->text.path, key);
-    json_decref(utterance);
-    return status;
+        return sink->take(sink, reading->text.path, key,
+                          &(pc_value){.kind = PC_DICT, .as.children = {reading->items, 2 * reading->count}});
+    sink->skip(sink, reading->text.path, key);
+    return ST_OK;
 }
 
 static status_t read_top(void *context, struct slice name) {

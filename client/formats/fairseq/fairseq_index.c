@@ -3,8 +3,8 @@
 
 #include "description.h"
 #include "fairseq_keys.h"
+#include "formats.h"
 #include "held_array.h"
-#include "readers.h"
 #include "text.h"
 
 enum { MAPPED_HEADER_SIZE = 26, LEGACY_HEADER_SIZE = 48 };
@@ -97,18 +97,14 @@ static status_t read_entry(struct reading *reading, uint64_t entry) {
     return ST_OK;
 }
 
-static status_t open_part(const char *path, FILE **file) {
-    status_t status = stream_open(path, file);
-    return blame_file(path, status);
-}
-
 static status_t read_entries(struct reading *reading, struct sink *sink, const char *path) {
     TRY(stream_refuse_pipe(path));
     int stem = (int)strlen(path) - (path_has_suffix(path, ".idx") || path_has_suffix(path, ".bin") ? 4 : 0);
     struct path data = path_format("%.*s.bin", stem, path);
-    TRY(open_part(PATH("%.*s.idx", stem, path), &reading->index));
+    struct path index = path_format("%.*s.idx", stem, path);
+    TRY(blame_file(index.text, stream_open(index.text, &reading->index)));
     TRY(read_header(reading));
-    TRY(open_part(data.text, &reading->data));
+    TRY(blame_file(data.text, stream_open(data.text, &reading->data)));
     TRY(fairseq_keys_init(&reading->keys, sink->tsv, reading->count));
     for (uint64_t entry = 0; entry < reading->count; entry++) {
         struct slice key;
@@ -122,10 +118,8 @@ static status_t read_entries(struct reading *reading, struct sink *sink, const c
 status_t fairseq_index_read(struct sink *sink, const char *path) {
     struct reading reading = {0};
     status_t status = read_entries(&reading, sink, path);
-    if (reading.index)
-        fclose(reading.index);
-    if (reading.data)
-        fclose(reading.data);
+    close_if_open(&reading.index);
+    close_if_open(&reading.data);
     fairseq_keys_fini(&reading.keys);
     held_array_fini(&reading.held);
     return status;

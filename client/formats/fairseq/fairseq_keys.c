@@ -31,8 +31,7 @@ static status_t open_tsv(struct fairseq_keys *keys, size_t count) {
 
 status_t fairseq_keys_init(struct fairseq_keys *keys, const char *tsv, size_t count) {
     *keys = (struct fairseq_keys){.tsv = path_format("%s", tsv ? tsv : "")};
-    status_t status = tsv ? open_tsv(keys, count) : ST_OK;
-    return blame_file(tsv, status);
+    return tsv ? blame_file(tsv, open_tsv(keys, count)) : ST_OK;
 }
 
 status_t fairseq_keys_next(struct fairseq_keys *keys, struct slice *key) {

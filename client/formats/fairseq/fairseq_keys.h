@@ -3,8 +3,8 @@
 #pragma once
 
 #include "files.h"
+#include "formats.h"
 #include "lines.h"
-#include "sink.h"
 
 struct fairseq_keys {
     struct path tsv; /* empty for numbers */

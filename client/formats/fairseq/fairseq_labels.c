@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "fairseq_keys.h"
+#include "formats.h"
 #include "held_array.h"
-#include "readers.h"
 #include "text.h"
 
 static const char *const specials[] = {"<s>", "<pad>", "</s>", "<unk>"};
@@ -49,8 +49,7 @@ static status_t read_dictionary(struct reading *reading, const char *path) {
         return fail_memory();
     for (size_t i = 0; i < COUNT_OF(specials); i++)
         assign_id(reading, slice_of_text(specials[i]));
-    status_t status = lines_each(path, add_symbol, reading);
-    return blame_file(path, status);
+    return blame_file(path, lines_each(path, add_symbol, reading));
 }
 
 static status_t make_dictionary_the_source(struct reading *reading, const char *path) {

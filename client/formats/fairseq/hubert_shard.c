@@ -81,52 +81,45 @@ static status_t open_keys(const struct shard *shard, const char *tsv, struct fai
 
 static status_t give_entries(struct sink *sink, const char *path, const struct shard *shard,
                              struct npy_rows *rows, struct fairseq_keys *keys, struct slice name) {
-    struct held_array held = {0};
-    status_t status = ST_OK;
-    for (size_t i = 0; i < entry_count(shard) && status == ST_OK; i++) {
+    __attribute__((cleanup(held_array_fini))) struct held_array held = {0};
+    for (size_t i = 0; i < entry_count(shard); i++) {
         struct slice key;
-        if ((status = fairseq_keys_next(keys, &key)) != ST_OK)
-            break;
+        TRY(fairseq_keys_next(keys, &key));
         struct formatted numbered = text_format("%.*s/%zu", (int)name.size, (const char *)name.data, i);
         key = keys->tsv.text[0] ? key : slice_of_text(numbered.text);
         if (npy_rows_next(rows, length_at(shard, i), &held) != ST_OK)
-            status = fail(ST_BAD_VALUE, "from %s on, %zu entries cannot be read: %s", QUOTE(key),
-                          entry_count(shard) - i, failure_text());
-        else
-            status = sink_settle(sink, path, key, ST_OK, &held.array);
+            return fail(ST_BAD_VALUE, "from %s on, %zu entries cannot be read: %s", QUOTE(key),
+                        entry_count(shard) - i, failure_text());
+        TRY(sink_settle(sink, path, key, ST_OK, &held.array));
     }
-    held_array_fini(&held);
-    return status;
+    return ST_OK;
 }
 
-static status_t read_shard(struct sink *sink, const char *path, struct shard *shard, struct npy_rows *rows,
-                           struct fairseq_keys *keys, struct slice name) {
-    TRY(npy_rows_init(rows, path));
+static status_t read_shard(struct sink *sink, const char *path, struct shard *shard, struct slice name) {
+    __attribute__((cleanup(fairseq_keys_fini))) struct fairseq_keys keys = {0};
+    __attribute__((cleanup(npy_rows_fini))) struct npy_rows rows;
+    TRY(npy_rows_init(&rows, path));
     TRY(blame_file(shard->lengths_path.text,
                    lines_each(shard->lengths_path.text, add_length, &shard->lengths)));
     uint64_t frames = 0;
     for (size_t i = 0; i < entry_count(shard); i++)
         frames += length_at(shard, i);
-    if (frames != rows->shape[0])
+    if (frames != rows.shape[0])
         return fail(ST_BAD_VALUE,
                     "it has %ju frames, but those in its .len add up to %ju; dump the shard again",
-                    (uintmax_t)rows->shape[0], (uintmax_t)frames);
+                    (uintmax_t)rows.shape[0], (uintmax_t)frames);
     struct path beside = path_format("%s.tsv", shard->split.text);
     const char *tsv = sink->tsv ? sink->tsv : access(beside.text, F_OK) == 0 ? beside.text : NULL;
-    TRY(open_keys(shard, tsv, keys));
+    TRY(open_keys(shard, tsv, &keys));
     sink->remark(sink, path,
                  tsv ? FORMAT("split by its .len; keys are the paths in %s", tsv)
                      : "split by its .len; keys are its name and a number from 0; --tsv would give paths");
-    return give_entries(sink, path, shard, rows, keys, name);
+    return give_entries(sink, path, shard, &rows, &keys, name);
 }
 
 status_t hubert_shard_read(struct sink *sink, const char *path, struct slice name) {
     struct shard shard = shard_of(path);
-    struct npy_rows rows;
-    struct fairseq_keys keys = {0};
-    status_t status = read_shard(sink, path, &shard, &rows, &keys, name);
-    npy_rows_fini(&rows);
-    fairseq_keys_fini(&keys);
+    status_t status = read_shard(sink, path, &shard, name);
     buffer_fini(&shard.lengths);
     if (status != ST_BAD_VALUE)
         return status;

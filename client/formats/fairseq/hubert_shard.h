@@ -2,7 +2,7 @@
  * it has a line with each one's number of frames. */
 #pragma once
 
-#include "sink.h"
+#include "formats.h"
 
 /* Whether the .npy file is one, by its name and by the .len file or --tsv. */
 bool hubert_is_shard(const struct sink *sink, const char *path);

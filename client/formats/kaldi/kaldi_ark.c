@@ -1,10 +1,9 @@
 /* Kaldi's archives: a key, a space and an object, again and again. */
 #include "bounds.h"
+#include "formats.h"
 #include "kaldi_object.h"
 #include "output.h"
-#include "readers.h"
 #include "text.h"
-#include "writers.h"
 
 /* ST_MISS at the end of the file. */
 static status_t read_key(FILE *file, struct buffer *key) {
@@ -27,22 +26,20 @@ static status_t read_key(FILE *file, struct buffer *key) {
 }
 
 status_t kaldi_ark_read(struct sink *sink, const char *path) {
-    FILE *file;
+    __attribute__((cleanup(close_if_open))) FILE *file = NULL;
+    __attribute__((cleanup(buffer_fini))) struct buffer room = {0};
+    __attribute__((cleanup(held_array_fini))) struct held_array held = {0};
     TRY(stream_open(path, &file));
-    struct buffer room = {0};
-    struct held_array held = {0};
     status_t status;
     while ((status = read_key(file, &room)) == ST_OK) {
         struct slice key = utf8_skip_mark(buffer_slice(&room));
         status_t read = kaldi_object_read(file, &held);
         if (read != ST_OK && !feof(file))
             failure_set("%s; what follows in this file cannot be found without its .scp", failure_text());
-        if ((status = sink_settle(sink, path, key, read, &held.array)) != ST_OK || read != ST_OK)
-            break;
+        TRY(sink_settle(sink, path, key, read, &held.array));
+        if (read != ST_OK)
+            return ST_OK;
     }
-    held_array_fini(&held);
-    buffer_fini(&room);
-    fclose(file);
     return status == ST_MISS ? ST_OK : status;
 }
 

@@ -1,6 +1,6 @@
 /* Lists with a line for each key: the key, and then integers or a reference. */
+#include "formats.h"
 #include "lines.h"
-#include "readers.h"
 #include "reference.h"
 
 struct reading {

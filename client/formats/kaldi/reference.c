@@ -101,14 +101,11 @@ status_t reference_read(struct resolver *resolver, struct slice reference, struc
     int64_t offset;
     bool has_offset = take_tail(&name, ':', &digits) && word_is_integer(digits, &offset) && offset >= 0;
     struct path path = locate(resolver, has_offset ? name : reference);
-    status_t status = read_at(resolver, &path, has_offset ? &offset : NULL, held);
-    if (status != ST_OK)
-        return blame_file(path.text, status);
+    TRY(blame_file(path.text, read_at(resolver, &path, has_offset ? &offset : NULL, held)));
     return range.size ? cut_out(held, range) : ST_OK;
 }
 
 void resolver_fini(struct resolver *resolver) {
-    if (resolver->file)
-        fclose(resolver->file);
+    close_if_open(&resolver->file);
     resolver->file = NULL;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "files.h"
+#include "formats.h"
 #include "held_array.h"
-#include "sink.h"
 
 /* Starts zeroed but for the first two fields. It keeps the last archive open. */
 struct resolver {

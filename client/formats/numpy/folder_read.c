@@ -5,11 +5,11 @@
 #include "fairseq/hubert_shard.h"
 #include "file_names.h"
 #include "files.h"
+#include "formats.h"
 #include "json_walk.h"
 #include "lines.h"
 #include "npy.h"
 #include "python_loader.h"
-#include "readers.h"
 #include "zipped.h"
 
 struct reading {
@@ -22,7 +22,7 @@ struct reading {
     struct buffer key;
     struct held_array held;
     struct zipped zipped;
-    struct python_loader python;
+    struct worker python;
 };
 
 static struct slice stem_of(const FTSENT *entry) {
@@ -68,10 +68,9 @@ static status_t note_kind(struct reading *reading, const FTSENT *entry) {
 }
 
 static struct slice key_of(struct reading *reading, const FTSENT *entry) {
-    const char *exported = json_string_value(json_object_get(reading->exported_keys, entry->fts_name));
+    const json_t *exported = json_object_get(reading->exported_keys, entry->fts_name);
     if (exported && entry->fts_level == 1)
-        return slice_of(exported,
-                        json_string_length(json_object_get(reading->exported_keys, entry->fts_name)));
+        return slice_of(json_string_value(exported), json_string_length(exported));
     struct buffer *key = &reading->key;
     key->size = 0;
     if (entry->fts_level)
@@ -125,35 +124,31 @@ struct key_list {
 static status_t note_exported_key(void *context, struct slice name) {
     struct key_list *list = context;
     const char *file = (const char *)name.data;
-    json_t *key;
+    json_auto_t *key = NULL;
     TRY(json_walk_take(&list->walk, (const char *[]){NULL}, &key));
     bool is_used =
         json_is_string(key) && !strchr(file, '/') && access(PATH("%s/%s", list->folder, file), F_OK) == 0;
-    status_t status = is_used && json_object_set(list->keys, file, key) != 0 ? fail_memory() : ST_OK;
-    json_decref(key);
-    return status;
+    return is_used && json_object_set(list->keys, file, key) != 0 ? fail_memory() : ST_OK;
 }
 
 static status_t read_exported_keys(struct reading *reading, const char *folder) {
     struct path path = path_format("%s/" KEYS_FILE, folder);
-    struct lines text;
-    status_t status = lines_init(&text, path.text);
+    __attribute__((cleanup(lines_fini))) struct lines text;
+    TRY(lines_init(&text, path.text));
     struct key_list list = {.walk = lines_as_json(&text, JSON_ALLOW_NUL, "it is no JSON object"),
                             .folder = folder,
                             .keys = reading->exported_keys = json_object()};
-    if (status == ST_OK)
-        status = json_walk_members(&list.walk, note_exported_key, &list);
-    if (status == ST_OK)
-        status = json_walk_end(&list.walk);
-    lines_fini(&text);
-    return status == ST_OK ? ST_OK : fail(status, "its " KEYS_FILE " is damaged: %s", failure_text());
+    TRY(json_walk_members(&list.walk, note_exported_key, &list));
+    return json_walk_end(&list.walk);
 }
 
 static status_t read_all(struct reading *reading, const char *path) {
     TRY(stream_refuse_pipe(path));
     reading->root_size = strlen(path) + !path_has_suffix(path, "/");
-    if (access(PATH("%s/" KEYS_FILE, path), F_OK) == 0)
-        TRY(read_exported_keys(reading, path));
+    status_t status =
+        access(PATH("%s/" KEYS_FILE, path), F_OK) == 0 ? read_exported_keys(reading, path) : ST_OK;
+    if (status != ST_OK)
+        return fail(status, "its " KEYS_FILE " is damaged: %s", failure_text());
     if (reading->decodes)
         TRY(walk(reading, path, note_kind));
     TRY(walk(reading, path, read_file));
@@ -166,7 +161,7 @@ static status_t read_all(struct reading *reading, const char *path) {
 static status_t read_folder(struct sink *sink, const char *path, bool decodes) {
     struct reading reading = {.sink = sink, .decodes = decodes};
     status_t status = read_all(&reading, path);
-    python_loader_fini(&reading.python);
+    worker_stop(&reading.python, false);
     zipped_fini(&reading.zipped);
     held_array_fini(&reading.held);
     buffer_fini(&reading.key);

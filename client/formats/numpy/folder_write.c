@@ -8,10 +8,10 @@
 
 #include "canonical.h"
 #include "file_names.h"
+#include "formats.h"
 #include "npy.h"
 #include "output.h"
 #include "text.h"
-#include "writers.h"
 
 struct writing {
     int directory;
@@ -58,23 +58,28 @@ static bool is_member(const struct dirent *entry) {
     return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
-/* Counts a directory's entries, or removes them. */
-static size_t sweep(const char *path, bool removing) {
+static bool is_absent_or_empty(const char *path) {
     DIR *listing = opendir(path);
     if (!listing)
-        return errno != ENOENT;
-    size_t count = 0;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        count += is_member(entry);
-        if (removing)
-            unlinkat(dirfd(listing), entry->d_name, 0);
-    }
+        return errno == ENOENT;
+    const struct dirent *entry;
+    while ((entry = readdir(listing)) && !is_member(entry))
+        ;
     closedir(listing);
-    return count;
+    return !entry;
+}
+
+static void remove_folder(const char *path) {
+    DIR *listing = opendir(path);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing)
+        closedir(listing);
+    rmdir(path);
 }
 
 /* Moves the directory's files into its parent, and removes it. False with errno set. */
-static bool lift(const char *path) {
+static bool move_to_parent(const char *path) {
     DIR *listing = opendir(path);
     if (!listing)
         return false;
@@ -95,12 +100,10 @@ static status_t write_whole(struct arrays *arrays, const char *target, const cha
         return fail_errno("cannot write %s", QUOTE_TEXT(path));
     struct writing writing = {.directory = open(temporary.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     status_t status = fill(&writing, arrays, path);
-    if (status == ST_OK && !(exists ? lift(temporary.text) : rename(temporary.text, target) == 0))
+    if (status == ST_OK && !(exists ? move_to_parent(temporary.text) : rename(temporary.text, target) == 0))
         status = fail_errno("cannot write %s", QUOTE_TEXT(path));
-    if (status != ST_OK) {
-        sweep(temporary.text, true);
-        rmdir(temporary.text);
-    }
+    if (status != ST_OK)
+        remove_folder(temporary.text);
     if (writing.directory >= 0)
         close(writing.directory);
     buffer_fini(&writing.name);
@@ -113,7 +116,7 @@ status_t folder_write(struct arrays *arrays, const char *path) {
     struct path target;
     if (!realpath(path, target.text))
         TRY(path_absolute(path, &target));
-    if (sweep(target.text, false))
+    if (!is_absent_or_empty(target.text))
         return fail(ST_IO, "%s exists and is no empty folder; choose a new name, or remove it",
                     QUOTE_TEXT(path));
     output_hold_signals(true);

@@ -156,37 +156,30 @@ status_t npy_parse(struct held_array *npy) {
 }
 
 /* The header says how much to read, so an endless file is refused at once. */
-static status_t read_as_declared(FILE *file, struct buffer *bytes) {
+status_t npy_read(struct held_array *held, const char *path) {
+    __attribute__((cleanup(close_if_open))) FILE *file = NULL;
+    struct buffer *bytes = &held->storage;
     struct header header = {0};
     size_t start;
     size_t size;
+    TRY(stream_open(path, &file));
+    bytes->size = 0;
     TRY(stream_append_rest(file, bytes, 2 * MAX_HEADER_SIZE));
     TRY(read_header(buffer_slice(bytes), &header, &start));
     TRY(array_measure(header.node.dtype, header.node.ndim, header.node.shape, &size));
-    return start + size < bytes->size ? ST_OK
-                                      : stream_append_rest(file, bytes, start + size + 1 - bytes->size);
-}
-
-status_t npy_read(struct held_array *held, const char *path) {
-    FILE *file;
-    TRY(stream_open(path, &file));
-    held->storage.size = 0;
-    status_t status = read_as_declared(file, &held->storage);
-    fclose(file);
-    return status == ST_OK ? npy_parse(held) : status;
+    if (start + size >= bytes->size)
+        TRY(stream_append_rest(file, bytes, start + size + 1 - bytes->size));
+    return npy_parse(held);
 }
 
 status_t npy_rows_init(struct npy_rows *rows, const char *path) {
     *rows = (struct npy_rows){0};
     TRY(stream_open(path, &rows->file));
-    struct buffer head = {0};
+    __attribute__((cleanup(buffer_fini))) struct buffer head = {0};
     struct header header = {0};
-    size_t start = 0;
-    status_t status = stream_append_rest(rows->file, &head, 2 * MAX_HEADER_SIZE);
-    if (status == ST_OK)
-        status = read_header(buffer_slice(&head), &header, &start);
-    buffer_fini(&head);
-    TRY(status);
+    size_t start;
+    TRY(stream_append_rest(rows->file, &head, 2 * MAX_HEADER_SIZE));
+    TRY(read_header(buffer_slice(&head), &header, &start));
     if (header.node.ndim == 0 || (header.fortran_order && header.node.ndim > 1))
         return fail(ST_BAD_VALUE, "its array does not lie row by row; save it with np.ascontiguousarray()");
     rows->dtype = header.node.dtype;
@@ -207,8 +200,7 @@ status_t npy_rows_next(struct npy_rows *rows, uint64_t count, struct held_array 
 }
 
 void npy_rows_fini(struct npy_rows *rows) {
-    if (rows->file)
-        fclose(rows->file);
+    close_if_open(&rows->file);
 }
 
 status_t npy_append_header(struct buffer *out, const pc_array *array) {
@@ -226,16 +218,15 @@ status_t npy_append_header(struct buffer *out, const pc_array *array) {
     return ST_OK;
 }
 
+static status_t write_whole(struct output *output, const char *path, const pc_array *array) {
+    __attribute__((cleanup(buffer_fini))) struct buffer header = {0};
+    TRY(npy_append_header(&header, array));
+    TRY(output_begin(output, path));
+    TRY(output_write(output, buffer_slice(&header)));
+    return output_write(output, array_bytes(array));
+}
+
 status_t npy_write(const char *path, const pc_array *array) {
-    struct buffer header = {0};
     struct output output = {0};
-    status_t status = npy_append_header(&header, array);
-    if (status == ST_OK)
-        status = output_begin(&output, path);
-    if (status == ST_OK)
-        status = output_write(&output, buffer_slice(&header));
-    if (status == ST_OK)
-        status = output_write(&output, array_bytes(array));
-    buffer_fini(&header);
-    return output_end(&output, status);
+    return output_end(&output, write_whole(&output, path, array));
 }

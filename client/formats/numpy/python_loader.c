@@ -24,24 +24,20 @@ static status_t await_reply(struct worker *worker, json_t **reply, struct slice 
 static status_t start(struct worker *worker) {
     struct path python = python_find();
     TRY(worker_start(worker, (const char *[]){python.text, "-c", PYTHON_RUN("_loader"), NULL}));
-    json_t *hello;
+    json_auto_t *hello = NULL;
     if (await_reply(worker, &hello, NULL) != ST_OK)
         return fail(ST_IO, "%s as it started; " PYTHON_ADVICE, failure_text());
-    json_decref(hello);
     return ST_OK;
 }
 
-status_t python_loader_read(struct python_loader *loader, struct sink *sink, const char *path,
-                            struct slice key) {
-    struct worker *worker = &loader->worker;
+status_t python_loader_read(struct worker *worker, struct sink *sink, const char *path, struct slice key) {
     if (!worker->pid)
         TRY(start(worker));
     /* In hex, as a path need not be UTF-8. */
-    for (const char *c = path; *c; c++)
-        buffer_printf(&worker->outgoing, "%02x", (uint8_t)*c);
+    buffer_append_hex(&worker->outgoing, slice_of_text(path));
     buffer_append_text(&worker->outgoing, "\n");
     TRY(buffer_status(&worker->outgoing));
-    json_t *reply = NULL;
+    json_auto_t *reply = NULL;
     struct slice packed;
     pc_record *record = NULL;
     status_t read = await_reply(worker, &reply, &packed);
@@ -56,10 +52,5 @@ status_t python_loader_read(struct python_loader *loader, struct sink *sink, con
     else
         sink->skip(sink, path, key);
     pc_record_free(record);
-    json_decref(reply);
     return status;
-}
-
-void python_loader_fini(struct python_loader *loader) {
-    worker_stop(&loader->worker, false);
 }

@@ -16,3 +16,7 @@ struct zipped {
 /* False if the file is left for Python. */
 bool zipped_read(struct zipped *zipped, const char *path, bool is_npz);
 void zipped_fini(struct zipped *zipped);
+
+/* False unless it is the archive of one dense tensor. Its pickle is compared with the one form that such a
+ * tensor has, and never run. */
+bool torch_tensor_read(const struct zip *zip, struct held_array *held);

@@ -4,12 +4,11 @@
 #include "canonical.h"
 #include "checksum.h"
 #include "description.h"
+#include "formats.h"
 #include "held_array.h"
 #include "json_walk.h"
 #include "output.h"
-#include "readers.h"
 #include "text.h"
-#include "writers.h"
 
 #define METADATA "__metadata__"
 
@@ -79,9 +78,8 @@ static status_t take_entry(struct reading *reading, json_t **entry) {
 static status_t note_name(void *context, struct slice name) {
     struct reading *reading = context;
     buffer_append(&reading->hashes, &(uint64_t){checksum_64(name, 0)}, sizeof(uint64_t));
-    json_t *entry;
+    json_auto_t *entry = NULL;
     TRY(take_entry(reading, &entry));
-    json_decref(entry);
     return buffer_status(&reading->hashes);
 }
 
@@ -116,12 +114,11 @@ static status_t read_entry(void *context, struct slice key) {
     struct reading *reading = context;
     if (slice_is(key, METADATA))
         return json_walk_skip(&reading->walk);
-    json_t *entry;
+    json_auto_t *entry = NULL;
     TRY(take_entry(reading, &entry));
     status_t read =
         entry ? read_tensor(reading->file, sizeof(uint64_t) + reading->header.size, entry, &reading->held)
               : ST_BAD_VALUE;
-    json_decref(entry);
     return sink_settle(reading->sink, reading->path, key, read, &reading->held.array);
 }
 
