@@ -5,6 +5,9 @@
 #include "splitter.h"
 #include "unicode.h"
 
+/* From which a weak sign counts. */
+enum { FEWEST_ROWS = 3 };
+
 /* Chinese or Japanese, which with a digit in it would pass for an identifier. */
 static bool is_unspaced_prose(struct slice cell) {
     size_t wide = 0;
@@ -55,6 +58,7 @@ void column_profile_add(struct column_profile *column, struct slice cell, struct
     column->counts[NUMBER_LIST] += cell_is_number_list(cell);
     column->counts[ANY_PATH] += cell_is_path(cell);
     column->counts[PHONES] += phones_is_likely(cell);
+    column->counts[ARPABET] += phones_is_arpabet(cell);
     column->counts[IPA] += phones_has_ipa(cell);
     struct slice word = cell_first_word(cell);
     column->counts[LED_BY_COLON] += word.size > 1 && cell_has_any(slice_of(word.data, word.size - 1), ":");
@@ -71,8 +75,10 @@ void column_profile_add(struct column_profile *column, struct slice cell, struct
 }
 
 struct text_doubt column_profile_doubt(const struct column_profile *text, char separator, bool wants_phones) {
-    bool has_phones = mostly(text, PHONES);
     size_t cells = text->counts[FILLED];
+    /* A row or two of short words, such as "he gave it to us", look like phones by chance. */
+    bool has_phones =
+        mostly(text, PHONES) && (cells >= FEWEST_ROWS || mostly(text, IPA) || mostly(text, ARPABET));
     if (mostly(text, ANY_PATH))
         return (struct text_doubt){"seems to have paths where the texts should be", ANY_PATH};
     if (mostly(text, NUMBER_LIST))
@@ -82,7 +88,7 @@ struct text_doubt column_profile_doubt(const struct column_profile *text, char s
     if (!has_phones && mostly(text, NAME) && mostly(text, REPEATED))
         return (struct text_doubt){"repeats a few words, which could be speakers' names or what is spoken",
                                    NAME};
-    if (separator == SEPARATOR_SPACE && cells >= 3 && text->counts[LED_BY_IDENTIFIER] == cells)
+    if (separator == SEPARATOR_SPACE && cells >= FEWEST_ROWS && text->counts[LED_BY_IDENTIFIER] == cells)
         return (struct text_doubt){"seems to have another column as its first word", LED_BY_IDENTIFIER};
     if (separator == SEPARATOR_NONE && mostly(text, LED_BY_COLON))
         return (struct text_doubt){"seems to have another column and a colon before its texts", LED_BY_COLON};

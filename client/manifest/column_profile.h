@@ -20,6 +20,7 @@ enum trait {
     DIGITS,
     NUMBER_LIST,
     PHONES,
+    ARPABET,
     IPA,
     /* Of a cell's first word, where more follows. */
     LED_BY_DATA, /* a path, or a number with a point, among its first three words */

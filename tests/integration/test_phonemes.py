@@ -27,7 +27,7 @@ def test_two_spellings_give_one_record(corpus, name):
 
 
 def test_a_long_clause_keeps_all_its_words(corpus):
-    build(corpus, "long-clause", "en-us")
+    build(corpus, "long-clause", "en-us", "--columns", "key,text")
     assert spelt(corpus)["a1"].split() == spelt(corpus)["a2"].split() * 100
 
 
@@ -61,7 +61,7 @@ def test_a_defect_is_told_once_and_strict_rejects_even_stored_rows(corpus, name,
     ],
 )
 def test_rows_that_the_voice_cannot_read_are_bad(corpus, name, voice, stored, cause):
-    said = build(corpus, name, voice, status=1)
+    said = build(corpus, name, voice, "--columns", "key,text", status=1)
     assert (said["stored"], said["stderr"].count(cause)) == (len(stored), said["rejected"])
     assert not stored or list(corpus.records()) == stored
 

@@ -150,6 +150,10 @@ def test_a_build_refuses_speakers_for_texts_until_it_is_told(corpus):
     assert corpus.cache.dataset("d")["a0"] == "ann"
 
 
+def test_one_row_of_short_words_is_not_taken_for_phones():
+    assert good(read("a1|he gave it to us\n")[1]) == [("a1", "he gave it to us")]
+
+
 def test_phones_are_refused_for_a_producer_of_words():
     assert b"give a file with the text, or use --ipa" in run_reader(three("a{}|DH AH0 K AE1 T")).stderr
 
