@@ -26,8 +26,8 @@ struct sink {
 typedef status_t file_reader(struct sink *sink, const char *path);
 
 /* Takes the array if reading it gave ST_OK, and else skips the entry. */
-MUST_CHECK static inline status_t sink_settle(struct sink *sink, const char *place, struct slice key,
-                                              status_t read, const pc_array *array) {
+MUST_CHECK static inline status_t sink_take_or_skip(struct sink *sink, const char *place, struct slice key,
+                                                    status_t read, const pc_array *array) {
     if (read == ST_OK)
         return sink->take(sink, place, key, &(pc_value){.kind = PC_ARRAY, .as.array = *array});
     sink->skip(sink, place, key);

@@ -300,20 +300,13 @@ static status_t assign_roles(struct table_layout *layout, const struct column_ch
     return check_rivals(layout, choice, columns);
 }
 
-static void free_profiles(struct column_profile **columns) {
-    free(*columns);
-}
-
-status_t column_guess(struct table_layout *layout, struct table_sample sample) {
+static status_t use_profiles(struct table_layout *layout, struct table_sample sample, size_t count,
+                             struct column_profile *columns) {
     const struct column_choice *choice = sample.choice;
-    size_t count = usual_count(sample, layout->dialect);
-    __attribute__((cleanup(free_profiles))) struct column_profile *columns = calloc(count, sizeof *columns);
-    if (!columns)
-        return fail_memory();
-    profile(sample, layout->dialect, count, columns);
     layout->width = count;
     while (layout->width > 1 && !columns[layout->width - 1].counts[FILLED])
         layout->width--;
+    /* A list with --layout says that the first row is data, however it looks. */
     if (!choice->listed_count || !layout->is_chosen)
         TRY(check_first_row(layout, sample, columns));
     if (choice->listed_count)
@@ -321,4 +314,15 @@ status_t column_guess(struct table_layout *layout, struct table_sample sample) {
     TRY(assign_roles(layout, choice, columns));
     layout->speaker_column = guess_speaker(layout, columns);
     return ST_OK;
+}
+
+status_t column_guess(struct table_layout *layout, struct table_sample sample) {
+    size_t count = usual_count(sample, layout->dialect);
+    struct column_profile *columns = calloc(count, sizeof *columns);
+    if (!columns)
+        return fail_memory();
+    profile(sample, layout->dialect, count, columns);
+    status_t status = use_profiles(layout, sample, count, columns);
+    free(columns);
+    return status;
 }

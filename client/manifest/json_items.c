@@ -37,6 +37,21 @@ bool json_items_detect(struct line_cursor start) {
     return objects && objects * 2 >= lines;
 }
 
+status_t json_items_check_not_wrapped(struct line_cursor start) {
+    struct slice first = NO_SLICE;
+    for (struct slice line; start.lines_read < MAX_TITLE_ROWS && splitter_line(&start, &line) == ST_OK;) {
+        if (!(line = cell_trim(line)).size)
+            continue;
+        if (!starts_with_any(line, "#`") && !slice_starts_with(line, slice_of_text("//")))
+            break;
+        first = first.size ? first : line;
+        if (opens_json(cell_trim(start.rest)))
+            return fail(ST_BAD_VALUE, "%s stands before its JSON; remove comments and Markdown fences",
+                        QUOTE(first));
+    }
+    return ST_OK;
+}
+
 static void advance(struct line_cursor *cursor, size_t size) {
     const uint8_t *text = cursor->rest.data;
     for (size_t i = 0; i < size; i++)

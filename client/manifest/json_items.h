@@ -19,6 +19,8 @@ struct json_item {
 
 /* Whether the text is meant as JSON. */
 bool json_items_detect(struct line_cursor start);
+/* Fails if it is JSON behind a comment or a Markdown fence, whose lines would be taken for a table's. */
+MUST_CHECK status_t json_items_check_not_wrapped(struct line_cursor start);
 enum json_container json_items_container(struct line_cursor start, const struct column_choice *choice);
 
 /* As splitter_line(). Leaves item->line at 0 where it has only moved on. */

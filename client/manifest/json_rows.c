@@ -159,7 +159,7 @@ static status_t choose_fields(struct json_rows *rows, const struct layout *layou
     return ST_OK;
 }
 
-static void note_offset(const struct json_rows *rows, const char *name, struct survey *survey) {
+static void track_offset(const struct json_rows *rows, const char *name, struct survey *survey) {
     const char *key = json_string_value(field_of(rows, ROLE_KEY));
     json_t *offset = json_object_get(rows->object, name);
     const json_t *first = key ? json_object_get(survey->offsets, key) : NULL;
@@ -185,7 +185,7 @@ static status_t survey_item(struct json_rows *rows, const struct json_item *item
     survey->fitting[layout - layouts]++;
     TRY(choose_fields(rows, layout, survey));
     if (layout->offset)
-        note_offset(rows, layout->offset, survey);
+        track_offset(rows, layout->offset, survey);
     return ST_OK;
 }
 

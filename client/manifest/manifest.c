@@ -103,6 +103,8 @@ static status_t start_reading(struct manifest *manifest, const char *path,
     bool is_json = source.layout ? source.layout->is_json : json_items_detect(source.start);
     if (!is_json)
         TRY(check_first_line(source.start, failed_line));
+    if (!is_json && !source.layout)
+        TRY(json_items_check_not_wrapped(source.start));
     if (decoder_check_text(&manifest->decoder) != ST_OK)
         return fail(ST_BAD_VALUE, "%s; if it is a manifest, pass its --encoding", failure_text());
     manifest->reader = is_json ? &json_rows_reader : &table_rows_reader;
@@ -173,6 +175,8 @@ static void check_row(const struct manifest *manifest, struct manifest_row *row)
         row->problem = check_value(manifest, row->columns[i].value);
     if (!row->problem && row->object && !(row->problem = check_value(manifest, row->key)))
         row->problem = check_value(manifest, row->text);
+    if (!row->problem && row->text.size && memmem(row->text.data, row->text.size, "\x1b[", 2))
+        row->problem = "the text holds a terminal's colour code; write the file again without colours";
     if (!row->problem && !row->key.size)
         row->problem = "the key is empty or missing; fill it in, or remove the row";
     if (!row->problem && !row->text.size && manifest_has_text(manifest) && !manifest->choice.text_optional)

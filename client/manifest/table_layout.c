@@ -213,7 +213,7 @@ static status_t use_named(struct table_layout *layout, struct column_choice *cho
                 named->name, named->columns);
 }
 
-static void note_habits(struct table_layout *layout, struct table_sample sample) {
+static void find_habits(struct table_layout *layout, struct table_sample sample) {
     size_t rows = 0;
     size_t identifiers = 0;
     size_t numbers[MAX_COLUMNS] = {0};
@@ -335,7 +335,7 @@ status_t table_layout_init(struct table_layout *layout, struct row_source source
     layout->hash_keys |= source.choice->listed_count || column_choice_is_named(&choice);
     TRY(store_names(layout, sample));
     TRY(check_rivals(layout, sample));
-    note_habits(layout, sample);
+    find_habits(layout, sample);
     find_titles(layout, sample, source.notes);
     status_t status = check_text_column(layout, sample, has_own_columns);
     failure_save(source.text_refusal, status == ST_OK ? check_quotes(layout, sample) : status);

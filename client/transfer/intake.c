@@ -101,7 +101,7 @@ static status_t compare_waiting(struct intake *intake) {
     return status;
 }
 
-static status_t note_outcome(struct intake *intake, status_t status) {
+static status_t remember_failure(struct intake *intake, status_t status) {
     intake->failed |= status != ST_OK;
     return status;
 }
@@ -113,12 +113,12 @@ static status_t add_new(struct intake *intake, const char *place, struct slice e
     struct record record = {0};
     record_locate(entry, &record);
     if (!intake->compares)
-        return note_outcome(intake, store(intake, place, &record));
+        return remember_failure(intake, store(intake, place, &record));
     buffer_append(&intake->waiting, entry.data, entry.size);
     buffer_append(&intake->places, place, strlen(place) + 1);
     intake->waiting_bytes += record.head_size + record.plain_size;
     bool full = ++intake->waiting_count == COMPARED_TOGETHER || intake->waiting_bytes >= BATCH_BYTES;
-    return note_outcome(intake, full ? compare_waiting(intake) : ST_OK);
+    return remember_failure(intake, full ? compare_waiting(intake) : ST_OK);
 }
 
 status_t intake_add_entry(struct intake *intake, const char *place, struct slice entry) {
@@ -128,7 +128,7 @@ status_t intake_add_entry(struct intake *intake, const char *place, struct slice
     record_locate(entry, &record);
     bool is_new;
     uint64_t first;
-    TRY(note_outcome(intake, seen_keys_add(&intake->seen, record.key, record.checksum, &is_new, &first)));
+    TRY(remember_failure(intake, seen_keys_add(&intake->seen, record.key, record.checksum, &is_new, &first)));
     if (is_new)
         return add_new(intake, place, entry);
     intake->counts.repeated += first == record.checksum;
@@ -164,8 +164,8 @@ status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only
 }
 
 status_t intake_flush(struct intake *intake) {
-    TRY(note_outcome(intake, compare_waiting(intake)));
-    return note_outcome(intake, pass_on(intake, pc_batch_commit));
+    TRY(remember_failure(intake, compare_waiting(intake)));
+    return remember_failure(intake, pass_on(intake, pc_batch_commit));
 }
 
 void intake_fini(struct intake *intake) {

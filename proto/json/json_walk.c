@@ -72,11 +72,15 @@ static status_t take_one_of(struct json_walk *walk, const char *allowed, int *c)
     return ST_OK;
 }
 
+static bool is_number_sign(uint8_t c) {
+    return c == '+' || c == '-' || c == '.';
+}
+
 /* Of the string, number or word that the text starts with. More than the text's if a string is not closed. */
 static size_t token_size(struct slice text) {
     size_t size = 1;
     if (text.data[0] != '"') {
-        while (size < text.size && (isalnum(text.data[size]) || memchr("+-.", text.data[size], 3)))
+        while (size < text.size && (isalnum(text.data[size]) || is_number_sign(text.data[size])))
             size++;
         return size;
     }

@@ -299,6 +299,8 @@ REFUSED = {
     "cut array": (json.dumps(ROWS)[:-9], "", "cut short"),
     "array without its end": (json.dumps(ROWS)[:-1], "", "cut short"),
     "joined arrays": (json.dumps(ROWS) * 2, "", "more text follows"),
+    "JSON in a fence": (f"```json\n{json.dumps(ROWS, indent=1)}\n```\n", "--no-text", "before its JSON"),
+    "JSON after a comment": ("// mine\n\n" + json.dumps(dict(BOTH), indent=1), "", '"// mine" stands before'),
     "empty array": ("[]", "", "no rows"),
     "arrays in an array": (json.dumps(BOTH), "", "no JSON object"),
     "columns of pandas": (

@@ -95,6 +95,7 @@ BAD_ROWS = {
     "open quote": (f'a1,{A}\na3,"Wait\na2,"{B}"\n', "a3", "does not close"),
     "stray CR": (f"a1|{A}\na3|Yes\rsir\na2|{B}\n", "a3", "carriage return"),
     "zero byte": (f"a1|{A}\na3|Yes\0\na2|{B}\n", "a3", "zero byte"),
+    "colour codes": (f"a1|{A}\na3|\x1b[32mYes.\x1b[0m\na2|{B}\n", "a3", "colour code"),
     "commented out": (f"a1|{A}\n#a3|Yes.\na2|{B}\n", "#a3", "commented out"),
     "joined without a break": (f"a1 {A}\na3 Yes.\ufeffa4 No.\na2 {B}\n", "a3", "byte order mark"),
     "wrapped Kaldi line": (f"a1 {A}\nand so on\na2 {B}\n", "and", "first word"),

@@ -110,7 +110,7 @@ static status_t read_entries(struct reading *reading, struct sink *sink, const c
         struct slice key;
         TRY(fairseq_keys_next(&reading->keys, &key));
         status_t read = read_entry(reading, entry);
-        TRY(sink_settle(sink, data.text, key, read, &reading->held.array));
+        TRY(sink_take_or_skip(sink, data.text, key, read, &reading->held.array));
     }
     return ST_OK;
 }

@@ -85,7 +85,7 @@ static status_t read_line(void *context, const struct lines *lines, struct slice
     struct slice key;
     TRY(fairseq_keys_next(&reading->keys, &key));
     status_t read = encode(reading, line);
-    return sink_settle(reading->sink, lines_place(lines).text, key, read, &reading->held.array);
+    return sink_take_or_skip(reading->sink, lines_place(lines).text, key, read, &reading->held.array);
 }
 
 static const char *first_existing(const struct path *paths, size_t count) {

@@ -90,7 +90,7 @@ static status_t give_entries(struct sink *sink, const char *path, const struct s
         if (npy_rows_next(rows, length_at(shard, i), &held) != ST_OK)
             return fail(ST_BAD_VALUE, "from %s on, %zu entries cannot be read: %s", QUOTE(key),
                         entry_count(shard) - i, failure_text());
-        TRY(sink_settle(sink, path, key, ST_OK, &held.array));
+        TRY(sink_take_or_skip(sink, path, key, ST_OK, &held.array));
     }
     return ST_OK;
 }

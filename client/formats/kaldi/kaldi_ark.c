@@ -36,7 +36,7 @@ status_t kaldi_ark_read(struct sink *sink, const char *path) {
         status_t read = kaldi_object_read(file, &held);
         if (read != ST_OK && !feof(file))
             failure_set("%s; what follows in this file cannot be found without its .scp", failure_text());
-        TRY(sink_settle(sink, path, key, read, &held.array));
+        TRY(sink_take_or_skip(sink, path, key, read, &held.array));
         if (read != ST_OK)
             return ST_OK;
     }

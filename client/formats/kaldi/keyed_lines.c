@@ -23,7 +23,7 @@ static status_t read_line(void *context, const struct lines *lines, struct slice
         return ST_OK;
     status_t read = reading->holds_integers ? read_integers(&reading->held, line)
                                             : reference_read(&reading->resolver, line, &reading->held);
-    return sink_settle(reading->sink, lines_place(lines).text, key, read, &reading->held.array);
+    return sink_take_or_skip(reading->sink, lines_place(lines).text, key, read, &reading->held.array);
 }
 
 static status_t read_list(struct sink *sink, const char *path, bool holds_integers) {

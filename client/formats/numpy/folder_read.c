@@ -61,7 +61,7 @@ static status_t walk(struct reading *reading, const char *path,
     return status;
 }
 
-static status_t note_kind(struct reading *reading, const FTSENT *entry) {
+static status_t add_kind(struct reading *reading, const FTSENT *entry) {
     if (is_npy(entry) && !is_statistics(entry))
         reading->kinds |= 1U << coqui_kind(stem_of(entry));
     return ST_OK;
@@ -111,7 +111,7 @@ static status_t read_file(struct reading *reading, const FTSENT *entry) {
         sink->remark(sink, entry->fts_path, "left out: Coqui computes its statistics again from the values");
         return ST_OK;
     }
-    return sink_settle(sink, entry->fts_path, key, read, &reading->held.array);
+    return sink_take_or_skip(sink, entry->fts_path, key, read, &reading->held.array);
 }
 
 struct key_list {
@@ -121,7 +121,7 @@ struct key_list {
 };
 
 /* Only the keys of files that are there are kept, so the list's length does not decide the memory. */
-static status_t note_exported_key(void *context, struct slice name) {
+static status_t keep_exported_key(void *context, struct slice name) {
     struct key_list *list = context;
     const char *file = (const char *)name.data;
     json_auto_t *key = NULL;
@@ -138,7 +138,7 @@ static status_t read_exported_keys(struct reading *reading, const char *folder) 
     struct key_list list = {.walk = lines_as_json(&text, JSON_ALLOW_NUL, "it is no JSON object"),
                             .folder = folder,
                             .keys = reading->exported_keys = json_object()};
-    TRY(json_walk_members(&list.walk, note_exported_key, &list));
+    TRY(json_walk_members(&list.walk, keep_exported_key, &list));
     return json_walk_end(&list.walk);
 }
 
@@ -150,7 +150,7 @@ static status_t read_all(struct reading *reading, const char *path) {
     if (status != ST_OK)
         return fail(status, "its " KEYS_FILE " is damaged: %s", failure_text());
     if (reading->decodes)
-        TRY(walk(reading, path, note_kind));
+        TRY(walk(reading, path, add_kind));
     TRY(walk(reading, path, read_file));
     return reading->found
                ? ST_OK

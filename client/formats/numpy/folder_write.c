@@ -72,7 +72,7 @@ static bool is_absent_or_empty(const char *path) {
 static void remove_folder(const char *path) {
     DIR *listing = opendir(path);
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        unlinkat(dirfd(listing), entry->d_name, 0);
+        unlink(PATH("%s/%s", path, entry->d_name));
     if (listing)
         closedir(listing);
     rmdir(path);

@@ -32,15 +32,15 @@ static bool take(struct slice *pickle, const char *opcodes) {
     return slice_starts_with(*pickle, slice_of_text(opcodes)) && take_bytes(pickle, strlen(opcodes), &taken);
 }
 
-/* With the opcode that notes an object for later use, and its number. */
-static bool take_noted(struct slice *pickle, const char *opcodes) {
+/* With the opcode that puts an object in the memo, and its number. */
+static bool take_memoized(struct slice *pickle, const char *opcodes) {
     struct slice number;
     return take(pickle, opcodes) && take(pickle, "q") && take_bytes(pickle, 1, &number);
 }
 
 static bool take_text(struct slice *pickle, struct slice *text) {
     return take(pickle, "X") && take_bytes(pickle, 4, text) &&
-           take_bytes(pickle, load_le(text->data, 4), text) && take_noted(pickle, "");
+           take_bytes(pickle, load_le(text->data, 4), text) && take_memoized(pickle, "");
 }
 
 static bool take_number(struct slice *pickle, uint64_t *number) {
@@ -62,8 +62,8 @@ static bool take_tuple(struct slice *pickle, uint64_t *numbers, size_t *count) {
         *pickle = ahead;
     static const char *const short_ends[] = {NULL, "\x85", "\x86", "\x87"};
     if (is_long)
-        return take_noted(pickle, "t");
-    return *count && *count < COUNT_OF(short_ends) && take_noted(pickle, short_ends[*count]);
+        return take_memoized(pickle, "t");
+    return *count && *count < COUNT_OF(short_ends) && take_memoized(pickle, short_ends[*count]);
 }
 
 static bool take_storage(struct slice *pickle, struct view *view) {
@@ -74,21 +74,21 @@ static bool take_storage(struct slice *pickle, struct view *view) {
     while (view->dtype < COUNT_OF(storage_classes) &&
            !(storage_classes[view->dtype] && take(pickle, storage_classes[view->dtype])))
         view->dtype++;
-    return view->dtype < COUNT_OF(storage_classes) && take_noted(pickle, "Storage\n") &&
+    return view->dtype < COUNT_OF(storage_classes) && take_memoized(pickle, "Storage\n") &&
            take_text(pickle, &text) && slice_is(text, "0") && take_text(pickle, &text) /* its device */ &&
-           take_number(pickle, &view->stored) && take_noted(pickle, "t") && take(pickle, "Q");
+           take_number(pickle, &view->stored) && take_memoized(pickle, "t") && take(pickle, "Q");
 }
 
 /* _rebuild_tensor_v2(storage, offset, shape, strides, requires_grad, OrderedDict()) */
 static bool parse(struct slice pickle, struct view *view) {
     size_t stride_count;
-    return take_noted(&pickle, "\x80\2ctorch._utils\n_rebuild_tensor_v2\n") && take(&pickle, "(") &&
+    return take_memoized(&pickle, "\x80\2ctorch._utils\n_rebuild_tensor_v2\n") && take(&pickle, "(") &&
            take_storage(&pickle, view) && take_number(&pickle, &view->offset) &&
            take_tuple(&pickle, view->shape, &view->ndim) &&
            take_tuple(&pickle, view->strides, &stride_count) && stride_count == view->ndim &&
            (take(&pickle, "\x88") || take(&pickle, "\x89")) &&
-           take_noted(&pickle, "ccollections\nOrderedDict\n") && take_noted(&pickle, ")R") &&
-           take_noted(&pickle, "t") && take_noted(&pickle, "R") && slice_is(pickle, ".");
+           take_memoized(&pickle, "ccollections\nOrderedDict\n") && take_memoized(&pickle, ")R") &&
+           take_memoized(&pickle, "t") && take_memoized(&pickle, "R") && slice_is(pickle, ".");
 }
 
 /* Also bounds the tensor's size by its storage's. */

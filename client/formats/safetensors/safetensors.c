@@ -75,7 +75,7 @@ static status_t take_entry(struct reading *reading, json_t **entry) {
     return json_walk_take(&reading->walk, used, entry);
 }
 
-static status_t note_name(void *context, struct slice name) {
+static status_t add_name_hash(void *context, struct slice name) {
     struct reading *reading = context;
     buffer_append(&reading->hashes, &(uint64_t){checksum_64(name, 0)}, sizeof(uint64_t));
     json_auto_t *entry = NULL;
@@ -96,7 +96,7 @@ static int by_value(const void *a, const void *b) {
 
 /* A pass of its own, so that nothing is stored from a file whose header is damaged. */
 static status_t check_header(struct reading *reading) {
-    TRY(walk_header(reading, note_name));
+    TRY(walk_header(reading, add_name_hash));
     uint64_t *hashes = (uint64_t *)reading->hashes.data;
     size_t count = reading->hashes.size / sizeof *hashes;
     if (count)
@@ -119,7 +119,7 @@ static status_t read_entry(void *context, struct slice key) {
     status_t read =
         entry ? read_tensor(reading->file, sizeof(uint64_t) + reading->header.size, entry, &reading->held)
               : ST_BAD_VALUE;
-    return sink_settle(reading->sink, reading->path, key, read, &reading->held.array);
+    return sink_take_or_skip(reading->sink, reading->path, key, read, &reading->held.array);
 }
 
 static status_t read_all(struct reading *reading) {
