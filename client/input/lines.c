@@ -54,7 +54,8 @@ static status_t fill_window(void *decoder, struct slice *rest, size_t wanted) {
 }
 
 struct json_walk lines_as_json(struct lines *lines, size_t flags, const char *complaint) {
-    return (struct json_walk){lines->cursor.rest, fill_window, &lines->decoder, flags, complaint};
+    return (struct json_walk){lines->cursor.rest, fill_window, &lines->decoder, flags,
+                              .complaint = complaint};
 }
 
 status_t lines_next(struct lines *lines, struct slice *line) {
@@ -86,11 +87,12 @@ void lines_fini(struct lines *lines) {
 status_t lines_each(const char *path,
                     status_t (*visit)(void *context, const struct lines *lines, struct slice line),
                     void *context) {
-    struct lines lines;
-    status_t status = lines_init(&lines, path);
-    for (struct slice line; status == ST_OK && (status = lines_next(&lines, &line)) == ST_OK;)
-        status = visit(context, &lines, line);
-    lines_fini(&lines);
+    __attribute__((cleanup(lines_fini))) struct lines lines;
+    TRY(lines_init(&lines, path));
+    status_t status;
+    for (struct slice line; (status = lines_next(&lines, &line)) == ST_OK;)
+        if ((status = visit(context, &lines, line)) != ST_OK)
+            break;
     return status == ST_MISS ? ST_OK : status;
 }
 

@@ -34,7 +34,8 @@ static status_t pass_on(struct intake *intake, status_t (*send)(pc_batch *batch)
 }
 
 static status_t store(struct intake *intake, const char *place, const struct record *entry) {
-    TRY(intake->batch ? ST_OK : pc_batch_new(intake->dataset, &intake->batch));
+    if (!intake->batch)
+        TRY(pc_batch_new(intake->dataset, &intake->batch));
     status_t status = pc_batch_add_entry(intake->batch, (pc_bytes){entry->start, record_size(entry)});
     if (status == ST_OK && pc_batch_full(intake->batch))
         TRY(pass_on(intake, batch_send));
@@ -50,13 +51,12 @@ static bool same_bytes(struct slice stored, const struct record *entry, const js
     if (!tolerance && slice_equal(stored, record_bytes(entry)))
         return true;
     /* It may be coded, or have the blocks of an earlier format. */
-    struct buffer expected = {0};
-    bool same = coding_append_plain(&expected, entry, RECORD_NO_SEED) == ST_OK;
-    if (same && coding_round(expected.data, tolerance))
+    __attribute__((cleanup(buffer_fini))) struct buffer expected = {0};
+    if (coding_append_plain(&expected, entry, RECORD_NO_SEED) != ST_OK)
+        return false;
+    if (coding_round(expected.data, tolerance))
         record_seal(expected.data, RECORD_NO_SEED);
-    same = same && slice_equal(stored, buffer_slice(&expected));
-    buffer_fini(&expected);
-    return same;
+    return slice_equal(stored, buffer_slice(&expected));
 }
 
 /* Whether either is compressed does not matter. A stored record keeps its source and its trace where the
@@ -101,7 +101,7 @@ static status_t compare_waiting(struct intake *intake) {
     return status;
 }
 
-static status_t note_outcome(struct intake *intake, status_t status) {
+static status_t remember_failure(struct intake *intake, status_t status) {
     intake->failed |= status != ST_OK;
     return status;
 }
@@ -113,12 +113,12 @@ static status_t add_new(struct intake *intake, const char *place, struct slice e
     struct record record = {0};
     record_locate(entry, &record);
     if (!intake->compares)
-        return note_outcome(intake, store(intake, place, &record));
+        return remember_failure(intake, store(intake, place, &record));
     buffer_append(&intake->waiting, entry.data, entry.size);
     buffer_append(&intake->places, place, strlen(place) + 1);
     intake->waiting_bytes += record.head_size + record.plain_size;
     bool full = ++intake->waiting_count == COMPARED_TOGETHER || intake->waiting_bytes >= BATCH_BYTES;
-    return note_outcome(intake, full ? compare_waiting(intake) : ST_OK);
+    return remember_failure(intake, full ? compare_waiting(intake) : ST_OK);
 }
 
 status_t intake_add_entry(struct intake *intake, const char *place, struct slice entry) {
@@ -128,7 +128,7 @@ status_t intake_add_entry(struct intake *intake, const char *place, struct slice
     record_locate(entry, &record);
     bool is_new;
     uint64_t first;
-    TRY(note_outcome(intake, seen_keys_add(&intake->seen, record.key, record.checksum, &is_new, &first)));
+    TRY(remember_failure(intake, seen_keys_add(&intake->seen, record.key, record.checksum, &is_new, &first)));
     if (is_new)
         return add_new(intake, place, entry);
     intake->counts.repeated += first == record.checksum;
@@ -164,8 +164,8 @@ status_t intake_init(struct intake *intake, pc_dataset *dataset, bool check_only
 }
 
 status_t intake_flush(struct intake *intake) {
-    TRY(note_outcome(intake, compare_waiting(intake)));
-    return note_outcome(intake, pass_on(intake, pc_batch_commit));
+    TRY(remember_failure(intake, compare_waiting(intake)));
+    return remember_failure(intake, pass_on(intake, pc_batch_commit));
 }
 
 void intake_fini(struct intake *intake) {

@@ -4,12 +4,11 @@
 #include "canonical.h"
 #include "checksum.h"
 #include "description.h"
+#include "formats.h"
 #include "held_array.h"
 #include "json_walk.h"
 #include "output.h"
-#include "readers.h"
 #include "text.h"
-#include "writers.h"
 
 #define METADATA "__metadata__"
 
@@ -76,12 +75,11 @@ static status_t take_entry(struct reading *reading, json_t **entry) {
     return json_walk_take(&reading->walk, used, entry);
 }
 
-static status_t note_name(void *context, struct slice name) {
+static status_t add_name_hash(void *context, struct slice name) {
     struct reading *reading = context;
     buffer_append(&reading->hashes, &(uint64_t){checksum_64(name, 0)}, sizeof(uint64_t));
-    json_t *entry;
+    json_auto_t *entry = NULL;
     TRY(take_entry(reading, &entry));
-    json_decref(entry);
     return buffer_status(&reading->hashes);
 }
 
@@ -98,7 +96,7 @@ static int by_value(const void *a, const void *b) {
 
 /* A pass of its own, so that nothing is stored from a file whose header is damaged. */
 static status_t check_header(struct reading *reading) {
-    TRY(walk_header(reading, note_name));
+    TRY(walk_header(reading, add_name_hash));
     uint64_t *hashes = (uint64_t *)reading->hashes.data;
     size_t count = reading->hashes.size / sizeof *hashes;
     if (count)
@@ -116,13 +114,12 @@ static status_t read_entry(void *context, struct slice key) {
     struct reading *reading = context;
     if (slice_is(key, METADATA))
         return json_walk_skip(&reading->walk);
-    json_t *entry;
+    json_auto_t *entry = NULL;
     TRY(take_entry(reading, &entry));
     status_t read =
         entry ? read_tensor(reading->file, sizeof(uint64_t) + reading->header.size, entry, &reading->held)
               : ST_BAD_VALUE;
-    json_decref(entry);
-    return sink_settle(reading->sink, reading->path, key, read, &reading->held.array);
+    return sink_take_or_skip(reading->sink, reading->path, key, read, &reading->held.array);
 }
 
 static status_t read_all(struct reading *reading) {
