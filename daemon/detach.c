@@ -48,7 +48,7 @@ status_t detach_begin(void) {
     return ST_OK;
 }
 
-void detach_settle(void) {
+void detach_open_log(void) {
     struct stat found;
     if (stat(LOG_FILE, &found) == 0 && (size_t)found.st_size > LOG_ROTATION_SIZE)
         rename(LOG_FILE, LOG_FILE ".1");

@@ -10,7 +10,7 @@
 MUST_CHECK status_t detach_begin(void);
 
 /* Sends stderr to the log file in the working directory. */
-void detach_settle(void);
+void detach_open_log(void);
 
 /* Releases the parent. `message` is empty on success. False if there is no parent waiting. */
 bool detach_report(int exit_status, const char *message);

@@ -7,7 +7,7 @@ list(TRANSFORM patches REPLACE "^ *(\"[^\"]*\").*" "\\1")
 list(JOIN patches ", " patches)
 string(REGEX REPLACE "\", \"([^,]*)$" " or \\1" choice "${patches}")
 string(REPLACE "\", \"" ", " choice "${choice}")
-set_source_files_properties(commands/run.c PROPERTIES COMPILE_DEFINITIONS "PATCHES=${patches};PATCH_CHOICE=${choice}")
+set_source_files_properties(commands/cmd_run.c PROPERTIES COMPILE_DEFINITIONS "PATCHES=${patches};PATCH_CHOICE=${choice}")
 
 add_executable(phonocache main.c)
 target_link_libraries(phonocache PRIVATE cli)

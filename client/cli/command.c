@@ -12,11 +12,10 @@ const char *option_value(const struct invocation *invocation, const char *name) 
     return NULL;
 }
 
-const char *option_repeat(const struct invocation *invocation, const char *name, size_t index) {
+void option_append_values(const struct invocation *invocation, const char *name, struct buffer *values) {
     for (const struct given_option *given = invocation->given; given->spec; given++)
-        if (strcmp(given->spec->name, name) == 0 && index-- == 0)
-            return given->value;
-    return NULL;
+        if (strcmp(given->spec->name, name) == 0)
+            buffer_append(values, (const void *)&given->value, sizeof given->value);
 }
 
 status_t argument_check_name(const struct invocation *invocation) {

@@ -68,8 +68,8 @@ COMMANDS(X)
 /* The option's value, "" for a flag, or NULL if it was not given. */
 const char *option_value(const struct invocation *invocation, const char *name);
 
-/* Its value when it was given for the `index`-th time, or NULL. */
-const char *option_repeat(const struct invocation *invocation, const char *name, size_t index);
+/* Appends a `const char *` for each time that it was given. */
+void option_append_values(const struct invocation *invocation, const char *name, struct buffer *values);
 
 static inline bool option_given(const struct invocation *invocation, const char *name) {
     return option_value(invocation, name) != NULL;
@@ -83,3 +83,10 @@ static inline const char *argument_or_null(const struct invocation *invocation, 
 MUST_CHECK status_t argument_check_name(const struct invocation *invocation);
 
 MUST_CHECK status_t command_check_remote(const struct invocation *invocation);
+
+/* Declares a handle, which starts as NULL and is freed when its scope ends. */
+#define COMMAND_DATASET __attribute__((cleanup(command_free_dataset))) pc_dataset
+
+static inline void command_free_dataset(pc_dataset **dataset) {
+    pc_dataset_free(*dataset);
+}

@@ -1,7 +1,6 @@
 #include "clients.h"
 
 #include "snapshot.h"
-#include "text.h"
 #include "variant_tasks.h"
 #include "waiters.h"
 
@@ -25,7 +24,7 @@ void client_fini(struct client *client) {
     buffer_fini(&client->opened);
     snapshot_abandon(client->snapshot);
     variant_forget_rebuilder(client->core, client->peer);
-    lease_void_claimant(&client->claimant);
+    lease_void_holder(&client->holder);
 }
 
 static uint64_t *find_open(const struct client *client, uint64_t seed) {
@@ -36,7 +35,7 @@ static uint64_t *find_open(const struct client *client, uint64_t seed) {
     return NULL;
 }
 
-void client_note_open(struct client *client, const struct variant *variant) {
+void client_open_variant(struct client *client, const struct variant *variant) {
     uint64_t seed = variant->identity.seed;
     if (find_open(client, seed))
         return;
@@ -51,7 +50,7 @@ static bool is_same_process(const struct client *a, const struct client *b) {
     return a == b || (a->peer->pid && a->peer->pid == b->peer->pid);
 }
 
-void client_note_closed(const struct client *client, const struct variant *variant) {
+void client_close_variant(const struct client *client, const struct variant *variant) {
     struct client *other;
     LIST_FOREACH (other, &client->core->clients, link) {
         uint64_t *seed = is_same_process(client, other) ? find_open(other, variant->identity.seed) : NULL;
@@ -68,34 +67,4 @@ bool clients_any_has_open(const struct variant *variant) {
         if (find_open(client, variant->identity.seed))
             return true;
     return false;
-}
-
-static void add_to(json_t *process, const char *field, size_t more) {
-    json_t *number = json_object_get(process, field);
-    json_integer_set(number, json_integer_value(number) + (json_int_t)more);
-}
-
-json_t *clients_status(const struct core *core) {
-    json_t *list = json_array();
-    json_t *by_process = json_object();
-    const struct client *client;
-    LIST_FOREACH (client, &core->clients, link) {
-        const struct peer *peer = client->peer;
-        struct formatted name = text_format("%d %u", (int)peer->pid, peer->uid);
-        json_t *process = json_object_get(by_process, name.text);
-        if (!process) {
-            process = json_pack("{s:i, s:I, s:i, s:i}", "pid", (int)peer->pid, "uid", (json_int_t)peer->uid,
-                                "connections", 0, "leases", 0);
-            if (json_array_append_new(list, process) != 0 ||
-                json_object_set(by_process, name.text, process) != 0) {
-                json_decref(list);
-                list = NULL;
-                break;
-            }
-        }
-        add_to(process, "connections", 1);
-        add_to(process, "leases", client->claimant.count);
-    }
-    json_decref(by_process);
-    return list;
 }

@@ -1,10 +1,7 @@
 /* What the core remembers of each connection between its requests. */
 #pragma once
 
-#include <jansson.h>
-
 #include "lease.h"
-#include "peer.h"
 
 /* A connection holds at most one named lock. */
 struct held_lock {
@@ -16,7 +13,7 @@ struct client {
     LIST_ENTRY(client) link;
     struct core *core;
     struct peer *peer;
-    struct claimant claimant;
+    struct lease_holder holder;
     struct buffer opened; /* the seeds of the variants that it has used */
     struct held_lock lock;
     struct snapshot *snapshot; /* NULL unless it has asked for one */
@@ -30,9 +27,6 @@ void client_fini(struct client *client);
 void client_unlock(struct client *client);
 
 /* Keeps the variant from being evicted while this connection lasts, or until its process closes it. */
-void client_note_open(struct client *client, const struct variant *variant);
-void client_note_closed(const struct client *client, const struct variant *variant);
+void client_open_variant(struct client *client, const struct variant *variant);
+void client_close_variant(const struct client *client, const struct variant *variant);
 bool clients_any_has_open(const struct variant *variant);
-
-/* For the status: each client process, with its connections and leases. NULL without memory. */
-json_t *clients_status(const struct core *core);

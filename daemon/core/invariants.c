@@ -14,8 +14,8 @@ static void check_in_service(const struct generation *generation, const struct v
 
 static void check_variant(const struct variant *variant) {
     check_in_service(variant->current, variant);
-    assert(variant->on_disk || variant->holders);
-    assert(variant->holders >= variant->current->lease_count + variant->current->queued_changes);
+    assert(variant->on_disk || variant->pins);
+    assert(variant->pins >= variant->current->lease_count + variant->current->queued_changes);
     if (variant->draft) {
         check_in_service(variant->draft, variant);
         assert(variant->draft != variant->current && variant->draft_resume);
@@ -28,9 +28,9 @@ static void check_leases(const struct core *core) {
         const struct lease *lease;
         LIST_FOREACH (lease, &core->leases[bucket], in_bucket) {
             assert(lease->state != LEASE_ENDED && lease->generation->lease_count);
-            /* A lease has a claimant until it is filled, and none outlasts its generation's service. */
-            assert((lease->state == LEASE_FILLED) == (lease->claimant == NULL));
-            assert(!lease->claimant || !lease->generation->retired);
+            /* A lease has a holder until it is filled, and none outlasts its generation's service. */
+            assert((lease->state == LEASE_FILLED) == (lease->holder == NULL));
+            assert(!lease->holder || !lease->generation->retired);
             unsynced += lease->state == LEASE_FILLED ? lease->change.bytes : 0;
         }
     }

@@ -17,7 +17,7 @@ static void remove_file(struct job *job) {
 static void free_snapshot(struct job *job) {
     struct snapshot *snapshot = snapshot_of(job);
     snapshot->core->snapshot_count--;
-    catalog_release(snapshot->generation);
+    catalog_unpin(snapshot->generation);
     free(snapshot);
 }
 
@@ -61,7 +61,7 @@ struct snapshot *snapshot_begin(struct generation *generation) {
         return NULL;
     snapshot->job = (struct job){.run = write_file, .done = announce};
     snapshot->core = generation->variant->core;
-    snapshot->generation = catalog_hold(generation);
+    snapshot->generation = catalog_pin(generation);
     snapshot->file = (struct snapshot_file){.environment = generation->environment,
                                             .seed = generation->variant->identity.seed,
                                             .is_unwanted = is_unwanted,

@@ -25,13 +25,13 @@ struct core {
         uint64_t disk_free, measured_ms;
         uint64_t fetched_bytes, scanned_ms;
     } space;
-    uint64_t surveyed_ms, surveys;
-    bool surveying, renewing;
+    uint64_t checked_ms, check_count;
+    bool checking, renewing;
     struct job renewal; /* of the directory's claim */
     uint64_t last_id;   /* of a generation or a revision */
     struct writer *writer;
     struct lease_bucket leases[LEASE_BUCKETS];
-    LIST_HEAD(, claimant) silent_claimants; /* those with a `silent_lease` */
+    LIST_HEAD(, lease_holder) silent_holders; /* those with a `silent_lease` */
     uint64_t silent_grants;
     size_t unsynced_bytes; /* in filled leases */
     TAILQ_HEAD(, waiter) waiting, woken;

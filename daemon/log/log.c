@@ -30,7 +30,7 @@ void log_line(int priority, const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    struct buffer line = {0};
+    SCOPED_BUFFER line = {0};
     if (to_journal) {
         buffer_printf(&line, "<%d>", priority);
     } else {
@@ -49,5 +49,4 @@ void log_line(int priority, const char *format, ...) {
         if (*at < ' ' || *at > '~')
             *at = '?';
     fprintf(stderr, "%s\n", line.failed ? text : buffer_text(&line));
-    buffer_fini(&line);
 }

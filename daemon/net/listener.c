@@ -36,15 +36,14 @@ static status_t bind_path(struct listener *listener) {
     if (fd < 0 || socket_path_bind(fd, path) != 0 || lstat(path, &listener->file) != 0 ||
         chmod(path, listener->mode) != 0 || listen(fd, SOMAXCONN) != 0) {
         status_t status = fail_errno("cannot listen on %s", QUOTE_TEXT(path));
-        if (fd >= 0)
-            close(fd);
+        descriptor_close(&fd);
         return status;
     }
     listener->fd = fd;
     return ST_OK;
 }
 
-static status_t adopt(struct listener *listener, int fd) {
+static status_t use_inherited(struct listener *listener, int fd) {
     struct sockaddr_un address = {0};
     socklen_t size = sizeof address;
     int listening = 0;
@@ -91,7 +90,7 @@ status_t listener_init(struct listener *listener, const char *path, int inherite
     *listener = (struct listener){
         .fd = -1, .path = path_format("%s", path ? shorten(path) : DIRECTORY_SOCKET), .mode = mode};
     if (inherited_fd >= 0)
-        TRY(adopt(listener, inherited_fd));
+        TRY(use_inherited(listener, inherited_fd));
     if (!leads_here(listener, DIRECTORY_SOCKET))
         remove_link();
     if (inherited_fd < 0)

@@ -8,8 +8,9 @@
 #include "clock.h"
 #include "connection.h"
 #include "log.h"
-#include "pool.h"
 #include "socket_path.h"
+#include "systemd.h"
+#include "thread_pool.h"
 
 enum { READER_THREADS = 4, TICK_MS = 1000, DRAIN_MS = 2000 };
 
@@ -22,9 +23,9 @@ struct server {
     uv_pipe_t *listener;
     uv_timer_t timer;
     uv_signal_t signals[COUNT_OF(stop_signals)];
-    struct pool pools[LANE_COUNT]; /* by lane */
+    struct thread_pool pools[LANE_COUNT]; /* by lane */
     struct connections connections;
-    uint64_t looked_round_ms;
+    uint64_t upkeep_ms;
     uint64_t closed_at_last_trim;
     bool had_crowd;
     bool stop_wanted, has_said_unreachable;
@@ -35,7 +36,7 @@ static struct server *server_of(struct runtime *runtime) {
 }
 
 static void submit(struct runtime *runtime, enum lane lane, struct job *job) {
-    pool_submit(&server_of(runtime)->pools[lane], job);
+    thread_pool_submit(&server_of(runtime)->pools[lane], job);
 }
 
 static void on_tick(uv_timer_t *timer);
@@ -114,7 +115,7 @@ static void stay_reachable(struct server *server) {
 
 static void begin_stop(struct server *server) {
     if (server->stop_wanted)
-        server->options->on_stopping(server->options->context);
+        systemd_notify("STOPPING=1");
     core_begin_stop(server->connections.core);
     listener_unlink(server->options->listener);
     stop_listening(server);
@@ -143,12 +144,12 @@ static void give_back_memory(struct server *server) {
 static void on_tick(uv_timer_t *timer) {
     struct server *server = timer->loop->data;
     core_tick(server->connections.core);
-    if (uv_now(timer->loop) - server->looked_round_ms >= TICK_MS / 2) {
-        server->looked_round_ms = uv_now(timer->loop);
+    if (uv_now(timer->loop) - server->upkeep_ms >= TICK_MS / 2) {
+        server->upkeep_ms = uv_now(timer->loop);
         connections_end_stalled(&server->connections);
         give_back_memory(server);
         stay_reachable(server);
-        server->options->on_alive(core_write_ms(server->connections.core));
+        systemd_alive(core_write_ms(server->connections.core));
     }
     if (server->connections.draining) {
         connections_abort(&server->connections);
@@ -162,9 +163,9 @@ static void on_tick(uv_timer_t *timer) {
 }
 
 static status_t start(struct server *server) {
-    TRY(pool_init(&server->pools[LANE_READ], &server->loop, READER_THREADS));
-    TRY(pool_init(&server->pools[LANE_WRITE], &server->loop, 1));
-    TRY(pool_init(&server->pools[LANE_COPY], &server->loop, 1));
+    TRY(thread_pool_init(&server->pools[LANE_READ], &server->loop, READER_THREADS));
+    TRY(thread_pool_init(&server->pools[LANE_WRITE], &server->loop, 1));
+    TRY(thread_pool_init(&server->pools[LANE_COPY], &server->loop, 1));
     TRY(core_new(&server->options->core, &server->runtime, &server->connections.core));
     server->connections.max_attachment =
         server->options->core.max_value_size + BATCH_BYTES + MAX_RECORD_OVERHEAD;
@@ -203,7 +204,7 @@ status_t server_run(const struct server_options *options, bool *was_stopped) {
     server.loop.data = &server;
     status_t status = start(&server);
     if (status == ST_OK) {
-        options->on_ready(options->context);
+        options->on_ready(&options->core);
         server_hold_signals(false);
         uv_run(&server.loop, UV_RUN_DEFAULT);
         server_hold_signals(true);
@@ -211,7 +212,7 @@ status_t server_run(const struct server_options *options, bool *was_stopped) {
         uv_run(&server.loop, UV_RUN_DEFAULT);
     }
     for (size_t i = 0; i < COUNT_OF(server.pools); i++)
-        pool_fini(&server.pools[i]);
+        thread_pool_fini(&server.pools[i]);
     core_free(server.connections.core);
     *was_stopped = server.stop_wanted;
     stop_listening(&server);

@@ -9,11 +9,7 @@ struct server_options {
     struct listener *listener;
     uint64_t idle_exit_ms; /* 0 to stay */
     size_t max_connections;
-    /* At least every second, with how long the write in progress has taken. */
-    void (*on_alive)(uint64_t write_ms);
-    void (*on_ready)(void *context);
-    void (*on_stopping)(void *context); /* unless it is only because the directory is displaced */
-    void *context;
+    void (*on_ready)(const struct core_options *core);
 };
 
 /* Held, a stop signal waits for the loop, so that start-up and the last writes are not cut short. */

@@ -1,7 +1,6 @@
 #include "access.h"
 
 #include "catalog.h"
-#include "eviction.h"
 #include "log.h"
 #include "record.h"
 #include "space.h"
@@ -16,11 +15,11 @@ status_t access_check_name(const struct request *request) {
     return ST_OK;
 }
 
-status_t access_as_operator(const struct request *request, const char *deed) {
+status_t access_as_operator(const struct request *request, const char *action) {
     uid_t own = request->core->uid;
     return request->peer->uid == own || request->peer->uid == 0
                ? ST_OK
-               : fail(ST_DENIED, "only root and the daemon's own user, uid %u, may %s", own, deed);
+               : fail(ST_DENIED, "only root and the daemon's own user, uid %u, may %s", own, action);
 }
 
 static status_t create_variant(struct request *request, struct variant **variant) {
@@ -31,15 +30,14 @@ static status_t create_variant(struct request *request, struct variant **variant
            (oldest = eviction_choose(request->core, NULL, 0)))
         TRY(eviction_drop(oldest, "the limit on datasets", &request->notice));
     TRY(status);
-    struct buffer news = {0};
+    SCOPED_BUFFER news = {0};
     if (!variant_holds_digests(*variant))
-        catalog_describe_newcomer(
+        catalog_describe_new_variant(
             *variant, request->message->op == OP_EVIDENCE || request->message->op == OP_PIECE, &news);
     if (news.size) {
         log_line(LOG_INFO, "%s", buffer_text(&news));
         buffer_printf(&request->notice, "%s%s", request->notice.size ? "; " : "", buffer_text(&news));
     }
-    buffer_fini(&news);
     return ST_OK;
 }
 
@@ -65,9 +63,9 @@ static status_t hold(struct request *request, struct variant *variant) {
     }
     if (!request->message->inspect)
         variant_touch(variant);
-    client_note_open(request->client, variant);
+    client_open_variant(request->client, variant);
     space_limit_open(request->core, generation);
-    request->generation = catalog_hold(generation);
+    request->generation = catalog_pin(generation);
     return ST_OK;
 }
 

@@ -6,8 +6,8 @@
 /* Refuses another user's remembered file digests. */
 MUST_CHECK status_t access_check_name(const struct request *request);
 
-/* Refuses all but root and the daemon's own user. `deed` completes "may". */
-MUST_CHECK status_t access_as_operator(const struct request *request, const char *deed);
+/* Refuses all but root and the daemon's own user. `action` completes "may". */
+MUST_CHECK status_t access_as_operator(const struct request *request, const char *action);
 
 /* Each sets request->generation to that of the variant which the request names. */
 MUST_CHECK status_t access_to_read(struct request *request);

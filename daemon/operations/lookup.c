@@ -1,7 +1,5 @@
 #include "lookup.h"
 
-#include <unistd.h>
-
 #include "access.h"
 #include "hint_fill.h"
 #include "hints.h"
@@ -14,8 +12,7 @@ enum { CACHE_LINE = 64 };
 
 static void lookup_fini(void *state) {
     struct lookup *lookup = state;
-    if (lookup->data_fd >= 0)
-        close(lookup->data_fd);
+    descriptor_close(&lookup->data_fd);
     for (struct lookup_item *item = lookup->items; item < lookup->items + lookup->count; item++) {
         if (item->probe && item->probe->state == LEASE_PROBING)
             lease_end(item->probe);
@@ -178,6 +175,7 @@ status_t lookup_start(struct request *request, status_t (*then)(struct request *
     }
     bool quick = in_memory && bytes <= QUICK_BYTES;
     lookup->needs_disk &= !quick;
+    /* One allocation serves the whole reply. */
     if (quick && request->message->part == PART_WHOLE && buffer_extend(&request->reply.attachment, bytes))
         request->reply.attachment.size = 0;
     /* A table's copies spare those who read through the socket a trip to another thread. */
@@ -212,5 +210,5 @@ status_t lookup_reply(struct request *request) {
     return request_reply(request,
                          &(struct message){.generation = generation->id,
                                            .outcomes = slice_of(lookup->outcomes, lookup->answered),
-                                           .no_reply = request->client->claimant.silent_lease != NULL});
+                                           .no_reply = request->client->holder.silent_lease != NULL});
 }

@@ -1,6 +1,6 @@
 /* ACQUIRE: a read in which each miss comes with the lease to compute it. */
+#include "access.h"
 #include "clock.h"
-#include "handlers.h"
 #include "lookup.h"
 #include "space.h"
 
@@ -15,7 +15,7 @@ static bool is_being_written(const struct lease_subject *subject) {
 }
 
 static uint64_t overdue_at(const struct request *request, const struct lease *lease) {
-    return lease->claimant->progress_ms + smaller(request->message->lease_ms, 1ULL << 48);
+    return lease->holder->progress_ms + smaller(request->message->lease_ms, 1ULL << 48);
 }
 
 /* The lease that this request has to wait for, if any. One held for too long no longer counts. */
@@ -41,18 +41,19 @@ static bool wait_if_blocked(struct request *request, uint64_t now) {
     if (!first)
         return false;
     if (first->state == LEASE_HELD &&
-        waiters_would_deadlock(request->core, message->thread, first->claimant->thread)) {
+        waiters_would_deadlock(request->core, message->thread, first->holder->thread)) {
         first->state = LEASE_OVERDUE;
         return false;
     }
-    request->generation->variant->counters.lease_waits += !request->waits_until_ms && message->round == 0;
+    bool is_first_wait = !request->waits_until_ms && message->round == 0;
+    request->generation->variant->counters.lease_waits += is_first_wait;
     uint64_t deadline = request_deadline(request, smaller(message->wait_ms, MAX_WAIT_MS));
     if (clock_ms() >= deadline)
         return false;
     request_wait(request, (struct waiter){
                               .key_hash = first->key_hash,
                               .thread = message->thread,
-                              .blocking_thread = first->claimant->thread,
+                              .blocking_thread = first->holder->thread,
                               .deadline_ms = message->lease_ms && first->state == LEASE_HELD
                                                  ? smaller(deadline, overdue_at(request, first))
                                                  : deadline,
@@ -62,7 +63,7 @@ static bool wait_if_blocked(struct request *request, uint64_t now) {
 
 static status_t take_leases(struct request *request, uint64_t now) {
     struct lookup *lookup = request->state;
-    request->client->claimant.thread = request->message->thread;
+    request->client->holder.thread = request->message->thread;
     for (size_t i = 0; i < lookup->count; i++) {
         struct lease_subject subject = lookup_subject(request, i);
         struct lookup_item *item = &lookup->items[i];
@@ -70,11 +71,11 @@ static status_t take_leases(struct request *request, uint64_t now) {
         if (item->pending && record_locate(item->pending->edit.record, &pending) &&
             lookup_accepts(request, i, &pending))
             continue;
-        item->busy = blocker(request, &subject, now) || request->client->claimant.count >= MAX_BATCH;
+        item->busy = blocker(request, &subject, now) || request->client->holder.count >= MAX_BATCH;
         /* A write on its way would void the lease, so there is none to give. */
         if (item->busy || is_being_written(&subject))
             continue;
-        if (!(item->probe = lease_new(&subject, &request->client->claimant)))
+        if (!(item->probe = lease_new(&subject, &request->client->holder)))
             return fail_memory();
         lease_retain(item->probe);
     }
@@ -87,7 +88,7 @@ static bool may_fill_silently(const struct request *request) {
     const struct lookup *lookup = request->state;
     const struct generation *generation = request->generation;
     return lookup->count == 1 && lookup->outcomes[0] == OUTCOME_MISS && lookup->items[0].probe &&
-           request->client->claimant.count == 1 && generation->last_fill.code == ST_OK &&
+           request->client->holder.count == 1 && generation->last_fill.code == ST_OK &&
            !generation->variant->copying && request->core->unsynced_bytes < MAX_UNSYNCED_BYTES &&
            space_is_ample(request->core);
 }
@@ -95,7 +96,7 @@ static bool may_fill_silently(const struct request *request) {
 static status_t grant_misses(struct request *request, status_t status) {
     TRY(status);
     struct lookup *lookup = request->state;
-    request->client->claimant.progress_ms = clock_ms();
+    request->client->holder.progress_ms = clock_ms();
     for (size_t i = 0; i < lookup->answered; i++) {
         struct lease *probe = lookup->items[i].probe;
         if (!probe || lookup->outcomes[i] == OUTCOME_HIT)

@@ -1,14 +1,11 @@
-/* Operations on the daemon itself. */
+/* HELLO, STOP, REPORT and CONFIGURE: operations on the daemon itself. */
 #include <unistd.h>
 
-#include "canonical.h"
+#include "access.h"
 #include "catalog.h"
-#include "clock.h"
-#include "handlers.h"
 #include "log.h"
 #include "space.h"
 #include "text.h"
-#include "variant_status.h"
 
 status_t handle_hello(struct request *request) {
     struct core *core = request->core;
@@ -30,97 +27,6 @@ status_t handle_hello(struct request *request) {
                                       .inode = data.st_ino,
                                       .uid = request->peer->uid,
                                   });
-}
-
-/* JSON strings are UTF-8, and a path, or a message with one, need not be. */
-static json_t *path_string(const char *path) {
-    if (utf8_valid(slice_of_text(path)))
-        return json_string(path);
-    struct buffer printable = {0};
-    text_append_printable(&printable, slice_of_text(path));
-    json_t *string = printable.failed ? NULL : json_string(buffer_text(&printable));
-    buffer_fini(&printable);
-    return string;
-}
-
-static json_t *space_status(const struct core *core) {
-    const struct settings *settings = &core->settings;
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "file_bytes", (json_int_t)space_used(core),
-                     "max_size", (json_int_t)settings_get(settings, SETTING_MAX_SIZE), "min_free",
-                     (json_int_t)settings_get(settings, SETTING_MIN_FREE), "disk_free",
-                     (json_int_t)data_directory_space(core->options.directory).free, "refused_writes",
-                     (json_int_t)core->space.refused_writes, "evicted", (json_int_t)core->space.evicted,
-                     "last_refusal",
-                     core->space.refused_writes ? path_string(core->space.last_refusal.text) : json_null(),
-                     "settings", settings_status(settings));
-}
-
-/* Takes over `value`, which is NULL if there was no memory for it. */
-static status_t reply_with_json(struct request *request, json_t *value) {
-    if (!value)
-        return fail_memory();
-    canonical_append(&request->reply.attachment, value);
-    json_decref(value);
-    TRY(buffer_status(&request->reply.attachment));
-    return request_reply(request, &(struct message){0});
-}
-
-/* NULL without memory. */
-static json_t *list_variants(const struct request *request, bool (*is_shown)(const struct variant *),
-                             json_t *(*describe)(const struct variant *, uid_t)) {
-    json_t *list = json_array();
-    const struct variant *variant;
-    TAILQ_FOREACH (variant, &request->core->variants, link)
-        if (request_concerns(request, variant) && is_shown(variant) &&
-            json_array_append_new(list, describe(variant, request->peer->uid)) != 0) {
-            json_decref(list);
-            return NULL;
-        }
-    return list;
-}
-
-static status_t send_status(struct request *request) {
-    struct core *core = request->core;
-    json_t *datasets = list_variants(request, variant_is_listed, variant_status);
-    json_t *status = json_pack(
-        "{s:i, s:s, s:o, s:o, s:b, s:I, s:I, s:I, s:I, s:o, s:o}", "pid", (int)getpid(), "version",
-        PHONOCACHE_VERSION, "socket",
-        path_string(data_directory_resolve(core->options.directory, core->options.socket).text), "dir",
-        path_string(data_directory_path(core->options.directory).text), "private", core->options.private,
-        "uptime_seconds", (json_int_t)((clock_ms() - core->started_ms) / 1000), "connections",
-        (json_int_t)core->client_count, "unreadable", (json_int_t)core->unreadable_count, "uid",
-        (json_int_t)request->peer->uid, "clients", clients_status(core), "datasets", datasets);
-    if (json_object_update_new(status, space_status(core)) != 0) {
-        json_decref(status);
-        return fail_memory();
-    }
-    return reply_with_json(request, status);
-}
-
-static status_t once_settled(struct request *request, status_t (*then)(struct request *request)) {
-    /* A salvage is about to change the counts, and most take a moment. */
-    enum { SALVAGE_WAIT_MS = 2000 };
-    uint64_t deadline = request_deadline(request, SALVAGE_WAIT_MS);
-    struct variant *variant;
-    TAILQ_FOREACH (variant, &request->core->variants, link)
-        if (variant->copying && variant->current->damaged && request_concerns(request, variant) &&
-            clock_ms() < deadline)
-            return request_retry_after_copy(request, variant);
-    return request_after_fills(request, then);
-}
-
-status_t handle_status(struct request *request) {
-    return once_settled(request, send_status);
-}
-
-static status_t send_descriptions(struct request *request) {
-    return reply_with_json(request, list_variants(request, variant_is_stored, variant_description));
-}
-
-status_t handle_describe(struct request *request) {
-    TRY(identity_check_name(request->message->name));
-    TRY(access_check_name(request));
-    return once_settled(request, send_descriptions);
 }
 
 status_t handle_stop(struct request *request) {
@@ -145,9 +51,63 @@ status_t handle_report(struct request *request) {
         if (count && !message->inspect)
             variant_touch(variant);
         if (message->release)
-            client_note_closed(request->client, variant);
+            client_close_variant(request->client, variant);
         else
-            client_note_open(request->client, variant);
+            client_open_variant(request->client, variant);
     }
     return request_reply(request, &(struct message){0});
+}
+
+struct configuring {
+    enum setting setting;
+    char name[64], text[64];
+    struct setting_values parsed;
+};
+
+static status_t store_setting(struct change *change) {
+    const struct request *request = request_of_change(change);
+    const struct configuring *work = request->state;
+    return settings_store(request->core->options.directory, work->setting, work->text);
+}
+
+static void apply_setting(struct change *change, status_t status) {
+    struct request *request = request_of_change(change);
+    const struct configuring *work = request->state;
+    if (status != ST_OK) {
+        request_fail(request, status);
+        return;
+    }
+    struct settings *settings = &request->core->settings;
+    settings->stored.is_set[work->setting] = work->parsed.is_set[work->setting];
+    settings->stored.value[work->setting] = work->parsed.value[work->setting];
+    space_trim_fetched(request->core, 0);
+    log_line(LOG_INFO, "uid %u sets %s to %s", request->peer->uid, work->name, QUOTE_TEXT(work->text));
+    if (settings->flags.is_set[work->setting])
+        buffer_printf(&request->notice,
+                      "the setting is stored, but this daemon was started with --%s, which overrides it",
+                      work->name);
+    request_reply(request, &(struct message){0});
+}
+
+static status_t copy_word(char *to, size_t room, struct slice word) {
+    if (word.size >= room || (word.size && memchr(word.data, '\0', word.size)))
+        return fail(ST_BAD_ARGUMENT, "%s is neither a setting nor a value of one", QUOTE(word));
+    slice_copy((uint8_t *)to, word);
+    return ST_OK;
+}
+
+/* The setting is stored with the directory, and takes effect once it is on disk. */
+status_t handle_configure(struct request *request) {
+    TRY(access_as_operator(request, "change its settings"));
+    struct configuring *work = request_state(request, sizeof *work, NULL);
+    if (!work)
+        return fail_memory();
+    TRY(copy_word(work->name, sizeof work->name, request->message->setting));
+    TRY(copy_word(work->text, sizeof work->text, request->message->value));
+    TRY(settings_find(work->name, &work->setting));
+    if (strcmp(work->text, SETTING_NONE) != 0)
+        TRY(settings_parse_strictly(&work->parsed, work->setting, work->text));
+    request->change = (struct change){.task = store_setting, .done = apply_setting};
+    writer_submit(request->core->writer, &request->change);
+    return ST_OK;
 }

@@ -1,6 +1,6 @@
 /* FLUSH: drops whole variants. */
+#include "access.h"
 #include "catalog.h"
-#include "handlers.h"
 #include "log.h"
 #include "text.h"
 #include "variant_tasks.h"

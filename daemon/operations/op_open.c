@@ -1,8 +1,6 @@
 /* OPEN: finds a variant by name, and hands out what direct reads need. */
-#include <unistd.h>
-
+#include "access.h"
 #include "catalog.h"
-#include "handlers.h"
 #include "hint_fill.h"
 #include "hints.h"
 #include "space.h"
@@ -27,8 +25,7 @@ static status_t describe(struct request *request) {
 }
 
 static void close_unused(void *data_fd) {
-    if (*(int *)data_fd >= 0)
-        close(*(int *)data_fd);
+    descriptor_close(data_fd);
 }
 
 static status_t open_data_file(struct request *request) {
@@ -40,7 +37,7 @@ static status_t make_table(struct request *request, status_t status) {
     if (status == ST_OK)
         hint_fill_start(request->generation, *data_fd);
     else
-        hint_fill_forgo(request->generation);
+        hint_fill_warn_no_table(request->generation);
     *data_fd = -1;
     return describe(request);
 }
@@ -53,9 +50,9 @@ static status_t open_variant(struct request *request) {
     struct variant *variant;
     TRY(catalog_resolve(request->core, request->message->name, request->message->fingerprint, &variant));
     TRY(access_check_base(request, variant));
-    client_note_open(request->client, variant);
+    client_open_variant(request->client, variant);
     space_limit_open(request->core, variant->current);
-    request->generation = catalog_hold(variant->current);
+    request->generation = catalog_pin(variant->current);
     if (!request->message->direct || !variant->on_disk || request->generation->hints ||
         request->generation->damaged)
         return describe(request);

@@ -1,11 +1,11 @@
 /* MARKS and REBASE: which records a remote lacks, and which of its versions they lie on. */
-#include "handlers.h"
+#include "access.h"
 #include "key_page.h"
 #include "log.h"
 #include "marks.h"
 #include "record.h"
 #include "text.h"
-#include "variant_rebase.h"
+#include "variant_tasks.h"
 
 static status_t add_marked(struct request *request, struct read_txn *txn, struct slice key) {
     struct key_page *page = request->state;
@@ -57,13 +57,6 @@ status_t handle_marks(struct request *request) {
     return key_page_serve(request, request->message->keys.count ? walk_given : walk_marks);
 }
 
-static void rebased(void *request, status_t status) {
-    if (status == ST_OK)
-        request_reply(request, &(struct message){0});
-    else
-        request_fail(request, status);
-}
-
 status_t handle_rebase(struct request *request) {
     const struct message *message = request->message;
     TRY(access_to_store(request));
@@ -76,5 +69,5 @@ status_t handle_rebase(struct request *request) {
                                           {message->new_base, message->new_seen},
                                           message->discard,
                                           message->forget},
-                          rebased, request);
+                          request_end, request);
 }

@@ -1,5 +1,5 @@
 /* GET and KEYS. */
-#include "handlers.h"
+#include "access.h"
 #include "key_page.h"
 #include "lookup.h"
 #include "read_txn.h"

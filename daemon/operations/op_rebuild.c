@@ -1,9 +1,10 @@
-/* DRAFT, SWAP, ANNOTATE and EVIDENCE: replacing a variant's records as a whole, and saying how they were
- * made. */
+/* DRAFT, SWAP, ANNOTATE, EVIDENCE and PIECE: replacing a variant's records as a whole, and saying how they
+ * were made. */
 #include <stdlib.h>
 
+#include "access.h"
 #include "canonical.h"
-#include "handlers.h"
+#include "catalog.h"
 #include "log.h"
 #include "text.h"
 #include "variant_tasks.h"
@@ -60,12 +61,9 @@ status_t handle_draft(struct request *request) {
 }
 
 static status_t copy_canonical(struct slice json, char **copy) {
-    struct buffer canonical = {0};
-    status_t status = canonical_rewrite(json, &canonical);
-    if (status == ST_OK && !(*copy = slice_duplicate(buffer_slice(&canonical))))
-        status = fail_memory();
-    buffer_fini(&canonical);
-    return status;
+    SCOPED_BUFFER canonical = {0};
+    TRY(canonical_rewrite(json, &canonical));
+    return (*copy = slice_duplicate(buffer_slice(&canonical))) ? ST_OK : fail_memory();
 }
 
 static void finished(void *context, status_t status) {
@@ -116,4 +114,30 @@ status_t handle_evidence(struct request *request) {
     char *evidence;
     TRY(copy_canonical(json, &evidence));
     return variant_store_evidence(request->generation->variant, evidence, finished, request);
+}
+
+static status_t read_piece(struct request *request) {
+    return variant_files_read_piece(request->core->options.directory, request->state, request->message->piece,
+                                    &request->reply.attachment);
+}
+
+static status_t send_piece(struct request *request, status_t status) {
+    TRY(status);
+    return request_reply(request, &(struct message){0});
+}
+
+status_t handle_piece(struct request *request) {
+    const struct message *message = request->message;
+    if (message->attachment.size) {
+        TRY(access_to_store(request));
+        return variant_store_piece(request->generation->variant, message->attachment, request_end, request);
+    }
+    struct variant *variant;
+    TRY(access_check_name(request));
+    TRY(catalog_find(request->core, message->name, message->fingerprint, &variant));
+    /* The variant may be flushed during the read, so the request keeps the name of its folder. */
+    if (!request_state(request, sizeof variant->files.name, NULL))
+        return fail_memory();
+    memcpy(request->state, variant->files.name, sizeof variant->files.name);
+    return request_offload(request, read_piece, send_piece);
 }

@@ -1,7 +1,7 @@
 /* SNAPSHOT: a copy of all records at one moment, which lasts as long as the connection. The client asks until
  * it is ready, and so can tell a long copy from a frozen daemon. */
+#include "access.h"
 #include "clock.h"
-#include "handlers.h"
 #include "snapshot.h"
 
 /* Each takes as much disk as its variant. */

@@ -1,20 +1,56 @@
-/* PUT, DELETE, COMPRESS, OUTDATE and UNMARK, acknowledged once they are synced. */
-#include "handlers.h"
-#include "incoming.h"
+/* PUT, DELETE, COMPRESS, OUTDATE and UNMARK are acknowledged once they are synced. FILL, which has the
+ * results for a connection's leases, is acknowledged before. */
+
+#include "access.h"
+#include "clock.h"
+#include "description.h"
+#include "record.h"
+#include "text.h"
 #include "variant_copy.h"
 
-struct write {
-    struct change change;
-    struct request *request;
-    struct buffer edits;
-};
+static status_t check_record(const struct request *request, struct slice bytes, struct record *record) {
+    if (!record_open(bytes, request->generation->variant->identity.seed, record))
+        return fail(ST_CORRUPT,
+                    "a record failed its checksum on the way to the daemon; nothing of its batch was stored");
+    TRY(record_check_key(record->key));
+    size_t size = record_value_size(record);
+    size_t limit = request->core->options.max_value_size;
+    if (size > limit)
+        return fail(ST_BAD_VALUE, "key %s: the value has %zu bytes; the limit is %zu", QUOTE(record->key),
+                    size, limit);
+    struct description_extent extent;
+    if (!description_valid(record->description, record->plain_size, &extent))
+        return fail(ST_BAD_VALUE, "key %s: the record does not describe a value", QUOTE(record->key));
+    return ST_OK;
+}
 
-static void write_fini(void *state) {
-    buffer_fini(&((struct write *)state)->edits);
+/* Adds an edit for each record in the attachment, or fails if any is unfit. For any thread. */
+static status_t check_records(struct request *request) {
+    struct slice rest = request->message->attachment;
+    for (size_t count = 0; rest.size; count++) {
+        if (count == MAX_BATCH)
+            return fail(ST_BAD_ARGUMENT, "a batch holds at most %d records", MAX_BATCH);
+        struct record record;
+        TRY(check_record(request, rest, &record));
+        struct edit edit = {.key = record.key, .record = record_bytes(&record)};
+        buffer_append(&request->edits, &edit, sizeof edit);
+        rest = slice_after(rest, record_size(&record));
+    }
+    return buffer_status(&request->edits);
+}
+
+/* Whether checking is so quick that handing it to another thread would cost more. */
+static bool is_quick_to_check(const struct request *request) {
+    return request->message->attachment.size <= 256 * KIB;
+}
+
+static struct edit_list edits_of(const struct request *request) {
+    return (struct edit_list){(struct edit *)request->edits.data,
+                              .count = request->edits.size / sizeof(struct edit)};
 }
 
 static void acknowledge(struct change *change, status_t status) {
-    struct request *request = CONTAINER_OF(change, struct write, change)->request;
+    struct request *request = request_of_change(change);
     LIST_REMOVE(change, among_writes);
     /* A swap came between this write's start and its commit, so it belongs in the new generation. */
     if (request->generation->retired && request->generation->variant->current &&
@@ -51,18 +87,15 @@ static void acknowledge(struct change *change, status_t status) {
 
 static status_t queue_edits(struct request *request, status_t status) {
     TRY(status);
-    struct write *write = request->state;
-    write->request = request;
-    write->change = (struct change){
+    request->change = (struct change){
         .generation = request->generation,
-        .edits = {.edits = (struct edit *)write->edits.data,
-                  .count = write->edits.size / sizeof(struct edit)},
+        .edits = edits_of(request),
         .bytes = frame_body_size(&request->frame),
         .done = acknowledge,
     };
     const struct message *message = request->message;
     struct variant *variant = request->generation->variant;
-    struct edit_list *list = &write->change.edits;
+    struct edit_list *list = &request->change.edits;
     variant_prepare_marks(request->generation, message->has_remote, list);
     if (message->op == OP_UNMARK && !list->count && message->marks.size) {
         enum mark_kind kind = mark_kind(message->marks.data[0]);
@@ -80,23 +113,17 @@ static status_t queue_edits(struct request *request, status_t status) {
         if (list->edits[i].kind == EDIT_WRITE)
             lease_void_key(request->generation, list->edits[i].key);
     }
-    LIST_INSERT_HEAD(&request->generation->direct_writes, &write->change, among_writes);
+    LIST_INSERT_HEAD(&request->generation->direct_writes, &request->change, among_writes);
     if (list->count || message->op == OP_UNMARK)
-        writer_submit(request->core->writer, &write->change);
+        writer_submit(request->core->writer, &request->change);
     else
-        acknowledge(&write->change, ST_OK);
+        acknowledge(&request->change, ST_OK);
     return ST_OK;
-}
-
-static status_t check_records(struct request *request) {
-    return incoming_check(request, &((struct write *)request->state)->edits);
 }
 
 status_t handle_put(struct request *request) {
     TRY(access_to_store(request));
-    if (!request_state(request, sizeof(struct write), write_fini))
-        return fail_memory();
-    return request_offload_unless(incoming_is_small(request), request, check_records, queue_edits);
+    return request_offload_unless(is_quick_to_check(request), request, check_records, queue_edits);
 }
 
 /* `conditions` has a uint64 for each key, unless the kind needs none. */
@@ -105,16 +132,13 @@ static status_t edit_keys(struct request *request, enum edit_kind kind, struct s
     const struct slices *keys = &request->message->keys;
     if (kind != EDIT_WRITE && keys->count && conditions.size != keys->count * sizeof(uint64_t))
         return fail(ST_BAD_ARGUMENT, "this request needs a checksum or a mark for each key");
-    struct write *write = request_state(request, sizeof *write, write_fini);
-    if (!write)
-        return fail_memory();
     for (size_t i = 0; i < keys->count; i++) {
         uint64_t replaced =
             conditions.size ? load_le(conditions.data + i * sizeof replaced, sizeof replaced) : 0;
-        buffer_append(&write->edits, &(struct edit){kind, keys->items[i], .replaced = replaced},
+        buffer_append(&request->edits, &(struct edit){kind, keys->items[i], .replaced = replaced},
                       sizeof(struct edit));
     }
-    return queue_edits(request, buffer_status(&write->edits));
+    return queue_edits(request, buffer_status(&request->edits));
 }
 
 status_t handle_delete(struct request *request) {
@@ -134,13 +158,12 @@ status_t handle_unmark(struct request *request) {
 
 static status_t check_replacements(struct request *request) {
     TRY(check_records(request));
-    const struct buffer *edits = &((struct write *)request->state)->edits;
     struct slice checksums = request->message->replaces;
-    size_t count = edits->size / sizeof(struct edit);
+    size_t count = edits_of(request).count;
     if (checksums.size != count * sizeof(uint64_t))
         return fail(ST_BAD_ARGUMENT, "`replaces` needs a checksum for each record");
     for (size_t i = 0; i < count; i++) {
-        struct edit *edit = (struct edit *)edits->data + i;
+        struct edit *edit = edits_of(request).edits + i;
         edit->kind = EDIT_RECODE;
         edit->replaced = load_le(checksums.data + i * sizeof(uint64_t), sizeof(uint64_t));
     }
@@ -154,7 +177,42 @@ status_t handle_compress(struct request *request) {
     if (!request->message->attachment.size && !request->waits_until_ms && variant_room_to_gain(variant) &&
         variant_make_room(variant))
         return request_retry_after_copy(request, variant);
-    if (!request_state(request, sizeof(struct write), write_fini))
-        return fail_memory();
-    return request_offload_unless(incoming_is_small(request), request, check_replacements, queue_edits);
+    return request_offload_unless(is_quick_to_check(request), request, check_replacements, queue_edits);
+}
+
+/* The client is not there to hear how this commit goes, so it hears how the last one went. */
+static status_t acknowledge_fill(struct request *request) {
+    TRY(failure_restore(&request->generation->last_fill));
+    return request_reply(request, &(struct message){0});
+}
+
+static status_t fill_leases(struct request *request, status_t status) {
+    TRY(status);
+    struct generation *generation = request->generation;
+    size_t count = edits_of(request).count;
+    for (size_t i = 0; i < count; i++) {
+        const struct edit *edit = edits_of(request).edits + i;
+        struct record record = {0};
+        record_locate(edit->record, &record);
+        struct lease_subject subject = {generation,
+                                        identity_hash_key(&generation->variant->identity, edit->key),
+                                        edit->key, record.source};
+        status = lease_fill(&subject, &request->client->holder, edit->record, request->message->has_remote);
+        if (status != ST_MISS)
+            TRY(status);
+    }
+    request->client->holder.progress_ms = clock_ms();
+    variant_count_computed(generation->variant, count, request->message->micros);
+    return request->core->unsynced_bytes > MAX_UNSYNCED_BYTES
+               ? request_after_writes(request, acknowledge_fill)
+               : acknowledge_fill(request);
+}
+
+status_t handle_fill(struct request *request) {
+    if (request->message->release) {
+        lease_void_holder(&request->client->holder);
+        return request_reply(request, &(struct message){0});
+    }
+    TRY(access_to_store(request));
+    return request_offload_unless(is_quick_to_check(request), request, check_records, fill_leases);
 }

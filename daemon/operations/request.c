@@ -13,8 +13,9 @@ static void drop_state(struct request *request) {
         request->free_state(request->state);
     free(request->state);
     request->state = NULL;
+    buffer_fini(&request->edits);
     if (request->generation)
-        catalog_release(request->generation);
+        catalog_unpin(request->generation);
     request->generation = NULL;
 }
 
@@ -40,9 +41,9 @@ status_t request_reply(struct request *request, const struct message *reply) {
 status_t request_fail(struct request *request, status_t status) {
     buffer_fini(&request->reply.attachment);
     if (status == ST_FULL)
-        space_note_refusal(request->core);
+        space_count_refusal(request->core);
     /* The client hears of it in the reply to its next result. */
-    struct lease *lease = request->is_silent ? request->client->claimant.silent_lease : NULL;
+    struct lease *lease = request->is_silent ? request->client->holder.silent_lease : NULL;
     if (lease) {
         failure_save(&lease->generation->last_fill, status);
         lease_end(lease);
@@ -53,6 +54,13 @@ status_t request_fail(struct request *request, status_t status) {
     while (!utf8_valid(text))
         text.size--;
     return request_reply(request, &(struct message){.status = (uint64_t)status, .error = text});
+}
+
+void request_end(void *request, status_t status) {
+    if (status == ST_OK)
+        request_reply(request, &(struct message){0});
+    else
+        request_fail(request, status);
 }
 
 void *request_state(struct request *request, size_t size, void (*fini)(void *state)) {
@@ -129,13 +137,13 @@ static bool names_key(const struct message *message, struct slice key) {
  * the request lets such a FILL go first, if that has been sent. */
 static bool wait_for_silent_fill(struct request *request) {
     enum { STALLED_MS = 2 * MAX_WAIT_MS };
-    const struct claimant *claimant;
-    LIST_FOREACH (claimant, &request->core->silent_claimants, among_silent) {
-        const struct lease *lease = claimant->silent_lease;
-        struct peer *holder = CONTAINER_OF(claimant, const struct client, claimant)->peer;
-        if (holder == request->peer || claimant->silent_grant >= request->silent_grants ||
+    const struct lease_holder *holder;
+    LIST_FOREACH (holder, &request->core->silent_holders, in_silent_holders) {
+        const struct lease *lease = holder->silent_lease;
+        struct peer *sender = CONTAINER_OF(holder, const struct client, holder)->peer;
+        if (sender == request->peer || holder->silent_grant >= request->silent_grants ||
             !names_key(request->message, lease->key) ||
-            !request_concerns(request, lease->generation->variant) || !holder->has_input(holder))
+            !request_concerns(request, lease->generation->variant) || !sender->has_input(sender))
             continue;
         uint64_t deadline = request->arrived_ms + STALLED_MS;
         return clock_ms() < deadline &&
@@ -193,14 +201,14 @@ status_t request_offload_unless(bool quick, struct request *request,
 
 static void pass_barrier(struct change *change, status_t status) {
     (void)status;
-    struct request *request = CONTAINER_OF(change, struct request, barrier);
+    struct request *request = request_of_change(change);
     conclude(request, request->after_writes(request));
 }
 
 status_t request_after_writes(struct request *request, status_t (*then)(struct request *request)) {
     request->after_writes = then;
-    request->barrier = (struct change){.done = pass_barrier};
-    writer_submit(request->core->writer, &request->barrier);
+    request->change = (struct change){.done = pass_barrier};
+    writer_submit(request->core->writer, &request->change);
     return ST_OK;
 }
 

@@ -10,6 +10,10 @@ struct request;
  * as the reply. */
 typedef status_t request_handler(struct request *request);
 
+#define X(constant, code, name) request_handler handle_##name;
+OPERATIONS(X)
+#undef X
+
 /* Unwinds a handler whose request will be run again later. */
 enum { REQUEST_DEFERRED = -1 };
 
@@ -32,7 +36,8 @@ struct request {
     struct waiter waiter;
     uint64_t waits_until_ms; /* 0 until it first waits */
 
-    struct change barrier;
+    struct change change; /* for the writer: the request's own, or one that only waits its turn */
+    struct buffer edits;  /* each a `struct edit` */
     status_t (*after_writes)(struct request *request);
 
     struct job job;
@@ -46,6 +51,12 @@ struct request {
 /* Each ends the request. They return ST_OK, for a handler to pass on. */
 status_t request_reply(struct request *request, const struct message *reply);
 status_t request_fail(struct request *request, status_t status);
+/* As a `task_done`: an empty reply, or the failure. */
+void request_end(void *request, status_t status);
+
+static inline struct request *request_of_change(struct change *change) {
+    return CONTAINER_OF(change, struct request, change);
+}
 
 /* Zeroed memory that lasts until the reply. `fini`, which may be NULL, is called before it is freed. */
 void *request_state(struct request *request, size_t size, void (*fini)(void *state));

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "handlers.h"
+#include "request.h"
 
 struct session {
     struct client client;

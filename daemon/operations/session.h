@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core.h"
-#include "peer.h"
 
 /* It handles one request at a time. */
 struct session;

@@ -10,6 +10,7 @@
 #include "checksum.h"
 #include "clock.h"
 #include "durable.h"
+#include "json_fields.h"
 #include "json_reader.h"
 #include "text.h"
 
@@ -26,11 +27,8 @@ enum {
 static json_int_t machine_id(void) {
     char boot[256];
     struct stat pids;
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    ssize_t size = read(fd, boot, sizeof boot);
-    close(fd);
+    SCOPED_FD fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, boot, sizeof boot);
     bool known = size >= 0 && stat("/proc/self/ns/pid", &pids) == 0;
     return known ? (json_int_t)(checksum_64(slice_of(boot, (size_t)size), pids.st_ino) >> 1) : 0;
 }
@@ -59,21 +57,18 @@ struct rival {
 
 /* ST_MISS if the claim has been withdrawn. */
 static status_t read_claim(int folder, const char *name, struct rival *rival) {
-    *rival = (struct rival){0};
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     status_t status = file_read_in(folder, name, MAX_CLAIM_SIZE, &text);
-    bool withdrawn = status != ST_OK && errno == ENOENT;
-    json_t *object = NULL;
-    if (status == ST_OK && json_reader_parse(buffer_slice(&text), &object) == ST_NO_MEMORY)
-        status = ST_NO_MEMORY;
-    rival->pid = json_integer_value(json_object_get(object, "pid"));
-    rival->machine = json_integer_value(json_object_get(object, "machine"));
-    rival->renewed = json_integer_value(json_object_get(object, "renewed"));
-    const char *host = json_string_value(json_object_get(object, "host"));
-    snprintf(rival->host, sizeof rival->host, "%s", host ? host : "");
-    json_decref(object);
-    buffer_fini(&text);
-    return withdrawn ? ST_MISS : status;
+    if (status != ST_OK)
+        return errno == ENOENT ? ST_MISS : status;
+    json_auto_t *object = NULL;
+    if (json_reader_parse(buffer_slice(&text), &object) == ST_NO_MEMORY)
+        return ST_NO_MEMORY;
+    rival->pid = (json_int_t)field_number(object, "pid");
+    rival->machine = (json_int_t)field_number(object, "machine");
+    rival->renewed = (json_int_t)field_number(object, "renewed");
+    snprintf(rival->host, sizeof rival->host, "%s", field_text(object, "host"));
+    return ST_OK;
 }
 
 static status_t refuse(const char *name, const struct rival *rival, const char *outlook) {
@@ -108,23 +103,6 @@ static status_t check_void(const struct claim *ours, const char *name) {
     return refuse(name, &later, "wait half a minute or ");
 }
 
-struct review {
-    const struct claim *ours;
-    status_t status;
-};
-
-static void review_entry(int folder, const char *name, void *context) {
-    struct review *review = context;
-    if (review->status != ST_OK || strncmp(name, PREFIX, strlen(PREFIX)) != 0 ||
-        strcmp(name, review->ours->name) == 0)
-        return;
-    status_t status = check_void(review->ours, name);
-    if (status == ST_OK)
-        unlinkat(folder, name, 0);
-    else if (status != ST_MISS)
-        review->status = status;
-}
-
 status_t claim_make(struct claim *claim, int folder, bool is_shared) {
     *claim = (struct claim){.folder = folder, .is_shared = is_shared};
     snprintf(claim->name, sizeof claim->name, "%s%016" PRIx64, is_shared ? PREFIX : LOCAL_PREFIX,
@@ -136,9 +114,18 @@ status_t claim_make(struct claim *claim, int folder, bool is_shared) {
         if (is_shared)
             return status;
     }
-    struct review review = {claim, ST_OK};
-    TRY(durable_list(folder, review_entry, &review));
-    return review.status;
+    SCOPED_DIR *listing = NULL;
+    TRY(durable_list(folder, &listing));
+    for (const char *name; (name = directory_next_name(listing));) {
+        if (strncmp(name, PREFIX, strlen(PREFIX)) != 0 || strcmp(name, claim->name) == 0)
+            continue;
+        status_t status = check_void(claim, name);
+        if (status == ST_OK)
+            unlinkat(folder, name, 0);
+        else if (status != ST_MISS)
+            return status;
+    }
+    return ST_OK;
 }
 
 void claim_renew(const struct claim *claim) {

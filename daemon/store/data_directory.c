@@ -73,6 +73,10 @@ static struct formatted format_text(unsigned format) {
     return text_format("%s%s", format_line(format).text, format_line(format).text);
 }
 
+static status_t write_format(const struct data_directory *directory, unsigned format) {
+    return durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(format_text(format).text));
+}
+
 static bool names_format(struct slice found, unsigned format) {
     struct formatted line = format_line(format);
     return slice_starts_with(slice_of_text(line.text), found) ||
@@ -80,9 +84,9 @@ static bool names_format(struct slice found, unsigned format) {
 }
 
 static status_t check_format(struct data_directory *directory) {
-    struct buffer found = {0};
-    status_t status =
-        access(DIRECTORY_FORMAT_FILE, F_OK) == 0 ? file_read(DIRECTORY_FORMAT_FILE, 4096, &found) : ST_OK;
+    SCOPED_BUFFER found = {0};
+    if (access(DIRECTORY_FORMAT_FILE, F_OK) == 0)
+        TRY(file_read(DIRECTORY_FORMAT_FILE, 4096, &found));
     /* After a crash it may be all zeros. */
     struct slice start = slice_of_text(buffer_text(&found));
     unsigned format = FORMAT_PLAIN;
@@ -91,25 +95,20 @@ static status_t check_format(struct data_directory *directory) {
         format++;
     start.size = strcspn(buffer_text(&found), "\n");
     struct formatted newest = format_line(FORMAT_TRACED);
-    if (status == ST_OK && format > FORMAT_TRACED)
-        status = fail(ST_UNSUPPORTED,
-                      "%s holds %s, and this version reads up to %s; use the version that wrote it, or "
-                      "another directory",
-                      QUOTE_TEXT(directory->path.text), QUOTE(start),
-                      QUOTE(slice_of(newest.text, strlen(newest.text) - 1)));
-    struct formatted whole = format_text(format);
-    if (status == ST_OK && !slice_is(buffer_slice(&found), whole.text))
-        status = durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(whole.text));
+    if (format > FORMAT_TRACED)
+        return fail(ST_UNSUPPORTED,
+                    "%s holds %s, and this version reads up to %s; use the version that wrote it, or "
+                    "another directory",
+                    QUOTE_TEXT(directory->path.text), QUOTE(start),
+                    QUOTE(slice_of(newest.text, strlen(newest.text) - 1)));
     directory->format = format;
-    buffer_fini(&found);
-    return status;
+    return slice_is(buffer_slice(&found), format_text(format).text) ? ST_OK : write_format(directory, format);
 }
 
 status_t data_directory_admit(struct data_directory *directory, unsigned format) {
     if (format <= directory->format)
         return ST_OK;
-    struct formatted whole = format_text(format);
-    TRY(durable_replace(directory->root, DIRECTORY_FORMAT_FILE, slice_of_text(whole.text)));
+    TRY(write_format(directory, format));
     directory->format = format;
     log_line(LOG_INFO, "the directory is now of format %u, so releases before 0.%u.0 will refuse it", format,
              format);
@@ -165,43 +164,35 @@ status_t data_directory_init(struct data_directory *directory, const char *path)
     return status;
 }
 
-static void close_if_open(int *fd) {
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
-static void digest_entry(int folder, const char *name, void *digest) {
+/* Of the sizes and ctimes of a file, or of a folder and all that is in it. */
+static uint64_t digest_tree(int parent, const char *name) {
     struct stat found;
-    if (fstatat(folder, name, &found, AT_SYMLINK_NOFOLLOW) != 0)
-        return;
-    *(uint64_t *)digest +=
-        checksum_64(slice_of(&found.st_ctim, sizeof found.st_ctim), (uint64_t)found.st_size);
-    int inner = S_ISDIR(found.st_mode) ? durable_open_folder(folder, name) : -1;
-    if (inner < 0)
-        return;
-    *(uint64_t *)digest += durable_list(inner, digest_entry, digest) != ST_OK;
-    close(inner);
+    if (fstatat(parent, name, &found, AT_SYMLINK_NOFOLLOW) != 0)
+        return 0;
+    uint64_t digest = checksum_64(slice_of(&found.st_ctim, sizeof found.st_ctim), (uint64_t)found.st_size);
+    SCOPED_DIR *listing = S_ISDIR(found.st_mode) ? directory_open_stream(parent, name) : NULL;
+    for (const char *inner; listing && (inner = directory_next_name(listing));)
+        digest += digest_tree(dirfd(listing), inner);
+    return digest;
 }
 
 void data_directory_await_quiet(const struct data_directory *directory) {
     enum { QUIET_MS = 1000 };
-    uint64_t digest = 0;
-    digest_entry(directory->root, DIRECTORY_DATA, &digest);
-    for (uint64_t before = ~digest; digest != before;) {
+    uint64_t before;
+    uint64_t after = digest_tree(directory->root, DIRECTORY_DATA);
+    do {
         clock_sleep_ms(QUIET_MS);
         claim_renew(&directory->claim);
-        before = digest;
-        digest = 0;
-        digest_entry(directory->root, DIRECTORY_DATA, &digest);
-    }
+        before = after;
+        after = digest_tree(directory->root, DIRECTORY_DATA);
+    } while (after != before);
 }
 
 status_t data_directory_reopen(struct data_directory *directory) {
     if (access(DIRECTORY_FORMAT_FILE, F_OK) != 0 || !claim_holds(&directory->claim))
         return fail(ST_UNAVAILABLE, "the directory was removed, or another daemon has taken it over");
-    close_if_open(&directory->variants);
-    close_if_open(&directory->lock);
+    descriptor_close(&directory->variants);
+    descriptor_close(&directory->lock);
     directory->displaced = false;
     TRY(check_owner(directory));
     TRY(lock_file(directory));
@@ -210,9 +201,9 @@ status_t data_directory_reopen(struct data_directory *directory) {
 
 void data_directory_fini(struct data_directory *directory) {
     claim_withdraw(&directory->claim);
-    close_if_open(&directory->variants);
-    close_if_open(&directory->root);
-    close_if_open(&directory->lock);
+    descriptor_close(&directory->variants);
+    descriptor_close(&directory->root);
+    descriptor_close(&directory->lock);
 }
 
 struct path data_directory_path(const struct data_directory *directory) {

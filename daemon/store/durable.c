@@ -1,6 +1,5 @@
 #include "durable.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,11 +13,8 @@ int durable_open_folder(int folder, const char *name) {
 }
 
 status_t durable_sync(int folder, const char *name) {
-    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    status_t status = fd >= 0 && fsync(fd) == 0 ? ST_OK : fail_errno("cannot sync %s", QUOTE_TEXT(name));
-    if (fd >= 0)
-        close(fd);
-    return status;
+    SCOPED_FD fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && fsync(fd) == 0 ? ST_OK : fail_errno("cannot sync %s", QUOTE_TEXT(name));
 }
 
 status_t durable_rename(int folder, const char *from, const char *to) {
@@ -44,42 +40,29 @@ status_t durable_replace(int folder, const char *name, struct slice contents) {
     return status;
 }
 
-status_t durable_list(int folder, void (*visit)(int folder, const char *name, void *context), void *context) {
-    int fd = durable_open_folder(folder, ".");
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing) {
-        status_t status = fail_errno("cannot list a directory");
-        if (fd >= 0)
-            close(fd);
-        return status;
-    }
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            visit(folder, entry->d_name, context);
-    closedir(listing);
-    return ST_OK;
+status_t durable_list(int folder, DIR **listing) {
+    return (*listing = directory_open_stream(folder, ".")) ? ST_OK : fail_errno("cannot list a directory");
 }
 
-static void remove_entry(int folder, const char *name, void *unused) {
-    (void)unused;
-    durable_remove_tree(folder, name);
+static status_t empty_folder(int parent, const char *name) {
+    SCOPED_FD folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    SCOPED_DIR *listing = NULL;
+    if (folder >= 0)
+        TRY(durable_list(folder, &listing));
+    for (const char *inner; (inner = directory_next_name(listing));)
+        durable_remove_tree(folder, inner);
+    return ST_OK;
 }
 
 void durable_remove_tree(int folder, const char *name) {
     struct stat entry;
     if (fstatat(folder, name, &entry, AT_SYMLINK_NOFOLLOW) != 0)
         return;
-    int fd = -1;
-    if (S_ISDIR(entry.st_mode)) {
-        fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd >= 0 && durable_list(fd, remove_entry, NULL) != ST_OK)
-            log_line(LOG_WARNING, "%s", failure_text());
-    } else if (S_ISREG(entry.st_mode) && entry.st_nlink == 1) {
-        /* A second link is someone's backup, which has to keep its contents. */
-        fd = openat(folder, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
-    }
-    if (fd >= 0)
-        close(fd);
+    if (S_ISDIR(entry.st_mode) && empty_folder(folder, name) != ST_OK)
+        log_line(LOG_WARNING, "%s", failure_text());
+    /* A second link is someone's backup, which has to keep its contents. */
+    if (S_ISREG(entry.st_mode) && entry.st_nlink == 1)
+        descriptor_close(&(int){openat(folder, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC)});
     if (unlinkat(folder, name, S_ISDIR(entry.st_mode) ? AT_REMOVEDIR : 0) != 0 && errno != ENOENT)
         log_line(LOG_WARNING, "cannot remove %s: %m", QUOTE_TEXT(name));
 }

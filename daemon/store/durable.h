@@ -16,9 +16,8 @@ MUST_CHECK status_t durable_rename(int folder, const char *from, const char *to)
 /* After a crash the file holds either its old contents or the new. */
 MUST_CHECK status_t durable_replace(int folder, const char *name, struct slice contents);
 
-/* Calls `visit` with each name in the folder. */
-MUST_CHECK status_t durable_list(int folder, void (*visit)(int folder, const char *name, void *context),
-                                 void *context);
+/* Opens the folder for directory_next_name(). */
+MUST_CHECK status_t durable_list(int folder, DIR **listing);
 
 /* Removes a directory and what is in it, as far as possible. Files are emptied first: a client that still
  * holds a descriptor would otherwise pin their space. */

@@ -9,7 +9,6 @@
 #include "durable.h"
 #include "environment_private.h"
 #include "guard.h"
-#include "marks.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -65,7 +64,7 @@ void environment_end(struct environment *environment) {
     pthread_rwlock_unlock(&environment->lock);
 }
 
-bool environment_rest(struct environment *environment) {
+bool environment_free_memory(struct environment *environment) {
     if (pthread_rwlock_trywrlock(&environment->lock) != 0)
         return false;
     bool was_written = environment->was_written;
@@ -93,6 +92,74 @@ status_t environment_result(const struct environment *environment, int result, c
     return result == ENOENT || result == EINVAL ? ST_CORRUPT : status;
 }
 
+static status_t displace(struct environment *environment) {
+    struct path file = data_directory_describe(environment->home, PATH("%s/" DATA_FILE, environment->name));
+    return data_directory_displace(environment->home, file.text);
+}
+
+/* Whether the daemon knows what the file has to look like. */
+static bool is_watched(const struct environment *environment) {
+    return environment->last.page_size && !environment->damaged;
+}
+
+/* An inode tells nothing once its file is closed, nor when `cp` writes over it. The meta pages do. */
+static bool is_ours(const struct environment *environment, int folder, int fd) {
+    int open_fd = -1;
+    if (environment->lmdb)
+        mdb_env_get_fd(environment->lmdb, &open_fd);
+    struct stamp found = {0};
+    stamp_measure(&found, fd, environment->last.page_size);
+    return memcmp(found.meta, environment->last.meta, sizeof found.meta) == 0 &&
+           (open_fd < 0 || file_is_at(open_fd, folder, DATA_FILE));
+}
+
+status_t environment_open_folder(struct environment *environment, int *folder, bool *is_linked) {
+    TRY(data_directory_check(environment->home));
+    *folder = durable_open_folder(environment->home->variants, environment->name);
+    SCOPED_FD fd = *folder < 0 ? -1 : openat(*folder, DATA_FILE, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return (errno == ENOENT || errno == ENOTDIR) && is_watched(environment)
+                   ? displace(environment)
+                   : environment_result(environment, errno, "open");
+    struct stat file;
+    if (is_linked)
+        *is_linked = fstat(fd, &file) == 0 && file.st_nlink > 1;
+    return is_watched(environment) && !is_ours(environment, *folder, fd) ? displace(environment) : ST_OK;
+}
+
+status_t environment_check(struct environment *environment) {
+    pthread_rwlock_rdlock(&environment->lock);
+    SCOPED_FD folder = -1;
+    status_t status = environment->ended || !is_watched(environment)
+                          ? ST_OK
+                          : environment_open_folder(environment, &folder, NULL);
+    pthread_rwlock_unlock(&environment->lock);
+    return status;
+}
+
+void environment_remember_ctime(struct environment *environment, int folder) {
+    struct stat file;
+    if (fstatat(folder, DATA_FILE, &file, 0) == 0)
+        environment->known_ctime = file.st_ctim;
+}
+
+status_t environment_check_untouched(struct environment *environment) {
+    pthread_rwlock_rdlock(&environment->lock);
+    struct timespec known_ctime = environment->known_ctime;
+    pthread_rwlock_unlock(&environment->lock);
+    struct stat file;
+    bool touched =
+        known_ctime.tv_sec &&
+        fstatat(environment->home->variants, PATH("%s/" DATA_FILE, environment->name), &file, 0) == 0 &&
+        (file.st_ctim.tv_sec != known_ctime.tv_sec || file.st_ctim.tv_nsec != known_ctime.tv_nsec);
+    return touched ? displace(environment) : ST_OK;
+}
+
+bool environment_read_stamp(const struct environment *environment, struct stamp *stamp) {
+    SCOPED_FD folder = durable_open_folder(environment->home->variants, environment->name);
+    return folder >= 0 && stamp_read(folder, stamp);
+}
+
 /* Address space is scarce under `ulimit -v`, so a map is only a quarter larger than it has to be. */
 static size_t map_size_for(size_t bytes) {
     return round_up(bytes + bytes / 4 + 1, MAP_STEP);
@@ -105,12 +172,8 @@ static void on_assertion(MDB_env *lmdb, const char *message) {
 
 /* LMDB writes to its lock file through a map, which on a full disk is SIGBUS. */
 static int allocate_lock_file(int folder, const char *name) {
-    int fd = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return errno;
-    int result = posix_fallocate(fd, 0, 8192);
-    close(fd);
-    return result;
+    SCOPED_FD fd = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 ? errno : posix_fallocate(fd, 0, 8192);
 }
 
 /* LMDB's mutexes and its list of readers lie in that map, where a backup copied over the file would wreck
@@ -127,36 +190,29 @@ static int open_files(const struct environment *environment, int folder) {
     return result;
 }
 
-static int open_tables(struct environment *environment, bool creating, struct totals *totals) {
-    MDB_txn *transaction;
-    int result = mdb_txn_begin(environment->lmdb, NULL, creating ? 0 : MDB_RDONLY, &transaction);
-    if (result != MDB_SUCCESS)
-        return result;
-    result = mdb_dbi_open(transaction, "records", creating ? MDB_CREATE : 0, &environment->table);
-    if (result == MDB_SUCCESS)
-        result = mdb_dbi_open(transaction, "changes", creating ? MDB_CREATE : 0, &environment->changes);
-    if (result == MDB_SUCCESS)
-        result = environment_totals(environment, transaction, totals);
-    if (result == MDB_SUCCESS)
-        return mdb_txn_commit(transaction);
-    mdb_txn_abort(transaction);
-    return result;
+static int open_tables(struct environment *environment, MDB_txn *transaction, unsigned flags,
+                       struct totals *totals) {
+    TRY_LMDB(mdb_dbi_open(transaction, "records", flags, &environment->table));
+    TRY_LMDB(mdb_dbi_open(transaction, "changes", flags, &environment->changes));
+    return environment_totals(environment, transaction, totals);
 }
 
 /* A `file_size` of 0 creates the files. */
 static int open_lmdb(struct environment *environment, int folder, size_t file_size, struct totals *totals) {
-    int result = allocate_lock_file(folder, "lock.mdb");
+    TRY_LMDB(allocate_lock_file(folder, "lock.mdb"));
+    TRY_LMDB(mdb_env_create(&environment->lmdb));
+    TRY_LMDB(mdb_env_set_mapsize(environment->lmdb, map_size_for(file_size)));
+    TRY_LMDB(mdb_env_set_maxdbs(environment->lmdb, 2));
+    TRY_LMDB(mdb_env_set_assert(environment->lmdb, on_assertion));
+    TRY_LMDB(open_files(environment, folder));
+    bool creating = file_size == 0;
+    MDB_txn *transaction;
+    TRY_LMDB(mdb_txn_begin(environment->lmdb, NULL, creating ? 0 : MDB_RDONLY, &transaction));
+    int result = open_tables(environment, transaction, creating ? MDB_CREATE : 0, totals);
     if (result == MDB_SUCCESS)
-        result = mdb_env_create(&environment->lmdb);
-    if (result == MDB_SUCCESS)
-        result = mdb_env_set_mapsize(environment->lmdb, map_size_for(file_size));
-    if (result == MDB_SUCCESS)
-        result = mdb_env_set_maxdbs(environment->lmdb, 2);
-    if (result == MDB_SUCCESS)
-        result = mdb_env_set_assert(environment->lmdb, on_assertion);
-    if (result == MDB_SUCCESS)
-        result = open_files(environment, folder);
-    return result == MDB_SUCCESS ? open_tables(environment, file_size == 0, totals) : result;
+        return mdb_txn_commit(transaction);
+    mdb_txn_abort(transaction);
+    return result;
 }
 
 struct stamp environment_stamp(const struct environment *environment, const struct totals *totals) {
@@ -175,39 +231,32 @@ struct stamp environment_stamp(const struct environment *environment, const stru
 
 struct opening {
     struct environment *environment;
-    int folder;
+    int folder, data_fd;
 };
 
-static bool with_data_file(int folder, bool (*use)(const struct stamp *, int), const struct stamp *known) {
-    int fd = openat(folder, DATA_FILE, O_RDWR | O_CLOEXEC);
-    bool result = fd >= 0 && use(known, fd);
-    if (fd >= 0)
-        close(fd);
-    return result;
-}
-
 static status_t open_and_check(void *context) {
-    struct environment *environment = ((struct opening *)context)->environment;
-    int folder = ((struct opening *)context)->folder;
+    const struct opening *opening = context;
+    struct environment *environment = opening->environment;
+    int folder = opening->folder;
     struct stat file;
     if (fstatat(folder, DATA_FILE, &file, 0) != 0)
         return environment_result(environment, errno, "open");
-    if (!environment->left_at.tv_sec)
-        environment->left_at = file.st_ctim;
+    if (!environment->known_ctime.tv_sec)
+        environment->known_ctime = file.st_ctim;
     if (file.st_size == 0)
         return fail(ST_CORRUPT, "its data file is empty");
     struct stamp known = {0};
     bool stamped = stamp_read(folder, &known);
-    if (stamped && with_data_file(folder, stamp_mend, &known)) {
+    if (stamped && stamp_mend(&known, opening->data_fd)) {
         environment->damaged = true;
-        environment_note_write(environment, folder);
+        environment_remember_ctime(environment, folder);
     }
     struct totals totals = {0};
     int result = open_lmdb(environment, folder, (size_t)file.st_size, &totals);
     /* A map that is too large for a file this small comes from a damaged meta page. Where those are sound,
      * memory is really short. */
     if (result == ENOMEM && (size_t)file.st_size < MAP_STEP && stamped &&
-        !with_data_file(folder, stamp_matches, &known))
+        !stamp_matches(&known, opening->data_fd))
         return fail(ST_CORRUPT, "its data file claims an impossible size");
     TRY(environment_result(environment, result, "open"));
     /* LMDB takes a path, which may have come to lead elsewhere. */
@@ -238,10 +287,10 @@ static status_t ensure_open(struct environment *environment) {
         return fail(ST_NO_DATASET, "the dataset was flushed");
     if (environment->lmdb)
         return ST_OK;
-    struct opening opening = {.environment = environment};
-    TRY(environment_open_folder(environment, &opening.folder, NULL));
-    status_t status = guard_run(open_and_check, &opening);
-    close(opening.folder);
+    SCOPED_FD folder = -1;
+    TRY(environment_open_folder(environment, &folder, NULL));
+    SCOPED_FD data_fd = openat(folder, DATA_FILE, O_RDWR | O_CLOEXEC);
+    status_t status = guard_run(open_and_check, &(struct opening){environment, folder, data_fd});
     environment->is_open = status == ST_OK;
     if (status != ST_OK)
         close_lmdb(environment);
@@ -250,19 +299,14 @@ static status_t ensure_open(struct environment *environment) {
 
 static status_t create_files(struct environment *environment) {
     int variants = environment->home->variants;
-    int folder = mkdirat(variants, environment->name, 0700) == 0
-                     ? durable_open_folder(variants, environment->name)
-                     : -1;
+    SCOPED_FD folder = mkdirat(variants, environment->name, 0700) == 0
+                           ? durable_open_folder(variants, environment->name)
+                           : -1;
     if (folder < 0)
         return environment_result(environment, errno, "create");
-    status_t status =
-        environment_result(environment, open_lmdb(environment, folder, 0, &(struct totals){0}), "create");
-    if (status == ST_OK)
-        status = durable_sync(folder, DATA_FILE);
-    if (status == ST_OK)
-        status = durable_sync(folder, ".");
-    close(folder);
-    return status;
+    TRY(environment_result(environment, open_lmdb(environment, folder, 0, &(struct totals){0}), "create"));
+    TRY(durable_sync(folder, DATA_FILE));
+    return durable_sync(folder, ".");
 }
 
 status_t environment_create(struct data_directory *home, const char *name) {
@@ -317,13 +361,24 @@ status_t environment_share(const struct environment *environment, int *fd) {
     return ST_OK;
 }
 
+int environment_count_marks(MDB_txn *transaction, struct mark_counts *counts) {
+    MDB_val value;
+    int result = mdb_get(transaction, MAIN_DATABASE, MARK_COUNTS_KEY, &value);
+    *counts = (struct mark_counts){.are_kept = result == MDB_SUCCESS};
+    if (result != MDB_SUCCESS)
+        return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
+    if (value.mv_size != sizeof counts->of)
+        return MDB_CORRUPTED;
+    memcpy(counts->of, value.mv_data, sizeof counts->of);
+    return MDB_SUCCESS;
+}
+
 int environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals) {
     MDB_stat table = {0};
     MDB_stat changes = {0};
     MDB_envinfo info = {0};
-    int result = mdb_stat(transaction, environment->table, &table);
-    if (result == MDB_SUCCESS)
-        result = mdb_stat(transaction, environment->changes, &changes);
+    TRY_LMDB(mdb_stat(transaction, environment->table, &table));
+    TRY_LMDB(mdb_stat(transaction, environment->changes, &changes));
     mdb_env_info(environment->lmdb, &info);
     *totals = (struct totals){
         .transaction = mdb_txn_id(transaction),
@@ -332,10 +387,18 @@ int environment_totals(const struct environment *environment, MDB_txn *transacti
         .bytes = (table.ms_branch_pages + table.ms_leaf_pages + table.ms_overflow_pages) * table.ms_psize,
         .file_bytes = (info.me_last_pgno + 1) * table.ms_psize,
     };
-    if (result == MDB_SUCCESS)
-        result = marks_count(transaction, &totals->marks);
+    TRY_LMDB(environment_count_marks(transaction, &totals->marks));
     if (totals->marks.of[MARK_PUT] + totals->marks.of[MARK_RESULT] &&
         mdb_stat(transaction, MAIN_DATABASE, &table) == MDB_SUCCESS)
         totals->bytes += (table.ms_branch_pages + table.ms_leaf_pages) * table.ms_psize;
-    return result;
+    return MDB_SUCCESS;
+}
+
+uint64_t environment_saved_bytes(MDB_txn *transaction) {
+    MDB_val sum;
+    bool is_there = mdb_get(transaction, MAIN_DATABASE, SAVED_BYTES_KEY, &sum) == MDB_SUCCESS &&
+                    sum.mv_size == sizeof(uint64_t);
+    uint64_t bytes = is_there ? load_le(sum.mv_data, sizeof bytes) : 0;
+    bool is_possible = bytes < 1ULL << 60;
+    return is_possible ? bytes : 0;
 }

@@ -21,7 +21,7 @@ bool environment_is_open(const struct environment *environment);
 
 /* LMDB keeps the memory of its largest commit until it is closed. This closes an environment that has been
  * written to, unless someone is using it. True if it did. */
-bool environment_rest(struct environment *environment);
+bool environment_free_memory(struct environment *environment);
 
 /* Waits for readers and closes the files, ahead of their removal. Later use gives ST_NO_DATASET. */
 void environment_end(struct environment *environment);

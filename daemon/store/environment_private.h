@@ -18,7 +18,7 @@ struct environment {
     /* The file as it was when it was opened or written, if it has been. Whoever commits may change it under
      * the shared lock. */
     struct stamp last;
-    struct timespec left_at; /* the file's ctime when it was first opened, or last written from here */
+    struct timespec known_ctime; /* the file's ctime when it was first opened, or last written from here */
     bool ended, was_written;
     _Atomic bool is_open;
     _Atomic bool damaged;
@@ -43,28 +43,41 @@ bool environment_read_stamp(const struct environment *environment, struct stamp 
 MUST_CHECK status_t environment_append(struct environment *environment, struct edit_list *lists,
                                        struct totals *totals);
 
-/* environment_check() under either lock. It gives the directory, for the caller to close. `is_linked` may be
- * NULL. */
+/* environment_check() under either lock. It gives the directory, for the caller to close even after a
+ * failure. `is_linked` may be NULL. */
 MUST_CHECK status_t environment_open_folder(struct environment *environment, int *folder, bool *is_linked);
 
 /* To follow each write to the data file. */
-void environment_note_write(struct environment *environment, int folder);
+void environment_remember_ctime(struct environment *environment, int folder);
 
 /* LMDB's handle of it, which is the same in every environment. */
 enum { MAIN_DATABASE = 1 };
+/* Sums that stand there, beside the names of the other two, so that they are committed with the records. */
+#define MARK_COUNTS_KEY (&(MDB_val){sizeof "marks" - 1, "marks"})
+#define SAVED_BYTES_KEY (&(MDB_val){sizeof "saved" - 1, "saved"})
+
+/* For a function that gives an LMDB result, which is 0 for success as a status is. */
+#define TRY_LMDB TRY
 
 #define DATA_FILE "data.mdb"
 #define SUSPECT_FILE "suspect"
 
-/* Gives an LMDB result. */
+/* These two give an LMDB result. */
 int environment_totals(const struct environment *environment, MDB_txn *transaction, struct totals *totals);
+int environment_count_marks(MDB_txn *transaction, struct mark_counts *counts);
+/* 0 if the sum is absent or unreadable. Nothing but `status` and the directory's format depends on it. */
+uint64_t environment_saved_bytes(MDB_txn *transaction);
 
 /* LMDB keys hold 511 bytes, so a longer key is cut and a digest of all of it added. */
 enum { PLAIN_KEY_SIZE = 400, STORED_KEY_SIZE = PLAIN_KEY_SIZE + DIGEST_SIZE };
 
+static inline MDB_val val_of(struct slice slice) {
+    return (MDB_val){slice.size, (void *)slice.data};
+}
+
 static inline MDB_val stored_key(struct slice key, uint8_t room[STORED_KEY_SIZE]) {
     if (key.size <= PLAIN_KEY_SIZE)
-        return (MDB_val){key.size, (void *)key.data};
+        return val_of(key);
     memcpy(room, key.data, PLAIN_KEY_SIZE);
     checksum_128(key, 0, room + PLAIN_KEY_SIZE);
     return (MDB_val){STORED_KEY_SIZE, room};

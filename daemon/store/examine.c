@@ -3,11 +3,10 @@
 #include "log.h"
 #include "read_txn.h"
 #include "record.h"
-#include "savings.h"
 
 static status_t take_totals(struct read_txn *txn, void *totals) {
     *(struct totals *)totals = txn->totals;
-    ((struct totals *)totals)->saved_bytes = savings_read(txn->transaction);
+    ((struct totals *)totals)->saved_bytes = environment_saved_bytes(txn->transaction);
     return ST_OK;
 }
 
@@ -22,7 +21,7 @@ status_t environment_examine(struct environment *environment, struct totals *tot
         totals->bytes = totals->compact_bytes = known.compact_bytes ? known.compact_bytes : known.file_size;
     }
     TRY(status);
-    /* The mark was lost, or the records were copied here from another directory. */
+    /* The format file was lost, or the records were copied here from another directory. */
     if (totals->saved_bytes && data_directory_admit(environment->home, FORMAT_CODED) != ST_OK)
         log_line(LOG_WARNING, "%s", failure_text());
     totals->compact_bytes = environment->last.compact_bytes;

@@ -12,7 +12,7 @@
 static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
 static struct sigaction previous[COUNT_OF(faults)];
 static _Thread_local sigjmp_buf *landing;
-static char crash_mark[PATH_MAX];
+static char crash_file[PATH_MAX];
 
 void guard_trip(void) {
     if (landing)
@@ -23,7 +23,7 @@ static void on_fault(int number) {
     /* An abort comes from malloc, which holds its lock. */
     if (number != SIGABRT)
         guard_trip();
-    close(open(crash_mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    close(open(crash_file, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigaction(faults[i], &previous[i], NULL);
     raise(number);
@@ -50,5 +50,5 @@ status_t guard_run(status_t (*work)(void *context), void *context) {
 }
 
 void guard_leave_on_crash(const char *path) {
-    snprintf(crash_mark, sizeof crash_mark, "%s", path);
+    snprintf(crash_file, sizeof crash_file, "%s", path);
 }

@@ -2,8 +2,6 @@
 
 #include "environment_private.h"
 
-#define COUNTS_KEY (&(MDB_val){sizeof "marks" - 1, "marks"})
-
 struct sealed {
     uint64_t mark;
     uint64_t seal; /* of its name, with the mark as the seed */
@@ -30,23 +28,6 @@ static int unseal(MDB_val name, MDB_val value, uint64_t *mark) {
     memcpy(&sealed, value.mv_data, sizeof sealed);
     *mark = sealed.mark;
     return sealed.seal == checksum_64(slice_of_val(name), sealed.mark) ? MDB_SUCCESS : MDB_CORRUPTED;
-}
-
-int marks_count(MDB_txn *transaction, struct mark_counts *counts) {
-    MDB_val value;
-    int result = mdb_get(transaction, MAIN_DATABASE, COUNTS_KEY, &value);
-    *counts = (struct mark_counts){.are_kept = result == MDB_SUCCESS};
-    if (result != MDB_SUCCESS)
-        return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
-    if (value.mv_size != sizeof counts->of)
-        return MDB_CORRUPTED;
-    memcpy(counts->of, value.mv_data, sizeof counts->of);
-    return MDB_SUCCESS;
-}
-
-int marks_save_counts(MDB_txn *transaction, const struct mark_counts *counts) {
-    return mdb_put(transaction, MAIN_DATABASE, COUNTS_KEY, &(MDB_val){sizeof counts->of, (void *)counts->of},
-                   0);
 }
 
 int marks_get(MDB_txn *transaction, const struct mark_counts *counts, struct slice position, uint64_t *mark) {
@@ -85,13 +66,16 @@ int marks_set(MDB_txn *transaction, struct mark_counts *counts, struct slice pos
 int marks_begin(const struct environment *environment, MDB_txn *transaction, uint64_t mark,
                 struct mark_counts *counts) {
     counts->are_kept = true;
-    MDB_cursor *cursor = NULL;
-    int result = mark ? mdb_cursor_open(transaction, environment->table, &cursor) : MDB_NOTFOUND;
-    for (MDB_val key, record; result == MDB_SUCCESS &&
-                              (result = mdb_cursor_get(cursor, &key, &record, MDB_NEXT)) == MDB_SUCCESS;) {
+    if (!mark)
+        return MDB_SUCCESS;
+    MDB_cursor *cursor;
+    TRY_LMDB(mdb_cursor_open(transaction, environment->table, &cursor));
+    int result;
+    for (MDB_val key, record; (result = mdb_cursor_get(cursor, &key, &record, MDB_NEXT)) == MDB_SUCCESS;) {
         uint64_t present;
-        if ((result = marks_get(transaction, counts, slice_of_val(key), &present)) == MDB_SUCCESS && !present)
-            result = marks_set(transaction, counts, slice_of_val(key), mark);
+        TRY_LMDB(marks_get(transaction, counts, slice_of_val(key), &present));
+        if (!present)
+            TRY_LMDB(marks_set(transaction, counts, slice_of_val(key), mark));
     }
     return result == MDB_NOTFOUND ? MDB_SUCCESS : result;
 }

@@ -7,14 +7,10 @@
 
 #include "read_txn.h"
 
-/* These three give an LMDB result. */
-int marks_count(struct MDB_txn *transaction, struct mark_counts *counts);
-/* Gives `mark`, which may be 0, to each record that has none. */
+/* Gives `mark`, which may be 0, to each record that has none. This and the next two give an LMDB result. */
 int marks_begin(const struct environment *environment, struct MDB_txn *transaction, uint64_t mark,
                 struct mark_counts *counts);
-int marks_save_counts(struct MDB_txn *transaction, const struct mark_counts *counts);
-
-/* `position` is the key as LMDB has it. A mark of 0 is none. These two give an LMDB result. */
+/* `position` is the key as LMDB has it. A mark of 0 is none. */
 int marks_get(struct MDB_txn *transaction, const struct mark_counts *counts, struct slice position,
               uint64_t *mark);
 int marks_set(struct MDB_txn *transaction, struct mark_counts *counts, struct slice position, uint64_t mark);

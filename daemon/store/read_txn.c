@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "changes.h"
 #include "guard.h"
+#include "overwrites.h"
 #include "record.h"
 
 struct visit {
@@ -50,13 +50,19 @@ static status_t read_result(const struct read_txn *txn, int result) {
     return result == MDB_NOTFOUND ? ST_MISS : environment_result(txn->environment, result, "read");
 }
 
+status_t read_txn_check_current(const struct read_txn *txn, struct slice position, struct slice record) {
+    if (!txn->totals.changes)
+        return ST_OK;
+    return overwrites_check_record(txn->environment, txn->transaction, val_of(position), record);
+}
+
 status_t read_txn_get_at(struct read_txn *txn, struct slice position, struct stored *stored) {
-    MDB_val key = {position.size, (void *)position.data};
+    MDB_val key = val_of(position);
     MDB_val value;
     TRY(read_result(txn, mdb_get(txn->transaction, txn->environment->table, &key, &value)));
     *stored =
         (struct stored){slice_of_val(value), position, position.size <= PLAIN_KEY_SIZE ? position : NO_SLICE};
-    return changes_vouch(txn, key, stored->record);
+    return read_txn_check_current(txn, position, stored->record);
 }
 
 status_t read_txn_get(struct read_txn *txn, struct slice key, struct stored *stored) {
@@ -67,14 +73,12 @@ status_t read_txn_get(struct read_txn *txn, struct slice key, struct stored *sto
 }
 
 static int start_walk(struct read_txn *txn, struct slice after, MDB_val *position, MDB_val *value) {
-    int result = mdb_cursor_open(txn->transaction, txn->environment->table, &txn->cursor);
-    if (result != MDB_SUCCESS)
-        return result;
+    TRY_LMDB(mdb_cursor_open(txn->transaction, txn->environment->table, &txn->cursor));
     *position = (MDB_val){smaller(after.size, STORED_KEY_SIZE), (void *)after.data};
-    result = mdb_cursor_get(txn->cursor, position, value,
-                            after.size      ? MDB_SET_RANGE
-                            : txn->backward ? MDB_LAST
-                                            : MDB_FIRST);
+    int result = mdb_cursor_get(txn->cursor, position, value,
+                                after.size      ? MDB_SET_RANGE
+                                : txn->backward ? MDB_LAST
+                                                : MDB_FIRST);
     if (result == MDB_NOTFOUND && after.size && txn->backward)
         return mdb_cursor_get(txn->cursor, position, value, MDB_LAST);
     if (result == MDB_SUCCESS && after.size && (txn->backward || slice_equal(slice_of_val(*position), after)))
@@ -111,7 +115,7 @@ status_t read_txn_next(struct read_txn *txn, struct slice after, struct stored *
     read_ahead(txn, stored->position.data);
     if (position.mv_size <= PLAIN_KEY_SIZE)
         stored->key = stored->position;
-    return changes_vouch(txn, position, stored->record);
+    return read_txn_check_current(txn, stored->position, stored->record);
 }
 
 static void restart_walk(struct read_txn *txn, bool backward) {

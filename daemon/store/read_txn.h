@@ -27,6 +27,10 @@ struct stored {
 MUST_CHECK status_t read_txn_run(struct environment *environment,
                                  status_t (*visit)(struct read_txn *txn, void *context), void *context);
 
+/* ST_CORRUPT if `record` has been overwritten or deleted. The reads below include this check. */
+MUST_CHECK status_t read_txn_check_current(const struct read_txn *txn, struct slice position,
+                                           struct slice record);
+
 /* These give ST_MISS, without a message, where there is no such record. */
 MUST_CHECK status_t read_txn_get(struct read_txn *txn, struct slice key, struct stored *stored);
 MUST_CHECK status_t read_txn_get_at(struct read_txn *txn, struct slice position, struct stored *stored);

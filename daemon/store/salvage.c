@@ -3,21 +3,24 @@
 #include "salvage.h"
 
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#include "carve.h"
-#include "changes.h"
 #include "marks.h"
+#include "overwrites.h"
 #include "record.h"
+
+#define WINDOW_SIZE MIB
 
 struct salvage {
     struct salvage_order *order;
     bool backward;
-    bool changes_known; /* the table of changes is whole */
+    bool overwrites_known; /* the table of changes is whole */
     uint64_t expected;
     struct buffer position;
     struct buffer records;
     size_t intact_size; /* of `records`, as a fault may leave part of one more */
+    int data_fd;        /* for carve_file() */
+    uint64_t file_size;
 };
 
 static status_t keep(struct salvage *salvage, const struct record *record) {
@@ -34,17 +37,15 @@ static status_t write_kept(struct salvage *salvage) {
     if (data_directory_space(order->to->home).free < order->leaves_free + salvage->intact_size)
         return fail(ST_FULL, "the disk has no room for a second copy");
     struct slice rest = slice_of(salvage->records.data, salvage->intact_size);
-    struct buffer edits = {0};
+    SCOPED_BUFFER edits = {0};
     for (struct record record; record_locate(rest, &record); rest = slice_after(rest, record_size(&record)))
         buffer_append(
             &edits,
             &(struct edit){.key = record.key, .record = record_bytes(&record), .unless_present = true},
             sizeof(struct edit));
     struct edit_list list = {(struct edit *)edits.data, .count = edits.size / sizeof(struct edit)};
-    status_t status = buffer_status(&edits);
-    if (status == ST_OK)
-        status = environment_append(order->to, &list, &order->totals);
-    buffer_fini(&edits);
+    TRY(buffer_status(&edits));
+    status_t status = environment_append(order->to, &list, &order->totals);
     salvage->records.size = salvage->intact_size = 0;
     return status == ST_CORRUPT ? ST_IO : status;
 }
@@ -53,7 +54,7 @@ static status_t read_chunk(struct read_txn *txn, void *context) {
     struct salvage *salvage = context;
     txn->backward = salvage->backward;
     /* If the damage is in that table, it is not in the index. */
-    if (!salvage->changes_known)
+    if (!salvage->overwrites_known)
         txn->totals.changes = 0;
     salvage->expected = larger(salvage->expected, txn->totals.records);
     while (salvage->intact_size < BATCH_BYTES) {
@@ -65,7 +66,7 @@ static status_t read_chunk(struct read_txn *txn, void *context) {
         read_txn_prefetch(&stored);
         struct record record;
         uint8_t room[STORED_KEY_SIZE];
-        /* Under a damaged key it has not been vouched for. */
+        /* Under a damaged key it has not been checked for being current. */
         if (record_open(stored.record, salvage->order->seed, &record) &&
             slice_equal(slice_of_val(stored_key(record.key, room)), stored.position))
             TRY(keep(salvage, &record));
@@ -84,30 +85,76 @@ static status_t follow_index(struct salvage *salvage, bool backward) {
     return walked == ST_MISS || walked == ST_CORRUPT ? ST_OK : walked;
 }
 
-static status_t vouch(struct read_txn *txn, void *context) {
+static status_t check_current(struct read_txn *txn, void *context) {
     const struct record *record = context;
     uint8_t room[STORED_KEY_SIZE];
-    return changes_vouch(txn, stored_key(record->key, room), record_bytes(record));
+    return read_txn_check_current(txn, slice_of_val(stored_key(record->key, room)), record_bytes(record));
 }
 
-static status_t take_found(void *context, const struct record *record) {
-    struct salvage *salvage = context;
+static status_t keep_if_current(struct salvage *salvage, const struct record *record) {
     status_t status =
-        salvage->changes_known ? read_txn_run(salvage->order->from, vouch, (void *)record) : ST_OK;
+        salvage->overwrites_known ? read_txn_run(salvage->order->from, check_current, (void *)record) : ST_OK;
     if (status != ST_OK)
         return status == ST_CORRUPT ? ST_OK : status;
     TRY(keep(salvage, record));
     return salvage->intact_size < BATCH_BYTES ? ST_OK : write_kept(salvage);
 }
 
-static status_t search_file(struct salvage *salvage) {
-    int fd;
-    status_t status = environment_share(salvage->order->from, &fd);
+/* Sets `*next` to where the search goes on. `seen` is what has been read from `offset` on. */
+static status_t carve_at(struct salvage *salvage, uint64_t offset, struct slice seen, uint64_t *next) {
+    struct record record;
+    *next = offset + 1;
+    if (!record_locate(seen, &record) || record_size(&record) > salvage->file_size - offset)
+        return ST_OK;
+    size_t size = record_size(&record);
+    SCOPED_BUFFER whole = {0};
+    if (size > seen.size && !buffer_extend(&whole, size))
+        return fail_memory();
+    if (whole.size && file_read_at(salvage->data_fd, whole.data, size, offset))
+        seen = buffer_slice(&whole);
+    if (!record_open(seen, salvage->order->seed, &record))
+        return ST_OK;
+    *next = offset + size;
+    return keep_if_current(salvage, &record);
+}
+
+/* Tries each place that starts in the window, and moves `*offset` past them. */
+static status_t carve_window(struct salvage *salvage, uint8_t *window, uint64_t *offset) {
+    uint64_t start = *offset;
+    size_t size = smaller(WINDOW_SIZE + RECORD_PREFIX_SIZE, salvage->file_size - start);
+    bool readable = file_read_at(salvage->data_fd, window, size, start);
+    while (readable && *offset < start + smaller(size, WINDOW_SIZE)) {
+        const uint8_t *at =
+            memmem(window + (*offset - start), size - (*offset - start), RECORD_MAGIC, strlen(RECORD_MAGIC));
+        if (!at || (size_t)(at - window) >= WINDOW_SIZE)
+            break;
+        size_t skipped = (size_t)(at - window);
+        TRY(carve_at(salvage, start + skipped, slice_of(at, size - skipped), offset));
+    }
+    *offset = larger(*offset, start + WINDOW_SIZE);
+    return ST_OK;
+}
+
+/* Finds records without the index, by their magic and their checksums. */
+static status_t carve_file(struct salvage *salvage) {
+    status_t status = environment_share(salvage->order->from, &salvage->data_fd);
     if (status != ST_OK)
         return status == ST_CORRUPT ? ST_OK : status;
-    status = carve_records(fd, salvage->order->seed, take_found, salvage);
-    close(fd);
-    return status == ST_OK ? write_kept(salvage) : status;
+    struct stat file;
+    if (fstat(salvage->data_fd, &file) != 0)
+        return fail_errno("cannot search a damaged file");
+    salvage->file_size = (uint64_t)file.st_size;
+    SCOPED_BUFFER window = {0};
+    if (!buffer_extend(&window, WINDOW_SIZE + RECORD_PREFIX_SIZE))
+        return fail_memory();
+    for (uint64_t offset = 0; offset < salvage->file_size;)
+        TRY(carve_window(salvage, window.data, &offset));
+    return write_kept(salvage);
+}
+
+static status_t check_overwrites(struct read_txn *txn, void *unused) {
+    (void)unused;
+    return overwrites_check_all(txn->environment, txn->transaction, &txn->cursor, txn->totals.changes);
 }
 
 static status_t copy(struct salvage *salvage) {
@@ -117,15 +164,15 @@ static status_t copy(struct salvage *salvage) {
     struct stamp stamp = {0};
     bool stamped = environment_read_stamp(from, &stamp);
     salvage->expected = stamp.records;
-    status_t status = read_txn_run(from, changes_check, NULL);
+    status_t status = read_txn_run(from, check_overwrites, NULL);
     if (status != ST_OK && status != ST_CORRUPT)
         return status;
-    salvage->changes_known = status == ST_OK;
+    salvage->overwrites_known = status == ST_OK;
     TRY(follow_index(salvage, false));
     if (salvage->order->totals.records >= salvage->expected)
         return ST_OK;
-    bool can_tell_outdated = salvage->changes_known || (stamped && stamp.changes == 0);
-    return can_tell_outdated ? search_file(salvage) : follow_index(salvage, true);
+    bool can_tell_outdated = salvage->overwrites_known || (stamped && stamp.changes == 0);
+    return can_tell_outdated ? carve_file(salvage) : follow_index(salvage, true);
 }
 
 struct mark_chunk {
@@ -172,8 +219,9 @@ static status_t copy_marks(struct salvage_order *order) {
 }
 
 status_t salvage_copy(struct salvage_order *order) {
-    struct salvage salvage = {.order = order};
+    struct salvage salvage = {.order = order, .data_fd = -1};
     status_t status = copy(&salvage);
+    descriptor_close(&salvage.data_fd);
     buffer_fini(&salvage.position);
     buffer_fini(&salvage.records);
     return status == ST_OK ? copy_marks(order) : status;

@@ -80,11 +80,8 @@ status_t snapshot_file_write(struct snapshot_file *file) {
 }
 
 void snapshot_file_remove(struct snapshot_file *file) {
-    if (file->read_only_fd >= 0)
-        close(file->read_only_fd);
     if (file->fd >= 0 && ftruncate(file->fd, 0) != 0)
         log_line(LOG_WARNING, "cannot empty the copy for an export: %m");
-    if (file->fd >= 0)
-        close(file->fd);
-    file->fd = file->read_only_fd = -1;
+    descriptor_close(&file->read_only_fd);
+    descriptor_close(&file->fd);
 }

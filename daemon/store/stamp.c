@@ -9,7 +9,8 @@
 
 #define STAMP_FILE "stamp"
 
-/* Release 0.1.0 reads and writes the first two fields, and leaves the others as they were. */
+/* In a stamp from release 0.1.0 the last two fields are missing or outdated, so they have their own checksum.
+ */
 struct stamp_file {
     uint8_t first[offsetof(struct stamp, compact_bytes)];
     uint64_t checksum;
@@ -65,7 +66,7 @@ bool stamp_mend(const struct stamp *known, int data_fd) {
 }
 
 void stamp_write(int folder, const struct stamp *stamp) {
-    int fd = openat(folder, STAMP_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    SCOPED_FD fd = openat(folder, STAMP_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
     struct stamp_file file = {.compact_bytes = stamp->compact_bytes};
@@ -73,20 +74,17 @@ void stamp_write(int folder, const struct stamp *stamp) {
     file.checksum = checksum_64(slice_of(file.first, sizeof file.first), 0);
     file.seal = seal_of(&file);
     file_write_all(fd, slice_of(&file, sizeof file));
-    close(fd);
 }
 
 bool stamp_read(int folder, struct stamp *stamp) {
-    int fd = openat(folder, STAMP_FILE, O_RDONLY | O_CLOEXEC);
+    SCOPED_FD fd = openat(folder, STAMP_FILE, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
     struct stamp_file file = {0};
-    bool intact = read(fd, &file, sizeof file) > 0 &&
-                  file.checksum == checksum_64(slice_of(file.first, sizeof file.first), 0);
-    close(fd);
-    if (intact) {
-        memcpy(stamp, file.first, sizeof file.first);
-        stamp->compact_bytes = file.seal == seal_of(&file) ? file.compact_bytes : 0;
-    }
-    return intact;
+    if (read(fd, &file, sizeof file) <= 0 ||
+        file.checksum != checksum_64(slice_of(file.first, sizeof file.first), 0))
+        return false;
+    memcpy(stamp, file.first, sizeof file.first);
+    stamp->compact_bytes = file.seal == seal_of(&file) ? file.compact_bytes : 0;
+    return true;
 }

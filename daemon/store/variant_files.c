@@ -35,7 +35,10 @@ static uint64_t hash_name(const char *name) {
 }
 
 static void set_exists(struct variant_files *files, bool exists) {
-    files->home->known_folders += (exists - files->exists) * hash_name(files->name);
+    if (exists && !files->exists)
+        files->home->known_folders += hash_name(files->name);
+    if (!exists && files->exists)
+        files->home->known_folders -= hash_name(files->name);
     files->exists = exists;
 }
 
@@ -43,18 +46,16 @@ static status_t displace(const struct variant_files *files) {
     return data_directory_displace(files->home, data_directory_describe(files->home, files->name).text);
 }
 
-/* The mark stands for the metadata's checksum line, or for its absence. */
-static status_t read_mark(int folder, uint64_t *mark) {
+/* A digest of the metadata's checksum line, or of its absence. */
+static status_t read_version(int folder, uint64_t *version) {
     uint8_t line[CHECKSUM_LINE_SIZE] = {0};
-    int fd = openat(folder, METADATA_FILE, O_RDONLY | O_CLOEXEC);
+    SCOPED_FD fd = openat(folder, METADATA_FILE, O_RDONLY | O_CLOEXEC);
     bool failed = fd < 0 ? errno != ENOENT : !file_read_at(fd, line, sizeof line, 0) && errno != ENODATA;
-    status_t status = failed ? fail_errno("cannot read its metadata") : ST_OK;
-    if (fd >= 0)
-        close(fd);
-    *mark = checksum_64(slice_of(line, sizeof line), 0);
-    return status;
+    *version = checksum_64(slice_of(line, sizeof line), 0);
+    return failed ? fail_errno("cannot read its metadata") : ST_OK;
 }
 
+/* The caller closes `folder`, also after a failure. */
 static status_t open_folder(const struct variant_files *files, int *folder) {
     if (!files->exists)
         return fail(ST_NO_DATASET, "the dataset was flushed");
@@ -62,51 +63,36 @@ static status_t open_folder(const struct variant_files *files, int *folder) {
     if ((*folder = durable_open_folder(files->home->variants, files->name)) < 0)
         return errno == ENOENT || errno == ENOTDIR ? status_failed(displace(files))
                                                    : fail_errno("cannot open it");
-    uint64_t mark;
-    status_t status = read_mark(*folder, &mark);
-    if (status == ST_OK && mark != files->marks[0] && mark != files->marks[1])
-        status = displace(files);
-    if (status != ST_OK)
-        close(*folder);
-    return status;
+    uint64_t version;
+    TRY(read_version(*folder, &version));
+    return version == files->versions[0] || version == files->versions[1] ? ST_OK : displace(files);
 }
 
 status_t variant_files_check(const struct variant_files *files) {
-    int folder;
-    TRY(blame(files, open_folder(files, &folder)));
-    close(folder);
-    return ST_OK;
+    SCOPED_FD folder = -1;
+    return blame(files, open_folder(files, &folder));
 }
 
-static void append_checksummed(struct buffer *out, struct slice metadata) {
-    buffer_printf(out, "%016" PRIx64 "\n", checksum_64(metadata, 0));
-    buffer_append(out, metadata.data, metadata.size);
+static struct formatted checksum_line(struct slice metadata) {
+    return text_format("%016" PRIx64 "\n", checksum_64(metadata, 0));
 }
 
 static status_t write_into(struct variant_files *files, int folder, struct slice metadata) {
-    struct buffer contents = {0};
-    append_checksummed(&contents, metadata);
-    status_t status = buffer_status(&contents);
-    if (status == ST_OK)
-        status = read_mark(folder, &files->marks[0]);
-    if (status == ST_OK) {
-        files->marks[1] = checksum_64(slice_of(contents.data, CHECKSUM_LINE_SIZE), 0);
-        status = durable_replace(folder, METADATA_FILE, buffer_slice(&contents));
-    }
-    if (status == ST_OK) {
-        files->marks[0] = files->marks[1];
-        status = durable_replace(folder, SPARE_FILE, buffer_slice(&contents));
-    }
-    buffer_fini(&contents);
-    return status;
+    SCOPED_BUFFER contents = {0};
+    buffer_append_text(&contents, checksum_line(metadata).text);
+    buffer_append(&contents, metadata.data, metadata.size);
+    TRY(buffer_status(&contents));
+    TRY(read_version(folder, &files->versions[0]));
+    files->versions[1] = checksum_64(slice_of(contents.data, CHECKSUM_LINE_SIZE), 0);
+    TRY(durable_replace(folder, METADATA_FILE, buffer_slice(&contents)));
+    files->versions[0] = files->versions[1];
+    return durable_replace(folder, SPARE_FILE, buffer_slice(&contents));
 }
 
 status_t variant_files_write(struct variant_files *files, struct slice metadata) {
-    int folder;
+    SCOPED_FD folder = -1;
     TRY(blame(files, open_folder(files, &folder)));
-    status_t status = write_into(files, folder, metadata);
-    close(folder);
-    return blame(files, status);
+    return blame(files, write_into(files, folder, metadata));
 }
 
 static status_t read_checked(int folder, const char *name, struct buffer *metadata) {
@@ -115,36 +101,27 @@ static status_t read_checked(int folder, const char *name, struct buffer *metada
         return fail(ST_CORRUPT, "%s is missing", QUOTE_TEXT(name));
     TRY(file_read_in(folder, name, MAX_METADATA_SIZE, metadata));
     size_t line = smaller(CHECKSUM_LINE_SIZE, metadata->size);
-    struct buffer expected = {0};
-    append_checksummed(&expected, slice_after(buffer_slice(metadata), line));
-    status_t status = buffer_status(&expected);
-    if (status == ST_OK && !slice_equal(buffer_slice(&expected), buffer_slice(metadata)))
-        status = fail(ST_CORRUPT, "%s fails its checksum", QUOTE_TEXT(name));
-    buffer_fini(&expected);
+    if (!slice_is(slice_of(metadata->data, line),
+                  checksum_line(slice_after(buffer_slice(metadata), line)).text))
+        return fail(ST_CORRUPT, "%s fails its checksum", QUOTE_TEXT(name));
     buffer_consume(metadata, line);
-    return status;
+    return ST_OK;
 }
 
 status_t variant_files_read(struct variant_files *files, struct buffer *metadata) {
-    int folder = durable_open_folder(files->home->variants, files->name);
+    SCOPED_FD folder = durable_open_folder(files->home->variants, files->name);
     if (folder < 0)
         return fail_errno("cannot open it");
-    status_t status = read_mark(folder, &files->marks[0]);
-    files->marks[1] = files->marks[0];
-    if (status == ST_OK)
-        status = read_checked(folder, METADATA_FILE, metadata);
-    if (status == ST_CORRUPT)
-        status = read_checked(folder, SPARE_FILE, metadata);
-    close(folder);
-    return status;
+    TRY(read_version(folder, &files->versions[0]));
+    files->versions[1] = files->versions[0];
+    status_t status = read_checked(folder, METADATA_FILE, metadata);
+    return status == ST_CORRUPT ? read_checked(folder, SPARE_FILE, metadata) : status;
 }
 
 status_t variant_files_write_piece(const struct variant_files *files, struct slice piece) {
-    int folder;
+    SCOPED_FD folder = -1;
     TRY(blame(files, open_folder(files, &folder)));
-    status_t status = durable_replace(folder, PATH(PIECE_FILE, piece_digest(piece)), piece);
-    close(folder);
-    return blame(files, status);
+    return blame(files, durable_replace(folder, PATH(PIECE_FILE, piece_digest(piece)), piece));
 }
 
 status_t variant_files_read_piece(const struct data_directory *home, const char *folder, uint64_t digest,
@@ -167,40 +144,33 @@ status_t variant_files_add_generation(const struct variant_files *files, uint64_
 status_t variant_files_remove_generation(const struct variant_files *files, uint64_t generation) {
     if (!files->exists)
         return ST_OK;
-    int folder;
+    SCOPED_FD folder = -1;
     TRY(blame(files, open_folder(files, &folder)));
     durable_remove_tree(folder, PATH(GENERATION, generation));
-    close(folder);
     return ST_OK;
 }
 
 status_t variant_files_keep_damaged(const struct variant_files *files, uint64_t generation) {
-    int folder;
+    SCOPED_FD folder = -1;
     TRY(blame(files, open_folder(files, &folder)));
     durable_remove_tree(folder, "damaged");
     renameat(folder, PATH(GENERATION, generation), folder, "damaged");
-    close(folder);
     return ST_OK;
 }
 
 static status_t fill_directory(struct variant_files *files, const char *name, struct slice metadata,
                                uint64_t generation) {
     int variants = files->home->variants;
-    int folder = mkdirat(variants, name, 0700) == 0 ? durable_open_folder(variants, name) : -1;
+    SCOPED_FD folder = mkdirat(variants, name, 0700) == 0 ? durable_open_folder(variants, name) : -1;
     if (folder < 0)
         return blame(files, fail_errno("cannot create it"));
-    status_t status = environment_create(files->home, PATH("%s/" GENERATION, name, generation));
-    if (status == ST_OK)
-        status = blame(files, write_into(files, folder, metadata));
-    close(folder);
-    return status;
+    TRY(environment_create(files->home, PATH("%s/" GENERATION, name, generation)));
+    return blame(files, write_into(files, folder, metadata));
 }
 
 static bool is_loadable(struct variant_files files) {
-    struct buffer metadata = {0};
-    status_t status = variant_files_read(&files, &metadata);
-    buffer_fini(&metadata);
-    return status == ST_OK;
+    SCOPED_BUFFER metadata = {0};
+    return variant_files_read(&files, &metadata) == ST_OK;
 }
 
 status_t variant_files_create(struct variant_files *files, struct slice metadata, uint64_t generation) {
@@ -229,7 +199,7 @@ status_t variant_files_destroy(struct variant_files *files) {
     int variants = files->home->variants;
     struct path doomed = path_format("%s.old", files->name);
     durable_remove_tree(variants, doomed.text);
-    int folder;
+    SCOPED_FD folder = -1;
     TRY(blame(files, open_folder(files, &folder)));
     status_t status = blame(files, durable_rename(variants, files->name, doomed.text));
     if (status == ST_OK && !file_is_at(folder, variants, doomed.text)) {
@@ -237,39 +207,27 @@ status_t variant_files_destroy(struct variant_files *files) {
         status = displace(files);
     }
     set_exists(files, file_is_at(folder, variants, files->name));
-    close(folder);
     if (status == ST_OK)
         durable_remove_tree(variants, doomed.text);
     return status;
 }
 
-struct sweep {
-    uint64_t current, draft;
-    bool has_current, has_others;
-};
-
-static void sweep_entry(int folder, const char *name, void *context) {
-    struct sweep *sweep = context;
-    char *end;
-    uint64_t id = strtoull(name, &end, 16);
-    if (end != name + 16 || *end || id == sweep->current || id == sweep->draft)
-        return;
-    sweep->has_others = true;
-    if (sweep->has_current)
-        durable_remove_tree(folder, name);
-}
-
 status_t variant_files_sweep(const struct variant_files *files, uint64_t current, uint64_t draft) {
-    int folder;
+    SCOPED_FD folder = -1;
+    SCOPED_DIR *listing = NULL;
     TRY(open_folder(files, &folder));
-    struct sweep sweep = {current, draft,
-                          .has_current = faccessat(folder, PATH(GENERATION, current), F_OK, 0) == 0};
-    status_t status = durable_list(folder, sweep_entry, &sweep);
-    close(folder);
-    if (status == ST_OK && sweep.has_others && !sweep.has_current)
-        return fail(ST_CORRUPT,
-                    "its metadata names a generation that is missing, and not the one that is there");
-    return status;
+    TRY(durable_list(folder, &listing));
+    for (const char *name; (name = directory_next_name(listing));) {
+        char *end;
+        uint64_t id = strtoull(name, &end, 16);
+        if (end != name + 16 || *end || id == current || id == draft)
+            continue;
+        if (faccessat(folder, PATH(GENERATION, current), F_OK, 0) != 0)
+            return fail(ST_CORRUPT,
+                        "its metadata names a generation that is missing, and not the one that is there");
+        durable_remove_tree(folder, name);
+    }
+    return ST_OK;
 }
 
 void variant_files_set_aside(struct variant_files *files) {
@@ -279,52 +237,45 @@ void variant_files_set_aside(struct variant_files *files) {
     set_exists(files, renameat(variants, files->name, variants, aside.text) != 0);
 }
 
-struct scan {
-    struct data_directory *home;
-    void (*found)(void *context, struct variant_files files);
-    void *context;
-};
-
-static void scan_entry(int folder, const char *name, void *context) {
-    const struct scan *scan = context;
-    if (strspn(name, "0123456789abcdef") != DIRECTORY_NAME_LENGTH)
-        return;
-    const char *suffix = name + DIRECTORY_NAME_LENGTH;
-    struct variant_files files = {.home = scan->home};
-    memcpy(files.name, name, DIRECTORY_NAME_LENGTH);
-    set_exists(&files, *suffix == '\0');
-    if (files.exists)
-        scan->found(scan->context, files);
-    else if (strcmp(suffix, ".new") == 0 || strcmp(suffix, ".old") == 0)
-        durable_remove_tree(folder, name);
+/* Whether this is the name of a variant's folder, followed by `suffix`. */
+static bool is_folder_name(const char *name, const char *suffix) {
+    return strspn(name, "0123456789abcdef") == DIRECTORY_NAME_LENGTH &&
+           strcmp(name + DIRECTORY_NAME_LENGTH, suffix) == 0;
 }
 
 status_t variant_files_scan(struct data_directory *home,
-                            void (*found)(void *context, struct variant_files files), void *context) {
+                            status_t (*found)(void *context, struct variant_files files), void *context) {
+    SCOPED_DIR *listing = NULL;
+    TRY(durable_list(home->variants, &listing));
     home->known_folders = 0;
-    return durable_list(home->variants, scan_entry, &(struct scan){home, found, context});
-}
-
-static void add_if_variant(int folder, const char *name, void *sum) {
-    (void)folder;
-    if (strspn(name, "0123456789abcdef") == DIRECTORY_NAME_LENGTH && !name[DIRECTORY_NAME_LENGTH])
-        *(uint64_t *)sum += hash_name(name);
+    for (const char *name; (name = directory_next_name(listing));) {
+        if (is_folder_name(name, ".new") || is_folder_name(name, ".old"))
+            durable_remove_tree(home->variants, name);
+        if (!is_folder_name(name, ""))
+            continue;
+        struct variant_files files = {.home = home};
+        memcpy(files.name, name, DIRECTORY_NAME_LENGTH);
+        set_exists(&files, true);
+        TRY(found(context, files));
+    }
+    return ST_OK;
 }
 
 status_t variant_files_check_listing(struct data_directory *home) {
     uint64_t found = 0;
-    TRY(durable_list(home->variants, add_if_variant, &found));
+    SCOPED_DIR *listing = NULL;
+    TRY(durable_list(home->variants, &listing));
+    for (const char *name; (name = directory_next_name(listing));)
+        found += is_folder_name(name, "") ? hash_name(name) : 0;
     return found == home->known_folders
                ? ST_OK
                : data_directory_displace(home, data_directory_describe(home, "*").text);
 }
 
-static void count_if_set_aside(int folder, const char *name, void *count) {
-    (void)folder;
-    *(size_t *)count += strstr(name, ".damaged") != NULL;
-}
-
 size_t variant_files_count_set_aside(const struct data_directory *home) {
     size_t count = 0;
-    return durable_list(home->variants, count_if_set_aside, &count) == ST_OK ? count : 0;
+    SCOPED_DIR *listing = directory_open_stream(home->variants, ".");
+    for (const char *name; (name = directory_next_name(listing));)
+        count += strstr(name, ".damaged") != NULL;
+    return count;
 }

@@ -12,7 +12,7 @@ struct variant_files {
     struct data_directory *home;
     char name[DIRECTORY_NAME_LENGTH + 1];
     bool exists;
-    uint64_t marks[2]; /* of the metadata; after a failed write it may be either */
+    uint64_t versions[2]; /* of the metadata; after a failed write it may be either */
 };
 
 /* A generation's directory, from among the variants. */
@@ -49,9 +49,10 @@ MUST_CHECK status_t variant_files_sweep(const struct variant_files *files, uint6
 /* Renames a directory that cannot be loaded, so that its name can be used again. */
 void variant_files_set_aside(struct variant_files *files);
 
-/* Calls `found` with each variant, and removes what an interrupted create or destroy left. */
+/* Calls `found` with each variant until that fails, and removes what an interrupted create or destroy left.
+ */
 MUST_CHECK status_t variant_files_scan(struct data_directory *home,
-                                       void (*found)(void *context, struct variant_files files),
+                                       status_t (*found)(void *context, struct variant_files files),
                                        void *context);
 /* ST_UNAVAILABLE if someone else has added or removed a variant since the scan. */
 MUST_CHECK status_t variant_files_check_listing(struct data_directory *home);

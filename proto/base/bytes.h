@@ -88,6 +88,8 @@ const char *buffer_text(struct buffer *buffer);
 /* Drops the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_fini(struct buffer *buffer);
+/* Declares a buffer that is freed when its scope ends. Not for a frame that siglongjmp() may leave. */
+#define SCOPED_BUFFER __attribute__((cleanup(buffer_fini))) struct buffer
 
 static inline struct slice buffer_slice(const struct buffer *buffer) {
     return slice_of(buffer->data, buffer->size);

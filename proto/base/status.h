@@ -64,7 +64,8 @@ struct failure {
 void failure_save(struct failure *saved, status_t code);
 status_t failure_restore(const struct failure *saved);
 
-/* Returns from the calling function if `call` fails. Only for functions with nothing to clean up. */
+/* Returns from the calling function if `call` fails. Whatever it holds by then has to be scoped, as
+ * SCOPED_BUFFER is. */
 #define TRY(call) \
     do { \
         status_t tried = (call); \

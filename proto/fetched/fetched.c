@@ -1,6 +1,5 @@
 #include "fetched.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,26 +19,16 @@ struct file {
     uint64_t size;
 };
 
-static DIR *open_folder(int folder, const char *path) {
-    int fd = openat(folder, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *opened = fd < 0 ? NULL : fdopendir(fd);
-    if (fd >= 0 && !opened)
-        close(fd);
-    return opened;
-}
-
 static void scan_variant(struct fetched *fetched, const char *variant, uint64_t idle_seconds) {
-    DIR *objects = open_folder(fetched->root, PATH("%s/" FETCHED_OBJECTS, variant));
-    if (!objects)
-        return;
+    SCOPED_DIR *objects = directory_open_stream(fetched->root, PATH("%s/" FETCHED_OBJECTS, variant));
     int64_t idle_before = (int64_t)(clock_wall_micros() / 1000000) - (int64_t)idle_seconds;
     struct stat found;
-    int fd = dirfd(objects);
-    for (const struct dirent *entry; fd >= 0 && (entry = readdir(objects));) {
-        if (fstatat(fd, entry->d_name, &found, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(found.st_mode))
+    int fd = objects ? dirfd(objects) : -1;
+    for (const char *name; fd >= 0 && (name = directory_next_name(objects));) {
+        if (fstatat(fd, name, &found, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(found.st_mode))
             continue;
         struct file file = {.size = (uint64_t)found.st_size};
-        snprintf(file.path, sizeof file.path, "%s/" FETCHED_OBJECTS "/%s", variant, entry->d_name);
+        snprintf(file.path, sizeof file.path, "%s/" FETCHED_OBJECTS "/%s", variant, name);
         file.rank = path_has_suffix(file.path, FETCHED_PART)     ? RANK_PART
                     : found.st_atime < idle_before               ? RANK_IDLE
                     : path_has_suffix(file.path, FETCHED_SHARD)  ? RANK_SHARD
@@ -51,18 +40,14 @@ static void scan_variant(struct fetched *fetched, const char *variant, uint64_t 
         fetched->bytes += file.size;
         fetched->footer_bytes += file.rank == RANK_FOOTER ? file.size : 0;
     }
-    closedir(objects);
 }
 
 struct fetched fetched_scan(int folder, const char *path, uint64_t idle_seconds) {
     struct fetched fetched = {.root = openat(folder, path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
-    DIR *variants = fetched.root < 0 ? NULL : open_folder(fetched.root, ".");
-    if (!variants)
-        return fetched;
-    for (const struct dirent *entry; (entry = readdir(variants));)
-        if (entry->d_name[0] != '.')
-            scan_variant(&fetched, entry->d_name, idle_seconds);
-    closedir(variants);
+    SCOPED_DIR *variants = fetched.root < 0 ? NULL : directory_open_stream(fetched.root, ".");
+    for (const char *name; (name = directory_next_name(variants));)
+        if (name[0] != '.')
+            scan_variant(&fetched, name, idle_seconds);
     return fetched;
 }
 
@@ -108,14 +93,14 @@ bool fetched_evict(struct fetched *fetched, uint64_t bytes, enum eviction reach)
     bytes = evict_ranks(fetched, bytes, RANK_PART, RANK_IDLE, false);
     if (reach != EVICT_FOR_INDEX && bytes <= fetched->footer_bytes)
         bytes = evict_ranks(fetched, bytes, RANK_FOOTER, RANK_FOOTER, false);
-    if (reach != EVICT_IDLE)
-        bytes = evict_ranks(fetched, evict_ranks(fetched, bytes, RANK_SHARD, RANK_SHARD, false), RANK_FOOTER,
-                            RANK_FOOTER, false);
+    if (reach != EVICT_IDLE) {
+        bytes = evict_ranks(fetched, bytes, RANK_SHARD, RANK_SHARD, false);
+        bytes = evict_ranks(fetched, bytes, RANK_FOOTER, RANK_FOOTER, false);
+    }
     return (reach == EVICT_ANY ? evict_ranks(fetched, bytes, RANK_PART, RANK_INDEX, true) : bytes) == 0;
 }
 
 void fetched_fini(struct fetched *fetched) {
-    if (fetched->root >= 0)
-        close(fetched->root);
+    descriptor_close(&fetched->root);
     buffer_fini(&fetched->files);
 }

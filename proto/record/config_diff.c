@@ -13,7 +13,7 @@ struct diff {
 };
 
 static void append_value(struct buffer *out, const json_t *value) {
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     if (value)
         canonical_append(&text, value);
     else
@@ -23,7 +23,6 @@ static void append_value(struct buffer *out, const json_t *value) {
         shown--;
     text_append_printable(out, slice_of(text.data, shown));
     buffer_append_text(out, shown < text.size ? "..." : "");
-    buffer_fini(&text);
 }
 
 static void compare(struct diff *diff, json_t *first, json_t *second);
@@ -110,15 +109,13 @@ static void compare(struct diff *diff, json_t *first, json_t *second) {
 
 static void append_diff(struct buffer *out, const char *first, const char *second, bool has_lead) {
     struct diff diff = {.out = out, .has_lead = has_lead};
-    json_t *a = NULL;
-    json_t *b = NULL;
+    json_auto_t *a = NULL;
+    json_auto_t *b = NULL;
     if (canonical_parse(slice_of_text(first), &a) == ST_OK &&
         canonical_parse(slice_of_text(second), &b) == ST_OK)
         compare(&diff, a, b);
     if (diff.count > MAX_FIELDS_SHOWN)
         buffer_printf(out, " and %zu more", diff.count - MAX_FIELDS_SHOWN);
-    json_decref(a);
-    json_decref(b);
     buffer_fini(&diff.path);
 }
 

@@ -41,7 +41,7 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const c
                            const json_t *evidence, const struct shard *shard, bool keeps_coded) {
     *writer = (struct pack_writer){.keeps_coded = keeps_coded};
     TRY(output_begin(&writer->output, path));
-    struct buffer header = {0};
+    SCOPED_BUFFER header = {0};
     buffer_append_text(&header, "{\"name\":");
     canonical_append_string(&header, slice_of_text(name));
     buffer_append_text(&header, ",\"config\":");
@@ -63,25 +63,18 @@ status_t pack_writer_begin(struct pack_writer *writer, const char *path, const c
     writer->chain = checksum_64(buffer_slice(&header), 0);
     struct start start = {.version = FORMAT_TRACED, .header_size = header.size, .checksum = writer->chain};
     memcpy(start.magic, PACK_MAGIC, sizeof start.magic);
-    status_t status = buffer_status(&header);
-    if (status == ST_OK)
-        status = output_write(&writer->output, slice_of(&start, sizeof start));
-    if (status == ST_OK)
-        status = output_write(&writer->output, buffer_slice(&header));
-    buffer_fini(&header);
-    return status;
+    TRY(buffer_status(&header));
+    TRY(output_write(&writer->output, slice_of(&start, sizeof start)));
+    return output_write(&writer->output, buffer_slice(&header));
 }
 
 status_t pack_writer_add(struct pack_writer *writer, struct slice entry) {
     struct record record = {0};
     record_locate(entry, &record);
     if (record.is_coded && !writer->keeps_coded) {
-        struct buffer plain = {0};
-        status_t status = coding_append_plain(&plain, &record, RECORD_NO_SEED);
-        if (status == ST_OK)
-            status = pack_writer_add(writer, buffer_slice(&plain));
-        buffer_fini(&plain);
-        return status;
+        SCOPED_BUFFER plain = {0};
+        TRY(coding_append_plain(&plain, &record, RECORD_NO_SEED));
+        return pack_writer_add(writer, buffer_slice(&plain));
     }
     writer->chain = extend_chain(writer->chain, &record);
     writer->count++;
@@ -108,11 +101,10 @@ static status_t check_header(struct pack_reader *reader) {
     reader->pieces = field_number(header, "pieces");
     reader->shard = (struct shard){field_number(header, "shard"), field_number(header, "shards"),
                                    strtoull(field_text(header, "rows"), NULL, 16)};
-    json_t *config = NULL;
+    json_auto_t *config = NULL;
     bool fit = identity_check_name(slice_of_text(reader->name)) == ST_OK &&
                canonical_parse(slice_of_text(reader->config), &config) == ST_OK &&
                reader->shard.index < larger(reader->shard.count, 1);
-    json_decref(config);
     return fit ? ST_OK : fail(ST_CORRUPT, "its header lacks a name or a config");
 }
 

@@ -1,6 +1,5 @@
 #include "detached.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -72,16 +71,15 @@ status_t detached_start(char *const *arguments, char *const *environment, const 
 }
 
 void detached_close_inherited(void) {
-    DIR *listing = opendir("/proc/self/fd");
+    SCOPED_DIR *listing = opendir("/proc/self/fd");
     if (!listing) {
         for (long fd = sysconf(_SC_OPEN_MAX); --fd > STDERR_FILENO;)
             close((int)fd);
         return;
     }
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
+    for (const char *name; (name = directory_next_name(listing));) {
+        int fd = (int)strtol(name, NULL, 10);
         if (fd > STDERR_FILENO && fd != dirfd(listing))
             close(fd);
     }
-    closedir(listing);
 }

@@ -70,6 +70,34 @@ status_t directory_create(const char *path, mode_t mode) {
     return fail_errno("cannot create the directory %s", QUOTE_TEXT(path));
 }
 
+void descriptor_close(int *fd) {
+    int cause = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = cause;
+}
+
+DIR *directory_open_stream(int folder, const char *path) {
+    int fd = openat(folder, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    if (!stream)
+        descriptor_close(&fd);
+    return stream;
+}
+
+const char *directory_next_name(DIR *stream) {
+    for (const struct dirent *entry; stream && (entry = readdir(stream));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return entry->d_name;
+    return NULL;
+}
+
+void directory_close_stream(DIR **stream) {
+    if (*stream)
+        closedir(*stream);
+}
+
 bool file_is_at(int fd, int folder, const char *path) {
     struct stat held;
     struct stat found;
@@ -81,25 +109,21 @@ status_t file_read(const char *path, size_t limit, struct buffer *contents) {
 }
 
 status_t file_read_in(int folder, const char *path, size_t limit, struct buffer *contents) {
-    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    SCOPED_FD fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno("cannot open %s", QUOTE_TEXT(path));
-    status_t status = ST_OK;
-    for (size_t total = 0; status == ST_OK;) {
+    for (size_t total = 0;;) {
         uint8_t chunk[16384];
         ssize_t size = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
-        if (size <= 0) {
-            status = size ? fail_errno("cannot read %s", QUOTE_TEXT(path)) : ST_OK;
-            break;
-        }
+        if (size <= 0)
+            return size ? fail_errno("cannot read %s", QUOTE_TEXT(path)) : ST_OK;
         buffer_append(contents, chunk, (size_t)size);
         total += (size_t)size;
-        status = total > limit ? fail(ST_BAD_ARGUMENT, "%s is larger than the limit of %s", QUOTE_TEXT(path),
-                                      SIZE_TEXT(limit))
-                               : buffer_status(contents);
+        if (total > limit)
+            return fail(ST_BAD_ARGUMENT, "%s is larger than the limit of %s", QUOTE_TEXT(path),
+                        SIZE_TEXT(limit));
+        TRY(buffer_status(contents));
     }
-    close(fd);
-    return status;
 }
 
 bool file_write_all(int fd, struct slice bytes) {

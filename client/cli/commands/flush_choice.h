@@ -23,5 +23,5 @@ void flush_choice_fini(struct flush_choice *choice);
 
 /* Unix time. */
 double flush_last_use(const json_t *entry);
-/* Foretells whether the daemon lets this user drop it. A real flush asks the daemon instead. */
+/* Predicts whether the daemon lets this user drop it. A real flush asks the daemon instead. */
 bool flush_is_allowed(const json_t *status, const json_t *entry);

@@ -71,7 +71,7 @@ void draw_line(const pc_array *array) {
         if (isfinite(number) && !(zeros_are_gaps && number == 0))
             cells[y / 4 * columns + x / 2] |= dots[y % 4][x % 2];
     }
-    struct buffer line = {0};
+    SCOPED_BUFFER line = {0};
     for (size_t row = 0; row < LINE_ROWS; row++, line.size = 0) {
         for (size_t x = 0; x < columns; x++)
             utf8_append(&line, cells[row * columns + x] ? 0x2800U + cells[row * columns + x] : ' ');
@@ -81,7 +81,6 @@ void draw_line(const pc_array *array) {
         screen_style(STYLE_PLAIN);
     }
     print_time_axis(columns, count);
-    buffer_fini(&line);
     free(cells);
 }
 

@@ -40,9 +40,9 @@ static void print_rows(struct buffer *names, struct buffer *ids) {
 }
 
 void draw_tokens(const pc_array *array, const json_t *symbols) {
-    struct buffer names = {0};
-    struct buffer ids = {0};
-    struct buffer name = {0};
+    SCOPED_BUFFER names = {0};
+    SCOPED_BUFFER ids = {0};
+    SCOPED_BUFFER name = {0};
     size_t room = screen_width();
     for (size_t i = 0; i < pc_array_count(array); i++) {
         uint64_t id = element_integer(array->dtype, array->data, i);
@@ -61,7 +61,4 @@ void draw_tokens(const pc_array *array, const json_t *symbols) {
         buffer_printf(&ids, "%*s", (int)width, number);
     }
     print_rows(&names, &ids);
-    buffer_fini(&names);
-    buffer_fini(&ids);
-    buffer_fini(&name);
 }

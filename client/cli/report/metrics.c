@@ -46,7 +46,7 @@ static void introduce(const struct metric *metric) {
 /* The format has an escape for a line break, but none for other control characters. Those are spelled out, as
  * in \x1b, and since another name may be spelled just so, a second label then has the exact bytes. */
 static void print_name_labels(const char *name) {
-    struct buffer shown = {0};
+    SCOPED_BUFFER shown = {0};
     bool is_exact = true;
     fputs("dataset=\"", stdout);
     for (struct slice rest = slice_of_text(name); rest.size;) {
@@ -59,7 +59,6 @@ static void print_name_labels(const char *name) {
         printf("%s%s", is_spelled || c == '\\' || c == '"' ? "\\" : "", buffer_text(&shown));
         is_exact = is_exact && !is_spelled;
     }
-    buffer_fini(&shown);
     if (!is_exact) {
         fputs("\",dataset_hex=\"", stdout);
         for (const char *c = name; *c; c++)

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
-#include "sharing.h"
+#include "phonocache.h"
 #include "status.h"
 
 /* A line for each of an entry's "builds"; or a message for each stale or damaged one. */
@@ -22,9 +23,3 @@ struct show_options {
 
 MUST_CHECK status_t report_lengths(pc_dataset *dataset, const struct show_options *options);
 MUST_CHECK status_t report_record(pc_dataset *dataset, const char *key, const struct show_options *options);
-
-/* The status's "remote". */
-void report_remote(const json_t *remote);
-/* `dataset` may be NULL. */
-void report_transfer(const pc_dataset *dataset, const char *verb, const struct transfer *transfer,
-                     bool as_json);

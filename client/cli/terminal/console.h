@@ -13,9 +13,7 @@ extern const struct reporter terminal_reporter;
 void console_say_line(void *unused, const char *line);
 #define console_say(...) reporter_say(&terminal_reporter, __VA_ARGS__)
 
-bool console_is_terminal(void);
-/* A line of ASCII on that terminal, which the next output replaces. */
-void console_transient(const char *line);
+/* Removes the progress bar, if there is one. */
 void console_clear(void);
 
 /* Asks on stderr, and reads the answer from stdin. */

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "console.h"
 #include "output.h"
+#include "screen.h"
 
 static const char *volatile parting_advice;
 static volatile sig_atomic_t clears_line, deferring, pending;
@@ -42,7 +42,7 @@ void interrupt_init(void) {
 }
 
 void interrupt_advise(const char *advice) {
-    clears_line = console_is_terminal();
+    clears_line = screen_can_redraw(STDERR_FILENO);
     adviser = getpid();
     parting_advice = advice;
 }

@@ -4,8 +4,6 @@
 
 #include "canonical.h"
 #include "config_diff.h"
-#include "hints.h"
-#include "lease.h"
 #include "text.h"
 
 enum { MAX_VARIANTS_SHOWN = 5 };
@@ -62,7 +60,7 @@ status_t catalog_find(struct core *core, struct slice name, struct slice fingerp
 }
 
 static status_t ambiguous(struct variant *first, struct slice name, struct slice prefix) {
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     size_t count = 1;
     for (struct variant *other = first; (other = next_existing(TAILQ_NEXT(other, link), name, prefix));) {
         if (count++ >= MAX_VARIANTS_SHOWN)
@@ -75,7 +73,6 @@ static status_t ambiguous(struct variant *first, struct slice name, struct slice
         "the name has %zu variants, so add @FINGERPRINT to it, or in a program give its settings, or drop "
         "the others with `phonocache flush NAME@FINGERPRINT`%s",
         count, buffer_text(&text));
-    buffer_fini(&text);
     return ST_AMBIGUOUS;
 }
 
@@ -90,12 +87,10 @@ status_t catalog_resolve(struct core *core, struct slice name, struct slice pref
 
 static status_t check_identity(const struct message *request) {
     TRY(identity_check_name(request->name));
-    struct buffer canonical = {0};
-    status_t status = canonical_rewrite(request->config, &canonical);
-    if (status == ST_OK && !slice_equal(buffer_slice(&canonical), request->config))
-        status = fail(ST_BAD_ARGUMENT, "the config is not in canonical form");
-    buffer_fini(&canonical);
-    TRY(status);
+    SCOPED_BUFFER canonical = {0};
+    TRY(canonical_rewrite(request->config, &canonical));
+    if (!slice_equal(buffer_slice(&canonical), request->config))
+        return fail(ST_BAD_ARGUMENT, "the config is not in canonical form");
     struct identity identity;
     identity_init(&identity, request->name, request->config);
     if (!slice_is(request->fingerprint, identity.fingerprint))
@@ -111,11 +106,9 @@ status_t catalog_create(struct core *core, const struct message *request, uid_t 
                     "the cache holds %d datasets, which is the limit, and each is in use or holds values "
                     "that were built or put; flush some",
                     MAX_DATASETS);
-    struct variant *made = variant_new(core, request->name, request->config);
-    if (!made || !(made->current = generation_new(made, 0))) {
-        variant_release(made);
+    struct variant *made = variant_new(core, request->name, request->config, 0);
+    if (!made)
         return fail_memory();
-    }
     made->current->keys.is_complete = true;
     made->owner = owner;
     made->shared = request->shared;
@@ -138,21 +131,19 @@ void catalog_remove(struct variant *variant) {
 
 void catalog_retire(struct generation *generation) {
     generation->retired = true;
-    lease_void_generation(generation);
-    hints_free(generation->hints);
-    generation->hints = NULL;
+    generation_drop_hints(generation);
     generation_release(generation);
 }
 
-struct generation *catalog_hold(struct generation *generation) {
-    generation->variant->holders++;
+struct generation *catalog_pin(struct generation *generation) {
+    generation->variant->pins++;
     return generation_retain(generation);
 }
 
-void catalog_release(struct generation *generation) {
+void catalog_unpin(struct generation *generation) {
     struct variant *variant = generation->variant;
-    assert(variant->holders);
-    bool is_abandoned = --variant->holders == 0 && variant->current && !variant->on_disk;
+    assert(variant->pins);
+    bool is_abandoned = --variant->pins == 0 && variant->current && !variant->on_disk;
     generation_release(generation);
     if (is_abandoned)
         catalog_remove(variant);
@@ -176,7 +167,7 @@ static void append_shell_argument(struct buffer *out, const char *word) {
     buffer_append_text(out, quote);
 }
 
-void catalog_describe_newcomer(const struct variant *variant, bool offers_accept, struct buffer *out) {
+void catalog_describe_new_variant(const struct variant *variant, bool offers_accept, struct buffer *out) {
     const struct variant *known = catalog_last_used_sibling(variant);
     if (!known)
         return;

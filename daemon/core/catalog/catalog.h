@@ -21,19 +21,20 @@ MUST_CHECK status_t catalog_resolve(struct core *core, struct slice name, struct
 MUST_CHECK status_t catalog_create(struct core *core, const struct message *request, uid_t owner,
                                    struct variant **variant);
 
-/* Takes the variant out of service. Its files are the caller's business. */
+/* Takes the variant out of service. The caller has ended its leases, and sees to its files. */
 void catalog_remove(struct variant *variant);
 
-/* Takes a generation out of service, and releases its variant's reference to it. */
+/* Takes a generation out of service, and releases its variant's reference to it. The caller has ended its
+ * leases. */
 void catalog_retire(struct generation *generation);
 
 /* A reference for whatever may yet write: a request, a lease, a queued change or a task. A variant that was
- * created for a write that never happened leaves the catalog with its last holder. */
-struct generation *catalog_hold(struct generation *generation);
-void catalog_release(struct generation *generation);
+ * created for a write that never happened leaves the catalog with its last pin. */
+struct generation *catalog_pin(struct generation *generation);
+void catalog_unpin(struct generation *generation);
 
 /* For a variant that does not exist yet: of those of its name that do, the one used last, or NULL. */
 const struct variant *catalog_last_used_sibling(const struct variant *variant);
 /* Says how it differs from that one. Nothing if there is none. With `offers_accept` it also says how to
  * go on with that one, if it has evidence. */
-void catalog_describe_newcomer(const struct variant *variant, bool offers_accept, struct buffer *out);
+void catalog_describe_new_variant(const struct variant *variant, bool offers_accept, struct buffer *out);

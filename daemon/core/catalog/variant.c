@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-struct variant *variant_new(struct core *core, struct slice name, struct slice config) {
+#include "hints.h"
+
+struct variant *variant_new(struct core *core, struct slice name, struct slice config, uint64_t generation) {
     struct variant *variant = calloc(1, sizeof *variant);
     if (!variant)
         return NULL;
@@ -11,20 +13,15 @@ struct variant *variant_new(struct core *core, struct slice name, struct slice c
     identity_init(&variant->identity, name, config);
     variant->files.home = core->options.directory;
     identity_directory(&variant->identity, variant->files.name);
-    variant->config = slice_duplicate(config);
-    if (variant->config)
+    if ((variant->config = slice_duplicate(config)) &&
+        (variant->current = generation_new(variant, generation)))
         return variant;
     variant_release(variant);
     return NULL;
 }
 
-struct variant *variant_retain(struct variant *variant) {
-    variant->references++;
-    return variant;
-}
-
 void variant_release(struct variant *variant) {
-    if (!variant || --variant->references)
+    if (--variant->references)
         return;
     free(variant->note);
     free(variant->evidence);
@@ -57,8 +54,9 @@ status_t variant_check_base(const struct variant *variant, struct base expected)
 
 uint64_t variant_unpublished(const struct variant *variant, enum mark_kind kind) {
     const struct totals *totals = &variant->current->totals;
-    return totals->marks.are_kept ? totals->marks.of[kind]
-                                  : totals->records * (kind == MARK_PUT && variant->precious);
+    if (totals->marks.are_kept)
+        return totals->marks.of[kind];
+    return kind == MARK_PUT && variant->precious ? totals->records : 0;
 }
 
 void variant_prepare_marks(const struct generation *generation, bool has_remote, struct edit_list *list) {
@@ -79,4 +77,50 @@ status_t variant_check_change(const struct variant *variant, uid_t uid) {
 
 bool variant_may_store(const struct variant *variant, uid_t uid) {
     return variant->shared || variant_may_change(variant, uid);
+}
+
+struct generation *generation_new(struct variant *variant, uint64_t id) {
+    struct core *core = variant->core;
+    if (id == 0)
+        id = core_new_id(core);
+    core->last_id = larger(core->last_id, id);
+
+    struct generation *generation = calloc(1, sizeof *generation);
+    struct path name = variant_files_generation(&variant->files, id);
+    if (!generation || !(generation->environment = environment_new(core->options.directory, name.text))) {
+        free(generation);
+        return NULL;
+    }
+    generation->variant = variant;
+    variant->references++;
+    generation->references = 1;
+    generation->id = id;
+    if (!variant->first_generation)
+        variant->first_generation = variant->revision = id;
+    return generation;
+}
+
+struct generation *generation_retain(struct generation *generation) {
+    generation->references++;
+    return generation;
+}
+
+void generation_release(struct generation *generation) {
+    if (!generation || --generation->references)
+        return;
+    environment_free(generation->environment);
+    buffer_fini(&generation->unhinted);
+    key_filter_fini(&generation->keys);
+    variant_release(generation->variant);
+    free(generation);
+}
+
+void generation_drop_hints(struct generation *generation) {
+    hints_free(generation->hints);
+    generation->hints = NULL;
+}
+
+status_t generation_remove_files(const struct generation *generation) {
+    environment_end(generation->environment);
+    return variant_files_remove_generation(&generation->variant->files, generation->id);
 }

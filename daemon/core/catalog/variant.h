@@ -1,11 +1,78 @@
-/* A variant is one name under one config. It is a counted reference, since its generations outlive a flush.
+/* Variants and their generations. Both are counted references, since jobs and queued writes outlive a flush.
  */
 #pragma once
 
-#include "counters.h"
-#include "generation.h"
+#include <sys/queue.h>
+
+#include "environment.h"
+#include "key_filter.h"
 #include "state.h"
 #include "variant_files.h"
+
+/* This table feeds `status` and the metadata on disk. */
+#define COUNTERS(X) \
+    X(hits) \
+    X(direct_hits) \
+    X(socket_hits) \
+    X(misses) \
+    X(stale) \
+    X(corrupt) \
+    X(lease_waits) \
+    X(computed) \
+    X(compute_micros) \
+    X(writes) \
+    X(deletes)
+
+struct counters {
+#define X(name) uint64_t name;
+    COUNTERS(X)
+#undef X
+};
+
+/* One LMDB environment of a variant's records. */
+struct generation {
+    struct variant *variant;
+    size_t references;
+    uint64_t id;
+    struct environment *environment;
+    struct totals totals;
+    struct key_filter keys; /* complete only if this daemon has seen the generation empty */
+    struct hints *hints;    /* NULL until a client asks for direct reads */
+    uint64_t fill_due_ms;   /* 0 while the hints are up to date */
+    struct buffer unhinted; /* the keys that were written since the last fill, each behind its size */
+    size_t unhinted_count;
+    bool needs_scan; /* they are too many to list */
+    bool filling;
+    bool has_warned; /* that it can have no table */
+    size_t queued_changes;
+    LIST_HEAD(, change) direct_writes; /* puts and deletes on their way, as against leases' results */
+    size_t lease_count;
+    size_t unsynced_count;    /* of those, the filled ones */
+    struct failure last_fill; /* how the last commit of a lease's result went */
+    uint64_t committed_ms;
+    bool damaged;
+    _Atomic bool retired;
+};
+
+/* Starts with one reference, or is NULL without memory. An `id` of 0 picks a new one. */
+struct generation *generation_new(struct variant *variant, uint64_t id);
+struct generation *generation_retain(struct generation *generation);
+void generation_release(struct generation *generation);
+
+void generation_drop_hints(struct generation *generation);
+
+/* For the write lane, once no metadata names it. */
+MUST_CHECK status_t generation_remove_files(const struct generation *generation);
+
+/* Accepts NULL. */
+static inline bool generation_holds_files(const struct generation *generation) {
+    return generation && (generation->hints || environment_is_open(generation->environment));
+}
+
+/* Whether anything but its variant refers to one that is in service. */
+static inline bool generation_is_in_use(const struct generation *generation) {
+    return generation->references > 1;
+}
 
 enum copy_purpose {
     COPY_TO_TIDY, /* the only kind that is given up for a write */
@@ -14,11 +81,12 @@ enum copy_purpose {
     COPY_TO_SALVAGE,
 };
 
+/* One name under one config. */
 struct variant {
     TAILQ_ENTRY(variant) link;
     struct core *core;
     size_t references;
-    size_t holders; /* see catalog_hold() */
+    size_t pins; /* see catalog_pin() */
     struct identity identity;
     char *config;
     struct variant_files files; /* for the write lane */
@@ -60,9 +128,9 @@ struct variant {
     bool unsaved;              /* its metadata on disk is behind */
 };
 
-/* Starts with one reference, or is NULL without memory. `config` is canonical. */
-struct variant *variant_new(struct core *core, struct slice name, struct slice config);
-struct variant *variant_retain(struct variant *variant);
+/* Starts with one reference, or is NULL without memory. `config` is canonical, and `generation` is the id of
+ * its current one, or 0 for a new one. */
+struct variant *variant_new(struct core *core, struct slice name, struct slice config, uint64_t generation);
 void variant_release(struct variant *variant);
 
 /* A variant that nothing was ever written to is not listed, and no name resolves to it. */

@@ -4,8 +4,7 @@
 #include "json_fields.h"
 #include "json_reader.h"
 
-json_t *variant_common_fields(const struct generation *generation) {
-    const struct variant *variant = generation->variant;
+json_t *variant_common_fields(const struct variant *variant, const struct generation *generation) {
     json_t *object = json_pack("{s:s, s:b}", "name", variant->identity.name, "shared", variant->shared);
     field_add(&object, "precious", json_boolean(variant->precious));
     field_add_number(&object, "damaged_at", variant->damage.at);
@@ -22,9 +21,9 @@ json_t *variant_common_fields(const struct generation *generation) {
     return object;
 }
 
-status_t variant_to_metadata(const struct generation *generation, struct buffer *metadata) {
-    const struct variant *variant = generation->variant;
-    json_t *object = variant_common_fields(generation);
+status_t variant_to_metadata(const struct variant *variant, const struct generation *generation,
+                             struct buffer *metadata) {
+    json_auto_t *object = variant_common_fields(variant, generation);
     field_add_number(&object, "transaction", generation->totals.transaction);
     if (variant->draft) {
         field_add_number(&object, "draft", variant->draft->id);
@@ -45,7 +44,6 @@ status_t variant_to_metadata(const struct generation *generation, struct buffer 
         canonical_append(metadata, object);
     else
         metadata->failed = true;
-    json_decref(object);
     buffer_append_text(metadata, "\n");
     return buffer_status(metadata);
 }
@@ -77,17 +75,18 @@ static unsigned release_of(const json_t *object) {
     return json_object_get(object, "revision") ? 2 : 1;
 }
 
-static status_t from_object(struct core *core, const json_t *object, struct variant **result) {
+status_t variant_from_metadata(struct core *core, struct slice metadata, struct variant **result) {
+    json_auto_t *object = NULL;
+    if (json_reader_parse(metadata, &object) == ST_NO_MEMORY)
+        return ST_NO_MEMORY;
     struct slice name = get_text(object, "name");
     struct slice config = get_text(object, "config");
     uint64_t generation = field_number(object, "generation");
     if (identity_check_name(name) != ST_OK || config.size == 0 || generation == 0)
         return fail(ST_CORRUPT, "its metadata lacks a name, a config or a generation");
-    struct variant *variant = variant_new(core, name, config);
-    if (!variant || !(variant->current = generation_new(variant, generation))) {
-        variant_release(variant);
+    struct variant *variant = variant_new(core, name, config, generation);
+    if (!variant)
         return fail_memory();
-    }
     if (!restore_extras(variant, object)) {
         generation_release(variant->draft);
         generation_release(variant->current);
@@ -114,13 +113,4 @@ static status_t from_object(struct core *core, const json_t *object, struct vari
 #undef X
     *result = variant;
     return ST_OK;
-}
-
-status_t variant_from_metadata(struct core *core, struct slice metadata, struct variant **variant) {
-    json_t *object;
-    if (json_reader_parse(metadata, &object) == ST_NO_MEMORY)
-        return ST_NO_MEMORY;
-    status_t status = from_object(core, object, variant);
-    json_decref(object);
-    return status;
 }

@@ -171,7 +171,7 @@ void hint_fill_if_due(struct generation *generation) {
         core_tick_within(core, generation->fill_due_ms - now);
 }
 
-static void note_unhinted(struct generation *generation, struct slice key) {
+static void add_unhinted(struct generation *generation, struct slice key) {
     buffer_append(&generation->unhinted, &key.size, sizeof key.size);
     buffer_append(&generation->unhinted, key.data, key.size);
     generation->needs_scan = generation->unhinted.failed ||
@@ -186,13 +186,13 @@ void hint_fill_after_commit(struct generation *generation, const struct edit_lis
     for (const struct edit_list *list = lists; list; list = list->next)
         for (size_t i = 0; i < list->count && !generation->needs_scan; i++)
             if (list->edits[i].kind != EDIT_UNMARK)
-                note_unhinted(generation, list->edits[i].key);
+                add_unhinted(generation, list->edits[i].key);
     uint64_t scanned = generation->needs_scan ? generation->totals.records : 0;
     generation->fill_due_ms = clock_ms() + QUIET_MS + scanned / QUIET_RECORDS_PER_MS;
     hint_fill_if_due(generation);
 }
 
-void hint_fill_forgo(struct generation *generation) {
+void hint_fill_warn_no_table(struct generation *generation) {
     if (!generation->has_warned)
         log_line(LOG_WARNING, "reads go through the socket: %s", failure_text());
     generation->has_warned = true;
@@ -206,6 +206,6 @@ void hint_fill_start(struct generation *generation, int data_fd) {
         generation->fill_due_ms = clock_ms();
         hint_fill_if_due(generation);
     } else {
-        hint_fill_forgo(generation);
+        hint_fill_warn_no_table(generation);
     }
 }

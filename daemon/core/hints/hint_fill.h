@@ -10,7 +10,7 @@
 /* Gives the generation a table if it lacks one, and starts to fill it. Takes over `data_fd`. */
 void hint_fill_start(struct generation *generation, int data_fd);
 /* Logs, once, that it can have no table. The cause is this thread's message. */
-void hint_fill_forgo(struct generation *generation);
+void hint_fill_warn_no_table(struct generation *generation);
 
 void hint_fill_after_commit(struct generation *generation, const struct edit_list *lists);
 void hint_fill_if_due(struct generation *generation);

@@ -120,8 +120,7 @@ status_t hints_resize(struct hints *hints, const struct totals *totals) {
         status_t status = fail_errno("cannot make a sealed hint table");
         if (table != MAP_FAILED)
             munmap(table, size);
-        if (fd >= 0)
-            close(fd);
+        descriptor_close(&fd);
         return status;
     }
     table->version = HINT_LAYOUT_VERSION;

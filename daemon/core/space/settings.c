@@ -5,6 +5,7 @@
 #include "bounds.h"
 #include "canonical.h"
 #include "durable.h"
+#include "json_fields.h"
 #include "text.h"
 
 /* A JSON object with the texts as they were typed. Names of later versions are kept. */
@@ -57,17 +58,13 @@ status_t settings_parse_strictly(struct setting_values *values, enum setting set
 }
 
 static status_t read_file(json_t **object) {
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     status_t status = file_read(SETTINGS_FILE, MAX_CONFIG_SIZE, &text);
-    if (status == ST_IO && errno == ENOENT) {
-        *object = json_object();
-        status = *object ? ST_OK : fail_memory();
-    } else if (status == ST_OK) {
-        status = canonical_parse(utf8_skip_mark(buffer_slice(&text)), object);
-    }
-    buffer_fini(&text);
-    return status == ST_OK && !json_is_object(*object) ? fail(ST_BAD_ARGUMENT, "it holds no JSON object")
-                                                       : status;
+    if (status == ST_IO && errno == ENOENT)
+        return (*object = json_object()) ? ST_OK : fail_memory();
+    TRY(status);
+    TRY(canonical_parse(utf8_skip_mark(buffer_slice(&text)), object));
+    return json_is_object(*object) ? ST_OK : fail(ST_BAD_ARGUMENT, "it holds no JSON object");
 }
 
 static status_t blame(const struct data_directory *directory, status_t status) {
@@ -81,38 +78,32 @@ status_t settings_load(struct settings *settings, const struct data_directory *d
     settings->defaults[SETTING_MIN_FREE] = smaller(data_directory_space(directory).size / 20, 10 * GIB);
     /* Longer than most epochs, so that a job's phases leave each other's datasets alone. */
     settings->defaults[SETTING_EVICT_AFTER] = 6 * 3600;
-    json_t *object = NULL;
-    status_t status = read_file(&object);
-    for (enum setting setting = 0; setting < SETTING_COUNT && status == ST_OK; setting++) {
+    json_auto_t *object = NULL;
+    TRY(blame(directory, read_file(&object)));
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
         const json_t *text = json_object_get(object, kinds[setting].name);
         if (text && !json_is_string(text))
-            status = fail(ST_BAD_ARGUMENT, "the value of %s has to be in quotes", kinds[setting].name);
-        else if (text)
-            status = settings_parse(&settings->stored, setting, json_string_value(text));
+            return blame(directory,
+                         fail(ST_BAD_ARGUMENT, "the value of %s has to be in quotes", kinds[setting].name));
+        if (text)
+            TRY(blame(directory, settings_parse(&settings->stored, setting, json_string_value(text))));
     }
-    json_decref(object);
-    return blame(directory, status);
+    return ST_OK;
 }
 
 status_t settings_store(struct data_directory *directory, enum setting setting, const char *text) {
     TRY(data_directory_check(directory));
-    json_t *object = NULL;
-    struct buffer contents = {0};
-    status_t status = read_file(&object);
+    json_auto_t *object = NULL;
+    TRY(blame(directory, read_file(&object)));
     json_object_del(object, kinds[setting].name);
-    if (status == ST_OK && strcmp(text, SETTING_NONE) != 0 &&
+    if (strcmp(text, SETTING_NONE) != 0 &&
         json_object_set_new(object, kinds[setting].name, json_string(text)) != 0)
-        status = fail_memory();
-    if (status == ST_OK) {
-        canonical_append(&contents, object);
-        buffer_append_text(&contents, "\n");
-        status = buffer_status(&contents);
-    }
-    if (status == ST_OK)
-        status = durable_replace(directory->root, SETTINGS_FILE, buffer_slice(&contents));
-    buffer_fini(&contents);
-    json_decref(object);
-    return blame(directory, status);
+        return fail_memory();
+    SCOPED_BUFFER contents = {0};
+    canonical_append(&contents, object);
+    buffer_append_text(&contents, "\n");
+    TRY(buffer_status(&contents));
+    return blame(directory, durable_replace(directory->root, SETTINGS_FILE, buffer_slice(&contents)));
 }
 
 json_t *settings_status(const struct settings *settings) {
@@ -124,10 +115,7 @@ json_t *settings_status(const struct settings *settings) {
             "{s:I, s:s, s:s, s:o}", "value", (json_int_t)settings_get(settings, setting), "unit",
             kinds[setting].unit, "source", settings->flags.is_set[setting] ? "flag" : source, "stored",
             is_stored ? json_integer((json_int_t)settings->stored.value[setting]) : json_null());
-        if (json_object_set_new(all, kinds[setting].name, one) != 0) {
-            json_decref(all);
-            return NULL;
-        }
+        field_add(&all, kinds[setting].name, one);
     }
     return all;
 }

@@ -27,7 +27,7 @@ MUST_CHECK status_t space_admit(struct admission *write);
 void space_trim_fetched(struct core *core, size_t coming);
 
 /* Counts a write that failed with ST_FULL, and keeps this thread's message for the status. */
-void space_note_refusal(struct core *core);
+void space_count_refusal(struct core *core);
 
 /* Closes the files of the least recently used generations while too many are open. They reopen on their next
  * use. */
@@ -35,3 +35,14 @@ void space_limit_open(struct core *core, const struct generation *in_use);
 
 /* Whether small results will be admitted in the next moments, with nothing evicted or copied for them. */
 bool space_is_ample(const struct core *core);
+
+/* Eviction drops whole variants that a miss would compute again, and that no client has open. Dropping single
+ * records would thrash, since an epoch reads each once in a new order.
+ *
+ * Of those that have been unused for `idle_seconds`, this gives the one that was used least recently, with
+ * any that have only evidence first; or NULL. `spared` may be NULL. */
+struct variant *eviction_choose(const struct core *core, const struct variant *spared, uint64_t idle_seconds);
+/* Says so in the log and in `notice`, which is for the client. `limit` names what it makes room under. */
+MUST_CHECK status_t eviction_drop(struct variant *variant, const char *limit, struct buffer *notice);
+/* Drops the variants that have only evidence, and that nobody has used for a week. */
+void eviction_drop_unused_evidence(struct core *core);

@@ -19,21 +19,21 @@ static bool is_on(const struct lease *lease, const struct lease_subject *subject
     return is_on_key(lease, subject) && slice_equal(lease->source, subject->source);
 }
 
-struct lease *lease_new(const struct lease_subject *subject, struct claimant *claimant) {
+struct lease *lease_new(const struct lease_subject *subject, struct lease_holder *holder) {
     struct lease *lease = calloc(1, sizeof *lease + subject->key.size + subject->source.size);
     if (!lease)
         return NULL;
     lease->references = 1;
-    lease->generation = catalog_hold(subject->generation);
+    lease->generation = catalog_pin(subject->generation);
     lease->generation->lease_count++;
-    lease->claimant = claimant;
+    lease->holder = holder;
     lease->key_hash = subject->key_hash;
     lease->key = slice_of(lease->names, subject->key.size);
     lease->source = slice_of(lease->names + subject->key.size, subject->source.size);
     slice_copy(slice_copy(lease->names, subject->key), subject->source);
     LIST_INSERT_HEAD(bucket_of(lease->generation, lease->key_hash), lease, in_bucket);
-    LIST_INSERT_HEAD(&claimant->leases, lease, in_claimant);
-    claimant->count++;
+    LIST_INSERT_HEAD(&holder->leases, lease, in_holder);
+    holder->count++;
     return lease;
 }
 
@@ -45,7 +45,7 @@ struct lease *lease_retain(struct lease *lease) {
 void lease_release(struct lease *lease) {
     if (!lease || --lease->references)
         return;
-    catalog_release(lease->generation);
+    catalog_unpin(lease->generation);
     free((void *)lease->edit.record.data);
     free(lease);
 }
@@ -79,19 +79,19 @@ void lease_allow_silence(struct lease *lease) {
         if (older->key_hash == lease->key_hash)
             return;
     struct core *core = lease->generation->variant->core;
-    lease->claimant->silent_lease = lease;
-    lease->claimant->silent_grant = core->silent_grants++;
-    LIST_INSERT_HEAD(&core->silent_claimants, lease->claimant, among_silent);
+    lease->holder->silent_lease = lease;
+    lease->holder->silent_grant = core->silent_grants++;
+    LIST_INSERT_HEAD(&core->silent_holders, lease->holder, in_silent_holders);
 }
 
-static void leave_claimant(struct lease *lease) {
-    if (lease->claimant->silent_lease == lease) {
-        lease->claimant->silent_lease = NULL;
-        LIST_REMOVE(lease->claimant, among_silent);
+static void leave_holder(struct lease *lease) {
+    if (lease->holder->silent_lease == lease) {
+        lease->holder->silent_lease = NULL;
+        LIST_REMOVE(lease->holder, in_silent_holders);
     }
-    LIST_REMOVE(lease, in_claimant);
-    lease->claimant->count--;
-    lease->claimant = NULL;
+    LIST_REMOVE(lease, in_holder);
+    lease->holder->count--;
+    lease->holder = NULL;
     waiters_wake(lease->generation->variant->core, lease->key_hash);
 }
 
@@ -103,9 +103,9 @@ static void leave_table(struct lease *lease) {
 }
 
 void lease_end(struct lease *lease) {
-    if (!lease->claimant)
+    if (!lease->holder)
         return;
-    leave_claimant(lease);
+    leave_holder(lease);
     leave_table(lease);
 }
 
@@ -150,9 +150,9 @@ void lease_move_generation(struct generation *from, struct generation *to) {
     }
 }
 
-void lease_void_claimant(struct claimant *claimant) {
-    for (struct lease *lease = LIST_FIRST(&claimant->leases), *next; lease; lease = next) {
-        next = LIST_NEXT(lease, in_claimant);
+void lease_void_holder(struct lease_holder *holder) {
+    for (struct lease *lease = LIST_FIRST(&holder->leases), *next; lease; lease = next) {
+        next = LIST_NEXT(lease, in_holder);
         lease_end(lease);
     }
 }
@@ -167,13 +167,13 @@ static void committed(struct change *change, status_t status) {
     leave_table(lease);
 }
 
-status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant, struct slice record,
-                    bool has_remote) {
+status_t lease_fill(const struct lease_subject *subject, const struct lease_holder *holder,
+                    struct slice record, bool has_remote) {
     struct generation *generation = subject->generation;
     struct lease_bucket *bucket = bucket_of(generation, subject->key_hash);
     struct lease *lease;
     LIST_FOREACH (lease, bucket, in_bucket)
-        if (lease->claimant == claimant && is_on(lease, subject))
+        if (lease->holder == holder && is_on(lease, subject))
             break;
     if (!lease)
         return ST_MISS;
@@ -188,7 +188,7 @@ status_t lease_fill(const struct lease_subject *subject, const struct claimant *
         if (is_on_key(older, subject))
             lease_end(older);
     }
-    leave_claimant(lease);
+    leave_holder(lease);
     lease->state = LEASE_FILLED;
     LIST_REMOVE(lease, in_bucket);
     LIST_INSERT_HEAD(bucket, lease, in_bucket);

@@ -17,7 +17,7 @@ enum lease_state {
 };
 
 /* A connection's leases. */
-struct claimant {
+struct lease_holder {
     LIST_HEAD(, lease) leases;
     size_t count;
     uint64_t thread;      /* the client's name for the thread that computes */
@@ -25,16 +25,16 @@ struct claimant {
 
     struct lease *silent_lease; /* one whose holder need not wait for the reply to its FILL; or NULL */
     uint64_t silent_grant;      /* that grant's number */
-    LIST_ENTRY(claimant) among_silent;
+    LIST_ENTRY(lease_holder) in_silent_holders;
 };
 
 struct lease {
     LIST_ENTRY(lease) in_bucket;
-    LIST_ENTRY(lease) in_claimant;
+    LIST_ENTRY(lease) in_holder;
     size_t references;
     enum lease_state state;
     struct generation *generation;
-    struct claimant *claimant; /* NULL once filled or ended */
+    struct lease_holder *holder; /* NULL once filled or ended */
     uint64_t key_hash;
     struct slice key, source;
 
@@ -51,7 +51,7 @@ struct lease_subject {
 };
 
 /* Starts out probing. The table holds the one reference. NULL without memory. */
-struct lease *lease_new(const struct lease_subject *subject, struct claimant *claimant);
+struct lease *lease_new(const struct lease_subject *subject, struct lease_holder *holder);
 struct lease *lease_retain(struct lease *lease);
 void lease_release(struct lease *lease);
 
@@ -62,12 +62,12 @@ struct lease *lease_find_filled(const struct lease_subject *subject);
 /* Whether a hint for this key would point behind such a result. */
 bool lease_hides_hint(const struct generation *generation, uint64_t key_hash);
 
-/* Makes a held lease its claimant's `silent_lease`, unless another on the key could store a record before it.
+/* Makes a held lease its holder's `silent_lease`, unless another on the key could store a record before it.
  */
 void lease_allow_silence(struct lease *lease);
 
-/* Queues the record for the disk, if the claimant still has the lease. ST_MISS if it does not. */
-MUST_CHECK status_t lease_fill(const struct lease_subject *subject, const struct claimant *claimant,
+/* Queues the record for the disk, if the holder still has the lease. ST_MISS if it does not. */
+MUST_CHECK status_t lease_fill(const struct lease_subject *subject, const struct lease_holder *holder,
                                struct slice record, bool has_remote);
 
 /* Lets the granted leases outlast a copy of their generation. The caller holds `from`. */
@@ -77,4 +77,4 @@ void lease_move_generation(struct generation *from, struct generation *to);
 void lease_end(struct lease *lease);
 void lease_void_key(struct generation *generation, struct slice key);
 void lease_void_generation(struct generation *generation);
-void lease_void_claimant(struct claimant *claimant);
+void lease_void_holder(struct lease_holder *holder);

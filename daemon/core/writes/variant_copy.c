@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "catalog.h"
-#include "hints.h"
 #include "lease.h"
 #include "log.h"
 #include "salvage.h"
@@ -60,7 +58,7 @@ static status_t prepare_metadata(struct change *change) {
     if (copy->to->totals.records < copy->from->totals.records)
         copy->to->variant->revision = core_new_id(copy->to->variant->core);
     copy->keeps_old = met_damage(copy);
-    return variant_to_metadata(copy->to, &copy->metadata);
+    return variant_to_metadata(copy->to->variant, copy->to, &copy->metadata);
 }
 
 static status_t write_metadata(struct change *change) {
@@ -91,7 +89,7 @@ static void free_copy(struct change *change, status_t status) {
     free(copy);
 }
 
-static void note_loss(struct variant *variant, uint64_t had, uint64_t kept) {
+static void report_loss(struct variant *variant, uint64_t had, uint64_t kept) {
     variant->damage.at = (uint64_t)time(NULL);
     variant->damage.lost += had > kept ? had - kept : 0;
     log_line(LOG_ERR, "%s: %" PRIu64 " of %" PRIu64 " records were saved; the damaged files are in %s",
@@ -137,10 +135,9 @@ static void switch_over(struct change *change, status_t status) {
     variant->failed_copies = 0;
     copy->keeps_old = met_damage(copy);
     if (copy->keeps_old)
-        note_loss(variant, old->totals.records, copy->to->totals.records);
-    variant->current = generation_retain(copy->to);
+        report_loss(variant, old->totals.records, copy->to->totals.records);
     lease_move_generation(old, copy->to);
-    catalog_retire(old);
+    variant_switch_generation(variant, generation_retain(copy->to));
     variant_save(variant, NULL, NULL);
     submit(copy, (struct change){.task = clear_away, .done = free_copy});
     release_waiters(variant);
@@ -224,8 +221,7 @@ void variant_salvage(struct generation *damaged) {
     if (!damaged->damaged)
         log_line(LOG_ERR, "%s is damaged: %s", QUOTE_TEXT(variant->identity.name), failure_text());
     damaged->damaged = true;
-    hints_free(damaged->hints);
-    damaged->hints = NULL;
+    generation_drop_hints(damaged);
     if (damaged == variant->current)
         begin_copy(variant, COPY_TO_SALVAGE);
     else

@@ -100,7 +100,7 @@ static status_t prepare_metadata(struct writer *writer, const struct generation 
         variant->must_save = false;
     else if (!writer->creating)
         return ST_OK;
-    return variant_to_metadata(generation, &writer->metadata);
+    return variant_to_metadata(variant, generation, &writer->metadata);
 }
 
 /* Back-to-back commits of a few records each would take a CPU from the workers, and wear the disk. */
@@ -181,7 +181,7 @@ static void finish_change(struct writer *writer, struct change *change) {
         generation->queued_changes--;
     change->done(change, failure_restore(&writer->result));
     if (generation)
-        catalog_release(generation);
+        catalog_unpin(generation);
 }
 
 static void finish_group(struct job *job) {
@@ -227,7 +227,7 @@ void writer_free(struct writer *writer) {
 void writer_submit(struct writer *writer, struct change *change) {
     struct generation *generation = change->generation;
     if (generation)
-        catalog_hold(generation)->queued_changes++;
+        catalog_pin(generation)->queued_changes++;
     for (size_t i = 0; generation && generation->keys.is_complete && i < change->edits.count; i++)
         key_filter_add(&generation->keys,
                        identity_hash_key(&generation->variant->identity, change->edits.edits[i].key));

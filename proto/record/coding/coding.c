@@ -1,8 +1,37 @@
 #include "coding.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
+
 #include "description.h"
 #include "grid.h"
 #include "segment.h"
+
+/* Without a lock, which a fork could leave held; and of no thread, since a library cannot see those end. */
+static _Atomic(struct workspace *) spare[16];
+
+/* NULL without memory. */
+static struct workspace *workspace_take(void) {
+    struct workspace *workspace;
+    for (size_t i = 0; i < COUNT_OF(spare); i++)
+        if (spare[i] && (workspace = atomic_exchange(&spare[i], NULL)))
+            return workspace;
+    if ((workspace = malloc(sizeof *workspace)))
+        memset(workspace, 0, offsetof(struct workspace, planes));
+    return workspace;
+}
+
+static void workspace_give_back(struct workspace *workspace) {
+    for (size_t i = 0; i < COUNT_OF(spare) && workspace; i++)
+        if (!spare[i])
+            workspace = atomic_exchange(&spare[i], workspace);
+    if (!workspace)
+        return;
+    ZSTD_freeCCtx(workspace->compressor);
+    ZSTD_freeDCtx(workspace->decompressor);
+    free(workspace->numbers);
+    free(workspace);
+}
 
 /* Goes through a value's arrays, and knows the tolerance of each. */
 struct array_walk {
@@ -97,7 +126,7 @@ static void advance(struct cutter *cutter, size_t payload_size) {
     cutter->end = cutter->has_next ? cutter->next.offset : payload_size;
 }
 
-static status_t code_blocks(struct workshop *workshop, const struct record *plain, const json_t *tolerance,
+static status_t code_blocks(struct workspace *workspace, const struct record *plain, const json_t *tolerance,
                             struct buffer *ends, struct buffer *coded) {
     const uint8_t *payload = plain->start + plain->head_size;
     struct cutter cutter = {.walk = walk_begin(plain->description, tolerance)};
@@ -110,7 +139,7 @@ static status_t code_blocks(struct workshop *workshop, const struct record *plai
             if (at == cutter.end)
                 advance(&cutter, plain->plain_size);
             cutter.stretch.bytes = slice_of(payload + at, smaller(cutter.end, from + size) - at);
-            TRY(segment_write(workshop, &cutter.stretch, coded));
+            TRY(segment_write(workspace, &cutter.stretch, coded));
         }
         if (coded->size - start >= size) {
             coded->size = start;
@@ -126,56 +155,53 @@ status_t coding_compress(struct buffer *records, size_t start, const json_t *tol
     struct record plain = {0};
     record_locate(slice_after(buffer_slice(records), start), &plain);
     plain.halvings = 0; /* Large blocks compress better. */
-    struct workshop *workshop = workshop_take();
-    struct buffer ends = {0};
-    struct buffer payload = {0};
-    struct buffer head = {0};
-    status_t status = workshop ? code_blocks(workshop, &plain, tolerance, &ends, &payload) : fail_memory();
-    workshop_give_back(workshop);
+    struct workspace *workspace = workspace_take();
+    SCOPED_BUFFER ends = {0};
+    SCOPED_BUFFER payload = {0};
+    SCOPED_BUFFER head = {0};
+    status_t status = workspace ? code_blocks(workspace, &plain, tolerance, &ends, &payload) : fail_memory();
+    workspace_give_back(workspace);
+    TRY(status);
     struct record coded = plain;
     coded.is_coded = true;
     coded.payload_size = payload.size;
     size_t head_size = record_head_size(&coded);
     /* A smaller gain is not worth the time that each read would take. */
-    if (status == ST_OK && head_size + payload.size + plain.payload_size / 8 < record_size(&plain) &&
-        payload.size < plain.payload_size) {
-        if (buffer_extend(&head, head_size)) {
-            record_write_head(head.data, &coded, buffer_slice(&ends));
-            slice_copy(slice_copy(records->data + start, buffer_slice(&head)), buffer_slice(&payload));
-            records->size = start + head_size + payload.size;
-        }
-        status = buffer_status(&head);
-    }
-    buffer_fini(&head);
-    buffer_fini(&payload);
-    buffer_fini(&ends);
-    return status;
+    if (head_size + payload.size + plain.payload_size / 8 >= record_size(&plain) ||
+        payload.size >= plain.payload_size)
+        return ST_OK;
+    if (!buffer_extend(&head, head_size))
+        return fail_memory();
+    record_write_head(head.data, &coded, buffer_slice(&ends));
+    slice_copy(slice_copy(records->data + start, buffer_slice(&head)), buffer_slice(&payload));
+    records->size = start + head_size + payload.size;
+    return ST_OK;
 }
 
-static status_t read_block(struct workshop *workshop, struct slice stored, uint8_t *to, size_t size) {
+static status_t read_block(struct workspace *workspace, struct slice stored, uint8_t *to, size_t size) {
     if (stored.size == size) {
         slice_copy(to, stored);
         return ST_OK;
     }
     for (size_t done = 0, made; done < size; done += made)
-        TRY(segment_read(workshop, &stored, to + done, size - done, &made));
+        TRY(segment_read(workspace, &stored, to + done, size - done, &made));
     return stored.size ? fail(ST_CORRUPT, "its compressed bytes are too many") : ST_OK;
 }
 
 static status_t read_blocks(const struct record *record, size_t first, size_t end, const struct slice *blocks,
                             const uint8_t *stored, uint8_t *to) {
-    struct workshop *workshop = workshop_take();
-    status_t status = workshop ? ST_OK : fail_memory();
+    struct workspace *workspace = workspace_take();
+    status_t status = workspace ? ST_OK : fail_memory();
     for (size_t block = first; block < end && status == ST_OK; block++) {
         if (blocks && !block_set_has(*blocks, block))
             continue;
         size_t size = record_plain_block_size(record, block);
         struct slice bytes = slice_of(stored, record_block_size(record, block));
-        status = read_block(workshop, bytes, to ? to : workshop->discarded, size);
+        status = read_block(workspace, bytes, to ? to : workspace->discarded, size);
         stored += bytes.size;
         to = to ? to + size : NULL;
     }
-    workshop_give_back(workshop);
+    workspace_give_back(workspace);
     return status;
 }
 

@@ -1,7 +1,20 @@
 /* A segment codes a stretch of one block whose elements have one dtype, without loss. See docs/storage.md. */
 #pragma once
 
-#include "workshop.h"
+#include <zstd.h>
+
+#include "record.h"
+
+/* The memory in which one block at a time is coded or decoded. It is kept for the next, by any thread. */
+struct workspace {
+    /* Each of these three is NULL until it is needed. */
+    ZSTD_CCtx *compressor;
+    ZSTD_DCtx *decompressor;
+    uint64_t *numbers; /* one for each byte of a block */
+    _Alignas(16) uint8_t planes[RECORD_BLOCK_SIZE];
+    _Alignas(16) uint8_t lanes[RECORD_BLOCK_SIZE];
+    _Alignas(16) uint8_t discarded[RECORD_BLOCK_SIZE];
+};
 
 enum {
     SEGMENT_WIDTH = 0x0f, /* bytes for each number: 1, 2, 4 or 8 */
@@ -32,10 +45,10 @@ struct stretch {
     double step;    /* of the grid on which floats are likely to lie, or 0 */
 };
 
-MUST_CHECK status_t segment_write(struct workshop *workshop, const struct stretch *stretch,
+MUST_CHECK status_t segment_write(struct workspace *workspace, const struct stretch *stretch,
                                   struct buffer *out);
 
 /* Takes one segment off `rest`, and writes its `*size` bytes, at most `room`. ST_CORRUPT if it is malformed.
  */
-MUST_CHECK status_t segment_read(struct workshop *workshop, struct slice *rest, uint8_t *to, size_t room,
+MUST_CHECK status_t segment_read(struct workspace *workspace, struct slice *rest, uint8_t *to, size_t room,
                                  size_t *size);

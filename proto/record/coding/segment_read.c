@@ -8,7 +8,7 @@
 #include "segment.h"
 
 struct reading {
-    struct workshop *workshop;
+    struct workspace *workspace;
     struct segment_head head;
     size_t count, width, size;
     const uint8_t *planes[sizeof(uint64_t)];
@@ -19,7 +19,7 @@ static status_t malformed(void) {
 }
 
 /* `*plane` is where its `size` bytes lie: in `rest`, or else in `room`. */
-static status_t take_plane(struct workshop *workshop, struct slice *rest, size_t size, uint8_t *room,
+static status_t take_plane(struct workspace *workspace, struct slice *rest, size_t size, uint8_t *room,
                            const uint8_t **plane) {
     if (rest->size < sizeof(uint16_t))
         return malformed();
@@ -31,13 +31,13 @@ static status_t take_plane(struct workshop *workshop, struct slice *rest, size_t
     *plane = compressed ? room : stored.data;
     if (!compressed)
         return ST_OK;
-    if (!workshop->decompressor && !(workshop->decompressor = ZSTD_createDCtx()))
+    if (!workspace->decompressor && !(workspace->decompressor = ZSTD_createDCtx()))
         return fail_memory();
     /* The library also reads its older formats, with code that nobody needs here. */
-    bool is_whole = stored.size > sizeof(uint32_t) &&
-                    load_le(stored.data, sizeof(uint32_t)) == ZSTD_MAGICNUMBER &&
-                    ZSTD_findFrameCompressedSize(stored.data, stored.size) == stored.size &&
-                    ZSTD_decompressDCtx(workshop->decompressor, room, size, stored.data, stored.size) == size;
+    bool is_whole =
+        stored.size > sizeof(uint32_t) && load_le(stored.data, sizeof(uint32_t)) == ZSTD_MAGICNUMBER &&
+        ZSTD_findFrameCompressedSize(stored.data, stored.size) == stored.size &&
+        ZSTD_decompressDCtx(workspace->decompressor, room, size, stored.data, stored.size) == size;
     return is_whole ? ST_OK : malformed();
 }
 
@@ -126,7 +126,7 @@ static inline size_t sum_in_vectors(void *numbers, size_t count, size_t bits) {
     static void restore_##bits(const struct reading *reading, uint8_t *to) { \
         bool are_elements = \
             reading->width == reading->size && !reading->head.base && !(reading->head.flags & SEGMENT_GRID); \
-        lane##bits *numbers = (lane##bits *)(are_elements ? to : reading->workshop->lanes); \
+        lane##bits *numbers = (lane##bits *)(are_elements ? to : reading->workspace->lanes); \
         join_##bits(reading, numbers); \
         if (!are_elements) \
             widen_##bits(reading, numbers, to); \
@@ -179,11 +179,11 @@ static status_t take_head(struct reading *reading, struct slice *rest, size_t ro
 }
 
 static status_t place_exceptions(const struct reading *reading, struct slice rest, uint8_t *to) {
-    struct workshop *workshop = reading->workshop;
+    struct workspace *workspace = reading->workspace;
     const uint8_t *marks;
     const uint8_t *elements;
-    TRY(take_plane(workshop, &rest, reading->count, workshop->planes, &marks));
-    TRY(take_plane(workshop, &rest, reading->head.exceptions * reading->size, workshop->lanes, &elements));
+    TRY(take_plane(workspace, &rest, reading->count, workspace->planes, &marks));
+    TRY(take_plane(workspace, &rest, reading->head.exceptions * reading->size, workspace->lanes, &elements));
     const uint8_t *mark = marks;
     for (size_t i = 0; i < reading->head.exceptions; i++, mark++) {
         if (!(mark = memchr(mark, 1, reading->count - (size_t)(mark - marks))))
@@ -202,18 +202,19 @@ static status_t skip_plane(struct slice *rest, size_t size) {
     return ST_OK;
 }
 
-status_t segment_read(struct workshop *workshop, struct slice *rest, uint8_t *to, size_t room, size_t *size) {
-    struct reading reading = {.workshop = workshop};
+status_t segment_read(struct workspace *workspace, struct slice *rest, uint8_t *to, size_t room,
+                      size_t *size) {
+    struct reading reading = {.workspace = workspace};
     TRY(take_head(&reading, rest, room));
     *size = reading.count * reading.size;
-    /* They come first, and are decoded last, when the workshop is free again. */
+    /* They come first, and are decoded last, when the workspace is free again. */
     struct slice exceptions = *rest;
     if (reading.head.exceptions) {
         TRY(skip_plane(rest, reading.count));
         TRY(skip_plane(rest, reading.head.exceptions * reading.size));
     }
     for (size_t plane = 0; plane < reading.width; plane++)
-        TRY(take_plane(workshop, rest, reading.count, workshop->planes + plane * reading.count,
+        TRY(take_plane(workspace, rest, reading.count, workspace->planes + plane * reading.count,
                        &reading.planes[plane]));
     RESTORE(&reading, to);
     return reading.head.exceptions ? place_exceptions(&reading, exceptions, to) : ST_OK;

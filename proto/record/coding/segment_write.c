@@ -11,20 +11,20 @@ enum {
 };
 
 struct writing {
-    struct workshop *workshop;
+    struct workspace *workspace;
     const struct stretch *stretch;
     struct segment_head head;
     size_t count, width;
 };
 
 /* Bytes that hardly shrink are faster to read as they are. */
-static void append_plane(struct workshop *workshop, struct slice plane, struct buffer *out) {
+static void append_plane(struct workspace *workspace, struct slice plane, struct buffer *out) {
     uint8_t *start = buffer_extend(out, sizeof(uint16_t) + plane.size);
     if (!start)
         return;
     size_t size = plane.size < LEAST_FOR_ZSTD
                       ? 0
-                      : ZSTD_compressCCtx(workshop->compressor, start + sizeof(uint16_t),
+                      : ZSTD_compressCCtx(workspace->compressor, start + sizeof(uint16_t),
                                           plane.size - plane.size / 16, plane.data, plane.size, 1);
     size = ZSTD_isError(size) ? 0 : size;
     store_le(start, size, sizeof(uint16_t));
@@ -42,7 +42,7 @@ ALWAYS_INLINE void load_all(uint64_t *numbers, const uint8_t *bytes, size_t coun
 }
 
 static void load_numbers(const struct writing *writing) {
-    uint64_t *numbers = writing->workshop->numbers;
+    uint64_t *numbers = writing->workspace->numbers;
     const uint8_t *bytes = writing->stretch->bytes.data;
     bool is_signed = dtype_is_signed(writing->head.dtype);
     if (writing->width == 1)
@@ -57,27 +57,27 @@ static void load_numbers(const struct writing *writing) {
 
 /* An exception gets its neighbour's index, which costs least. `planes` marks them, and `lanes` holds them. */
 ALWAYS_INLINE size_t index_all(const struct writing *writing, unsigned part) {
-    struct workshop *workshop = writing->workshop;
+    struct workspace *workspace = writing->workspace;
     double step = writing->head.step;
     size_t exceptions = 0;
     int64_t previous = 0;
     for (size_t i = 0; i < writing->count; i++) {
-        uint64_t bits = workshop->numbers[i];
+        uint64_t bits = workspace->numbers[i];
         int64_t index;
         bool fits =
             grid_index(part, grid_real(part, bits), step, &index) && grid_bits(part, index, step) == bits;
         if (!fits)
-            store_le(workshop->lanes + exceptions++ * writing->width, bits, writing->width);
-        workshop->planes[i] = !fits;
+            store_le(workspace->lanes + exceptions++ * writing->width, bits, writing->width);
+        workspace->planes[i] = !fits;
         previous = fits ? index : previous;
-        workshop->numbers[i] = (uint64_t)previous;
+        workspace->numbers[i] = (uint64_t)previous;
     }
     return exceptions;
 }
 
 /* False if they need more room than the elements. */
 static bool narrow(struct writing *writing) {
-    uint64_t *numbers = writing->workshop->numbers;
+    uint64_t *numbers = writing->workspace->numbers;
     int64_t least = INT64_MAX;
     int64_t most = INT64_MIN;
     for (size_t i = 0; i < writing->count; i++) {
@@ -102,7 +102,7 @@ static uint64_t fold_sign(uint64_t difference, size_t width) {
 
 /* The entropy of a sample's planes. */
 static double estimate(const struct writing *writing, size_t along, size_t across) {
-    const uint64_t *numbers = writing->workshop->numbers;
+    const uint64_t *numbers = writing->workspace->numbers;
     uint16_t counts[sizeof(uint64_t)][256] = {0};
     size_t first = writing->head.across + 1;
     size_t taken = 0;
@@ -138,7 +138,7 @@ static void take_differences(struct writing *writing) {
     }
     writing->head.across = (uint16_t)across;
     writing->head.flags |= along ? SEGMENT_ALONG : 0;
-    uint64_t *numbers = writing->workshop->numbers;
+    uint64_t *numbers = writing->workspace->numbers;
     for (size_t i = writing->count - 1; across && i >= across; i--)
         numbers[i] -= numbers[i - across];
     for (size_t i = writing->count - 1; along && i > 0; i--)
@@ -157,11 +157,11 @@ static bool use_grid(struct writing *writing) {
 }
 
 /* Gives the number of exceptions. Appends nothing if a grid is of no use. */
-static size_t append_segment(struct workshop *workshop, const struct stretch *stretch, double step,
+static size_t append_segment(struct workspace *workspace, const struct stretch *stretch, double step,
                              struct buffer *out) {
     size_t size = dtype_size(stretch->dtype);
     size_t count = stretch->bytes.size / size;
-    struct writing writing = {workshop,
+    struct writing writing = {workspace,
                               stretch,
                               {.dtype = (uint8_t)stretch->dtype, .last = (uint16_t)(count - 1), .step = step},
                               count,
@@ -175,33 +175,33 @@ static size_t append_segment(struct workshop *workshop, const struct stretch *st
     writing.head.flags |= (uint8_t)writing.width;
     buffer_append(out, &writing.head, segment_head_size(writing.head.flags));
     if (writing.head.exceptions) {
-        append_plane(workshop, slice_of(workshop->planes, count), out);
-        append_plane(workshop, slice_of(workshop->lanes, writing.head.exceptions * size), out);
+        append_plane(workspace, slice_of(workspace->planes, count), out);
+        append_plane(workspace, slice_of(workspace->lanes, writing.head.exceptions * size), out);
     }
-    const uint64_t *restrict numbers = workshop->numbers;
-    uint8_t *restrict bytes = workshop->planes;
+    const uint64_t *restrict numbers = workspace->numbers;
+    uint8_t *restrict bytes = workspace->planes;
     for (size_t plane = 0; plane < writing.width; plane++) {
         for (size_t i = 0; i < count; i++)
             bytes[i] = (uint8_t)(numbers[i] >> 8 * plane);
-        append_plane(workshop, slice_of(bytes, count), out);
+        append_plane(workspace, slice_of(bytes, count), out);
     }
     return writing.head.exceptions;
 }
 
-status_t segment_write(struct workshop *workshop, const struct stretch *stretch, struct buffer *out) {
-    if (!workshop->compressor)
-        workshop->compressor = ZSTD_createCCtx();
-    if (!workshop->numbers)
-        workshop->numbers = malloc(RECORD_BLOCK_SIZE * sizeof *workshop->numbers);
-    if (!workshop->compressor || !workshop->numbers)
+status_t segment_write(struct workspace *workspace, const struct stretch *stretch, struct buffer *out) {
+    if (!workspace->compressor)
+        workspace->compressor = ZSTD_createCCtx();
+    if (!workspace->numbers)
+        workspace->numbers = malloc(RECORD_BLOCK_SIZE * sizeof *workspace->numbers);
+    if (!workspace->compressor || !workspace->numbers)
         return fail_memory();
     size_t start = out->size;
-    size_t exceptions = append_segment(workshop, stretch, stretch->step, out);
+    size_t exceptions = append_segment(workspace, stretch, stretch->step, out);
     if (exceptions * dtype_size(stretch->dtype) <= stretch->bytes.size / 8)
         return buffer_status(out);
     /* With so many, the floats' own bits may be smaller. */
     size_t on_grid = out->size - start;
-    append_segment(workshop, stretch, 0, out);
+    append_segment(workspace, stretch, 0, out);
     TRY(buffer_status(out));
     size_t as_bits = out->size - start - on_grid;
     bool keeps_grid = on_grid && on_grid < as_bits;
