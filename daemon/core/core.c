@@ -1,4 +1,6 @@
 /* The core's life: it loads the catalog and begins to mend what is damaged, ticks, and stops. */
+#include "core.h"
+
 #include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 
 #include "clock.h"
-#include "core.h"
+#include "runtime.h"
 
 enum { LEASE_BUCKETS = 16384 };
 

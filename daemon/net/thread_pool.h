@@ -3,7 +3,7 @@
 
 #include <uv.h>
 
-#include "core.h"
+#include "runtime.h"
 
 enum { POOL_MAX_THREADS = 8 };
 

@@ -1,7 +1,7 @@
 /* FLUSH: drops whole variants. */
-#include "access.h"
 #include "catalog.h"
 #include "log.h"
+#include "request.h"
 #include "text.h"
 #include "variant_tasks.h"
 

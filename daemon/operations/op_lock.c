@@ -1,8 +1,8 @@
 /* LOCK and UNLOCK: a user's named locks. A lock only saves work, so it gets a second holder rather than keep
  * a thread waiting for itself, or for longer than it asked. */
-#include "access.h"
 #include "checksum.h"
 #include "clock.h"
+#include "request.h"
 
 static uint64_t overdue_at(const struct request *request, const struct held_lock *held) {
     return held->since_ms + smaller(request->message->lease_ms, 1ULL << 48);

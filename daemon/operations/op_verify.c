@@ -1,5 +1,4 @@
 /* VERIFY: checks every byte of the next few records, and that a search finds each. */
-#include "access.h"
 #include "coding.h"
 #include "key_page.h"
 #include "read_txn.h"

@@ -1,5 +1,7 @@
 #include "msgpack_items.h"
 
+#include <limits.h>
+
 #include "text.h"
 
 static bool take_number(struct slice *rest, size_t width, uint64_t *number) {
@@ -115,6 +117,10 @@ static bool skip(struct slice *rest, size_t *items_left, unsigned depth_left) {
 
 bool msgpack_items_within(struct slice bytes, size_t max_items, unsigned max_depth) {
     return skip(&bytes, &max_items, max_depth) && bytes.size == 0;
+}
+
+bool msgpack_item_skip(struct slice *rest) {
+    return skip(rest, &(size_t){SIZE_MAX}, UINT_MAX);
 }
 
 int msgpack_item_write(void *buffer, const char *data, size_t size) {

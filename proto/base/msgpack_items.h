@@ -1,5 +1,5 @@
 /* Walks msgpack without allocating. msgpack-c's unpacker reserves memory for whatever count a header
- * claims, so bytes from a socket or a disk pass through here first. */
+ * claims, so it is not used on bytes from a socket or a disk. */
 #pragma once
 
 #include "bytes.h"
@@ -32,6 +32,9 @@ bool msgpack_item_next(struct slice *rest, struct msgpack_item *item);
 /* Whether `bytes` is exactly one object of at most `max_items` items, nested at most `max_depth` deep,
  * whose strings are UTF-8. */
 bool msgpack_items_within(struct slice bytes, size_t max_items, unsigned max_depth);
+
+/* Takes one object off `rest`, with its contents. For bytes whose depth has been checked. */
+bool msgpack_item_skip(struct slice *rest);
 
 /* msgpack-c's write callback, for a `struct buffer`. */
 int msgpack_item_write(void *buffer, const char *data, size_t size);

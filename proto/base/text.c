@@ -102,7 +102,7 @@ static size_t character_start(const struct buffer *text, size_t at) {
 struct quoted text_quote(struct slice text) {
     struct quoted quoted;
     const size_t kept = (sizeof quoted.text - 8) / 2;
-    struct buffer shown = {0};
+    SCOPED_BUFFER shown = {0};
     size_t start = text.size > 4 * kept ? 2 * kept : 0;
     text_append_printable(&shown, slice_of(text.data, start));
     text_append_printable(&shown, slice_after(text, start ? text.size - start : 0));
@@ -112,7 +112,6 @@ struct quoted text_quote(struct slice text) {
     else
         snprintf(quoted.text, sizeof quoted.text, "\"%.*s...%s\"", (int)character_start(&shown, kept), all,
                  all + character_start(&shown, shown.size - kept + 3));
-    buffer_fini(&shown);
     return quoted;
 }
 

@@ -23,8 +23,8 @@ struct record {
     uint64_t checksum;
     struct slice key;
     struct slice source; /* empty, or DIGEST_SIZE bytes */
-    struct slice
-        trace; /* see trace.h; once it is written, zeros fill it up to a multiple of TRACE_ALIGNMENT */
+    /* see trace.h; once it is written, zeros fill it up to a multiple of TRACE_ALIGNMENT */
+    struct slice trace;
     struct slice description;
     size_t head_size;
     size_t payload_size; /* as it is stored */

@@ -36,7 +36,8 @@ status_t tolerance_read(struct slice config, json_t **tolerance) {
 static json_t *parse_number(const char *text) {
     bool is_fraction = strncmp(text, "1/", 2) == 0;
     double number;
-    if (!text_parse_number(is_fraction ? text + 2 : text, &number) || number < is_fraction || number > 1e300)
+    if (!text_parse_number(is_fraction ? text + 2 : text, &number) || (is_fraction && number < 1) ||
+        number > 1e300)
         return NULL;
     return json_real(is_fraction ? 1 / number : number);
 }

@@ -53,7 +53,8 @@ static status_t await_starter(const char *program, pid_t pid, int fd, const stru
     char said[FAILURE_TEXT_SIZE] = "";
     if (read(fd, said, sizeof said - 1) <= 0)
         return ST_OK;
-    said[strlen(said) - path_has_suffix(said, "\n")] = '\0';
+    if (path_has_suffix(said, "\n"))
+        said[strlen(said) - 1] = '\0';
     return fail(ST_IO, "%s", said);
 }
 

@@ -92,92 +92,84 @@ status_t frame_init(struct frame *frame, const uint8_t prefix[FRAME_PREFIX_SIZE]
     return ST_OK;
 }
 
-static bool unpack_slice(const msgpack_object *object, bool is_text, struct slice *slice) {
-    if (object->type != (is_text ? MSGPACK_OBJECT_STR : MSGPACK_OBJECT_BIN))
-        return false;
-    *slice = is_text ? slice_of(object->via.str.ptr, object->via.str.size)
-                     : slice_of(object->via.bin.ptr, object->via.bin.size);
-    return true;
-}
-
 static status_t wrong_type(const struct field *field) {
     return fail(ST_PROTOCOL, "the field \"%s\" has the wrong type", (const char *)field->name.data);
 }
 
-static status_t unpack_list(struct frame *frame, const struct field *field, const msgpack_object *object,
+static status_t unpack_list(struct frame *frame, const struct field *field, size_t count, struct slice *rest,
                             struct slices *list) {
-    if (object->type != MSGPACK_OBJECT_ARRAY)
-        return wrong_type(field);
-    size_t count = object->via.array.size;
     if (count > MAX_BATCH)
         return fail(ST_PROTOCOL, "a batch of %zu keys; the limit is %d", count, MAX_BATCH);
-    struct slice *items = msgpack_zone_malloc(frame->zone, (count + 1) * sizeof *items);
-    if (!items)
+    /* This serves later lists too, as each item takes a byte at least. */
+    if (!frame->items &&
+        !(frame->items = malloc(smaller(rest->size + 1, MAX_MESSAGE_ITEMS) * sizeof *frame->items)))
         return fail_memory();
-    for (size_t i = 0; i < count; i++)
-        if (!unpack_slice(&object->via.array.ptr[i], field->type == FIELD_TEXTS, &items[i]))
+    *list = (struct slices){frame->items + frame->item_count, count};
+    for (size_t i = 0; i < count; i++) {
+        struct msgpack_item item;
+        if (!msgpack_item_next(rest, &item) ||
+            item.type != (field->type == FIELD_TEXTS ? ITEM_STRING : ITEM_BINARY))
             return wrong_type(field);
-    *list = (struct slices){items, count};
+        frame->items[frame->item_count++] = item.bytes;
+    }
     return ST_OK;
 }
 
-static status_t unpack_field(struct frame *frame, const struct field *field, const msgpack_object *object) {
+static status_t unpack_field(struct frame *frame, const struct field *field, struct slice *rest) {
+    static const enum msgpack_item_type expected[] = {
+        [FIELD_UINT] = ITEM_UNSIGNED, [FIELD_BOOL] = ITEM_BOOL,   [FIELD_TEXT] = ITEM_STRING,
+        [FIELD_BINARY] = ITEM_BINARY, [FIELD_TEXTS] = ITEM_ARRAY, [FIELD_BINARIES] = ITEM_ARRAY};
     void *value = (char *)&frame->message + field->offset;
-    switch (field->type) {
-    case FIELD_UINT:
-        if (object->type != MSGPACK_OBJECT_POSITIVE_INTEGER)
-            return wrong_type(field);
-        *(uint64_t *)value = object->via.u64;
-        return ST_OK;
-    case FIELD_BOOL:
-        if (object->type != MSGPACK_OBJECT_BOOLEAN)
-            return wrong_type(field);
-        *(bool *)value = object->via.boolean;
-        return ST_OK;
-    case FIELD_TEXT:
-    case FIELD_BINARY:
-        return unpack_slice(object, field->type == FIELD_TEXT, value) ? ST_OK : wrong_type(field);
-    default:
-        return unpack_list(frame, field, object, value);
-    }
+    struct msgpack_item item;
+    if (!msgpack_item_next(rest, &item) || item.type != expected[field->type])
+        return wrong_type(field);
+    if (item.type == ITEM_ARRAY)
+        return unpack_list(frame, field, item.number, rest, value);
+    if (item.type == ITEM_UNSIGNED)
+        *(uint64_t *)value = item.number;
+    else if (item.type == ITEM_BOOL)
+        *(bool *)value = item.number;
+    else
+        *(struct slice *)value = item.bytes;
+    return ST_OK;
 }
 
-static const struct field *find_field(const msgpack_object *key) {
-    struct slice name;
-    if (!unpack_slice(key, true, &name))
-        return NULL;
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (slice_equal(fields[i].name, name))
-            return &fields[i];
+/* Takes a key of the map off `rest`. NULL if it names no known field. */
+static const struct field *take_key(struct slice *rest) {
+    struct slice start = *rest;
+    struct msgpack_item key;
+    if (msgpack_item_next(rest, &key) && key.type == ITEM_STRING)
+        for (size_t i = 0; i < COUNT_OF(fields); i++)
+            if (slice_equal(fields[i].name, key.bytes))
+                return &fields[i];
+    *rest = start;
+    msgpack_item_skip(rest);
     return NULL;
 }
 
 status_t frame_decode(struct frame *frame) {
-    if (!msgpack_items_within(slice_of(frame->body, frame->message_size), MAX_MESSAGE_ITEMS,
-                              MAX_MESSAGE_DEPTH))
+    struct slice rest = slice_of(frame->body, frame->message_size);
+    if (!msgpack_items_within(rest, MAX_MESSAGE_ITEMS, MAX_MESSAGE_DEPTH))
         return fail(
             ST_PROTOCOL,
             "the message is not one msgpack object with UTF-8 strings, at most %d items and %d levels",
             MAX_MESSAGE_ITEMS, MAX_MESSAGE_DEPTH);
-    frame->zone = msgpack_zone_new(1000);
-    msgpack_object root;
-    if (!frame->zone || msgpack_unpack((const char *)frame->body, frame->message_size, NULL, frame->zone,
-                                       &root) != MSGPACK_UNPACK_SUCCESS)
-        return fail_memory();
-    if (root.type != MSGPACK_OBJECT_MAP)
+    struct msgpack_item root;
+    if (!msgpack_item_next(&rest, &root) || root.type != ITEM_MAP)
         return fail(ST_PROTOCOL, "the message is not a map");
     frame->message.attachment = slice_of(frame->body + frame->message_size, frame->attachment_size);
-    for (size_t i = 0; i < root.via.map.size; i++) {
-        const struct field *field = find_field(&root.via.map.ptr[i].key);
+    for (size_t i = 0; i < root.number; i++) {
+        const struct field *field = take_key(&rest);
         if (field)
-            TRY(unpack_field(frame, field, &root.via.map.ptr[i].val));
+            TRY(unpack_field(frame, field, &rest));
+        else
+            msgpack_item_skip(&rest);
     }
     return ST_OK;
 }
 
 void frame_fini(struct frame *frame) {
-    if (frame->zone)
-        msgpack_zone_free(frame->zone);
+    free(frame->items);
     free(frame->body);
     *frame = (struct frame){0};
 }

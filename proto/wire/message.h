@@ -31,7 +31,8 @@ struct frame {
     size_t message_size;
     size_t attachment_size;
     struct message message;
-    struct msgpack_zone *zone;
+    struct slice *items; /* of its lists */
+    size_t item_count;
 };
 
 static inline size_t frame_body_size(const struct frame *frame) {

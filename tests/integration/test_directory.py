@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -35,7 +36,12 @@ def stored(directory):
 
 
 def test_a_short_campaign_loses_nothing_and_harms_nothing(scratch):
-    totals = housekeeping(scratch, 10)
+    def trials(seed, count):
+        (scratch / str(seed)).mkdir()
+        return housekeeping(scratch / str(seed), count, seed)
+
+    with ThreadPoolExecutor() as pool:  # A trial mostly waits for its daemon.
+        totals = sum(pool.map(trials, [0, 4, 7], [4, 3, 3]), Counter())
     assert [totals[name] for name in ("lost", "wrong", "harmed", "failed")] == [0, 0, 0, 0]
     assert totals["acknowledged"] > 100
 
@@ -145,19 +151,14 @@ def test_a_slow_restore_under_a_daemon_is_taken_whole(daemon, cache, scratch):
     assert (cache.dataset("d", {})["k"], cache.status()["unreadable"]) == ("restored", 0)
 
 
-@pytest.mark.parametrize("written_since", [False, True])
-@pytest.mark.parametrize("is_open", [False, True])
-@pytest.mark.parametrize("first", ["lock.mdb", "data.mdb", "stamp"])
-def test_a_restore_over_files_that_are_being_read_is_taken_whole(
-    daemon, cache, scratch, monkeypatch, first, is_open, written_since
-):
-    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # A read that faults inside LMDB is cut off.
+def restore_while_reading(daemon, first, is_open, written_since):
+    cache = phonocache.connect(daemon.socket)
     records = {f"k{i}": i for i in range(40)}
     dataset = cache.dataset("d", {})
     dataset["k0"] = "overwritten"
     dataset.put_many(records.items())
     daemon.stop()
-    data, saved = daemon.directory / "phonocache.data", scratch / "saved"
+    data, saved = daemon.directory / "phonocache.data", daemon.directory.with_suffix(".saved")
     shutil.copytree(data, saved)
     daemon.start()
     if written_since:
@@ -181,6 +182,31 @@ def test_a_restore_over_files_that_are_being_read_is_taken_whole(
     wait_until(lambda: "later" not in dataset)
     assert dict(dataset.items()) == records
     assert [entry["damaged_at"] for entry in cache.status()["datasets"]] == [0]
+
+
+@pytest.mark.parametrize("first", ["lock.mdb", "data.mdb", "stamp"])
+def test_a_restore_over_files_that_are_being_read_is_taken_whole(start_daemon, monkeypatch, first):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # A read that faults inside LMDB is cut off.
+    with ThreadPoolExecutor() as pool:  # Each case waits two seconds for its daemon.
+        cases = [
+            pool.submit(restore_while_reading, start_daemon(), first, is_open, written_since)
+            for is_open in (False, True)
+            for written_since in (False, True)
+        ]
+    for case in cases:
+        case.result()
+
+
+def test_a_job_that_only_reads_turns_to_a_dataset_that_is_moved_into_place(daemon, cache, private, scratch):
+    private("backup").dataset("d", {})["k"] = "restored"
+    run("phonocache", "--dir", scratch / "backup", "stop")
+    dataset = cache.dataset("d", {})
+    dataset["k"] = "old"
+    wait_until(lambda: dataset["k"] and cache.status()["datasets"][0]["direct_hits"])
+    folder = f"phonocache.data/{wire.Variant('d', {}).directory}"
+    (daemon.directory / folder).rename(scratch / "aside")
+    (scratch / "backup" / folder).rename(daemon.directory / folder)
+    wait_until(lambda: dataset["k"] == "restored", seconds=20)
 
 
 @pytest.mark.parametrize("part", ["*", "*/0*/data.mdb"])

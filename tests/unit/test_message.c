@@ -79,12 +79,27 @@ static void ignores_fields_of_later_versions(void **state) {
     frame_fini(&frame);
 }
 
+static void keeps_lists_apart_among_unknown_keys(void **state) {
+    (void)state;
+    struct frame frame;
+    /* {keys: ["x"], [1]: {}, sources: [b"1", b"2"], keys: ["y", "z"]} */
+    assert_ok(decode(
+        BYTES(
+            "\x84\xa4keys\x91\xa1x\x91\x01\x80\xa7sources\x92\xc4\x01\x31\xc4\x01\x32\xa4keys\x92\xa1y\xa1z"),
+        &frame));
+    assert_int_equal(frame.message.keys.count, 2);
+    assert_true(slice_is(frame.message.keys.items[1], "z"));
+    assert_true(slice_is(frame.message.sources.items[0], "1"));
+    frame_fini(&frame);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(writes_and_reads_the_documented_bytes),
         cmocka_unit_test(every_operation_and_field_is_documented),
         cmocka_unit_test(refuses_malformed_messages),
         cmocka_unit_test(ignores_fields_of_later_versions),
+        cmocka_unit_test(keeps_lists_apart_among_unknown_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,8 +7,8 @@ enum { TABLE_MAX_COLUMNS = 12 };
 
 /* Starts zeroed but for its first two fields. */
 struct table {
-    const char
-        *alignment; /* an 'l' or an 'r' for each column; 'R' for one that a narrow terminal does without */
+    /* an 'l' or an 'r' for each column; 'R' for one that a narrow terminal does without */
+    const char *alignment;
     const char *headings; /* with commas between */
     struct buffer cells;  /* each ends in NUL */
     size_t count;

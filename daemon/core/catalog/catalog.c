@@ -154,7 +154,8 @@ const struct variant *catalog_last_used_sibling(const struct variant *variant) {
     struct slice name = slice_of_text(variant->identity.name);
     for (struct variant *other = TAILQ_FIRST(&variant->core->variants);
          (other = next_existing(other, name, NO_SLICE)); other = TAILQ_NEXT(other, link))
-        known = !known || other->last_used_micros >= known->last_used_micros ? other : known;
+        if (!known || other->last_used_micros >= known->last_used_micros)
+            known = other;
     return known;
 }
 

@@ -39,7 +39,8 @@ void key_filter_add(struct key_filter *filter, uint64_t key_hash) {
         }
         filter->room = words * KEYS_PER_WORD;
     }
-    filter->room -= filter->room > 0;
+    if (filter->room)
+        filter->room--;
     *word_of(filter, filter->level_count - 1, key_hash) |= bits_of(key_hash);
 }
 

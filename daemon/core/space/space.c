@@ -102,7 +102,9 @@ static uint64_t evict_fetched(struct core *core, uint64_t wanted) {
 
 void space_trim_fetched(struct core *core, size_t coming) {
     uint64_t limit = settings_get(&core->settings, SETTING_MAX_SIZE);
-    core->space.scanned_ms = coming ? core->space.scanned_ms : 0;
+    /* After a change of the settings, the last scan may be of no use. */
+    if (!coming)
+        core->space.scanned_ms = 0;
     uint64_t fetched = limit ? evict_fetched(core, 0) : 0;
     uint64_t wanted = fetched ? space_used(core) + core->queued_bytes + coming + fetched : 0;
     if (wanted > limit)
@@ -229,6 +231,7 @@ status_t space_admit(struct admission *write) {
 
 void space_limit_open(struct core *core, const struct generation *in_use) {
     size_t limit = core->options.max_open_generations;
+    /* A variant has two generations at most: the current one and a draft. */
     while (limit && 2 * core->variant_count > limit) {
         size_t open = 0;
         struct generation *oldest = NULL;
@@ -236,12 +239,12 @@ void space_limit_open(struct core *core, const struct generation *in_use) {
         TAILQ_FOREACH (variant, &core->variants, link) {
             struct generation *both[] = {variant->current, variant->draft};
             for (size_t i = 0; i < COUNT_OF(both); i++) {
-                open += generation_holds_files(both[i]);
-                bool idle =
-                    generation_holds_files(both[i]) && both[i] != in_use && !generation_is_in_use(both[i]);
-                oldest = idle && (!oldest || variant->last_used_micros < oldest->variant->last_used_micros)
-                             ? both[i]
-                             : oldest;
+                if (!generation_holds_files(both[i]))
+                    continue;
+                open++;
+                bool is_idle = both[i] != in_use && !generation_is_in_use(both[i]);
+                if (is_idle && (!oldest || variant->last_used_micros < oldest->variant->last_used_micros))
+                    oldest = both[i];
             }
         }
         if (open < limit || !oldest)
