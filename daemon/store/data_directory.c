@@ -171,8 +171,9 @@ static uint64_t digest_tree(int parent, const char *name) {
         return 0;
     uint64_t digest = checksum_64(slice_of(&found.st_ctim, sizeof found.st_ctim), (uint64_t)found.st_size);
     SCOPED_DIR *listing = S_ISDIR(found.st_mode) ? directory_open_stream(parent, name) : NULL;
-    for (const char *inner; listing && (inner = directory_next_name(listing));)
-        digest += digest_tree(dirfd(listing), inner);
+    int folder = listing ? dirfd(listing) : -1;
+    for (const char *inner; folder >= 0 && (inner = directory_next_name(listing));)
+        digest += digest_tree(folder, inner);
     return digest;
 }
 

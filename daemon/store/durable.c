@@ -47,8 +47,9 @@ status_t durable_list(int folder, DIR **listing) {
 static status_t empty_folder(int parent, const char *name) {
     SCOPED_FD folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     SCOPED_DIR *listing = NULL;
-    if (folder >= 0)
-        TRY(durable_list(folder, &listing));
+    if (folder < 0)
+        return ST_OK;
+    TRY(durable_list(folder, &listing));
     for (const char *inner; (inner = directory_next_name(listing));)
         durable_remove_tree(folder, inner);
     return ST_OK;

@@ -10,6 +10,7 @@
 /* Gives `mark`, which may be 0, to each record that has none. This and the next two give an LMDB result. */
 int marks_begin(const struct environment *environment, struct MDB_txn *transaction, uint64_t mark,
                 struct mark_counts *counts);
+
 /* `position` is the key as LMDB has it. A mark of 0 is none. */
 int marks_get(struct MDB_txn *transaction, const struct mark_counts *counts, struct slice position,
               uint64_t *mark);
