@@ -2,7 +2,7 @@
  * a thread waiting for itself, or for longer than it asked. */
 #include "checksum.h"
 #include "clock.h"
-#include "handlers.h"
+#include "request.h"
 
 static uint64_t overdue_at(const struct request *request, const struct held_lock *held) {
     return held->since_ms + smaller(request->message->lease_ms, 1ULL << 48);
