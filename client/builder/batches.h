@@ -3,7 +3,7 @@
 #pragma once
 
 #include "plan.h"
-#include "pool.h"
+#include "worker_pool.h"
 
 struct batches {
     const struct plan *plan;

@@ -1,4 +1,3 @@
-/* A build's start, its notes and its report. */
 #include "build.h"
 
 #include <stdlib.h>
@@ -7,7 +6,7 @@
 #include "text.h"
 
 /* For a producer that brings its rows. A rebuild does this part again, and computes it. */
-static struct formatted adopt_part(struct build *build) {
+static struct formatted take_part(struct build *build) {
     const json_t *hello = build->producer.hello;
     build->inputs.audio_pattern = json_string_value(json_object_get(hello, "audio"));
     json_object_set(json_object_get(build->recipe, "options"), "part", json_object_get(hello, "part"));
@@ -21,10 +20,10 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
     *build = (struct build){.cache = cache,
                             .request = request,
                             .reporter = request->reporter,
-                            .recipe = recipe,
+                            .recipe = json_incref(recipe),
                             .options = recipe_options(recipe),
                             .check_only = request->check_only || request->dry_run};
-    clock_gettime(CLOCK_REALTIME, &build->began);
+    clock_gettime(CLOCK_REALTIME, &build->sets.began);
     file_sources_hold(cache);
     build->skip_bad = build->options.skip_bad != NULL;
     pc_dataset_options options;
@@ -37,39 +36,72 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
                     "--tolerance does not go with --coqui, whose trainer could not find the result");
     TRY(producer_init(&build->producer, &build->options, cache, request));
     inputs_warn_of_unused_settings(&build->producer, build->reporter);
-    build->inputs =
-        (struct inputs){.cache = cache, .producer = &build->producer, .audio_pattern = build->options.audio};
+    build->inputs = (struct inputs){.producer = &build->producer, .audio_pattern = build->options.audio};
     struct formatted own_name;
     if (build->producer.type->brings_rows) {
-        own_name = adopt_part(build);
+        own_name = take_part(build);
         name = own_name.text;
     }
     TRY(uses_init(&build->uses, &build->producer, recipe, false));
-    char *config = uses_config(&build->uses, &build->producer);
+    SCOPED_TEXT *config = uses_config(&build->uses, &build->producer);
     options.config = config;
-    status_t status = config ? pc_dataset_new(cache, name, &options, &build->dataset) : fail_memory();
-    free(config);
-    TRY(status);
+    TRY(config ? pc_dataset_new(cache, name, &options, &build->dataset) : fail_memory());
     builds_ignore(build->dataset);
     TRY(pc_cache_ping(cache));
     TRY(plan_init(&build->plan, json_object_get(recipe, "manifests"), build->reporter));
     build->plan.host = request->host;
-    return listing_init(build);
+    return ST_OK;
+}
+
+status_t build_open_variant(const struct build *build, const char *config, pc_dataset_options options,
+                            pc_dataset **dataset) {
+    options.size = sizeof options;
+    options.config = config;
+    return config ? pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, dataset)
+                  : fail_memory();
 }
 
 status_t build_reopen(struct build *build, char *config) {
+    SCOPED_TEXT *owned = config;
     pc_dataset_options options;
-    pc_dataset *dataset = NULL;
-    status_t status = config ? value_options_read(&build->options.values, &options) : fail_memory();
-    options.config = config;
-    if (status == ST_OK)
-        status = pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, &dataset);
-    free(config);
-    TRY(status);
+    pc_dataset *dataset;
+    TRY(value_options_read(&build->options.values, &options));
+    TRY(build_open_variant(build, owned, options, &dataset));
     builds_ignore(dataset);
     pc_dataset_free(build->dataset);
     build->dataset = dataset;
     return ST_OK;
+}
+
+bool build_is_sibling(const struct build *build, const json_t *entry) {
+    const json_t *recipes[] = {build->recipe, json_object_get(json_object_get(entry, "build"), "recipe")};
+    json_auto_t *ours = uses_portable_config(producer_config(&build->producer), build->recipe);
+    for (size_t i = 0; i < COUNT_OF(recipes); i++) {
+        json_auto_t *theirs =
+            uses_portable_config(json_dumps(json_object_get(entry, "config"), 0), recipes[i]);
+        if (json_equal(ours, theirs))
+            return true;
+    }
+    return false;
+}
+
+void build_set_function(struct build *build, struct function function) {
+    checker_free(build->checker);
+    build->checker = NULL;
+    json_decref(build->function.facts);
+    build->function = function;
+}
+
+json_t *build_evidence(struct build *build) {
+    return build->sets.known ? sets_evidence(&build->sets) : evidence_new(&build->function);
+}
+
+struct origin build_origin(const struct build *build, struct path *room) {
+    const char *project = field_text(build->function.facts, "project");
+    const char *directory = field_text(build->function.facts, "directory");
+    *room = directory[0] ? path_format("%s", directory)
+                         : path_format("%s/", field_text(build->recipe, "directory"));
+    return (struct origin){build->cache, project[0] ? project : room->text, room->text, NULL};
 }
 
 void build_fini(struct build *build) {
@@ -78,7 +110,10 @@ void build_fini(struct build *build) {
     pc_dataset_free(build->dataset);
     plan_fini(&build->plan);
     plan_fini(&build->witnesses);
-    listing_fini(&build->listing);
+    json_decref(build->listing.head);
+    free(build->listing.tag);
+    buffer_fini(&build->listing.manifests);
+    buffer_fini(&build->listing.handed);
     free(build->corpus);
     uses_fini(&build->uses);
     checker_free(build->checker);
@@ -87,7 +122,6 @@ void build_fini(struct build *build) {
     pc_key_list_free(build->dropped);
     sets_fini(&build->sets);
     json_decref(build->function.facts);
-    remarks_fini(&build->remarks);
     inputs_fini(&build->inputs);
     producer_fini(&build->producer);
     json_decref(build->recipe);
@@ -98,7 +132,7 @@ static bool is_complete(const struct build *build) {
 }
 
 char *build_note(const struct build *build, bool finished) {
-    json_t *note = json_pack(
+    json_auto_t *note = json_pack(
         "{s:b, s:I, s:I, s:I, s:O}", "complete", finished && is_complete(build) && build->shard.count <= 1,
         "rows", (json_int_t)plan_count(&build->plan), "records", (json_int_t)build_records(build), "rejected",
         (json_int_t)build->plan.counts[ROW_REJECTED], "recipe", build->recipe);
@@ -111,23 +145,20 @@ char *build_note(const struct build *build, bool finished) {
                                       field_text(build->recipe, "directory"), "tag", build->listing.tag,
                                       "python_path", getenv("PYTHONPATH")));
     char *text = json_dumps(note, JSON_COMPACT);
-    if (!text) {
-        if (finished)
-            reporter_say(build->reporter,
-                         "a path or an option is not UTF-8, so no recipe is stored for `rebuild`");
-        json_object_del(note, "recipe");
-        text = json_dumps(note, JSON_COMPACT);
-    }
-    json_decref(note);
-    return text;
+    if (text)
+        return text;
+    if (finished)
+        reporter_say(build->reporter,
+                     "a path or an option is not UTF-8, so no recipe is stored for `rebuild`");
+    json_object_del(note, "recipe");
+    return json_dumps(note, JSON_COMPACT);
 }
 
 status_t build_annotate(const struct build *build, bool finished) {
     if (build->check_only || build->leaves_note || pc_dataset_draft(build->dataset))
         return ST_OK;
-    char *note = build_note(build, finished);
+    SCOPED_TEXT *note = build_note(build, finished);
     status_t status = note ? pc_dataset_annotate(build->dataset, note) : fail_memory();
-    free(note);
     return status == ST_NO_DATASET || status == ST_DENIED ? ST_OK : status;
 }
 
@@ -155,6 +186,15 @@ void build_summarize(const struct build *build) {
                                     .head = build->listing.is_kept ? build->listing.head : NULL,
                                     .handed = buffer_slice(&build->listing.handed)};
     build->request->summary(build->request->context, &summary);
+}
+
+/* A mistyped option would otherwise empty the build. A shard's few rows prove nothing. */
+status_t build_check_any_good(const struct build *build) {
+    if (!build->shard.count && build->plan.first == 0 && !build_records(build) &&
+        !build->plan.counts[ROW_WANTED])
+        return fail(ST_BAD_VALUE, "every row is bad, so nothing was changed; check the %s and the options",
+                    build->request->host ? "rows" : "manifest");
+    return ST_OK;
 }
 
 status_t build_verdict(const struct build *build) {

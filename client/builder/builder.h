@@ -92,7 +92,7 @@ struct row_origin {
     const char *program;  /* the same, as a JSON array of words */
     struct slice dataset; /* as a trace names it */
     uint64_t dataset_digest;
-    const char *definitions; /* that the call's arguments reach, as in consult.h */
+    const char *definitions; /* that the call's arguments reach, as in python_worker.h */
 };
 
 struct recompute_request {

@@ -4,24 +4,8 @@
 #include <unistd.h>
 
 #include "daemon_view.h"
+#include "listing.h"
 #include "record.h"
-
-static json_t *name_manifests(const json_t *recipe) {
-    const json_t *paths = json_object_get(recipe, "manifests");
-    json_t *names = json_array();
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        const char *path = json_string_value(json_array_get(paths, i));
-        json_array_append_new(names, listing_manifest_name(path ? path : "-"));
-    }
-    return names;
-}
-
-static bool has_item(const json_t *array, const json_t *item) {
-    for (size_t i = 0; i < json_array_size(array); i++)
-        if (json_equal(json_array_get(array, i), item))
-            return true;
-    return false;
-}
 
 static bool is_of_recipe(const json_t *head, const json_t *recipe) {
     return field_number(head, "recipe") == recipe_digest(recipe) >> 1;
@@ -38,14 +22,14 @@ static bool can_be_read(const json_t *manifests) {
 
 /* Other users may store heads too, but a manifest is only read, by this user's own recipe. */
 status_t carry_over_manifests(json_t *recipe, const json_t *entry) {
-    json_auto_t *names = name_manifests(recipe);
+    json_auto_t *names = recipe_manifest_names(json_object_get(recipe, "manifests"));
     const char *tag;
     json_t *head;
     json_object_foreach (json_object_get(json_object_get(entry, "evidence"), BUILDS_KEY), tag, head) {
         const json_t *others = json_object_get(head, "manifests");
         for (size_t i = 0; is_of_recipe(head, recipe) && can_be_read(others) && i < json_array_size(others);
              i++)
-            if (!has_item(names, json_array_get(others, i)) &&
+            if (!array_contains(names, json_array_get(others, i)) &&
                 (json_array_append(names, json_array_get(others, i)) != 0 ||
                  json_array_append(json_object_get(recipe, "manifests"), json_array_get(others, i)) != 0))
                 return fail_memory();
@@ -57,7 +41,7 @@ static bool is_covered(const json_t *head, const json_t *names, const json_t *re
     const json_t *own = json_object_get(head, "manifests");
     bool covered = json_array_size(own) && is_of_recipe(head, recipe);
     for (size_t i = 0; i < json_array_size(own); i++)
-        covered &= has_item(names, json_array_get(own, i));
+        covered &= array_contains(names, json_array_get(own, i));
     return covered;
 }
 
@@ -79,8 +63,8 @@ static const char *next_tag(const json_t *heads, const char *last) {
 
 status_t carry_over_heads(struct build *build, pc_dataset *variant, const json_t *rebuilt,
                           const json_t *stored_recipe, json_t *heads) {
-    json_auto_t *names = name_manifests(build->recipe);
-    json_auto_t *earlier_names = name_manifests(stored_recipe);
+    json_auto_t *names = recipe_manifest_names(json_object_get(build->recipe, "manifests"));
+    json_auto_t *earlier_names = recipe_manifest_names(json_object_get(stored_recipe, "manifests"));
     json_auto_t *covered = json_array();
     for (const char *tag = NULL; (tag = next_tag(rebuilt, tag));) {
         if (!is_covered(json_object_get(rebuilt, tag), names, build->recipe))
@@ -93,7 +77,7 @@ status_t carry_over_heads(struct build *build, pc_dataset *variant, const json_t
     }
     bool is_whole = true;
     for (size_t i = 0; i < json_array_size(names); i++)
-        is_whole &= has_item(covered, json_array_get(names, i));
+        is_whole &= array_contains(covered, json_array_get(names, i));
     if (is_whole)
         return ST_OK;
     /* The manifests that were given take the place of the recipe's. */
@@ -123,7 +107,7 @@ static status_t is_held(const struct carrying *carrying, struct slice key, bool 
         if ((*held = json_equal(json_object_get(carrying->heads, holder.tag), holder.head)))
             return ST_OK;
     *held = false;
-    return status == ST_MISS ? ST_OK : status;
+    return unless(ST_MISS, status);
 }
 
 static status_t carry(void *context, size_t index, const struct record *head) {
@@ -134,11 +118,12 @@ static status_t carry(void *context, size_t index, const struct record *head) {
         return ST_OK;
     bool stays =
         row || (carrying->has_puts && !trace_find(head->trace, TRACE_BUILT, &(struct trace_entry){0}));
-    TRY(stays ? ST_OK : is_held(carrying, head->key, &stays));
+    if (!stays)
+        TRY(is_held(carrying, head->key, &stays));
+    if (!stays)
+        return ST_OK;
     pc_bytes entry = {0};
-    TRY(stays ? pc_get_entries(carrying->variant, &(pc_query){.key = {head->key.data, head->key.size}}, 1,
-                               &entry)
-              : ST_OK);
+    TRY(pc_get_entries(carrying->variant, &(pc_query){.key = {head->key.data, head->key.size}}, 1, &entry));
     status_t status = entry.size ? pc_batch_add_entry(carrying->batch, entry) : ST_OK;
     free((void *)entry.data);
     TRY(status);
@@ -147,27 +132,6 @@ static status_t carry(void *context, size_t index, const struct record *head) {
         pc_batch_add_time(carrying->batch, 1e-9);
     *carrying->carried += entry.size > 0;
     return pc_batch_full(carrying->batch) ? pc_batch_commit(carrying->batch) : ST_OK;
-}
-
-static status_t carry_all(struct carrying *carrying) {
-    pc_key_list *keys;
-    TRY(pc_key_list_new(&keys));
-    *carrying->carried = 0;
-    status_t status = pc_key_list_add_all(keys, carrying->variant);
-    if (status == ST_OK && (status = dataset_visit_keys(carrying->variant, keys, carry, carrying)) == ST_OK)
-        status = pc_batch_commit(carrying->batch);
-    pc_key_list_free(keys);
-    return status;
-}
-
-/* The values were let in once, under whatever options that took. */
-static status_t open_draft(const struct build *build, pc_dataset **draft) {
-    pc_dataset_options options = {.size = sizeof options,
-                                  .config = pc_dataset_config(build->dataset),
-                                  .draft = pc_dataset_draft(build->dataset),
-                                  .allow_empty = true,
-                                  .allow_nonfinite = true};
-    return pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, draft);
 }
 
 static status_t carry_until_settled(struct carrying *carrying) {
@@ -186,20 +150,26 @@ static status_t carry_until_settled(struct carrying *carrying) {
         carrying->has_puts =
             json_object_size(heads) || json_is_true(json_object_get(entry, "precious")) ||
             json_object_get(json_object_get(json_object_get(entry, "build"), "recipe"), "partial");
-        TRY(carry_all(carrying));
+        SCOPED_KEYS *keys = NULL;
+        *carrying->carried = 0;
+        TRY(pc_key_list_new(&keys));
+        TRY(pc_key_list_add_all(keys, carrying->variant));
+        TRY(dataset_visit_keys(carrying->variant, keys, carry, carrying));
+        TRY(pc_batch_commit(carrying->batch));
     }
     return ST_OK;
 }
 
 status_t carry_over_records(struct build *build, pc_dataset *variant, const json_t *heads, size_t *carried) {
     struct carrying carrying = {build, variant, heads, .carried = carried};
-    pc_dataset *draft;
+    SCOPED_DATASET *draft = NULL;
+    /* The values were let in once, under whatever options that took. */
+    pc_dataset_options options = {
+        .draft = pc_dataset_draft(build->dataset), .allow_empty = true, .allow_nonfinite = true};
     TRY(builds_refresh(variant));
-    TRY(open_draft(build, &draft));
-    status_t status = pc_batch_new(draft, &carrying.batch);
-    if (status == ST_OK)
-        status = carry_until_settled(&carrying);
+    TRY(build_open_variant(build, pc_dataset_config(build->dataset), options, &draft));
+    TRY(pc_batch_new(draft, &carrying.batch));
+    status_t status = carry_until_settled(&carrying);
     pc_batch_free(carrying.batch);
-    pc_dataset_free(draft);
     return status;
 }

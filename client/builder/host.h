@@ -8,19 +8,23 @@
 #include "phonocache.h"
 #include "worker.h"
 
+/* With a remote, the first so many rows of all shards are *witnesses*. Another node's records of those show
+ * whether its libraries give the same values. */
+enum { WITNESSES = 64 };
+
 struct hosted_row {
     struct slice key, text;
-    struct slice request; /* as in consult.h */
+    struct slice request; /* as in python_worker.h */
     pc_source source;
     struct slice files; /* as plan_load_files() gives them */
     double length;
     struct slice problem; /* empty, or why the row is bad */
-    bool is_witness;      /* and so no row of the build; see build.h */
+    bool is_witness;      /* and so no row of the build */
 };
 
 struct round {
     const json_t *hello; /* the first worker's */
-    /* A row whose key builder_shard_of() gives another index needs only its key and its text. */
+    /* A row whose key row_shard() gives another index needs only its key and its text. */
     uint64_t shard_index, shard_count;
     status_t (*add)(struct round *round, const struct hosted_row *row);
     bool is_last; /* for the host to set */
@@ -38,5 +42,3 @@ struct build_host {
     void (*advance)(void *context, size_t settled, size_t computed, size_t total);
     void *context;
 };
-
-uint64_t builder_shard_of(struct slice key, uint64_t count);

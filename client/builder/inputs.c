@@ -1,6 +1,7 @@
 #include "inputs.h"
 
 #include "json_fields.h"
+#include "scoped.h"
 #include "text.h"
 
 #define AUDIO "audio"
@@ -115,28 +116,22 @@ status_t inputs_make(struct inputs *inputs, const struct manifest_row *row) {
         add_every_column(inputs, row, &call->list);
     if (!row->text.size && takes_text(&call->list))
         return fail(ST_BAD_VALUE, "%s", row->no_text ? row->no_text : "the text is empty");
-    return row_call_describe(call, inputs->cache, row->key, row->text);
+    return row_call_describe(call, inputs->producer->cache, row->key, row->text);
 }
 
 status_t inputs_measure(const struct inputs *inputs, const struct manifest_row *row, const char *column,
                         double *length) {
     struct manifest_column found;
     if (inputs->audio_pattern && strcmp(column, AUDIO) == 0) {
-        struct buffer path = {0};
+        SCOPED_BUFFER path = {0};
         struct stat file = {0};
         status_t status = expand_pattern(inputs->audio_pattern, row, &path);
         *length = status == ST_OK && stat(buffer_text(&path), &file) == 0 ? (double)file.st_size : 0;
-        buffer_fini(&path);
         return status;
     }
     if (!manifest_row_find(row, slice_of_text(column), &found) || !found.value.size)
         return fail(ST_BAD_VALUE, "--length names the column %s, which this row lacks", QUOTE_TEXT(column));
-    if (strcmp(column, "text") != 0 &&
-        text_parse_number(FORMAT("%.*s", (int)found.value.size, (const char *)found.value.data), length))
-        return ST_OK;
-    *length = 0;
-    for (size_t i = 0; i < found.value.size; i++)
-        *length += (found.value.data[i] & 0xc0) != 0x80;
+    *length = row_call_length(slice_of_text(column), found.value);
     return ST_OK;
 }
 

@@ -6,7 +6,6 @@
 #include "row_call.h"
 
 struct inputs {
-    pc_cache *cache;
     struct producer *producer;
     const char *audio_pattern; /* may be NULL */
     json_t *bindings;          /* for the current manifest: each parameter's column */

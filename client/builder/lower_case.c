@@ -2,7 +2,6 @@
 
 #include "capitals.h"
 #include "json_fields.h"
-#include "variant.h"
 
 static bool applies(const struct build *build) {
     return build->options.espeak && !build->options.lenient;
@@ -33,10 +32,10 @@ status_t lower_case_settle(struct build *build, const json_t *entries, const jso
         return ST_OK;
     struct producer *producer = &build->producer;
     producer->says_lower_case = true;
-    bool is_wanted = producer->needs_lower_case || (replaced && variant_is_sibling(build, replaced));
+    bool is_wanted = producer->needs_lower_case || (replaced && build_is_sibling(build, replaced));
     for (size_t i = 0; i < json_array_size(entries) && !is_wanted && !replaced; i++)
         is_wanted = field_number(json_array_get(entries, i), "records") &&
-                    variant_is_sibling(build, json_array_get(entries, i));
+                    build_is_sibling(build, json_array_get(entries, i));
     producer->says_lower_case = is_wanted;
     return is_wanted ? build_reopen(build, uses_config(&build->uses, producer)) : ST_OK;
 }

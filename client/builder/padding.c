@@ -1,9 +1,8 @@
 #include "padding.h"
 
-#include <stdlib.h>
-
 #include "json_fields.h"
 #include "sharing.h"
+#include "steps.h"
 
 bool padding_is_found(const struct build *build, const json_t *reply) {
     return field_number(reply, "batching") > field_number(build->function.facts, "batching");
@@ -23,8 +22,7 @@ status_t padding_forbid(struct build *build, const json_t *reply) {
         json_object_update(json_object_get(build->choice, "variant"), fields) != 0)
         return fail_memory();
     bool is_kept = !build->check_only && !pc_dataset_draft(build->dataset);
-    status_t status = is_kept ? evidence_amend(build->dataset, fields) : ST_OK;
-    return status == ST_DENIED ? ST_OK : status;
+    return is_kept ? unless(ST_DENIED, evidence_amend(build->dataset, fields)) : ST_OK;
 }
 
 /* A host has kept the data of this round alone. */
@@ -54,28 +52,28 @@ static status_t compare_again(struct build *build, uint8_t *states, pc_key_list 
     plan->first = 0;
     status_t status = build_skip_unchanged(build);
     plan->first = first;
-    for (size_t i = 0; i < plan_count(plan) && status == ST_OK; i++) {
+    TRY(status);
+    for (size_t i = 0; i < plan_count(plan); i++) {
         if (plan_row(plan, i)->state != ROW_WANTED)
             plan_mark(plan, i, states[i] == ROW_TWIN ? ROW_WANTED : states[i]);
         else
-            status = want_again(build, i, first, keys);
+            TRY(want_again(build, i, first, keys));
     }
-    return status;
+    return ST_OK;
 }
 
 status_t padding_drop(struct build *build) {
     checker_free(build->checker);
     build->checker = NULL;
     TRY(checker_new(build->cache, &build->function, 0, &build->checker));
-    uint8_t *states = calloc(plan_count(&build->plan), 1);
-    pc_key_list *keys = NULL;
-    status_t status = states ? pc_key_list_new(&keys) : fail_memory();
-    if (status == ST_OK)
-        status = compare_again(build, states, keys);
+    SCOPED_BUFFER states = {0};
+    SCOPED_KEYS *keys = NULL;
+    if (!buffer_extend(&states, plan_count(&build->plan)))
+        return fail_memory();
+    TRY(pc_key_list_new(&keys));
+    status_t status = compare_again(build, states.data, keys);
     if (status == ST_OK && !build->check_only)
         status = sharing_retract(build->dataset, keys, false);
-    pc_key_list_free(keys);
-    free(states);
     /* What stays in the remote hits for no build here, and is replaced when this one publishes. */
     return status == ST_DENIED || status == ST_UNAVAILABLE ? ST_OK : status;
 }

@@ -85,6 +85,33 @@ status_t plan_load_files(struct plan *plan, size_t index, struct slice *key, str
     return load(plan, plan_row(plan, index), plan_row(plan, index)->files_size, key, files);
 }
 
+status_t plan_load_group(struct plan *plan, struct row_group *group, bool with_sources) {
+    group->keys.size = 0;
+    for (size_t i = 0; i < group->count; i++) {
+        struct slice key;
+        TRY(plan_load(plan, group->rows[i], &key, NULL));
+        buffer_append(&group->keys, key.data, key.size);
+        group->queries[i] =
+            (pc_query){{NULL, key.size}, with_sources ? &plan_row(plan, group->rows[i])->source : NULL};
+    }
+    TRY(buffer_status(&group->keys));
+    for (size_t i = 0, at = 0; i < group->count; at += group->queries[i++].key.size)
+        group->queries[i].key.data = group->keys.data + at;
+    return ST_OK;
+}
+
+status_t plan_list_keys(struct plan *plan, enum row_state first, enum row_state last, pc_key_list **keys) {
+    TRY(pc_key_list_new(keys));
+    for (size_t i = 0; i < plan_count(plan); i++) {
+        struct slice key;
+        if (plan_row(plan, i)->state < first || plan_row(plan, i)->state > last)
+            continue;
+        TRY(plan_load(plan, i, &key, NULL));
+        TRY(pc_key_list_add(*keys, (pc_bytes){key.data, key.size}));
+    }
+    return ST_OK;
+}
+
 void plan_mark(struct plan *plan, size_t index, enum row_state state) {
     struct row *row = plan_row(plan, index);
     plan->counts[row->state]--;
@@ -109,11 +136,10 @@ status_t plan_reject(struct plan *plan, size_t index, const char *cause, const j
         plan->host->reject(plan->host->context, row->line, key, cause, field_text(reply, "raised"));
         return ST_OK;
     }
-    struct buffer shown = {0};
+    SCOPED_BUFFER shown = {0};
     text_append_printable(&shown, key);
     reporter_say(plan->reporter, "%s: %s%s%s", place_of(plan, row).text,
                  key.size > 200 ? QUOTE(key) : buffer_text(&shown), key.size ? ": " : "", cause);
-    buffer_fini(&shown);
     return ST_OK;
 }
 
@@ -222,12 +248,9 @@ static status_t merge_keys(struct ordering *ordering, const uint32_t *added, siz
 
 status_t plan_settle_duplicates(struct plan *plan) {
     struct ordering ordering = {plan, offsetof(struct row, key_digest)};
-    struct buffer added = {0};
-    status_t status = sort_rows(&ordering, has_key, &added);
-    if (status == ST_OK)
-        status = merge_keys(&ordering, (const uint32_t *)added.data, added.size / sizeof(uint32_t));
-    buffer_fini(&added);
-    return status;
+    SCOPED_BUFFER added = {0};
+    TRY(sort_rows(&ordering, has_key, &added));
+    return merge_keys(&ordering, (const uint32_t *)added.data, added.size / sizeof(uint32_t));
 }
 
 const struct row *plan_find(const struct plan *plan, struct slice key) {
@@ -246,15 +269,14 @@ static bool is_wanted(const struct row *row) {
 
 status_t plan_link_twins(struct plan *plan) {
     struct ordering ordering = {plan, offsetof(struct row, source)};
-    struct buffer sorted = {0};
-    status_t status = sort_rows(&ordering, is_wanted, &sorted);
+    SCOPED_BUFFER sorted = {0};
+    TRY(sort_rows(&ordering, is_wanted, &sorted));
     const uint32_t *order = (const uint32_t *)sorted.data;
-    for (size_t at = 1; status == ST_OK && at < sorted.size / sizeof *order; at++) {
+    for (size_t at = 1; at < sorted.size / sizeof *order; at++) {
         if (same_digest(&ordering, order[at - 1], order[at])) {
             plan_row(plan, order[at - 1])->next_twin = order[at];
             plan_mark(plan, order[at], ROW_TWIN);
         }
     }
-    buffer_fini(&sorted);
-    return status;
+    return ST_OK;
 }

@@ -7,17 +7,17 @@
 
 #include "checksum.h"
 #include "host.h"
-#include "phonocache.h"
 #include "reporter.h"
+#include "scoped.h"
 
 /* Once a build has run to its end, each row is in one of the last five. */
 enum row_state {
     ROW_WANTED,
     ROW_TWIN,    /* wanted, and computed by an earlier row with equal inputs */
-    ROW_WAITING, /* for its turn; see turns.h */
+    ROW_WAITING, /* for its turn; see rounds.c */
     ROW_STORED,
     ROW_UNCHANGED,
-    ROW_LACKING, /* its file cannot be read; see rivals_settle_lacking() */
+    ROW_LACKING, /* its file cannot be read; see build_settle_lacking() */
     ROW_REPEATED,
     ROW_REJECTED,
     ROW_STATES,
@@ -78,6 +78,28 @@ MUST_CHECK status_t plan_add(struct plan *plan, struct row row, struct slice key
 MUST_CHECK status_t plan_load(struct plan *plan, size_t index, struct slice *key, struct slice *request);
 /* The same for its NOTE_FILEs, whose names are paths, and perhaps a NOTE_REST. */
 MUST_CHECK status_t plan_load_files(struct plan *plan, size_t index, struct slice *key, struct slice *files);
+
+enum { GROUP_SIZE = 1024 };
+
+/* Rows that go to the daemon together. Starts zeroed. */
+struct row_group {
+    size_t count;
+    uint32_t rows[GROUP_SIZE];
+    pc_query queries[GROUP_SIZE];
+    struct buffer keys;
+};
+
+static inline void row_group_fini(struct row_group *group) {
+    buffer_fini(&group->keys);
+}
+
+#define SCOPED_GROUP RELEASED_BY(row_group_fini) struct row_group
+
+/* Gives each of the group's rows its query, with its key and, if wanted, its source. */
+MUST_CHECK status_t plan_load_group(struct plan *plan, struct row_group *group, bool with_sources);
+/* Makes a list of the keys of the rows in these states, for the caller to free even if this fails. */
+MUST_CHECK status_t plan_list_keys(struct plan *plan, enum row_state first, enum row_state last,
+                                   pc_key_list **keys);
 
 void plan_mark(struct plan *plan, size_t index, enum row_state state);
 /* Marks the row rejected, and reports `file:line: key: cause`. `reply` is the worker's, or NULL. */

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "builds.h"
 #include "checksum.h"
 #include "files.h"
 #include "json_fields.h"
-#include "producer.h"
+#include "producer_types.h"
+#include "scoped.h"
 
 static const struct kept_option {
     const char *name, *placeholder;
@@ -128,4 +130,78 @@ void recipe_format(const json_t *recipe, const char *name, struct buffer *out) {
         buffer_append_text(out, " --depends");
         recipe_append_word(out, json_string_value(json_array_get(depends, i)));
     }
+}
+
+/* A recipe names programs to run, so another user's would run their code as this one. */
+status_t recipe_refuse(const json_t *entry, const struct reporter *reporter) {
+    const char *name = field_text(entry, "name");
+    const json_t *note = json_object_get(entry, "build");
+    if (!json_is_object(json_object_get(note, "recipe")))
+        return fail(
+            ST_UNSUPPORTED,
+            "dataset %s was not made by `phonocache build`, so it has no recipe. If its code computes what "
+            "is missing, "
+            "`phonocache flush` it; to replace it under running jobs, use `with dataset.rebuild()` in Python",
+            QUOTE_TEXT(name));
+    SCOPED_BUFFER command = {0};
+    recipe_format(json_object_get(note, "recipe"), name, &command);
+    reporter_say(reporter, "%s", buffer_text(&command));
+    return fail(
+        ST_DENIED,
+        "that recipe for %s was stored by uid %ju, so it is not run; if you trust it, run it yourself",
+        QUOTE_TEXT(name), (uintmax_t)field_number(note, "uid"));
+}
+
+static status_t prepend_python_path(const char *stored) {
+    if (!stored[0])
+        return ST_OK;
+    const char *now = getenv("PYTHONPATH");
+    SCOPED_BUFFER joined = {0};
+    buffer_printf(&joined, "%s%s%s", stored, now ? ":" : "", now ? now : "");
+    return setenv("PYTHONPATH", buffer_text(&joined), 1) == 0 && !joined.failed ? ST_OK : fail_memory();
+}
+
+status_t recipe_enter(const json_t *recipe) {
+    if (chdir(field_text(recipe, "directory")) != 0)
+        return fail_errno("the recipe needs its directory, so run `build` from the new one: %s",
+                          QUOTE_TEXT(field_text(recipe, "directory")));
+    setenv("PWD", field_text(recipe, "directory"), 1);
+    if (json_object_get(recipe, "espeak_data_path"))
+        setenv("ESPEAK_DATA_PATH", field_text(recipe, "espeak_data_path"), 1);
+    return prepend_python_path(field_text(recipe, "python_path"));
+}
+
+bool recipe_reads_pipe(const json_t *recipe) {
+    size_t i;
+    const json_t *path;
+    json_array_foreach (json_object_get(recipe, "manifests"), i, path)
+        if (!json_is_string(path) || recipe_is_pipe(json_string_value(path)))
+            return true;
+    return false;
+}
+
+json_t *printable_string(const char *text) {
+    SCOPED_BUFFER shown = {0};
+    text_append_printable(&shown, slice_of_text(text));
+    return shown.failed ? NULL : json_string(buffer_text(&shown));
+}
+
+json_t *recipe_manifest_name(const char *path) {
+    return printable_string(!path || recipe_is_pipe(path) ? "-" : tag_of_path(path).text);
+}
+
+json_t *recipe_manifest_names(const json_t *paths) {
+    json_auto_t *names = json_array();
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        if (json_array_append_new(names, recipe_manifest_name(json_string_value(json_array_get(paths, i)))) !=
+            0)
+            return NULL;
+    return json_incref(names);
+}
+
+bool array_contains(const json_t *array, const json_t *item) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(json_array_get(array, i), item))
+            return true;
+    return false;
 }

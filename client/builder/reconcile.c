@@ -1,84 +1,53 @@
 /* Holds a plan against the records that are stored already. */
 #include <unistd.h>
 
-#include "build.h"
 #include "record.h"
+#include "row_check.h"
 #include "row_list.h"
 #include "sharing.h"
-#include "spot_check.h"
+#include "steps.h"
 
-enum { GROUP_SIZE = 1024 };
-
-/* Keys that go to the daemon together. */
-struct group {
-    struct buffer text;
-    size_t count;
-    pc_bytes keys[GROUP_SIZE];
-    size_t rows[GROUP_SIZE];
-};
-
-typedef status_t group_action(struct build *build, const struct group *group);
-
-static status_t finish_group(struct build *build, struct group *group, group_action *act) {
-    TRY(buffer_status(&group->text));
-    for (size_t i = 0, at = 0; i < group->count; at += group->keys[i++].size)
-        group->keys[i].data = group->text.data + at;
-    status_t status = group->count ? act(build, group) : ST_OK;
-    group->count = group->text.size = 0;
-    return status;
-}
-
-static status_t add_to_group(struct build *build, struct group *group, struct slice key, size_t row,
-                             group_action *act) {
-    buffer_append(&group->text, key.data, key.size);
-    group->rows[group->count] = row;
-    group->keys[group->count++].size = key.size;
-    return group->count == GROUP_SIZE ? finish_group(build, group, act) : ST_OK;
-}
+typedef status_t group_action(struct build *build, struct row_group *group);
 
 static status_t for_rows(struct build *build, enum row_state state, const char *activity, group_action *act) {
     struct plan *plan = &build->plan;
-    struct group group = {0};
+    SCOPED_GROUP group = {0};
     struct progress progress = progress_begin(build->reporter, activity, plan->counts[state]);
-    status_t status = ST_OK;
-    for (size_t i = state == ROW_WANTED ? plan->first : 0; i < plan_count(plan) && status == ST_OK; i++) {
-        struct slice key;
-        if (plan_row(plan, i)->state == state && plan_row(plan, i)->key_size &&
-            (status = plan_load(plan, i, &key, NULL)) == ST_OK) {
-            status = add_to_group(build, &group, key, i, act);
-            progress.done++;
-            progress_show(&progress);
-        }
+    for (size_t next = state == ROW_WANTED ? plan->first : 0; next < plan_count(plan);) {
+        for (group.count = 0; group.count < GROUP_SIZE && next < plan_count(plan); next++)
+            if (plan_row(plan, next)->state == state && plan_row(plan, next)->key_size)
+                group.rows[group.count++] = (uint32_t)next;
+        if (!group.count)
+            break;
+        TRY(plan_load_group(plan, &group, true));
+        TRY(act(build, &group));
+        progress.done += group.count;
+        progress_show(&progress);
     }
-    if (status == ST_OK)
-        status = finish_group(build, &group, act);
-    buffer_fini(&group.text);
-    return status;
+    return ST_OK;
 }
+
+/* ---- Rows that have a current record ---- */
 
 struct look {
     struct build *build;
-    const struct group *group;
+    struct row_group *group;
 };
 
 static status_t compute_again(void *context, size_t index, pc_record **value) {
     const struct look *look = context;
-    return spot_check_compute(look->build, look->group->rows[index], value);
+    return row_check_compute(look->build, look->group->rows[index], value);
 }
 
 /* Without a `checker`, any record with the row's source is found. */
-static status_t look_up(struct build *build, struct checker *checker, const struct group *group,
-                        bool *found) {
-    pc_query queries[GROUP_SIZE];
-    uint64_t rows[GROUP_SIZE];
-    for (size_t i = 0; i < group->count; i++) {
-        queries[i] = (pc_query){group->keys[i], &plan_row(&build->plan, group->rows[i])->source};
-        rows[i] = build->row;
-    }
+static status_t look_up(struct build *build, struct checker *checker, struct row_group *group, bool *found) {
     if (!checker)
-        return pc_contains(build->dataset, queries, group->count, found);
+        return pc_contains(build->dataset, group->queries, group->count, found);
+    uint64_t rows[GROUP_SIZE];
+    for (size_t i = 0; i < group->count; i++)
+        rows[i] = build->row;
     bool may_compute = plan_row(&build->plan, group->rows[0])->state == ROW_WANTED;
-    struct checked_queries call = {queries, group->count, rows, may_compute ? compute_again : NULL,
+    struct checked_queries call = {group->queries, group->count, rows, may_compute ? compute_again : NULL,
                                    &(struct look){build, group}};
     status_t status = checker_find(checker, build->dataset, &call, found);
     if (status != ST_MISS || build->may_move)
@@ -87,7 +56,7 @@ static status_t look_up(struct build *build, struct checker *checker, const stru
     return ST_OK;
 }
 
-static status_t mark_unchanged(struct build *build, const struct group *group) {
+static status_t mark_unchanged(struct build *build, struct row_group *group) {
     bool found[GROUP_SIZE];
     TRY(look_up(build, build->checker, group, found));
     for (size_t i = 0; i < group->count; i++)
@@ -96,13 +65,13 @@ static status_t mark_unchanged(struct build *build, const struct group *group) {
     return ST_OK;
 }
 
-static status_t confirm(struct build *build, const struct group *group) {
+static status_t confirm(struct build *build, struct row_group *group) {
     bool found[GROUP_SIZE];
     TRY(look_up(build, NULL, group, found));
     for (size_t i = 0; i < group->count; i++)
         if (!found[i])
             return fail(ST_IO, "key %s was changed or dropped during the build; run it again",
-                        QUOTE(slice_of(group->keys[i].data, group->keys[i].size)));
+                        QUOTE(slice_of(group->queries[i].key.data, group->queries[i].key.size)));
     return ST_OK;
 }
 
@@ -128,51 +97,125 @@ void build_forget_unchanged(struct build *build) {
             plan_mark(&build->plan, i, ROW_WANTED);
 }
 
-static status_t drop(struct build *build, const struct group *group) {
-    return build->check_only ? ST_OK : pc_delete(build->dataset, group->keys, group->count, NULL);
+/* ---- Rows whose files cannot be read ---- */
+
+/* `files` has a digest of 0 for each that cannot be read. */
+static bool is_as_noted(const struct origin *origin, struct slice files, struct slice notes) {
+    struct trace_entry ours = {0};
+    struct trace_entry theirs = {0};
+    bool has_rest = trace_find(files, (enum trace_kind)NOTE_REST, &ours);
+    bool is_same = has_rest == trace_find(notes, (enum trace_kind)NOTE_REST, &theirs) &&
+                   (!has_rest || ours.digest == theirs.digest);
+    SCOPED_BUFFER name = {0};
+    while (is_same && row_list_next_file(&files, &ours)) {
+        name.size = 0;
+        row_list_name(origin, ours.name, &name);
+        is_same =
+            row_list_next_file(&notes, &theirs) &&
+            (ours.digest ? ours.digest == theirs.digest : slice_equal(buffer_slice(&name), theirs.name));
+    }
+    return is_same;
 }
 
-static status_t drop_everywhere(struct build *build, const struct group *group) {
-    for (size_t i = 0; build->dropped && i < group->count; i++)
-        TRY(pc_key_list_add(build->dropped, group->keys[i]));
-    return drop(build, group);
+static status_t take_source(void *source, size_t index, const struct record *head) {
+    (void)index;
+    if (!head || !head->source.size)
+        return ST_MISS;
+    slice_copy(source, head->source);
+    return ST_OK;
 }
 
-static status_t retract(struct build *build, const struct group *group) {
-    pc_key_list *keys;
-    TRY(pc_key_list_new(&keys));
-    status_t status = ST_OK;
-    for (size_t i = 0; i < group->count && status == ST_OK; i++)
-        status = pc_key_list_add(keys, group->keys[i]);
-    if (status == ST_OK && !build->check_only)
-        status = sharing_retract(build->dataset, keys, true);
-    pc_key_list_free(keys);
-    return status;
+/* ST_MISS unless the record is the row's. */
+static status_t keep_stored_record(struct build *build, size_t index) {
+    struct slice key;
+    struct slice files;
+    pc_source source;
+    TRY(plan_load_files(&build->plan, index, &key, &files));
+    pc_query query = {{key.data, key.size}, NULL};
+    TRY(dataset_visit_heads(build->dataset, &query, 1, take_source, &source));
+    struct holder holder = {0};
+    struct path room;
+    struct origin origin = build_origin(build, &room);
+    status_t status =
+        row_list_find_holder(build, key, source_start(slice_of(&source, sizeof source)), &holder);
+    TRY(unless(ST_MISS, status));
+    if (status == ST_OK && !is_as_noted(&origin, files, holder.row.notes))
+        return ST_MISS;
+    query.source = &source;
+    bool holds = true;
+    TRY(build->checker ? checker_find(build->checker, build->dataset,
+                                      &(struct checked_queries){&query, 1, &build->row, NULL, NULL}, &holds)
+                       : ST_OK);
+    if (holds)
+        plan_row(&build->plan, index)->source = source;
+    return holds ? ST_OK : ST_MISS;
 }
+
+static status_t reject_lacking(struct build *build, size_t index) {
+    struct slice key;
+    struct slice files;
+    struct trace_entry file = {0};
+    TRY(plan_load_files(&build->plan, index, &key, &files));
+    while (row_list_next_file(&files, &file) && file.digest)
+        continue;
+    struct path path = path_format("%.*s", (int)file.name.size, file.name.data);
+    if (pc_source_of_file(build->cache, path.text, &(pc_source){0}) == ST_OK)
+        failure_set("%s could not be read as the build began; run it again", QUOTE_TEXT(path.text));
+    plan_row(&build->plan, index)->keeps_record = true;
+    return plan_reject(&build->plan, index, failure_text(), NULL);
+}
+
+status_t build_settle_lacking(struct build *build, bool may_keep) {
+    struct plan *plan = &build->plan;
+    if (!plan->counts[ROW_LACKING])
+        return ST_OK;
+    if (may_keep)
+        TRY(builds_refresh(build->dataset));
+    for (size_t i = plan->first; i < plan_count(plan); i++) {
+        if (plan_row(plan, i)->state != ROW_LACKING)
+            continue;
+        status_t status = may_keep ? keep_stored_record(build, i) : ST_MISS;
+        TRY(status == ST_MISS || status == ST_NO_DATASET || status == ST_CORRUPT ? reject_lacking(build, i)
+                                                                                 : status);
+    }
+    return build_check_any_good(build);
+}
+
+/* ---- Records that go ---- */
 
 status_t build_drop_stored(struct build *build) {
-    return for_rows(build, ROW_STORED, "dropping", retract);
+    if (build->check_only || !build->plan.counts[ROW_STORED])
+        return ST_OK;
+    SCOPED_KEYS *keys = NULL;
+    TRY(plan_list_keys(&build->plan, ROW_STORED, ROW_STORED, &keys));
+    return sharing_retract(build->dataset, keys, true);
 }
 
-/* Those of no row. Frees the list. */
-static status_t drop_listed(struct build *build, pc_key_list *keys, status_t status) {
-    struct group group = {0};
-    for (size_t i = 0; status == ST_OK && i < pc_key_list_count(keys); i++) {
-        pc_bytes key = pc_key_list_at(keys, i);
-        if (plan_find(&build->plan, slice_of(key.data, key.size)))
-            continue;
-        build->pruned++;
-        status = add_to_group(build, &group, slice_of(key.data, key.size), 0, drop_everywhere);
+/* The remote loses them when the build publishes. */
+static status_t drop(struct build *build, const pc_bytes *keys, size_t count) {
+    for (size_t i = 0; build->dropped && i < count; i++)
+        TRY(pc_key_list_add(build->dropped, keys[i]));
+    return build->check_only ? ST_OK : pc_delete(build->dataset, keys, count, NULL);
+}
+
+/* Those that are no row's. */
+static status_t drop_listed(struct build *build, const pc_key_list *keys) {
+    for (size_t next = 0; next < pc_key_list_count(keys);) {
+        pc_bytes group[GROUP_SIZE];
+        size_t count = 0;
+        for (; count < GROUP_SIZE && next < pc_key_list_count(keys); next++) {
+            pc_bytes key = pc_key_list_at(keys, next);
+            if (!plan_find(&build->plan, slice_of(key.data, key.size)))
+                group[count++] = key;
+        }
+        build->pruned += count;
+        TRY(count ? drop(build, group, count) : ST_OK);
     }
-    if (status == ST_OK)
-        status = finish_group(build, &group, drop_everywhere);
-    buffer_fini(&group.text);
-    pc_key_list_free(keys);
-    return status;
+    return ST_OK;
 }
 
 static status_t prune_former(struct build *build) {
-    pc_key_list *keys;
+    SCOPED_KEYS *keys = NULL;
     TRY(pc_key_list_new(&keys));
     status_t status = builds_former_keys(build->dataset, build->listing.tag, keys);
     if (status == ST_BUSY)
@@ -180,26 +223,23 @@ static status_t prune_former(struct build *build) {
             build->reporter,
             "warning: nothing is pruned, as %s; finish it, or drop it with `phonocache flush NAME --tag TAG`",
             failure_text());
-    return drop_listed(build, keys, status == ST_BUSY || status == ST_NO_DATASET ? ST_OK : status);
+    TRY(status == ST_BUSY || status == ST_NO_DATASET ? ST_OK : status);
+    return drop_listed(build, keys);
 }
 
-status_t build_drop_strangers(struct build *build) {
-    pc_key_list *keys;
+status_t build_drop_unplanned(struct build *build) {
+    SCOPED_KEYS *keys = NULL;
     TRY(pc_key_list_new(&keys));
-    return drop_listed(build, keys, pc_key_list_add_all(keys, build->dataset));
+    TRY(pc_key_list_add_all(keys, build->dataset));
+    return drop_listed(build, keys);
 }
-
-struct failed_rows {
-    struct build *build;
-    const struct group *group;
-};
 
 /* The function has opened that file itself, so the record may be all that is left of it. */
 static status_t keep_if_file_is_gone(void *context, size_t index, const struct record *head) {
-    const struct failed_rows *failed = context;
+    const struct look *failed = context;
     struct row *row = plan_row(&failed->build->plan, failed->group->rows[index]);
     struct path room;
-    struct origin origin = row_list_origin(failed->build, &room);
+    struct origin origin = build_origin(failed->build, &room);
     struct slice trace = head && row->has_failed ? head->trace : NO_SLICE;
     struct path path;
     for (struct trace_entry entry; trace_next(&trace, &entry);)
@@ -209,28 +249,25 @@ static status_t keep_if_file_is_gone(void *context, size_t index, const struct r
     return ST_OK;
 }
 
-static status_t find_orphans(struct build *build, const struct group *group) {
-    pc_query queries[GROUP_SIZE];
-    for (size_t i = 0; i < group->count; i++)
-        queries[i] = (pc_query){.key = group->keys[i]};
-    status_t status = dataset_visit_heads(build->dataset, queries, group->count, keep_if_file_is_gone,
-                                          &(struct failed_rows){build, group});
-    return status == ST_NO_DATASET || status == ST_CORRUPT ? ST_OK : status;
-}
-
 /* What another rank or node has computed stays. */
-static status_t drop_rejected(struct build *build, const struct group *group) {
+static status_t drop_rejected(struct build *build, struct row_group *group) {
     bool found[GROUP_SIZE] = {0};
-    TRY(build->parts > 1 || build->dropped ? look_up(build, build->checker, group, found) : ST_OK);
-    TRY(build->producer.type->calls_function ? find_orphans(build, group) : ST_OK);
-    struct group old = {0};
+    if (build->parts > 1 || build->dropped)
+        TRY(look_up(build, build->checker, group, found));
+    if (build->producer.type->calls_function) {
+        TRY(plan_load_group(&build->plan, group, false));
+        status_t status = dataset_visit_heads(build->dataset, group->queries, group->count,
+                                              keep_if_file_is_gone, &(struct look){build, group});
+        TRY(status == ST_NO_DATASET || status == ST_CORRUPT ? ST_OK : status);
+    }
+    pc_bytes keys[GROUP_SIZE];
+    size_t count = 0;
     for (size_t i = 0; i < group->count; i++) {
         const struct row *row = plan_row(&build->plan, group->rows[i]);
-        if (row->keeps_record || (found[i] && row->has_failed))
-            continue;
-        old.keys[old.count++] = group->keys[i];
+        if (!row->keeps_record && !(found[i] && row->has_failed))
+            keys[count++] = group->queries[i].key;
     }
-    return drop_everywhere(build, &old);
+    return drop(build, keys, count);
 }
 
 status_t build_drop_old(struct build *build, bool prune) {

@@ -107,13 +107,27 @@ static status_t digest_files(struct row_call *call, pc_cache *cache) {
     return ST_OK;
 }
 
-/* What may be a file that the function opens itself. Its folder tells one corpus from another. */
+/* The text and the key are no paths, whatever they look like. */
+bool row_call_may_be_path(struct slice column, struct slice text) {
+    return text.size && text.size < PATH_MAX && !slice_is(column, "text") && !slice_is(column, "key") &&
+           memchr(text.data, '/', text.size);
+}
+
+double row_call_length(struct slice column, struct slice text) {
+    double length;
+    if (!slice_is(column, "text") &&
+        text_parse_number(FORMAT("%.*s", (int)text.size, (const char *)text.data), &length))
+        return length;
+    size_t characters = 0;
+    for (size_t i = 0; i < text.size; i++)
+        characters += (text.data[i] & 0xc0) != 0x80;
+    return (double)characters;
+}
+
 static void note_paths(struct buffer *files, const struct buffer *list) {
     for (size_t i = 0; i < count_of(list); i++) {
         const struct argument *each = &items_of(list)[i];
-        if (each->kind == ARGUMENT_TEXT && each->value.size && each->value.size < PATH_MAX &&
-            !slice_is(each->column, "text") && !slice_is(each->column, "key") &&
-            memchr(each->value.data, '/', each->value.size))
+        if (each->kind == ARGUMENT_TEXT && row_call_may_be_path(each->column, each->value))
             trace_append(files, (struct trace_entry){NOTE_READ, each->value, 0});
     }
 }

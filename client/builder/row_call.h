@@ -24,7 +24,7 @@ struct argument {
 struct row_call {
     struct buffer list, cells; /* of struct argument */
     /* What row_call_describe() makes of those. */
-    struct buffer request; /* as in consult.h */
+    struct buffer request; /* as in python_worker.h */
     struct buffer files;   /* as plan_load_files() gives them */
     pc_source source;
     struct buffer meaning, digests;
@@ -44,3 +44,8 @@ void row_call_fini(struct row_call *call);
 /* Notes what a source stands for beside its files' contents. `meaning` is the JSON that it is the digest of.
  */
 void row_call_note_rest(struct buffer *files, struct slice meaning);
+
+/* Whether a cell may name a file that the function opens itself. Its folder tells one corpus from another. */
+bool row_call_may_be_path(struct slice column, struct slice text);
+/* A cell's length for sorting batches: a number as it is, and otherwise its characters. */
+double row_call_length(struct slice column, struct slice text);

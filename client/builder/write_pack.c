@@ -1,50 +1,50 @@
 /* A shard's records, from the daemon into a pack. */
 #include <stdlib.h>
 
-#include "bounds.h"
-#include "build.h"
 #include "json_fields.h"
 #include "pack_builds.h"
 #include "publisher.h"
+#include "steps.h"
 #include "text.h"
 
-enum { GROUP_SIZE = 64 };
+/* Their records are in memory together. */
+enum { ROWS_AT_ONCE = 64 };
 
-static status_t write_group(struct build *build, struct pack_writer *writer, const size_t *rows,
-                            size_t count) {
-    uint8_t keys[GROUP_SIZE][MAX_KEY_SIZE];
-    pc_query queries[GROUP_SIZE] = {0};
-    pc_bytes entries[GROUP_SIZE];
-    for (size_t i = 0; i < count; i++) {
-        struct slice key;
-        TRY(plan_load(&build->plan, rows[i], &key, NULL));
-        slice_copy(keys[i], key);
-        queries[i] = (pc_query){{keys[i], key.size}, &plan_row(&build->plan, rows[i])->source};
-    }
-    status_t status = pc_get_entries(build->dataset, queries, count, entries);
-    for (size_t i = 0; i < count; i++) {
+static status_t write_group(struct build *build, struct pack_writer *writer, struct row_group *group) {
+    pc_bytes entries[ROWS_AT_ONCE];
+    TRY(plan_load_group(&build->plan, group, true));
+    status_t status = pc_get_entries(build->dataset, group->queries, group->count, entries);
+    for (size_t i = 0; i < group->count; i++) {
+        pc_bytes key = group->queries[i].key;
         if (status == ST_OK)
             status = entries[i].size
                          ? pack_writer_add(writer, slice_of(entries[i].data, entries[i].size))
                          : fail(ST_IO, "key %s was changed or dropped during the build; run it again",
-                                QUOTE(slice_of(keys[i], queries[i].key.size)));
+                                QUOTE(slice_of(key.data, key.size)));
         free((void *)entries[i].data);
     }
     return status;
+}
+
+static status_t write_contents(struct build *build, struct pack_writer *writer, json_t *evidence) {
+    TRY(pack_add_pieces(writer, build->dataset, evidence));
+    SCOPED_GROUP group = {0};
+    for (size_t next = 0; next < plan_count(&build->plan);) {
+        for (group.count = 0; group.count < ROWS_AT_ONCE && next < plan_count(&build->plan); next++)
+            if (plan_has_record(&build->plan, next))
+                group.rows[group.count++] = (uint32_t)next;
+        TRY(group.count ? write_group(build, writer, &group) : ST_OK);
+    }
+    return ST_OK;
 }
 
 /* All shards get the config that their files give, whichever variant each node has filled. */
 static status_t describe(const struct build *build, pc_dataset **described) {
     struct producer producer = build->producer;
     producer.says_lower_case = producer.needs_lower_case;
-    char *config = producer.type->calls_function ? strdup(pc_dataset_config(build->dataset))
-                                                 : uses_config(&build->uses, &producer);
-    pc_dataset_options options = {.size = sizeof options, .config = config};
-    status_t status = config
-                          ? pc_dataset_new(build->cache, pc_dataset_name(build->dataset), &options, described)
-                          : fail_memory();
-    free(config);
-    return status;
+    SCOPED_TEXT *config = producer.type->calls_function ? strdup(pc_dataset_config(build->dataset))
+                                                        : uses_config(&build->uses, &producer);
+    return build_open_variant(build, config, (pc_dataset_options){0}, described);
 }
 
 /* The pack has no records of other builds, nor of this one's other shards. */
@@ -63,33 +63,39 @@ static status_t keep_own_part(const struct build *build, json_t *evidence) {
                : fail_memory();
 }
 
-status_t build_write_pack(struct build *build, const char *path) {
-    json_t *evidence;
-    TRY(publisher_own_evidence(build->cache, build->dataset, &evidence));
-    pc_dataset *described;
-    if (keep_own_part(build, evidence) != ST_OK || describe(build, &described) != ST_OK) {
-        json_decref(evidence);
-        return ST_NO_MEMORY;
+static status_t shard_path(const struct shard *shard, const char *name, const char *output,
+                           struct path *path) {
+    if (path_has_suffix(output, ".pack")) {
+        *path = path_format("%s", output);
+        return ST_OK;
     }
+    TRY(directory_create(output, 0777));
+    SCOPED_BUFFER stem = {0};
+    for (const char *c = name; *c && stem.size < 200; c++)
+        buffer_printf(
+            &stem, *c == '/' || *c == '%' || (uint8_t)*c <= ' ' || (*c == '.' && c == name) ? "%%%02X" : "%c",
+            (uint8_t)*c);
+    *path = path_format("%s/%s.%ju-of-%ju.pack", output, buffer_text(&stem), (uintmax_t)shard->index,
+                        (uintmax_t)shard->count);
+    return buffer_status(&stem);
+}
+
+status_t build_write_pack(struct build *build, const char *output) {
+    struct path path;
+    json_auto_t *evidence = NULL;
+    SCOPED_DATASET *described = NULL;
+    TRY(shard_path(&build->shard, pc_dataset_name(build->dataset), output, &path));
+    TRY(publisher_own_evidence(build->cache, build->dataset, &evidence));
+    TRY(keep_own_part(build, evidence));
+    TRY(describe(build, &described));
     const struct value_options *values = &build->options.values;
     bool keeps_coded = values->compress || values->tolerance || pc_dataset_tolerance(build->dataset) > 0;
     struct pack_writer writer;
-    status_t status = pack_writer_begin(&writer, path, pc_dataset_name(described),
+    status_t status = pack_writer_begin(&writer, path.text, pc_dataset_name(described),
                                         pc_dataset_config(described), evidence, &build->shard, keeps_coded);
     if (status == ST_OK)
-        status = pack_add_pieces(&writer, build->dataset, evidence);
-    json_decref(evidence);
-    size_t rows[GROUP_SIZE];
-    size_t count = 0;
-    for (size_t row = 0, total = plan_count(&build->plan); row < total && status == ST_OK; row++) {
-        if (plan_has_record(&build->plan, row))
-            rows[count++] = row;
-        if (count == GROUP_SIZE || (count && row + 1 == total)) {
-            status = write_group(build, &writer, rows, count);
-            count = 0;
-        }
-    }
-    status = pack_writer_end(&writer, status);
-    pc_dataset_free(described);
-    return status;
+        status = write_contents(build, &writer, evidence);
+    TRY(pack_writer_end(&writer, status));
+    reporter_say(build->reporter, "wrote %s", path.text);
+    return ST_OK;
 }

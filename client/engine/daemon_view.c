@@ -4,6 +4,7 @@
 
 #include "builds.h"
 #include "identity.h"
+#include "scoped.h"
 #include "sharing.h"
 #include "variants.h"
 
@@ -69,12 +70,11 @@ json_t *view_find(const json_t *status, const char *name, const char *fingerprin
 }
 
 status_t view_entry(pc_cache *cache, const pc_dataset *dataset, json_t **entry) {
-    json_t *entries;
+    json_auto_t *entries = NULL;
     TRY(pc_cache_ping(cache));
     TRY(variants_describe(cache, pc_dataset_name(dataset), pc_dataset_fingerprint(dataset), true, &entries));
     json_t *found = json_array_get(entries, 0);
     *entry = json_is_true(json_object_get(found, "is_hidden")) ? NULL : json_incref(found);
-    json_decref(entries);
     return ST_OK;
 }
 
@@ -94,10 +94,9 @@ status_t view_add_remote(pc_cache *cache, json_t *status, const char *address) {
     TRY(sharing_list(cache, address, true, &variants));
     for (size_t i = 0; i < json_array_size(variants); i++)
         builds_report_published(json_array_get(variants, i));
-    struct buffer url = {0};
+    SCOPED_BUFFER url = {0};
     text_append_printable(&url, slice_of_text(pc_cache_remote(cache)));
     json_t *remote = json_pack("{s:s, s:o}", "url", buffer_text(&url), "datasets", variants);
-    buffer_fini(&url);
     return json_object_set_new(status, "remote", remote) == 0 ? ST_OK : fail_memory();
 }
 

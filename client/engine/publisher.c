@@ -62,11 +62,9 @@ void publisher_fini(struct publisher *publisher) {
 status_t publisher_push_builds(pc_cache *cache, pc_dataset *dataset) {
     json_auto_t *evidence = NULL;
     TRY(publisher_own_evidence(cache, dataset, &evidence));
-    pc_key_list *none;
+    SCOPED_KEYS *none = NULL;
     TRY(pc_key_list_new(&none));
-    status_t status = sharing_push(dataset, &(struct push){.keys = none, .evidence = evidence});
-    pc_key_list_free(none);
-    return status;
+    return sharing_push(dataset, &(struct push){.keys = none, .evidence = evidence});
 }
 
 struct draining {
@@ -80,16 +78,14 @@ static status_t publish_queued(void *context) {
     /* After a rebuild elsewhere this drops the daemon's records, which leaves nothing of the old version to
      * publish. */
     TRY(sharing_renew(draining->dataset));
-    struct publisher publisher;
-    status_t status = publisher_init(&publisher, draining->cache, draining->dataset, NULL, NULL);
+    SCOPED_PUBLISHER publisher;
+    TRY(publisher_init(&publisher, draining->cache, draining->dataset, NULL, NULL));
     publisher.push.only_results = true;
-    if (status == ST_OK)
-        status = sharing_push(draining->dataset, &publisher.push);
+    status_t status = sharing_push(draining->dataset, &publisher.push);
     if (draining->total) {
         draining->total->records += publisher.push.transfer.records;
         draining->total->bytes += publisher.push.transfer.bytes;
     }
-    publisher_fini(&publisher);
     const struct transfer *done = &publisher.push.transfer;
     return status == ST_OK && !done->records && !done->kept ? ST_MISS : status;
 }

@@ -1,5 +1,5 @@
 # The command carries this library inside itself. It goes into other people's programs, which have no sanitizer.
-add_library(preload MODULE preload.c)
+add_library(preload MODULE trace_files.c)
 target_compile_options(preload PRIVATE -fno-sanitize=all)
 target_link_options(preload PRIVATE -fno-sanitize=all -s)
 target_link_libraries(preload PRIVATE ${CMAKE_DL_LIBS})

@@ -13,7 +13,6 @@
 #include "canonical.h"
 #include "clock.h"
 #include "lines.h"
-#include "text.h"
 
 enum { GRACE_MS = 2000, READ_SIZE = 1 << 18 };
 
@@ -58,14 +57,10 @@ status_t worker_start(struct worker *worker, const char *const *argv) {
     return status;
 }
 
-const char *worker_describe_exit(int status) {
-    static char ending[80];
+struct formatted worker_describe_exit(int status) {
     if (WIFSIGNALED(status))
-        snprintf(ending, sizeof ending, "was killed by signal %d (%s)", WTERMSIG(status),
-                 strsignal(WTERMSIG(status)));
-    else
-        snprintf(ending, sizeof ending, "exited with status %d", WEXITSTATUS(status));
-    return ending;
+        return text_format("was killed by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
+    return text_format("exited with status %d", WEXITSTATUS(status));
 }
 
 void worker_dismiss(struct worker *worker) {
@@ -88,8 +83,12 @@ const char *worker_stop(struct worker *worker, bool at_once) {
     close(worker->fd);
     buffer_fini(&worker->outgoing);
     buffer_fini(&worker->incoming);
+    static _Thread_local struct formatted ending;
+    const char *cause = json_string_value(worker->exit_cause);
+    ending = cause ? text_format("exited, as %s", cause) : worker_describe_exit(status);
+    json_decref(worker->exit_cause);
     *worker = (struct worker){0};
-    return worker_describe_exit(status);
+    return ending.text;
 }
 
 /* Its children may keep the connection open. */
@@ -113,6 +112,18 @@ bool worker_transfer(struct worker *worker) {
     worker->incoming.size -= READ_SIZE - (got > 0 ? (size_t)got : 0);
     worker->moved = got > 0 ? (size_t)got : 0;
     return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR) && !has_exited(worker));
+}
+
+bool worker_wait(struct worker *worker, int timeout_ms) {
+    poll(&(struct pollfd){.fd = worker->fd, .events = worker->outgoing.size ? POLLIN | POLLOUT : POLLIN}, 1,
+         timeout_ms);
+    return worker_transfer(worker);
+}
+
+status_t worker_send(struct worker *worker, const json_t *message) {
+    canonical_append(&worker->outgoing, message);
+    buffer_append_text(&worker->outgoing, "\n");
+    return buffer_status(&worker->outgoing);
 }
 
 status_t worker_reply(struct worker *worker, json_t **reply, struct slice *packed) {
@@ -139,21 +150,19 @@ status_t worker_reply(struct worker *worker, json_t **reply, struct slice *packe
     return ST_OK;
 }
 
+static status_t await_reply(struct worker *worker, json_t **reply) {
+    status_t status = ST_MISS;
+    while (status == ST_MISS && worker_wait(worker, -1))
+        status = worker_reply(worker, reply, NULL);
+    return status;
+}
+
 status_t worker_ask(const char *const *argv, const json_t *request, json_t **reply) {
     struct worker worker;
     TRY(worker_start(&worker, argv));
-    if (request) {
-        canonical_append(&worker.outgoing, request);
-        buffer_append_text(&worker.outgoing, "\n");
-    }
-    status_t status = buffer_status(&worker.outgoing);
-    for (bool is_there = true;
-         status == ST_OK && (status = worker_reply(&worker, reply, NULL)) == ST_MISS && is_there;
-         status = ST_OK) {
-        poll(&(struct pollfd){.fd = worker.fd, .events = worker.outgoing.size ? POLLIN | POLLOUT : POLLIN}, 1,
-             -1);
-        is_there = worker_transfer(&worker);
-    }
+    status_t status = request ? worker_send(&worker, request) : ST_OK;
+    if (status == ST_OK)
+        status = await_reply(&worker, reply);
     const char *ending = worker_stop(&worker, false);
     return status == ST_MISS ? fail(ST_IO, "it %s", ending) : status;
 }

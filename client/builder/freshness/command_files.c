@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <wordexp.h>
 
+#include "scoped.h"
 #include "text.h"
 
 /* A quoted word may be a command itself, as after `sh -c`. */
@@ -48,11 +49,9 @@ struct path command_files_label(const char *path) {
     size_t size = strlen(path);
     while (size > 1 && path[size - 1] == '/')
         size--;
-    struct buffer shown = {0};
+    SCOPED_BUFFER shown = {0};
     text_append_printable(&shown, slice_of(path, size));
-    struct path label = path_format("%s", size ? buffer_text(&shown) : ".");
-    buffer_fini(&shown);
-    return label;
+    return path_format("%s", size ? buffer_text(&shown) : ".");
 }
 
 static const char *const no_files[] = {"/dev", "/proc", "/sys", NULL};

@@ -4,12 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "build.h"
 #include "canonical.h"
 #include "command_files.h"
+#include "following.h"
 #include "json_fields.h"
 #include "reads.h"
-#include "variant.h"
 
 /* Evidence has room for 1 MiB. Past this size a folder stands for its files, and after each further step the
  * folder above it does. */
@@ -20,11 +19,10 @@ enum { ROOM_FOR_FILES = 300000, ROOM_STEP = 50000, MAX_STEPS = 6 };
 
 /* Releases the value. */
 static uint64_t digest_json(json_t *value) {
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     if (value)
         canonical_append(&text, value);
     uint64_t digest = value && !text.failed ? checksum_64(buffer_slice(&text), 0) : 0;
-    buffer_fini(&text);
     json_decref(value);
     return digest;
 }
@@ -36,11 +34,10 @@ static struct formatted in_hex(uint64_t digest) {
 /* ---- Files as they are ---- */
 
 static struct path path_of(const char *label) {
-    struct buffer name = {0};
+    SCOPED_BUFFER name = {0};
     if (slice_starts_with(slice_of_text(label), slice_of_text(HEX_LABEL)))
         buffer_append_from_hex(&name, label + strlen(HEX_LABEL));
     struct path path = path_format("%s", name.size ? buffer_text(&name) : label);
-    buffer_fini(&name);
     if (!slice_starts_with(slice_of_text(path.text), slice_of_text(PROGRAM_LABEL)))
         return path;
     path = command_files_program(path.text + strlen(PROGRAM_LABEL));
@@ -53,24 +50,24 @@ struct stat sets_stat(const char *label) {
 }
 
 /* Its bytes are in the order in which uses.h has them. */
-static json_t *digest_now(const struct build *build, const char *label) {
+static json_t *digest_now(const struct file_sets *sets, const char *label) {
     struct path path = path_of(label);
     if (path_has_suffix(label, WHOLE_FOLDER)) {
-        json_t *whole = uses_digest(build->cache, path_parent(path.text).text);
+        json_t *whole = uses_digest(sets->producer->cache, path_parent(path.text).text);
         return whole ? whole : json_string(ABSENT);
     }
     unsigned kind =
         path.text[0] && path.text[1] && path_has_suffix(path.text, "/") ? TRACE_FOLDER : TRACE_ASKED;
     uint64_t digest;
-    status_t status =
-        input_digest(&(struct origin){build->cache, "", "", NULL}, kind, slice_of_text(path.text), &digest);
+    status_t status = input_digest(&(struct origin){sets->producer->cache, "", "", NULL}, kind,
+                                   slice_of_text(path.text), &digest);
     return json_string(status == ST_OK ? in_hex(__builtin_bswap64(digest)).text : ABSENT);
 }
 
-static const char *first_digest(struct build *build, const char *label) {
-    if (!json_object_get(build->sets.digests, label))
-        json_object_set_new(build->sets.digests, label, digest_now(build, label));
-    return field_text(build->sets.digests, label);
+static const char *first_digest(struct file_sets *sets, const char *label) {
+    if (!json_object_get(sets->digests, label))
+        json_object_set_new(sets->digests, label, digest_now(sets, label));
+    return field_text(sets->digests, label);
 }
 
 /* ---- Sets ---- */
@@ -88,12 +85,13 @@ void sets_learn(struct file_sets *sets, const json_t *evidence) {
     json_object_update_recursive(sets->known, copy);
 }
 
-status_t sets_init(struct build *build) {
-    struct file_sets *sets = &build->sets;
-    *sets = (struct file_sets){json_object(), json_object(), json_object(), json_object(),
+status_t sets_init(struct file_sets *sets, const struct producer *producer, const json_t *recipe,
+                   const struct uses *uses) {
+    *sets = (struct file_sets){sets->began,   producer,      recipe,        uses,
+                               json_object(), json_object(), json_object(), json_object(),
                                json_object(), json_object(), .size = 0};
-    json_auto_t *files = uses_all(&build->uses);
-    json_t *config = variant_portable_config(producer_config(&build->producer), build->recipe);
+    json_auto_t *files = uses_all(sets->uses);
+    json_t *config = uses_portable_config(producer_config(sets->producer), sets->recipe);
     if (!(sets->config = digest_json(config)) || !files || !sets->gone)
         return fail_memory();
     memcpy(sets->own, add_set(sets, files).text, SET_ID_SIZE);
@@ -138,31 +136,35 @@ json_t *sets_labels(const struct file_sets *sets, struct slice name) {
     return labels;
 }
 
-/* A file that is gone cannot be checked, and is no reason to compute. */
-static bool forgives(struct build *build, const char *label, int kind, bool is_own) {
-    bool is_named =
-        !kind && build->options.exec && strstr(build->options.exec, label) && access(label, F_OK) != 0;
-    if (kind == READ_LIBRARY || (kind == READ_OPENED && !is_own))
-        return true;
-    return (is_named || kind == READ_OPENED) && !build->sets.needs_all &&
-           json_object_set_new(build->sets.gone, label, json_true()) == 0;
+bool sets_is_named_but_gone(const struct file_sets *sets, const char *label) {
+    return strstr(field_text(json_object_get(sets->recipe, "options"), "exec"), label) &&
+           access(label, F_OK) != 0;
 }
 
-json_t *sets_changes(struct build *build, struct slice name) {
-    json_auto_t *files = join(&build->sets, name, NULL);
-    json_t *changes = files ? uses_all(&build->uses) : NULL;
+/* A file that is gone cannot be checked, and is no reason to compute. */
+static bool forgives(struct file_sets *sets, const char *label, int kind, bool is_own) {
+    bool is_named = !kind && sets_is_named_but_gone(sets, label);
+    if (kind == READ_LIBRARY || (kind == READ_OPENED && !is_own))
+        return true;
+    return (is_named || kind == READ_OPENED) && !sets->needs_all &&
+           json_object_set_new(sets->gone, label, json_true()) == 0;
+}
+
+json_t *sets_changes(struct file_sets *sets, struct slice name) {
+    json_auto_t *files = join(sets, name, NULL);
+    json_t *changes = files ? uses_all(sets->uses) : NULL;
     const char *label;
     json_t *then;
     json_object_foreach (files, label, then) {
         int kind = json_string_length(then) == SET_ID_SIZE + 1 ? json_string_value(then)[0] : 0;
         if (kind)
-            json_object_set_new(changes, label, json_string(first_digest(build, label)));
+            json_object_set_new(changes, label, json_string(first_digest(sets, label)));
         const json_t *now = json_object_get(changes, label);
         bool is_same =
             kind ? strcmp(field_text(changes, label), digest_in(then)) == 0 : json_equal(now, then);
         bool is_gone = !now || strcmp(field_text(changes, label), ABSENT) == 0;
         if (is_same || json_is_null(then) ||
-            (is_gone && forgives(build, label, kind, name.size <= OWN_NAME_SIZE)))
+            (is_gone && forgives(sets, label, kind, name.size <= OWN_NAME_SIZE)))
             json_object_del(changes, label);
         else if (!now)
             json_object_set_new(changes, label, json_null());
@@ -176,24 +178,38 @@ static uint64_t code_of(const struct file_sets *sets, struct slice name, json_t 
 }
 
 status_t sets_code(void *context, struct slice name, uint64_t *digest) {
-    struct build *build = context;
-    json_t *changes = sets_changes(build, name);
+    struct file_sets *sets = context;
+    json_t *changes = sets_changes(sets, name);
     /* A rebuild that resumes may have nothing left to run. */
-    if (changes && !json_object_size(changes) && pc_dataset_draft(build->dataset)) {
-        json_decref(join(&build->sets, name, build->sets.used));
-        if (!build->sets.own[SET_ID_SIZE])
-            memcpy(build->sets.own, name.data, smaller(name.size, OWN_NAME_SIZE));
+    if (changes && !json_object_size(changes) && sets->is_for_draft) {
+        json_decref(join(sets, name, sets->used));
+        if (!sets->own[SET_ID_SIZE])
+            memcpy(sets->own, name.data, smaller(name.size, OWN_NAME_SIZE));
     }
-    *digest = changes ? code_of(&build->sets, name, changes) : 0;
+    *digest = changes ? code_of(sets, name, changes) : 0;
     return ST_OK;
 }
 
-json_t *sets_evidence(struct build *build) {
-    const struct file_sets *sets = &build->sets;
+void sets_give_default_trace(json_t *evidence, uint64_t row) {
+    SCOPED_BUFFER trace = {0};
+    SCOPED_BUFFER hex = {0};
+    trace_append(&trace, (struct trace_entry){TRACE_FOUNDATION, NO_SLICE, FOUNDATION_UNKNOWN});
+    trace_append(&trace, (struct trace_entry){TRACE_CODE, slice_of_text(field_text(evidence, "code_name")),
+                                              field_hex(evidence, "code")});
+    if (row)
+        trace_append(&trace, (struct trace_entry){TRACE_ROW, NO_SLICE, row});
+    buffer_append_hex(&hex, buffer_slice(&trace));
+    json_object_set_new(evidence, "trace", json_string(buffer_text(&hex)));
+}
+
+json_t *sets_evidence(const struct file_sets *sets) {
     struct slice own = slice_of_text(sets->own);
-    return json_pack("{s:s, s:s, s:o, s:O}", "code_name", sets->own, "code",
-                     in_hex(code_of(sets, own, json_object())).text, "labels", sets_labels(sets, own), "sets",
-                     sets->used);
+    json_t *evidence =
+        json_pack("{s:s, s:s, s:o, s:O, s:s, s:b}", "code_name", sets->own, "code",
+                  in_hex(code_of(sets, own, json_object())).text, "labels", sets_labels(sets, own), "sets",
+                  sets->used, "foundation", in_hex(FOUNDATION_TRACED).text, "chosen", true);
+    sets_give_default_trace(evidence, 0);
+    return evidence;
 }
 
 /* ---- Runs of the command ---- */
@@ -210,32 +226,32 @@ void sets_add_output(struct file_sets *sets, const char *label) {
 }
 
 /* A file that the command fetches and then reads is an input. One that it keeps changing is not. */
-static status_t find_outputs(struct build *build, json_t *inputs, json_t *written, json_t *outputs) {
+static status_t find_outputs(struct file_sets *sets, json_t *inputs, json_t *written, json_t *outputs) {
     json_auto_t *named = NULL;
-    TRY(json_object_size(written) ? uses_named(&build->producer, build->recipe, &named) : ST_OK);
+    TRY(json_object_size(written) ? uses_named(sets->producer, sets->recipe, &named) : ST_OK);
     const char *label;
     json_t *value;
     json_object_foreach (written, label, value) {
-        const json_t *then = json_object_get(build->uses.named, label);
-        then = then ? then : json_object_get(build->sets.digests, label);
+        const json_t *then = json_object_get(sets->uses->named, label);
+        then = then ? then : json_object_get(sets->digests, label);
         bool is_read = json_object_get(inputs, label);
-        json_auto_t *now = is_read ? digest_now(build, label) : NULL;
+        json_auto_t *now = is_read ? digest_now(sets, label) : NULL;
         bool has_changed = then && !json_equal(then, now) && strcmp(json_string_value(then), ABSENT) != 0;
         if (is_read && !has_changed)
-            json_object_set(build->sets.digests, label, now);
+            json_object_set(sets->digests, label, now);
         else if (then || json_object_get(named, label))
             json_object_set(outputs, label, value);
         for (struct path above = path_parent(label); strlen(above.text) > 1 || strcspn(above.text, "./");
              above = path_parent(above.text))
             if (json_object_get(named, above.text) &&
                 !json_equal(json_object_get(named, above.text),
-                            json_object_get(build->uses.named, above.text)))
+                            json_object_get(sets->uses->named, above.text)))
                 json_object_set(outputs, above.text, value);
     }
-    json_object_foreach (build->uses.declared, label, value) {
+    json_object_foreach (sets->uses->declared, label, value) {
         json_object_del(outputs, label);
     }
-    return json_object_update(build->sets.written, written) == 0 ? ST_OK : fail_memory();
+    return json_object_update(sets->written, written) == 0 ? ST_OK : fail_memory();
 }
 
 /* What stands for the file in a set of a later run. Empty if nothing has room. */
@@ -253,11 +269,10 @@ static struct path fit_label(const struct file_sets *sets, const char *label) {
     return steps <= MAX_STEPS ? path : (struct path){""};
 }
 
-static status_t take_run(struct build *build, const char *run, const json_t *reads) {
-    struct file_sets *sets = &build->sets;
+static status_t take_run(struct file_sets *sets, const char *run, const json_t *reads) {
     json_t *inputs = json_object_get(reads, "inputs");
     json_auto_t *outputs = json_object();
-    TRY(find_outputs(build, inputs, json_object_get(reads, "written"), outputs));
+    TRY(find_outputs(sets, inputs, json_object_get(reads, "written"), outputs));
     json_auto_t *common = join(sets, slice_of_text(sets->own), NULL);
     json_auto_t *set = json_object();
     const char *label;
@@ -273,7 +288,7 @@ static status_t take_run(struct build *build, const char *run, const json_t *rea
                         QUOTE_TEXT(label));
         sets->size +=
             json_object_get(set, fitting.text) ? 0 : strlen(fitting.text) + SET_ID_SIZE + strlen("'':'k',");
-        json_t *entry = json_sprintf("%s%s", json_string_value(kind), first_digest(build, fitting.text));
+        json_t *entry = json_sprintf("%s%s", json_string_value(kind), first_digest(sets, fitting.text));
         if (json_object_set_new(set, fitting.text, entry) != 0)
             return fail_memory();
     }
@@ -289,11 +304,10 @@ static status_t take_run(struct build *build, const char *run, const json_t *rea
     return ST_OK;
 }
 
-status_t sets_take(struct build *build, const json_t *reply, struct buffer *trace) {
-    const struct file_sets *sets = &build->sets;
+status_t sets_take(struct file_sets *sets, const json_t *reply, struct buffer *trace) {
     const char *run = field_text(reply, "run");
     if (sets->known && json_object_get(reply, "reads"))
-        TRY(take_run(build, run, json_object_get(reply, "reads")));
+        TRY(take_run(sets, run, json_object_get(reply, "reads")));
     struct slice name = slice_of_text(run[0] ? field_text(sets->runs, run) : sets->own);
     if (sets->known && trace)
         trace_append(trace, (struct trace_entry){TRACE_CODE, name, code_of(sets, name, json_object())});
@@ -307,27 +321,24 @@ static double seconds_of(struct timespec time) {
 }
 
 /* A file is looked at only after the run that reads it, so its time has to tell of an edit in between. */
-status_t sets_find_edits(struct build *build, json_t **edits) {
-    const struct file_sets *sets = &build->sets;
-    struct uses uses;
-    status_t status = uses_init(&uses, &build->producer, build->recipe, false);
+status_t sets_find_edits(struct file_sets *sets, json_t **edits) {
+    SCOPED_USES uses;
+    TRY(uses_init(&uses, sets->producer, sets->recipe, false));
     json_auto_t *now = uses_all(&uses);
-    uses_fini(&uses);
-    TRY(status);
     json_auto_t *files = json_copy(now);
     const char *label;
     json_t *value;
     json_object_foreach (sets->runs, label, value) {
         json_object_update_new(files, join(sets, slice_of_text(json_string_value(value)), NULL));
     }
-    json_auto_t *then = uses_all(&build->uses);
+    json_auto_t *then = uses_all(sets->uses);
     *edits = json_object();
     json_object_foreach (files, label, value) {
         bool is_read = json_string_length(value) == SET_ID_SIZE + 1;
         struct stat found = sets_stat(label);
         double changed = S_ISREG(found.st_mode) ? seconds_of(found.st_ctim) : 0;
-        json_auto_t *digest = is_read ? digest_now(build, label) : json_incref(json_object_get(now, label));
-        bool is_touched = is_read && changed > seconds_of(build->began) && changed < (double)time(NULL) + 1 &&
+        json_auto_t *digest = is_read ? digest_now(sets, label) : json_incref(json_object_get(now, label));
+        bool is_touched = is_read && changed > seconds_of(sets->began) && changed < (double)time(NULL) + 1 &&
                           !json_object_get(sets->written, label);
         if (digest && !json_is_null(value) &&
             (is_touched || !json_equal(digest, json_object_get(is_read ? sets->digests : then, label))))

@@ -15,15 +15,20 @@
 
 #include <jansson.h>
 #include <sys/stat.h>
+#include <time.h>
 
-#include "bytes.h"
+#include "uses.h"
 
-struct build;
-
+/* The foundation of a record without a trace, which therefore needs a spot check. */
+enum { FOUNDATION_UNKNOWN = 1, FOUNDATION_TRACED };
 enum { SET_ID_SIZE = 16, OWN_NAME_SIZE = 2 * SET_ID_SIZE };
 
-/* Starts zeroed, and stays so for a producer that calls Python code. */
+/* Starts zeroed but for `began`, and stays so for a producer that calls Python code. */
 struct file_sets {
+    struct timespec began; /* the build, before it looked at any file */
+    const struct producer *producer;
+    const json_t *recipe;
+    const struct uses *uses;
     json_t *known;               /* the sets of all variants of the name */
     json_t *used;                /* those that this build has made, or found to hold */
     json_t *digests;             /* of each file, when this build first looked at it */
@@ -34,28 +39,34 @@ struct file_sets {
     uint64_t config;
     size_t unstored, size; /* how many sets the evidence lacks, and the bytes of all its sets */
     bool needs_all;        /* a file that is gone is a change */
+    bool is_for_draft;     /* the records go into a rebuild's draft */
 };
 
-MUST_CHECK status_t sets_init(struct build *build);
+MUST_CHECK status_t sets_init(struct file_sets *sets, const struct producer *producer, const json_t *recipe,
+                              const struct uses *uses);
 void sets_fini(struct file_sets *sets);
 /* Adds the sets of this evidence, which may be NULL, to the known. */
 void sets_learn(struct file_sets *sets, const json_t *evidence);
 
 /* The `code_for` of a build. */
-MUST_CHECK status_t sets_code(void *build, struct slice name, uint64_t *digest);
+MUST_CHECK status_t sets_code(void *sets, struct slice name, uint64_t *digest);
 /* The files of that name that are no output, each with the digest that it had. NULL for an unknown name. */
 json_t *sets_labels(const struct file_sets *sets, struct slice name);
 /* Those that differ now, each with its digest or null. */
-json_t *sets_changes(struct build *build, struct slice name);
-/* The fields of evidence for a variant that has only this build's records. */
-json_t *sets_evidence(struct build *build);
+json_t *sets_changes(struct file_sets *sets, struct slice name);
+/* Whether an --exec command has this path in its text, and there is no such file. */
+bool sets_is_named_but_gone(const struct file_sets *sets, const char *label);
+/* The evidence of a variant that has only this build's records. */
+json_t *sets_evidence(const struct file_sets *sets);
+/* Gives it a trace for records that have none. `row` may be 0. */
+void sets_give_default_trace(json_t *evidence, uint64_t row);
 
 /* Call for each reply of a worker. `trace`, which may be NULL, gets the TRACE_CODE entry of its record. */
-MUST_CHECK status_t sets_take(struct build *build, const json_t *reply, struct buffer *trace);
+MUST_CHECK status_t sets_take(struct file_sets *sets, const json_t *reply, struct buffer *trace);
 /* Makes a label an output of this build's command. */
 void sets_add_output(struct file_sets *sets, const char *label);
 /* The files that were edited since this build looked at them, each with what it is now. */
-MUST_CHECK status_t sets_find_edits(struct build *build, json_t **edits);
+MUST_CHECK status_t sets_find_edits(struct file_sets *sets, json_t **edits);
 
 /* As the label of a file has it, or 0. */
 struct stat sets_stat(const char *label);

@@ -28,20 +28,19 @@ struct ancestor {
     const struct ancestor *parent;
 };
 
+status_t uses_digest_file(const char *path, pc_source *digest) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    status_t status =
+        fd >= 0 && checksum_file(fd, digest->digest) ? ST_OK : fail_errno("cannot read %s", QUOTE_TEXT(path));
+    if (fd >= 0)
+        close(fd);
+    return status;
+}
+
 static status_t digest_file(const struct walk *walk, const char *path, const struct stat *file,
                             pc_source *digest) {
-    if ((size_t)file->st_size >= LARGE_FILE) {
-        TRY(pc_source_of_file(walk->cache, path, digest));
-    } else {
-        int fd = open(path, O_RDONLY | O_CLOEXEC);
-        status_t status = fd >= 0 && checksum_file(fd, digest->digest)
-                              ? ST_OK
-                              : fail_errno("cannot read %s", QUOTE_TEXT(path));
-        if (fd >= 0)
-            close(fd);
-        TRY(status);
-    }
-    return ST_OK;
+    return (size_t)file->st_size >= LARGE_FILE ? pc_source_of_file(walk->cache, path, digest)
+                                               : uses_digest_file(path, digest);
 }
 
 /* These change by themselves, with each commit or import. */
@@ -70,33 +69,42 @@ static int by_bytes(const struct dirent **first, const struct dirent **second) {
 
 /* ST_MISS if the walk runs out of entries. */
 static status_t digest_folder(struct walk *walk, const char *path, const struct ancestor *self,
+                              pc_source *digest);
+
+/* Appends the name and the digest of one entry of the folder, if it counts. */
+static status_t add_entry(struct walk *walk, const char *folder, const char *name,
+                          const struct ancestor *self, struct buffer *listing) {
+    if (!is_content(walk, name))
+        return ST_OK;
+    if (walk->entries_left-- == 0)
+        return ST_MISS;
+    struct path path = path_format("%s/%s", folder, name);
+    struct ancestor below = {.parent = self};
+    if (stat(path.text, &below.folder) != 0 || is_passed_over(walk, &below.folder, self))
+        return ST_OK;
+    pc_source digest = {0};
+    TRY(S_ISDIR(below.folder.st_mode) ? digest_folder(walk, path.text, &below, &digest)
+                                      : digest_file(walk, path.text, &below.folder, &digest));
+    buffer_append(listing, name, strlen(name) + 1);
+    buffer_append(listing, &digest, sizeof digest);
+    return buffer_status(listing);
+}
+
+static status_t digest_folder(struct walk *walk, const char *path, const struct ancestor *self,
                               pc_source *digest) {
     struct dirent **entries;
     int count = scandir(path, &entries, NULL, by_bytes);
     if (count < 0)
         return fail_errno("cannot read %s", QUOTE_TEXT(path));
     status_t status = ST_OK;
-    struct buffer listing = {0};
+    SCOPED_BUFFER listing = {0};
     for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        struct path inner = path_format("%s/%s", path, name);
-        struct ancestor below = {.parent = self};
-        if (status == ST_OK && is_content(walk, name) && walk->entries_left-- == 0)
-            status = ST_MISS;
-        if (status == ST_OK && is_content(walk, name) && stat(inner.text, &below.folder) == 0 &&
-            !is_passed_over(walk, &below.folder, self)) {
-            pc_source part = {0};
-            status = S_ISDIR(below.folder.st_mode) ? digest_folder(walk, inner.text, &below, &part)
-                                                   : digest_file(walk, inner.text, &below.folder, &part);
-            buffer_append(&listing, name, strlen(name) + 1);
-            buffer_append(&listing, &part, sizeof part);
-        }
+        if (status == ST_OK)
+            status = add_entry(walk, path, entries[i]->d_name, self, &listing);
         free(entries[i]);
     }
     free((void *)entries);
     checksum_128(buffer_slice(&listing), 0, digest->digest);
-    status = status == ST_OK ? buffer_status(&listing) : status;
-    buffer_fini(&listing);
     return status;
 }
 
@@ -137,18 +145,18 @@ static status_t add_espeak(struct uses *uses, struct walk walk, const json_t *he
 }
 
 static status_t add_named(struct uses *uses, struct walk walk, const json_t *recipe) {
-    json_t *paths = command_files(field_text(json_object_get(recipe, "options"), "exec"));
-    status_t status = paths ? ST_OK : fail_memory();
+    json_auto_t *paths = command_files(field_text(json_object_get(recipe, "options"), "exec"));
     walk.entries_left = MAX_NAMED_ENTRIES;
-    for (void *at = json_object_iter(paths); at && status == ST_OK; at = json_object_iter_next(paths, at)) {
-        const char *label = json_object_iter_key(at);
-        if (!json_object_get(uses->declared, label))
-            status = add_path(uses->named, label, walk, json_string_value(json_object_iter_value(at)));
+    const char *label;
+    json_t *path;
+    json_object_foreach (paths, label, path) {
+        if (json_object_get(uses->declared, label))
+            continue;
+        status_t status = add_path(uses->named, label, walk, json_string_value(path));
         /* The word was only a guess at an input, so a folder that is large or locked is no failure. */
-        status = status == ST_MISS || status == ST_DENIED ? ST_OK : status;
+        TRY(status == ST_MISS || status == ST_DENIED ? ST_OK : status);
     }
-    json_decref(paths);
-    return status;
+    return paths ? ST_OK : fail_memory();
 }
 
 status_t uses_init(struct uses *uses, const struct producer *producer, const json_t *recipe,
@@ -194,15 +202,27 @@ json_t *uses_all(const struct uses *uses) {
 }
 
 char *uses_config(const struct uses *uses, const struct producer *producer) {
-    char *text = producer_config(producer);
-    json_t *counted = uses_counted(uses);
-    if (text && (!counted || json_object_size(counted))) {
-        json_t *config = json_loads(text, JSON_ALLOW_NUL, NULL);
-        free(text);
-        json_object_update_missing(counted, json_object_get(config, "uses"));
-        text = json_object_set(config, "uses", counted) == 0 ? json_dumps(config, JSON_COMPACT) : NULL;
-        json_decref(config);
-    }
-    json_decref(counted);
-    return text;
+    json_auto_t *counted = uses_counted(uses);
+    if (counted && !json_object_size(counted))
+        return producer_config(producer);
+    SCOPED_TEXT *text = producer_config(producer);
+    json_auto_t *config = text ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
+    json_object_update_missing(counted, json_object_get(config, "uses"));
+    return json_object_set(config, "uses", counted) == 0 ? json_dumps(config, JSON_COMPACT) : NULL;
+}
+
+json_t *uses_portable_config(char *config, const json_t *recipe) {
+    json_t *portable = config ? json_loads(config, JSON_ALLOW_NUL, NULL) : NULL;
+    free(config);
+    struct path folder = path_format("%s/", field_text(recipe, "directory"));
+    SCOPED_BUFFER command = {0};
+    const char *rest = field_text(portable, "command");
+    for (const char *at; strlen(folder.text) > 2 && (at = strstr(rest, folder.text));
+         rest = at + strlen(folder.text))
+        buffer_printf(&command, "%.*s$PWD/", (int)(at - rest), rest);
+    buffer_append_text(&command, rest);
+    json_object_set_new(portable, "command", json_string(buffer_text(&command)));
+    json_object_del(portable, "uses");
+    json_object_del(portable, "number");
+    return portable;
 }

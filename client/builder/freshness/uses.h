@@ -4,6 +4,7 @@
 
 #include "checksum.h"
 #include "producer.h"
+#include "scoped.h"
 
 struct uses {
     json_t *declared;  /* by --depends, and espeak-ng's data unless it is the usual */
@@ -15,9 +16,13 @@ struct uses {
 MUST_CHECK status_t uses_init(struct uses *uses, const struct producer *producer, const json_t *recipe,
                               bool skips_hidden);
 void uses_fini(struct uses *uses);
+#define SCOPED_USES RELEASED_BY(uses_fini) struct uses
+
 /* The named alone, for the caller to release. */
 MUST_CHECK status_t uses_named(const struct producer *producer, const json_t *recipe, json_t **named);
 
+/* Reads the file, whatever the daemon remembers of it. */
+MUST_CHECK status_t uses_digest_file(const char *path, pc_source *digest);
 /* That of a file, or of a folder with all in it. NULL if it cannot be read. */
 json_t *uses_digest(pc_cache *cache, const char *path);
 
@@ -29,3 +34,6 @@ json_t *uses_all(const struct uses *uses);
 /* The producer's config with those that count under "uses", which is left out if it is empty.
  * For the caller to free. NULL without memory. */
 char *uses_config(const struct uses *uses, const struct producer *producer);
+
+/* Takes over the text. The result has $PWD where the command spells out the recipe's directory. */
+json_t *uses_portable_config(char *config, const json_t *recipe);

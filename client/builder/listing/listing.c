@@ -1,8 +1,6 @@
 #include "listing.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "clock.h"
 #include "daemon_view.h"
@@ -12,45 +10,27 @@
 
 /* ---- Before the rows ---- */
 
-static json_t *printable(const char *text) {
-    struct buffer shown = {0};
-    text_append_printable(&shown, slice_of_text(text));
-    json_t *string = shown.failed ? NULL : json_string(buffer_text(&shown));
-    buffer_fini(&shown);
-    return string;
-}
-
-json_t *listing_manifest_name(const char *path) {
-    return printable(recipe_is_pipe(path) ? "-" : tag_of_path(path).text);
-}
-
-char *listing_tag_of(const json_t *manifests) {
-    struct buffer tag = {0};
+static char *tag_of_manifests(const json_t *manifests) {
+    SCOPED_BUFFER tag = {0};
     for (size_t i = 0; i < json_array_size(manifests); i++)
         buffer_printf(&tag, "%s%s", i ? " " : "", json_string_value(json_array_get(manifests, i)));
-    char *text = tag.failed ? NULL : strdup(buffer_text(&tag));
-    buffer_fini(&tag);
-    return text;
+    return tag.failed ? NULL : strdup(buffer_text(&tag));
 }
 
 static void note_as_it_is(struct listing *listing, enum note_kind kind, const char *path) {
     struct stat found;
     pc_source contents;
-    int fd = path && !recipe_is_pipe(path) && stat(path, &found) == 0 && S_ISREG(found.st_mode)
-                 ? open(path, O_RDONLY | O_CLOEXEC)
-                 : -1;
-    if (fd >= 0 && checksum_file(fd, contents.digest))
+    if (path && !recipe_is_pipe(path) && stat(path, &found) == 0 && S_ISREG(found.st_mode) &&
+        uses_digest_file(path, &contents) == ST_OK)
         trace_append(&listing->manifests,
                      (struct trace_entry){kind, slice_of_text(path), load_le(contents.digest, 8)});
-    if (fd >= 0)
-        close(fd);
 }
 
 static json_t *describe_command(const struct build *build) {
     const struct build_request *request = build->request;
     if (request->host)
-        return request->origin.command ? printable(request->origin.command) : NULL;
-    struct buffer command = {0};
+        return request->origin.command ? printable_string(request->origin.command) : NULL;
+    SCOPED_BUFFER command = {0};
     recipe_format(build->recipe, pc_dataset_name(build->dataset), &command);
     const char *more[][2] = {{"--tag", request->tag},
                              {"--dir", pc_cache_directory(build->cache)},
@@ -60,9 +40,7 @@ static json_t *describe_command(const struct build *build) {
             recipe_append_word(&command, more[i][0]);
             recipe_append_word(&command, more[i][1]);
         }
-    json_t *text = printable(buffer_text(&command));
-    buffer_fini(&command);
-    return text;
+    return printable_string(buffer_text(&command));
 }
 
 static status_t name_build(struct build *build, json_t *manifests, const char *given) {
@@ -74,12 +52,12 @@ static status_t name_build(struct build *build, json_t *manifests, const char *g
          !utf8_valid(slice_of_text(request->tag)) || strcmp(request->tag, TAG_OF_OLD_RECORDS) == 0))
         return fail(ST_BAD_ARGUMENT, "a tag is 1 to %d bytes of UTF-8, and not " TAG_OF_OLD_RECORDS,
                     MAX_NAME_SIZE);
-    json_auto_t *tag = own && !request->tag ? printable(own) : NULL;
-    listing->tag = own ? strdup(tag ? json_string_value(tag) : own) : listing_tag_of(manifests);
+    json_auto_t *tag = own && !request->tag ? printable_string(own) : NULL;
+    listing->tag = own ? strdup(tag ? json_string_value(tag) : own) : tag_of_manifests(manifests);
     uint64_t now = clock_wall_micros();
     listing->head = json_pack(
         "{s:I, s:I, s:o, s:O, s:o*, s:o*, s:o*}", "started", (json_int_t)now, "created", (json_int_t)now,
-        "given", request->tag ? json_string(request->tag) : printable(given), "manifests", manifests,
+        "given", request->tag ? json_string(request->tag) : printable_string(given), "manifests", manifests,
         "command", describe_command(build), "is_named", request->tag ? json_true() : NULL, "recipe",
         request->host ? NULL : json_integer((json_int_t)(recipe_digest(build->recipe) >> 1)));
     return listing->tag && listing->head ? buffer_status(&listing->manifests) : fail_memory();
@@ -93,15 +71,13 @@ status_t listing_init(struct build *build) {
     json_auto_t *paths = request->origin.manifest
                              ? json_pack("[o]", json_string_nocheck(request->origin.manifest))
                              : json_incref((json_t *)build->plan.manifests);
-    json_auto_t *manifests = json_array();
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        const char *path = json_string_value(json_array_get(paths, i));
-        if (json_array_append_new(manifests, listing_manifest_name(path ? path : "-")) != 0)
-            return fail_memory();
-        /* A trainer's config has much that does not concern the rows. */
-        if (listing->is_kept && !build->producer.type->brings_rows)
-            note_as_it_is(listing, NOTE_MANIFEST, path);
-    }
+    json_auto_t *manifests = recipe_manifest_names(paths);
+    if (!manifests)
+        return fail_memory();
+    /* A trainer's config has much that does not concern the rows. */
+    if (listing->is_kept && !build->producer.type->brings_rows)
+        for (size_t i = 0; i < json_array_size(paths); i++)
+            note_as_it_is(listing, NOTE_MANIFEST, json_string_value(json_array_get(paths, i)));
     note_as_it_is(listing, NOTE_SETTINGS, build->options.config);
     note_as_it_is(listing, NOTE_CODE, build->options.symbols);
     const char *given =
@@ -112,13 +88,6 @@ status_t listing_init(struct build *build) {
     if (listing->is_kept)
         job_note_build(build->cache, pc_dataset_name(build->dataset));
     return ST_OK;
-}
-
-void listing_fini(struct listing *listing) {
-    json_decref(listing->head);
-    free(listing->tag);
-    buffer_fini(&listing->manifests);
-    buffer_fini(&listing->handed);
 }
 
 /* ---- The records of earlier releases ---- */
@@ -136,12 +105,9 @@ static status_t append_record(void *rows, size_t index, const struct record *hea
 }
 
 static status_t write_rows(pc_dataset *dataset, struct slice rows, bool keeps, json_t **part) {
-    struct piece_writer writer = {dataset, .stores = true, .keeps = keeps};
-    status_t status = piece_writer_add_all(&writer, rows);
-    if (status == ST_OK)
-        status = piece_writer_end(&writer, part);
-    piece_writer_fini(&writer);
-    return status;
+    RELEASED_BY(piece_writer_fini) struct piece_writer writer = {dataset, .stores = true, .keeps = keeps};
+    TRY(piece_writer_add_all(&writer, rows));
+    return piece_writer_end(&writer, part);
 }
 
 /* Before a variant's first build, all that it holds becomes a build of its own. */
@@ -150,16 +116,13 @@ static status_t list_old_records(const struct build *build, const json_t *heads,
     TRY(json_object_size(heads) ? ST_OK : view_entry(build->cache, build->dataset, &entry));
     if (!json_object_get(entry, "release") || !field_number(entry, "records"))
         return ST_OK;
-    pc_key_list *keys;
-    TRY(pc_key_list_new(&keys));
-    struct buffer rows = {0};
+    SCOPED_KEYS *keys = NULL;
+    SCOPED_BUFFER rows = {0};
     json_auto_t *part = NULL;
-    status_t status = pc_key_list_add_all(keys, build->dataset);
-    if (status == ST_OK && (status = dataset_visit_keys(build->dataset, keys, append_record, &rows)) == ST_OK)
-        status = write_rows(build->dataset, buffer_slice(&rows), false, &part);
-    pc_key_list_free(keys);
-    buffer_fini(&rows);
-    TRY(status);
+    TRY(pc_key_list_new(&keys));
+    TRY(pc_key_list_add_all(keys, build->dataset));
+    TRY(dataset_visit_keys(build->dataset, keys, append_record, &rows));
+    TRY(write_rows(build->dataset, buffer_slice(&rows), false, &part));
     json_t *head = json_pack("{s:i, s:I, s:i, s:{s:O}}", "started", 1, "stamp",
                              (json_int_t)clock_wall_micros(), "shards", 1, "parts", "0", part);
     return json_object_set_new(changed, TAG_OF_OLD_RECORDS, head) == 0 ? ST_OK : fail_memory();
@@ -228,8 +191,8 @@ static json_t *keep_for_readers(const struct build *build, const json_t *replace
 /* Takes over the part. NULL without memory. */
 static json_t *make_head(const struct build *build, const json_t *heads, const json_t *own, json_t *part) {
     const json_t *replaced = json_object_get(heads, build->listing.tag);
-    json_t *head = own ? json_deep_copy(own)
-                       : json_pack("{s:I, s:{}}", "shards", (json_int_t)count_shards(build), "parts");
+    json_auto_t *head = own ? json_deep_copy(own)
+                            : json_pack("{s:I, s:{}}", "shards", (json_int_t)count_shards(build), "parts");
     json_int_t stamp = (json_int_t)head_next_stamp(replaced);
     json_object_del(head, "command");
     json_object_del(head, "recipe");
@@ -249,10 +212,7 @@ static json_t *make_head(const struct build *build, const json_t *heads, const j
     json_object_del(head, "earlier");
     if (!head_is_finished(head) && head_last_finished(replaced))
         failed |= json_object_set_new(head, "earlier", keep_for_readers(build, replaced));
-    if (!failed)
-        return head;
-    json_decref(head);
-    return NULL;
+    return failed ? NULL : json_incref(head);
 }
 
 static status_t store_head(struct build *build, const json_t *heads, json_t *head) {
@@ -260,8 +220,7 @@ static status_t store_head(struct build *build, const json_t *heads, json_t *hea
     if (!changed)
         return fail_memory();
     TRY(list_old_records(build, heads, changed));
-    status_t status = builds_store(build->dataset, changed);
-    return status == ST_DENIED ? ST_OK : status;
+    return unless(ST_DENIED, builds_store(build->dataset, changed));
 }
 
 status_t listing_open(struct build *build, bool is_storing) {
@@ -293,14 +252,12 @@ static status_t add_to_writer(void *writer, struct noted_row row) {
 
 static status_t write_pieces(struct build *build, pc_dataset *variant, const json_t *manifests, json_t **part,
                              json_t **inputs) {
+    RELEASED_BY(piece_writer_fini)
     struct piece_writer writer = {variant, .stores = true, .keeps = build->request->host != NULL};
-    struct buffer notes = {0};
-    status_t status = row_list_make(build, manifests, add_to_writer, &writer, &notes);
-    if (status == ST_OK && (status = piece_writer_end(&writer, part)) == ST_OK)
-        status = piece_write(&writer, buffer_slice(&notes), inputs);
-    piece_writer_fini(&writer);
-    buffer_fini(&notes);
-    TRY(status);
+    SCOPED_BUFFER notes = {0};
+    TRY(row_list_make(build, manifests, add_to_writer, &writer, &notes));
+    TRY(piece_writer_end(&writer, part));
+    TRY(piece_write(&writer, buffer_slice(&notes), inputs));
     size_t bad = build->skip_bad ? 0 : build->plan.counts[ROW_REJECTED];
     field_add_number(part, "bad", bad);
     field_add_number(part, "sources", manifests ? 0 : (uint64_t)sum_sources(&build->plan));
@@ -330,11 +287,10 @@ static status_t is_as_stored(const struct build *build, const json_t *own, const
 }
 
 static status_t hand_over(struct build *build) {
-    struct buffer rows = {0};
-    status_t status = row_list_make(build, NULL, append_row, &rows, &build->listing.handed);
+    SCOPED_BUFFER rows = {0};
+    TRY(row_list_make(build, NULL, append_row, &rows, &build->listing.handed));
     buffer_append(&build->listing.handed, rows.data, rows.size);
-    buffer_fini(&rows);
-    return status == ST_OK ? buffer_status(&build->listing.handed) : status;
+    return buffer_status(&build->listing.handed);
 }
 
 status_t listing_end(struct build *build) {

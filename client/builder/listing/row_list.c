@@ -4,17 +4,23 @@
 
 #include "json_fields.h"
 #include "record.h"
-#include "rivals.h"
 #include "text.h"
 
-enum { GROUP_SIZE = 512, MAX_NOTED_READS = 16 };
+enum { MAX_NOTED_READS = 16 };
 
-struct origin row_list_origin(const struct build *build, struct path *room) {
-    const char *project = field_text(build->function.facts, "project");
-    const char *directory = field_text(build->function.facts, "directory");
-    *room = directory[0] ? path_format("%s", directory)
-                         : path_format("%s/", field_text(build->recipe, "directory"));
-    return (struct origin){build->cache, project[0] ? project : room->text, room->text, NULL};
+bool row_list_next_file(struct slice *notes, struct trace_entry *file) {
+    while (trace_next(notes, file))
+        if (file->kind == NOTE_FILE)
+            return true;
+    return false;
+}
+
+status_t row_list_find_holder(struct build *build, struct slice key, uint64_t source, struct holder *holder) {
+    status_t status;
+    while ((status = builds_next_holder(build->dataset, key, holder)) == ST_OK)
+        if (json_object_get(holder->head, "inputs") && holder->row.source == source)
+            break;
+    return status;
 }
 
 void row_list_name(const struct origin *origin, struct slice path, struct buffer *name) {
@@ -32,10 +38,9 @@ struct making {
     struct origin origin;
     status_t (*add)(void *context, struct noted_row row);
     void *context;
-    struct buffer keys, notes, name, reads, earlier_reads;
+    struct buffer notes, name, reads, earlier_reads;
     json_t *upstreams; /* a set, of names in hex */
-    size_t count;
-    uint32_t rows[GROUP_SIZE];
+    struct row_group group;
 };
 
 static void note_path(struct making *making, struct buffer *notes, enum note_kind kind, struct slice path,
@@ -85,18 +90,19 @@ static void note_reads(struct making *making, struct slice trace) {
 static status_t add_row(void *context, size_t index, const struct record *head) {
     struct making *making = context;
     struct plan *plan = &making->build->plan;
-    const struct row *row = plan_row(plan, making->rows[index]);
+    const struct row *row = plan_row(plan, making->group.rows[index]);
     struct slice key;
     struct slice files;
-    TRY(plan_load_files(plan, making->rows[index], &key, &files));
-    struct noted_row noted = {key, source_start(slice_of(&row->source, sizeof row->source)), NO_SLICE};
+    TRY(plan_load_files(plan, making->group.rows[index], &key, &files));
+    struct noted_row noted = {key, row_source_start(row), NO_SLICE};
     making->notes.size = 0;
     struct holder earlier = {0};
-    status_t status =
-        row->state == ROW_LACKING ? rivals_find_source(making->build, key, noted.source, &earlier) : ST_MISS;
+    status_t status = row->state == ROW_LACKING
+                          ? row_list_find_holder(making->build, key, noted.source, &earlier)
+                          : ST_MISS;
     if (status == ST_OK)
         return making->add(making->context, earlier.row);
-    TRY(status == ST_MISS ? ST_OK : status);
+    TRY(unless(ST_MISS, status));
     for (struct trace_entry note; trace_next(&files, &note);) {
         if (note.kind == NOTE_FILE)
             note_path(making, &making->notes, NOTE_FILE, note.name, note.digest);
@@ -112,24 +118,14 @@ static status_t add_row(void *context, size_t index, const struct record *head) 
 /* Only Python code leaves files and records in a trace. */
 static status_t add_group(struct making *making) {
     struct build *build = making->build;
-    pc_query queries[GROUP_SIZE];
-    size_t count = making->count;
-    making->count = making->keys.size = 0;
+    struct row_group *group = &making->group;
     if (!build->producer.type->calls_function) {
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < group->count; i++)
             TRY(add_row(making, i, NULL));
         return ST_OK;
     }
-    for (size_t i = 0; i < count; i++) {
-        struct slice key;
-        TRY(plan_load(&build->plan, making->rows[i], &key, NULL));
-        buffer_append(&making->keys, key.data, key.size);
-        queries[i] = (pc_query){.key.size = key.size};
-    }
-    TRY(buffer_status(&making->keys));
-    for (size_t i = 0, at = 0; i < count; at += queries[i++].key.size)
-        queries[i].key.data = making->keys.data + at;
-    status_t status = dataset_visit_heads(build->dataset, queries, count, add_row, making);
+    TRY(plan_load_group(&build->plan, group, false));
+    status_t status = dataset_visit_heads(build->dataset, group->queries, group->count, add_row, making);
     return status == ST_NO_DATASET ? fail(ST_IO, "the dataset was dropped during the build; run it again")
                                    : status;
 }
@@ -146,8 +142,11 @@ static status_t add_rows(struct making *making, const bool *is_wanted) {
              end++)
             counts |= !is_wanted || is_wanted[plan_row(plan, order[end])->manifest];
         if (counts && plan_has_record(plan, order[first]))
-            making->rows[making->count++] = order[first];
-        TRY(making->count == GROUP_SIZE ? add_group(making) : ST_OK);
+            making->group.rows[making->group.count++] = order[first];
+        if (making->group.count == GROUP_SIZE) {
+            TRY(add_group(making));
+            making->group.count = 0;
+        }
     }
     return add_group(making);
 }
@@ -184,38 +183,33 @@ static void note_source(struct making *making, struct buffer *inputs, const json
 
 static void note_code(struct making *making, struct buffer *inputs, const json_t *files) {
     for (size_t i = 0; i < json_array_size(files); i++) {
-        struct buffer path = {0};
+        SCOPED_BUFFER path = {0};
         buffer_append_from_hex(&path, field_text(json_array_get(files, i), "path"));
         note_source(making, inputs, json_array_get(files, i), buffer_slice(&path));
         inputs->failed |= path.failed;
-        buffer_fini(&path);
     }
 }
 
-/* Those that `depends` names, and a command's scripts. A label's digest may follow a letter for its kind. */
+/* Those that `depends` names, and a command's scripts. */
 static void note_used_files(struct making *making, struct buffer *inputs) {
     const struct build *build = making->build;
-    json_t *labels = build->sets.known ? sets_labels(&build->sets, slice_of_text(build->sets.own))
-                                       : json_incref(build->uses.declared);
+    json_auto_t *labels = build->sets.known ? sets_labels(&build->sets, slice_of_text(build->sets.own))
+                                            : json_incref(build->uses.declared);
     const char *label;
     json_t *digest;
     json_object_foreach (labels, label, digest) {
         struct stat found;
         size_t size = json_string_length(digest);
-        const char *hex = json_string_value(digest);
-        if (size >= 16 && hex[0] != 'l' && !json_object_get(build->uses.installed, label) &&
-            stat(label, &found) == 0 && S_ISREG(found.st_mode))
-            note_path(making, inputs, NOTE_CODE, slice_of_text(label), digest_from_hex(hex + size - 16));
+        if (size >= 16 && !json_object_get(build->uses.installed, label) && stat(label, &found) == 0 &&
+            S_ISREG(found.st_mode))
+            note_path(making, inputs, NOTE_CODE, slice_of_text(label),
+                      digest_from_hex(json_string_value(digest) + size - 16));
     }
-    json_decref(labels);
 }
 
 static bool is_among(const json_t *manifests, const char *path) {
-    json_auto_t *name = listing_manifest_name(path);
-    for (size_t i = 0; i < json_array_size(manifests); i++)
-        if (json_equal(json_array_get(manifests, i), name))
-            return true;
-    return !manifests;
+    json_auto_t *name = recipe_manifest_name(path);
+    return !manifests || array_contains(manifests, name);
 }
 
 static status_t note_inputs(struct making *making, const json_t *manifests, struct buffer *inputs) {
@@ -256,14 +250,14 @@ status_t row_list_make(struct build *build, const json_t *manifests,
                        status_t (*add)(void *context, struct noted_row row), void *context,
                        struct buffer *inputs) {
     struct path room;
-    struct making making = {build, row_list_origin(build, &room), add, context, .upstreams = json_object()};
+    struct making making = {build, build_origin(build, &room), add, context, .upstreams = json_object()};
     bool is_wanted[PLAN_MAX_MANIFESTS] = {0};
     for (size_t i = 0; manifests && i < json_array_size(build->plan.manifests); i++)
         is_wanted[i] = is_among(manifests, json_string_value(json_array_get(build->plan.manifests, i)));
     status_t status = making.upstreams ? add_rows(&making, manifests ? is_wanted : NULL) : fail_memory();
     if (status == ST_OK)
         status = note_inputs(&making, manifests, inputs);
-    struct buffer *buffers[] = {&making.keys, &making.notes, &making.name, &making.reads,
+    struct buffer *buffers[] = {&making.group.keys, &making.notes, &making.name, &making.reads,
                                 &making.earlier_reads};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_fini(buffers[i]);

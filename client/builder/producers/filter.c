@@ -92,7 +92,7 @@ static void move_bytes(struct pump *pump) {
 }
 
 static void judge_exit(struct filter_run *run, int status, size_t input_lines) {
-    snprintf(run->text, sizeof run->text, "%s", worker_describe_exit(status));
+    snprintf(run->text, sizeof run->text, "%s", worker_describe_exit(status).text);
     if (WIFEXITED(status) && (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127) && run->lines == 0) {
         run->ending = FILTER_UNUSABLE;
     } else if (status == 0) {

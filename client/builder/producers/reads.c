@@ -7,6 +7,7 @@
 
 #include "command_files.h"
 #include "events.h"
+#include "scoped.h"
 #include "text.h"
 
 __asm__(".pushsection .rodata\n"
@@ -19,11 +20,9 @@ extern const char preload_end[] __attribute__((visibility("hidden")));
 #define BIT(event) (1 << ((event) - EVENT_READ))
 
 static bool append_to_variable(const char *name, const char *word) {
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     buffer_printf(&text, "%s%s%s", getenv(name) ? getenv(name) : "", getenv(name) ? ":" : "", word);
-    bool is_set = !text.failed && setenv(name, buffer_text(&text), 1) == 0;
-    buffer_fini(&text);
-    return is_set;
+    return !text.failed && setenv(name, buffer_text(&text), 1) == 0;
 }
 
 /* The children reach both files through this process, since they may close what they inherit. */
@@ -61,7 +60,7 @@ static void add_events(json_t *paths, const char *path, json_int_t events) {
 
 static void add_label(json_t *set, const char *path, const char *ending, char kind) {
     struct path name = path_format("%s%s", command_files_relative(path), ending);
-    struct buffer label = {0};
+    SCOPED_BUFFER label = {0};
     if (utf8_valid(slice_of_text(name.text))) {
         buffer_append_text(&label, name.text);
     } else {
@@ -69,7 +68,6 @@ static void add_label(json_t *set, const char *path, const char *ending, char ki
         buffer_append_hex(&label, slice_of_text(name.text));
     }
     json_object_set_new(set, buffer_text(&label), json_stringn(&kind, 1));
-    buffer_fini(&label);
 }
 
 static bool is_library(const char *path) {
@@ -122,11 +120,10 @@ static json_t *gather(struct buffer *events) {
 }
 
 json_t *reads_take(int log) {
-    struct buffer events = {0};
+    SCOPED_BUFFER events = {0};
     bool is_read =
         file_read(PATH("/proc/self/fd/%d", log), SIZE_MAX / 2, &events) == ST_OK && ftruncate(log, 0) == 0;
     json_auto_t *paths = is_read ? gather(&events) : NULL;
-    buffer_fini(&events);
     if (!paths)
         return NULL;
     json_t *inputs = json_object();

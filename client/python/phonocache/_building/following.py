@@ -30,7 +30,7 @@ from .padding import PADDED, UNCHECKED
 if TYPE_CHECKING:
     from .._cache import Cache
 
-Request = list[Any]  # for one row, as in consult.h
+Request = list[Any]  # for one row, as in python_worker.h
 Prepared = tuple[Call, Call | None, Digests]  # a row's call, the same as a memoized one, and that in a trace
 
 # So many rows are tried for one that shows which tensors a model uses.
@@ -272,7 +272,7 @@ class Following:
 
 
 def origin_of(guard: Guard) -> dict[str, dict[str, str]]:
-    """Where the builder is to look for this worker's inputs, as in consult.h."""
+    """Where the builder is to look for this worker's inputs, as in python_worker.h."""
     parts = {
         "origin": {"project": guard.inputs.prefix, "directory": os.path.join(os.getcwd(), "")},
         "environment": {name: text for name, text in os.environ.items() if name.isprintable()},

@@ -1,6 +1,6 @@
 """The worker behind `cache.build`, `precompute`, and `phonocache build` with `--python` or `--coqui`.
 
-client/builder/freshness/consult.h has the protocol.
+client/builder/freshness/python_worker.h has the protocol.
 """
 
 import inspect

@@ -1,8 +1,8 @@
 /* From manifests, or from a host's rows, to a plan. */
-#include "build.h"
 #include "lines.h"
 #include "lower_case.h"
 #include "record.h"
+#include "steps.h"
 
 struct reading {
     struct round round; /* first, so that add_hosted() finds the rest */
@@ -12,6 +12,12 @@ struct reading {
     bool bound;
     struct progress progress;
 };
+
+/* Counts the row into the digest of all rows, and says whether it is this shard's. */
+static bool shard_admit(struct shard *shard, struct slice key, struct slice text) {
+    shard->rows += checksum_64(text, checksum_64(key, 0));
+    return row_shard(key, shard->count) == shard->index;
+}
 
 static bool lacks_file(struct slice files) {
     for (struct trace_entry note; trace_next(&files, &note);)
@@ -59,10 +65,10 @@ static status_t take_witness(struct reading *reading, const struct manifest_row 
         !build->producer.type->calls_function)
         return ST_OK;
     status_t status = make_inputs(reading, found);
-    if (status == ST_OK)
-        status = add_witness(build, call->source, found->key, buffer_slice(&call->files),
-                             buffer_slice(&call->request));
-    return status == ST_BAD_VALUE ? ST_OK : status;
+    if (status != ST_OK)
+        return unless(ST_BAD_VALUE, status);
+    return add_witness(build, call->source, found->key, buffer_slice(&call->files),
+                       buffer_slice(&call->request));
 }
 
 static status_t add_row(struct reading *reading, const struct manifest_row *found) {
@@ -123,10 +129,9 @@ static void tell_layout(const struct reading *reading, const char *path) {
 }
 
 static void tell_row(const struct reading *reading, const char *path, const struct manifest_row *row) {
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     manifest_row_describe(row, &text);
     reporter_say(reading->build->reporter, "%s: the first row has %s", path, buffer_text(&text));
-    buffer_fini(&text);
 }
 
 static status_t read_manifest(struct reading *reading, const char *path) {
@@ -157,33 +162,25 @@ static status_t read_manifest(struct reading *reading, const char *path) {
         reading->progress.done = ++reading->build->rows_read;
         progress_show(&reading->progress);
     }
-    return status == ST_MISS ? ST_OK : status;
+    return unless(ST_MISS, status);
 }
 
 status_t build_read(struct build *build) {
     struct reading reading = {.build = build, .progress = progress_begin(build->reporter, "reading", 0)};
     build->plan.first = plan_count(&build->plan);
-    status_t status = build->request->host ? read_round(&reading, build->request->host) : ST_OK;
-    for (; status == ST_OK && reading.number < json_array_size(build->plan.manifests); reading.number++) {
+    if (build->request->host)
+        TRY(read_round(&reading, build->request->host));
+    for (; reading.number < json_array_size(build->plan.manifests); reading.number++) {
         const char *path = json_string_value(json_array_get(build->plan.manifests, reading.number));
         reading.manifest = NULL;
-        status = read_manifest(&reading, path ? path : "");
+        status_t status = read_manifest(&reading, path ? path : "");
         manifest_free(reading.manifest);
+        TRY(status);
     }
-    TRY(status);
     TRY(file_sources_store());
     /* With --prune or in a rebuild, an empty manifest would otherwise empty the dataset. */
     if (build->rows_read == 0)
         return fail(ST_BAD_VALUE, build->request->host ? "there are no rows" : "the manifest has no rows");
     TRY(plan_settle_duplicates(&build->plan));
     return build_check_any_good(build);
-}
-
-/* A mistyped option would otherwise empty the build. A shard's few rows prove nothing. */
-status_t build_check_any_good(const struct build *build) {
-    if (!build->shard.count && build->plan.first == 0 && !build_records(build) &&
-        !build->plan.counts[ROW_WANTED])
-        return fail(ST_BAD_VALUE, "every row is bad, so nothing was changed; check the %s and the options",
-                    build->request->host ? "rows" : "manifest");
-    return ST_OK;
 }

@@ -6,15 +6,14 @@
  *
  * Release 0.1.0 has none of them. Neither knows what the command read by itself, so one run shows that, and
  * the records then stand under a default trace that calls for a spot check. */
-#include "migration.h"
+#include "old_variants.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "daemon_view.h"
 #include "json_fields.h"
-#include "spot_check.h"
-#include "variant.h"
+#include "row_check.h"
+#include "steps.h"
 #include "variants.h"
 
 enum { SAMPLED_ROWS = 3 };
@@ -46,33 +45,31 @@ static uint64_t old_revision(const json_t *entry) {
 /* A variant that a spot check has refused is tried again with other files, as after an edit is undone. */
 static status_t is_due(struct build *build, const json_t *entry, bool *due) {
     const json_t *evidence = json_object_get(entry, "evidence");
-    *due = field_number(entry, "records") && variant_is_sibling(build, entry);
+    *due = field_number(entry, "records") && build_is_sibling(build, entry);
     if (!*due || !json_object_get(evidence, "code"))
         return ST_OK;
     uint64_t code;
-    TRY(sets_code(build, slice_of_text(field_text(evidence, "code_name")), &code));
-    *due = strtoull(field_text(evidence, "foundation"), NULL, 16) == FOUNDATION_UNKNOWN &&
-           !json_object_get(evidence, "state") && code != strtoull(field_text(evidence, "code"), NULL, 16);
+    TRY(sets_code(&build->sets, slice_of_text(field_text(evidence, "code_name")), &code));
+    *due = field_hex(evidence, "foundation") == FOUNDATION_UNKNOWN && !json_object_get(evidence, "state") &&
+           code != field_hex(evidence, "code");
     return ST_OK;
 }
 
 static status_t probe(struct build *build) {
-    return build->options.exec && !build->sets.own[SET_ID_SIZE] ? spot_check_probe(build) : ST_OK;
+    return build->options.exec && !build->sets.own[SET_ID_SIZE] ? row_check_probe(build) : ST_OK;
 }
 
 /* ST_MISS if a file has changed. `gone` gets the label of one that the command names in vain. */
 static status_t compare_uses(struct build *build, const json_t *entry, const char **gone) {
     json_t *then = old_field(entry, "uses");
-    struct uses uses;
-    status_t status = uses_init(&uses, &build->producer, build->recipe, true);
+    SCOPED_USES uses;
+    TRY(uses_init(&uses, &build->producer, build->recipe, true));
     json_auto_t *now = uses_counted(&uses);
-    uses_fini(&uses);
-    TRY(status);
     const char *label;
     json_t *digest;
     json_object_foreach (then, label, digest) {
-        if (!json_object_get(now, label) && build->options.exec && strstr(build->options.exec, label) &&
-            access(label, F_OK) != 0 && !json_object_get(old_field(entry, "writes"), label)) {
+        if (!json_object_get(now, label) && sets_is_named_but_gone(&build->sets, label) &&
+            !json_object_get(old_field(entry, "writes"), label)) {
             json_object_set(now, label, digest);
             *gone = label;
         }
@@ -113,16 +110,16 @@ static bool has_newer_file(const struct build *build, const json_t *entry, json_
  */
 static status_t give_evidence(struct build *build, const json_t *entry, bool *serves) {
     TRY(probe(build));
-    json_auto_t *evidence = variant_evidence(build);
-    struct spot_check check = {.wanted = SIZE_MAX};
+    json_auto_t *evidence = build_evidence(build);
+    struct row_check check = {.wanted = SIZE_MAX};
     bool is_revised = old_revision(entry) != build->row;
     if (is_revised || has_newer_file(build, entry, json_object_get(evidence, "labels")))
-        TRY(spot_check_run(build, &check));
+        TRY(row_check_run(build, &check));
     bool agrees = !check.differing && check.checked == field_number(entry, "records");
     if (is_revised && !agrees)
         reporter_say(build->reporter,
                      "an earlier release may have given some rows other IDs, so all are computed again");
-    variant_set_default_trace(evidence, is_revised && !agrees ? 0 : build->row);
+    sets_give_default_trace(evidence, is_revised && !agrees ? 0 : build->row);
     bool is_refused = check.differing && !is_revised;
     if (json_object_update_new(evidence, json_pack("{s:o, s:b, s:O*, s:O*}", "foundation",
                                                    json_sprintf("%016x", FOUNDATION_UNKNOWN), "chosen",
@@ -134,8 +131,8 @@ static status_t give_evidence(struct build *build, const json_t *entry, bool *se
         return status;
     /* Another user's variant stays as it is until its owner builds, so each build here takes its own sample.
      */
-    check = (struct spot_check){.wanted = SAMPLED_ROWS};
-    TRY(spot_check_run(build, &check));
+    check = (struct row_check){.wanted = SAMPLED_ROWS};
+    TRY(row_check_run(build, &check));
     *serves = !check.differing;
     return ST_OK;
 }
@@ -166,7 +163,7 @@ static status_t renew_checks(struct build *build, const json_t *entry) {
     return evidence_amend(build->dataset, fields);
 }
 
-status_t migration_run(struct build *build, const json_t *entries, bool *serves) {
+status_t old_variants_migrate(struct build *build, const json_t *entries, bool *serves) {
     for (size_t i = 0; i < json_array_size(entries) && !*serves; i++) {
         const json_t *entry = json_array_get(entries, i);
         bool due;
@@ -178,14 +175,13 @@ status_t migration_run(struct build *build, const json_t *entries, bool *serves)
     return ST_OK;
 }
 
-status_t migration_note_state(struct build *build) {
+status_t old_variants_note_state(struct build *build) {
     json_auto_t *entry = NULL;
     TRY(build->sets.known && !build->check_only ? view_entry(build->cache, build->dataset, &entry) : ST_OK);
     const json_t *evidence = json_object_get(entry, "evidence");
     json_auto_t *fields = json_pack("{s:o}", "state", state_of(entry));
-    if (strtoull(field_text(evidence, "foundation"), NULL, 16) != FOUNDATION_UNKNOWN ||
+    if (field_hex(evidence, "foundation") != FOUNDATION_UNKNOWN ||
         json_equal(json_object_get(fields, "state"), json_object_get(evidence, "state")))
         return ST_OK;
-    status_t status = evidence_amend(build->dataset, fields);
-    return status == ST_DENIED ? ST_OK : status;
+    return unless(ST_DENIED, evidence_amend(build->dataset, fields));
 }

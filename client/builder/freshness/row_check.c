@@ -1,17 +1,18 @@
-#include "spot_check.h"
+#include "row_check.h"
 
 #include <stdlib.h>
 
-#include "consult.h"
 #include "doubts.h"
 #include "lines.h"
+#include "python_worker.h"
 
 struct checking {
     struct build *build;
-    struct spot_check *check; /* NULL for a probe */
-    unsigned states;          /* a bit for each state whose rows take part */
+    unsigned states; /* a bit for each state whose rows take part */
     size_t candidates, count;
     size_t next_row, passed, taken;
+    struct row_check *check; /* NULL unless the values are compared */
+    pc_record **value;       /* NULL unless the value is kept */
     struct progress progress;
 };
 
@@ -30,18 +31,13 @@ static bool next_row(void *context, struct task *task) {
 }
 
 static status_t append_request(void *context, const struct task *tasks, size_t count, struct buffer *out) {
-    return consult_append_request(((struct checking *)context)->build, tasks, count, false, out);
+    return python_append_request(((struct checking *)context)->build, tasks, count, false, out);
 }
 
 /* ST_MISS ends the run early. */
-static status_t take_result(void *context, const struct task_result *result) {
-    struct checking *checking = context;
-    struct spot_check *check = checking->check;
+static status_t compare(const struct checking *checking, const struct task_result *result) {
+    struct row_check *check = checking->check;
     struct plan *plan = &checking->build->plan;
-    checking->progress.done++;
-    TRY(sets_take(checking->build, result->reply, NULL));
-    if (!check)
-        return ST_OK;
     struct slice key;
     TRY(plan_load(plan, result->task, &key, NULL));
     pc_record *record;
@@ -56,9 +52,9 @@ static status_t take_result(void *context, const struct task_result *result) {
                                     : result->error;
     pc_record_free(record);
     check->checked++;
-    if (check->each)
-        check->each(check->context, result, key, how != NULL);
-    if (!how || check->each)
+    if (check->is_strict && (how || doubts_refuse(result->reply) != ST_OK))
+        plan_mark(plan, result->task, ROW_WANTED);
+    if (!how || check->is_strict)
         return ST_OK;
     check->differing++;
     if (!check->differs)
@@ -67,12 +63,37 @@ static status_t take_result(void *context, const struct task_result *result) {
     return ST_OK;
 }
 
+static status_t keep_value(const pc_value *value, pc_record **kept) {
+    void *bytes;
+    size_t size;
+    TRY(pc_value_pack(value, &bytes, &size));
+    status_t status = pc_value_unpack((pc_bytes){bytes, size}, kept);
+    free(bytes);
+    return status;
+}
+
+static status_t take_result(void *context, const struct task_result *result) {
+    struct checking *checking = context;
+    checking->progress.done++;
+    TRY(sets_take(&checking->build->sets, result->reply, NULL));
+    if (checking->check)
+        return compare(checking, result);
+    return checking->value && result->value ? keep_value(result->value, checking->value) : ST_OK;
+}
+
 static status_t tick(void *context) {
-    progress_show(&((struct checking *)context)->progress);
+    struct checking *checking = context;
+    if (checking->progress.reporter)
+        progress_show(&checking->progress);
     return ST_OK;
 }
 
-static status_t run(struct build *build, struct spot_check *check, unsigned states) {
+static status_t run_pool(struct checking *checking) {
+    struct feed feed = {checking->count, next_row, append_request, take_result, tick, checking};
+    return unless(ST_MISS, pool_run(&checking->build->producer, &feed));
+}
+
+static status_t run(struct build *build, struct row_check *check, unsigned states) {
     struct checking checking = {.build = build, .check = check, .states = states};
     for (unsigned state = 0; state < ROW_STATES; state++)
         checking.candidates += states >> state & 1 ? build->plan.counts[state] : 0;
@@ -80,58 +101,21 @@ static status_t run(struct build *build, struct spot_check *check, unsigned stat
     if (checking.count == 0)
         return ST_OK;
     checking.progress = progress_begin(build->reporter, "checking", checking.count);
-    status_t status =
-        pool_run(&build->producer, &(struct feed){checking.count, next_row, append_request, take_result, tick,
-                                                  &checking, build->reporter});
-    return status == ST_MISS ? ST_OK : status;
+    return run_pool(&checking);
 }
 
-status_t spot_check_run(struct build *build, struct spot_check *check) {
+status_t row_check_run(struct build *build, struct row_check *check) {
     return run(build, check, 1U << ROW_UNCHANGED);
 }
 
-status_t spot_check_probe(struct build *build) {
+status_t row_check_probe(struct build *build) {
     return run(build, NULL, 1U << ROW_WANTED | 1U << ROW_STORED | 1U << ROW_UNCHANGED);
 }
 
-struct trial {
-    struct build *build;
-    size_t row;
-    bool is_sent;
-    pc_record **value;
-};
-
-static bool next_trial(void *context, struct task *task) {
-    struct trial *trial = context;
-    *task = (struct task){.number = trial->row};
-    return !trial->is_sent && (trial->is_sent = true);
-}
-
-static status_t append_trial(void *trial, const struct task *tasks, size_t count, struct buffer *out) {
-    return consult_append_request(((struct trial *)trial)->build, tasks, count, false, out);
-}
-
-static status_t keep_value(void *trial, const struct task_result *result) {
-    TRY(sets_take(((struct trial *)trial)->build, result->reply, NULL));
-    void *bytes = NULL;
-    size_t size = 0;
-    status_t status = result->value ? pc_value_pack(result->value, &bytes, &size) : ST_OK;
-    if (bytes)
-        status = pc_value_unpack((pc_bytes){bytes, size}, ((struct trial *)trial)->value);
-    free(bytes);
-    return status;
-}
-
-static status_t pass_time(void *trial) {
-    (void)trial;
-    return ST_OK;
-}
-
-status_t spot_check_compute(struct build *build, size_t row, pc_record **value) {
+status_t row_check_compute(struct build *build, size_t row, pc_record **value) {
     *value = NULL;
-    TRY(pool_run(&build->producer,
-                 &(struct feed){1, next_trial, append_trial, keep_value, pass_time,
-                                &(struct trial){build, row, false, value}, build->reporter}));
+    TRY(run_pool(&(struct checking){build, .states = ~0U, .candidates = 1, .count = 1, .next_row = row,
+                                    .value = value}));
     return *value ? ST_OK : fail(ST_BAD_VALUE, "the producer fails on it");
 }
 
@@ -139,27 +123,20 @@ static void report(void *build, struct slice key, const char *how) {
     reporter_say(((struct build *)build)->reporter, "%s, computed again: %s", QUOTE(key), how);
 }
 
-static void take_strictly(void *context, const struct task_result *result, struct slice key, bool differs) {
-    struct build *build = context;
-    (void)key;
-    if (differs || doubts_refuse(result->reply) != ST_OK)
-        plan_mark(&build->plan, result->task, ROW_WANTED);
+status_t row_check_for_warnings(struct build *build) {
+    struct row_check check = {.wanted = SIZE_MAX, .is_strict = true};
+    return build->options.strict ? row_check_run(build, &check) : ST_OK;
 }
 
-status_t spot_check_for_warnings(struct build *build) {
-    struct spot_check check = {.wanted = SIZE_MAX, .each = take_strictly, .context = build};
-    return build->options.strict ? spot_check_run(build, &check) : ST_OK;
-}
-
-status_t spot_check_on_request(struct build *build) {
+status_t row_check_on_request(struct build *build) {
     const char *asked = getenv("PHONOCACHE_CHECK");
     int64_t rows;
     if (build->producer.type->calls_function || !asked || !asked[0])
         return ST_OK;
     if (!word_is_integer(slice_of_text(asked), &rows) || rows < 0)
         return fail(ST_BAD_ARGUMENT, "PHONOCACHE_CHECK takes a number of rows, not %s", QUOTE_TEXT(asked));
-    struct spot_check check = {.wanted = (size_t)rows, .differs = report, .context = build};
-    TRY(spot_check_run(build, &check));
+    struct row_check check = {.wanted = (size_t)rows, .differs = report, .context = build};
+    TRY(row_check_run(build, &check));
     if (check.differing)
         return fail(ST_BAD_VALUE,
                     "PHONOCACHE_CHECK: the producer now gives other values for %zu of %zu unchanged rows, so "

@@ -21,11 +21,11 @@
 #pragma once
 
 #include "build.h"
-#include "pool.h"
+#include "worker_pool.h"
 
 /* Call after build_read(). Opens the variant, and gives the build its checker. `replaced` is the status of
  * the variant that a rebuild was asked for, or NULL. */
-MUST_CHECK status_t consult_choose(struct build *build, const json_t *replaced);
+MUST_CHECK status_t python_choose_variant(struct build *build, const json_t *replaced);
 /* Appends the request line for a batch, for one row, or for a Python function's chunk of rows. */
-MUST_CHECK status_t consult_append_request(struct build *build, const struct task *tasks, size_t count,
-                                           bool will_store, struct buffer *out);
+MUST_CHECK status_t python_append_request(struct build *build, const struct task *tasks, size_t count,
+                                          bool will_store, struct buffer *out);

@@ -1,63 +1,22 @@
 /* What computes a build's values: how to start its workers, and what its first one said of itself. */
 #pragma once
 
-#include "builder.h"
-#include "files.h"
-#include "launcher.h"
-#include "text.h"
+#include <stdlib.h>
+
+#include "json_fields.h"
+#include "placement.h"
+#include "producer_types.h"
 #include "worker.h"
-
-struct producer;
-
-/* One kind of producer. Each has a file in producers/, and a place in PRODUCERS. */
-struct producer_type {
-    const char *option; /* that chooses it */
-    size_t option_at;   /* in struct recipe_options */
-
-    /* Refuses unfit options if it is chosen, and its own options if another is. May be NULL. */
-    status_t (*check)(const struct recipe_options *options, bool is_chosen);
-    /* Sets the producer's `program`, and its `argv` from the second word on. */
-    status_t (*compose)(struct producer *producer, const struct recipe_options *options);
-    const char *advice; /* for when its worker dies as it starts */
-
-    double row_timeout; /* the default, in seconds */
-    bool uses_all_cpus; /* by default */
-    /* It is given many rows at once, answers at their end, and times them itself. */
-    bool works_in_chunks;
-    /* It calls Python code, whose parameters are filled from columns and settings. See consult.h. Any other
-     * gets the text.
-     */
-    bool calls_function;
-    bool takes_phonemes; /* as its text, so that such a column is the one to read */
-    /* Its option's value stands for the manifests. Its greeting names the "manifest" that it has made of
-     * that, the "audio" pattern, the "part" that it computes, which names the dataset, and all "parts". */
-    bool brings_rows;
-};
-
-#define PRODUCERS(X) X(coqui) X(espeak) X(ipa) X(python) X(exec)
-#define PRODUCER_CHOICE "--espeak VOICE, --ipa, --python MODULE:FUNCTION, --exec COMMAND or --coqui CONFIG"
-#define PRODUCER_OPTION(name) .option = #name, .option_at = offsetof(struct recipe_options, name)
-
-#define X(name) extern const struct producer_type producer_##name;
-PRODUCERS(X)
-#undef X
-
-/* The value of the option that chooses it, or NULL. */
-const char *producer_argument(const struct producer_type *type, const struct recipe_options *options);
-/* The first one that the options name, or NULL. */
-const struct producer_type *producer_named_in(const struct recipe_options *options);
 
 struct producer {
     const struct producer_type *type;
     pc_cache *cache;
     const struct build_host *host; /* may be NULL */
     const struct reporter *reporter;
-    struct path program;
-    struct formatted word; /* room for one of its arguments */
-    const char *argv[16];
+    struct worker_command command;
     struct local_rank rank;
     size_t jobs, threads; /* the second is each worker's share of the CPUs */
-    json_t *devices;      /* see devices.h; the workers take them in turn */
+    json_t *devices;      /* see placement.h; the workers take them in turn */
     size_t batch_size;    /* 0 unless the function takes lists */
     double max_tokens;    /* 0 for no limit */
     uint64_t row_timeout_ms;
@@ -76,13 +35,20 @@ MUST_CHECK status_t producer_init(struct producer *producer, const struct recipe
 void producer_fini(struct producer *producer);
 
 MUST_CHECK status_t producer_start(struct producer *producer, size_t number);
-/* As worker_reply(), but passes on what the worker has to "say". */
+/* As worker_reply(), but passes on what the worker has to "say", and keeps its "exit_cause". */
 MUST_CHECK status_t producer_reply(const struct producer *producer, struct worker *worker, json_t **reply,
                                    struct slice *packed);
 
 /* Has the first worker answer a request that is no row, while no pool runs. Releases `request`, which is NULL
  * without memory. */
 MUST_CHECK status_t producer_ask(struct producer *producer, json_t *request, json_t **reply);
+/* While no pool runs, gives each worker that has stayed this request, and waits for its reply. */
+void producer_tell_all(struct producer *producer, const char *line);
+
+/* Digests travel in JSON as hex. */
+static inline uint64_t field_hex(const json_t *object, const char *key) {
+    return strtoull(field_text(object, key), NULL, 16);
+}
 
 /* Whether its workers have several rows in hand at a time, so that a crash says little of any one. */
 static inline bool producer_works_ahead(const struct producer *producer) {

@@ -1,13 +1,15 @@
 /* Feeds a plan's wanted rows to the producer, and stores what comes back. */
 #include "batches.h"
-#include "build.h"
 #include "clock.h"
-#include "consult.h"
 #include "description.h"
 #include "json_fields.h"
+#include "listing.h"
 #include "padding.h"
-#include "pool.h"
-#include "variant.h"
+#include "program_variant.h"
+#include "python_worker.h"
+#include "row_warnings.h"
+#include "steps.h"
+#include "worker_pool.h"
 
 enum {
     COMMIT_MS = 500,       /* what a killed build loses at most */
@@ -17,6 +19,7 @@ enum {
 struct computing {
     struct build *build;
     struct batches batches;
+    struct row_warnings warned;
     struct buffer code, trace; /* of the latest result */
     bool uncommitted;
     uint64_t committed_ms;
@@ -34,7 +37,7 @@ static bool next_row(void *context, struct task *task) {
 }
 
 static status_t append_request(void *context, const struct task *tasks, size_t count, struct buffer *out) {
-    return consult_append_request(((struct computing *)context)->build, tasks, count, true, out);
+    return python_append_request(((struct computing *)context)->build, tasks, count, true, out);
 }
 
 /* The records go on their way behind the computing, unless it is to wait for them. */
@@ -93,7 +96,7 @@ static status_t settle_row(struct computing *computing, size_t row, const struct
     TRY(plan_load_files(&build->plan, row, &key, &files));
     status_t status = result->error ? ST_BAD_VALUE : check_files(build, files);
     if (status == ST_OK)
-        status = remarks_judge(build, row, key, result->reply);
+        status = row_warnings_judge(&computing->warned, build, row, key, result->reply);
     computing->progress.done++;
     plan_row(&build->plan, row)->has_failed = status == ST_BAD_VALUE;
     if (status == ST_BAD_VALUE)
@@ -129,7 +132,7 @@ static status_t take_result(void *context, const struct task_result *result) {
     }
     build->computed += !is_unchanged(result);
     computing->code.size = computing->trace.size = 0;
-    TRY(sets_take(build, result->reply, &computing->code));
+    TRY(sets_take(&build->sets, result->reply, &computing->code));
     struct slice inputs = computing->code.size ? buffer_slice(&computing->code) : result->inputs;
     if (build->checker && result->value) {
         TRY(checker_claim(build->checker, build->dataset));
@@ -157,7 +160,7 @@ static status_t tick(void *context) {
 
 static status_t refuse(struct build *build, const json_t *reply) {
     if (producer_stores_itself(&build->producer))
-        pool_tell_all(&build->producer, "{\"retract\": true}\n");
+        producer_tell_all(&build->producer, "{\"retract\": true}\n");
     else
         TRY(build_drop_stored(build));
     return fail(ST_BAD_VALUE, "%s", field_text(reply, "refusal"));
@@ -165,10 +168,8 @@ static status_t refuse(struct build *build, const json_t *reply) {
 
 static status_t compute_wanted(struct build *build, bool *is_padding_found) {
     struct plan *plan = &build->plan;
-    if (plan->counts[ROW_WANTED] == 0) {
-        remarks_report(&build->remarks, build->reporter);
+    if (plan->counts[ROW_WANTED] == 0)
         return ST_OK;
-    }
     TRY(listing_open(build, false));
     TRY(build_annotate(build, false));
     struct computing computing = {.build = build,
@@ -184,14 +185,14 @@ static status_t compute_wanted(struct build *build, bool *is_padding_found) {
     status_t status = batches_init(&computing.batches);
     if (status == ST_OK)
         status = pool_run(&build->producer, &(struct feed){plan->counts[ROW_WANTED], next_row, append_request,
-                                                           take_result, tick, &computing, build->reporter});
+                                                           take_result, tick, &computing});
     /* What was computed is kept, whatever ended the run. */
     struct failure failure;
     failure_save(&failure, status);
     bool goes_on = status == ST_OK && build->has_more_rows && build->parts == 1 && !computing.refusal &&
                    !computing.is_padding_found;
     status = commit(&computing, !goes_on);
-    remarks_report(&build->remarks, build->reporter);
+    row_warnings_report(&computing.warned, build->reporter);
     if (status != ST_OK && reporter_is_interrupted(build->reporter))
         reporter_say(build->reporter, "the last rows could not be stored: %s", failure_text());
     if (computing.refusal)

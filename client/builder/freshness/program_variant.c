@@ -1,4 +1,4 @@
-#include "variant.h"
+#include "program_variant.h"
 
 #include <stdlib.h>
 
@@ -6,81 +6,26 @@
 #include "identity.h"
 #include "json_fields.h"
 #include "lower_case.h"
-#include "migration.h"
-#include "spot_check.h"
+#include "old_variants.h"
+#include "row_check.h"
+#include "steps.h"
 #include "variants.h"
 
 enum { MAX_NAMED_CHANGES = 6 };
-
-json_t *variant_portable_config(char *config, const json_t *recipe) {
-    json_t *portable = config ? json_loads(config, JSON_ALLOW_NUL, NULL) : NULL;
-    free(config);
-    struct path folder = path_format("%s/", field_text(recipe, "directory"));
-    struct buffer command = {0};
-    const char *rest = field_text(portable, "command");
-    for (const char *at; strlen(folder.text) > 2 && (at = strstr(rest, folder.text));
-         rest = at + strlen(folder.text))
-        buffer_printf(&command, "%.*s$PWD/", (int)(at - rest), rest);
-    buffer_append_text(&command, rest);
-    json_object_set_new(portable, "command", json_string(buffer_text(&command)));
-    json_object_del(portable, "uses");
-    json_object_del(portable, "number");
-    buffer_fini(&command);
-    return portable;
-}
-
-bool variant_is_sibling(const struct build *build, const json_t *entry) {
-    const json_t *recipes[] = {build->recipe, json_object_get(json_object_get(entry, "build"), "recipe")};
-    json_auto_t *ours = variant_portable_config(producer_config(&build->producer), build->recipe);
-    for (size_t i = 0; i < COUNT_OF(recipes); i++) {
-        json_auto_t *theirs =
-            variant_portable_config(json_dumps(json_object_get(entry, "config"), 0), recipes[i]);
-        if (json_equal(ours, theirs))
-            return true;
-    }
-    return false;
-}
-
-void variant_set_default_trace(json_t *evidence, uint64_t row) {
-    struct buffer trace = {0};
-    struct buffer hex = {0};
-    trace_append(&trace, (struct trace_entry){TRACE_FOUNDATION, NO_SLICE, FOUNDATION_UNKNOWN});
-    trace_append(&trace, (struct trace_entry){TRACE_CODE, slice_of_text(field_text(evidence, "code_name")),
-                                              strtoull(field_text(evidence, "code"), NULL, 16)});
-    if (row)
-        trace_append(&trace, (struct trace_entry){TRACE_ROW, NO_SLICE, row});
-    buffer_append_hex(&hex, buffer_slice(&trace));
-    json_object_set_new(evidence, "trace", json_string(buffer_text(&hex)));
-    buffer_fini(&trace);
-    buffer_fini(&hex);
-}
-
-json_t *variant_evidence(struct build *build) {
-    if (!build->sets.known)
-        return evidence_new(&build->function);
-    json_t *evidence = sets_evidence(build);
-    json_object_set_new(evidence, "foundation", json_sprintf("%016x", FOUNDATION_TRACED));
-    json_object_set_new(evidence, "chosen", json_true());
-    variant_set_default_trace(evidence, 0);
-    return evidence;
-}
 
 /* ---- Choosing ---- */
 
 /* With the files that have changed since a sibling read them, so that a new variant's config names them. */
 static status_t describe(struct build *build, json_t *entries) {
-    json_t *facts = variant_evidence(build);
+    json_t *facts = build_evidence(build);
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         const char *name = field_text(json_object_get(entry, "evidence"), "code_name");
-        if (variant_is_sibling(build, entry))
+        if (build_is_sibling(build, entry))
             json_object_update_missing_new(json_object_get(facts, "labels"),
-                                           sets_changes(build, slice_of_text(name)));
+                                           sets_changes(&build->sets, slice_of_text(name)));
     }
-    checker_free(build->checker);
-    build->checker = NULL;
-    json_decref(build->function.facts);
-    build->function = (struct function){facts, sets_code, build};
+    build_set_function(build, (struct function){facts, sets_code, &build->sets});
     return facts ? ST_OK : fail_memory();
 }
 
@@ -90,12 +35,12 @@ static void tell_what_changed(struct build *build, const json_t *entries) {
         const json_t *entry = json_array_get(entries, i);
         if (strcmp(field_text(entry, "fingerprint"), pc_dataset_fingerprint(build->dataset)) == 0)
             return;
-        if (field_number(entry, "records") && variant_is_sibling(build, entry) &&
+        if (field_number(entry, "records") && build_is_sibling(build, entry) &&
             field_number(entry, "last_used_micros") >= field_number(latest, "last_used_micros"))
             latest = entry;
     }
-    json_auto_t *changes =
-        sets_changes(build, slice_of_text(field_text(json_object_get(latest, "evidence"), "code_name")));
+    json_auto_t *changes = sets_changes(
+        &build->sets, slice_of_text(field_text(json_object_get(latest, "evidence"), "code_name")));
     void *at = json_object_iter(changes);
     for (size_t told = 0; at && told < MAX_NAMED_CHANGES; at = json_object_iter_next(changes, at), told++)
         reporter_say(build->reporter, "%s has changed since @%.*s was built",
@@ -112,23 +57,22 @@ status_t variant_choose(struct build *build, const json_t *replaced) {
     TRY(variants_list(build->cache, pc_dataset_name(build->dataset), true, &entries));
     if (!build->sets.known) {
         TRY(lower_case_settle(build, entries, replaced));
-        TRY(sets_init(build));
+        TRY(sets_init(&build->sets, &build->producer, build->recipe, &build->uses));
     }
     for (size_t i = 0; i < json_array_size(entries); i++)
         sets_learn(&build->sets, json_object_get(json_array_get(entries, i), "evidence"));
     TRY(describe(build, entries));
     bool serves = false;
-    TRY(replaced ? ST_OK : migration_run(build, entries, &serves));
+    TRY(replaced ? ST_OK : old_variants_migrate(build, entries, &serves));
     if (serves)
         return ST_OK;
     TRY(describe(build, entries));
     char *config = NULL;
-    if (replaced && variant_is_sibling(build, replaced)) {
+    if (replaced && build_is_sibling(build, replaced)) {
         config = json_dumps(json_object_get(replaced, "config"), JSON_COMPACT);
     } else {
         TRY(build_reopen(build, uses_config(&build->uses, &build->producer)));
-        status_t status = variants_choose(build->dataset, &build->function, !build->check_only, &config);
-        TRY(status == ST_MISS ? ST_OK : status);
+        TRY(unless(ST_MISS, variants_choose(build->dataset, &build->function, !build->check_only, &config)));
     }
     TRY(build_reopen(build, config));
     tell_what_changed(build, entries);
@@ -136,7 +80,7 @@ status_t variant_choose(struct build *build, const json_t *replaced) {
     json_auto_t *evidence = NULL;
     TRY(evidence_read(build->dataset, &evidence));
     /* Only the files that are gone from this variant get a warning. */
-    json_decref(sets_changes(build, slice_of_text(field_text(evidence, "code_name"))));
+    json_decref(sets_changes(&build->sets, slice_of_text(field_text(evidence, "code_name"))));
     build->sets.unstored =
         build->sets.own[SET_ID_SIZE] || !json_object_get(json_object_get(evidence, "sets"), build->sets.own);
     build->sets.size = replaced ? 0 : json_dumpb(json_object_get(evidence, "sets"), NULL, 0, JSON_COMPACT);
@@ -165,8 +109,8 @@ static status_t complete_accepted(struct build *build, json_t *evidence, const j
     for (size_t i = 0; i < json_array_size(accepted); i++) {
         json_t *code = json_array_get(accepted, i);
         uint64_t now;
-        TRY(sets_code(build, slice_of_text(field_text(code, "code_name")), &now));
-        if (now == strtoull(field_text(code, "code"), NULL, 16) &&
+        TRY(sets_code(&build->sets, slice_of_text(field_text(code, "code_name")), &now));
+        if (now == field_hex(code, "code") &&
             json_equal(json_object_get(code, "code_name"), json_object_get(evidence, "code_name")))
             json_object_update_existing(code, (json_t *)own);
     }
@@ -176,7 +120,7 @@ static status_t complete_accepted(struct build *build, json_t *evidence, const j
 static status_t amend(struct build *build) {
     json_auto_t *stored = NULL;
     TRY(evidence_read(build->dataset, &stored));
-    json_auto_t *own = variant_evidence(build);
+    json_auto_t *own = build_evidence(build);
     json_auto_t *fields =
         json_pack("{s:{}, s:o*}", "sets", "accepted", json_deep_copy(json_object_get(stored, "accepted")));
     if (!own || !fields)
@@ -196,18 +140,16 @@ status_t variant_store_reads(struct build *build) {
     if (!build->sets.unstored || build->check_only)
         return ST_OK;
     build->sets.unstored = 0;
-    struct lock *lock;
+    HELD_LOCK *lock = NULL;
     TRY(cache_lock(build->cache, FORMAT("evidence of %s", pc_dataset_name(build->dataset)), 0, &lock));
-    status_t status = amend(build);
-    cache_unlock(lock);
-    return status == ST_DENIED ? ST_OK : status;
+    return unless(ST_DENIED, amend(build));
 }
 
 /* The command or the user may have changed them. One more run tells which. */
 static status_t explain_edits(struct build *build, json_t *edits) {
     json_auto_t *later = NULL;
-    TRY(spot_check_probe(build));
-    TRY(sets_find_edits(build, &later));
+    TRY(row_check_probe(build));
+    TRY(sets_find_edits(&build->sets, &later));
     const char *label;
     json_t *state;
     json_object_foreach (edits, label, state) {
@@ -234,7 +176,7 @@ status_t variant_settle(struct build *build) {
     if (!build->sets.known || !build->computed)
         return ST_OK;
     json_auto_t *edits = NULL;
-    TRY(sets_find_edits(build, &edits));
+    TRY(sets_find_edits(&build->sets, &edits));
     TRY(json_object_size(edits) ? explain_edits(build, edits) : ST_OK);
     return variant_store_reads(build);
 }

@@ -1,4 +1,4 @@
-#include "consult.h"
+#include "python_worker.h"
 
 #include <stdlib.h>
 
@@ -23,23 +23,21 @@ static status_t append_row(struct build *build, size_t index, struct buffer *out
 
 /* Each is a text of JSON, since a dict's order would not survive being written again. NULL on failure. */
 static json_t *describe_row(struct build *build, size_t index) {
-    struct buffer text = {0};
-    json_t *row = append_row(build, index, &text) == ST_OK ? json_string(buffer_text(&text)) : NULL;
-    buffer_fini(&text);
-    return row;
+    SCOPED_BUFFER text = {0};
+    return append_row(build, index, &text) == ST_OK ? json_string(buffer_text(&text)) : NULL;
 }
 
 static status_t ask_for_code(void *build, struct slice name, uint64_t *digest) {
     json_auto_t *reply = NULL;
     TRY(producer_ask(&((struct build *)build)->producer,
                      json_pack("{s:s%}", "code_for", name.data, name.size), &reply));
-    *digest = strtoull(field_text(reply, "code"), NULL, 16);
+    *digest = field_hex(reply, "code");
     return json_is_null(json_object_get(reply, "code")) ? ST_MISS : ST_OK;
 }
 
 /* Adds the fields of `coded`, whose texts need not be UTF-8. */
 static status_t add_from_hex(json_t *object, json_t *coded) {
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     const char *name;
     json_t *hex;
     int failed = 0;
@@ -48,12 +46,10 @@ static status_t add_from_hex(json_t *object, json_t *coded) {
         buffer_append_from_hex(&text, field_text(coded, name));
         failed |= json_object_set_new(object, name, json_string_nocheck(buffer_text(&text)));
     }
-    status_t status = failed ? fail_memory() : buffer_status(&text);
-    buffer_fini(&text);
-    return status;
+    return failed ? fail_memory() : buffer_status(&text);
 }
 
-status_t consult_choose(struct build *build, const json_t *replaced) {
+status_t python_choose_variant(struct build *build, const json_t *replaced) {
     if (!build->producer.type->calls_function || producer_stores_itself(&build->producer))
         return ST_OK;
     json_t *rows = json_array();
@@ -71,8 +67,6 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
         json_pack("{s:s, s:o, s:o, s:O*, s:b}", "name", pc_dataset_name(build->dataset), "config", config,
                   "choose", rows, "replaces", json_object_get(replaced, "config"), "allow_padding",
                   build->options.allow_padding != NULL);
-    checker_free(build->checker);
-    build->checker = NULL;
     json_decref(build->choice);
     build->choice = NULL;
     TRY(producer_ask(&build->producer, request, &build->choice));
@@ -81,9 +75,8 @@ status_t consult_choose(struct build *build, const json_t *replaced) {
     json_object_set_new(facts, "environment", json_object());
     TRY(add_from_hex(json_object_get(facts, "environment"), json_object_get(build->choice, "environment")));
     TRY(add_from_hex(facts, json_object_get(build->choice, "origin")));
-    json_decref(build->function.facts);
-    build->function = (struct function){json_incref(facts), ask_for_code, build};
-    build->row = strtoull(field_text(build->choice, "row"), NULL, 16);
+    build_set_function(build, (struct function){json_incref(facts), ask_for_code, build});
+    build->row = field_hex(build->choice, "row");
     return checker_new(build->cache, &build->function, field_number(build->choice, "checks"),
                        &build->checker);
 }
@@ -94,8 +87,15 @@ static json_t *describe_checked(const struct build *build) {
                      (json_int_t)smaller(build->producer.batch_size, MOST_COPIES));
 }
 
-status_t consult_append_request(struct build *build, const struct task *tasks, size_t count, bool will_store,
-                                struct buffer *out) {
+static void append_field(struct buffer *out, const char *name, const json_t *value) {
+    if (!value)
+        return;
+    buffer_printf(out, ",\"%s\":", name);
+    canonical_append(out, value);
+}
+
+status_t python_append_request(struct build *build, const struct task *tasks, size_t count, bool will_store,
+                               struct buffer *out) {
     if (!build->producer.type->calls_function) {
         struct slice key;
         struct slice request;
@@ -109,12 +109,13 @@ status_t consult_append_request(struct build *build, const struct task *tasks, s
         buffer_append(out, ",", i > 0);
         TRY(append_row(build, tasks[i].number, out));
     }
-    json_auto_t *more = will_store                   ? json_incref(json_object_get(build->choice, "variant"))
-                        : build->producer.batch_size ? describe_checked(build)
-                                                     : NULL;
-    buffer_append_text(out, !more ? "]" : will_store ? "],\"variant\":" : "],\"checked\":");
-    if (more)
-        canonical_append(out, more);
+    buffer_append_text(out, "]");
+    if (will_store) {
+        append_field(out, "variant", json_object_get(build->choice, "variant"));
+    } else if (build->producer.batch_size) {
+        json_auto_t *checked = describe_checked(build);
+        append_field(out, "checked", checked);
+    }
     buffer_append_text(out, "}\n");
     return buffer_status(out);
 }

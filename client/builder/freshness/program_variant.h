@@ -4,9 +4,6 @@
 
 #include "build.h"
 
-/* The foundation of a record without a trace, which therefore needs a spot check. */
-enum { FOUNDATION_UNKNOWN = 1, FOUNDATION_TRACED };
-
 /* Call after build_read(). Opens the variant, and gives the build its checker. `replaced` is the entry of the
  * variant that a rebuild was asked for, or NULL. */
 MUST_CHECK status_t variant_choose(struct build *build, const json_t *replaced);
@@ -18,13 +15,3 @@ MUST_CHECK status_t variant_confirm(struct build *build);
 MUST_CHECK status_t variant_store_reads(struct build *build);
 /* Call after build_compute(). If a file was edited meanwhile, it drops this run's records and fails. */
 MUST_CHECK status_t variant_settle(struct build *build);
-
-/* For any producer with a checker: the evidence of a variant that has only this build's records. */
-json_t *variant_evidence(struct build *build);
-/* Gives the evidence a trace for records that have none. `row` may be 0. */
-void variant_set_default_trace(json_t *evidence, uint64_t row);
-
-/* Takes over the text. The result has $PWD where the command spells out the recipe's directory. */
-json_t *variant_portable_config(char *config, const json_t *recipe);
-/* Whether the entry's config is the build's, apart from its files. */
-bool variant_is_sibling(const struct build *build, const json_t *entry);

@@ -1,23 +1,22 @@
-#include "teamwork.h"
+#include "publishing.h"
 
 #include "daemon_view.h"
 #include "evidence_match.h"
 #include "publisher.h"
-#include "variant.h"
+#include "steps.h"
 #include "variants.h"
 
-status_t teamwork_join(struct build *build) {
+status_t publishing_join(struct build *build) {
     if (!pc_cache_remote(build->cache))
         return ST_OK;
     TRY(sharing_renew(build->dataset));
-    json_t *found;
+    json_auto_t *found = NULL;
     TRY(sharing_begin_build(build->dataset));
     TRY(sharing_list(build->cache,
                      FORMAT("%s@%s", pc_dataset_name(build->dataset), pc_dataset_fingerprint(build->dataset)),
                      false, &found));
     json_decref(build->published);
     build->published = json_incref(json_array_get(found, 0));
-    json_decref(found);
     sets_learn(&build->sets, json_object_get(build->published, "evidence"));
     return build->dropped ? ST_OK : pc_key_list_new(&build->dropped);
 }
@@ -27,7 +26,7 @@ static bool has_other_foundation(const struct build *build, const json_t *eviden
            evidence_field_differs(evidence, build->function.facts, "foundation");
 }
 
-status_t teamwork_compare(struct build *build) {
+status_t publishing_compare(struct build *build) {
     json_auto_t *evidence = NULL;
     if (!plan_count(&build->witnesses) || !build->checker || build->check_only)
         return ST_OK;
@@ -46,9 +45,9 @@ status_t teamwork_compare(struct build *build) {
     return status;
 }
 
-status_t teamwork_confirm(struct build *build) {
+status_t publishing_confirm(struct build *build) {
     build->may_move = true;
-    status_t status = build->plan.counts[ROW_STORED] ? teamwork_compare(build) : ST_OK;
+    status_t status = build->plan.counts[ROW_STORED] ? publishing_compare(build) : ST_OK;
     build->may_move = false;
     if (status != ST_MISS)
         return status;
@@ -60,7 +59,7 @@ status_t teamwork_confirm(struct build *build) {
         "its own");
 }
 
-status_t teamwork_make_variant(struct build *build) {
+status_t publishing_make_variant(struct build *build) {
     if (!build->published || build->check_only || build->request->host || build->shard.count > 1)
         return ST_OK;
     const json_t *evidence = json_object_get(build->published, "evidence");
@@ -73,33 +72,18 @@ status_t teamwork_make_variant(struct build *build) {
                : variant_set_evidence(build->dataset, json_is_object(evidence) ? evidence : none);
 }
 
-static status_t list_keys(struct plan *plan, pc_key_list **keys) {
-    TRY(pc_key_list_new(keys));
-    for (size_t i = 0; i < plan_count(plan); i++) {
-        struct slice key;
-        if (plan_has_record(plan, i)) {
-            TRY(plan_load(plan, i, &key, NULL));
-            TRY(pc_key_list_add(*keys, (pc_bytes){key.data, key.size}));
-        }
-    }
-    return ST_OK;
-}
-
-status_t teamwork_publish(struct build *build, bool is_whole) {
+status_t publishing_publish(struct build *build, bool is_whole) {
     if (!pc_cache_remote(build->cache) || build->check_only)
         return ST_OK;
-    struct publisher publisher;
-    pc_key_list *keys = NULL;
+    SCOPED_KEYS *keys = NULL;
+    TRY(plan_list_keys(&build->plan, ROW_STORED, ROW_LACKING, &keys));
+    SCOPED_PUBLISHER publisher;
     status_t status = publisher_init(&publisher, build->cache, build->dataset, NULL, build->reporter);
-    if (status == ST_OK)
-        status = list_keys(&build->plan, &keys);
     publisher.push.keys = keys;
     publisher.push.removed = is_whole ? build->dropped : NULL;
     if (status == ST_OK)
         status = sharing_push(build->dataset, &publisher.push);
     uint64_t published = publisher.push.transfer.records;
-    publisher_fini(&publisher);
-    pc_key_list_free(keys);
     if (status == ST_OK && published && !build->request->host)
         reporter_say(build->reporter, "published %ju record%s to %s", (uintmax_t)published, plural(published),
                      pc_cache_remote(build->cache));
@@ -114,13 +98,10 @@ status_t teamwork_publish(struct build *build, bool is_whole) {
                : fail(status, "the results are stored on this node, but not published: %s", failure_text());
 }
 
-status_t teamwork_swap(struct build *build, const char *note, const json_t *evidence) {
+status_t publishing_swap(struct build *build, const char *note, const json_t *evidence) {
     json_t *published = json_deep_copy(evidence);
     publisher_drop_commands(published);
-    struct publisher publisher;
-    status_t status = publisher_init(&publisher, build->cache, build->dataset, published, build->reporter);
-    if (status == ST_OK)
-        status = sharing_commit_rebuild(build->dataset, note, &publisher.push);
-    publisher_fini(&publisher);
-    return status;
+    SCOPED_PUBLISHER publisher;
+    TRY(publisher_init(&publisher, build->cache, build->dataset, published, build->reporter));
+    return sharing_commit_rebuild(build->dataset, note, &publisher.push);
 }

@@ -29,10 +29,7 @@ struct feed {
     /* Called at least ten times a second. */
     status_t (*tick)(void *context);
     void *context;
-    const struct reporter *reporter;
 };
 
 /* Gives ST_INTERRUPTED once the reporter asks for that. */
 MUST_CHECK status_t pool_run(struct producer *producer, const struct feed *feed);
-/* After a run, gives each worker that has stayed this request, and waits for its reply. */
-void pool_tell_all(struct producer *producer, const char *line);

@@ -1,4 +1,4 @@
-#include "pool.h"
+#include "worker_pool.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -196,6 +196,17 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
     return status;
 }
 
+static status_t take_replies(struct pool *pool, struct lane *lane) {
+    for (;;) {
+        json_auto_t *reply = NULL;
+        struct slice packed;
+        status_t status = producer_reply(pool->producer, lane->worker, &reply, &packed);
+        if (status != ST_OK)
+            return status == ST_MISS ? ST_OK : status;
+        TRY(take_reply(pool, lane, reply, packed));
+    }
+}
+
 static status_t start_lane(struct pool *pool, struct lane *lane) {
     lane->introduced = false;
     lane->sent = lane->answered;
@@ -206,7 +217,7 @@ static status_t start_lane(struct pool *pool, struct lane *lane) {
 static status_t replace_worker(struct pool *pool, struct lane *lane, bool hung) {
     const char *ending = worker_stop(lane->worker, hung);
     /* Ctrl-C reaches the workers too, and is not their rows' fault. */
-    if (reporter_is_interrupted(pool->feed->reporter))
+    if (reporter_is_interrupted(pool->producer->reporter))
         return ST_OK;
     struct formatted cause = hung ? text_format("the producer gave no answer within %g s (--row-timeout)",
                                                 (double)pool->producer->row_timeout_ms / 1000)
@@ -215,7 +226,7 @@ static status_t replace_worker(struct pool *pool, struct lane *lane, bool hung) 
         return fail(ST_IO, "%s%s", cause.text, lane->introduced ? "" : " as it started");
     size_t in_hand = lane->sent - lane->answered;
     if (in_hand > 1 && producer_works_ahead(pool->producer)) {
-        reporter_say(pool->feed->reporter, "%s with %zu rows in hand, which are tried again one by one",
+        reporter_say(pool->producer->reporter, "%s with %zu rows in hand, which are tried again one by one",
                      cause.text, in_hand);
         lane->suspects = in_hand;
     } else if (in_hand) {
@@ -229,15 +240,7 @@ static status_t serve_lane(struct pool *pool, struct lane *lane) {
     if (!lane->worker->pid)
         return ST_OK;
     bool connected = worker_transfer(lane->worker);
-    json_t *reply;
-    struct slice packed;
-    status_t status;
-    while ((status = producer_reply(pool->producer, lane->worker, &reply, &packed)) == ST_OK) {
-        status = take_reply(pool, lane, reply, packed);
-        json_decref(reply);
-        TRY(status);
-    }
-    TRY(status == ST_MISS ? ST_OK : status);
+    TRY(take_replies(pool, lane));
     /* A command's own worker times it. A reply that is on its way is no silence. */
     bool hung = lane->introduced ? owed(lane) && !in_chunks(pool) && !lane->worker->moved &&
                                        lane->silent_ms > pool->producer->row_timeout_ms
@@ -265,7 +268,7 @@ static void await_workers(const struct pool *pool, struct pollfd *ends) {
     if (may_gather)
         clock_sleep_ms(1);
     else
-        poll(ends, pool->lane_count, reporter_is_interrupted(pool->feed->reporter) ? 0 : POLL_MS);
+        poll(ends, pool->lane_count, reporter_is_interrupted(pool->producer->reporter) ? 0 : POLL_MS);
 }
 
 static status_t serve(struct pool *pool, struct pollfd *ends) {
@@ -275,7 +278,7 @@ static status_t serve(struct pool *pool, struct pollfd *ends) {
         uint64_t round_ms = smaller(now_ms - looked_ms, MAX_ROUND_MS);
         looked_ms = now_ms;
         /* One more round takes the replies that have arrived. */
-        bool is_last = reporter_is_interrupted(pool->feed->reporter);
+        bool is_last = reporter_is_interrupted(pool->producer->reporter);
         size_t outstanding = 0;
         for (size_t i = 0; i < pool->lane_count; i++) {
             struct lane *lane = &pool->lanes[i];
@@ -307,24 +310,6 @@ static status_t open_lane(struct pool *pool, struct lane *lane) {
         TRY(deal(pool, lane, 1));
     bool is_needed = owed(lane) || !producer->type->calls_function;
     return is_needed && !lane->introduced ? start_lane(pool, lane) : ST_OK;
-}
-
-static void tell(struct producer *producer, struct worker *worker, const char *line) {
-    buffer_append_text(&worker->outgoing, line);
-    json_auto_t *reply = NULL;
-    while (producer_reply(producer, worker, &reply, NULL) == ST_MISS &&
-           !reporter_is_interrupted(producer->reporter)) {
-        poll(&(struct pollfd){.fd = worker->fd, .events = worker->outgoing.size ? POLLOUT : POLLIN}, 1,
-             POLL_MS);
-        if (!worker_transfer(worker))
-            return;
-    }
-}
-
-void pool_tell_all(struct producer *producer, const char *line) {
-    for (size_t i = 0; i < producer->jobs; i++)
-        if (producer->workers[i].pid)
-            tell(producer, &producer->workers[i], line);
 }
 
 status_t pool_run(struct producer *producer, const struct feed *feed) {

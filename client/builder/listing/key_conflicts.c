@@ -1,4 +1,4 @@
-#include "rivals.h"
+#include "key_conflicts.h"
 
 #include <stdlib.h>
 
@@ -9,29 +9,6 @@
 #include "text.h"
 
 enum { SAMPLED_ROWS = 64, SAMPLED_KEYS = 1024 };
-
-static bool has_inputs(const struct holder *holder) {
-    return json_object_get(holder->head, "inputs") != NULL;
-}
-
-status_t rivals_find_source(struct build *build, struct slice key, uint64_t source, struct holder *holder) {
-    status_t status;
-    while ((status = builds_next_holder(build->dataset, key, holder)) == ST_OK)
-        if (has_inputs(holder) && holder->row.source == source)
-            break;
-    return status;
-}
-
-static bool next_file(struct slice *notes, struct trace_entry *file) {
-    while (trace_next(notes, file))
-        if (file->kind == NOTE_FILE)
-            return true;
-    return false;
-}
-
-static uint64_t source_of(const struct row *row) {
-    return source_start(slice_of(&row->source, sizeof row->source));
-}
 
 /* ---- Another corpus ---- */
 
@@ -70,12 +47,10 @@ static char *name_corpus(const struct origin *origin, struct path own, struct pa
         *a = *b = '\0';
     bool is_inside = strlen(origin->directory) > 1 &&
                      slice_starts_with(slice_of_text(own.text), slice_of_text(origin->directory));
-    struct buffer name = {0};
+    SCOPED_BUFFER name = {0};
     text_append_printable(&name,
                           slice_after(slice_of_text(own.text), is_inside ? strlen(origin->directory) : 0));
-    char *text = name.failed ? NULL : strdup(buffer_text(&name));
-    buffer_fini(&name);
-    return text;
+    return name.failed ? NULL : strdup(buffer_text(&name));
 }
 
 static bool lies_in(const struct origin *origin, struct slice files, const char *start) {
@@ -87,9 +62,9 @@ static bool lies_in(const struct origin *origin, struct slice files, const char 
     return false;
 }
 
-status_t rivals_recall_corpus(struct build *build) {
+status_t conflicts_recall_corpus(struct build *build) {
     struct path room;
-    struct origin origin = row_list_origin(build, &room);
+    struct origin origin = build_origin(build, &room);
     json_auto_t *entries = NULL;
     TRY(variants_list(build->cache, pc_dataset_name(build->dataset), true, &entries));
     struct slice files = NO_SLICE;
@@ -111,25 +86,23 @@ status_t rivals_recall_corpus(struct build *build) {
 struct comparison {
     struct build *build;
     struct origin origin;
-    size_t stayed,
-        differing;          /* rows whose files are in the same folder; and in another, with other contents */
+    size_t stayed;          /* rows whose files are in the same folder */
+    size_t differing;       /* in another, with other contents */
     size_t agreeing;        /* rows that a build has from the same source */
     bool is_still_there;    /* one of those earlier files, as it was */
     struct path own, other; /* its folders */
 };
 
 static struct slice base_name(struct slice path) {
-    size_t start = path.size;
-    while (start && path.data[start - 1] != '/')
-        start--;
-    return slice_after(path, start);
+    const uint8_t *slash = path.size ? memrchr(path.data, '/', path.size) : NULL;
+    return slash ? slice_after(path, (size_t)(slash + 1 - path.data)) : path;
 }
 
 /* Files of the source go by their order, and the others by their names. */
 static bool find_counterpart(const struct trace_entry *ours, struct slice *files, struct slice notes,
                              struct trace_entry *theirs) {
     if (ours->kind == NOTE_FILE)
-        return next_file(files, theirs);
+        return row_list_next_file(files, theirs);
     while (trace_next(&notes, theirs))
         if (theirs->kind == NOTE_READ && slice_equal(base_name(theirs->name), base_name(ours->name)))
             return true;
@@ -140,10 +113,11 @@ static status_t compare_folders(struct comparison *comparison, struct slice file
                                 const struct holder *holder) {
     struct origin noted;
     status_t status = builds_inputs(comparison->build->dataset, holder->build, &(struct slice){0}, &noted);
-    TRY(status == ST_CORRUPT ? ST_OK : status);
+    if (status != ST_OK)
+        return unless(ST_CORRUPT, status);
     struct slice rest = holder->row.notes;
     bool has_stayed = false;
-    for (struct trace_entry ours, theirs; status == ST_OK && next_path(&files, &ours);) {
+    for (struct trace_entry ours, theirs; next_path(&files, &ours);) {
         struct path own;
         struct path other;
         if (!find_counterpart(&ours, &rest, holder->row.notes, &theirs) ||
@@ -182,10 +156,11 @@ static status_t compare_rows(struct comparison *comparison) {
         struct holder holder = {0};
         TRY(plan_load_files(plan, i, &key, &files));
         status_t status = builds_next_holder(comparison->build->dataset, key, &holder);
-        TRY(status == ST_OK     ? compare_folders(comparison, files, &holder)
-            : status == ST_MISS ? ST_OK
-                                : status);
-        comparison->agreeing += status == ST_OK && holder.row.source == source_of(plan_row(plan, i));
+        if (status == ST_MISS)
+            continue;
+        TRY(status);
+        TRY(compare_folders(comparison, files, &holder));
+        comparison->agreeing += holder.row.source == row_source_start(plan_row(plan, i));
     }
     return ST_OK;
 }
@@ -209,9 +184,9 @@ static status_t is_corrected(const struct comparison *comparison, const struct h
     struct origin noted;
     status_t status = builds_inputs(build->dataset, holder->build, &inputs, &noted);
     *corrected |= status == ST_CORRUPT;
-    TRY(status == ST_CORRUPT ? ST_OK : status);
+    TRY(unless(ST_CORRUPT, status));
     struct trace_entry note;
-    for (struct slice rest = holder->row.notes; !*corrected && next_file(&rest, &note);)
+    for (struct slice rest = holder->row.notes; !*corrected && row_list_next_file(&rest, &note);)
         *corrected = !note.digest || builds_file_differs(&comparison->origin, &noted, &note);
     while (!*corrected && trace_next(&inputs, &note))
         *corrected = note.kind == NOTE_MANIFEST ? builds_file_differs(&comparison->origin, &noted, &note)
@@ -226,20 +201,21 @@ static status_t check_row(const struct comparison *comparison, size_t index) {
     TRY(plan_load(&build->plan, index, &key, NULL));
     status_t status;
     for (struct holder holder = {0}; (status = builds_next_holder(build->dataset, key, &holder)) == ST_OK;) {
-        bool corrected = !has_inputs(&holder) || strcmp(holder.tag, build->listing.tag) == 0 ||
-                         holder.row.source == source_of(plan_row(&build->plan, index));
+        bool corrected = !json_object_get(holder.head, "inputs") ||
+                         strcmp(holder.tag, build->listing.tag) == 0 ||
+                         holder.row.source == row_source_start(plan_row(&build->plan, index));
         TRY(corrected ? ST_OK : is_corrected(comparison, &holder, &corrected));
         if (!corrected)
             return fail(
                 ST_BAD_VALUE,
                 "the build %s has the key %s from another row or file, so its record was not replaced; "
-                "correct that one too, or give "
-                "the rows keys or a dataset of their own, or drop that build with `phonocache flush %s@%.*s "
+                "correct that one too, or give the rows keys or a dataset of their own, or drop that build "
+                "with `phonocache flush %s@%.*s "
                 "--tag TAG`",
                 QUOTE_TEXT(holder.tag), QUOTE(key), pc_dataset_name(build->dataset), SHORT_FINGERPRINT_LENGTH,
                 pc_dataset_fingerprint(build->dataset));
     }
-    return status == ST_MISS ? ST_OK : status;
+    return unless(ST_MISS, status);
 }
 
 /* ---- Builds that nothing names ---- */
@@ -249,16 +225,18 @@ static status_t check_row(const struct comparison *comparison, size_t index) {
 static status_t find_overlap(struct build *build, const char *wanted, const char **tag) {
     *tag = NULL;
     size_t count = plan_count(&build->plan);
-    for (size_t i = 0; i < count && !*tag; i += count / SAMPLED_KEYS + 1) {
+    for (size_t i = 0; i < count; i += count / SAMPLED_KEYS + 1) {
         struct slice key;
         TRY(plan_load(&build->plan, i, &key, NULL));
-        status_t status = ST_OK;
+        status_t status;
         for (struct holder holder = {0};
-             !*tag && (status = builds_next_holder(build->dataset, key, &holder)) == ST_OK;)
-            *tag = strcmp(wanted, wanted[0] == '-' ? field_text(holder.head, "given") : holder.tag) == 0
-                       ? holder.tag
-                       : NULL;
-        TRY(status == ST_MISS ? ST_OK : status);
+             (status = builds_next_holder(build->dataset, key, &holder)) == ST_OK;) {
+            if (strcmp(wanted, wanted[0] == '-' ? field_text(holder.head, "given") : holder.tag) == 0) {
+                *tag = holder.tag;
+                return ST_OK;
+            }
+        }
+        TRY(unless(ST_MISS, status));
     }
     return ST_OK;
 }
@@ -289,7 +267,7 @@ static status_t settle_tag(struct build *build, const json_t *heads) {
     return (listing->tag = strdup(tag ? tag : FORMAT("-#%u", number))) ? ST_OK : fail_memory();
 }
 
-status_t rivals_check(struct build *build) {
+status_t conflicts_check(struct build *build) {
     struct plan *plan = &build->plan;
     json_auto_t *heads = NULL;
     if (build->request->expects_others)
@@ -300,7 +278,7 @@ status_t rivals_check(struct build *build) {
         return ST_OK;
     TRY(builds_refresh(build->dataset));
     struct path room;
-    struct comparison comparison = {.build = build, .origin = row_list_origin(build, &room)};
+    struct comparison comparison = {.build = build, .origin = build_origin(build, &room)};
     TRY(compare_rows(&comparison));
     bool is_other_corpus = comparison.differing && !comparison.stayed && !build->producer.type->brings_rows &&
                            (comparison.is_still_there || comparison.differing > plan->counts[ROW_UNCHANGED]);
@@ -320,85 +298,4 @@ status_t rivals_check(struct build *build) {
     for (size_t i = plan->first; i < plan_count(plan); i++)
         TRY(plan_row(plan, i)->state == ROW_WANTED ? check_row(&comparison, i) : ST_OK);
     return ST_OK;
-}
-
-/* ---- Files that cannot be read ---- */
-
-/* `files` has a digest of 0 for each that cannot be read. */
-static bool is_as_noted(const struct origin *origin, struct slice files, struct slice notes) {
-    struct trace_entry ours = {0};
-    struct trace_entry theirs = {0};
-    bool has_rest = trace_find(files, (enum trace_kind)NOTE_REST, &ours);
-    bool is_same = has_rest == trace_find(notes, (enum trace_kind)NOTE_REST, &theirs) &&
-                   (!has_rest || ours.digest == theirs.digest);
-    struct buffer name = {0};
-    while (is_same && next_file(&files, &ours)) {
-        name.size = 0;
-        row_list_name(origin, ours.name, &name);
-        is_same = next_file(&notes, &theirs) && (ours.digest ? ours.digest == theirs.digest
-                                                             : slice_equal(buffer_slice(&name), theirs.name));
-    }
-    buffer_fini(&name);
-    return is_same;
-}
-
-static status_t take_source(void *source, size_t index, const struct record *head) {
-    (void)index;
-    if (!head || !head->source.size)
-        return ST_MISS;
-    slice_copy(source, head->source);
-    return ST_OK;
-}
-
-/* ST_MISS unless the record is the row's. */
-static status_t adopt_record(struct build *build, size_t index) {
-    struct slice key;
-    struct slice files;
-    pc_source source;
-    TRY(plan_load_files(&build->plan, index, &key, &files));
-    pc_query query = {{key.data, key.size}, NULL};
-    TRY(dataset_visit_heads(build->dataset, &query, 1, take_source, &source));
-    struct holder holder = {0};
-    struct path room;
-    struct origin origin = row_list_origin(build, &room);
-    status_t status = rivals_find_source(build, key, source_start(slice_of(&source, sizeof source)), &holder);
-    TRY(status == ST_OK     ? (is_as_noted(&origin, files, holder.row.notes) ? ST_OK : ST_MISS)
-        : status == ST_MISS ? ST_OK
-                            : status);
-    query.source = &source;
-    bool holds = true;
-    TRY(build->checker ? checker_find(build->checker, build->dataset,
-                                      &(struct checked_queries){&query, 1, &build->row, NULL, NULL}, &holds)
-                       : ST_OK);
-    if (holds)
-        plan_row(&build->plan, index)->source = source;
-    return holds ? ST_OK : ST_MISS;
-}
-
-static status_t reject_lacking(struct build *build, size_t index) {
-    struct slice key;
-    struct slice files;
-    struct trace_entry file = {0};
-    TRY(plan_load_files(&build->plan, index, &key, &files));
-    while (next_file(&files, &file) && file.digest)
-        continue;
-    struct path path = path_format("%.*s", (int)file.name.size, file.name.data);
-    if (pc_source_of_file(build->cache, path.text, &(pc_source){0}) == ST_OK)
-        failure_set("%s could not be read as the build began; run it again", QUOTE_TEXT(path.text));
-    plan_row(&build->plan, index)->keeps_record = true;
-    return plan_reject(&build->plan, index, failure_text(), NULL);
-}
-
-status_t rivals_settle_lacking(struct build *build, bool may_keep) {
-    struct plan *plan = &build->plan;
-    size_t before = plan->counts[ROW_LACKING];
-    TRY(before && may_keep ? builds_refresh(build->dataset) : ST_OK);
-    for (size_t i = plan->first; before && i < plan_count(plan); i++) {
-        if (plan_row(plan, i)->state != ROW_LACKING)
-            continue;
-        status_t status = may_keep ? adopt_record(build, i) : ST_MISS;
-        TRY(status == ST_MISS || status == ST_NO_DATASET || status == ST_CORRUPT ? reject_lacking(build, i)
-                                                                                 : status);
-    }
-    return before ? build_check_any_good(build) : ST_OK;
 }

@@ -1,50 +1,14 @@
 #include "producer.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 
-#include "canonical.h"
 #include "clock.h"
-#include "devices.h"
-#include "json_fields.h"
+#include "daemon_view.h"
 #include "settings_file.h"
 #include "tolerance.h"
 
-enum { MAX_JOBS = 1024, MAX_BATCH_SIZE = 1 << 16 };
-
-static const struct producer_type *const types[] = {
-#define X(name) &producer_##name,
-    PRODUCERS(X)
-#undef X
-};
-
-const char *producer_argument(const struct producer_type *type, const struct recipe_options *options) {
-    return *(const char *const *)((const char *)options + type->option_at);
-}
-
-const struct producer_type *producer_named_in(const struct recipe_options *options) {
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (producer_argument(types[i], options))
-            return types[i];
-    return NULL;
-}
-
-bool builder_takes_manifests(const struct recipe_options *options) {
-    const struct producer_type *type = producer_named_in(options);
-    return !type || !type->brings_rows;
-}
-
-static status_t choose_type(struct producer *producer, const struct recipe_options *options) {
-    producer->type = producer_named_in(options);
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (!producer->type || (types[i] != producer->type && producer_argument(types[i], options)))
-            return fail(ST_BAD_ARGUMENT, "name one producer: " PRODUCER_CHOICE);
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (types[i]->check)
-            TRY(types[i]->check(options, types[i] == producer->type));
-    return ST_OK;
-}
+enum { MAX_JOBS = 1024, MAX_BATCH_SIZE = 1 << 16, POLL_MS = 100 };
 
 static status_t read_numbers(struct producer *producer, const struct recipe_options *options) {
     cpu_set_t cpus;
@@ -75,17 +39,11 @@ static status_t write_setup(struct producer *producer, const struct recipe_optio
     return producer->setup ? ST_OK : fail(ST_BAD_ARGUMENT, "--load is not UTF-8");
 }
 
-static status_t send_line(struct worker *worker, const json_t *message) {
-    canonical_append(&worker->outgoing, message);
-    buffer_append_text(&worker->outgoing, "\n");
-    return buffer_status(&worker->outgoing);
-}
-
 status_t producer_start(struct producer *producer, size_t number) {
     struct worker *worker = &producer->workers[number];
     const struct build_host *host = producer->host;
     TRY(host ? host->start_worker(host->context, producer->threads, worker)
-             : worker_start(worker, producer->argv));
+             : worker_start(worker, producer->command.argv));
     if (!producer->type->calls_function)
         return ST_OK;
     json_t *device =
@@ -93,16 +51,21 @@ status_t producer_start(struct producer *producer, size_t number) {
     if (json_object_update_new(producer->setup,
                                json_pack("{s:I, s:O?}", "number", (json_int_t)number, "device", device)) != 0)
         return fail_memory();
-    return send_line(worker, producer->setup);
+    return worker_send(worker, producer->setup);
 }
 
 status_t producer_reply(const struct producer *producer, struct worker *worker, json_t **reply,
                         struct slice *packed) {
     for (;;) {
         TRY(worker_reply(worker, reply, packed));
-        if (!json_object_get(*reply, "say"))
+        if (json_object_get(*reply, "say")) {
+            reporter_say(producer->reporter, "%s", field_text(*reply, "say"));
+        } else if (json_object_get(*reply, "exit_cause")) {
+            json_decref(worker->exit_cause);
+            worker->exit_cause = json_incref(json_object_get(*reply, "exit_cause"));
+        } else {
             return ST_OK;
-        reporter_say(producer->reporter, "%s", field_text(*reply, "say"));
+        }
         json_decref(*reply);
         *reply = NULL;
     }
@@ -113,11 +76,10 @@ static status_t await_reply(struct producer *producer, bool is_hello, json_t **r
     uint64_t deadline = clock_ms() + producer_start_ms(producer);
     status_t status;
     while ((status = producer_reply(producer, worker, reply, NULL)) == ST_MISS) {
-        poll(&(struct pollfd){.fd = worker->fd, .events = worker->outgoing.size ? POLLIN | POLLOUT : POLLIN},
-             1, 100);
+        bool is_connected = worker_wait(worker, POLL_MS);
         if (reporter_is_interrupted(producer->reporter))
             return fail(ST_INTERRUPTED, "interrupted");
-        if (!worker_transfer(worker))
+        if (!is_connected)
             return fail(ST_IO, "the producer %s %s; %s", worker_stop(worker, false),
                         is_hello ? "as it started" : "in a spot check",
                         !is_hello        ? "flush the dataset to build it without one"
@@ -130,26 +92,46 @@ static status_t await_reply(struct producer *producer, bool is_hello, json_t **r
 }
 
 static status_t start_first(struct producer *producer) {
-    json_t *hello = NULL;
+    json_auto_t *hello = NULL;
     TRY(producer_start(producer, 0));
     TRY(await_reply(producer, true, &hello));
     if (!producer->hello)
         producer->hello = json_incref(hello);
-    status_t status = producer_check_hello(producer, hello);
-    json_decref(hello);
-    return status;
+    return producer_check_hello(producer, hello);
 }
 
 status_t producer_ask(struct producer *producer, json_t *request, json_t **reply) {
-    status_t status = !request ? fail_memory() : producer->workers->pid ? ST_OK : start_first(producer);
-    if (status == ST_OK)
-        status = send_line(producer->workers, request);
-    json_decref(request);
-    TRY(status);
+    json_auto_t *owned = request;
+    if (!request)
+        return fail_memory();
+    if (!producer->workers->pid)
+        TRY(start_first(producer));
+    TRY(worker_send(producer->workers, owned));
     TRY(await_reply(producer, false, reply));
     return json_object_get(*reply, "error")
                ? fail(ST_IO, "the producer cannot start: %s", field_text(*reply, "error"))
                : ST_OK;
+}
+
+void producer_tell_all(struct producer *producer, const char *line) {
+    for (struct worker *worker = producer->workers; worker < producer->workers + producer->jobs; worker++) {
+        if (!worker->pid)
+            continue;
+        buffer_append_text(&worker->outgoing, line);
+        json_auto_t *reply = NULL;
+        while (producer_reply(producer, worker, &reply, NULL) == ST_MISS &&
+               !reporter_is_interrupted(producer->reporter) && worker_wait(worker, POLL_MS))
+            continue;
+    }
+}
+
+static status_t compose_command(struct producer *producer, const struct recipe_options *options) {
+    struct worker_command *command = &producer->command;
+    command->argv[0] = command->program.text;
+    snprintf(command->timeout_ms.text, sizeof command->timeout_ms.text, "%ju",
+             (uintmax_t)producer->row_timeout_ms);
+    producer->type->compose(command, options);
+    return producer->type->calls_function ? view_point_children(producer->cache) : ST_OK;
 }
 
 status_t producer_init(struct producer *producer, const struct recipe_options *options, pc_cache *cache,
@@ -157,12 +139,11 @@ status_t producer_init(struct producer *producer, const struct recipe_options *o
     *producer = (struct producer){.cache = cache,
                                   .host = request->host,
                                   .reporter = request->reporter,
-                                  .argv = {producer->program.text},
-                                  .rank = launcher_local_rank(),
+                                  .rank = placement_local_rank(),
                                   .devices = json_array()};
-    TRY(choose_type(producer, options));
+    TRY(producer_choose(options, &producer->type));
     if (options->devices)
-        TRY(devices_choose(options->devices, producer->rank, producer->reporter, producer->devices));
+        TRY(placement_choose_gpus(options->devices, producer->rank, producer->reporter, producer->devices));
     TRY(read_numbers(producer, options));
     if (options->tolerance)
         TRY(tolerance_parse(options->tolerance, &producer->tolerance));
@@ -170,7 +151,7 @@ status_t producer_init(struct producer *producer, const struct recipe_options *o
         TRY(settings_file_read(options->config, &producer->settings));
     TRY(write_setup(producer, options));
     if (!producer->host)
-        TRY(producer->type->compose(producer, options));
+        TRY(compose_command(producer, options));
     if (!(producer->workers = calloc(producer->jobs, sizeof *producer->workers)))
         return fail_memory();
     return start_first(producer);
@@ -191,16 +172,13 @@ void producer_fini(struct producer *producer) {
 }
 
 char *producer_config(const struct producer *producer) {
-    json_t *config = json_copy(json_object_get(producer->hello, "config"));
+    json_auto_t *config = json_copy(json_object_get(producer->hello, "config"));
     if (producer->settings)
         json_object_set(config, "settings", producer->settings);
     if (producer->says_lower_case)
         json_object_set_new(config, "capitals", json_string("lower case"));
-    char *text = config && tolerance_add(&config, producer->tolerance) == ST_OK
-                     ? json_dumps(config, JSON_COMPACT)
-                     : NULL;
-    json_decref(config);
-    return text;
+    return config && tolerance_add(&config, producer->tolerance) == ST_OK ? json_dumps(config, JSON_COMPACT)
+                                                                          : NULL;
 }
 
 status_t producer_check_hello(const struct producer *producer, const json_t *hello) {

@@ -2,34 +2,29 @@
 #include <stdlib.h>
 
 #include "daemon_view.h"
-#include "spot_check.h"
+#include "row_check.h"
+#include "steps.h"
 
 static status_t check_recipe(const json_t *entry, const struct recompute_request *request) {
     const char *name = field_text(entry, "name");
     if (!json_is_object(json_object_get(json_object_get(entry, "build"), "recipe")))
         return fail(ST_UNSUPPORTED,
                     "dataset %s was made by neither `phonocache build` nor a script's `cache.build`; run the "
-                    "program that "
-                    "computes it with PHONOCACHE_CHECK=%zu instead",
+                    "program that computes it with PHONOCACHE_CHECK=%zu instead",
                     QUOTE_TEXT(name), request->rows);
     if (!view_own_recipe(entry))
-        return build_refuse_recipe(entry, request->reporter);
-    const json_t *manifests = json_object_get(view_own_recipe(entry), "manifests");
-    for (size_t i = 0; i < json_array_size(manifests); i++) {
-        const char *path = json_string_value(json_array_get(manifests, i));
-        if (!path || recipe_is_pipe(path))
-            return fail(
-                ST_UNSUPPORTED,
-                "dataset %s was built from a pipe; run that `build` with PHONOCACHE_CHECK=%zu instead",
-                QUOTE_TEXT(name), request->rows);
-    }
+        return recipe_refuse(entry, request->reporter);
+    if (recipe_reads_pipe(view_own_recipe(entry)))
+        return fail(ST_UNSUPPORTED,
+                    "dataset %s was built from a pipe; run that `build` with PHONOCACHE_CHECK=%zu instead",
+                    QUOTE_TEXT(name), request->rows);
     return ST_OK;
 }
 
 /* The records are those of the variant that was asked for, whatever config the recipe gives by now. */
 status_t build_recompute(struct build *build, const char *fingerprint,
                          const struct recompute_request *request, size_t *recomputed) {
-    struct spot_check check = {
+    struct row_check check = {
         .wanted = request->rows, .differs = request->differs, .context = request->context};
     struct formatted address = text_format("%s@%s", pc_dataset_name(build->dataset), fingerprint);
     pc_dataset_free(build->dataset);
@@ -37,7 +32,7 @@ status_t build_recompute(struct build *build, const char *fingerprint,
     TRY(view_dataset(build->cache, address.text, &build->dataset));
     TRY(build_read(build));
     TRY(build_skip_unchanged(build));
-    TRY(spot_check_run(build, &check));
+    TRY(row_check_run(build, &check));
     *recomputed = check.checked;
     size_t outdated = build->plan.counts[ROW_WANTED];
     if (outdated && check.checked)
@@ -50,7 +45,7 @@ status_t build_recompute(struct build *build, const char *fingerprint,
                                               "nothing to compare; run `phonocache build`");
 }
 
-/* The script runs up to that build, which only compares, and ends it. See _building/recompute.py. */
+/* The script runs up to that build, which only compares, and ends it. See _building/host.py. */
 static status_t ask_program(pc_cache *cache, const json_t *entry, const json_t *program,
                             const struct recompute_request *request, size_t *recomputed) {
     enum { MAX_WORDS = 256 };
@@ -58,7 +53,7 @@ static status_t ask_program(pc_cache *cache, const json_t *entry, const json_t *
     const json_t *words = json_object_get(program, "words");
     for (size_t i = 0; i < smaller(json_array_size(words), MAX_WORDS); i++)
         argv[i] = json_string_value(json_array_get(words, i));
-    TRY(build_enter_recipe(program, true));
+    TRY(recipe_enter(program));
     TRY(view_point_children(cache));
     json_auto_t *question =
         json_pack("{s:O, s:O, s:O, s:s, s:I}", "name", json_object_get(entry, "name"), "fingerprint",
@@ -88,16 +83,10 @@ status_t builder_recompute(pc_cache *cache, const json_t *entry, const struct re
         return ask_program(cache, entry, program, request, recomputed);
     TRY(check_recipe(entry, request));
     struct build_request quiet = {.reporter = request->reporter, .check_only = true};
-    struct build build = {0};
-    json_t *recipe = NULL;
-    status_t status = recipe_new(&quiet, view_own_recipe(entry), &recipe);
-    if (status == ST_OK)
-        status = build_enter_recipe(recipe, false);
-    if (status == ST_OK)
-        status = build_init(&build, cache, &quiet, field_text(entry, "name"), json_incref(recipe));
-    if (status == ST_OK)
-        status = build_recompute(&build, field_text(entry, "fingerprint"), request, recomputed);
-    build_fini(&build);
-    json_decref(recipe);
-    return status;
+    json_auto_t *recipe = NULL;
+    SCOPED_BUILD build = {0};
+    TRY(recipe_new(&quiet, view_own_recipe(entry), &recipe));
+    TRY(recipe_enter(recipe));
+    TRY(build_init(&build, cache, &quiet, field_text(entry, "name"), recipe));
+    return build_recompute(&build, field_text(entry, "fingerprint"), request, recomputed);
 }
