@@ -18,7 +18,8 @@ import torch
 import webdataset
 
 import phonocache
-from phonocache._building.corpora import Undecoded, stream
+from phonocache._building.corpora import stream
+from phonocache._building.undecoded import Undecoded
 from phonocache.integrations.datasets import cached_map
 
 

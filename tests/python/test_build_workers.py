@@ -226,6 +226,32 @@ def test_a_cells_function_works_and_keeps_its_records_once_cuda_is_in_use(corpus
     assert "have another settings.py: settings.WINDOW" in capfd.readouterr().err
 
 
+FAULT = "CUDA error: device-side assert triggered"
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 4}], ids=["rows", "batches"])
+@pytest.mark.parametrize(
+    "raised", [RuntimeError(FAULT), ValueError("no such token")], ids=["at once", "late"]
+)
+def test_a_row_that_ruins_its_workers_gpu_is_rejected_with_the_gpus_error(cache, options, raised):
+    def synchronize():
+        raise RuntimeError(f"{FAULT}\nFor debugging consider passing CUDA_LAUNCH_BLOCKING=1")
+
+    def embed(n):
+        if n == 5 or (isinstance(n, list) and 5 in n):
+            vars(sys.modules["torch"].cuda).update(is_initialized=lambda: True, synchronize=synchronize)
+            raise raised
+        return n
+
+    result = cache.build("d", ROWS, embed, skip_bad=True, **options)
+    assert (result.computed, list(result.rejected)) == (11, ["5"])
+    cause = result.rejected["5"]
+    assert cause.startswith(f"the producer exited, as its GPU has failed (RuntimeError: {FAULT}")
+    assert str(raised) in cause
+    assert "test_build_workers.py:" in cause
+    assert "CUDA_LAUNCH_BLOCKING" not in cause
+
+
 def test_no_worker_is_forked_once_the_rows_have_used_a_gpu(cache, monkeypatch):
     def rows():
         monkeypatch.setattr(starting, "has_touched_gpu", lambda: True)

@@ -64,7 +64,7 @@ status_t python_choose_variant(struct build *build, const json_t *replaced) {
     if (corpus)
         field_add(&config, CORPUS_KEY, json_string(corpus));
     json_t *request =
-        json_pack("{s:s, s:o, s:o, s:O*, s:b}", "name", pc_dataset_name(build->dataset), "config", config,
+        json_pack("{s:s, s:o, s:o, s:O?, s:b}", "name", pc_dataset_name(build->dataset), "config", config,
                   "choose", rows, "replaces", json_object_get(replaced, "config"), "allow_padding",
                   build->options.allow_padding != NULL);
     json_decref(build->choice);

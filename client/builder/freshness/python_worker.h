@@ -1,9 +1,10 @@
 /* The requests for a worker that calls Python code. It follows what its function depends on, so
  * it chooses the variant, and gives each value with its trace.
  *
- * Before it introduces itself it gets the producer's `setup`. A row is [key, source, request...].
- * The request is an object of arguments, and then the path and the digest of each file that the source stands
- * for. A host may give the row's place in a file of its own instead, as an array.
+ * phonocache/_channel.py has a type for each message. Before it introduces itself it gets the producer's
+ * `setup`. A row is [key, source, request...]. The request is an object of arguments, and then the path and
+ * the digest of each file that the source stands for. A host may give the row's place in a file of its own
+ * instead, as an array.
  *
  * - {"bind": [the first row's columns]} gets {"bindings"} with each parameter's column, or {"unfit": why}.
  * - {"choose": [rows as texts], "name", "config", "replaces", "allow_padding"} gets {"config", "function",

@@ -31,7 +31,7 @@ static status_t read_numbers(struct producer *producer, const struct recipe_opti
 static status_t write_setup(struct producer *producer, const struct recipe_options *options) {
     double load_threads = (double)smaller(larger(producer->threads, 4), 8);
     TRY(command_line_number("load-threads", options->load_threads, 1, MAX_JOBS, &load_threads));
-    producer->setup = json_pack("{s:O*, s:b, s:s*, s:b, s:b, s:b, s:I, s:I}", "settings", producer->settings,
+    producer->setup = json_pack("{s:O?, s:b, s:s?, s:b, s:b, s:b, s:I, s:I}", "settings", producer->settings,
                                 "is_hosted", producer->host != NULL, "load", options->load, "allow_random",
                                 options->allow_random != NULL, "has_audio", options->audio != NULL,
                                 "is_batched", producer->batch_size > 0, "threads",

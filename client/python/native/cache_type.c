@@ -1,30 +1,21 @@
 /* _native.Cache, the base of phonocache.Cache. */
 #include "builds.h"
 #include "daemon_view.h"
-#include "from_record.h"
-#include "hooks.h"
-
-PyTypeObject *cache_type;
+#include "values.h"
 
 /* Lets Python's signal handlers run during a wait. An exception stays set for raise_status() to find. */
-static bool interrupted(void *unused) {
-    (void)unused;
+static bool interrupted(void *Py_UNUSED(unused)) {
     PyGILState_STATE gil = PyGILState_Ensure();
     bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
     PyGILState_Release(gil);
     return raised;
 }
 
-static void log_warning(void *unused, const char *message) {
-    (void)unused;
+static void log_warning(void *Py_UNUSED(unused), const char *message) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *pending[3];
-    PyErr_Fetch(&pending[0], &pending[1], &pending[2]);
+    struct raised pending = take_raised();
     Py_XDECREF(PyObject_CallFunction(hooks.log, "s", message));
-    /* Ctrl-C may have been noticed inside the logger, and must not be lost there. */
-    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
-        PyErr_SetInterrupt();
-    PyErr_Restore(pending[0], pending[1], pending[2]);
+    end_quiet_hook(pending);
     PyGILState_Release(gil);
 }
 
@@ -39,8 +30,7 @@ static void free_cache(PyObject *capsule) {
     pc_cache_free(PyCapsule_GetPointer(capsule, NULL));
 }
 
-static PyObject *cache_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
+static PyObject *cache_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     pc_options options = {.size = sizeof options, .interrupted = interrupted, .log = log_warning};
     PyObject *paths[5];
     int direct;
@@ -67,8 +57,7 @@ static void cache_dealloc(CacheObject *self) {
     release_object((PyObject *)self);
 }
 
-static PyObject *cache_share(CacheObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *cache_share(CacheObject *self, PyObject *Py_UNUSED(unused)) {
     CacheObject *twin = (CacheObject *)PyType_GenericAlloc(Py_TYPE((PyObject *)self), 0);
     if (twin) {
         twin->owner = Py_NewRef(self->owner);
@@ -77,11 +66,8 @@ static PyObject *cache_share(CacheObject *self, PyObject *unused) {
     return (PyObject *)twin;
 }
 
-static PyObject *cache_ping(CacheObject *self, PyObject *unused) {
-    (void)unused;
-    pc_status status;
-    WITHOUT_GIL(status = pc_cache_ping(self->cache));
-    return none_or_raise(status);
+static PyObject *cache_ping(CacheObject *self, PyObject *Py_UNUSED(unused)) {
+    return none_or_raise(WITHOUT_GIL(pc_cache_ping(self->cache)));
 }
 
 static pc_status gather_status(pc_cache *cache, bool checks, json_t **status) {
@@ -91,10 +77,9 @@ static pc_status gather_status(pc_cache *cache, bool checks, json_t **status) {
 }
 
 static PyObject *cache_status(CacheObject *self, PyObject *checks) {
-    pc_status status;
     json_auto_t *json = NULL;
-    WITHOUT_GIL(status = gather_status(self->cache, checks == Py_True, &json));
-    return succeeded(status) ? text_of_json(json) : NULL;
+    return succeeded(WITHOUT_GIL(gather_status(self->cache, checks == Py_True, &json))) ? text_of_json(json)
+                                                                                        : NULL;
 }
 
 static PyObject *cache_configure(CacheObject *self, PyObject *arguments) {
@@ -102,13 +87,10 @@ static PyObject *cache_configure(CacheObject *self, PyObject *arguments) {
     const char *value;
     if (!PyArg_ParseTuple(arguments, "sz", &setting, &value))
         return NULL;
-    pc_status status;
-    WITHOUT_GIL(status = pc_cache_configure(self->cache, setting, value));
-    return none_or_raise(status);
+    return none_or_raise(WITHOUT_GIL(pc_cache_configure(self->cache, setting, value)));
 }
 
-static PyObject *cache_paths(CacheObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *cache_paths(CacheObject *self, PyObject *Py_UNUSED(unused)) {
     return Py_BuildValue("yyy", pc_cache_socket(self->cache), pc_cache_directory(self->cache),
                          pc_cache_remote(self->cache));
 }
@@ -119,22 +101,19 @@ static PyObject *cache_file_digest(CacheObject *self, PyObject *path) {
         return NULL;
     const char *text = PyBytes_AsString(bytes);
     pc_source source;
-    pc_status status;
-    WITHOUT_GIL(errno = 0; status = pc_source_of_file(self->cache, text, &source));
+    pc_status status = WITHOUT_GIL((errno = 0, pc_source_of_file(self->cache, text, &source)));
     int cause = errno;
     Py_DECREF(bytes);
     if (status == PC_OK)
-        return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
+        return bytes_of_source(source);
     errno = cause;
     bool unreadable = cause && cause != EINVAL && !PyErr_Occurred();
     return unreadable ? PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path) : raise_status(status);
 }
 
-static PyObject *cache_private_name(CacheObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *cache_private_name(CacheObject *self, PyObject *Py_UNUSED(unused)) {
     char name[PC_PRIVATE_NAME_SIZE];
-    pc_status status;
-    WITHOUT_GIL(status = pc_cache_private_name(self->cache, name));
+    pc_status status = WITHOUT_GIL(pc_cache_private_name(self->cache, name));
     return status == PC_INTERRUPTED ? raise_status(status) : PyUnicode_FromString(name);
 }
 

@@ -12,13 +12,10 @@ typedef struct {
     struct checker *checker;
 } CheckerObject;
 
-extern PyType_Spec checker_spec;
-extern PyTypeObject *checker_type;
-
 /* The value, if the function is unchanged and a direct read finds a record that holds. Otherwise NULL, maybe
  * with an exception set. */
 PyObject *checker_try_hit(CheckerObject *self, DatasetObject *dataset, PyObject *key, PyObject *source,
                           uint64_t row);
 
-/* In dataset_compute.c. */
-PyObject *checker_get_values(PyObject *self, PyObject *arguments);
+/* `plan(keys)` gives a checker, and the arguments for its get(). False with an exception set. */
+bool checker_compute_records(PyObject *plan, const pc_query *queries, size_t count, pc_record **records);

@@ -1,10 +1,14 @@
 /* Shapes, slices and padded batches. */
-#include "arguments.h"
 #include "dataset_methods.h"
-#include "from_record.h"
-#include "hooks.h"
-#include "to_value.h"
+#include "queries.h"
 #include "traces.h"
+#include "values.h"
+
+static void release_selection(pc_selection **selection) {
+    pc_selection_free(*selection);
+}
+
+#define SCOPED_SELECTION RELEASED_BY(release_selection) pc_selection
 
 static bool select_field(DatasetObject *self, const struct query_list *list, PyObject *object,
                          bool shapes_only, pc_selection **selection) {
@@ -12,10 +16,8 @@ static bool select_field(DatasetObject *self, const struct query_list *list, PyO
         return false;
     pc_value room;
     const pc_value *field = field_of(object, &room);
-    pc_status status;
-    WITHOUT_GIL(
-        status = pc_selection_new(self->dataset, list->queries, list->count, field, shapes_only, selection));
-    return succeeded(status);
+    return succeeded(WITHOUT_GIL(
+        pc_selection_new(self->dataset, list->queries, list->count, field, shapes_only, selection)));
 }
 
 static PyObject *shape_of(const pc_value *value) {
@@ -28,19 +30,16 @@ PyObject *dataset_shapes(DatasetObject *self, PyObject *arguments) {
     PyObject *keys, *sources, *field;
     if (!PyArg_ParseTuple(arguments, "OOO", &keys, &sources, &field))
         return NULL;
-    struct query_list list;
-    pc_selection *selection = NULL;
-    PyObject *shapes =
-        query_list_init(&list, self, keys, sources) && select_field(self, &list, field, true, &selection)
-            ? PyList_New((Py_ssize_t)list.count)
-            : NULL;
+    SCOPED_QUERIES list;
+    SCOPED_SELECTION *selection = NULL;
+    if (!query_list_init(&list, self, keys, sources) || !select_field(self, &list, field, true, &selection))
+        return NULL;
+    PyObject *shapes = PyList_New((Py_ssize_t)list.count);
     for (size_t i = 0; shapes && i < list.count; i++) {
         PyObject *shape = shape_of(pc_selection_value(selection, i));
         if (!shape || PyList_SetItem(shapes, (Py_ssize_t)i, shape) != 0)
             Py_CLEAR(shapes);
     }
-    pc_selection_free(selection);
-    query_list_fini(&list);
     return shapes;
 }
 
@@ -65,16 +64,14 @@ PyObject *dataset_get_slice(DatasetObject *self, PyObject *arguments, PyObject *
     pc_status status;
     pc_value room;
     const pc_value *field = field_of(name, &room);
-    WITHOUT_GIL(status = pc_get_field_slice(self->dataset, query, field, start, stop, axis, &record));
+    status = WITHOUT_GIL(pc_get_field_slice(self->dataset, query, field, start, stop, axis, &record));
     return status == PC_OK ? object_from_record(record) : raise_status(status);
 }
 
 static bool element_of(PyObject *number, pc_dtype dtype, uint8_t element[16]) {
-    struct lent_value lent;
-    bool fits = lent_value_init(&lent, number, NULL, pc_text("")) &&
-                succeeded(pc_pad_element(&lent.value, dtype, element));
-    lent_value_fini(&lent);
-    return fits;
+    SCOPED_VALUE lent;
+    return lent_value_init(&lent, number, NULL, pc_text("")) &&
+           succeeded(pc_pad_element(&lent.value, dtype, element));
 }
 
 /* `allocate` gives the result, the array in it to fill, and the padding, or None for zeros. */
@@ -82,26 +79,21 @@ static PyObject *fill_batch(pc_selection *selection, int axis, PyArrayObject *le
     const pc_array *arrays;
     if (!succeeded(pc_selection_measure(selection, axis, PyArray_DATA(lengths), &arrays)))
         return NULL;
-    PyObject *made = PyObject_CallFunction(
+    SCOPED_OBJECT *made = PyObject_CallFunction(
         allocate, "NsiO", PyArray_IntTupleFromIntp(arrays->ndim, (const npy_intp *)arrays->shape),
         pc_dtype_name(arrays->dtype), (int)arrays->flavor, lengths);
-    PyObject *result = NULL;
+    PyObject *result;
     PyArrayObject *batch;
     PyObject *number;
     uint8_t element[16];
-    if (made && PyArg_ParseTuple(made, "OO!O", &result, &PyArray_Type, &batch, &number) &&
-        element_of(number, arrays->dtype, element)) {
-        size_t count = (size_t)PyArray_DIM(lengths, 0);
-        size_t length = (size_t)PyArray_DIM(batch, 1 + (axis + arrays->ndim) % arrays->ndim);
-        pc_status status;
-        WITHOUT_GIL(status = pc_pad(arrays, count, axis, length, number == Py_None ? NULL : element,
-                                    PyArray_DATA(batch)));
-        result = status == PC_OK ? Py_NewRef(result) : raise_status(status);
-    } else {
-        result = NULL;
-    }
-    Py_XDECREF(made);
-    return result;
+    if (!made || !PyArg_ParseTuple(made, "OO!O", &result, &PyArray_Type, &batch, &number) ||
+        !element_of(number, arrays->dtype, element))
+        return NULL;
+    size_t count = (size_t)PyArray_DIM(lengths, 0);
+    size_t length = (size_t)PyArray_DIM(batch, 1 + (axis + arrays->ndim) % arrays->ndim);
+    pc_status status = WITHOUT_GIL(
+        pc_pad(arrays, count, axis, length, number == Py_None ? NULL : element, PyArray_DATA(batch)));
+    return status == PC_OK ? Py_NewRef(result) : raise_status(status);
 }
 
 PyObject *dataset_pad(DatasetObject *self, PyObject *arguments) {
@@ -109,19 +101,12 @@ PyObject *dataset_pad(DatasetObject *self, PyObject *arguments) {
     int axis;
     if (!PyArg_ParseTuple(arguments, "OOOiO", &keys, &sources, &field, &axis, &allocate))
         return NULL;
-    struct query_list list;
-    pc_selection *selection = NULL;
-    PyObject *lengths =
-        query_list_init(&list, self, keys, sources) && select_field(self, &list, field, false, &selection)
-            ? PyArray_SimpleNew(1, &(npy_intp){(npy_intp)list.count}, NPY_INT64)
-            : NULL;
-    PyObject *result = NULL;
-    if (lengths)
-        result = list.count ? fill_batch(selection, axis, (PyArrayObject *)lengths, allocate)
-                            : raise_message(PC_BAD_ARGUMENT,
-                                            PyUnicode_FromString("get_padded needs at least one key"));
-    Py_XDECREF(lengths);
-    pc_selection_free(selection);
-    query_list_fini(&list);
-    return result;
+    SCOPED_QUERIES list;
+    SCOPED_SELECTION *selection = NULL;
+    if (!query_list_init(&list, self, keys, sources) || !select_field(self, &list, field, false, &selection))
+        return NULL;
+    if (!list.count)
+        return raise_message(PC_BAD_ARGUMENT, PyUnicode_FromString("get_padded needs at least one key"));
+    SCOPED_OBJECT *lengths = PyArray_SimpleNew(1, &(npy_intp){(npy_intp)list.count}, NPY_INT64);
+    return lengths ? fill_batch(selection, axis, (PyArrayObject *)lengths, allocate) : NULL;
 }

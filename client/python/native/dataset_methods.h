@@ -11,6 +11,8 @@ PyObject *dataset_subscript(DatasetObject *self, PyObject *key);
 int dataset_contains(DatasetObject *self, PyObject *key);
 Py_ssize_t dataset_length(DatasetObject *self);
 fast_method dataset_get, dataset_get_many;
+PyObject *dataset_missing(DatasetObject *self, PyObject *arguments);
+PyObject *dataset_iterate(DatasetObject *self);
 
 /* dataset_write.c */
 int dataset_assign(DatasetObject *self, PyObject *key, PyObject *value);
@@ -21,15 +23,7 @@ PyObject *dataset_clear(DatasetObject *self, PyObject *unused);
 /* dataset_on_demand.c */
 fast_method dataset_get_or_compute, dataset_get_or_compute_many;
 
-/* dataset_compute.c */
-/* `plan(keys)` gives a checker, and the arguments for its get(). False with an exception set. */
-bool dataset_compute_records(PyObject *plan, const pc_query *queries, size_t count, pc_record **records);
-
 /* dataset_batch.c */
-PyObject *dataset_missing(DatasetObject *self, PyObject *arguments);
 PyObject *dataset_shapes(DatasetObject *self, PyObject *arguments);
 PyObject *dataset_get_slice(DatasetObject *self, PyObject *arguments, PyObject *keywords);
 PyObject *dataset_pad(DatasetObject *self, PyObject *arguments);
-
-/* keys_type.c */
-PyObject *dataset_iterate(DatasetObject *self);

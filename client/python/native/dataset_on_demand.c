@@ -1,12 +1,10 @@
 /* get_or_compute and get_or_compute_many. A hit for code that the handle has been given before stays here.
  * All else goes to _follow/on_demand.py. */
-#include "arguments.h"
-#include "build_calls.h"
 #include "checker_type.h"
 #include "dataset_methods.h"
-#include "from_record.h"
-#include "hooks.h"
 #include "probes.h"
+#include "queries.h"
+#include "values.h"
 
 /* As marks() in _follow/computes.py gives one. */
 static bool has_mark(PyObject *object, PyObject *mark, Py_ssize_t at) {
@@ -57,15 +55,12 @@ PyObject *dataset_get_or_compute(DatasetObject *self, PyObject *const *arguments
 
 /* NULL, maybe with an exception set, unless all are hits. */
 static PyObject *try_hits(CheckerObject *checker, DatasetObject *self, PyObject *keys, PyObject *sources) {
-    struct query_list list;
-    bool holds = query_list_init(&list, self, keys, sources);
-    if (holds)
-        WITHOUT_GIL(holds = checker_read(checker->checker, self->dataset,
-                                         &(struct checked_queries){list.queries, .count = list.count},
-                                         list.records));
-    PyObject *values = holds ? list_from_records(list.records, list.count) : NULL;
-    query_list_fini(&list);
-    return values;
+    SCOPED_QUERIES list;
+    if (!query_list_init(&list, self, keys, sources))
+        return NULL;
+    struct checked_queries call = {list.queries, .count = list.count};
+    bool holds = WITHOUT_GIL(checker_read(checker->checker, self->dataset, &call, list.records));
+    return holds ? list_from_records(list.records, list.count) : NULL;
 }
 
 static bool can_be_read_twice(PyObject *items) {

@@ -1,12 +1,7 @@
 /* _native.Dataset, the base of phonocache.Dataset. */
-#include "build_calls.h"
 #include "dataset_methods.h"
 #include "following.h"
-#include "from_record.h"
-#include "hooks.h"
-#include "tolerances.h"
-
-PyTypeObject *dataset_type;
+#include "values.h"
 
 static DatasetObject *allocate(PyTypeObject *type, PyObject *cache) {
     DatasetObject *self = (DatasetObject *)PyType_GenericAlloc(type, 0);
@@ -17,8 +12,7 @@ static DatasetObject *allocate(PyTypeObject *type, PyObject *cache) {
     return self;
 }
 
-static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
+static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     pc_dataset_options options = {.size = sizeof options};
     CacheObject *cache;
     const char *name;
@@ -40,12 +34,11 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     options.unchecked = !flags[5];
     options.read_only = flags[3];
     options.tolerance = json_number_value(tolerance);
-    char *fields = NULL;
+    SCOPED_TEXT *fields = NULL;
     if (json_is_object(tolerance) && !(options.field_tolerances = fields = json_dumps(tolerance, 0)))
         return PyErr_NoMemory();
     DatasetObject *self = allocate(type, (PyObject *)cache);
     pc_status status = self ? pc_dataset_new(cache->cache, name, &options, &self->dataset) : PC_OK;
-    free(fields);
     if (status == PC_OK)
         return (PyObject *)self;
     Py_DECREF(self);
@@ -71,32 +64,26 @@ static void dataset_dealloc(DatasetObject *self) {
     release_object((PyObject *)self);
 }
 
-static PyObject *dataset_attach(DatasetObject *self, PyObject *unused) {
-    (void)unused;
-    pc_status status;
-    WITHOUT_GIL(status = pc_dataset_attach(self->dataset));
-    return none_or_raise(status);
+static PyObject *dataset_attach(DatasetObject *self, PyObject *Py_UNUSED(unused)) {
+    return none_or_raise(WITHOUT_GIL(pc_dataset_attach(self->dataset)));
 }
 
-static PyObject *dataset_identity(DatasetObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *dataset_identity(DatasetObject *self, PyObject *Py_UNUSED(unused)) {
     const pc_dataset *dataset = self->dataset;
     return Py_BuildValue("szzOK", pc_dataset_name(dataset), pc_dataset_fingerprint(dataset),
                          pc_dataset_config(dataset), pc_dataset_read_only(dataset) ? Py_True : Py_False,
                          (unsigned long long)pc_dataset_draft(dataset));
 }
 
-static PyObject *dataset_expected(DatasetObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *dataset_expected(DatasetObject *self, PyObject *Py_UNUSED(unused)) {
     return Py_NewRef(self->expected);
 }
 
-static PyObject *dataset_evidence(DatasetObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *dataset_evidence(DatasetObject *self, PyObject *Py_UNUSED(unused)) {
     json_auto_t *evidence = NULL;
-    pc_status status;
-    WITHOUT_GIL(status = evidence_read(self->dataset, &evidence));
-    return succeeded(status) ? text_of_json(evidence ? evidence : json_null()) : NULL;
+    return succeeded(WITHOUT_GIL(evidence_read(self->dataset, &evidence)))
+               ? text_of_json(evidence ? evidence : json_null())
+               : NULL;
 }
 
 static PyObject *dataset_amend(DatasetObject *self, PyObject *text) {
@@ -104,24 +91,19 @@ static PyObject *dataset_amend(DatasetObject *self, PyObject *text) {
     if (!data)
         return NULL;
     json_auto_t *fields = json_loads(data, 0, NULL);
-    pc_status status;
-    WITHOUT_GIL(status = evidence_amend(self->dataset, fields));
-    return none_or_raise(status);
+    return none_or_raise(WITHOUT_GIL(evidence_amend(self->dataset, fields)));
 }
 
-static PyObject *dataset_tolerance(DatasetObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *dataset_tolerance(DatasetObject *self, PyObject *Py_UNUSED(unused)) {
     return tolerance_to_object(tolerance_of(self->dataset));
 }
 
-static PyObject *dataset_begin_rebuild(DatasetObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *dataset_begin_rebuild(DatasetObject *self, PyObject *Py_UNUSED(unused)) {
     dataset_turn_to_own(self);
     DatasetObject *draft = allocate(Py_TYPE((PyObject *)self), self->cache);
     if (!draft)
         return NULL;
-    pc_status status;
-    WITHOUT_GIL(status = pc_rebuild_begin(self->dataset, NULL, &draft->dataset));
+    pc_status status = WITHOUT_GIL(pc_rebuild_begin(self->dataset, NULL, &draft->dataset));
     if (status == PC_OK)
         return (PyObject *)draft;
     Py_DECREF(draft);
@@ -129,10 +111,8 @@ static PyObject *dataset_begin_rebuild(DatasetObject *self, PyObject *unused) {
 }
 
 static PyObject *dataset_end_rebuild(DatasetObject *self, PyObject *commit) {
-    pc_status status;
-    WITHOUT_GIL(status = commit == Py_True ? pc_rebuild_commit(self->dataset, NULL)
-                                           : pc_rebuild_discard(self->dataset));
-    return none_or_raise(status);
+    return none_or_raise(WITHOUT_GIL(commit == Py_True ? pc_rebuild_commit(self->dataset, NULL)
+                                                       : pc_rebuild_discard(self->dataset)));
 }
 
 #define FAST (METH_FASTCALL | METH_KEYWORDS)

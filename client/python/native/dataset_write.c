@@ -1,11 +1,9 @@
-#include "arguments.h"
-#include "build_calls.h"
 #include "dataset_methods.h"
 #include "following.h"
-#include "hooks.h"
+#include "queries.h"
 #include "sharing.h"
 #include "text.h"
-#include "to_value.h"
+#include "values.h"
 
 static bool add_record(DatasetObject *self, pc_batch *batch, PyObject *key, PyObject *value,
                        PyObject *source) {
@@ -13,23 +11,13 @@ static bool add_record(DatasetObject *self, pc_batch *batch, PyObject *key, PyOb
     pc_query query;
     if (!make_query(self, key, source, &digest, &query, NULL))
         return false;
-    struct lent_value lent;
-    bool added = lent_value_init(&lent, value, self->dataset, query.key) &&
-                 succeeded(pc_batch_add(batch, query, &lent.value));
-    lent_value_fini(&lent);
-    return added;
+    SCOPED_VALUE lent;
+    return lent_value_init(&lent, value, self->dataset, query.key) &&
+           succeeded(pc_batch_add(batch, query, &lent.value));
 }
 
 static bool commit(pc_batch *batch) {
-    pc_status status;
-    WITHOUT_GIL(status = pc_batch_commit(batch));
-    return succeeded(status);
-}
-
-static bool send_on(pc_batch *batch) {
-    pc_status status;
-    WITHOUT_GIL(status = batch_send(batch));
-    return succeeded(status);
+    return succeeded(WITHOUT_GIL(pc_batch_commit(batch)));
 }
 
 static bool put_one(DatasetObject *self, PyObject *key, PyObject *value, PyObject *source) {
@@ -47,11 +35,10 @@ static bool delete_one(DatasetObject *self, PyObject *key) {
     if (!make_query(self, key, Py_None, NULL, &query, NULL))
         return false;
     bool found;
-    pc_status status;
-    WITHOUT_GIL(status = pc_delete(self->dataset, &query.key, 1, &found));
+    pc_status status = WITHOUT_GIL(pc_delete(self->dataset, &query.key, 1, &found));
     if (status != PC_OK || found)
         return succeeded(status);
-    WITHOUT_GIL(status = sharing_get(self->dataset, query, NULL, NULL));
+    status = WITHOUT_GIL(sharing_get(self->dataset, query, NULL, NULL));
     raise_message(PC_MISS,
                   PyUnicode_FromFormat("dataset %s, key %s: %s", QUOTE_TEXT(pc_dataset_name(self->dataset)),
                                        QUOTE(slice_of(query.key.data, query.key.size)),
@@ -75,14 +62,6 @@ PyObject *dataset_put(DatasetObject *self, PyObject *const *arguments, Py_ssize_
     Py_RETURN_NONE;
 }
 
-/* Whatever ended the stream early, the records before it are not lost. */
-static void commit_despite_error(pc_batch *batch) {
-    PyObject *error[3];
-    PyErr_Fetch(&error[0], &error[1], &error[2]);
-    commit(batch);
-    PyErr_Restore(error[0], error[1], error[2]);
-}
-
 static bool stream(DatasetObject *self, pc_batch *batch, PyObject *triples) {
     for (PyObject *triple; (triple = PyIter_Next(triples));) {
         PyObject *parts[3];
@@ -91,29 +70,28 @@ static bool stream(DatasetObject *self, pc_batch *batch, PyObject *triples) {
         Py_DECREF(triple);
         if (!added)
             break;
-        if (pc_batch_full(batch) && !send_on(batch))
+        if (pc_batch_full(batch) && !succeeded(WITHOUT_GIL(batch_send(batch))))
             return false;
     }
     if (!PyErr_Occurred())
         return commit(batch);
-    commit_despite_error(batch);
+    /* Whatever ended the stream early, the records before it are not lost. */
+    struct raised error = take_raised();
+    commit(batch);
+    restore_raised(error);
     return false;
 }
 
 PyObject *dataset_put_all(DatasetObject *self, PyObject *triples) {
     dataset_turn_to_own(self);
     pc_batch *batch = NULL;
-    PyObject *iterator = PyObject_GetIter(triples);
+    SCOPED_OBJECT *iterator = PyObject_GetIter(triples);
     bool stored = iterator && succeeded(pc_batch_new(self->dataset, &batch)) && stream(self, batch, iterator);
     pc_batch_free(batch);
-    Py_XDECREF(iterator);
     return stored ? Py_NewRef(Py_None) : NULL;
 }
 
-PyObject *dataset_clear(DatasetObject *self, PyObject *unused) {
-    (void)unused;
+PyObject *dataset_clear(DatasetObject *self, PyObject *Py_UNUSED(unused)) {
     dataset_turn_to_own(self);
-    pc_status status;
-    WITHOUT_GIL(status = pc_dataset_flush(self->dataset));
-    return none_or_raise(status);
+    return none_or_raise(WITHOUT_GIL(pc_dataset_flush(self->dataset)));
 }

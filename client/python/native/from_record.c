@@ -1,32 +1,30 @@
-#include "from_record.h"
-
-#include "dtypes.h"
-#include "hooks.h"
+#include "values.h"
 
 /* From this size on an array keeps the record's memory instead of copying it. */
-enum { ADOPT_SIZE = 16384 };
+enum { SHARED_SIZE = 16384 };
 
-struct origin {
+struct conversion {
     pc_record *record;
-    PyObject *owner; /* a capsule that frees the record, once an array has adopted it */
+    PyObject *owner; /* a capsule that frees the record, once an array shares its memory */
 };
 
-static void free_adopted(PyObject *capsule) {
+static void free_record(PyObject *capsule) {
     pc_record_free(PyCapsule_GetPointer(capsule, NULL));
 }
 
-static PyObject *plain_array(struct origin *origin, const pc_array *array) {
+static PyObject *plain_array(struct conversion *conversion, const pc_array *array) {
     size_t size = pc_array_count(array) * pc_dtype_size(array->dtype);
-    bool adopt = size >= ADOPT_SIZE;
-    if (adopt && !origin->owner && !(origin->owner = PyCapsule_New(origin->record, NULL, free_adopted)))
+    bool is_shared = size >= SHARED_SIZE;
+    if (is_shared && !conversion->owner &&
+        !(conversion->owner = PyCapsule_New(conversion->record, NULL, free_record)))
         return NULL;
     PyObject *result =
         PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(numpy_type_of(array->dtype)), array->ndim,
-                             (const npy_intp *)array->shape, NULL, adopt ? (void *)array->data : NULL,
-                             adopt ? NPY_ARRAY_CARRAY : 0, NULL);
-    if (result && !adopt)
+                             (const npy_intp *)array->shape, NULL, is_shared ? (void *)array->data : NULL,
+                             is_shared ? NPY_ARRAY_CARRAY : 0, NULL);
+    if (result && !is_shared)
         memcpy(PyArray_DATA((PyArrayObject *)result), array->data, size);
-    else if (result && PyArray_SetBaseObject((PyArrayObject *)result, Py_NewRef(origin->owner)) != 0)
+    else if (result && PyArray_SetBaseObject((PyArrayObject *)result, Py_NewRef(conversion->owner)) != 0)
         Py_CLEAR(result);
     return result;
 }
@@ -39,35 +37,34 @@ static PyObject *restore_flavor(PyObject *plain, const pc_array *array) {
                                  is_bfloat16 ? Py_True : Py_False);
 }
 
-static PyObject *convert(struct origin *origin, const pc_value *value);
+static PyObject *convert(struct conversion *conversion, const pc_value *value);
 
-static PyObject *convert_dict(struct origin *origin, const pc_value *items, size_t count) {
+static PyObject *convert_dict(struct conversion *conversion, const pc_value *items, size_t count) {
     PyObject *dict = PyDict_New();
     for (size_t i = 0; dict && i < count; i += 2) {
-        PyObject *key = convert(origin, &items[i]);
-        PyObject *item = key ? convert(origin, &items[i + 1]) : NULL;
+        SCOPED_OBJECT *key = convert(conversion, &items[i]);
+        SCOPED_OBJECT *item = key ? convert(conversion, &items[i + 1]) : NULL;
         if (!item || PyDict_SetItem(dict, key, item) != 0)
             Py_CLEAR(dict);
-        Py_XDECREF(key);
-        Py_XDECREF(item);
     }
     return dict;
 }
 
-static PyObject *convert_sequence(struct origin *origin, const pc_value *items, size_t count, bool is_list) {
+static PyObject *convert_sequence(struct conversion *conversion, const pc_value *items, size_t count,
+                                  bool is_list) {
     PyObject *sequence = (is_list ? PyList_New : PyTuple_New)((Py_ssize_t)count);
     for (size_t i = 0; sequence && i < count; i++) {
-        PyObject *item = convert(origin, &items[i]);
+        PyObject *item = convert(conversion, &items[i]);
         if (!item || (is_list ? PyList_SetItem : PyTuple_SetItem)(sequence, (Py_ssize_t)i, item) != 0)
             Py_CLEAR(sequence);
     }
     return sequence;
 }
 
-static PyObject *convert(struct origin *origin, const pc_value *value) {
+static PyObject *convert(struct conversion *conversion, const pc_value *value) {
     switch (value->kind) {
     case PC_ARRAY:
-        return restore_flavor(plain_array(origin, &value->as.array), &value->as.array);
+        return restore_flavor(plain_array(conversion, &value->as.array), &value->as.array);
     case PC_NULL:
         Py_RETURN_NONE;
     case PC_BOOL:
@@ -86,18 +83,18 @@ static PyObject *convert(struct origin *origin, const pc_value *value) {
     case PC_BYTES:
         return PyBytes_FromStringAndSize(value->as.bytes.data, (Py_ssize_t)value->as.bytes.size);
     case PC_DICT:
-        return convert_dict(origin, value->as.children.items, value->as.children.count);
+        return convert_dict(conversion, value->as.children.items, value->as.children.count);
     default:
-        return convert_sequence(origin, value->as.children.items, value->as.children.count,
+        return convert_sequence(conversion, value->as.children.items, value->as.children.count,
                                 value->kind == PC_LIST);
     }
 }
 
 PyObject *object_from_record(pc_record *record) {
-    struct origin origin = {.record = record};
-    PyObject *object = convert(&origin, pc_record_value(record));
-    if (origin.owner)
-        Py_DECREF(origin.owner);
+    struct conversion conversion = {.record = record};
+    PyObject *object = convert(&conversion, pc_record_value(record));
+    if (conversion.owner)
+        Py_DECREF(conversion.owner);
     else
         pc_record_free(record);
     return object;
@@ -115,8 +112,21 @@ PyObject *list_from_records(pc_record **records, size_t count) {
 }
 
 PyObject *text_of_json(const json_t *json) {
-    char *dumped = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
-    PyObject *text = dumped ? PyUnicode_FromString(dumped) : PyErr_NoMemory();
-    free(dumped);
-    return text;
+    SCOPED_TEXT *dumped = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    return dumped ? PyUnicode_FromString(dumped) : PyErr_NoMemory();
+}
+
+PyObject *tolerance_to_object(const json_t *tolerance) {
+    if (!json_is_object(tolerance))
+        return PyFloat_FromDouble(json_number_value(tolerance));
+    PyObject *fields = PyDict_New();
+    const char *name;
+    json_t *number;
+    json_object_foreach ((json_t *)tolerance, name, number) {
+        PyObject *real = fields ? PyFloat_FromDouble(json_number_value(number)) : NULL;
+        if (!real || PyDict_SetItemString(fields, name, real) != 0)
+            Py_CLEAR(fields);
+        Py_XDECREF(real);
+    }
+    return fields;
 }

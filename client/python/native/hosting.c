@@ -1,23 +1,25 @@
-/* Each of the builder's callbacks is a method of phonocache._building.host.Host. */
-#include "hosting.h"
+/* Each of the builder's callbacks is a method of `Host` in _native.pyi. */
+#include "values.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <sys/prctl.h>
 
 #include "builder.h"
 #include "builds.h"
 #include "clock.h"
-#include "from_record.h"
-#include "hooks.h"
 #include "json_fields.h"
 #include "round_type.h"
+#include "row_call.h"
+#include "scratch_file.h"
 
 enum { QUIET_MS = 50 };
 
 struct hosting {
     PyObject *host;
     /* What a callback raised. It waits here, so that finished rows can still be stored. */
-    PyObject *error[3];
+    struct raised error;
     uint64_t advanced_ms, asked_ms;
     bool has_read_ahead;
 };
@@ -25,23 +27,36 @@ struct hosting {
 /* Ends a callback's time with the GIL, and releases its result. */
 static status_t leave(struct hosting *hosting, PyGILState_STATE gil, PyObject *result) {
     Py_XDECREF(result);
-    if (PyErr_Occurred() && !hosting->error[0])
-        PyErr_Fetch(&hosting->error[0], &hosting->error[1], &hosting->error[2]);
+    if (PyErr_Occurred() && !hosting->error.type)
+        hosting->error = take_raised();
     PyErr_Clear();
     PyGILState_Release(gil);
-    return hosting->error[0] ? fail(ST_INTERRUPTED, "interrupted") : ST_OK;
+    return hosting->error.type ? fail(ST_INTERRUPTED, "interrupted") : ST_OK;
 }
 
-static PyObject *text_of(struct slice text) {
-    return PyUnicode_DecodeUTF8((const char *)text.data, (Py_ssize_t)text.size, "replace");
-}
-
-static void say(void *context, const char *line) {
-    struct hosting *hosting = context;
+/* Calls a method that gives nothing. `format` makes the tuple of its arguments, as for Py_BuildValue(). */
+static void notify(struct hosting *hosting, const char *name, const char *format, ...) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil,
-          PyErr_Occurred() ? NULL
-                           : PyObject_CallMethod(hosting->host, "say", "N", text_of(slice_of_text(line))));
+    va_list given;
+    va_start(given, format);
+    PyObject *arguments = PyErr_Occurred() ? NULL : Py_VaBuildValue(format, given);
+    va_end(given);
+    /* A lone tuple stands for all the arguments. */
+    leave(hosting, gil, arguments ? PyObject_CallMethod(hosting->host, name, "N", arguments) : NULL);
+}
+
+/* These serve "O&" in such a format, since no object can be made before the GIL is taken. */
+static PyObject *from_slice(const struct slice *text) {
+    return PyUnicode_DecodeUTF8((const char *)text->data, (Py_ssize_t)text->size, "replace");
+}
+
+static PyObject *from_text(const char *text) {
+    struct slice slice = slice_of_text(text);
+    return from_slice(&slice);
+}
+
+static void say(void *hosting, const char *line) {
+    notify(hosting, "say", "(O&)", from_text, line);
 }
 
 /* Other threads may hold the GIL for milliseconds, so it is not taken for every row. */
@@ -54,31 +69,25 @@ static bool is_due(uint64_t *last_ms) {
 
 static bool is_interrupted(void *context) {
     struct hosting *hosting = context;
-    if (!hosting->error[0] && is_due(&hosting->asked_ms)) {
+    if (!hosting->error.type && is_due(&hosting->asked_ms)) {
         PyGILState_STATE gil = PyGILState_Ensure();
         if (!PyErr_Occurred())
             PyErr_CheckSignals();
         leave(hosting, gil, NULL);
     }
-    return hosting->error[0] != NULL;
+    return hosting->error.type != NULL;
 }
 
-static void ignore_progress(void *context, struct progress *progress) {
-    (void)context, (void)progress;
+static void ignore_progress(void *Py_UNUSED(context), struct progress *Py_UNUSED(progress)) {
 }
 
-static void ignore_stage(void *context, enum stage stage) {
-    (void)context, (void)stage;
+static void ignore_stage(void *Py_UNUSED(context), enum stage Py_UNUSED(stage)) {
 }
 
 static void advance(void *context, size_t settled, size_t computed, size_t total) {
     struct hosting *hosting = context;
-    if (!is_due(&hosting->advanced_ms))
-        return;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil,
-          PyObject_CallMethod(hosting->host, "advance", "nnn", (Py_ssize_t)settled, (Py_ssize_t)computed,
-                              (Py_ssize_t)total));
+    if (is_due(&hosting->advanced_ms))
+        notify(hosting, "advance", "(nnn)", (Py_ssize_t)settled, (Py_ssize_t)computed, (Py_ssize_t)total);
 }
 
 static status_t start_worker(void *context, size_t threads, struct worker *worker) {
@@ -95,14 +104,13 @@ static status_t start_worker(void *context, size_t threads, struct worker *worke
 
 static status_t read_round(void *context, struct round *round) {
     struct hosting *hosting = context;
-    char *hello = json_dumps(round->hello, JSON_COMPACT);
+    SCOPED_TEXT *hello = json_dumps(round->hello, JSON_COMPACT);
     if (!hello)
         return fail_memory();
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *result =
         PyObject_CallMethod(hosting->host, "read_round", "sKK", hello, (unsigned long long)round->shard_index,
                             (unsigned long long)round->shard_count);
-    free(hello);
     PyObject *rows;
     int is_last = 0;
     status_t status = ST_OK;
@@ -115,7 +123,7 @@ static status_t read_round(void *context, struct round *round) {
 
 static bool read_ahead(void *context) {
     struct hosting *hosting = context;
-    if (hosting->has_read_ahead || hosting->error[0])
+    if (hosting->has_read_ahead || hosting->error.type)
         return false;
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *result = PyObject_CallMethod(hosting->host, "read_ahead", NULL);
@@ -124,12 +132,8 @@ static bool read_ahead(void *context) {
     return true;
 }
 
-static void reject(void *context, size_t row, struct slice key, const char *cause, const char *raised) {
-    struct hosting *hosting = context;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil,
-          PyObject_CallMethod(hosting->host, "reject", "nNNs", (Py_ssize_t)row, text_of(key),
-                              text_of(slice_of_text(cause)), raised));
+static void reject(void *hosting, size_t row, struct slice key, const char *cause, const char *raised) {
+    notify(hosting, "reject", "(nO&O&s)", (Py_ssize_t)row, from_slice, &key, from_text, cause, raised);
 }
 
 static PyObject *reasons_of(const size_t *counts) {
@@ -138,55 +142,54 @@ static PyObject *reasons_of(const size_t *counts) {
     return Py_BuildValue("{" REASONS(FORMAT_OF) "}" REASONS(PAIR_OF));
 }
 
-static void summarize(void *context, const struct build_summary *summary) {
-    struct hosting *hosting = context;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil,
-          PyObject_CallMethod(hosting->host, "summarize", "nsnnnnNzNN", (Py_ssize_t)summary->rows,
-                              pc_dataset_config(summary->dataset), (Py_ssize_t)summary->stored,
-                              (Py_ssize_t)summary->unchanged, (Py_ssize_t)summary->repeated,
-                              (Py_ssize_t)summary->pruned, reasons_of(summary->reasons), summary->tag,
-                              summary->head ? text_of_json(summary->head) : Py_NewRef(Py_None),
-                              PyBytes_FromStringAndSize((const char *)summary->handed.data,
-                                                        (Py_ssize_t)summary->handed.size)));
+static PyObject *from_summary(const struct build_summary *summary) {
+    return Py_BuildValue("snnnnNzNN", pc_dataset_config(summary->dataset), (Py_ssize_t)summary->stored,
+                         (Py_ssize_t)summary->unchanged, (Py_ssize_t)summary->repeated,
+                         (Py_ssize_t)summary->pruned, reasons_of(summary->reasons), summary->tag,
+                         summary->head ? text_of_json(summary->head) : Py_NewRef(Py_None),
+                         bytes_of(summary->handed));
 }
 
-static void note_difference(void *context, struct slice key, const char *how) {
-    struct hosting *hosting = context;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil,
-          PyObject_CallMethod(hosting->host, "note_difference", "NN", text_of(key),
-                              text_of(slice_of_text(how))));
+static void summarize(void *hosting, const struct build_summary *summary) {
+    notify(hosting, "summarize", "(nO&)", (Py_ssize_t)summary->rows, from_summary, summary);
 }
 
-static void answer(void *context, size_t recomputed) {
-    struct hosting *hosting = context;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    leave(hosting, gil, PyObject_CallMethod(hosting->host, "answer", "n", (Py_ssize_t)recomputed));
+static void note_difference(void *hosting, struct slice key, const char *how) {
+    notify(hosting, "note_difference", "(O&O&)", from_slice, &key, from_text, how);
 }
 
-/* The dict has bytes for each option that is given. */
-static const char *option_in(PyObject *options, const char *name) {
-    PyObject *value = PyDict_GetItemString(options, name);
-    return value ? PyBytes_AsString(value) : NULL;
+static void answer(void *hosting, size_t recomputed) {
+    notify(hosting, "answer", "(n)", (Py_ssize_t)recomputed);
 }
 
-static struct row_origin origin_in(PyObject *options) {
+/* A value as it would be typed after an option of the command: "" for True, and NULL for None or False, or
+ * with an exception set. It lasts as long as the list `kept`. */
+static const char *as_typed(PyObject *value, PyObject *kept) {
+    if (!value || value == Py_None || value == Py_False || PyErr_Occurred())
+        return NULL;
+    if (value == Py_True)
+        return "";
+    bool is_path = PyBytes_Check(value) || PyObject_HasAttrString(value, "__fspath__");
+    SCOPED_OBJECT *text = is_path ? Py_NewRef(value) : PyObject_Str(value);
+    SCOPED_OBJECT *bytes = NULL;
+    bool is_kept = text && PyUnicode_FSConverter(text, (void *)&bytes) && PyList_Append(kept, bytes) == 0;
+    return is_kept ? PyBytes_AsString(bytes) : NULL;
+}
+
+#define OPTION(name) as_typed(PyDict_GetItemString(options, name), kept)
+
+static struct row_origin origin_in(PyObject *options, PyObject *kept) {
+    struct row_origin origin = {OPTION("manifest"), OPTION("site"), OPTION("command"), OPTION("program"),
+                                .definitions = OPTION("definitions")};
     PyObject *dataset = PyDict_GetItemString(options, "rows_from");
-    return (struct row_origin){option_in(options, "manifest"),
-                               option_in(options, "site"),
-                               option_in(options, "command"),
-                               option_in(options, "program"),
-                               dataset ? slice_of(PyBytes_AsString(dataset), (size_t)PyBytes_Size(dataset))
-                                       : NO_SLICE,
-                               dataset ? strtoull(option_in(options, "rows_digest"), NULL, 10) : 0,
-                               option_in(options, "definitions")};
+    if (dataset && !PyErr_Occurred())
+        PyArg_ParseTuple(dataset, "y#k", INTO(origin.dataset), &origin.dataset_digest);
+    return origin;
 }
 
-#define OPTION_IN_DICT(field, ...) .field = option_in(options, #field),
+#define OPTION_IN_DICT(field, ...) .field = OPTION(#field),
 
-PyObject *build_run(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *build(PyObject *Py_UNUSED(module), PyObject *arguments) {
     struct hosting hosting = {0};
     CacheObject *cache;
     const char *name;
@@ -194,13 +197,15 @@ PyObject *build_run(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O!sO!O!O", cache_type, &cache, &name, &PyDict_Type, &options,
                           &PyTuple_Type, &paths, &hosting.host))
         return NULL;
-    const char **depends = (const char **)PyMem_Calloc((size_t)PyTuple_Size(paths) + 1, sizeof *depends);
+    SCOPED_OBJECT *kept = PyList_New(0);
+    const char **depends =
+        kept ? (const char **)PyMem_Calloc((size_t)PyTuple_Size(paths) + 1, sizeof *depends) : NULL;
     if (!depends)
         return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < PyTuple_Size(paths); i++)
-        depends[i] = PyBytes_AsString(PyTuple_GetItem(paths, i));
+        depends[i] = as_typed(PyTuple_GetItem(paths, i), kept);
     struct reporter reporter = {say, ignore_progress, ignore_stage, is_interrupted, &hosting};
-    const char *question = option_in(options, "question");
+    const char *question = OPTION("question");
     json_auto_t *asked = question ? json_loads(question, JSON_ALLOW_NUL, NULL) : NULL;
     struct recompute_request recompute = {
         field_number(asked, "rows"), note_difference, &hosting, &reporter, asked, answer};
@@ -208,16 +213,16 @@ PyObject *build_run(PyObject *module, PyObject *arguments) {
         .name = name,
         .options = {RECIPE_OPTIONS(OPTION_IN_DICT) RUN_OPTIONS(OPTION_IN_DICT) VALUE_OPTIONS(OPTION_IN_DICT)},
         .depends = depends,
-        .shard = option_in(options, "shard"),
-        .output = option_in(options, "output"),
-        .prune = option_in(options, "prune") != NULL,
-        .expects_others = option_in(options, "is_whole") == NULL,
-        .check_only = option_in(options, "check") != NULL,
+        .shard = OPTION("shard"),
+        .output = OPTION("output"),
+        .prune = OPTION("prune") != NULL,
+        .expects_others = OPTION("is_whole") == NULL,
+        .check_only = OPTION("check") != NULL,
         .host = &(struct build_host){start_worker, read_round, read_ahead, reject, advance, &hosting},
-        .tag = option_in(options, "tag"),
-        .dry_run = asked || option_in(options, "dry_run"),
-        .is_task = option_in(options, "is_task") != NULL,
-        .origin = origin_in(options),
+        .tag = OPTION("tag"),
+        .dry_run = asked || OPTION("dry_run"),
+        .is_task = OPTION("is_task") != NULL,
+        .origin = origin_in(options, kept),
         .recompute = asked ? &recompute : NULL,
         .reporter = &reporter,
         .summary = summarize,
@@ -225,11 +230,11 @@ PyObject *build_run(PyObject *module, PyObject *arguments) {
     };
     status_t status = ST_BAD_ARGUMENT;
     if (!PyErr_Occurred())
-        WITHOUT_GIL(status = builder_update(cache->cache, &request));
+        status = WITHOUT_GIL(builder_update(cache->cache, &request));
     PyMem_Free((void *)depends);
-    if (!hosting.error[0])
+    if (!hosting.error.type)
         return none_or_raise(status);
-    PyErr_Restore(hosting.error[0], hosting.error[1], hosting.error[2]);
+    restore_raised(hosting.error);
     return NULL;
 }
 
@@ -249,8 +254,7 @@ static bool join_tasks(PyObject *handed, struct slice *inputs, struct buffer *ro
     return succeeded(buffer_status(rows));
 }
 
-PyObject *build_end_tasks(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *end_tasks(PyObject *Py_UNUSED(module), PyObject *arguments) {
     DatasetObject *self;
     const char *tag, *text;
     PyObject *handed;
@@ -259,29 +263,57 @@ PyObject *build_end_tasks(PyObject *module, PyObject *arguments) {
                           &bad))
         return NULL;
     json_auto_t *head = json_loads(text, 0, NULL);
-    struct buffer rows = {0};
+    SCOPED_BUFFER rows = {0};
     struct slice inputs = NO_SLICE;
-    pc_status status = PC_BAD_ARGUMENT;
-    if (join_tasks(handed, &inputs, &rows))
-        WITHOUT_GIL(status =
-                        builder_end_tasks(((CacheObject *)self->cache)->cache, self->dataset, tag, head,
-                                          &(struct task_rows){inputs, buffer_slice(&rows), (size_t)bad}));
-    buffer_fini(&rows);
+    if (!join_tasks(handed, &inputs, &rows))
+        return NULL;
+    struct task_rows tasks = {inputs, buffer_slice(&rows), (size_t)bad};
+    pc_status status =
+        WITHOUT_GIL(builder_end_tasks(((CacheObject *)self->cache)->cache, self->dataset, tag, head, &tasks));
     return succeeded(status) ? text_of_json(head) : NULL;
 }
 
-PyObject *build_shard_of(PyObject *module, PyObject *arguments) {
-    (void)module;
-    const char *key;
-    Py_ssize_t size;
+/* ---- The builder's rules, for the rows that Python describes ---- */
+
+static PyObject *shard_of(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    struct slice key;
     unsigned long long count;
-    if (!PyArg_ParseTuple(arguments, "y#K", &key, &size, &count))
-        return NULL;
-    return PyLong_FromUnsignedLongLong(builder_shard_of(slice_of(key, (size_t)size), larger(count, 1)));
+    return PyArg_ParseTuple(arguments, "y#K", INTO(key), &count)
+               ? PyLong_FromUnsignedLongLong(row_shard(key, count))
+               : NULL;
 }
 
-PyObject *build_die_with_parent(PyObject *module, PyObject *unused) {
-    (void)module, (void)unused;
+static PyObject *may_be_path(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    struct slice column, text;
+    return PyArg_ParseTuple(arguments, "y#y#", INTO(column), INTO(text))
+               ? PyBool_FromLong(row_call_may_be_path(column, text))
+               : NULL;
+}
+
+static PyObject *cell_length(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    struct slice column, text;
+    return PyArg_ParseTuple(arguments, "y#y#", INTO(column), INTO(text))
+               ? PyFloat_FromDouble(row_call_length(column, text))
+               : NULL;
+}
+
+/* ---- For workers ---- */
+
+static PyObject *scratch_file(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    FILE *file;
+    if (!succeeded(scratch_file_new(&file)))
+        return NULL;
+    int fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
+    PyObject *result = fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+    fclose(file);
+    return result;
+}
+
+static PyObject *die_with_parent(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     Py_RETURN_NONE;
 }
+
+PyMethodDef hosting_calls[] = {
+    CALL(build),       CALL(end_tasks),    CALL(shard_of),        CALL(may_be_path),
+    CALL(cell_length), CALL(scratch_file), CALL(die_with_parent), {0}};

@@ -1,14 +1,11 @@
 /* _native.KeyList: a loader's keys, without a Python object for each. */
-#include "arguments.h"
 #include "checksum.h"
-#include "hooks.h"
-
-PyTypeObject *key_list_type;
+#include "queries.h"
 
 static bool add_keys(pc_key_list *list, PyObject *keys) {
     if (PyObject_TypeCheck(keys, dataset_type)) {
         pc_status status;
-        WITHOUT_GIL(status = pc_key_list_add_all(list, ((DatasetObject *)keys)->dataset));
+        status = WITHOUT_GIL(pc_key_list_add_all(list, ((DatasetObject *)keys)->dataset));
         return succeeded(status);
     }
     PyObject *iterator = PyObject_GetIter(keys);
@@ -24,8 +21,7 @@ static bool add_keys(pc_key_list *list, PyObject *keys) {
     return !PyErr_Occurred();
 }
 
-static PyObject *key_list_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
+static PyObject *key_list_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *keys;
     KeyListObject *self =
         PyArg_ParseTuple(arguments, "O", &keys) ? (KeyListObject *)PyType_GenericAlloc(type, 0) : NULL;
@@ -50,14 +46,12 @@ static PyObject *key_list_item(KeyListObject *self, Py_ssize_t index) {
     return PyUnicode_FromStringAndSize(key.data, (Py_ssize_t)key.size);
 }
 
-static PyObject *key_list_digest(KeyListObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *key_list_digest(KeyListObject *self, PyObject *Py_UNUSED(unused)) {
     pc_source source = pc_key_list_digest(self->list);
-    return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
+    return bytes_of_source(source);
 }
 
-static PyObject *key_list_hashes(KeyListObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *key_list_hashes(KeyListObject *self, PyObject *Py_UNUSED(unused)) {
     PyObject *array = PyArray_SimpleNew(1, &(npy_intp){key_list_length(self)}, NPY_UINT64);
     uint64_t *hashes = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
     for (size_t i = 0; hashes && i < pc_key_list_count(self->list); i++) {
@@ -67,8 +61,7 @@ static PyObject *key_list_hashes(KeyListObject *self, PyObject *unused) {
     return array;
 }
 
-static PyObject *key_list_reduce(PyObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *key_list_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return Py_BuildValue("O(N)", key_list_type, PySequence_List(self));
 }
 

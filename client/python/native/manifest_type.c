@@ -1,7 +1,7 @@
 /* _native.Manifest: an iterator over a manifest's rows. */
 #include "checksum.h"
-#include "hooks.h"
 #include "manifest.h"
+#include "native.h"
 
 typedef struct {
     PyObject_HEAD
@@ -9,8 +9,7 @@ typedef struct {
     PyObject *names[512]; /* by their hash */
 } ManifestObject;
 
-static PyObject *manifest_type_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
+static PyObject *manifest_type_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     struct manifest_options options = {.text_optional = true, .reads_object = true};
     const char *path;
     if (!PyArg_ParseTuple(arguments, "yzzzz", &path, &options.layout, &options.columns, &options.key,
@@ -19,8 +18,7 @@ static PyObject *manifest_type_new(PyTypeObject *type, PyObject *arguments, PyOb
     ManifestObject *self = (ManifestObject *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    status_t status;
-    WITHOUT_GIL(status = manifest_new(path, &options, &self->manifest));
+    pc_status status = WITHOUT_GIL(manifest_new(path, &options, &self->manifest));
     if (status == ST_OK)
         return (PyObject *)self;
     raise_status(status);
@@ -166,8 +164,7 @@ static PyObject *manifest_iternext(ManifestObject *self) {
     return dict;
 }
 
-static PyObject *manifest_get_notes(ManifestObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *manifest_get_notes(ManifestObject *self, PyObject *Py_UNUSED(unused)) {
     struct slice notes = manifest_notes(self->manifest);
     return Py_BuildValue("y#", SLICE(notes));
 }

@@ -1,29 +1,17 @@
 #define NATIVE_IMPORTS_NUMPY
-#include "build_calls.h"
-#include "checker_type.h"
+#include "builds.h"
 #include "coding.h"
-#include "from_record.h"
-#include "hooks.h"
-#include "hosting.h"
-#include "migration_calls.h"
+#include "host.h"
 #include "probes.h"
-#include "reader_field.h"
-#include "remote_calls.h"
-#include "round_type.h"
-#include "row_digest.h"
-#include "to_value.h"
-#include "tolerances.h"
-#include "traces.h"
+#include "row_call.h"
+#include "values.h"
 
-static PyObject *report_hits(PyObject *module, PyObject *unused) {
-    (void)module;
-    (void)unused;
+static PyObject *report_hits(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     pc_report_hits();
     Py_RETURN_NONE;
 }
 
-static PyObject *digest(PyObject *module, PyObject *object) {
-    (void)module;
+static PyObject *digest(PyObject *Py_UNUSED(module), PyObject *object) {
     const char *data;
     Py_ssize_t size;
     if (PyArray_Check(object) && PyArray_IS_C_CONTIGUOUS((PyArrayObject *)object)) {
@@ -33,45 +21,39 @@ static PyObject *digest(PyObject *module, PyObject *object) {
         return NULL;
     }
     pc_source source = pc_source_of((pc_bytes){data, (size_t)size});
-    return PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest);
+    return bytes_of_source(source);
 }
 
-static PyObject *digest_inputs(PyObject *module, PyObject *json) {
-    (void)module;
+static PyObject *digest_inputs(PyObject *Py_UNUSED(module), PyObject *json) {
     Py_ssize_t size;
     const char *data = PyUnicode_AsUTF8AndSize(json, &size);
     if (!data)
         return NULL;
     pc_source source;
     pc_status status = pc_source_of_inputs((pc_bytes){data, (size_t)size}, &source);
-    return status == PC_OK ? PyBytes_FromStringAndSize((const char *)source.digest, sizeof source.digest)
-                           : raise_status(status);
+    return status == PC_OK ? bytes_of_source(source) : raise_status(status);
 }
 
-static PyObject *pack(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *value, *given = NULL;
     json_auto_t *tolerance = NULL;
     if (!PyArg_ParseTuple(arguments, "O|O", &value, &given) ||
         (given && !tolerance_from_object(given, &tolerance)))
         return NULL;
-    struct lent_value lent;
-    PyObject *packed = NULL;
-    if (lent_value_init(&lent, value, NULL, pc_text(""))) {
-        void *bytes;
-        size_t size;
-        pc_status status = pc_value_pack(&lent.value, &bytes, &size);
-        if (status == PC_OK && coding_round(bytes, tolerance))
-            record_seal(bytes, RECORD_NO_SEED);
-        packed = status == PC_OK ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : raise_status(status);
-        free(bytes);
-    }
-    lent_value_fini(&lent);
+    SCOPED_VALUE lent;
+    void *bytes;
+    size_t size;
+    if (!lent_value_init(&lent, value, NULL, pc_text("")) ||
+        !succeeded(pc_value_pack(&lent.value, &bytes, &size)))
+        return NULL;
+    if (coding_round(bytes, tolerance))
+        record_seal(bytes, RECORD_NO_SEED);
+    PyObject *packed = bytes_of(slice_of(bytes, size));
+    free(bytes);
     return packed;
 }
 
-static PyObject *unpack(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *unpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *data;
     Py_ssize_t size;
     pc_record *record;
@@ -81,8 +63,7 @@ static PyObject *unpack(PyObject *module, PyObject *arguments) {
     return object_from_record(record);
 }
 
-static PyObject *difference(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *difference(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *first, *second, *given = NULL;
     json_auto_t *tolerance = NULL;
     if (!PyArg_ParseTuple(arguments, "OO|O", &first, &second, &given) ||
@@ -97,29 +78,60 @@ static PyObject *difference(PyObject *module, PyObject *arguments) {
     return how;
 }
 
+static json_t *definitions_read(const char *path, const json_t *names) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    struct raised pending = take_raised();
+    PyObject *text = PyObject_CallFunction(hooks.read_definitions, "yN", path, text_of_json(names));
+    const char *data = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
+    json_t *digests = data ? json_loads(data, 0, NULL) : NULL;
+    Py_XDECREF(text);
+    end_quiet_hook(pending);
+    PyGILState_Release(gil);
+    return digests;
+}
+
+static PyMethodDef functions[] = {
+    {"set_hooks", METHOD(set_hooks), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"digest", digest, METH_O, NULL},
+    {"digest_inputs", digest_inputs, METH_O, NULL},
+    {"report_hits", report_hits, METH_NOARGS, NULL},
+    CALL(pack),
+    CALL(unpack),
+    CALL(difference),
+    {0},
+};
+
+static bool add_functions(PyObject *module) {
+    PyMethodDef *tables[] = {build_calls,  hosting_calls, migration_calls,  order_calls, probe_calls,
+                             reader_calls, remote_calls,  row_digest_calls, trace_calls};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        if (PyModule_AddFunctions(module, tables[i]) != 0)
+            return false;
+    return true;
+}
+
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
     return type && PyModule_AddType(module, type) == 0 ? type : NULL;
 }
 
-static PyMethodDef functions[] = {
-    {"set_hooks", METHOD(set_hooks), METH_VARARGS | METH_KEYWORDS, "Take the package's Python half."},
-    {"pack", pack, METH_VARARGS,
-     "A value as the bytes that a producer gives, rounded to a tolerance if there is one."},
-    {"unpack", unpack, METH_VARARGS, "The value in such bytes, as a read would give it."},
-    {"difference", difference, METH_VARARGS, "How two values differ by more than rounding, or None."},
-    {"unchanged", probes_unchanged, METH_O, "Whether all probes find what they found."},
-    {"row_digest", METHOD(row_digest), METH_FASTCALL, "The digest of what some containers have at an index."},
-    {"survey", reader_field_survey, METH_VARARGS, "The lengths, axes and dtypes of some fields."},
-    {"digest", digest, METH_O, "The source digest of some bytes, or of a contiguous array's."},
-    {"digest_inputs", digest_inputs, METH_O, "The source digest of inputs in canonical JSON."},
-    {"build", build_run, METH_VARARGS, "Run a build whose rows and workers a host brings."},
-    {"end_tasks", build_end_tasks, METH_VARARGS, "List the rows that tasks have built as one build."},
-    {"shard_of", build_shard_of, METH_VARARGS, "The shard that a key belongs to."},
-    {"die_with_parent", build_die_with_parent, METH_NOARGS, "Have this process killed when its parent ends."},
-    {"report_hits", report_hits, METH_NOARGS, "Send the daemon this process's uncounted direct hits."},
-    {0},
-};
+static bool add_types(PyObject *module) {
+    return (checker_type = add_type(module, &checker_spec)) && (cache_type = add_type(module, &cache_spec)) &&
+           (dataset_type = add_type(module, &dataset_spec)) &&
+           (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
+           add_type(module, &manifest_spec) && (round_type = add_type(module, &round_spec)) &&
+           (keys_type = add_type(module, &keys_spec));
+}
+
+static bool add_constants(PyObject *module) {
+    return PyModule_AddStringConstant(module, "version", pc_version()) == 0 &&
+           PyModule_AddStringMacro(module, WHOLE_ROW) == 0 && PyModule_AddIntMacro(module, WITNESSES) == 0 &&
+           PyModule_AddIntMacro(module, WORKER_FD) == 0 &&
+           PyModule_AddIntMacro(module, BATCHING_UNCHECKED) == 0 &&
+           PyModule_AddIntMacro(module, BATCHING_PADDED) == 0 &&
+           PyModule_AddIntMacro(module, BATCHING_EQUAL) == 0 &&
+           PyModule_AddIntMacro(module, BATCHING_ALONE) == 0;
+}
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._native", .m_size = -1,
                                  .m_methods = functions};
@@ -127,18 +139,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._n
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
     job_set_definition_reader(definitions_read);
-    PyObject *module = PyModule_Create(&definition);
-    if (module && probes_init() && PyModule_AddFunctions(module, remote_calls) == 0 &&
-        PyModule_AddFunctions(module, stream_calls) == 0 && PyModule_AddFunctions(module, trace_calls) == 0 &&
-        PyModule_AddFunctions(module, migration_calls) == 0 &&
-        PyModule_AddFunctions(module, order_calls) == 0 && PyModule_AddFunctions(module, build_calls) == 0 &&
-        (checker_type = add_type(module, &checker_spec)) && (cache_type = add_type(module, &cache_spec)) &&
-        (dataset_type = add_type(module, &dataset_spec)) &&
-        (key_list_type = add_type(module, &key_list_spec)) && add_type(module, &reader_spec) &&
-        add_type(module, &manifest_spec) && (round_type = add_type(module, &round_spec)) &&
-        (keys_type = add_type(module, &keys_spec)) &&
-        PyModule_AddStringConstant(module, "version", pc_version()) == 0)
-        return module;
-    Py_XDECREF(module);
-    return NULL;
+    SCOPED_OBJECT *module = PyModule_Create(&definition);
+    bool is_made =
+        module && probes_init() && add_functions(module) && add_types(module) && add_constants(module);
+    return is_made ? Py_NewRef(module) : NULL;
 }

@@ -1,6 +1,6 @@
 /* The steps of the loader's order that go row by row. */
-#include "hooks.h"
 #include "loader_steps.h"
+#include "native.h"
 
 /* NULL with an exception, unless it is a contiguous vector of that type. */
 static void *data_of(PyObject *object, int type, size_t *count) {
@@ -12,8 +12,7 @@ static void *data_of(PyObject *object, int type, size_t *count) {
     return PyArray_DATA(array);
 }
 
-static PyObject *cut_batches(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *cut_batches(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *rows, *lengths;
     Py_ssize_t batch_size, begun;
     int packs;
@@ -30,8 +29,7 @@ static PyObject *cut_batches(PyObject *module, PyObject *arguments) {
     int64_t *bounds = PyMem_Malloc((cutting.count + 1) * sizeof *bounds);
     if (!bounds)
         return PyErr_NoMemory();
-    size_t count;
-    WITHOUT_GIL(count = cutting_run(&cutting, bounds));
+    size_t count = WITHOUT_GIL(cutting_run(&cutting, bounds));
     PyObject *result =
         PyBytes_FromStringAndSize((const char *)bounds, (Py_ssize_t)((count + 1) * sizeof *bounds));
     PyMem_Free(bounds);
@@ -55,8 +53,7 @@ static PyObject *key_at(PyObject *lists, size_t index, uint32_t *corpus) {
 
 /* The rows count through a tuple of KeyLists. Gives their keys, and for each its list's number as a uint32.
  */
-static PyObject *take_keys(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *take_keys(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *lists, *given;
     const int64_t *rows;
     size_t count;
@@ -73,5 +70,4 @@ static PyObject *take_keys(PyObject *module, PyObject *arguments) {
     return Py_BuildValue("NN", keys, corpora);
 }
 
-PyMethodDef order_calls[] = {
-    {"cut_batches", cut_batches, METH_VARARGS, NULL}, {"take_keys", take_keys, METH_VARARGS, NULL}, {0}};
+PyMethodDef order_calls[] = {CALL(cut_batches), CALL(take_keys), {0}};

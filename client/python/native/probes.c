@@ -94,8 +94,9 @@ bool probes_hold(PyObject *probes) {
     return holds;
 }
 
-PyObject *probes_unchanged(PyObject *module, PyObject *probes) {
-    (void)module;
+static PyObject *probes_unchanged(PyObject *Py_UNUSED(module), PyObject *probes) {
     bool holds = probes_hold(probes);
     return PyErr_Occurred() ? NULL : PyBool_FromLong(holds);
 }
+
+PyMethodDef probe_calls[] = {{"unchanged", probes_unchanged, METH_O, NULL}, {0}};

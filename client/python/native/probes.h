@@ -11,4 +11,3 @@ bool attribute_is(PyObject *owner, PyObject *name, PyObject *sought);
 /* `probes` is a tuple of the slots, the contents, the looks, and the object that stands for an absent value.
  * If a look raises, this is false with the exception set. */
 bool probes_hold(PyObject *probes);
-PyObject *probes_unchanged(PyObject *module, PyObject *probes);

@@ -1,10 +1,97 @@
 /* _native.Reader, the library's batch reader. Its threads never touch Python. */
-#include "bytes.h"
-#include "dataset_methods.h"
-#include "dtypes.h"
-#include "from_record.h"
-#include "hooks.h"
-#include "reader_field.h"
+#include "checker_type.h"
+#include "loader_steps.h"
+#include "queries.h"
+#include "values.h"
+
+/* ---- Fields ---- */
+
+struct reader_field {
+    DatasetObject *dataset;
+    pc_value name;
+    struct lent_value padding;
+    PyObject *compute; /* borrowed, while a batch is being awaited */
+};
+
+/* From a tuple of (dataset, name, axis, is_listed, dtype, padding), from which both borrow. False with an
+ * exception set; release `own->padding` either way. */
+static bool reader_field_init(struct reader_field *own, PyObject *tuple, pc_field *field) {
+    *own = (struct reader_field){0};
+    PyObject *name, *axis, *padding;
+    int is_listed;
+    uint8_t dtype;
+    if (!PyArg_ParseTuple(tuple, "O!OOpbO", dataset_type, &own->dataset, &name, &axis, &is_listed, &dtype,
+                          &padding) ||
+        !lent_value_init(&own->padding, padding, NULL, pc_text("")))
+        return false;
+    *field = (pc_field){.dataset = own->dataset->dataset,
+                        .name = field_of(name, &own->name),
+                        .axis = PC_AXIS_VARYING,
+                        .is_listed = is_listed,
+                        .dtype = dtype,
+                        .padding = own->padding.value};
+    return axis == Py_None || PyArg_Parse(axis, "i", &field->axis);
+}
+
+/* Appends the array for the lengths to `results`. */
+static bool begin_survey(PyObject *pair, npy_intp key_count, struct reader_field *own,
+                         struct field_survey *survey, PyObject *results) {
+    PyObject *tuple;
+    if (!PyArg_ParseTuple(pair, "O!b", &PyTuple_Type, &tuple, &survey->cast) ||
+        !reader_field_init(own, tuple, &survey->field))
+        return false;
+    PyObject *lengths = PyArray_SimpleNew(1, &key_count, NPY_INT32);
+    bool done = lengths && PyList_Append(results, lengths) == 0;
+    survey->lengths = done ? PyArray_DATA((PyArrayObject *)lengths) : NULL;
+    Py_XDECREF(lengths);
+    return done;
+}
+
+static bool end_survey(const struct field_survey *survey, PyObject *results, Py_ssize_t index) {
+    const pc_field *field = &survey->field;
+    PyObject *found = Py_BuildValue(
+        "ONOiON", PyList_GetItem(results, index),
+        field->axis == PC_AXIS_VARYING ? Py_NewRef(Py_None) : PyLong_FromLong(field->axis),
+        field->is_listed ? Py_True : Py_False, (int)field->dtype, survey->is_open ? Py_True : Py_False,
+        PyArray_IntTupleFromIntp(survey->ndim, (const npy_intp *)survey->shape));
+    return found && PyList_SetItem(results, index, found) == 0;
+}
+
+/* Takes pairs of a field's tuple and a dtype to cast to, all of one dataset, and a KeyList. Gives for each
+ * the lengths, the settled axis, is_listed and dtype, whether that may still change, and the largest shape.
+ */
+static PyObject *survey(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *pairs;
+    KeyListObject *keys;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &pairs, key_list_type, &keys))
+        return NULL;
+    Py_ssize_t count = PyTuple_Size(pairs);
+    struct field_survey *surveys = PyMem_Calloc((size_t)count, sizeof *surveys + sizeof(struct reader_field));
+    if (!surveys)
+        return PyErr_NoMemory();
+    struct reader_field *own = (struct reader_field *)(surveys + count);
+    PyObject *results = PyList_New(0);
+    bool done = results;
+    for (Py_ssize_t i = 0; done && i < count; i++)
+        done = begin_survey(PyTuple_GetItem(pairs, i), (npy_intp)pc_key_list_count(keys->list), &own[i],
+                            &surveys[i], results);
+    pc_status status = PC_OK;
+    if (done && count)
+        status = WITHOUT_GIL(fields_survey(surveys, (size_t)count, keys->list));
+    done = done && succeeded(status);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        done = done && end_survey(&surveys[i], results, i);
+        lent_value_fini(&own[i].padding);
+    }
+    PyMem_Free(surveys);
+    if (!done)
+        Py_CLEAR(results);
+    return results;
+}
+
+PyMethodDef reader_calls[] = {CALL(survey), {0}};
+
+/* ---- The reader ---- */
 
 typedef struct {
     PyObject_HEAD
@@ -19,7 +106,7 @@ typedef struct {
 static pc_status compute_batch(void *context, const pc_query *queries, size_t count, pc_record **records) {
     const struct reader_field *field = context;
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool done = dataset_compute_records(field->compute, queries, count, records);
+    bool done = checker_compute_records(field->compute, queries, count, records);
     PyGILState_Release(gil);
     return done ? PC_OK : PC_INTERRUPTED;
 }
@@ -62,8 +149,7 @@ static bool start(ReaderObject *self, PyObject *tuples, PyObject *computed, PyOb
     return done;
 }
 
-static PyObject *reader_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
+static PyObject *reader_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *tuples, *computed, *shapings;
     Py_ssize_t crop, threads;
     if (!PyArg_ParseTuple(arguments, "O!O!O!nn", &PyTuple_Type, &tuples, &PyTuple_Type, &computed,
@@ -80,9 +166,11 @@ static PyObject *reader_new(PyTypeObject *type, PyObject *arguments, PyObject *k
 }
 
 static void reader_dealloc(ReaderObject *self) {
-    WITHOUT_GIL(pc_reader_free(self->reader));
+    Py_BEGIN_ALLOW_THREADS
+    pc_reader_free(self->reader);
+    Py_END_ALLOW_THREADS
     for (size_t i = 0; i < self->count; i++)
-        reader_field_fini(&self->fields[i]);
+        lent_value_fini(&self->fields[i].padding);
     PyMem_Free(self->fields);
     Py_XDECREF(self->rooms);
     Py_XDECREF(self->arguments);
@@ -204,8 +292,7 @@ static PyObject *reader_next(ReaderObject *self, PyObject *arguments) {
     pc_column **columns = (pc_column **)PyMem_Calloc(self->column_count, sizeof(pc_column *));
     if (!columns)
         return PyErr_NoMemory();
-    pc_status status;
-    WITHOUT_GIL(status = pc_reader_next(self->reader, columns));
+    pc_status status = WITHOUT_GIL(pc_reader_next(self->reader, columns));
     PyObject *list = succeeded(status) && PySequence_DelItem(self->rooms, 0) == 0
                          ? PyList_New((Py_ssize_t)self->column_count)
                          : NULL;

@@ -4,13 +4,10 @@
 
 #include "builds.h"
 #include "checksum.h"
-#include "hooks.h"
 #include "row_call.h"
 
 /* A larger row waits in the host's file, whose room is used again. */
 enum { MAX_PLAIN_SIZE = 4096 };
-
-PyTypeObject *round_type;
 
 typedef struct {
     PyObject_HEAD
@@ -22,8 +19,7 @@ typedef struct {
     bool has_controls;
 } RoundObject;
 
-static PyObject *round_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
+static PyObject *round_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *cache;
     RoundObject *self = PyArg_ParseTuple(arguments, "O!", cache_type, &cache)
                             ? (RoundObject *)PyType_GenericAlloc(type, 0)
@@ -86,8 +82,6 @@ static bool note_files(PyObject *files, struct buffer *notes) {
     }
     return true;
 }
-
-#define INTO(slice) (const char **)&(slice).data, (Py_ssize_t *)&(slice).size
 
 static PyObject *round_add(RoundObject *self, PyObject *arguments) {
     struct hosted_row row = {0};
@@ -238,13 +232,10 @@ static PyObject *round_add_plain(RoundObject *self, PyObject *const *arguments, 
     is_plain = status != ST_BAD_VALUE;
     bool is_kept = is_plain && succeeded(status) && keep_row(self, row);
     Py_XDECREF(held);
-    return is_kept    ? PyBytes_FromStringAndSize((const char *)row.source.digest, sizeof row.source.digest)
-           : is_plain ? NULL
-                      : Py_NewRef(Py_None);
+    return is_kept ? bytes_of_source(row.source) : is_plain ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *round_size(RoundObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *round_size(RoundObject *self, PyObject *Py_UNUSED(unused)) {
     return PyLong_FromSize_t(self->rows.size);
 }
 

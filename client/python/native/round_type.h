@@ -5,8 +5,5 @@
 
 #include "host.h"
 
-extern PyType_Spec round_spec;
-extern PyTypeObject *round_type;
-
 /* Gives the builder all the rows of such an object, and empties it. */
 status_t round_hand_over(PyObject *rows, struct round *round);

@@ -1,6 +1,6 @@
-#include "row_digest.h"
-
+/* The digest of a row, which each hit of a CachedDataset takes. */
 #include "checksum.h"
+#include "native.h"
 
 struct hashing {
     uint64_t digest;
@@ -72,8 +72,9 @@ static bool add_value(struct hashing *hashing, PyObject *value, unsigned depth) 
     return is_container && depth < 4 ? add_items(hashing, value, depth + 1) : add_other(hashing, value);
 }
 
-PyObject *row_digest(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    (void)module;
+/* Takes the containers of rows, an index into them, the project's folder, and a function that gives a text
+ * for whatever is not plain data. If no container has the index, that counts itself. */
+static PyObject *row_digest(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
     if (count != 4 || !PyList_Check(arguments[0]) || !PyBytes_Check(arguments[2]))
         return PyErr_Format(PyExc_TypeError, "row_digest() takes a list, an index, bytes and a function");
     struct hashing hashing = {0, slice_of(PyBytes_AsString(arguments[2]), (size_t)PyBytes_Size(arguments[2])),
@@ -93,3 +94,5 @@ PyObject *row_digest(PyObject *module, PyObject *const *arguments, Py_ssize_t co
         return NULL;
     return PyLong_FromUnsignedLongLong(hashing.digest | 1);
 }
+
+PyMethodDef row_digest_calls[] = {{"row_digest", METHOD(row_digest), METH_FASTCALL, NULL}, {0}};

@@ -1,8 +1,5 @@
-#include "to_value.h"
-
-#include "dtypes.h"
-#include "hooks.h"
 #include "text.h"
+#include "values.h"
 
 _Static_assert(sizeof(npy_intp) == sizeof(uint64_t), "shapes are shared with NumPy");
 
@@ -85,13 +82,12 @@ static bool lend(struct lent_value *lent, PyObject *object, unsigned depth, pc_v
 
 /* Notes that the failure lies under a dict's key, or else under an index. */
 static bool failed_under(struct lent_value *lent, PyObject *key, Py_ssize_t index) {
-    PyObject *error[3];
-    PyErr_Fetch(&error[0], &error[1], &error[2]);
+    struct raised error = take_raised();
     PyObject *below = lent->path;
     lent->path = key ? PyUnicode_FromFormat("[%.60R]%V", key, below, "")
                      : PyUnicode_FromFormat("[%zd]%V", index, below, "");
     Py_XDECREF(below);
-    PyErr_Restore(error[0], error[1], error[2]);
+    restore_raised(error);
     return false;
 }
 
@@ -162,17 +158,14 @@ bool lent_value_init(struct lent_value *lent, PyObject *object, const pc_dataset
         return true;
     if (!PyErr_ExceptionMatches(PyExc_TypeError))
         return false;
-    PyObject *error[3];
-    PyErr_Fetch(&error[0], &error[1], &error[2]);
-    struct buffer subject = {0};
+    struct raised error = take_raised();
+    SCOPED_BUFFER subject = {0};
     if (dataset)
         buffer_printf(&subject, "dataset %s, key %s: ", QUOTE_TEXT(pc_dataset_name(dataset)),
                       QUOTE(slice_of(key.data, key.size)));
     raise_message(PC_BAD_VALUE,
-                  PyUnicode_FromFormat("%svalue%V: %S", buffer_text(&subject), lent->path, "", error[1]));
-    buffer_fini(&subject);
-    for (size_t i = 0; i < COUNT_OF(error); i++)
-        Py_XDECREF(error[i]);
+                  PyUnicode_FromFormat("%svalue%V: %S", buffer_text(&subject), lent->path, "", error.value));
+    drop_raised(error);
     return false;
 }
 
@@ -182,7 +175,7 @@ void lent_value_fini(struct lent_value *lent) {
 }
 
 pc_record *record_from_object(PyObject *object) {
-    struct lent_value lent;
+    SCOPED_VALUE lent;
     void *bytes = NULL;
     size_t size;
     pc_record *record = NULL;
@@ -190,6 +183,28 @@ pc_record *record_from_object(PyObject *object) {
         succeeded(pc_value_pack(&lent.value, &bytes, &size)))
         succeeded(pc_value_unpack((pc_bytes){bytes, size}, &record));
     free(bytes);
-    lent_value_fini(&lent);
     return record;
+}
+
+static json_t *number_from(PyObject *object) {
+    double number = PyFloat_AsDouble(object);
+    return number > 0 ? json_real(number) : NULL;
+}
+
+bool tolerance_from_object(PyObject *object, json_t **tolerance) {
+    if (!PyDict_Check(object)) {
+        *tolerance = number_from(object);
+        return !PyErr_Occurred();
+    }
+    *tolerance = json_object();
+    PyObject *name, *number;
+    for (Py_ssize_t at = 0; PyDict_Next(object, &at, &name, &number);) {
+        const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+        if (!text || json_object_set_new(*tolerance, text, number_from(number)) != 0) {
+            if (!PyErr_Occurred())
+                PyErr_NoMemory();
+            return false;
+        }
+    }
+    return true;
 }

@@ -2,9 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "arguments.h"
 #include "checksum.h"
-#include "hooks.h"
+#include "queries.h"
 
 /* The entry borrows from the result. */
 static PyObject *parse_name(PyObject *name, struct trace_entry *entry) {
@@ -35,15 +34,12 @@ bool trace_from_dict(PyObject *inputs, struct buffer *trace) {
 PyObject *dict_from_trace(struct slice trace) {
     PyObject *inputs = PyDict_New();
     for (struct trace_entry entry; inputs && trace_next(&trace, &entry);) {
-        PyObject *rest =
+        SCOPED_OBJECT *rest =
             PyUnicode_DecodeFSDefaultAndSize((const char *)entry.name.data, (Py_ssize_t)entry.name.size);
-        PyObject *name = rest ? PyUnicode_FromFormat("%c%U", entry.kind, rest) : NULL;
-        PyObject *digest = name ? PyLong_FromUnsignedLongLong(entry.digest) : NULL;
+        SCOPED_OBJECT *name = rest ? PyUnicode_FromFormat("%c%U", entry.kind, rest) : NULL;
+        SCOPED_OBJECT *digest = name ? PyLong_FromUnsignedLongLong(entry.digest) : NULL;
         if (!digest || PyDict_SetItem(inputs, name, digest) != 0)
             Py_CLEAR(inputs);
-        Py_XDECREF(rest);
-        Py_XDECREF(name);
-        Py_XDECREF(digest);
     }
     return inputs;
 }
@@ -60,8 +56,7 @@ bool note_read(DatasetObject *dataset, enum trace_kind kind, PyObject *keys) {
     return done != NULL;
 }
 
-static PyObject *digest_of_input(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *digest_of_input(PyObject *Py_UNUSED(module), PyObject *arguments) {
     CacheObject *cache;
     const char *project;
     PyObject *name;
@@ -71,86 +66,68 @@ static PyObject *digest_of_input(PyObject *module, PyObject *arguments) {
                           : NULL;
     if (!bytes)
         return NULL;
-    pc_status status;
-    WITHOUT_GIL(status = input_digest(&(struct origin){cache->cache, project, "", NULL}, entry.kind,
-                                      entry.name, &entry.digest));
+    pc_status status = WITHOUT_GIL(input_digest(&(struct origin){cache->cache, project, "", NULL}, entry.kind,
+                                                entry.name, &entry.digest));
     Py_DECREF(bytes);
     return status == PC_OK ? PyLong_FromUnsignedLongLong(entry.digest)
                            : none_or_raise(status == PC_INTERRUPTED ? status : PC_OK);
 }
 
-static PyObject *digests_of_values(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *digests_of_values(PyObject *Py_UNUSED(module), PyObject *arguments) {
     DatasetObject *self;
     PyObject *keys;
     if (!PyArg_ParseTuple(arguments, "O!O", dataset_type, &self, &keys))
         return NULL;
-    struct query_list list;
-    PyObject *digests = query_list_init(&list, self, keys, Py_None)
-                            ? PyArray_SimpleNew(1, &(npy_intp){(npy_intp)list.count}, NPY_UINT64)
-                            : NULL;
-    pc_status status = PC_OK;
-    if (digests)
-        WITHOUT_GIL(status = dataset_value_digests(self->dataset, list.queries, list.count,
-                                                   PyArray_DATA((PyArrayObject *)digests)));
-    query_list_fini(&list);
-    if (status != PC_NO_DATASET && !succeeded(status))
-        Py_CLEAR(digests);
-    return digests;
+    SCOPED_QUERIES list;
+    if (!query_list_init(&list, self, keys, Py_None))
+        return NULL;
+    SCOPED_OBJECT *digests = PyArray_SimpleNew(1, &(npy_intp){(npy_intp)list.count}, NPY_UINT64);
+    if (!digests)
+        return NULL;
+    uint64_t *data = PyArray_DATA((PyArrayObject *)digests);
+    pc_status status = WITHOUT_GIL(dataset_value_digests(self->dataset, list.queries, list.count, data));
+    return status == PC_NO_DATASET || succeeded(status) ? Py_NewRef(digests) : NULL;
 }
 
-static PyObject *digest_of_dataset(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *digest_of_dataset(PyObject *Py_UNUSED(module), PyObject *arguments) {
     DatasetObject *self;
     if (!PyArg_ParseTuple(arguments, "O!", dataset_type, &self))
         return NULL;
     uint64_t digest;
-    pc_status status;
-    WITHOUT_GIL(status = dataset_digest(self->dataset, &digest));
+    pc_status status = WITHOUT_GIL(dataset_digest(self->dataset, &digest));
     return status == PC_NO_DATASET || succeeded(status) ? PyLong_FromUnsignedLongLong(digest) : NULL;
 }
 
-static PyObject *find_entries(PyObject *module, PyObject *arguments) {
-    (void)module;
+static PyObject *find_entries(PyObject *Py_UNUSED(module), PyObject *arguments) {
     DatasetObject *self;
     int kind;
     KeyListObject *keys;
     if (!PyArg_ParseTuple(arguments, "O!CO!", dataset_type, &self, &kind, key_list_type, &keys))
         return NULL;
-    struct buffer digests = {0};
-    pc_status status;
-    WITHOUT_GIL(status = dataset_find_entries(self->dataset, (enum trace_kind)kind, keys->list, &digests));
-    PyObject *bytes = succeeded(status)
-                          ? PyBytes_FromStringAndSize((const char *)digests.data, (Py_ssize_t)digests.size)
-                          : NULL;
-    buffer_fini(&digests);
-    return bytes;
+    SCOPED_BUFFER digests = {0};
+    pc_status status =
+        WITHOUT_GIL(dataset_find_entries(self->dataset, (enum trace_kind)kind, keys->list, &digests));
+    return succeeded(status) ? bytes_of(buffer_slice(&digests)) : NULL;
 }
 
 /* Unlike os.path.isfile(), it is not seen as an inquiry, and makes no exception for each text that is no
  * path. */
-static PyObject *is_file(PyObject *module, PyObject *text) {
-    (void)module;
+static PyObject *is_file(PyObject *Py_UNUSED(module), PyObject *text) {
     PyObject *bytes = NULL;
     struct stat found;
     int status = -1;
     if (PyUnicode_FSConverter(text, (void *)&bytes)) {
         const char *path = PyBytes_AsString(bytes);
-        WITHOUT_GIL(status = stat(path, &found));
+        status = WITHOUT_GIL(stat(path, &found));
     }
     PyErr_Clear();
     Py_XDECREF(bytes);
     return PyBool_FromLong(status == 0 && S_ISREG(found.st_mode));
 }
 
-static PyObject *trace_bytes(PyObject *module, PyObject *inputs) {
-    (void)module;
-    struct buffer trace = {0};
-    PyObject *bytes = trace_from_dict(inputs, &trace)
-                          ? PyBytes_FromStringAndSize((const char *)trace.data, (Py_ssize_t)trace.size)
-                          : NULL;
-    buffer_fini(&trace);
-    return bytes;
+static PyObject *trace_bytes(PyObject *Py_UNUSED(module), PyObject *inputs) {
+    SCOPED_BUFFER trace = {0};
+    return trace_from_dict(inputs, &trace) ? bytes_of(buffer_slice(&trace)) : NULL;
 }
 
 enum { MOST_LEAVES = 256, LEAF_DEPTH = 4 };
@@ -175,8 +152,7 @@ static bool add_leaves(PyObject *found, PyObject *value, long depth, PyObject *o
     return is_added;
 }
 
-static PyObject *leaves(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    (void)module;
+static PyObject *leaves(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
     PyObject *found =
         count == 3 ? PyList_New(0) : PyErr_Format(PyExc_TypeError, "leaves takes three arguments");
     if (found && !add_leaves(found, arguments[0], PyLong_AsLong(arguments[1]), arguments[2]))
@@ -184,25 +160,20 @@ static PyObject *leaves(PyObject *module, PyObject *const *arguments, Py_ssize_t
     return found;
 }
 
-static PyObject *trace_kinds(PyObject *module, PyObject *unused) {
-    (void)module;
-    (void)unused;
+static PyObject *trace_kinds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
 #define FORMAT_OF(constant, code, noun) "sC"
 #define PAIR_OF(constant, code, noun) , #constant, (code)
     return Py_BuildValue("{" TRACE_KINDS(FORMAT_OF) "}" TRACE_KINDS(PAIR_OF));
 }
 
 PyMethodDef trace_calls[] = {
-    {"digest_of_input", digest_of_input, METH_VARARGS,
-     "That of a file or a variable now; None if it cannot be read."},
-    {"digests_of_values", digests_of_values, METH_VARARGS,
-     "Those of some records, with 0 for an absent one."},
-    {"digest_of_dataset", digest_of_dataset, METH_VARARGS, "That of all keys and values."},
-    {"find_entries", find_entries, METH_VARARGS, "List the keys with an entry of a kind; give its digests."},
-    {"is_file", is_file, METH_O, "Whether a text is the path of a file."},
-    {"trace_bytes", trace_bytes, METH_O, "Digests by the names of inputs, as a record's head has them."},
-    {"leaves", METHOD(leaves), METH_FASTCALL,
-     "The texts in a small tree. A function lists what any other object holds."},
-    {"trace_kinds", trace_kinds, METH_NOARGS, "The character that starts the name of each kind of input."},
+    CALL(digest_of_input),
+    CALL(digests_of_values),
+    CALL(digest_of_dataset),
+    CALL(find_entries),
+    {"is_file", is_file, METH_O, NULL},
+    {"trace_bytes", trace_bytes, METH_O, NULL},
+    {"leaves", METHOD(leaves), METH_FASTCALL, NULL},
+    {"trace_kinds", trace_kinds, METH_NOARGS, NULL},
     {0},
 };

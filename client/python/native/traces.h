@@ -12,6 +12,3 @@ PyObject *dict_from_trace(struct slice trace);
 /* Tells any computation that is being traced of a read of these keys: one, a tuple, or NULL for all. False
  * with an exception set. */
 bool note_read(DatasetObject *dataset, enum trace_kind kind, PyObject *keys);
-
-/* The module's functions that give the digests of inputs. */
-extern PyMethodDef trace_calls[];

@@ -7,13 +7,13 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ._building.job import Job
 from ._building.worker import serve
 from ._cache import connect
 from ._canonical import restore_numbers
-from ._channel import Channel
+from ._channel import Channel, Greeting, Setup
 
 
 def _import(target: str) -> tuple[Callable[..., Any], str]:
@@ -26,21 +26,20 @@ def _import(target: str) -> tuple[Callable[..., Any], str]:
     return functools.reduce(getattr, function_name.split("."), module), f"{module_name}:{function_name}"
 
 
-def _job_of_command(words: list[str], hello: dict[str, Any], setup: dict[str, Any]) -> Job:
+def _job_of_command(words: list[str], setup: Setup) -> Job:
     """From `MODULE:FUNCTION`, or from Coqui's config, the part and whether to adopt."""
     sys.path.insert(0, os.getcwd())
     if len(words) > 1:
         from .integrations.coqui._build import load
 
         job, greeting = load(words[0], words[1], bool(words[2]), setup["allow_random"])
-        hello.update(greeting)
+        job.greeting = cast(Greeting, greeting)
     else:
         function, name = _import(words[0])
-        loader = _import(setup["load"])[0] if "load" in setup else None
-        job = Job(
-            function, name, loader, restore_numbers(setup.get("settings")), ("audio",) * setup["has_audio"]
-        )
-    job.cache_of_command = connect()
+        loader = None if setup["load"] is None else _import(setup["load"])[0]
+        files = ("audio",) if setup["has_audio"] else ()
+        job = Job(function, name, loader, restore_numbers(setup["settings"]), files)
+    job.cache = connect()
     return job
 
 
@@ -48,7 +47,6 @@ def main() -> None:
     words, sys.argv[1:] = sys.argv[1:], []  # A module that parses its arguments on import finds none.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    hello: dict[str, Any] = {}
     # The user's modules may have put Python's own handler back. The command reports a Ctrl-C itself.
     with contextlib.suppress(KeyboardInterrupt):
-        serve(Channel(), functools.partial(_job_of_command, words, hello), hello)
+        serve(Channel(), functools.partial(_job_of_command, words))

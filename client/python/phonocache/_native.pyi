@@ -1,30 +1,121 @@
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from os import PathLike
+from typing import Any, Protocol, TypeAlias, TypedDict, type_check_only
 
 from typing_extensions import Self
 
 version: str
+WHOLE_ROW: str  # row_call.h
+WITNESSES: int  # host.h
+WORKER_FD: int  # worker.h
+BATCHING_UNCHECKED: int  # following.h
+BATCHING_PADDED: int
+BATCHING_EQUAL: int
+BATCHING_ALONE: int
+
+_Path: TypeAlias = str | PathLike[str]
+# The variant's config; the rows that were computed, unchanged, repeated and pruned; a dry run's count for each reason;
+# the build's tag and head; and what a task hands over.
+_Summary: TypeAlias = tuple[str, int, int, int, int, dict[str, int], str | None, str | None, bytes]
+
+@type_check_only
+class RowOrigin(TypedDict, total=False):
+    """As `struct row_origin` in builder.h."""
+
+    manifest: _Path | None
+    site: str
+    command: str
+    program: str
+    definitions: str
+    rows_from: tuple[bytes, int]  # a dataset as a trace names it, and its digest
+
+@type_check_only
+class BuildOptions(RowOrigin, total=False):
+    """Named as in builder.h. None and False count as not given."""
+
+    python: str
+    tag: str | None
+    is_task: bool
+    is_whole: bool
+    dry_run: bool
+    check: bool
+    prune: bool
+    question: str | None
+    shard: str | None
+    output: _Path | None
+    audio: str | None
+    load_threads: int | None
+    batch_size: int | None
+    length: bool
+    max_tokens: float | None
+    devices: str | None
+    jobs: int | None
+    row_timeout: float | None
+    skip_bad: bool
+    allow_padding: bool
+    allow_empty: bool
+    allow_nonfinite: bool
+    vocab_size: int | None
+    shared: bool
+    compress: bool
+    tolerance: float | dict[str, float] | None
+
+@type_check_only
+class Host(Protocol):
+    """What the builder calls during `build`. client/builder/host.h says when."""
+
+    def start_worker(self, threads: int, /) -> tuple[int, int, bool]: ...
+    def read_round(self, hello: str, index: int, count: int, /) -> tuple[Round, bool]: ...
+    def read_ahead(self) -> bool: ...
+    def say(self, line: str, /) -> None: ...
+    def advance(self, settled: int, computed: int, total: int, /) -> None: ...
+    def reject(self, row: int, key: str, cause: str, raised: str, /) -> None: ...
+    def summarize(self, rows: int, summary: _Summary, /) -> None: ...
+    def note_difference(self, key: str, how: str, /) -> None: ...
+    def answer(self, recomputed: int, /) -> None: ...
 
 def set_hooks(**hooks: object) -> None: ...
 def report_hits() -> None: ...
-def pack(value: Any, tolerance: float | dict[str, float] = 0, /) -> bytes: ...
-def unpack(data: bytes, /) -> Any: ...
-def difference(first: Any, second: Any, tolerance: float | dict[str, float] = 0, /) -> str | None: ...
+def pack(value: Any, tolerance: float | dict[str, float] = 0, /) -> bytes:
+    """A value as the bytes that a producer gives, rounded to a tolerance if there is one."""
+
+def unpack(data: bytes, /) -> Any:
+    """The value in such bytes, as a read would give it."""
+
+def difference(first: Any, second: Any, tolerance: float | dict[str, float] = 0, /) -> str | None:
+    """How two values differ by more than rounding."""
+
 def unchanged(probes: tuple[Any, ...], /) -> bool: ...
 def row_digest(
     containers: list[Any], index: object, project: bytes, describe: Callable[[Any], str], /
 ) -> int: ...
 def is_file(text: str, /) -> bool: ...
-def trace_kinds() -> dict[str, str]: ...
-def digest_of_input(cache: Cache, project: bytes, name: str, /) -> int | None: ...
-def digests_of_values(dataset: Dataset, keys: Iterable[str], /) -> Any: ...
+def trace_kinds() -> dict[str, str]:
+    """The character that starts the name of each kind of input."""
+
+def digest_of_input(cache: Cache, project: bytes, name: str, /) -> int | None:
+    """That of a file or a variable now; None if it cannot be read."""
+
+def digests_of_values(dataset: Dataset, keys: Iterable[str], /) -> Any:
+    """With 0 for an absent record."""
+
 def digest_of_dataset(dataset: Dataset, /) -> int: ...
-def find_entries(dataset: Dataset, kind: str, keys: KeyList, /) -> bytes: ...
+def find_entries(dataset: Dataset, kind: str, keys: KeyList, /) -> bytes:
+    """Lists the keys whose trace has an entry of that kind, and gives its digests."""
+
 def list_variants(cache: Cache, name: str, with_remote: bool, /) -> str: ...
-def with_lock(cache: Cache, name: str, work: Callable[[], Any], /) -> Any: ...
-def refuse_variant(dataset: Dataset, checker: Checker, /) -> None: ...
-def untraced_record(dataset: Dataset, key: str, source: object, /) -> tuple[Any, bytes] | None: ...
-def leaves(tree: object, depth: int, others: Callable[[Any, int], list[Any]], /) -> list[str]: ...
+def with_lock(cache: Cache, name: str, work: Callable[[], Any], /) -> Any:
+    """Calls `work` under one of the daemon's named locks."""
+
+def refuse_variant(dataset: Dataset, checker: Checker, /) -> None:
+    """Has a checker's function get another variant."""
+
+def untraced_record(dataset: Dataset, key: str, source: object, /) -> tuple[Any, bytes] | None:
+    """Its value, and the remote's note of it."""
+
+def leaves(tree: object, depth: int, others: Callable[[Any, int], list[Any]], /) -> list[str]:
+    """The texts in a small tree. `others` lists what any other object holds."""
+
 def trace_bytes(inputs: dict[str, int], /) -> bytes: ...
 def digest(data: Any, /) -> bytes: ...
 def digest_inputs(json: str, /) -> bytes: ...
@@ -34,11 +125,16 @@ def cut_batches(
 ) -> bytes: ...
 def take_keys(lists: tuple[KeyList, ...], rows: Any, /) -> tuple[list[str], bytes]: ...
 def build(
-    cache: Cache, name: str, options: dict[str, bytes], depends: tuple[bytes, ...], host: object, /
+    cache: Cache, name: str, options: BuildOptions, depends: tuple[object, ...], host: Host, /
 ) -> None: ...
 def shard_of(key: bytes, count: int, /) -> int: ...
+def may_be_path(column: bytes, text: bytes, /) -> bool: ...
+def cell_length(column: bytes, text: bytes, /) -> float: ...
+def scratch_file() -> int: ...
 def die_with_parent() -> None: ...
-def end_tasks(dataset: Dataset, tag: str, head: str, handed: list[bytes], bad: int, /) -> str: ...
+def end_tasks(dataset: Dataset, tag: str, head: str, handed: list[bytes], bad: int, /) -> str:
+    """Lists the rows that tasks have built as one build."""
+
 def open_builds(
     dataset: Dataset, project: bytes, is_pinned: bool, has_settings: bool, head: str | None, /
 ) -> None: ...
@@ -89,7 +185,13 @@ class Round:
         /,
     ) -> None: ...
     def add_plain(
-        self, form: tuple[Any, ...], row: dict[Any, Any], key: str | None, length: float, audio: str | None, /
+        self,
+        form: tuple[tuple[str | None, str, bool], ...],
+        row: dict[Any, Any],
+        key: str | None,
+        length: float,
+        audio: str | None,
+        /,
     ) -> bytes | None: ...
     def size(self) -> int: ...
 

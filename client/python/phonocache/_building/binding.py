@@ -1,12 +1,13 @@
 """Which column fills each parameter of a build's function, for the command and for `cache.build` alike."""
 
 from collections.abc import Callable, Collection
-from typing import Any
 
+from .. import _native
+from .._channel import Signature
 from .._errors import InvalidValueError
 from .._log import log
 
-WHOLE = "the row"  # in place of a column's name, as in row_call.h
+WHOLE = _native.WHOLE_ROW  # in place of a column's name
 KEY_COLUMNS = ("key", "id", "__key__")
 _ROW_NAMES = ("row", "example", "sample", "batch", "cut")
 
@@ -20,12 +21,12 @@ def describe(names: Collection[str]) -> str:
 
 
 def bind(
-    hello: dict[str, Any], has: Callable[[str], bool], names: Collection[str], has_text: bool, has_files: bool
+    signature: Signature, has: Callable[[str], bool], names: Collection[str], has_text: bool, has_files: bool
 ) -> dict[str, str]:
-    """By the first row, which has at least these `names`. `hello` is as `Calling.describe` gives it."""
-    parameters = {each["name"]: each["required"] for each in hello["parameters"]}
+    """By the first row, which has at least these `names`."""
+    parameters = signature["parameters"]
     needed = [name for name in parameters if parameters[name] or len(parameters) == 1]
-    needed = [name for name in needed if has(name) or name not in hello["settings"]]
+    needed = [name for name in needed if has(name) or name not in signature["settings"]]
     bindings = {name: name for name in parameters}
     for name in (name for name in needed if not has(name)):
         is_lone = len(needed) == 1 and name not in ("audio", "text") and "text" not in parameters
@@ -35,15 +36,15 @@ def bind(
         if is_text and {*names} - {"text", *KEY_COLUMNS}:
             log(f"the parameter {name!r} is named after no column, and so gets the text; {describe(names)}")
         bindings[name] = "text" if is_text else WHOLE
-    for name in (name for name in parameters if name in hello["settings"] and has(name)):
+    for name in (name for name in parameters if name in signature["settings"] and has(name)):
         log(f"{name!r} is both a column and a setting of the config; the function gets the column")
     # The function's own, beside those of `load`.
     bindings |= {
         name: WHOLE
         for name in parameters
-        if name in _ROW_NAMES and hello["loads"] and name in hello["unfilled"] and not has(name)
+        if name in _ROW_NAMES and signature["loads"] and name in signature["unfilled"] and not has(name)
     }
-    if not hello["takes_all"] and not any(column == WHOLE or has(column) for column in bindings.values()):
+    if not signature["takes_all"] and not any(column == WHOLE or has(column) for column in bindings.values()):
         raise UsageError(
             f"the function takes nothing from the rows; name its parameters after columns: {describe(names)}"
         )

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._canonical import attributes, type_name
+from .._channel import Signature
 from .._errors import InvalidValueError
 from .._memoize import Memoized
-from .corpora import decoded
 from .job import Job
 from .shards import ALWAYS, place_readers
+from .undecoded import decoded
 
 Columns = dict[str, Any]
 
@@ -95,10 +96,11 @@ class Calling:
         self.function: Callable[..., Any] = target.__call__ if is_object else target
         called = target.forward if _is_module(target) else self.function
         self.parameters = Parameters(called)
-        self.place_readers = place_readers(called, is_batched) + (
-            place_readers(job.load, False) if job.load else []
-        )
-        self.place_readers += [ALWAYS] if _is_module(target) and not _has_only_forward(target) else []
+        self.place_readers = place_readers(called, is_batched)
+        if job.load:
+            self.place_readers += place_readers(job.load, False)
+        if _is_module(target) and not _has_only_forward(target):
+            self.place_readers.append(ALWAYS)
         self.first = self.takers[0] if job.load else self.parameters  # what the columns go to
         self.takers.append(self.parameters)
         for taker in self.takers:
@@ -109,7 +111,7 @@ class Calling:
         whole = {"config": self.config} if self.config is not None and "config" in parameters.named else {}
         return {**whole, **parameters.take(self.settings)}
 
-    def describe(self, is_label_usual: bool) -> dict[str, Any]:
+    def describe(self, is_label_usual: bool) -> Signature:
         """For a worker's first line. What `load` may bring need not be a column.
 
         With `is_label_usual`, a setting that nothing takes is named only where it may be a misspelt parameter.
@@ -120,7 +122,7 @@ class Calling:
         may_be_misspelt = any(taker.named.keys() - {*taker.required, *taken} for taker in self.takers)
         is_quiet = "config" in taken or (is_label_usual and not may_be_misspelt)
         return {
-            "parameters": [{"name": name, "required": name in self.first.required} for name in names],
+            "parameters": {name: name in self.first.required for name in names},
             "unfilled": self.unfilled({}),
             "takes_all": takes_all,
             # Rows with equal files are no twins either, as the function may read others beside those.

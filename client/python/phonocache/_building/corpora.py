@@ -12,9 +12,7 @@ from .._canonical import type_name
 from .._dataset import Dataset
 from .._errors import InvalidValueError
 from .manifest import Manifest
-from .undecoded import DECODERS, Decoders, Undecoded, decoded, without_decoding
-
-__all__ = ["Undecoded", "decoded", "is_a", "stream"]
+from .undecoded import DECODERS, Decoders, without_decoding
 
 _ROWS_AT_ONCE = 256
 _FRAME_ROWS_AT_ONCE = 4096

@@ -6,10 +6,11 @@ import inspect
 import itertools
 import json
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
 from .._canonical import dumps, restore_numbers
+from .._channel import Choice, Choose, Reply, RowRequest, Variant
 from .._dataset import Dataset
 from .._errors import CacheError, DeniedError, FullError
 from .._follow import checks, reached, tracing
@@ -19,18 +20,14 @@ from .._follow.guard import Guard
 from .._follow.inputs import Call, Digests, leaves, of_files
 from .._follow.migration.own import OldVariant, Origin, meet
 from .._follow.own_variant import OwnVariant
-from .._options import TOLERANCE_KEY, Options
+from .._memoize import Memoized, Settings
+from .._options import TOLERANCE_KEY, Options, Tolerance
 from .._sources import Resolved
 from .calling import Calling, Columns
-from .corpora import decoded
 from .failing import DivergedError
-from .job import Job
-from .padding import PADDED, UNCHECKED
+from .job import Connection, Job
+from .undecoded import decoded
 
-if TYPE_CHECKING:
-    from .._cache import Cache
-
-Request = list[Any]  # for one row, as in python_worker.h
 Prepared = tuple[Call, Call | None, Digests]  # a row's call, the same as a memoized one, and that in a trace
 
 # So many rows are tried for one that shows which tensors a model uses.
@@ -40,27 +37,34 @@ _PROBES = 4
 class Following:
     def __init__(self, job: Job, calling: Calling) -> None:
         self.job, self.calling, self.memoized = job, calling, calling.memoized
+        assert job.cache
+        self.cache: Connection = job.cache
         self.guard: OwnVariant | None = None
         self.config: dict[str, Any] = {}  # that the guard was started for
         self.may_borrow = False  # the variant may have the records of memoized calls
         self.setting_texts = list(leaves(calling.settings))
 
-    @property
-    def cache(self) -> "Cache":
-        cache = self.job.cache or self.job.cache_of_command
-        assert cache
-        return cache
-
     def alone(self, _settings: object, /, **columns: Any) -> Any:
         return self.calling.alone(columns)
 
+    def plainly_memoized(self, name: str, tolerance: Tolerance) -> Memoized[..., Any]:
+        """Elsewhere the function may be memoized in this way, and find the records all the same."""
+        job, function = self.job, self.calling.function
+        files = (
+            frozenset(job.files).intersection(inspect.signature(function).parameters)
+            if job.files
+            else frozenset()
+        )
+        options = Options.checked(False, False, None, False, 600, False, tolerance)
+        config = {"config": None, "version": None, TOLERANCE_KEY: options.tolerance or None}
+        return Memoized(
+            function,
+            Settings(self.cache, name, config, None, files, frozenset(job.ignore), options, (), False),
+        )
+
     def start(self, name: str, config: dict[str, Any]) -> OwnVariant:
         job, function = self.job, self.calling.function
-        # Elsewhere the function may be memoized in the plainest way, and find the records all the same.
-        files = [name for name in job.files if name in inspect.signature(function).parameters]
-        memoized = self.memoized = self.memoized or self.cache.memoize(
-            name, files=files, ignore=job.ignore, tolerance=config.get(TOLERANCE_KEY)
-        )(function)
+        memoized = self.memoized = self.memoized or self.plainly_memoized(name, config.get(TOLERANCE_KEY))
         settings = memoized._settings
         options = settings.options._replace(
             tolerance=settings.options.tolerance or config.get(TOLERANCE_KEY, 0)
@@ -85,22 +89,22 @@ class Following:
             origin,
         )
 
-    def read(self, row: Request) -> tuple[Columns, Resolved]:
+    def read(self, row: RowRequest) -> tuple[Columns, Resolved]:
         """With batches or `load` a row is read more than once, so each call then gives a copy of its own."""
         request = row[2]
         if type(request) is list:
             columns, files = self.job.fetch(request)
         else:
-            columns = restore_numbers(request) if self.job.cache is None else request
+            columns = request if self.job.is_hosted else restore_numbers(request)
             files = list(zip(row[3::2], map(bytes.fromhex, row[4::2]), strict=True)) if len(row) > 3 else []
             if self.calling.works_ahead:
                 columns = copied(columns)
         return columns, Resolved(bytes.fromhex(row[1]), files)
 
-    def loaded(self, row: Request) -> Columns:
+    def loaded(self, row: RowRequest) -> Columns:
         return self.calling.loaded(self.read(row)[0], type(row[2]) is dict)
 
-    def call(self, row: Request) -> Call:
+    def call(self, row: RowRequest) -> Call:
         calling, (columns, source) = self.calling, self.read(row)
         if calling.works_ahead:
             function, args, kwargs = self.alone, [self.setting_texts], columns
@@ -109,7 +113,11 @@ class Following:
             function, (args, kwargs) = calling.function, calling.bind(calling.parameters, columns)
         return Call(row[0], source, functools.partial(function, *args, **kwargs), (args, kwargs))
 
-    def choose(self, request: dict[str, Any]) -> dict[str, Any]:
+    def choose(self, request: Any) -> Any:
+        """A subclass may answer with less than a whole `Choice`."""
+        return self.choose_variant(request)
+
+    def choose_variant(self, request: Choose) -> Choice:
         # A later request has the config that was chosen. Only its corpus can be news.
         config = {**(self.config or request["config"]), "corpus": request["config"].get("corpus")}
         config = {field: value for field, value in config.items() if field != "corpus" or value}
@@ -123,7 +131,7 @@ class Following:
                 calls.append(call)
                 converted.append(each)
         conversions = set().union(*converted)
-        is_first, old = guard.dataset is None, request.get("replaces")
+        is_first, old = guard.dataset is None, request["replaces"]
         if old is None:
             guard.choose(guard.knows_tensors)
             while isinstance(guard.past, OldVariant) and not guard.past.agrees(calls, converted):
@@ -140,73 +148,84 @@ class Following:
             dataset = guard.dataset or guard.choose(True)
         guard.past = guard.past if old is None else None
         _native.remote_renew(dataset)
-        variant = {"name": request["name"], "config": config, "chosen": dataset._identity()[2]}
+        chosen = dataset._identity()[2]
+        assert chosen is not None
         if old is None:
-            self.join(guard, variant)
+            self.may_borrow = self.has_calls(self.join(guard, chosen))
             with contextlib.suppress(DeniedError, FullError):
                 if not (json.loads(dataset._evidence()) or {}).get("is_built"):
                     dataset._amend('{"is_built": true}')
         batching = {"batching": self.batching(guard, request, dataset)} if self.calling.is_batched else {}
-        facts = guard.facts()
-        variant["first"] = {name: facts[name] for name in ("code_name", "code", "labels")}
+        facts, origin = guard.facts(), origin_of(guard)
         return {
-            "config": variant["chosen"],
+            "config": chosen,
             "function": {**facts, "is_built": True, **batching},
-            **origin_of(guard),
+            "origin": origin["origin"],
+            "environment": origin["environment"],
             "definitions": self.definitions(guard),
             "row": digest(sorted(conversions)) if conversions else "0",
             "checks": checks.requested_checks() if is_first else 0,
-            "variant": {**variant, **batching, "is_draft": old is not None, "may_borrow": self.may_borrow},
+            "variant": {
+                "name": request["name"],
+                "config": config,
+                "chosen": chosen,
+                "first": {name: facts[name] for name in ("code_name", "code", "labels")},
+                "batching": batching.get("batching", _native.BATCHING_UNCHECKED),
+                "is_draft": old is not None,
+                "may_borrow": self.may_borrow,
+            },
         }
 
     def definitions(self, guard: OwnVariant) -> list[dict[str, Any]]:
         assert self.memoized
         ignored = {*self.job.ignore, *self.memoized._settings.ignore}
         return reached.of_function(
-            self.cache, guard.evidence, ignored, os.getppid() if self.job.cache else os.getpid()
+            self.cache, guard.evidence, ignored, os.getppid() if self.job.is_hosted else os.getpid()
         )
 
-    def batching(self, guard: OwnVariant, request: dict[str, Any], dataset: Dataset) -> int:
+    def batching(self, guard: OwnVariant, request: Choose, dataset: Dataset) -> int:
         """A random function's values cannot be compared. A rebuild finds out anew."""
         if request["allow_padding"] or guard.watch.is_allowed:
-            return UNCHECKED
-        known = {} if request.get("replaces") else json.loads(dataset._evidence()) or {}
-        return max(int(known.get("batching", 0)), PADDED)
+            return _native.BATCHING_UNCHECKED
+        known = {} if request["replaces"] else json.loads(dataset._evidence()) or {}
+        return max(int(known.get("batching", 0)), _native.BATCHING_PADDED)
 
-    def open(self, variant: dict[str, Any]) -> Dataset:
+    def open(self, address: str) -> Dataset:
         """To read."""
-        options = Options.checked(True, True, None, False, 600, False, None)
-        return Dataset(self.cache, variant["address"], None, options)
+        return Dataset(self.cache, address, None, Options.checked(True, True, None, False, 600, False, None))
 
-    def join(self, guard: OwnVariant, variant: dict[str, Any]) -> None:
-        guard.dataset = guard.open(variant["chosen"])
-        guard.past = guard.past or meet(guard, guard.dataset)
-        self.may_borrow = variant["may_borrow"] if "may_borrow" in variant else self.has_calls(guard.dataset)
+    def join(self, guard: OwnVariant, chosen: str) -> Dataset:
+        dataset = guard.dataset = guard.open(chosen)
+        guard.past = guard.past or meet(guard, dataset)
+        return dataset
 
     def has_calls(self, dataset: Dataset) -> bool:
         return self.job.answers_calls and len(dataset) > 0
 
-    def code_for(self, name: str) -> dict[str, Any]:
+    def code_for(self, name: str) -> Reply:
         assert self.guard
         found = self.guard.code.digest(name)
         return {"code": None if found is None else f"{found:016x}"}
 
-    def guard_of(self, variant: dict[str, Any]) -> OwnVariant:
-        """Only the first worker has made the choice itself."""
+    def guard_of(self, variant: Any) -> OwnVariant:
+        """Only the first worker has made the choice itself. A subclass has its own kind of `Variant`."""
         if self.guard is None:
-            guard = self.start(variant["name"], variant["config"])
-            first = variant["first"]
-            if f"{guard.code.digest(first['code_name']):016x}" != first["code"]:
-                raise DivergedError(
-                    first["labels"], guard.evidence.all_labels(guard.code.left_out(first["code_name"]))
-                )
-            if not variant["is_draft"]:
-                self.join(guard, variant)
-            self.guard = guard
+            self.guard = self.follow_choice(variant)
         self.guard.watch.is_continuous = True
         return self.guard
 
-    def recall(self, guard: OwnVariant, row: Request) -> bytes | None:
+    def follow_choice(self, variant: Variant) -> OwnVariant:
+        guard, first = self.start(variant["name"], variant["config"]), variant["first"]
+        if f"{guard.code.digest(first['code_name']):016x}" != first["code"]:
+            raise DivergedError(
+                first["labels"], guard.evidence.all_labels(guard.code.left_out(first["code_name"]))
+            )
+        if not variant["is_draft"]:
+            self.join(guard, variant["chosen"])
+            self.may_borrow = variant["may_borrow"]
+        return guard
+
+    def recall(self, guard: OwnVariant, row: RowRequest) -> bytes | None:
         """The packed value of an earlier release's record, with its trace."""
         if not guard.past:
             return None
@@ -220,7 +239,7 @@ class Following:
         inputs = found[1] | ({tracing.CALL: shared.digest(self.cache)} if shared and answers else {})
         return _native.pack(found[0]) + _native.trace_bytes(inputs)
 
-    def prepare(self, guard: OwnVariant, row: Request) -> Prepared:
+    def prepare(self, guard: OwnVariant, row: RowRequest) -> Prepared:
         call = self.call(row)
         shared = self.as_memoized(guard, call)
         return call, shared, {tracing.CALL: shared.digest(self.cache)} if shared else {}

@@ -5,8 +5,10 @@ import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from .. import _native
+from .._channel import Signature
 from .._configs import config_data
 from .._dataset import Dataset
 from .._errors import InvalidValueError
@@ -16,18 +18,15 @@ from .._memoize import Memoized
 from .._options import Options, Tolerance, checked_tolerance
 from .._view import View, own_project
 from . import corpora
-from .job import Job, name_of
+from .job import Connection, Job, name_of
 from .origin import Origin
 from .progress import Progress
 from .rounds import Rounds
 from .rows import Pick, Planner
 
 if TYPE_CHECKING:
-    from .._cache import Cache
     from .host import Host
     from .starting import Resident
-
-WITNESSES = 64  # as in build.h
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +60,7 @@ def several(given: Any) -> tuple[Any, ...]:
 
 
 def build(
-    cache: "Cache",
+    cache: Connection,
     /,
     name: str,
     rows: Iterable[Any] | str | os.PathLike[str],
@@ -107,8 +106,7 @@ def build(
     unless `skip_bad`. The result's dataset has exactly these rows, which `tag` names for other processes.
     The other options are those of `phonocache build`.
     """
-    from . import recompute
-    from .host import Host, device_list  # Those who only read need not wait for these.
+    from .host import Host, device_list, pending_question  # Those who only read need not wait for these.
 
     if isinstance(function, Memoized):
         own = function._settings.options
@@ -122,28 +120,27 @@ def build(
     for label, given in [("function", function), ("load", load or print)]:
         if not callable(given):
             raise TypeError(f"{label} must be a function or a class, not {type(given)}")
-    files = (*several(files), *["audio"] * (audio is not None))
+    files = several(files) if audio is None else (*several(files), "audio")
     models: list[object] = []
     settings = None if config is None else config_data(name, config, found=models)
     paths = [each for each in several(depends) if is_path(each)]
     objects = [each for each in several(depends) if not is_path(each)]
-    job = Job(function, name_of(function), load, config, files, cache, settings, (*objects, *models))
-    job.ignore, job.allow_random = several(ignore), allow_random
+    job = Job(
+        function, name_of(function), load, config, files, cache, settings=settings, allow_random=allow_random
+    )
+    job.depends, job.ignore = (*objects, *models), several(ignore)
     planner = key if isinstance(key, Planner) else Planner(cache, key, length, files, audio)
     job.answers_calls = planner.is_keyed
     if not isinstance(tag, str | Task | None):
         raise TypeError(f"tag must be a text, not {type(tag)}")
-    task, origin, question = (
-        tag if isinstance(tag, Task) else None,
-        Origin(cache, name, rows, job.ignore),
-        recompute.question(),
-    )
+    task = tag if isinstance(tag, Task) else None
+    origin, question = Origin(cache, name, rows, job.ignore), pending_question()
 
-    def read(rounds: Rounds, hello: dict[str, Any], shard: tuple[int, int]) -> Iterator[bool]:
+    def read(rounds: Rounds, signature: Signature, shard: tuple[int, int]) -> Iterator[bool]:
         for row in task.witnesses if task and cache.remote else ():
-            rounds.add(planner.witness(row, hello), is_witness=True)
-        witnesses = WITNESSES if cache.remote and not task else 0
-        yield from planner.read(corpora.stream(rows), rounds, hello, shard, witnesses)
+            rounds.add(planner.witness(row, signature), is_witness=True)
+        witnesses = _native.WITNESSES if cache.remote and not task else 0
+        yield from planner.read(corpora.stream(rows), rounds, signature, shard, witnesses)
 
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(Progress(name, rows, progress))
@@ -152,11 +149,12 @@ def build(
             task.host = host
         host.run(
             {
-                **(task.origin if task else origin.options),
-                "tag": task.tag if task else tag,
+                **(cast("_native.RowOrigin", task.origin) if task else origin.options),
+                "python": job.name,
+                "tag": tag.tag if isinstance(tag, Task) else tag,
                 "is_task": task is not None,
                 "dry_run": bool(dry_run),
-                "question": question and question.text,
+                "question": question.text if question else None,
                 "audio": audio,
                 "load_threads": load_threads,
                 "batch_size": batch_size,

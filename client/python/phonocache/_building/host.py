@@ -2,16 +2,19 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from .. import _native
+from .._channel import Channel, Signature
 from .._errors import CacheError, InvalidValueError
 from .._log import log
-from . import recompute, starting
+from . import starting
 from .job import Job
 from .progress import Progress
 from .rounds import Rounds
@@ -20,7 +23,7 @@ from .wording import in_python, listing
 _READING_SECONDS = 0.001
 
 # Gives `Rounds.steps`, from the first worker's greeting and the shard's index and count.
-Reader = Callable[[Rounds, dict[str, Any], tuple[int, int]], Iterator[bool]]
+Reader = Callable[[Rounds, Signature, tuple[int, int]], Iterator[bool]]
 
 
 @dataclasses.dataclass
@@ -33,7 +36,8 @@ class Failures:
         return listing([f"{key}: {cause}" for key, cause in self.causes.items()])
 
     def conclude(self, skip_bad: bool) -> None:
-        count = f"dataset {self.name!r}: {len(self.causes)} bad row{'s' * (len(self.causes) != 1)}"
+        rows = "row" if len(self.causes) == 1 else "rows"
+        count = f"dataset {self.name!r}: {len(self.causes)} bad {rows}"
         if self.causes and skip_bad:
             log(f"{count} left out:{self.listed()}")
         elif self.causes:
@@ -45,6 +49,28 @@ class Failures:
         error = InvalidValueError(message)
         error.rejected, error.__cause__ = self.causes, self.first  # type: ignore[attr-defined]
         return error
+
+
+class Question(NamedTuple):
+    """From `phonocache verify --recompute`, which runs a script up to the build in question."""
+
+    channel: Channel
+    text: str  # as `asked` in builder.h
+    differing: dict[str, str]
+
+    def answer(self, recomputed: int) -> NoReturn:
+        """Whatever the script would do after the build is left undone."""
+        sys.stdout.flush()
+        self.channel.send({"recomputed": recomputed, "differing": self.differing})
+        os._exit(0)
+
+
+@functools.cache
+def pending_question() -> Question | None:
+    if not os.environ.pop("PHONOCACHE_RECOMPUTE", None):
+        return None
+    channel = Channel()
+    return Question(channel, next(iter(channel)).decode(), {})
 
 
 class Summary(NamedTuple):
@@ -80,18 +106,10 @@ class Host:
         self.said: set[str] = set()
         self.summary: Summary
 
-    def run(self, options: dict[str, object], depends: Iterable[Any] = ()) -> None:
-        """The options are named as in builder.h. A flag is True, and what is not given is None or False."""
+    def run(self, options: "_native.BuildOptions", depends: Iterable[object] = ()) -> None:
         assert self.job.cache
-        given = {
-            name: b""
-            if value is True
-            else os.fsencode(value if isinstance(value, os.PathLike | bytes) else str(value))
-            for name, value in {**options, "python": self.job.name}.items()
-            if value is not None and value is not False
-        }
         try:
-            _native.build(self.job.cache, self.name, given, tuple(map(os.fsencode, depends)), self)
+            _native.build(self.job.cache, self.name, options, tuple(depends), self)
         except CacheError as error:
             if error is self.rounds.error:
                 raise
@@ -122,16 +140,17 @@ class Host:
             with contextlib.suppress(Exception):  # Not every exception can be made again.
                 self.failures.first = pickle.loads(bytes.fromhex(raised))
 
-    def summarize(self, rows: int, *summary: Any) -> None:
+    def summarize(self, rows: int, summary: "_native._Summary") -> None:
         self.summary = Summary(*summary)
-        self.advance(rows := max(rows, self.progress.total or 0), self.summary.computed, rows)
+        total = max(rows, self.progress.total or 0)
+        self.advance(total, self.summary.computed, total)
 
     def note_difference(self, key: str, how: str) -> None:
-        if question := recompute.question():
+        if question := pending_question():
             question.differing[key] = how
 
     def answer(self, recomputed: int) -> None:
-        if question := recompute.question():
+        if question := pending_question():
             question.answer(recomputed)
 
 

@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from .._channel import Setup
+
 # torch._C has a getter and a setter for each flag behind torch.backends.
 _FLAG = re.compile(
     r"_get_(.*(?:blas|cudnn|linalg|miopen|mkldnn|nnpack|onednn|precision|qengine|sdp|fill_un).*)"
@@ -142,18 +144,18 @@ class Inheritance:
             self.torch.settings = {name: _read(get) for name, get, _ in _settings(torch)}
             self.torch.threads = torch.get_num_threads()
 
-    def prepare(self, setup: dict[str, Any]) -> None:
+    def prepare(self, setup: Setup) -> None:
         """Before a fresh worker imports the user's modules, which may draw numbers or start CUDA."""
         self._restore_generators(setup)
         if self.torch and setup["device"] is None:
             self.torch.cuda.restore_device(sys.modules["torch"].cuda)
 
-    def restore(self, setup: dict[str, Any]) -> None:
+    def restore(self, setup: Setup) -> None:
         self._restore_generators(setup)
         if self.torch:
             self.torch.restore_settings(sys.modules["torch"], setup["device"] is not None)
 
-    def _restore_generators(self, setup: dict[str, Any]) -> None:
+    def _restore_generators(self, setup: Setup) -> None:
         random.setstate(self.python)
         _inherited[:] = [self.python]
         if type(np.random.mtrand.get_bit_generator()) is not self.numpy_kind:

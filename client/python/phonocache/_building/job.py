@@ -4,10 +4,12 @@ import dataclasses
 import os
 import pickle
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from .._cache import Cache
+from .._channel import Greeting
+
+# A cache, of which a build needs only the daemon's address and the connections to it.
+Connection: TypeAlias = Any
 
 
 @dataclasses.dataclass
@@ -17,11 +19,10 @@ class Job:
     load: Callable[..., Any] | None = None
     config: Any = None
     files: tuple[str, ...] = ()  # the columns that count by their files' contents
-    cache_of_command: "Cache | None" = dataclasses.field(
-        default=None, kw_only=True
-    )  # in the command's workers
+    cache: Connection | None = None  # The command's worker sets it once it has connected.
+    is_hosted: bool = False  # by a Python program, and not by the command
+    greeting: Greeting | None = None  # in place of the usual one
     # The command's workers have none of the following.
-    cache: "Cache | None" = None
     settings: Any = None  # the config as JSON data
     depends: tuple[object, ...] = ()
     ignore: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
 from .._dataset import Dataset
@@ -14,22 +14,20 @@ from .._follow import reached
 from .._follow.lineage import record_name
 from .._places import is_own_file
 from .._view import calling_frame
+from .job import Connection
 from .manifest import Manifest
-
-if TYPE_CHECKING:
-    from .._cache import Cache
 
 _finished: collections.Counter[tuple[str, str, str]] = collections.Counter()
 
 
 class Origin:
-    def __init__(self, cache: "Cache", name: str, rows: Any, ignore: Collection[str]) -> None:
+    def __init__(self, cache: Connection, name: str, rows: Any, ignore: Collection[str]) -> None:
         frame = calling_frame()
         # A notebook's cells get another name each time that they are run.
         file = frame.f_globals.get("__file__") or frame.f_globals.get("__session__") or "<input>"
         self.call = cache.socket, name, f"{os.path.abspath(file)}:{frame.f_code.co_name}"
         path = rows.path if isinstance(rows, Manifest) else rows
-        self.options: dict[str, object] = {
+        self.options: _native.RowOrigin = {
             "manifest": path if isinstance(path, str | os.PathLike) else None,
             "site": f"{self.call[2]}#{_finished[self.call] + 1}",
             **_program(),
@@ -38,17 +36,16 @@ class Origin:
         self.options["definitions"] = json.dumps(reached.of_call(cache, frame, ignore, not has_manifest))
         if isinstance(rows, Dataset):
             _native.check_whole(rows)
-            self.options["rows_from"] = os.fsencode(
-                record_name(rows, is_whole=True).removeprefix(cache.socket)
-            )
-            self.options["rows_digest"] = _native.digest_of_dataset(rows)
+            traced = os.fsencode(record_name(rows, is_whole=True).removeprefix(cache.socket))
+            self.options["rows_from"] = traced, _native.digest_of_dataset(rows)
 
     def count(self) -> None:
         """Once the build has finished. One that is tried again keeps its ordinal."""
-        _finished[self.call] += self.options["manifest"] is None
+        if self.options["manifest"] is None:
+            _finished[self.call] += 1
 
 
-def _program() -> dict[str, str]:
+def _program() -> "_native.RowOrigin":
     script = getattr(sys.modules.get("__main__"), "__file__", None)
     if not (script and is_own_file(script) and os.path.isfile(script)):
         return {}

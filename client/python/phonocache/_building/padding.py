@@ -5,15 +5,13 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from .._channel import Reply
 from .._errors import is_refusal
 from .._follow import batch_check, draws
 from .._follow.copies import copied
 from .._follow.repeatable import Watch
+from .._native import BATCHING_ALONE, BATCHING_EQUAL, BATCHING_PADDED, BATCHING_UNCHECKED
 from .calling import Calling, Columns, CountError
-from .failing import recover
-
-# How batches are made, as `enum batching` in following.h.
-UNCHECKED, PADDED, EQUAL, ALONE = range(4)
 
 _NAMES = {"key", "id"}  # columns that say nothing of a row's length
 _CHECK_EVERY = 32  # batches
@@ -44,21 +42,22 @@ def _outline(value: Any) -> object:
 
 
 def _groups(rows: list[Columns], batching: int) -> list[list[int]]:
+    """The indices of the rows that may share a batch."""
+    if batching < BATCHING_EQUAL:
+        return [list(range(len(rows)))]
     groups: dict[object, list[int]] = {}
     for at, row in enumerate(rows):
-        groups.setdefault(
-            None if batching < EQUAL else _outline(row) if batching == EQUAL else at, []
-        ).append(at)
+        groups.setdefault(_outline(row) if batching == BATCHING_EQUAL else at, []).append(at)
     return list(groups.values())
 
 
 class Padding:
-    def __init__(self, calling: Calling) -> None:
-        self.calling, self.batching = calling, UNCHECKED
+    def __init__(self, calling: Calling, recover: Callable[[Exception], None]) -> None:
+        self.calling, self.recover, self.batching = calling, recover, BATCHING_UNCHECKED
         self.has_run_alone = False
         self.batches = 0  # of several rows, since `batching` has changed
         self.checked: dict[str, float] = {}  # for each column, the most padding so far, as a share of a row
-        self.news: dict[str, Any] = {}  # for the builder, once a value has depended on its batch
+        self.news: Reply = {}  # for the builder, once a value has depended on its batch
 
     def restrict(self, batching: int) -> None:
         if batching > self.batching:
@@ -75,8 +74,12 @@ class Padding:
         groups, batching = _groups(rows, self.batching), self.batching
         for group in groups:
             part = [rows[at] for at in group]
-            made = ALONE if len(part) == 1 else batching
-            made = EQUAL if made == PADDED and len(_groups(part, EQUAL)) == 1 else made
+            made = BATCHING_ALONE if len(part) == 1 else batching
+            made = (
+                BATCHING_EQUAL
+                if made == BATCHING_PADDED and len(_groups(part, BATCHING_EQUAL)) == 1
+                else made
+            )
             values, finding = self.attempt(watch, part, lambda at, group=group: reload(group[at]))  # type: ignore[misc]
             if finding:
                 self.restrict(made + 1)
@@ -135,13 +138,11 @@ class Padding:
         self.batches += 1
         is_early = self.batches == 1 or (not names and self.batches.bit_count() == 1)
         if is_early or self.batches % _CHECK_EVERY == 0:
-            chosen |= (
-                {len(rows) // 2}
-                if chosen
-                else {len(rows) // 2, len(rows) - 1}
-                if is_early
-                else {len(rows) - 1}
-            )
+            middle, last = len(rows) // 2, len(rows) - 1
+            if chosen:
+                chosen.add(middle)
+            else:
+                chosen = {middle, last} if is_early else {last}
         return chosen
 
     def compare(self, watch: Watch, row: Columns, batched: Any, size: int) -> str | None:
@@ -151,7 +152,7 @@ class Padding:
             except Exception as error:
                 if isinstance(error, CountError) or is_refusal(error):
                     raise
-                recover(error)  # It has its value all the same.
+                self.recover(error)  # It has its value all the same.
                 return None
             self.has_run_alone = True
             copies = functools.partial(self.among_copies, row, size)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _native
+from .._channel import Checked, Reply, Request, RowRequest, Signature
 from .._errors import is_refusal
 from .._follow import batch_check, rounding, tracing
 from .._follow.copies import copied
@@ -20,10 +21,10 @@ from .._follow.surroundings import Surroundings
 from .._log import log
 from .answering import Answering
 from .calling import Columns, CountError
-from .failing import DivergedError, Replies, recover
-from .following import Following, Request
+from .failing import DivergedError, Replies
+from .following import Following
 from .loaders import Loaders
-from .padding import ALONE, Padding
+from .padding import Padding
 from .wording import explain
 
 _NOTHING = tracing.Trace()
@@ -31,7 +32,7 @@ _NOTHING = tracing.Trace()
 
 @dataclasses.dataclass
 class Row:
-    request: Request
+    request: RowRequest
     call: Any = None  # a Call, once the request has been read
     given: dict[str, tracing.Signature] = dataclasses.field(default_factory=dict)  # the files that it names
     trace: tracing.Trace | None = None  # of its loading
@@ -39,21 +40,21 @@ class Row:
     columns: Columns = dataclasses.field(default_factory=dict)
     outcome: bytes | Exception | None = None  # the packed value
     is_recalled: bool = False
-    batching: int = ALONE
+    batching: int = _native.BATCHING_ALONE
 
 
 class Pipeline(Answering):
     def __init__(
-        self, following: Following, hello: dict[str, Any], replies: Replies, load_threads: int
+        self, following: Following, signature: Signature, replies: Replies, load_threads: int
     ) -> None:
-        super().__init__(following, hello, replies)
+        super().__init__(following, signature, replies)
         self.loaders = Loaders[Row](load_threads if self.calling.load else 1)
         self.sender = concurrent.futures.ThreadPoolExecutor(1)
         self.loading: tuple[Inputs, Watch] | None = None
         self.has_said_split = False
-        self.padding = Padding(self.calling)
+        self.padding = Padding(self.calling, replies.recover)
 
-    def serve(self, requests: Iterator[dict[str, Any]]) -> None:
+    def serve(self, requests: Iterator[Request]) -> None:
         tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         threading.Thread(target=self.read, args=(requests, tasks), daemon=True).start()
         for task in iter(tasks.get, None):
@@ -61,23 +62,22 @@ class Pipeline(Answering):
 
     # On other threads, before the function
 
-    def read(self, requests: Iterator[dict[str, Any]], tasks: "queue.SimpleQueue[Any]") -> None:
+    def read(self, requests: Iterator[Request], tasks: "queue.SimpleQueue[Any]") -> None:
         try:
             for request in requests:
                 if "compute" not in request:
                     tasks.put(functools.partial(self.answer, request))
                     continue
                 if "checked" in request:
-                    tasks.put(functools.partial(self.check, request))
+                    tasks.put(functools.partial(self.check, request["compute"], request["checked"]))
                     continue
                 try:
                     guard, loads = self.guard_for(request), []
                 except DivergedError as error:
                     self.replies.channel.send(self.replies.for_error(error))
                     return
-                tasks.put(
-                    functools.partial(self.padding.restrict, request.get("variant", {}).get("batching", 0))
-                )
+                if "variant" in request:
+                    tasks.put(functools.partial(self.padding.restrict, request["variant"]["batching"]))
                 rows, load = list(map(Row, request["compute"])), functools.partial(self.load, guard)
                 if guard and self.loading is None:
                     # It may import a decoder, whose reads can be seen only from then on.
@@ -162,7 +162,7 @@ class Pipeline(Answering):
                 except Exception as error:
                     row.outcome = error
         except Exception as error:
-            recover(error)
+            self.replies.recover(error)
             if len(rows) > 1 and not is_refusal(error):
                 return error
             for row in rows:
@@ -186,16 +186,14 @@ class Pipeline(Answering):
             row.share, row.batching = part, batching
         return [value for value, _ in results]
 
-    def check(self, request: dict[str, Any]) -> None:
+    def check(self, rows: list[RowRequest], checked: Checked) -> None:
         """A spot check of a batched function, whose row goes alone."""
-        for row in map(Row, request["compute"]):
+        for row in map(Row, rows):
             try:
                 columns = self.following.loaded(row.request)
                 (value,) = self.padding.call([copied(columns)])
-                dataset = self.following.open(request["checked"])
-                copies = functools.partial(
-                    self.padding.among_copies, columns, request["checked"]["batch_size"]
-                )
+                dataset = self.following.open(checked["address"])
+                copies = functools.partial(self.padding.among_copies, columns, checked["batch_size"])
                 value = batch_check.as_stored(dataset, row.request[0], value, self.computes_in_half, copies)
                 row.outcome = _native.pack(value)
             except Exception as error:
@@ -212,7 +210,9 @@ class Pipeline(Answering):
         if row.trace:
             row.trace.absorb(row.share)
         inputs = guard.stamped(guard.inputs.of_trace(row.trace or row.share, row.call, row.given))
-        return _native.trace_bytes(inputs if row.batching == ALONE else guard.of_batch(inputs, row.batching))
+        return _native.trace_bytes(
+            inputs if row.batching == _native.BATCHING_ALONE else guard.of_batch(inputs, row.batching)
+        )
 
     def send(self, guard: OwnVariant | None, rows: list[Row]) -> None:
         channel = self.replies.channel
@@ -227,7 +227,7 @@ class Pipeline(Answering):
                     channel.send(self.replies.for_error(error))
                     continue
                 if row.is_recalled or self.padding.news:
-                    news = {
+                    news: Reply = {
                         "size": len(packed) + len(trace),
                         "is_unchanged": row.is_recalled,
                         **self.padding.news,

@@ -46,7 +46,7 @@ def _plan(items: Iterable[Any], rounds: Rounds, *_: object) -> Iterator[bool]:
 
 
 def _as_raised(error: InvalidValueError) -> Exception:
-    """Release 0.1.0 let the function's own exception through, so this is an instance of that one's class too."""
+    """An instance of the class of the function's own exception too, so that a caller can catch either."""
     first, message = error.__cause__, str(error)
     members = {"__str__": lambda _: message, "__reduce__": lambda _: (InvalidValueError, (message,))}
     with contextlib.suppress(TypeError):  # Not all classes can be joined.
@@ -88,7 +88,7 @@ def precompute(
                 raise
             log(f"computing in this process alone: {error}")
         if host:
-            host.run({"jobs": jobs, "devices": device_list(devices), "row_timeout": 1e6})
+            host.run({"python": job.name, "jobs": jobs, "devices": device_list(devices), "row_timeout": 1e6})
         failures = host.failures if host else _run_here(memoized, items, bar)
     len(memoized.dataset)  # waits until the results are synced
     try:

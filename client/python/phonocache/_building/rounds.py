@@ -8,7 +8,6 @@ import contextlib
 import itertools
 import os
 import pickle
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -33,15 +32,15 @@ class Planned(NamedTuple):
     inputs: str = ""  # what the source is the digest of, if that is more than one file
 
 
-def _utf8(text: str) -> bytes:
+def utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
 def scratch_file(stack: contextlib.ExitStack) -> int:
-    """The descriptor of a file without a name. /tmp is often small, or in memory."""
-    usable = (each for each in (os.environ.get("TMPDIR", ""), "/var/tmp") if os.access(each, os.W_OK))
-    folder = next(usable, None)
-    return stack.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()
+    """The descriptor of a temporary file without a name."""
+    fd = _native.scratch_file()
+    stack.callback(os.close, fd)
+    return fd
 
 
 class Rounds:
@@ -74,21 +73,21 @@ class Rounds:
         return place
 
     def add(self, row: Planned, is_witness: bool = False) -> bool:
-        """False for a bad row. build.h explains the witnesses."""
+        """False for a bad row. host.h explains the witnesses."""
         problem = row.problem
         try:
             data = b"" if row.payload is None else self.dumps(row.payload)
         except Exception as error:
             data, problem = b"", f"it cannot be sent to a worker: {explain(error)}"
         self.rows.add(
-            _utf8(row.key),
-            _utf8(row.text),
+            utf8(row.key),
+            utf8(row.text),
             data and self.spool(data, is_witness),
             row.source,
             row.length,
             verbatim(problem).encode().replace(b"\0", b"") if problem else b"",
             [(os.fsencode(path), digest) for path, digest in row.files],
-            _utf8(row.inputs),
+            utf8(row.inputs),
             is_witness,
         )
         return problem is None

@@ -9,7 +9,8 @@ from typing import Any
 from .._canonical import type_name
 from .._places import is_own_class
 from .._sources import InputEncoder
-from .corpora import Undecoded, is_a
+from .corpora import is_a
+from .undecoded import Undecoded
 
 _UNREAD = bytes(16)
 _DRAWN_ID = re.compile(r"[\da-f]{8}-[\da-f]{4}-[\da-f]{4}-[\da-f]{4}-[\da-f]{12}")

@@ -10,28 +10,26 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
 from .._canonical import UnstableError, dumps, type_name
+from .._channel import Signature
 from .._errors import InvalidValueError
 from .._follow.start import class_digest
 from .._sources import Resolved
 from .binding import KEY_COLUMNS, WHOLE, UsageError, bind, describe
-from .corpora import Undecoded
+from .job import Connection
 from .manifest import BadRow
-from .rounds import Planned, Rounds
+from .rounds import Planned, Rounds, utf8
 from .row_encoder import RowEncoder
 from .shards import ALWAYS, PLACE_COLUMNS, without_place
+from .undecoded import Undecoded
 from .wording import explain
-
-if TYPE_CHECKING:
-    from .._cache import Cache
 
 Pick = str | Callable[[Any], Any] | None
 
 _ABSENT: Any = object()
-_PATH = re.compile(r"[^\0\ud800-\udfff]{0,1000}/[^/\0\ud800-\udfff]{1,250}\.\w{1,5}")
 _MOST_FORMS = 256
 
 # For each argument: its parameter or None, its column, and whether it is a file.
@@ -61,6 +59,15 @@ def _text_of(row: Any) -> str:
     return found if isinstance(found := _column(row, "text"), str) else ""
 
 
+def _may_be_path(column: object, value: Any) -> bool:
+    if isinstance(value, os.PathLike):
+        value = os.path.join(os.curdir, os.fsdecode(value))
+    try:
+        return type(value) is str and _native.may_be_path(utf8(str(column)), os.fsencode(value))
+    except UnicodeEncodeError:
+        return False
+
+
 def _failed(row: Any, key: str, error: Exception) -> Planned:
     return Planned(
         key, _text_of(row), problem=str(error) if type(error) is InvalidValueError else explain(error)
@@ -71,7 +78,7 @@ class Planner:
     is_keyed = True  # Otherwise a row is named by its source.
 
     def __init__(
-        self, cache: "Cache", key: Pick, length: Pick, files: tuple[str, ...], audio: str | None
+        self, cache: Connection, key: Pick, length: Pick, files: tuple[str, ...], audio: str | None
     ) -> None:
         self.cache, self.key, self.length, self.files, self.audio = cache, key, length, files, audio
         self.pattern = re.split(r"\{(\w+)\}", audio or "")  # texts and columns' names, by turns
@@ -82,7 +89,7 @@ class Planner:
         self.counts_place = True  # of the rows' shards
         self.classes: dict[type, str] = {}
 
-    def bind(self, row: Any, hello: dict[str, Any]) -> dict[str, str]:
+    def bind(self, row: Any, signature: Signature) -> dict[str, str]:
         """By the first row."""
         if isinstance(row, str | bytes | os.PathLike | numbers.Number) or type(row) in (tuple, list):
             raise UsageError(
@@ -101,10 +108,10 @@ class Planner:
             if isinstance(name, str) and not self.has(row, name):
                 raise UsageError(f"{option}= names the column {name!r}, but {has}")
         has_text = isinstance(row, Mapping) and "text" in row
-        bindings = bind(hello, lambda name: self.has(row, name), _names(row), has_text, bool(self.files))
+        bindings = bind(signature, lambda name: self.has(row, name), _names(row), has_text, bool(self.files))
         self.stand_ins = [name for name, column in bindings.items() if column != name]
         whole = [name for name, column in bindings.items() if column == WHOLE]
-        self.counts_place = not {ALWAYS, *whole}.isdisjoint(hello["place_readers"])
+        self.counts_place = not {ALWAYS, *whole}.isdisjoint(signature["place_readers"])
         return bindings
 
     def has(self, row: Any, name: str) -> bool:
@@ -152,14 +159,12 @@ class Planner:
             return _size_of(value)
         if isinstance(value, Undecoded):
             return len(value["bytes"]) if value["bytes"] else _size_of(value["path"])
-        is_number = (
-            isinstance(value, str) and self.length != "text" and re.fullmatch(r"\d*\.?\d+(e.?\d+)?", value)
-        )
-        length = (
-            float(value)
-            if is_number or getattr(value, "ndim", hasattr(value, "__len__")) == 0
-            else len(value)
-        )
+        if isinstance(value, str):
+            return _native.cell_length(
+                utf8(self.length) if isinstance(self.length, str) else b"", utf8(value)
+            )
+        is_scalar = value.ndim == 0 if hasattr(value, "ndim") else not hasattr(value, "__len__")
+        length = float(value) if is_scalar else len(value)
         if not 0 <= length < math.inf:
             raise InvalidValueError(f"its length is {length}")
         return length
@@ -200,27 +205,28 @@ class Planner:
         if code := sorted(filter(None, map(self.classes.get, encoder.classes))):
             meaning["$classes"] = code
         if not meaning or (meaning.keys() == {"text"} and meaning["text"] == text):
-            return Resolved(_native.digest(text.encode(errors="surrogatepass")), []), ""
+            return Resolved(_native.digest(utf8(text)), []), ""
         is_lone_file = len(meaning) == 1 and meaning.keys() <= {*self.files}
         source = encoder.resolved(next(iter(meaning.values())) if is_lone_file else meaning)
         return source, dumps(meaning) if source.files and not is_lone_file else ""
 
     def paths_in(self, values: dict[str, Any]) -> list[tuple[Any, bytes]]:
-        """What may be a file that the function opens itself. Its folder tells one corpus from another."""
+        """What may be a file that the function opens itself."""
         whole = values.get(WHOLE)
         return [
             (value, b"")
             for column, value in (whole if type(whole) is dict else values).items()
-            if (isinstance(value, os.PathLike) or (type(value) is str and _PATH.fullmatch(value)))
-            and column not in (*self.files, "text", "key")
+            if column not in self.files and _may_be_path(column, value)
         ]
 
-    def bindings_of(self, row: Any, hello: dict[str, Any]) -> dict[str, str]:
+    def bindings_of(self, row: Any, signature: Signature) -> dict[str, str]:
         assert self.bindings is not None
-        extra = ["key", *_names(row), *["audio"] * (self.audio is not None)] if hello["takes_all"] else []
-        return {**{name: name for name in extra}, **self.bindings}
+        if not signature["takes_all"]:
+            return self.bindings
+        every = ["key", *_names(row)] if self.audio is None else ["key", *_names(row), "audio"]
+        return {name: name for name in every} | self.bindings
 
-    def form_of(self, row: dict[Any, Any], hello: dict[str, Any]) -> Form:
+    def form_of(self, row: dict[Any, Any], signature: Signature) -> Form:
         """Empty if such a row is left to `plan`."""
         if not all(
             type(name) is str and name.isprintable() and name not in (WHOLE, *PLACE_COLUMNS) for name in row
@@ -228,7 +234,7 @@ class Planner:
             return ()
         if self.files and sys.getfilesystemencoding() != "utf-8":
             return ()
-        taken = list(self.bindings_of(row, hello).items())
+        taken = list(self.bindings_of(row, signature).items())
         files = [
             (next((name for name, each in taken if each == column), None), column) for column in self.files
         ]
@@ -242,7 +248,7 @@ class Planner:
         self,
         rows: Iterable[Any],
         rounds: Rounds,
-        hello: dict[str, Any],
+        signature: Signature,
         shard: tuple[int, int],
         witnesses: int,
     ) -> Iterator[bool]:
@@ -252,7 +258,7 @@ class Planner:
         for number, row in enumerate(rows):
             form = forms.get(tuple(row)) if type(row) is dict else None
             if form is None and not isinstance(row, BadRow):
-                form = self.meet(row, hello)
+                form = self.meet(row, signature)
             key, length, audio, source = "", 0.0, None, None
             try:
                 if isinstance(row, BadRow):
@@ -260,7 +266,7 @@ class Planner:
                     raise InvalidValueError(row.cause)
                 found = row.get(self.key) if form and type(self.key) is str else None
                 key = found if type(found) is str else self.key_of(row)
-                is_own = count < 2 or _native.shard_of(key.encode(errors="surrogatepass"), count) == index
+                is_own = count < 2 or _native.shard_of(utf8(key), count) == index
                 if self.length is not None and is_own:
                     length = self.length_of(row, key)
                 if self.audio is not None and form and is_own:
@@ -271,7 +277,7 @@ class Planner:
                 if form and is_own and number >= witnesses:
                     source = add_plain(form, row, key if is_keyed else None, length, audio)
                 if source is None and (is_own or number < witnesses):
-                    planned = self.plan(row, hello, key, length)
+                    planned = self.plan(row, signature, key, length)
                 if number < witnesses:
                     rounds.add(planned, is_witness=True)
                 if not is_own:
@@ -285,30 +291,30 @@ class Planner:
                 noted.append((key, source or b""))
             yield source is not None
 
-    def meet(self, row: Any, hello: dict[str, Any]) -> Form:
+    def meet(self, row: Any, signature: Signature) -> Form:
         """For the first row, and any whose columns may be new."""
         if self.bindings is None:
-            self.bindings = self.bind(row, hello)
+            self.bindings = self.bind(row, signature)
         if late := [name for name in self.stand_ins if self.has(row, name)]:
             raise UsageError(
                 f"the first row lacks the column {late[0]!r}, which a later one has; leave that row out"
             )
         if type(row) is not dict or len(self.forms) >= _MOST_FORMS:
             return ()
-        return self.forms.setdefault(tuple(row), self.form_of(row, hello))
+        return self.forms.setdefault(tuple(row), self.form_of(row, signature))
 
-    def witness(self, row: Any, hello: dict[str, Any]) -> Planned:
-        self.meet(row, hello)
+    def witness(self, row: Any, signature: Signature) -> Planned:
+        self.meet(row, signature)
         try:
             key = self.key_of(row)
         except Exception as error:
             return _failed(row, "", error)
-        return self.plan(row, hello, key, 0)
+        return self.plan(row, signature, key, 0)
 
-    def plan(self, row: Any, hello: dict[str, Any], key: str, length: float) -> Planned:
+    def plan(self, row: Any, signature: Signature, key: str, length: float) -> Planned:
         text = _text_of(row)
         try:
-            bindings = self.bindings_of(row, hello)
+            bindings = self.bindings_of(row, signature)
             values = {column: self.value_of(row, key, column) for column in bindings.values()}
             counted = values if self.counts_place else without_place(values, WHOLE)
             source, inputs = self.source_of(row, key, text, counted)

@@ -28,7 +28,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._channel import Channel
+from .._channel import Channel, Setup
 from .._errors import InvalidValueError
 from .._follow import tracing
 from .._follow.start import labels_of
@@ -230,7 +230,7 @@ def _flush() -> None:
 
 
 def _fork(job: Job, connection: socket.socket, inheritance: Inheritance) -> int:
-    def find_job(setup: dict[str, Any]) -> Job:
+    def find_job(setup: Setup) -> Job:
         inheritance.restore(setup)
         return job
 
@@ -265,7 +265,7 @@ def _fork(job: Job, connection: socket.socket, inheritance: Inheritance) -> int:
         os._exit(status)
 
 
-def _receive(sent: int, setup: dict[str, Any]) -> Job:
+def _receive(sent: int, setup: Setup) -> Job:
     # All workers share the descriptor's position.
     with open(f"/proc/self/fd/{sent}", "rb") as file:
         surroundings, inheritance, pickled = pickle.load(file)
@@ -289,7 +289,7 @@ def _receive(sent: int, setup: dict[str, Any]) -> Job:
 def _reside(control: socket.socket) -> None:
     kept: list[Job] = []
 
-    def find_job(setup: dict[str, Any]) -> Job:
+    def find_job(setup: Setup) -> Job:
         if not kept:
             kept.append(_receive(fds[1], setup))
         kept[0].spools = tuple(fds[2:])

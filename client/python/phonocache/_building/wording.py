@@ -43,13 +43,13 @@ def listing(lines: Collection[str]) -> str:
     return "".join(f"\n  {line}" for line in shown + more)
 
 
-def explain(error: BaseException) -> str:
-    """With the innermost place that is not this package's."""
+def explain(error: BaseException, message: str = "") -> str:
+    """With the innermost place that is not this package's. `message` takes the place of the error's own."""
     theirs = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith(_PACKAGE + os.sep) and "importlib" not in frame.filename
     ]
     place = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
-    text = f"{type(error).__name__}: {str(error)[:500]}{place}"
+    text = f"{type(error).__name__}: {(message or str(error))[:500]}{place}"
     return text.encode(errors="backslashreplace").decode()

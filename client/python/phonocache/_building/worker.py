@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _native
-from .._channel import Channel
+from .._channel import Channel, Greeting, Hello, Request, RowRequest, Setup
 from .._follow import watching
 from .._function_state import FunctionState
 from .answering import Answering
@@ -24,9 +24,29 @@ from .following import Following
 from .inheritance import reseed_random
 from .job import Job, name_of
 from .pipeline import Pipeline
-from .place import take_place
 from .storing import UnkeptError, call_and_confirm, retract
 from .wording import explain, verbatim
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def _take_share(setup: Setup) -> None:
+    """Its GPU and its share of the CPUs, before any of the user's code is imported or run here."""
+    if setup["device"] is not None:
+        # ROCm's runtime prefers the second. Both count among the GPUs that ROCR_VISIBLE_DEVICES leaves.
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = setup["device"]
+    threads = setup["threads"]
+    if threads >= len(os.sched_getaffinity(0)):
+        return
+    # A forked worker with one thread runs on a copy of the parent's, whose OpenMP threads are gone.
+    if threads > 1 and any(name in os.environ for name in _THREAD_VARIABLES):
+        return
+    import threadpoolctl
+
+    os.environ.update({name: os.environ.get(name, str(threads)) for name in _THREAD_VARIABLES})
+    threadpoolctl.threadpool_limits(threads)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(min(threads, torch.get_num_threads()))
 
 
 def _stamp() -> str:
@@ -44,7 +64,7 @@ def _stamp() -> str:
     return _native.digest(b"".join(digests)).hex()
 
 
-def _introduce(job: Job, calling: Calling) -> dict[str, Any]:
+def _introduce(job: Job, calling: Calling) -> Greeting:
     given = {"load": job.load and name_of(job.load), "settings": job.settings}
     return {
         "config": {
@@ -54,59 +74,69 @@ def _introduce(job: Job, calling: Calling) -> dict[str, Any]:
             **FunctionState(calling.function, job.ignore).describe(),
         },
         # A parent's own modules are loaded already, whatever becomes of their files.
-        "stamp": "" if job.cache else _stamp(),
+        "stamp": "" if job.is_hosted else _stamp(),
     }
 
 
-def _greet(channel: Channel, hello: dict[str, Any]) -> None:
+def _greet(channel: Channel, hello: Greeting) -> None:
     reseed_random()
     # Processes that compile at once can damage numba's cache, after which librosa crashes for good.
-    channel.send({**hello, "compiles": "numba" in sys.modules or "librosa" in sys.modules})
+    line: Greeting = {**hello, "compiles": "numba" in sys.modules or "librosa" in sys.modules}
+    channel.send(line)
 
 
-def _precompute(job: Job, requests: Iterator[dict[str, Any]], replies: Replies) -> None:
+def _precompute(job: Job, requests: Iterator[Request], replies: Replies) -> None:
     memoized: Any = job.function
+
+    def store(row: RowRequest) -> None:
+        call_and_confirm(memoized, *job.fetch(row[2]))
+
+    def answer(work: Callable[[Any], None], argument: object) -> None:
+        try:
+            work(argument)
+            replies.channel.send({})
+        except UnkeptError as error:
+            replies.channel.send({"fatal": str(error), "is_full": error.is_full})
+        except Exception as error:
+            replies.channel.send(replies.for_error(error))
+
     _greet(replies.channel, {"config": {"producer": "precompute"}, "stamp": "", "stores_itself": True})
     for request in requests:
-        for row in request.get("compute", [None]):
-            try:
-                if row is None:
-                    retract(memoized)
-                else:
-                    call_and_confirm(memoized, *job.fetch(row[2]))
-                replies.channel.send({})
-            except UnkeptError as error:
-                replies.channel.send({"fatal": str(error), "is_full": error.is_full})
-            except Exception as error:
-                replies.channel.send(replies.for_error(error))
+        if "compute" in request:
+            for row in request["compute"]:
+                answer(store, row)
+        else:
+            answer(retract, memoized)
 
 
-def serve(
-    channel: Channel, find_job: Callable[[dict[str, Any]], Job], hello: dict[str, Any] | None = None
-) -> None:
-    """`find_job` may put into `hello` what the worker is to say of itself."""
+def _prepare(job: Job, is_batched: bool) -> tuple[Following, Hello]:
+    calling = Calling(job, is_batched)
+    hello: Hello = {**calling.describe(job.is_hosted), **(job.greeting or _introduce(job, calling))}
+    return (job.following or Following)(job, calling), hello
+
+
+def serve(channel: Channel, find_job: Callable[[Setup], Job]) -> None:
     requests = map(json.loads, channel)
-    if (setup := next(requests, None)) is None:
+    setup: Setup | None = next(requests, None)
+    if setup is None:
         return
     channel.mark = verbatim if setup["is_hosted"] else str
+    replies = Replies(channel, has_parent=setup["is_hosted"])
     try:
-        take_place(setup)
+        _take_share(setup)
         watching.install()
         job = find_job(setup)
+        job.is_hosted = setup["is_hosted"]
         job.allow_random |= setup["allow_random"]
-        replies = Replies(channel, has_parent=job.cache is not None)
         if not job.stores_itself:
-            if not job.prepared:
-                calling = Calling(job, setup["is_batched"])
-                greeting = {**calling.describe(job.cache is not None), **(hello or _introduce(job, calling))}
-                job.prepared = (job.following or Following)(job, calling), greeting
-            _greet(channel, job.prepared[1])
+            following, hello = job.prepared = job.prepared or _prepare(job, setup["is_batched"])
+            _greet(channel, hello)
     except (Exception, SystemExit) as error:
         channel.send_error(explain(error))
         return
     if job.stores_itself:
         _precompute(job, requests, replies)
-    elif (following := job.prepared[0]).calling.works_ahead:
-        Pipeline(following, job.prepared[1], replies, setup["load_threads"]).serve(requests)
+    elif following.calling.works_ahead:
+        Pipeline(following, hello, replies, setup["load_threads"]).serve(requests)
     else:
-        Answering(following, job.prepared[1], replies).serve(requests)
+        Answering(following, hello, replies).serve(requests)

@@ -1,6 +1,4 @@
-#include "arguments.h"
-
-#include "hooks.h"
+#include "queries.h"
 
 bool parse_arguments(const char *function, const char *const *names, size_t required,
                      PyObject *const *arguments, Py_ssize_t count, PyObject *keywords, PyObject **values) {
@@ -58,16 +56,15 @@ static bool digest_source(DatasetObject *self, PyObject *source, pc_source *dige
         return true;
     }
     PyErr_Clear();
-    PyObject *resolved = PyObject_CallFunctionObjArgs(hooks.resolve_source, self->cache, source, NULL);
+    SCOPED_OBJECT *resolved = PyObject_CallFunctionObjArgs(hooks.resolve_source, self->cache, source, NULL);
     const char *bytes;
     PyObject *named;
-    bool made = resolved && PyArg_ParseTuple(resolved, "y#O!", &bytes, &size, &PyList_Type, &named);
-    if (made)
-        memcpy(digest->digest, bytes, sizeof digest->digest);
-    if (made && files && PyList_Size(named))
+    if (!resolved || !PyArg_ParseTuple(resolved, "y#O!", &bytes, &size, &PyList_Type, &named))
+        return false;
+    memcpy(digest->digest, bytes, sizeof digest->digest);
+    if (files && PyList_Size(named))
         *files = Py_NewRef(named);
-    Py_XDECREF(resolved);
-    return made;
+    return true;
 }
 
 bool make_query(DatasetObject *self, PyObject *key, PyObject *source, pc_source *room, pc_query *query,
@@ -110,14 +107,12 @@ bool query_list_init(struct query_list *list, DatasetObject *self, PyObject *key
     list->count = (size_t)PyTuple_Size(list->keys);
     if (sources == Py_None)
         return fill_queries(list, self, NULL);
-    PyObject *ordered = PyList_CheckExact(sources)
-                            ? Py_NewRef(sources)
-                            : PyObject_CallFunctionObjArgs(hooks.sources_in_order, list->keys, sources, NULL);
-    PyObject *tuple = ordered ? as_tuple(ordered, "sources") : NULL;
-    Py_XDECREF(ordered);
-    bool filled = tuple && fill_queries(list, self, tuple);
-    Py_XDECREF(tuple);
-    return filled;
+    SCOPED_OBJECT *ordered =
+        PyList_CheckExact(sources)
+            ? Py_NewRef(sources)
+            : PyObject_CallFunctionObjArgs(hooks.sources_in_order, list->keys, sources, NULL);
+    SCOPED_OBJECT *tuple = ordered ? as_tuple(ordered, "sources") : NULL;
+    return tuple && fill_queries(list, self, tuple);
 }
 
 void query_list_fini(struct query_list *list) {

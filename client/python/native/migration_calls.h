@@ -1,6 +1,0 @@
-/* For _follow/migration. */
-#pragma once
-
-#include "native.h"
-
-extern PyMethodDef migration_calls[];
