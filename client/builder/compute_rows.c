@@ -37,7 +37,7 @@ static bool next_row(void *context, struct task *task) {
 }
 
 static status_t append_request(void *context, const struct task *tasks, size_t count, struct buffer *out) {
-    return python_append_request(((struct computing *)context)->build, tasks, count, true, out);
+    return build_append_request(((struct computing *)context)->build, tasks, count, true, out);
 }
 
 /* The records go on their way behind the computing, unless it is to wait for them. */

@@ -1,7 +1,7 @@
 #include "inputs.h"
 
 #include "json_fields.h"
-#include "scoped.h"
+#include "scoped_locals.h"
 #include "text.h"
 
 #define AUDIO "audio"
@@ -64,17 +64,19 @@ static bool lists(const struct buffer *list, struct slice parameter) {
     return false;
 }
 
+static void add_unless_listed(struct buffer *list, struct manifest_column column) {
+    if (!lists(list, column.name))
+        row_call_add(list, argument_of(column));
+}
+
 /* Those that Python's read_manifest gives, in its order, unless the list has them. */
 static void add_every_column(const struct inputs *inputs, const struct manifest_row *row,
                              struct buffer *list) {
-    const struct manifest_column roles[] = {{slice_of_text("key"), row->key, false},
-                                            {slice_of_text("text"), row->text, false}};
-    for (size_t i = 0; i < row->column_count + 1 + inputs->has_text; i++) {
-        struct manifest_column column =
-            i <= inputs->has_text ? roles[i] : row->columns[i - 1 - inputs->has_text];
-        if (!lists(list, column.name))
-            row_call_add(list, argument_of(column));
-    }
+    add_unless_listed(list, (struct manifest_column){slice_of_text("key"), row->key, false});
+    if (inputs->has_text)
+        add_unless_listed(list, (struct manifest_column){slice_of_text("text"), row->text, false});
+    for (size_t i = 0; i < row->column_count; i++)
+        add_unless_listed(list, row->columns[i]);
 }
 
 static void add_argument(struct inputs *inputs, const struct manifest_row *row, struct slice parameter,

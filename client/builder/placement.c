@@ -8,7 +8,7 @@
 #include "build_heads.h"
 #include "files.h"
 #include "lines.h"
-#include "scoped.h"
+#include "scoped_locals.h"
 
 enum { MAX_DEVICES = 1024, MAX_LOCAL_RANKS = 1024 };
 

@@ -8,7 +8,7 @@
 #include "checksum.h"
 #include "host.h"
 #include "reporter.h"
-#include "scoped.h"
+#include "scoped_locals.h"
 
 /* Once a build has run to its end, each row is in one of the last five. */
 enum row_state {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reporter.h"
-#include "scoped.h"
+#include "scoped_locals.h"
 #include "sharing.h"
 #include "text.h"
 

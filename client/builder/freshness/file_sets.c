@@ -56,8 +56,7 @@ static json_t *digest_now(const struct file_sets *sets, const char *label) {
         json_t *whole = uses_digest(sets->producer->cache, path_parent(path.text).text);
         return whole ? whole : json_string(ABSENT);
     }
-    unsigned kind =
-        path.text[0] && path.text[1] && path_has_suffix(path.text, "/") ? TRACE_FOLDER : TRACE_ASKED;
+    unsigned kind = strlen(path.text) > 1 && path_has_suffix(path.text, "/") ? TRACE_FOLDER : TRACE_ASKED;
     uint64_t digest;
     status_t status = input_digest(&(struct origin){sets->producer->cache, "", "", NULL}, kind,
                                    slice_of_text(path.text), &digest);
@@ -119,8 +118,14 @@ static json_t *join(const struct file_sets *sets, struct slice name, json_t *int
     return name.size && name.size % SET_ID_SIZE == 0 ? json_incref(files) : NULL;
 }
 
+/* The `read_kind` before the digest of a file that the command has read, and 0 for any other entry of a set.
+ */
+static int kind_in(const json_t *entry) {
+    return json_string_length(entry) == SET_ID_SIZE + 1 ? json_string_value(entry)[0] : 0;
+}
+
 static const char *digest_in(const json_t *entry) {
-    return json_string_value(entry) + (json_string_length(entry) > SET_ID_SIZE);
+    return kind_in(entry) ? json_string_value(entry) + 1 : json_string_value(entry);
 }
 
 json_t *sets_labels(const struct file_sets *sets, struct slice name) {
@@ -156,7 +161,7 @@ json_t *sets_changes(struct file_sets *sets, struct slice name) {
     const char *label;
     json_t *then;
     json_object_foreach (files, label, then) {
-        int kind = json_string_length(then) == SET_ID_SIZE + 1 ? json_string_value(then)[0] : 0;
+        int kind = kind_in(then);
         if (kind)
             json_object_set_new(changes, label, json_string(first_digest(sets, label)));
         const json_t *now = json_object_get(changes, label);
@@ -183,7 +188,7 @@ status_t sets_code(void *context, struct slice name, uint64_t *digest) {
     /* A rebuild that resumes may have nothing left to run. */
     if (changes && !json_object_size(changes) && sets->is_for_draft) {
         json_decref(join(sets, name, sets->used));
-        if (!sets->own[SET_ID_SIZE])
+        if (!sets_know_first_run(sets))
             memcpy(sets->own, name.data, smaller(name.size, OWN_NAME_SIZE));
     }
     *digest = changes ? code_of(sets, name, changes) : 0;
@@ -215,7 +220,7 @@ json_t *sets_evidence(const struct file_sets *sets) {
 /* ---- Runs of the command ---- */
 
 void sets_add_output(struct file_sets *sets, const char *label) {
-    if (!sets->own[SET_ID_SIZE])
+    if (!sets_know_first_run(sets))
         return;
     if (!json_object_get(sets->known, sets->own))
         json_object_set_new(sets->known, sets->own, json_object());
@@ -223,6 +228,10 @@ void sets_add_output(struct file_sets *sets, const char *label) {
     sets->unstored += !json_object_get(outputs, label) || !json_object_get(sets->used, sets->own);
     json_object_set(sets->used, sets->own, outputs);
     json_object_set_new(outputs, label, json_null());
+}
+
+static bool is_top(const char *folder) {
+    return !folder[0] || strcmp(folder, ".") == 0 || strcmp(folder, "/") == 0;
 }
 
 /* A file that the command fetches and then reads is an input. One that it keeps changing is not. */
@@ -241,8 +250,7 @@ static status_t find_outputs(struct file_sets *sets, json_t *inputs, json_t *wri
             json_object_set(sets->digests, label, now);
         else if (then || json_object_get(named, label))
             json_object_set(outputs, label, value);
-        for (struct path above = path_parent(label); strlen(above.text) > 1 || strcspn(above.text, "./");
-             above = path_parent(above.text))
+        for (struct path above = path_parent(label); !is_top(above.text); above = path_parent(above.text))
             if (json_object_get(named, above.text) &&
                 !json_equal(json_object_get(named, above.text),
                             json_object_get(sets->uses->named, above.text)))
@@ -257,7 +265,7 @@ static status_t find_outputs(struct file_sets *sets, json_t *inputs, json_t *wri
 /* What stands for the file in a set of a later run. Empty if nothing has room. */
 static struct path fit_label(const struct file_sets *sets, const char *label) {
     struct path path = path_format("%s", label);
-    if (sets->size < ROOM_FOR_FILES || !sets->own[SET_ID_SIZE])
+    if (sets->size < ROOM_FOR_FILES || !sets_know_first_run(sets))
         return path;
     size_t steps = 1 + (sets->size - ROOM_FOR_FILES) / ROOM_STEP;
     char real[PATH_MAX];
@@ -292,7 +300,7 @@ static status_t take_run(struct file_sets *sets, const char *run, const json_t *
         if (json_object_set_new(set, fitting.text, entry) != 0)
             return fail_memory();
     }
-    bool is_first = !sets->own[SET_ID_SIZE];
+    bool is_first = !sets_know_first_run(sets);
     json_t *name =
         json_sprintf("%s%s", sets->own, is_first || json_object_size(set) ? add_set(sets, set).text : "");
     if (json_object_set_new(sets->runs, run, name) != 0)
@@ -334,7 +342,7 @@ status_t sets_find_edits(struct file_sets *sets, json_t **edits) {
     json_auto_t *then = uses_all(sets->uses);
     *edits = json_object();
     json_object_foreach (files, label, value) {
-        bool is_read = json_string_length(value) == SET_ID_SIZE + 1;
+        bool is_read = kind_in(value) != 0;
         struct stat found = sets_stat(label);
         double changed = S_ISREG(found.st_mode) ? seconds_of(found.st_ctim) : 0;
         json_auto_t *digest = is_read ? digest_now(sets, label) : json_incref(json_object_get(now, label));

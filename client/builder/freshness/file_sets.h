@@ -42,6 +42,11 @@ struct file_sets {
     bool is_for_draft;     /* the records go into a rebuild's draft */
 };
 
+/* Whether `own` has its second ID. */
+static inline bool sets_know_first_run(const struct file_sets *sets) {
+    return sets->own[SET_ID_SIZE] != '\0';
+}
+
 MUST_CHECK status_t sets_init(struct file_sets *sets, const struct producer *producer, const json_t *recipe,
                               const struct uses *uses);
 void sets_fini(struct file_sets *sets);

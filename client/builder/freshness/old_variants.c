@@ -56,7 +56,7 @@ static status_t is_due(struct build *build, const json_t *entry, bool *due) {
 }
 
 static status_t probe(struct build *build) {
-    return build->options.exec && !build->sets.own[SET_ID_SIZE] ? row_check_probe(build) : ST_OK;
+    return build->options.exec && !sets_know_first_run(&build->sets) ? row_check_probe(build) : ST_OK;
 }
 
 /* ST_MISS if a file has changed. `gone` gets the label of one that the command names in vain. */

@@ -81,8 +81,8 @@ status_t variant_choose(struct build *build, const json_t *replaced) {
     TRY(evidence_read(build->dataset, &evidence));
     /* Only the files that are gone from this variant get a warning. */
     json_decref(sets_changes(&build->sets, slice_of_text(field_text(evidence, "code_name"))));
-    build->sets.unstored =
-        build->sets.own[SET_ID_SIZE] || !json_object_get(json_object_get(evidence, "sets"), build->sets.own);
+    build->sets.unstored = sets_know_first_run(&build->sets) ||
+                           !json_object_get(json_object_get(evidence, "sets"), build->sets.own);
     build->sets.size = replaced ? 0 : json_dumpb(json_object_get(evidence, "sets"), NULL, 0, JSON_COMPACT);
     return checker_new(build->cache, &build->function, 0, &build->checker);
 }

@@ -94,8 +94,8 @@ static void append_field(struct buffer *out, const char *name, const json_t *val
     canonical_append(out, value);
 }
 
-status_t python_append_request(struct build *build, const struct task *tasks, size_t count, bool will_store,
-                               struct buffer *out) {
+status_t build_append_request(struct build *build, const struct task *tasks, size_t count, bool will_store,
+                              struct buffer *out) {
     if (!build->producer.type->calls_function) {
         struct slice key;
         struct slice request;

@@ -31,7 +31,7 @@ static bool next_row(void *context, struct task *task) {
 }
 
 static status_t append_request(void *context, const struct task *tasks, size_t count, struct buffer *out) {
-    return python_append_request(((struct checking *)context)->build, tasks, count, false, out);
+    return build_append_request(((struct checking *)context)->build, tasks, count, false, out);
 }
 
 /* ST_MISS ends the run early. */

@@ -4,7 +4,7 @@
 
 #include "checksum.h"
 #include "producer.h"
-#include "scoped.h"
+#include "scoped_locals.h"
 
 struct uses {
     json_t *declared;  /* by --depends, and espeak-ng's data unless it is the usual */

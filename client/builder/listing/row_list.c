@@ -7,6 +7,8 @@
 #include "text.h"
 
 enum { MAX_NOTED_READS = 16 };
+/* A trace has 0 for a path that is absent, 1 for a folder and 2 for anything else but a file. */
+enum { LAST_NON_FILE_DIGEST = 2 };
 
 bool row_list_next_file(struct slice *notes, struct trace_entry *file) {
     while (trace_next(notes, file))
@@ -51,14 +53,17 @@ static void note_path(struct making *making, struct buffer *notes, enum note_kin
               making->build->listing.settled);
 }
 
+/* A record's name in a trace is a socket, an address and a key, with NULs between. Its dataset's lacks the
+ * key. */
 static void note_upstream(struct making *making, struct slice name) {
-    const uint8_t *end = name.size ? memrchr(name.data, '\0', name.size) : NULL;
-    const uint8_t *second = end ? memchr(name.data, '\0', name.size) : NULL;
-    end = second && second < end ? memchr(second + 1, '\0', (size_t)(end - second)) : NULL;
+    const uint8_t *first = name.size ? memchr(name.data, '\0', name.size) : NULL;
+    const uint8_t *second =
+        first ? memchr(first + 1, '\0', name.size - (size_t)(first + 1 - name.data)) : NULL;
+    if (!second)
+        return;
     making->name.size = 0;
-    buffer_append_hex(&making->name, slice_of(name.data, end ? (size_t)(end + 1 - name.data) : 0));
-    if (end && !json_object_get(making->upstreams, buffer_text(&making->name)))
-        json_object_set_new(making->upstreams, buffer_text(&making->name), json_true());
+    buffer_append_hex(&making->name, slice_of(name.data, (size_t)(second + 1 - name.data)));
+    json_object_set_new(making->upstreams, buffer_text(&making->name), json_true());
 }
 
 static bool was_read_before(const struct making *making, uint64_t digest) {
@@ -77,7 +82,8 @@ static void note_reads(struct making *making, struct slice trace) {
             continue;
         uint64_t name = checksum_64(entry.name, entry.digest);
         buffer_append(&making->reads, &name, sizeof name);
-        if (entry.digest > 2 && !was_read_before(making, name) && noted++ < MAX_NOTED_READS)
+        if (entry.digest > LAST_NON_FILE_DIGEST && !was_read_before(making, name) &&
+            noted++ < MAX_NOTED_READS)
             note_file(&making->notes, &making->origin,
                       (struct trace_entry){NOTE_READ, entry.name, entry.digest},
                       making->build->listing.settled);

@@ -7,7 +7,7 @@
 
 #include "command_files.h"
 #include "events.h"
-#include "scoped.h"
+#include "scoped_locals.h"
 #include "text.h"
 
 __asm__(".pushsection .rodata\n"

@@ -168,10 +168,10 @@ static status_t take_reply(struct pool *pool, struct lane *lane, const json_t *r
         lane->answered += field_number(reply, "ahead");
         if (json_object_get(reply, "ahead"))
             TRY(deliver(pool, lane, (struct task_result){.error = field_text(reply, "fatal")}));
-        return fail(json_is_true(json_object_get(reply, "is_full"))    ? ST_FULL
-                    : json_is_true(json_object_get(reply, "is_stale")) ? ST_STALE
-                                                                       : ST_IO,
-                    "%s", field_text(reply, "fatal"));
+        if (json_is_true(json_object_get(reply, "is_full")))
+            return fail(ST_FULL, "%s", field_text(reply, "fatal"));
+        return fail(json_is_true(json_object_get(reply, "is_stale")) ? ST_STALE : ST_IO, "%s",
+                    field_text(reply, "fatal"));
     }
     if (json_object_get(reply, "refusal"))
         return deliver(pool, lane,

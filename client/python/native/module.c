@@ -1,4 +1,3 @@
-#define NATIVE_IMPORTS_NUMPY
 #include "builds.h"
 #include "coding.h"
 #include "host.h"
@@ -137,7 +136,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "phonocache._n
                                  .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void) {
-    import_array();
+    if (!import_numpy())
+        return NULL;
     job_set_definition_reader(definitions_read);
     SCOPED_OBJECT *module = PyModule_Create(&definition);
     bool is_made =

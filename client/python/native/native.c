@@ -1,7 +1,13 @@
+#define NATIVE_IMPORTS_NUMPY
 #include "native.h"
 
 struct hooks hooks;
 PyTypeObject *cache_type, *checker_type, *dataset_type, *keys_type, *key_list_type, *round_type;
+
+bool import_numpy(void) {
+    import_array1(false);
+    return true;
+}
 
 static bool take_hook(PyObject *keywords, const char *name, PyObject **hook) {
     PyObject *given = keywords ? PyDict_GetItemString(keywords, name) : NULL;

@@ -13,7 +13,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "scoped.h"
+#include "scoped_locals.h"
 
 /* Gives the result of a library call that may block, which it runs without the GIL. */
 #define WITHOUT_GIL(call) \
@@ -77,7 +77,10 @@ typedef struct {
     pc_key_list *list;
 } KeyListObject;
 
-/* module.c gathers the types and the functions. Each stands in the file of its name. */
+/* False with an exception set. */
+bool import_numpy(void);
+
+/* module.c gathers the types and the functions. */
 extern PyType_Spec cache_spec, checker_spec, dataset_spec, keys_spec, key_list_spec, manifest_spec,
     reader_spec, round_spec;
 extern PyMethodDef build_calls[], hosting_calls[], migration_calls[], order_calls[], probe_calls[],
