@@ -40,10 +40,12 @@ static status_t write_contents(struct build *build, struct pack_writer *writer, 
 
 /* All shards get the config that their files give, whichever variant each node has filled. */
 static status_t describe(const struct build *build, pc_dataset **described) {
+    if (build->producer.type->calls_function)
+        return build_open_variant(build, pc_dataset_config(build->dataset), (pc_dataset_options){0},
+                                  described);
     struct producer producer = build->producer;
     producer.says_lower_case = producer.needs_lower_case;
-    SCOPED_TEXT *config = producer.type->calls_function ? strdup(pc_dataset_config(build->dataset))
-                                                        : uses_config(&build->uses, &producer);
+    SCOPED_TEXT *config = uses_config(&build->uses, &producer);
     return build_open_variant(build, config, (pc_dataset_options){0}, described);
 }
 

@@ -34,9 +34,10 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     options.unchecked = !flags[5];
     options.read_only = flags[3];
     options.tolerance = json_number_value(tolerance);
-    SCOPED_TEXT *fields = NULL;
-    if (json_is_object(tolerance) && !(options.field_tolerances = fields = json_dumps(tolerance, 0)))
+    SCOPED_TEXT *fields = json_is_object(tolerance) ? json_dumps(tolerance, 0) : NULL;
+    if (json_is_object(tolerance) && !fields)
         return PyErr_NoMemory();
+    options.field_tolerances = fields;
     DatasetObject *self = allocate(type, (PyObject *)cache);
     pc_status status = self ? pc_dataset_new(cache->cache, name, &options, &self->dataset) : PC_OK;
     if (status == PC_OK)
