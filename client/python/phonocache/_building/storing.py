@@ -1,6 +1,7 @@
 """One item of `precompute`."""
 
 import functools
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,7 +46,7 @@ def call_and_confirm(memoized: Memoized[..., Any], item: Any) -> None:
             dataset = guard.dataset
             if dataset and (guard.borrow(dataset, call) or guard.stored(guard.request(dataset, call))):
                 return
-            status = cache.status()
+            status = json.loads(cache._status(True))
         except CacheError as error:
             raise UnkeptError(str(error), False) from None
         if isinstance(source, Resolved) and files_changed(cache, source.files):
