@@ -1,7 +1,7 @@
 /* What a rebuild keeps: the records that it has no rows for, and the list of builds. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Adds to the recipe the manifests of the other builds that its command has made in that entry's variant. */
 MUST_CHECK status_t carry_over_manifests(json_t *recipe, const json_t *entry);

@@ -2,7 +2,7 @@
  * the config says so. Other corpora have the same IDs either way, and so the same config. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* For each row of the manifests, those of other shards too. */
 MUST_CHECK status_t lower_case_note_row(struct build *build, struct slice text);

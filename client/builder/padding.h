@@ -4,7 +4,7 @@
  * made. So a build that is killed leaves nothing that the next one would keep, or publish. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Whether a worker's reply asks for batches with less padding than the build makes. */
 bool padding_is_found(const struct build *build, const json_t *reply);

@@ -1,7 +1,7 @@
 /* A build's dealings with the remote. Each function does nothing without one. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Call once the variant is chosen. From then on the remote's records count as stored. */
 MUST_CHECK status_t publishing_join(struct build *build);

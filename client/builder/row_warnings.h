@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Starts zeroed. */
 struct row_warnings {

@@ -1,7 +1,7 @@
 /* What a build does with its rows. A file calls only the steps of those before it here. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* ---- read_rows.c ---- */
 

@@ -1,7 +1,7 @@
 /* Gives evidence to the variants that releases 0.1.0 and 0.2.0 built with --exec, --espeak or --ipa. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Takes the entries of variants_list(). `serves` says that the build has opened one which has all its rows,
  * but takes no evidence: a file is gone, or it is another user's. */

@@ -2,7 +2,7 @@
  * function does nothing for a producer that calls Python code. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Call after build_read(). Opens the variant, and gives the build its checker. `replaced` is the entry of the
  * variant that a rebuild was asked for, or NULL. */

@@ -19,7 +19,7 @@
  * of each file that the source stands for. A host may give the row's place in a file of its own instead. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 #include "worker_pool.h"
 
 /* Call after build_read(). Opens the variant, and gives the build its checker. `replaced` is the status of

@@ -1,7 +1,7 @@
 /* Computes some of a build's rows again, and holds them against their records. It stores nothing. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 struct row_check {
     size_t wanted; /* how many rows, if there are as many */

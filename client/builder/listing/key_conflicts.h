@@ -1,7 +1,7 @@
 /* Holds a build's rows against those of the variant's builds, which may have the same keys. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Before the variant is chosen: finds out whether the rows are of a corpus that has a variant of its own. */
 MUST_CHECK status_t conflicts_recall_corpus(struct build *build);

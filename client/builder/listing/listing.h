@@ -2,7 +2,7 @@
  * with the rows that have records. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* Call before the first row is read. */
 MUST_CHECK status_t listing_init(struct build *build);

@@ -1,7 +1,7 @@
 /* The pieces of a build: its rows with their files, and its inputs. */
 #pragma once
 
-#include "build.h"
+#include "build_state.h"
 
 /* As a piece has it. */
 static inline uint64_t row_source_start(const struct row *row) {

@@ -1,4 +1,4 @@
-#include "build.h"
+#include "build_state.h"
 
 #include <stdlib.h>
 
