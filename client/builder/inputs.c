@@ -17,6 +17,16 @@ static json_t *list_columns(const struct inputs *inputs, const struct manifest *
     return names;
 }
 
+static bool may_read_text(const struct inputs *inputs) {
+    const char *parameter;
+    json_t *column;
+    json_object_foreach (inputs->bindings, parameter, column)
+        if (strcmp(json_string_value(column), "text") == 0 ||
+            strcmp(json_string_value(column), WHOLE_ROW) == 0)
+            return true;
+    return inputs->takes_all;
+}
+
 status_t inputs_bind(struct inputs *inputs, const struct manifest *manifest, const struct manifest_row *row) {
     json_decref(inputs->bindings);
     inputs->has_text = manifest_has_text(manifest);
@@ -32,6 +42,9 @@ status_t inputs_bind(struct inputs *inputs, const struct manifest *manifest, con
                     field_text(reply, "unfit"));
     inputs->bindings = json_incref(json_object_get(reply, "bindings"));
     inputs->takes_all = json_is_true(json_object_get(inputs->producer->hello, "takes_all"));
+    /* ST_BAD_VALUE would blame this row alone. */
+    if (may_read_text(inputs) && manifest_check_text(manifest) != ST_OK)
+        return ST_BAD_ARGUMENT;
     inputs->uses_key |= inputs->takes_all || json_object_get(inputs->bindings, "key");
     return inputs->audio_pattern && !inputs->takes_all && !json_object_get(inputs->bindings, AUDIO)
                ? fail(ST_BAD_ARGUMENT, "--audio fills a parameter named `audio`, and the function has none")

@@ -142,6 +142,7 @@ static status_t read_manifest(struct reading *reading, const char *path) {
         .key = build->options.key,
         .encoding = build->options.encoding,
         .text_optional = build->producer.type->calls_function,
+        .defers_text_check = build->producer.type->calls_function,
         .wants_phones = build->producer.type->takes_phonemes,
     };
     const char *listed = json_string_value(json_object_get(build->producer.hello, "manifest"));

@@ -20,7 +20,6 @@ static inline void release_dataset(pc_dataset **dataset) {
     pc_dataset_free(*dataset);
 }
 
-#define SCOPED_BUFFER __attribute__((cleanup(buffer_fini))) struct buffer
 #define SCOPED_TEXT RELEASED_BY(release_text) char
 #define SCOPED_KEYS RELEASED_BY(release_keys) pc_key_list
 #define SCOPED_DATASET RELEASED_BY(release_dataset) pc_dataset

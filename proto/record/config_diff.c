@@ -33,7 +33,9 @@ static void name_cause(struct diff *diff, struct slice label) {
     buffer_append_text(diff->out, diff->count > 1 ? ", " : diff->has_lead ? ": " : "");
     text_append_printable(diff->out, label);
     bool is_code = label.size > 2 && slice_is(slice_after(label, label.size - 2), "()");
-    buffer_append_text(diff->out, is_code ? " was edited" : " has changed");
+    /* The labels are a part of stored digests, so they cannot be reworded. */
+    bool is_plural = slice_starts_with(label, slice_of_text("the weights of ")) || slice_starts_with(label, slice_of_text("the dtypes and "));
+    buffer_append_text(diff->out, is_code ? " was edited" : is_plural ? " have changed" : " has changed");
 }
 
 /* "uses" has a digest for each thing that the values depend on, and digests tell people nothing. */

@@ -22,7 +22,7 @@ def command(directory, *words):
 assert os.confstr("CS_GNU_LIBC_VERSION") == "glibc 2.28"
 os.environ["PHONOCACHE_REMOTE"] = os.path.abspath("remote")
 texts = {f"a{number}": "ðə " * number + "ɛnd" for number in range(1, 41)}
-Path("rows.csv").write_text("".join(f"{key}|{text}\n" for key, text in texts.items()), "utf-8")
+Path("rows.csv").write_text("id|text\n" + "".join(f"{key}|{text}\n" for key, text in texts.items()), "utf-8")
 command("first", "build", "tokens", "rows.csv", "--ipa")
 phonocache.open("first").build("ramps", "rows.csv", ramp, jobs=2, tolerance=1 / 64)
 command("first", "verify")

@@ -122,6 +122,17 @@ def forked_readers(kind: str) -> Result:
     return {"got": list(map(float, loader)), "wanted": wanted}
 
 
+def unprepared_readers() -> Result:
+    """Another process has stored the values, and this one has not looked at the model before it forks."""
+    states = memoizing("plain")[1]
+    loader = torch.utils.data.DataLoader(range(12), None, collate_fn=states, num_workers=1)
+    try:
+        return {"error": "", "count": len(list(loader))}
+    except Exception as error:
+        states(0)
+        return {"error": str(error), "count": len(list(loader))}
+
+
 class Batched:
     def __init__(self, dtype: str, output: str, is_padded: bool) -> None:
         self.model, self.dtype, self.output, self.is_padded = encoder().to(DEVICE), dtype, output, is_padded

@@ -47,6 +47,13 @@ def test_a_dataloaders_workers_use_the_cache_after_cuda_has_started(job: Job, ki
     assert result["got"] == result["wanted"]
 
 
+def test_a_worker_that_cannot_read_the_weights_gives_advice_that_works(job: Job) -> None:
+    job("memoized", "plain")
+    result = job("unprepared_readers")
+    assert gpu.IS_REHEARSAL or "get one of its values before the workers start" in result["error"]
+    assert (result["count"], result["calls"]) == (12, 0)
+
+
 @pytest.mark.parametrize("is_padded", [False, True])
 @pytest.mark.parametrize("output", ["states", "codes"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -25,7 +25,7 @@ def test_manifests_as_people_write_them(corpus, name):
 @pytest.mark.parametrize("producer", [PYTHON, EXEC], ids=["python", "exec"])
 def test_only_missing_and_stale_rows_are_computed_and_equal_inputs_once(corpus, producer):
     rows = {"a": "one", "b": "two", "c": "one"}
-    corpus.write("m.csv", "a|one\nb|two\nc|one\nb|two\n")
+    corpus.write("m.csv", "key|text\na|one\nb|two\nc|one\nb|two\n")
     assert (corpus.build(*producer)["repeated"], corpus.calls(), corpus.texts()) == (1, ["one", "two"], rows)
     assert (corpus.build(*producer)["unchanged"], corpus.calls()) == (3, [])
     corpus.manifest(rows := {**rows, "b": "edited", "d": "new"})

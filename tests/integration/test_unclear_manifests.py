@@ -123,6 +123,12 @@ def test_a_refusals_advice_works_in_the_command_and_in_python(scratch, name):
     assert [(row["key"], row.get("text", "")) for row in rows] == wanted
 
 
+def test_a_build_from_a_path_says_where_the_advice_goes(cache, scratch):
+    (path := scratch / "rows.txt").write_text(three("a{}|ann"))
+    with pytest.raises(phonocache.InvalidValueError, match=r'columns="key,text".*read_manifest\(path'):
+        cache.build("d", path, lambda text: text)
+
+
 @pytest.mark.parametrize(
     ("data", "words"),
     [
@@ -148,6 +154,14 @@ def test_a_build_refuses_speakers_for_texts_until_it_is_told(corpus):
     assert (said.returncode != 0, "--columns key,text" in said.stderr) == (True, True)
     corpus.build("--python", "echo:speaker", "--columns", "key,speaker")
     assert corpus.cache.dataset("d")["a0"] == "ann"
+
+
+def test_only_a_function_that_may_read_the_text_is_refused(corpus):
+    corpus.write("m.csv", three("a{}|ann"))
+    corpus.write("echo.py", "def key(key): return key\ndef whole(row): return 1\ndef any(**row): return 1")
+    for name in ("whole", "any"):
+        assert "--columns key,text" in corpus.build("--python", f"echo:{name}", status=2)["stderr"]
+    assert corpus.build("--python", "echo:key")["stored"] == 3
 
 
 def test_one_row_of_short_words_is_not_taken_for_phones():

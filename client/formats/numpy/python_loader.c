@@ -23,7 +23,7 @@ static status_t await_reply(struct worker *worker, json_t **reply, struct slice 
 
 static status_t start(struct worker *worker) {
     struct path python = python_find();
-    TRY(worker_start(worker, (const char *[]){python.text, "-c", PYTHON_RUN("_loader"), NULL}));
+    TRY(worker_start(worker, (const char *[]){python.text, "-c", PYTHON_RUN("_import_worker"), NULL}));
     json_auto_t *hello = NULL;
     if (await_reply(worker, &hello, NULL) != ST_OK)
         return fail(ST_IO, "%s as it started; " PYTHON_ADVICE, failure_text());

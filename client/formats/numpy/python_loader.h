@@ -1,4 +1,4 @@
-/* .npz and .pt files, which phonocache._loader reads in a Python process of its own. */
+/* .npz and .pt files, which phonocache._import_worker reads in a Python process of its own. */
 #pragma once
 
 #include "formats.h"

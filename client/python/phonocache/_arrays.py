@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._errors import refusal
 
 # The library's pc_flavor.
 ARRAY, TENSOR, SCALAR = range(3)
@@ -60,6 +61,12 @@ def tensor_digest(tensor: Any) -> str:
     torch = sys.modules["torch"]
     if torch.nn.parameter.is_lazy(tensor):
         return "uninitialized"
+    if tensor.is_cuda and torch.cuda._is_in_bad_fork():
+        raise refusal(
+            "a cached function uses a tensor on a GPU, which a process that was forked after CUDA had started cannot "
+            "read; get one of its values before the workers start, or give the DataLoader "
+            "multiprocessing_context='spawn'"
+        )
     tensor = tensor.detach()
     if tensor.is_nested:
         return str([tensor_digest(part) for part in tensor.unbind()])

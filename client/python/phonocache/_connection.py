@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ class Connection(_native.Cache):
     _timeout: float
     _direct: bool
     _guards: dict[object, Any]  # of the functions that get_or_compute has been given
+    _precompute: Callable[..., None]  # `Cache` defines it, as builds lie above the functions that they run
 
     def __new__(
         cls: type[Self],

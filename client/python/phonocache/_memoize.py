@@ -7,10 +7,11 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from ._canonical import UnstableError, dumps, type_name
 from ._configs import config_data
+from ._connection import Connection
 from ._dataset import Dataset
 from ._errors import CacheError, InvalidValueError
 from ._follow import start, tracing, watching
@@ -25,9 +26,6 @@ from ._options import Options
 from ._sources import InputEncoder, Resolved
 from ._view import View
 
-if TYPE_CHECKING:
-    from ._cache import Cache
-
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -36,7 +34,7 @@ _READABLE_KEY_LENGTH = 1000
 
 
 class Settings(NamedTuple):
-    cache: "Cache"
+    cache: Connection
     name: str
     config: dict[str, Any]
     key: str | Callable[..., str] | None

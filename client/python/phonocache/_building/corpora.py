@@ -52,7 +52,7 @@ def _frame_rows(frame: Any) -> Iterator[dict[str, Any]]:
 
 def _batches(rows: Any) -> Any:
     if isinstance(rows, str | os.PathLike):
-        return Manifest(rows).every_row()
+        return Manifest(rows).every_row(is_bare_path=True)
     if isinstance(rows, Manifest):
         return rows.every_row()
     if isinstance(rows, Dataset):

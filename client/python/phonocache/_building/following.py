@@ -11,6 +11,7 @@ from typing import Any
 from .. import _native
 from .._canonical import dumps, restore_numbers
 from .._channel import Choice, Choose, Reply, RowRequest, Variant
+from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import CacheError, DeniedError, FullError
 from .._follow import checks, reached, tracing
@@ -25,7 +26,7 @@ from .._options import TOLERANCE_KEY, Options, Tolerance
 from .._sources import Resolved
 from .calling import Calling, Columns
 from .failing import DivergedError
-from .job import Connection, Job
+from .job import Job
 from .undecoded import decoded
 
 Prepared = tuple[Call, Call | None, Digests]  # a row's call, the same as a memoized one, and that in a trace

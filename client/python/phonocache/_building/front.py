@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from .. import _native
 from .._channel import Signature
 from .._configs import config_data
+from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import InvalidValueError
 from .._follow.own_variant import OwnVariant
@@ -18,7 +19,7 @@ from .._memoize import Memoized
 from .._options import Options, Tolerance, checked_tolerance
 from .._view import View, own_project
 from . import corpora
-from .job import Connection, Job, name_of
+from .job import Job, name_of
 from .origin import Origin
 from .progress import Progress
 from .rounds import Rounds

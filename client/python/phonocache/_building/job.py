@@ -4,12 +4,10 @@ import dataclasses
 import os
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._channel import Greeting
-
-# A cache, of which a build needs only the daemon's address and the connections to it.
-Connection: TypeAlias = Any
+from .._connection import Connection
 
 
 @dataclasses.dataclass

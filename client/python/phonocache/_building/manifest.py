@@ -26,11 +26,14 @@ class Manifest:
     encoding: str | None = None
     skip_bad: bool = False
 
-    def every_row(self) -> Iterator[dict[str, Any] | BadRow]:
+    def every_row(self, is_bare_path: bool = False) -> Iterator[dict[str, Any] | BadRow]:
         try:
             yield from self._read(os.fsdecode(self.path))
         except InvalidValueError as error:
-            raise InvalidValueError(in_python(str(error))) from None
+            message = in_python(str(error))
+            if is_bare_path and message != str(error):
+                message += "; such options belong to phonocache.read_manifest(path, ...), which can stand for the path"
+            raise InvalidValueError(message) from None
 
     def _read(self, name: str) -> Iterator[dict[str, Any] | BadRow]:
         reader = _native.Manifest(os.fsencode(name), self.layout, self.columns, self.key, self.encoding)

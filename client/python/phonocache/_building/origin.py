@@ -9,12 +9,12 @@ from collections.abc import Collection
 from typing import Any
 
 from .. import _native
+from .._connection import Connection
 from .._dataset import Dataset
 from .._follow import reached
 from .._follow.lineage import record_name
 from .._places import is_own_file
 from .._view import calling_frame
-from .job import Connection
 from .manifest import Manifest
 
 _finished: collections.Counter[tuple[str, str, str]] = collections.Counter()

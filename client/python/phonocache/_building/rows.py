@@ -15,11 +15,11 @@ from typing import Any
 from .. import _native
 from .._canonical import UnstableError, dumps, type_name
 from .._channel import Signature
+from .._connection import Connection
 from .._errors import InvalidValueError
 from .._follow.start import class_digest
 from .._sources import Resolved
 from .binding import KEY_COLUMNS, WHOLE, UsageError, bind, describe
-from .job import Connection
 from .manifest import BadRow
 from .rounds import Planned, Rounds, utf8
 from .row_encoder import RowEncoder

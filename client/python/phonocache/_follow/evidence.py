@@ -186,8 +186,6 @@ class Evidence:
     def note_foundation(self, label: str, value: str) -> None:
         _merge(self.foundation, label, value)
 
-    doubt = note_foundation  # as models.py calls it
-
     def labelled(self, everything: bool) -> dict[str, str]:
         labels: dict[str, str] = {}
         for item in self.items:

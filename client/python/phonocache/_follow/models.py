@@ -1,4 +1,4 @@
-"""The state of models, and of the few libraries' objects that their attributes do not describe."""
+"""The parts of models, tokenizers and frames that `state` needs: their tensors, modes and limits."""
 
 import contextlib
 import functools
@@ -7,21 +7,16 @@ import re
 import sys
 import types
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .. import _native
-from .._arrays import tensor_digest
 from . import tensor_use
 from .evidence import Evidence, Probes, digest
 
-if TYPE_CHECKING:
-    from .state import State
-
-LOOSE, WEIGHTS = "the number in ", "the tensor "
+WEIGHTS = "the tensor "
 _SKETCHED = 33
-_UUID = re.compile(
+UUID = re.compile(
     r"_[0-9a-f-]{36}$"
 )  # `fully_shard` ends its attributes' names with one, drawn in each process
 # The operations whose float32 precision can be lowered, with the values that they have at first.
@@ -36,30 +31,30 @@ _PRECISIONS = {
 
 
 @functools.cache
-def _machinery() -> frozenset[str]:
+def machinery() -> frozenset[str]:
     left_by_compile = {"_compiled_call_impl", "_is_torch_compile"}
     return frozenset(vars(sys.modules["torch"].nn.Module())) | left_by_compile
 
 
-def _is_compiled(value: object) -> bool:
+def is_compiled(value: object) -> bool:
     return type(value).__name__ == "OptimizedModule" and type(value).__module__.startswith("torch.")
 
 
 def uncompiled(evidence: Evidence, value: Any) -> Any:
     """The model that `torch.compile` has wrapped, unless the wrapper has hooks of its own. Else the value itself."""
-    while _is_compiled(value) and not (value._forward_hooks or value._forward_pre_hooks):
-        evidence.doubt("torch.compile", "used")
+    while is_compiled(value) and not (value._forward_hooks or value._forward_pre_hooks):
+        evidence.note_foundation("torch.compile", "used")
         evidence.probes.watch_contents(value._forward_hooks)
         evidence.probes.watch_contents(value._forward_pre_hooks)
         value = value._orig_mod
     return value
 
 
-def _watch_model(probes: Probes, model: Any, tensors: list[Any]) -> None:
+def watch_model(probes: Probes, model: Any, tensors: list[Any]) -> None:
     """All of it, whatever its size: an adapter may be all that is trained."""
     torch = sys.modules["torch"]
     for module in model.modules():
-        for name in vars(module).keys() - _machinery() | {"training"}:
+        for name in vars(module).keys() - machinery() | {"training"}:
             probes.watch_slot(vars(module), name)
         for name in ("_modules", "_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks"):
             held = tensor_use.unwatched(vars(module).get(name))
@@ -83,14 +78,14 @@ def _note_precision(evidence: Evidence, torch: Any) -> None:
         for look, usual in zip(looks, ("highest", True), strict=True):
             evidence.probes.watch(look)
             if look() != usual:
-                evidence.doubt("torch's float32 precision", str(look()))
+                evidence.note_foundation("torch's float32 precision", str(look()))
         return
     for operation, usual_ones in _PRECISIONS.items():
         # Each look costs every hit some time, and torch's usual switches all move one of these two.
         if operation in (("cuda", "matmul"), ("cuda", "conv")):
             evidence.probes.watch(functools.partial(get, *operation))
         if get(*operation) not in usual_ones:
-            evidence.doubt(f"torch's precision of {' '.join(operation)}", get(*operation))
+            evidence.note_foundation(f"torch's precision of {' '.join(operation)}", get(*operation))
 
 
 def note_modes(evidence: Evidence) -> None:
@@ -100,7 +95,7 @@ def note_modes(evidence: Evidence) -> None:
         evidence.probes.watch(torch._C._is_any_autocast_enabled)
         _note_precision(evidence, torch)
         if torch.get_default_dtype() != torch.float32:
-            evidence.doubt("torch's default dtype", str(torch.get_default_dtype()))
+            evidence.note_foundation("torch's default dtype", str(torch.get_default_dtype()))
         if torch._C._is_any_autocast_enabled():
 
             def autocast() -> list[Any]:
@@ -110,10 +105,10 @@ def note_modes(evidence: Evidence) -> None:
                 return [torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in kinds]
 
             evidence.probes.watch(autocast)
-            evidence.doubt("torch's autocast", str(autocast()))
+            evidence.note_foundation("torch's autocast", str(autocast()))
 
 
-def _note_tensor(evidence: Evidence, label: str, contents: str, place: tensor_use.Place) -> None:
+def note_tensor(evidence: Evidence, label: str, contents: str, place: tensor_use.Place) -> None:
     if label not in evidence.tensors:
         evidence.tensors[label], evidence.parameters[label] = digest(contents), place
     else:  # The models in a list share a label.
@@ -121,7 +116,7 @@ def _note_tensor(evidence: Evidence, label: str, contents: str, place: tensor_us
         evidence.parameters.pop(label, None)
 
 
-def _sketch(tensor: Any) -> str:
+def sketch(tensor: Any) -> str:
     """Whether it rises or falls between some of its elements. It is a part of stored digests."""
     if sys.modules["torch"].nn.parameter.is_lazy(tensor) or not tensor_use.is_dense(tensor):
         return ""
@@ -131,54 +126,6 @@ def _sketch(tensor: Any) -> str:
         numbers = (some.real if some.is_complex() else some).float().tolist()
         return "".join("01"[a < b] for a, b in itertools.pairwise(numbers))
     return ""
-
-
-def module_state(state: "State", model: Any, label: str) -> Any:
-    torch, evidence = sys.modules["torch"], state.evidence
-    data, matrices, tensors, modes, shapes = [], [], [], [], []
-    state.fields(model, {}, label)
-    for full_path, module in model.named_modules():
-        if uncompiled(evidence, module) is not module:
-            continue
-        path = ".".join(part for part in full_path.split(".") if part != "_orig_mod")
-        name = f"{label}.{path}" if path else label
-        fields = {_UUID.sub("", key): value for key, value in vars(module).items() if key not in _machinery()}
-        hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
-        if isinstance(module, torch.jit.ScriptModule):
-            fields = {"code": getattr(module, "code", "")}
-        if _is_compiled(module) or vars(module).get("_compiled_call_impl"):
-            evidence.doubt("torch.compile", "used")
-            fields = {} if _is_compiled(module) else fields
-        # A hook of the old weight_norm leaves its last result here.
-        fields = {key: value for key, value in fields.items() if f"{key}_v" not in module._parameters}
-        data.append(
-            [path, state.of(type(module), name), state.fields(module, fields, name), state.each(hooks, name)]
-        )
-        modes.append(module.training)
-        for key, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
-            with tensor_use.unnoticed():
-                contents = tensor_digest(tensor)
-            tensors.append(tensor)
-            shapes.append(contents.partition(")")[0])
-            # Stored variants know an embedding as a part of the model's item.
-            if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag):
-                data.append([contents])
-            else:
-                place = tensor_use.Place(model, module, tensor)
-                _note_tensor(evidence, f"{WEIGHTS}{name}.{key}", contents, place)
-                if not state.code.narrows:
-                    evidence.doubt(f"{WEIGHTS}{name}.{key}", f"{digest(contents)} {_sketch(tensor)}")
-            if isinstance(tensor, torch.nn.Parameter) and tensor.ndim > 1:
-                matrices.append(contents)
-    evidence.fact(f"the training mode of {label}", digest(modes))
-    # Code may ask for the dtype or the shape of a tensor that counts as unused.
-    evidence.fact(f"the dtypes and shapes in {label}", digest(shapes))
-    if matrices:
-        evidence.weights[f"the weights of {label}"] = digest(matrices)[:8]
-    if state.watches:
-        with tensor_use.unnoticed():
-            _watch_model(evidence.probes, model, tensors)
-    return data
 
 
 def _limits(tokenizer: Any) -> list[Any]:
@@ -204,7 +151,7 @@ def note_token_limits(evidence: Evidence, functions: Iterable[types.FunctionType
             probes.watch(functools.partial(_limits, tokenizer))
 
 
-def _watch_frame(probes: Probes, frame: Any) -> None:
+def watch_frame(probes: Probes, frame: Any) -> None:
     manager = probes.watch_slot(vars(frame), "_mgr")
     probes.watch_contents(manager.axes)
     for block in probes.watch_slot(manager, "blocks"):
@@ -217,22 +164,3 @@ def _watch_frame(probes: Probes, frame: Any) -> None:
         for array in (values, *inner):
             if isinstance(array, np.ndarray):
                 probes.watch_array(array)
-
-
-def library_state(state: "State", value: Any, label: str) -> Any:
-    """None for an object that needs no special treatment."""
-    name = f"{type(value).__module__}.{type(value).__qualname__}"
-    if name == "tokenizers.Tokenizer" or hasattr(type(value), "set_truncation_and_padding"):
-        state.evidence.tokenizers.append((label, value))
-    if name == "tokenizers.Tokenizer":
-        # The truncation and the padding stand first, and are left to note_token_limits.
-        rest = value.to_str().partition('"added_tokens"')[2]
-        state.evidence.probes.watch(functools.partial(value.id_to_token, value.get_vocab_size()))
-        return _native.digest(rest.encode()).hex()
-    if name.startswith("pandas.") and "_mgr" in getattr(value, "__dict__", ()) and state.watches:
-        _watch_frame(state.evidence.probes, value)
-    if name.startswith("numpy.") and name.endswith(".NpzFile") and value.zip and value.zip.filename:
-        return state.file_digest(value.zip.filename)
-    if name == "datasets.arrow_dataset.Dataset":
-        return [value._fingerprint, state.of(value.format, label)]
-    return None

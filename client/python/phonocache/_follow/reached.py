@@ -284,7 +284,7 @@ class _Closure:
                 self.need(script, variable)
 
     def describe(self, cache: Connection, importer: int, kind: int, mark: str = "") -> list[dict[str, Any]]:
-        """As client/builder/freshness/consult.h has them. A data file that this process has written is no input."""
+        """As the builder's python_worker.h has them. A data file that this process has written is no input."""
         started = _start_of(importer)
         files = [
             file for _, file in sorted(self.files.items()) if file and file.variables and kind != _MANIFEST

@@ -21,7 +21,7 @@ from .._arrays import tensor_digest
 from .._canonical import Encoder, UnstableError, is_instance, is_omegaconf, type_name
 from .._dataset import Dataset
 from .._places import is_own_class, top_name
-from . import models
+from . import models, tensor_use
 from .evidence import ABSENT, Evidence, digest
 from .found import Given
 from .lineage import identify
@@ -327,12 +327,12 @@ class State:
         if not is_own:
             self.code.count(kind)
         if is_instance(value, "torch.nn", "Module"):
-            return None if self.stops_at_models else models.module_state(self, value, label)
+            return None if self.stops_at_models else self.module_state(value, label)
         return [type_name(value), self.hidden(value, label)]
 
     def hidden(self, value: Any, label: str) -> Any:
         """Its attributes, or else what pickle would save."""
-        if (known := models.library_state(self, value, label)) is not None:
+        if (known := self.library_state(value, label)) is not None:
             return known
         hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
         bases = [base for base in type(value).__mro__[:-1] if not is_own_class(base)]
@@ -349,3 +349,77 @@ class State:
         has_fields = rest and type(rest[0]) is dict
         saved = self.fields(value, rest[0], label) if has_fields else self.each(rest[:1], label)
         return [self.each(arguments, label), saved, [self.each(items or (), label) for items in rest[1:3]]]
+
+    def module_state(self, model: Any, label: str) -> Any:
+        torch, evidence = sys.modules["torch"], self.evidence
+        data, matrices, tensors, modes, shapes = [], [], [], [], []
+        self.fields(model, {}, label)
+        for full_path, module in model.named_modules():
+            if models.uncompiled(evidence, module) is not module:
+                continue
+            path = ".".join(part for part in full_path.split(".") if part != "_orig_mod")
+            name = f"{label}.{path}" if path else label
+            fields = {
+                models.UUID.sub("", key): value
+                for key, value in vars(module).items()
+                if key not in models.machinery()
+            }
+            hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+            if isinstance(module, torch.jit.ScriptModule):
+                fields = {"code": getattr(module, "code", "")}
+            if models.is_compiled(module) or vars(module).get("_compiled_call_impl"):
+                evidence.note_foundation("torch.compile", "used")
+                fields = {} if models.is_compiled(module) else fields
+            # A hook of the old weight_norm leaves its last result here.
+            fields = {key: value for key, value in fields.items() if f"{key}_v" not in module._parameters}
+            data.append(
+                [path, self.of(type(module), name), self.fields(module, fields, name), self.each(hooks, name)]
+            )
+            modes.append(module.training)
+            for key, tensor in [
+                *module.named_parameters(recurse=False),
+                *module.named_buffers(recurse=False),
+            ]:
+                with tensor_use.unnoticed():
+                    contents = tensor_digest(tensor)
+                tensors.append(tensor)
+                shapes.append(contents.partition(")")[0])
+                # Stored variants know an embedding as a part of the model's item.
+                if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag):
+                    data.append([contents])
+                else:
+                    place = tensor_use.Place(model, module, tensor)
+                    models.note_tensor(evidence, f"{models.WEIGHTS}{name}.{key}", contents, place)
+                    if not self.code.narrows:
+                        evidence.note_foundation(
+                            f"{models.WEIGHTS}{name}.{key}", f"{digest(contents)} {models.sketch(tensor)}"
+                        )
+                if isinstance(tensor, torch.nn.Parameter) and tensor.ndim > 1:
+                    matrices.append(contents)
+        evidence.fact(f"the training mode of {label}", digest(modes))
+        # Code may ask for the dtype or the shape of a tensor that counts as unused.
+        evidence.fact(f"the dtypes and shapes in {label}", digest(shapes))
+        if matrices:
+            evidence.weights[f"the weights of {label}"] = digest(matrices)[:8]
+        if self.watches:
+            with tensor_use.unnoticed():
+                models.watch_model(evidence.probes, model, tensors)
+        return data
+
+    def library_state(self, value: Any, label: str) -> Any:
+        """None for an object that needs no special treatment."""
+        name = f"{type(value).__module__}.{type(value).__qualname__}"
+        if name == "tokenizers.Tokenizer" or hasattr(type(value), "set_truncation_and_padding"):
+            self.evidence.tokenizers.append((label, value))
+        if name == "tokenizers.Tokenizer":
+            # The truncation and the padding stand first, and are left to models.note_token_limits.
+            rest = value.to_str().partition('"added_tokens"')[2]
+            self.evidence.probes.watch(functools.partial(value.id_to_token, value.get_vocab_size()))
+            return _native.digest(rest.encode()).hex()
+        if name.startswith("pandas.") and "_mgr" in getattr(value, "__dict__", ()) and self.watches:
+            models.watch_frame(self.evidence.probes, value)
+        if name.startswith("numpy.") and name.endswith(".NpzFile") and value.zip and value.zip.filename:
+            return self.file_digest(value.zip.filename)
+        if name == "datasets.arrow_dataset.Dataset":
+            return [value._fingerprint, self.of(value.format, label)]
+        return None

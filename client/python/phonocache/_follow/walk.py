@@ -15,6 +15,7 @@ from typing import Any
 
 from .._canonical import type_name
 from .._code_digest import defaults_of, parameters_of
+from .._errors import is_refusal
 from .._function_state import layers_of
 from .._places import file_of, is_own_class, is_own_function, is_own_module, leads_to_own, top_name
 from . import libraries, models, syntax, wrappers
@@ -111,8 +112,8 @@ class Walk(WalkContext):
                 data: Any = type_name(value)
             else:
                 data = self.state.of_variable(value, found.label, ordered=how != "lookup")
-        except Exception as error:  # Any object may raise anything when it is looked at.
-            self.evidence.unfollowed.add(f"{found.label} ({type_name(value)}: {type_name(error)})")
+        except Exception as error:
+            self.give_up(f"{found.label} ({type_name(value)}: {type_name(error)})", error)
             data = type_name(value)
         if not self.narrows and is_named_memo(value, found.label):
             self.looked_up[id(value)] = self.looked_up.get(id(value), found) if how == "lookup" else None
@@ -307,11 +308,15 @@ class Walk(WalkContext):
             for use in facts.uses:
                 try:
                     self.follow(scope, use)
-                except Exception as error:  # Any object may raise anything when it is looked at.
-                    self.evidence.unfollowed.add(
-                        f"{use.chain.root} in {function.__name__}() ({type_name(error)})"
-                    )
+                except Exception as error:
+                    self.give_up(f"{use.chain.root} in {function.__name__}() ({type_name(error)})", error)
         return self.numbers[function]
+
+    def give_up(self, label: str, error: Exception) -> None:
+        """Any object may raise anything when it is looked at."""
+        if is_refusal(error):
+            raise error
+        self.evidence.unfollowed.add(label)
 
     def bind(self, function: Any, facts: syntax.Syntax, arguments: Arguments) -> dict[str, list[Found]]:
         """What each parameter is given. An argument that has no parameter counts whole, if it can be read."""
