@@ -4,9 +4,9 @@ import pytest
 import torch
 import transformers
 
-from phonocache._follow.found import Found
-from phonocache._follow.start import new_walk
-from phonocache._follow.tensor_use import TensorUse
+from phonocache._follow.trace.tensor_use import TensorUse
+from phonocache._follow.walk.found import Found
+from phonocache._follow.walk.start import new_walk
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 IDS = torch.tensor([[0, 5, 6, 2]])

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from phonocache._follow.found import Found
-from phonocache._follow.start import new_walk
+from phonocache._follow.walk.found import Found
+from phonocache._follow.walk.start import new_walk
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

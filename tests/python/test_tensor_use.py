@@ -13,10 +13,10 @@ import pytest
 import torch
 from torch import nn
 
-from phonocache._follow import tensor_use
-from phonocache._follow.found import Found
-from phonocache._follow.start import new_walk
-from phonocache._follow.tensor_use import TensorUse
+from phonocache._follow.trace import tensor_use
+from phonocache._follow.trace.tensor_use import TensorUse
+from phonocache._follow.walk.found import Found
+from phonocache._follow.walk.start import new_walk
 
 X = torch.ones(2)
 

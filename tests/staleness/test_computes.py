@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from phonocache._follow import computes, start
+from phonocache._follow.walk import computes, start
 from staleness.runner import ROWS, files_of
 
 CODE = """
@@ -97,7 +97,7 @@ def test_the_shape_tells_code_apart_and_not_values(load):
 def test_a_loop_without_a_file():
     script = """
 import sys
-from phonocache._follow import computes, start
+from phonocache._follow.walk import computes, start
 hop = int(sys.argv[1])
 for row in sys.argv[2:]:
     text = row.upper()

@@ -6,7 +6,7 @@
 #include "queries.h"
 #include "values.h"
 
-/* As marks() in _follow/computes.py gives one. */
+/* As marks() in _follow/walk/computes.py gives one. */
 static bool has_mark(PyObject *object, PyObject *mark, Py_ssize_t at) {
     PyObject *step = PyTuple_GetItem(mark, at);
     Py_ssize_t steps_left = Py_SIZE(mark) - 1 - at;

@@ -5,10 +5,10 @@ import types
 from typing import Any
 
 from ._canonical import Encoder, UnstableError, dumps, type_name
-from ._follow import tracing
-from ._follow.found import Found
 from ._follow.migration import old_evidence
-from ._follow.start import new_walk
+from ._follow.trace import tracing
+from ._follow.walk.found import Found
+from ._follow.walk.start import new_walk
 
 _STATEFUL = re.compile(
     r"^Module$|(Model|Tokenizer|Tokeniser|Phonemizer|Extractor|Processor)(Base|Fast|Mixin)?$"

@@ -6,7 +6,8 @@ import os
 from . import _native, _sources
 from ._arrays import as_array, restore_array
 from ._errors import error_for
-from ._follow import definitions, lineage, on_demand, tracing
+from ._follow import definitions, on_demand
+from ._follow.trace import lineage, tracing
 from ._log import log
 
 

@@ -14,13 +14,14 @@ from ._configs import config_data
 from ._connection import Connection
 from ._dataset import Dataset
 from ._errors import CacheError, InvalidValueError
-from ._follow import start, tracing, watching
 from ._follow.evidence import Evidence, Probes, digest
-from ._follow.found import Found
-from ._follow.inputs import Call
 from ._follow.migration.own import Origin
 from ._follow.own_variant import OwnVariant
-from ._follow.walk import Walk
+from ._follow.trace import tracing, watching
+from ._follow.trace.inputs import Call
+from ._follow.walk import start
+from ._follow.walk.found import Found
+from ._follow.walk.walk import Walk
 from ._function_state import FunctionState, layers_of
 from ._options import Options
 from ._sources import InputEncoder, Resolved

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import _native
 from .._errors import InvalidValueError
-from .._follow import tracing
+from .._follow.trace import tracing
 
 # How many loaders of each kind this process has used. All ranks use them in the same order.
 _proposals: collections.Counter[str] = collections.Counter()

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from .. import _native
 from .._arrays import ARRAY, restore_array
 from .._errors import InvalidValueError, MissingError, OmittedError
-from .._follow import tracing
 from .._follow.on_demand import EachKey
+from .._follow.trace import tracing
 from .columns import Column, Table, ask_for_axis, each_key, match_corpora, survey
 from .epochs import Task
 from .order import Pool

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from .. import _native
 from .._dataset import Dataset
 from .._errors import DeniedError, InvalidValueError, MissingError, StaleError, UnavailableError
-from .._follow import tracing
-from .._follow.lineage import note_read
+from .._follow.trace import tracing
+from .._follow.trace.lineage import note_read
 from .._log import log
 from .columns import Column, Lengths, columns_of, each_key, explain_emptiness, look_up, survey
 from .fields import Corpus

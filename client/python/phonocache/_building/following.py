@@ -14,13 +14,15 @@ from .._channel import Choice, Choose, Reply, RowRequest, Variant
 from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import CacheError, DeniedError, FullError
-from .._follow import checks, reached, tracing
+from .._follow import checks
 from .._follow.copies import copied
 from .._follow.evidence import digest
 from .._follow.guard import Guard
-from .._follow.inputs import Call, Digests, leaves, of_files
 from .._follow.migration.own import OldVariant, Origin, meet
 from .._follow.own_variant import OwnVariant
+from .._follow.trace import tracing
+from .._follow.trace.inputs import Call, Digests, leaves, of_files
+from .._follow.walk import reached
 from .._memoize import Memoized, Settings
 from .._options import TOLERANCE_KEY, Options, Tolerance
 from .._sources import Resolved

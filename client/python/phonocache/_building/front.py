@@ -14,7 +14,7 @@ from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import InvalidValueError
 from .._follow.own_variant import OwnVariant
-from .._follow.start import is_path
+from .._follow.walk.start import is_path
 from .._memoize import Memoized
 from .._options import Options, Tolerance, checked_tolerance
 from .._view import View, own_project

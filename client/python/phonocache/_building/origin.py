@@ -11,8 +11,8 @@ from typing import Any
 from .. import _native
 from .._connection import Connection
 from .._dataset import Dataset
-from .._follow import reached
-from .._follow.lineage import record_name
+from .._follow.trace.lineage import record_name
+from .._follow.walk import reached
 from .._places import is_own_file
 from .._view import calling_frame
 from .manifest import Manifest

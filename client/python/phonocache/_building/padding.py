@@ -7,9 +7,9 @@ from typing import Any
 
 from .._channel import Reply
 from .._errors import is_refusal
-from .._follow import batch_check, draws
 from .._follow.copies import copied
-from .._follow.repeatable import Watch
+from .._follow.refuse import batch_check, draws
+from .._follow.refuse.repeatable import Watch
 from .._native import BATCHING_ALONE, BATCHING_EQUAL, BATCHING_PADDED, BATCHING_UNCHECKED
 from .calling import Calling, Columns, CountError
 

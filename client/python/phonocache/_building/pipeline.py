@@ -11,13 +11,14 @@ from typing import Any
 from .. import _native
 from .._channel import Checked, Reply, Request, RowRequest, Signature
 from .._errors import is_refusal
-from .._follow import batch_check, rounding, tracing
 from .._follow.copies import copied
 from .._follow.evidence import Evidence
-from .._follow.inputs import Inputs, share_out
 from .._follow.own_variant import OwnVariant
-from .._follow.repeatable import Watch
-from .._follow.surroundings import Surroundings
+from .._follow.refuse import batch_check, rounding
+from .._follow.refuse.repeatable import Watch
+from .._follow.refuse.surroundings import Surroundings
+from .._follow.trace import tracing
+from .._follow.trace.inputs import Inputs, share_out
 from .._log import log
 from .answering import Answering
 from .calling import Columns, CountError

@@ -17,7 +17,7 @@ from .._canonical import UnstableError, dumps, type_name
 from .._channel import Signature
 from .._connection import Connection
 from .._errors import InvalidValueError
-from .._follow.start import class_digest
+from .._follow.walk.start import class_digest
 from .._sources import Resolved
 from .binding import KEY_COLUMNS, WHOLE, UsageError, bind, describe
 from .manifest import BadRow

@@ -30,8 +30,8 @@ from typing import Any, NamedTuple
 from .. import _native
 from .._channel import Channel, Setup
 from .._errors import InvalidValueError
-from .._follow import tracing
-from .._follow.start import labels_of
+from .._follow.trace import tracing
+from .._follow.walk.start import labels_of
 from .._log import log
 from .._memoize import Memoized
 from .._places import is_own_module

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import CacheError, InvalidValueError
-from .._follow.inputs import Call
-from .._follow.retraction import stored_by
+from .._follow.refuse.retraction import stored_by
+from .._follow.trace.inputs import Call
 from .._memoize import Memoized
 from .._sources import Resolved, files_changed
 

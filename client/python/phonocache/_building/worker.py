@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import _native
 from .._channel import Channel, Greeting, Hello, Request, RowRequest, Setup
-from .._follow import watching
+from .._follow.trace import watching
 from .._function_state import FunctionState
 from .answering import Answering
 from .calling import Calling

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._channel import Channel
-from . import tracing
 from .evidence import digest
+from .trace import tracing
 
 Scope = tuple[str, ...]
 Function = ast.FunctionDef | ast.AsyncFunctionDef

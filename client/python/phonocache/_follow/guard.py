@@ -15,13 +15,15 @@ from .._dataset import Dataset
 from .._errors import CacheError
 from .._log import log
 from .._sources import Resolved, files_changed
-from . import checks, draws, retraction, tensor_use, tracing, watching
+from . import checks
 from .copies import copied
 from .evidence import Evidence, digest
-from .inputs import Call, Digests, Inputs
-from .lineage import record_name
-from .repeatable import Watch
-from .tracing import CODE
+from .refuse import draws, retraction
+from .refuse.repeatable import Watch
+from .trace import tensor_use, tracing, watching
+from .trace.inputs import Call, Digests, Inputs
+from .trace.lineage import record_name
+from .trace.tracing import CODE
 
 # A query as the library names it: its index, its key, and the files that its source stands for.
 Query = tuple[int, str, list[tuple[Any, bytes]] | None]

@@ -11,13 +11,14 @@ from typing import Any
 
 from .. import _native
 from .._dataset import Dataset
-from . import start, tracing
-from .found import Argument, Found
 from .guard import Code, Query
-from .inputs import Call
 from .migration import named
 from .named_variant import NamedVariant, source_of
-from .walk import Walk
+from .trace import tracing
+from .trace.inputs import Call
+from .walk import start
+from .walk.found import Argument, Found
+from .walk.walk import Walk
 
 
 def locate(dataset: Any, index: Any) -> tuple[Any, Any]:

@@ -8,12 +8,13 @@ from .. import _native
 from .._connection import Connection
 from .._dataset import Dataset
 from .._sources import Resolved
-from . import retraction, tensor_use, tracing
 from .guard import Code, Guard, Query, Request, Result, this_thread
-from .inputs import Call, share_out
-from .many import Compute, Many, values_for
 from .migration.named import NamedPast
 from .migration.past import NEVER
+from .refuse import retraction
+from .refuse.many import Compute, Many, values_for
+from .trace import tensor_use, tracing
+from .trace.inputs import Call, share_out
 
 
 def source_of(query: Query) -> Resolved | None:

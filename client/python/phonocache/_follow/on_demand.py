@@ -13,13 +13,13 @@ from .. import _native
 from .._dataset import Dataset
 from .._errors import CacheError
 from .._sources import resolve
-from . import computes, start
 from .evidence import ABSENT
 from .guard import Code, Query, Request
-from .inputs import Call
-from .many import value_alone
 from .migration import named
 from .named_variant import NamedVariant, source_of
+from .refuse.many import value_alone
+from .trace.inputs import Call
+from .walk import computes, start
 
 _MOST_GUARDS = 256
 _MOST_EXPECTED = 4

@@ -13,11 +13,11 @@ from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import CacheError
 from .._options import Options
-from . import tracing
 from .evidence import Evidence
 from .guard import Code, Query, Request, Result, this_thread
-from .inputs import Call, Digests
 from .migration import own
+from .trace import tracing
+from .trace.inputs import Call, Digests
 
 # Where a refusal cannot be stored, the same variant is chosen again and again.
 _MOST_MOVES = 8

@@ -8,11 +8,11 @@ from typing import Any
 from ..._dataset import Dataset
 from ..._errors import CacheError
 from ..._sources import resolve
-from .. import tracing
 from ..evidence import digest
 from ..guard import Guard, Query, Request, Result
-from ..inputs import Call
-from ..walk import Walk
+from ..trace import tracing
+from ..trace.inputs import Call
+from ..walk.walk import Walk
 from .notes import variants_of
 from .old_evidence import OldEvidence
 from .past import Past, look_up

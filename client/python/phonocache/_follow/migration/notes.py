@@ -12,8 +12,8 @@ from ..._connection import Connection
 from ..._dataset import Dataset
 from ..._options import Options
 from ..evidence import digest
-from ..inputs import Call, Digests, Inputs, file_digest, leaves
-from ..tracing import ASKED, FILE, FOLDER, LINK, PROGRAM, RECORD, VARIABLE
+from ..trace.inputs import Call, Digests, Inputs, file_digest, leaves
+from ..trace.tracing import ASKED, FILE, FOLDER, LINK, PROGRAM, RECORD, VARIABLE
 
 # An input's name, where a number stands for that leaf of the arguments: [FILE + "wavs/", 0, ".wav"].
 Pattern = list[Any]

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from ... import _native
-from .. import models, tensor_use
 from ..evidence import Evidence, digest
-from ..libraries import decisive
-from ..wrappers import KEPT
+from ..trace import tensor_use
+from ..walk import models
+from ..walk.libraries import decisive
+from ..walk.wrappers import KEPT
 
 Entry = dict[str, Any]
 

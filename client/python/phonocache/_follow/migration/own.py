@@ -11,10 +11,11 @@ from ..._canonical import dumps
 from ..._dataset import Dataset
 from ..._errors import CacheError
 from ..._sources import Resolved
-from .. import start, tracing
 from ..evidence import Evidence, digest
 from ..guard import Guard, Query, Request, Result
-from ..inputs import Call
+from ..trace import tracing
+from ..trace.inputs import Call
+from ..walk import start
 from .notes import Ledger, open_variant, variants_of
 from .old_evidence import OldEvidence, drawn_tensors
 from .past import NEVER, Past, Samples, entries_of, look_up

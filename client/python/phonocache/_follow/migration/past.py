@@ -10,11 +10,12 @@ from ... import _native
 from ..._canonical import dumps
 from ..._dataset import Dataset
 from ..._errors import CacheError, DeniedError, FullError, UnavailableError
-from .. import draws, tracing
 from ..copies import copied
 from ..evidence import digest
 from ..guard import Guard, Result
-from ..inputs import Call, Digests
+from ..refuse import draws
+from ..trace import tracing
+from ..trace.inputs import Call, Digests
 from . import notes
 from .notes import Ledger, Pattern, variants_of
 from .old_evidence import Entry, drawn_tensors

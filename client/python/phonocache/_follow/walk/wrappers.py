@@ -5,9 +5,9 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .._canonical import type_name
-from .._places import is_own_function
-from .evidence import ABSENT, Evidence, digest
+from ..._canonical import type_name
+from ..._places import is_own_function
+from ..evidence import ABSENT, Evidence, digest
 from .memos import Memos
 
 KEPT = "what is kept by "

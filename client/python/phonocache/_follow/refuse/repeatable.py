@@ -6,11 +6,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .. import _native
-from .._errors import InvalidValueError, is_refusal, refusal
-from . import draws, libraries, rounding, tensor_use, tracing
-from .copies import copied
-from .evidence import ABSENT, Evidence
+from ... import _native
+from ..._errors import InvalidValueError, is_refusal, refusal
+from ..copies import copied
+from ..evidence import ABSENT, Evidence
+from ..trace import tensor_use, tracing
+from ..walk import libraries
+from . import draws, rounding
 from .surroundings import Surroundings
 from .vocabularies import Table, Vocabularies
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from .._code_digest import parse
+from ..._code_digest import parse
 
 Path = tuple[str, ...]  # a library's top-level name, and attributes from there
 # "set": it is assigned to. "hand": it gets another name, or is passed on.

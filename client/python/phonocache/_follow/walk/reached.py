@@ -12,14 +12,14 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import _native
-from .._code_digest import all_code
-from .._connection import Connection
-from .._places import is_own_file
-from . import tracing
-from .definitions import Function, Scope, Source, bound_by, given_to_build, name_of_argument, own_nodes
-from .evidence import Evidence
-from .inputs import file_digest
+from ... import _native
+from ..._code_digest import all_code
+from ..._connection import Connection
+from ..._places import is_own_file
+from ..definitions import Function, Scope, Source, bound_by, given_to_build, name_of_argument, own_nodes
+from ..evidence import Evidence
+from ..trace import tracing
+from ..trace.inputs import file_digest
 
 # As `enum note_kind` in client/include/builds.h.
 _MANIFEST, _SETTINGS, _CODE = 8, 9, 10

@@ -14,14 +14,15 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._canonical import type_name
-from .._code_digest import names_in
-from .._places import is_own_file, is_own_function, leads_to_own, top_name
-from . import distributions, watching
-from .evidence import ABSENT, Evidence, digest
+from ..._canonical import type_name
+from ..._code_digest import names_in
+from ..._places import is_own_file, is_own_function, leads_to_own, top_name
+from ..evidence import ABSENT, Evidence, digest
+from ..syntax import How
+from ..trace import watching
+from . import distributions
 from .found import WalkContext
 from .statements import Touch, touches
-from .syntax import How
 
 _SETTER = (
     r"_*(load|add|set|(un)?register|update|insert|del(ete)?|remove|use|enable|disable|config(ure)?)(?![a-z])"

@@ -6,10 +6,10 @@ import types
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from .._canonical import type_name
-from .._places import top_name
-from . import syntax
-from .evidence import Evidence, Item, digest
+from ..._canonical import type_name
+from ..._places import top_name
+from .. import syntax
+from ..evidence import Evidence, Item, digest
 
 Slot = tuple[int, Any]  # where a value was found: the id of the owner, and the key
 

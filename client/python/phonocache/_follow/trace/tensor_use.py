@@ -21,7 +21,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-from .evidence import Evidence
+from ..evidence import Evidence
 
 T = TypeVar("T")
 

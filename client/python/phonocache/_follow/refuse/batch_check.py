@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from .. import _native
-from .._dataset import Dataset
-from .._errors import CacheError
+from ... import _native
+from ..._dataset import Dataset
+from ..._errors import CacheError
+from ..copies import copied
 from . import rounding
-from .copies import copied
 
 
 def difference(

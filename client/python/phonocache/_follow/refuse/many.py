@@ -6,11 +6,11 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .._dataset import Dataset
-from .._errors import InvalidValueError, OmittedError, is_refusal
-from .._log import log
+from ..._dataset import Dataset
+from ..._errors import InvalidValueError, OmittedError, is_refusal
+from ..._log import log
+from ..copies import copied
 from . import batch_check, draws
-from .copies import copied
 from .repeatable import Watch
 
 _CHECK_EVERY = 32  # calls

@@ -18,12 +18,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._code_digest import defaults_of, parameters_of
-from .._places import is_own_class, is_own_module, top_name
-from .evidence import ABSENT
+from ..._code_digest import defaults_of, parameters_of
+from ..._places import is_own_class, is_own_module, top_name
+from ..evidence import ABSENT
+from ..syntax import Import, Step
 from .found import Argument, Found, Given, Scope, Site, WalkContext
 from .lookup import Lookup
-from .syntax import Import, Step
 
 _TEXT_METHODS = {"split", "strip", "lower", "upper", "replace"}
 _REFLECTION = {

@@ -13,20 +13,21 @@ import types
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from .._canonical import type_name
-from .._code_digest import defaults_of, parameters_of
-from .._errors import is_refusal
-from .._function_state import layers_of
-from .._places import file_of, is_own_class, is_own_function, is_own_module, leads_to_own, top_name
-from . import libraries, models, syntax, wrappers
+from ..._canonical import type_name
+from ..._code_digest import defaults_of, parameters_of
+from ..._errors import is_refusal
+from ..._function_state import layers_of
+from ..._places import file_of, is_own_class, is_own_function, is_own_module, leads_to_own, top_name
+from .. import syntax
+from ..evidence import ABSENT, Evidence, digest
+from ..syntax import MUTATORS, Chain, How, Use
+from . import libraries, models, wrappers
 from .choices import Choices, Entry, is_optional
-from .evidence import ABSENT, Evidence, digest
 from .found import Argument, Arguments, Found, Given, Scope, Site, WalkContext, is_field
 from .lookup import Lookup
 from .memos import Memos
 from .patches import Patches
 from .state import CodeRules, State, is_named_memo
-from .syntax import MUTATORS, Chain, How, Use
 
 _CONTAINERS = (dict, list, set, collections.deque)
 # What Python keeps in a class or a module, and what differs between a script and its workers.

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from . import tensor_use
-from .evidence import Evidence, Probes, digest
+from ..evidence import Evidence, Probes, digest
+from ..trace import tensor_use
 
 WEIGHTS = "the tensor "
 _SKETCHED = 33

@@ -8,15 +8,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from .. import _native
-from .._connection import Connection
-from .._errors import InvalidValueError
-from .._function_state import layers_of
-from .._places import is_own_function, project_root
-from . import computes, tracing, watching
-from .evidence import Evidence, Probes, digest
+from ... import _native
+from ..._connection import Connection
+from ..._errors import InvalidValueError
+from ..._function_state import layers_of
+from ..._places import is_own_function, project_root
+from ..evidence import Evidence, Probes, digest
+from ..trace import tracing, watching
+from ..trace.inputs import file_digest
+from . import computes
 from .found import Argument, Arguments, Found, Given
-from .inputs import file_digest
 from .walk import Walk
 
 

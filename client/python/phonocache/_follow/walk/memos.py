@@ -17,16 +17,17 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .. import _native
-from .._canonical import type_name
-from .._code_digest import all_code, names_in
-from .._function_state import layers_of
-from .._places import is_own_class, is_own_file, is_own_function, is_own_module, top_name
-from . import mentions, tracing
-from .evidence import ABSENT
+from ... import _native
+from ..._canonical import type_name
+from ..._code_digest import all_code, names_in
+from ..._function_state import layers_of
+from ..._places import is_own_class, is_own_file, is_own_function, is_own_module, top_name
+from .. import mentions
+from ..evidence import ABSENT
+from ..mentions import Mention, origins, words
+from ..syntax import MUTATORS, Syntax, last_name
+from ..trace import tracing
 from .found import WalkContext
-from .mentions import Mention, origins, words
-from .syntax import MUTATORS, Syntax, last_name
 
 # Names and texts by which code shows that it may read something outside the process.
 _READS = re.compile(

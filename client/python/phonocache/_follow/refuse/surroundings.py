@@ -10,8 +10,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._code_digest import names_in
-from .._places import is_own_class, is_own_function, is_own_module
+from ..._code_digest import names_in
+from ..._places import is_own_class, is_own_function, is_own_module
 from . import draws
 
 _MOST_OBJECTS = 2000

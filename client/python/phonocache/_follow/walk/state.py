@@ -16,15 +16,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _native
-from .._arrays import tensor_digest
-from .._canonical import Encoder, UnstableError, is_instance, is_omegaconf, type_name
-from .._dataset import Dataset
-from .._places import is_own_class, top_name
-from . import models, tensor_use
-from .evidence import ABSENT, Evidence, digest
+from ... import _native
+from ..._arrays import tensor_digest
+from ..._canonical import Encoder, UnstableError, is_instance, is_omegaconf, type_name
+from ..._dataset import Dataset
+from ..._places import is_own_class, top_name
+from ..evidence import ABSENT, Evidence, digest
+from ..trace import tensor_use
+from ..trace.lineage import identify
+from . import models
 from .found import Given
-from .lineage import identify
 from .memos import Memos
 
 _DEVICE = re.compile(r"cpu|(cuda|mps|xpu|xla)(:\d+)?")

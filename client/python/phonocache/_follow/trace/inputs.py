@@ -7,15 +7,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .. import _native
-from .._code_digest import all_code
-from .._connection import Connection
-from .._errors import CacheError
-from .._log import log
-from .._sources import Resolved, resolve
+from ... import _native
+from ..._code_digest import all_code
+from ..._connection import Connection
+from ..._errors import CacheError
+from ..._log import log
+from ..._sources import Resolved, resolve
+from ..evidence import Evidence
 from . import tracing
 from .bounds import as_wholes, bounded
-from .evidence import Evidence
 from .lineage import note_read
 from .tensor_use import TensorUse
 from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, Signature, Site

@@ -6,12 +6,12 @@ import re
 import threading
 from collections.abc import Iterable
 
-from .. import _native
-from .._connection import Connection
-from .._dataset import Dataset
-from .._errors import CacheError
-from .._options import Options
-from .._view import View
+from ... import _native
+from ..._connection import Connection
+from ..._dataset import Dataset
+from ..._errors import CacheError
+from ..._options import Options
+from ..._view import View
 from . import tracing
 from .tracing import DATASET, RECORD
 

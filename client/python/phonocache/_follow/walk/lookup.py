@@ -12,9 +12,9 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from .._canonical import is_omegaconf, type_name
-from .._function_state import layers_of
-from .._places import (
+from ..._canonical import is_omegaconf, type_name
+from ..._function_state import layers_of
+from ..._places import (
     file_of,
     is_own_class,
     is_own_function,
@@ -23,11 +23,11 @@ from .._places import (
     leads_to_own,
     top_name,
 )
+from ..evidence import ABSENT
+from ..syntax import GLOBALS, Chain, Import, Step, index_in
 from . import computes, tables
-from .evidence import ABSENT
 from .found import Argument, Arguments, Found, Given, Scope, WalkContext, is_field
 from .state import State
-from .syntax import GLOBALS, Chain, Import, Step, index_in
 
 
 class _Globals(NamedTuple):

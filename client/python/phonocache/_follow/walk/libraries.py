@@ -6,10 +6,10 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 
-from .._places import is_installed
+from ..._places import is_installed
+from ..evidence import Evidence, digest
 from . import distributions
 from .distributions import Distribution
-from .evidence import Evidence, digest
 from .patches import Patches
 
 Library = Distribution | str  # the latter is the place of a module that no distribution owns

@@ -14,11 +14,12 @@ from collections.abc import Callable, Collection, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from .._code_digest import parse
-from .._places import is_own_file, is_own_module
-from . import mentions, tracing
+from ..._code_digest import parse
+from ..._places import is_own_file, is_own_module
+from .. import mentions
+from ..syntax import last_name
+from . import tracing
 from .programs import Command
-from .syntax import last_name
 from .tracing import ASKED, FILE, FOLDER, LINK, PROGRAM, VARIABLE, Site, active, note, note_path, site_of_read
 
 # These open files in compiled code, where no audit hook sees it. Each has its path's name and place, and its mode or

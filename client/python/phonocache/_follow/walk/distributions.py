@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .._places import is_installed
+from ..._places import is_installed
 
 # What Python, numba or the library itself writes beside the installed files.
 _WRITTEN = (".pyc", ".nbi", ".nbc", ".log", ".lock", ".tmp", ".cache", "~")

@@ -10,12 +10,12 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _native
-from .._code_digest import all_code, find_definition, parse
-from .._function_state import layers_of
-from .._places import is_own_class, is_own_function, leads_to_own
-from . import mentions, syntax
-from .evidence import ABSENT
+from ... import _native
+from ..._code_digest import all_code, find_definition, parse
+from ..._function_state import layers_of
+from ..._places import is_own_class, is_own_function, leads_to_own
+from .. import mentions, syntax
+from ..evidence import ABSENT
 from .found import Given
 
 _COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>\.")

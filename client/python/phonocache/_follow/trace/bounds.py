@@ -2,8 +2,8 @@
 
 import os
 
-from .. import _native
-from .._connection import Connection
+from ... import _native
+from ..._connection import Connection
 from .lineage import digest_for_all
 from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, FOLDER, RECORD, UNKNOWN
 

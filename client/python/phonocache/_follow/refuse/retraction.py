@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .. import _native
-from .._dataset import Dataset
-from .._errors import CacheError, is_refusal, refusal
+from ... import _native
+from ..._dataset import Dataset
+from ..._errors import CacheError, is_refusal, refusal
 
 _MOST_BYTES = 1 << 28
 _END = b"\xff"  # UTF-8 never has it

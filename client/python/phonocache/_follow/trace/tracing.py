@@ -19,8 +19,8 @@ import types
 from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any, NamedTuple
 
-from .. import _native
-from .._places import is_installed, is_own_file
+from ... import _native
+from ..._places import is_installed, is_own_file
 
 _KINDS = _native.trace_kinds()
 FILE, ASKED, FOLDER, LINK = map(_KINDS.__getitem__, ["FILE", "ASKED", "FOLDER", "LINK"])

@@ -1,0 +1,1 @@
+"""Sees what a computation reads, and which tensors it leaves unused."""
