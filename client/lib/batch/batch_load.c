@@ -9,9 +9,7 @@
 #include "check.h"
 #include "coding.h"
 #include "column_fill.h"
-#include "dataset_table.h"
-#include "fetch.h"
-#include "link.h"
+#include "fetch_run.h"
 #include "pad.h"
 
 struct source_state {
@@ -30,7 +28,7 @@ struct loading {
     uint64_t *payloads_at; /* 0 where the record is whole */
     uint8_t *outcomes;
     int64_t *crop_starts;
-    size_t doubted; /* after ST_MISS, the source whose records have to be fetched whole */
+    size_t unreadable; /* after ST_MISS, the source whose records have to be fetched whole */
 };
 
 void batch_scratch_fini(struct batch_scratch *scratch) {
@@ -190,7 +188,7 @@ static status_t measure_column(struct loading *loading, size_t field) {
         size_t query = batch->query_of[field * batch->count + row];
         TRY(blame(loading, field, row,
                   column_fill_add(fill, &loading->plan->fields[at], loading->records[query])));
-        loading->doubted = loading->plan->source_of[at];
+        loading->unreadable = loading->plan->source_of[at];
         if (loading->payloads_at[query] && column_fill_lists_arrays(fill, row))
             return ST_MISS;
     }
@@ -213,7 +211,7 @@ static void draw_crop_starts(struct loading *loading) {
 static status_t fill_cells(struct loading *loading, size_t source, size_t query) {
     const struct batch *batch = loading->batch;
     const uint8_t *payload = payload_of(loading, source, query);
-    loading->doubted = source;
+    loading->unreadable = source;
     if (!payload)
         return ST_MISS;
     for (size_t cell = batch->first_cell[query]; cell != NO_CELL; cell = batch->next_cell[cell]) {
@@ -254,12 +252,12 @@ static status_t run(struct loading *loading) {
         TRY(fetch_whole(loading, source));
     }
     status_t status;
-    while ((status = fill_columns(loading)) == ST_MISS && !loading->sources[loading->doubted].is_whole) {
+    while ((status = fill_columns(loading)) == ST_MISS && !loading->sources[loading->unreadable].is_whole) {
         pad_flush();
         batch_drop_columns(loading->plan, loading->batch);
-        if (waits_for_caller(loading, loading->doubted))
+        if (waits_for_caller(loading, loading->unreadable))
             return ST_OK;
-        TRY(fetch_whole(loading, loading->doubted));
+        TRY(fetch_whole(loading, loading->unreadable));
     }
     return status;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "public.h"
 #include "record.h"
 
 static status_t check_shaping(const pc_shaping *shaping, uint64_t crop) {

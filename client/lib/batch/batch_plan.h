@@ -1,6 +1,7 @@
 /* What all batches of a reader have in common, and which records one batch needs. */
 #pragma once
 
+#include "bytes.h"
 #include "column_pool.h"
 
 /* A dataset that some of the fields read. */

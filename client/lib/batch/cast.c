@@ -9,17 +9,17 @@
 enum { CHUNK = 512 };
 
 /* A record in a buffer may start at any byte. */
-#define LOOSE_TYPE(type) typedef type __attribute__((aligned(1), may_alias)) loose_##type;
-LOOSE_TYPE(int8_t)
-LOOSE_TYPE(int16_t)
-LOOSE_TYPE(int32_t)
-LOOSE_TYPE(int64_t)
-LOOSE_TYPE(uint8_t)
-LOOSE_TYPE(uint16_t)
-LOOSE_TYPE(uint32_t)
-LOOSE_TYPE(uint64_t)
-LOOSE_TYPE(float)
-LOOSE_TYPE(double)
+#define UNALIGNED_TYPE(type) typedef type __attribute__((aligned(1), may_alias)) unaligned_##type;
+UNALIGNED_TYPE(int8_t)
+UNALIGNED_TYPE(int16_t)
+UNALIGNED_TYPE(int32_t)
+UNALIGNED_TYPE(int64_t)
+UNALIGNED_TYPE(uint8_t)
+UNALIGNED_TYPE(uint16_t)
+UNALIGNED_TYPE(uint32_t)
+UNALIGNED_TYPE(uint64_t)
+UNALIGNED_TYPE(float)
+UNALIGNED_TYPE(double)
 
 union single {
     uint32_t bits;
@@ -54,9 +54,9 @@ static inline uint16_t to_bfloat(float real) {
 
 #define EACH(type, written) \
     for (size_t i = 0; i < count; i++) \
-    ((loose_##type *)out)[i] = (type)(written)
+    ((unaligned_##type *)out)[i] = (type)(written)
 
-#define READ(type) (((const loose_##type *)in)[i])
+#define READ(type) (((const unaligned_##type *)in)[i])
 
 #define WIDEN_CASE(dtype, wide, read) \
     case DTYPE_##dtype: \

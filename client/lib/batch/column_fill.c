@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cast.h"
+#include "decode.h"
 #include "description.h"
 #include "pad.h"
 
@@ -58,20 +59,15 @@ size_t column_fill_latest_start(const struct column_fill *fill, size_t row) {
 /* Packing copies the values out of their records. */
 static status_t list_values(const struct column_fill *fill) {
     size_t count = fill->form.count;
-    pc_value *items = malloc((count + 1) * sizeof *items);
+    SCOPED_MEMORY pc_value *items = malloc((count + 1) * sizeof *items);
     if (!items)
         return fail_memory();
     for (size_t i = 0; i < count; i++)
         items[i] = *fill->cells[i].part;
-    void *bytes;
+    SCOPED_MEMORY void *bytes = NULL;
     size_t size;
-    status_t status =
-        pc_value_pack(&(pc_value){.kind = PC_LIST, .as.children = {items, count}}, &bytes, &size);
-    if (status == ST_OK)
-        status = pc_value_unpack((pc_bytes){bytes, size}, &fill->column->values);
-    free(bytes);
-    free(items);
-    return status;
+    TRY(pc_value_pack(&(pc_value){.kind = PC_LIST, .as.children = {items, count}}, &bytes, &size));
+    return pc_value_unpack((pc_bytes){bytes, size}, &fill->column->values);
 }
 
 /* Settles each cell's steps, and the column's `length`. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "column_pool.h"
-#include "decode.h"
 #include "form.h"
 
 /* One row's value, and which of its steps go where. */

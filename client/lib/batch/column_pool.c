@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "bytes.h"
 #include "process.h"
 
 enum { PAGE_SIZE = 4096, HUGE_PAGE_SIZE = 2 << 20 };

@@ -2,7 +2,7 @@
  * again. */
 #pragma once
 
-#include "public.h"
+#include "phonocache.h"
 
 struct column_pool;
 

@@ -1,7 +1,8 @@
 /* What the values of one field have in common, and so what a batch of them looks like. */
 #pragma once
 
-#include "public.h"
+#include "bytes.h"
+#include "phonocache.h"
 
 /* Start it zeroed, but for `cast`. */
 struct form {

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "batch_load.h"
-#include "clock.h"
 #include "dataset.h"
 #include "parallel.h"
 
@@ -176,14 +175,12 @@ pc_status pc_reader_submit(pc_reader *reader, const int64_t *indices, size_t cou
     for (size_t i = 0; i < count; i++)
         if ((uint64_t)indices[i] >= known)
             return fail(ST_BAD_ARGUMENT, "there is no key %jd among %zu", (intmax_t)indices[i], known);
-    pc_bytes *keys = calloc(count + 1, sizeof *keys);
+    SCOPED_MEMORY pc_bytes *keys = calloc(count + 1, sizeof *keys);
     if (!keys)
         return fail_memory();
     for (size_t i = 0; i < count; i++)
         keys[i] = pc_key_list_at(reader->keys, (size_t)indices[i]);
-    status_t status = pc_reader_queue(reader, &(pc_request){sizeof(pc_request), count, keys, .rooms = rooms});
-    free(keys);
-    return status;
+    return pc_reader_queue(reader, &(pc_request){sizeof(pc_request), count, keys, .rooms = rooms});
 }
 
 /* Needs the lock. */

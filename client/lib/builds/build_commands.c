@@ -1,29 +1,15 @@
 /* What `status` says of builds, and dropping them. */
-#include "build_commands.h"
-
 #include <stdlib.h>
 
-#include "evidence.h"
-#include "freshness.h"
+#include "attach.h"
+#include "build_list.h"
 #include "json_fields.h"
 #include "sharing.h"
 
-void builds_ignore(pc_dataset *dataset) {
-    dataset->builds.is_ignored = dataset->options.unchecked = true;
-}
-
-void builds_ignore_all(pc_cache *cache) {
-    cache->ignores_builds = true;
-}
-
 /* The job is this very moment, so all changes count. */
 static status_t open_to_check(pc_cache *cache, const json_t *entry, const char *tag, pc_dataset **dataset) {
-    char *config = json_dumps(json_object_get(entry, "config"), JSON_COMPACT | JSON_ENCODE_ANY);
-    pc_dataset_options options = {.size = sizeof options, .config = config, .tag = tag};
-    status_t status =
-        config ? pc_dataset_new(cache, field_text(entry, "name"), &options, dataset) : fail_memory();
-    free(config);
-    TRY(status);
+    SCOPED_MEMORY char *config = json_dumps(json_object_get(entry, "config"), JSON_COMPACT | JSON_ENCODE_ANY);
+    TRY(config ? dataset_new(cache, field_text(entry, "name"), config, tag, dataset) : fail_memory());
     pc_dataset_inspect(*dataset);
     pc_dataset_hurry(*dataset);
     sharing_keep_local(*dataset);
@@ -53,7 +39,7 @@ void builds_report_published(json_t *entry) {
 static status_t report_build(pc_cache *cache, const json_t *entry, const struct listed_build *build,
                              size_t checked_rows, json_t *reports) {
     const json_t *head = build->head;
-    pc_dataset *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     status_t status = head_is_finished(head) ? open_to_check(cache, entry, build->tag, &dataset) : ST_MISS;
     if (status == ST_OK)
         status = builds_check_sample(dataset, checked_rows);
@@ -62,21 +48,19 @@ static status_t report_build(pc_cache *cache, const json_t *entry, const struct 
         json_object_update_new(report,
                                json_pack("{s:s, s:o*}", "state", status == ST_STALE ? "stale" : "damaged",
                                          "cause", json_string(failure_cause())));
-    pc_dataset_free(dataset);
     if (json_array_append_new(reports, report) != 0)
         return fail_memory();
     return status == ST_INTERRUPTED ? status : ST_OK;
 }
 
 static status_t report_dataset(pc_cache *cache, json_t *entry, size_t checked_rows) {
-    pc_dataset *dataset;
+    SCOPED_DATASET *dataset = NULL;
     struct build_list *list;
     json_auto_t *reports = json_array();
     TRY(open_to_check(cache, entry, NULL, &dataset));
     status_t status = build_list_of(dataset, false, &list);
     for (size_t i = status == ST_OK ? list->count : 0; i-- > 0 && status == ST_OK;)
         status = report_build(cache, entry, &list->builds[i], checked_rows, reports);
-    pc_dataset_free(dataset);
     TRY(status == ST_NO_DATASET || status == ST_UNAVAILABLE ? ST_OK : status);
     return json_object_set(entry, BUILDS_KEY, reports) == 0 ? ST_OK : fail_memory();
 }
@@ -101,28 +85,7 @@ static status_t drop(pc_dataset *dataset) {
 
 status_t builds_drop(pc_dataset *dataset) {
     TRY(dataset_blame(dataset, NO_SLICE, dataset_attach(dataset, EFFORT_PERSIST)));
-    pc_dataset_options options = {
-        .size = sizeof options, .config = dataset->config, .tag = dataset->options.tag};
-    pc_dataset *own;
-    TRY(pc_dataset_new(dataset->cache, dataset->name, &options, &own));
-    status_t status = dataset_blame(own, NO_SLICE, drop(own));
-    pc_dataset_free(own);
-    return status;
-}
-
-status_t builds_drop_all(pc_dataset *dataset) {
-    HELD_LOCK *lock = NULL;
-    json_auto_t *heads = NULL;
-    TRY(builds_heads(dataset, true, &heads));
-    if (!json_object_size(heads))
-        return ST_OK;
-    json_decref(heads);
-    heads = NULL;
-    TRY(builds_begin(dataset, &lock, &heads));
-    const char *tag;
-    json_t *head;
-    json_object_foreach (heads, tag, head)
-        if (json_object_set_new(heads, tag, head_dropped(head)) != 0)
-            return fail_memory();
-    return builds_store(dataset, heads);
+    SCOPED_DATASET *own = NULL;
+    TRY(dataset_new(dataset->cache, dataset->name, dataset->config, dataset->options.tag, &own));
+    return dataset_blame(own, NO_SLICE, drop(own));
 }

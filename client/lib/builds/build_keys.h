@@ -1,11 +1,10 @@
-/* The keys of a handle on a variant that has builds. Each call gives ST_UNSUPPORTED, without a message, where
- * those are all the variant's. */
+/* The keys of a handle on a variant that has builds. Of the records that no build holds, the *former* ones
+ * were made by a build, and are no longer the handle's. The others were put, or computed on demand. */
 #pragma once
 
-#include "builds.h"
+#include "build_list.h"
 
-MUST_CHECK status_t build_keys_list(pc_dataset *dataset, pc_key_list *keys);
-MUST_CHECK status_t build_keys_count(pc_dataset *dataset, uint64_t *count);
-
-/* Changes with the keys of each build that has fewer than these `records`. */
-MUST_CHECK status_t build_keys_digest(pc_dataset *dataset, uint64_t records, uint64_t *digest);
+/* Adds the rows of the build that the handle's tag names, in byte order, to an empty list. */
+MUST_CHECK status_t build_keys_add_tagged(pc_dataset *dataset, struct listed_build *build, pc_key_list *keys);
+/* Visits the heads of the records that were put, or computed on demand, and that no build holds. */
+MUST_CHECK status_t build_keys_visit_unbuilt(pc_dataset *dataset, head_visitor *visit, void *context);

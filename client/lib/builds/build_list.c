@@ -2,33 +2,29 @@
 
 #include <stdlib.h>
 
-#include "evidence.h"
 #include "evidence_match.h"
+#include "evidence_store.h"
 #include "job.h"
-#include "json_fields.h"
-#include "link.h"
-#include "text.h"
+#include "refresh.h"
+#include "tags.h"
 
 /* ---- Heads ---- */
 
 static status_t join_published(pc_dataset *dataset, bool looks, json_t *joined) {
-    struct edition *edition = NULL;
-    struct link *link;
-    TRY(link_meet(dataset, EFFORT_OPTIONAL, &link));
+    SCOPED_SNAPSHOT *snapshot = NULL;
+    struct tracker *tracker;
+    TRY(tracker_open(dataset, EFFORT_OPTIONAL, &tracker));
     if (looks)
-        TRY(link_newest(dataset, &edition));
+        TRY(tracker_newest(dataset, &snapshot));
     else
-        edition = link_edition(link);
-    status_t status = ST_OK;
-    if (edition && edition->commit.first > 1)
-        heads_forget_before(joined, edition->commit.started);
-    if (edition_has_records(edition)) {
-        if (evidence_differs(joined, edition->commit.evidence))
-            json_object_del(joined, BUILDS_KEY);
-        status = heads_join(joined, edition->commit.evidence);
-    }
-    edition_release(edition);
-    return status;
+        snapshot = tracker_snapshot(tracker);
+    if (snapshot && snapshot->commit.first > 1)
+        heads_forget_before(joined, snapshot->commit.started);
+    if (!snapshot_has_records(snapshot))
+        return ST_OK;
+    if (evidence_differs(joined, snapshot->commit.evidence))
+        json_object_del(joined, BUILDS_KEY);
+    return heads_join(joined, snapshot->commit.evidence);
 }
 
 status_t builds_heads(pc_dataset *dataset, bool persists, json_t **heads) {
@@ -47,7 +43,7 @@ status_t builds_begin(pc_dataset *dataset, struct lock **lock, json_t **heads) {
     /* The lock would not wait for a daemon that is restarting. */
     json_auto_t *entries = NULL;
     TRY(variants_describe(dataset->cache, dataset->name, dataset->identity.fingerprint, true, &entries));
-    TRY(evidence_lock(dataset->cache, dataset->name, &dataset->options, lock));
+    TRY(evidence_lock(dataset, lock));
     return builds_heads(dataset, false, heads);
 }
 
@@ -60,63 +56,10 @@ status_t builds_store(pc_dataset *dataset, const json_t *heads) {
     return variant_set_evidence(dataset, evidence);
 }
 
-struct path tag_of_path(const char *path) {
-    struct path absolute;
-    char folder[PATH_MAX];
-    if (path_absolute(path, &absolute) != ST_OK)
-        return path_format("%s", path);
-    return realpath(path_parent(absolute.text).text, folder) && folder[1]
-               ? path_format("%s%s", folder, strrchr(absolute.text, '/'))
-               : absolute;
-}
-
-const char *heads_find_tag(const json_t *heads, const char *tag, enum match *match) {
-    struct path absolute = tag_of_path(tag);
-    const char *best = NULL;
-    const char *each;
-    json_t *head;
-    *match = MATCH_NONE;
-    const char *exact[] = {tag, absolute.text};
-    for (size_t i = 0; i < COUNT_OF(exact); i++)
-        json_object_foreach ((json_t *)heads, each, head)
-            if (strcmp(each, exact[i]) == 0 && !head_is_dropped(head)) {
-                *match = MATCH_EXACT;
-                return each;
-            }
-    json_object_foreach ((json_t *)heads, each, head) {
-        if (strcmp(field_text(head, "given"), tag) != 0 || !tag[0])
-            continue;
-        const json_t *other = best ? json_object_get(heads, best) : NULL;
-        *match = *match == MATCH_SEVERAL || (other && head_sum(other, "keys") != head_sum(head, "keys"))
-                     ? MATCH_SEVERAL
-                     : MATCH_GIVEN;
-        best = field_number(head, "started") >= field_number(other, "started") ? each : best;
-    }
-    return best;
-}
-
-void heads_describe(const json_t *heads, struct buffer *out) {
-    enum { SHOWN = 6 };
-    size_t count = 0;
-    const char *tag;
-    json_t *head;
-    json_object_foreach ((json_t *)heads, tag, head) {
-        if (head_is_dropped(head) || count++ > SHOWN)
-            continue;
-        uint64_t rows = head_sum(head, "rows");
-        buffer_append_text(out, count > 1 ? ", " : "");
-        if (count > SHOWN)
-            buffer_append_text(out, "and more that `phonocache status` lists");
-        else
-            buffer_printf(out, "%s (%s)", QUOTE_TEXT(tag),
-                          head_is_finished(head) ? FORMAT("%ju row%s", (uintmax_t)rows, plural(rows))
-                                                 : "unfinished");
-    }
-}
-
 /* ---- Lists ---- */
 
-static void list_free(struct build_list *list) {
+static void list_free(void *item) {
+    struct build_list *list = item;
     for (size_t i = 0; i < list->count; i++) {
         struct listed_build *build = &list->builds[i];
         for (size_t k = 0; build->parts && k < build->shards; k++)
@@ -184,8 +127,7 @@ static status_t list_new(pc_dataset *dataset, json_t *heads, struct build_list *
     qsort(made->builds, made->count, sizeof *made->builds, later_first);
     for (size_t i = 1; i < made->count; i++)
         made->builds[i - 1].next = &made->builds[i];
-    while (!atomic_compare_exchange_weak(&dataset->builds.lists, &made->older, made))
-        continue;
+    owned_add(&dataset->builds.lists, &made->owned, list_free);
     *list = made;
     return ST_OK;
 }
@@ -204,13 +146,6 @@ status_t build_list_of(pc_dataset *dataset, bool refreshes, struct build_list **
 
 status_t builds_refresh(pc_dataset *dataset) {
     return build_list_of(dataset, true, &(struct build_list *){0});
-}
-
-void build_lists_free(pc_dataset *dataset) {
-    for (struct build_list *list; (list = dataset->builds.lists);) {
-        dataset->builds.lists = list->older;
-        list_free(list);
-    }
 }
 
 status_t builds_open(pc_dataset *dataset, const struct reader_place *place) {
@@ -248,11 +183,10 @@ status_t build_of_tag(pc_dataset *dataset, struct listed_build **build) {
         dataset->builds.tagged = *build;
     if (*build || (!json_object_size(list->heads) && strcmp(wanted, TAG_OF_OLD_RECORDS) == 0))
         return ST_OK;
-    struct buffer tags = {0};
+    SCOPED_BUFFER tags = {0};
     heads_describe(list->heads, &tags);
     failure_set("it has %s with the tag %s; %s%s", match ? "several builds" : "no build", QUOTE_TEXT(wanted),
                 tags.size ? "its builds are " : "build it first", buffer_text(&tags));
-    buffer_fini(&tags);
     return match ? ST_AMBIGUOUS : ST_MISS;
 }
 
@@ -268,8 +202,8 @@ struct formatted build_advice(const struct listed_build *build, bool is_elsewher
 
 /* ---- Rows ---- */
 
-status_t build_piece(pc_dataset *dataset, struct listed_piece *listed, bool may_load,
-                     const struct piece **piece) {
+static status_t build_piece(pc_dataset *dataset, struct listed_piece *listed, bool may_load,
+                            const struct piece **piece) {
     if ((*piece = listed->loaded))
         return ST_OK;
     TRY(may_load ? piece_load(dataset, listed->name, piece) : ST_BUSY);
@@ -346,4 +280,13 @@ status_t builds_inputs(pc_dataset *dataset, const struct listed_build *build, st
     *origin = (struct origin){dataset->cache, text_of_note(*notes, NOTE_PROJECT),
                               text_of_note(*notes, NOTE_DIRECTORY), NULL};
     return ST_OK;
+}
+
+static status_t add_key(void *keys, const struct noted_row *row) {
+    return pc_key_list_add(keys, bytes_of_slice(row->key));
+}
+
+status_t build_add_keys(pc_dataset *dataset, const struct listed_build *build, size_t limit,
+                        pc_key_list *keys) {
+    return build_visit_rows(dataset, build, limit, add_key, keys);
 }

@@ -27,7 +27,7 @@ struct listed_build {
 };
 
 struct build_list {
-    struct build_list *older;
+    struct owned owned;
     json_t *heads;
     size_t count;
     struct listed_build builds[]; /* the last one first */
@@ -37,19 +37,8 @@ struct build_list {
 MUST_CHECK status_t build_list_of(pc_dataset *dataset, bool refreshes, struct build_list **list);
 /* The build of the handle's tag, or NULL if it stands for all records. */
 MUST_CHECK status_t build_of_tag(pc_dataset *dataset, struct listed_build **build);
-void build_lists_free(pc_dataset *dataset);
 
-/* The better come later. Builds with different rows may have been given the same relative path. */
-enum match { MATCH_NONE, MATCH_SEVERAL, MATCH_GIVEN, MATCH_EXACT };
-/* The head that a tag names, which may also be the path of a build's one manifest. NULL if there is none. */
-const char *heads_find_tag(const json_t *heads, const char *tag, enum match *match);
-/* Appends the tags, for a message. */
-void heads_describe(const json_t *heads, struct buffer *out);
-
-/* Without `may_load`, ST_BUSY for a piece that is not in memory. */
-MUST_CHECK status_t build_piece(pc_dataset *dataset, struct listed_piece *listed, bool may_load,
-                                const struct piece **piece);
-/* ST_MISS if the build lacks the key. */
+/* ST_MISS if the build lacks the key. Without `may_load`, ST_BUSY if its piece is not in memory. */
 MUST_CHECK status_t build_find_row(pc_dataset *dataset, const struct listed_build *build, struct slice key,
                                    bool may_load, struct noted_row *row);
 
@@ -57,6 +46,8 @@ typedef status_t row_visitor(void *context, const struct noted_row *row);
 /* At most `limit`, which lie all over the corpus. */
 MUST_CHECK status_t build_visit_rows(pc_dataset *dataset, const struct listed_build *build, size_t limit,
                                      row_visitor *visit, void *context);
+MUST_CHECK status_t build_add_keys(pc_dataset *dataset, const struct listed_build *build, size_t limit,
+                                   pc_key_list *keys);
 
 /* "run ...", for a message. `is_elsewhere` is for a reader in another copy of the project. */
 struct formatted build_advice(const struct listed_build *build, bool is_elsewhere);

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "link.h"
 #include "mirror.h"
+#include "refresh.h"
 
 uint64_t row_key_digest(struct slice key) {
     uint8_t digest[DIGEST_SIZE];
@@ -28,24 +28,24 @@ bool row_next(struct slice *rest, struct noted_row *row) {
 
 /* ---- Where they are stored ---- */
 
-status_t piece_read_local(pc_dataset *dataset, struct piece_name name, struct buffer *piece) {
-    struct call call = {.request = {.op = OP_PIECE, .piece = name.digest}};
+/* The daemon's alone. ST_MISS if it has none that is whole. */
+static status_t piece_read_local(pc_dataset *dataset, struct piece_name name, struct buffer *piece) {
+    SCOPED_CALL call = {.request = {.op = OP_PIECE, .piece = name.digest}};
     status_t status = dataset_call(dataset, &call);
-    struct slice bytes = call_reply(&call)->attachment;
-    bool is_whole = status == ST_OK && piece_digest(bytes) == name.digest;
-    if (is_whole)
-        buffer_append(piece, bytes.data, bytes.size);
-    answer_fini(&call.answer);
     if (status == ST_UNAVAILABLE || status == ST_INTERRUPTED)
         return status;
-    return is_whole ? buffer_status(piece) : ST_MISS;
+    struct slice bytes = call_reply(&call)->attachment;
+    if (status != ST_OK || piece_digest(bytes) != name.digest)
+        return ST_MISS;
+    buffer_append(piece, bytes.data, bytes.size);
+    return buffer_status(piece);
 }
 
 /* A piece may be loaded under another name, so its checksum has no variant's seed. */
 static status_t read_published(pc_dataset *dataset, struct piece_name name, struct buffer *piece) {
-    struct link *link;
-    TRY(link_meet(dataset, EFFORT_OPTIONAL, &link));
-    struct remote remote = link_remote(link, dataset->is_hurried ? EFFORT_OPTIONAL : EFFORT_PERSIST);
+    struct tracker *tracker;
+    TRY(tracker_open(dataset, EFFORT_OPTIONAL, &tracker));
+    struct remote remote = tracker_remote(tracker, dataset_effort(dataset, EFFORT_PERSIST));
     remote.identity.seed = 0;
     struct slice bytes;
     TRY(remote_blame(&remote.store,
@@ -56,10 +56,10 @@ static status_t read_published(pc_dataset *dataset, struct piece_name name, stru
 }
 
 static const struct piece *find_kept(const pc_cache *cache, uint64_t digest) {
-    const struct piece *piece = cache->pieces;
-    while (piece && piece->digest != digest)
-        piece = piece->next;
-    return piece;
+    const struct owned *each = cache->pieces;
+    while (each && ((const struct piece *)each)->digest != digest)
+        each = each->next;
+    return (const struct piece *)each;
 }
 
 status_t piece_read(pc_dataset *dataset, struct piece_name name, struct buffer *piece) {
@@ -74,50 +74,49 @@ status_t piece_read(pc_dataset *dataset, struct piece_name name, struct buffer *
 }
 
 status_t pieces_pull(pc_dataset *dataset) {
-    struct edition *edition = link_edition(dataset->link);
-    json_auto_t *names = heads_pieces(edition ? edition->commit.evidence : NULL);
-    edition_release(edition);
-    status_t status = names ? ST_OK : fail_memory();
-    for (void *at = json_object_iter(names); at && status == ST_OK; at = json_object_iter_next(names, at)) {
-        struct buffer piece = {0};
-        status = read_published(dataset, piece_name_read(json_object_iter_key(at)), &piece);
-        buffer_fini(&piece);
+    SCOPED_SNAPSHOT *snapshot = tracker_snapshot(dataset->tracker);
+    json_auto_t *names = heads_pieces(snapshot ? snapshot->commit.evidence : NULL);
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at)) {
+        SCOPED_BUFFER piece = {0};
+        TRY(read_published(dataset, piece_name_read(json_object_iter_key(at)), &piece));
     }
-    return status;
+    return names ? ST_OK : fail_memory();
 }
 
 status_t pieces_push(pc_dataset *local, const struct remote *remote, const json_t *evidence,
                      const json_t *published) {
     json_auto_t *names = heads_pieces(evidence);
     json_auto_t *known = heads_pieces(published);
-    status_t status = names && known ? ST_OK : fail_memory();
-    for (void *at = json_object_iter(names); at && status == ST_OK; at = json_object_iter_next(names, at)) {
+    if (!names || !known)
+        return fail_memory();
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at)) {
         struct piece_name name = piece_name_read(json_object_iter_key(at));
-        struct buffer piece = {0};
-        status = json_object_get(known, json_object_iter_key(at)) ? ST_MISS
-                                                                  : piece_read_local(local, name, &piece);
-        if (status == ST_OK)
-            status =
-                remote_blame(&remote->store,
-                             store_write(&remote->store,
-                                         remote_object_name(remote, (struct object){name.digest, 0, 0}).text,
-                                         buffer_slice(&piece), false));
+        SCOPED_BUFFER piece = {0};
+        status_t status = json_object_get(known, json_object_iter_key(at))
+                              ? ST_MISS
+                              : piece_read_local(local, name, &piece);
         /* One that the daemon lacks has come from the remote. */
-        status = status == ST_MISS ? ST_OK : status;
-        buffer_fini(&piece);
+        if (status == ST_MISS)
+            continue;
+        TRY(status);
+        struct object_name object = remote_object_name(remote, (struct object){.tag = name.digest});
+        TRY(remote_blame(&remote->store,
+                         store_write(&remote->store, object.text, buffer_slice(&piece), false)));
     }
-    return status;
+    return ST_OK;
 }
 
 /* ---- In memory ---- */
 
-static void piece_free(struct piece *piece) {
+static void piece_free(void *item) {
+    struct piece *piece = item;
     buffer_fini(&piece->bytes);
     free(piece->rows);
     free(piece);
 }
 
-status_t piece_keep(pc_cache *cache, struct buffer *bytes, const struct piece **piece) {
+/* Takes over the bytes. */
+static status_t piece_keep(pc_cache *cache, struct buffer *bytes, const struct piece **piece) {
     uint64_t digest = piece_digest(buffer_slice(bytes));
     struct piece *made = (*piece = find_kept(cache, digest)) ? NULL : calloc(1, sizeof *made);
     if (!made) {
@@ -130,15 +129,14 @@ status_t piece_keep(pc_cache *cache, struct buffer *bytes, const struct piece **
     for (size_t offset = 0; row_next(&rest, &row); offset = bytes->size - rest.size)
         buffer_append(&places, &(struct row_place){row_key_digest(row.key), offset},
                       sizeof(struct row_place));
-    *made = (struct piece){NULL, digest, *bytes, places.size / sizeof *made->rows,
-                           (struct row_place *)places.data};
+    *made = (struct piece){
+        {0}, digest, *bytes, places.size / sizeof *made->rows, (struct row_place *)places.data};
     *bytes = (struct buffer){0};
     if (places.failed || made->bytes.failed) {
         piece_free(made);
         return fail_memory();
     }
-    while (!atomic_compare_exchange_weak(&cache->pieces, &made->next, made))
-        continue;
+    owned_add(&cache->pieces, &made->owned, piece_free);
     *piece = made;
     return ST_OK;
 }
@@ -146,22 +144,12 @@ status_t piece_keep(pc_cache *cache, struct buffer *bytes, const struct piece **
 status_t piece_load(pc_dataset *dataset, struct piece_name name, const struct piece **piece) {
     if ((*piece = find_kept(dataset->cache, name.digest)))
         return ST_OK;
-    struct buffer bytes = {0};
-    status_t status = piece_read(dataset, name, &bytes);
-    if (status == ST_OK)
-        return piece_keep(dataset->cache, &bytes, piece);
-    buffer_fini(&bytes);
-    return status;
+    SCOPED_BUFFER bytes = {0};
+    TRY(piece_read(dataset, name, &bytes));
+    return piece_keep(dataset->cache, &bytes, piece);
 }
 
-void piece_free_all(pc_cache *cache) {
-    for (struct piece *piece; (piece = cache->pieces);) {
-        cache->pieces = piece->next;
-        piece_free(piece);
-    }
-}
-
-struct noted_row piece_row(const struct piece *piece, size_t index) {
+static struct noted_row piece_row(const struct piece *piece, size_t index) {
     struct slice rest = slice_after(buffer_slice(&piece->bytes), piece->rows[index].offset);
     struct noted_row row = {0};
     row_next(&rest, &row);
@@ -181,4 +169,96 @@ bool piece_find(const struct piece *piece, struct slice key, uint64_t digest, st
         if (slice_equal((*row = piece_row(piece, low)).key, key))
             return true;
     return false;
+}
+
+/* ---- Cutting a build's rows into pieces ---- */
+
+#define PIECE_SIZE MIB
+/* The sums of a million shards still fit a JSON integer. */
+#define KEYS_MASK (((uint64_t)1 << 42) - 1)
+
+static status_t store(pc_dataset *dataset, struct piece_name name, struct slice piece) {
+    SCOPED_BUFFER stored = {0};
+    status_t status = piece_read_local(dataset, name, &stored);
+    if (status != ST_MISS)
+        return status;
+    SCOPED_CALL call = {.request = {.op = OP_PIECE, .attachment = piece}};
+    do
+        status = dataset_call_to_store(dataset, &call);
+    while (status == ST_BUSY);
+    /* Who may not store in a dataset can still find that it has all the rows. */
+    return status == ST_DENIED ? ST_OK : dataset_blame(dataset, NO_SLICE, status);
+}
+
+status_t piece_write(const struct piece_writer *writer, struct slice piece, json_t **name) {
+    struct noted_row first;
+    struct slice rest = piece;
+    struct piece_name named = {piece_digest(piece), piece.size,
+                               row_next(&rest, &first) ? row_key_digest(first.key) : 0};
+    TRY(writer->stores ? store(writer->dataset, named, piece) : ST_OK);
+    if (writer->keeps) {
+        struct buffer copy = {0};
+        buffer_append(&copy, piece.data, piece.size);
+        TRY(piece_keep(writer->dataset->cache, &copy, &(const struct piece *){0}));
+    }
+    return (*name = piece_name_write(named)) ? ST_OK : fail_memory();
+}
+
+static status_t cut(struct piece_writer *writer) {
+    TRY(buffer_status(&writer->piece));
+    if (!writer->names && !(writer->names = json_array()))
+        return fail_memory();
+    if (!writer->piece.size)
+        return ST_OK;
+    json_t *name;
+    TRY(piece_write(writer, buffer_slice(&writer->piece), &name));
+    writer->piece.size = 0;
+    return json_array_append_new(writer->names, name) == 0 ? ST_OK : fail_memory();
+}
+
+status_t piece_writer_add(struct piece_writer *writer, struct noted_row row) {
+    trace_append(&writer->piece, (struct trace_entry){NOTE_ROW, row.key, row.source});
+    buffer_append(&writer->piece, row.notes.data, row.notes.size);
+    writer->rows++;
+    writer->keys += row_key_digest(row.key);
+    return writer->piece.size >= PIECE_SIZE ? cut(writer) : ST_OK;
+}
+
+struct sorted_row {
+    uint64_t digest;
+    struct noted_row row;
+};
+
+static int compare_rows(const void *first, const void *second) {
+    const struct sorted_row *a = first;
+    const struct sorted_row *b = second;
+    return a->digest != b->digest ? (a->digest > b->digest) - (a->digest < b->digest)
+                                  : slice_compare(a->row.key, b->row.key);
+}
+
+status_t piece_writer_add_all(struct piece_writer *writer, struct slice rows) {
+    SCOPED_BUFFER list = {0};
+    for (struct noted_row row; row_next(&rows, &row);)
+        buffer_append(&list, &(struct sorted_row){row_key_digest(row.key), row}, sizeof(struct sorted_row));
+    TRY(buffer_status(&list));
+    struct sorted_row *sorted = (struct sorted_row *)list.data;
+    size_t count = list.size / sizeof *sorted;
+    if (count)
+        qsort(sorted, count, sizeof *sorted, compare_rows);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || compare_rows(&sorted[i - 1], &sorted[i]) != 0)
+            TRY(piece_writer_add(writer, sorted[i].row));
+    return ST_OK;
+}
+
+status_t piece_writer_end(struct piece_writer *writer, json_t **part) {
+    TRY(cut(writer));
+    *part = json_pack("{s:O, s:I, s:I}", "pieces", writer->names, "rows", (json_int_t)writer->rows, "keys",
+                      (json_int_t)(writer->keys & KEYS_MASK));
+    return *part ? ST_OK : fail_memory();
+}
+
+void piece_writer_fini(struct piece_writer *writer) {
+    buffer_fini(&writer->piece);
+    json_decref(writer->names);
 }

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "builds.h"
+#include "process.h"
 
 struct piece {
-    struct piece *next;
+    struct owned owned;
     uint64_t digest;
     struct buffer bytes;
     size_t count;
@@ -15,15 +16,9 @@ struct piece {
 };
 
 MUST_CHECK status_t piece_load(pc_dataset *dataset, struct piece_name name, const struct piece **piece);
-/* Takes over the bytes. */
-MUST_CHECK status_t piece_keep(pc_cache *cache, struct buffer *bytes, const struct piece **piece);
-void piece_free_all(pc_cache *cache);
 
-struct noted_row piece_row(const struct piece *piece, size_t index);
 bool piece_find(const struct piece *piece, struct slice key, uint64_t digest, struct noted_row *row);
 
-/* The daemon's alone. ST_MISS if it has none that is whole. */
-MUST_CHECK status_t piece_read_local(pc_dataset *dataset, struct piece_name name, struct buffer *piece);
 /* Brings the pieces that the remote's evidence names to this node, or those that only `evidence` names to the
  * remote. */
 MUST_CHECK status_t pieces_pull(pc_dataset *dataset);

@@ -5,13 +5,14 @@
 #include <stdlib.h>
 
 #include "config_diff.h"
-#include "decode.h"
-#include "fetch.h"
+#include "fetch_run.h"
 #include "freshness.h"
 #include "json_fields.h"
 #include "text.h"
+#include "upstream.h"
+#include "variants.h"
 
-enum { CREDIT_MASK = 7 };
+enum { TRUST_MASK = 7 };
 
 status_t checker_new(pc_cache *cache, const struct function *function, size_t requested,
                      struct checker **checker) {
@@ -30,7 +31,7 @@ status_t checker_new(pc_cache *cache, const struct function *function, size_t re
 void checker_free(struct checker *checker) {
     if (!checker)
         return;
-    upstream_free_all(&checker->upstreams);
+    owned_free_all(&checker->upstreams);
     json_decref(checker->function.facts);
     json_decref(checker->evidence);
     free(checker);
@@ -43,16 +44,16 @@ void checker_learn(struct checker *checker, json_t *evidence) {
     json_t *old = checker->evidence;
     checker->evidence = json_incref(evidence);
     checker->round = field_number(evidence, "round");
-    for (size_t i = 0; i < KNOWN_STAMPS; i++)
+    for (size_t i = 0; i < KNOWN_PROVENANCES; i++)
         checker->known[i] = 0;
     process_unlock();
     json_decref(old);
 }
 
 status_t checker_notice_refusal(struct checker *checker, const json_t *evidence) {
-    enum standing standing;
+    enum relation relation;
     struct hex maker;
-    TRY(evidence_standing(evidence, &checker->function, &standing, &maker));
+    TRY(evidence_relation(evidence, &checker->function, &relation, &maker));
     checker->has_left =
         checker->is_chosen && json_is_false(json_object_get(json_object_get(evidence, "makers"), maker.text));
     return ST_OK;
@@ -73,32 +74,33 @@ static status_t recall_evidence(struct checker *checker, pc_dataset *dataset, js
     return checker->is_chosen ? checker_notice_refusal(checker, *evidence) : ST_OK;
 }
 
-/* ---- Stamps ---- */
+/* ---- Provenance ---- */
 
-static bool take_stamp(struct slice *trace, struct stamp *stamp) {
+static bool take_provenance(struct slice *trace, struct provenance *provenance) {
     struct slice rest = *trace;
-    if (!trace_next(&rest, &stamp->foundation) || stamp->foundation.kind != TRACE_FOUNDATION ||
-        !trace_next(&rest, &stamp->code) || stamp->code.kind != TRACE_CODE)
+    if (!trace_next(&rest, &provenance->foundation) || provenance->foundation.kind != TRACE_FOUNDATION ||
+        !trace_next(&rest, &provenance->code) || provenance->code.kind != TRACE_CODE)
         return false;
     *trace = rest;
     return true;
 }
 
-bool checker_stamp_of(const struct checker *checker, const json_t *evidence, const struct record *head,
-                      struct buffer *room, struct stamp *stamp, struct slice *inputs) {
+bool checker_provenance_of(const struct checker *checker, const json_t *evidence, const struct record *head,
+                           struct buffer *room, struct provenance *provenance, struct slice *inputs) {
     *inputs = head->trace;
-    if (take_stamp(inputs, stamp))
+    if (take_provenance(inputs, provenance))
         return true;
     const json_t *facts = checker->function.facts;
     const char *own = field_text(facts, "untraced");
     buffer_append_from_hex(room, own[0] ? own : field_text(evidence, "trace"));
     if (room->size)
         *inputs = buffer_slice(room);
-    return take_stamp(inputs, stamp);
+    return take_provenance(inputs, provenance);
 }
 
-static struct pair_name name_pair(const struct stamp *stamp, uint64_t code, uint64_t foundation) {
-    uint64_t theirs = checksum_64(slice_of(&stamp->code.digest, sizeof code), stamp->foundation.digest);
+static struct pair_name name_pair(const struct provenance *provenance, uint64_t code, uint64_t foundation) {
+    uint64_t theirs =
+        checksum_64(slice_of(&provenance->code.digest, sizeof code), provenance->foundation.digest);
     uint64_t ours = checksum_64(slice_of(&code, sizeof code), foundation);
     struct pair_name pair;
     snprintf(pair.text, sizeof pair.text, "%s %s", hex_of(smaller(theirs, ours)).text,
@@ -114,60 +116,59 @@ static uint64_t batching_of(struct slice name) {
 }
 
 /* A sample may vouch for another foundation. It may vouch for other code only where the user has said so. */
-status_t checker_credit(const struct checker *checker, const json_t *evidence, const struct stamp *stamp,
-                        enum credit *credit, struct pair_name *pair) {
+status_t checker_trust(const struct checker *checker, const json_t *evidence,
+                       const struct provenance *provenance, enum trust *trust, struct pair_name *pair) {
     uint64_t code;
-    status_t status = function_code(&checker->function, stamp->code.name, &code);
-    *credit = CREDIT_NONE;
-    *pair = name_pair(stamp, code, checker->foundation);
+    status_t status = function_code(&checker->function, provenance->code.name, &code);
+    *trust = TRUST_NONE;
+    *pair = name_pair(provenance, code, checker->foundation);
     TRY(status == ST_MISS ? ST_OK : status);
-    if (load_le(stamp->foundation.name.data, smaller(stamp->foundation.name.size, 8)) !=
+    if (load_le(provenance->foundation.name.data, smaller(provenance->foundation.name.size, 8)) !=
         field_number(evidence, "round"))
         return ST_OK;
     if (status == ST_MISS) {
-        *credit = CREDIT_OTHER_FUNCTION;
+        *trust = TRUST_OTHER_FUNCTION;
         return ST_OK;
     }
-    if (batching_of(stamp->code.name) < field_number(checker->function.facts, "batching"))
+    if (batching_of(provenance->code.name) < field_number(checker->function.facts, "batching"))
         return ST_OK;
-    if (code != stamp->code.digest) {
-        enum standing standing;
-        TRY(evidence_standing(evidence, &checker->function, &standing, &(struct hex){0}));
-        bool may_enter = standing >= STANDING_OWN || json_is_true(json_object_get(evidence, "accepts_next"));
-        if (!may_enter || !evidence_has_code(evidence, stamp->code.digest))
+    if (code != provenance->code.digest) {
+        enum relation relation;
+        TRY(evidence_relation(evidence, &checker->function, &relation, &(struct hex){0}));
+        bool may_enter = relation >= RELATION_OWN || json_is_true(json_object_get(evidence, "accepts_next"));
+        if (!may_enter || !evidence_has_code(evidence, provenance->code.digest))
             return ST_OK;
     }
     const json_t *checks = json_object_get(json_object_get(evidence, "checks"), pair->text);
-    bool is_own = code == stamp->code.digest && checker->foundation == stamp->foundation.digest;
+    bool is_own = code == provenance->code.digest && checker->foundation == provenance->foundation.digest;
     if (is_own || __builtin_popcountll((uint64_t)json_integer_value(checks)) >= SPOT_CHECKS)
-        *credit = CREDIT_OWN;
+        *trust = TRUST_OWN;
     else if (!json_is_false(checks))
-        *credit = CREDIT_UNPROVEN;
+        *trust = TRUST_UNPROVEN;
     return ST_OK;
 }
 
-static uint64_t name_stamp(struct slice trace, struct slice inputs) {
-    return checksum_64(slice_of(trace.data, trace.size - inputs.size), 0) & ~(uint64_t)CREDIT_MASK;
+static uint64_t name_provenance(struct slice trace, struct slice inputs) {
+    return checksum_64(slice_of(trace.data, trace.size - inputs.size), 0) & ~(uint64_t)TRUST_MASK;
 }
 
-/* 0 if the stamp is new. */
-static enum credit known_credit(const struct checker *checker, uint64_t name) {
-    for (size_t i = 0; i < KNOWN_STAMPS; i++) {
+/* 0 if the provenance is new. */
+static enum trust known_trust(const struct checker *checker, uint64_t name) {
+    for (size_t i = 0; i < KNOWN_PROVENANCES; i++) {
         uint64_t known = checker->known[i];
-        if ((known & ~(uint64_t)CREDIT_MASK) == name)
-            return known & CREDIT_MASK;
+        if ((known & ~(uint64_t)TRUST_MASK) == name)
+            return known & TRUST_MASK;
     }
     return 0;
 }
 
-static void remember_credit(struct checker *checker, const json_t *evidence, uint64_t name,
-                            enum credit credit) {
+static void remember_trust(struct checker *checker, const json_t *evidence, uint64_t name, enum trust trust) {
     process_lock();
     size_t at = 0;
-    while (at < KNOWN_STAMPS && checker->known[at])
+    while (at < KNOWN_PROVENANCES && checker->known[at])
         at++;
     if (checker->evidence == evidence)
-        checker->known[at < KNOWN_STAMPS ? at : (name >> 8) % KNOWN_STAMPS] = name | credit;
+        checker->known[at < KNOWN_PROVENANCES ? at : (name >> 8) % KNOWN_PROVENANCES] = name | trust;
     process_unlock();
 }
 
@@ -176,19 +177,18 @@ static void remember_credit(struct checker *checker, const json_t *evidence, uin
 static void tell_of_code(struct checker *checker, const pc_dataset *dataset, const json_t *evidence) {
     if (checker->is_chosen || atomic_exchange(&checker->has_told, true))
         return;
-    struct buffer causes = {0};
+    SCOPED_BUFFER causes = {0};
     config_diff_labels(&causes, json_object_get(checker->function.facts, "labels"),
                        json_object_get(evidence, "labels"));
     cache_log(dataset->cache, "dataset %s: %s, so the records that it made before are computed again",
               QUOTE_TEXT(dataset->name), causes.size ? buffer_text(&causes) : "the code has changed");
-    buffer_fini(&causes);
 }
 
 static void tell_of_input(struct checker *checker, const pc_dataset *dataset,
                           const struct trace_entry *entry) {
     if (entry->kind == TRACE_UNKNOWN || atomic_exchange(&checker->has_told, true))
         return;
-    struct buffer name = {0};
+    SCOPED_BUFFER name = {0};
     bool is_whole =
         entry->kind == TRACE_RECORD && entry->name.size && !entry->name.data[entry->name.size - 1];
     bool is_in_project = entry->name.size && entry->name.data[0] == '\0';
@@ -202,7 +202,6 @@ static void tell_of_input(struct checker *checker, const pc_dataset *dataset,
               "dataset %s: the %s %s has changed, so each record that read a changed input is computed again",
               QUOTE_TEXT(dataset->name), trace_noun(is_whole ? TRACE_DATASET : entry->kind),
               buffer_text(&name));
-    buffer_fini(&name);
 }
 
 /* ---- Inputs ---- */
@@ -241,20 +240,20 @@ static status_t check_inputs(struct checker *checker, const pc_dataset *dataset,
 /* ---- The check ---- */
 
 /* Another function's build has inputs that no trace tells of. */
-static bool needs_its_build(enum credit credit, struct slice inputs) {
-    return credit == CREDIT_OTHER_FUNCTION && trace_find(inputs, TRACE_BUILT, &(struct trace_entry){0});
+static bool needs_its_build(enum trust trust, struct slice inputs) {
+    return trust == TRUST_OTHER_FUNCTION && trace_find(inputs, TRACE_BUILT, &(struct trace_entry){0});
 }
 
 static status_t judge_inputs(struct checker *checker, pc_dataset *dataset, const struct record *head,
-                             enum credit credit, struct slice inputs, const uint64_t *row,
+                             enum trust trust, struct slice inputs, const uint64_t *row,
                              enum verdict *verdict) {
     bool holds = false;
-    if (credit != CREDIT_NONE)
-        TRY(check_inputs(checker, dataset, inputs, credit <= CREDIT_OWN ? row : NULL, &holds));
-    status_t status = holds && needs_its_build(credit, inputs) ? freshness_of_record(dataset, head) : ST_OK;
+    if (trust != TRUST_NONE)
+        TRY(check_inputs(checker, dataset, inputs, trust <= TRUST_OWN ? row : NULL, &holds));
+    status_t status = holds && needs_its_build(trust, inputs) ? freshness_of_record(dataset, head) : ST_OK;
     TRY(status == ST_INTERRUPTED ? status : ST_OK);
     *verdict = !holds || status == ST_STALE ? VERDICT_STALE
-               : credit == CREDIT_UNPROVEN  ? VERDICT_UNPROVEN
+               : trust == TRUST_UNPROVEN    ? VERDICT_UNPROVEN
                                             : VERDICT_HOLDS;
     return ST_OK;
 }
@@ -263,46 +262,42 @@ static status_t judge_by_evidence(struct checker *checker, pc_dataset *dataset, 
                                   const uint64_t *row, enum verdict *verdict) {
     json_auto_t *evidence = NULL;
     TRY(recall_evidence(checker, dataset, &evidence));
-    struct buffer room = {0};
-    struct stamp stamp;
+    SCOPED_BUFFER room = {0};
+    struct provenance provenance;
     struct slice inputs;
-    enum credit credit = CREDIT_PUT;
-    status_t status = checker_stamp_of(checker, evidence, head, &room, &stamp, &inputs)
-                          ? checker_credit(checker, evidence, &stamp, &credit, &(struct pair_name){0})
-                          : ST_OK;
-    if (status == ST_OK && (status = buffer_status(&room)) == ST_OK) {
-        if (!room.size)
-            remember_credit(checker, evidence, name_stamp(head->trace, inputs), credit);
-        if (credit == CREDIT_NONE)
-            tell_of_code(checker, dataset, evidence);
-        status = judge_inputs(checker, dataset, head, credit, inputs, row, verdict);
-    }
-    buffer_fini(&room);
-    return status;
+    enum trust trust = TRUST_PUT;
+    if (checker_provenance_of(checker, evidence, head, &room, &provenance, &inputs))
+        TRY(checker_trust(checker, evidence, &provenance, &trust, &(struct pair_name){0}));
+    TRY(buffer_status(&room));
+    if (!room.size)
+        remember_trust(checker, evidence, name_provenance(head->trace, inputs), trust);
+    if (trust == TRUST_NONE)
+        tell_of_code(checker, dataset, evidence);
+    return judge_inputs(checker, dataset, head, trust, inputs, row, verdict);
 }
 
-static enum credit recall_credit(const struct checker *checker, const struct record *head,
-                                 struct slice *inputs) {
+static enum trust recall_trust(const struct checker *checker, const struct record *head,
+                               struct slice *inputs) {
     *inputs = head->trace;
-    take_stamp(inputs, &(struct stamp){0});
-    return known_credit(checker, name_stamp(head->trace, *inputs));
+    take_provenance(inputs, &(struct provenance){0});
+    return known_trust(checker, name_provenance(head->trace, *inputs));
 }
 
 status_t checker_judge(struct checker *checker, pc_dataset *dataset, const struct record *head,
                        const uint64_t *row, enum verdict *verdict) {
     struct slice inputs;
-    enum credit credit = recall_credit(checker, head, &inputs);
+    enum trust trust = recall_trust(checker, head, &inputs);
     *verdict = VERDICT_STALE;
-    status_t status = credit ? judge_inputs(checker, dataset, head, credit, inputs, row, verdict)
-                             : judge_by_evidence(checker, dataset, head, row, verdict);
+    status_t status = trust ? judge_inputs(checker, dataset, head, trust, inputs, row, verdict)
+                            : judge_by_evidence(checker, dataset, head, row, verdict);
     return status == ST_INTERRUPTED ? status : ST_OK;
 }
 
 static bool holds_at_once(const struct checker *checker, const struct record *head, uint64_t row) {
     struct slice inputs;
-    enum credit credit = recall_credit(checker, head, &inputs);
-    bool holds = credit >= CREDIT_OWN && !needs_its_build(credit, inputs) &&
-                 row_holds(inputs, credit == CREDIT_OWN ? &row : NULL);
+    enum trust trust = recall_trust(checker, head, &inputs);
+    bool holds = trust >= TRUST_OWN && !needs_its_build(trust, inputs) &&
+                 row_holds(inputs, trust == TRUST_OWN ? &row : NULL);
     for (struct trace_entry entry; holds && trace_next(&inputs, &entry);)
         holds = !is_input(&entry);
     return holds;
@@ -372,8 +367,7 @@ bool checker_admits(pc_dataset *dataset, const struct record *head, bool may_lea
     /* A key without its row is left to the caller's thread, which has the function's rows. */
     const uint64_t *row = keyed ? &keyed->row : &(uint64_t){0};
     enum verdict verdict;
-    return (may_learn ||
-            (recall_credit(checker, head, &(struct slice){0}) && !checker_owes_check(checker))) &&
+    return (may_learn || (recall_trust(checker, head, &(struct slice){0}) && !checker_owes_check(checker))) &&
            checker_judge(checker, dataset, head, row, &verdict) == ST_OK && verdict == VERDICT_HOLDS;
 }
 
@@ -386,11 +380,11 @@ status_t checker_prepare(struct checker *checker, pc_dataset *dataset) {
 
 static status_t claim(struct checker *checker, pc_dataset *dataset) {
     json_auto_t *known = NULL;
-    enum standing standing;
+    enum relation relation;
     TRY(recall_evidence(checker, dataset, &known));
     checker->has_claimed = true;
-    TRY(evidence_standing(known, &checker->function, &standing, &(struct hex){0}));
-    if (standing != STANDING_NONE || json_is_true(json_object_get(known, "chosen")) ||
+    TRY(evidence_relation(known, &checker->function, &relation, &(struct hex){0}));
+    if (relation != RELATION_NONE || json_is_true(json_object_get(known, "chosen")) ||
         json_is_true(json_object_get(known, "accepts_next")))
         return ST_OK;
     json_auto_t *fields = evidence_new(&checker->function);

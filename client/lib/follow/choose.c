@@ -6,16 +6,14 @@
 #include "builds.h"
 #include "dataset.h"
 #include "evidence.h"
+#include "evidence_store.h"
 #include "json_fields.h"
-#include "text.h"
 #include "tolerance.h"
 
 enum { MAX_NAMED_CAUSES = 8 };
 
 struct choice {
-    pc_cache *cache;
-    const char *name;
-    pc_dataset_options options;
+    const pc_dataset *natural; /* as in variants_choose() */
     const struct function *function;
     json_t *config; /* that a new variant would have */
     json_t *entries;
@@ -38,19 +36,19 @@ static bool has_field_of(const json_t *entry, const json_t *config, const char *
  * one that is known to agree before one that would need a spot check. */
 static status_t rank(const struct choice *choice, const json_t *entry, unsigned *points) {
     const json_t *evidence = evidence_in(entry);
-    enum standing standing;
+    enum relation relation;
     struct hex maker;
     *points = 0;
     if (!json_is_true(json_object_get(evidence, "chosen")) ||
         !has_field_of(entry, choice->config, TOLERANCE_KEY) ||
         !has_field_of(entry, choice->config, CORPUS_KEY))
         return ST_OK;
-    TRY(evidence_standing(evidence, choice->function, &standing, &maker));
+    TRY(evidence_relation(evidence, choice->function, &relation, &maker));
     const json_t *agrees = json_object_get(json_object_get(evidence, "makers"), maker.text);
     bool is_known = json_is_true(agrees) || field_digest(evidence, "foundation") ==
                                                 field_digest(choice->function->facts, "foundation");
-    if (standing >= STANDING_OWN && !json_is_false(agrees))
-        *points = standing == STANDING_ACCEPTED ? 3 : 1 + is_known;
+    if (relation >= RELATION_OWN && !json_is_false(agrees))
+        *points = relation == RELATION_ACCEPTED ? 3 : 1 + is_known;
     return ST_OK;
 }
 
@@ -60,7 +58,7 @@ static bool is_later(const json_t *entry, const json_t *other) {
 
 static status_t find_serving(struct choice *choice, const json_t **best) {
     json_decref(choice->entries);
-    TRY(variants_list(choice->cache, choice->name, false, &choice->entries));
+    TRY(variants_list(choice->natural->cache, choice->natural->name, false, &choice->entries));
     unsigned most = 0;
     for (size_t i = 0; i < json_array_size(choice->entries); i++) {
         const json_t *entry = json_array_get(choice->entries, i);
@@ -126,16 +124,14 @@ static status_t make_config_unique(struct choice *choice) {
 
 /* Someone who may not store, or finds the cache full, still reads what is there. */
 static status_t write_evidence(const struct choice *choice, const json_t *config, const json_t *evidence) {
-    pc_dataset_options options = choice->options;
-    pc_dataset *dataset = NULL;
-    char *text = config_text(config);
+    SCOPED_MEMORY char *text = config_text(config);
+    if (!text || !evidence)
+        return fail_memory();
+    pc_dataset_options options = choice->natural->options;
     options.config = text;
-    status_t status =
-        text && evidence ? pc_dataset_new(choice->cache, choice->name, &options, &dataset) : fail_memory();
-    if (status == ST_OK)
-        status = variant_set_evidence(dataset, evidence);
-    pc_dataset_free(dataset);
-    free(text);
+    SCOPED_DATASET *dataset = NULL;
+    TRY(pc_dataset_new(choice->natural->cache, choice->natural->name, &options, &dataset));
+    status_t status = variant_set_evidence(dataset, evidence);
     return status == ST_DENIED || status == ST_FULL ? ST_OK : status;
 }
 
@@ -144,7 +140,7 @@ static status_t choose(struct choice *choice, bool may_start, const json_t **con
     HELD_LOCK *lock = NULL;
     TRY(find_serving(choice, &entry));
     if (!entry && (may_start || find_accepting(choice))) {
-        TRY(evidence_lock(choice->cache, choice->name, &choice->options, &lock));
+        TRY(evidence_lock(choice->natural, &lock));
         TRY(find_serving(choice, &entry));
     }
     bool is_accepted = !entry && (entry = find_accepting(choice));
@@ -167,9 +163,7 @@ static status_t choose(struct choice *choice, bool may_start, const json_t **con
 status_t variants_choose(const pc_dataset *natural, const struct function *function, bool may_start,
                          char **config) {
     pc_cache *cache = natural->cache;
-    struct choice choice = {
-        cache, natural->name, natural->options, function, json_loads(natural->config, JSON_ALLOW_NUL, NULL),
-        NULL};
+    struct choice choice = {natural, function, json_loads(natural->config, JSON_ALLOW_NUL, NULL), NULL};
     const json_t *chosen = NULL;
     status_t status = choice.config ? choose(&choice, may_start, &chosen) : fail_memory();
     *config = status == ST_OK || status == ST_MISS ? config_text(chosen) : NULL;

@@ -1,10 +1,9 @@
 #include "migration.h"
 
-#include "dataset.h"
 #include "evidence.h"
-#include "fetch.h"
-#include "json_fields.h"
-#include "sharing.h"
+#include "evidence_store.h"
+#include "fetch_run.h"
+#include "stored_keys.h"
 #include "text.h"
 
 /* As `NEVER` in _follow/migration/past.py. */
@@ -12,17 +11,14 @@
 
 static status_t read_ledger(pc_cache *cache, const char *key, json_t **entry) {
     char name[PC_PRIVATE_NAME_SIZE];
-    pc_dataset *ledger;
+    SCOPED_DATASET *ledger = NULL;
     TRY(pc_cache_private_name(cache, name));
-    TRY(pc_dataset_new(cache, name, &(pc_dataset_options){.size = sizeof(pc_dataset_options), .config = "{}"},
-                       &ledger));
-    pc_record *record = NULL;
+    TRY(dataset_new(cache, name, "{}", NULL, &ledger));
+    SCOPED_RECORD *record = NULL;
     status_t status = pc_get(ledger, (pc_query){.key = pc_text(key)}, &record);
     const pc_value *value = status == ST_OK ? pc_record_value(record) : NULL;
     if (value && value->kind == PC_STRING)
         *entry = json_loadb(value->as.bytes.data, value->as.bytes.size, JSON_ALLOW_NUL, NULL);
-    pc_record_free(record);
-    pc_dataset_free(ledger);
     return status == ST_MISS || status == ST_CORRUPT || status == ST_NO_DATASET ? ST_OK : status;
 }
 
@@ -93,28 +89,25 @@ status_t migration_note_pack(pc_dataset *dataset, bool is_old_format, const json
 status_t migration_refuse(pc_dataset *dataset, const struct function *function) {
     HELD_LOCK *lock = NULL;
     json_auto_t *evidence = NULL;
-    enum standing standing;
+    enum relation relation;
     struct hex maker;
     TRY(evidence_begin(dataset, &lock, &evidence));
-    TRY(evidence_standing(evidence, function, &standing, &maker));
+    TRY(evidence_relation(evidence, function, &relation, &maker));
     TRY(evidence_note(evidence, "makers", maker.text, json_false()));
     return variant_set_evidence(dataset, evidence);
 }
 
 status_t migration_record(pc_dataset *dataset, pc_query query, pc_record **record, struct buffer *note) {
-    TRY(fetch_run(&(struct fetch){dataset, &query, 1, .effort = EFFORT_OPTIONAL, .records = record,
+    *record = NULL;
+    SCOPED_RECORD *stored = NULL;
+    TRY(fetch_run(&(struct fetch){dataset, &query, 1, .effort = EFFORT_OPTIONAL, .records = &stored,
                                   .outcomes = &(uint8_t){0}}));
-    if (!*record)
+    if (!stored || trace_of(stored).size)
         return ST_MISS;
-    pc_record *published = NULL;
-    status_t status = trace_of(*record).size ? ST_MISS : ST_OK;
-    if (status == ST_OK && (sharing_get(dataset, query, &published, note) != ST_OK ||
-                            value_digest_of(published) != value_digest_of(*record)))
+    SCOPED_RECORD *published = NULL;
+    if (sharing_get(dataset, query, &published, note) != ST_OK ||
+        value_digest_of(published) != value_digest_of(stored))
         note->size = 0;
-    pc_record_free(published);
-    if (status != ST_OK) {
-        pc_record_free(*record);
-        *record = NULL;
-    }
-    return status;
+    *record = record_take(&stored);
+    return ST_OK;
 }

@@ -3,12 +3,11 @@
 #include <stdlib.h>
 
 #include "check.h"
-#include "decode.h"
-#include "fetch.h"
+#include "evidence_store.h"
+#include "fetch_run.h"
+#include "get_or_compute.h"
 #include "json_fields.h"
 #include "text.h"
-
-enum { KEYS_AT_ONCE = 512 };
 
 struct trial {
     struct checker *checker;
@@ -20,15 +19,6 @@ struct trial {
     bool is_other_code; /* which is on trial, and so is forgiven nothing */
     const char *difference;
 };
-
-static uint64_t checks_made_here(const struct checker *checker) {
-    uint64_t made = checker->checks_made;
-    return made >> 32 == (uint32_t)process_id() ? (uint32_t)made : 0;
-}
-
-bool checker_owes_check(const struct checker *checker) {
-    return checker->requested && checks_made_here(checker) < checker->requested;
-}
 
 /* A function that cannot run here, as without its audio, or that is random, can be told no better. */
 static status_t compare(struct trial *trial, const pc_record *stored) {
@@ -50,14 +40,11 @@ static status_t compare(struct trial *trial, const pc_record *stored) {
 
 /* ST_BUSY if the record has been replaced, or is damaged, and so says nothing of the function. */
 static status_t run(struct trial *trial) {
-    pc_record *stored;
+    SCOPED_RECORD *stored = NULL;
     uint8_t outcome;
     TRY(fetch_run(&(struct fetch){trial->dataset, &trial->call->queries[trial->index], 1,
                                   .effort = EFFORT_OPTIONAL, .records = &stored, .outcomes = &outcome}));
-    status_t status =
-        stored && stored->layout.checksum == trial->head->checksum ? compare(trial, stored) : ST_BUSY;
-    pc_record_free(stored);
-    return status;
+    return stored && stored->layout.checksum == trial->head->checksum ? compare(trial, stored) : ST_BUSY;
 }
 
 /* The evidence has one of these bits for each key that has agreed, so that no key counts twice. */
@@ -68,23 +55,23 @@ static uint64_t bit_of(const struct trial *trial) {
 static status_t note_agreement(const struct trial *trial, json_t *evidence, const char *pair) {
     uint64_t keys = field_number(json_object_get(evidence, "checks"), pair) | bit_of(trial);
     TRY(evidence_note(evidence, "checks", pair, json_integer((json_int_t)keys)));
-    enum standing standing;
+    enum relation relation;
     struct hex maker;
-    TRY(evidence_standing(evidence, &trial->checker->function, &standing, &maker));
+    TRY(evidence_relation(evidence, &trial->checker->function, &relation, &maker));
     return trial->checker->is_chosen && __builtin_popcountll(keys) == SPOT_CHECKS
                ? evidence_note(evidence, "makers", maker.text, json_true())
                : ST_OK;
 }
 
 /* A function with a variant to itself leaves it, unless it has started it. In any other variant the records
- * are replaced: those of the one stamp, or after a check on request all, by a new round. */
+ * are replaced: those of the one provenance, or after a check on request all, by a new round. */
 static status_t note_difference(const struct trial *trial, json_t *evidence, const char *pair) {
     struct checker *checker = trial->checker;
-    enum standing standing;
+    enum relation relation;
     struct hex maker;
-    TRY(evidence_standing(evidence, &checker->function, &standing, &maker));
+    TRY(evidence_relation(evidence, &checker->function, &relation, &maker));
     bool has_started =
-        standing == STANDING_OWN && field_digest(evidence, "foundation") == checker->foundation;
+        relation == RELATION_OWN && field_digest(evidence, "foundation") == checker->foundation;
     checker->has_left = checker->is_chosen && (trial->is_requested || !has_started);
     checker->has_told = true;
     cache_log(trial->dataset->cache, "dataset %s: in a spot check of key %s %s, so %s",
@@ -129,27 +116,25 @@ static status_t read_latest(const struct trial *trial, json_t **evidence) {
     return *evidence ? ST_OK : fail_memory();
 }
 
-static status_t find_credit(struct trial *trial, const json_t *evidence, enum credit *credit,
-                            struct pair_name *pair) {
-    struct buffer room = {0};
-    struct stamp stamp;
-    uint64_t code = 0;
-    *credit = CREDIT_PUT;
-    status_t status =
-        checker_stamp_of(trial->checker, evidence, trial->head, &room, &stamp, &(struct slice){0})
-            ? checker_credit(trial->checker, evidence, &stamp, credit, pair)
-            : ST_OK;
-    if (status == ST_OK && *credit == CREDIT_UNPROVEN)
-        status = function_code(&trial->checker->function, stamp.code.name, &code);
-    trial->is_other_code = *credit == CREDIT_UNPROVEN && code != stamp.code.digest;
-    buffer_fini(&room);
-    return status;
+static status_t find_trust(struct trial *trial, const json_t *evidence, enum trust *trust,
+                           struct pair_name *pair) {
+    SCOPED_BUFFER room = {0};
+    struct provenance provenance;
+    *trust = TRUST_PUT;
+    if (checker_provenance_of(trial->checker, evidence, trial->head, &room, &provenance, &(struct slice){0}))
+        TRY(checker_trust(trial->checker, evidence, &provenance, trust, pair));
+    if (*trust != TRUST_UNPROVEN)
+        return ST_OK;
+    uint64_t code;
+    TRY(function_code(&trial->checker->function, provenance.code.name, &code));
+    trial->is_other_code = code != provenance.code.digest;
+    return ST_OK;
 }
 
 static status_t admit_if_waiting(const struct trial *trial, json_t *evidence) {
-    enum standing standing;
-    TRY(evidence_standing(evidence, &trial->checker->function, &standing, &(struct hex){0}));
-    return trial->is_other_code && standing == STANDING_NONE
+    enum relation relation;
+    TRY(evidence_relation(evidence, &trial->checker->function, &relation, &(struct hex){0}));
+    return trial->is_other_code && relation == RELATION_NONE
                ? evidence_admit(evidence, &trial->checker->function)
                : ST_OK;
 }
@@ -158,18 +143,18 @@ static status_t spot_check(struct trial *trial, bool *holds) {
     struct checker *checker = trial->checker;
     HELD_LOCK *lock = NULL;
     json_auto_t *evidence = NULL;
-    enum credit credit;
+    enum trust trust;
     struct pair_name pair = {""};
-    TRY(evidence_lock(trial->dataset->cache, trial->dataset->name, &trial->dataset->options, &lock));
+    TRY(evidence_lock(trial->dataset, &lock));
     TRY(read_latest(trial, &evidence));
     TRY(checker_notice_refusal(checker, evidence));
-    TRY(find_credit(trial, evidence, &credit, &pair));
-    trial->is_requested &= credit == CREDIT_OWN || credit == CREDIT_OTHER_FUNCTION;
-    bool is_due = credit == CREDIT_UNPROVEN &&
+    TRY(find_trust(trial, evidence, &trust, &pair));
+    trial->is_requested &= trust == TRUST_OWN || trust == TRUST_OTHER_FUNCTION;
+    bool is_due = trust == TRUST_UNPROVEN &&
                   !(field_number(json_object_get(evidence, "checks"), pair.text) & bit_of(trial));
     if (checker->has_left || (!is_due && !trial->is_requested)) {
         checker_learn(checker, evidence);
-        *holds = credit != CREDIT_NONE;
+        *holds = trust != TRUST_NONE;
         return ST_OK;
     }
     if (checker_owes_check(checker))
@@ -183,8 +168,10 @@ static status_t spot_check(struct trial *trial, bool *holds) {
     return store(trial, evidence);
 }
 
-status_t checker_prove(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,
-                       size_t index, const struct record *head, bool *holds) {
+/* As checker_judge(), with the spot check that is due. ST_MISS as for checker_get(). */
+static status_t checker_prove(struct checker *checker, pc_dataset *dataset,
+                              const struct checked_queries *call, size_t index, const struct record *head,
+                              bool *holds) {
     enum verdict verdict;
     TRY(checker_judge(checker, dataset, head, call->rows ? &call->rows[index] : NULL, &verdict));
     struct trial trial = {checker, dataset,
@@ -199,26 +186,22 @@ status_t checker_prove(struct checker *checker, pc_dataset *dataset, const struc
     return checker->has_left ? fail(ST_MISS, "a spot check has found other values") : ST_OK;
 }
 
-static status_t find_some(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,
-                          size_t first, bool *found) {
-    pc_record *heads[KEYS_AT_ONCE];
-    uint8_t outcomes[KEYS_AT_ONCE];
-    size_t count = smaller(call->count - first, KEYS_AT_ONCE);
-    TRY(fetch_run(&(struct fetch){dataset, call->queries + first, count, PART_HEAD, .stay_as_stored = true,
-                                  .records = heads, .outcomes = outcomes}));
-    status_t status = ST_OK;
-    for (size_t i = 0; i < count; i++) {
-        found[first + i] = false;
-        if (status == ST_OK && heads[i])
-            status = checker_prove(checker, dataset, call, first + i, &heads[i]->layout, &found[first + i]);
-        pc_record_free(heads[i]);
-    }
-    return status;
+status_t checker_get(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,
+                     pc_compute compute, pc_record **records) {
+    static const struct checker_hooks hooks = {checker_prove, checker_prepare, checker_claim};
+    return get_or_compute(checker, &hooks, dataset, call, compute, records);
 }
 
 status_t checker_find(struct checker *checker, pc_dataset *dataset, const struct checked_queries *call,
                       bool *found) {
-    for (size_t done = 0; done < call->count; done += KEYS_AT_ONCE)
-        TRY(find_some(checker, dataset, call, done, found));
+    for (size_t done = 0; done < call->count; done += KEYS_AT_ONCE) {
+        size_t count = smaller(call->count - done, KEYS_AT_ONCE);
+        SCOPED_CHUNK chunk = {0};
+        TRY(fetch_run(chunk_prepare(&chunk, dataset, call->queries + done, count, PART_HEAD)));
+        memset(found + done, false, count);
+        for (size_t i = 0; i < count; i++)
+            if (chunk.records[i])
+                TRY(checker_prove(checker, dataset, call, done + i, chunk_head(&chunk, i), &found[done + i]));
+    }
     return ST_OK;
 }

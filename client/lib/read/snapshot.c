@@ -2,10 +2,10 @@
  * key. */
 #include <stdlib.h>
 
-#include "decode.h"
-#include "fetch.h"
-#include "files.h"
-#include "inventory.h"
+#include "base_calls.h"
+#include "fetch_run.h"
+#include "refresh.h"
+#include "stored_keys.h"
 #include "text.h"
 
 struct pc_snapshot {
@@ -15,13 +15,13 @@ struct pc_snapshot {
     uint64_t offset, left;
     pc_record *record;
     pc_source source;
-    struct inventory inventory;
-    bool has_compressed;
+    pc_key_list keys; /* in place of a copy, if it `is_listed` */
+    bool is_listed, has_compressed;
 };
 
 static status_t read_listed(pc_snapshot *snapshot, size_t index, enum part part, pc_record **record) {
     uint8_t outcome;
-    pc_query query = {.key = bytes_of_slice(snapshot->inventory.keys[index])};
+    pc_query query = {.key = pc_key_list_at(&snapshot->keys, index)};
     struct fetch fetch = {snapshot->dataset,   &query, 1, part, .stay_as_stored = true, .records = record,
                           .outcomes = &outcome};
     TRY(fetch_run(&fetch));
@@ -32,11 +32,10 @@ static status_t read_listed(pc_snapshot *snapshot, size_t index, enum part part,
 }
 
 static status_t find_compressed(pc_snapshot *snapshot) {
-    for (size_t i = 0; i < snapshot->inventory.count && !snapshot->has_compressed; i++) {
-        pc_record *head;
+    for (size_t i = 0; i < pc_key_list_count(&snapshot->keys) && !snapshot->has_compressed; i++) {
+        SCOPED_RECORD *head = NULL;
         TRY(read_listed(snapshot, i, PART_HEAD, &head));
         snapshot->has_compressed = head->layout.is_coded;
-        pc_record_free(head);
     }
     return ST_OK;
 }
@@ -44,7 +43,8 @@ static status_t find_compressed(pc_snapshot *snapshot) {
 static status_t ask_until_ready(pc_snapshot *snapshot) {
     pc_dataset *dataset = snapshot->dataset;
     TRY(dataset_attach(dataset, EFFORT_PERSIST));
-    status_t status = inventory_init(&snapshot->inventory, dataset);
+    status_t status = stored_keys_with_remote(dataset, &snapshot->keys);
+    snapshot->is_listed = status == ST_OK;
     if (status != ST_MISS)
         return status == ST_OK ? find_compressed(snapshot) : status;
     while (!snapshot->answer.frame.message.direct) {
@@ -75,7 +75,7 @@ pc_status pc_snapshot_new(pc_dataset *dataset, pc_snapshot **snapshot) {
 }
 
 uint64_t pc_snapshot_count(const pc_snapshot *snapshot) {
-    return snapshot->inventory.keys ? snapshot->inventory.count : snapshot->answer.frame.message.count;
+    return snapshot->is_listed ? pc_key_list_count(&snapshot->keys) : snapshot->answer.frame.message.count;
 }
 
 void pc_snapshot_rewind(pc_snapshot *snapshot) {
@@ -106,10 +106,10 @@ static status_t next_record(pc_snapshot *snapshot, bool decodes) {
     snapshot->record = NULL;
     if (snapshot->left == 0)
         return fail(ST_MISS, "there are no more records");
-    status_t status =
-        snapshot->inventory.keys
-            ? read_listed(snapshot, snapshot->inventory.count - snapshot->left, PART_WHOLE, &snapshot->record)
-            : dataset_blame(snapshot->dataset, NO_SLICE, read_record(snapshot));
+    status_t status = snapshot->is_listed
+                          ? read_listed(snapshot, pc_key_list_count(&snapshot->keys) - snapshot->left,
+                                        PART_WHOLE, &snapshot->record)
+                          : dataset_blame(snapshot->dataset, NO_SLICE, read_record(snapshot));
     if (status != ST_OK || !snapshot->record)
         return status_failed(status);
     size_t size = record_size(&snapshot->record->layout);
@@ -148,6 +148,6 @@ void pc_snapshot_free(pc_snapshot *snapshot) {
     pc_record_free(snapshot->record);
     answer_fini(&snapshot->answer);
     channel_free(snapshot->channel);
-    inventory_fini(&snapshot->inventory);
+    key_list_fini(&snapshot->keys);
     free(snapshot);
 }

@@ -1,4 +1,4 @@
-#include "dataset.h"
+#include "refresh.h"
 
 pc_status pc_verify(pc_dataset *dataset, void (*bad)(void *context, pc_bytes key), void *context,
                     uint64_t *checked) {

@@ -1,13 +1,13 @@
 /* `gc`. */
 #include "collect.h"
-#include "hub.h"
 #include "names.h"
+#include "remote_client.h"
 #include "sharing.h"
 #include "text.h"
 
 struct collecting {
     struct remote remote;
-    uint64_t scope, before;
+    uint64_t before;
     bool is_dry;
     json_t *variants;
     struct collected collected;
@@ -28,8 +28,7 @@ static status_t for_each(struct collecting *collecting,
     for (size_t i = 0; i < json_array_size(collecting->variants); i++) {
         const json_t *variant = json_array_get(collecting->variants, i);
         struct remote remote = collecting->remote;
-        status_t status = remote_init(&remote, field_text(variant, "name"), field_text(variant, "config"),
-                                      collecting->scope);
+        status_t status = remote_init(&remote, field_text(variant, "name"), field_text(variant, "config"));
         if (status == ST_OK && (status = step(collecting, &remote)) != ST_OK)
             failure_set("dataset %s: %s", QUOTE_TEXT(remote.identity.name), failure_text());
         remote_fini(&remote);
@@ -46,7 +45,7 @@ static status_t collect(pc_cache *cache, struct collecting *collecting) {
     const struct store *store = &collecting->remote.store;
     TRY(names_list(store, "", &collecting->variants));
     if (!json_array_size(collecting->variants))
-        hub_tell_if_absent(cache, store);
+        remote_client_tell_if_absent(cache, store);
     TRY(collect_incoming(store, collecting->before, collecting->is_dry, &collecting->collected));
     TRY(for_each(collecting, sweep));
     status_t status = collecting->is_dry ? ST_OK : for_each(collecting, join);
@@ -59,8 +58,7 @@ status_t sharing_collect(pc_cache *cache, double age_seconds, bool is_dry, struc
     uint64_t now = (uint64_t)time(NULL) + 1;
     struct collecting collecting = {.before = age_seconds < (double)now ? now - (uint64_t)age_seconds : 0,
                                     .is_dry = is_dry};
-    TRY(hub_reach(cache, EFFORT_PERSIST, &collecting.remote));
-    collecting.scope = cache->hub->home->scope;
+    TRY(remote_client_reach(cache, EFFORT_PERSIST, &collecting.remote));
     status_t status = collect(cache, &collecting);
     json_decref(collecting.variants);
     const struct collected *collected = &collecting.collected;

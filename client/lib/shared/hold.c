@@ -3,12 +3,12 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "link.h"
-#include "locks.h"
+#include "file_lock.h"
 #include "mirror.h"
 #include "parallel.h"
+#include "tracker.h"
 
-enum { KEYS_AT_ONCE = 1024, MAX_HELD = 256 };
+enum { LOOKUPS_AT_ONCE = 1024, MAX_HELD = 256 };
 
 struct held {
     struct shard_object shard;
@@ -17,7 +17,7 @@ struct held {
 };
 
 struct hold {
-    struct link *link;
+    struct tracker *tracker;
     struct remote remote;
     const pc_key_list *keys;
     pid_t process;
@@ -44,21 +44,19 @@ static void want(struct hold *hold, const struct found *found) {
         hold->held[i - 1].wanted_bytes += found->at.size;
 }
 
-static status_t find_shards(struct hold *hold, pc_dataset *local, struct edition *edition) {
-    pc_query queries[KEYS_AT_ONCE];
-    bool is_local[KEYS_AT_ONCE] = {0};
-    struct found found[KEYS_AT_ONCE];
+static status_t find_shards(struct hold *hold, pc_dataset *local, struct remote_snapshot *snapshot) {
+    pc_query queries[LOOKUPS_AT_ONCE];
+    bool is_local[LOOKUPS_AT_ONCE] = {0};
+    struct found found[LOOKUPS_AT_ONCE];
     uint64_t local_count;
     TRY(pc_dataset_count(local, &local_count));
-    for (size_t done = 0, count; (count = smaller(pc_key_list_count(hold->keys) - done, KEYS_AT_ONCE));
+    for (size_t done = 0, count; (count = key_list_queries(hold->keys, done, LOOKUPS_AT_ONCE, queries));
          done += count) {
-        for (size_t i = 0; i < count; i++)
-            queries[i] = (pc_query){.key = pc_key_list_at(hold->keys, done + i)};
         TRY(patience_check(&hold->remote.store.patience));
         TRY(local_count ? pc_contains(local, queries, count, is_local) : ST_OK);
         if (!memchr(is_local, false, count))
             continue;
-        TRY(link_find(hold->link, &hold->remote, edition, queries, count, found, NULL));
+        TRY(tracker_find(hold->tracker, &hold->remote, snapshot, queries, count, found, NULL));
         for (size_t i = 0; i < count; i++)
             if (!is_local[i] && found[i].at.size)
                 want(hold, &found[i]);
@@ -78,21 +76,21 @@ static status_t fetch_one(void *context, size_t index) {
     return status == ST_UNAVAILABLE || status == ST_INTERRUPTED ? status : ST_OK;
 }
 
+static status_t fetch_shards(struct hold *hold) {
+    SCOPED_SNAPSHOT *snapshot = tracker_snapshot(hold->tracker);
+    SCOPED_DATASET *local = NULL;
+    if (!snapshot_has_records(snapshot))
+        return ST_OK;
+    TRY(tracker_local_handle(hold->tracker, NULL, &local));
+    TRY(find_shards(hold, local, snapshot));
+    return parallel_run((struct parallel){hold->count, PARALLEL_REQUESTS, fetch_one, .context = hold},
+                        &hold->remote.store.patience);
+}
+
 static void *run(void *context) {
     struct hold *hold = context;
     patience_bind_thread(&hold->stops);
-    struct edition *edition = link_edition(hold->link);
-    pc_dataset *local = NULL;
-    status_t status =
-        edition && edition->commit.records ? link_local_handle(hold->link, NULL, &local) : ST_MISS;
-    if (status == ST_OK)
-        status = find_shards(hold, local, edition);
-    if (status == ST_OK)
-        status = parallel_run((struct parallel){hold->count, PARALLEL_REQUESTS, fetch_one, .context = hold},
-                              &hold->remote.store.patience);
-    (void)status;
-    pc_dataset_free(local);
-    edition_release(edition);
+    fetch_shards(hold); /* if it fails, the reads say what is wrong */
     hold->is_done = true;
     return NULL;
 }
@@ -102,8 +100,8 @@ status_t hold_new(pc_dataset *dataset, const pc_key_list *keys, struct hold **ho
     if (!made)
         return fail_memory();
     made->process = process_id();
-    if ((made->link = dataset->link)) {
-        made->remote = link_remote(made->link, EFFORT_OPTIONAL);
+    if ((made->tracker = dataset->tracker)) {
+        made->remote = tracker_remote(made->tracker, EFFORT_OPTIONAL);
         made->keys = keys;
         made->has_thread = thread_start(&made->thread, run, made) == 0;
     }

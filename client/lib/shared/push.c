@@ -4,12 +4,13 @@
 #include <sys/file.h>
 
 #include "commit_log.h"
-#include "decode.h"
-#include "fetch.h"
-#include "locks.h"
+#include "fetch_run.h"
+#include "file_lock.h"
 #include "parallel.h"
 #include "pieces.h"
+#include "publish.h"
 #include "push_plan.h"
+#include "refresh.h"
 #include "text.h"
 #include "upload.h"
 
@@ -20,13 +21,13 @@ enum {
 };
 
 struct pushing {
-    struct link *link;
+    struct tracker *tracker;
     struct remote remote;
     pc_dataset *local;
     struct push *push;
     push_swap *swap;
     void *context;
-    struct edition *replaced; /* as `push --replace` has found it */
+    struct remote_snapshot *replaced; /* as `push --replace` has found it */
 
     json_t *evidence; /* the push's, with the builds that are news to the remote */
     struct push_plan plan;
@@ -76,8 +77,6 @@ static status_t add_record(struct pushing *pushing, struct shard_writer *writer,
 static status_t add_some(struct pushing *pushing, struct shard_writer *writer, size_t *next, size_t end) {
     struct offer *offers[RECORDS_AT_ONCE];
     pc_query queries[RECORDS_AT_ONCE];
-    pc_record *records[RECORDS_AT_ONCE];
-    uint8_t outcomes[RECORDS_AT_ONCE];
     size_t count = 0;
     for (size_t bytes = 0; *next < end && count < RECORDS_AT_ONCE && bytes < 256 * KIB; ++*next) {
         offers[count] = &pushing->offers[*next];
@@ -85,18 +84,14 @@ static status_t add_some(struct pushing *pushing, struct shard_writer *writer, s
         bytes += offers[count]->at.size;
         count += offers[count]->at.size > 0;
     }
-    struct fetch fetch = {pushing->local,      queries, count, .stay_as_stored = true, .records = records,
-                          .outcomes = outcomes};
-    TRY(fetch_run(&fetch));
-    status_t status = patience_check(&pushing->remote.store.patience);
-    for (size_t i = 0; i < count; i++) {
-        if (status == ST_OK)
-            status = outcomes[i] == OUTCOME_CORRUPT && !pushing->push->only_results
-                         ? fetch_explain(&fetch, i)
-                         : add_record(pushing, writer, offers[i], records[i]);
-        pc_record_free(records[i]);
-    }
-    return status;
+    SCOPED_CHUNK chunk = {0};
+    TRY(fetch_run(chunk_prepare(&chunk, pushing->local, queries, count, PART_WHOLE)));
+    TRY(patience_check(&pushing->remote.store.patience));
+    for (size_t i = 0; i < count; i++)
+        TRY(chunk.outcomes[i] == OUTCOME_CORRUPT && !pushing->push->only_results
+                ? fetch_explain(&chunk.fetch, i)
+                : add_record(pushing, writer, offers[i], chunk.records[i]));
+    return ST_OK;
 }
 
 static status_t upload_one(void *context, size_t index) {
@@ -132,7 +127,7 @@ static struct offering gather(const struct pushing *pushing, size_t shard_count)
         .offers = pushing->offers ? pushing->offers + bound(pushing, pushing->first_shard) : NULL,
         .evidence = pushing->evidence,
         .replaces = pushing->push->replaces,
-        .version = pushing->link->version,
+        .version = pushing->tracker->version,
         .replaced = pushing->replaced ? &pushing->replaced->commit : NULL};
     for (size_t i = 0; offering.offers && i < shard_count; i++) {
         for (size_t k = bound(pushing, pushing->first_shard + i);
@@ -149,46 +144,42 @@ static struct offering gather(const struct pushing *pushing, size_t shard_count)
 
 static status_t begin_writing(struct pushing *pushing) {
     const struct store *store = &pushing->remote.store;
-    bool creates = !pushing->link->version && !pushing->is_writing && hub_lacks_remote(store);
+    bool creates = !pushing->tracker->version && !pushing->is_writing && remote_is_absent(store);
     TRY(pushing->is_writing ? ST_OK : remote_blame(store, log_begin_writing(&pushing->remote)));
     pushing->is_writing = true;
     if (creates)
-        cache_log(pushing->link->cache, "created the remote %s", QUOTE_TEXT(store->url));
+        cache_log(pushing->tracker->cache, "created the remote %s", QUOTE_TEXT(store->url));
     return ST_OK;
 }
 
 /* Only after the commit, so a push that is killed leaves marks too many, and never too few. */
 static status_t clear_marks(struct pushing *pushing, const struct offering *offering) {
-    struct marked_keys published = {0};
+    SCOPED_MARKED_KEYS published = {0};
     struct transfer *transfer = &pushing->push->transfer;
-    status_t status = ST_OK;
-    for (size_t i = 0; i < offering->count && status == ST_OK; i++) {
+    for (size_t i = 0; i < offering->count; i++) {
         const struct offer *offer = &offering->offers[i];
         transfer->records += offer->has_won && offer->at.size;
         transfer->bytes += offer->has_won ? offer->at.size : 0;
         pushing->unsettled += offer->mark && !offer->has_won;
         if (offer->mark && offer->has_won)
-            status = marked_keys_add(&published, offer->key, offer->mark);
+            TRY(marked_keys_add(&published, offer->key, offer->mark));
     }
-    if (status == ST_OK)
-        status = unpublished_clear(pushing->local, &published, &pushing->unsettled);
-    marked_keys_fini(&published);
-    return status;
+    return unpublished_clear(pushing->local, &published, &pushing->unsettled);
 }
 
 /* The daemon's records move onto this log before they lose their marks, which mean nothing on another. Those
  * that come from another log get theirs back on the way, for the next round to clear. */
 static status_t commit(struct pushing *pushing, struct offering *offering) {
-    struct link *link = pushing->link;
+    struct tracker *tracker = pushing->tracker;
     if (offering->replaces && pushing->changed)
         return fail(ST_BUSY,
                     "records have changed during the upload, so nothing was replaced; run this again");
     TRY(remote_blame(&pushing->remote.store, publish(&pushing->remote, offering)));
     if (offering->replaces) {
         TRY(pushing->swap(pushing->context, (struct base){offering->version, offering->number}));
-    } else if (!link->version) {
-        pushing->unsettled += link_expected(link).version != 0;
-        TRY(link_refresh(link, EFFORT_PERSIST, false));
+    } else if (!tracker->version) {
+        pushing->unsettled += tracker_expected(tracker).version != 0;
+        TRY(tracker_refresh(tracker, EFFORT_PERSIST, false));
     }
     status_t status = clear_marks(pushing, offering);
     return status == ST_BUSY && offering->replaces ? ST_OK : status;
@@ -210,29 +201,29 @@ static status_t upload_all(struct pushing *pushing) {
         TRY(commit(pushing, &offering));
         pushing->first_shard += count;
     } while (pushing->first_shard < total);
-    return link_refresh(pushing->link, EFFORT_PERSIST, pushing->push->replaces);
+    return tracker_refresh(pushing->tracker, EFFORT_PERSIST, pushing->push->replaces);
 }
 
 static status_t check_version(const struct pushing *pushing) {
-    struct link *link = pushing->link;
-    TRY(link_refresh(link, EFFORT_PERSIST, false));
-    if (link->is_final)
+    struct tracker *tracker = pushing->tracker;
+    TRY(tracker_refresh(tracker, EFFORT_PERSIST, false));
+    if (tracker->is_final)
         return fail(ST_BUSY, "it was rebuilt or flushed in the remote meanwhile; run this again");
-    struct edition *edition = link_edition(link);
+    SCOPED_SNAPSHOT *snapshot = tracker_snapshot(tracker);
     status_t status =
-        publish_check(&edition->commit, &(struct offering){.evidence = pushing->push->evidence});
-    edition_release(edition);
+        publish_check(&snapshot->commit, &(struct offering){.evidence = pushing->push->evidence});
     return remote_blame(&pushing->remote.store, status);
 }
 
 /* Fetched records are not this node's own, so one that seems to have them all may have few. */
-static status_t check_nothing_pruned(const struct pushing *pushing, struct edition *edition, size_t count) {
+static status_t check_nothing_pruned(const struct pushing *pushing, struct remote_snapshot *snapshot,
+                                     size_t count) {
     const struct remote *remote = &pushing->remote;
-    uint64_t lacking = edition->commit.records;
-    TRY(edition_prepare(remote, edition, &pushing->offers->at.key, count, sizeof *pushing->offers));
+    uint64_t lacking = snapshot->commit.records;
+    TRY(snapshot_prepare(remote, snapshot, &pushing->offers->at.key, count, sizeof *pushing->offers));
     for (size_t i = 0; i < count; i++) {
         struct found found;
-        TRY(edition_find(remote, edition, pushing->offers[i].at.key, &found));
+        TRY(snapshot_find(remote, snapshot, pushing->offers[i].at.key, &found));
         lacking -= found.at.size > 0;
     }
     return lacking ? fail(ST_BAD_VALUE,
@@ -262,12 +253,11 @@ static status_t offer_builds(struct pushing *pushing, bool *has_news) {
     json_decref(pushing->evidence);
     if (push->evidence && !(pushing->evidence = json_deep_copy(push->evidence)))
         return fail_memory();
-    struct edition *edition = push->replaces ? NULL : link_edition(pushing->link);
+    SCOPED_SNAPSHOT *snapshot = push->replaces ? NULL : tracker_snapshot(pushing->tracker);
     json_auto_t *published =
-        json_incref(edition && edition->commit.records ? edition->commit.evidence : NULL);
-    if (edition && edition->commit.first > 1)
-        heads_forget_before(pushing->evidence, edition->commit.started);
-    edition_release(edition);
+        json_incref(snapshot && snapshot->commit.records ? snapshot->commit.evidence : NULL);
+    if (snapshot && snapshot->commit.first > 1)
+        heads_forget_before(pushing->evidence, snapshot->commit.started);
     json_auto_t *joined = json_deep_copy(published ? published : pushing->evidence);
     TRY(heads_join(joined, pushing->evidence));
     if (!json_object_size(json_object_get(joined, BUILDS_KEY)) || json_equal(joined, published))
@@ -287,7 +277,7 @@ static status_t run_round(struct pushing *pushing) {
     TRY(unpublished_list(pushing->local, push->keys, push->only_results, &plan->own));
     TRY(push->replaces ? ST_OK : check_version(pushing));
     uint64_t earlier = push->transfer.records;
-    TRY(push_plan_init(plan, pushing->link, pushing->local, push));
+    TRY(push_plan_init(plan, pushing->tracker, pushing->local, push));
     push->transfer.kept -= smaller(push->transfer.kept, earlier);
     TRY(unpublished_clear(pushing->local, &plan->settled, &pushing->unsettled));
     pushing->offers = (struct offer *)plan->offers.data;
@@ -321,15 +311,17 @@ static status_t run(struct pushing *pushing) {
                : ST_OK;
 }
 
-status_t push_from(struct link *link, pc_dataset *local, struct push *push, push_swap *swap, void *context) {
-    struct pushing pushing = {link, link_remote(link, EFFORT_PERSIST), local, push, swap, .context = context};
+status_t push_from(struct tracker *tracker, pc_dataset *local, struct push *push, push_swap *swap,
+                   void *context) {
+    struct pushing pushing = {tracker,           tracker_remote(tracker, EFFORT_PERSIST), local, push, swap,
+                              .context = context};
     int lock;
     /* Of the ranks that end a build together, the first uploads, and the others find nothing left. */
-    TRY(lock_take(PATH("%s/push.lock", link->remote.folder), LOCK_EX, &pushing.remote.store.patience, false,
-                  &lock));
+    TRY(lock_take(PATH("%s/push.lock", tracker->remote.folder), LOCK_EX, &pushing.remote.store.patience,
+                  false, &lock));
     status_t status = run(&pushing);
     lock_release(lock);
-    edition_release(pushing.replaced);
+    snapshot_release(pushing.replaced);
     json_decref(pushing.evidence);
     push_plan_fini(&pushing.plan);
     buffer_fini(&pushing.bounds);

@@ -2,16 +2,16 @@
 
 #include <stdlib.h>
 
-#include "decode.h"
+#include "encode.h"
+#include "fetch_run.h"
+#include "publish.h"
 #include "read_through.h"
-
-enum { KEYS_AT_ONCE = 512 };
 
 struct planning {
     struct push_plan *plan;
-    struct link *link;
+    struct tracker *tracker;
     struct remote remote;
-    struct edition *edition; /* NULL if the remote's records do not count */
+    struct remote_snapshot *snapshot; /* NULL if the remote's records do not count */
     pc_dataset *local;
     struct push *push;
 };
@@ -19,28 +19,27 @@ struct planning {
 /* Compression changes a record's checksum, and not its value. */
 static status_t compare_values(const struct planning *planning, pc_query query, const struct found *theirs,
                                bool *differ) {
-    pc_record *records[2] = {0};
-    void *packed[2] = {0};
-    size_t sizes[2] = {0};
-    status_t status = pc_get(planning->local, query, &records[0]);
-    if (status == ST_OK)
-        status = remote_blame(&planning->remote.store, read_found(&planning->remote, theirs, &records[1]));
-    for (size_t i = 0; i < 2; i++) {
-        if (status == ST_OK)
-            status = pc_value_pack(pc_record_value(records[i]), &packed[i], &sizes[i]);
-        pc_record_free(records[i]);
-    }
-    *differ = !slice_equal(slice_of(packed[0], sizes[0]), slice_of(packed[1], sizes[1]));
-    free(packed[0]);
-    free(packed[1]);
-    return status == ST_MISS ? ST_OK : status;
+    SCOPED_RECORD *own = NULL;
+    SCOPED_RECORD *published = NULL;
+    status_t status = pc_get(planning->local, query, &own);
+    if (status != ST_OK)
+        return status == ST_MISS ? ST_OK : status;
+    TRY(remote_blame(&planning->remote.store, read_found(&planning->remote, theirs, &published)));
+    SCOPED_BUFFER a = {0};
+    SCOPED_BUFFER b = {0};
+    TRY(record_encode(&a, query, NO_SLICE, &own->value, CEILING_VALUE_SIZE));
+    TRY(record_encode(&b, query, NO_SLICE, &published->value, CEILING_VALUE_SIZE));
+    record_seal(a.data, RECORD_NO_SEED);
+    record_seal(b.data, RECORD_NO_SEED);
+    *differ = !slice_equal(buffer_slice(&a), buffer_slice(&b));
+    return ST_OK;
 }
 
 static status_t consider(const struct planning *planning, size_t index, const struct record *head,
                          const struct found *theirs) {
     struct push_plan *plan = planning->plan;
     struct push *push = planning->push;
-    pc_bytes key = pc_key_list_at(plan->own.keys, index);
+    pc_bytes key = pc_key_list_at(&plan->own.keys, index);
     pc_query query = {key, head->source.size ? (const pc_source *)head->source.data : NULL};
     struct offer offer = {locator_of(head, NO_SLICE), slice_of_bytes(key),
                           push->corrects ? CLAIM_FORCED : CLAIM_FIRST,
@@ -63,32 +62,28 @@ static status_t consider(const struct planning *planning, size_t index, const st
     return ST_OK;
 }
 
-static status_t consider_some(const struct planning *planning, size_t first, size_t count) {
+static status_t consider_some(const struct planning *planning, size_t first) {
+    const struct push *push = planning->push;
     pc_query queries[KEYS_AT_ONCE];
-    pc_record *heads[KEYS_AT_ONCE];
-    uint8_t outcomes[KEYS_AT_ONCE];
     struct found found[KEYS_AT_ONCE] = {0};
-    for (size_t i = 0; i < count; i++)
-        queries[i] = (pc_query){.key = pc_key_list_at(planning->plan->own.keys, first + i)};
-    struct fetch fetch = {
-        planning->local,     queries, count, PART_HEAD, .stay_as_stored = true, .records = heads,
-        .outcomes = outcomes};
+    size_t count = key_list_queries(&planning->plan->own.keys, first, KEYS_AT_ONCE, queries);
+    SCOPED_CHUNK chunk = {0};
     TRY(patience_check(&planning->remote.store.patience));
-    TRY(fetch_run(&fetch));
-    status_t status = ST_OK;
-    if (planning->edition && memchr(outcomes, OUTCOME_HIT, count))
-        status =
-            remote_blame(&planning->remote.store, link_find(planning->link, &planning->remote,
-                                                            planning->edition, queries, count, found, NULL));
+    TRY(fetch_run(chunk_prepare(&chunk, planning->local, queries, count, PART_HEAD)));
+    if (planning->snapshot && memchr(chunk.outcomes, OUTCOME_HIT, count))
+        TRY(remote_blame(&planning->remote.store,
+                         tracker_find(planning->tracker, &planning->remote, planning->snapshot, queries,
+                                      count, found, NULL)));
     for (size_t i = 0; i < count; i++) {
-        if (status == ST_OK && outcomes[i] != OUTCOME_MISS && (heads[i] || !planning->push->only_results))
-            status = heads[i] ? consider(planning, first + i, &heads[i]->layout, &found[i])
-                              : fetch_explain(&fetch, i);
-        if (status == ST_OK && outcomes[i] == OUTCOME_MISS && planning->push->replaces)
-            status = fail(ST_BUSY, "records have changed meanwhile, so nothing was replaced; run this again");
-        pc_record_free(heads[i]);
+        bool is_gone = chunk.outcomes[i] == OUTCOME_MISS;
+        if (chunk.records[i])
+            TRY(consider(planning, first + i, chunk_head(&chunk, i), &found[i]));
+        else if (!is_gone && !push->only_results)
+            return fetch_explain(&chunk.fetch, i);
+        else if (is_gone && push->replaces)
+            return fail(ST_BUSY, "records have changed meanwhile, so nothing was replaced; run this again");
     }
-    return status;
+    return ST_OK;
 }
 
 /* Of a key's two offers the record stays, and not its removal. */
@@ -108,11 +103,11 @@ static void sort_offers(struct push_plan *plan) {
 
 static status_t add_removals(const struct planning *planning) {
     const pc_key_list *removed = planning->push->removed;
-    for (size_t i = 0; removed && planning->edition && i < pc_key_list_count(removed); i++) {
+    for (size_t i = 0; removed && planning->snapshot && i < pc_key_list_count(removed); i++) {
         pc_query query = {.key = pc_key_list_at(removed, i)};
         struct found found;
-        TRY(remote_blame(&planning->remote.store, link_find(planning->link, &planning->remote,
-                                                            planning->edition, &query, 1, &found, NULL)));
+        TRY(remote_blame(&planning->remote.store, tracker_find(planning->tracker, &planning->remote,
+                                                               planning->snapshot, &query, 1, &found, NULL)));
         uint64_t checksum = planning->push->removed_checksums ? planning->push->removed_checksums[i] : 0;
         if (found.at.size && (!checksum || checksum == found.at.checksum))
             buffer_append(&planning->plan->offers,
@@ -122,18 +117,14 @@ static status_t add_removals(const struct planning *planning) {
     return buffer_status(&planning->plan->offers);
 }
 
-status_t push_plan_init(struct push_plan *plan, struct link *link, pc_dataset *local, struct push *push) {
-    struct planning planning = {
-        plan,  link, link_remote(link, EFFORT_PERSIST), push->replaces ? NULL : link_edition(link),
-        local, push};
-    status_t status = ST_OK;
-    size_t total = pc_key_list_count(plan->own.keys);
-    for (size_t done = 0; done < total && status == ST_OK; done += KEYS_AT_ONCE)
-        status = consider_some(&planning, done, smaller(total - done, KEYS_AT_ONCE));
-    if (status == ST_OK)
-        status = add_removals(&planning);
-    edition_release(planning.edition);
-    TRY(status);
+status_t push_plan_init(struct push_plan *plan, struct tracker *tracker, pc_dataset *local,
+                        struct push *push) {
+    SCOPED_SNAPSHOT *snapshot = push->replaces ? NULL : tracker_snapshot(tracker);
+    struct planning planning = {plan,     tracker, tracker_remote(tracker, EFFORT_PERSIST),
+                                snapshot, local,   push};
+    for (size_t done = 0; done < pc_key_list_count(&plan->own.keys); done += KEYS_AT_ONCE)
+        TRY(consider_some(&planning, done));
+    TRY(add_removals(&planning));
     sort_offers(plan);
     return ST_OK;
 }

@@ -1,8 +1,7 @@
 /* Finds which of the daemon's records the remote lacks. */
 #pragma once
 
-#include "link.h"
-#include "publish.h"
+#include "tracker.h"
 #include "unpublished.h"
 
 /* Starts zeroed. */
@@ -15,6 +14,6 @@ struct push_plan {
     struct slice first_differing;
 };
 
-MUST_CHECK status_t push_plan_init(struct push_plan *plan, struct link *link, pc_dataset *local,
+MUST_CHECK status_t push_plan_init(struct push_plan *plan, struct tracker *tracker, pc_dataset *local,
                                    struct push *push);
 void push_plan_fini(struct push_plan *plan);

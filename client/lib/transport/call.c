@@ -6,21 +6,19 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "clock.h"
-#include "launch.h"
 #include "text.h"
 
 enum { BRIEF_TIMEOUT_MS = 5000, DEFAULT_LEASE_MS = 600000 };
 
 static struct channel *take_idle(pc_cache *cache) {
-    uint64_t place = place_look(&cache->place, &cache->endpoint);
+    uint64_t directory_id = directory_id_look(&cache->watched, &cache->endpoint);
     for (;;) {
         process_lock();
         struct channel *channel = cache->idle;
         if (channel)
             cache->idle = channel->next_idle;
         process_unlock();
-        if (!channel || (channel->fd >= 0 && channel->place == place))
+        if (!channel || (channel->fd >= 0 && channel->directory_id == directory_id))
             return channel;
         channel_free(channel);
     }
@@ -83,16 +81,6 @@ static void explain_absence(const char *socket) {
                                                : "phonocached --dir DIR --socket PATH");
 }
 
-/* ST_OK also if another daemon has the directory. */
-static status_t start_daemon(const struct endpoint *endpoint, const struct patience *patience) {
-    status_t status = launch_daemon(endpoint, patience);
-    if (status == ST_OK || status == ST_BUSY)
-        return ST_OK;
-    return status == ST_INTERRUPTED ? status
-                                    : fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s",
-                                           QUOTE_TEXT(endpoint->directory), failure_text());
-}
-
 /* Connects, starting a private daemon if need be. Whatever it returns is final for this call. */
 static status_t connect_anew(pc_cache *cache, enum effort effort, const struct patience *patience,
                              struct channel **channel) {
@@ -104,10 +92,10 @@ static status_t connect_anew(pc_cache *cache, enum effort effort, const struct p
         if (errno == EAGAIN) {
             failure_set("the daemon at %s accepts no connections", QUOTE_TEXT(endpoint->socket));
         } else if (endpoint->directory) {
-            if (!place_of(endpoint) && atomic_exchange(&cache->place.place, 0))
+            if (!directory_id_of(endpoint) && atomic_exchange(&cache->watched.directory_id, 0))
                 cache_log(cache, "the cache in %s has been moved or removed; starting an empty one there",
                           QUOTE_TEXT(endpoint->directory));
-            TRY(start_daemon(endpoint, patience));
+            TRY(endpoint_start_daemon(endpoint, patience));
         } else {
             explain_absence(endpoint->socket);
             if (effort != EFFORT_PERSIST)
@@ -133,11 +121,10 @@ void cache_log(const pc_cache *cache, const char *format, ...) {
         buffer_append(diverted, text, strlen(text) + 1);
         return;
     }
-    struct buffer printable = {0};
+    SCOPED_BUFFER printable = {0};
     text_append_printable(&printable, slice_of_text(text));
     if (cache->log && !patience_is_bound())
         cache->log(cache->patience.context, buffer_text(&printable));
-    buffer_fini(&printable);
 }
 
 void cache_log_diverted(const pc_cache *cache, const struct buffer *warnings) {
@@ -173,10 +160,10 @@ static status_t keep_trying(pc_cache *cache, const struct patience *patience, st
         struct channel *channel = take_idle(cache);
         if (!channel) {
             TRY(connect_anew(cache, call->effort, patience, &channel));
-            place_look(&cache->place, &cache->endpoint);
+            directory_id_look(&cache->watched, &cache->endpoint);
         }
         status_t status = attempt(cache, channel, *patience, call);
-        bool is_astray = channel->is_astray;
+        bool is_other_directory = channel->is_other_directory;
         bool is_other_release = status == ST_UNSUPPORTED && !channel->greeted;
         if (status == ST_OK && call->keep_channel)
             *call->keep_channel = channel;
@@ -187,8 +174,8 @@ static status_t keep_trying(pc_cache *cache, const struct patience *patience, st
             return ST_UNAVAILABLE;
         if (status != ST_UNAVAILABLE)
             return status;
-        if (is_astray)
-            TRY(start_daemon(&cache->endpoint, patience));
+        if (is_other_directory)
+            TRY(endpoint_start_daemon(&cache->endpoint, patience));
         TRY(patience_pause(patience, pause_ms));
     }
 }

@@ -1,8 +1,9 @@
 /* Calls to a cache's daemon over a pool of channels, with the retries that ride out a restart. */
 #pragma once
 
+#include "directory_id.h"
 #include "outage.h"
-#include "place.h"
+#include "scoped.h"
 
 struct pc_cache {
     struct endpoint endpoint;
@@ -10,13 +11,13 @@ struct pc_cache {
     void (*log)(void *context, const char *message);
     bool direct;
     struct outage outage;
-    struct place_watch place;
-    _Atomic bool warned;                /* that the daemon is unavailable */
-    _Atomic(pc_dataset *) file_digests; /* made on first use */
-    struct channel *idle;               /* under the process lock */
-    _Atomic size_t max_value_size;      /* 0 until a daemon has said */
-    struct hub *hub;                    /* NULL without a remote */
-    _Atomic(struct piece *) pieces;
+    struct directory_id_watch watched;
+    _Atomic bool warned;                 /* that the daemon is unavailable */
+    _Atomic(pc_dataset *) file_digests;  /* made on first use */
+    struct channel *idle;                /* under the process lock */
+    _Atomic size_t max_value_size;       /* 0 until a daemon has said */
+    struct remote_client *remote_client; /* NULL without a remote */
+    owned_list pieces;                   /* of builds, that were read */
     bool ignores_builds;
     _Atomic uid_t own_uid; /* as in a channel; set before that */
 };
@@ -27,7 +28,7 @@ enum effort {
     EFFORT_OPTIONAL, /* as brief, and do not even try during an outage */
 };
 
-/* One request and its reply. Start it zeroed, and end it with answer_fini(&call.answer). */
+/* One request and its reply. Start it zeroed, and declare it as SCOPED_CALL. */
 struct call {
     struct message request;
     enum effort effort;
@@ -35,6 +36,12 @@ struct call {
     struct answer answer;
     bool repeated; /* the daemon may have seen the request twice */
 };
+
+static inline void call_fini(struct call *call) {
+    answer_fini(&call->answer);
+}
+
+#define SCOPED_CALL SCOPED(call_fini) struct call
 
 static inline const struct message *call_reply(const struct call *call) {
     return &call->answer.frame.message;

@@ -10,9 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "clock.h"
-#include "files.h"
-#include "place.h"
+#include "directory_id.h"
+#include "scoped.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -86,7 +85,7 @@ static status_t connect_socket(struct channel *channel, const struct endpoint *e
                     "its socket",
                     QUOTE_TEXT(endpoint->directory), daemon.uid);
     channel->daemon_pid = daemon.pid;
-    channel->place = place_of(endpoint);
+    channel->directory_id = directory_id_of(endpoint);
     channel->endpoint = endpoint;
     return ST_OK;
 }
@@ -117,7 +116,7 @@ status_t channel_new(const struct endpoint *endpoint, struct channel **channel) 
 }
 
 bool channel_post(struct channel *channel, const struct message *request) {
-    struct buffer frame = {0};
+    SCOPED_BUFFER frame = {0};
     bool sent = false;
     if (frame_encode(&frame, request) == ST_OK) {
         ssize_t size = send(channel->fd, frame.data, frame.size, MSG_NOSIGNAL);
@@ -125,7 +124,6 @@ bool channel_post(struct channel *channel, const struct message *request) {
         if (!sent && (size >= 0 || (errno != EAGAIN && request->op != OP_HELLO)))
             kill_channel(channel, ST_OK);
     }
-    buffer_fini(&frame);
     return sent;
 }
 
@@ -224,19 +222,18 @@ static status_t receive_frame(struct channel *channel, struct patience *patience
 }
 
 static status_t receive_answer(struct channel *channel, struct patience *patience, struct answer *answer) {
-    *answer = (struct answer){.place = channel->place};
+    *answer = (struct answer){.directory_id = channel->directory_id};
     status_t status = receive_frame(channel, patience, answer);
     const struct message *reply = &answer->frame.message;
     if (status != ST_OK || reply->status == ST_PROTOCOL || (reply->status && !channel->greeted))
         kill_channel(channel, status);
     if (status == ST_OK && reply->status) {
-        struct buffer text = {0};
+        SCOPED_BUFFER text = {0};
         text_append_printable(&text, reply->error);
         status = fail(reply->status > ST_MISS && reply->status <= ST_STALE && reply->status != ST_INTERRUPTED
                           ? (status_t)reply->status
                           : ST_IO,
                       "%s", buffer_text(&text));
-        buffer_fini(&text);
     }
     channel->may_fill_silently = status == ST_OK && reply->no_reply;
     if (status != ST_OK)
@@ -254,14 +251,15 @@ static bool stands_in(const struct channel *channel) {
     return getpeername(channel->fd, (struct sockaddr *)&name, &size) == 0 && name.sun_path[0] == '/' &&
            lstat(name.sun_path, &bound) == 0 && lstat(channel->endpoint->socket, &asked) == 0 &&
            S_ISSOCK(asked.st_mode) && asked.st_nlink == 1 && bound.st_dev == asked.st_dev &&
-           bound.st_ino == asked.st_ino && channel->place == place_of(channel->endpoint) &&
-           !place_is_taken(channel->endpoint);
+           bound.st_ino == asked.st_ino && channel->directory_id == directory_id_of(channel->endpoint) &&
+           !directory_is_taken(channel->endpoint);
 }
 
 /* A daemon that names no directory may serve this one, and a second must not be started there. */
-static bool reached_its_place(const struct channel *channel, const struct message *greeting) {
+static bool reached_its_directory(const struct channel *channel, const struct message *greeting) {
     return !channel->endpoint->directory || !greeting->inode ||
-           channel->place == place_from(greeting->device, greeting->inode) || stands_in(channel);
+           channel->directory_id == directory_id_from(greeting->device, greeting->inode) ||
+           stands_in(channel);
 }
 
 static status_t explain_mismatch(const struct channel *channel) {
@@ -283,9 +281,9 @@ static status_t await_greeting(struct channel *channel, struct patience *patienc
     channel->version = greeting->version;
     channel->max_value_size = greeting->max_value;
     channel->own_uid = (uid_t)greeting->uid;
-    channel->is_astray = !reached_its_place(channel, greeting);
+    channel->is_other_directory = !reached_its_directory(channel, greeting);
     answer_fini(&answer);
-    if (channel->is_astray)
+    if (channel->is_other_directory)
         return kill_channel(channel, fail(ST_UNAVAILABLE, "it serves another directory"));
     channel->greeted = channel->version == PROTOCOL_VERSION;
     return ST_OK;

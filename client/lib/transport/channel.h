@@ -6,7 +6,6 @@
 
 #include "endpoint.h"
 #include "message.h"
-#include "patience.h"
 #include "process.h"
 
 struct channel {
@@ -17,12 +16,12 @@ struct channel {
     uint64_t last_id;
     uint64_t requests_sent; /* whole */
     bool greeted, answers_quickly;
-    bool may_fill_silently; /* as the last reply said */
-    bool is_astray;         /* it reached the daemon of another directory */
-    uint64_t version;       /* of the daemon's protocol; 0 until it has said */
-    uint64_t place;         /* that it was made for; see place.h */
-    uid_t own_uid;          /* as the daemon sees it, which differs in a user namespace */
-    pid_t daemon_pid;       /* in this process's namespace; 0 if it is outside */
+    bool may_fill_silently;  /* as the last reply said */
+    bool is_other_directory; /* it reached the daemon of another directory */
+    uint64_t version;        /* of the daemon's protocol; 0 until it has said */
+    uint64_t directory_id;   /* that it was made for; see directory_id.h */
+    uid_t own_uid;           /* as the daemon sees it, which differs in a user namespace */
+    pid_t daemon_pid;        /* in this process's namespace; 0 if it is outside */
     size_t max_value_size;
 };
 
@@ -31,7 +30,7 @@ struct answer {
     struct frame frame;
     int fds[2];
     size_t fd_count;
-    uint64_t place; /* its channel's */
+    uint64_t directory_id; /* its channel's */
 };
 
 void answer_fini(struct answer *answer);

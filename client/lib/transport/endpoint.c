@@ -4,10 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "files.h"
+#include "detached.h"
 #include "filesystem.h"
+#include "scoped.h"
 #include "socket_path.h"
 #include "text.h"
+
+#define PROGRAM "phonocached"
 
 static const char *variable(const char *name) {
     const char *value = secure_getenv(name);
@@ -83,4 +86,32 @@ void endpoint_fini(struct endpoint *endpoint) {
     free(endpoint->data);
     free(endpoint->daemon_program);
     *endpoint = (struct endpoint){0};
+}
+
+static status_t launch(const struct endpoint *endpoint, const struct patience *patience) {
+    struct path program =
+        endpoint->daemon_program ? path_format("%s", endpoint->daemon_program) : program_find(PROGRAM);
+    char *arguments[] = {program.text, "--dir", endpoint->directory, "--idle-exit", "60", "--detach", NULL};
+    /* A remote's credentials are none of the daemon's business. */
+    SCOPED_BUFFER environment = {0};
+    for (char **variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, "AWS_", 4) != 0)
+            buffer_append(&environment, (const void *)variable, sizeof *variable);
+    buffer_append(&environment, (const void *)&(char *){NULL}, sizeof(char *));
+    TRY(buffer_status(&environment));
+    return detached_start(arguments, (char **)environment.data, patience);
+}
+
+status_t endpoint_start_daemon(const struct endpoint *endpoint, const struct patience *patience) {
+    status_t status = launch(endpoint, patience);
+    const char *cause = failure_text();
+    if (status == ST_INTERRUPTED)
+        return status;
+    bool is_taken =
+        status == ST_BUSY || (status == ST_IO && strstr(cause, PROGRAM ": " DIRECTORY_TAKEN) == cause);
+    if (status == ST_OK || is_taken)
+        return ST_OK;
+    /* ST_IO comes with all that the daemon has printed, of which the first line is its reason. */
+    return fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %.*s", QUOTE_TEXT(endpoint->directory),
+                (int)strcspn(cause, status == ST_IO ? "\n" : ""), cause);
 }

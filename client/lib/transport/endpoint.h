@@ -1,8 +1,9 @@
-/* Which daemon a cache talks to. */
+/* Which daemon a cache talks to, and starting it if it is a private one. */
 #pragma once
 
 #include "files.h"
-#include "public.h"
+#include "patience.h"
+#include "phonocache.h"
 
 #define SYSTEM_SOCKET "/run/phonocache.sock"
 
@@ -19,3 +20,7 @@ void endpoint_fini(struct endpoint *endpoint);
 
 /* This user's default directory, on a local disk. */
 MUST_CHECK status_t endpoint_user_directory(struct path *directory);
+
+/* Starts the private daemon, and waits until it is ready. ST_OK also if another has the directory, be it
+ * starting or stopping. */
+MUST_CHECK status_t endpoint_start_daemon(const struct endpoint *endpoint, const struct patience *patience);

@@ -1,6 +1,7 @@
 #include "process.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -43,4 +44,17 @@ void process_remove(struct resource *resource) {
 
 struct resource *process_first(void) {
     return LIST_FIRST(&resources);
+}
+
+void owned_add(owned_list *list, struct owned *item, void (*destroy)(void *item)) {
+    *item = (struct owned){*list, destroy};
+    while (!atomic_compare_exchange_weak(list, &item->next, item))
+        continue;
+}
+
+void owned_free_all(owned_list *list) {
+    for (struct owned *item; (item = *list);) {
+        *list = item->next;
+        item->destroy(item);
+    }
 }

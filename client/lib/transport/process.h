@@ -21,3 +21,16 @@ struct resource {
 void process_add(struct resource *resource);
 void process_remove(struct resource *resource);
 struct resource *process_first(void);
+
+/* The first member of something that stays until a cache or a handle is freed, so that any thread can use it
+ * without a lock or a count of references. */
+struct owned {
+    struct owned *next;
+    void (*destroy)(void *item);
+};
+
+/* Starts as NULL, and only grows. */
+typedef _Atomic(struct owned *) owned_list;
+
+void owned_add(owned_list *list, struct owned *item, void (*destroy)(void *item));
+void owned_free_all(owned_list *list);

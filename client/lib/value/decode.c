@@ -143,17 +143,14 @@ size_t record_array_offset(const pc_record *record, const pc_value *array) {
 }
 
 status_t record_copy(struct slice bytes, pc_record **record) {
-    pc_record *copy = record_new(bytes.size);
+    SCOPED_RECORD *copy = record_new(bytes.size);
     if (!copy)
         return fail_memory();
     slice_copy(copy->bytes, bytes);
     record_locate(slice_of(copy->bytes, bytes.size), &copy->layout);
-    status_t status = record_decode(&copy, NULL);
-    if (status == ST_OK)
-        *record = copy;
-    else
-        pc_record_free(copy);
-    return status;
+    TRY(record_decode(&copy, NULL));
+    *record = record_take(&copy);
+    return ST_OK;
 }
 
 void record_keep_blocks(pc_record *record, struct slice blocks) {

@@ -3,6 +3,7 @@
 
 #include "public.h"
 #include "record.h"
+#include "scoped.h"
 
 struct pc_record {
     struct record layout;
@@ -29,3 +30,22 @@ size_t record_array_offset(const pc_record *record, const pc_value *array);
 
 /* Makes a part of a whole record. Even a small one may have many blocks, if it is coded. */
 void record_keep_blocks(pc_record *record, struct slice blocks);
+
+static inline void scoped_record_free(pc_record **record) {
+    pc_record_free(*record);
+}
+
+#define SCOPED_RECORD SCOPED(scoped_record_free) pc_record
+
+/* Hands on a SCOPED_RECORD. */
+static inline pc_record *record_take(pc_record **scoped) {
+    pc_record *record = *scoped;
+    *scoped = NULL;
+    return record;
+}
+
+/* Whether it has the query's key and source. */
+static inline bool record_answers(const struct record *head, pc_query query) {
+    return slice_equal(head->key, slice_of_bytes(query.key)) &&
+           record_has_source(head, slice_of_source(query.source));
+}

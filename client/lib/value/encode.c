@@ -2,10 +2,12 @@
 
 #include "description.h"
 #include "record.h"
+#include "scoped.h"
 #include "text.h"
+#include "trace.h"
 
 struct encoder {
-    struct buffer description;
+    struct buffer *description;
     uint64_t payload_size;
     size_t max_size;
 };
@@ -34,8 +36,8 @@ static status_t describe_children(struct encoder *encoder, const pc_value *value
         return fail(ST_BAD_VALUE, "the value is nested more than %d levels deep", MAX_DEPTH);
     if (is_dict && count % 2)
         return fail(ST_BAD_VALUE, "a dict has a key without a value");
-    description_append(&encoder->description, &(struct node){.kind = (enum node_kind)value->kind,
-                                                             .count = is_dict ? count / 2 : count});
+    description_append(encoder->description, &(struct node){.kind = (enum node_kind)value->kind,
+                                                            .count = is_dict ? count / 2 : count});
     for (size_t i = 0; i < count; i++) {
         if (is_dict && i % 2 == 0 && !is_key_kind(value->as.children.items[i].kind))
             return fail(ST_BAD_VALUE, "a dict's keys must be strings or integers");
@@ -54,7 +56,7 @@ status_t record_check_size(size_t size, size_t max_size) {
 }
 
 static status_t check_size(const struct encoder *encoder, size_t more) {
-    return record_check_size(encoder->description.size + encoder->payload_size + more, encoder->max_size);
+    return record_check_size(encoder->description->size + encoder->payload_size + more, encoder->max_size);
 }
 
 static status_t describe(struct encoder *encoder, const pc_value *value, unsigned depth) {
@@ -94,7 +96,7 @@ static status_t describe(struct encoder *encoder, const pc_value *value, unsigne
     default:
         return fail(ST_BAD_VALUE, "unknown kind of value, %d", (int)value->kind);
     }
-    description_append(&encoder->description, &node);
+    description_append(encoder->description, &node);
     return check_size(encoder, 0);
 }
 
@@ -116,24 +118,19 @@ status_t record_encode(struct buffer *out, pc_query query, struct slice trace, c
     if (trace.size > MAX_TRACE_SIZE)
         return fail(ST_BAD_VALUE, "the list of what it was computed from is longer than %s",
                     SIZE_TEXT(MAX_TRACE_SIZE));
-    struct encoder encoder = {.max_size = max_size};
-    status_t status = describe(&encoder, value, 0);
-    if (status == ST_OK)
-        status = buffer_status(&encoder.description);
-    if (status == ST_OK)
-        status = check_size(&encoder, round_up(trace.size, TRACE_ALIGNMENT));
-    if (status == ST_OK) {
-        uint8_t *payload =
-            record_begin(out, &(struct record){.key = slice_of_bytes(query.key),
-                                               .source = slice_of_source(query.source),
-                                               .trace = trace,
-                                               .description = buffer_slice(&encoder.description),
-                                               .payload_size = encoder.payload_size});
-        if (payload)
-            copy_arrays(value, payload, &(uint64_t){0});
-        status = buffer_status(out);
-        out->failed = false;
-    }
-    buffer_fini(&encoder.description);
+    SCOPED_BUFFER description = {0};
+    struct encoder encoder = {&description, .max_size = max_size};
+    TRY(describe(&encoder, value, 0));
+    TRY(buffer_status(&description));
+    TRY(check_size(&encoder, round_up(trace.size, TRACE_ALIGNMENT)));
+    uint8_t *payload = record_begin(out, &(struct record){.key = slice_of_bytes(query.key),
+                                                          .source = slice_of_source(query.source),
+                                                          .trace = trace,
+                                                          .description = buffer_slice(&description),
+                                                          .payload_size = encoder.payload_size});
+    if (payload)
+        copy_arrays(value, payload, &(uint64_t){0});
+    status_t status = buffer_status(out);
+    out->failed = false;
     return status;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "description.h"
+#include "scoped.h"
 
 enum { LISTED_FIELDS = 20 };
 
@@ -40,12 +41,11 @@ status_t field_advise(const char *complaint, const pc_value *whole) {
         return fail(ST_BAD_VALUE, "%s; it has no fields", complaint);
     if (whole->kind != PC_DICT)
         return fail(ST_BAD_VALUE, "%s; choose one of its items, 0 to %zu, with field=", complaint, count - 1);
-    struct buffer names = {0};
+    SCOPED_BUFFER names = {0};
     for (size_t i = 0; i < smaller(count / 2, LISTED_FIELDS); i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", name_text(&whole->as.children.items[2 * i]).text);
     failure_set("%s; choose one of its fields with field=: %s%s", complaint, buffer_text(&names),
                 count / 2 > LISTED_FIELDS ? " and more" : "");
-    buffer_fini(&names);
     return ST_BAD_VALUE;
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "element.h"
+#include "public.h"
 #include "text.h"
 
 static status_t refuse_empty(const pc_dataset_options *options, const char *what) {

@@ -1,7 +1,8 @@
 /* Refuses values that are well-formed but would stop training a thousand steps later. */
 #pragma once
 
-#include "public.h"
+#include "phonocache.h"
+#include "status.h"
 
 /* ST_BAD_VALUE names the place in the value and the option that would allow it. The value has been encoded,
  * so its depth and its arrays are within the limits. */

@@ -16,5 +16,13 @@ MUST_CHECK status_t outgoing_encode(pc_dataset *dataset, struct buffer *out, pc_
 /* Compresses that record, which lies at `start`, if the dataset wants that. On failure it is dropped. */
 MUST_CHECK status_t outgoing_compress(const pc_dataset *dataset, struct buffer *out, size_t start);
 
-/* Sends a PUT, or a FILL on its `channel`. */
-MUST_CHECK status_t outgoing_send(pc_dataset *dataset, struct channel *channel, struct call *call);
+struct pc_batch {
+    pc_dataset *dataset;
+    struct buffer records;
+    size_t count;
+    double seconds;
+    struct sendings *sendings; /* of the records before these; may be NULL */
+};
+
+/* Stores the batch's own records. Those that it could not store stay. */
+MUST_CHECK status_t batch_store(pc_batch *batch);

@@ -3,13 +3,11 @@
  * matter. */
 #include <stdlib.h>
 
-#include "batch.h"
-#include "checksum.h"
-#include "following.h"
+#include "outgoing.h"
 #include "parallel.h"
 #include "record.h"
 
-enum { LOOK_NS = 50000000, SECOND_NS = 1000000000, AT_ONCE = 3 };
+enum { AT_ONCE = 3 };
 
 struct sending {
     pc_batch batch;
@@ -44,15 +42,10 @@ static void stop_all(struct sendings *sendings) {
 }
 
 static void join(const pc_batch *batch, struct sending *sending) {
-    for (struct timespec until; sending->is_running;) {
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += (until.tv_nsec + LOOK_NS) / SECOND_NS;
-        until.tv_nsec = (until.tv_nsec + LOOK_NS) % SECOND_NS;
-        sending->is_running = pthread_timedjoin_np(sending->thread, NULL, &until) != 0;
-        if (sending->is_running && !sending->stops &&
-            patience_check(&batch->dataset->cache->patience) != ST_OK)
+    while (!thread_joins_soon(sending->thread))
+        if (!sending->stops && patience_check(&batch->dataset->cache->patience) != ST_OK)
             stop_all(batch->sendings);
-    }
+    sending->is_running = false;
 }
 
 static void exchange_records(pc_batch *batch, pc_batch *other) {
@@ -82,14 +75,16 @@ static status_t await_one(pc_batch *batch, struct sending *sending) {
     return failure_restore(&sending->result);
 }
 
-status_t sendings_await(pc_batch *batch) {
+/* What those on their way could not store goes back into the batch. */
+pc_status pc_batch_commit(pc_batch *batch) {
     struct failure first = {0};
     for (size_t i = 0; batch->sendings && i < AT_ONCE; i++) {
         status_t status = await_one(batch, &batch->sendings->each[(batch->sendings->next + i) % AT_ONCE]);
         if (first.code == ST_OK)
             failure_save(&first, status);
     }
-    return failure_restore(&first);
+    TRY(failure_restore(&first));
+    return batch_store(batch);
 }
 
 static int compare_digests(const void *first, const void *second) {
@@ -139,9 +134,7 @@ status_t batch_send(pc_batch *batch) {
     return pc_batch_commit(batch);
 }
 
-void sendings_free(struct sendings *sendings) {
-    if (!sendings)
-        return;
+static void sendings_free(struct sendings *sendings) {
     stop_all(sendings);
     for (struct sending *each = sendings->each; each < sendings->each + AT_ONCE; each++) {
         if (each->is_running)
@@ -152,4 +145,13 @@ void sendings_free(struct sendings *sendings) {
     }
     buffer_fini(&sendings->keys);
     free(sendings);
+}
+
+void pc_batch_free(pc_batch *batch) {
+    if (!batch)
+        return;
+    if (batch->sendings)
+        sendings_free(batch->sendings);
+    buffer_fini(&batch->records);
+    free(batch);
 }

@@ -49,10 +49,8 @@ status_t commit_parse(struct slice bytes, uint64_t seed, struct commit *commit) 
     struct slice text = slice_after(bytes, smaller(bytes.size, CHECKSUM_LINE));
     if (!slice_starts_with(bytes, slice_of_text(FORMAT("%016" PRIx64 "\n", checksum_64(text, seed)))))
         return fail(ST_CORRUPT, "it fails its checksum");
-    json_t *fields = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
-    status_t status = read_fields(fields, commit);
-    json_decref(fields);
-    return status;
+    json_auto_t *fields = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, NULL);
+    return read_fields(fields, commit);
 }
 
 status_t commit_format(const struct commit *commit, uint64_t seed, struct buffer *out) {

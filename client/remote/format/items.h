@@ -1,7 +1,7 @@
 /* Two lists: a shard's footer, and the records that a commit has outdated. Nothing here trusts its input. */
 #pragma once
 
-#include "table.h"
+#include "key_index.h"
 
 enum { FOOTER_ITEM_PREFIX = 8 };
 

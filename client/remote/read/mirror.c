@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "clock.h"
-#include "locks.h"
+#include "file_lock.h"
 #include "text.h"
 
 enum { TOUCH_SECONDS = 60 };
@@ -107,22 +107,20 @@ static status_t make_room(const struct copy *copy, const struct room *room, int 
 
 static status_t reserve(const struct copy *copy, int fd) {
     const struct remote *remote = copy->remote;
-    int lock = -1;
-    status_t status = ST_OK;
+    SCOPED_FILE_LOCK lock = -1;
     if (strcmp(copy->kind, FETCHED_SHARD) == 0 ||
         atomic_fetch_add(&unweighed_bytes, copy->size) + copy->size > weigh_after) {
         struct room room;
         TRY(remote->measure(remote->context, &room));
         TRY(lock_take(PATH("%s/room.lock", remote->store.home), LOCK_EX, &remote->store.patience, true,
                       &lock));
-        status = make_room(copy, &room, lock);
+        status_t status = make_room(copy, &room, lock);
         unweighed_bytes = 0;
         weigh_after = status != ST_OK ? 0 : room.max_size ? room.max_size / 1024 : 256 * KIB;
+        TRY(status);
     }
-    if (status == ST_OK && (errno = posix_fallocate(fd, 0, (off_t)copy->size)) != 0)
-        status = fail_errno("cannot write to %s", QUOTE_TEXT(remote->folder));
-    lock_release(lock);
-    return status;
+    errno = posix_fallocate(fd, 0, (off_t)copy->size);
+    return errno ? fail_errno("cannot write to %s", QUOTE_TEXT(remote->folder)) : ST_OK;
 }
 
 /* The store leaves the file's position behind what it has written. */
@@ -135,6 +133,14 @@ static status_t download(const struct copy *copy, int fd) {
     return status == ST_MISS ? ST_CORRUPT : status;
 }
 
+static status_t download_and_rename(const struct copy *copy, int fd, const char *part, const char *path) {
+    TRY(reserve(copy, fd));
+    TRY(download(copy, fd));
+    /* Someone may have cleared the folder meanwhile, which the open file has outlasted. */
+    return rename(part, path) == 0 || errno == ENOENT ? ST_OK
+                                                      : fail_errno("cannot create %s", QUOTE_TEXT(path));
+}
+
 static status_t open_or_fetch(const struct copy *copy, int *fd) {
     const struct remote *remote = copy->remote;
     if ((*fd = mirror_open(remote, copy->object, copy->kind)) >= 0)
@@ -143,15 +149,8 @@ static status_t open_or_fetch(const struct copy *copy, int *fd) {
     struct path part = path_format("%s" FETCHED_PART, path.text);
     int lock;
     TRY(lock_take(part.text, LOCK_EX, &remote->store.patience, true, &lock));
-    status_t status = ST_OK;
-    if ((*fd = mirror_open(remote, copy->object, copy->kind)) < 0) {
-        status = reserve(copy, lock);
-        if (status == ST_OK)
-            status = download(copy, lock);
-        /* Someone may have cleared the folder meanwhile, which the open file has outlasted. */
-        if (status == ST_OK && rename(part.text, path.text) != 0 && errno != ENOENT)
-            status = fail_errno("cannot create %s", QUOTE_TEXT(path.text));
-    }
+    *fd = mirror_open(remote, copy->object, copy->kind);
+    status_t status = *fd < 0 ? download_and_rename(copy, lock, part.text, path.text) : ST_OK;
     if (status == ST_OK && *fd < 0) {
         flock(*fd = lock, LOCK_SH);
         return ST_OK;
@@ -188,14 +187,15 @@ static status_t map_checked(const struct copy *copy, int fd, struct slice *bytes
 }
 
 static status_t map_once(const struct copy *copy, struct slice *bytes) {
-    int fd = -1;
+    /* It is unlocked before it is closed, as the mapping would keep the lock. */
+    SCOPED_FILE_LOCK fd = -1;
     status_t status = open_or_fetch(copy, &fd);
-    if ((status == ST_FULL || status == ST_BUSY) && (status = store_scratch(NO_SLICE, &fd)) == ST_OK)
+    if (status == ST_FULL || status == ST_BUSY) {
+        TRY(store_scratch(NO_SLICE, &fd));
         status = download(copy, fd);
+    }
     if (status == ST_OK)
         status = map_checked(copy, fd, bytes);
-    /* The mapping would keep the lock. */
-    lock_release(fd);
     if (status == ST_CORRUPT)
         mirror_drop(copy->remote, copy->object, copy->kind);
     return status;

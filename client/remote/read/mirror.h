@@ -3,7 +3,8 @@
 #pragma once
 
 #include "fetched.h"
-#include "remote.h"
+#include "remote_variant.h"
+#include "scoped.h"
 
 /* A checked index, or with `offset` a shard's footer. It is in memory alone if the disk has no room. */
 MUST_CHECK status_t mirror_map(const struct remote *remote, struct object object, uint64_t offset,
@@ -30,3 +31,9 @@ void mirror_drop_shards(const struct remote *remote, bool (*is_needless)(void *c
 /* The size of all that was fetched; and the same, after which it is gone. */
 uint64_t mirror_size(const char *folder);
 uint64_t mirror_clear(const char *folder);
+
+static inline void scoped_unmap(const struct slice *bytes) {
+    mirror_unmap(*bytes);
+}
+
+#define SCOPED_MAPPING SCOPED(scoped_unmap) struct slice

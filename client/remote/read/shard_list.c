@@ -29,14 +29,14 @@ static struct live_shard weigh(const struct shard_list *list, struct shard_objec
     return live;
 }
 
-status_t shard_list_init(struct shard_list *list, const struct remote *remote, struct edition *edition,
-                         size_t first) {
+status_t shard_list_init(struct shard_list *list, const struct remote *remote,
+                         struct remote_snapshot *snapshot, size_t first) {
     *list = (struct shard_list){0};
-    TRY(edition_load_segments(remote, edition));
+    TRY(snapshot_load_segments(remote, snapshot));
     const struct segment *segment;
 
-    for (size_t i = first; i < edition->commit.segment_count; i++) {
-        TRY(edition_segment(remote, edition, i, &segment));
+    for (size_t i = first; i < snapshot->commit.segment_count; i++) {
+        TRY(snapshot_segment(remote, snapshot, i, &segment));
         buffer_append(&list->gaps, segment->gaps, segment->gap_count * sizeof *segment->gaps);
         list->listed += segment->shard_count;
     }
@@ -44,8 +44,8 @@ status_t shard_list_init(struct shard_list *list, const struct remote *remote, s
         return fail_memory();
     if (list->gaps.size)
         qsort(list->gaps.data, list->gaps.size / sizeof(struct gap), sizeof(struct gap), gap_compare);
-    for (size_t i = first; i < edition->commit.segment_count; i++) {
-        TRY(edition_segment(remote, edition, i, &segment));
+    for (size_t i = first; i < snapshot->commit.segment_count; i++) {
+        TRY(snapshot_segment(remote, snapshot, i, &segment));
         for (size_t k = 0; k < segment->shard_count; k++) {
             list->items[list->count] = weigh(list, segment->shards[k]);
             list->count += list->items[list->count].records > 0;
@@ -80,7 +80,7 @@ static bool read_footer(const struct remote *remote, const struct live_shard *li
 
 struct keeping {
     const struct remote *remote;
-    struct edition *edition;
+    struct remote_snapshot *snapshot;
     bool is_listed, is_known;
     struct shard_list list;
 };
@@ -89,7 +89,7 @@ static bool is_other(void *context, uint64_t tag) {
     struct keeping *keeping = context;
     struct shard_list *list = &keeping->list;
     if (!keeping->is_listed &&
-        (keeping->is_known = shard_list_init(list, keeping->remote, keeping->edition, 0) == ST_OK) &&
+        (keeping->is_known = shard_list_init(list, keeping->remote, keeping->snapshot, 0) == ST_OK) &&
         list->count)
         qsort(list->items, list->count, sizeof *list->items, object_compare_tags);
     keeping->is_listed = true;
@@ -97,9 +97,9 @@ static bool is_other(void *context, uint64_t tag) {
                                                          object_compare_tags));
 }
 
-void shard_list_drop_others(const struct remote *remote, struct edition *edition) {
-    struct keeping keeping = {remote, .edition = edition};
-    if (edition->commit.number)
+void shard_list_drop_others(const struct remote *remote, struct remote_snapshot *snapshot) {
+    struct keeping keeping = {remote, .snapshot = snapshot};
+    if (snapshot->commit.number)
         mirror_drop_shards(remote, is_other, &keeping);
     shard_list_fini(&keeping.list);
 }

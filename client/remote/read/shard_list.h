@@ -1,8 +1,8 @@
-/* Which shards an edition has, and which of their records count. */
+/* Which shards a snapshot has, and which of their records count. */
 #pragma once
 
-#include "edition.h"
 #include "items.h"
+#include "remote_snapshot.h"
 
 struct live_shard {
     struct shard_object shard;
@@ -24,12 +24,13 @@ struct shard_list {
 /* Of the segments from `first` on, without the shards that their gaps have emptied. Call shard_list_fini()
  * even if this fails. */
 MUST_CHECK status_t shard_list_init(struct shard_list *list, const struct remote *remote,
-                                    struct edition *edition, size_t first);
+                                    struct remote_snapshot *snapshot, size_t first);
 void shard_list_fini(struct shard_list *list);
-/* Frees this node's copies of the shards that the edition does not have. */
-void shard_list_drop_others(const struct remote *remote, struct edition *edition);
+#define SCOPED_SHARDS SCOPED(shard_list_fini) struct shard_list
+/* Frees this node's copies of the shards that the snapshot does not have. */
+void shard_list_drop_others(const struct remote *remote, struct remote_snapshot *snapshot);
 
-/* One shard's footer, with a table that finds its records without the edition's. */
+/* One shard's footer, with a table that finds its records without the snapshot's. */
 struct contents {
     _Atomic size_t references;
     struct shard_object shard;

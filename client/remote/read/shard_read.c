@@ -20,18 +20,16 @@ static bool opens(const struct remote *remote, const struct found *found, const 
            record->checksum == found->at.checksum;
 }
 
-/* Closes the file. */
 static bool read_from(const struct remote *remote, const struct found *found, int fd, uint8_t *to,
                       struct record *record) {
-    bool is_read = file_read_at(fd, to, found->at.size, found->at.offset) && opens(remote, found, to, record);
-    close(fd);
-    return is_read;
+    return fd >= 0 && file_read_at(fd, to, found->at.size, found->at.offset) &&
+           opens(remote, found, to, record);
 }
 
 bool shard_read_copy(const struct remote *remote, const struct found *found, uint8_t *to,
                      struct record *record) {
-    int fd = mirror_open(remote, found->shard.object, FETCHED_SHARD);
-    return fd >= 0 && read_from(remote, found, fd, to, record);
+    SCOPED_FD fd = mirror_open(remote, found->shard.object, FETCHED_SHARD);
+    return read_from(remote, found, fd, to, record);
 }
 
 /* The count starts again, so a shard that has no room is not tried at every read. */
@@ -48,26 +46,22 @@ static bool is_worth_fetching(const struct remote *remote, struct object shard) 
 
 static status_t read_range(const struct remote *remote, const struct found *found, uint8_t *to,
                            struct record *record) {
-    struct buffer range = {0};
-    status_t status =
-        mirror_read_range(remote, found->shard.object, found->at.offset, found->at.size, &range);
-    if (status == ST_OK)
-        slice_copy(to, buffer_slice(&range));
-    buffer_fini(&range);
-    TRY(status);
+    SCOPED_BUFFER range = {0};
+    TRY(mirror_read_range(remote, found->shard.object, found->at.offset, found->at.size, &range));
+    slice_copy(to, buffer_slice(&range));
     return opens(remote, found, to, record) ? ST_OK : fail_damaged(remote, found->shard.object);
 }
 
 status_t shard_read(const struct remote *remote, const struct found *found, uint8_t *to,
                     struct record *record) {
     struct object shard = found->shard.object;
-    int fd = mirror_open(remote, shard, FETCHED_SHARD);
+    SCOPED_FD fd = mirror_open(remote, shard, FETCHED_SHARD);
     if (fd < 0 && is_worth_fetching(remote, shard)) {
         /* A shard that is cut short may still have this record. */
         status_t status = mirror_fetch(remote, shard, EVICT_IDLE, &fd);
         TRY(status == ST_FULL || status == ST_BUSY || status == ST_CORRUPT ? ST_OK : status);
     }
-    if (fd >= 0 && read_from(remote, found, fd, to, record))
+    if (read_from(remote, found, fd, to, record))
         return ST_OK;
     TRY(read_range(remote, found, to, record));
     if (fd >= 0)
@@ -117,7 +111,7 @@ status_t shard_read_item(const struct remote *remote, const struct found *found,
 }
 
 static bool is_intact(const struct remote *remote, struct slice footer, int fd) {
-    struct buffer room = {0};
+    SCOPED_BUFFER room = {0};
     struct footer_item item;
     struct record record;
     bool intact = true;
@@ -126,29 +120,23 @@ static bool is_intact(const struct remote *remote, struct slice footer, int fd) 
                  read_start(fd, item.offset, record_size(&item.head), &room) &&
                  record_open(buffer_slice(&room), remote->identity.seed, &record) &&
                  record.checksum == item.head.checksum;
-    buffer_fini(&room);
     return intact;
 }
 
 static status_t pull_checked(const struct remote *remote, struct object shard, struct slice footer,
                              bool *fetched) {
-    int fd = mirror_open(remote, shard, FETCHED_SHARD);
+    SCOPED_FD fd = mirror_open(remote, shard, FETCHED_SHARD);
     if ((*fetched = fd < 0))
         TRY(mirror_fetch(remote, shard, EVICT_IDLE, &fd));
-    bool intact = is_intact(remote, footer, fd);
-    close(fd);
-    if (intact)
+    if (is_intact(remote, footer, fd))
         return ST_OK;
     mirror_drop(remote, shard, FETCHED_SHARD);
     return fail_damaged(remote, shard);
 }
 
 status_t shard_pull(const struct remote *remote, struct shard_object shard, bool *fetched) {
-    struct slice footer;
+    SCOPED_MAPPING footer = NO_SLICE;
     TRY(mirror_map(remote, shard.object, shard.footer_at, &footer));
     status_t status = pull_checked(remote, shard.object, footer, fetched);
-    if (status == ST_CORRUPT && !*fetched)
-        status = pull_checked(remote, shard.object, footer, fetched);
-    mirror_unmap(footer);
-    return status;
+    return status == ST_CORRUPT && !*fetched ? pull_checked(remote, shard.object, footer, fetched) : status;
 }

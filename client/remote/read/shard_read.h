@@ -1,8 +1,8 @@
 /* Reads and checks one record of a shard: from this node's copy, or else from the remote. */
 #pragma once
 
-#include "edition.h"
 #include "items.h"
+#include "remote_snapshot.h"
 
 /* Each fills `to`, which has room for all of the record, and opens it. The first waits for nothing but the
  * disk. */

@@ -11,7 +11,8 @@
 #include "bounds.h"
 #include "files.h"
 #include "object.h"
-#include "store.h"
+#include "scoped.h"
+#include "store_type.h"
 #include "text.h"
 
 static status_t fail_at(const char *verb, const char *path) {
@@ -40,7 +41,7 @@ static status_t copy(const struct store *store, int from, off_t offset, uint64_t
 
 static status_t get(const struct store *store, const char *name, uint64_t offset, uint64_t size, int fd) {
     struct path path = path_format("%s/%s", store->url, name);
-    int from = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    SCOPED_FD from = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     /* NFS remembers that a file was absent, until its folder is opened. */
     int folder = from < 0 && errno == ENOENT ? open(path_parent(path.text).text, O_RDONLY | O_CLOEXEC) : -1;
     if (folder >= 0 && close(folder) == 0)
@@ -51,9 +52,7 @@ static status_t get(const struct store *store, const char *name, uint64_t offset
         TRY(check_mounted(store));
         return fail(ST_MISS, "its object %s is missing", name);
     }
-    status_t status = copy(store, from, (off_t)offset, size ? size : GIB, fd, path.text);
-    close(from);
-    return status;
+    return copy(store, from, (off_t)offset, size ? size : GIB, fd, path.text);
 }
 
 static status_t make_parent(const char *path) {
@@ -73,12 +72,8 @@ static status_t write_file(const struct store *store, const char *path, int fd) 
 }
 
 static status_t sync_parent(const char *path) {
-    int fd = open(path_parent(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    status_t status =
-        fd >= 0 && (fsync(fd) == 0 || errno == EINVAL) ? ST_OK : fail_at("sync the folder of", path);
-    if (fd >= 0)
-        close(fd);
-    return status;
+    SCOPED_FD fd = open(path_parent(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && (fsync(fd) == 0 || errno == EINVAL) ? ST_OK : fail_at("sync the folder of", path);
 }
 
 static status_t place(const struct store *store, const char *name, int fd,

@@ -12,12 +12,11 @@
 
 #include "checksum.h"
 #include "detached.h"
-#include "files.h"
+#include "file_lock.h"
 #include "json_fields.h"
-#include "locks.h"
 #include "python_program.h"
 #include "socket_path.h"
-#include "store.h"
+#include "store_type.h"
 #include "text.h"
 
 enum { HELPER_SILENCE_MS = 30000, ATTEMPTS = 3 };
@@ -69,13 +68,11 @@ static status_t reach_helper(const struct store *store, int *fd) {
     struct path socket = helper_socket(store);
     if ((*fd = connect_to(socket.text)) >= 0)
         return ST_OK;
-    int lock;
+    SCOPED_FILE_LOCK lock = -1;
     struct patience patience = helper_patience(store);
     status_t taken = lock_take(PATH("%s/s3.lock", store->home), LOCK_EX, &patience, true, &lock);
     TRY(taken == ST_BUSY ? ST_UNAVAILABLE : taken);
-    status_t status = (*fd = connect_to(socket.text)) >= 0 ? ST_OK : start_helper(store, &socket, fd);
-    lock_release(lock);
-    return status;
+    return (*fd = connect_to(socket.text)) >= 0 ? ST_OK : start_helper(store, &socket, fd);
 }
 
 static bool send_request(int helper, const char *line, int fd) {
@@ -96,19 +93,16 @@ static bool send_request(int helper, const char *line, int fd) {
 /* Gives no reply if the helper has gone. */
 static status_t await_reply(const struct store *store, int helper, json_t **reply) {
     struct patience patience = helper_patience(store);
-    struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     char chunk[16384];
-    status_t status = ST_OK;
     for (ssize_t got = 1; got > 0 && (text.size < 2 || memcmp(text.data + text.size - 2, "}\n", 2) != 0);) {
         patience_renew(&patience);
-        if ((status = patience_poll(&patience, helper, POLLIN)) != ST_OK)
-            break;
+        TRY(patience_poll(&patience, helper, POLLIN));
         got = TEMP_FAILURE_RETRY(read(helper, chunk, sizeof chunk));
         buffer_append(&text, chunk, got > 0 ? (size_t)got : 0);
     }
-    *reply = status == ST_OK ? json_loads(buffer_text(&text), 0, NULL) : NULL;
-    buffer_fini(&text);
-    return status;
+    *reply = json_loads(buffer_text(&text), 0, NULL);
+    return ST_OK;
 }
 
 static status_t exchange(const struct store *store, const char *line, int fd, json_t **reply) {
@@ -133,7 +127,7 @@ static status_t ask(const struct store *store, const char *operation, const char
     field_add(&request, "url", json_sprintf("%s/%s", store->url, name));
     field_add(&request, "seconds", json_real((double)store->patience.limit_ms / 1000));
     char *line = json_dumps(request, JSON_COMPACT);
-    json_t *reply = NULL;
+    json_auto_t *reply = NULL;
     status_t status = line ? exchange(store, line, fd, &reply) : fail_memory();
     const json_t *objects = json_object_get(reply, "objects");
     for (size_t i = 0; listing && i < json_array_size(objects); i++) {
@@ -143,7 +137,6 @@ static status_t ask(const struct store *store, const char *operation, const char
     }
     free(line);
     json_decref(request);
-    json_decref(reply);
     return status;
 }
 

@@ -1,42 +1,7 @@
-/* Where a remote's objects lie, behind five operations. A name is a folder, a slash and hex digits. An
- * object's bytes pass through a file of the caller's, from its start.
- *
- * ST_UNAVAILABLE means that the store gave no good answer in time, and ST_DENIED that it refused. */
+/* Reads, writes and lists the objects of a store of either kind. */
 #pragma once
 
-#include "patience.h"
-
-struct store {
-    const struct store_type *type;
-    const char *url;
-    const char *home; /* this user's private folder on this node */
-    const char *python;
-    char *const *environment; /* the S3 helper's */
-    struct patience patience;
-    bool gives_way; /* reads are not even tried during an outage */
-};
-
-struct listed {
-    char name[48]; /* without its folder */
-    uint64_t size;
-    uint64_t modified; /* in Unix time */
-};
-
-struct store_type {
-    /* ST_MISS if there is no such object. With a `size` of 0 it gives all. It may give less than was asked
-     * for, and leaves the file's position behind that. */
-    status_t (*get)(const struct store *store, const char *name, uint64_t offset, uint64_t size, int fd);
-    status_t (*put)(const struct store *store, const char *name, int fd);
-    /* As put, but ST_BUSY if the name is taken, perhaps by this very call's first attempt. */
-    status_t (*create)(const struct store *store, const char *name, int fd);
-    /* Appends what starts with `prefix`, with store_add_listed(). With `only_first`, any one of them is
-     * enough. */
-    status_t (*list)(const struct store *store, const char *folder, const char *prefix, bool only_first,
-                     struct buffer *listing);
-    status_t (*delete)(const struct store *store, const char *name);
-};
-
-extern const struct store_type store_directory, store_s3;
+#include "store_type.h"
 
 /* Finds the type, and gives the URL in its one spelling, for the caller to free. */
 MUST_CHECK status_t store_parse(const char *given, const struct store_type **type, char **url);
@@ -55,5 +20,7 @@ MUST_CHECK status_t store_write(const struct store *store, const char *name, str
 /* Fills `listing` with a `struct listed` for each, in the order of names. */
 MUST_CHECK status_t store_list(const struct store *store, const char *folder, const char *prefix,
                                bool only_first, struct buffer *listing);
-/* Passes over a name that is none of ours. */
-void store_add_listed(struct buffer *listing, const char *name, uint64_t size, uint64_t modified);
+
+/* During an outage, gives the store a moment to show that it is over, so that a new job does not begin with
+ * old news. Only an interruption comes back. */
+MUST_CHECK status_t store_probe(struct store store);

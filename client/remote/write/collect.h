@@ -1,7 +1,7 @@
 /* Housekeeping in a remote. */
 #pragma once
 
-#include "remote.h"
+#include "remote_variant.h"
 
 struct collected {
     uint64_t objects, bytes; /* deleted */

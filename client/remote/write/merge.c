@@ -10,9 +10,8 @@ enum { MANY_SEGMENTS = 8 };
 
 struct merging {
     const struct remote *remote;
-    struct edition *edition;
+    struct remote_snapshot *snapshot;
     size_t first;
-    uint32_t *all_places;
     uint32_t *places[MAX_SEGMENTS]; /* of each segment's shards among the new one's */
 };
 
@@ -34,13 +33,13 @@ static size_t first_worth_merging(const struct commit *commit) {
 
 static status_t merge_piece(void *context, unsigned bits, size_t piece, struct buffer *out) {
     const struct merging *merging = context;
-    size_t end = merging->edition->commit.segment_count;
+    size_t end = merging->snapshot->commit.segment_count;
     const struct segment *segments[MAX_SEGMENTS];
     struct locators rest[MAX_SEGMENTS];
     for (size_t i = merging->first; i < end; i++) {
-        TRY(edition_segment(merging->remote, merging->edition, i, &segments[i]));
-        TRY(edition_piece(merging->remote, merging->edition, i, piece >> (bits - segments[i]->bits),
-                          &rest[i]));
+        TRY(snapshot_segment(merging->remote, merging->snapshot, i, &segments[i]));
+        TRY(snapshot_piece(merging->remote, merging->snapshot, i, piece >> (bits - segments[i]->bits),
+                           &rest[i]));
         rest[i] = locators_in_piece(rest[i], bits, piece);
     }
     for (;;) {
@@ -65,14 +64,11 @@ static status_t merge_piece(void *context, unsigned bits, size_t piece, struct b
 
 /* Leaves out the shards that have been emptied, and their gaps. A place counts from 1. */
 static status_t gather(struct merging *merging, const struct shard_list *list, struct segment *joined,
-                       struct buffer *shards, struct buffer *gaps) {
-    struct buffer emptied = {0};
-    uint32_t *next_places = merging->all_places;
-    status_t status = ST_OK;
-    for (size_t i = merging->first; i < merging->edition->commit.segment_count; i++) {
+                       uint32_t *next_places, struct buffer *shards, struct buffer *gaps) {
+    SCOPED_BUFFER emptied = {0};
+    for (size_t i = merging->first; i < merging->snapshot->commit.segment_count; i++) {
         const struct segment *segment;
-        if ((status = edition_segment(merging->remote, merging->edition, i, &segment)) != ST_OK)
-            break;
+        TRY(snapshot_segment(merging->remote, merging->snapshot, i, &segment));
         joined->bits = (unsigned)larger(joined->bits, segment->bits);
         uint32_t *places = merging->places[i] = next_places;
         next_places += segment->shard_count;
@@ -94,41 +90,33 @@ static status_t gather(struct merging *merging, const struct shard_list *list, s
         if (!count ||
             !bsearch(list->gaps.data + at, emptied.data, count, sizeof(uint64_t), object_compare_tags))
             buffer_append(gaps, list->gaps.data + at, sizeof(struct gap));
-    status = status == ST_OK && (emptied.failed || shards->failed || gaps->failed) ? fail_memory() : status;
-    buffer_fini(&emptied);
-    return status;
+    return emptied.failed || shards->failed || gaps->failed ? fail_memory() : ST_OK;
 }
 
 static status_t upload_merged(struct merging *merging, struct segment_name *name) {
-    const struct commit *commit = &merging->edition->commit;
-    struct shard_list list;
+    const struct commit *commit = &merging->snapshot->commit;
+    SCOPED_SHARDS list = {0};
+    TRY(shard_list_init(&list, merging->remote, merging->snapshot, merging->first));
+    SCOPED_MEMORY uint32_t *places = calloc(list.listed + 1, sizeof *places);
+    if (!places)
+        return fail_memory();
     struct segment joined = {0};
-    struct buffer shards = {0};
-    struct buffer gaps = {0};
-    status_t status = shard_list_init(&list, merging->remote, merging->edition, merging->first);
-    if (status == ST_OK && !(merging->all_places = calloc(list.listed + 1, sizeof *merging->all_places)))
-        status = fail_memory();
-    if (status == ST_OK)
-        status = gather(merging, &list, &joined, &shards, &gaps);
+    SCOPED_BUFFER shards = {0};
+    SCOPED_BUFFER gaps = {0};
+    TRY(gather(merging, &list, &joined, places, &shards, &gaps));
     joined.shards = (const struct shard_object *)shards.data;
     joined.gaps = (const struct gap *)gaps.data;
     joined.gap_count = gaps.size / sizeof(struct gap);
     for (size_t i = merging->first; i < commit->segment_count; i++)
         name->keys += commit->segments[i].keys;
     name->keys = merging->first ? name->keys : commit->records;
-    if (status == ST_OK)
-        status = upload_segment(merging->remote, joined, name->keys, merge_piece, merging, &name->object);
-    free(merging->all_places);
-    shard_list_fini(&list);
-    buffer_fini(&shards);
-    buffer_fini(&gaps);
-    return status;
+    return upload_segment(merging->remote, joined, name->keys, merge_piece, merging, &name->object);
 }
 
 /* Others may have added segments since. */
 static status_t commit_merged(const struct merging *merging, struct segment_name merged,
                               const struct commit *base, unsigned attempt) {
-    const struct commit *old = &merging->edition->commit;
+    const struct commit *old = &merging->snapshot->commit;
     if (base->segment_count < old->segment_count ||
         memcmp(base->segments, old->segments, old->segment_count * sizeof *old->segments) != 0)
         return ST_OK;
@@ -140,25 +128,19 @@ static status_t commit_merged(const struct merging *merging, struct segment_name
     return log_append(merging->remote, &next, attempt);
 }
 
-static status_t merge(struct merging *merging) {
+status_t merge_segments(const struct remote *remote, bool all) {
+    SCOPED_SNAPSHOT *snapshot = NULL;
+    TRY(log_read_newest(remote, NULL, &snapshot));
+    struct merging merging = {remote, snapshot, .first = all ? 0 : first_worth_merging(&snapshot->commit)};
+    if (snapshot->commit.segment_count <= merging.first + 1)
+        return ST_OK;
     struct segment_name merged = {0};
-    TRY(upload_merged(merging, &merged));
+    TRY(upload_merged(&merging, &merged));
     status_t status = ST_BUSY;
     for (unsigned attempt = 0; status == ST_BUSY; attempt++) {
-        struct edition *base;
-        TRY(log_read_newest(merging->remote, merging->edition, &base));
-        status = commit_merged(merging, merged, &base->commit, attempt);
-        edition_release(base);
+        SCOPED_SNAPSHOT *base = NULL;
+        TRY(log_read_newest(remote, snapshot, &base));
+        status = commit_merged(&merging, merged, &base->commit, attempt);
     }
-    return status;
-}
-
-status_t merge_segments(const struct remote *remote, bool all) {
-    struct merging merging = {.remote = remote};
-    TRY(log_read_newest(remote, NULL, &merging.edition));
-    const struct commit *commit = &merging.edition->commit;
-    merging.first = all ? 0 : first_worth_merging(commit);
-    status_t status = commit->segment_count > merging.first + 1 ? merge(&merging) : ST_OK;
-    edition_release(merging.edition);
     return status;
 }

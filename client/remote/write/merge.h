@@ -1,7 +1,8 @@
 /* Joins segments, so that a lookup has few tables to fetch. */
 #pragma once
 
-#include "edition.h"
+#include "commit.h"
+#include "remote_variant.h"
 
 /* True for only some of the commits that have many segments, so that writers do not all merge at once. */
 bool merge_is_due(const struct commit *commit);

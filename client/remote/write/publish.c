@@ -5,6 +5,7 @@
 #include "build_heads.h"
 #include "commit_log.h"
 #include "evidence_match.h"
+#include "items.h"
 #include "merge.h"
 #include "upload.h"
 
@@ -45,15 +46,15 @@ static void add_gap(struct verdict *verdict, struct shard_object shard, const st
     buffer_append(&verdict->gaps, &(struct gap){shard.object.tag, at->offset, at->size}, sizeof(struct gap));
 }
 
-static status_t judge(const struct remote *remote, struct edition *base, const struct offering *offering,
-                      struct verdict *verdict) {
+static status_t judge(const struct remote *remote, struct remote_snapshot *base,
+                      const struct offering *offering, struct verdict *verdict) {
     if (offering->count)
-        TRY(edition_prepare(remote, base, &offering->offers->at.key, offering->count,
-                            sizeof *offering->offers));
+        TRY(snapshot_prepare(remote, base, &offering->offers->at.key, offering->count,
+                             sizeof *offering->offers));
     for (size_t i = 0; i < offering->count; i++) {
         struct offer *offer = &offering->offers[i];
         struct found old;
-        TRY(edition_find(remote, base, offer->at.key, &old));
+        TRY(snapshot_find(remote, base, offer->at.key, &old));
         if (!(offer->has_won = wins(offer, &old.at))) {
             if (offer->at.size)
                 add_gap(verdict, offering->shards[offer->at.shard], &offer->at);
@@ -136,11 +137,10 @@ static status_t commit_verdict(const struct remote *remote, struct commit next, 
 
 /* A merge or a `gc` changes none of these. */
 static status_t check_unchanged(const struct remote *remote, const struct commit *known, uint64_t number) {
-    struct edition *newest;
+    SCOPED_SNAPSHOT *newest = NULL;
     TRY(log_read(remote, number, &newest));
     bool is_same = newest->commit.version == known->version && newest->commit.records == known->records &&
                    newest->commit.changed == known->changed;
-    edition_release(newest);
     return is_same ? ST_OK
                    : fail(ST_BUSY, "another node has published during the upload, so nothing was replaced; "
                                    "run this again");
@@ -148,7 +148,7 @@ static status_t check_unchanged(const struct remote *remote, const struct commit
 
 /* A version can be replaced without a look at it, so that a damaged one can be. */
 static status_t read_base(const struct remote *remote, const struct offering *offering,
-                          struct edition **base) {
+                          struct remote_snapshot **base) {
     if (!offering->replaces)
         return log_read_newest(remote, NULL, base);
     TRY(log_read(remote, 0, base));
@@ -156,37 +156,37 @@ static status_t read_base(const struct remote *remote, const struct offering *of
     return offering->replaced ? check_unchanged(remote, offering->replaced, (*base)->commit.number) : ST_OK;
 }
 
-static status_t attempt_on(const struct remote *remote, struct edition *base, struct offering *offering,
-                           struct uploaded *uploaded, unsigned attempt) {
+static void verdict_fini(struct verdict *verdict) {
+    buffer_fini(&verdict->taken);
+    buffer_fini(&verdict->gaps);
+    buffer_fini(&verdict->outdated);
+}
+
+/* ST_BUSY if it has to be tried again, on a later commit. */
+static status_t attempt_on(const struct remote *remote, struct remote_snapshot *base,
+                           struct offering *offering, struct uploaded *uploaded, unsigned attempt) {
     if (base->commit.segment_count == MAX_SEGMENTS) {
         TRY(merge_segments(remote, true));
         return ST_BUSY;
     }
-    struct verdict verdict = {0};
-    status_t status = judge(remote, base, offering, &verdict);
-    bool is_news = false;
-    if (status == ST_OK)
-        status = has_new_builds(&base->commit, offering->evidence, &is_news);
-    if (status == ST_OK && (verdict.taken.size || offering->replaces || is_news))
-        status = commit_verdict(remote, log_next(&base->commit, offering->replaces), offering, &verdict,
-                                uploaded, attempt);
-    buffer_fini(&verdict.taken);
-    buffer_fini(&verdict.gaps);
-    buffer_fini(&verdict.outdated);
-    return status;
+    SCOPED(verdict_fini) struct verdict verdict = {0};
+    bool is_news;
+    TRY(judge(remote, base, offering, &verdict));
+    TRY(has_new_builds(&base->commit, offering->evidence, &is_news));
+    if (!verdict.taken.size && !offering->replaces && !is_news)
+        return ST_OK;
+    return commit_verdict(remote, log_next(&base->commit, offering->replaces), offering, &verdict, uploaded,
+                          attempt);
 }
 
 status_t publish(const struct remote *remote, struct offering *offering) {
     struct uploaded uploaded = {0};
-    for (unsigned attempt = 0;; attempt++) {
-        struct edition *base = NULL;
-        status_t status = read_base(remote, offering, &base);
-        if (status == ST_OK)
-            status = publish_check(&base->commit, offering);
-        bool is_lost =
-            status == ST_OK && (status = attempt_on(remote, base, offering, &uploaded, attempt)) == ST_BUSY;
-        edition_release(base);
-        if (!is_lost)
-            return status;
+    status_t status = ST_BUSY;
+    for (unsigned attempt = 0; status == ST_BUSY; attempt++) {
+        SCOPED_SNAPSHOT *base = NULL;
+        TRY(read_base(remote, offering, &base));
+        TRY(publish_check(&base->commit, offering));
+        status = attempt_on(remote, base, offering, &uploaded, attempt);
     }
+    return status;
 }

@@ -2,7 +2,9 @@
  * does both again if another writer was first. So each key has one record, and no writer's are lost. */
 #pragma once
 
-#include "edition.h"
+#include "commit.h"
+#include "key_index.h"
+#include "remote_variant.h"
 
 enum claim {
     CLAIM_FIRST,  /* yields to a record with the same source and note, and replaces any other */

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "items.h"
 #include "parallel.h"
+#include "scoped.h"
 #include "text.h"
 
 status_t upload_shard_size(uint64_t *size) {
@@ -88,12 +90,9 @@ struct table_upload {
 
 static status_t upload_piece(void *context, size_t piece) {
     const struct table_upload *upload = context;
-    struct buffer locators = {0};
-    status_t status = upload->source(upload->context, upload->bits, piece, &locators);
-    if (status == ST_OK)
-        status = upload_index(upload->remote, &locators, &upload->pieces[piece]);
-    buffer_fini(&locators);
-    return status;
+    SCOPED_BUFFER locators = {0};
+    TRY(upload->source(upload->context, upload->bits, piece, &locators));
+    return upload_index(upload->remote, &locators, &upload->pieces[piece]);
 }
 
 status_t upload_segment(const struct remote *remote, struct segment segment, uint64_t keys,
@@ -101,19 +100,14 @@ status_t upload_segment(const struct remote *remote, struct segment segment, uin
     while (segment.bits < MAX_PIECE_BITS && keys >> segment.bits > PIECE_KEYS)
         segment.bits++;
     size_t count = (size_t)1 << segment.bits;
-    struct table_upload upload = {remote, segment.bits, source, context,
-                                  calloc(count, sizeof *upload.pieces)};
-    if (!upload.pieces)
+    SCOPED_MEMORY struct object *pieces = calloc(count, sizeof *pieces);
+    if (!pieces)
         return fail_memory();
-    status_t status =
-        parallel_run((struct parallel){count, PARALLEL_REQUESTS, upload_piece, .context = &upload},
-                     &remote->store.patience);
-    struct buffer bytes = {0};
-    segment.pieces = upload.pieces;
+    struct table_upload upload = {remote, segment.bits, source, context, pieces};
+    TRY(parallel_run((struct parallel){count, PARALLEL_REQUESTS, upload_piece, .context = &upload},
+                     &remote->store.patience));
+    SCOPED_BUFFER bytes = {0};
+    segment.pieces = pieces;
     segment_format(&segment, &bytes);
-    if (status == ST_OK)
-        status = upload_index(remote, &bytes, object);
-    buffer_fini(&bytes);
-    free(upload.pieces);
-    return status;
+    return upload_index(remote, &bytes, object);
 }

@@ -1,8 +1,8 @@
 /* Writes shards and indexes. They mean nothing to a reader before a commit names them. */
 #pragma once
 
-#include "items.h"
-#include "remote.h"
+#include "key_index.h"
+#include "remote_variant.h"
 
 enum { MAX_SHARD_RECORDS = 16384 };
 

@@ -1,0 +1,23 @@
+/* Variables that clean up after themselves at the end of their block, so that a function can return early.
+ * Each needs an initial value. Other headers have such macros for their own types. */
+#pragma once
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "bytes.h"
+
+#define SCOPED(fini) __attribute__((cleanup(fini)))
+
+static inline void scoped_free(void *variable) {
+    free(*(void **)variable);
+}
+
+static inline void scoped_close(const int *fd) {
+    if (*fd >= 0)
+        close(*fd);
+}
+
+#define SCOPED_BUFFER SCOPED(buffer_fini) struct buffer
+#define SCOPED_MEMORY SCOPED(scoped_free)
+#define SCOPED_FD SCOPED(scoped_close) int
