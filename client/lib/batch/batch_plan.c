@@ -20,6 +20,10 @@ static status_t check_shaping(const pc_shaping *shaping, uint64_t crop) {
     return ST_OK;
 }
 
+static uint64_t greatest_common_divisor(uint64_t a, uint64_t b) {
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
 static status_t settle_crop_unit(struct batch_plan *plan) {
     for (const pc_shaping *shaping = plan->shapings; shaping < plan->shapings + plan->field_count;
          shaping++) {
@@ -27,10 +31,8 @@ static status_t settle_crop_unit(struct batch_plan *plan) {
         if (!plan->crop || !shaping->hop)
             continue;
         uint64_t unit = larger(plan->crop_unit, 1);
-        uint64_t divisor = unit;
-        for (uint64_t rest = shaping->hop, last; rest; divisor = last)
-            rest = divisor % (last = rest);
-        if ((plan->crop_unit = unit / divisor * shaping->hop) > INT32_MAX)
+        plan->crop_unit = unit / greatest_common_divisor(unit, shaping->hop) * shaping->hop;
+        if (plan->crop_unit > INT32_MAX)
             return fail(ST_BAD_ARGUMENT,
                         "the fields' hops have no common multiple at which a crop could start");
     }

@@ -60,7 +60,8 @@ static bool do_some_work(pc_reader *reader, struct batch_scratch *scratch) {
     }
     if (!job)
         return false;
-    *(advises ? &job->is_advised : &job->is_started) = true;
+    job->is_advised |= advises;
+    job->is_started |= !advises;
     reader->cold_left -= advises;
     job->users++;
     pthread_mutex_unlock(&reader->lock);

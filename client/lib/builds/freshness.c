@@ -156,7 +156,8 @@ static status_t compare_definitions(const char *path, struct slice notes, bool *
         const char *text = json_string_value(json_array_get(digests, i));
         uint64_t now = text ? strtoull(text, NULL, 16) : 0;
         bool may_go = slice_starts_with(note.name, slice_of_text("?"));
-        *(now ? &stayed : &gone) += note.digest != 0;
+        stayed += note.digest && now;
+        gone += note.digest && !now;
         if (status == ST_OK && now != note.digest && (now || !may_go))
             status = fail(ST_STALE, "%s in %s has changed", QUOTE(slice_after(note.name, may_go)),
                           QUOTE_TEXT(path));

@@ -66,7 +66,11 @@ static status_t open_dataset(struct upstream *made, pc_cache *cache) {
     return ST_OK;
 }
 
-static status_t find(owned_list *list, pc_cache *cache, struct slice name, struct upstream **found) {
+static status_t find(owned_list *list, pc_cache *cache, const struct trace_entry *entry,
+                     struct upstream **found, struct slice *key) {
+    struct slice name;
+    if (!split(entry->name, &name, key))
+        return fail(ST_CORRUPT, "a trace names no dataset");
     for (*found = (struct upstream *)*list; *found; *found = (struct upstream *)(*found)->owned.next)
         if (!(*found)->is_outdated && slice_equal(name, slice_of((*found)->name, (*found)->name_size)))
             return ST_OK;
@@ -99,11 +103,8 @@ static status_t judge_absence(struct upstream *upstream, bool has_no_variant) {
 
 status_t upstream_open(owned_list *list, pc_cache *cache, const struct trace_entry *entry,
                        const pc_dataset *reader, struct upstream_place *place) {
-    struct slice name;
     struct upstream *upstream;
-    if (!split(entry->name, &name, &place->key))
-        return fail(ST_CORRUPT, "a trace names no dataset");
-    TRY(find(list, cache, name, &upstream));
+    TRY(find(list, cache, entry, &upstream, &place->key));
     struct dataset_builds *builds = &upstream->dataset->builds;
     builds->project = reader ? reader->builds.project : NULL;
     builds->since = reader ? reader->builds.since : UINT64_MAX;
@@ -114,12 +115,9 @@ status_t upstream_open(owned_list *list, pc_cache *cache, const struct trace_ent
 
 status_t upstream_digest(owned_list *list, pc_cache *cache, const struct trace_entry *entry,
                          uint64_t *digest) {
-    struct slice name;
     struct slice key;
     struct upstream *upstream;
-    if (!split(entry->name, &name, &key))
-        return fail(ST_CORRUPT, "a trace names no dataset");
-    TRY(find(list, cache, name, &upstream));
+    TRY(find(list, cache, entry, &upstream, &key));
     /* The build may have been run again since. */
     upstream->dataset->builds.tagged = NULL;
     status_t status = !key.size ? dataset_digest(upstream->dataset, digest)

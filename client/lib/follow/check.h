@@ -28,9 +28,8 @@ struct checker {
 
     json_t *evidence;       /* under the process lock, and never changed; NULL until it is read */
     _Atomic uint64_t round; /* the evidence's */
-    _Atomic uint64_t
-        known[KNOWN_PROVENANCES]; /* digests of provenances, with what the evidence says of each */
-    _Atomic uint64_t checks_made; /* of those that were requested, and in which process */
+    _Atomic uint64_t known[KNOWN_PROVENANCES]; /* their digests, each with its trust */
+    _Atomic uint64_t checks_made;              /* of those that were requested, and in which process */
     _Atomic bool has_told, has_claimed, has_left;
 };
 

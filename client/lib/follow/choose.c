@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "builds.h"
-#include "dataset.h"
 #include "evidence.h"
 #include "evidence_store.h"
 #include "json_fields.h"
 #include "tolerance.h"
+#include "variant_choice.h"
 
 enum { MAX_NAMED_CAUSES = 8 };
 
@@ -27,11 +27,6 @@ static char *config_text(const json_t *config) {
     return json_dumps(config, JSON_COMPACT | JSON_ENCODE_ANY);
 }
 
-static bool has_field_of(const json_t *entry, const json_t *config, const char *field) {
-    const json_t *theirs = json_object_get(json_object_get(entry, "config"), field);
-    return theirs ? json_equal(theirs, json_object_get(config, field)) : !json_object_get(config, field);
-}
-
 /* 0 if it does not serve the function. A variant that the user has accepted comes before the newer one, and
  * one that is known to agree before one that would need a spot check. */
 static status_t rank(const struct choice *choice, const json_t *entry, unsigned *points) {
@@ -40,8 +35,8 @@ static status_t rank(const struct choice *choice, const json_t *entry, unsigned 
     struct hex maker;
     *points = 0;
     if (!json_is_true(json_object_get(evidence, "chosen")) ||
-        !has_field_of(entry, choice->config, TOLERANCE_KEY) ||
-        !has_field_of(entry, choice->config, CORPUS_KEY))
+        !configs_agree_on(json_object_get(entry, "config"), choice->config, TOLERANCE_KEY) ||
+        !configs_agree_on(json_object_get(entry, "config"), choice->config, CORPUS_KEY))
         return ST_OK;
     TRY(evidence_relation(evidence, choice->function, &relation, &maker));
     const json_t *agrees = json_object_get(json_object_get(evidence, "makers"), maker.text);
@@ -81,7 +76,7 @@ static const json_t *find_accepting(const struct choice *choice) {
         bool accepts = json_is_true(json_object_get(evidence_in(entry), "accepts_next")) &&
                        json_is_true(json_object_get(evidence_in(entry), "chosen"));
         for (size_t k = 0; k < COUNT_OF(settings); k++)
-            accepts &= has_field_of(entry, choice->config, settings[k]);
+            accepts &= configs_agree_on(json_object_get(entry, "config"), choice->config, settings[k]);
         best = accepts && is_later(entry, best) ? entry : best;
     }
     return best;

@@ -164,7 +164,7 @@ static status_t spot_check(struct trial *trial, bool *holds) {
         return ST_OK;
     TRY(read_latest(trial, &evidence));
     TRY(admit_if_waiting(trial, evidence));
-    TRY((*holds ? note_agreement : note_difference)(trial, evidence, pair.text));
+    TRY(*holds ? note_agreement(trial, evidence, pair.text) : note_difference(trial, evidence, pair.text));
     return store(trial, evidence);
 }
 

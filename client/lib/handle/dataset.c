@@ -64,7 +64,7 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     struct slice bare;
     struct slice prefix;
     TRY(identity_split(slice_of_text(name), &bare, &prefix));
-    pc_dataset *made = calloc(1, sizeof *made);
+    SCOPED_DATASET *made = calloc(1, sizeof *made);
     if (!made)
         return fail_memory();
     made->cache = cache;
@@ -76,25 +76,21 @@ pc_status pc_dataset_new(pc_cache *cache, const char *name, const pc_dataset_opt
     made->direct_worth_asking = dataset_reads_directly(made);
     slice_copy((uint8_t *)made->name, bare);
     slice_copy((uint8_t *)made->prefix, prefix);
-    made->is_shared =
-        cache->remote_client && !ours.draft && !slice_starts_with(bare, slice_of_text(FILE_DIGESTS_NAME));
+    bool is_private = slice_starts_with(bare, slice_of_text(FILE_DIGESTS_NAME));
+    made->is_shared = cache->remote_client && !ours.draft && !is_private;
     hit_tally_init(&made->hits, cache, &made->identity);
     made->builds.is_pinned = prefix.size > 0;
     made->options.unchecked |= cache->ignores_builds;
-    if (ours.draft || (cache->ignores_builds && !ours.tag) ||
-        slice_starts_with(bare, slice_of_text(FILE_DIGESTS_NAME)))
+    if (ours.draft || (cache->ignores_builds && !ours.tag) || is_private)
         builds_ignore(made);
-    if (ours.tag && !(made->options.tag = strdup(ours.tag))) {
-        pc_dataset_free(made);
+    if (ours.tag && !(made->options.tag = strdup(ours.tag)))
         return fail_memory();
-    }
     const char *config = !ours.config && tolerance && !prefix.size ? NO_CONFIG : ours.config;
-    status_t status = dataset_blame(made, NO_SLICE, config ? configure(made, config) : ST_OK);
-    if (status == ST_OK)
-        *dataset = made;
-    else
-        pc_dataset_free(made);
-    return status;
+    if (config)
+        TRY(dataset_blame(made, NO_SLICE, configure(made, config)));
+    *dataset = made;
+    made = NULL;
+    return ST_OK;
 }
 
 status_t dataset_new(pc_cache *cache, const char *name, const char *config, const char *tag,

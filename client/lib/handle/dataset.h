@@ -17,7 +17,7 @@ struct dataset_builds {
     _Atomic uint64_t since;                /* as job_since() gives it, or 0 */
     _Atomic(struct build_list *) list;     /* the latest that was read */
     _Atomic(struct listed_build *) tagged; /* once it has been found finished */
-    owned_list lists, upstreams;           /* all that were read, and see upstream.h */
+    owned_list lists, upstreams;           /* all lists that were read; the handles of upstream.h */
 };
 
 struct pc_dataset {

@@ -9,34 +9,19 @@
 #include "socket_path.h"
 #include "text.h"
 
-static void free_environment(struct buffer *environment) {
-    for (size_t at = 0; at < environment->size; at += sizeof(char *))
-        free(*(char **)(environment->data + at));
-    buffer_fini(environment);
-}
-
-/* Takes over the text, which ends the list if it is NULL. */
-static void add_variable(struct buffer *environment, char *text) {
-    buffer_append(environment, (const void *)&text, sizeof text);
-    if (environment->failed)
-        free(text);
-}
-
 /* The library's threads cannot read the real one, which the program may change at any time. */
 static status_t copy_environment(struct remote_client *client) {
-    bool is_whole = true;
-    for (char **variable = environ; is_whole; variable++) {
-        bool is_last = !variable || !*variable;
-        if (!is_last && strncmp(*variable, "PHONOCACHE_PYTHON=", 18) == 0)
-            continue;
-        char *copy = strdup(is_last ? PATH("PHONOCACHE_PYTHON=%s", client->python) : *variable);
-        is_whole = copy != NULL;
-        add_variable(&client->environment, copy);
-        if (is_last)
-            break;
-    }
-    add_variable(&client->environment, NULL);
-    return is_whole ? buffer_status(&client->environment) : fail_memory();
+    struct buffer *texts = &client->variables;
+    for (char **variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, "PHONOCACHE_PYTHON=", 18) != 0)
+            buffer_append(texts, *variable, strlen(*variable) + 1);
+    buffer_printf(texts, "PHONOCACHE_PYTHON=%s", client->python);
+    buffer_append(texts, "", 1);
+    TRY(buffer_status(texts));
+    for (char *at = (char *)texts->data; at < (char *)texts->data + texts->size; at += strlen(at) + 1)
+        buffer_append(&client->environment, (const void *)&at, sizeof at);
+    buffer_append(&client->environment, (const void *)&(char *){NULL}, sizeof(char *));
+    return buffer_status(&client->environment);
 }
 
 status_t remote_client_new(const pc_options *options, struct remote_client **client) {
@@ -55,7 +40,8 @@ void remote_client_free(struct remote_client *client) {
     if (!client)
         return;
     owned_free_all(&client->trackers);
-    free_environment(&client->environment);
+    buffer_fini(&client->variables);
+    buffer_fini(&client->environment);
     free(client->url);
     free(client->python);
     free(client->home);

@@ -13,7 +13,8 @@ struct home {
 struct remote_client {
     const struct store_type *type;
     char *url, *python;
-    struct buffer environment; /* for the programs that it starts */
+    struct buffer variables;   /* for the programs that it starts, each with its NUL */
+    struct buffer environment; /* pointers to those */
     pid_t process;             /* that has made it */
     _Atomic bool has_probed, has_told_absence;
     _Atomic(struct home *) home; /* found on first use */

@@ -21,7 +21,7 @@ static bool is_listed(const char *field, const char *const *list, size_t count) 
     return false;
 }
 
-static bool has_same_field(const json_t *config, const json_t *other, const char *field) {
+bool configs_agree_on(const json_t *config, const json_t *other, const char *field) {
     const json_t *a = json_object_get(config, field);
     return a ? json_equal(a, json_object_get(other, field)) : !json_object_get(other, field);
 }
@@ -45,8 +45,8 @@ bool builds_have_same_settings(const json_t *config, const json_t *other) {
 }
 
 bool builds_have_same_role(const json_t *config, const json_t *other) {
-    return builds_have_same_settings(config, other) && has_same_field(config, other, CORPUS_KEY) &&
-           has_same_field(config, other, "function");
+    return builds_have_same_settings(config, other) && configs_agree_on(config, other, CORPUS_KEY) &&
+           configs_agree_on(config, other, "function");
 }
 
 static json_t *heads_of(const json_t *entry) {
@@ -210,7 +210,7 @@ static bool was_built_with(const json_t *entry, const json_t *own, const json_t 
         json_object_get(config, json_object_get(config, "settings") ? "settings" : "config");
     return exists(entry) && json_object_get(config, "producer") &&
            (given ? json_equal(given, settings) : json_is_object(settings) && !json_object_size(settings)) &&
-           (!json_object_get(own, TOLERANCE_KEY) || has_same_field(own, config, TOLERANCE_KEY));
+           (!json_object_get(own, TOLERANCE_KEY) || configs_agree_on(own, config, TOLERANCE_KEY));
 }
 
 static bool has_own(const pc_dataset *dataset, const json_t *entries) {

@@ -67,14 +67,14 @@ static status_t search_run(struct variant_search *search) {
     const struct store *store = &search->remote.store;
     json_decref(search->variants);
     search->variants = search->recalls ? names_recall(&search->remote, search->prefix.text) : NULL;
-    status_t status = search->recalls ? ST_OK : names_list(store, search->prefix.text, &search->variants);
-    search->is_empty = status == ST_OK && !json_array_size(search->variants);
+    if (!search->recalls)
+        TRY(remote_blame(store, names_list(store, search->prefix.text, &search->variants)));
+    search->is_empty = !json_array_size(search->variants);
     if (search->is_empty && !search->recalls)
         remote_client_tell_if_absent(search->cache, store);
-    if (status == ST_OK)
-        status = parallel_run((struct parallel){json_array_size(search->variants), PARALLEL_REQUESTS,
-                                                describe, .context = search},
-                              &store->patience);
+    status_t status = parallel_run(
+        (struct parallel){json_array_size(search->variants), PARALLEL_REQUESTS, describe, .context = search},
+        &store->patience);
     for (size_t i = json_array_size(search->variants); i-- > 0;) {
         const json_t *variant = json_array_get(search->variants, i);
         if (!field_number(variant, "records") && !json_object_get(variant, "damage"))

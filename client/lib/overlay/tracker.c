@@ -140,6 +140,18 @@ static size_t borrow_recent(struct tracker *tracker, const struct remote_snapsho
     return count;
 }
 
+/* Keys often come shard by shard, so it starts with the shard `*at`, where the last key was found. */
+static const struct locator *find_in_recent(struct contents *const *recent, size_t count,
+                                            struct key_digest key, size_t *at) {
+    for (size_t tried = 0; tried < count; tried++, *at = (*at + 1) % count) {
+        const struct locator *found =
+            locators_find((struct locators){recent[*at]->sorted, recent[*at]->count}, key);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
 status_t tracker_find(struct tracker *tracker, const struct remote *remote, struct remote_snapshot *snapshot,
                       const pc_query *queries, size_t count, struct found *found, struct contents **holders) {
     struct contents *recent[RECENT_SHARDS];
@@ -147,15 +159,9 @@ status_t tracker_find(struct tracker *tracker, const struct remote *remote, stru
     SCOPED_BUFFER others = {0};
     for (size_t i = 0, last = 0; i < count; i++) {
         struct key_digest key = key_digest_of(slice_of_bytes(queries[i].key));
-        const struct locator *at = NULL;
-        /* Keys often come shard by shard. */
-        for (size_t tried = 0; tried < recent_count && !at; tried++, last += !at)
-            at = locators_find(
-                (struct locators){recent[last % recent_count]->sorted, recent[last % recent_count]->count},
-                key);
-        found[i] =
-            at ? (struct found){*at, recent[last % recent_count]->shard} : (struct found){.at.key = key};
-        if (holders && (holders[i] = at ? recent[last % recent_count] : NULL))
+        const struct locator *at = find_in_recent(recent, recent_count, key, &last);
+        found[i] = at ? (struct found){*at, recent[last]->shard} : (struct found){.at.key = key};
+        if (holders && (holders[i] = at ? recent[last] : NULL))
             holders[i]->references++;
         if (!at)
             buffer_append(&others, &key, sizeof key);

@@ -12,18 +12,18 @@ enum { RECENT_SHARDS = 32 };
 
 #define CONFLICT_TEXT \
     "this node's records are not of the remote's version, but were never pushed there or may not be " \
-    "dropped " \
-    "by you, so they are kept and not used; `phonocache push --overwrite NAME` publishes the puts among " \
+    "dropped by you, so they are kept and not used; `phonocache push --overwrite NAME` publishes the puts " \
+    "among " \
     "them and drops the rest, and `phonocache flush NAME` drops them all"
 
 struct tracker {
     struct owned owned;
     pc_cache *cache;
     struct remote remote;
-    _Atomic uint64_t version;      /* 0 while the remote has none, or has not answered */
-    _Atomic bool has_tried_remote; /* the remote has been tried */
-    _Atomic bool is_final;         /* its version has been replaced, and so gets no more commits */
-    _Atomic bool has_conflict;     /* the daemon's records cannot be brought up to it */
+    _Atomic uint64_t version; /* 0 while the remote has none, or has not answered */
+    _Atomic bool has_tried_remote;
+    _Atomic bool is_final;     /* its version has been replaced, and so gets no more commits */
+    _Atomic bool has_conflict; /* the daemon's records cannot be brought up to it */
     _Atomic bool creates_shared, has_found_results;
     _Atomic bool warned_conflict, warned_publisher, warned_deletion;
     _Atomic pid_t process;      /* that has last looked at the remote unasked */

@@ -1,4 +1,4 @@
-/* Drafts, swaps and notes. */
+/* A rebuild's draft, and swapping it in: in the remote first, if there is one. */
 #include "base_calls.h"
 #include "builds.h"
 #include "push.h"
@@ -111,12 +111,4 @@ pc_status pc_rebuild_discard(pc_dataset *draft) {
     status_t status =
         end(draft, &(struct call){.request = {.op = OP_SWAP, .discard = true}, .effort = EFFORT_BRIEF});
     return status == ST_NO_DATASET ? ST_OK : dataset_blame(draft, NO_SLICE, status);
-}
-
-pc_status pc_dataset_annotate(pc_dataset *dataset, const char *note) {
-    SCOPED_CALL call = {.request = {.op = OP_ANNOTATE, .note = slice_of_text(note)}};
-    status_t status = dataset_attach(dataset, EFFORT_PERSIST);
-    if (status == ST_OK)
-        status = dataset_call(dataset, &call);
-    return dataset_blame(dataset, NO_SLICE, status);
 }

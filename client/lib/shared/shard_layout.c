@@ -134,7 +134,8 @@ static status_t pull_one(void *context, size_t index) {
     const struct live_shard *live = &pulling->layout.shards.items[index];
     bool fetched = false;
     TRY(shard_pull(&pulling->remote, live->shard, &fetched));
-    *(fetched ? &pulling->records : &pulling->kept) += live->records;
+    pulling->records += fetched ? live->records : 0;
+    pulling->kept += fetched ? 0 : live->records;
     pulling->bytes += fetched ? live->shard.object.size : 0;
     return ST_OK;
 }

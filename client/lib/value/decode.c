@@ -163,3 +163,26 @@ void record_keep_blocks(pc_record *record, struct slice blocks) {
         kept += size;
     }
 }
+
+/* ---- A value on its own, which is a record that belongs to no dataset ---- */
+
+pc_status pc_value_unpack(pc_bytes bytes, pc_record **record) {
+    *record = NULL;
+    struct record layout;
+    if (!record_open(slice_of_bytes(bytes), RECORD_NO_SEED, &layout))
+        return fail(ST_CORRUPT, "the bytes are no packed value, or fail their checksum");
+    return record_copy(record_bytes(&layout), record);
+}
+
+status_t value_borrow(struct slice bytes, pc_record **record, struct slice *rest) {
+    struct record layout;
+    *record = NULL;
+    if (!record_locate(bytes, &layout) || record_size(&layout) > bytes.size ||
+        !record_open(slice_of(bytes.data, record_size(&layout)), RECORD_NO_SEED, &layout))
+        return fail(ST_CORRUPT, "the bytes are no packed value, or fail their checksum");
+    if (!(*record = record_new(0)))
+        return fail_memory();
+    (*record)->layout = layout;
+    *rest = slice_after(bytes, record_size(&layout));
+    return record_decode(record, NULL);
+}

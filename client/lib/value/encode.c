@@ -1,10 +1,10 @@
 #include "encode.h"
 
 #include "description.h"
+#include "following.h"
 #include "record.h"
 #include "scoped.h"
 #include "text.h"
-#include "trace.h"
 
 struct encoder {
     struct buffer *description;
@@ -133,4 +133,27 @@ status_t record_encode(struct buffer *out, pc_query query, struct slice trace, c
     status_t status = buffer_status(out);
     out->failed = false;
     return status;
+}
+
+/* ---- A value on its own, which is a record that belongs to no dataset ---- */
+
+status_t entry_pack_traced(pc_query query, struct slice trace, const pc_value *value, void **bytes,
+                           size_t *size) {
+    *bytes = NULL;
+    *size = 0;
+    SCOPED_BUFFER record = {0};
+    TRY(record_encode(&record, query, trace, value, CEILING_VALUE_SIZE));
+    record_seal(record.data, RECORD_NO_SEED);
+    *bytes = record.data;
+    *size = record.size;
+    record.data = NULL;
+    return ST_OK;
+}
+
+pc_status pc_entry_pack(pc_query query, const pc_value *value, void **bytes, size_t *size) {
+    return entry_pack_traced(query, NO_SLICE, value, bytes, size);
+}
+
+pc_status pc_value_pack(const pc_value *value, void **bytes, size_t *size) {
+    return pc_entry_pack((pc_query){.key = pc_text("-")}, value, bytes, size);
 }

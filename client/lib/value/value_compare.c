@@ -2,7 +2,8 @@
 
 #include "element.h"
 #include "following.h"
-#include "rounding.h"
+#include "public.h"
+#include "value_checks.h"
 
 /* Another number of threads moves a model's output by about 5e-5, and dither by 3e-4. */
 #define WHOLE_TOLERANCE 1e-4L
@@ -149,8 +150,7 @@ static const char *compare(const pc_value *stored, const pc_value *fresh, const 
     case PC_DICT:
         return compare_children(stored, fresh, tolerance, floats);
     default:
-        return slice_equal(slice_of(stored->as.bytes.data, stored->as.bytes.size),
-                           slice_of(fresh->as.bytes.data, fresh->as.bytes.size))
+        return slice_equal(slice_of_bytes(stored->as.bytes), slice_of_bytes(fresh->as.bytes))
                    ? NULL
                    : "the contents differ";
     }

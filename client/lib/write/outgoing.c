@@ -4,8 +4,7 @@
 #include "coding.h"
 #include "encode.h"
 #include "refresh.h"
-#include "rounding.h"
-#include "usefulness.h"
+#include "value_checks.h"
 
 status_t outgoing_encode(pc_dataset *dataset, struct buffer *out, pc_query query, struct slice trace,
                          const pc_value *value, bool *rounded) {

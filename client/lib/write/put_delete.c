@@ -1,4 +1,4 @@
-/* The public calls that store and delete. */
+/* The public calls that store, delete and annotate. */
 #include <stdlib.h>
 
 #include "decode.h"
@@ -130,4 +130,14 @@ pc_status pc_delete(pc_dataset *dataset, const pc_bytes *keys, size_t count, boo
                              found ? found + done : NULL);
     return dataset_blame(dataset, count == 1 ? slice_of_bytes(keys[0]) : NO_SLICE,
                          status == ST_NO_DATASET ? ST_OK : status);
+}
+
+static status_t annotate(pc_dataset *dataset, const char *note) {
+    TRY(dataset_attach(dataset, EFFORT_PERSIST));
+    SCOPED_CALL call = {.request = {.op = OP_ANNOTATE, .note = slice_of_text(note)}};
+    return dataset_call(dataset, &call);
+}
+
+pc_status pc_dataset_annotate(pc_dataset *dataset, const char *note) {
+    return dataset_blame(dataset, NO_SLICE, annotate(dataset, note));
 }

@@ -2,7 +2,7 @@
  * also across a fork, as it takes no lock. */
 #pragma once
 
-#include "commit.h"
+#include "commit_object.h"
 #include "key_index.h"
 #include "remote_variant.h"
 #include "scoped.h"

@@ -1,7 +1,7 @@
 /* Joins segments, so that a lookup has few tables to fetch. */
 #pragma once
 
-#include "commit.h"
+#include "commit_object.h"
 #include "remote_variant.h"
 
 /* True for only some of the commits that have many segments, so that writers do not all merge at once. */

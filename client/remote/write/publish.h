@@ -2,7 +2,7 @@
  * does both again if another writer was first. So each key has one record, and no writer's are lost. */
 #pragma once
 
-#include "commit.h"
+#include "commit_object.h"
 #include "key_index.h"
 #include "remote_variant.h"
 

@@ -1,4 +1,4 @@
-#include "commit.h"
+#include "commit_object.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
