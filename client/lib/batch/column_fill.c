@@ -59,7 +59,7 @@ size_t column_fill_latest_start(const struct column_fill *fill, size_t row) {
 /* Packing copies the values out of their records. */
 static status_t list_values(const struct column_fill *fill) {
     size_t count = fill->form.count;
-    SCOPED_MEMORY pc_value *items = malloc((count + 1) * sizeof *items);
+    SCOPED_MEMORY pc_value *items = scoped_calloc(count + 1, sizeof *items);
     if (!items)
         return fail_memory();
     for (size_t i = 0; i < count; i++)

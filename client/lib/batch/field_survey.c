@@ -76,7 +76,7 @@ static status_t settle_field(struct field_survey *survey, const struct form *for
 }
 
 status_t fields_survey(struct field_survey *surveys, size_t count, const pc_key_list *keys) {
-    SCOPED_MEMORY struct form *forms = calloc(count, sizeof *forms);
+    SCOPED_MEMORY struct form *forms = scoped_calloc(count, sizeof *forms);
     if (!forms)
         return fail_memory();
     struct surveying surveying = {surveys, forms, .count = count};

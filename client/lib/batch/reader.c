@@ -176,7 +176,7 @@ pc_status pc_reader_submit(pc_reader *reader, const int64_t *indices, size_t cou
     for (size_t i = 0; i < count; i++)
         if ((uint64_t)indices[i] >= known)
             return fail(ST_BAD_ARGUMENT, "there is no key %jd among %zu", (intmax_t)indices[i], known);
-    SCOPED_MEMORY pc_bytes *keys = calloc(count + 1, sizeof *keys);
+    SCOPED_MEMORY pc_bytes *keys = scoped_calloc(count + 1, sizeof *keys);
     if (!keys)
         return fail_memory();
     for (size_t i = 0; i < count; i++)

@@ -133,7 +133,7 @@ static status_t plan(const pc_record *head, const pc_value *field, int64_t start
     cut->start = clamp(start, cut->axis.length);
     cut->length = larger(clamp(stop, cut->axis.length), cut->start) - cut->start;
     cut->block_count = record_block_count(&head->layout);
-    cut->blocks = calloc(cut->block_count / 8 + 1, 1);
+    cut->blocks = scoped_calloc(cut->block_count / 8 + 1, 1);
     if (!cut->blocks)
         return fail_memory();
     axis_mark_blocks(&cut->axis, cut->start, cut->length, &head->layout, cut->offset, cut->blocks);

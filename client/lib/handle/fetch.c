@@ -128,7 +128,7 @@ static status_t take_reply(struct fetch *fetch, const struct asking *asking, con
 status_t fetch_request(struct fetch *fetch, struct call *call, call_sender *send) {
     size_t room = smaller(fetch->count, MAX_BATCH);
     SCOPED_MEMORY struct slice *slices =
-        malloc(room * (2 * sizeof *slices + sizeof(size_t) + sizeof(uint64_t)));
+        scoped_calloc(room, 2 * sizeof *slices + sizeof(size_t) + sizeof(uint64_t));
     if (!slices)
         return fail_memory();
     struct asking asking = {

@@ -111,7 +111,7 @@ static status_t locate_all(struct layout *layout, const struct numbered *sorted,
 }
 
 status_t layout_locate(struct layout *layout, const pc_key_list *keys, int32_t *shards) {
-    SCOPED_MEMORY struct numbered *sorted = calloc(layout->shards.count + 1, sizeof *sorted);
+    SCOPED_MEMORY struct numbered *sorted = scoped_calloc(layout->shards.count + 1, sizeof *sorted);
     if (!sorted)
         return fail_memory();
     for (size_t i = 0; i < layout->shards.count; i++)

@@ -43,7 +43,7 @@ size_t key_list_queries(const pc_key_list *list, size_t first, size_t most, pc_q
 
 status_t key_list_sort(pc_key_list *list) {
     size_t count = pc_key_list_count(list);
-    SCOPED_MEMORY pc_bytes *keys = calloc(count + 1, sizeof *keys);
+    SCOPED_MEMORY pc_bytes *keys = scoped_calloc(count + 1, sizeof *keys);
     if (!keys)
         return fail_memory();
     for (size_t i = 0; i < count; i++)

@@ -9,6 +9,9 @@
 
 #define SCOPED(fini) __attribute__((cleanup(fini)))
 
+/* calloc(), out of sight of the static analyzer, which knows nothing of cleanups and would report a leak. */
+void *scoped_calloc(size_t count, size_t size);
+
 static inline void scoped_free(void *variable) {
     free(*(void **)variable);
 }

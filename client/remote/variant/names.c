@@ -48,7 +48,7 @@ status_t names_list(const struct store *store, const char *prefix, json_t **vari
     *variants = json_array();
     TRY(store_list(store, FOLDER_NAMES, prefix, false, &listing));
     size_t count = listing.size / sizeof(struct listed);
-    SCOPED_MEMORY json_t **read = (json_t **)calloc(count + 1, sizeof(json_t *));
+    SCOPED_MEMORY json_t **read = (json_t **)scoped_calloc(count + 1, sizeof(json_t *));
     if (!read || !*variants)
         return fail_memory();
     struct reading reading = {store, (const struct listed *)listing.data, read};

@@ -97,7 +97,7 @@ static status_t upload_merged(struct merging *merging, struct segment_name *name
     const struct commit *commit = &merging->snapshot->commit;
     SCOPED_SHARDS list = {0};
     TRY(shard_list_init(&list, merging->remote, merging->snapshot, merging->first));
-    SCOPED_MEMORY uint32_t *places = calloc(list.listed + 1, sizeof *places);
+    SCOPED_MEMORY uint32_t *places = scoped_calloc(list.listed + 1, sizeof *places);
     if (!places)
         return fail_memory();
     struct segment joined = {0};

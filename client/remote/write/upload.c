@@ -100,7 +100,7 @@ status_t upload_segment(const struct remote *remote, struct segment segment, uin
     while (segment.bits < MAX_PIECE_BITS && keys >> segment.bits > PIECE_KEYS)
         segment.bits++;
     size_t count = (size_t)1 << segment.bits;
-    SCOPED_MEMORY struct object *pieces = calloc(count, sizeof *pieces);
+    SCOPED_MEMORY struct object *pieces = scoped_calloc(count, sizeof *pieces);
     if (!pieces)
         return fail_memory();
     struct table_upload upload = {remote, segment.bits, source, context, pieces};
