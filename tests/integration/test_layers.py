@@ -21,13 +21,13 @@ Graph = dict[Path, set[Path]]
 
 
 def nearest(source: Path, candidates: list[Path]) -> Path:
-    """Of several files with one name, or with a function of one name, a source means the one in its own part of the tree."""
+    """Where several files provide a name, a source means the one in its own part of the tree."""
     return max(candidates, key=lambda other: len(set(source.parents) & set(other.parents)))
 
 
 @pytest.fixture(scope="module")
 def uses() -> Graph:
-    """What each unit, which is x.c and x.h together, includes or calls. Calls count because many go through client/include."""
+    """What each unit (x.c with x.h) includes or calls. Calls count because many go through client/include."""
     texts = {path: re.sub(r"/\*.*?\*/", "", (ROOT / path).read_text(), flags=re.DOTALL) for path in SOURCES}
     providers: dict[str, list[Path]] = {}
     for path, text in texts.items():
