@@ -143,17 +143,14 @@ size_t record_array_offset(const pc_record *record, const pc_value *array) {
 }
 
 status_t record_copy(struct slice bytes, pc_record **record) {
-    pc_record *copy = record_new(bytes.size);
+    SCOPED_RECORD *copy = record_new(bytes.size);
     if (!copy)
         return fail_memory();
     slice_copy(copy->bytes, bytes);
     record_locate(slice_of(copy->bytes, bytes.size), &copy->layout);
-    status_t status = record_decode(&copy, NULL);
-    if (status == ST_OK)
-        *record = copy;
-    else
-        pc_record_free(copy);
-    return status;
+    TRY(record_decode(&copy, NULL));
+    *record = record_take(&copy);
+    return ST_OK;
 }
 
 void record_keep_blocks(pc_record *record, struct slice blocks) {
@@ -165,4 +162,27 @@ void record_keep_blocks(pc_record *record, struct slice blocks) {
         memmove(payload + kept, payload + record_block_offset(layout, block), size);
         kept += size;
     }
+}
+
+/* ---- A value on its own, which is a record that belongs to no dataset ---- */
+
+pc_status pc_value_unpack(pc_bytes bytes, pc_record **record) {
+    *record = NULL;
+    struct record layout;
+    if (!record_open(slice_of_bytes(bytes), RECORD_NO_SEED, &layout))
+        return fail(ST_CORRUPT, "the bytes are no packed value, or fail their checksum");
+    return record_copy(record_bytes(&layout), record);
+}
+
+status_t value_borrow(struct slice bytes, pc_record **record, struct slice *rest) {
+    struct record layout;
+    *record = NULL;
+    if (!record_locate(bytes, &layout) || record_size(&layout) > bytes.size ||
+        !record_open(slice_of(bytes.data, record_size(&layout)), RECORD_NO_SEED, &layout))
+        return fail(ST_CORRUPT, "the bytes are no packed value, or fail their checksum");
+    if (!(*record = record_new(0)))
+        return fail_memory();
+    (*record)->layout = layout;
+    *rest = slice_after(bytes, record_size(&layout));
+    return record_decode(record, NULL);
 }
