@@ -43,7 +43,7 @@ status_t build_init(struct build *build, pc_cache *cache, const struct build_req
         name = own_name.text;
     }
     TRY(uses_init(&build->uses, &build->producer, recipe, false));
-    SCOPED_TEXT *config = uses_config(&build->uses, &build->producer);
+    SCOPED_MEMORY char *config = uses_config(&build->uses, &build->producer);
     options.config = config;
     TRY(config ? pc_dataset_new(cache, name, &options, &build->dataset) : fail_memory());
     builds_ignore(build->dataset);
@@ -62,7 +62,7 @@ status_t build_open_variant(const struct build *build, const char *config, pc_da
 }
 
 status_t build_reopen(struct build *build, char *config) {
-    SCOPED_TEXT *owned = config;
+    SCOPED_MEMORY char *owned = config;
     pc_dataset_options options;
     pc_dataset *dataset;
     TRY(value_options_read(&build->options.values, &options));
@@ -157,7 +157,7 @@ char *build_note(const struct build *build, bool finished) {
 status_t build_annotate(const struct build *build, bool finished) {
     if (build->check_only || build->leaves_note || pc_dataset_draft(build->dataset))
         return ST_OK;
-    SCOPED_TEXT *note = build_note(build, finished);
+    SCOPED_MEMORY char *note = build_note(build, finished);
     status_t status = note ? pc_dataset_annotate(build->dataset, note) : fail_memory();
     return status == ST_NO_DATASET || status == ST_DENIED ? ST_OK : status;
 }

@@ -57,7 +57,7 @@ struct build {
 MUST_CHECK status_t build_init(struct build *build, pc_cache *cache, const struct build_request *request,
                                const char *name, json_t *recipe);
 void build_fini(struct build *build);
-#define SCOPED_BUILD RELEASED_BY(build_fini) struct build
+#define SCOPED_BUILD SCOPED(build_fini) struct build
 
 /* Turns to another variant of the same name. Takes over the config, which is NULL without memory. */
 MUST_CHECK status_t build_reopen(struct build *build, char *config);

@@ -150,7 +150,7 @@ static status_t carry_until_settled(struct carrying *carrying) {
         carrying->has_puts =
             json_object_size(heads) || json_is_true(json_object_get(entry, "precious")) ||
             json_object_get(json_object_get(json_object_get(entry, "build"), "recipe"), "partial");
-        SCOPED_KEYS *keys = NULL;
+        SCOPED_KEY_LIST *keys = NULL;
         *carrying->carried = 0;
         TRY(pc_key_list_new(&keys));
         TRY(pc_key_list_add_all(keys, carrying->variant));

@@ -1,7 +1,7 @@
 #include "inputs.h"
 
 #include "json_fields.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 #include "text.h"
 
 #define AUDIO "audio"

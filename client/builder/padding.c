@@ -67,7 +67,7 @@ status_t padding_drop(struct build *build) {
     build->checker = NULL;
     TRY(checker_new(build->cache, &build->function, 0, &build->checker));
     SCOPED_BUFFER states = {0};
-    SCOPED_KEYS *keys = NULL;
+    SCOPED_KEY_LIST *keys = NULL;
     if (!buffer_extend(&states, plan_count(&build->plan)))
         return fail_memory();
     TRY(pc_key_list_new(&keys));

@@ -8,7 +8,7 @@
 #include "build_heads.h"
 #include "files.h"
 #include "lines.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 
 enum { MAX_DEVICES = 1024, MAX_LOCAL_RANKS = 1024 };
 

@@ -8,7 +8,7 @@
 #include "checksum.h"
 #include "host.h"
 #include "reporter.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 
 /* Once a build has run to its end, each row is in one of the last five. */
 enum row_state {
@@ -93,7 +93,7 @@ static inline void row_group_fini(struct row_group *group) {
     buffer_fini(&group->keys);
 }
 
-#define SCOPED_GROUP RELEASED_BY(row_group_fini) struct row_group
+#define SCOPED_GROUP SCOPED(row_group_fini) struct row_group
 
 /* Gives each of the group's rows its query, with its key and, if wanted, its source. */
 MUST_CHECK status_t plan_load_group(struct plan *plan, struct row_group *group, bool with_sources);

@@ -75,7 +75,7 @@ status_t publishing_make_variant(struct build *build) {
 status_t publishing_publish(struct build *build, bool is_whole) {
     if (!pc_cache_remote(build->cache) || build->check_only)
         return ST_OK;
-    SCOPED_KEYS *keys = NULL;
+    SCOPED_KEY_LIST *keys = NULL;
     TRY(plan_list_keys(&build->plan, ROW_STORED, ROW_LACKING, &keys));
     SCOPED_PUBLISHER publisher;
     status_t status = publisher_init(&publisher, build->cache, build->dataset, NULL, build->reporter);

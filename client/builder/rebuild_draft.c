@@ -67,7 +67,7 @@ static status_t swap(struct build *build, pc_dataset *variant, const json_t *ent
     if (json_object_set(evidence, BUILDS_KEY, heads) != 0)
         return fail_memory();
     reporter_stage(build->reporter, STAGE_SWAPPING);
-    SCOPED_TEXT *note = build_note(build, true);
+    SCOPED_MEMORY char *note = build_note(build, true);
     TRY(publishing_swap(build, note, evidence));
     TRY(variant_set_evidence(build->dataset, evidence));
     tell_what_changed(build, entry);

@@ -8,7 +8,7 @@
 #include "files.h"
 #include "json_fields.h"
 #include "producer_types.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 
 static const struct kept_option {
     const char *name, *placeholder;

@@ -186,7 +186,7 @@ status_t build_settle_lacking(struct build *build, bool may_keep) {
 status_t build_drop_stored(struct build *build) {
     if (build->check_only || !build->plan.counts[ROW_STORED])
         return ST_OK;
-    SCOPED_KEYS *keys = NULL;
+    SCOPED_KEY_LIST *keys = NULL;
     TRY(plan_list_keys(&build->plan, ROW_STORED, ROW_STORED, &keys));
     return sharing_retract(build->dataset, keys, true);
 }
@@ -215,7 +215,7 @@ static status_t drop_listed(struct build *build, const pc_key_list *keys) {
 }
 
 static status_t prune_former(struct build *build) {
-    SCOPED_KEYS *keys = NULL;
+    SCOPED_KEY_LIST *keys = NULL;
     TRY(pc_key_list_new(&keys));
     status_t status = builds_former_keys(build->dataset, build->listing.tag, keys);
     if (status == ST_BUSY)
@@ -228,7 +228,7 @@ static status_t prune_former(struct build *build) {
 }
 
 status_t build_drop_unplanned(struct build *build) {
-    SCOPED_KEYS *keys = NULL;
+    SCOPED_KEY_LIST *keys = NULL;
     TRY(pc_key_list_new(&keys));
     TRY(pc_key_list_add_all(keys, build->dataset));
     return drop_listed(build, keys);

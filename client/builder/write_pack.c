@@ -45,7 +45,7 @@ static status_t describe(const struct build *build, pc_dataset **described) {
                                   described);
     struct producer producer = build->producer;
     producer.says_lower_case = producer.needs_lower_case;
-    SCOPED_TEXT *config = uses_config(&build->uses, &producer);
+    SCOPED_MEMORY char *config = uses_config(&build->uses, &producer);
     return build_open_variant(build, config, (pc_dataset_options){0}, described);
 }
 

@@ -3,6 +3,7 @@
 
 #include "bytes.h"
 #include "phonocache.h"
+#include "scoped_handles.h"
 
 enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_NO_DAEMON = 3 };
 
@@ -83,10 +84,3 @@ static inline const char *argument_or_null(const struct invocation *invocation, 
 MUST_CHECK status_t argument_check_name(const struct invocation *invocation);
 
 MUST_CHECK status_t command_check_remote(const struct invocation *invocation);
-
-/* Declares a handle, which starts as NULL and is freed when its scope ends. */
-#define COMMAND_DATASET __attribute__((cleanup(command_free_dataset))) pc_dataset
-
-static inline void command_free_dataset(pc_dataset **dataset) {
-    pc_dataset_free(*dataset);
-}

@@ -4,7 +4,7 @@
 
 #include "builds.h"
 #include "identity.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 #include "sharing.h"
 #include "variants.h"
 

@@ -62,7 +62,7 @@ void publisher_fini(struct publisher *publisher) {
 status_t publisher_push_builds(pc_cache *cache, pc_dataset *dataset) {
     json_auto_t *evidence = NULL;
     TRY(publisher_own_evidence(cache, dataset, &evidence));
-    SCOPED_KEYS *none = NULL;
+    SCOPED_KEY_LIST *none = NULL;
     TRY(pc_key_list_new(&none));
     return sharing_push(dataset, &(struct push){.keys = none, .evidence = evidence});
 }

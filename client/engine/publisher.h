@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reporter.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 #include "sharing.h"
 #include "text.h"
 
@@ -26,7 +26,7 @@ MUST_CHECK status_t publisher_push_builds(pc_cache *cache, pc_dataset *dataset);
 MUST_CHECK status_t publisher_init(struct publisher *publisher, pc_cache *cache, const pc_dataset *dataset,
                                    json_t *evidence, const struct reporter *reporter);
 void publisher_fini(struct publisher *publisher);
-#define SCOPED_PUBLISHER RELEASED_BY(publisher_fini) struct publisher
+#define SCOPED_PUBLISHER SCOPED(publisher_fini) struct publisher
 
 /* Shows a transfer's progress. `reporter` may be NULL. */
 struct transfer publisher_transfer(struct progress *progress, const struct reporter *reporter,

@@ -101,7 +101,7 @@ static bool has_spaced_thousands(struct slice text) {
 
 /* Only where small letters would give other sounds, as for "IT" and "US". */
 static bool is_shouted(struct slice text) {
-    __attribute__((cleanup(buffer_fini))) struct buffer small = {0};
+    SCOPED_BUFFER small = {0};
     size_t capitals = 0;
     struct slice rest = text;
     for (uint32_t c; rest.size && !unicode_is_lower(c = unicode_first(rest)); unicode_take(&rest)) {

@@ -52,8 +52,8 @@ struct producer {
 /* If it `reads_anything`, a text that the voice cannot read only gets a warning. */
 static status_t read_aloud(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
                            json_t *warnings, bool reads_anything) {
-    __attribute__((cleanup(buffer_fini))) struct buffer spelt = {0};
-    __attribute__((cleanup(buffer_fini))) struct buffer lowered = {0};
+    SCOPED_BUFFER spelt = {0};
+    SCOPED_BUFFER lowered = {0};
     spelling_append(&spelt, text);
     if (!phonemizer->keeps_capitals && capitals_only(text))
         capitals_append_lower(&lowered, buffer_slice(&spelt), voice_speaks(" tr az "));
@@ -79,7 +79,7 @@ static status_t to_ipa(const struct phonemizer *phonemizer, struct slice text, s
 
 /* This is how one looks into a bad row, so it shows even what the voice cannot read. */
 static json_t *show_ipa(const struct producer *producer, struct slice text) {
-    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
+    SCOPED_BUFFER ipa = {0};
     json_auto_t *warnings = json_array();
     status_t status = utf8_valid(text)
                           ? read_aloud(&producer->phonemizer, text, &ipa, warnings, !producer->is_strict)

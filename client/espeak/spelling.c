@@ -30,7 +30,7 @@ static bool is_pause_mark(uint32_t before, uint32_t c, uint32_t next) {
 }
 
 void spelling_append(struct buffer *out, struct slice text) {
-    __attribute__((cleanup(buffer_fini))) struct buffer normal = {0};
+    SCOPED_BUFFER normal = {0};
     unicode_append_nfc(&normal, text);
     uint32_t c = 0;
     for (struct slice rest = buffer_slice(&normal); rest.size;) {

@@ -127,8 +127,8 @@ static void find_stretches(const struct transcript *transcript, struct slice tex
 }
 
 static status_t write_clause(struct transcript *transcript, const struct clause *clause) {
-    __attribute__((cleanup(buffer_fini))) struct buffer found = {0};
-    __attribute__((cleanup(buffer_fini))) struct buffer drafts = {0};
+    SCOPED_BUFFER found = {0};
+    SCOPED_BUFFER drafts = {0};
     find_stretches(transcript, clause->text, &found);
     TRY(buffer_status(&found));
     struct stretch *stretches = (struct stretch *)found.data;
@@ -152,8 +152,8 @@ static status_t write_clause(struct transcript *transcript, const struct clause 
 }
 
 status_t transcribe(struct slice text, struct buffer *ipa, bool *has_gap) {
-    __attribute__((cleanup(clauses_fini))) struct buffer clauses = {0};
-    __attribute__((cleanup(phrasing_fini))) struct phrasing phrasing;
+    SCOPED(clauses_fini) struct buffer clauses = {0};
+    SCOPED(phrasing_fini) struct phrasing phrasing;
     *has_gap = false;
     TRY(phrasing_init(&phrasing, text));
     struct transcript transcript = {.ipa = ipa,

@@ -173,13 +173,13 @@ struct tally voice_tally(struct slice ipa) {
 }
 
 struct tally voice_try(struct slice text) {
-    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
+    SCOPED_BUFFER ipa = {0};
     voice_phonemize(&ipa, text);
     return voice_tally(buffer_slice(&ipa));
 }
 
 bool voice_switches_at(const char *text) {
-    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
+    SCOPED_BUFFER ipa = {0};
     return voice_phonemize(&ipa, slice_of_text(text));
 }
 
@@ -197,7 +197,7 @@ status_t voice_recover(void) {
     if (!saw_non_ascii)
         return ST_OK;
     saw_non_ascii = false;
-    __attribute__((cleanup(buffer_fini))) struct buffer canary = {0};
+    SCOPED_BUFFER canary = {0};
     voice_phonemize(&canary, slice_of_text(CANARY));
     bool healthy = slice_equal(buffer_slice(&canary), buffer_slice(&healthy_canary));
     return healthy ? ST_OK : select_voice();

@@ -36,7 +36,7 @@ static bool can_write(const struct format *format) {
 
 static status_t by_name(const char *name, bool writing, const struct format **format) {
     *format = NULL;
-    __attribute__((cleanup(buffer_fini))) struct buffer known = {0};
+    SCOPED_BUFFER known = {0};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (strcmp(formats[i].name, name) == 0)
             *format = &formats[i];
@@ -65,7 +65,7 @@ static status_t judge_line(void *context, const struct lines *lines, struct slic
     (void)lines;
     const struct format **format = (const struct format **)context;
     struct slice key = take_word(&line);
-    __attribute__((cleanup(buffer_fini))) struct buffer integers = {0};
+    SCOPED_BUFFER integers = {0};
     if (slice_starts_with(key, slice_of_text("{")))
         *format = &formats[ESPNET];
     else if (line.size == 0)

@@ -37,4 +37,4 @@ static inline void lock_end(struct lock **lock) {
     cache_unlock(*lock);
 }
 
-#define HELD_LOCK __attribute__((cleanup(lock_end))) struct lock
+#define HELD_LOCK SCOPED(lock_end) struct lock

@@ -87,7 +87,7 @@ void lines_fini(struct lines *lines) {
 status_t lines_each(const char *path,
                     status_t (*visit)(void *context, const struct lines *lines, struct slice line),
                     void *context) {
-    __attribute__((cleanup(lines_fini))) struct lines lines;
+    SCOPED(lines_fini) struct lines lines;
     TRY(lines_init(&lines, path));
     status_t status;
     for (struct slice line; (status = lines_next(&lines, &line)) == ST_OK;)

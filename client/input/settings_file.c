@@ -6,7 +6,7 @@
 #include "text.h"
 
 status_t settings_file_read(const char *path, json_t **settings) {
-    __attribute__((cleanup(buffer_fini))) struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     json_auto_t *value = NULL;
     *settings = NULL;
     TRY(file_read(path, MAX_CONFIG_SIZE, &text));

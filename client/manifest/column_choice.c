@@ -68,7 +68,7 @@ void column_choice_list(struct column_choice *choice, const char *columns) {
 }
 
 struct formatted column_listing(size_t width, size_t key, size_t text) {
-    __attribute__((cleanup(buffer_fini))) struct buffer names = {0};
+    SCOPED_BUFFER names = {0};
     for (size_t i = 0; i < width; i++)
         buffer_printf(&names, "%s%s", i ? "," : "", i == key ? "key" : i == text ? "text" : "_");
     return text_format("%s", buffer_text(&names));
@@ -162,7 +162,7 @@ bool column_choice_is_met(const struct column_choice *choice, struct column_role
 
 status_t column_choice_fail(const struct column_choice *choice, const char *place, const struct slice *names,
                             size_t count) {
-    __attribute__((cleanup(buffer_fini))) struct buffer list = {0};
+    SCOPED_BUFFER list = {0};
     for (size_t i = 0; i < count; i++) {
         buffer_append_text(&list, i ? ", " : "");
         buffer_append(&list, names[i].data, names[i].size);

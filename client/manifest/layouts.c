@@ -282,7 +282,7 @@ status_t layout_by_name(const char *name, const struct layout **layout) {
     for (*layout = layouts; (*layout)->name; ++*layout)
         if (cell_same_name(slice_of_text((*layout)->name), slice_of_text(name)))
             return ST_OK;
-    __attribute__((cleanup(buffer_fini))) struct buffer names = {0};
+    SCOPED_BUFFER names = {0};
     for (const struct layout *each = layouts; each->name; each++)
         buffer_printf(&names, "%s%s", names.size ? ", " : "", each->name);
     return fail(ST_BAD_ARGUMENT, "--layout takes one of %s; not %s", buffer_text(&names), QUOTE_TEXT(name));

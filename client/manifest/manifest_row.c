@@ -1,6 +1,6 @@
 /* A row's columns by name. */
+#include "manifest_row.h"
 #include "json_path.h"
-#include "manifest.h"
 #include "text.h"
 
 enum { SHOWN_COLUMNS = 8, SHOWN_SIZE = 40 };
@@ -37,7 +37,7 @@ static bool append_column(const struct manifest_row *row, struct slice name, str
 }
 
 static status_t fail_without(const struct manifest_row *row, const char *option, struct slice name) {
-    __attribute__((cleanup(buffer_fini))) struct buffer names = {0};
+    SCOPED_BUFFER names = {0};
     for (size_t i = 0; i < row->column_count; i++) {
         buffer_append_text(&names, i ? ", " : "");
         buffer_append(&names, row->columns[i].name.data, row->columns[i].name.size);

@@ -3,7 +3,7 @@
 
 #include "column_choice.h"
 #include "layouts.h"
-#include "manifest.h"
+#include "manifest_row.h"
 
 struct row_source {
     struct line_cursor start;

@@ -16,7 +16,7 @@ status_t doubts_refuse(const json_t *reply) {
         return fail(ST_BAD_VALUE, "%s", json_string_value(warning));
     if (!unknown)
         return ST_OK;
-    __attribute__((cleanup(buffer_fini))) struct buffer name = {0};
+    SCOPED_BUFFER name = {0};
     doubts_name_symbol(&name, unknown);
     return fail(ST_BAD_VALUE, "the symbol table lacks %s; give --symbols a table that has it",
                 buffer_text(&name));

@@ -18,7 +18,7 @@ static bool is_prose(const struct tokenizer *tokenizer, struct slice text) {
 
 static status_t tidy(const struct phonemizer *phonemizer, struct slice text, struct buffer *ipa,
                      json_t *warnings) {
-    __attribute__((cleanup(buffer_fini))) struct buffer normal = {0};
+    SCOPED_BUFFER normal = {0};
     unicode_append_nfc(&normal, text);
     bool gap = false;
     for (struct slice rest = buffer_slice(&normal); rest.size;) {

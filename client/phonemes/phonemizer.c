@@ -14,7 +14,7 @@ static json_t *failure(void) {
 static status_t fill_reply(const struct phonemizer *phonemizer, struct slice text, json_t *reply) {
     if (!utf8_valid(text))
         return fail(ST_BAD_VALUE, "the text is not UTF-8");
-    __attribute__((cleanup(buffer_fini))) struct buffer ipa = {0};
+    SCOPED_BUFFER ipa = {0};
     TRY(phonemizer->to_ipa(phonemizer, text, &ipa, json_object_get(reply, "warnings")));
     return tokenizer_encode(&phonemizer->tokenizer, buffer_slice(&ipa), json_object_get(reply, "ids"),
                             json_object_get(reply, "unknown"));

@@ -52,7 +52,7 @@ static status_t add_symbol(struct symbols *symbols, const char *symbol, json_t *
 /* Text is matched in NFC, however the table was saved. */
 static status_t add_composed_forms(struct symbols *symbols) {
     json_auto_t *forms = json_object();
-    __attribute__((cleanup(buffer_fini))) struct buffer form = {0};
+    SCOPED_BUFFER form = {0};
     for (void *at = json_object_iter(symbols->ids); at; at = json_object_iter_next(symbols->ids, at)) {
         form.size = 0;
         unicode_append_nfc(&form, slice_of_text(json_object_iter_key(at)));
@@ -143,7 +143,7 @@ static bool is_python(const char *inside) {
 
 /* "vowel_clusters": [["a", "ɪ"], ...] */
 static status_t read_clusters(struct symbols *symbols, const json_t *listed) {
-    __attribute__((cleanup(buffer_fini))) struct buffer joined = {0};
+    SCOPED_BUFFER joined = {0};
     bool valid = !listed || json_is_null(listed) || json_is_array(listed);
     for (size_t i = 0; i < json_array_size(listed) && valid; i++) {
         const json_t *parts = json_array_get(listed, i);
@@ -198,7 +198,7 @@ status_t symbols_init(struct symbols *symbols, const char *path) {
     *symbols = (struct symbols){.ids = json_object(), .table = path ? NULL : built_in_table()};
     if (!path)
         return index_table(symbols);
-    __attribute__((cleanup(buffer_fini))) struct buffer file = {0};
+    SCOPED_BUFFER file = {0};
     TRY(file_read(path, MAX_CONFIG_SIZE / 2, &file));
     TRY(blame_file(path, read_table(symbols, &file)));
     return blame_file(path, index_table(symbols));

@@ -77,7 +77,7 @@ static size_t sentence_size(struct slice ipa) {
 
 status_t tokenizer_encode(const struct tokenizer *tokenizer, struct slice ipa, json_t *ids, json_t *unknown) {
     bool is_piper = tokenizer->symbols.is_piper;
-    __attribute__((cleanup(buffer_fini))) struct buffer spelt = {0};
+    SCOPED_BUFFER spelt = {0};
     respell(&tokenizer->symbols, ipa, &spelt);
     bool has_phonemes = false;
     /* Piper marks each sentence by itself. */

@@ -28,7 +28,7 @@ static status_t each_array(struct arrays *arrays,
     struct export *export = CONTAINER_OF(arrays, struct export, arrays);
     pc_snapshot_rewind(export->snapshot);
     export->progress.done = 0;
-    __attribute__((cleanup(held_array_fini))) struct held_array held = {0};
+    SCOPED(held_array_fini) struct held_array held = {0};
     pc_query query;
     status_t status;
     for (const pc_value *value; (status = pc_snapshot_next(export->snapshot, &query, &value)) == ST_OK;) {

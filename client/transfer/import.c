@@ -79,7 +79,7 @@ static status_t import_files(struct import *import) {
 }
 
 static status_t import_packs(struct import *import) {
-    __attribute__((cleanup(pack_set_fini))) struct pack_set set = {0};
+    SCOPED(pack_set_fini) struct pack_set set = {0};
     const struct import_options *options = import->options;
     if (options->config)
         return fail(ST_BAD_ARGUMENT, "a pack has its own config, so --config does not apply");

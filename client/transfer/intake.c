@@ -51,7 +51,7 @@ static bool same_bytes(struct slice stored, const struct record *entry, const js
     if (!tolerance && slice_equal(stored, record_bytes(entry)))
         return true;
     /* It may be coded, or have the blocks of an earlier format. */
-    __attribute__((cleanup(buffer_fini))) struct buffer expected = {0};
+    SCOPED_BUFFER expected = {0};
     if (coding_append_plain(&expected, entry, RECORD_NO_SEED) != ST_OK)
         return false;
     if (coding_round(expected.data, tolerance))

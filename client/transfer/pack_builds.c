@@ -19,7 +19,7 @@ status_t pack_add_pieces(struct pack_writer *writer, pc_dataset *dataset, const 
     if (!names)
         return fail_memory();
     for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at)) {
-        __attribute__((cleanup(buffer_fini))) struct buffer piece = {0};
+        SCOPED_BUFFER piece = {0};
         TRY(piece_read(dataset, piece_name_read(json_object_iter_key(at)), &piece));
         TRY(add_piece(writer, json_object_iter_key(at), buffer_slice(&piece)));
     }

@@ -101,7 +101,7 @@ static status_t check_pair(const struct pack_file *a, const struct pack_file *b,
     if (by_name && !(shards && strcmp(a->name, b->name) == 0))
         return ST_OK;
     if (strcmp(a->config, b->config) != 0) {
-        __attribute__((cleanup(buffer_fini))) struct buffer differences = {0};
+        SCOPED_BUFFER differences = {0};
         config_diff(&differences, a->config, b->config);
         return fail(ST_BAD_VALUE, "%s and %s have different configs (%s), so nothing was loaded",
                     QUOTE_TEXT(a->path), QUOTE_TEXT(b->path), buffer_text(&differences));
@@ -142,7 +142,7 @@ bool pack_set_report_missing(const struct pack_set *set, const struct reporter *
     bool whole = true;
     for (size_t i = 0; i < pack_set_count(set); i++) {
         const struct pack_file *file = pack_set_file(set, i);
-        __attribute__((cleanup(buffer_fini))) struct buffer list = {0};
+        SCOPED_BUFFER list = {0};
         size_t missing = 0;
         for (uint64_t index = 0;
              file == find_shard(set, file->name, NULL) && index < file->shard.count && missing <= SHOWN;

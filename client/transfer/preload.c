@@ -145,7 +145,7 @@ static status_t load_set(pc_cache *cache, const struct pack_set *set, const stru
 
 status_t preload_packs(pc_cache *cache, const char *const *paths, size_t count,
                        const struct reporter *reporter) {
-    __attribute__((cleanup(pack_set_fini))) struct pack_set set = {0};
+    SCOPED(pack_set_fini) struct pack_set set = {0};
     for (size_t i = 0; i < count; i++)
         TRY(pack_set_add(&set, paths[i]));
     TRY(pack_set_check_alike(&set, true));

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "scoped.h"
 #include "status.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "array bytes are stored as they lie in memory");
@@ -89,7 +90,7 @@ const char *buffer_text(struct buffer *buffer);
 void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_fini(struct buffer *buffer);
 /* Declares a buffer that is freed when its scope ends. Not for a frame that siglongjmp() may leave. */
-#define SCOPED_BUFFER __attribute__((cleanup(buffer_fini))) struct buffer
+#define SCOPED_BUFFER SCOPED(buffer_fini) struct buffer
 
 static inline struct slice buffer_slice(const struct buffer *buffer) {
     return slice_of(buffer->data, buffer->size);

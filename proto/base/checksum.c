@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "checksum_path.h"
+#include "checksum.h"
 
 static const struct checksum_path *widest = &checksum_path_baseline;
 

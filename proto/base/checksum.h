@@ -1,9 +1,7 @@
 /* XXH3, on the widest vector path that this CPU has. Every path gives the same results. */
 #pragma once
 
-#include "bytes.h"
-
-enum { DIGEST_SIZE = 16 };
+#include "checksum_path.h"
 
 uint64_t checksum_64(struct slice bytes, uint64_t seed);
 

@@ -1,7 +1,9 @@
 /* One compilation of XXH3 for one instruction set. */
 #pragma once
 
-#include "checksum.h"
+#include "bytes.h"
+
+enum { DIGEST_SIZE = 16 };
 
 struct checksum_path {
     uint64_t (*hash_64)(struct slice bytes, uint64_t seed);

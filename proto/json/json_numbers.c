@@ -23,7 +23,7 @@ json_t *json_numbers_float(const char *name) {
 }
 
 json_t *json_numbers_integer(const char *decimal) {
-    __attribute__((cleanup(buffer_fini))) struct buffer text = {0};
+    SCOPED_BUFFER text = {0};
     buffer_append_text(&text, decimal[0] == '-' ? "-0x" : "0x");
     append_in_base(&text, decimal + (decimal[0] == '-'), 10, 16);
     const char *hex = buffer_text(&text);

@@ -201,7 +201,7 @@ static status_t make_pythons(struct json_walk *walk, json_t *(*make)(const char 
 }
 
 static status_t make_number(struct json_walk *walk, struct slice token, json_t **value) {
-    __attribute__((cleanup(buffer_fini))) struct buffer copy = {0};
+    SCOPED_BUFFER copy = {0};
     buffer_append(&copy, token.data, token.size);
     TRY(buffer_status(&copy));
     const char *text = buffer_text(&copy);
@@ -231,7 +231,7 @@ static status_t make_from_word(struct json_walk *walk, struct slice token, json_
 /* After peek(). */
 static status_t take_scalar(struct json_walk *walk, json_t **value) {
     if (walk->rest.data[0] == '"') {
-        __attribute__((cleanup(buffer_fini))) struct buffer text = {0};
+        SCOPED_BUFFER text = {0};
         TRY(take_string(walk, walk->flags & JSON_ALLOW_NUL, &text));
         return check_made(*value = json_stringn_nocheck(buffer_text(&text), text.size));
     }
@@ -245,7 +245,7 @@ static status_t take_scalar(struct json_walk *walk, json_t **value) {
 /* ---- Objects and arrays ---- */
 
 static status_t visit_member(struct json_walk *walk, json_visitor *visit, void *context) {
-    __attribute__((cleanup(buffer_fini))) struct buffer name = {0};
+    SCOPED_BUFFER name = {0};
     int c;
     TRY(expect(walk, "\"", &c));
     TRY(take_string(walk, false, &name));

@@ -34,7 +34,8 @@ static void name_cause(struct diff *diff, struct slice label) {
     text_append_printable(diff->out, label);
     bool is_code = label.size > 2 && slice_is(slice_after(label, label.size - 2), "()");
     /* The labels are a part of stored digests, so they cannot be reworded. */
-    bool is_plural = slice_starts_with(label, slice_of_text("the weights of ")) || slice_starts_with(label, slice_of_text("the dtypes and "));
+    bool is_plural = slice_starts_with(label, slice_of_text("the weights of ")) ||
+                     slice_starts_with(label, slice_of_text("the dtypes and "));
     buffer_append_text(diff->out, is_code ? " was edited" : is_plural ? " have changed" : " has changed");
 }
 

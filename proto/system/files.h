@@ -29,14 +29,14 @@ MUST_CHECK status_t directory_create(const char *path, mode_t mode);
 /* Closes `*fd` unless it is negative, and sets it to -1. Leaves errno as it is. */
 void descriptor_close(int *fd);
 /* Declares a descriptor that is closed when its scope ends. */
-#define SCOPED_FD __attribute__((cleanup(descriptor_close))) int
+#define SCOPED_FD SCOPED(descriptor_close) int
 
 /* As opendir(), for a path that starts at the open directory `folder`. */
 DIR *directory_open_stream(int folder, const char *path);
 /* The next name other than "." and "..". NULL at the end, or if `stream` is NULL. */
 const char *directory_next_name(DIR *stream);
 void directory_close_stream(DIR **stream);
-#define SCOPED_DIR __attribute__((cleanup(directory_close_stream))) DIR
+#define SCOPED_DIR SCOPED(directory_close_stream) DIR
 
 /* Appends a file's contents, refusing more than `limit` bytes. */
 MUST_CHECK status_t file_read(const char *path, size_t limit, struct buffer *contents);

@@ -16,7 +16,7 @@ MUTATIONS = {
         "test_consistency",
         [
             (
-                "client/lib/read/direct.c",
+                "client/lib/handle/direct.c",
                 r"intact && is_wanted\([^;]*?query\)\)",
                 "intact || is_wanted == NULL)",
             )
@@ -32,11 +32,11 @@ MUTATIONS = {
     ),
     "the table of changes": (
         "test_damage.py::test_an_index_that_leads_to_a_freed_page_revives_no_old_value",
-        [("daemon/store/changes.c", r"if \(!txn->totals.changes", "if (1")],
+        [("daemon/store/read_txn.c", r"if \(!txn->totals.changes", "if (1")],
     ),
     "the check of what a compressed record replaces": (
         "test_compress.py::test_a_new_form_replaces_only_the_record_that_it_was_made_from",
-        [("daemon/store/commit.c", r"record.checksum == edit->replaced", "1")],
+        [("daemon/store/write_txn.c", r"record.checksum == edit->replaced", "1")],
     ),
     "the check of what a lease replaces": (
         "test_traces_and_evidence.py::test_a_stale_record_is_replaced_by_one_of_those_that_name_it",

@@ -10,7 +10,6 @@ ROOT = Path(__file__).parents[2]
 SOURCES = sorted(
     path.relative_to(ROOT) for top in ("proto", "daemon", "client") for path in (ROOT / top).rglob("*.[ch]")
 )
-WITHOUT_CIRCLES = ["client/lib", "client/remote"]
 # Each folder uses only those before it.
 LAYERS = {
     "client/remote": "support format store variant read write",
@@ -20,6 +19,11 @@ LAYERS = {
 Graph = dict[Path, set[Path]]
 
 
+def unit_of(path: Path) -> Path:
+    """x.c, x.h and x_private.h are one."""
+    return path.with_name(path.stem.removesuffix("_private"))
+
+
 def nearest(source: Path, candidates: list[Path]) -> Path:
     """Where several files provide a name, a source means the one in its own part of the tree."""
     return max(candidates, key=lambda other: len(set(source.parents) & set(other.parents)))
@@ -27,7 +31,7 @@ def nearest(source: Path, candidates: list[Path]) -> Path:
 
 @pytest.fixture(scope="module")
 def uses() -> Graph:
-    """What each unit (x.c with x.h) includes or calls. Calls count because many go through client/include."""
+    """What each unit includes or calls. Calls count because many go through client/include."""
     texts = {path: re.sub(r"/\*.*?\*/", "", (ROOT / path).read_text(), flags=re.DOTALL) for path in SOURCES}
     providers: dict[str, list[Path]] = {}
     for path, text in texts.items():
@@ -40,18 +44,16 @@ def uses() -> Graph:
         if path.suffix == ".c":
             statics = re.findall(r"^static [^\n;(){}=]*?(\w+)\(", text, re.MULTILINE)
             names |= set(re.findall(r"(?<![.>\w])(\w+)\(", text)) - set(statics)
-        unit = path.with_suffix("")
-        used = {nearest(path, providers[name]).with_suffix("") for name in names & providers.keys()}
+        unit = unit_of(path)
+        used = {unit_of(nearest(path, providers[name])) for name in names & providers.keys()}
         graph.setdefault(unit, set()).update(used - {unit})
     return graph
 
 
-@pytest.mark.parametrize("folder", WITHOUT_CIRCLES)
-def test_no_files_use_each_other_in_a_circle(uses: Graph, folder: str) -> None:
-    inside = {unit: used for unit, used in uses.items() if unit.is_relative_to(folder)}
-    assert inside
+def test_no_files_use_each_other_in_a_circle(uses: Graph) -> None:
+    assert uses
     try:
-        graphlib.TopologicalSorter(inside).prepare()
+        graphlib.TopologicalSorter(uses).prepare()
     except graphlib.CycleError as error:
         pytest.fail(" uses ".join(str(unit) for unit in reversed(error.args[1])))
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <wordexp.h>
 
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 #include "text.h"
 
 /* A quoted word may be a command itself, as after `sh -c`. */

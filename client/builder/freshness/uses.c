@@ -205,7 +205,7 @@ char *uses_config(const struct uses *uses, const struct producer *producer) {
     json_auto_t *counted = uses_counted(uses);
     if (counted && !json_object_size(counted))
         return producer_config(producer);
-    SCOPED_TEXT *text = producer_config(producer);
+    SCOPED_MEMORY char *text = producer_config(producer);
     json_auto_t *config = text ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
     json_object_update_missing(counted, json_object_get(config, "uses"));
     return json_object_set(config, "uses", counted) == 0 ? json_dumps(config, JSON_COMPACT) : NULL;

@@ -4,7 +4,7 @@
 
 #include "checksum.h"
 #include "producer.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 
 struct uses {
     json_t *declared;  /* by --depends, and espeak-ng's data unless it is the usual */
@@ -16,7 +16,7 @@ struct uses {
 MUST_CHECK status_t uses_init(struct uses *uses, const struct producer *producer, const json_t *recipe,
                               bool skips_hidden);
 void uses_fini(struct uses *uses);
-#define SCOPED_USES RELEASED_BY(uses_fini) struct uses
+#define SCOPED_USES SCOPED(uses_fini) struct uses
 
 /* The named alone, for the caller to release. */
 MUST_CHECK status_t uses_named(const struct producer *producer, const json_t *recipe, json_t **named);

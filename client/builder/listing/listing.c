@@ -105,7 +105,7 @@ static status_t append_record(void *rows, size_t index, const struct record *hea
 }
 
 static status_t write_rows(pc_dataset *dataset, struct slice rows, bool keeps, json_t **part) {
-    RELEASED_BY(piece_writer_fini) struct piece_writer writer = {dataset, .stores = true, .keeps = keeps};
+    SCOPED(piece_writer_fini) struct piece_writer writer = {dataset, .stores = true, .keeps = keeps};
     TRY(piece_writer_add_all(&writer, rows));
     return piece_writer_end(&writer, part);
 }
@@ -116,7 +116,7 @@ static status_t list_old_records(const struct build *build, const json_t *heads,
     TRY(json_object_size(heads) ? ST_OK : view_entry(build->cache, build->dataset, &entry));
     if (!json_object_get(entry, "release") || !field_number(entry, "records"))
         return ST_OK;
-    SCOPED_KEYS *keys = NULL;
+    SCOPED_KEY_LIST *keys = NULL;
     SCOPED_BUFFER rows = {0};
     json_auto_t *part = NULL;
     TRY(pc_key_list_new(&keys));
@@ -252,7 +252,7 @@ static status_t add_to_writer(void *writer, struct noted_row row) {
 
 static status_t write_pieces(struct build *build, pc_dataset *variant, const json_t *manifests, json_t **part,
                              json_t **inputs) {
-    RELEASED_BY(piece_writer_fini)
+    SCOPED(piece_writer_fini)
     struct piece_writer writer = {variant, .stores = true, .keeps = build->request->host != NULL};
     SCOPED_BUFFER notes = {0};
     TRY(row_list_make(build, manifests, add_to_writer, &writer, &notes));

@@ -7,7 +7,7 @@
 
 #include "command_files.h"
 #include "events.h"
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 #include "text.h"
 
 __asm__(".pushsection .rodata\n"

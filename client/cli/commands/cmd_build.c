@@ -180,8 +180,8 @@ static status_t accept_change(pc_cache *cache, pc_dataset *dataset) {
 }
 
 static status_t run_accept(struct invocation *invocation) {
-    COMMAND_DATASET *dataset = NULL;
-    COMMAND_DATASET *named = NULL;
+    SCOPED_DATASET *dataset = NULL;
+    SCOPED_DATASET *named = NULL;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
     /* By its name alone, a variant with a config can only be read. */
     TRY(view_dataset(invocation->cache,

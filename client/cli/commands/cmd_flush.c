@@ -14,7 +14,7 @@
 #include "variants.h"
 
 static status_t flush_keys(const struct invocation *invocation) {
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
     char **words = invocation->arguments + 1;
     size_t count = invocation->argument_count - 1;
@@ -178,7 +178,7 @@ static status_t flush_build(const struct invocation *invocation) {
     const char *tag = option_value(invocation, "tag");
     if (everywhere)
         TRY(command_check_remote(invocation));
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     uint64_t rows;
     TRY(view_build(invocation->cache, invocation->arguments[0], tag, &dataset));
     TRY(pc_dataset_count(dataset, &rows));
@@ -194,7 +194,7 @@ static status_t flush_build(const struct invocation *invocation) {
 
 static status_t retract_keys(const struct invocation *invocation, pc_key_list *removed) {
     bool is_dry = option_given(invocation, "dry-run");
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
     for (size_t i = 1; i < invocation->argument_count; i++) {
         const char *key = invocation->arguments[i];
@@ -239,7 +239,7 @@ static status_t flush_from_remote(const struct invocation *invocation, const jso
         console_print_line(FORMAT("would drop %s", described.text));
         return ST_OK;
     }
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(pc_dataset_new(invocation->cache, address.text, NULL, &dataset));
     TRY(sharing_flush(dataset));
     console_say("dropped %s", described.text);

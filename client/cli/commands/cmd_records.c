@@ -81,7 +81,7 @@ static status_t run_ls(struct invocation *invocation) {
     if (invocation->argument_count == 0)
         return tag ? fail(ST_BAD_ARGUMENT, "--tag goes with a dataset's name")
                    : list_datasets(invocation->cache, &listing);
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(view_build(invocation->cache, invocation->arguments[0], tag, &dataset));
     return list_keys(dataset, &listing);
 }
@@ -102,7 +102,7 @@ static status_t run_show(struct invocation *invocation) {
     TRY(command_line_number("axis", option_value(invocation, "axis"), 0, PC_MAX_DIMENSIONS - 1, &axis));
     struct show_options options = {option_value(invocation, "field"), (int)axis,
                                    option_given(invocation, "json")};
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
     return invocation->argument_count > 1 ? report_record(dataset, invocation->arguments[1], &options)
                                           : report_lengths(dataset, &options);
@@ -134,7 +134,7 @@ static status_t print_or_save(const pc_value *value, const char *output, bool as
 }
 
 static status_t run_get(struct invocation *invocation) {
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     pc_record *record;
     TRY(pc_dataset_new(invocation->cache, invocation->arguments[0], NULL, &dataset));
     TRY(pc_dataset_attach(dataset));
@@ -159,7 +159,7 @@ const struct command command_get = {
 };
 
 static status_t put_array(const struct invocation *invocation, const pc_array *array) {
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     pc_dataset_options options;
     TRY(value_options_read(&(struct value_options){VALUE_OPTIONS(OPTION_GIVEN)}, &options));
     TRY(pc_cache_ping(invocation->cache));

@@ -35,7 +35,7 @@ static status_t publish_in_background(pc_cache *cache, const char *address) {
     detached_close_inherited();
     if (daemon(1, 0) != 0)
         return fail_errno("cannot go into the background");
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(pc_dataset_new(cache, address, NULL, &dataset));
     pc_dataset_inspect(dataset);
     return publisher_drain(cache, dataset, true, NULL);
@@ -48,7 +48,7 @@ static status_t push_queued(const struct invocation *invocation) {
     struct transfer total = {0};
     for (size_t i = 0; i < json_array_size(variants); i++) {
         const json_t *variant = json_array_get(variants, i);
-        COMMAND_DATASET *dataset = NULL;
+        SCOPED_DATASET *dataset = NULL;
         pc_dataset_options options = {.size = sizeof options, .config = field_text(variant, "config")};
         TRY(pc_dataset_new(invocation->cache, field_text(variant, "name"), &options, &dataset));
         TRY(publisher_drain(invocation->cache, dataset, false, &total));
@@ -96,7 +96,7 @@ static status_t run_push(struct invocation *invocation) {
         return push_queued(invocation);
     if (option_given(invocation, "background"))
         return publish_in_background(invocation->cache, name);
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(open_own(invocation->cache, name, &dataset));
     return push_dataset(invocation, dataset);
 }
@@ -120,7 +120,7 @@ const struct command command_push = {
 
 static status_t run_pull(struct invocation *invocation) {
     TRY(command_check_remote(invocation));
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));
     struct progress progress;
     struct transfer transfer = publisher_transfer(&progress, &terminal_reporter, "fetching");

@@ -62,7 +62,7 @@ static status_t check_all(const struct invocation *invocation, const json_t *dat
     uint64_t findings = 0;
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const json_t *entry = json_array_get(datasets, i);
-        COMMAND_DATASET *dataset = NULL;
+        SCOPED_DATASET *dataset = NULL;
         TRY(view_dataset(invocation->cache, view_address(entry).text, &dataset));
         json_auto_t *bad_keys = option_given(invocation, "json") ? json_array() : NULL;
         TRY(check_variant(invocation->cache, entry, &(struct check){dataset, repair, .bad_keys = bad_keys},
@@ -185,7 +185,7 @@ static void print_compression(const json_t *before, const json_t *after, uint64_
 }
 
 static status_t run_compress(struct invocation *invocation) {
-    COMMAND_DATASET *dataset = NULL;
+    SCOPED_DATASET *dataset = NULL;
     json_auto_t *before = NULL;
     json_auto_t *after = NULL;
     TRY(view_dataset(invocation->cache, invocation->arguments[0], &dataset));

@@ -81,7 +81,7 @@ static status_t open_keys(const struct shard *shard, const char *tsv, struct fai
 
 static status_t give_entries(struct sink *sink, const char *path, const struct shard *shard,
                              struct npy_rows *rows, struct fairseq_keys *keys, struct slice name) {
-    __attribute__((cleanup(held_array_fini))) struct held_array held = {0};
+    SCOPED(held_array_fini) struct held_array held = {0};
     for (size_t i = 0; i < entry_count(shard); i++) {
         struct slice key;
         TRY(fairseq_keys_next(keys, &key));
@@ -96,8 +96,8 @@ static status_t give_entries(struct sink *sink, const char *path, const struct s
 }
 
 static status_t read_shard(struct sink *sink, const char *path, struct shard *shard, struct slice name) {
-    __attribute__((cleanup(fairseq_keys_fini))) struct fairseq_keys keys = {0};
-    __attribute__((cleanup(npy_rows_fini))) struct npy_rows rows;
+    SCOPED(fairseq_keys_fini) struct fairseq_keys keys = {0};
+    SCOPED(npy_rows_fini) struct npy_rows rows;
     TRY(npy_rows_init(&rows, path));
     TRY(blame_file(shard->lengths_path.text,
                    lines_each(shard->lengths_path.text, add_length, &shard->lengths)));

@@ -26,9 +26,9 @@ static status_t read_key(FILE *file, struct buffer *key) {
 }
 
 status_t kaldi_ark_read(struct sink *sink, const char *path) {
-    __attribute__((cleanup(close_if_open))) FILE *file = NULL;
-    __attribute__((cleanup(buffer_fini))) struct buffer room = {0};
-    __attribute__((cleanup(held_array_fini))) struct held_array held = {0};
+    SCOPED(close_if_open) FILE *file = NULL;
+    SCOPED_BUFFER room = {0};
+    SCOPED(held_array_fini) struct held_array held = {0};
     TRY(stream_open(path, &file));
     status_t status;
     while ((status = read_key(file, &room)) == ST_OK) {

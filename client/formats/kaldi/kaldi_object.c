@@ -130,7 +130,7 @@ static status_t read_compressed(FILE *file, int method, struct held_array *held)
     size_t size;
     TRY(array_measure(DTYPE_FLOAT32, 2, shape, &size));
     size_t width = method == 2 ? 2 : 1;
-    __attribute__((cleanup(buffer_fini))) struct buffer codes = {0};
+    SCOPED_BUFFER codes = {0};
     TRY(stream_append(file, &codes, size / sizeof(float) * width + (method == 1 ? 8 * shape[1] : 0)));
     held->storage.size = 0;
     float *values = (float *)buffer_extend(&held->storage, size);

@@ -133,7 +133,7 @@ static status_t keep_exported_key(void *context, struct slice name) {
 
 static status_t read_exported_keys(struct reading *reading, const char *folder) {
     struct path path = path_format("%s/" KEYS_FILE, folder);
-    __attribute__((cleanup(lines_fini))) struct lines text;
+    SCOPED(lines_fini) struct lines text;
     TRY(lines_init(&text, path.text));
     struct key_list list = {.walk = lines_as_json(&text, JSON_ALLOW_NUL, "it is no JSON object"),
                             .folder = folder,

@@ -157,7 +157,7 @@ status_t npy_parse(struct held_array *npy) {
 
 /* The header says how much to read, so an endless file is refused at once. */
 status_t npy_read(struct held_array *held, const char *path) {
-    __attribute__((cleanup(close_if_open))) FILE *file = NULL;
+    SCOPED(close_if_open) FILE *file = NULL;
     struct buffer *bytes = &held->storage;
     struct header header = {0};
     size_t start;
@@ -175,7 +175,7 @@ status_t npy_read(struct held_array *held, const char *path) {
 status_t npy_rows_init(struct npy_rows *rows, const char *path) {
     *rows = (struct npy_rows){0};
     TRY(stream_open(path, &rows->file));
-    __attribute__((cleanup(buffer_fini))) struct buffer head = {0};
+    SCOPED_BUFFER head = {0};
     struct header header = {0};
     size_t start;
     TRY(stream_append_rest(rows->file, &head, 2 * MAX_HEADER_SIZE));
@@ -219,7 +219,7 @@ status_t npy_append_header(struct buffer *out, const pc_array *array) {
 }
 
 static status_t write_whole(struct output *output, const char *path, const pc_array *array) {
-    __attribute__((cleanup(buffer_fini))) struct buffer header = {0};
+    SCOPED_BUFFER header = {0};
     TRY(npy_append_header(&header, array));
     TRY(output_begin(output, path));
     TRY(output_write(output, buffer_slice(&header)));

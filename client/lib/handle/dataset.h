@@ -7,6 +7,7 @@
 #include "following.h"
 #include "hit_tally.h"
 #include "key_list.h"
+#include "scoped_handles.h"
 
 /* See build_list.h. */
 struct dataset_builds {
@@ -84,9 +85,3 @@ void dataset_name_in(const pc_dataset *dataset, struct message *request);
 /* As pc_dataset_new(), with no option but these. `tag` may be NULL. */
 MUST_CHECK status_t dataset_new(pc_cache *cache, const char *name, const char *config, const char *tag,
                                 pc_dataset **dataset);
-
-static inline void scoped_dataset_free(pc_dataset **dataset) {
-    pc_dataset_free(*dataset);
-}
-
-#define SCOPED_DATASET SCOPED(scoped_dataset_free) pc_dataset

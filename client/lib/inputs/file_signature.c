@@ -10,7 +10,6 @@
 #include "clock.h"
 #include "files.h"
 #include "process.h"
-#include "scoped.h"
 
 /* Older headers lack STATX_MNT_ID_UNIQUE and stx_mnt_id. A kernel before 6.8 gives an id that it uses again,
  * and one before 5.8 gives 0. */

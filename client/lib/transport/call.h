@@ -3,7 +3,6 @@
 
 #include "directory_id.h"
 #include "outage.h"
-#include "scoped.h"
 
 struct pc_cache {
     struct endpoint endpoint;

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "directory_id.h"
-#include "scoped.h"
 #include "socket_path.h"
 #include "text.h"
 

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "checksum.h"
-#include "scoped.h"
 #include "socket_path.h"
 
 uint64_t directory_id_from(uint64_t device, uint64_t inode) {

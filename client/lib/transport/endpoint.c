@@ -6,7 +6,6 @@
 
 #include "detached.h"
 #include "filesystem.h"
-#include "scoped.h"
 #include "socket_path.h"
 #include "text.h"
 

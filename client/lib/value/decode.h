@@ -3,7 +3,6 @@
 
 #include "public.h"
 #include "record.h"
-#include "scoped.h"
 
 struct pc_record {
     struct record layout;

@@ -3,7 +3,6 @@
 #include "description.h"
 #include "following.h"
 #include "record.h"
-#include "scoped.h"
 #include "text.h"
 
 struct encoder {

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "description.h"
-#include "scoped.h"
 
 enum { LISTED_FIELDS = 20 };
 

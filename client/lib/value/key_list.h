@@ -2,7 +2,6 @@
 #pragma once
 
 #include "public.h"
-#include "scoped.h"
 
 /* So many keys of any length fit one message, and what goes with them fits the stack. */
 enum { KEYS_AT_ONCE = 512 };

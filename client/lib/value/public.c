@@ -4,7 +4,6 @@
 
 #include "checksum.h"
 #include "description.h"
-#include "scoped.h"
 
 #define X(name, code) _Static_assert((int)PC_##name == (int)ST_##name, #name);
 STATUS_CODES(X)

@@ -28,7 +28,7 @@ static PyObject *find_settings(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!s", dataset_type, &self, &text))
         return NULL;
     json_auto_t *settings = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL);
-    SCOPED_TEXT *config = NULL;
+    SCOPED_MEMORY char *config = NULL;
     pc_status status = PC_OK;
     if (!self->other && !self->has_written)
         status = WITHOUT_GIL(builds_find_settings(self->dataset, settings, &config));

@@ -86,7 +86,7 @@ static PyObject *checker_choose(CheckerObject *self, PyObject *arguments) {
     int may_start;
     if (!PyArg_ParseTuple(arguments, "O!p", dataset_type, &natural, &may_start))
         return NULL;
-    SCOPED_TEXT *config = NULL;
+    SCOPED_MEMORY char *config = NULL;
     pc_status status = WITHOUT_GIL(variants_choose(natural->dataset, &self->function, may_start, &config));
     return config ? Py_BuildValue("sN", config, PyBool_FromLong(status == PC_OK)) : raise_status(status);
 }
@@ -290,7 +290,7 @@ static void computation_fini(struct computation *computation) {
 }
 
 static PyObject *checker_get_values(PyObject *self, PyObject *arguments) {
-    RELEASED_BY(computation_fini) struct computation computation = {0};
+    SCOPED(computation_fini) struct computation computation = {0};
     pc_status status = run(&computation, self, arguments);
     if (status == PC_MISS)
         Py_RETURN_NONE;
@@ -306,7 +306,7 @@ bool checker_compute_records(PyObject *plan, const pc_query *queries, size_t cou
     }
     SCOPED_OBJECT *planned = keys ? PyObject_CallFunction(plan, "N", keys) : NULL;
     PyObject *checker, *request;
-    RELEASED_BY(computation_fini) struct computation computation = {0};
+    SCOPED(computation_fini) struct computation computation = {0};
     bool done = planned &&
                 PyArg_ParseTuple(planned, "O!O!", checker_type, &checker, &PyTuple_Type, &request) &&
                 succeeded(run(&computation, checker, request));

@@ -8,7 +8,7 @@ static void release_selection(pc_selection **selection) {
     pc_selection_free(*selection);
 }
 
-#define SCOPED_SELECTION RELEASED_BY(release_selection) pc_selection
+#define SCOPED_SELECTION SCOPED(release_selection) pc_selection
 
 static bool select_field(DatasetObject *self, const struct query_list *list, PyObject *object,
                          bool shapes_only, pc_selection **selection) {

@@ -34,7 +34,7 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
     options.unchecked = !flags[5];
     options.read_only = flags[3];
     options.tolerance = json_number_value(tolerance);
-    SCOPED_TEXT *fields = json_is_object(tolerance) ? json_dumps(tolerance, 0) : NULL;
+    SCOPED_MEMORY char *fields = json_is_object(tolerance) ? json_dumps(tolerance, 0) : NULL;
     if (json_is_object(tolerance) && !fields)
         return PyErr_NoMemory();
     options.field_tolerances = fields;

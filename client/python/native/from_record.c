@@ -112,7 +112,7 @@ PyObject *list_from_records(pc_record **records, size_t count) {
 }
 
 PyObject *text_of_json(const json_t *json) {
-    SCOPED_TEXT *dumped = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    SCOPED_MEMORY char *dumped = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
     return dumped ? PyUnicode_FromString(dumped) : PyErr_NoMemory();
 }
 

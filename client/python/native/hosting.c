@@ -104,7 +104,7 @@ static status_t start_worker(void *context, size_t threads, struct worker *worke
 
 static status_t read_round(void *context, struct round *round) {
     struct hosting *hosting = context;
-    SCOPED_TEXT *hello = json_dumps(round->hello, JSON_COMPACT);
+    SCOPED_MEMORY char *hello = json_dumps(round->hello, JSON_COMPACT);
     if (!hello)
         return fail_memory();
     PyGILState_STATE gil = PyGILState_Ensure();

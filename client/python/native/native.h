@@ -13,7 +13,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "scoped_locals.h"
+#include "scoped_handles.h"
 
 /* Gives the result of a library call that may block, which it runs without the GIL. */
 #define WITHOUT_GIL(call) \
@@ -28,7 +28,7 @@ static inline void release_reference(PyObject **object) {
     Py_XDECREF(*object);
 }
 
-#define SCOPED_OBJECT RELEASED_BY(release_reference) PyObject
+#define SCOPED_OBJECT SCOPED(release_reference) PyObject
 
 static inline PyObject *bytes_of(struct slice slice) {
     return PyBytes_FromStringAndSize((const char *)slice.data, (Py_ssize_t)slice.size);

@@ -26,7 +26,7 @@ struct query_list {
  * fails. */
 bool query_list_init(struct query_list *list, DatasetObject *self, PyObject *keys, PyObject *sources);
 void query_list_fini(struct query_list *list);
-#define SCOPED_QUERIES RELEASED_BY(query_list_fini) struct query_list
+#define SCOPED_QUERIES SCOPED(query_list_fini) struct query_list
 
 /* NULL for None, and else `field`, which borrows from the object. Only a text or an integer names anything.
  */

@@ -35,7 +35,7 @@ struct lent_value {
  * lent_value_fini() either way. */
 bool lent_value_init(struct lent_value *lent, PyObject *object, const pc_dataset *dataset, pc_bytes key);
 void lent_value_fini(struct lent_value *lent);
-#define SCOPED_VALUE RELEASED_BY(lent_value_fini) struct lent_value
+#define SCOPED_VALUE SCOPED(lent_value_fini) struct lent_value
 
 /* As a read would give it back. NULL with an exception set. */
 pc_record *record_from_object(PyObject *object);

@@ -4,7 +4,6 @@
 
 #include "fetched.h"
 #include "remote_variant.h"
-#include "scoped.h"
 
 /* A checked index, or with `offset` a shard's footer. It is in memory alone if the disk has no room. */
 MUST_CHECK status_t mirror_map(const struct remote *remote, struct object object, uint64_t offset,

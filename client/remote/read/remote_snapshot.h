@@ -5,7 +5,6 @@
 #include "commit_object.h"
 #include "key_index.h"
 #include "remote_variant.h"
-#include "scoped.h"
 
 struct remote_snapshot {
     _Atomic size_t references;

@@ -11,7 +11,6 @@
 #include "bounds.h"
 #include "files.h"
 #include "object.h"
-#include "scoped.h"
 #include "store_type.h"
 #include "text.h"
 

@@ -11,7 +11,6 @@
 #include "checksum.h"
 #include "files.h"
 #include "object.h"
-#include "scoped.h"
 #include "text.h"
 
 #define MAX_SMALL_OBJECT (64 * MIB)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "patience.h"
-#include "scoped.h"
 
 /* Creates the file and its folder if need be, and waits for its flock(). With `watches`, ST_BUSY once the
  * file has not changed for as long as the patience allows. Without `patience`, ST_BUSY at once. */

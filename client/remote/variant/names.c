@@ -6,7 +6,6 @@
 
 #include "json_fields.h"
 #include "parallel.h"
-#include "scoped.h"
 #include "text.h"
 
 /* NULL unless it describes the variant of this id, which so serves as its checksum. */

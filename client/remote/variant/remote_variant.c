@@ -11,7 +11,6 @@
 
 #include "fetched.h"
 #include "json_fields.h"
-#include "scoped.h"
 #include "text.h"
 
 struct variant_id remote_id(const char *name, const char *fingerprint) {

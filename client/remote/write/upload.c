@@ -5,7 +5,6 @@
 
 #include "items.h"
 #include "parallel.h"
-#include "scoped.h"
 #include "text.h"
 
 status_t upload_shard_size(uint64_t *size) {

@@ -1,4 +1,4 @@
-"""Records and datasets as the inputs of a computation. Their names are as in client/lib/follow/upstream.h."""
+"""Records and datasets as the inputs of a computation. Their names are as in client/lib/builds/upstream.h."""
 
 import functools
 import os

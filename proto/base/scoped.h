@@ -3,9 +3,6 @@
 #pragma once
 
 #include <stdlib.h>
-#include <unistd.h>
-
-#include "bytes.h"
 
 #define SCOPED(fini) __attribute__((cleanup(fini)))
 
@@ -16,11 +13,4 @@ static inline void scoped_free(void *variable) {
     free(*(void **)variable);
 }
 
-static inline void scoped_close(const int *fd) {
-    if (*fd >= 0)
-        close(*fd);
-}
-
-#define SCOPED_BUFFER SCOPED(buffer_fini) struct buffer
 #define SCOPED_MEMORY SCOPED(scoped_free)
-#define SCOPED_FD SCOPED(scoped_close) int
