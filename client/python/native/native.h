@@ -13,6 +13,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "bytes.h"
 #include "scoped_handles.h"
 
 /* Gives the result of a library call that may block, which it runs without the GIL. */
