@@ -10,7 +10,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
-PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
+WORKERS = 3
+# Idle threads of NumPy and torch spin, and take the cores from other tests.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+LANE = $(MAKE) --no-print-directory -o tools -o release WORKERS=2
 OFFLINE := tests/support/offline
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libzstd-dev libespeak-ng-dev
@@ -22,16 +25,19 @@ ASSERT = ON
 
 .PHONY: demo dist check test test-c test-sanitized test-threads test-fuzz test-python test-remote test-long test-bench test-frameworks \
 	test-main-frameworks test-cluster test-systemd test-dist fuzzers fuzz mutations faults bench bench-tools lint format \
-	test-gpu bench-gpu gpu-tools clean package tools
+	test-gpu bench-gpu gpu-tools clean package tools release
 .NOTPARALLEL:
 
 demo: package
 	@scripts/install-packages espeak-ng
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
-# What has run against the sanitized programs is left out of the second run. Three files skip tests there.
-test: NOT_AGAIN = -k "not integration or slow or extras or test_export or test_json_files or test_mounts"
-test: test-c test-sanitized test-threads test-fuzz test-python test-remote
+# Many tests wait more than they compute, so two lanes run side by side. The second leaves out what the first has run
+# against the sanitized programs, but for three files that skip tests there.
+test: tools release build/kaldi build/minio
+	$(LANE) test-c test-sanitized test-threads test-fuzz test-remote >build/first-lane.log 2>&1 & \
+		$(LANE) test-python NOT_AGAIN='-k "not integration or slow or extras or test_export or test_json_files or test_mounts"'; \
+		second=$$?; wait $$!; first=$$?; cat build/first-lane.log; [ $$first = 0 ] && [ $$second = 0 ]
 
 # The quick loop. clang-tidy, the one slow linter, sees only the C files that differ from $(BASE).
 check: TIDIED = $(wildcard $(shell git diff --name-only $(BASE) -- '*.c'; git ls-files -o --exclude-standard '*.c'))
@@ -45,9 +51,11 @@ configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DPHONOCACHE_T
 build = cmake --build build/$(1) -j $(JOBS) -- --quiet
 SANITIZED = -DPHONOCACHE_SANITIZE=address$(COMMA)undefined -DCMAKE_BUILD_TYPE=Debug
 
-test-c: tools
+release: tools
 	$(call configure,release)
 	$(call build,release)
+
+test-c: release
 	ctest --test-dir build/release -j $(JOBS) --output-on-failure
 
 test-sanitized: tools
@@ -65,11 +73,11 @@ test-threads: tools
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
 		$(PYTEST) -m "not slow and not long" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
-test-python: test-c build/kaldi
+test-python: release build/kaldi
 	$(PYTEST) -m "not long" $(NOT_AGAIN)
 
 test-remote: tools build/minio
-	$(OFFLINE) $(BIN)/pytest -q -n 3 -m "not long" tests/remote
+	OMP_NUM_THREADS=1 $(OFFLINE) $(BIN)/pytest -q -n 3 -m "not long" tests/remote
 
 test-long: tools build/minio
 	$(call configure,asan,$(SANITIZED))

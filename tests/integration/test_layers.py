@@ -1,4 +1,4 @@
-"""The C sources depend on each other in one direction, by their includes and by their calls."""
+"""The C sources use each other in one direction, by their includes and calls, as the architecture page says."""
 
 import graphlib
 import re
@@ -10,10 +10,11 @@ ROOT = Path(__file__).parents[2]
 SOURCES = sorted(
     path.relative_to(ROOT) for top in ("proto", "daemon", "client") for path in (ROOT / top).rglob("*.[ch]")
 )
-# Each folder uses only those before it.
+DIAGRAM = (ROOT / "docs/architecture.md").read_text().split("```")[1]
+# From the top down. Parts on one level do not use each other.
 LAYERS = {
-    "client/remote": "support format store variant read write",
-    "client/lib": "value transport handle naming overlay read write inputs builds dataset follow shared batch",
+    name: [" ".join(level.split()) for level in levels.split("→")]
+    for name, levels in re.findall(r"^(\S+):(.*(?:\n +→.*)*)", DIAGRAM, re.MULTILINE)
 }
 
 Graph = dict[Path, set[Path]]
@@ -58,15 +59,29 @@ def test_no_files_use_each_other_in_a_circle(uses: Graph) -> None:
         pytest.fail(" uses ".join(str(unit) for unit in reversed(error.args[1])))
 
 
-@pytest.mark.parametrize("folder", LAYERS)
-def test_no_folder_uses_one_above_it(uses: Graph, folder: str) -> None:
-    order = LAYERS[folder].split()
-    layer_of = {unit: unit.relative_to(folder).parts[0] for unit in uses if unit.is_relative_to(folder)}
-    assert set(layer_of.values()) == set(order)
+@pytest.mark.parametrize("folder", ["daemon", "client", "client/lib", "client/remote", "proto"])
+def test_each_folder_uses_only_those_below_it(uses: Graph, folder: str) -> None:
+    depth = {part: number for number, level in enumerate(LAYERS[folder]) for part in level.split(" | ")}
+    inside = (unit for unit in uses if unit.parent.is_relative_to(folder) and unit.parent != Path(folder))
+    part_of = {unit: unit.relative_to(folder).parts[0] for unit in inside}
+    assert set(part_of.values()) == depth.keys()
     upward = [
         f"{unit} uses {other}"
-        for unit, layer in layer_of.items()
-        for other in uses[unit] & layer_of.keys()
-        if order.index(layer_of[other]) > order.index(layer)
+        for unit, part in part_of.items()
+        for other in uses[unit] & part_of.keys()
+        if part_of[other] != part and depth[part_of[other]] <= depth[part]
     ]
     assert not upward
+
+
+def test_the_daemon_and_the_client_share_only_proto(uses: Graph) -> None:
+    pairs = {(unit.parts[0], other.parts[0]) for unit, used in uses.items() for other in used}
+    assert {pair for pair in pairs if pair[0] != pair[1]} == {("daemon", "proto"), ("client", "proto")}
+
+
+def test_the_page_has_the_layers_that_import_linter_holds() -> None:
+    contracts = re.findall(
+        r'containers = \["([\w.]+)"\]\nlayers = \[(.*?)\]', (ROOT / "pyproject.toml").read_text(), re.DOTALL
+    )
+    held = {name: re.findall(r'"(.*)"', layers) for name, layers in contracts}
+    assert held == {name: levels for name, levels in LAYERS.items() if name.startswith("phonocache")}
