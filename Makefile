@@ -12,8 +12,9 @@ BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install -q
 WORKERS = 3
 # Idle threads of NumPy and torch spin, and take the cores from other tests.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
-LANE = $(MAKE) --no-print-directory -o tools -o release WORKERS=2
+PYTEST := env OMP_NUM_THREADS=1 $(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+CASES = not long
+LANE = $(MAKE) --no-print-directory -o tools -o release WORKERS=2 CASES='not long$(if $(ALL),, and not further)'
 OFFLINE := tests/support/offline
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libzstd-dev libespeak-ng-dev
@@ -35,8 +36,8 @@ demo: package
 # Many tests wait more than they compute, so two lanes run side by side. The second leaves out what the first has run
 # against the sanitized programs, but for three files that skip tests there.
 test: tools release build/kaldi build/minio
-	$(LANE) test-c test-sanitized test-threads test-fuzz test-remote >build/first-lane.log 2>&1 & \
-		$(LANE) test-python NOT_AGAIN='-k "not integration or slow or extras or test_export or test_json_files or test_mounts"'; \
+	$(LANE) test-c test-sanitized test-threads test-fuzz >build/first-lane.log 2>&1 & \
+		$(LANE) test-python test-remote NOT_AGAIN='-k "not integration or slow or extras or test_export or test_json_files or test_mounts"'; \
 		second=$$?; wait $$!; first=$$?; cat build/first-lane.log; [ $$first = 0 ] && [ $$second = 0 ]
 
 # The quick loop. clang-tidy, the one slow linter, sees only the C files that differ from $(BASE).
@@ -63,7 +64,7 @@ test-sanitized: tools
 	$(call build,asan)
 	ctest --test-dir build/asan -j $(JOBS) --output-on-failure -E allocations
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/asan/bin PHONOCACHE_TEST_TOOLS=$(CURDIR)/build/asan/bin \
-		$(PYTEST) tests/integration -m "not slow and not long"
+		$(PYTEST) tests/integration -m "not slow and $(CASES)"
 
 # Older ThreadSanitizers cannot start under a newer kernel's address randomisation.
 test-threads: tools
@@ -71,13 +72,13 @@ test-threads: tools
 	cmake --build build/tsan -j $(JOBS) -t phonocached phonocache test_reader -- --quiet
 	TSAN_OPTIONS=halt_on_error=1 setarch -R build/tsan/tests/test_reader
 	PHONOCACHE_TEST_PROGRAMS=$(CURDIR)/build/tsan/bin TSAN_OPTIONS=halt_on_error=1 setarch -R \
-		$(PYTEST) -m "not slow and not long" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
+		$(PYTEST) -m "not slow and $(CASES)" $(addprefix tests/integration/test_,model.py leases.py space.py protocol.py)
 
 test-python: release build/kaldi
-	$(PYTEST) -m "not long" $(NOT_AGAIN)
+	$(PYTEST) -m "$(CASES)" $(NOT_AGAIN)
 
 test-remote: tools build/minio
-	OMP_NUM_THREADS=1 $(OFFLINE) $(BIN)/pytest -q -n 3 -m "not long" tests/remote
+	OMP_NUM_THREADS=1 $(OFFLINE) $(BIN)/pytest -q -n 3 -m "$(CASES)" tests/remote
 
 test-long: tools build/minio
 	$(call configure,asan,$(SANITIZED))

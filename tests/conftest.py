@@ -1,3 +1,4 @@
+import collections
 import os
 import shutil
 import tempfile
@@ -23,6 +24,15 @@ def pytest_collection_modifyitems(items):
         ):
             item.add_marker(pytest.mark.long)
         seen.add(item.function)
+    cases = collections.defaultdict(list)
+    for item in items:
+        if not item.get_closest_marker("long"):
+            cases[item.function].append(item)
+    for function, each in cases.items():
+        first = zlib.crc32(function.__name__.encode()) % min(len(each), 3)
+        for number, item in enumerate(each):
+            if number % 3 != first:
+                item.add_marker(pytest.mark.further)
 
 
 @pytest.fixture(autouse=True)

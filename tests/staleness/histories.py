@@ -183,7 +183,12 @@ class History:
         assert way(self, rows) == truth
         if self.random.random() < 0.3:
             self.restart()
-            assert (way(self, rows), self.code.calls) == (truth, [])
+            assert way(self, rows) == truth
+            # The other node's publisher may just have put a record of other code in the place of this node's.
+            if self.remote and self.code.calls:
+                self.restart()
+                assert way(self, rows) == truth
+            assert self.code.calls == []
 
     def restart(self):
         """As a new process would, it imports the code and connects anew."""

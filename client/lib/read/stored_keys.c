@@ -133,6 +133,7 @@ static status_t fill_page(pc_keys *keys) {
         keys->is_last_page = status == ST_OK;
         if (status != ST_MISS)
             return status;
+        key_list_fini(&keys->page);
         keys->has_asked_remote = true;
     }
     SCOPED_CALL call = {.request = {.op = OP_KEYS, .cursor = keys->last.frame.message.cursor}};

@@ -31,7 +31,8 @@ struct remote {
     status_t (*measure)(void *context, struct room *room);
     void *context;
     uint64_t scope; /* sets apart the folders of different remotes and daemons */
-                    /* The rest is set by remote_init(). */
+
+    /* The rest is set by remote_init(). */
     struct identity identity;
     char id[VARIANT_ID_LENGTH + 1];
     char *config, *folder;
@@ -45,8 +46,7 @@ struct variant_id {
 
 struct variant_id remote_id(const char *name, const char *fingerprint);
 
-/* Makes the variant's folder on this node. Call
- * remote_fini() even if this fails. */
+/* Makes the variant's folder on this node. Call remote_fini() even if this fails. */
 MUST_CHECK status_t remote_init(struct remote *remote, const char *name, const char *config);
 void remote_fini(struct remote *remote);
 /* For an entry of names_list(): enough to read its log, and to look into its `folder`, which is not made. It
