@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-#define SCOPED(fini) __attribute__((cleanup(fini)))
+/* Some clangs do not count the cleanup as a use. */
+#define SCOPED(fini) __attribute__((cleanup(fini), unused))
 
 /* calloc(), out of sight of the static analyzer, which knows nothing of cleanups and would report a leak. */
 void *scoped_calloc(size_t count, size_t size);

@@ -14,6 +14,7 @@ import os
 import pickle
 import runpy
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -121,7 +122,10 @@ def plain():
             runs[name].append(str(error))
     share = keys[rank::2]
     if rank == 0:
-        next(iter(Loader({"ids": tokens}, keys[:20], 5)))
+        list(itertools.islice(Loader({"ids": tokens}, keys[:50], 5), 3))
+    dist.barrier()
+    if rank == 0:
+        time.sleep(0.2)  # so that the other meets what the preview has left
     first, second = (Loader({"ids": tokens}, part, 5) for part in (keys[:30], keys[30:]))
     for name, batches in {
         "in turns": itertools.chain(*(first, second)[:: 1 - 2 * rank]),

@@ -46,6 +46,16 @@ def test_a_change_is_an_error_until_the_build_has_run(studio, built, edit):
     )
 
 
+@on_one_node
+def test_a_handle_that_0_2_0_has_pickled_is_checked_too(studio, built):
+    # That release's pickles have the first seven arguments.
+    read = "make, given = cache.dataset(NAME).__reduce__(); values = make(*given[:7])['b']"
+    assert studio.job(read) == studio.truth("train.csv")["b"]
+    studio.edit("features.py", "HOP = 2", "HOP = 3")
+    with pytest.raises(Refusal, match="StaleError"):
+        studio.job(read)
+
+
 def test_what_the_function_does_not_reach_is_no_change(studio, built):
     studio.edit("features.py", "LEARNING_RATE = 0.1", "# Faster.\nLEARNING_RATE = 0.2\ndef train(): pass")
     studio.write("raw/a.wav", (studio.root / "raw/a.wav").read_text())

@@ -7,6 +7,7 @@ import multiprocessing.reduction
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from types import EllipsisType
 from typing import Any
 
 from . import _native
@@ -44,10 +45,12 @@ class Dataset(_native.Dataset, MutableMapping[str, Any]):
         read_only: bool = False,
         draft: int = 0,
         version: int = 0,
-        view: View | None = None,
+        view: View | EllipsisType | None = ...,
         built_config: str | None = None,
     ) -> "Dataset":
         _check_name(address)
+        if view is ...:
+            view = None if draft else View.asked_for(address, None, check=True)
         tag, check = (view.tag, view.check) if view else (None, False)
         self = super().__new__(cls, cache, address, config, options[:-2], read_only, draft, tag, check)
         self.cache, self._address, self._options, self._view = cache, address, options, view

@@ -105,7 +105,7 @@ class Memoized(Generic[P, R]):
         self._guards: dict[int, tuple[object, OwnVariant | None]] = {}
         self._shown: Dataset | None = None
         self._classes: dict[type, tuple[str, Probes]] = {}
-        Dataset(settings.cache, settings.name, "{}", settings.options)  # refuses an unfit name now
+        Dataset(settings.cache, settings.name, "{}", settings.options, view=None)  # refuses an unfit name now
 
     @property
     def dataset(self) -> Dataset:

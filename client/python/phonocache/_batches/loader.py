@@ -15,8 +15,9 @@ from .epochs import Epochs, Place, refusal
 from .fields import Corpus, Fields, check_function, corpora_of, weights_of, whole_number
 from .order import Rule
 from .passes import Progress
-from .ranks import Ranks, SameRows
+from .ranks import Ranks
 from .reading import Memory, Reading, Transform, transformed
+from .same_rows import SameRows
 from .source import Measuring, Source, Streaming, Streams, streams_of
 
 
@@ -229,12 +230,12 @@ class Loader:
                 batches = self._reading.batches(epochs.tasks(own.place, rank), self._memory, rule.shuffle)
                 if self._transform:
                     batches = transformed(batches, self._memory.finishing(self._transform), self._threads)
-                with contextlib.closing(batches):
+                with contextlib.closing(batches), self._same_rows.during_pass(self._ranks) as check:
                     for batch, task in batches:
                         self._progress.step(own, task.place)
                         yield batch
                         del batch
-                        self._same_rows.check(self._ranks)
+                        check()
                         if process != os.getpid():
                             break
             own.is_finished = True

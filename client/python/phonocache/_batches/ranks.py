@@ -14,30 +14,28 @@ from .._follow.trace import tracing
 
 # How many loaders of each kind this process has used. All ranks use them in the same order.
 _proposals: collections.Counter[str] = collections.Counter()
-# For each kind of loader or sampler, the rows of all that this process has made, as digests.
-_rows_made: collections.defaultdict[str, set[str]] = collections.defaultdict(set)
 
 
-def _digest(data: object) -> str:
+def digest_of(data: object) -> str:
     return _native.digest(repr(data).encode()).hex()
 
 
-def _distributed() -> Any:
+def distributed() -> Any:
     """`torch.distributed`, if it has a process group."""
     module: Any = sys.modules.get("torch.distributed")
     return module if module and module.is_available() and module.is_initialized() else None
 
 
-def _store() -> Any:
+def store() -> Any:
     """Where ranks leave word for each other. A collective call would hang if one rank alone asked for len()."""
     # The store outlasts a restart by torchrun.
     prefix = f"phonocache {os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
-    return _distributed().PrefixStore(prefix, _distributed().distributed_c10d._get_default_store())
+    return distributed().PrefixStore(prefix, distributed().distributed_c10d._get_default_store())
 
 
 def _of_launcher() -> tuple[int, int] | None:
-    if distributed := _distributed():
-        return distributed.get_world_size(), distributed.get_rank()
+    if module := distributed():
+        return module.get_world_size(), module.get_rank()
     count, rank = os.environ.get("WORLD_SIZE", ""), os.environ.get("RANK", "")
     return (int(count), int(rank)) if count.isdecimal() and rank.isdecimal() else None
 
@@ -76,7 +74,7 @@ class Ranks:
         return count, rank
 
     def can_agree(self, count: int) -> bool:
-        return (count == 1 and self.group is None) or bool(_distributed())
+        return (count == 1 and self.group is None) or bool(distributed())
 
     def are_on_one_node(self) -> bool:
         count = (_of_launcher() or (1, 0))[0]
@@ -86,43 +84,9 @@ class Ranks:
         return self.group is None and count == (_of_launcher() or (1, 0))[0]
 
     def can_tell_others(self, count: int) -> bool:
-        return bool(_distributed()) and (count > 1 or self.group is not None)
+        return bool(distributed()) and (count > 1 or self.group is not None)
 
     def first_proposal(self, kind: object, own: Any, count: int) -> Any:
         """That of the process which came first."""
-        _proposals[name := f"{count} {_digest(kind)}"] += 1
-        return json.loads(_store().compare_set(f"{name} {_proposals[name]}", "", json.dumps(own)))
-
-
-class SameRows:
-    """Each rank takes its share of the rows that it is given. So rows are missed unless all are given the same."""
-
-    def __init__(self, kind: object, rows: object, what_differs: str) -> None:
-        self._kind, self._rows, self._what_differs = _digest(kind), _digest(rows), what_differs
-        self._is_checked = False
-        _rows_made[self._kind].add(self._rows)
-
-    def check(self, ranks: Ranks) -> None:
-        """Call it once a loop wants a second batch, since one rank alone may look at a first."""
-        if self._is_checked:
-            return
-        count, rank = ranks.find()
-        if (
-            ranks.is_whole_job(count)
-            and ranks.can_tell_others(count)
-            and self._neighbour_differs(count, rank)
-        ):
-            raise InvalidValueError(
-                f"the ranks were given different {self._what_differs}, and each takes only its share, so they "
-                "would miss keys; give all ranks the same, or num_replicas=1 if each is to read all of its own"
-            )
-        self._is_checked = True
-
-    def _neighbour_differs(self, count: int, rank: int) -> bool:
-        """Ranks may take turns among loaders, or be ahead. So each has to be reading what the other has never made."""
-        store, made = _store(), _rows_made[self._kind] | {self._rows}
-        store.set(f"rows {self._kind} {rank}", json.dumps([self._rows, list(made)]))
-        names = (f"rows {self._kind} {(rank + side) % count}" for side in (-1, 1))
-        # `get` would wait for a rank that has said nothing yet.
-        neighbours = filter(None, (json.loads(store.compare_set(name, "", "null")) for name in names))
-        return any(read not in made and self._rows not in theirs for read, theirs in neighbours)
+        _proposals[name := f"{count} {digest_of(kind)}"] += 1
+        return json.loads(store().compare_set(f"{name} {_proposals[name]}", "", json.dumps(own)))

@@ -15,7 +15,8 @@ from .epochs import Epochs, Place, refusal
 from .mixing import Mix, Rows, find_repeats
 from .options import limits_of
 from .order import Rule
-from .ranks import Ranks, SameRows
+from .ranks import Ranks
+from .same_rows import SameRows
 from .source import check_lengths
 
 _KEYS_AT_ONCE = 4096
@@ -209,10 +210,11 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         return self._epochs.enter(place, self._current_rule())
 
     def _of_rank(self, rank: int, place: Place | None = None) -> Iterator[list[int]]:
-        for _, tasks in self._epochs.tasks(place or self._begin_pass(), rank):
-            for task in tasks:
-                yield task.rows.tolist()
-                self._same_rows.check(self._ranks)
+        with self._same_rows.during_pass(self._ranks) as check:
+            for _, tasks in self._epochs.tasks(place or self._begin_pass(), rank):
+                for task in tasks:
+                    yield task.rows.tolist()
+                    check()
 
     def _steps(self) -> Iterator[tuple[list[int], ...]]:
         """For each step, every rank's batch."""

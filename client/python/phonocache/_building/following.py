@@ -195,7 +195,9 @@ class Following:
 
     def open(self, address: str) -> Dataset:
         """To read."""
-        return Dataset(self.cache, address, None, Options.checked(True, True, None, False, 600, False, None))
+        return Dataset(
+            self.cache, address, None, Options.checked(True, True, None, False, 600, False, None), view=None
+        )
 
     def join(self, guard: OwnVariant, chosen: str) -> Dataset:
         dataset = guard.dataset = guard.open(chosen)

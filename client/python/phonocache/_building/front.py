@@ -117,7 +117,7 @@ def build(
                 f"the function's tolerance is {own.tolerance}, not {tolerance}; leave the option out"
             )
     options = Options.checked(allow_empty, allow_nonfinite, vocab_size, shared, 600, compress, tolerance)
-    Dataset(cache, name, "{}", options)  # refuses an unfit name
+    Dataset(cache, name, "{}", options, view=None)  # refuses an unfit name
     for label, given in [("function", function), ("load", load or print)]:
         if not callable(given):
             raise TypeError(f"{label} must be a function or a class, not {type(given)}")

@@ -80,7 +80,7 @@ class OwnVariant(own.Adopter):
         return {**config, "uses": uses} if uses else config
 
     def open(self, config: str) -> Dataset:
-        return Dataset(self.cache, self.name, config, self.options)
+        return Dataset(self.cache, self.name, config, self.options, view=None)
 
     def choose(self, may_start: bool) -> Dataset:
         """Sets `dataset`, unless the variant that it gives has yet to be started."""

@@ -144,7 +144,7 @@ def build(
     }
     done = [summary for summary in summaries if "dataset" in summary]
     found = cache.dataset(f"{name}@{variants.pop()}")
-    stored = Dataset(cache, name, found._identity()[2], found._options)
+    stored = Dataset(cache, name, found._identity()[2], found._options, view=None)
     handed = [bytes.fromhex(summary["handed"]) for summary in done]
     head = _native.end_tasks(
         stored, done[0]["tag"], done[0]["head"], handed, 0 if skip_bad else len(failures.causes)

@@ -23,7 +23,7 @@ _OPTIONS = Options(allow_empty=True, allow_nonfinite=True)
 
 
 def open_variant(cache: Connection, name: str, config: str | None, options: Options = _OPTIONS) -> Dataset:
-    return Dataset(cache, name, config, options)
+    return Dataset(cache, name, config, options, view=None)
 
 
 def variants_of(cache: Connection, name: str, with_remote: bool) -> list[dict[str, Any]]:
