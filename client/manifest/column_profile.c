@@ -50,7 +50,7 @@ void column_profile_add(struct column_profile *column, struct slice cell, struct
     column->counts[PATH] += cell_is_audio_path(cell);
     column->counts[IDENTIFIER] += cell_is_identifier(cell) && !is_unspaced_prose(cell);
     column->counts[LABEL] += is_label;
-    column->counts[NAME] += is_label && is_name(cell);
+    column->counts[NAME] += cell_is_label(cell) && is_name(cell);
     column->counts[ONE_WORD] += !cell_has_any(cell, " ");
     column->counts[REPEATED] += (column->seen[hash / 8] >> (hash % 8)) & 1;
     column->counts[LIKE_PREVIOUS] += cells_are_alike(previous, cell);
@@ -67,7 +67,10 @@ void column_profile_add(struct column_profile *column, struct slice cell, struct
         column->counts[LED_BY_DATA] += words > 0;
         if (words && (!column->data_words || words < column->data_words))
             column->data_words = words;
-        column->counts[LED_BY_IDENTIFIER] += cell_is_identifier(word);
+        /* As in "mira It rained". */
+        bool comes_before_capital = unicode_is_lower(unicode_first(word)) &&
+                                    unicode_is_upper(unicode_first(cell_trim(slice_after(cell, word.size))));
+        column->counts[LED_BY_IDENTIFIER] += cell_is_identifier(word) || comes_before_capital;
     }
     column->bytes += cell.size;
     column->counts[HASH] += cell.data[0] == '#';
@@ -84,7 +87,8 @@ struct text_doubt column_profile_doubt(const struct column_profile *text, char s
     if (mostly(text, NUMBER_LIST))
         return (struct text_doubt){"seems to have numbers where the texts should be", NUMBER_LIST};
     if (has_phones && !wants_phones)
-        return (struct text_doubt){"seems to have phones where the texts should be", PHONES};
+        return (struct text_doubt){"seems to have phones where the texts should be",
+                                   mostly(text, IPA) ? IPA : PHONES};
     if (!has_phones && mostly(text, NAME) && mostly(text, REPEATED))
         return (struct text_doubt){"repeats a few words, which could be speakers' names or what is spoken",
                                    NAME};

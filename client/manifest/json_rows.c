@@ -55,7 +55,8 @@ static const char *parse_value(struct json_rows *rows, struct slice text, json_t
     if (status == ST_OK)
         return NULL;
     if (!utf8_valid(text))
-        return "the row cannot be decoded; pass the file's --encoding, such as cp1252, or save it as UTF-8";
+        return "the row cannot be decoded; pass the file's --encoding, such as cp1252 or cp932, or save it "
+               "as UTF-8";
     struct slice inside = cell_trim_start(slice_after(text, text.size > 0));
     if (slice_starts_with(text, slice_of_text("{")) && slice_starts_with(inside, slice_of_text("'")))
         return "the row is one of Python's dicts, with single quotes, and not JSON; write it with "

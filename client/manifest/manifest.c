@@ -47,7 +47,7 @@ static status_t describe(struct manifest *manifest) {
     snprintf(
         manifest->undecodable, sizeof manifest->undecodable, "the row is not valid %s; %s", decoder->encoding,
         decoder->has_mark ? "save all of the file in one encoding (its byte order mark overrides --encoding)"
-                          : "pass the file's --encoding, such as cp1252, or save it as UTF-8");
+                          : "pass the file's --encoding, such as cp1252 or cp932, or save it as UTF-8");
     TRY(buffer_status(&manifest->notes));
     return buffer_status(&manifest->layout);
 }

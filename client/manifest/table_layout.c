@@ -275,7 +275,9 @@ static struct formatted other_reading(const struct table_layout *layout, const s
     if (choice->text_optional)
         return text_format("--columns %s if no text is needed",
                            column_listing(width, layout->roles.key, NO_COLUMN).text);
-    return text_format("give a file with the text%s", doubt.trait == PHONES ? ", or use --ipa" : "");
+    if (doubt.trait == PHONES)
+        return text_format("give a file with the text, or use --ipa with the phones' --symbols");
+    return text_format("give a file with the text%s", doubt.trait == IPA ? ", or use --ipa" : "");
 }
 
 static status_t check_text_column(const struct table_layout *layout, struct table_sample sample,

@@ -102,6 +102,12 @@ ADVISED = {
         "another column",
         [("a0", "spk_1 Yes, sir."), ("a0", "Yes, sir.")],
     ),
+    "name before the text": (
+        three("a{} mira Yes, sir."),
+        "another column",
+        [("a0", "mira Yes, sir."), ("a0", "Yes, sir.")],
+    ),
+    "Japanese names": (three("a{}|ずんだもん"), "speakers' names", [("a0", "ずんだもん"), ("a0", "")]),
     "speaker between colons": (three("a{}:mira:Yes."), "another column", [("a0", "mira:Yes."), ("a0", "")]),
     "quotes around commas": (f'a1\t"Yes, sir."\na2\t{B}\n', "spreadsheet", [("a1", '"Yes, sir."')]),
 }
@@ -127,6 +133,9 @@ def test_a_build_from_a_path_says_where_the_advice_goes(cache, scratch):
     (path := scratch / "rows.txt").write_text(three("a{}|ann"))
     with pytest.raises(phonocache.InvalidValueError, match=r'columns="key,text".*read_manifest\(path'):
         cache.build("d", path, lambda text: text)
+    path.write_text("a1|It rained all day.\na2|今日は雨です。\n", "cp932")
+    with pytest.raises(phonocache.InvalidValueError, match=r"encoding=.*cp932.*read_manifest\(path"):
+        cache.build("d", path, lambda text: text)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +145,7 @@ def test_a_build_from_a_path_says_where_the_advice_goes(cache, scratch):
         (three("a{}|jˈɛs"), ["--ipa"]),
         (three("a{}|turn it on"), []),
         (three("a{}|Yes."), []),
-        (three("a{}|今天天气很好"), []),
+        (three("a{}|今天天气很好。"), []),
         ("a1|yes\na2|no\na3|stop\n", []),
         ("id|text\n" + three("a{}|yes"), []),
         (three("a{} yes"), ["--layout", "kaldi-text"]),
@@ -169,7 +178,8 @@ def test_one_row_of_short_words_is_not_taken_for_phones():
 
 
 def test_phones_are_refused_for_a_producer_of_words():
-    assert b"give a file with the text, or use --ipa" in run_reader(three("a{}|DH AH0 K AE1 T")).stderr
+    assert b"give a file with the text, or use --ipa" in run_reader(three("a{}|ðə kˈæt")).stderr
+    assert b"--ipa with the phones' --symbols" in run_reader(three("a{}|DH AH0 K AE1 T")).stderr
 
 
 def test_a_caller_may_put_off_the_check_until_it_needs_a_text():

@@ -10,6 +10,10 @@ from .._errors import InvalidValueError
 from .._log import log
 from .wording import in_python, listing
 
+_WHERE_OPTIONS_GO = (
+    "; such options belong to phonocache.read_manifest(path, ...), which can stand for the path"
+)
+
 
 @dataclasses.dataclass
 class BadRow:
@@ -27,24 +31,23 @@ class Manifest:
     skip_bad: bool = False
 
     def every_row(self, is_bare_path: bool = False) -> Iterator[dict[str, Any] | BadRow]:
-        try:
-            yield from self._read(os.fsdecode(self.path))
-        except InvalidValueError as error:
-            message = in_python(str(error))
-            if is_bare_path and message != str(error):
-                message += "; such options belong to phonocache.read_manifest(path, ...), which can stand for the path"
-            raise InvalidValueError(message) from None
+        def respelt(message: str) -> str:
+            own = in_python(message)
+            return own + _WHERE_OPTIONS_GO if is_bare_path and own != message else own
 
-    def _read(self, name: str) -> Iterator[dict[str, Any] | BadRow]:
-        reader = _native.Manifest(os.fsencode(name), self.layout, self.columns, self.key, self.encoding)
-        for note in reader.notes().decode(errors="replace").splitlines():
-            log(f"{name}: {in_python(note)}")
-        for row in reader:
-            if isinstance(row, dict):
-                yield row
-            else:
-                line, key, problem = row
-                yield BadRow(key, f"{name}:{line}: {in_python(problem.decode(errors='replace'))}")
+        name = os.fsdecode(self.path)
+        try:
+            reader = _native.Manifest(os.fsencode(name), self.layout, self.columns, self.key, self.encoding)
+            for note in reader.notes().decode(errors="replace").splitlines():
+                log(f"{name}: {respelt(note)}")
+            for row in reader:
+                if isinstance(row, dict):
+                    yield row
+                else:
+                    line, key, problem = row
+                    yield BadRow(key, f"{name}:{line}: {respelt(problem.decode(errors='replace'))}")
+        except InvalidValueError as error:
+            raise InvalidValueError(respelt(str(error))) from None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         causes = []
