@@ -34,9 +34,9 @@ demo: package
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
 # Many tests wait more than they compute, so two lanes run side by side. The second leaves out what the first has run
-# against the sanitized programs, but for three files that skip tests there.
+# against the sanitized programs, but for three files that skip tests there. A shell would shield the first from Ctrl-C.
 test: tools release build/kaldi build/minio
-	$(LANE) test-c test-sanitized test-threads test-fuzz >build/first-lane.log 2>&1 & \
+	env --default-signal=INT $(LANE) test-c test-sanitized test-threads test-fuzz >build/first-lane.log 2>&1 & \
 		$(LANE) test-python test-remote NOT_AGAIN='-k "not integration or slow or extras or test_export or test_json_files or test_mounts"'; \
 		second=$$?; wait $$!; first=$$?; cat build/first-lane.log; [ $$first = 0 ] && [ $$second = 0 ]
 

@@ -1,6 +1,7 @@
 import collections
 import os
 import shutil
+import signal
 import tempfile
 import zlib
 from pathlib import Path
@@ -11,6 +12,9 @@ import phonocache
 from support.building import Corpus
 from support.programs import Daemon, run, wait_until
 from support.tally import Tally
+
+# A shell starts background jobs with SIGINT ignored, and some tests press Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
