@@ -14,7 +14,7 @@ WORKERS = 3
 # Idle threads of NumPy and torch spin, and take the cores from other tests.
 PYTEST := env OMP_NUM_THREADS=1 $(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 CASES = not long
-LANE = $(MAKE) --no-print-directory -o tools -o release WORKERS=2 CASES='not long$(if $(ALL),, and not further)'
+LANE = $(MAKE) --no-print-directory -o tools -o release WORKERS=2 CASES='not long and not further'
 OFFLINE := tests/support/offline
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config python3-dev python3-venv ca-certificates \
 	libuv1-dev liblmdb-dev libmsgpack-dev libxxhash-dev libjansson-dev libutf8proc-dev zlib1g-dev libzstd-dev libespeak-ng-dev
@@ -33,12 +33,19 @@ demo: package
 	@scripts/install-packages espeak-ng
 	$(BIN)/python examples/demo.py "$(MANIFEST)"
 
-# Many tests wait more than they compute, so two lanes run side by side. The second leaves out what the first has run
-# against the sanitized programs, but for three files that skip tests there. A shell would shield the first from Ctrl-C.
+# What has run against the sanitized programs is left out of the second run. Three files skip tests there.
+ONCE = -k "not integration or slow or extras or test_export or test_json_files or test_mounts"
+ifdef ALL
+# One part after another, since load makes a few tests less steady.
+test: NOT_AGAIN = $(ONCE)
+test: test-c test-sanitized test-threads test-fuzz test-python test-remote
+else
+# Many tests wait more than they compute, so two lanes run side by side. A shell would shield the first from Ctrl-C.
 test: tools release build/kaldi build/minio
 	env --default-signal=INT $(LANE) test-c test-sanitized test-threads test-fuzz >build/first-lane.log 2>&1 & \
-		$(LANE) test-python test-remote NOT_AGAIN='-k "not integration or slow or extras or test_export or test_json_files or test_mounts"'; \
+		$(LANE) test-python test-remote NOT_AGAIN='$(ONCE)'; \
 		second=$$?; wait $$!; first=$$?; cat build/first-lane.log; [ $$first = 0 ] && [ $$second = 0 ]
+endif
 
 # The quick loop. clang-tidy, the one slow linter, sees only the C files that differ from $(BASE).
 check: TIDIED = $(wildcard $(shell git diff --name-only $(BASE) -- '*.c'; git ls-files -o --exclude-standard '*.c'))

@@ -79,7 +79,8 @@ def test_later_epochs_hit_about_the_share_that_fits(start_daemon, job, share):
     limit = int(share * min(roomy.status()["file_bytes"], 1.5 * total))
     capped = start_daemon("--max-size", str(limit))
     rates = [epoch(capped, number) for number in range(3)]
-    assert min(rates[1:]) >= 0.9 * share
+    # Free pages take some of the room, more or less by how the commits fall. Evicting the oldest would hit nothing.
+    assert min(rates[1:]) >= 0.8 * share
     wait_until(lambda: capped.status()["file_bytes"] <= 1.1 * limit)
 
 
