@@ -509,11 +509,23 @@ def test_padding_is_checked_again_where_a_batch_has_much_more(build, caplog):
     assert caplog.text.count("through padding") == 1
 
 
+def test_a_setting_with_the_name_of_a_column_is_refused_unless_an_instance_takes_it(build):
+    class Scale:
+        def __init__(self, n):
+            self.factor = n
+
+        def __call__(self, n):
+            return self.factor * n
+
+    with pytest.raises(phonocache.InvalidValueError, match="'n' is both a column and a setting"):
+        build(ROWS, lambda text, n: n, {"n": 1})
+    assert build(ROWS, Scale, {"n": 10}).dataset["k4"] == 40
+
+
 def test_what_a_user_may_not_have_meant_gets_a_warning(build, caplog):
     build(ROWS, lambda n: list(np.stack([np.ones(each + 1) for each in n])), batch_size=8)
     build(ROWS, lambda txt: txt)
-    build(ROWS, lambda text, n: n, {"n": 1})
-    warnings = ["computed in smaller parts", "'txt' is named after no column", "both a column and a setting"]
-    assert [caplog.text.count(each) for each in warnings] == [1, 1, 1]
+    warnings = ["computed in smaller parts", "'txt' is named after no column"]
+    assert [caplog.text.count(each) for each in warnings] == [1, 1]
     with pytest.raises(phonocache.CacheError, match="nothing fills the parameter 'path'"):
         build([{"id": "a", "text": "b", "audio": __file__}], lambda path: path, files=["audio"])

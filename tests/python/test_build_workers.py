@@ -222,7 +222,7 @@ def test_a_cells_function_works_and_keeps_its_records_once_cuda_is_in_use(corpus
     assert outputs == ["6 [21, 2] 5", "0 [21, 2] 5", "0 [21, 2] 5", "6 [21, 2] 5"]
     assert "import your modules anew" not in capfd.readouterr().err
     corpus.write("cell", CELL.replace("settings.HOP = 2", "settings.WINDOW[0] = 2"))
-    start_job(corpus, CUDA="1").communicate()
+    assert start_job(corpus, CUDA="1").communicate()[0] == ""
     assert "have another settings.py: settings.WINDOW" in capfd.readouterr().err
 
 

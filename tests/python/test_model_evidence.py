@@ -30,7 +30,7 @@ def evidence_of(value):
     walk = new_walk(None, None, ())
     walk.count(Found(value, "model"))
     evidence = walk.finish()
-    assert not evidence.unfollowed
+    assert not evidence.hidden
     assert not evidence.probes.changed()
     return evidence
 

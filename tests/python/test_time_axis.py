@@ -43,3 +43,11 @@ def test_one_long_axis_or_another_record_settles_it(cache, mels):
     waves["a"], mels["other"] = np.ones((1, 300)), np.ones((80, 7), "float32")
     (batch,) = Loader({"mel": mels, "wave": waves}, ["a"], max_tokens=300)
     assert (batch["mel_lengths"].tolist(), batch["wave_lengths"].tolist()) == ([50], [300])
+
+
+@pytest.mark.parametrize(("axis", "lengths"), [(None, [50, 7]), (0, [80, 80])])
+def test_the_sampler_takes_the_axis_that_varies(mels, axis, lengths):
+    from phonocache.torch import BucketBatchSampler
+
+    mels["short"] = np.ones((80, 7), "float32")
+    assert BucketBatchSampler(mels, ["a", "short"], 2, axis=axis).lengths == lengths

@@ -70,7 +70,7 @@ def follow(namespace, by_key=False):
 def test_code_and_globals_count_but_not_what_belongs_to_the_call(load, compute):
     def code_hash(old="", new="", row="'abc'"):
         evidence = follow(load(textwrap.dedent(CODE).replace(old, new) + compute.replace("ROW", row)))
-        assert not evidence.unfollowed
+        assert not evidence.hidden
         return evidence.code_hash()
 
     assert code_hash() == code_hash(row="'longer'") == code_hash("figure", "picture")

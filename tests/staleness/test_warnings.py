@@ -1,18 +1,10 @@
-"""What a run says of a function that it cannot follow, and of why it computes again."""
+"""What a run says of why it computes again."""
 
 import pytest
 
 from staleness.cases import environment, models
 from staleness.runner import ROWS
 from staleness.samples import FRONTS, HELPER, PACKED, memoized
-
-DATABASE = """
-    import sqlite3
-    lexicon_db = sqlite3.connect(":memory:")
-    def compute(text):
-        return lexicon_db.execute("select lower(?)", [text]).fetchone()[0]
-"""
-
 
 DITHER = """
     import numpy as np
@@ -31,20 +23,6 @@ def test_allow_random_keeps_the_values_without_a_word(project):
 @pytest.mark.parametrize("front", ["memoize", "dataset"])
 def test_an_ordinary_function_gets_no_warning(project, front):
     assert project.write(HELPER).run(front).said("phonocache") == []
-
-
-@pytest.mark.parametrize("options", ["", 'config={"voice": "en"}', "version=2"])
-def test_an_object_that_cannot_be_followed_is_named_in_every_run(project, options):
-    project.write((DATABASE, memoized(options)))
-    for _ in range(2):
-        assert len(project.run().said("lexicon_db")) == 1
-
-
-@pytest.mark.parametrize("front", ["dataset", "build"])
-def test_the_other_fronts_name_it_too(project, front):
-    project.write(DATABASE)
-    for _ in range(2):
-        assert project.run(front).said("lexicon_db")
 
 
 def test_an_object_that_raises_when_looked_at_is_no_error(project):

@@ -62,6 +62,7 @@ class Signature(TypedDict):
     loads: bool
     place_readers: list[str]
     settings: list[str]
+    instance_settings: list[str]  # those of them that a class is made with
     unused_settings: list[str]
 
 

@@ -1,1 +1,1 @@
-"""Feeds a trainer with batches. docs/loader.md has the rules."""
+"""Feeds a trainer with batches. docs/internals/loading.md has the rules."""

@@ -9,7 +9,6 @@ import torch.utils.data
 
 from .. import _native
 from .._dataset import Dataset
-from .._log import log
 from . import trainers
 from .epochs import Epochs, Place, refusal
 from .mixing import Mix, Rows, find_repeats
@@ -22,32 +21,24 @@ from .source import check_lengths
 _KEYS_AT_ONCE = 4096
 
 
-def _stored_lengths(cached: Dataset, keys: list[str], field: str | int | None, axis: int) -> list[int]:
-    lengths: list[int] = []
-    first, varying = None, None
+def _stored_lengths(cached: Dataset, keys: list[str], field: str | int | None, axis: int | None) -> list[int]:
+    shapes: list[tuple[int, ...]] = []
+    alike: dict[tuple[int, ...], tuple[int, ...]] = {}  # so that each shape is in memory once
     for start in range(0, len(keys), _KEYS_AT_ONCE):
-        for shape in cached.shapes(keys[start : start + _KEYS_AT_ONCE], field=field):
-            lengths.append(shape[axis])
-            first = first or shape
-            if varying is None and shape != first:
-                varying = next(
-                    (i for i, pair in enumerate(zip(first, shape, strict=False)) if pair[0] != pair[1]), None
-                )
-    if varying is not None and min(lengths) == max(lengths):
-        log(
-            f"dataset {cached.name!r}: axis {axis} has the length {lengths[0]} in every array, while axis {varying} "
-            f"varies, so batches are neither bucketed nor limited by their real lengths; pass axis={varying}"
-        )
-    return lengths
+        found = cached.shapes(keys[start : start + _KEYS_AT_ONCE], field=field)
+        shapes += (alike.setdefault(shape, shape) for shape in found)
+    if axis is None:
+        axis = next((at for at, sizes in enumerate(zip(*alike, strict=False)) if len({*sizes}) > 1), 0)
+    return [shape[axis] for shape in shapes]
 
 
 class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
     """Batches of indices into `keys`, of similar length, for one rank. Use it as a DataLoader's `batch_sampler`.
 
     A batch has up to `batch_size` items, and up to `max_tokens` steps once padded. The lengths are those of the
-    stored arrays along `axis`, or `lengths`. All ranks get the same number of batches, and at each step batches of
-    similar length; a few batches are split for that, or with `drop_last` left out. Call `set_epoch` before each
-    epoch, unless Lightning, accelerate or Hugging Face's Trainer runs the loop.
+    stored arrays along `axis`, by default the first that varies, or else `lengths`. All ranks get the same number of
+    batches, and at each step batches of similar length; a few batches are split for that, or with `drop_last` left
+    out. Call `set_epoch` before each epoch, unless Lightning, accelerate or Hugging Face's Trainer runs the loop.
     """
 
     __module__ = "phonocache.torch"
@@ -59,7 +50,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         batch_size: int | None = None,
         *,
         max_tokens: int | None = None,
-        axis: int = 0,
+        axis: int | None = None,
         field: str | int | None = None,
         shuffle: bool = True,
         drop_last: bool = False,

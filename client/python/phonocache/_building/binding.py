@@ -36,8 +36,13 @@ def bind(
         if is_text and {*names} - {"text", *KEY_COLUMNS}:
             log(f"the parameter {name!r} is named after no column, and so gets the text; {describe(names)}")
         bindings[name] = "text" if is_text else WHOLE
-    for name in (name for name in parameters if name in signature["settings"] and has(name)):
-        log(f"{name!r} is both a column and a setting of the config; the function gets the column")
+    # An instance may be made with a setting, and then be called with the column.
+    for name in parameters:
+        if name in signature["settings"] and name not in signature["instance_settings"] and has(name):
+            raise UsageError(
+                f"{name!r} is both a column and a setting of the config, so the parameter could mean either; "
+                "rename the setting, or leave it out"
+            )
     # The function's own, beside those of `load`.
     bindings |= {
         name: WHOLE

@@ -85,10 +85,12 @@ class Calling:
         self.memoized = job.function if isinstance(job.function, Memoized) else None
         target: Any = self.memoized._function if self.memoized else job.function
         self.takers = [Parameters(job.load)] if job.load else []
+        self.instance_settings: Columns = {}  # what a class is made with
         if inspect.isclass(target) and any("__call__" in vars(base) for base in target.__mro__):
             creating = Parameters(target)
             creating.takes_all = False  # as torch's Module claims to
-            args, kwargs = creating.spread(self.settings_for(creating))
+            self.instance_settings = self.settings_for(creating)
+            args, kwargs = creating.spread(self.instance_settings)
             target = target(*args, **kwargs)
             self.takers.append(creating)
         # A callable object counts by its __call__ and its attributes.
@@ -130,6 +132,7 @@ class Calling:
             "loads": self.load is not None,
             "place_readers": self.place_readers,
             "settings": sorted(map(str, taken)),
+            "instance_settings": sorted(map(str, self.instance_settings)),
             "unused_settings": [] if is_quiet else [str(name) for name in self.settings if name not in taken],
         }
 

@@ -32,7 +32,6 @@ from .._channel import Channel, Setup
 from .._errors import InvalidValueError
 from .._follow.trace import tracing
 from .._follow.walk.start import labels_of
-from .._log import log
 from .._memoize import Memoized
 from .._places import is_own_module
 from . import worker
@@ -110,7 +109,7 @@ def _surroundings(job: Job) -> dict[str, Any]:
             for module in modules
             if module.__name__ != "__main__" and getattr(module, "__file__", None) and is_own_module(module)
         },
-        "labels": labels_of([job.function, job.load]),
+        "labels": labels_of([job.function, job.load], job.ignore),
     }
 
 
@@ -275,13 +274,14 @@ def _receive(sent: int, setup: Setup) -> Job:
     for name in surroundings["settings"].keys() & sys.modules.keys():
         vars(sys.modules[name]).update(surroundings["settings"][name])
     inheritance.restore(setup)
-    here = labels_of([job.function, job.load]) if setup["number"] == 0 else {}
+    here = labels_of([job.function, job.load], job.ignore) if setup["number"] == 0 else {}
     if differing := [
         label for label, found in here.items() if surroundings["labels"].get(label, found) != found
     ]:
-        log(
+        raise InvalidValueError(
             f"the workers import your modules anew, as this process has used a GPU, and so have another "
-            f"{', '.join(differing[:5])} than it has; pass what was changed after the import in config="
+            f"{', '.join(differing[:5])} than it has; set that up at import or in the __init__ of a class that you "
+            "pass, or name it in ignore= if it does not affect the values"
         )
     return job
 

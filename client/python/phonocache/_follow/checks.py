@@ -1,12 +1,14 @@
-"""The number of records that $PHONOCACHE_CHECK asks to have computed again."""
+"""The number of hits that each process computes again."""
 
 import os
 
 from .._errors import InvalidValueError
 
+SPOT_CHECKS = 3
 
-def requested_checks() -> int:
+
+def requested_checks(has_unseen_state: bool = False) -> int:
     text = os.environ.get("PHONOCACHE_CHECK") or "0"
     if not text.isdecimal():
         raise InvalidValueError(f"PHONOCACHE_CHECK takes a number of records, not {text!r}")
-    return int(text)
+    return max(int(text), SPOT_CHECKS if has_unseen_state else 0)

@@ -142,7 +142,9 @@ class Evidence:
     libraries: set[str] = dataclasses.field(default_factory=set)
     weights: dict[str, str] = dataclasses.field(default_factory=dict)  # a digest for each model
     probes: Probes = dataclasses.field(default_factory=Probes)
-    unfollowed: set[str] = dataclasses.field(default_factory=set)
+    # Objects whose state cannot be read, by label. Each has the slot that has led to it, once that is known.
+    hidden: dict[str, tuple[int, Any] | None] = dataclasses.field(default_factory=dict)
+    has_unseen_state: bool = False  # what one of them was made from is not known either
     growing: set[str] = dataclasses.field(default_factory=set)  # dicts that it both fills and measures
     files: set[str] = dataclasses.field(default_factory=set)  # that its code or its settings name
     keepers: set[types.CodeType] = dataclasses.field(default_factory=set)  # which keep things for later calls

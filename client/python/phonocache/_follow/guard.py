@@ -13,7 +13,6 @@ from .. import _native
 from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import CacheError
-from .._log import log
 from .._sources import Resolved, files_changed
 from . import checks
 from .copies import copied
@@ -118,14 +117,8 @@ class Guard:
         self.running: list[int] = []  # each entry is the process, as a fork copies those of other threads
         self.checking: dict[tuple[int, int], dict[int, Any]] = {}  # with the function's calls to itself
         self.untraced: str | None = None  # in hex, the trace that a record without one is taken to have
-        self.requested_checks = checks.requested_checks()
+        self.requested_checks = checks.requested_checks(self.evidence.has_unseen_state)
         self.renew_checker()
-        if unfollowed := ", ".join(sorted(self.evidence.unfollowed)):
-            advice = "with depends=, and name it in ignore=" if self.is_chosen else "in the dataset's config"
-            log(
-                f"dataset {name!r}: the state of {unfollowed} cannot be followed, so a change there would give old "
-                f"values; describe it {advice}"
-            )
 
     def facts(self) -> dict[str, Any]:
         """As `struct function` in following.h."""

@@ -10,6 +10,7 @@ from ... import _native
 from ..._canonical import dumps
 from ..._dataset import Dataset
 from ..._errors import CacheError, DeniedError, FullError, UnavailableError
+from ..checks import SPOT_CHECKS
 from ..copies import copied
 from ..evidence import digest
 from ..guard import Guard, Result
@@ -22,7 +23,6 @@ from .old_evidence import Entry, drawn_tensors
 
 NEVER = tracing.UNKNOWN.encode().hex()  # a trace that never holds
 _MARKS = {"firm", "packs", "verdicts"}  # fields that only the evidence of old records has
-_SPOT_CHECKS = 3
 Samples = list[list[Pattern]]  # for each record that has agreed, the inputs that nothing had noted
 
 
@@ -153,7 +153,7 @@ class Past:
         # Names may have a NUL, which evidence cannot hold.
         found_before = json.loads(verdict["samples"].get(context, "[]"))
         samples: Samples | None = None if is_edited or evidence.get("round") else found_before
-        if samples is not None and len(samples) < _SPOT_CHECKS:
+        if samples is not None and len(samples) < SPOT_CHECKS:
             names = self.trial(call, value) if samples or self.fits() else None
             known = {*inputs, *notes.names_of(patterns, call)}
             samples.append(list(notes.patterns_of((name for name in names or () if name not in known), call)))
@@ -161,7 +161,7 @@ class Past:
             verdict["samples"][context] = json.dumps(samples)
             with contextlib.suppress(DeniedError, FullError):
                 self.dataset._amend(json.dumps({"verdicts": verdicts}))
-        if samples is None or len(samples) >= _SPOT_CHECKS:
+        if samples is None or len(samples) >= SPOT_CHECKS:
             self.verdicts[scope, foundation] = samples
             self.conclude(samples)
         return samples
@@ -181,7 +181,7 @@ def is_regular(samples: Samples) -> bool:
     """False if each has read something of its own whose name is not in its arguments, so that the rest's is unknown."""
     fixed = [{parts[0] for parts in sample if len(parts) == 1} for sample in samples]
     has_own = (names.difference(*fixed[:at], *fixed[at + 1 :]) for at, names in enumerate(fixed))
-    return len(samples) < _SPOT_CHECKS or not all(has_own)
+    return len(samples) < SPOT_CHECKS or not all(has_own)
 
 
 def look_up(guard: Guard, dataset: Dataset) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ import os
 from ... import _native
 from ..._connection import Connection
 from .lineage import digest_for_all
-from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, FOLDER, RECORD, UNKNOWN
+from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, FOLDER, RECORD, UNKNOWN, Signature, signature, unseen
 
 _MOST_BYTES = 512 * 1024  # half of MAX_RECORD_OVERHEAD
 _ENTRY_BYTES = 11
@@ -34,11 +34,41 @@ def _cover(cache: Connection, holder: str, inputs: dict[str, int]) -> dict[str, 
     return cover if is_same else None
 
 
-def as_wholes(cache: Connection, records: list[str]) -> dict[str, int]:
-    """The datasets that have these records, as they are now."""
-    wholes = {(RECORD if name[0] == RECORD else DATASET) + _holder(name)[1:] for name in records}
-    found = {name: digest_for_all(cache, name[1:], {}) for name in wholes}
-    return {UNKNOWN if digest is None else name: digest or 0 for name, digest in found.items()}
+class Wholes:
+    """The datasets and the folders that hold what one place in the code has read."""
+
+    def __init__(self, cache: Connection) -> None:
+        self.cache = cache
+        self.known: set[str] = set()
+        self.of_records: set[str] = set()  # their datasets, as inputs
+        self.others: dict[str, Signature] = {}
+        self.unplaced: list[str] = []  # of the others, those that `digests` does not cover yet
+        self.digests: dict[str, int] = {}
+
+    def add(self, seen: dict[str, Signature]) -> None:
+        for name in (fresh := seen.keys() - self.known):
+            if name[0] in (RECORD, ASKED_RECORD, DATASET):
+                self.of_records.add((RECORD if name[0] == RECORD else DATASET) + _holder(name)[1:])
+            else:
+                self.others[name] = seen.get(name)
+                self.unplaced.append(name)
+        self.known |= fresh
+
+    def datasets(self) -> dict[str, int]:
+        """As they are now."""
+        found = {name: digest_for_all(self.cache, name[1:], {}) for name in list(self.of_records)}
+        return {UNKNOWN if digest is None else name: digest or 0 for name, digest in found.items()}
+
+    def folders(self) -> dict[str, int]:
+        """Each as it was when it first counted. A file that had changed since it was read leaves nothing to go by."""
+        for name in (batch := self.unplaced[:]):
+            if (holder := _holder(name) or name) not in self.digests:
+                self.digests[holder] = _native.digest_of_input(self.cache, b"", holder) or 0
+            with unseen():
+                if signature(name) != self.others[name]:
+                    self.digests[UNKNOWN] = 0
+        del self.unplaced[: len(batch)]
+        return dict(self.digests)
 
 
 def bounded(cache: Connection, inputs: dict[str, int]) -> dict[str, int] | None:

@@ -1,7 +1,6 @@
 """Turns what a computation was seen to read into the inputs in its record's trace."""
 
 import copy
-import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,7 +14,7 @@ from ..._log import log
 from ..._sources import Resolved, resolve
 from ..evidence import Evidence
 from . import tracing
-from .bounds import as_wholes, bounded
+from .bounds import Wholes, bounded
 from .lineage import note_read
 from .tensor_use import TensorUse
 from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, Signature, Site
@@ -26,8 +25,9 @@ _UPSTREAM = RECORD, ASKED_RECORD, DATASET
 _PROJECT = "\0"
 # More files than this at one place in the code are each some record's own, such as clips.
 _SHARED_FILES = 32
-# Where the arguments do not say which of those a computation has taken from a memo, the latest so many count.
-_GUESSED_FILES = 256
+# Where the arguments do not say which of those a computation has taken from a memo, all count. More than this many
+# count as their folders.
+_LISTED_FILES = 256
 _REMEMBERED_WRITES = 1_000_000
 # Names by which code shows that it may give work to another thread.
 _HANDS_OVER = re.compile(
@@ -151,6 +151,7 @@ class Inputs:
         self.named = {FILE + path: tracing.signature(FILE + path) for path in evidence.files}
         self.sites: set[Site] = set()
         self.written: set[str] = set()  # by its computations
+        self.wholes: dict[Site, Wholes] = {}
         self.reach, self.has_warned = _reach_of(evidence), False
         if evidence.reads_records:
             tracing.keepers.extend(evidence.keepers - evidence.roots - {*tracing.keepers})
@@ -182,21 +183,14 @@ class Inputs:
                 continue
             names = [name for stem in _stems(call.arguments) for name in reads.with_stem(stem)]
             if (reads.may_be_joined or not names) and site in kept and site not in trace.reads:
-                latest = list(itertools.islice(reversed(reads.seen), _GUESSED_FILES))
-                files = [name for name in latest if name[0] not in _UPSTREAM]
-                yield from as_wholes(self.cache, [name for name in latest if name[0] in _UPSTREAM]).items()
-                names += files
-                self.warn_of_guess(site, len(reads.seen) if files else 0)
+                wholes = self.wholes.setdefault(site, Wholes(self.cache))
+                wholes.add(reads.seen)
+                yield from wholes.datasets().items()
+                if len(wholes.others) > _LISTED_FILES:
+                    yield from wholes.folders().items()
+                else:
+                    names += wholes.others
             yield from ((name, reads.seen[name]) for name in names if name in reads.seen)
-
-    def warn_of_guess(self, site: Site, count: int) -> None:
-        if count > _GUESSED_FILES and not self.has_warned:
-            self.has_warned = True
-            log(
-                f"{site[0][0].co_name}() keeps what it has read from {count} files, so it cannot be told which "
-                "of them a value comes from, and an edited one may give old values; "
-                "pass the file's path as an argument"
-            )
 
     def look_at_arguments(self, call: Call) -> dict[str, Signature]:
         """For the texts that are paths of files, other than those which the source stands for."""

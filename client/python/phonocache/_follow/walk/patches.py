@@ -253,5 +253,5 @@ class Patches:
         self.libraries |= found.libraries
         evidence.files |= found.files
         evidence.keepers |= found.keepers
-        evidence.unfollowed |= found.unfollowed
+        evidence.hidden |= dict.fromkeys(found.hidden)
         return digest([found.code_hash(), sorted(found.weights.values())])

@@ -77,7 +77,7 @@ def _start_of(pid: int) -> float:
 _parse = functools.lru_cache(maxsize=8)(Source)
 
 
-class _File:
+class SourceFile:
     def __init__(self, path: str, namespace: dict[str, Any]) -> None:
         self.path, self.namespace, self.text = path, namespace, Path(path).read_bytes()
         self.source = _parse(self.text)
@@ -118,35 +118,38 @@ class _File:
                 for _, setting in self.source.statements.get(self.source.resolve(scope, node.id), ()):
                     yield getattr(getattr(setting, "value", None), "value", None)
 
-    def files_read_by(self, scope: Scope, statement: ast.AST) -> Iterator[str]:
-        for text in self.texts_in(scope, statement) if _may_read(statement) else ():
+    def files_named_by(self, scope: Scope, statement: ast.AST) -> Iterator[str]:
+        for text in self.texts_in(scope, statement):
             if isinstance(text, str | Path) and "." in (text := str(text)) and not text.endswith(".py"):
                 yield from filter(_native.is_file, [text, os.path.join(os.path.dirname(self.path), text)])
 
+    def files_read_by(self, scope: Scope, statement: ast.AST) -> Iterator[str]:
+        return self.files_named_by(scope, statement) if _may_read(statement) else iter(())
 
-class _Closure:
+
+class Closure:
     def __init__(self, ignore: Collection[str]) -> None:
         self.ignore = ignore
-        self.files: dict[str, _File | None] = {}
+        self.files: dict[str, SourceFile | None] = {}
         # Of a class or a module, those members count that any counted code names.
         self.attributes: set[str] = set()
-        self.holders: set[tuple[_File, Scope]] = set()
+        self.holders: set[tuple[SourceFile, Scope]] = set()
         self.data: set[str] = set()  # the files that those statements have read
 
-    def file_of(self, namespace: dict[str, Any]) -> _File | None:
+    def file_of(self, namespace: dict[str, Any]) -> SourceFile | None:
         path = namespace.get("__file__")
         if not isinstance(path, str) or not is_own_file(path):
             return None
         if (path := os.path.abspath(path)) not in self.files:
             self.files[path] = None
             with contextlib.suppress(OSError, SyntaxError, ValueError):
-                self.files[path] = _File(path, namespace)
+                self.files[path] = SourceFile(path, namespace)
         return self.files[path]
 
-    def file_of_module(self, value: object) -> _File | None:
+    def file_of_module(self, value: object) -> SourceFile | None:
         return self.file_of(vars(value)) if isinstance(value, types.ModuleType) else None
 
-    def need(self, file: _File, variable: Scope) -> None:
+    def need(self, file: SourceFile, variable: Scope) -> None:
         if variable in file.variables or variable[-1] in self.ignore:
             return
         if len(variable) == 1 and isinstance(file.namespace.get(variable[0]), _native.Cache):
@@ -170,7 +173,7 @@ class _Closure:
             if isinstance(star, ast.ImportFrom):
                 self.follow_import(file, star, variable[-1])
 
-    def need_argument(self, file: _File, scope: Scope, node: ast.AST) -> None:
+    def need_argument(self, file: SourceFile, scope: Scope, node: ast.AST) -> None:
         """Only the statements that lead straight to it. What a function does with it is the walk's to find."""
         self.data.update(file.files_read_by(scope, node))
         for name in _taken_whole(node):
@@ -180,7 +183,7 @@ class _Closure:
             elif isinstance(name.ctx, ast.Load):
                 self.need_variable(file, file.source.resolve(scope, name.id))
 
-    def need_variable(self, file: _File | None, variable: Scope) -> None:
+    def need_variable(self, file: SourceFile | None, variable: Scope) -> None:
         if not file or variable in file.variables or variable[-1] in self.ignore:
             return
         statements = file.source.statements.get(variable, [])
@@ -196,11 +199,11 @@ class _Closure:
                 else:
                     self.need_argument(file, scope, node)
 
-    def open_module(self, name: str) -> _File | None:
+    def open_module(self, name: str) -> SourceFile | None:
         return self.file_of(getattr(sys.modules.get(name), "__dict__", {}))
 
     @staticmethod
-    def imported(file: _File, node: ast.Import | ast.ImportFrom) -> str:
+    def imported(file: SourceFile, node: ast.Import | ast.ImportFrom) -> str:
         with contextlib.suppress(ImportError, ValueError):
             if isinstance(node, ast.ImportFrom):
                 return importlib.util.resolve_name(
@@ -208,7 +211,7 @@ class _Closure:
                 )
         return ""
 
-    def follow_import(self, file: _File, node: ast.Import | ast.ImportFrom, starred: str | None) -> None:
+    def follow_import(self, file: SourceFile, node: ast.Import | ast.ImportFrom, starred: str | None) -> None:
         start = self.imported(file, node)
         for name in [starred] if starred else [alias.name for alias in node.names]:
             if module := self.open_module(f"{start}.{name}" if start else name):
@@ -276,7 +279,7 @@ class _Closure:
             if script := self.open_module("__main__"):
                 self.add_overrides(script)
 
-    def add_overrides(self, script: _File) -> None:
+    def add_overrides(self, script: SourceFile) -> None:
         """As with `hparams.hop = 256` in the script."""
         for variable, statements in list(script.source.statements.items()):
             module = self.file_of_module(script.namespace.get(variable[-1]))
@@ -302,7 +305,7 @@ def of_function(
 ) -> list[dict[str, Any]]:
     """`importer` is the process that has imported the code."""
     with tracing.unseen():
-        closure = _Closure(ignore)
+        closure = Closure(ignore)
         for owner, key, _ in list(evidence.probes.slots):
             closure.add_slot(owner, key)
         closure.add_members()
@@ -319,7 +322,7 @@ def of_call(
     )
     with tracing.unseen():
         for kind, parameters in arguments.items():
-            closure = _Closure(ignore)
+            closure = Closure(ignore)
             closure.add_arguments(frame, parameters)
             found += closure.describe(cache, os.getpid(), kind, "?")
     return found

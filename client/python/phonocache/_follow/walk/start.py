@@ -121,10 +121,10 @@ def class_digest(kind: type, narrows: bool = True) -> tuple[str, Probes]:
     return found if any(map(is_own_function, walk.numbers)) else "", probes
 
 
-def labels_of(value: object) -> dict[str, str]:
+def labels_of(value: object, ignore: Collection[str]) -> dict[str, str]:
     """A digest of each named thing that it reaches."""
     with tracing.unseen():
-        walk = new_walk(None, None, ())
+        walk = new_walk(None, None, ignore)
         walk.count(Found(value, ""))
         evidence = walk.finish()
     return {**evidence.labelled(everything=True), **evidence.weights}

@@ -338,13 +338,14 @@ class State:
         hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
         bases = [base for base in type(value).__mro__[:-1] if not is_own_class(base)]
         is_custom = any(hook in vars(base) for base in bases for hook in hooks)
-        if not is_custom and (_fields(value) or hasattr(value, "__dict__")):
+        reduce: Any = copyreg.dispatch_table.get(type(value)) if self.code.narrows else None
+        if not (is_custom or reduce) and (_fields(value) or hasattr(value, "__dict__")):
             return self.fields(value, _fields(value), label)
         try:
-            _, arguments, *rest = value.__reduce_ex__(2)
+            _, arguments, *rest = reduce(value) if reduce else value.__reduce_ex__(2)
         except Exception:  # whatever a library raises for an object that it cannot save
             if not _fields(value):
-                self.evidence.unfollowed.add(f"{label} ({type_name(value)})")
+                self.evidence.hidden.setdefault(label)
             return self.fields(value, _fields(value), label)
         self.in_library = True
         has_fields = rest and type(rest[0]) is dict

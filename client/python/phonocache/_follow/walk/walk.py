@@ -21,7 +21,7 @@ from ..._places import file_of, is_own_class, is_own_function, is_own_module, le
 from .. import syntax
 from ..evidence import ABSENT, Evidence, digest
 from ..syntax import MUTATORS, Chain, How, Use
-from . import libraries, models, wrappers
+from . import hidden, libraries, models, wrappers
 from .choices import Choices, Entry, is_optional
 from .found import Argument, Arguments, Found, Given, Scope, Site, WalkContext, is_field
 from .lookup import Lookup
@@ -71,6 +71,8 @@ class Walk(WalkContext):
             evidence.note_foundation("the version of Python", ".".join(map(str, sys.version_info[:3])))
             if evidence.libraries:
                 libraries.count(evidence, Patches(self, self.follow_patch))
+            if evidence.hidden:
+                hidden.count(evidence, self.state, self.ignore)
         models.note_token_limits(evidence, filter(is_own_function, self.numbers))
         if "torch" in evidence.libraries or evidence.weights:
             models.note_modes(evidence)
@@ -103,7 +105,7 @@ class Walk(WalkContext):
         self.counted.add(found.slot)
         if value is ABSENT or not self.is_new((found.slot or found.label, id(value), how), value):
             return
-        objects = self.state.objects
+        objects, earlier = self.state.objects, len(self.evidence.hidden)
         try:
             if (
                 how == "identity"
@@ -114,8 +116,10 @@ class Walk(WalkContext):
             else:
                 data = self.state.of_variable(value, found.label, ordered=how != "lookup")
         except Exception as error:
-            self.give_up(f"{found.label} ({type_name(value)}: {type_name(error)})", error)
+            self.give_up(found.label, error)
             data = type_name(value)
+        for label in list(self.evidence.hidden)[earlier:]:
+            self.evidence.hidden[label] = self.evidence.hidden[label] or found.slot or (0, label)
         if not self.narrows and is_named_memo(value, found.label):
             self.looked_up[id(value)] = self.looked_up.get(id(value), found) if how == "lookup" else None
         elif how == "whole" and isinstance(value, dict) and found.slot:
@@ -310,14 +314,14 @@ class Walk(WalkContext):
                 try:
                     self.follow(scope, use)
                 except Exception as error:
-                    self.give_up(f"{use.chain.root} in {function.__name__}() ({type_name(error)})", error)
+                    self.give_up(f"{use.chain.root} in {function.__name__}()", error)
         return self.numbers[function]
 
     def give_up(self, label: str, error: Exception) -> None:
         """Any object may raise anything when it is looked at."""
         if is_refusal(error):
             raise error
-        self.evidence.unfollowed.add(label)
+        self.evidence.hidden.setdefault(label)
 
     def bind(self, function: Any, facts: syntax.Syntax, arguments: Arguments) -> dict[str, list[Found]]:
         """What each parameter is given. An argument that has no parameter counts whole, if it can be read."""

@@ -1,0 +1,105 @@
+"""Objects whose state cannot be read, and memos that hold more files than a trace should list."""
+
+import pytest
+
+from staleness.runner import ROWS, check_change_that_matters
+from staleness.samples import FRONTS
+
+# A `Struct` has no attributes and cannot be pickled, as a tagger or a resampler has not.
+USE = """
+    def compute(text):
+        print("computing")
+        return packer.size
+"""
+# No spot check of the first rows would find this change.
+LAST_ROW = f"""
+    def compute(text):
+        print("computing")
+        return packer.size if text == {list(ROWS.values())[-1]!r} else 0
+"""
+
+MADE = {
+    "a constant": 'import struct\npacker = struct.Struct("<<i => q>>")\n',
+    "another global": 'import struct\nKIND = "<<i => q>>"\npacker = struct.Struct(KIND)\n',
+    "a function": 'import struct\ndef make():\n    return struct.Struct("<<i => q>>")\npacker = make()\n',
+    "a dict": 'import struct\nPARTS = {"a": struct.Struct("<<i => q>>")}\npacker = PARTS["a"]\n',
+}
+
+
+@pytest.mark.parametrize("front", FRONTS)
+@pytest.mark.parametrize("made", MADE)
+def test_an_edit_of_what_makes_the_object_is_a_change(project, front, made):
+    check_change_that_matters(project, (MADE[made], LAST_ROW), front)
+    again = project.run(front)
+    assert (again.calls, again.said("cannot")) == (0, [])
+
+
+def test_a_variable_of_the_environment_that_makes_it_counts(project):
+    project.write(('import os, struct\npacker = struct.Struct(os.environ["KIND"])\n', LAST_ROW))
+    assert [project.ranks([{"KIND": kind}], "memoize")[0].values[-1] for kind in "iq"] == [4, 8]
+
+
+@pytest.mark.parametrize("front", FRONTS)
+def test_a_database_that_was_opened_at_import_counts_by_its_file(project, front):
+    case = """
+        import sqlite3
+        lexicon = sqlite3.connect("lexicon.db", check_same_thread=False)
+        def compute(text):
+            print("computing")
+            return lexicon.execute("select word from words").fetchone()[0]
+        --- prepare.py
+        import sqlite3
+        with sqlite3.connect("lexicon.db") as made:
+            made.executescript("drop table if exists words; create table words as select '<<a => b>>' as word")
+    """
+    check_change_that_matters(project, case, front)
+    assert project.run(front).calls == 0
+
+
+def test_what_a_local_variable_has_made_gets_a_spot_check_in_each_process(project):
+    made = """
+        import os, struct
+        def start():
+            global packer
+            packer = struct.Struct(os.environ["KIND"])
+        start()
+    """
+    project.write((made, USE))
+    runs = [project.ranks([{"KIND": kind}], "memoize")[0] for kind in "iiq"]
+    assert [set(run.values) for run in runs] == [{4}, {4}, {8}]
+    assert runs[1].calls == 3
+
+
+def test_an_object_that_only_copyreg_can_save_counts_by_its_state(project):
+    case = """
+        import copyreg, os, struct
+        copyreg.pickle(struct.Struct, lambda made: (struct.Struct, (made.format,)))
+        def start():
+            global packer
+            packer = struct.Struct(os.environ["KIND"])
+        start()
+    """
+    project.write((case, LAST_ROW))
+    runs = [project.ranks([{"KIND": kind}], "memoize")[0] for kind in "iiq"]
+    assert ([run.values[-1] for run in runs], runs[1].calls) == ([4, 4, 8], 0)
+
+
+@pytest.mark.parametrize("front", FRONTS)
+def test_each_of_many_files_behind_a_memo_counts(project, front):
+    case = """
+        import functools
+        @functools.cache
+        def total():
+            return sum(int(open(f"stats/{number}.txt").read()) for number in range(400))
+        def compute(text):
+            print("computing")
+            return total() + len(text)
+        --- prepare.py
+        import os
+        os.makedirs("stats", exist_ok=True)
+        for number in <<range(400) => [0]>>:
+            with open(f"stats/{number}.txt", "w") as file:
+                file.write("<<1 => 2>>")
+    """
+    check_change_that_matters(project, case, front)
+    assert project.run(front).calls == 0
