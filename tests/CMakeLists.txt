@@ -1,6 +1,6 @@
 add_layer(test_support support PUBLIC proto_record proto_wire PkgConfig::CMOCKA)
 target_compile_definitions(test_support PUBLIC PHONOCACHED="$<TARGET_FILE:phonocached>"
-                                               DOCS="${PROJECT_SOURCE_DIR}/docs")
+                                               DOCS="${PROJECT_SOURCE_DIR}/docs/internals")
 if(PHONOCACHE_SANITIZE)
   target_compile_definitions(test_support PUBLIC SANITIZED)
 endif()

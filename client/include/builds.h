@@ -1,7 +1,7 @@
 /* A variant's builds, for this project's own programs. This header is not installed.
  *
  * A build has a head in the variant's evidence (see build_heads.h), and pieces. A piece is a run of notes,
- * which have the form of a trace's entries. docs/storage.md has the format. */
+ * which have the form of a trace's entries. docs/internals/storage.md has the format. */
 #pragma once
 
 #include "build_heads.h"

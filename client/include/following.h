@@ -2,7 +2,7 @@
  *
  * One rule holds: a record hits if its source matches and its trace holds. The trace alone decides that. A
  * variant's evidence says which function the variant is for, and what spot checks have found.
- * docs/storage.md has both formats. */
+ * docs/internals/storage.md has both formats. */
 #pragma once
 
 #include <jansson.h>

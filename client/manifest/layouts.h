@@ -1,4 +1,4 @@
-/* The named ways in which a manifest holds its rows. docs/manifests.md has an example of each. */
+/* The named ways in which a manifest holds its rows. docs/reference/manifests.md has an example of each. */
 #pragma once
 
 #include <jansson.h>

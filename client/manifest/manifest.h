@@ -1,4 +1,4 @@
-/* Reads a manifest one row at a time, in bounded memory. docs/manifests.md has the rules. */
+/* Reads a manifest one row at a time, in bounded memory. docs/internals/manifests.md has the rules. */
 #pragma once
 
 #include "manifest_row.h"

@@ -1,4 +1,4 @@
-/* The stated limits. docs/protocol.md lists them for users. */
+/* The stated limits. docs/internals/protocol.md lists them for users. */
 #pragma once
 
 #include <stddef.h>

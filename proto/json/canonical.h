@@ -1,4 +1,4 @@
-/* Canonical JSON: the one spelling of a config, whoever wrote it. See docs/storage.md. */
+/* Canonical JSON: the one spelling of a config, whoever wrote it. See docs/internals/storage.md. */
 #pragma once
 
 #include <jansson.h>

@@ -1,5 +1,5 @@
 /* A variant's builds, as its evidence has them under "builds": a head for each tag. A head names pieces,
- * which hold the build's inputs and its rows. docs/storage.md has both formats.
+ * which hold the build's inputs and its rows. docs/internals/storage.md has both formats.
  *
  * Heads are only ever joined, in the daemon, in a remote and from packs, so no writer loses another's. */
 #pragma once

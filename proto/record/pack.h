@@ -1,4 +1,4 @@
-/* A pack: one variant's config, sources and records in one checksummed stream. See docs/storage.md. */
+/* A pack: one variant's config, sources and records in one checksummed stream. See docs/internals/storage.md. */
 #pragma once
 
 #include <jansson.h>

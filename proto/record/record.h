@@ -1,4 +1,4 @@
-/* The record: one key's value, in the same bytes on disk and on the wire. See docs/storage.md. */
+/* The record: one key's value, in the same bytes on disk and on the wire. See docs/internals/storage.md. */
 #pragma once
 
 #include "bounds.h"

@@ -1,4 +1,4 @@
-/* A trace: what a record was computed from, as entries in its head. See docs/storage.md. */
+/* A trace: what a record was computed from, as entries in its head. See docs/internals/storage.md. */
 #pragma once
 
 #include "bytes.h"

@@ -1,5 +1,5 @@
 /* The wire protocol's vocabulary, declared once for the codec, the daemon's dispatch and the client.
- * docs/protocol.md gives the meanings, and a test holds it to these tables. */
+ * docs/internals/protocol.md gives the meanings, and a test holds it to these tables. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-"""Measure phonocache beside its peers, and print the figures of docs/performance.md with our targets."""
+"""Measure phonocache beside its peers, and print the figures of docs/internals/performance.md with our targets."""
 
 import argparse
 import tempfile

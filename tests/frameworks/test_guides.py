@@ -1,7 +1,8 @@
-"""The examples in the README and the guides run as they stand.
+"""The examples in the README, the tutorial and the pages for tasks run as they stand.
 
-A block of Python that starts with `# NAME.py` is saved under that name, and any other is run. A `text` block
-holds lines that the block before it prints, with `...` for anything.
+A `python` block that starts with `# NAME.py` is saved under that name, and any other is run. A `text` block holds
+lines that the block before it prints, with `...` for anything. A command that ends in `# fails` has to. Blocks marked
+`py` or `console` are not run.
 """
 
 import os
@@ -14,7 +15,7 @@ import pytest
 
 from support.programs import PROGRAMS, ROOT, run
 
-PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/guides/*.md"))]
+TASKS = [f"docs/{name}.md" for name in ("derived", "splits", "batches", "models", "clusters", "operations")]
 TEXTS = ["It rained.", "The ferry left.", "Nobody came.", "Bring a lantern, please."]
 
 
@@ -30,14 +31,16 @@ def corpus(scratch):
         run("phonocache", "--dir", data.parent, "stop", status=None)
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(corpus, page):
-    blocks = re.findall(r"^```(sh|python|text)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+@pytest.mark.parametrize("pages", [["README.md"], ["docs/tutorial.md", *TASKS]], ids=["readme", "manual"])
+def test_the_examples_run(corpus, pages):
+    whole = "".join((ROOT / page).read_text() for page in pages)
+    blocks = re.findall(r"^```(sh|python|text)\n(.*?)^```", whole, re.M | re.S)
     script, expected = ["unset PHONOCACHE_SOCKET"], {}
     for number, (language, text) in enumerate(blocks):
         if language == "text":
             expected[number - 1] = text.splitlines()
         elif language == "sh":
+            text = re.sub(r"(?m)^(.*)# fails$", r"if \1; then exit 1; fi", text)
             script.append(f"{{\n{text}}} >{number}.out 2>&1")
         elif named := re.match(r"# (\w+\.py)\n", text):
             (corpus / named[1]).write_text(text)

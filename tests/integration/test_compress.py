@@ -92,7 +92,10 @@ def test_the_manuals_record_is_what_is_stored(daemon, cache):
     with wire.Connection(daemon.socket) as connection:
         stored = connection.call(wire.GET, keys=["a1"], **variant.address)["attachment"]
     shown = (
-        (ROOT / "docs/storage.md").read_text().partition("vector: coded -->\n```\n")[2].partition("```")[0]
+        (ROOT / "docs/internals/storage.md")
+        .read_text()
+        .partition("vector: coded -->\n```\n")[2]
+        .partition("```")[0]
     )
     assert stored == variant.narrow_record("a1", numbers)
     assert stored == bytes.fromhex(" ".join(line.partition("  ")[0] for line in shown.splitlines()))

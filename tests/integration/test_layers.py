@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 SOURCES = sorted(
     path.relative_to(ROOT) for top in ("proto", "daemon", "client") for path in (ROOT / top).rglob("*.[ch]")
 )
-DIAGRAM = (ROOT / "docs/architecture.md").read_text().split("```")[1]
+DIAGRAM = (ROOT / "docs/internals/architecture.md").read_text().split("```")[1]
 # From the top down. Parts on one level do not use each other.
 LAYERS = {
     name: [" ".join(level.split()) for level in levels.split("→")]

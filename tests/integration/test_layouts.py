@@ -215,7 +215,7 @@ def test_readable(name):
 def test_the_manual_has_an_example_of_each_layout_and_each_is_read_as_that():
     names = re.search(r"one of (.*); not", run_reader("", "--layout", "?").stderr.decode())[1].split(", ")
     table = re.findall(
-        r"(?m)^\| `([a-z0-9.-]+)` \| [^|]+ \| (`.*?`) \|", (ROOT / "docs/manifests.md").read_text()
+        r"(?m)^\| `([a-z0-9.-]+)` \| [^|]+ \| (`.*?`) \|", (ROOT / "docs/reference/manifests.md").read_text()
     )
     assert {name for name, _ in table} == set(names)
     for name, example in table:

@@ -16,7 +16,9 @@ TOKENS = wire.Variant("lj/tokens", {"voice": "en-us"})
 
 
 def vector(page, name):
-    block = re.search(f"<!-- vector: {name} -->\n```\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
+    block = re.search(
+        f"<!-- vector: {name} -->\n```\n(.*?)```", (ROOT / "docs/internals" / page).read_text(), re.S
+    )[1]
     return bytes.fromhex(" ".join(line.split("  ")[0] for line in block.splitlines()))
 
 

@@ -56,7 +56,7 @@ def safetensors(header, data):
 
 
 def pack(name, config, rows):
-    """Format 1, from docs/storage.md. Never change it: every release has to load this."""
+    """Format 1, from docs/internals/storage.md. Never change it: every release has to load this."""
     variant = wire.Variant(name, config)
     variant.seed = 0
     return wire.pack(variant, [variant.int32_record(key, *row) for key, row in rows.items()], version=1)

@@ -19,7 +19,7 @@
 struct path scratch_new(void);
 void scratch_remove(const char *path);
 
-/* The bytes of the hex block that follows `<!-- vector: NAME -->` in a page of docs/. */
+/* The bytes of the hex block that follows `<!-- vector: NAME -->` in a page of docs/internals. */
 struct buffer documented_vector(const char *page, const char *name);
 
 /* Starts the daemon under test in `directory`, and waits until it listens. */

@@ -1,4 +1,4 @@
-"""A second client, written from docs/protocol.md and docs/storage.md. It shares no code with the product."""
+"""A second client, written from docs/internals/protocol.md and docs/internals/storage.md. It shares no code with the product."""
 
 import contextlib
 import itertools

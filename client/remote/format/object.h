@@ -1,4 +1,4 @@
-/* The names of what a remote holds. docs/storage.md has the formats. */
+/* The names of what a remote holds. docs/internals/storage.md has the formats. */
 #pragma once
 
 #include "bytes.h"

@@ -1,5 +1,5 @@
 /* Compressed records. Rounding to a tolerance is a step of its own, on a plain record. Coding loses nothing,
- * so a value is the same whether or not it is ever coded. See docs/storage.md. */
+ * so a value is the same whether or not it is ever coded. See docs/internals/storage.md. */
 #pragma once
 
 #include "record.h"
