@@ -50,6 +50,23 @@ class _Finder:
         return spec
 
 
+class _LastFinder:
+    """Is asked once no other has found a module.
+
+    A job may start Pythons that never need the framework, or put it on the path later, so only its import can fail.
+    """
+
+    def __init__(self, modules: set[str]) -> None:
+        self._modules = modules
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
+        if name not in self._modules or not importlib.util.find_spec("phonocache"):
+            return
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        if not any(finder.find_spec(name, path, target) for finder in later):
+            raise importlib.import_module("phonocache._frameworks").missing(name)
+
+
 def _run_the_one_that_this_hides() -> None:
     others = [
         entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(os.path.dirname(__file__))
@@ -59,6 +76,9 @@ def _run_the_one_that_this_hides() -> None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-_wanted = os.environ.get("PHONOCACHE_PATCH", "").split(",")
-sys.meta_path.insert(0, _Finder({MODULES[name]: name for name in _wanted if name in MODULES}))
+_wanted = {
+    MODULES[name]: name for name in os.environ.get("PHONOCACHE_PATCH", "").split(",") if name in MODULES
+}
+sys.meta_path.insert(0, _Finder(_wanted))
+sys.meta_path.append(_LastFinder({module.partition(".")[0] for module in _wanted}))
 _run_the_one_that_this_hides()

@@ -215,10 +215,10 @@ def test_credentials_reach_no_daemon_no_file_and_no_other_user(store, private_di
 
 
 def test_without_botocore_the_message_says_what_to_install(node, scratch):
-    (scratch / "botocore.py").write_text("raise ModuleNotFoundError(\"No module named 'botocore'\")")
+    (scratch / "botocore.py").write_text("raise ModuleNotFoundError(name='botocore')")
     reader = node()
     said = reader.cli("ls", env={**reader.environment, "PYTHONPATH": str(scratch)}, status=1).stderr
-    assert "pip install 'phonocache[s3]'" in said
+    assert "pip install botocore" in said
     assert said.count("\n") == 1
 
 

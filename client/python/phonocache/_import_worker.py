@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _native
 from ._channel import Channel
+from ._frameworks import needs
 
 _ZIP_MAGIC = b"PK\3\4"
 _MAX_UNPACKED_SIZE = 2 << 30
@@ -50,7 +51,8 @@ def _plain(value: Any) -> Any:
 
 
 def _load_pt(path: str) -> Any:
-    import torch
+    with needs("torch"):
+        import torch
 
     try:
         return _plain(torch.load(path, map_location="cpu", weights_only=True))
@@ -91,7 +93,7 @@ def main() -> None:
         try:
             value = _native.pack(_load(os.fsdecode(bytes.fromhex(line.decode()))))
         except ImportError as error:
-            channel.send({"fatal": f".pt files need torch: {error}"})
+            channel.send({"fatal": f".pt files cannot be read: {error}"})
         except Exception as error:
             channel.send_error(str(error)[:500] or type(error).__name__)
         else:

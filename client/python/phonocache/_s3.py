@@ -16,12 +16,16 @@ import time
 import urllib.parse
 from typing import Any
 
-import botocore
-import botocore.config
-import botocore.parsers
-import botocore.session
-import urllib3.exceptions
-from botocore import exceptions
+from ._frameworks import needs
+
+with needs("botocore"):
+    import botocore
+    import botocore.config
+    import botocore.parsers
+    import botocore.session
+    import urllib3.exceptions
+    from botocore import exceptions
+
 
 # The library's status codes.
 _MISS, _UNAVAILABLE, _FULL, _DENIED, _BUSY, _UNSUPPORTED, _IO = 1, 5, 6, 7, 9, 12, 13

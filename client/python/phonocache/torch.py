@@ -5,12 +5,10 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-try:
+from ._frameworks import needs
+
+with needs("torch"):
     import torch.utils.data
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "phonocache.torch needs PyTorch: pip install 'phonocache[torch]'", name=error.name
-    ) from error
 
 from ._batches.fields import Corpus, Field
 from ._batches.sampler import BucketBatchSampler

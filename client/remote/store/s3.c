@@ -58,10 +58,8 @@ static status_t start_helper(const struct store *store, struct path *socket, int
     if (status == ST_INTERRUPTED || (*fd = connect_to(socket->text)) >= 0)
         return status == ST_INTERRUPTED ? status : ST_OK;
     const char *last_line = strrchr(failure_text(), '\n');
-    return fail(ST_UNSUPPORTED,
-                "S3 needs `pip install 'phonocache[s3]'` in %s, or PHONOCACHE_PYTHON to name a Python that "
-                "has it: %s",
-                QUOTE_TEXT(python.text), last_line ? last_line + 1 : failure_text());
+    return fail(ST_UNSUPPORTED, "cannot start the helper for S3: %s (PHONOCACHE_PYTHON chooses its Python)",
+                last_line ? last_line + 1 : failure_text());
 }
 
 static status_t reach_helper(const struct store *store, int *fd) {

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from espnet2.train import dataset as espnet
-from espnet2.train import iterable_dataset
 
 from .._cache import Cache, connect
 from .._errors import InvalidValueError, MissingError
+from .._frameworks import needs
 from ._support import Framework, patch_requested
+
+with needs("espnet2"):
+    from espnet2.train import dataset as espnet
+    from espnet2.train import iterable_dataset
 
 __all__ = ["Reader", "install"]
 

@@ -8,7 +8,6 @@ import re
 from typing import Any
 
 import numpy as np
-from lhotse.features import base, io
 from numpy.typing import NDArray
 
 from .. import _native
@@ -16,8 +15,12 @@ from .._cache import Cache, connect
 from .._connection import StrPath
 from .._dataset import Dataset
 from .._errors import AmbiguousError, InvalidValueError
+from .._frameworks import needs
 from .._options import TOLERANCE_KEY
 from ._support import Framework
+
+with needs("lhotse"):
+    from lhotse.features import base, io
 
 __all__ = ["PhonocacheReader", "PhonocacheWriter", "install"]
 

@@ -14,15 +14,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-from piper.config import PhonemeType
-from piper.const import BOS, EOS, PAD
-from piper.train.vits import dataset as piper
 from tqdm import tqdm
 
 from .._cache import Cache
 from .._errors import CorruptError, MissingError, UnavailableError
+from .._frameworks import needs
 from ._support import CacheChoice, Framework, describe_function, patch_requested, require_tokens, version_of
+
+with needs("piper"):
+    import torch
+    from piper.config import PhonemeType
+    from piper.const import BOS, EOS, PAD
+    from piper.train.vits import dataset as piper
 
 __all__ = ["install"]
 

@@ -17,11 +17,11 @@ from .._building.rows import Planner
 from .._cache import Cache, connect
 from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError
+from .._frameworks import needs
 
-try:
+with needs("ray"):
     import ray.data
-except ImportError as error:
-    raise ImportError("this needs Ray Data: pip install 'phonocache[ray]'") from error
+
 
 __all__ = ["build"]
 

@@ -9,17 +9,19 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from speechbrain.utils import data_pipeline
-
 from .. import _native
 from .._cache import Cache, connect
 from .._canonical import UnstableError, dumps
 from .._connection import StrPath
 from .._dataset import Dataset
 from .._follow.copies import copied
+from .._frameworks import needs
 from .._options import Tolerance
 from .._sources import InputEncoder
 from ._support import Framework
+
+with needs("speechbrain"):
+    from speechbrain.utils import data_pipeline
 
 __all__ = ["CachedDynamicItem"]
 

@@ -1,7 +1,10 @@
 """Coqui TTS: phonemes, f0, energy and their statistics go through the cache instead of .npy files."""
 
+from ..._frameworks import needs
 from .._support import patch_requested
-from ._datasets import EnergyDataset, F0Dataset, PhonemeDataset, install
+
+with needs("TTS"):
+    from ._datasets import EnergyDataset, F0Dataset, PhonemeDataset, install
 
 __all__ = ["EnergyDataset", "F0Dataset", "PhonemeDataset", "install"]
 

@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
-from ._datasets import HubertDataset, TokenDataset, install
+from ..._frameworks import needs
+
+with needs("fairseq"):
+    from ._datasets import HubertDataset, TokenDataset, install
+
 
 __all__ = ["USER_DIR", "HubertDataset", "TokenDataset", "install"]
 
