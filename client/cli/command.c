@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "files.h"
+#include "sharing.h"
 #include "text.h"
 
 const char *option_value(const struct invocation *invocation, const char *name) {
@@ -32,7 +33,8 @@ status_t argument_check_name(const struct invocation *invocation) {
 }
 
 status_t command_check_remote(const struct invocation *invocation) {
-    return pc_cache_remote(invocation->cache)
-               ? ST_OK
-               : fail(ST_BAD_ARGUMENT, "no remote is set; give --remote, or set PHONOCACHE_REMOTE");
+    if (!pc_cache_remote(invocation->cache))
+        return fail(ST_BAD_ARGUMENT, "no remote is set; give --remote, or set PHONOCACHE_REMOTE");
+    sharing_require(invocation->cache);
+    return ST_OK;
 }

@@ -83,4 +83,5 @@ static inline const char *argument_or_null(const struct invocation *invocation, 
 /* For `NAME FILE...`: refuses a first argument that is one of the files, as when the name was forgotten. */
 MUST_CHECK status_t argument_check_name(const struct invocation *invocation);
 
+/* For a command that cannot do without a remote. It fails if none is set. */
 MUST_CHECK status_t command_check_remote(const struct invocation *invocation);

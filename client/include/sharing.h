@@ -25,6 +25,9 @@ struct sweep_counts {
 MUST_CHECK status_t sharing_collect(pc_cache *cache, double age_seconds, bool is_dry,
                                     struct sweep_counts *counts);
 
+/* For a caller that fails without the cache's remote, and then gives the cause. No warning gives it first. */
+void sharing_require(pc_cache *cache);
+
 /* ---- One handle. These do nothing without a remote. ---- */
 
 /* Makes the handle one that knows of no remote. Call it before the first read. */

@@ -119,7 +119,7 @@ static status_t import_all(struct import *import) {
     TRY(packs ? import_packs(import) : import_files(import));
     options->summary(options->context, &import->intake.counts, options->check_only ? NULL : import->dataset);
     if (import->intake.counts.skipped)
-        return fail(ST_BAD_VALUE, "%ju skipped, as listed above%s", (uintmax_t)import->intake.counts.skipped,
+        return fail(ST_BAD_VALUE, "fix what is listed above%s",
                     options->check_only || !import->intake.counts.stored ? "" : "; the rest is stored");
     return import->incomplete ? fail(ST_BAD_VALUE, "the dataset is incomplete without the missing shards")
                               : ST_OK;

@@ -391,7 +391,7 @@ def test_a_batch_may_give_a_data_frame(cache):
         (
             lambda batch: {"all": [" ".join(batch["text"])]},
             {"batched": True},
-            "row 0: .* 1 values of 'all' for 8 rows",
+            "row 0, .* 1 values of 'all' for 8 rows",
         ),
         (lambda row: {"x": 1 / (row["n"] - 5)}, {}, "row 5: ZeroDivisionError"),
         (lambda row, rank: row, {"with_rank": True}, "devices="),

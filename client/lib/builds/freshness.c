@@ -62,8 +62,11 @@ static status_t freshness_advise(pc_dataset *dataset, const struct listed_build 
                                     : text_format("run the code that computes it");
     if (depth)
         return fail(ST_STALE, "%s (first %s)", cause.text, advice.text);
-    return fail(ST_STALE, "%s, so it is stale; %s%s", cause.text, advice.text,
-                dataset->builds.since == UINT64_MAX ? "" : ", or pass check=False to read it as it is");
+    /* A report has the state beside the cause, and nothing to read. */
+    if (dataset->builds.since == UINT64_MAX)
+        return fail(ST_STALE, "%s; %s", cause.text, advice.text);
+    return fail(ST_STALE, "%s, so it is stale; %s, or pass check=False to read it as it is", cause.text,
+                advice.text);
 }
 
 /* ---- Upstream ---- */

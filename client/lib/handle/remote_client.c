@@ -6,6 +6,7 @@
 #include "fetched.h"
 #include "json_reader.h"
 #include "python_program.h"
+#include "sharing.h"
 #include "socket_path.h"
 #include "text.h"
 
@@ -113,6 +114,10 @@ status_t remote_client_tolerate(pc_cache *cache, status_t status) {
     if (status != ST_OK && status != ST_INTERRUPTED && !atomic_exchange(&cache->remote_client->warned, true))
         cache_log(cache, "going on with what this node has: %s", failure_text());
     return status == ST_INTERRUPTED ? status : ST_OK;
+}
+
+void sharing_require(pc_cache *cache) {
+    atomic_store(&cache->remote_client->warned, true);
 }
 
 bool remote_is_absent(const struct store *store) {

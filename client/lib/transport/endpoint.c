@@ -111,6 +111,11 @@ status_t endpoint_start_daemon(const struct endpoint *endpoint, const struct pat
     if (status == ST_OK || is_taken)
         return ST_OK;
     /* ST_IO comes with all that the daemon has printed, of which the first line is its reason. */
-    return fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %.*s", QUOTE_TEXT(endpoint->directory),
-                (int)strcspn(cause, status == ST_IO ? "\n" : ""), cause);
+    if (strstr(cause, PROGRAM ": ") == cause)
+        cause += strlen(PROGRAM ": ");
+    struct formatted reason = text_format("%.*s", (int)strcspn(cause, status == ST_IO ? "\n" : ""), cause);
+    struct quoted directory = text_quote(slice_of_text(endpoint->directory));
+    return strstr(reason.text, directory.text)
+               ? fail(ST_UNAVAILABLE, "cannot start a daemon: %s", reason.text)
+               : fail(ST_UNAVAILABLE, "cannot start a daemon for %s: %s", directory.text, reason.text);
 }

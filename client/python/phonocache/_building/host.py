@@ -18,7 +18,7 @@ from . import starting
 from .job import Job
 from .progress import Progress
 from .rounds import Rounds
-from .wording import in_python, listing
+from .wording import in_python, listing_by_cause
 
 _READING_SECONDS = 0.001
 
@@ -33,7 +33,7 @@ class Failures:
     first: BaseException | None = None  # that the function has raised
 
     def listed(self) -> str:
-        return listing([f"{key}: {cause}" for key, cause in self.causes.items()])
+        return listing_by_cause(self.causes)
 
     def conclude(self, skip_bad: bool) -> None:
         rows = "row" if len(self.causes) == 1 else "rows"

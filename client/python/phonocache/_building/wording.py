@@ -3,9 +3,11 @@
 import os
 import re
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import islice
 from pathlib import Path
+
+from .._errors import CacheError
 
 _PACKAGE = str(Path(__file__).parents[1])
 _LISTED = 10
@@ -43,6 +45,18 @@ def listing(lines: Collection[str]) -> str:
     return "".join(f"\n  {line}" for line in shown + more)
 
 
+def listing_by_cause(causes: Mapping[str, str]) -> str:
+    """One line for each cause, after the first of the keys that have it."""
+    keys_of: dict[str, list[str]] = {}
+    for key, cause in causes.items():
+        keys_of.setdefault(cause, []).append(key)
+    return listing([f"{_first_of(keys)}: {cause}" for cause, keys in keys_of.items()])
+
+
+def _first_of(keys: list[str]) -> str:
+    return ", ".join(keys[:_LISTED]) + (f" and {len(keys) - _LISTED} more" if len(keys) > _LISTED else "")
+
+
 def explain(error: BaseException, message: str = "") -> str:
     """With the innermost place that is not this package's. `message` takes the place of the error's own."""
     theirs = [
@@ -51,5 +65,6 @@ def explain(error: BaseException, message: str = "") -> str:
         if not frame.filename.startswith(_PACKAGE + os.sep) and "importlib" not in frame.filename
     ]
     place = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
-    text = f"{type(error).__name__}: {(message or str(error))[:500]}{place}"
+    kind = "" if type(error) is CacheError else f"{type(error).__name__}: "
+    text = f"{kind}{(message or str(error))[:500]}{place}"
     return text.encode(errors="backslashreplace").decode()

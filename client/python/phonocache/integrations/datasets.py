@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import datasets
 import numpy as np
 
 from .. import _native
@@ -15,13 +14,17 @@ from .._building.binding import WHOLE
 from .._building.calling import CountError
 from .._building.job import name_of
 from .._building.rows import Planner
-from .._building.wording import listing
+from .._building.wording import listing_by_cause
 from .._cache import Cache, connect
 from .._canonical import type_name
 from .._dataset import Dataset
 from .._errors import CacheError, InvalidValueError
 from .._follow.copies import copied
 from .._follow.evidence import digest
+from .._frameworks import needs
+
+with needs("datasets"):
+    import datasets
 
 __all__ = ["cached_map"]
 
@@ -230,11 +233,11 @@ def cached_map(
         ).dataset
     except InvalidValueError as error:
         causes = getattr(error, "rejected", {})
-        if bad := [
-            f"row {i}: {causes[key]}" for i, (key, _) in enumerate(planner.noted or ()) if key in causes
-        ]:
+        if bad := {
+            f"row {i}": causes[key] for i, (key, _) in enumerate(planner.noted or ()) if key in causes
+        }:
             error.args = (
-                f"cached_map keeps each row, so fix these, or filter them out first:{listing(bad)}",
+                f"cached_map keeps each row, so fix these, or filter them out first:{listing_by_cause(bad)}",
             )
         raise
     keys = [key for key, _ in planner.noted or ()]
