@@ -5,6 +5,7 @@
 #include "coding.h"
 #include "following.h"
 #include "identity.h"
+#include "tally.h"
 
 enum { COMPARED_TOGETHER = 1024 };
 
@@ -177,9 +178,12 @@ void intake_fini(struct intake *intake) {
 
 struct formatted intake_summary(const struct intake_counts *counts, const pc_dataset *dataset) {
     const char *fingerprint = dataset ? pc_dataset_fingerprint(dataset) : NULL;
-    return text_format("%s%s%.*s%s%ju %s, %ju unchanged, %ju repeated, %ju skipped",
-                       dataset ? pc_dataset_name(dataset) : "", fingerprint ? "@" : "",
+    const struct tally outcomes[] = {{counts->stored, dataset ? "stored" : "good"},
+                                     {counts->unchanged, "unchanged"},
+                                     {counts->repeated, "repeated"},
+                                     {counts->skipped, "skipped"}};
+    struct formatted listed = tally_text("", ", ", outcomes, COUNT_OF(outcomes));
+    return text_format("%s%s%.*s%s%s", dataset ? pc_dataset_name(dataset) : "", fingerprint ? "@" : "",
                        SHORT_FINGERPRINT_LENGTH, fingerprint ? fingerprint : "", dataset ? ": " : "",
-                       (uintmax_t)counts->stored, dataset ? "stored" : "good", (uintmax_t)counts->unchanged,
-                       (uintmax_t)counts->repeated, (uintmax_t)counts->skipped);
+                       listed.text[0] ? listed.text : "no records");
 }

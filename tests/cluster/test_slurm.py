@@ -96,7 +96,7 @@ def test_two_nodes_build_four_shards_and_two_others_train_from_s3(
         return log.read_text()
 
     assert sum(map(int, re.findall(r"(\d+) stored", submit("build.sbatch", "all")))) == 13_100
-    assert re.findall(r"(\d+) stored", submit("build.sbatch", "all"))[4:] == ["0"] * 4
+    assert re.findall(r"rows = \d+ (\w+)", submit("build.sbatch", "all"))[4:] == ["unchanged"] * 4
     nodes = re.findall(r"daemon (\d+): (\d+) rows, (\d+) computed", log := submit("train.sbatch", "others"))
     assert [node[1:] for node in nodes] == [("6550", "0")] * 2, log
     assert nodes[0][0] != nodes[1][0]

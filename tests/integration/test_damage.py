@@ -39,7 +39,7 @@ def test_verify_names_a_bad_key_and_after_repair_build_computes_just_that(corpus
     corpus.manifest({"a": "one", "b": "two"})
     corpus.build(*EXEC)
     corpus.calls()
-    assert "2 records checked, 0 bad" in corpus.cli("verify").stderr
+    assert "2 records checked\n" in corpus.cli("verify").stderr
     flip_bit(corpus.daemon.data_file(), corpus.cache.dataset("d")["b"].tobytes())
     assert corpus.cli("verify", "d", status=1).stdout == "d: b: fails its checksum\n"
     corpus.cli("verify", "--repair")

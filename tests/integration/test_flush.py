@@ -56,7 +56,7 @@ def test_old_keeps_the_variant_that_was_read_last(daemon, store):
     daemon.cli("get", address("d", 2), "k")
     assert f"keeping {address('d', 2)}" in daemon.cli("flush", "d", "--old").stderr
     assert left(daemon) == ["d2", "e1", "e2"]
-    assert "dropped 0 datasets" in daemon.cli("flush", "d", "--old").stderr
+    assert "dropped nothing" in daemon.cli("flush", "d", "--old").stderr
     daemon.cli("flush", "--old")
     assert left(daemon) == ["d2", "e2"]
 

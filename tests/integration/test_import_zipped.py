@@ -58,7 +58,7 @@ def test_usual_files_need_no_python_and_give_the_records_that_it_gives(run_impor
     assert "19 stored" in run_import(files, python="/bin/false")
     commented = {name: data[:-2] + b"\1\0!" for name, data in files.items()}
     assert "as it started" in run_import(commented, python="/bin/false", status=1)
-    assert "0 stored, 19 unchanged" in run_import(commented)
+    assert ": 19 unchanged" in run_import(commented)
 
 
 def test_other_files_are_left_to_python(run_import, cache):

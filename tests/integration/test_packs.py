@@ -79,7 +79,7 @@ def test_of_two_packs_that_differ_in_a_key_the_first_is_kept(daemon, cache, scra
             samples.pack("d", {}, {"same": ([7], None), "k": ([last], None)})
         )
     done = daemon.cli("import", "d", "a.pack", "b.pack", cwd=scratch, status=1)
-    assert ("2 stored, 0 unchanged, 1 repeated" in done.stdout, "another value" in done.stderr) == (
+    assert ("2 stored, 1 repeated" in done.stdout, "another value" in done.stderr) == (
         True,
         True,
     )

@@ -39,7 +39,7 @@ def test_status_has_the_hit_rate_and_says_how_variants_differ(daemon, cache):
     cache.status()
     *_, heading, _, row, note = daemon.cli("status").stdout.splitlines()
     assert row[: heading.index("HIT RATE") + len("HIT RATE")].split()[-2:] == ["3", "75%"]
-    assert note.endswith("in audio.hop: 512 vs 256")
+    assert re.fullmatch(r"  differs from @\w+ in audio.hop: 512 vs 256", note)
 
 
 def test_status_and_help_fit_the_terminal(daemon, cache):
@@ -49,7 +49,7 @@ def test_status_and_help_fit_the_terminal(daemon, cache):
     )
     assert max(map(len, narrow)) <= 80 < max(map(len, wide))
     assert all(
-        heading in narrow[0] for heading in ("RECORDS", "SIZE", "HIT RATE", "SAVED", "BUILD", "LAST USE")
+        heading in narrow[0] for heading in ("VARIANT", "RECORDS", "SIZE", "HITS", "BUILD", "LAST USE")
     )
     assert max(map(len, on_a_terminal(daemon, "help", "build", COLUMNS="80").splitlines())) <= 80
     assert [

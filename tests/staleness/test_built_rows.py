@@ -333,7 +333,7 @@ def test_verify_computes_a_scripts_rows_again(studio):
     subprocess.run(
         [sys.executable, "script.py"], cwd=studio.root, env=studio.environment(studio.builder), check=True
     )
-    assert "3 rows computed again, 0 different" in studio.cli("verify", studio.name, "--recompute", 3).stderr
+    assert "3 rows computed again\n" in studio.cli("verify", studio.name, "--recompute", 3).stderr
     studio.write("suffix", "b")
     report = json.loads(studio.cli("verify", studio.name, "--recompute", 9, "--json", status=1).stdout)
     assert (sorted(report["differing"]), (studio.root / "trained").read_text()) == (TRAIN, "x")

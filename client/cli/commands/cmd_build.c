@@ -7,6 +7,7 @@
 #include "following.h"
 #include "identity.h"
 #include "json_fields.h"
+#include "tally.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
 
@@ -52,12 +53,16 @@ static void print_summary(void *invocation, const struct build_summary *summary)
         return;
     }
     bool checks = option_given(invocation, "check");
-    struct formatted pruned = text_format(", %zu %s", summary->pruned, checks ? "to prune" : "pruned");
-    console_print_line(
-        FORMAT("%s@%.*s: %zu row%s = %zu %s + %zu unchanged + %zu repeated + %zu rejected; %zu computed%s",
-               name, SHORT_FINGERPRINT_LENGTH, fingerprint, summary->rows, plural(summary->rows),
-               summary->stored, checks ? "to store" : "stored", summary->unchanged, summary->repeated,
-               summary->rejected, summary->computed, summary->pruned ? pruned.text : ""));
+    const struct tally outcomes[] = {{summary->stored, checks ? "to store" : "stored"},
+                                     {summary->unchanged, "unchanged"},
+                                     {summary->repeated, "repeated"},
+                                     {summary->rejected, "rejected"}};
+    const struct tally work[] = {{summary->computed == summary->stored ? 0 : summary->computed, "computed"},
+                                 {summary->pruned, checks ? "to prune" : "pruned"}};
+    console_print_line(FORMAT("%s@%.*s: %zu row%s%s%s", name, SHORT_FINGERPRINT_LENGTH, fingerprint,
+                              summary->rows, plural(summary->rows),
+                              tally_text(" = ", " + ", outcomes, COUNT_OF(outcomes)).text,
+                              tally_text("; ", ", ", work, COUNT_OF(work)).text));
 }
 
 static struct build_request read_request(struct invocation *invocation) {

@@ -6,6 +6,7 @@
 #include "command.h"
 #include "daemon_view.h"
 #include "report/report.h"
+#include "succession.h"
 #include "terminal/console.h"
 #include "terminal/screen.h"
 #include "terminal/text_table.h"
@@ -19,6 +20,7 @@ static status_t fetch_status(const struct invocation *invocation, json_t **statu
         return view_select(invocation->cache, *status, name);
     TRY(view_add_remote(invocation->cache, *status, name));
     TRY(view_select(invocation->cache, *status, name));
+    TRY(succession_mark_current(invocation->cache, *status));
     return builds_report(invocation->cache, *status, STATUS_CHECKED_ROWS);
 }
 
@@ -62,7 +64,7 @@ static status_t run_status(struct invocation *invocation) {
 const struct command command_status = {
     .name = "status",
     .usage = "[NAME] [--watch] [--json | --prometheus]",
-    .summary = "Show the daemon and its datasets",
+    .summary = "Show the datasets, their variants and their builds",
     .example = "--dir ./cache status --watch",
     .max_arguments = 1,
     .options =

@@ -9,6 +9,7 @@
 #include "identity.h"
 #include "publisher.h"
 #include "sharing.h"
+#include "tally.h"
 #include "terminal/console.h"
 #include "text.h"
 #include "variants.h"
@@ -33,7 +34,7 @@ static status_t flush_keys(const struct invocation *invocation) {
         if (!found[i])
             console_say("key %s has no record", QUOTE_TEXT(words[i]));
     }
-    console_say("dropped %zu record%s", dropped, plural(dropped));
+    console_say("dropped %s", tally_amount(dropped, "record").text);
     return ST_OK;
 }
 
@@ -91,7 +92,7 @@ static status_t drop_whole(pc_cache *cache, const char *address) {
     TRY(pc_cache_flush(cache, address, &dropped));
     if (address && dropped == 0)
         return view_unknown(cache, address);
-    console_say("dropped %zu dataset%s", dropped, plural(dropped));
+    console_say("dropped %s", tally_amount(dropped, "dataset").text);
     return ST_OK;
 }
 
@@ -111,7 +112,7 @@ static status_t drop_each(pc_cache *cache, const json_t *chosen) {
             console_say("dropped %s", address.text);
         total += dropped;
     }
-    console_say("dropped %zu dataset%s", total, plural(total));
+    console_say("dropped %s", tally_amount(total, "dataset").text);
     return ST_OK;
 }
 
@@ -150,7 +151,7 @@ static status_t dry_run_datasets(const json_t *status, const json_t *chosen, boo
             refused = entry;
         }
     }
-    console_say("would drop %zu dataset%s (%s)", count, plural(count), SIZE_TEXT(bytes));
+    console_say("would drop %s", tally_sized_amount(count, "dataset", bytes).text);
     return refused && wants_each ? refuse(refused) : ST_OK;
 }
 
@@ -210,8 +211,8 @@ static status_t retract_keys(const struct invocation *invocation, pc_key_list *r
     if (is_dry)
         return ST_OK;
     TRY(sharing_retract(dataset, removed, false));
-    console_say("dropped %zu record%s everywhere", pc_key_list_count(removed),
-                plural(pc_key_list_count(removed)));
+    console_say("dropped %s%s", tally_amount(pc_key_list_count(removed), "record").text,
+                pc_key_list_count(removed) ? " everywhere" : "");
     return ST_OK;
 }
 

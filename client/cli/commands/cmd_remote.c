@@ -8,6 +8,7 @@
 #include "identity.h"
 #include "publisher.h"
 #include "sharing.h"
+#include "tally.h"
 #include "terminal/console.h"
 #include "text.h"
 #include "variants.h"
@@ -24,10 +25,10 @@ static void print_transfer(const pc_dataset *dataset, const char *verb, const st
         return;
     }
     console_print_line(
-        FORMAT("%s%s %" PRIu64 " record%s (%s)%s",
-               dataset ? FORMAT("%s@%.*s: ", name, SHORT_FINGERPRINT_LENGTH, fingerprint) : "", verb,
-               transfer->records, plural(transfer->records), SIZE_TEXT(transfer->bytes),
-               transfer->kept ? FORMAT("; %" PRIu64 " needed no transfer", transfer->kept) : ""));
+        FORMAT("%s%s %s%s", dataset ? FORMAT("%s@%.*s: ", name, SHORT_FINGERPRINT_LENGTH, fingerprint) : "",
+               verb, tally_sized_amount(transfer->records, "record", transfer->bytes).text,
+               transfer->kept ? FORMAT("; %s needed no transfer", tally_amount(transfer->kept, "record").text)
+                              : ""));
 }
 
 /* The worker that has started this process waits only for its first half. */
@@ -155,8 +156,8 @@ static status_t run_gc(struct invocation *invocation) {
                                      (json_int_t)counts.bytes, "joined_shards",
                                      (json_int_t)counts.joined_shards));
     else
-        console_print_line(FORMAT("%s %" PRIu64 " object%s (%s)%s", is_dry ? "would delete" : "deleted",
-                                  counts.objects, plural(counts.objects), SIZE_TEXT(counts.bytes),
+        console_print_line(FORMAT("%s %s%s", is_dry ? "would delete" : "deleted",
+                                  tally_sized_amount(counts.objects, "object", counts.bytes).text,
                                   counts.joined_shards
                                       ? FORMAT(", and repacked %" PRIu64 " small shard%s",
                                                counts.joined_shards, plural(counts.joined_shards))

@@ -48,11 +48,11 @@ static status_t check_variant(pc_cache *cache, const json_t *entry, struct check
                                      (json_int_t)checked, "bad", check->bad_keys, "lost", (json_int_t)lost,
                                      "builds", json_object_get(entry, "builds")));
     struct formatted address = view_address(entry);
-    console_say("%s: %" PRIu64 " record%s checked, %" PRIu64 " bad", address.text, checked, plural(checked),
-                check->bad);
+    console_say("%s: %" PRIu64 " record%s checked%s", address.text, checked, plural(checked),
+                check->bad ? FORMAT(", %" PRIu64 " bad", check->bad) : "");
     if (lost)
         console_say("its file was damaged, and %" PRIu64 " record%s could not be saved", lost, plural(lost));
-    report_builds(entry, true);
+    report_stale_builds(entry);
     *findings += check->bad + lost;
     return ST_OK;
 }
@@ -107,8 +107,8 @@ static status_t recompute_entry(const struct invocation *invocation, const json_
         console_print_json(json_pack("{s:s, s:s, s:I, s:O}", "name", comparison.name, "fingerprint",
                                      field_text(entry, "fingerprint"), "recomputed", (json_int_t)recomputed,
                                      "differing", comparison.keys));
-    console_say("%s: %zu row%s computed again, %zu different", view_address(entry).text, recomputed,
-                plural(recomputed), differing);
+    console_say("%s: %zu row%s computed again%s", view_address(entry).text, recomputed, plural(recomputed),
+                differing ? FORMAT(", %zu different", differing) : "");
     return differing ? fail(ST_BAD_VALUE, "%s",
                             view_own_recipe(entry) ? "the recipe no longer gives the stored values; "
                                                      "`phonocache rebuild` computes them all again"

@@ -7,8 +7,8 @@
 #include "phonocache.h"
 #include "status.h"
 
-/* A line for each of an entry's "builds"; or a message for each stale or damaged one. */
-void report_builds(const json_t *dataset, bool only_stale);
+/* An indented message for each of an entry's "builds" that is stale or damaged. */
+void report_stale_builds(const json_t *dataset);
 void report_status(const json_t *status);
 /* Rates since `earlier`, and the clients. */
 void report_activity(const json_t *status, const json_t *earlier, double seconds);

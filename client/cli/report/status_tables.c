@@ -65,10 +65,20 @@ static void add_user(struct table *table, uint64_t uid) {
     table_add(table, "%s", user ? user->pw_name : FORMAT("%" PRIu64, uid));
 }
 
+/* A build computes its rows ahead, so a rate of hits says something only if readers have added records. */
+static bool has_hit_rate(const json_t *dataset) {
+    const json_t *builds = json_object_get(dataset, "builds");
+    uint64_t built = 0;
+    for (size_t i = 0; i < json_array_size(builds); i++)
+        built += field_number(json_array_get(builds, i), "rows");
+    return !json_array_size(builds) || (misses_of(dataset) && field_number(dataset, "records") > built);
+}
+
 static void add_dataset(struct table *table, const json_t *status, const json_t *dataset, bool with_owner) {
     uint64_t hits = field_number(dataset, "hits");
     double saved = json_number_value(json_object_get(dataset, "seconds_saved"));
     add_address(table, dataset);
+    table_add(table, "%s", json_is_true(json_object_get(dataset, "current")) ? "current" : "old");
     if (with_owner)
         add_user(table, field_number(dataset, "owner"));
     table_add(table, "%" PRIu64, field_number(dataset, "records"));
@@ -77,72 +87,69 @@ static void add_dataset(struct table *table, const json_t *status, const json_t 
     table_add(table, "%s%s", SIZE_TEXT(bytes),
               bytes && uncompressed > bytes ? FORMAT(" (%.1fx)", (double)uncompressed / (double)bytes) : "");
     table_add(table, "%" PRIu64, hits);
-    add_share(table, hits, hits + misses_of(dataset));
-    add_share(table, field_number(dataset, "direct_hits"), hits);
+    add_share(table, hits, has_hit_rate(dataset) ? hits + misses_of(dataset) : 0);
     table_add(table, "%s", saved > 0 ? DURATION_TEXT(saved) : "-");
     table_add(table, "%s", build_state(status, dataset));
     add_age(table, field_number(dataset, "last_used"));
 }
 
-static void append_differences(struct buffer *remarks, const json_t *dataset, const json_t *earlier) {
+static void note_differences(struct table *table, const json_t *dataset, const json_t *earlier) {
     if (strcmp(field_text(dataset, "name"), field_text(earlier, "name")) != 0)
         return;
-    struct buffer configs[2] = {{0}};
-    canonical_append(&configs[0], json_object_get(dataset, "config"));
-    canonical_append(&configs[1], json_object_get(earlier, "config"));
-    buffer_printf(remarks, "; differs from @%.*s", SHORT_FINGERPRINT_LENGTH,
-                  field_text(earlier, "fingerprint"));
-    config_diff_after_verb(remarks, buffer_text(&configs[0]), buffer_text(&configs[1]));
-    buffer_fini(&configs[0]);
-    buffer_fini(&configs[1]);
+    SCOPED_BUFFER config = {0};
+    SCOPED_BUFFER earlier_config = {0};
+    SCOPED_BUFFER note = {0};
+    canonical_append(&config, json_object_get(dataset, "config"));
+    canonical_append(&earlier_config, json_object_get(earlier, "config"));
+    buffer_printf(&note, "differs from @%.*s", SHORT_FINGERPRINT_LENGTH, field_text(earlier, "fingerprint"));
+    config_diff_after_verb(&note, buffer_text(&config), buffer_text(&earlier_config));
+    table_add_note(table, STYLE_PLAIN, buffer_slice(&note));
 }
 
-static void print_remarks(const json_t *dataset, const json_t *earlier) {
-    static const char *const rare[][2] = {
-        {"stale", "stale"}, {"corrupt", "corrupt"}, {"lease_waits", "waited for another's result"}};
-    SCOPED_BUFFER remarks = {0};
+static void note_damage(struct table *table, const json_t *dataset) {
     uint64_t lost = field_number(dataset, "lost");
-    bool damaged = json_is_true(json_object_get(dataset, "damaged"));
-    if (damaged)
-        buffer_append_text(&remarks, "; is damaged on disk, and is being salvaged");
+    uint64_t corrupt = field_number(dataset, "corrupt");
+    if (json_is_true(json_object_get(dataset, "damaged")))
+        table_add_note(table, STYLE_RED, slice_of_text("is damaged on disk, and is being salvaged"));
     else if (field_number(dataset, "damaged_at"))
-        buffer_printf(&remarks,
-                      "; was damaged on disk and lost %" PRIu64
-                      " record%s (the daemon's log has the details)",
-                      lost, plural(lost));
-    for (size_t i = 0; i < COUNT_OF(rare); i++) {
-        uint64_t count = field_number(dataset, rare[i][0]);
-        if (count)
-            buffer_printf(&remarks, "; %" PRIu64 " read%s %s", count, plural(count), rare[i][1]);
-    }
-    append_differences(&remarks, dataset, earlier);
-    if (remarks.size) {
-        screen_style(damaged || lost || field_number(dataset, "corrupt") ? STYLE_RED : STYLE_PLAIN);
-        console_print(slice_of_text(field_text(dataset, "name")));
-        printf("@%.*s:", SHORT_FINGERPRINT_LENGTH, field_text(dataset, "fingerprint"));
-        console_print(slice_after(buffer_slice(&remarks), 1));
-        screen_style(STYLE_PLAIN);
-        putchar('\n');
-    }
+        table_add_note(table, lost ? STYLE_RED : STYLE_PLAIN,
+                       slice_of_text(FORMAT("was damaged on disk and lost %" PRIu64
+                                            " record%s (the daemon's log has the details)",
+                                            lost, plural(lost))));
+    if (corrupt)
+        table_add_note(
+            table, STYLE_RED,
+            slice_of_text(FORMAT("%" PRIu64 " read%s found a corrupt record", corrupt, plural(corrupt))));
 }
 
-void report_builds(const json_t *dataset, bool only_stale) {
+static void describe_build(struct buffer *line, const json_t *build, bool with_cause) {
+    const char *cause = with_cause ? field_text(build, "cause") : "";
+    uint64_t rows = field_number(build, "rows");
+    buffer_printf(line, "build %s: %" PRIu64 " row%s, %s%s%s", field_text(build, "tag"), rows, plural(rows),
+                  field_text(build, "state"), cause[0] ? ": " : "", cause);
+}
+
+/* Why an old variant is stale shows in how the next differs, and there is nothing to run for it. */
+static void note_builds(struct table *table, const json_t *dataset) {
     const json_t *builds = json_object_get(dataset, "builds");
     for (size_t i = 0; i < json_array_size(builds); i++) {
+        SCOPED_BUFFER note = {0};
         const json_t *build = json_array_get(builds, i);
-        const char *state = field_text(build, "state");
-        const char *cause = field_text(build, "cause");
-        uint64_t rows = field_number(build, "rows");
-        if (only_stale && !cause[0])
+        bool is_outdated = json_is_false(json_object_get(dataset, "current")) &&
+                           strcmp(field_text(build, "state"), "stale") == 0;
+        describe_build(&note, build, !is_outdated);
+        table_add_note(table, STYLE_PLAIN, buffer_slice(&note));
+    }
+}
+
+void report_stale_builds(const json_t *dataset) {
+    const json_t *builds = json_object_get(dataset, "builds");
+    for (size_t i = 0; i < json_array_size(builds); i++) {
+        if (!*field_text(json_array_get(builds, i), "cause"))
             continue;
         SCOPED_BUFFER line = {0};
-        buffer_printf(&line, "%s@%.*s: build %s: %" PRIu64 " row%s, %s%s%s", field_text(dataset, "name"),
-                      SHORT_FINGERPRINT_LENGTH, field_text(dataset, "fingerprint"), field_text(build, "tag"),
-                      rows, plural(rows), state, cause[0] ? ": " : "", cause);
-        if (only_stale)
-            console_say("%s", buffer_text(&line));
-        else
-            console_print_line(buffer_text(&line));
+        describe_build(&line, json_array_get(builds, i), true);
+        console_say("  %s", buffer_text(&line));
     }
 }
 
@@ -166,11 +173,14 @@ static void print_space(const json_t *status) {
     uint64_t evicted = field_number(status, "evicted");
     if (!limit && !refused && !evicted)
         return;
-    printf("The files take %s", SIZE_TEXT(field_number(status, "file_bytes")));
+    printf("\nThe files take %s", SIZE_TEXT(field_number(status, "file_bytes")));
     if (limit)
         printf(" of at most %s", SIZE_TEXT(limit));
-    printf("; %" PRIu64 " write%s refused, %" PRIu64 " dataset%s evicted.\n", refused, plural(refused),
-           evicted, plural(evicted));
+    if (refused)
+        printf("; %" PRIu64 " write%s refused", refused, plural(refused));
+    if (evicted)
+        printf("; %" PRIu64 " dataset%s evicted", evicted, plural(evicted));
+    puts(".");
     if (*field_text(status, "last_refusal")) {
         fputs("The last refusal: ", stdout);
         console_print(slice_of_text(field_text(status, "last_refusal")));
@@ -196,30 +206,32 @@ static void print_remote(const json_t *remote) {
             add_age(&table, field_number(dataset, "created"));
         else
             table_add(&table, "-");
+        note_builds(&table, dataset);
     }
     table_finish(&table);
-    for (size_t i = 0; i < json_array_size(datasets); i++)
-        report_builds(json_array_get(datasets, i), false);
 }
 
-#define STATUS_HEADINGS "RECORDS,SIZE,HITS,HIT RATE,DIRECT,SAVED,BUILD,LAST USE"
+#define STATUS_HEADINGS "RECORDS,SIZE,HITS,HIT RATE,SAVED,BUILD,LAST USE"
 
 void report_status(const json_t *status) {
-    print_daemon(status);
+    console_print_line(
+        FORMAT("phonocache %s, cache in %s", field_text(status, "version"), field_text(status, "dir")));
+    putchar('\n');
     const json_t *datasets = json_object_get(status, "datasets");
     bool with_owner = has_other_owners(datasets, field_number(status, "uid"));
-    struct table table = {.alignment = with_owner ? "llrrRrRrll" : "lrrRrRrll",
-                          .headings =
-                              with_owner ? "DATASET,OWNER," STATUS_HEADINGS : "DATASET," STATUS_HEADINGS};
-    for (size_t i = 0; i < json_array_size(datasets); i++)
-        add_dataset(&table, status, json_array_get(datasets, i), with_owner);
+    struct table table = {.alignment = with_owner ? "lllrrRRRll" : "llrrRRRll",
+                          .headings = with_owner ? "DATASET,VARIANT,OWNER," STATUS_HEADINGS
+                                                 : "DATASET,VARIANT," STATUS_HEADINGS};
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        const json_t *dataset = json_array_get(datasets, i);
+        add_dataset(&table, status, dataset, with_owner);
+        note_differences(&table, dataset, json_array_get(datasets, i - 1));
+        note_damage(&table, dataset);
+        note_builds(&table, dataset);
+    }
     table_finish(&table);
     if (json_array_size(datasets) == 0)
         puts(json_object_get(status, "remote") ? "No datasets of this node's own." : "No datasets yet.");
-    for (size_t i = 0; i < json_array_size(datasets); i++) {
-        print_remarks(json_array_get(datasets, i), json_array_get(datasets, i - 1));
-        report_builds(json_array_get(datasets, i), false);
-    }
     print_space(status);
     uint64_t unreadable = field_number(status, "unreadable");
     if (unreadable)

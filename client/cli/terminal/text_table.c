@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "screen.h"
 #include "text.h"
 
 static void add_cell(struct table *table, struct slice cell) {
@@ -27,6 +26,34 @@ void table_add(struct table *table, const char *format, ...) {
     add_cell(table, slice_of_text(cell));
 }
 
+struct note_head {
+    size_t cells_before;
+    enum style style;
+};
+
+void table_add_note(struct table *table, enum style style, struct slice text) {
+    buffer_append(&table->notes, &(struct note_head){table->count, style}, sizeof(struct note_head));
+    text_append_printable(&table->notes, text);
+    buffer_append(&table->notes, "", 1);
+}
+
+/* Prints those from `offset` on that belong after so many cells, and gives the offset of the next. */
+static size_t print_notes(const struct buffer *notes, size_t offset, size_t cells) {
+    while (offset < notes->size && !notes->failed) {
+        struct note_head head;
+        memcpy(&head, notes->data + offset, sizeof head);
+        if (head.cells_before > cells)
+            break;
+        const char *text = (const char *)notes->data + offset + sizeof head;
+        screen_style(head.style);
+        printf("  %s", text);
+        screen_style(STYLE_PLAIN);
+        putchar('\n');
+        offset += sizeof head + strlen(text) + 1;
+    }
+    return offset;
+}
+
 /* A column that is left out gets the width 0. */
 static void fit_to_screen(struct table *table, size_t columns) {
     size_t total = 2 * (columns - 1);
@@ -46,6 +73,7 @@ void table_finish(struct table *table) {
         fit_to_screen(table, columns);
     const char *cell = buffer_text(&table->cells);
     int gap = 0;
+    size_t next_note = 0;
     for (size_t i = 0; i < table->count && !table->cells.failed; i++, cell += strlen(cell) + 1) {
         size_t column = i % columns;
         if (table->widths[column] == 0)
@@ -64,8 +92,10 @@ void table_finish(struct table *table) {
             if (i == column)
                 screen_style(STYLE_PLAIN);
             putchar('\n');
+            next_note = print_notes(&table->notes, next_note, i + 1);
             gap = 0;
         }
     }
     buffer_fini(&table->cells);
+    buffer_fini(&table->notes);
 }

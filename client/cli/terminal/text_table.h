@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bytes.h"
+#include "screen.h"
 
 enum { TABLE_MAX_COLUMNS = 12 };
 
@@ -11,12 +12,16 @@ struct table {
     const char *alignment;
     const char *headings; /* with commas between */
     struct buffer cells;  /* each ends in NUL */
+    struct buffer notes;  /* each is a head, and a text that ends in NUL */
     size_t count;
     size_t widths[TABLE_MAX_COLUMNS];
 };
 
 /* Adds the next cell, row by row. Control characters are escaped. */
 void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Adds an indented line of any length under the row that has just been completed. */
+void table_add_note(struct table *table, enum style style, struct slice text);
 
 /* Prints the table, unless it has no rows, and frees it. */
 void table_finish(struct table *table);

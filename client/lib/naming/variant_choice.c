@@ -124,6 +124,23 @@ static uint64_t start_for(const json_t *entry, const char *tag, uint64_t horizon
                  : last_start(entry, horizon);
 }
 
+/* Among those with the settings of `like`, unless that is NULL. NULL if none has a build. */
+static const json_t *started_last(const json_t *entries, const json_t *like, const char *tag,
+                                  uint64_t horizon) {
+    const json_t *best = NULL;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        if ((!like || (exists(entry) && builds_have_same_settings(config_of(entry), config_of(like)))) &&
+            start_for(entry, tag, horizon) > start_for(best, tag, horizon))
+            best = entry;
+    }
+    return best;
+}
+
+const json_t *builds_meant_by_settings(const json_t *entries, const json_t *entry) {
+    return started_last(entries, entry, NULL, UINT64_MAX);
+}
+
 /* NULL if that is ambiguous. */
 static const json_t *choose(pc_dataset *dataset, json_t *entries) {
     narrow(entries, dataset->options.tag);
@@ -134,17 +151,10 @@ static const json_t *choose(pc_dataset *dataset, json_t *entries) {
         if (json_array_size(entries) == 1 ||
             strtoull(field_text(json_array_get(entries, i), "fingerprint"), NULL, 16) == chosen)
             return json_array_get(entries, i);
-    const json_t *best = NULL;
-    const uint64_t horizons[] = {job_horizon(dataset), UINT64_MAX};
-    for (size_t pass = 0; pass < COUNT_OF(horizons) && !best && have_one_meaning(entries); pass++)
-        for (size_t i = 0; i < json_array_size(entries); i++) {
-            const json_t *entry = json_array_get(entries, i);
-            best = start_for(entry, dataset->options.tag, horizons[pass]) >
-                           start_for(best, dataset->options.tag, horizons[pass])
-                       ? entry
-                       : best;
-        }
-    return best;
+    if (!have_one_meaning(entries))
+        return NULL;
+    const json_t *best = started_last(entries, NULL, dataset->options.tag, job_horizon(dataset));
+    return best ? best : started_last(entries, NULL, dataset->options.tag, UINT64_MAX);
 }
 
 static uint64_t most_rows(const json_t *heads) {

@@ -1,6 +1,7 @@
 /* _native.Cache, the base of phonocache.Cache. */
 #include "builds.h"
 #include "daemon_view.h"
+#include "succession.h"
 #include "values.h"
 
 /* Lets Python's signal handlers run during a wait. An exception stays set for raise_status() to find. */
@@ -73,7 +74,10 @@ static PyObject *cache_ping(CacheObject *self, PyObject *Py_UNUSED(unused)) {
 static pc_status gather_status(pc_cache *cache, bool checks, json_t **status) {
     TRY(view_status_patiently(cache, status));
     TRY(view_add_remote(cache, *status, NULL));
-    return checks ? builds_report(cache, *status, STATUS_CHECKED_ROWS) : PC_OK;
+    if (!checks)
+        return PC_OK;
+    TRY(succession_mark_current(cache, *status));
+    return builds_report(cache, *status, STATUS_CHECKED_ROWS);
 }
 
 static PyObject *cache_status(CacheObject *self, PyObject *checks) {
