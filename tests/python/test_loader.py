@@ -183,11 +183,12 @@ def test_mistakes_are_named_when_the_loader_is_made(feats, field, options, compl
         Loader({"x": Field(feats, **field)}, batch_size=4, **options)
 
 
-def test_unlike_values_and_missing_keys_are_named_when_the_loader_is_made(cache, mels):
+def test_unlike_values_and_missing_keys_are_named_when_the_loader_is_made(cache, mels, caplog):
     with pytest.raises(phonocache.MissingError, match=r"lacks 7 of the 57 keys: 'v0', .* and more"):
         Loader({"mel": mels}, [*KEYS, *(f"v{number}" for number in range(7))], 4)
     with pytest.raises(phonocache.MissingError, match="'typo' has no keys"):
         Loader({"mel": cache.dataset("typo")}, batch_size=4)
+    assert "has no keys" not in caplog.text
     mels["u030"] = np.ones((3, 80))
     with pytest.raises(phonocache.InvalidValueError, match=r'"u030": it is float64 .* float32'):
         Loader({"mel": mels}, batch_size=4)

@@ -155,5 +155,6 @@ static status_t add_default(pc_dataset *dataset, bool without_stale, pc_key_list
 }
 
 status_t builds_default_keys(pc_dataset *dataset, bool without_stale, pc_key_list *keys) {
+    dataset->warned_unknown = true; /* The loader raises an error for a name without keys. */
     return dataset_blame(dataset, NO_SLICE, add_default(dataset, without_stale, keys));
 }
