@@ -237,9 +237,10 @@ def check_options(stored, seed):
     assert not is_whole or sorted(rows) == sorted(set().union(*wanted))
 
 
-@pytest.mark.parametrize(
-    "seeds", [[*range(80), 717], pytest.param(range(80, 2000), marks=pytest.mark.long)], ids=["few", "many"]
-)
+MORE_SEEDS = [pytest.param(range(start, start + 240), marks=pytest.mark.long) for start in range(80, 2000, 240)]
+
+
+@pytest.mark.parametrize("seeds", [[*range(80), 717], *MORE_SEEDS])
 def test_any_options_give_what_numpy_makes_of_the_records(stored, seeds):
     for seed in seeds:
         try:

@@ -17,7 +17,7 @@ from . import tracing
 from .bounds import Wholes, bounded
 from .lineage import note_read
 from .tensor_use import TensorUse
-from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, Signature, Site
+from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, VARIABLE, Signature, Site
 
 Digests = dict[str, int]  # by the names of inputs
 
@@ -109,7 +109,8 @@ def _go_in_order(owners: Iterable[set[int]], count: int) -> bool:
 
 def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
     """What a batch has read counts for all of its rows, except where one place in the code has read for each
-    the file at one of its paths, one of the same stem, or the record of its key.
+    the file at one of its paths, one of the same stem, or the record of its key. Variables and the batch's own
+    temporary files are no row's, and do not hinder that.
     """
     if not trace.reads:
         return [trace] * len(calls)
@@ -121,10 +122,13 @@ def share_out(trace: tracing.Trace, calls: list[Call]) -> list[tracing.Trace]:
         for stem in [*_stems([paths, list(call.declared())], -1), tracing.stem_of(RECORD + call.key)]:
             owners.setdefault(stem, set()).add(number)
     for site, names in trace.reads.items():
-        found = {name: owners.get(tracing.stem_of(name), set()) for name in names}
+        common = {name for name in names if name[0] == VARIABLE or os.path.abspath(name[1:]) in trace.written}
+        found = {name: owners.get(tracing.stem_of(name), set()) for name in names if name not in common}
         if _go_in_order(found.values(), len(calls)):
             for number, share in enumerate(shares):
-                share.reads[site] = {name: seen for name, seen in names.items() if number in found[name]}
+                share.reads[site] = {
+                    name: seen for name, seen in names.items() if name in common or number in found[name]
+                }
     return shares
 
 
