@@ -237,7 +237,9 @@ def check_options(stored, seed):
     assert not is_whole or sorted(rows) == sorted(set().union(*wanted))
 
 
-MORE_SEEDS = [pytest.param(range(start, start + 240), marks=pytest.mark.long) for start in range(80, 2000, 240)]
+MORE_SEEDS = [
+    pytest.param(range(start, start + 240), marks=pytest.mark.long) for start in range(80, 2000, 240)
+]
 
 
 @pytest.mark.parametrize("seeds", [[*range(80), 717], *MORE_SEEDS])
