@@ -120,8 +120,8 @@ bool builds_have_same_role(const json_t *config, const json_t *other);
 const char *builds_left_behind(const json_t *entry, const json_t *later_heads);
 /* When the last build of an entry of variants_list() was started; 0 if it has none. */
 uint64_t builds_last_start(const json_t *entry, bool only_finished);
-/* Which entry of variants_list() a new job gets for the settings of this one. NULL if none with those
- * settings has a build. */
+/* Which entry of variants_list() a new job gets for the settings of this one: itself, if one of its tags
+ * still leads to it. NULL if none with those settings has a build. */
 const json_t *builds_meant_by_settings(const json_t *entries, const json_t *entry);
 /* For a trace's name of a dataset: the fingerprint of the variant with its settings that was built last. */
 MUST_CHECK status_t builds_latest(pc_cache *cache, struct slice upstream, uint64_t *fingerprint);

@@ -9,7 +9,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Sequence
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
 # Each integration is imported as soon as its framework's module has run, and then installs itself.
@@ -50,21 +50,20 @@ class _Finder:
         return spec
 
 
-class _LastFinder:
-    """Is asked once no other has found a module.
+def _advise_on_missing(modules: set[str]) -> None:
+    """A job may start Pythons that never need the framework, or ask whether it is there, so only an import may fail."""
+    report = sys.excepthook
 
-    A job may start Pythons that never need the framework, or put it on the path later, so only its import can fail.
-    """
+    def advise(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if (
+            isinstance(error, ModuleNotFoundError)
+            and error.name in modules
+            and importlib.util.find_spec("phonocache")
+        ):
+            error.msg = importlib.import_module("phonocache._frameworks").missing(error.name).msg
+        report(kind, error, traceback)
 
-    def __init__(self, modules: set[str]) -> None:
-        self._modules = modules
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        if name not in self._modules or not importlib.util.find_spec("phonocache"):
-            return
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        if not any(finder.find_spec(name, path, target) for finder in later):
-            raise importlib.import_module("phonocache._frameworks").missing(name)
+    sys.excepthook = advise
 
 
 def _run_the_one_that_this_hides() -> None:
@@ -80,5 +79,5 @@ _wanted = {
     MODULES[name]: name for name in os.environ.get("PHONOCACHE_PATCH", "").split(",") if name in MODULES
 }
 sys.meta_path.insert(0, _Finder(_wanted))
-sys.meta_path.append(_LastFinder({module.partition(".")[0] for module in _wanted}))
+_advise_on_missing({module.partition(".")[0] for module in _wanted})
 _run_the_one_that_this_hides()

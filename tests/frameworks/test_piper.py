@@ -5,11 +5,14 @@ import pickle
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import librosa
+import onnxruntime
 import pytest
 import soundfile
 import torch
+from onnxruntime.datasets import get_example
 from piper.phoneme_ids import DEFAULT_PHONEME_ID_MAP, phonemes_to_ids
 from piper.phonemize_espeak import EspeakPhonemizer
 from piper.train.vits import dataset as piper
@@ -283,3 +286,15 @@ def test_build_gives_pipers_own_ids_for_its_voice(scratch, clusters):
     (phonemes,) = EspeakPhonemizer().phonemize("en-us", "I go now", clusters and set(map(tuple, clusters)))
     ours = run("phonocache-espeak", "--voice", "en-us", "--symbols", voice, input="I go now\n").stdout
     assert [int(i) for i in ours.split()] == phonemes_to_ids(phonemes)
+
+
+def test_a_session_of_onnx_runtime_counts_by_its_file(cache, scratch, caplog):
+    def variant(example):
+        (scratch / "model.onnx").write_bytes(Path(get_example(example)).read_bytes())
+        session = onnxruntime.InferenceSession(scratch / "model.onnx")
+        cached = cache.memoize("d")(lambda number: session.get_inputs()[number].name)
+        return cached(0), cached.dataset.fingerprint
+
+    first, other, again = map(variant, ["sigmoid.onnx", "mul_1.onnx", "sigmoid.onnx"])
+    assert (first[0], other[0], again) == ("x", "X", first)
+    assert "cannot be read" not in caplog.text

@@ -50,6 +50,16 @@ def test_without_builds_the_variant_that_was_used_last_is_current(daemon, cache)
         }
 
 
+def test_a_variant_that_a_tag_still_leads_to_is_current(cache):
+    def build(tag, function):
+        cache.build("d", [{"id": tag, "n": 1}], function, tag=tag)
+        return sorted(entry["current"] for entry in cache.status()["datasets"])
+
+    assert build("train", lambda n: n) == [True]
+    assert build("dev", lambda n: n + 1) == [True, True]
+    assert build("train", lambda n: n + 1) == [False, True]
+
+
 def test_status_lists_builds_under_their_variant(daemon, cache, scratch, build):
     build("train.csv")
     build("val.csv")

@@ -53,6 +53,7 @@ def test_an_error_inside_an_installed_framework_is_not_disguised(scratch, conten
 def test_a_patched_job_without_its_framework_says_what_to_install(daemon, scratch, module):
     job = ["run", "--patch", "lhotse", "--", sys.executable, "-c", f"import {module}"]
     assert daemon.cli(*job, status=1).stderr.count("run `pip install lhotse`") == 1
+    daemon.cli(*job[:-1], "import importlib.util; assert not importlib.util.find_spec('lhotse')")
     (scratch / "lhotse.py").write_text("import a_dependency")
     said = daemon.cli(*job, env={**os.environ, "PYTHONPATH": str(scratch)}, status=1).stderr
     assert said.endswith("No module named 'a_dependency'\n")

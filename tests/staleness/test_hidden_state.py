@@ -30,23 +30,18 @@ MADE = {
 @pytest.mark.parametrize("made", MADE)
 def test_an_edit_of_what_makes_the_object_is_a_change(project, front, made):
     check_change_that_matters(project, (MADE[made], LAST_ROW), front)
-    again = project.run(front)
-    assert (again.calls, again.said("cannot")) == (0, [])
-
-
-def test_a_variable_of_the_environment_that_makes_it_counts(project):
-    project.write(('import os, struct\npacker = struct.Struct(os.environ["KIND"])\n', LAST_ROW))
-    assert [project.ranks([{"KIND": kind}], "memoize")[0].values[-1] for kind in "iq"] == [4, 8]
+    assert project.run(front).calls <= 3
 
 
 @pytest.mark.parametrize("front", FRONTS)
 def test_a_database_that_was_opened_at_import_counts_by_its_file(project, front):
     case = """
         import sqlite3
-        lexicon = sqlite3.connect("lexicon.db", check_same_thread=False)
+        lexicon = sqlite3.connect("lexicon" + ".db", check_same_thread=False)
+        lexicon.row_factory = lambda cursor, row: {"word": row[0]}
         def compute(text):
             print("computing")
-            return lexicon.execute("select word from words").fetchone()[0]
+            return lexicon.execute("select word from words").fetchone()["word"]
         --- prepare.py
         import sqlite3
         with sqlite3.connect("lexicon.db") as made:
@@ -56,18 +51,31 @@ def test_a_database_that_was_opened_at_import_counts_by_its_file(project, front)
     assert project.run(front).calls == 0
 
 
-def test_what_a_local_variable_has_made_gets_a_spot_check_in_each_process(project):
-    made = """
-        import os, struct
-        def start():
-            global packer
-            packer = struct.Struct(os.environ["KIND"])
-        start()
+@pytest.mark.parametrize("front", FRONTS)
+def test_what_it_was_made_from_gets_a_spot_check_in_each_process(project, front):
+    case = """
+        import json, struct
+        packer = struct.Struct(json.load(open("settings" + ".json")))
+        --- settings.json
+        "<<i => q>>"
     """
-    project.write((made, USE))
-    runs = [project.ranks([{"KIND": kind}], "memoize")[0] for kind in "iiq"]
-    assert [set(run.values) for run in runs] == [{4}, {4}, {8}]
-    assert runs[1].calls == 3
+    first = project.write((USE, case)).run(front)
+    assert (set(first.values), len(first.said("packer cannot be read")) > 0) == ({4}, True)
+    assert set(project.write((USE, case), changed=True).run(front).values) == {8}
+
+
+def test_a_log_beside_its_settings_is_no_input(project):
+    case = """
+        import argparse, struct
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--kind", default="i")
+        parser.add_argument("--log", default="train.log")
+        args = parser.parse_args([])
+        packer = struct.Struct(args.kind)
+        print("started", file=open(args.log, "a"), flush=True)
+    """
+    project.write((USE, case)).run()
+    assert project.run().calls == 3
 
 
 def test_an_object_that_only_copyreg_can_save_counts_by_its_state(project):
@@ -84,22 +92,22 @@ def test_an_object_that_only_copyreg_can_save_counts_by_its_state(project):
     assert ([run.values[-1] for run in runs], runs[1].calls) == ([4, 4, 8], 0)
 
 
-@pytest.mark.parametrize("front", FRONTS)
-def test_each_of_many_files_behind_a_memo_counts(project, front):
+@pytest.mark.parametrize(("front", "count"), [*((front, 400) for front in FRONTS), ("memoize", 21_000)])
+def test_each_of_many_files_behind_a_memo_counts(project, front, count):
     case = """
         import functools
         @functools.cache
         def total():
-            return sum(int(open(f"stats/{number}.txt").read()) for number in range(400))
+            return sum(int(open(f"{number // 7000}/{number}.txt").read()) for number in range(COUNT))
         def compute(text):
             print("computing")
             return total() + len(text)
         --- prepare.py
         import os
-        os.makedirs("stats", exist_ok=True)
-        for number in <<range(400) => [0]>>:
-            with open(f"stats/{number}.txt", "w") as file:
+        for number in <<range(COUNT) => [0]>>:
+            os.makedirs(str(number // 7000), exist_ok=True)
+            with open(f"{number // 7000}/{number}.txt", "w") as file:
                 file.write("<<1 => 2>>")
     """
-    check_change_that_matters(project, case, front)
+    check_change_that_matters(project, case.replace("COUNT", str(count)), front)
     assert project.run(front).calls == 0

@@ -1,4 +1,4 @@
-"""A second client, written from docs/internals/protocol.md and docs/internals/storage.md. It shares no code with the product."""
+"""A second client, written from protocol.md and storage.md in docs/internals. It shares no code with the product."""
 
 import contextlib
 import itertools

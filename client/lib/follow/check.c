@@ -189,18 +189,20 @@ static void tell_of_input(struct checker *checker, const pc_dataset *dataset,
     if (entry->kind == TRACE_UNKNOWN || atomic_exchange(&checker->has_told, true))
         return;
     SCOPED_BUFFER name = {0};
-    bool is_whole =
-        entry->kind == TRACE_RECORD && entry->name.size && !entry->name.data[entry->name.size - 1];
+    /* A dataset or a folder, with all that is in it. */
+    bool is_whole = entry->name.size > 1 && !entry->name.data[entry->name.size - 1];
     bool is_in_project = entry->name.size && entry->name.data[0] == '\0';
     if (entry->kind == TRACE_ROW)
         buffer_append_text(&name, "of a key");
     else if (entry->kind >= TRACE_RECORD)
         upstream_describe(entry, &name);
     else
-        buffer_append_text(&name, QUOTE(slice_after(entry->name, is_in_project)));
+        buffer_append_text(&name, QUOTE(slice_after(slice_of(entry->name.data, entry->name.size - is_whole),
+                                                    is_in_project)));
     cache_log(dataset->cache,
               "dataset %s: the %s %s has changed, so each record that read a changed input is computed again",
-              QUOTE_TEXT(dataset->name), trace_noun(is_whole ? TRACE_DATASET : entry->kind),
+              QUOTE_TEXT(dataset->name),
+              trace_noun(is_whole && entry->kind == TRACE_RECORD ? TRACE_DATASET : entry->kind),
               buffer_text(&name));
 }
 

@@ -138,6 +138,13 @@ static const json_t *started_last(const json_t *entries, const json_t *like, con
 }
 
 const json_t *builds_meant_by_settings(const json_t *entries, const json_t *entry) {
+    json_t *heads = (json_t *)heads_of(entry);
+    for (void *at = json_object_iter(heads); at; at = json_object_iter_next(heads, at)) {
+        json_auto_t *with_tag = json_copy((json_t *)entries);
+        narrow(with_tag, json_object_iter_key(at));
+        if (started_last(with_tag, entry, json_object_iter_key(at), UINT64_MAX) == entry)
+            return entry;
+    }
     return started_last(entries, entry, NULL, UINT64_MAX);
 }
 

@@ -25,10 +25,7 @@ def missing(module: str) -> ModuleNotFoundError:
 
 
 def _is_installed(module: str) -> bool:
-    try:
-        return sys.modules.get(module) is not None or importlib.util.find_spec(module) is not None
-    except ModuleNotFoundError:  # As under `phonocache run --patch`.
-        return False
+    return sys.modules.get(module) is not None or importlib.util.find_spec(module) is not None
 
 
 class needs:

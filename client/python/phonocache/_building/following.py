@@ -14,7 +14,6 @@ from .._channel import Choice, Choose, Reply, RowRequest, Variant
 from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import CacheError, DeniedError, FullError
-from .._follow import checks
 from .._follow.copies import copied
 from .._follow.evidence import digest
 from .._follow.guard import Guard
@@ -167,7 +166,7 @@ class Following:
             "environment": origin["environment"],
             "definitions": self.definitions(guard),
             "row": digest(sorted(conversions)) if conversions else "0",
-            "checks": checks.requested_checks() if is_first else 0,
+            "checks": guard.requested_checks if is_first else 0,
             "variant": {
                 "name": request["name"],
                 "config": config,

@@ -144,7 +144,6 @@ class Evidence:
     probes: Probes = dataclasses.field(default_factory=Probes)
     # Objects whose state cannot be read, by label. Each has the slot that has led to it, once that is known.
     hidden: dict[str, tuple[int, Any] | None] = dataclasses.field(default_factory=dict)
-    has_unseen_state: bool = False  # what one of them was made from is not known either
     growing: set[str] = dataclasses.field(default_factory=set)  # dicts that it both fills and measures
     files: set[str] = dataclasses.field(default_factory=set)  # that its code or its settings name
     keepers: set[types.CodeType] = dataclasses.field(default_factory=set)  # which keep things for later calls

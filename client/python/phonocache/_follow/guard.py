@@ -13,6 +13,7 @@ from .. import _native
 from .._connection import Connection
 from .._dataset import Dataset
 from .._errors import CacheError
+from .._log import log
 from .._sources import Resolved, files_changed
 from . import checks
 from .copies import copied
@@ -117,8 +118,16 @@ class Guard:
         self.running: list[int] = []  # each entry is the process, as a fork copies those of other threads
         self.checking: dict[tuple[int, int], dict[int, Any]] = {}  # with the function's calls to itself
         self.untraced: str | None = None  # in hex, the trace that a record without one is taken to have
-        self.requested_checks = checks.requested_checks(self.evidence.has_unseen_state)
+        self.requested_checks = checks.requested_checks(bool(self.evidence.hidden))
         self.renew_checker()
+        if hidden := ", ".join(sorted(self.evidence.hidden)):
+            advice = (
+                "; to spare that, describe it in depends=, and name it in ignore=" if self.is_chosen else ""
+            )
+            log(
+                f"dataset {name!r}: the state of {hidden} cannot be read, so it counts by the code that makes it, "
+                f"and each process computes its first hits again{advice}"
+            )
 
     def facts(self) -> dict[str, Any]:
         """As `struct function` in following.h."""

@@ -1,6 +1,7 @@
 """Keeps a trace small enough for a record's head: many inputs count as the dataset or the folder that has them."""
 
 import os
+import threading
 
 from ... import _native
 from ..._connection import Connection
@@ -38,7 +39,7 @@ class Wholes:
     """The datasets and the folders that hold what one place in the code has read."""
 
     def __init__(self, cache: Connection) -> None:
-        self.cache = cache
+        self.cache, self.lock = cache, threading.Lock()
         self.known: set[str] = set()
         self.of_records: set[str] = set()  # their datasets, as inputs
         self.others: dict[str, Signature] = {}
@@ -46,13 +47,14 @@ class Wholes:
         self.digests: dict[str, int] = {}
 
     def add(self, seen: dict[str, Signature]) -> None:
-        for name in (fresh := seen.keys() - self.known):
-            if name[0] in (RECORD, ASKED_RECORD, DATASET):
-                self.of_records.add((RECORD if name[0] == RECORD else DATASET) + _holder(name)[1:])
-            else:
-                self.others[name] = seen.get(name)
-                self.unplaced.append(name)
-        self.known |= fresh
+        with self.lock:
+            for name in seen.keys() - self.known:
+                self.known.add(name)
+                if name[0] in (RECORD, ASKED_RECORD, DATASET):
+                    self.of_records.add((RECORD if name[0] == RECORD else DATASET) + _holder(name)[1:])
+                else:
+                    self.others[name] = seen.get(name)
+                    self.unplaced.append(name)
 
     def datasets(self) -> dict[str, int]:
         """As they are now."""
@@ -61,14 +63,16 @@ class Wholes:
 
     def folders(self) -> dict[str, int]:
         """Each as it was when it first counted. A file that had changed since it was read leaves nothing to go by."""
-        for name in (batch := self.unplaced[:]):
-            if (holder := _holder(name) or name) not in self.digests:
-                self.digests[holder] = _native.digest_of_input(self.cache, b"", holder) or 0
-            with unseen():
-                if signature(name) != self.others[name]:
+        with self.lock, unseen():
+            while self.unplaced:
+                name = self.unplaced.pop()
+                if (now := signature(name)) is None and self.others[name] is not None:
+                    continue  # a temporary file
+                if (holder := _holder(name) or name) not in self.digests:
+                    self.digests[holder] = _native.digest_of_input(self.cache, b"", holder) or 0
+                if now != self.others[name]:
                     self.digests[UNKNOWN] = 0
-        del self.unplaced[: len(batch)]
-        return dict(self.digests)
+            return dict(self.digests)
 
 
 def bounded(cache: Connection, inputs: dict[str, int]) -> dict[str, int] | None:

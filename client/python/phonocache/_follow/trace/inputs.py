@@ -189,6 +189,7 @@ class Inputs:
             if (reads.may_be_joined or not names) and site in kept and site not in trace.reads:
                 wholes = self.wholes.setdefault(site, Wholes(self.cache))
                 wholes.add(reads.seen)
+                wholes.add(dict(reads.forgotten.values()))
                 yield from wholes.datasets().items()
                 if len(wholes.others) > _LISTED_FILES:
                     yield from wholes.folders().items()

@@ -80,11 +80,19 @@ def stem_of(name: str) -> str:
     return os.path.basename(name[1:].rpartition("\0")[2]).partition(".")[0]
 
 
+def _place_of(name: str) -> str:
+    """Its kind, and its dataset or folder."""
+    return name.rpartition("\0")[0] or name[0] + os.path.dirname(name[1:])
+
+
 class Reads:
     """The latest inputs of one site, the oldest first."""
 
     def __init__(self) -> None:
         self.seen: dict[str, Signature] = {}
+        self.forgotten: dict[
+            str, tuple[str, Signature]
+        ] = {}  # one of the older ones for each folder or dataset
         self.by_stem: dict[str, set[str]] = {}
         self.unsorted: dict[str, None] = {}  # not yet in `by_stem`, which most functions never need
         self.may_be_joined = False  # into one value, such as a mean, and not kept each for its own key
@@ -94,7 +102,9 @@ class Reads:
         self.seen[name] = seen
         self.unsorted[name] = None
         if len(self.seen) > 2 * _REMEMBERED:
-            self.seen = dict(list(self.seen.items())[-_REMEMBERED:])
+            items = list(self.seen.items())
+            self.forgotten |= {_place_of(each[0]): each for each in items[:-_REMEMBERED]}
+            self.seen = dict(items[-_REMEMBERED:])
             self.by_stem, self.unsorted = {}, dict.fromkeys(self.seen)
 
     def with_stem(self, stem: str) -> list[str]:

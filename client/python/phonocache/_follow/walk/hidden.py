@@ -1,61 +1,35 @@
-"""An object whose state is hidden in compiled code, such as a tagger, counts by how it was made."""
+"""An object whose state is hidden in compiled code, such as a tagger, counts by the statements that make it.
+
+What those were given when they ran is gone by now, so each process also makes a spot check.
+"""
 
 import ast
-import os
-import sys
-from collections.abc import Collection, Iterator
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Collection
 
 from ..evidence import Evidence, digest
-from .reached import Closure, SourceFile
-from .state import State
-
-_PLAIN = (str, int, float, bool, PurePath)
+from .reached import Closure
 
 
-def _global_at(closure: Closure, owner: Any, key: object) -> SourceFile | None:
-    """The file of a global that only statements outside all functions set."""
-    file = closure.file_of(owner) if type(owner) is dict and "__builtins__" in owner else None
-    statements = file.source.statements.get((str(key),)) if file else None
-    return file if statements and not any(scope for scope, _ in statements) else None
-
-
-def _values_in(file: SourceFile, statement: ast.AST) -> Iterator[object]:
-    """What it has read, which may have come from the command line or the environment."""
-    for value in file.texts_in((), statement):
-        if isinstance(value, _PLAIN):
-            yield value
-        if isinstance(value, str) and value.isidentifier():
-            yield os.environ.get(value)
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Subscript) and ast.unparse(node.value) in ("sys.argv", "argv"):
-            yield sys.argv[1:]
-
-
-def count(evidence: Evidence, state: State, ignore: Collection[str]) -> None:
-    """By the statements behind the globals that hold such objects, and the values and files that those name.
-
-    What a local variable has given to one is gone by now. Then the statements behind all that the function reaches
-    count, and `evidence.has_unseen_state` asks for a spot check in each process.
-    """
-    closure, wanted = Closure(ignore), set(evidence.hidden.values())
-    for owner, key, _ in list(evidence.probes.slots):
-        if (id(owner), key) in wanted and _global_at(closure, owner, key):
-            closure.add_slot(owner, key)
-            wanted.remove((id(owner), key))
-    evidence.has_unseen_state = bool(wanted)
-    for owner, key, _ in list(evidence.probes.slots) if wanted else ():
+def count(evidence: Evidence, ignore: Collection[str]) -> None:
+    """Behind the globals that hold such objects. If anything else holds one, behind all that the function reaches."""
+    slots = [(owner, key) for owner, key, _ in list(evidence.probes.slots)]
+    holders = [
+        (owner, key)
+        for owner, key in slots
+        if (id(owner), key) in evidence.hidden.values() and type(owner) is dict and "__builtins__" in owner
+    ]
+    are_all_globals = {(id(owner), key) for owner, key in holders} == {*evidence.hidden.values()}
+    closure = Closure(ignore)
+    for owner, key in holders if are_all_globals else slots:
         closure.add_slot(owner, key)
-    closure.add_members()
+    closure.add_members(with_script=False)  # A worker has another script.
+    files = list(filter(None, closure.files.values()))
+    made_by = sorted(file.source.digest(".".join(variable)) for file in files for variable in file.variables)
+    evidence.fact(f"the code that makes {min(evidence.hidden)}", digest(made_by))
 
-    made_by, state.watches = [], False
-    for file in filter(None, closure.files.values()):
-        for variable in file.variables:
-            name, values = ".".join(variable), []
-            for scope, statement in file.source.statements.get(variable, ()):
+    # Other statements may name a log, or settings of which only a part matters.
+    for owner, key in holders:
+        file = closure.file_of(owner)
+        for scope, statement in file.source.statements.get((str(key),), ()) if file else ():
+            if file and not isinstance(statement, ast.FunctionDef | ast.ClassDef):
                 evidence.files.update(file.files_named_by(scope, statement))
-                if not scope and not isinstance(statement, ast.FunctionDef | ast.ClassDef):
-                    values += [state.of(value, name) for value in _values_in(file, statement)]
-            made_by.append(digest([name, file.source.digest(name), values]))
-    evidence.fact(f"what has made {min(evidence.hidden)}", digest(sorted(made_by)))

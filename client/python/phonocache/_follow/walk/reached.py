@@ -259,7 +259,7 @@ class Closure:
     def count(self) -> int:
         return sum(len(file.variables) for file in self.files.values() if file)
 
-    def add_members(self) -> None:
+    def add_members(self, with_script: bool = True) -> None:
         before = -1
         while before < self.count():
             before = self.count()
@@ -276,7 +276,7 @@ class Closure:
                 special = {name for name in members if holder and name.startswith("__")}
                 for name in members & self.attributes | special | (methods if holder else set()):
                     self.need(file, (*holder, name))
-            if script := self.open_module("__main__"):
+            if with_script and (script := self.open_module("__main__")):
                 self.add_overrides(script)
 
     def add_overrides(self, script: SourceFile) -> None:

@@ -5,6 +5,7 @@ import copyreg
 import dataclasses
 import enum
 import functools
+import glob
 import io
 import json
 import os
@@ -47,6 +48,7 @@ _INERT |= {"threading", "_thread", "queue", "_queue", "multiprocessing", "concur
 _GENERATORS = re.compile(r"random|numpy\.random(\..*)?")
 _JSON_KINDS = {dict, list, tuple, str, int, float, bool, type(None)}
 _LARGE_CONTAINER = 64
+_TEMPORARY_DATABASE = 1  # SQLite's number for it
 
 
 class CodeRules(NamedTuple):
@@ -424,4 +426,24 @@ class State:
             return self.file_digest(value.zip.filename)
         if name == "datasets.arrow_dataset.Dataset":
             return [value._fingerprint, self.of(value.format, label)]
+        return self.opened_state(value, label) if self.code.narrows else None
+
+    def opened_state(self, value: Any, label: str) -> Any:
+        """A compiled reader counts by what it has opened. None for any other object."""
+        if is_instance(value, "onnxruntime", "InferenceSession"):
+            self.evidence.note_foundation(f"the providers of {label}", " ".join(value.get_providers()))
+            path = value._model_path and os.fsdecode(value._model_path)
+            # Weights may lie beside the graph, in a file whose name begins with the graph's.
+            parts = sorted(glob.glob(glob.escape(path) + "*")) if path else []
+            return [list(map(self.file_digest, parts)), self.of(value._model_bytes, label)]
+        if is_instance(value, "sqlite3", "Connection"):
+            cursor = value.cursor()
+            cursor.row_factory = None
+            paths = [
+                os.fsdecode(path)
+                for number, _, path in cursor.execute("pragma database_list")
+                if number != _TEMPORARY_DATABASE
+            ]
+            self.evidence.files.update(filter(os.path.isfile, [*paths, *(f"{path}-wal" for path in paths)]))
+            return "a database" if all(paths) else digest(list(value.iterdump()))
         return None

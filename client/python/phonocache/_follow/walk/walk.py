@@ -72,7 +72,7 @@ class Walk(WalkContext):
             if evidence.libraries:
                 libraries.count(evidence, Patches(self, self.follow_patch))
             if evidence.hidden:
-                hidden.count(evidence, self.state, self.ignore)
+                hidden.count(evidence, self.ignore)
         models.note_token_limits(evidence, filter(is_own_function, self.numbers))
         if "torch" in evidence.libraries or evidence.weights:
             models.note_modes(evidence)

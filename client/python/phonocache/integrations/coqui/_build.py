@@ -11,7 +11,7 @@ from TTS.tts.models import setup_model
 
 from ..._building.following import Following, origin_of
 from ..._building.job import Job
-from ..._follow import checks, on_demand
+from ..._follow import on_demand
 from . import _datasets
 
 
@@ -78,7 +78,7 @@ def load(path: str, part: str, adopt: bool, allow_random: bool) -> tuple[Job, di
                 "config": json.dumps(request["config"]),
                 "function": guard.facts(),
                 **origin_of(guard),
-                "checks": checks.requested_checks(),
+                "checks": guard.requested_checks,
                 "variant": {},
             }
 
