@@ -52,15 +52,19 @@ bool succession_is_replaced(const json_t *datasets, const json_t *entry) {
     return false;
 }
 
-static bool is_current(const json_t *entries, const json_t *fingerprint) {
+static status_t mark(json_t *dataset, const json_t *entries) {
+    bool is_current = false;
+    bool accepts_next = false;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        if (!json_equal(json_object_get(entry, "fingerprint"), fingerprint))
+        if (!json_equal(json_object_get(entry, "fingerprint"), json_object_get(dataset, "fingerprint")))
             continue;
         const json_t *meant = builds_meant_by_settings(entries, entry);
-        return meant ? meant == entry : !succession_is_replaced(entries, entry);
+        is_current = meant ? meant == entry : !succession_is_replaced(entries, entry);
+        accepts_next = json_is_true(json_object_get(json_object_get(entry, "evidence"), "accepts_next"));
     }
-    return false;
+    json_t *marks = json_pack("{s:b, s:b}", "current", is_current, "accepts_next", accepts_next);
+    return json_object_update_new(dataset, marks) == 0 ? ST_OK : fail_memory();
 }
 
 status_t succession_mark_current(pc_cache *cache, json_t *status) {
@@ -74,9 +78,7 @@ status_t succession_mark_current(pc_cache *cache, json_t *status) {
             json_decref(entries);
             TRY(variants_list(cache, name, true, &entries));
         }
-        bool current = is_current(entries, json_object_get(dataset, "fingerprint"));
-        if (json_object_set_new(dataset, "current", json_boolean(current)) != 0)
-            return fail_memory();
+        TRY(mark(dataset, entries));
     }
     return ST_OK;
 }

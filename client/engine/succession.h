@@ -12,5 +12,5 @@
 bool succession_is_replaced(const json_t *datasets, const json_t *entry);
 
 /* Adds "current" to each dataset of a status: whether its name and settings lead to it. Where no variant with
- * its settings has a build, it is current until it is replaced. */
+ * its settings has a build, it is current until it is replaced. Adds "accepts_next" too. */
 MUST_CHECK status_t succession_mark_current(pc_cache *cache, json_t *status);

@@ -5,13 +5,12 @@
 #pragma once
 
 #include "build_heads.h"
+#include "experiment.h"
 #include "following.h"
 #include "variants.h"
 
 /* The build of all that a variant held before it had builds. */
 #define TAG_OF_OLD_RECORDS "0.2"
-/* The field of a config that sets another corpus with the same keys apart. */
-#define CORPUS_KEY "corpus"
 
 /* Codes are permanent. The name of a file is as in a trace. */
 enum note_kind {

@@ -39,12 +39,18 @@ static void name_cause(struct diff *diff, struct slice label) {
     buffer_append_text(diff->out, is_code ? " was edited" : is_plural ? " have changed" : " has changed");
 }
 
+/* An object such as "features.py: to_mel" may stand in the config's "globals" too. */
+static bool is_named_as_global(const struct diff *diff, const char *label) {
+    const char *name = strstr(label, ": ");
+    return name && strstr(buffer_text(diff->out), FORMAT("globals.%s has changed", name + 2));
+}
+
 /* "uses" has a digest for each thing that the values depend on, and digests tell people nothing. */
 static void compare_uses(struct diff *diff, json_t *first, json_t *second) {
     const char *label;
     const json_t *digest;
     json_object_foreach (first, label, digest) {
-        if (!json_equal(digest, json_object_get(second, label)))
+        if (!json_equal(digest, json_object_get(second, label)) && !is_named_as_global(diff, label))
             name_cause(diff, slice_of_text(label));
     }
     json_object_foreach (second, label, digest) {

@@ -99,6 +99,14 @@ def test_the_next_run_that_differs_is_let_in_and_no_later_one(project, way):
     assert calls == [0, SPOT_CHECKS, 0, 0, len(TEXTS)]
 
 
+def test_an_acceptance_shows_while_it_waits_and_when_it_is_used(project):
+    project.cli("accept", start(project, "memoize"))
+    assert "will serve the next run that differs" in project.cli("status").stdout
+    run(project, "memoize", HARMLESS)
+    assert project.said.count("serves it after `phonocache accept`") == 1
+    assert "will serve" not in project.cli("status").stdout
+
+
 @pytest.mark.parametrize("way", ALL)
 def test_a_run_that_disagrees_gets_its_own_values_and_spends_it(project, way):
     project.cli("accept", start(project, way))

@@ -189,6 +189,7 @@ def test_the_notice_of_a_new_variant_offers_to_accept_a_sibling_with_evidence(cl
     command = "phonocache accept " + word.format(second.address["fingerprint"][:8])
     assert set_evidence(client, third, a=1)["notice"].endswith(f"; if that is harmless, run `{command}`")
     assert "notice" not in set_evidence(client, third, a=2) | client.put(third, third.int32_record("k", [1]))
+    assert "accept" not in set_evidence(client, wire.Variant(name, {"settings": {"hop": 1}}), a=1)["notice"]
 
 
 @pytest.mark.parametrize("evidence", ["", "[]", "{", '{"a": "%s"}' % ("x" * 2**20)], ids=len)

@@ -125,8 +125,10 @@ static void note_damage(struct table *table, const json_t *dataset) {
 static void describe_build(struct buffer *line, const json_t *build, bool with_cause) {
     const char *cause = with_cause ? field_text(build, "cause") : "";
     uint64_t rows = field_number(build, "rows");
-    buffer_printf(line, "build %s: %" PRIu64 " row%s, %s%s%s", field_text(build, "tag"), rows, plural(rows),
-                  field_text(build, "state"), cause[0] ? ": " : "", cause);
+    /* A build counts its rows at its end. */
+    buffer_printf(line, "build %s: %s%s%s%s", field_text(build, "tag"),
+                  rows ? FORMAT("%" PRIu64 " row%s, ", rows, plural(rows)) : "", field_text(build, "state"),
+                  cause[0] ? ": " : "", cause);
 }
 
 /* Why an old variant is stale shows in how the next differs, and there is nothing to run for it. */
@@ -226,6 +228,9 @@ void report_status(const json_t *status) {
         const json_t *dataset = json_array_get(datasets, i);
         add_dataset(&table, status, dataset, with_owner);
         note_differences(&table, dataset, json_array_get(datasets, i - 1));
+        if (json_is_true(json_object_get(dataset, "accepts_next")))
+            table_add_note(&table, STYLE_PLAIN,
+                           slice_of_text("will serve the next run that differs, after `phonocache accept`"));
         note_damage(&table, dataset);
         note_builds(&table, dataset);
     }

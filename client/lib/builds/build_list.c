@@ -190,14 +190,15 @@ status_t build_of_tag(pc_dataset *dataset, struct listed_build **build) {
     return match ? ST_AMBIGUOUS : ST_MISS;
 }
 
-struct formatted build_advice(const struct listed_build *build, bool is_elsewhere) {
+struct formatted build_advice(const pc_dataset *dataset, const struct listed_build *build,
+                              bool is_elsewhere) {
     const char *command = field_text(build->head, "command");
     const char *rest = is_elsewhere ? strstr(command, " && ") : NULL;
     if (rest)
         return text_format("run `%.1000s` in this copy of the project", rest + 4);
     return command[0] ? text_format("run `%.1000s`", command)
-                      : text_format("run the `phonocache build` or `cache.build` of %s again",
-                                    QUOTE_TEXT(build->tag));
+                      : text_format("run the `phonocache build` or `cache.build` of %s for %s again",
+                                    QUOTE_TEXT(build->tag), QUOTE_TEXT(dataset->name));
 }
 
 /* ---- Rows ---- */

@@ -50,4 +50,4 @@ MUST_CHECK status_t build_add_keys(pc_dataset *dataset, const struct listed_buil
                                    pc_key_list *keys);
 
 /* "run ...", for a message. `is_elsewhere` is for a reader in another copy of the project. */
-struct formatted build_advice(const struct listed_build *build, bool is_elsewhere);
+struct formatted build_advice(const pc_dataset *dataset, const struct listed_build *build, bool is_elsewhere);

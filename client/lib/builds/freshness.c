@@ -58,7 +58,7 @@ static status_t freshness_advise(pc_dataset *dataset, const struct listed_build 
         return status;
     struct failure cause;
     failure_save(&cause, status);
-    struct formatted advice = build ? build_advice(build, is_elsewhere(dataset, build))
+    struct formatted advice = build ? build_advice(dataset, build, is_elsewhere(dataset, build))
                                     : text_format("run the code that computes it");
     if (depth)
         return fail(ST_STALE, "%s (first %s)", cause.text, advice.text);

@@ -63,7 +63,7 @@ static status_t check_finished(pc_dataset *dataset, const struct listed_build *b
                           (uintmax_t)stored, plural(stored),
                           planned ? FORMAT(", and the build has %ju rows", (uintmax_t)planned) : "");
     return fail(ST_MISS, "its build %s %s %s", QUOTE_TEXT(build->tag), how.text,
-                build_advice(build, false).text);
+                build_advice(dataset, build, false).text);
 }
 
 /* A build whose tag is newer than the job is none of its concern. */

@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "builds.h"
+#include "dataset.h"
 #include "evidence.h"
 #include "evidence_store.h"
 #include "json_fields.h"
+#include "text.h"
 #include "tolerance.h"
-#include "variant_choice.h"
 
 enum { MAX_NAMED_CAUSES = 8 };
 
@@ -69,14 +70,12 @@ static status_t find_serving(struct choice *choice, const json_t **best) {
 
 /* A run with other settings is another experiment, and not the change that the user has accepted. */
 static const json_t *find_accepting(const struct choice *choice) {
-    static const char *const settings[] = {"config", "version", "settings", TOLERANCE_KEY, CORPUS_KEY};
     const json_t *best = NULL;
     for (size_t i = 0; i < json_array_size(choice->entries); i++) {
         const json_t *entry = json_array_get(choice->entries, i);
         bool accepts = json_is_true(json_object_get(evidence_in(entry), "accepts_next")) &&
-                       json_is_true(json_object_get(evidence_in(entry), "chosen"));
-        for (size_t k = 0; k < COUNT_OF(settings); k++)
-            accepts &= configs_agree_on(json_object_get(entry, "config"), choice->config, settings[k]);
+                       json_is_true(json_object_get(evidence_in(entry), "chosen")) &&
+                       configs_are_one_experiment(json_object_get(entry, "config"), choice->config);
         best = accepts && is_later(entry, best) ? entry : best;
     }
     return best;
@@ -139,8 +138,14 @@ static status_t choose(struct choice *choice, bool may_start, const json_t **con
         TRY(find_serving(choice, &entry));
     }
     bool is_accepted = !entry && (entry = find_accepting(choice));
-    if (is_accepted)
+    if (is_accepted) {
         TRY(evidence_admit(evidence_in(entry), choice->function));
+        cache_log(choice->natural->cache,
+                  "dataset %s: the code has changed, and @%.*s serves it after `phonocache accept`, if a "
+                  "spot check agrees",
+                  QUOTE_TEXT(choice->natural->name), SHORT_FINGERPRINT_LENGTH,
+                  field_text(entry, "fingerprint"));
+    }
     if (entry) {
         *config = json_object_get(entry, "config");
         return is_accepted || json_is_true(json_object_get(entry, "is_overruled"))

@@ -21,11 +21,6 @@ static bool is_listed(const char *field, const char *const *list, size_t count) 
     return false;
 }
 
-bool configs_agree_on(const json_t *config, const json_t *other, const char *field) {
-    const json_t *a = json_object_get(config, field);
-    return a ? json_equal(a, json_object_get(other, field)) : !json_object_get(other, field);
-}
-
 static bool has_settings_of(const json_t *config, const json_t *other) {
     bool is_function = json_object_get(config, "function") && json_object_get(config, "code");
     const char *field;

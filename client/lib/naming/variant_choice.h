@@ -11,6 +11,3 @@ MUST_CHECK status_t variant_choose_by_builds(pc_dataset *dataset, enum effort ef
 /* ST_AMBIGUOUS if the handle has found its variant by name, and builds_left_behind() finds a build in
  * another. */
 MUST_CHECK status_t variant_check_left_behind(pc_dataset *dataset, const json_t *heads);
-
-/* Whether both have that field with one value, or neither has it. */
-bool configs_agree_on(const json_t *config, const json_t *other, const char *field);

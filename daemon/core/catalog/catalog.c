@@ -4,6 +4,7 @@
 
 #include "canonical.h"
 #include "config_diff.h"
+#include "experiment.h"
 #include "text.h"
 
 enum { MAX_VARIANTS_SHOWN = 5 };
@@ -168,6 +169,14 @@ static void append_shell_argument(struct buffer *out, const char *word) {
     buffer_append_text(out, quote);
 }
 
+static bool are_one_experiment(const struct variant *variant, const struct variant *other) {
+    json_auto_t *config = NULL;
+    json_auto_t *other_config = NULL;
+    return canonical_parse(slice_of_text(variant->config), &config) == ST_OK &&
+           canonical_parse(slice_of_text(other->config), &other_config) == ST_OK &&
+           configs_are_one_experiment(config, other_config);
+}
+
 void catalog_describe_new_variant(const struct variant *variant, bool offers_accept, struct buffer *out) {
     const struct variant *known = catalog_last_used_sibling(variant);
     if (!known)
@@ -176,7 +185,7 @@ void catalog_describe_new_variant(const struct variant *variant, bool offers_acc
                   QUOTE_TEXT(variant->identity.name), SHORT_FINGERPRINT_LENGTH, variant->identity.fingerprint,
                   SHORT_FINGERPRINT_LENGTH, known->identity.fingerprint);
     config_diff_after_verb(out, variant->config, known->config);
-    if (!offers_accept || !known->evidence)
+    if (!offers_accept || !known->evidence || !are_one_experiment(variant, known))
         return;
     buffer_append_text(out, "; if that is harmless, run `phonocache accept ");
     append_shell_argument(
