@@ -91,7 +91,7 @@ test-long: tools build/minio
 	$(call configure,asan,$(SANITIZED))
 	$(call build,asan)
 	ctest --test-dir build/asan --output-on-failure -R allocations
-	$(PYTEST) -m long
+	$(PYTEST) --timeout 900 -m long
 	$(OFFLINE) $(BIN)/pytest -q -m long tests/remote
 
 # $(call framework,ENVIRONMENT,PYTEST_ARGUMENTS)

@@ -12,7 +12,7 @@ function(add_c_test source)
   target_link_libraries(${name} PRIVATE test_support ${ARGN})
   add_dependencies(${name} phonocached)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.c)

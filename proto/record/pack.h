@@ -1,4 +1,5 @@
-/* A pack: one variant's config, sources and records in one checksummed stream. See docs/internals/storage.md. */
+/* A pack: one variant's config, sources and records in one checksummed stream. See docs/internals/storage.md.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -24,7 +24,7 @@ def test_the_reference_names_every_command_and_its_help_has_an_example():
     commands = re.findall(r"^  ([a-z]+) ", run("phonocache", "--help").stdout, re.M)
     assert len(commands) >= 13
     for command in commands:
-        assert f"| `{command}" in (ROOT / "docs/reference/commands.md").read_text()
+        assert re.search(rf"^\| [^|]*`{command}\b", (ROOT / "docs/reference/commands.md").read_text(), re.M)
         assert re.search(
             rf"^Example: phonocache .*{command}", run("phonocache", command, "--help").stdout, re.M
         )

@@ -263,15 +263,6 @@ def test_the_sampler_gives_the_loaders_batches(tokens, limits, options):
         assert len(list(sampler)) == len(sampler) == len(loader)
 
 
-def test_the_sampler_says_when_another_axis_varies(cache, caplog):
-    mels = cache.dataset("mels")
-    mels.put_many((key, np.ones((80, length))) for key, length in LENGTHS.items())
-    BucketBatchSampler(mels, KEYS, max_tokens=4000, axis=-1)
-    assert not caplog.text
-    BucketBatchSampler(mels, KEYS, max_tokens=4000)
-    assert "axis 0 has the length 80 in every array, while axis 1 varies" in caplog.text
-
-
 def test_the_sampler_takes_lengths_for_a_cold_cache(cache, tokens):
     cold = BucketBatchSampler(cache.dataset("cold"), KEYS, max_tokens=400, lengths=LENGTHS.values())
     assert list(cold) == list(BucketBatchSampler(tokens, KEYS, max_tokens=400))

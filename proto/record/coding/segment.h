@@ -1,4 +1,5 @@
-/* A segment codes a stretch of one block whose elements have one dtype, without loss. See docs/internals/storage.md. */
+/* A segment codes a stretch of one block whose elements have one dtype, without loss. See
+ * docs/internals/storage.md. */
 #pragma once
 
 #include <zstd.h>
