@@ -1,7 +1,7 @@
-"""What releases 0.1.0 and 0.2.0 stored opens whole.
+"""What each release stored opens whole.
 
-Each archive in `releases` is what `write()` left when that release ran it. They were installed from the commits 0d0e7bb
-and 82f9285 with `pip install --no-deps --target RELEASE`, and then:
+Each archive in `releases` is what `write()` left when that release ran it. 0.1.0 and 0.2.0 were installed from the
+commits 0d0e7bb and 82f9285 with `pip install --no-deps --target RELEASE`, and then:
 
     PYTHONPATH=tests:RELEASE PHONOCACHE_TEST_PROGRAMS=RELEASE/bin python tests/integration/test_release_data.py NUMBER
 """
@@ -65,8 +65,9 @@ def write(root, release):
     daemon.cli("export", "plain", root / "plain.pack")
     (root / "rows.csv").write_text("a|one\nb|three\n")
     daemon.cli("build", "built", "rows.csv", "--exec", "tr a-z 7", cwd=root, env={"PATH": "/usr/bin:/bin"})
-    write_drafts(daemon)
-    if release == "0.2.0":
+    if release in ("0.1.0", "0.2.0"):
+        write_drafts(daemon)
+    if release != "0.1.0":
         write_compressed(daemon, root)
     daemon.stop()
 
@@ -88,11 +89,11 @@ def assert_whole(cache, release):
     plain = cache.dataset("plain", {"hop": 256})
     assert_same({key: plain.get(key, source=key) for key in PLAIN}, PLAIN)
     assert sorted(plain) == sorted(PLAIN)
-    for name, values in [("compressed", FLOATS), ("rounded", ROUNDED)] if release == 2 else []:
+    for name, values in [("compressed", FLOATS), ("rounded", ROUNDED)] if release > 1 else []:
         assert_same(dict(sorted(cache.dataset(name).items())), values)
 
 
-@pytest.mark.parametrize("release", [1, 2])
+@pytest.mark.parametrize("release", [1, 2, 3])
 def test_a_directory_has_its_records_and_notes_and_keeps_its_format(start_daemon, scratch, release):
     daemon = start_daemon(directory=unpack(release, scratch) / "cache")
     for _ in range(2):
@@ -101,7 +102,7 @@ def test_a_directory_has_its_records_and_notes_and_keeps_its_format(start_daemon
         daemon.cli("verify")
         with wire.Connection(daemon.socket) as connection:
             (built,) = connection.describe("built")
-        assert (built["release"], built["build"]["complete"], "tr a-z 7" in str(built["build"])) == (
+        assert (built.get("release", 3), built["build"]["complete"], "tr a-z 7" in str(built["build"])) == (
             release,
             True,
             True,
@@ -128,19 +129,21 @@ def test_its_drafts_go_on_and_a_swap_clears_the_release(start_daemon, scratch, r
             assert "release" not in connection.describe(variant.address["name"])[0]
 
 
-@pytest.mark.parametrize("release", [1, 2])
+@pytest.mark.parametrize("release", [1, 2, 3])
 def test_its_packs_load(daemon, cache, scratch, release):
     for pack in unpack(release, scratch).glob("*.pack"):
         daemon.cli("import", pack.stem, pack)
     assert_whole(cache, release)
 
 
-def test_a_remote_of_0_2_is_read_by_a_new_node(daemon, scratch):
-    assert_whole(phonocache.connect(daemon.socket, remote=unpack(2, scratch) / "remote"), 2)
+@pytest.mark.parametrize("release", [2, 3])
+def test_its_remote_is_read_by_a_new_node(daemon, scratch, release):
+    assert_whole(phonocache.connect(daemon.socket, remote=unpack(release, scratch) / "remote"), release)
 
 
-def test_a_loader_goes_on_from_a_state_of_0_2(start_daemon, scratch):
-    root = unpack(2, scratch)
+@pytest.mark.parametrize("release", [2, 3])
+def test_a_loader_goes_on_from_its_state(start_daemon, scratch, release):
+    root = unpack(release, scratch)
     saved = json.loads((root / "loader.json").read_text())
     resumed = loader(phonocache.connect(start_daemon(directory=root / "cache").socket))
     resumed.load_state_dict(saved["state"])

@@ -45,7 +45,7 @@ def test_one_long_axis_or_another_record_settles_it(cache, mels):
     assert (batch["mel_lengths"].tolist(), batch["wave_lengths"].tolist()) == ([50], [300])
 
 
-@pytest.mark.parametrize(("axis", "lengths"), [(None, [50, 7]), (0, [80, 80])])
+@pytest.mark.parametrize(("axis", "lengths"), [(0, [50, 7]), (-1, [50, 7]), (-2, [80, 80])])
 def test_the_sampler_takes_the_axis_that_varies(mels, axis, lengths):
     from phonocache.torch import BucketBatchSampler
 

@@ -21,13 +21,13 @@ from .source import check_lengths
 _KEYS_AT_ONCE = 4096
 
 
-def _stored_lengths(cached: Dataset, keys: list[str], field: str | int | None, axis: int | None) -> list[int]:
+def _stored_lengths(cached: Dataset, keys: list[str], field: str | int | None, axis: int) -> list[int]:
     shapes: list[tuple[int, ...]] = []
     alike: dict[tuple[int, ...], tuple[int, ...]] = {}  # so that each shape is in memory once
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         found = cached.shapes(keys[start : start + _KEYS_AT_ONCE], field=field)
         shapes += (alike.setdefault(shape, shape) for shape in found)
-    if axis is None:
+    if axis == 0:
         axis = next((at for at, sizes in enumerate(zip(*alike, strict=False)) if len({*sizes}) > 1), 0)
     return [shape[axis] for shape in shapes]
 
@@ -36,7 +36,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
     """Batches of indices into `keys`, of similar length, for one rank. Use it as a DataLoader's `batch_sampler`.
 
     A batch has up to `batch_size` items, and up to `max_tokens` steps once padded. The lengths are those of the
-    stored arrays along `axis`, by default the first that varies, or else `lengths`. All ranks get the same number of
+    stored arrays along `axis`, where 0 means the first that varies, or `lengths`. All ranks get the same number of
     batches, and at each step batches of similar length; a few batches are split for that, or with `drop_last` left
     out. Call `set_epoch` before each epoch, unless Lightning, accelerate or Hugging Face's Trainer runs the loop.
     """
@@ -50,7 +50,7 @@ class BucketBatchSampler(torch.utils.data.Sampler[list[int]]):
         batch_size: int | None = None,
         *,
         max_tokens: int | None = None,
-        axis: int | None = None,
+        axis: int = 0,
         field: str | int | None = None,
         shuffle: bool = True,
         drop_last: bool = False,
