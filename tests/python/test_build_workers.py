@@ -226,6 +226,34 @@ def test_a_cells_function_works_and_keeps_its_records_once_cuda_is_in_use(corpus
     assert "have another settings.py: settings.WINDOW" in capfd.readouterr().err
 
 
+WARM = """
+import os, phonocache, tables
+from phonocache._building import starting
+starting.has_touched_gpu = lambda: True
+SQUARES = {}
+def square(n):
+    if n not in SQUARES:
+        SQUARES[n] = n * n
+    return SQUARES[n] + tables.cube(n)
+square(9), tables.cube(8)
+print(phonocache.connect().build("d", [{"id": "a", "n": 2}], square).dataset["a"])
+"""
+TABLES = """
+CUBES = {}
+def cube(n):
+    if n not in CUBES:
+        CUBES[n] = n**3
+    return CUBES[n]
+cube(1)
+"""
+
+
+def test_warm_memos_are_no_difference_between_a_fresh_worker_and_its_parent(corpus):
+    corpus.write("job.py", WARM)
+    corpus.write("tables.py", TABLES)
+    assert start_job(corpus).communicate()[0].strip() == "12"
+
+
 FAULT = "CUDA error: device-side assert triggered"
 
 

@@ -26,7 +26,8 @@ def shared_daemon():
 
 @pytest.fixture
 def project(interpreters, shared_daemon, scratch):
-    return Project(interpreters, shared_daemon, scratch)
+    yield (made := Project(interpreters, shared_daemon, scratch))
+    shared_daemon.cli("flush", made.name, status=None)  # A cache holds only so many built variants.
 
 
 @pytest.fixture(scope="session")

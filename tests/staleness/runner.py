@@ -21,6 +21,8 @@ import re
 import sys
 import textwrap
 
+import pytest
+
 import phonocache
 from staleness.forks import ONE_THREAD, ForkServer, plain
 
@@ -303,8 +305,10 @@ class Project:
         return Run(self.records(f"@{json.loads(done.stdout)['fingerprint']}"), done.stderr)
 
     def records(self, variant=""):
-        dataset = phonocache.connect(self.daemon.socket).dataset(self.name + variant)
-        return json.loads(json.dumps([dataset[key] for key in sorted(dataset)], default=plain))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.root)  # A reader checks relative paths from its own folder.
+            dataset = phonocache.connect(self.daemon.socket).dataset(self.name + variant)
+            return json.loads(json.dumps([dataset[key] for key in sorted(dataset)], default=plain))
 
     def variants(self):
         datasets = json.loads(self.daemon.cli("status", self.name, "--json").stdout)["datasets"]

@@ -14,6 +14,7 @@ from ._building.worker import serve
 from ._cache import connect
 from ._canonical import restore_numbers
 from ._channel import Channel, Greeting, Setup
+from ._places import disown_main
 
 
 def _import(target: str) -> tuple[Callable[..., Any], str]:
@@ -44,6 +45,7 @@ def _job_of_command(words: list[str], setup: Setup) -> Job:
 
 
 def main() -> None:
+    disown_main()
     words, sys.argv[1:] = sys.argv[1:], []  # A module that parses its arguments on import finds none.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _INSTALLED = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parent) + os.sep, "<frozen ")
+_IS_WORKER = "__phonocache_worker__"
 
 
 def is_installed(path: str) -> bool:
@@ -32,6 +33,17 @@ def is_own_module(module: types.ModuleType) -> bool:
         return is_own_file(path)
     top = sys.modules.get(top_name(module.__name__), module)
     return top_name(module.__name__) not in sys.stdlib_module_names and (top is module or is_own_module(top))
+
+
+def disown_main() -> None:
+    """For a worker, whose `__main__` has no file and would pass for a notebook."""
+    vars(sys.modules["__main__"])[_IS_WORKER] = True
+
+
+def is_notebook(main: types.ModuleType) -> bool:
+    """Or any other `__main__` whose statements cannot be read."""
+    file = vars(main).get("__file__")
+    return _IS_WORKER not in vars(main) and (not file or is_own_file(file))
 
 
 def is_own_package(top: str) -> bool | None:

@@ -33,7 +33,7 @@ from .._errors import InvalidValueError
 from .._follow.trace import tracing
 from .._follow.walk.start import labels_of
 from .._memoize import Memoized
-from .._places import is_own_module
+from .._places import disown_main, file_of, is_own_module
 from . import worker
 from .inheritance import Inheritance
 from .job import Job
@@ -98,6 +98,10 @@ def cell_sources() -> dict[str, Any]:
 def _surroundings(job: Job) -> dict[str, Any]:
     """What a fresh interpreter would lack: the cells' source, and settings that were changed after their import."""
     modules = [module for module in list(sys.modules.values()) if type(module) is types.ModuleType]
+    labels, script = (
+        labels_of([job.function, job.load], job.ignore),
+        file_of(vars(sys.modules["__main__"])) + ": ",
+    )
     return {
         "lines": cell_sources(),
         "settings": {
@@ -109,7 +113,8 @@ def _surroundings(job: Job) -> dict[str, Any]:
             for module in modules
             if module.__name__ != "__main__" and getattr(module, "__file__", None) and is_own_module(module)
         },
-        "labels": labels_of([job.function, job.load], job.ignore),
+        # What the script holds is sent as it is.
+        "labels": {label: found for label, found in labels.items() if not label.startswith(script)},
     }
 
 
@@ -307,6 +312,7 @@ def _reside(control: socket.socket) -> None:
 
 
 def run_spawned() -> None:
+    disown_main()
     fd, sent = map(int, sys.argv[2:])
     del sys.argv[1:]
     if sent < 0:

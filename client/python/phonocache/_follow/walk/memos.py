@@ -21,7 +21,7 @@ from ... import _native
 from ..._canonical import type_name
 from ..._code_digest import all_code, names_in
 from ..._function_state import layers_of
-from ..._places import is_own_class, is_own_file, is_own_function, is_own_module, top_name
+from ..._places import is_notebook, is_own_class, is_own_file, is_own_function, is_own_module, top_name
 from .. import mentions
 from ..evidence import ABSENT
 from ..mentions import Mention, origins, words
@@ -59,7 +59,7 @@ def _own_files() -> list[str]:
         file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
         if isinstance(file, str) and file.endswith(".py") and is_own_file(file):
             files[file] = True
-        elif name == "__main__" and (not file or is_own_file(file)):
+        elif name == "__main__" and is_notebook(module):
             raise LookupError(name)
     return list(files)
 
@@ -421,7 +421,7 @@ class Memos:
         try:
             is_left_alone = self.results_are_left_alone(function.__name__, entries.values())
         except (LookupError, SyntaxError):
-            is_left_alone = True
+            is_left_alone = all(type_name(value) in _IMMUTABLE for value in entries.values())
         return is_left_alone and _is_accounted_for(
             function, _words_of(function), len(entries), object, list(entries)[:_SMALL]
         )
