@@ -55,7 +55,8 @@ JOB = """
     starting.has_touched_gpu = lambda: bool(os.environ["AFRESH"])
     with torch.inference_mode():
         seed()
-        built = phonocache.connect().build("d", rows(), Model, jobs=2, progress=False)
+        # Fresh workers draw the weights anew. All draw the same, but not what the parent has.
+        built = phonocache.connect().build("d", rows(), Model, jobs=2, progress=False, ignore=["WEIGHTS"])
         seed()
         print(json.dumps([state(), list(built.dataset.values())]))
 """
