@@ -111,3 +111,29 @@ def test_each_of_many_files_behind_a_memo_counts(project, front, count):
     """
     check_change_that_matters(project, case.replace("COUNT", str(count)), front)
     assert project.run(front).calls == 0
+
+
+@pytest.mark.parametrize("count", [400, 21_000])
+def test_a_file_that_is_edited_after_a_memo_has_read_it_leaves_no_old_value(project, count):
+    project.write(f"""
+        import functools
+        @functools.cache
+        def total():
+            return sum(int(open(f"{{number // 7000}}/{{number}}.txt").read()) for number in range({count}))
+        def compute(text):
+            return total() + len(text)
+        --- prepare.py
+        import os
+        for number in range({count}):
+            os.makedirs(str(number // 7000), exist_ok=True)
+            with open(f"{{number // 7000}}/{{number}}.txt", "w") as file:
+                file.write("1")
+        --- train.py
+        import os, phonocache, features
+        cached = phonocache.connect().memoize("$name")(features.compute)
+        values = [cached("a")]
+        if os.path.getsize("0/5.txt") == 1:
+            os.system("echo 11 > 0/5.txt")
+        values += [cached("bb"), cached("ccc")]
+    """).run("script")
+    assert project.run("script").values == [count + 11, count + 12, count + 13]

@@ -6,7 +6,20 @@ import threading
 from ... import _native
 from ..._connection import Connection
 from .lineage import digest_for_all
-from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, FOLDER, RECORD, UNKNOWN, Signature, signature, unseen
+from .tracing import (
+    ASKED,
+    ASKED_RECORD,
+    DATASET,
+    FILE,
+    RECORD,
+    UNKNOWN,
+    UPSTREAM,
+    Reads,
+    Signature,
+    holder_of,
+    signature,
+    unseen,
+)
 
 _MOST_BYTES = 512 * 1024  # half of MAX_RECORD_OVERHEAD
 _ENTRY_BYTES = 11
@@ -14,13 +27,6 @@ _ENTRY_BYTES = 11
 
 def _size(inputs: dict[str, int]) -> int:
     return len(os.fsencode("".join(inputs))) + _ENTRY_BYTES * len(inputs)
-
-
-def _holder(name: str) -> str:
-    """The input that covers it: a record's name without its key, or a folder's with a NUL at its end."""
-    if name[0] in (RECORD, ASKED_RECORD, DATASET):
-        return RECORD + "\0".join(name[1:].split("\0", 2)[:2]) + "\0"
-    return FOLDER + (os.path.dirname(name[1:]) or os.curdir) + "\0" if name[0] in (FILE, ASKED) else ""
 
 
 def _cover(cache: Connection, holder: str, inputs: dict[str, int]) -> dict[str, int] | None:
@@ -38,20 +44,24 @@ def _cover(cache: Connection, holder: str, inputs: dict[str, int]) -> dict[str, 
 class Wholes:
     """The datasets and the folders that hold what one place in the code has read."""
 
-    def __init__(self, cache: Connection) -> None:
-        self.cache, self.lock = cache, threading.Lock()
+    def __init__(self, cache: Connection, reads: Reads) -> None:
+        self.cache, self.reads, self.lock = cache, reads, threading.Lock()
         self.known: set[str] = set()
         self.of_records: set[str] = set()  # their datasets, as inputs
         self.others: dict[str, Signature] = {}
         self.unplaced: list[str] = []  # of the others, those that `digests` does not cover yet
         self.digests: dict[str, int] = {}
 
+    def catch_up(self) -> None:
+        self.add(self.reads.seen)
+        self.add({old.name: old.seen for old in list(self.reads.forgotten.values())})
+
     def add(self, seen: dict[str, Signature]) -> None:
         with self.lock:
             for name in seen.keys() - self.known:
                 self.known.add(name)
-                if name[0] in (RECORD, ASKED_RECORD, DATASET):
-                    self.of_records.add((RECORD if name[0] == RECORD else DATASET) + _holder(name)[1:])
+                if name[0] in UPSTREAM:
+                    self.of_records.add((RECORD if name[0] == RECORD else DATASET) + holder_of(name)[1:])
                 else:
                     self.others[name] = seen.get(name)
                     self.unplaced.append(name)
@@ -68,8 +78,10 @@ class Wholes:
                 name = self.unplaced.pop()
                 if (now := signature(name)) is None and self.others[name] is not None:
                     continue  # a temporary file
-                if (holder := _holder(name) or name) not in self.digests:
+                if (holder := holder_of(name) or name) not in self.digests:
                     self.digests[holder] = _native.digest_of_input(self.cache, b"", holder) or 0
+                    if (old := self.reads.forgotten.get((FILE, holder))) and old.has_changed():
+                        self.digests[UNKNOWN] = 0
                 if now != self.others[name]:
                     self.digests[UNKNOWN] = 0
             return dict(self.digests)
@@ -81,7 +93,7 @@ def bounded(cache: Connection, inputs: dict[str, int]) -> dict[str, int] | None:
         return inputs
     groups: dict[str, dict[str, int]] = {}
     for name, found in inputs.items():
-        groups.setdefault(_holder(name), {})[name] = found
+        groups.setdefault(holder_of(name), {})[name] = found
     kept = groups.pop("", {})
     for holder, group in sorted(groups.items(), key=lambda pair: -len(pair[1])):
         cover = _cover(cache, holder, group) if size > _MOST_BYTES and len(group) > 1 else group

@@ -17,11 +17,10 @@ from . import tracing
 from .bounds import Wholes, bounded
 from .lineage import note_read
 from .tensor_use import TensorUse
-from .tracing import ASKED, ASKED_RECORD, DATASET, FILE, LINK, RECORD, UNKNOWN, VARIABLE, Signature, Site
+from .tracing import ASKED, DATASET, FILE, LINK, RECORD, UNKNOWN, UPSTREAM, VARIABLE, Signature, Site
 
 Digests = dict[str, int]  # by the names of inputs
 
-_UPSTREAM = RECORD, ASKED_RECORD, DATASET
 _PROJECT = "\0"
 # More files than this at one place in the code are each some record's own, such as clips.
 _SHARED_FILES = 32
@@ -162,11 +161,11 @@ class Inputs:
 
     def portable(self, name: str) -> str:
         """A NUL stands for the project's folder, or for the cache's own socket."""
-        own = self.socket if name[0] in _UPSTREAM else self.prefix
+        own = self.socket if name[0] in UPSTREAM else self.prefix
         return name[0] + _PROJECT + name[1 + len(own) :] if name.startswith(own, 1) else name
 
     def local(self, name: str) -> str:
-        own = self.socket if name[0] in _UPSTREAM else self.prefix
+        own = self.socket if name[0] in UPSTREAM else self.prefix
         return name[0] + own + name[2:] if name.startswith(_PROJECT, 1) else name
 
     def pass_on(self, trace: Digests, files: list[tuple[Any, bytes]]) -> None:
@@ -187,9 +186,8 @@ class Inputs:
                 continue
             names = [name for stem in _stems(call.arguments) for name in reads.with_stem(stem)]
             if (reads.may_be_joined or not names) and site in kept and site not in trace.reads:
-                wholes = self.wholes.setdefault(site, Wholes(self.cache))
-                wholes.add(reads.seen)
-                wholes.add(dict(reads.forgotten.values()))
+                wholes = self.wholes.setdefault(site, Wholes(self.cache, reads))
+                wholes.catch_up()
                 yield from wholes.datasets().items()
                 if len(wholes.others) > _LISTED_FILES:
                     yield from wholes.folders().items()

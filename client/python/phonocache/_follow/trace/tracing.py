@@ -3,6 +3,7 @@
 An input's name is one character for its kind, and then what it is, such as a path.
 """
 
+import array
 import contextlib
 import functools
 import itertools
@@ -26,6 +27,7 @@ _KINDS = _native.trace_kinds()
 FILE, ASKED, FOLDER, LINK = map(_KINDS.__getitem__, ["FILE", "ASKED", "FOLDER", "LINK"])
 VARIABLE, PROGRAM = map(_KINDS.__getitem__, ["VARIABLE", "PROGRAM"])
 RECORD, ASKED_RECORD, DATASET = map(_KINDS.__getitem__, ["RECORD", "ASKED_RECORD", "DATASET"])
+UPSTREAM = RECORD, ASKED_RECORD, DATASET
 CODE, CALL, UNKNOWN = map(_KINDS.__getitem__, ["CODE", "CALL", "UNKNOWN"])
 # Of an input as it was when it was read. None if there was none, and a number if that is its digest already.
 Signature = tuple[int, ...] | str | int | None
@@ -80,9 +82,28 @@ def stem_of(name: str) -> str:
     return os.path.basename(name[1:].rpartition("\0")[2]).partition(".")[0]
 
 
-def _place_of(name: str) -> str:
-    """Its kind, and its dataset or folder."""
-    return name.rpartition("\0")[0] or name[0] + os.path.dirname(name[1:])
+def holder_of(name: str) -> str:
+    """The input that covers it: a record's name without its key, or a folder's with a NUL at its end."""
+    if name[0] in UPSTREAM:
+        return RECORD + "\0".join(name[1:].split("\0", 2)[:2]) + "\0"
+    return FOLDER + (os.path.dirname(name[1:]) or os.curdir) + "\0" if name[0] in (FILE, ASKED) else ""
+
+
+class Forgotten:
+    """Inputs of one kind from one folder or dataset. A corpus has millions, so only the first is kept whole."""
+
+    def __init__(self, name: str, seen: Signature) -> None:
+        self.name, self.seen = name, seen
+        self.hashes = array.array("q")  # of each file's name and of its signature, in turn
+
+    def has_changed(self) -> bool:
+        then = dict(zip(self.hashes[::2], self.hashes[1::2], strict=False))
+        folder = os.path.dirname(self.name[1:])
+        try:
+            names = [FILE + os.path.join(folder, entry) for entry in os.listdir(folder or os.curdir)]
+        except OSError:
+            return False
+        return any(then[hash(name)] != hash(signature(name)) for name in names if hash(name) in then)
 
 
 class Reads:
@@ -90,9 +111,7 @@ class Reads:
 
     def __init__(self) -> None:
         self.seen: dict[str, Signature] = {}
-        self.forgotten: dict[
-            str, tuple[str, Signature]
-        ] = {}  # one of the older ones for each folder or dataset
+        self.forgotten: dict[tuple[str, str], Forgotten] = {}  # the older ones, by kind and holder
         self.by_stem: dict[str, set[str]] = {}
         self.unsorted: dict[str, None] = {}  # not yet in `by_stem`, which most functions never need
         self.may_be_joined = False  # into one value, such as a mean, and not kept each for its own key
@@ -103,7 +122,11 @@ class Reads:
         self.unsorted[name] = None
         if len(self.seen) > 2 * _REMEMBERED:
             items = list(self.seen.items())
-            self.forgotten |= {_place_of(each[0]): each for each in items[:-_REMEMBERED]}
+            for old, then in items[:-_REMEMBERED]:
+                if (place := (old[0], holder_of(old) or old)) not in self.forgotten:
+                    self.forgotten[place] = Forgotten(old, then)
+                if old[0] == FILE:
+                    self.forgotten[place].hashes.extend((hash(old), hash(then)))
             self.seen = dict(items[-_REMEMBERED:])
             self.by_stem, self.unsorted = {}, dict.fromkeys(self.seen)
 
