@@ -56,7 +56,7 @@ JOB = """
     with torch.inference_mode():
         seed()
         # Fresh workers draw the weights anew. All draw the same, but not what the parent has.
-        built = phonocache.connect().build("d", rows(), Model, jobs=2, progress=False, ignore=["WEIGHTS"])
+        built = phonocache.connect().build("d", rows(), Model, jobs=2, progress=False, ignore=["drawn.WEIGHTS"])
         seed()
         print(json.dumps([state(), list(built.dataset.values())]))
 """

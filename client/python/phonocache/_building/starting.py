@@ -24,7 +24,7 @@ import threading
 import traceback
 import types
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import _native
@@ -269,12 +269,6 @@ def _fork(job: Job, connection: socket.socket, inheritance: Inheritance) -> int:
         os._exit(status)
 
 
-def _is_named(label: str, names: Collection[str]) -> bool:
-    """A label such as "model.py: model.WEIGHTS" goes by "model.WEIGHTS", or by either part of that."""
-    name = label.rpartition(" ")[2]
-    return not {name, *name.split(".")}.isdisjoint(names)
-
-
 def _receive(sent: int, setup: Setup) -> Job:
     # All workers share the descriptor's position.
     with open(f"/proc/self/fd/{sent}", "rb") as file:
@@ -287,9 +281,7 @@ def _receive(sent: int, setup: Setup) -> Job:
     inheritance.restore(setup)
     here = labels_of([job.function, job.load], job.ignore) if setup["number"] == 0 else {}
     if differing := [
-        label
-        for label, found in here.items()
-        if surroundings["labels"].get(label, found) != found and not _is_named(label, job.ignore)
+        label for label, found in here.items() if surroundings["labels"].get(label, found) != found
     ]:
         raise InvalidValueError(
             f"the workers import your modules anew, as this process has used a GPU, and so have another "

@@ -77,7 +77,7 @@ def _start_of(pid: int) -> float:
 _parse = functools.lru_cache(maxsize=8)(Source)
 
 
-class SourceFile:
+class _SourceFile:
     def __init__(self, path: str, namespace: dict[str, Any]) -> None:
         self.path, self.namespace, self.text = path, namespace, Path(path).read_bytes()
         self.source = _parse(self.text)
@@ -130,26 +130,26 @@ class SourceFile:
 class Closure:
     def __init__(self, ignore: Collection[str]) -> None:
         self.ignore = ignore
-        self.files: dict[str, SourceFile | None] = {}
+        self.files: dict[str, _SourceFile | None] = {}
         # Of a class or a module, those members count that any counted code names.
         self.attributes: set[str] = set()
-        self.holders: set[tuple[SourceFile, Scope]] = set()
+        self.holders: set[tuple[_SourceFile, Scope]] = set()
         self.data: set[str] = set()  # the files that those statements have read
 
-    def file_of(self, namespace: dict[str, Any]) -> SourceFile | None:
+    def file_of(self, namespace: dict[str, Any]) -> _SourceFile | None:
         path = namespace.get("__file__")
         if not isinstance(path, str) or not is_own_file(path):
             return None
         if (path := os.path.abspath(path)) not in self.files:
             self.files[path] = None
             with contextlib.suppress(OSError, SyntaxError, ValueError):
-                self.files[path] = SourceFile(path, namespace)
+                self.files[path] = _SourceFile(path, namespace)
         return self.files[path]
 
-    def file_of_module(self, value: object) -> SourceFile | None:
+    def file_of_module(self, value: object) -> _SourceFile | None:
         return self.file_of(vars(value)) if isinstance(value, types.ModuleType) else None
 
-    def need(self, file: SourceFile, variable: Scope) -> None:
+    def need(self, file: _SourceFile, variable: Scope) -> None:
         if variable in file.variables or variable[-1] in self.ignore:
             return
         if len(variable) == 1 and isinstance(file.namespace.get(variable[0]), _native.Cache):
@@ -173,7 +173,7 @@ class Closure:
             if isinstance(star, ast.ImportFrom):
                 self.follow_import(file, star, variable[-1])
 
-    def need_argument(self, file: SourceFile, scope: Scope, node: ast.AST) -> None:
+    def need_argument(self, file: _SourceFile, scope: Scope, node: ast.AST) -> None:
         """Only the statements that lead straight to it. What a function does with it is the walk's to find."""
         self.data.update(file.files_read_by(scope, node))
         for name in _taken_whole(node):
@@ -183,7 +183,7 @@ class Closure:
             elif isinstance(name.ctx, ast.Load):
                 self.need_variable(file, file.source.resolve(scope, name.id))
 
-    def need_variable(self, file: SourceFile | None, variable: Scope) -> None:
+    def need_variable(self, file: _SourceFile | None, variable: Scope) -> None:
         if not file or variable in file.variables or variable[-1] in self.ignore:
             return
         statements = file.source.statements.get(variable, [])
@@ -199,11 +199,11 @@ class Closure:
                 else:
                     self.need_argument(file, scope, node)
 
-    def open_module(self, name: str) -> SourceFile | None:
+    def open_module(self, name: str) -> _SourceFile | None:
         return self.file_of(getattr(sys.modules.get(name), "__dict__", {}))
 
     @staticmethod
-    def imported(file: SourceFile, node: ast.Import | ast.ImportFrom) -> str:
+    def imported(file: _SourceFile, node: ast.Import | ast.ImportFrom) -> str:
         with contextlib.suppress(ImportError, ValueError):
             if isinstance(node, ast.ImportFrom):
                 return importlib.util.resolve_name(
@@ -211,7 +211,9 @@ class Closure:
                 )
         return ""
 
-    def follow_import(self, file: SourceFile, node: ast.Import | ast.ImportFrom, starred: str | None) -> None:
+    def follow_import(
+        self, file: _SourceFile, node: ast.Import | ast.ImportFrom, starred: str | None
+    ) -> None:
         start = self.imported(file, node)
         for name in [starred] if starred else [alias.name for alias in node.names]:
             if module := self.open_module(f"{start}.{name}" if start else name):
@@ -279,7 +281,7 @@ class Closure:
             if with_script and (script := self.open_module("__main__")):
                 self.add_overrides(script)
 
-    def add_overrides(self, script: SourceFile) -> None:
+    def add_overrides(self, script: _SourceFile) -> None:
         """As with `hparams.hop = 256` in the script."""
         for variable, statements in list(script.source.statements.items()):
             module = self.file_of_module(script.namespace.get(variable[-1]))
