@@ -137,3 +137,24 @@ def test_a_file_that_is_edited_after_a_memo_has_read_it_leaves_no_old_value(proj
         values += [cached("bb"), cached("ccc")]
     """).run("script")
     assert project.run("script").values == [count + 11, count + 12, count + 13]
+
+
+def test_two_objects_that_one_method_uses_in_turn_keep_their_own_values(project):
+    project.write("""
+        --- train.py
+        import struct, phonocache
+        class Packer:
+            def __init__(self, kind):
+                self.packer = struct.Struct(kind)
+            @phonocache.connect().memoize("$name")
+            def size(self, number):
+                print("computing")
+                return self.packer.size * number
+        packers = Packer("i"), Packer("q")
+        # They agree on 0, which is what each one's first hits ask for.
+        values = [packer.size(number) for number in [0] * 5 + [*range(1, 21)] for packer in packers]
+    """)
+    wanted = [0] * 10 + [size * number for number in range(1, 21) for size in (4, 8)]
+    first, second = project.run("script"), project.run("script")
+    assert (first.values, second.values) == (wanted, wanted)
+    assert (second.calls, len(project.variants())) == (6, 2)

@@ -19,7 +19,7 @@ from ._follow.migration.own import Origin
 from ._follow.own_variant import OwnVariant
 from ._follow.trace import tracing, watching
 from ._follow.trace.inputs import Call
-from ._follow.walk import start
+from ._follow.walk import hidden, start
 from ._follow.walk.found import Found
 from ._follow.walk.walk import Walk
 from ._function_state import FunctionState, layers_of
@@ -164,10 +164,14 @@ class Memoized(Generic[P, R]):
                 plain if owner() is None else types.MethodType(plain, owner()), narrows=narrows
             )
 
+        evidence = follow(True)
+        if evidence.hidden and instance is not None:
+            others = (each for number, (_, each) in self._guards.copy().items() if number != id(instance))
+            hidden.tell_apart(evidence, [each.evidence for each in others if each])
         return OwnVariant(
             settings.cache,
             settings.name,
-            follow(True),
+            evidence,
             settings.options,
             settings.allow_random,
             config,

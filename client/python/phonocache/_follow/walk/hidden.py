@@ -33,3 +33,11 @@ def count(evidence: Evidence, ignore: Collection[str]) -> None:
         for scope, statement in file.source.statements.get((str(key),), ()) if file else ():
             if file and not isinstance(statement, ast.FunctionDef | ast.ClassDef):
                 evidence.files.update(file.files_named_by(scope, statement))
+
+
+def tell_apart(evidence: Evidence, others: list[Evidence]) -> None:
+    """From a method's other instances. Those that look alike may differ in what they hide, so each gets a number."""
+    taken, number = {other.code_hash() for other in others}, 1
+    while evidence.code_hash() in taken:
+        number += 1
+        evidence.facts["the number of the instance"] = str(number)
