@@ -1,16 +1,15 @@
 /* A file's source is the digest of its contents. The daemon remembers it by the file's signature. */
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "fetch_run.h"
 #include "file_signature.h"
 #include "outgoing.h"
 #include "text.h"
+#include "user_files.h"
 
 enum { KEY_SIZE = 40 };
 
@@ -23,12 +22,11 @@ struct digesting {
 /* `lasting` says whether the digest may be remembered under the signature. */
 static status_t digest_file(struct digesting *digesting, pc_source *digest, bool *lasting) {
     struct file_signature after;
-    int fd = open(digesting->path, O_RDONLY | O_CLOEXEC);
+    int fd = user_file_open(digesting->path);
     bool digested = fd >= 0 && checksum_file(fd, digest->digest) && file_signature_of_open(fd, &after);
     digesting->cause = digested ? 0 : errno;
     status_t status = digested ? ST_OK : fail_errno("cannot read %s", QUOTE_TEXT(digesting->path));
-    if (fd >= 0)
-        close(fd);
+    user_file_close(fd);
     *lasting = digested && digesting->file.settled &&
                memcmp(&after.digest, &digesting->file.digest, sizeof after.digest) == 0;
     errno = digesting->cause;

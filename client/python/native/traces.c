@@ -1,9 +1,11 @@
 #include "traces.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "checksum.h"
 #include "queries.h"
+#include "user_files.h"
 
 /* The entry borrows from the result. */
 static PyObject *parse_name(PyObject *name, struct trace_entry *entry) {
@@ -125,6 +127,26 @@ static PyObject *is_file(PyObject *Py_UNUSED(module), PyObject *text) {
     return PyBool_FromLong(status == 0 && S_ISREG(found.st_mode));
 }
 
+static ssize_t read_start(const char *path, void *to, size_t most) {
+    int fd = user_file_open(path);
+    ssize_t size = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, to, most));
+    user_file_close(fd);
+    return size;
+}
+
+/* Its first 64 KiB, or nothing if it cannot be read. Unlike open(), it leaves the process's locks. */
+static PyObject *start_of_file(PyObject *Py_UNUSED(module), PyObject *path) {
+    enum { MOST = 1 << 16 };
+    SCOPED_MEMORY uint8_t *start = scoped_calloc(MOST, 1);
+    if (!start)
+        return PyErr_NoMemory();
+    const char *name = PyBytes_AsString(path);
+    if (!name)
+        return NULL;
+    ssize_t size = WITHOUT_GIL(read_start(name, start, MOST));
+    return bytes_of(slice_of(start, size < 0 ? 0 : (size_t)size));
+}
+
 static PyObject *trace_bytes(PyObject *Py_UNUSED(module), PyObject *inputs) {
     SCOPED_BUFFER trace = {0};
     return trace_from_dict(inputs, &trace) ? bytes_of(buffer_slice(&trace)) : NULL;
@@ -172,6 +194,7 @@ PyMethodDef trace_calls[] = {
     CALL(digest_of_dataset),
     CALL(find_entries),
     {"is_file", is_file, METH_O, NULL},
+    {"start_of_file", start_of_file, METH_O, NULL},
     {"trace_bytes", trace_bytes, METH_O, NULL},
     {"leaves", METHOD(leaves), METH_FASTCALL, NULL},
     {"trace_kinds", trace_kinds, METH_NOARGS, NULL},

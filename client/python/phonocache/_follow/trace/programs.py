@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
+from ... import _native
 from .tracing import FILE, PROGRAM, find_program
 
 # Any word after one of these may be another program.
@@ -14,7 +15,6 @@ _LAUNCHERS = re.compile(
 _SYSTEM_LAUNCHERS = re.compile(rf"(/usr)?/bin/({_LAUNCHERS.pattern})")
 _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da|z|k)?sh\b")
 _WORD = re.compile(r"""[^\s=|&;()<>`'"{}]+""")
-_LONGEST_SCRIPT = 64 * 1024
 
 
 class Command:
@@ -53,11 +53,10 @@ class Command:
 
     def of_script(self, path: str) -> Iterator[str]:
         """What a shell script names, also beside itself as in `$(dirname "$0")/real`."""
-        if path in self.scripts or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        if path in self.scripts or not os.path.isfile(path):
             return
         self.scripts.add(path)
-        with open(path, "rb") as file:
-            text = file.read(_LONGEST_SCRIPT)
+        text = _native.start_of_file(os.fsencode(path))
         if _SHELL_SCRIPT.match(text) or path.endswith(".sh"):
             words = dict.fromkeys(_WORD.findall(re.sub(r"(?m)^\s*#.*|\0", "", os.fsdecode(text))))
             folder = os.path.dirname(os.path.realpath(path))
