@@ -298,3 +298,22 @@ def test_a_session_of_onnx_runtime_counts_by_its_file(cache, scratch, caplog):
     first, other, again = map(variant, ["sigmoid.onnx", "mul_1.onnx", "sigmoid.onnx"])
     assert (first[0], other[0], again) == ("x", "X", first)
     assert "cannot be read" not in caplog.text
+
+
+def test_a_session_counts_by_the_weights_that_its_graph_names(cache, scratch, caplog):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(scratch / "model.onnx")
+    for name, value in [("file_name", "weights.bin"), ("min_size_in_bytes", "0")]:
+        options.add_session_config_entry(f"session.optimized_model_external_initializers_{name}", value)
+    onnxruntime.InferenceSession(get_example("mul_1.onnx"), options)
+
+    def first_weight():
+        session = onnxruntime.InferenceSession(scratch / "model.onnx")
+        return cache.memoize("d")(lambda n: session.run(None, {"X": torch.ones(3, 2).numpy()})[0].item(n))
+
+    assert first_weight()(0) == 1
+    (scratch / "weights.bin").write_bytes(torch.full([6], 7.0).numpy().tobytes())
+    assert (first_weight()(0), "cannot be read" in caplog.text) == (7, False)
+    cached = first_weight()
+    (scratch / "model.onnx").unlink()
+    assert (cached(0), "cannot be read" in caplog.text) == (7, True)

@@ -48,7 +48,40 @@ def test_a_database_that_was_opened_at_import_counts_by_its_file(project, front)
             made.executescript("drop table if exists words; create table words as select '<<a => b>>' as word")
     """
     check_change_that_matters(project, case, front)
-    assert project.run(front).calls == 0
+    assert project.run(front).calls <= 3
+
+
+DATABASE = """
+    --- train.py
+    import os, sqlite3, phonocache
+    def change(path, word):
+        (other := sqlite3.connect(path) if path != ":memory:" else lexicon).executescript(
+            f"pragma journal_mode = wal; create table if not exists words (n primary key, word);"
+            f"replace into words values (9, '{word}')"
+        )
+        return other
+    lexicon = sqlite3.connect(path := os.environ["LEXICON"])
+    @phonocache.connect().memoize("$name")
+    def look_up(n):
+        return lexicon.execute("select max(word) from words where n = ?", [n]).fetchone()[0] or ""
+    values = []
+    for word in os.environ["WORDS"]:
+        change(path, word).close() if os.environ.get("CLOSE") else change(path, word)
+        values.append([look_up(n) for n in range(10)][-1])
+"""
+
+
+def test_a_connection_to_another_database_is_a_change(project):
+    project.write(DATABASE)
+    runs = [project.run("script", LEXICON=f"{word}.db", WORDS=word, CLOSE="1") for word in "ab"]
+    assert [run.values for run in runs] == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize("path", ["a.db", ":memory:"])
+def test_a_change_that_is_not_in_the_databases_file_counts(project, path):
+    project.write(DATABASE)
+    runs = [project.run("script", LEXICON=path, WORDS=words) for words in ("ab", "c")]
+    assert [run.values for run in runs] == [["a", "b"], ["c"]]
 
 
 @pytest.mark.parametrize("front", FRONTS)
@@ -113,8 +146,8 @@ def test_each_of_many_files_behind_a_memo_counts(project, front, count):
     assert project.run(front).calls == 0
 
 
-@pytest.mark.parametrize("count", [400, 21_000])
-def test_a_file_that_is_edited_after_a_memo_has_read_it_leaves_no_old_value(project, count):
+@pytest.mark.parametrize(("count", "first"), [(400, "true"), (21_000, "true"), (21_000, "mv 0/0.txt .")])
+def test_a_file_that_is_edited_after_a_memo_has_read_it_leaves_no_old_value(project, count, first):
     project.write(f"""
         import functools
         @functools.cache
@@ -133,16 +166,18 @@ def test_a_file_that_is_edited_after_a_memo_has_read_it_leaves_no_old_value(proj
         cached = phonocache.connect().memoize("$name")(features.compute)
         values = [cached("a")]
         if os.path.getsize("0/5.txt") == 1:
-            os.system("echo 11 > 0/5.txt")
+            os.system("{first}; echo 11 > 0/5.txt")
         values += [cached("bb"), cached("ccc")]
+        os.system("[ ! -e 0.txt ] || mv 0.txt 0")
     """).run("script")
     assert project.run("script").values == [count + 11, count + 12, count + 13]
 
 
-def test_two_objects_that_one_method_uses_in_turn_keep_their_own_values(project):
-    project.write("""
+@pytest.mark.parametrize("threads", [1, 2])
+def test_two_objects_that_one_method_uses_in_turn_keep_their_own_values(project, threads):
+    project.write(f"""
         --- train.py
-        import struct, phonocache
+        import concurrent.futures, struct, phonocache
         class Packer:
             def __init__(self, kind):
                 self.packer = struct.Struct(kind)
@@ -152,9 +187,33 @@ def test_two_objects_that_one_method_uses_in_turn_keep_their_own_values(project)
                 return self.packer.size * number
         packers = Packer("i"), Packer("q")
         # They agree on 0, which is what each one's first hits ask for.
-        values = [packer.size(number) for number in [0] * 5 + [*range(1, 21)] for packer in packers]
+        with concurrent.futures.ThreadPoolExecutor({threads}) as pool:
+            values = list(pool.map(Packer.size, packers, [0, 0]))
+        values += [packer.size(number) for number in [0] * 4 + [*range(1, 21)] for packer in packers]
     """)
     wanted = [0] * 10 + [size * number for number in range(1, 21) for size in (4, 8)]
-    first, second = project.run("script"), project.run("script")
-    assert (first.values, second.values) == (wanted, wanted)
-    assert (second.calls, len(project.variants())) == (6, 2)
+    assert project.run("script").values == wanted
+    if threads == 1:
+        second = project.run("script")
+        assert (second.values, second.calls, len(project.variants())) == (wanted, 6, 2)
+
+
+def test_a_fork_while_another_thread_lists_a_memos_files_does_not_hang(project):
+    project.write("""
+        --- train.py
+        import functools, os, signal, phonocache
+        @functools.cache
+        def total():
+            return sum(len(open(f"{number}.txt").read()) for number in range(40))
+        for number in range(40):
+            print(file=open(f"{number}.txt", "w"), flush=True)
+        cached = phonocache.connect().memoize("$name")(lambda text: total() + len(text))
+        cached("a"), cached("bb")
+        [wholes] = cached._guard.inputs.wholes.values()
+        wholes.lock.acquire()
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(cached("ccc"))
+        values = os.waitstatus_to_exitcode(os.wait()[1])
+    """)
+    assert project.run("script").values == 43

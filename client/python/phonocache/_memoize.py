@@ -103,6 +103,7 @@ class Memoized(Generic[P, R]):
         self._guard: OwnVariant | None = None  # the last one that was used
         # A method has a guard for each instance, by its id; with what keeps that id from being used again.
         self._guards: dict[int, tuple[object, OwnVariant | None]] = {}
+        self._claims: dict[str, int] = {}
         self._shown: Dataset | None = None
         self._classes: dict[type, tuple[str, Probes]] = {}
         Dataset(settings.cache, settings.name, "{}", settings.options, view=None)  # refuses an unfit name now
@@ -166,8 +167,7 @@ class Memoized(Generic[P, R]):
 
         evidence = follow(True)
         if evidence.hidden and instance is not None:
-            others = (each for number, (_, each) in self._guards.copy().items() if number != id(instance))
-            hidden.tell_apart(evidence, [each.evidence for each in others if each])
+            hidden.tell_apart(evidence, id(instance), self._claims)
         return OwnVariant(
             settings.cache,
             settings.name,
@@ -195,7 +195,7 @@ class Memoized(Generic[P, R]):
         if guard is None and self._is_argument(instance):
             return None
         if held is None:
-            held = _weak(instance, functools.partial(self._guards.pop, number))
+            held = _weak(instance, functools.partial(_forget, self._guards, self._claims, number))
         self._guards[number] = held, (guard := self._current(guard, instance))
         return guard
 
@@ -341,6 +341,12 @@ class Memoized(Generic[P, R]):
             found = getattr(found, name, None)
         # Without the @ syntax, the name still belongs to the plain function.
         return self.__qualname__ if found is self else (Memoized, (self._function, self._settings))
+
+
+def _forget(guards: dict[int, Any], claims: dict[str, int], instance: int, _: object) -> None:
+    guards.pop(instance, None)
+    for claimed in [claimed for claimed, owner in claims.copy().items() if owner == instance]:
+        del claims[claimed]
 
 
 def _weak(instance: object, forget: Callable[[Any], Any] | None = None) -> Callable[[], Any]:

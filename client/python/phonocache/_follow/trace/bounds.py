@@ -76,13 +76,14 @@ class Wholes:
         with self.lock, unseen():
             while self.unplaced:
                 name = self.unplaced.pop()
-                if (now := signature(name)) is None and self.others[name] is not None:
-                    continue  # a temporary file
-                if (holder := holder_of(name) or name) not in self.digests:
+                holder, now = holder_of(name) or name, signature(name)
+                old = self.reads.forgotten.get((FILE, holder))
+                is_gone = now is None and self.others[name] is not None  # such as a temporary file
+                if holder not in self.digests and (old or not is_gone):
                     self.digests[holder] = _native.digest_of_input(self.cache, b"", holder) or 0
-                    if (old := self.reads.forgotten.get((FILE, holder))) and old.has_changed():
+                    if old and old.has_changed():
                         self.digests[UNKNOWN] = 0
-                if now != self.others[name]:
+                if now != self.others[name] and not is_gone:
                     self.digests[UNKNOWN] = 0
             return dict(self.digests)
 

@@ -154,7 +154,8 @@ class Inputs:
         self.named = {FILE + path: tracing.signature(FILE + path) for path in evidence.files}
         self.sites: set[Site] = set()
         self.written: set[str] = set()  # by its computations
-        self.wholes: dict[Site, Wholes] = {}
+        # By process too, since a fork may copy one that another thread is filling.
+        self.wholes: dict[tuple[int, Site], Wholes] = {}
         self.reach, self.has_warned = _reach_of(evidence), False
         if evidence.reads_records:
             tracing.keepers.extend(evidence.keepers - evidence.roots - {*tracing.keepers})
@@ -186,7 +187,7 @@ class Inputs:
                 continue
             names = [name for stem in _stems(call.arguments) for name in reads.with_stem(stem)]
             if (reads.may_be_joined or not names) and site in kept and site not in trace.reads:
-                wholes = self.wholes.setdefault(site, Wholes(self.cache, reads))
+                wholes = self.wholes.setdefault((os.getpid(), site), Wholes(self.cache, reads))
                 wholes.catch_up()
                 yield from wholes.datasets().items()
                 if len(wholes.others) > _LISTED_FILES:

@@ -35,9 +35,12 @@ def count(evidence: Evidence, ignore: Collection[str]) -> None:
                 evidence.files.update(file.files_named_by(scope, statement))
 
 
-def tell_apart(evidence: Evidence, others: list[Evidence]) -> None:
-    """From a method's other instances. Those that look alike may differ in what they hide, so each gets a number."""
-    taken, number = {other.code_hash() for other in others}, 1
-    while evidence.code_hash() in taken:
+def tell_apart(evidence: Evidence, instance: int, claims: dict[str, int]) -> None:
+    """Instances that look alike may differ in what they hide, so each gets a number.
+
+    `claims` has the id of a method's live instance for each hash. One step claims a hash, as threads may race.
+    """
+    number = 1
+    while claims.setdefault(evidence.code_hash(), instance) != instance:
         number += 1
         evidence.facts["the number of the instance"] = str(number)

@@ -5,7 +5,6 @@ import copyreg
 import dataclasses
 import enum
 import functools
-import glob
 import io
 import json
 import os
@@ -25,7 +24,7 @@ from ..._places import is_own_class, top_name
 from ..evidence import ABSENT, Evidence, digest
 from ..trace import tensor_use
 from ..trace.lineage import identify
-from . import models
+from . import models, opened
 from .found import Given
 from .memos import Memos
 
@@ -48,7 +47,6 @@ _INERT |= {"threading", "_thread", "queue", "_queue", "multiprocessing", "concur
 _GENERATORS = re.compile(r"random|numpy\.random(\..*)?")
 _JSON_KINDS = {dict, list, tuple, str, int, float, bool, type(None)}
 _LARGE_CONTAINER = 64
-_TEMPORARY_DATABASE = 1  # SQLite's number for it
 
 
 class CodeRules(NamedTuple):
@@ -429,21 +427,12 @@ class State:
         return self.opened_state(value, label) if self.code.narrows else None
 
     def opened_state(self, value: Any, label: str) -> Any:
-        """A compiled reader counts by what it has opened. None for any other object."""
+        """None leaves the object's state hidden."""
         if is_instance(value, "onnxruntime", "InferenceSession"):
             self.evidence.note_foundation(f"the providers of {label}", " ".join(value.get_providers()))
-            path = value._model_path and os.fsdecode(value._model_path)
-            # Weights may lie beside the graph, in a file whose name begins with the graph's.
-            parts = sorted(glob.glob(glob.escape(path) + "*")) if path else []
-            return [list(map(self.file_digest, parts)), self.of(value._model_bytes, label)]
+            if not value._model_path:
+                return self.of(value._model_bytes, label)
+            return opened.onnx_files(value, self.file_digest)
         if is_instance(value, "sqlite3", "Connection"):
-            cursor = value.cursor()
-            cursor.row_factory = None
-            paths = [
-                os.fsdecode(path)
-                for number, _, path in cursor.execute("pragma database_list")
-                if number != _TEMPORARY_DATABASE
-            ]
-            self.evidence.files.update(filter(os.path.isfile, [*paths, *(f"{path}-wal" for path in paths)]))
-            return "a database" if all(paths) else digest(list(value.iterdump()))
+            opened.count_database(value, label, self.evidence, self.file_digest)
         return None
