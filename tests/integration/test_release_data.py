@@ -17,7 +17,7 @@ import pytest
 
 import phonocache
 from support import wire
-from support.programs import Daemon
+from support.programs import Daemon, untar
 from support.values import assert_same
 
 ARCHIVES = Path(__file__).with_name("releases")
@@ -80,8 +80,7 @@ def write(root, release):
 
 
 def unpack(release, scratch):
-    with tarfile.open(ARCHIVES / f"0.{release}.0.tar.xz") as archive:
-        archive.extractall(scratch / "old", filter="data")
+    untar(ARCHIVES / f"0.{release}.0.tar.xz", scratch / "old")
     return scratch / "old"
 
 

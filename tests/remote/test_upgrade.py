@@ -13,7 +13,7 @@ import pytest
 import xxhash
 
 import phonocache
-from support.programs import Daemon
+from support.programs import Daemon, untar
 from support.team import Node
 
 ARCHIVE = Path(__file__).parents[1] / "integration/releases/0.2.0-node.tar.xz"
@@ -51,8 +51,7 @@ def write(root):
 @pytest.fixture
 def team(start_daemon, scratch):
     """The old node and a new one. The names of the fetched folders end with a digest of the remote's path."""
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(scratch, filter="data")
+    untar(ARCHIVE, scratch)
     url = str(scratch.resolve() / "remote")
     for folder in list(scratch.glob("cache/phonocache.fetched/*-*/")):
         folder.rename(folder.with_name(folder.name[:-16] + xxhash.xxh3_64_hexdigest(url.encode())))

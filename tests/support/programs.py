@@ -125,3 +125,9 @@ def flip_bit(path, needle):
             file.seek(at)
             file.write(bytes([data[at] ^ 1]))
             at = data.find(needle, at + 1)
+
+
+def untar(archive, folder):
+    """The `tarfile` of Debian 12 takes no filter, and newer ones warn without one."""
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "--no-same-owner", "-xf", archive, "-C", folder], check=True)
