@@ -84,6 +84,50 @@ def test_a_change_that_is_not_in_the_databases_file_counts(project, path):
     assert [run.values for run in runs] == [["a", "b"], ["c"]]
 
 
+LEXICON = """
+    --- train.py
+    import os, sqlite3, phonocache
+    def make(path, word):
+        (made := sqlite3.connect(path)).executescript(
+            f"create table words as select 9 as n, '{word}' as word; create table steps (n)"
+        )
+        made.close()
+    if not os.path.exists("a.db"):
+        make("a.db", "old")
+    lexicon = sqlite3.connect("a.db")
+    def look_up(n):
+        return lexicon.execute("select max(word) from words where n = ?", [n]).fetchone()[0] or ""
+    cached = phonocache.connect().memoize("$name")(look_up)
+    exec(os.environ["STEPS"])
+    values = [[cached(n) for n in range(10)][-1], look_up(9)]
+"""
+REPLACE = "make('b.db', 'new'); os.replace('b.db', 'a.db')"
+UPDATE = "lexicon.execute('update words set word = ?', ['new'])"
+
+
+@pytest.mark.parametrize(
+    ("steps", "during", "after"),
+    [
+        (REPLACE, "old", "new"),
+        (f"cached(0); {REPLACE}", "old", "new"),
+        (f"{REPLACE}; other = sqlite3.connect('a.db')", "old", "new"),
+        (f"os.rename('a.db', 'c.db'); {REPLACE}", "old", "new"),
+        (f"list(map(cached, range(10))); {UPDATE}", "new", "old"),
+        (f"{UPDATE}; list(map(cached, range(10))); lexicon.rollback()", "old", "old"),
+        ("lexicon.execute('create temp table words as select 9 as n, 1 as word')", 1, "old"),
+    ],
+)
+def test_a_connection_that_sees_other_rows_than_its_file_holds(project, steps, during, after):
+    project.write(LEXICON)
+    assert [project.run("script", STEPS=each).values for each in (steps, "")] == [[during] * 2, [after] * 2]
+
+
+def test_commits_between_calls_start_no_variant(project):
+    steps = "for n in range(5): lexicon.executescript('insert into steps values (1)'); cached(n)"
+    run = project.write(LEXICON).run("script", STEPS=steps)
+    assert (run.values, len(project.variants()), len(run.said("cannot be read"))) == (["old"] * 2, 1, 1)
+
+
 @pytest.mark.parametrize("front", FRONTS)
 def test_what_it_was_made_from_gets_a_spot_check_in_each_process(project, front):
     case = """
@@ -196,6 +240,24 @@ def test_two_objects_that_one_method_uses_in_turn_keep_their_own_values(project,
     if threads == 1:
         second = project.run("script")
         assert (second.values, second.calls, len(project.variants())) == (wanted, 6, 2)
+
+
+def test_an_object_takes_over_the_records_of_an_equal_one_that_is_gone(project):
+    project.write("""
+        --- train.py
+        import sqlite3, phonocache
+        class Lexicon:
+            def __init__(self):
+                self.words = sqlite3.connect(":memory:")
+            @phonocache.connect().memoize("$name")
+            def look_up(self, number):
+                return self.words.execute("select ?", [number]).fetchone()[0]
+        values = []
+        for number in range(3):
+            lexicon = Lexicon()
+            values.append(lexicon.look_up(number))
+    """)
+    assert (project.run("script").values, len(project.variants())) == ([0, 1, 2], 1)
 
 
 def test_a_fork_while_another_thread_lists_a_memos_files_does_not_hang(project):

@@ -31,6 +31,7 @@ Result = tuple[Any, Digests | None]  # a value and its inputs; None if it is not
 
 _process = [os.getpid()]  # to ask each time would cost a miss a system call
 os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
+_log_once = functools.cache(log)
 
 
 class Request(NamedTuple):
@@ -124,7 +125,7 @@ class Guard:
             advice = (
                 "; to spare that, describe it in depends=, and name it in ignore=" if self.is_chosen else ""
             )
-            log(
+            _log_once(
                 f"dataset {name!r}: the state of {hidden} cannot be read, so it counts by the code that makes it, "
                 f"and each process computes its first hits again{advice}"
             )

@@ -4,6 +4,7 @@ What those were given when they ran is gone by now, so each process also makes a
 """
 
 import ast
+import gc
 from collections.abc import Collection
 
 from ..evidence import Evidence, digest
@@ -40,6 +41,8 @@ def tell_apart(evidence: Evidence, instance: int, claims: dict[str, int]) -> Non
 
     `claims` has the id of a method's live instance for each hash. One step claims a hash, as threads may race.
     """
+    if claims.get(evidence.code_hash(), instance) != instance:
+        gc.collect()  # That one may be held only by the remains of its walk.
     number = 1
     while claims.setdefault(evidence.code_hash(), instance) != instance:
         number += 1

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import glob
 import mmap
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..evidence import Evidence, digest
@@ -30,23 +31,47 @@ def onnx_files(session: Any, file_digest: FileDigest) -> list[str] | None:
     return found if len(found) == 1 + len(weights) else None
 
 
-def _changes(connection: Any) -> int | None:
+def _edits(connection: Any) -> tuple[int, bool] | None:
     with contextlib.suppress(connection.ProgrammingError):  # It is closed.
-        return int(connection.total_changes)
+        return connection.total_changes, connection.in_transaction
     return None
 
 
-def count_database(connection: Any, label: str, evidence: Evidence, file_digest: FileDigest) -> None:
-    """Its rows. The connection's own functions, temporary tables and open transaction stay hidden."""
-    evidence.probes.watch(functools.partial(_changes, connection))
+def _is_open_at(path: str) -> bool:
+    """False once the file that this process has opened is moved or replaced."""
+    held = {os.path.realpath(link) for link in glob.glob("/proc/self/fd/*")}
+    return path in held and f"{path} (deleted)" not in held
+
+
+def _quoted(name: str | bytes) -> str:
+    return '"' + os.fsdecode(name).replace('"', '""') + '"'
+
+
+def _rows(cursor: Any, schema: str) -> Iterator[str]:
+    """Digests of each definition and of each table's rows. A virtual table keeps its rows in other tables."""
+    query = f"select name, sql, type = 'table' and rootpage from {schema}.sqlite_master"
+    for name, definition, has_rows in cursor.execute(query).fetchall():
+        yield digest(repr(definition))
+        if has_rows:
+            cursor.execute(f"select * from {schema}.{_quoted(name)}")
+            while rows := cursor.fetchmany(256):
+                yield digest(repr(rows))
+
+
+def count_database(connection: Any, label: str, evidence: Evidence) -> None:
+    """By its files if they hold the rows that it sees, and else by those rows. Its own functions stay hidden."""
+    evidence.probes.watch(functools.partial(_edits, connection))
     cursor = connection.cursor()
     cursor.row_factory = None
     cursor.execute("select count(*) from sqlite_master").fetchall()  # This creates a write-ahead log.
-    paths = [os.fsdecode(path) for _, _, path in cursor.execute("pragma database_list")]
-    contents = [] if paths[0] else [digest(list(connection.iterdump()))]
-    for file in (path + suffix for path in filter(None, paths) for suffix in ("", "-wal")):
-        evidence.probes.watch(functools.partial(tracing.signature, tracing.FILE + file))
-        if os.path.isfile(file):
-            evidence.files.add(file)
-            contents.append(file_digest(file) or "")
+    contents = []
+    for _, schema, name in cursor.execute("pragma database_list").fetchall():
+        files = [path, f"{path}-wal"] if (path := os.fsdecode(name)) else []
+        for file in files:
+            evidence.probes.watch(functools.partial(tracing.signature, tracing.FILE + file))
+        if not connection.in_transaction and _is_open_at(path):
+            evidence.files.update(filter(os.path.isfile, files))
+            contents.append(path.removeprefix(evidence.root + os.sep))
+        else:
+            contents += _rows(cursor, _quoted(schema))
     evidence.fact(f"the database of {label}", digest(contents))
