@@ -103,6 +103,7 @@ LEXICON = """
 """
 REPLACE = "make('b.db', 'new'); os.replace('b.db', 'a.db')"
 UPDATE = "lexicon.execute('update words set word = ?', ['new'])"
+NOT_UTF8 = r"lexicon.execute('insert into steps values (cast(? as text))', [b'\xff'])"
 
 
 @pytest.mark.parametrize(
@@ -114,6 +115,7 @@ UPDATE = "lexicon.execute('update words set word = ?', ['new'])"
         (f"os.rename('a.db', 'c.db'); {REPLACE}", "old", "new"),
         (f"list(map(cached, range(10))); {UPDATE}", "new", "old"),
         (f"{UPDATE}; list(map(cached, range(10))); lexicon.rollback()", "old", "old"),
+        (f"{NOT_UTF8}; list(map(cached, range(10))); {UPDATE}", "new", "old"),
         ("lexicon.execute('create temp table words as select 9 as n, 1 as word')", 1, "old"),
     ],
 )
@@ -122,10 +124,23 @@ def test_a_connection_that_sees_other_rows_than_its_file_holds(project, steps, d
     assert [project.run("script", STEPS=each).values for each in (steps, "")] == [[during] * 2, [after] * 2]
 
 
-def test_commits_between_calls_start_no_variant(project):
+def test_a_function_that_commits_to_its_database_follows_it(project):
+    steps = """if True:
+        phonocache.connect().memoize("first")(lambda n: n)(0)
+        lexicon = sqlite3.connect("a" + ".db")
+        @phonocache.connect().memoize("logged")
+        def cached(n):
+            lexicon.executescript("insert into steps values (1)")
+            return look_up(n)
+    """
+    project.write(LEXICON).run("script", STEPS=steps)
+    assert project.run("script", STEPS=f"{UPDATE}; lexicon.commit()\n{steps}").values == ["new"] * 2
+
+
+def test_commits_between_calls_repeat_no_warning(project):
     steps = "for n in range(5): lexicon.executescript('insert into steps values (1)'); cached(n)"
     run = project.write(LEXICON).run("script", STEPS=steps)
-    assert (run.values, len(project.variants()), len(run.said("cannot be read"))) == (["old"] * 2, 1, 1)
+    assert (run.values, len(run.said("cannot be read"))) == (["old"] * 2, 1)
 
 
 @pytest.mark.parametrize("front", FRONTS)

@@ -16,6 +16,8 @@ FileDigest = Callable[[str], str | None]
 
 # In a graph's protocol buffer: the key of a tensor that lies in another file, and the length of that file's name.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12(.)", re.DOTALL)
+# A column's value, such that Python neither decodes it nor applies a converter, as both can fail.
+_UNCONVERTED = "case typeof({0}) when 'text' then cast('text' || {0} as blob) else {0} end as value"
 
 
 def onnx_files(session: Any, file_digest: FileDigest) -> list[str] | None:
@@ -53,25 +55,27 @@ def _rows(cursor: Any, schema: str) -> Iterator[str]:
     for name, definition, has_rows in cursor.execute(query).fetchall():
         yield digest(repr(definition))
         if has_rows:
-            cursor.execute(f"select * from {schema}.{_quoted(name)}")
+            columns = cursor.execute(f"pragma {schema}.table_info({_quoted(name)})").fetchall()
+            values = ", ".join(_UNCONVERTED.format(_quoted(column[1])) for column in columns)
+            cursor.execute(f"select {values} from {schema}.{_quoted(name)}")
             while rows := cursor.fetchmany(256):
                 yield digest(repr(rows))
 
 
-def count_database(connection: Any, label: str, evidence: Evidence) -> None:
-    """By its files if they hold the rows that it sees, and else by those rows. Its own functions stay hidden."""
+def count_database(connection: Any, label: str, evidence: Evidence, file_digest: FileDigest) -> None:
+    """By its files, and by its rows where the files may hold others. Its own functions stay hidden."""
     evidence.probes.watch(functools.partial(_edits, connection))
     cursor = connection.cursor()
     cursor.row_factory = None
     cursor.execute("select count(*) from sqlite_master").fetchall()  # This creates a write-ahead log.
+    paths = {schema: os.fsdecode(path) for _, schema, path in cursor.execute("pragma database_list")}
     contents = []
-    for _, schema, name in cursor.execute("pragma database_list").fetchall():
-        files = [path, f"{path}-wal"] if (path := os.fsdecode(name)) else []
-        for file in files:
-            evidence.probes.watch(functools.partial(tracing.signature, tracing.FILE + file))
-        if not connection.in_transaction and _is_open_at(path):
-            evidence.files.update(filter(os.path.isfile, files))
-            contents.append(path.removeprefix(evidence.root + os.sep))
-        else:
-            contents += _rows(cursor, _quoted(schema))
+    for file in (path + suffix for path in filter(None, paths.values()) for suffix in ("", "-wal")):
+        evidence.probes.watch(functools.partial(tracing.signature, tracing.FILE + file))
+        if os.path.isfile(file):
+            evidence.files.add(file)
+            contents.append(file_digest(file) or "")
     evidence.fact(f"the database of {label}", digest(contents))
+    unsaved = (schema for schema, path in paths.items() if connection.in_transaction or not _is_open_at(path))
+    if rows := [row for schema in unsaved for row in _rows(cursor, _quoted(schema))]:
+        evidence.fact(f"the rows of {label}", digest(rows))

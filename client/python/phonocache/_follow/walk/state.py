@@ -434,5 +434,5 @@ class State:
                 return self.of(value._model_bytes, label)
             return opened.onnx_files(value, self.file_digest)
         if is_instance(value, "sqlite3", "Connection"):
-            opened.count_database(value, label, self.evidence)
+            opened.count_database(value, label, self.evidence, self.file_digest)
         return None
