@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
+
+from support.programs import PROGRAMS
 
 pytestmark = pytest.mark.sampled
 
@@ -155,9 +158,11 @@ def test_bad_input_is_named(project):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")
-def test_another_user_cannot_accept_a_change(project):
+def test_another_user_cannot_accept_a_change(project, scratch):
     old = start(project, "exec")
     project.daemon.socket.chmod(0o666)
-    done = project.cli("accept", old, status=1, user=65534, cwd="/")
+    # The build may lie where other users cannot reach it.
+    copy = shutil.copy(PROGRAMS / "phonocache", scratch)
+    done = project.cli("accept", old, status=1, executable=copy, user=65534, cwd="/")
     assert (done.stdout, "uid" in done.stderr) == ("", True), done.stderr
     assert run(project, "exec", HARMLESS) == len(TEXTS)

@@ -280,10 +280,8 @@ class History:
     def move(self):
         daemon = self.node.daemon
         with self.stopped():
-            name = daemon.directory.name
-            daemon.directory = daemon.directory.rename(
-                daemon.directory.with_name(name[:-1] if name.endswith("+") else f"{name}+")
-            )
+            # Never back, as a job that began earlier may have put its downloads there since.
+            daemon.directory = daemon.directory.rename(f"{daemon.directory}+")
 
     def step(self, name, node=None):
         self.node, self.user = node or self.random.choice(self.nodes), self.random.choice([ALICE, ALICE, BOB])

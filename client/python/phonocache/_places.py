@@ -69,7 +69,7 @@ def project_root(namespace: dict[str, object]) -> str:
     """The folder that holds a module, or its outermost package. Paths inside it count from there."""
     file = namespace.get("__file__")
     folder = Path(os.path.abspath(file)).parent if isinstance(file, str) else Path.cwd()
-    while (folder / "__init__.py").exists() and folder.parent != folder:
+    while os.path.exists(folder / "__init__.py") and folder.parent != folder:
         folder = folder.parent
     return str(folder)
 
