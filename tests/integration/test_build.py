@@ -141,8 +141,9 @@ def test_a_million_rows_fit_in_200_mb(corpus):
         manifest.writelines(
             f"speaker{i % 900}/utterance{i:07}.wav|{'some words ' * 8}{i}\n" for i in range(10**6)
         )
-    # A child starts with its parent's peak, so the limit is put on its address space instead of being measured.
-    words = ["prlimit", "--as=200000000", PROGRAMS / "phonocache", "--socket", corpus.daemon.socket]
+    # A child starts with its parent's peak, so it gets a limit instead of being measured.
+    # One on the address space would count the 64 MiB that glibc reserves for a thread's heap.
+    words = ["prlimit", "--data=200000000", PROGRAMS / "phonocache", "--socket", corpus.daemon.socket]
     subprocess.run([*words, "build", "d", "m.csv", "--exec", "cut -c 89-"], cwd=corpus.root, check=True)
     dataset = corpus.cache.dataset("d")
     assert (len(dataset), dataset["speaker99/utterance0999999.wav"].tolist()) == (10**6, [999_999])

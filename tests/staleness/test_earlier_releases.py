@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
@@ -54,6 +55,8 @@ def assert_kept(project, front, **environment):
 
 @pytest.mark.parametrize(("release", "name"), ALL)
 def test_right_records_stay_in_service_and_are_followed_from_then_on(upgrade, release, name):
+    if name == "method" and sys.version_info >= (3, 14):
+        pytest.skip("0.2.0 stored these under Python 3.11, where it gave a dataclass other keys")
     case, front = PROJECTS[release][name]
     old = upgrade(name, release).write(case)
     variants = old.variants()

@@ -133,3 +133,15 @@ def test_two_jobs_with_other_variables_each_get_their_own_values(project, front)
     voices = ["en", "de"]
     for voice, run in zip(voices, project.ranks([{"VOICE": voice} for voice in voices], front), strict=True):
         assert run.values == [voice + text for text in ROWS.values()]
+
+
+def test_the_annotations_of_a_class_count_under_no_python(project):
+    case = """
+        class Style:
+            mark: <<str => object>> = "!"
+        def compute(text):
+            print("computing")
+            return text + vars(Style)["mark"]
+    """
+    project.write(case).run()
+    assert project.write(case, changed=True).run().calls == 0

@@ -143,7 +143,8 @@ def test_nor_do_they_change_what_its_workers_open(studio, built):
             subprocess.run([pathlib.Path(sys.executable).with_name("phonocache"), *words], check=True)
         def in_a_worker():
             results = multiprocessing.SimpleQueue()
-            worker = multiprocessing.Process(target=lambda: results.put(epoch(loader_of(cache.dataset(NAME)))))
+            fork = multiprocessing.get_context("fork")
+            worker = fork.Process(target=lambda: results.put(epoch(loader_of(cache.dataset(NAME)))))
             worker.start()
             worker.join()
             assert worker.exitcode == 0

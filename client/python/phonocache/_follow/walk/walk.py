@@ -162,6 +162,8 @@ class Walk(WalkContext):
             bases, names = [self.count_code(base) for base in kind.__bases__], []
             fields = getattr(kind, "__dataclass_fields__", ())
             for name, member in _members(kind):
+                if self.narrows and name == "__annotate_func__":  # Python makes it, from 3.14 on.
+                    continue
                 is_direct = member is vars(kind).get(name)
                 if is_direct and not hasattr(member, "__get__"):
                     self.evidence.probes.watch_slot(kind, name)
