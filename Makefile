@@ -168,19 +168,21 @@ format: tools
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 
-BENCH := PYTHONPATH=tests PHONOCACHE_TEST_PROGRAMS=$(BIN) build/frameworks/main/bin/python -m bench
+BENCH_PYTHON := build/frameworks/main/bin/python
+BENCH := $(OFFLINE) env HF_HUB_OFFLINE=1 PYTHONPATH=tests PHONOCACHE_TEST_PROGRAMS=$(BIN) $(BENCH_PYTHON) -m bench
 
 bench: ASSERT = OFF
 bench: bench-tools build/minio
-	$(OFFLINE) env $(BENCH) $(PARTS)
+	$(BENCH) $(PARTS)
 
 test-bench: bench-tools
 	$(BENCH) --quick --chart build/chart.svg >/dev/null
 
-# The benchmark prefers a valkey-server on $PATH, which Debian 12 lacks.
+# The benchmark prefers a valkey-server on $PATH, which Debian 12 lacks. It has no network, so its model is fetched here.
 bench-tools: tools build/frameworks/main/ready
 	@scripts/install-packages redis-server memcached
 	$(PIP) -r tests/bench/requirements.txt
+	PYTHONPATH=examples $(BENCH_PYTHON) -c 'from hidden_states import CONFIG, HiddenStates; HiddenStates(**CONFIG)'
 	$(call configure,release)
 	cmake --build build/release -j $(JOBS) -t bare_loop -- --quiet
 
