@@ -9,6 +9,7 @@ import textwrap
 
 import pytest
 
+from staleness.cases import declarations
 from staleness.runner import Interpreters, Project, check_change_that_matters, check_harmless_change
 
 PRELOADED = (
@@ -423,6 +424,11 @@ def project(interpreters, daemon, scratch):
 @pytest.mark.parametrize(("case", "front"), table(MATTERS))
 def test_a_change_that_matters_gives_the_new_values(project, case, front):
     check_change_that_matters(project, case, front)
+
+
+@pytest.mark.parametrize("name", declarations.OF_LIBRARIES)
+def test_a_change_to_a_librarys_fields_gives_the_new_values(project, name):
+    check_change_that_matters(project, declarations.OF_LIBRARIES[name], "memoize")
 
 
 @pytest.mark.parametrize(("case", "front"), table(HARMLESS))

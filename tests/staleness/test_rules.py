@@ -135,7 +135,7 @@ def test_two_jobs_with_other_variables_each_get_their_own_values(project, front)
         assert run.values == [voice + text for text in ROWS.values()]
 
 
-def test_the_annotations_of_a_class_count_under_no_python(project):
+def test_annotations_that_nothing_reads_count_under_no_python(project):
     case = """
         class Style:
             mark: <<str => object>> = "!"

@@ -56,6 +56,24 @@ def test_a_handle_that_0_2_0_has_pickled_is_checked_too(studio, built):
         studio.job(read)
 
 
+@on_one_node
+@pytest.mark.parametrize(
+    "fields", ["size: int = 1; hop: int = 2", "hop: int = 2; size: int = 3"], ids=["order", "default"]
+)
+def test_a_change_to_the_fields_of_a_class_is_an_error(studio, fields):
+    declared = "import typing\nclass Window(typing.NamedTuple): hop: int = 2; size: int = 1"
+    studio.edit("features.py", "HOP = 2", declared)
+    studio.edit("features.py", "data[::HOP]", "data[Window()[1] :: Window()[0]]")
+    studio.corpus("train.csv", KEYS)
+    studio.build("train.csv")
+    old = studio.train()
+    studio.edit("features.py", "hop: int = 2; size: int = 1", fields)
+    with pytest.raises(Refusal, match=r"StaleError.*Window"):
+        studio.train()
+    studio.build("train.csv")
+    assert studio.train() != old
+
+
 def test_what_the_function_does_not_reach_is_no_change(studio, built):
     studio.edit("features.py", "LEARNING_RATE = 0.1", "# Faster.\nLEARNING_RATE = 0.2\ndef train(): pass")
     studio.write("raw/a.wav", (studio.root / "raw/a.wav").read_text())

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from staleness.cases import choices, code, environment, files, harmless, memos, models, objects
+from staleness.cases import choices, code, declarations, environment, files, harmless, memos, models, objects
 from staleness.runner import check_change_that_matters, check_harmless_change, files_of, fronts_of
 
 # Every case takes its usual front, and one in so many takes each other. The rest of those are marked as long.
@@ -28,6 +28,7 @@ def table(**themes):
 
 MATTERS = table(
     code=code.CASES,
+    declarations=declarations.CASES,
     objects=objects.CASES,
     memos=memos.CASES,
     choices=choices.CASES,
@@ -42,7 +43,9 @@ def test_a_change_that_matters_gives_the_new_values(project, case, front):
     check_change_that_matters(project, case, front)
 
 
-@pytest.mark.parametrize(("case", "front"), list(table(harmless=harmless.CASES)))
+@pytest.mark.parametrize(
+    ("case", "front"), list(table(harmless=harmless.CASES, declarations=declarations.HARMLESS))
+)
 def test_a_harmless_change_keeps_the_records(project, case, front):
     check_harmless_change(project, case, front)
 

@@ -21,6 +21,9 @@ from .trace import tracing
 Scope = tuple[str, ...]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+# As a member of a class, it stands for all its annotated variables, in their order.
+FIELDS = "<fields>"
+
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
@@ -127,6 +130,8 @@ class Source:
         for statement in block:
             if isinstance(statement, ast.Global | ast.Nonlocal):
                 outer.update(statement.names)
+            if isinstance(statement, ast.AnnAssign) and scope in self.classes:
+                self.statements[(*scope, FIELDS)].append((scope, statement))
             for part in self.parts_of(statement):
                 for node in own_nodes(part):
                     if (name := bound_by(node)) and name not in outer:

@@ -16,7 +16,16 @@ from ... import _native
 from ..._code_digest import all_code
 from ..._connection import Connection
 from ..._places import is_own_file
-from ..definitions import Function, Scope, Source, bound_by, given_to_build, name_of_argument, own_nodes
+from ..definitions import (
+    FIELDS,
+    Function,
+    Scope,
+    Source,
+    bound_by,
+    given_to_build,
+    name_of_argument,
+    own_nodes,
+)
 from ..evidence import Evidence
 from ..trace import tracing
 from ..trace.inputs import file_digest
@@ -271,7 +280,7 @@ class Closure:
                 for file, holder in self.holders
                 if holder
                 for each in file.variables
-                if each[:-1] == holder
+                if each[:-1] == holder and each[-1] != FIELDS
             }
             for file, holder in list(self.holders):
                 members = {each[-1] for each in file.source.bound if each[:-1] == holder}

@@ -19,9 +19,10 @@ from ..._errors import is_refusal
 from ..._function_state import layers_of
 from ..._places import file_of, is_own_class, is_own_function, is_own_module, leads_to_own, top_name
 from .. import syntax
+from ..definitions import FIELDS
 from ..evidence import ABSENT, Evidence, digest
 from ..syntax import MUTATORS, Chain, How, Use
-from . import hidden, libraries, models, wrappers
+from . import declared, hidden, libraries, models, wrappers
 from .choices import Choices, Entry, is_optional
 from .found import Argument, Arguments, Found, Given, Scope, Site, WalkContext, is_field
 from .lookup import Lookup
@@ -57,6 +58,8 @@ class Walk(WalkContext):
         evidence, probes = self.evidence, self.evidence.probes
         if self.narrows:
             self.choices.finish()
+            while self.count_annotations():
+                self.choices.finish()
         for number, found in self.looked_up.items():
             if found and number not in self.extended:
                 data = self.state.of(found.value, found.label, ordered=False)
@@ -162,7 +165,9 @@ class Walk(WalkContext):
             bases, names = [self.count_code(base) for base in kind.__bases__], []
             fields = getattr(kind, "__dataclass_fields__", ())
             for name, member in _members(kind):
-                if self.narrows and name == "__annotate_func__":  # Python makes it, from 3.14 on.
+                if (
+                    self.narrows and name == "__annotate_func__"
+                ):  # From Python 3.14 on; see count_annotations.
                     continue
                 is_direct = member is vars(kind).get(name)
                 if is_direct and not hasattr(member, "__get__"):
@@ -176,7 +181,27 @@ class Walk(WalkContext):
                     names.append(name)
                     self.count(found)
             self.note(f"{file}: class {kind.__name__}", [bases, names])
+            if self.narrows and (declarations := list(declared.fields_of(kind))):
+                self.evidence.probes.watch_slot(kind, FIELDS)
+                for label, value in declarations:
+                    self.count(Found(value, label, file))
         return self.numbers[kind]
+
+    def count_annotations(self) -> bool:
+        """Only where some code may read them. Whether any were new."""
+        if declared.READS_ANNOTATIONS.isdisjoint(self.names | self.evidence.libraries):
+            return False
+        new = [code for code in self.numbers if self.is_new(("annotations", code))]
+        for code in new:
+            label = f"the annotations of {code.__name__}"
+            if isinstance(code, type):
+                self.evidence.probes.watch_slot(code, FIELDS)
+            try:
+                if annotations := declared.annotations_of(code):
+                    self.count(Found(annotations, label))
+            except Exception as error:
+                self.give_up(label, error)
+        return bool(new)
 
     # What is followed apart, and adds no item
 
@@ -271,6 +296,8 @@ class Walk(WalkContext):
             made = "<locals>" in name and self.is_new(id(value), value)
             settings = self.state.each(cells, name) if made else None
             return [top_name(getattr(value, "__module__", "")), name, settings]
+        decorator = top_name(getattr(value, "__globals__", {}).get("__name__"))
+        self.names |= {decorator} & declared.READS_ANNOTATIONS
         if hasattr(value, "cache_info"):
             functions = [layer for layer in layers_of(value) if is_own_function(layer)]
             self.evidence.keepers.update(function.__code__ for function in functions)
