@@ -39,6 +39,12 @@ CASES = {
     "a default of an untyped named tuple": made(
         "Audio = collections.namedtuple('Audio', 'hop', defaults=[<<2 => 3>>])", "Audio().hop"
     ),
+    "a type behind a text": made(
+        "Hop = <<int => float>>\nclass Audio: hop: 'Hop'", "typing.get_type_hints(Audio)['hop'](2)"
+    ),
+    "the order of a literal": made(
+        "Voice = typing.Literal[<<'en', 'de' => 'de', 'en'>>]", "typing.get_args(Voice).index('en')"
+    ),
     "a class's hints": made("class Audio: hop: <<int => float>>", "typing.get_type_hints(Audio)['hop'](2)"),
     "a class's annotations": made("class Audio: hop: <<int => float>>", "Audio.__annotations__['hop'](2)"),
     "a function's annotations": made(
@@ -47,6 +53,9 @@ CASES = {
 }
 
 HARMLESS = {
+    "the order of a field's choices": dataclass(
+        "voice: typing.Literal[<<'en', 'de' => 'de', 'en'>>] = 'en'", "Audio().voice"
+    ),
     "a field's help": dataclass(
         "hop: int = dataclasses.field(default=2, metadata={'help': '<<Hop => The hop>>'})", "Audio().hop"
     ),
@@ -65,6 +74,17 @@ OF_LIBRARIES = {
         "hop: typing.Annotated[int, pydantic.AfterValidator(lambda hop: hop * <<2 => 3>>)]",
         "Audio(hop=2).hop",
     ),
+    "the field of a validator": model(
+        """hop: int; size: int
+    @pydantic.field_validator("<<hop => size>>")
+    def doubled(cls, value): return 2 * value""",
+        "Audio(hop=2, size=3).hop",
+    ),
+    "a model that is defined later": model(
+        "window: 'Window'\nclass Window(pydantic.BaseModel): hop: int = <<2 => 3>>",
+        "Audio(window={}).window.hop",
+    ),
+    "a new type": model("hop: typing.NewType('Hop', <<int => float>>)", "Audio(hop='2').hop"),
     "a validated call": made(
         "import pydantic\n@pydantic.validate_call\ndef hop(given: <<int => float>>): return given", "hop('2')"
     ),

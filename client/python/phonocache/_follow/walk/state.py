@@ -24,7 +24,7 @@ from ..._places import is_own_class, top_name
 from ..evidence import ABSENT, Evidence, digest
 from ..trace import tensor_use
 from ..trace.lineage import identify
-from . import models, opened
+from . import declared, models, opened
 from .found import Given
 from .memos import Memos
 
@@ -318,6 +318,9 @@ class State:
         if isinstance(value, io.IOBase) and not isinstance(value, io.BytesIO | io.StringIO):
             is_read = getattr(value, "mode", "") in ("r", "rb") and isinstance(getattr(value, "name", 0), str)
             return self.file_digest(value.name) if is_read else "a file"  # type: ignore[attr-defined]
+        is_type = self.code.narrows and kind.__module__ == "typing"
+        if is_type and (parts := declared.spelled(value, {})) is not value:
+            return self.of(parts, label)
         if (
             (top_name(kind.__module__) in _INERT and not is_own)
             or isinstance(value, _native.Cache)

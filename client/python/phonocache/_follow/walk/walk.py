@@ -57,9 +57,7 @@ class Walk(WalkContext):
     def finish(self, with_libraries: bool = True) -> Evidence:
         evidence, probes = self.evidence, self.evidence.probes
         if self.narrows:
-            self.choices.finish()
-            while self.count_annotations():
-                self.choices.finish()
+            self.count_chosen()
         for number, found in self.looked_up.items():
             if found and number not in self.extended:
                 data = self.state.of(found.value, found.label, ordered=False)
@@ -165,9 +163,7 @@ class Walk(WalkContext):
             bases, names = [self.count_code(base) for base in kind.__bases__], []
             fields = getattr(kind, "__dataclass_fields__", ())
             for name, member in _members(kind):
-                if (
-                    self.narrows and name == "__annotate_func__"
-                ):  # From Python 3.14 on; see count_annotations.
+                if self.narrows and name == "__annotate_func__":  # From Python 3.14 on; see declared.py.
                     continue
                 is_direct = member is vars(kind).get(name)
                 if is_direct and not hasattr(member, "__get__"):
@@ -181,27 +177,28 @@ class Walk(WalkContext):
                     names.append(name)
                     self.count(found)
             self.note(f"{file}: class {kind.__name__}", [bases, names])
-            if self.narrows and (declarations := list(declared.fields_of(kind))):
-                self.evidence.probes.watch_slot(kind, FIELDS)
-                for label, value in declarations:
-                    self.count(Found(value, label, file))
+            if self.narrows:
+                self.count_declarations(kind, declared.fields_of(kind), file)
         return self.numbers[kind]
 
-    def count_annotations(self) -> bool:
-        """Only where some code may read them. Whether any were new."""
-        if declared.READS_ANNOTATIONS.isdisjoint(self.names | self.evidence.libraries):
-            return False
-        new = [code for code in self.numbers if self.is_new(("annotations", code))]
-        for code in new:
-            label = f"the annotations of {code.__name__}"
-            if isinstance(code, type):
-                self.evidence.probes.watch_slot(code, FIELDS)
-            try:
-                if annotations := declared.annotations_of(code):
-                    self.count(Found(annotations, label))
-            except Exception as error:
-                self.give_up(label, error)
-        return bool(new)
+    def count_declarations(self, code: Any, declarations: declared.Declarations, file: str = "") -> None:
+        try:
+            for label, value in declarations:
+                if self.is_new(("declared", code, label)):
+                    if isinstance(code, type):
+                        self.evidence.probes.watch_slot(code, FIELDS)  # for the readers of a build
+                    self.count(Found(value, label, file))
+        except Exception as error:
+            self.give_up(code.__name__, error)
+
+    def count_chosen(self) -> None:
+        """What depends on the names in all the code that was reached. It may lead to more code."""
+        before = None
+        while before != len(self.numbers):
+            self.choices.finish()
+            before, names = len(self.numbers), self.names | self.evidence.libraries
+            for code in list(self.numbers):
+                self.count_declarations(code, declared.read_through(code, names))
 
     # What is followed apart, and adds no item
 
